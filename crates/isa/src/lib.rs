@@ -1,0 +1,1 @@
+//! AMD GPU targets and instructions: decode, encode, print and analyse.

@@ -1,0 +1,1 @@
+//! Runs one AMD GPU kernel on the emulator, with no ROCm.

@@ -1,0 +1,1 @@
+//! Analyses and rewrites AMD GPU code objects.

@@ -1,0 +1,1 @@
+//! Outside judges and real files for the tests.

@@ -1,0 +1,1 @@
+//! The instrumenting tools built into wavetap, and their reports.
