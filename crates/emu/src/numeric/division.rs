@@ -1,0 +1,77 @@
+//! The three steps that compilers put around Newton-Raphson iteration to make a correctly rounded quotient.
+//!
+//! Followed to the letter, the manuals' pseudocode does not divide: it scales by one power of two and back by
+//! another. This is the reading under which clang's sequence gives IEEE results, denormals included.
+
+use super::functions::frexp;
+use super::{Float, Rounding, exact};
+
+/// The power of two by which operands are moved away from the ends of the range.
+fn step<F: Float>() -> i32 {
+    if F::FORMAT.bits() == 64 { 128 } else { 64 }
+}
+
+/// Scales `value`, which is the numerator or the denominator, so that no step of the iteration is denormal or
+/// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo.
+#[inline(always)]
+pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
+    if numerator.is_zero() | denominator.is_zero() {
+        return (F::invalid(), true);
+    }
+    let (bias, step) = (F::FORMAT.bias, step::<F>());
+    let (tiny_numerator, huge_quotient) = if F::FORMAT.bits() == 64 { (53, 768) } else { (23, 96) };
+    let quotient = frexp(numerator).1 - frexp(denominator).1;
+    let tiny_quotient = quotient <= 1 - bias;
+    let only = |operand: F, shift: i32| (if value == operand { shift } else { 0 }, true);
+    let (shift, undo) = if quotient >= huge_quotient {
+        only(denominator, step)
+    } else if denominator.exponent_field() == 0 {
+        (step, false)
+    } else if denominator.exponent_field() >= 2 * bias - 1 {
+        if tiny_quotient { only(denominator, -step) } else { (-step, false) }
+    } else if tiny_quotient {
+        only(numerator, step)
+    } else {
+        (if numerator.exponent_field() <= tiny_numerator { step } else { 0 }, false)
+    };
+    (value * F::from_code(((shift + bias) as u64) << F::FORMAT.mantissa_bits), undo)
+}
+
+/// The iteration's last step, `residual * reciprocal + quotient`, with the scaling undone before it is rounded.
+#[inline(always)]
+pub(crate) fn fmas<F: Float>(residual: F, reciprocal: F, quotient: F, undo: bool, rounding: Rounding) -> F {
+    if !undo && rounding == Rounding::NEAREST {
+        return residual.fma(reciprocal, quotient);
+    }
+    // Only a quotient near one end of the range was scaled, and it is still on that side of 1.
+    let shift = if quotient.exponent_field() > F::FORMAT.bias { step::<F>() } else { -step::<F>() };
+    let [a, b, c] = [residual, reciprocal, quotient].map(F::to_f64);
+    exact::scaled_fma(a, b, c, if undo { shift } else { 0 }, rounding)
+}
+
+/// Gives `quotient` its sign, or replaces it where the operands are special or the true quotient is out of range.
+#[inline(always)]
+pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, rounding: Rounding) -> F {
+    let negative = numerator.is_negative() != denominator.is_negative();
+    let out_of_range = |exponent| exact::ldexp(if negative { -1.0 } else { 1.0 }, exponent, rounding);
+    let underflow = -(F::FORMAT.bias + F::FORMAT.mantissa_bits as i32);
+    // A half-precision quotient is computed in single precision, where it is always in range.
+    let wide = F::FORMAT.bits() > 16;
+    if numerator.is_nan() {
+        numerator.quieted()
+    } else if denominator.is_nan() {
+        denominator.quieted()
+    } else if numerator.is_zero() & denominator.is_zero() | numerator.is_infinite() & denominator.is_infinite() {
+        F::invalid()
+    } else if denominator.is_zero() | numerator.is_infinite() {
+        F::from_code(F::INFINITY).with_sign(negative)
+    } else if denominator.is_infinite() | numerator.is_zero() {
+        F::from_code(0).with_sign(negative)
+    } else if wide && numerator.exponent_field() - denominator.exponent_field() < underflow {
+        out_of_range(i32::MIN)
+    } else if wide && quotient.magnitude() >= F::INFINITY {
+        out_of_range(i32::MAX)
+    } else {
+        quotient.with_sign(negative)
+    }
+}
