@@ -1,3 +1,25 @@
-//! Developer chores.
+//! Developer chores: one module each.
 
-fn main() {}
+mod bench;
+mod conformance;
+mod download;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Developer chores
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    Bench(bench::Options),
+    Conformance(conformance::Options),
+    Download(download::Options),
+}
+
+fn main() -> Result<()> {
+    match Chore::parse() {
+        Chore::Bench(options) => options.run(),
+        Chore::Conformance(options) => options.run(),
+        Chore::Download(options) => options.run(),
+    }
+}

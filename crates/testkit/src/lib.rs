@@ -1,1 +1,15 @@
 //! Outside judges and real files for the tests.
+//!
+//! Everything here panics with a message that names the cause, so a test whose tool is missing fails.
+
+mod cache;
+mod compile;
+mod judge;
+mod real;
+mod workspace;
+
+pub use cache::{cache_dir, cached};
+pub use compile::Compile;
+pub use judge::{Run, assert_same_lines, llvm};
+pub use real::RealFile;
+pub use workspace::{Profile, wavetap_binary, workspace_root};

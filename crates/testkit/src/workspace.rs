@@ -1,0 +1,45 @@
+//! The checkout, and the command built from it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::Run;
+
+/// The top directory of the checkout.
+pub fn workspace_root() -> PathBuf {
+    // Cargo's value at run time comes first: a shared target directory outlives the checkout that filled it.
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    let root = Path::new(&package).ancestors().find(|directory| directory.join("Cargo.lock").exists());
+    root.expect("the package lies in the workspace").to_owned()
+}
+
+/// A Cargo profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    /// What the tests use: quick to build, with overflow checks.
+    Dev,
+    /// What users install, for benchmarks and exhaustive runs.
+    Release,
+}
+
+/// Builds the `wavetap` command, once a process, and returns its path.
+///
+/// This is for `xtask`. The command's own tests have `env!("CARGO_BIN_EXE_wavetap")`.
+pub fn wavetap_binary(profile: Profile) -> &'static Path {
+    static BUILT: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
+    BUILT[profile as usize].get_or_init(|| {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo.current_dir(workspace_root()).args(["build", "--quiet", "--message-format=json-render-diagnostics"]);
+        match profile {
+            // Selecting the workspace unifies features as the tests do, so that their build is reused.
+            Profile::Dev => cargo.args(["--workspace", "--bin", "wavetap"]),
+            Profile::Release => cargo.args(["--release", "--package", "wavetap"]),
+        };
+        let messages = cargo.text();
+        let executable =
+            |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+        messages.lines().rev().find_map(executable).expect("cargo names the executable")
+    })
+}

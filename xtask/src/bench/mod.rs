@@ -1,0 +1,26 @@
+//! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValue, PossibleValuesParser};
+
+type Benchmark = fn() -> Result<()>;
+
+/// Name, description and function of each benchmark.
+#[rustfmt::skip]
+const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
+];
+
+/// Measure wavetap beside a peer
+#[derive(clap::Args)]
+pub struct Options {
+    /// The benchmark to run
+    #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, about, _)| PossibleValue::new(name).help(about))))]
+    name: String,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let (_, _, benchmark) = BENCHMARKS.iter().find(|(name, ..)| *name == self.name).context("no such benchmark")?;
+        benchmark()
+    }
+}

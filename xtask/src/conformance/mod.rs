@@ -1,0 +1,74 @@
+//! `cargo xtask conformance`: one module a check.
+
+use std::panic;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use wavetap_testkit::{Profile, wavetap_binary};
+
+/// A check returns one line on what it compared. It fails with an error or a panic.
+type Check = fn(Depth) -> Result<String>;
+
+/// Name, description and function of each check.
+#[rustfmt::skip]
+const CHECKS: &[(&str, &str, Check)] = &[
+];
+
+/// How much a check covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// A fixed sample, short enough for CI.
+    Sample,
+    /// Everything.
+    Full,
+}
+
+impl Depth {
+    /// The `wavetap` command. A full run is long enough to repay a release build.
+    #[allow(dead_code)]
+    pub fn wavetap(self) -> Command {
+        Command::new(wavetap_binary(if self == Self::Full { Profile::Release } else { Profile::Dev }))
+    }
+}
+
+/// Compare wavetap with the outside judges, on real files
+#[derive(clap::Args)]
+pub struct Options {
+    /// Check everything instead of a sample
+    #[arg(long)]
+    full: bool,
+    /// The checks to run [default: all]
+    #[arg(value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(CHECKS.iter().map(|(name, about, _)| PossibleValue::new(name).help(about))))]
+    names: Vec<String>,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let depth = if self.full { Depth::Full } else { Depth::Sample };
+        let (mut passed, mut failed) = (0, Vec::new());
+        for &(name, _, check) in CHECKS {
+            if !self.names.is_empty() && !self.names.iter().any(|wanted| wanted == name) {
+                continue;
+            }
+            let start = Instant::now();
+            let outcome = panic::catch_unwind(|| check(depth)).unwrap_or_else(|_| Err(anyhow!("see the panic above")));
+            let seconds = start.elapsed().as_secs_f32();
+            match outcome {
+                Ok(summary) => {
+                    println!("ok     {name} ({seconds:.1} s): {summary}");
+                    passed += 1;
+                }
+                Err(error) => {
+                    println!("FAILED {name} ({seconds:.1} s): {error:#}");
+                    failed.push(name);
+                }
+            }
+        }
+        println!("conformance: {passed} passed, {} failed", failed.len());
+        ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+        Ok(())
+    }
+}

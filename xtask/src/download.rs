@@ -1,0 +1,17 @@
+//! `cargo xtask download`.
+
+use anyhow::Result;
+use wavetap_testkit::RealFile;
+
+/// Fetch every real file into the cache, and print its path
+#[derive(clap::Args)]
+pub struct Options {}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        for file in RealFile::ALL {
+            println!("{}", file.path().display());
+        }
+        Ok(())
+    }
+}
