@@ -5,11 +5,13 @@
 mod cache;
 mod compile;
 mod judge;
+mod random;
 mod real;
 mod workspace;
 
 pub use cache::{cache_dir, cached};
 pub use compile::Compile;
 pub use judge::{Run, assert_same_lines, llvm};
+pub use random::RandomKernels;
 pub use real::RealFile;
 pub use workspace::{Profile, wavetap_binary, workspace_root};
