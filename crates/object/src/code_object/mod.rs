@@ -1,0 +1,153 @@
+//! One GPU ELF file.
+
+mod functions;
+mod identity;
+
+pub use functions::Function;
+pub(crate) use identity::Identity;
+pub use identity::OsAbi;
+use wavetap_isa::{Chip, Target};
+
+use crate::elf::{Elf, Note, NoteKind, Relocation, Section, SectionKind, Segment, Symbol};
+use crate::{DebugInfo, Error, Kernel, Result, Value, kernel};
+
+/// An AMDGPU ELF file of any version and OS ABI. It borrows its bytes, and reads each table only when asked for it.
+///
+/// Addresses are those of the file, before any load bias. In a relocatable file each section counts from its own
+/// address, which is usually 0.
+#[derive(Clone, Debug)]
+pub struct CodeObject<'a> {
+    elf: Elf<'a>,
+    identity: Identity,
+}
+
+impl<'a> CodeObject<'a> {
+    /// Reads the headers and finds the target.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let elf = Elf::parse(bytes)?;
+        let identity = Identity::of(&elf)?;
+        Ok(Self { elf, identity })
+    }
+
+    /// The underlying ELF tables.
+    pub fn elf(&self) -> &Elf<'a> {
+        &self.elf
+    }
+
+    /// The bytes that were parsed.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.elf.bytes()
+    }
+
+    /// What the code was compiled for. Before version 4 a file cannot tell a feature that is on from one left
+    /// open, so its features show as open here.
+    pub fn target(&self) -> Target {
+        self.identity.target
+    }
+
+    /// What the runtime demands of a GPU before it loads this object. It differs from [`Self::target`] only before
+    /// version 4, where the runtime takes each feature as either on or off.
+    pub fn required_target(&self) -> Target {
+        self.identity.required
+    }
+
+    /// The chip of [`Self::target`].
+    pub fn chip(&self) -> Chip {
+        self.identity.target.chip()
+    }
+
+    /// The runtime that the object is meant for.
+    pub fn os_abi(&self) -> OsAbi {
+        OsAbi::of(self.elf.header())
+    }
+
+    /// The code object version, from 1 on. Only HSA objects have one.
+    pub fn version(&self) -> Option<u32> {
+        self.identity.version
+    }
+
+    /// All sections, with the null section first.
+    pub fn sections(&self) -> &[Section<'a>] {
+        self.elf.sections()
+    }
+
+    /// All program headers.
+    pub fn segments(&self) -> &[Segment<'a>] {
+        self.elf.segments()
+    }
+
+    /// All notes.
+    pub fn notes(&self) -> Result<Vec<Note<'a>>> {
+        self.elf.notes()
+    }
+
+    /// The entries of `.symtab`, or of `.dynsym` in a stripped file.
+    pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
+        match self.elf.section_by_kind(SectionKind::SYMTAB) {
+            Some(table) => self.elf.symbols_in(table),
+            None => self.dynamic_symbols(),
+        }
+    }
+
+    /// The entries of `.dynsym`, with the null symbol first.
+    pub fn dynamic_symbols(&self) -> Result<Vec<Symbol<'a>>> {
+        self.elf.section_by_kind(SectionKind::DYNSYM).map_or(Ok(Vec::new()), |table| self.elf.symbols_in(table))
+    }
+
+    /// The relocations that a loader applies. Their symbols are indices into [`Self::dynamic_symbols`].
+    pub fn dynamic_relocations(&self) -> Result<Vec<Relocation>> {
+        let mut relocations = Vec::new();
+        for section in self.elf.relocation_sections().filter(|section| section.is_allocated()) {
+            relocations.extend(self.elf.relocations_in(section)?);
+        }
+        Ok(relocations)
+    }
+
+    /// The bytes from `address` to the end of the loaded section that holds it.
+    pub fn bytes_at(&self, address: u64) -> Option<&'a [u8]> {
+        self.sections().iter().filter(|section| section.is_allocated()).find_map(|section| {
+            let rest = section.data.get(usize::try_from(address.checked_sub(section.address)?).ok()?..)?;
+            (!rest.is_empty()).then_some(rest)
+        })
+    }
+
+    /// All kernels, in the order of the metadata. Those that have a descriptor but no metadata come last.
+    pub fn kernels(&self) -> Result<Vec<Kernel<'a>>> {
+        kernel::find_all(self)
+    }
+
+    /// The kernel with exactly this mangled name.
+    pub fn kernel(&self, name: &str) -> Result<Kernel<'a>> {
+        let kernel = self.kernels()?.into_iter().find(|kernel| kernel.name == name);
+        kernel.ok_or_else(|| Error::Invalid(format!("no kernel is named {name}")))
+    }
+
+    /// All kernels and device functions, by section and address. Of several names for one address, one is kept.
+    pub fn functions(&self) -> Result<Vec<Function<'a>>> {
+        functions::find_all(self)
+    }
+
+    /// The metadata of all notes as one tree, with their lists joined. Versions 1 and 2 have their own keys.
+    pub fn metadata(&self) -> Result<Option<Value>> {
+        let mut merged: Option<Value> = None;
+        for note in self.notes()? {
+            let tree = if note.is(NoteKind::AMDGPU_METADATA) {
+                Value::from_msgpack_at(note.data, note.offset)?
+            } else if note.is(NoteKind::AMD_HSA_METADATA) {
+                Value::from_yaml(&note.text(), note.offset)?
+            } else {
+                continue;
+            };
+            match &mut merged {
+                Some(merged) => merged.merge(tree),
+                None => merged = Some(tree),
+            }
+        }
+        Ok(merged)
+    }
+
+    /// The DWARF source lines and inlined frames. An object without them gives a value that finds nothing.
+    pub fn debug_info(&self) -> Result<DebugInfo> {
+        DebugInfo::load(&self.elf)
+    }
+}

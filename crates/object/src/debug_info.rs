@@ -1,0 +1,155 @@
+//! Source lines and inlined frames from DWARF.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{EndianArcSlice, LittleEndian};
+
+use crate::elf::{Elf, FileKind, RelocationKind, Section, SectionKind};
+use crate::expand::{Method, expand};
+use crate::reader::Reader;
+use crate::{Error, Result};
+
+/// A place in a source file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct SourceLocation {
+    /// The path as the compiler saw it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The column from 1, or 0 if it is unknown.
+    pub column: u32,
+}
+
+impl SourceLocation {
+    /// Compilers give line 0 to code that belongs to no line.
+    fn from_dwarf(location: &addr2line::Location<'_>) -> Option<Self> {
+        let line = location.line.filter(|&line| line != 0)?;
+        Some(Self { file: location.file?.to_owned(), line, column: location.column.unwrap_or(0) })
+    }
+}
+
+impl fmt::Display for SourceLocation {
+    /// Writes `FILE:LINE`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// One of the source functions that an instruction belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function's name, mangled if the compiler recorded that.
+    pub function: Option<String>,
+    /// The instruction's own line in the innermost frame; in the others, the line of the inlined call.
+    pub location: Option<SourceLocation>,
+}
+
+/// The debug information of one code object. It holds its own copy, and parses each unit on first use.
+pub struct DebugInfo {
+    context: addr2line::Context<EndianArcSlice<LittleEndian>>,
+    /// Where the line table starts in the file, if there is one.
+    offset: Option<u64>,
+}
+
+impl DebugInfo {
+    pub(crate) fn load(elf: &Elf<'_>) -> Result<Self> {
+        let dwarf = gimli::Dwarf::load(|id| {
+            let bytes = elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |section| contents(elf, section))?;
+            Ok::<_, Error>(EndianArcSlice::new(Arc::from(bytes), LittleEndian))
+        })?;
+        let offset = elf.section_by_name(".debug_line").map(|section| section.offset);
+        let context = addr2line::Context::from_dwarf(dwarf).map_err(|error| damaged(offset, error))?;
+        Ok(Self { context, offset })
+    }
+
+    /// Whether the object has a line table at all.
+    pub fn has_lines(&self) -> bool {
+        self.offset.is_some()
+    }
+
+    /// The source line of the instruction at `address`. An address outside every line range has none.
+    pub fn location(&self, address: u64) -> Result<Option<SourceLocation>> {
+        if address == u64::MAX {
+            return Ok(None);
+        }
+        let location = self.context.find_location(address).map_err(|error| damaged(self.offset, error))?;
+        Ok(location.as_ref().and_then(SourceLocation::from_dwarf))
+    }
+
+    /// The rows of the line table that overlap `addresses`, each with the addresses that it covers.
+    pub fn rows(&self, addresses: Range<u64>) -> Result<Vec<(Range<u64>, Option<SourceLocation>)>> {
+        let rows = self.context.find_location_range(addresses.start, addresses.end);
+        let rows = rows.map_err(|error| damaged(self.offset, error))?;
+        Ok(rows
+            .map(|(start, size, row)| (start..start.saturating_add(size), SourceLocation::from_dwarf(&row)))
+            .collect())
+    }
+
+    /// The functions that the instruction at `address` belongs to, from the innermost inlined one outwards.
+    pub fn frames(&self, address: u64) -> Result<Vec<Frame>> {
+        if address == u64::MAX {
+            return Ok(Vec::new());
+        }
+        let collect = || {
+            let mut found = self.context.find_frames(address).skip_all_loads()?;
+            let mut frames = Vec::new();
+            while let Some(frame) = found.next()? {
+                let function = frame.function.map(|it| it.raw_name().map(|name| name.into_owned())).transpose()?;
+                frames.push(Frame { function, location: frame.location.as_ref().and_then(SourceLocation::from_dwarf) });
+            }
+            Ok(frames)
+        };
+        collect().map_err(|error| damaged(self.offset, error))
+    }
+}
+
+impl fmt::Debug for DebugInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DebugInfo").field("has_lines", &self.has_lines()).finish_non_exhaustive()
+    }
+}
+
+fn damaged(offset: Option<u64>, error: gimli::Error) -> Error {
+    Error::malformed(offset.unwrap_or(0), format!("damaged debug information: {error}"))
+}
+
+/// A debug section as a linker would leave it: expanded, and with its relocations applied.
+fn contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
+    let mut bytes = if section.is_compressed() { expanded(elf, section)? } else { section.data.to_vec() };
+    let applies = |table: &&Section<'_>| elf.header().kind == FileKind::REL && table.info as usize == section.index;
+    if let Some(table) = elf.relocation_sections().find(applies) {
+        let symbols = elf.symbols_in(elf.linked_section(table)?)?;
+        for relocation in elf.relocations_in(table)? {
+            let width = match relocation.kind {
+                RelocationKind::ABS32 => 4,
+                RelocationKind::ABS64 => 8,
+                _ => continue,
+            };
+            let place = bytes.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width));
+            let (place, symbol) = (place.zip(symbols.get(relocation.symbol)))
+                .ok_or_else(|| Error::malformed(table.offset, format!("{} has a stray relocation", table.name)))?;
+            let addend = match table.kind {
+                SectionKind::RELA => relocation.addend as u64,
+                _ => Reader::new(place, 0, "an addend").word(width == 8)?,
+            };
+            place.copy_from_slice(&elf.address_of(symbol).wrapping_add(addend).to_le_bytes()[..width]);
+        }
+    }
+    Ok(bytes)
+}
+
+fn expanded(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
+    let wide = elf.header().is_64();
+    let mut reader = Reader::new(section.data, section.offset, "a compressed section");
+    let (method, size, _align) = (reader.word(wide)? as u32, reader.word(wide)?, reader.word(wide)?);
+    let method = match method {
+        1 => Method::Zlib,
+        2 => Method::Zstd,
+        _ => return Err(Error::Unsupported(format!("{} has the unknown compression {method}", section.name))),
+    };
+    expand(method, reader.rest(), size, reader.offset())
+}

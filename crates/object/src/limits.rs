@@ -1,0 +1,19 @@
+//! Bounds that keep a damaged or hostile file from exhausting memory or the stack. Real files stay far below them.
+
+/// The most bytes that one compressed bundle or section may expand to, and that are read from a pipe or a process.
+pub const MAX_EXPANDED_SIZE: u64 = 8 << 30;
+
+/// How many times its own size compressed data may grow, once it passes [`SMALL_EXPANDED_SIZE`].
+pub const MAX_EXPANSION_RATIO: u64 = 1000;
+
+/// Compressed data may always expand to this many bytes.
+pub const SMALL_EXPANDED_SIZE: u64 = 256 << 20;
+
+/// How deep archives, host files and bundles may lie inside each other.
+pub const MAX_CONTAINER_DEPTH: usize = 8;
+
+/// How deep the maps and arrays of metadata may nest.
+pub const MAX_METADATA_DEPTH: usize = 64;
+
+/// The longest demangled name, in bytes. A name that would be longer stays mangled.
+pub const MAX_DEMANGLED_LENGTH: usize = 1 << 20;
