@@ -28,6 +28,12 @@ pub enum Error {
     /// A request makes no sense for this input.
     #[error("{0}")]
     Invalid(String),
+    /// The file's code has been moved to one of these `.kpack` archives, which this version cannot read.
+    #[error("its GPU code was moved to a .kpack archive, which wavetap cannot read: {}", .0.join(", "))]
+    MovedToKpack(Vec<String>),
+    /// A search found no entry at all. Its observer has heard why, unless the input's bundles are simply empty.
+    #[error("no AMD GPU code found")]
+    NothingReadable,
     /// The operating system refused.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -55,7 +61,7 @@ impl Error {
     pub fn is_unsupported(&self) -> bool {
         match self {
             Self::Within { cause, .. } => cause.is_unsupported(),
-            other => matches!(other, Self::Unsupported(_)),
+            other => matches!(other, Self::Unsupported(_) | Self::MovedToKpack(_)),
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Reads and writes AMD GPU code objects and the containers they ship in.
 //!
+//! [`Input`] opens a file or [`Uri`] and finds its [`Bundle`]s, whose [`Entry`]s hold the code.
+//! [`Search`] does that for many inputs at once, and narrows them by target and kernel.
 //! [`CodeObject`] reads one GPU ELF file: its target, [`Kernel`]s, [`Function`]s and [`DebugInfo`].
 
 mod code_object;
+mod container;
 mod debug_info;
 mod demangle;
 pub mod elf;
@@ -12,10 +15,15 @@ mod kernel;
 pub mod limits;
 mod metadata;
 mod reader;
+mod search;
+mod uri;
 
 pub use code_object::{CodeObject, Function, OsAbi};
+pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input};
 pub use debug_info::{DebugInfo, Frame, SourceLocation};
-pub use demangle::demangle;
+pub use demangle::{DemangleCache, demangle};
 pub use error::{Error, Result};
 pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelMetadata, Value};
+pub use search::{Coverage, Found, Gap, Observer, Search, Verdict};
+pub use uri::{Origin, Span, Uri};

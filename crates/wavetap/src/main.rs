@@ -1,3 +1,5 @@
-//! Looks inside, instruments and runs AMD GPU programs, with or without the GPU.
+//! The `wavetap` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    wavetap::main()
+}

@@ -1,5 +1,6 @@
 //! One GPU ELF file.
 
+mod fingerprint;
 mod functions;
 mod identity;
 

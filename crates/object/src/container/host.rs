@@ -1,0 +1,83 @@
+//! The sections of host programs, libraries and objects: ELF, PE and COFF.
+
+use object::read::coff::{CoffBigFile, CoffFile};
+use object::read::pe::{PeFile32, PeFile64};
+use object::{FileKind, Object, ObjectSection};
+
+use super::{Region, plain};
+use crate::elf::{self, Elf};
+use crate::reader::text;
+use crate::{Error, Result, Value};
+
+/// What a section's name says of its contents.
+pub(super) enum Role {
+    /// A run of bundles or OffloadBinary records.
+    Bundles,
+    /// One entry, with this ID.
+    Entry(String),
+    /// The names of `.kpack` archives.
+    Kpack,
+    /// Anything, bare images among it.
+    Data,
+}
+
+impl Role {
+    fn of(name: &str) -> Option<Self> {
+        if let Some(id) = name.as_bytes().strip_prefix(plain::MAGIC) {
+            return Some(Self::Entry(text(id).into_owned()));
+        }
+        // A linked PE file keeps only eight characters of a name.
+        match name {
+            ".hip_fatbin" | ".hip_fat" | ".llvm.offloading" => Some(Self::Bundles),
+            ".rocm_kpack_ref" | ".kpackrf" => Some(Self::Kpack),
+            _ if name.starts_with(".debug") => None,
+            _ => Some(Self::Data),
+        }
+    }
+}
+
+/// The sections that can hold GPU code. A file of any other format is one piece of data.
+pub(super) fn sections(file: &Region) -> Result<Vec<(Role, Region)>> {
+    let data = &**file;
+    let damaged = |error: object::Error| Error::malformed(0, format!("damaged Windows file: {error}"));
+    let ranges = match FileKind::parse(data) {
+        _ if data.starts_with(elf::MAGIC) && data.get(5) != Some(&2) => {
+            let elf = Elf::parse(data)?;
+            elf.sections().iter().map(|it| (Role::of(&it.name), it.offset, it.data.len() as u64)).collect()
+        }
+        Ok(FileKind::Pe32) => windows_ranges(&PeFile32::parse(data).map_err(damaged)?),
+        Ok(FileKind::Pe64) => windows_ranges(&PeFile64::parse(data).map_err(damaged)?),
+        Ok(FileKind::CoffBig) => windows_ranges(&CoffBigFile::<&[u8]>::parse(data).map_err(damaged)?),
+        // Two bytes are all the magic that COFF has, so a file that fails to parse is likely something else.
+        Ok(FileKind::Coff) => CoffFile::<&[u8]>::parse(data).map(|coff| windows_ranges(&coff)).unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    if ranges.is_empty() {
+        return Ok(vec![(Role::Data, file.clone())]);
+    }
+    if ranges.iter().map(|range| range.2).fold(0, u64::saturating_add) / 2 > file.size() {
+        return Err(Error::malformed(0, "the sections claim far more bytes than the file has"));
+    }
+    let moved = ranges.iter().any(|range| matches!(range.0, Some(Role::Kpack)));
+    let ranges = ranges.into_iter().filter(|range| range.2 != 0);
+    ranges
+        .filter_map(|(role, offset, size)| Some((role?, file.part(offset, size, "a section"))))
+        // Moving the code out zeroes whole pages, and can leave the stumps of bundles at the edges.
+        .filter(|(role, _)| !(moved && matches!(role, Role::Bundles)))
+        .map(|(role, section)| Ok((role, section?)))
+        .collect()
+}
+
+fn windows_ranges<'a>(file: &impl Object<'a>) -> Vec<(Option<Role>, u64, u64)> {
+    let stored = file.sections().filter_map(|section| Some((section.file_range()?, section.name_bytes().ok())));
+    stored.map(|((offset, size), name)| (Role::of(&text(name.unwrap_or_default())), offset, size)).collect()
+}
+
+/// The error that tells where a file's code has gone.
+pub(super) fn kpack_reference(section: &[u8]) -> Error {
+    let paths = Value::from_msgpack(section).ok().and_then(|marker| {
+        let paths = marker.get("kpack_search_paths")?.as_array()?;
+        Some(paths.iter().filter_map(Value::as_str).map(str::to_owned).collect())
+    });
+    Error::MovedToKpack(paths.unwrap_or_else(|| vec!["(its name is unreadable)".to_owned()]))
+}

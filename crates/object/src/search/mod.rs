@@ -1,0 +1,243 @@
+//! Searches files, URIs and directories for code, narrowed by target and kernel.
+
+mod choose;
+mod coverage;
+mod files;
+mod pattern;
+mod stream;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+pub use coverage::{Coverage, Gap, Verdict};
+use pattern::{Closeness, Pattern};
+use wavetap_isa::Target;
+
+use crate::{Bundle, Entry, EntryKind, Error, Result, Uri};
+
+/// Hears of what a [`Search`] meets on its way.
+pub trait Observer: Send + Sync {
+    /// Something could not be read. The search goes on with the rest.
+    fn problem(&self, error: Error);
+
+    /// This share of the work, from 0 to 1, is done. A search by kernel goes from 0 to 1 twice.
+    fn progress(&self, _done: f64) {}
+}
+
+/// An entry that a [`Search`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Found {
+    /// The entry.
+    pub entry: Entry,
+    names: Option<Arc<HashSet<String>>>,
+}
+
+impl Found {
+    /// Whether the search asks for the kernel or function with this mangled name. Without a name, it asks for all.
+    pub fn wants(&self, name: &str) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(name))
+    }
+
+    /// Whether the search has a name.
+    pub fn is_narrowed(&self) -> bool {
+        self.names.is_some()
+    }
+}
+
+/// A search through inputs. Each of its methods reads them anew, and fails if nothing matches.
+pub struct Search {
+    inputs: Vec<Uri>,
+    observer: Arc<dyn Observer>,
+    target: Option<String>,
+    name: Option<String>,
+    functions: bool,
+}
+
+/// What is kept of an entry that matches, so that its bundle need not stay expanded.
+struct Candidate {
+    bundle: Bundle,
+    uri: Uri,
+    kind: EntryKind,
+    size: usize,
+    target: Option<Target>,
+    target_name: String,
+    names: Vec<String>,
+}
+
+/// What the filters turned away, for the message when nothing is left.
+#[derive(Default)]
+struct Tally {
+    targets: BTreeSet<String>,
+    passed: bool,
+}
+
+impl Search {
+    /// Searches these files, parts of files and directories.
+    pub fn new(inputs: Vec<Uri>, observer: Arc<dyn Observer>) -> Self {
+        Self { inputs, observer, target: None, name: None, functions: false }
+    }
+
+    /// Keeps the entries that would run on a GPU with this target ID, or that have exactly this
+    /// [`target_name`](Entry::target_name).
+    #[must_use]
+    pub fn target(self, id: Option<&str>) -> Self {
+        Self { target: id.map(str::to_owned), ..self }
+    }
+
+    /// Keeps the kernels with exactly this mangled or demangled name. If there are none, it is taken as a glob or as
+    /// a part of the demangled name.
+    #[must_use]
+    pub fn kernel(self, name: Option<&str>) -> Self {
+        Self { name: name.map(str::to_owned), ..self }
+    }
+
+    /// Lets the name match device functions too.
+    #[must_use]
+    pub fn including_functions(self) -> Self {
+        Self { functions: true, ..self }
+    }
+
+    /// Calls `each` for every match, in the order of the inputs.
+    pub fn for_each<E: From<Error>>(&self, each: impl FnMut(Found) -> Result<(), E>) -> Result<(), E> {
+        self.map_each(Ok, each)
+    }
+
+    /// Calls `map` for every match on all cores, and `sink` for each of its results in the order of the inputs.
+    /// An error from `map` goes to the observer, and one from `sink` ends the search.
+    pub fn map_each<T: Send, E: From<Error>>(
+        &self,
+        map: impl Fn(Found) -> Result<T> + Sync,
+        mut sink: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.name.is_none() {
+            return self.visit_targets(|entry| map(Found { entry, names: None }), sink);
+        }
+        // An exact name in the last object overrules partial ones in the first, so names are settled beforehand.
+        let candidates = self.candidates()?;
+        let mut bundles: Vec<Bundle> = candidates.iter().map(|candidate| candidate.bundle.clone()).collect();
+        bundles.dedup_by(|one, other| one.is(other));
+        let names: HashMap<Uri, _> =
+            candidates.into_iter().map(|it| (it.uri, Arc::new(it.names.into_iter().collect()))).collect();
+        let count = bundles.len() as f64;
+        let steps = bundles.into_iter().zip(1..).map(|(bundle, done)| (bundle, f64::from(done) / count));
+        let map_wanted = |entry: Entry| {
+            let found = names.get(entry.uri()).map(|it| Found { entry: entry.clone(), names: Some(Arc::clone(it)) });
+            Ok(found.map(|found| map(found).map_err(|error| entry.blame(error))))
+        };
+        // Damaged entries were reported the first time round, so only the failures of `map` are news.
+        let quiet = Quiet(&*self.observer);
+        stream::visit(steps, &quiet, map_wanted, |result| self.unless_failed(result).map_or(Ok(()), &mut sink))
+    }
+
+    fn unless_failed<T>(&self, result: Option<Result<T>>) -> Option<T> {
+        result?.map_err(|error| self.observer.problem(error)).ok()
+    }
+
+    fn gpu(&self) -> Option<Target> {
+        self.target.as_ref()?.parse().ok()
+    }
+
+    /// Visits the entries that pass the target filter.
+    fn visit_targets<T: Send, E: From<Error>>(
+        &self,
+        map: impl Fn(Entry) -> Result<T> + Sync,
+        mut sink: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let gpu = self.gpu();
+        let filter = |entry: Entry| {
+            let name = entry.target_name();
+            let runs = gpu.zip(entry.target()).is_some_and(|(gpu, code)| gpu.runs(code));
+            let passes = runs || self.target.as_ref().is_none_or(|wanted| *wanted == name);
+            Ok((name, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
+        };
+        let (observer, mut tally) = (&*self.observer, Tally::default());
+        stream::visit(stream::bundles(&self.inputs, observer), observer, filter, |(name, result)| {
+            tally.targets.insert(name);
+            tally.passed |= result.is_some();
+            self.unless_failed(result).map_or(Ok(()), &mut sink)
+        })?;
+        Ok(self.judge(tally)?)
+    }
+
+    fn judge(&self, tally: Tally) -> Result<()> {
+        let present = Vec::from_iter(tally.targets).join(", ");
+        match &self.target {
+            _ if tally.passed => Ok(()),
+            Some(wanted) if !present.is_empty() => {
+                let cause = wanted.parse::<Target>().map_or_else(|it| it.to_string(), |it| format!("no code for {it}"));
+                Err(Error::Invalid(format!("{cause}; the input has {present}")))
+            }
+            _ => Err(Error::NothingReadable),
+        }
+    }
+
+    /// The entries that pass both filters.
+    fn candidates(&self) -> Result<Vec<Candidate>> {
+        let pattern = self.name.as_deref().map(Pattern::new);
+        let examine = |entry: Entry| {
+            let (closeness, names) = match &pattern {
+                Some(pattern) => self.matching_names(&entry, pattern)?,
+                None => (Some(Closeness::Exact), Vec::new()),
+            };
+            Ok((closeness, Candidate::of(&entry, names)))
+        };
+        let (mut best, mut candidates) = (None, Vec::new());
+        self.visit_targets(examine, |(closeness, candidate)| {
+            if closeness > best {
+                (best, candidates) = (closeness, Vec::new());
+            }
+            candidates.extend((closeness == best && best.is_some()).then_some(candidate));
+            Ok::<_, Error>(())
+        })?;
+        match (&self.name, &self.target) {
+            _ if !candidates.is_empty() => Ok(candidates),
+            (Some(name), Some(target)) => Err(Error::Invalid(format!("no kernel for {target} matches {name:?}"))),
+            (name, _) => Err(Error::Invalid(format!("no kernel matches {:?}", name.as_deref().unwrap_or_default()))),
+        }
+    }
+
+    /// The closest names in `entry`, and how close they are.
+    fn matching_names(&self, entry: &Entry, pattern: &Pattern<'_>) -> Result<(Option<Closeness>, Vec<String>)> {
+        let names: Vec<_> = match entry.kind() {
+            EntryKind::Elf if self.functions => {
+                entry.code_object()?.functions()?.into_iter().map(|it| it.name).collect()
+            }
+            EntryKind::Elf => entry.code_object()?.kernels()?.into_iter().map(|it| it.name).collect(),
+            _ => Vec::new(),
+        };
+        let matches: Vec<_> = names.iter().filter_map(|name| Some((pattern.closeness(name)?, name))).collect();
+        let best = matches.iter().map(|found| found.0).max();
+        Ok((best, matches.into_iter().filter(|found| Some(found.0) == best).map(|found| found.1.to_string()).collect()))
+    }
+}
+
+impl Candidate {
+    fn of(entry: &Entry, names: Vec<String>) -> Self {
+        Self {
+            bundle: entry.bundle().clone(),
+            uri: entry.uri().clone(),
+            kind: entry.kind(),
+            size: entry.bytes().len(),
+            target: entry.target(),
+            target_name: entry.target_name(),
+            names,
+        }
+    }
+
+    fn load(&self) -> Result<Entry> {
+        let entry = self.bundle.entries().into_iter().flatten().find(|entry| *entry.uri() == self.uri);
+        entry.ok_or_else(|| Error::Invalid("it changed while it was being read".into()).within(&self.uri))
+    }
+}
+
+/// Passes on only progress.
+struct Quiet<'a>(&'a dyn Observer);
+
+impl Observer for Quiet<'_> {
+    fn problem(&self, _: Error) {}
+
+    fn progress(&self, done: f64) {
+        self.0.progress(done);
+    }
+}

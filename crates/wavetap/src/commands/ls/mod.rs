@@ -1,0 +1,97 @@
+//! `wavetap ls`
+
+mod needs;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+use wavetap_object::Entry;
+
+use crate::input::{self, Filter};
+use crate::{output, terminal};
+
+/// List the code objects in files, or check that they will run on a GPU
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  wavetap ls librocrand.so
+  wavetap ls --target gfx90a --json /opt/rocm/lib
+  wavetap ls --needs gfx1151,gfx90a:xnack+ .venv")]
+pub(crate) struct Options {
+    #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
+    inputs: Vec<OsString>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Name each bundle that has no code for these GPUs, and exit with 3 if there is one
+    #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with_all = ["target", "kernel"])]
+    needs: Vec<String>,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row {
+    uri: String,
+    kind: &'static str,
+    target: String,
+    size: usize,
+    version: Option<u32>,
+    bundle: usize,
+    container: String,
+    member: Option<String>,
+    id: Option<String>,
+}
+
+impl Row {
+    fn of(entry: &Entry) -> Self {
+        Self {
+            uri: entry.uri().to_string(),
+            kind: entry.kind().name(),
+            target: entry.target_name(),
+            size: entry.bytes().len(),
+            version: entry.version(),
+            bundle: entry.bundle().number(),
+            container: entry.bundle().format().to_string(),
+            member: entry.bundle().member().map(str::to_owned),
+            id: entry.id().map(str::to_owned),
+        }
+    }
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let search = self.filter.search(&self.inputs)?;
+        if !self.needs.is_empty() {
+            return needs::run(&search, &self.needs, self.json);
+        }
+        let (mut out, mut rows) = (output::stdout(), Vec::new());
+        search.map_each(
+            |found| Ok(Row::of(&found.entry)),
+            |row| {
+                if self.json {
+                    output::json_line(&mut out, &row)?;
+                } else {
+                    rows.push(row);
+                }
+                anyhow::Ok(())
+            },
+        )?;
+        if !rows.is_empty() {
+            write_table(&mut out, rows)?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn write_table(out: &mut dyn Write, rows: Vec<Row>) -> std::io::Result<()> {
+    let member = if rows.iter().any(|row| row.member.is_some()) { "MEMBER" } else { "" };
+    let mut table = vec![["BUNDLE", "TARGET", "KIND", "SIZE", member, "URI"].map(str::to_owned)];
+    table.extend(rows.into_iter().map(|row| {
+        let kind = row.version.map_or(row.kind.to_owned(), |version| format!("{} v{version}", row.kind));
+        [row.bundle.to_string(), row.target, kind, row.size.to_string(), row.member.unwrap_or_default(), row.uri]
+    }));
+    terminal::write_table(out, &[0, 3], &table)
+}

@@ -1,0 +1,72 @@
+//! `wavetap ls --needs`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::json;
+use wavetap_isa::Target;
+use wavetap_object::{Coverage, Gap, Search, Verdict};
+
+use crate::output;
+use crate::status::{self, Status};
+use crate::terminal::escape;
+
+pub(super) fn run(search: &Search, ids: &[String], json: bool) -> Result<()> {
+    let gpus = ids.iter().map(|id| id.parse()).collect::<Result<Vec<Target>, _>>()?;
+    let answers = search.coverage(&gpus)?;
+    let status = match answers.iter().map(Coverage::verdict).min() {
+        Some(Verdict::Missing) => Some(Status::Finding),
+        Some(Verdict::Unknown) => Some(Status::Unsupported),
+        _ => None,
+    };
+    // Settled before printing, so that a closed pipe cannot turn a finding into a pass.
+    status.inspect(|&status| status::report(&status::exit_with(status as u8)));
+    let mut out = output::stdout();
+    for answer in &answers {
+        if json { write_json(&mut out, answer) } else { write_text(&mut out, answer) }?;
+    }
+    Ok(out.flush()?)
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Missing => "missing",
+        Verdict::CompiledAtRunTime => "compiled at run time",
+        Verdict::Present => "present",
+        _ => "unknown",
+    }
+}
+
+fn write_json(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
+    let gap = |gap: &Gap| {
+        let Gap { place, bundle, member, targets, reason, .. } = gap;
+        json!({"verdict": word(gap.verdict), "place": place, "bundle": bundle, "member": member, "has": targets, "reason": reason})
+    };
+    let gaps: Vec<_> = answer.gaps.iter().map(gap).collect();
+    let line = json!({"target": answer.gpu.to_string(), "verdict": word(answer.verdict()), "bundles": answer.total, "gaps": gaps});
+    output::json_line(out, &line)
+}
+
+fn write_text(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
+    let Coverage { gpu, total, gaps, .. } = answer;
+    for gap in gaps {
+        let bundle = gap.bundle.map(|number| format!("bundle {number}, ")).unwrap_or_default();
+        let member = gap.member.as_ref().map(|member| format!("member {member}, ")).unwrap_or_default();
+        let has = || format!("has {}", Vec::from_iter(gap.targets.iter().cloned()).join(" "));
+        let detail = gap.reason.clone().unwrap_or_else(has);
+        writeln!(
+            out,
+            "{}",
+            escape(&format!("{gpu}: {}: {} ({bundle}{member}{detail})", word(gap.verdict), gap.place))
+        )?;
+    }
+    let count = |verdict| gaps.iter().filter(|gap| gap.verdict == verdict).count();
+    let of_total = |count: usize| format!("{count} of {total} {}", if *total == 1 { "bundle" } else { "bundles" });
+    let summary = match answer.verdict() {
+        Verdict::Missing => format!("no: no code in {}", of_total(count(Verdict::Missing))),
+        Verdict::Present => format!("yes: code in {}", of_total(*total)),
+        verdict @ Verdict::CompiledAtRunTime => format!("yes: {} compiled at run time", of_total(count(verdict))),
+        verdict => format!("unknown: {} could not be examined", of_total(count(verdict))),
+    };
+    writeln!(out, "{gpu}: {summary}")
+}

@@ -1,0 +1,25 @@
+//! The `wavetap` command. It is a library only so that the executable can hold more than `main`; build tools on the
+//! crates below it.
+
+mod commands;
+mod input;
+mod output;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Looks inside, instruments and runs AMD GPU programs, with or without the GPU
+#[derive(Parser)]
+#[command(name = "wavetap", version, max_term_width = 110, after_help = commands::OVERVIEW)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    status::conclude(Cli::parse().command.run())
+}

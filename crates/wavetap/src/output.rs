@@ -1,0 +1,101 @@
+//! Standard output, and files that appear whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tempfile::TempPath;
+
+use crate::terminal;
+
+/// Buffered standard output. Unlike `println!`, it turns a closed pipe into an error, which ends the command
+/// quietly. Flush it at the end, or a full disk goes unnoticed.
+pub(crate) fn stdout() -> Box<dyn Write> {
+    if io::stdout().is_terminal() {
+        Box::new(LineWriter::new(Screen))
+    } else {
+        Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()))
+    }
+}
+
+/// Standard output where it shares a terminal with the progress bar.
+struct Screen;
+
+impl Write for Screen {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        terminal::without_progress(|| io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+/// Writes `value` as one line of JSON.
+pub(crate) fn json_line(out: &mut (impl Write + ?Sized), value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    out.write_all(b"\n")
+}
+
+/// A file that takes its name only at [`OutputFile::commit`]. If it is dropped first, what was there stays.
+pub(crate) struct OutputFile {
+    writer: BufWriter<File>,
+    /// `None` for a device or pipe, which cannot be replaced and is written directly.
+    temporary: Option<TempPath>,
+    path: PathBuf,
+}
+
+impl OutputFile {
+    /// Starts the file that the user named. If that is a link, its target is replaced.
+    pub fn create(path: &Path) -> Result<Self> {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            let file = File::options().write(true).open(path).with_context(|| cannot_write(path))?;
+            return Ok(Self { writer: BufWriter::new(file), temporary: None, path: path.to_owned() });
+        }
+        Self::replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()))
+    }
+
+    /// Starts a file that will replace whatever has this name, and never writes through a link.
+    pub fn replace(path: &Path) -> Result<Self> {
+        let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let create = |temporary: &Path| File::options().write(true).create_new(true).open(temporary);
+        let temporary = tempfile::Builder::new().prefix(".wavetap-").make_in(directory, create);
+        let (file, temporary) = temporary.with_context(|| cannot_write(path))?.into_parts();
+        Ok(Self { writer: BufWriter::new(file), temporary: Some(temporary), path: path.to_owned() })
+    }
+
+    /// Sets the permission bits, as for a copy of a program.
+    pub fn set_mode(&self, mode: u32) -> Result<()> {
+        if self.temporary.is_some() {
+            self.writer
+                .get_ref()
+                .set_permissions(Permissions::from_mode(mode))
+                .with_context(|| cannot_write(&self.path))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the last `bytes`, and gives the file its name.
+    pub fn commit(mut self, bytes: &[u8]) -> Result<()> {
+        let written = self.writer.write_all(bytes).and_then(|()| self.writer.flush());
+        let named = written.and_then(|()| Ok(self.temporary.map_or(Ok(()), |it| it.persist(&self.path))?));
+        named.with_context(|| cannot_write(&self.path))
+    }
+}
+
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}

@@ -1,0 +1,96 @@
+//! Exit statuses, and how errors reach the user.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use anstyle::{AnsiColor, Style};
+
+use crate::terminal;
+
+/// Why a command failed. Scripts depend on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    BadInput = 1,
+    Usage = 2,
+    /// The input was read, and something is wrong with the program in it.
+    Finding = 3,
+    /// The input is valid, and the lack is ours.
+    Unsupported = 4,
+    Timeout = 124,
+}
+
+impl Status {
+    /// An error that ends the command with this status.
+    pub fn error(self, message: impl fmt::Display) -> anyhow::Error {
+        Failure { code: self as u8, message: Some(message.to_string()) }.into()
+    }
+}
+
+/// An error that ends the command with `code` and no further word.
+pub(crate) fn exit_with(code: u8) -> anyhow::Error {
+    Failure { code, message: None }.into()
+}
+
+#[derive(Debug)]
+struct Failure {
+    code: u8,
+    message: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.as_deref().unwrap_or_default())
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// The lowest status of the errors that have been reported so far; `u16::MAX` for none.
+static REPORTED: AtomicU16 = AtomicU16::new(u16::MAX);
+
+/// Prints an error and lets the command go on. It will still end with that error's status.
+pub(crate) fn report(error: &anyhow::Error) {
+    let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
+    let unsupported = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
+    };
+    let default = if error.chain().any(unsupported) { Status::Unsupported } else { Status::BadInput };
+    REPORTED.fetch_min(failure.map_or(default as u8, |failure| failure.code).into(), Ordering::Relaxed);
+    if failure.is_none_or(|failure| failure.message.is_some()) {
+        say("error", AnsiColor::Red, &format!("{error:#}"));
+    }
+}
+
+/// Prints a remark that does not change the status.
+pub(crate) fn note(message: impl fmt::Display) {
+    say("note", AnsiColor::Cyan, &message.to_string());
+}
+
+fn say(label: &str, color: AnsiColor, message: &str) {
+    let style = Style::new().bold().fg_color(Some(color.into()));
+    let lines: Vec<_> = message.split('\n').map(terminal::escape).collect();
+    // With standard error gone, there is nobody left to tell.
+    terminal::without_progress(|| _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", lines.join("\n")));
+}
+
+/// Reports how the command ended, and gives the process's status.
+pub(crate) fn conclude(result: anyhow::Result<()>) -> ExitCode {
+    terminal::end_progress();
+    let reported = || u8::try_from(REPORTED.load(Ordering::Relaxed)).ok();
+    match result {
+        Err(error) if error.chain().any(is_closed_pipe) => {}
+        Err(error)
+            if reported().is_some() && matches!(error.downcast_ref(), Some(wavetap_object::Error::NothingReadable)) => {
+        }
+        Err(error) => report(&error),
+        Ok(()) => {}
+    }
+    ExitCode::from(reported().unwrap_or(0))
+}
+
+fn is_closed_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let direct = cause.downcast_ref().map(io::Error::kind);
+    direct.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind()) == Some(io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,86 @@
+//! Text for people: safe names, tables and the progress bar.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Spells out the characters with which a name from a file could steer the terminal or reorder its line.
+pub(crate) fn escape(text: &str) -> Cow<'_, str> {
+    let steers = |it: char| it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
+        return Cow::Borrowed(text);
+    }
+    text.chars().map(|it| if steers(it) { it.escape_default().to_string() } else { it.to_string() }).collect()
+}
+
+/// The columns of the terminal, if standard output is one.
+pub(crate) fn width() -> Option<usize> {
+    let stated = || std::env::var("COLUMNS").ok()?.parse().ok().filter(|&columns| columns > 0);
+    let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    io::stdout().is_terminal().then(|| measured().or_else(stated).unwrap_or(80))
+}
+
+/// Cuts `text` to at most `width` characters.
+pub(crate) fn shorten(text: &str, width: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(width.saturating_sub(1)) {
+        Some((cut, _)) if text[cut..].chars().nth(1).is_some() => format!("{}…", &text[..cut]).into(),
+        _ => text.into(),
+    }
+}
+
+/// Writes rows in aligned columns. `right` lists the columns that hold numbers.
+pub(crate) fn write_table<const N: usize>(
+    out: &mut dyn Write,
+    right: &[usize],
+    rows: &[[String; N]],
+) -> io::Result<()> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| escape(&row[column]).chars().count()).max().unwrap_or(0));
+    for row in rows {
+        let cells = row.iter().zip(widths).enumerate().filter(|(_, (_, width))| *width != 0);
+        let pad = |(column, (cell, width)): (usize, (&String, usize))| {
+            let (cell, gap) = (escape(cell), " ".repeat(width - escape(cell).chars().count()));
+            if right.contains(&column) { gap + &cell } else { cell.into_owned() + &gap }
+        };
+        writeln!(out, "{}", cells.map(pad).collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// Quick commands should not flicker.
+const PROGRESS_DELAY: Duration = Duration::from_millis(400);
+const PROGRESS_STEPS: u64 = 1000;
+
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// Shows on standard error, if that is a terminal, that the share `done` of a long job is done.
+pub(crate) fn show_progress(done: f64) {
+    if done >= 1.0 {
+        return end_progress();
+    }
+    if START.elapsed() >= PROGRESS_DELAY {
+        let new = || {
+            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%");
+            ProgressBar::new(PROGRESS_STEPS).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        };
+        let mut bar = PROGRESS.lock().unwrap_or_else(PoisonError::into_inner);
+        bar.get_or_insert_with(new).set_position((done * PROGRESS_STEPS as f64) as u64);
+    }
+}
+
+/// Takes the progress bar off the screen.
+pub(crate) fn end_progress() {
+    if let Some(bar) = PROGRESS.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        bar.finish_and_clear();
+    }
+}
+
+/// Runs `write` with the progress bar off the screen. The next progress brings it back.
+pub(crate) fn without_progress<T>(write: impl FnOnce() -> T) -> T {
+    end_progress();
+    write()
+}
