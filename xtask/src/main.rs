@@ -3,6 +3,7 @@
 mod bench;
 mod conformance;
 mod download;
+mod isa;
 
 use anyhow::Result;
 use clap::Parser;
@@ -14,6 +15,7 @@ enum Chore {
     Bench(bench::Options),
     Conformance(conformance::Options),
     Download(download::Options),
+    Isa(isa::Options),
 }
 
 fn main() -> Result<()> {
@@ -21,5 +23,6 @@ fn main() -> Result<()> {
         Chore::Bench(options) => options.run(),
         Chore::Conformance(options) => options.run(),
         Chore::Download(options) => options.run(),
+        Chore::Isa(options) => options.run(),
     }
 }

@@ -1,5 +1,7 @@
 //! `cargo xtask conformance`: one module a check.
 
+mod opcodes;
+
 use std::panic;
 use std::process::Command;
 use std::time::Instant;
@@ -14,6 +16,7 @@ type Check = fn(Depth) -> Result<String>;
 /// Name, description and function of each check.
 #[rustfmt::skip]
 const CHECKS: &[(&str, &str, Check)] = &[
+    ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
 ];
 
 /// How much a check covers.

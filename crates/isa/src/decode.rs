@@ -1,0 +1,144 @@
+//! From bytes to instructions.
+
+use crate::code::{LITERAL, LITERAL64};
+use crate::isa::Era;
+use crate::tables::{NO_FORM, PATTERNS, Words, agrees};
+use crate::{Encoding, Extension, Inst, Isa, Modifier, Operand, Role, Type, WaveSize};
+
+/// Why some bytes are no instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// They have an unknown opcode, or an operand or modifier that the operation cannot have.
+    #[error("not a valid instruction")]
+    Invalid,
+    /// They end before the instruction does.
+    #[error("the code ends in the middle of an instruction")]
+    Truncated,
+}
+
+impl Isa {
+    /// Decodes the instruction at the start of `bytes`.
+    #[inline]
+    pub fn decode(self, bytes: &[u8]) -> Result<Inst, DecodeError> {
+        let mut words = Words::default();
+        match bytes.first_chunk::<20>() {
+            Some(chunk) => {
+                words.iter_mut().zip(chunk.as_chunks().0).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes))
+            }
+            None => {
+                words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes))
+            }
+        }
+        match self.decode_words(words) {
+            Some(inst) if inst.size() <= bytes.len() => Ok(inst),
+            None if bytes.len() >= 4 => Err(DecodeError::Invalid),
+            _ => Err(DecodeError::Truncated),
+        }
+    }
+
+    /// Decodes all of `bytes`, and gives each instruction's offset. After an error it goes on with the next word.
+    pub fn instructions(self, bytes: &[u8]) -> impl Iterator<Item = (usize, Result<Inst, DecodeError>)> + Clone {
+        let mut offset = 0;
+        std::iter::from_fn(move || {
+            let decoded = self.decode(bytes.get(offset..).filter(|rest| !rest.is_empty())?);
+            let start = offset;
+            offset += decoded.as_ref().map_or(4, Inst::size);
+            Some((start, decoded))
+        })
+    }
+
+    pub(crate) fn decode_words(self, words: Words) -> Option<Inst> {
+        let patterns = &self.column().patterns[usize::from(self.wave_size() == WaveSize::Wave64)];
+        let mut forms =
+            patterns.candidates(words[0]).iter().filter_map(|&index| PATTERNS[usize::from(index)].form(&words));
+        while let Some(form) = forms.next() {
+            let mut inst = Inst { words, length: 0, form, partner: NO_FORM, isa: self };
+            let shape = inst.shape();
+            let mut literal = inst.check();
+            if shape.encoding == Encoding::Vopd {
+                inst.partner = forms.next()?;
+                literal = Some(literal?.max(Inst { form: inst.partner, ..inst }.check()?));
+            }
+            if let Some(literal) = literal {
+                inst.length = shape.words + literal;
+                inst.words.iter_mut().enumerate().for_each(|(at, word)| *word *= u32::from(at < inst.length.into()));
+                return Some(inst);
+            }
+        }
+        None
+    }
+}
+
+impl Inst {
+    /// If the words are valid in this form, how many follow the encoding's own.
+    #[inline]
+    fn check(&self) -> Option<u8> {
+        let shape = self.shape();
+        if !agrees(&self.words, &shape.fixed, &shape.usual) {
+            return None;
+        }
+        let mut extra = 0;
+        for slot in shape.slots() {
+            match self.read(slot).ok()? {
+                Some(Operand::Literal(_)) if slot.role == Role::Constant && slot.ty == Type::F64 => extra = 2,
+                Some(Operand::Literal(_)) => extra = extra.max(1),
+                Some(Operand::Literal64(_)) if shape.words == 1 => extra = 2,
+                Some(Operand::Literal64(_)) => return None,
+                _ => {}
+            }
+        }
+        if extra == 2 && !self.literals_agree() {
+            return None;
+        }
+        match shape.extension {
+            Some(Extension::Dpp16) => self.dpp_is_valid().then_some(0),
+            Some(Extension::Sdwa) => self.sdwa_is_valid().then_some(0),
+            _ if shape.encoding == Encoding::Image => self.image_is_valid().then(|| self.modifier(Modifier::Nsa) as u8),
+            _ if shape.encoding == Encoding::Buffer => {
+                (!(self.flag(Modifier::Lds) && self.flag(Modifier::Tfe))).then_some(0)
+            }
+            _ => Some(extra),
+        }
+    }
+
+    /// All sources share one literal, so they must agree on its size.
+    fn literals_agree(&self) -> bool {
+        let has =
+            |code| self.shape().slots().iter().any(|slot| slot.field.get(&self.words) == code && slot.ty != Type::Imm);
+        self.shape().slot(Role::Constant).is_some_and(|slot| slot.ty == Type::F64) || !(has(LITERAL) && has(LITERAL64))
+    }
+
+    fn dpp_is_valid(&self) -> bool {
+        let (control, era) = (self.modifier(Modifier::DppCtrl), self.isa.era);
+        let wide = self.shape().slots().iter().any(|slot| slot.registers == 2 && slot.ty != Type::Mask);
+        match control {
+            0x150..=0x15f => era >= Era::Gfx90a,
+            _ if wide => false,
+            0x160..=0x16f => era >= Era::Gfx101x,
+            0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => era < Era::Gfx101x,
+            0x101..=0x12f => control % 16 != 0,
+            _ => matches!(control, 0..=0xff | 0x140 | 0x141),
+        }
+    }
+
+    fn sdwa_is_valid(&self) -> bool {
+        let selectors = [Modifier::DstSel, Modifier::Src0Sel, Modifier::Src1Sel];
+        selectors.into_iter().all(|selector| self.modifier(selector) < 7) && self.modifier(Modifier::DstUnused) < 3
+    }
+
+    fn image_is_valid(&self) -> bool {
+        let in_range = self.operands().all(|(_, operand)| {
+            operand
+                .regs()
+                .is_none_or(|regs| !regs.first.is_vector() || regs.first.index() % 256 + usize::from(regs.count) <= 256)
+        });
+        let (needed, fields) = (self.address_registers(), self.address_fields());
+        let fits = match self.isa.era {
+            _ if !self.flag(Modifier::Nsa) => true,
+            Era::Gfx11 => needed > 1,
+            _ => needed <= fields && needed + 4 > fields,
+        };
+        in_range && fits
+    }
+}

@@ -1,0 +1,266 @@
+//! A decoded instruction.
+
+use std::fmt;
+
+use crate::code::{LITERAL, LITERAL64, VGPR};
+use crate::isa::Era;
+use crate::tables::{Effects, FORMS, Form, NO_FORM, Shape, Slot, Words, class};
+use crate::{Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
+
+/// The format of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Encoding {
+    Sop1,
+    Sop2,
+    Sopk,
+    Sopc,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    /// Packed and matrix operations.
+    Vop3p,
+    Vopd,
+    /// VINTRP and VINTERP.
+    Interp,
+    LdsDir,
+    Ds,
+    /// MUBUF, MTBUF and VBUFFER.
+    Buffer,
+    Flat,
+    Global,
+    Scratch,
+    /// MIMG, VIMAGE, VSAMPLE and the tensor operations.
+    Image,
+    Export,
+}
+
+/// A word after a vector instruction that changes how it reads its sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Extension {
+    /// The first source comes from another lane, by [`Modifier::DppCtrl`].
+    Dpp16,
+    /// The first source comes from another lane of the same eight, by [`Modifier::Dpp8`].
+    Dpp8,
+    /// Sources and result are bytes or halves of their registers.
+    Sdwa,
+}
+
+/// A valid instruction: its words, and which form of which operation they are. It prints as llvm-objdump does.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// Zero beyond `length`.
+    pub(crate) words: Words,
+    pub(crate) length: u8,
+    pub(crate) form: u16,
+    /// The form of a dual instruction's Y.
+    pub(crate) partner: u16,
+    pub(crate) isa: Isa,
+}
+
+/// The bits of a slot are no operand that it may hold.
+pub(crate) struct Invalid;
+
+impl Inst {
+    /// The operation; of a dual instruction, X's.
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.form().op
+    }
+
+    /// The instruction set that it belongs to.
+    #[inline]
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The length in bytes, with any literal.
+    #[inline]
+    pub fn size(&self) -> usize {
+        4 * usize::from(self.length)
+    }
+
+    /// The instruction, with any literal.
+    #[inline]
+    pub fn words(&self) -> &[u32] {
+        &self.words[..self.length.into()]
+    }
+
+    /// [`Inst::words`], as they lie in memory.
+    pub fn bytes(&self) -> impl Iterator<Item = u8> + use<> {
+        self.words.into_iter().take(self.length.into()).flat_map(u32::to_le_bytes)
+    }
+
+    /// The first word of the text, such as `v_add_f32_e32`.
+    #[inline]
+    pub fn mnemonic(&self) -> &'static str {
+        self.form().mnemonic
+    }
+
+    /// The format.
+    #[inline]
+    pub fn encoding(&self) -> Encoding {
+        self.shape().encoding
+    }
+
+    /// The DPP or SDWA word, if there is one.
+    #[inline]
+    pub fn extension(&self) -> Option<Extension> {
+        self.shape().extension
+    }
+
+    /// The X and the Y of a dual instruction. Each reads like an instruction of its own, and has the words of both.
+    #[inline]
+    pub fn dual(&self) -> Option<[Inst; 2]> {
+        (self.partner != NO_FORM)
+            .then(|| [self.form, self.partner].map(|form| Inst { form, partner: NO_FORM, ..*self }))
+    }
+
+    /// The operand in a role.
+    #[inline]
+    pub fn operand(&self, role: Role) -> Option<Operand> {
+        match self.shape().slot(role) {
+            Some(slot) => self.read(slot).ok().flatten(),
+            None => self.unlisted_operands().find(|&(found, _)| found == role).map(|(_, operand)| operand),
+        }
+    }
+
+    /// All operands: those of the text in its order, then any others.
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = (Role, Operand)> + '_ {
+        let listed = self.shape().slots().iter().filter_map(|slot| Some((slot.role, self.read(slot).ok()??)));
+        listed.chain(self.unlisted_operands())
+    }
+
+    /// How the operand in a role is read.
+    #[inline]
+    pub fn operand_type(&self, role: Role) -> Option<Type> {
+        self.shape().slot(role).map(|slot| slot.ty).or_else(|| self.operand(role).map(|_| Type::B32))
+    }
+
+    /// Whether the operand is half a register if it is a VGPR, as 16-bit operands are from gfx11 on.
+    ///
+    /// `OpSel0` and its kin say which half, in every encoding. A result keeps the other half.
+    #[inline]
+    pub fn is_half(&self, role: Role) -> bool {
+        self.shape().slot(role).is_some_and(|slot| slot.takes(class::HALF))
+    }
+
+    /// The value of a modifier, or 0 if the instruction lacks it.
+    #[inline]
+    pub fn modifier(&self, modifier: Modifier) -> i32 {
+        match self.shape().field(modifier) {
+            Some(field) if modifier == Modifier::Offset => self.offset(field),
+            Some(field) => field.get(&self.words) as i32,
+            None => {
+                self.half_selector(modifier).is_some_and(|slot| slot.field.get(&self.words) >= VGPR + HIGH_HALF).into()
+            }
+        }
+    }
+
+    /// Whether this form of the operation has the modifier, whatever its value.
+    #[inline]
+    pub fn has_modifier(&self, modifier: Modifier) -> bool {
+        self.shape().field(modifier).is_some() || self.half_selector(modifier).is_some()
+    }
+
+    /// The modifiers that the instruction has, with their values.
+    pub fn modifiers(&self) -> impl Iterator<Item = (Modifier, i32)> + '_ {
+        let halves = HALVES.iter().map(|half| half.1).filter(|&modifier| self.half_selector(modifier).is_some());
+        let all = self.shape().modifiers().iter().map(|field| field.0).chain(halves);
+        all.map(|modifier| (modifier, self.modifier(modifier)))
+    }
+
+    #[inline]
+    pub(crate) fn form(&self) -> &'static Form {
+        &FORMS[usize::from(self.form)]
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &'static Shape {
+        self.form().shape()
+    }
+
+    #[inline]
+    pub(crate) fn effects(&self) -> &'static Effects {
+        self.form().effects()
+    }
+
+    #[inline]
+    pub(crate) fn flag(&self, modifier: Modifier) -> bool {
+        self.shape().field(modifier).is_some_and(|field| field.get(&self.words) != 0)
+    }
+
+    /// The short encodings have no `op_sel`: the top bit of a VGPR's number selects the half.
+    #[inline]
+    pub(crate) fn number_selects_half(&self, slot: &Slot) -> bool {
+        slot.takes(class::HALF) && matches!(self.encoding(), Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc)
+    }
+
+    /// The slot whose register number holds the modifier.
+    #[inline]
+    pub(crate) fn half_selector(&self, modifier: Modifier) -> Option<&'static Slot> {
+        let role = HALVES.iter().find(|half| half.1 == modifier)?.0;
+        self.shape().slot(role).filter(|slot| self.number_selects_half(slot))
+    }
+
+    /// Whether the slot names the high half of a VGPR.
+    pub(crate) fn is_high_half(&self, slot: &Slot) -> bool {
+        slot.takes(class::HALF) && HALVES.iter().any(|half| half.0 == slot.role && self.modifier(half.1) != 0)
+    }
+
+    /// The operand in a slot; `None` where it is switched off.
+    #[inline]
+    pub(crate) fn read(&self, slot: &Slot) -> Result<Option<Operand>, Invalid> {
+        let code = slot.field.get(&self.words);
+        if slot.ty == Type::Imm {
+            return Ok(Some(Operand::Imm(code)));
+        }
+        let Some(count) = self.registers(slot, code) else { return Ok(None) };
+        let (operand, needs) = match code {
+            VGPR.. => {
+                let number = if self.number_selects_half(slot) { code as u8 % HIGH_HALF as u8 } else { code as u8 };
+                let misaligned = count > 1 && number % 2 == 1 && self.isa.aligns_vgprs() && !slot.takes(class::ODD);
+                if misaligned || u32::from(number) + u32::from(count) > 256 {
+                    return Err(Invalid);
+                }
+                let accumulator = slot.acc.get(&self.words) || !slot.takes(class::VGPR);
+                let first = if accumulator { Reg::Agpr(number) } else { Reg::Vgpr(number) };
+                (Regs::new(first, count).into(), class::VGPR | class::AGPR)
+            }
+            LITERAL => {
+                let at = usize::from(self.shape().words);
+                let wide = usize::from(self.length) == at + 2 && slot.role == Role::Constant;
+                (if wide { self.literal64() } else { Operand::Literal(self.words[at % 8]) }, class::LITERAL)
+            }
+            LITERAL64 if self.isa.era == Era::Gfx125x => (self.literal64(), class::LITERAL),
+            _ => self.isa.scalar_operand(code, count).ok_or(Invalid)?,
+        };
+        if slot.takes(needs) { Ok(Some(operand)) } else { Err(Invalid) }
+    }
+
+    fn literal64(&self) -> Operand {
+        let at = usize::from(self.shape().words);
+        Operand::Literal64(u64::from(self.words[at]) | u64::from(self.words[at + 1]) << 32)
+    }
+}
+
+pub(crate) const HIGH_HALF: u32 = 128;
+
+const HALVES: [(Role, Modifier); 4] = [
+    (Role::Src0, Modifier::OpSel0),
+    (Role::Src1, Modifier::OpSel1),
+    (Role::Src2, Modifier::OpSel2),
+    (Role::Dst, Modifier::OpSelDst),
+];
+
+impl fmt::Debug for Inst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{self}`")
+    }
+}

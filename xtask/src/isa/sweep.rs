@@ -1,0 +1,95 @@
+//! Seeded random instructions for every opcode of every encoding.
+
+use fastrand::Rng;
+use wavetap_isa_spec::{Description, Field, Layout, Shape, Use};
+
+/// Literals that print in special ways.
+const LITERALS: [u32; 12] =
+    [0, 5, 64, 65, 0x3c00, 0x3f80, 0xffff, 0x3f80_0000, 0x3ff0_0000, 0x3c00_3c00, 0xffff_fff0, 0x8000_0000];
+
+/// `samples` for each form that the tables know and one for each that they do not. Each has words to spare.
+pub fn instructions(
+    description: &Description,
+    column: usize,
+    wave: u32,
+    samples: usize,
+    rng: &mut Rng,
+) -> Vec<[u32; 6]> {
+    let cells: Vec<_> =
+        description.operations.iter().flat_map(|row| &row.cells).filter(|cell| cell.column == column).collect();
+    let mut all = Vec::new();
+    for layout in description.layouts[column].iter().filter(|layout| layout.wave.is_none_or(|only| only == wave)) {
+        let family: Vec<_> = cells.iter().filter(|cell| cell.family == layout.family).collect();
+        let same_family = description.layouts[column].iter().filter(|other| other.family == layout.family);
+        for opcode in 0..same_family.map(|form| 1 << form.opcode.width).min().unwrap_or(0) {
+            let signature =
+                family.iter().find(|cell| cell.opcode == opcode).map(|cell| &description.signatures[&cell.signature]);
+            let shape = signature.map(|signature| signature.shape(layout));
+            for _ in 0..if signature.is_some_and(|signature| signature.exists(layout)) { samples } else { 1 } {
+                let bits = instruction(layout, opcode, shape.as_ref(), rng);
+                let mut words =
+                    [0; 6].map(|_| if rng.u8(..3) > 0 { LITERALS[rng.usize(..LITERALS.len())] } else { rng.u32(..) });
+                (0..layout.words as usize).for_each(|at| words[at] = (bits >> (32 * at)) as u32);
+                all.push(words);
+            }
+        }
+    }
+    all
+}
+
+/// Wholly random bits are nearly always invalid. So most fields get likely values, and a few bits are then flipped.
+fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rng) -> u128 {
+    let mut bits = 0;
+    for (index, field) in layout.fields.iter().enumerate() {
+        if let Use::Fixed(value) | Use::Required(value) | Use::Ignored(value) =
+            shape.map_or(field.default, |shape| shape.uses[index])
+        {
+            bits |= field.bits.set(0, value);
+        }
+    }
+    for (index, field) in layout.fields.iter().enumerate() {
+        let operand = shape.and_then(|shape| shape.operands.iter().find(|operand| operand.field == field.name));
+        match (operand, shape.map(|shape| shape.uses[index])) {
+            (Some(operand), _) => {
+                let classes = operand.classes(layout);
+                bits = field.bits.set(bits, code(field, classes.has('v') || classes.has('a'), classes.has('s'), rng));
+                bits |= field.acc.map_or(0, |acc| u128::from(rng.bool()) << acc);
+            }
+            (_, Some(Use::On)) if rng.bool() => bits = field.bits.set(bits, modifier(field, rng)),
+            _ if field.name == "partner" => bits = field.bits.set(bits, rng.u32(..14)),
+            _ => {}
+        }
+    }
+    match rng.u8(..16) {
+        0 => bits = rng.u128(..),
+        1..=5 => bits ^= 1 << rng.u32(..32 * layout.words),
+        _ => {}
+    }
+    bits & !(layout.mask | layout.opcode.mask()) | layout.instruction(opcode)
+}
+
+fn code(field: &Field, vector: bool, scalar: bool, rng: &mut Rng) -> u32 {
+    // Runs that pass the last register crash llvm-mc, which is slow, so they are rare.
+    let (vgpr, sgpr) = (rng.u32(..224) & if rng.u8(..8) > 0 { !1 } else { !0 }, rng.u32(..88));
+    match rng.u8(..16) {
+        _ if field.bits.width > 9 || !vector && !scalar => [rng.u32(..80), rng.u32(..)][rng.usize(..2)],
+        0 if rng.u8(..4) == 0 => rng.u32(..),
+        _ if vector && (field.bits.width < 9 || !scalar && rng.u8(..4) > 0) => 256 + vgpr,
+        0..=6 if vector => 256 + vgpr,
+        0..=8 => sgpr,
+        9 | 10 => [102, 104, 106, 107, 108, 112, 124, 125, 126, 127][rng.usize(..10)],
+        _ if field.bits.width < 8 => sgpr,
+        11 => rng.u32(128..=208),
+        12 => rng.u32(240..=248),
+        13 => rng.u32(229..=254),
+        _ => 255,
+    }
+}
+
+fn modifier(field: &Field, rng: &mut Rng) -> u32 {
+    match field.meaning() {
+        "dpp_ctrl" => [rng.u32(..0x100), rng.u32(0x100..0x170), rng.u32(0x150..0x160)][rng.usize(..3)],
+        _ if field.bits.width == 1 => 1,
+        _ => rng.u32(..),
+    }
+}
