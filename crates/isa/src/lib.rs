@@ -10,6 +10,7 @@ mod code;
 mod decode;
 mod effects;
 mod encode;
+pub mod hazard;
 mod image;
 mod inst;
 mod isa;

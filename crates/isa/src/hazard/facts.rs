@@ -1,0 +1,237 @@
+//! What the rules ask about an instruction: its kinds, and how it uses its registers.
+
+use std::sync::LazyLock;
+
+use super::{immediate, registers};
+use crate::{Class, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special, Type};
+
+/// A set of kinds of instruction, one bit each. An instruction can be of several.
+pub(super) type Kinds = u64;
+
+pub(super) mod kind {
+    use super::Kinds;
+
+    pub const SALU: Kinds = 1 << 0;
+    pub const VMEM: Kinds = 1 << 1;
+    pub const LDS: Kinds = 1 << 2;
+
+    // Each vector ALU instruction is of exactly one of these.
+    pub const PLAIN: Kinds = 1 << 3;
+    pub const TRANS: Kinds = 1 << 4;
+    pub const DOT: Kinds = 1 << 5;
+    pub const WMMA: Kinds = 1 << 6;
+    /// An MFMA of two passes on inputs narrower than 32 bits, or on `f32` before gfx942.
+    pub const XDL_SHORT: Kinds = 1 << 7;
+    pub const XDL_LONG: Kinds = 1 << 8;
+    /// An MFMA of two passes on `f32`, from gfx942 on.
+    pub const SGEMM_SHORT: Kinds = 1 << 9;
+    pub const SGEMM_LONG: Kinds = 1 << 10;
+    pub const DGEMM_4X4: Kinds = 1 << 11;
+    pub const DGEMM_16X16: Kinds = 1 << 12;
+
+    pub const DPP: Kinds = 1 << 13;
+    pub const READLANE: Kinds = 1 << 14;
+    pub const READFIRSTLANE: Kinds = 1 << 15;
+    pub const WRITELANE: Kinds = 1 << 16;
+    pub const PERMLANE: Kinds = 1 << 17;
+    pub const DIV_FMAS: Kinds = 1 << 18;
+    pub const FMA_F64: Kinds = 1 << 19;
+    pub const ACC_READ: Kinds = 1 << 20;
+    pub const ACC_WRITE: Kinds = 1 << 21;
+    /// Moves its result within the register, by SDWA or `op_sel`.
+    pub const DST_SEL: Kinds = 1 << 22;
+    /// Has `vccz` or `execz` as a source.
+    pub const READS_ZERO_FLAG: Kinds = 1 << 23;
+    /// Sends more than 64 bits a lane to memory, unless it is a buffer access with its offset in an SGPR.
+    pub const WIDE_STORE: Kinds = 1 << 24;
+    pub const SETREG: Kinds = 1 << 25;
+    pub const GETREG: Kinds = 1 << 26;
+    pub const SETVSKIP: Kinds = 1 << 27;
+    pub const RFE: Kinds = 1 << 28;
+    /// Messages, thread traces and GDS.
+    pub const MESSAGE: Kinds = 1 << 29;
+    pub const S_MOVREL: Kinds = 1 << 30;
+    /// Takes an LDS address from M0.
+    pub const LDS_BY_M0: Kinds = 1 << 31;
+    /// Reads its destination as a source. Keeping a part of it does not count.
+    pub const ACCUMULATES: Kinds = 1 << 32;
+
+    pub const XDL: Kinds = XDL_SHORT | XDL_LONG;
+    pub const SGEMM: Kinds = SGEMM_SHORT | SGEMM_LONG;
+    pub const DGEMM: Kinds = DGEMM_4X4 | DGEMM_16X16;
+    pub const MFMA: Kinds = XDL | SGEMM | DGEMM;
+    /// The vector ALU apart from matrices.
+    pub const VALU: Kinds = PLAIN | TRANS | DOT;
+    pub const MEMORY: Kinds = VMEM | LDS;
+}
+
+use kind::*;
+
+/// The kinds that follow from how an operation's name starts.
+const BY_NAME: &[(Kinds, &[&str])] = &[
+    (TRANS, &["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"]),
+    (DOT, &["v_dot"]),
+    (WMMA, &["v_wmma_", "v_swmmac_"]),
+    (READLANE, &["v_readlane_"]),
+    (READFIRSTLANE, &["v_readfirstlane_"]),
+    (WRITELANE, &["v_writelane_"]),
+    (PERMLANE, &["v_permlane"]),
+    (DIV_FMAS, &["v_div_fmas_"]),
+    (FMA_F64, &["v_fma_f64", "v_fmac_f64"]),
+    (ACC_READ, &["v_accvgpr_read"]),
+    (ACC_WRITE, &["v_accvgpr_write"]),
+    (SETREG, &["s_setreg_"]),
+    (GETREG, &["s_getreg_"]),
+    (SETVSKIP, &["s_setvskip"]),
+    (RFE, &["s_rfe_"]),
+    (MESSAGE, &["s_sendmsg", "s_ttracedata"]),
+    (S_MOVREL, &["s_movrel"]),
+    (LDS_BY_M0, &["ds_load_addtid", "ds_store_addtid", "v_interp_"]),
+    (ACCUMULATES, &["v_mac_", "v_fmac_", "v_pk_fmac_", "v_smfmac_", "v_swmmac_", "v_dot2acc_", "v_dot2c_", "v_dot4c_"]),
+    (ACCUMULATES, &["v_dot8c_", "v_swap_", "v_permlane16_swap", "v_permlane32_swap"]),
+];
+
+fn kinds_by_name(op: Op) -> Kinds {
+    static TABLE: LazyLock<Vec<Kinds>> = LazyLock::new(|| {
+        let kinds = |op: &Op| {
+            let rows = BY_NAME.iter().filter(|(_, starts)| starts.iter().any(|start| op.name().starts_with(start)));
+            rows.fold(0, |kinds, row| kinds | row.0)
+        };
+        Op::ALL.iter().map(kinds).collect()
+    });
+    TABLE[op as usize]
+}
+
+/// An instruction, with what the rules need to know about it.
+#[derive(Clone, Debug)]
+pub(super) struct Facts {
+    pub inst: Inst,
+    pub kinds: Kinds,
+    /// How many turns of four cycles an MFMA takes.
+    pub passes: u8,
+    pub writes: RegSet,
+}
+
+impl Facts {
+    pub fn new(inst: &Inst) -> Self {
+        let named = kinds_by_name(inst.op());
+        let (kinds, passes) = match inst.class() {
+            Class::ScalarAlu => (SALU, 0),
+            Class::VectorAlu => (vector_kinds(inst) | if named & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
+            Class::Matrix if named & WMMA == 0 => mfma(inst),
+            Class::VectorMemory => (VMEM | memory_kinds(inst), 0),
+            Class::Lds => (LDS | memory_kinds(inst), 0),
+            _ => (0, 0),
+        };
+        Self { inst: *inst, kinds: named | kinds, passes, writes: inst.writes() }
+    }
+
+    pub fn is(&self, kinds: Kinds) -> bool {
+        self.kinds & kinds != 0
+    }
+
+    /// The operand that a dot product or a matrix multiplication adds to.
+    fn accumulator_role(&self) -> Option<Role> {
+        self.is(DOT | MFMA | WMMA).then_some(if self.is(ACCUMULATES) { Role::Dst } else { Role::Src2 })
+    }
+
+    pub fn accumulator(&self) -> RegSet {
+        self.accumulator_role().map_or(RegSet::EMPTY, |role| registers(&self.inst, role))
+    }
+
+    /// The registers that the instruction names in order to read them.
+    pub fn sources(&self) -> RegSet {
+        self.sources_where(|_| true)
+    }
+
+    /// The sources apart from the accumulator.
+    pub fn factors(&self) -> RegSet {
+        self.sources_where(|role| Some(role) != self.accumulator_role())
+    }
+
+    /// The sources apart from a carry or a mask.
+    pub fn values(&self) -> RegSet {
+        self.sources_where(|role| self.inst.operand_type(role) != Some(Type::Mask))
+    }
+
+    fn sources_where(&self, wanted: impl Fn(Role) -> bool) -> RegSet {
+        let is_read = |role| role != Role::CarryOut && (role != Role::Dst || self.is(ACCUMULATES));
+        let operands = self.inst.operands().filter(|&(role, _)| is_read(role) && wanted(role));
+        operands.filter_map(|(_, operand)| operand.regs()).collect()
+    }
+
+    /// The number of the hardware register that `s_getreg` or `s_setreg` names.
+    pub fn hardware_register(&self) -> u32 {
+        const MODE: u32 = 1;
+        if self.is(SETVSKIP) { MODE } else { immediate(&self.inst) & 0x3f }
+    }
+}
+
+fn vector_kinds(inst: &Inst) -> Kinds {
+    const WHOLE_REGISTER: i32 = 6;
+    let mut kinds = match inst.extension() {
+        Some(Extension::Sdwa)
+            if inst.has_modifier(Modifier::DstSel) && inst.modifier(Modifier::DstSel) != WHOLE_REGISTER =>
+        {
+            DST_SEL
+        }
+        Some(Extension::Dpp16 | Extension::Dpp8) => DPP,
+        None if inst.encoding() == Encoding::Vop3 && inst.modifier(Modifier::OpSelDst) != 0 => DST_SEL,
+        _ => 0,
+    };
+    for (_, operand) in inst.operands() {
+        kinds |= match operand {
+            Operand::Special(Special::Vccz | Special::Execz) => READS_ZERO_FLAG,
+            Operand::Special(Special::LdsDirect) => LDS_BY_M0,
+            _ => 0,
+        };
+    }
+    kinds
+}
+
+fn memory_kinds(inst: &Inst) -> Kinds {
+    let Some(access) = inst.memory() else { return 0 };
+    let offset_in_sgpr = !registers(inst, Role::SOffset).is_empty();
+    match access.space {
+        Space::Gds => MESSAGE,
+        Space::Lds | Space::Image => 0,
+        _ if access.to_lds => LDS_BY_M0,
+        _ if registers(inst, Role::Data).len() > 2 && !offset_in_sgpr => WIDE_STORE,
+        _ => 0,
+    }
+}
+
+/// The kind and the passes of an MFMA.
+fn mfma(inst: &Inst) -> (Kinds, u8) {
+    let name = inst.op().name();
+    let side = if name.contains("_32x32x") {
+        32
+    } else if name.contains("_16x16x") {
+        16
+    } else {
+        4
+    };
+    if name.contains("_f64_") {
+        return if side == 4 { (DGEMM_4X4, 4) } else { (DGEMM_16X16, 8) };
+    }
+    let is_gfx94x = inst.isa().chip().is_gfx94x();
+    let is_sgemm = is_gfx94x && name.ends_with("_f32");
+    let is_one_block = registers(inst, Role::Dst).len() * 64 == side * side;
+    // Formats 0 and 1 are the 8-bit floats, which take twice as long as the narrower ones.
+    let is_slow_format =
+        name.ends_with("f8f6f4") && inst.modifier(Modifier::Cbsz).min(inst.modifier(Modifier::Blgp)) < 2;
+    let is_double_rate = is_gfx94x && is_one_block && !is_sgemm && !is_slow_format;
+    let passes = (side / if is_double_rate { 4 } else { 2 }) as u8;
+    let kind = match (is_sgemm, passes) {
+        (true, 2) => SGEMM_SHORT,
+        (true, _) => SGEMM_LONG,
+        (false, 2) => XDL_SHORT,
+        (false, _) => XDL_LONG,
+    };
+    (kind, passes)
+}
+
+/// The scalar registers of `set` apart from EXEC and SCC, which have rules of their own or none.
+pub(super) fn sgprs(set: RegSet) -> RegSet {
+    set.scalars() - RegSet::from_iter([Reg::ExecLo, Reg::ExecHi, Reg::Scc])
+}

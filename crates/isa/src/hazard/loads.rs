@@ -1,0 +1,178 @@
+//! The wait counters: which registers a load may not have filled yet.
+//!
+//! A counter only tells how many operations are under way. Waiting until it is at most N proves that a load is done
+//! if N is zero, or if N later operations cannot finish before it. Hardware stalls rather than let a counter
+//! overflow, so a counter is always at most its limit.
+
+use super::{Hazard, Need, registers};
+use crate::{Class, Counter, Direction, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
+
+/// Where the active lanes of a flat access point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FlatLanes {
+    /// To global or private memory.
+    Memory,
+    /// Some or all of them to LDS.
+    Any,
+}
+
+/// The loads that a wave may have under way.
+#[derive(Clone, Debug)]
+pub struct Loads {
+    isa: Isa,
+    /// Oldest first. A flat load has an entry for each of its counters.
+    pending: Vec<Load>,
+    /// All that the pending loads write.
+    busy: RegSet,
+}
+
+#[derive(Clone, Debug)]
+struct Load {
+    inst: Inst,
+    address: u64,
+    target: Halves,
+    counter: Counter,
+    /// The operations that cannot finish before this one, or `None` if any may.
+    later: Option<u8>,
+}
+
+/// The low and the high halves of registers. A 16-bit load leaves the other half free for use.
+#[derive(Clone, Copy, Debug)]
+struct Halves([RegSet; 2]);
+
+impl Loads {
+    /// The state of a wave with nothing under way.
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, pending: Vec::new(), busy: RegSet::EMPTY }
+    }
+
+    /// Records that `inst` comes next, and returns the load that it should have waited for, if any.
+    /// `lanes` matters only for a flat access. The address only serves to name the instruction in a later hazard.
+    pub fn issue(&mut self, inst: &Inst, address: u64, lanes: FlatLanes) -> Option<Hazard> {
+        for (counter, count) in inst.waits().iter() {
+            self.retire(counter, count);
+        }
+        let space = inst.memory().map(|access| access.space);
+        let counters = inst.counters();
+        let counters = counters.iter().filter(|&counter| match counter {
+            Counter::Lds if space == Some(Space::Flat) => lanes == FlatLanes::Any,
+            _ => matches!(counter, Counter::Load | Counter::Sample | Counter::Bvh | Counter::Lds | Counter::Km),
+        });
+        let counters: Vec<_> = counters.collect();
+        let hazard = self.hazard(inst, &counters);
+        for counter in counters {
+            self.count(inst, address, counter);
+        }
+        hazard
+    }
+
+    fn hazard(&self, inst: &Inst, counters: &[Counter]) -> Option<Hazard> {
+        if self.pending.is_empty() || !self.busy.intersects(&(inst.reads() | inst.writes())) {
+            return None;
+        }
+        let (read, written) = (Halves::read_by(inst), Halves::written_by(inst));
+        // The youngest load is the one whose wait covers the others.
+        self.pending.iter().rev().find_map(|load| {
+            let may_overwrite =
+                counters == [load.counter] && self.writes_in_order(&load.inst) && self.writes_in_order(inst);
+            let register =
+                load.target.overlap(&read).or_else(|| load.target.overlap(&written).filter(|_| !may_overwrite))?;
+            let need = Need::Load { register, counter: load.counter, count: load.later.unwrap_or(0) };
+            Some(Hazard { earlier: load.inst, address: load.address, need })
+        })
+    }
+
+    fn count(&mut self, inst: &Inst, address: u64, counter: Counter) {
+        let in_order = self.finishes_in_order(inst);
+        if in_order {
+            for load in self.pending.iter_mut().filter(|load| load.counter == counter) {
+                load.later = load.later.map(|later| later.saturating_add(1));
+            }
+            self.retire(counter, self.isa.counter_limit(counter).unwrap_or(u8::MAX));
+        }
+        let target = Halves::written_by(inst);
+        let registers = target.0[0] | target.0[1];
+        if !registers.is_empty() {
+            // Keeps the list short in a loop that never waits.
+            self.pending.retain(|load| (load.address, load.counter, load.later) != (address, counter, None));
+            self.pending.push(Load { inst: *inst, address, target, counter, later: in_order.then_some(0) });
+            self.busy |= registers;
+        }
+    }
+
+    /// Forgets the loads that are done once `counter` is at most `count`.
+    fn retire(&mut self, counter: Counter, count: u8) {
+        let before = self.pending.len();
+        self.pending.retain(|load| load.counter != counter || load.later.unwrap_or(0) < count);
+        if self.pending.len() != before {
+            self.busy =
+                self.pending.iter().fold(RegSet::EMPTY, |busy, load| busy | load.target.0[0] | load.target.0[1]);
+        }
+    }
+
+    /// Whether the instruction keeps its place among the vector memory operations or the LDS operations.
+    fn finishes_in_order(&self, inst: &Inst) -> bool {
+        match inst.memory().map(|access| access.space) {
+            Some(Space::Flat) => self.isa.chip().generation() >= Generation::Gfx10,
+            Some(Space::Gds) => false,
+            _ => matches!(inst.class(), Class::VectorMemory | Class::Lds),
+        }
+    }
+
+    /// Whether two such loads on one counter fill a register in the order of their issue.
+    fn writes_in_order(&self, inst: &Inst) -> bool {
+        match inst.class() {
+            Class::VectorMemory => self.isa.chip().generation() < Generation::Gfx12,
+            _ => self.finishes_in_order(inst),
+        }
+    }
+}
+
+impl Halves {
+    fn read_by(inst: &Inst) -> Self {
+        let is_load = inst.memory().is_some_and(|access| access.direction == Direction::Load);
+        // A load that keeps a part of its destination leaves it in the register, without reading it.
+        let kept = if is_load { registers(inst, Role::Dst) - registers(inst, Role::Addr) } else { RegSet::EMPTY };
+        Self::of(inst, inst.reads() - kept)
+    }
+
+    fn written_by(inst: &Inst) -> Self {
+        Self::of(inst, inst.writes())
+    }
+
+    /// Splits `registers`, leaving out the halves that no operand of `inst` names.
+    fn of(inst: &Inst, registers: RegSet) -> Self {
+        let (mut named, mut halves) = (RegSet::EMPTY, [RegSet::EMPTY; 2]);
+        for (role, operand) in inst.operands() {
+            let Some(operand) = operand.regs() else { continue };
+            named.insert(operand);
+            match half(inst, role) {
+                Some(half) => halves[half].insert(operand),
+                None => halves.iter_mut().for_each(|half| half.insert(operand)),
+            }
+        }
+        Self(halves.map(|half| registers - (named - half)))
+    }
+
+    fn overlap(&self, other: &Self) -> Option<Reg> {
+        ((self.0[0] & other.0[0]) | (self.0[1] & other.0[1])).iter().next()
+    }
+}
+
+/// The half of a vector register that an operand names, if it is no more than that.
+fn half(inst: &Inst, role: Role) -> Option<usize> {
+    if let Some(access) = inst.memory() {
+        let name = inst.op().name();
+        let is_half = access.bytes <= 2 && (role == Role::Data || role == Role::Dst && name.contains("d16"));
+        return is_half.then(|| name.contains("d16_hi").into());
+    }
+    let select = match role {
+        Role::Dst => Modifier::OpSelDst,
+        Role::Src0 => Modifier::OpSel0,
+        Role::Src1 => Modifier::OpSel1,
+        Role::Src2 => Modifier::OpSel2,
+        _ => return None,
+    };
+    inst.is_half(role).then(|| (inst.modifier(select) != 0).into())
+}

@@ -1,0 +1,243 @@
+//! The table of wait states. Where AMD's manuals and LLVM differ it follows LLVM; docs/strict.md lists the cases.
+
+use super::facts::kind::*;
+use super::facts::{Facts, Kinds, sgprs};
+use super::registers;
+use crate::{Chip, Generation, Reg, RegSet, Regs, Role};
+
+use First::*;
+use Second::*;
+use Wait::*;
+
+/// In a row, the first instruction does something to registers, and the second uses one of those.
+#[rustfmt::skip]
+pub(super) const RULES: &[Rule] = &[
+    // Hardware registers and M0
+    rule("s_getreg follows a write of its register",   GCN,   (SETREG | SETVSKIP, Runs), (GETREG, SameHardwareRegister), States(2)),
+    rule("s_setreg follows a write of its register",   GCN,   (SETREG, Runs),            (SETREG, SameHardwareRegister), States(2)),
+    rule("s_rfe follows a write of TRAPSTS",           GCN,   (SETREG, WritesTrapStatus), (RFE, Follows),                States(1)),
+    rule("a message follows a write of M0",            GCN,   (SALU, WritesM0),          (MESSAGE, Follows),             States(1)),
+    rule("s_movrel follows a write of M0",             GFX9,  (SALU, WritesM0),          (S_MOVREL, Follows),            States(1)),
+    rule("an LDS access by M0 follows a write of M0",  GFX9,  (SALU, WritesM0),          (LDS_BY_M0, Follows),           States(1)),
+
+    // Scalar results of the vector ALU
+    rule("vector memory reads an SGPR from the VALU",  GCN,   (VALU, WritesSgprs),     (VMEM, Reads),                       States(5)),
+    rule("a lane is selected by an SGPR from the VALU", GCN,  (VALU, WritesSgprs),     (READLANE | WRITELANE, SelectsLane), States(4)),
+    rule("v_div_fmas follows a VALU write of VCC",     GCN,   (VALU, WritesVcc),       (DIV_FMAS, Follows),                 States(4)),
+    rule("vccz or execz follows a VALU write",         GCN,   (VALU, WritesVccOrExec), (READS_ZERO_FLAG, Follows),          States(5)),
+    rule("DPP follows a VALU write of EXEC",           GCN,   (VALU, WritesExec),      (DPP, Follows),                      States(5)),
+    rule("the VALU reads an SGPR from the VALU",       GFX94, (VALU, WritesSgprs),     (VALU, ReadsValue),                  States(2)),
+    rule("the VALU reads EXEC from the VALU",          GFX94, (VALU, WritesExec),      (VALU, ReadsValue),                  States(2)),
+    rule("a lane access follows a VALU write of EXEC", GFX94, (VALU, WritesExec),      (LANE_ACCESS, Follows),              States(4)),
+    rule("v_permlane follows v_cmpx",                  CDNA4, (VALU, WritesExec),      (PERMLANE, Follows),                 States(4)),
+    rule("v_permlane follows v_cmpx",        RDNA3 | RDNA4,   (VALU, WritesExec),      (PERMLANE, Follows),                 VectorInstruction),
+
+    // Vector results
+    rule("DPP reads a VALU result",                    GCN,   (VALU, WritesVectors),    (DPP, Reads),                      States(2)),
+    rule("a lane is read from a VALU result",          GFX94, (VALU, WritesVectors),    (READLANE | READFIRSTLANE, Reads), States(1)),
+    rule("v_permlane reads a VALU result",             CDNA4, (VALU, WritesVectors),    (PERMLANE, Reads),                 States(2)),
+    rule("the VALU reads a transcendental result",     GFX94, (TRANS, WritesVectors),   (PLAIN | DOT, Reads),              States(1)),
+    rule("the VALU reads a result moved by dst_sel",   GFX94, (DST_SEL, WritesVectors), (VALU, Reads),                     States(1)),
+    rule("a dot product multiplies a dot product",     CDNA2_4, (DOT, WritesVectors),   (DOT, Multiplies),                 States(3)),
+    rule("another operation uses a dot product",       CDNA2_4, (DOT, WritesVectors),   (VALU | MEMORY, UsesAsAnotherOp),  States(3)),
+    rule("the VALU overwrites a wide store's data",    GCN & !GFX94, (WIDE_STORE, Stores), (VALU, Writes),                 States(1)),
+    rule("the VALU overwrites a wide store's data",    GFX94, (WIDE_STORE, Stores),     (VALU, Writes),                    States(2)),
+    rule("WMMA multiplies a WMMA result",    RDNA3 | RDNA4,   (WMMA, WritesVectors),    (WMMA, Multiplies),                VectorInstruction),
+
+    // gfx908, where only MFMA and the two moves reach the AGPRs
+    rule("an AGPR write follows a VALU write of EXEC", CDNA1, (VALU, WritesExec),         (MFMA | ACC_WRITE, Follows),     States(4)),
+    rule("an AGPR write reads a VALU result",          CDNA1, (VALU, WritesVgprs),        (MFMA | ACC_WRITE, Reads),       States(2)),
+    rule("MFMA adds to a part of an MFMA result",      CDNA1, (MFMA, WritesVectors),      (MFMA, AddsToPart),              States(2)),
+    rule("MFMA multiplies an MFMA result",             CDNA1, (MFMA, WritesVectors),      (MFMA, Multiplies),              States(4)),
+    rule("v_accvgpr_read reads an MFMA result",        CDNA1, (MFMA, WritesVectors),      (ACC_READ, Reads),               Passes(2)),
+    rule("v_accvgpr_write overwrites an MFMA result",  CDNA1, (MFMA, WritesVectors),      (ACC_WRITE, Writes),             Passes(-1)),
+    rule("v_accvgpr_write overwrites an MFMA's addend", CDNA1, (MFMA, Accumulates),       (ACC_WRITE, Writes),             Passes(-3)),
+    rule("MFMA adds to a v_accvgpr_write",             CDNA1, (ACC_WRITE, WritesVectors), (MFMA, Reads),                   States(1)),
+    rule("a v_accvgpr_write is multiplied or read",    CDNA1, (ACC_WRITE, WritesVectors), (MFMA | ACC_READ, Multiplies),   States(3)),
+    rule("vector memory reads a v_accvgpr_read",       CDNA1, (ACC_READ, WritesVectors),  (MEMORY, Reads),                 States(2)),
+
+    // MFMA from gfx90a on: what comes before it
+    rule("MFMA follows a VALU write of EXEC",          CDNA2_4, (VALU, WritesExec),            (MFMA, Follows), States(4)),
+    rule("MFMA reads a VALU result",                   CDNA2_4, (PLAIN | TRANS, WritesVectors), (MFMA, Reads),  States(2)),
+
+    // Its addend
+    rule("the VALU overwrites an MFMA's addend",       CDNA2_4, (XDL, Accumulates),         (VALU, Writes),              Passes(-1)),
+    rule("MFMA adds to a short MFMA's result",         GFX94,   (SHORT, WritesVectors),     (MFMA, AddsToWhole),         States(2)),
+    rule("a 4x4 DGEMM adds to another's result",       CDNA2_4, (DGEMM_4X4, WritesVectors), (DGEMM_4X4, AddsToWhole),    States(4)),
+    rule("XDL adds to a part of an XDL result",        CDNA2,   (XDL, WritesVectors),       (XDL, AddsToPart),           Passes(0)),
+    rule("XDL adds to a part of an XDL result",        CDNA3,   (XDL, WritesVectors),       (XDL, AddsToPart),           Passes(1)),
+    rule("XDL adds to a part of an XDL result",        CDNA4,   (XDL, WritesVectors),       (XDL, AddsToPart),           Passes(2)),
+    rule("GEMM adds to a part of an XDL result",       CDNA2_4, (XDL, WritesVectors),       (SGEMM | DGEMM, AddsToPart), Passes(1)),
+    rule("GEMM adds to a part of a long XDL result",   CDNA4,   (XDL_LONG, WritesVectors),  (SGEMM | DGEMM, AddsToPart), Passes(2)),
+    rule("GEMM adds to a part of an SGEMM result",     GFX94,   (SGEMM, WritesVectors),     (SGEMM | DGEMM, AddsToPart), Passes(0)),
+    rule("GEMM adds to a part of a 4x4 DGEMM result",  CDNA2_4, (DGEMM_4X4, WritesVectors), (SGEMM | DGEMM, AddsToPart), States(4)),
+    rule("GEMM adds to a part of a DGEMM result",      CDNA2_3, (DGEMM_16X16, WritesVectors), (SGEMM | DGEMM, AddsToPart), States(9)),
+    rule("GEMM adds to a part of a DGEMM result",      CDNA4,   (DGEMM_16X16, WritesVectors), (SGEMM | DGEMM, AddsToPart), States(17)),
+
+    // Its result, anywhere but in another MFMA's addend
+    rule("an XDL result is used",                      CDNA2_4, (XDL, WritesVectors),         (MFMA | VALU | MEMORY, Uses), Passes(3)),
+    rule("a long XDL result is used",                  CDNA4,   (XDL_LONG, WritesVectors),    (MFMA | VALU | MEMORY, Uses), Passes(4)),
+    rule("an SGEMM result is used",                    GFX94,   (SGEMM, WritesVectors),       (MFMA | VALU | MEMORY, Uses), Passes(2)),
+    rule("a 4x4 DGEMM result is used",                 CDNA2_4, (DGEMM_4X4, WritesVectors),   (MFMA | VALU | MEMORY, Uses), States(6)),
+    rule("a 4x4 DGEMM result goes to memory",          CDNA2_4, (DGEMM_4X4, WritesVectors),   (MEMORY, Reads),              States(9)),
+    rule("a DGEMM result is used",                     CDNA2_4, (DGEMM_16X16, WritesVectors), (MFMA | VALU | MEMORY, Uses), States(11)),
+    rule("a DGEMM result is read",                     CDNA4,   (DGEMM_16X16, WritesVectors), (MFMA | VALU, Multiplies),    States(19)),
+    rule("a DGEMM result goes to memory",              CDNA2_4, (DGEMM_16X16, WritesVectors), (MEMORY, Reads),              States(18)),
+    rule("a double-precision FMA follows DGEMM",       CDNA2_4, (DGEMM, Runs),                (FMA_F64, Follows),           States(2)),
+];
+
+const LANE_ACCESS: Kinds = READLANE | READFIRSTLANE | WRITELANE;
+const SHORT: Kinds = XDL_SHORT | SGEMM_SHORT;
+
+/// A set of chip families, one bit each.
+type Families = u8;
+
+const GFX8: Families = 1 << 0;
+const VEGA: Families = 1 << 1;
+const CDNA1: Families = 1 << 2;
+const CDNA2: Families = 1 << 3;
+const CDNA3: Families = 1 << 4;
+const CDNA4: Families = 1 << 5;
+const RDNA3: Families = 1 << 6;
+const RDNA4: Families = 1 << 7;
+const GFX94: Families = CDNA3 | CDNA4;
+const CDNA2_3: Families = CDNA2 | CDNA3;
+const CDNA2_4: Families = CDNA2 | GFX94;
+const GFX9: Families = VEGA | CDNA1 | CDNA2_4;
+const GCN: Families = GFX8 | GFX9;
+
+/// The rules of one chip.
+pub(super) fn of(chip: Chip) -> impl Iterator<Item = &'static Rule> {
+    let family = match (chip.generation(), chip.version()) {
+        (Generation::Gfx8, _) => GFX8,
+        (Generation::Gfx9, (_, 5, _)) => CDNA4,
+        (Generation::Gfx9, _) if chip.is_gfx94x() => CDNA3,
+        (Generation::Gfx9, _) if chip.has_unified_vgprs() => CDNA2,
+        (Generation::Gfx9, _) if chip.has_agprs() => CDNA1,
+        (Generation::Gfx9, _) => VEGA,
+        (Generation::Gfx11, _) => RDNA3,
+        (Generation::Gfx12, _) => RDNA4,
+        _ => 0,
+    };
+    RULES.iter().filter(move |rule| rule.families & family != 0)
+}
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub name: &'static str,
+    families: Families,
+    pub first: (Kinds, First),
+    pub second: (Kinds, Second),
+    pub wait: Wait,
+}
+
+const fn rule(
+    name: &'static str,
+    families: Families,
+    first: (Kinds, First),
+    second: (Kinds, Second),
+    wait: Wait,
+) -> Rule {
+    Rule { name, families, first, second, wait }
+}
+
+/// What the first instruction does.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum First {
+    Runs,
+    WritesTrapStatus,
+    WritesM0,
+    /// Writes scalar registers other than EXEC.
+    WritesSgprs,
+    WritesVcc,
+    WritesExec,
+    WritesVccOrExec,
+    WritesVgprs,
+    /// Writes VGPRs or AGPRs.
+    WritesVectors,
+    /// Reads its data, to send it to memory.
+    Stores,
+    /// Reads the matrix that it adds to.
+    Accumulates,
+}
+
+/// What the second instruction does with the registers of the first.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Second {
+    /// Nothing that its operands show.
+    Follows,
+    SameHardwareRegister,
+    Reads,
+    /// Reads one, other than as a carry or a mask.
+    ReadsValue,
+    SelectsLane,
+    Writes,
+    /// Reads one, other than as its accumulator.
+    Multiplies,
+    /// Reads or writes one. For an MFMA only the factors count.
+    Uses,
+    UsesAsAnotherOp,
+    /// Has exactly the first's result as its accumulator.
+    AddsToWhole,
+    AddsToPart,
+}
+
+/// What must come between the two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wait {
+    States(u8),
+    /// As many wait states as the first instruction has passes, and this many more.
+    Passes(i8),
+    VectorInstruction,
+}
+
+impl Rule {
+    /// The registers that `first` puts at risk, or `None` if it cannot begin this hazard.
+    pub fn at_risk(&self, first: &Facts) -> Option<RegSet> {
+        const TRAPSTS: u32 = 3;
+        let registers = match self.first.1 {
+            Runs => return Some(RegSet::EMPTY),
+            WritesTrapStatus => return (first.hardware_register() == TRAPSTS).then_some(RegSet::EMPTY),
+            WritesM0 => first.writes & Reg::M0.into(),
+            WritesSgprs => sgprs(first.writes),
+            WritesVcc => first.writes & Regs::VCC.into(),
+            WritesExec => first.writes & Regs::EXEC.into(),
+            WritesVccOrExec => first.writes & RegSet::from_iter([Regs::VCC, Regs::EXEC]),
+            WritesVgprs if first.is(ACC_WRITE) => return None,
+            WritesVgprs | WritesVectors => first.writes.vectors(),
+            Stores => registers(&first.inst, Role::Data),
+            Accumulates => first.accumulator(),
+        };
+        (!registers.is_empty()).then_some(registers)
+    }
+
+    /// Whether `second` completes the hazard that `first` began.
+    pub fn is_met(&self, first: &Facts, at_risk: &RegSet, second: &Facts) -> bool {
+        let result = || registers(&first.inst, Role::Dst);
+        let used = match self.second.1 {
+            Follows => return true,
+            SameHardwareRegister => return first.hardware_register() == second.hardware_register(),
+            Reads => second.sources(),
+            ReadsValue => second.values(),
+            SelectsLane => registers(&second.inst, Role::Src1),
+            Writes => second.writes,
+            Multiplies => second.factors(),
+            Uses if second.is(MFMA) => second.factors(),
+            UsesAsAnotherOp if first.inst.op() == second.inst.op() => return false,
+            Uses | UsesAsAnotherOp => second.sources() | second.writes,
+            AddsToWhole if second.accumulator() != result() => return false,
+            AddsToPart if second.accumulator() == result() => return false,
+            AddsToWhole | AddsToPart => second.accumulator(),
+        };
+        used.intersects(at_risk)
+    }
+
+    /// The wait states that the rule asks for after `first`.
+    pub fn wait_states(&self, first: &Facts) -> u8 {
+        match self.wait {
+            States(count) => count,
+            Passes(more) => first.passes.saturating_add_signed(more),
+            VectorInstruction => 0,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The interface for code that inserts instructions. The command's tests run each rule on the emulator.
+
+use wavetap_testkit::{Run, llvm};
+
+use super::facts::Facts;
+use super::*;
+use crate::{Chip, Class};
+
+fn isa(chip: &str) -> Isa {
+    let chip = Chip::from_name(chip).unwrap();
+    Isa::new(chip, chip.default_wave_size()).unwrap()
+}
+
+fn assemble<const N: usize>(chip: &str, lines: [&str; N]) -> [Inst; N] {
+    let object =
+        llvm("llvm-mc").args(["--triple=amdgcn", "--mcpu", chip, "--filetype=obj"]).feed(lines.join("\n")).bytes();
+    let code = llvm("llvm-objcopy").args(["--dump-section=.text=/dev/stdout", "-", "/dev/null"]).feed(object).bytes();
+    isa(chip).instructions(&code).map(|(_, inst)| inst.unwrap()).collect::<Vec<_>>().try_into().unwrap()
+}
+
+fn text(code: Vec<Inst>) -> String {
+    code.iter().map(Inst::to_string).collect::<Vec<_>>().join("; ")
+}
+
+#[test]
+fn a_return_from_a_trap_waits_only_for_trapsts() {
+    let lines = ["s_setreg_b32 hwreg(HW_REG_TRAPSTS), s0", "s_setreg_b32 hwreg(HW_REG_MODE), s0", "s_rfe_b64 s[0:1]"];
+    let [trapsts, mode, rfe] = assemble("gfx900", lines);
+    assert_eq!([wait_states(&trapsts, &rfe), wait_states(&mode, &rfe)], [1, 0]);
+}
+
+#[test]
+fn padding_covers_what_is_left_of_a_wait() {
+    let lines = ["v_mfma_f32_32x32x8f16 v[0:15], v[16:17], v[16:17], 0", "v_mov_b32 v20, 0", "v_mov_b32 v21, v0"];
+    let [mfma, independent, dependent] = assemble("gfx90a", lines);
+    assert_eq!(reach(&mfma), 19);
+    let mut pipeline = Pipeline::new(mfma.isa());
+    assert!(pipeline.pad(&mfma).is_empty() && pipeline.pad(&independent).is_empty());
+    assert_eq!(text(pipeline.clone().settle()), "s_nop 7; s_nop 7; s_nop 1");
+    assert_eq!(text(pipeline.pad(&dependent)), "s_nop 7; s_nop 7; s_nop 1");
+    assert_eq!(text(pipeline.settle()), "s_nop 1");
+}
+
+#[test]
+fn draining_outlasts_the_longest_rule() {
+    assert_eq!(text(drain(isa("gfx900"))), "s_nop 4");
+    assert_eq!(text(drain(isa("gfx950"))), "s_nop 7; s_nop 7; s_nop 3");
+    assert_eq!(drain(isa("gfx1100")).len(), 2);
+}
+
+#[test]
+fn gfx12_waits_for_an_sgpr_until_it_is_disarmed() {
+    let [write, read] = assemble("gfx1201", ["s_mov_b32 s3, 0", "s_mov_b32 s8, s3"]);
+    let mut pipeline = Pipeline::midway(write.isa());
+    pipeline.pad(&write);
+    assert_eq!(text(pipeline.pad(&read)), text(assemble("gfx1201", ["s_wait_alu 0xfffe"]).into()));
+    for inst in disarm(write.isa()).iter().chain([&write, &read]) {
+        assert!(pipeline.pad(inst).is_empty());
+    }
+}
+
+/// LLVM's scheduling model gives an MFMA's passes as its reciprocal throughput.
+#[test]
+fn every_mfma_has_the_passes_that_llvm_gives_it() {
+    for chip in ["gfx908", "gfx90a", "gfx942", "gfx950"] {
+        // Every VOP3P opcode, with a result in a0 and sources in v0.
+        let words =
+            (0..128).map(|opcode| 0x0002_0100_d380_8000_u64 | opcode << 16).flat_map(|bits| [bits, bits | 1 << 58]);
+        let decoded = words.filter_map(|bits| isa(chip).decode(&bits.to_le_bytes()).ok());
+        let is_dense =
+            |inst: &Inst| inst.operand(Role::Src2).and_then(Operand::regs).is_some_and(|regs| regs.first.is_vector());
+        let mut mfmas: Vec<_> = decoded.filter(|inst| inst.class() == Class::Matrix && is_dense(inst)).collect();
+        // The rules on DGEMM do not count passes, and llvm-mca does not look at the formats of an f8f6f4.
+        mfmas.retain(|inst| !inst.op().name().contains("_f64_") && !inst.op().name().ends_with("f8f6f4"));
+        assert!(mfmas.len() >= 20, "{chip}");
+        let source: String = mfmas.iter().map(|inst| format!("{inst}\n")).collect();
+        let report = llvm("llvm-mca")
+            .args(["--mtriple=amdgcn", "--mcpu", chip, "--instruction-tables", "--resource-pressure=0"])
+            .feed(source)
+            .text();
+        let throughputs =
+            report.lines().filter(|line| line.contains("v_")).map(|line| line.split_whitespace().nth(2).unwrap());
+        assert_eq!(throughputs.clone().count(), mfmas.len());
+        for (inst, throughput) in mfmas.iter().zip(throughputs) {
+            assert_eq!(format!("{}.00", Facts::new(inst).passes), throughput, "{chip}: {inst}");
+        }
+    }
+}
