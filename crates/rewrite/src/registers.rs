@@ -1,0 +1,62 @@
+//! Shorthands for registers and sets of them.
+
+use std::ops::Range;
+
+use wavetap_isa::{Reg, RegSet, Regs};
+
+fn numbered(make: fn(u8) -> Reg, numbers: Range<u32>) -> RegSet {
+    // A run counts at most 255 registers, one fewer than a vector file has.
+    let starts = numbers.clone().step_by(128);
+    starts.map(|first| Regs::new(make(first as u8), (numbers.end - first).min(128) as u8)).collect()
+}
+
+pub(crate) fn sgprs(numbers: Range<u32>) -> RegSet {
+    numbered(Reg::Sgpr, numbers)
+}
+
+pub(crate) fn vgprs(numbers: Range<u32>) -> RegSet {
+    numbered(Reg::Vgpr, numbers)
+}
+
+pub(crate) fn agprs(numbers: Range<u32>) -> RegSet {
+    numbered(Reg::Agpr, numbers)
+}
+
+pub(crate) fn set(regs: impl Into<Regs>) -> RegSet {
+    regs.into().into()
+}
+
+/// The register at `index` within `regs`.
+pub(crate) fn nth(regs: Regs, index: u8) -> Reg {
+    regs.iter().nth(index.into()).expect("the run has that many registers")
+}
+
+/// The first run of `count` registers in `free` that is aligned as scalar operands must be.
+pub(crate) fn find_run(free: RegSet, count: u8) -> Option<Regs> {
+    let align = usize::from(count).next_power_of_two().min(4);
+    let starts = free.iter().filter(|reg| reg.index().is_multiple_of(align));
+    starts.map(|first| Regs::new(first, count)).find(|&run| (set(run) - free).is_empty())
+}
+
+/// How many registers of each file a set reaches into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub sgprs: u32,
+    pub vgprs: u32,
+    pub agprs: u32,
+}
+
+impl Extent {
+    pub fn of(registers: RegSet) -> Self {
+        registers.iter().fold(Self::default(), |extent, reg| match reg {
+            Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..extent },
+            Reg::Vgpr(number) => Self { vgprs: u32::from(number) + 1, ..extent },
+            Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..extent },
+            _ => extent,
+        })
+    }
+
+    pub fn registers(self) -> RegSet {
+        sgprs(0..self.sgprs) | vgprs(0..self.vgprs) | agprs(0..self.agprs)
+    }
+}
