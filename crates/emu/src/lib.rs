@@ -1,1 +1,46 @@
-//! Loads AMD GPU code objects and executes their waves.
+//! Loads AMD GPU code objects and executes their waves. It does no I/O, and knows nothing of any driver.
+//!
+//! Put code and buffers into a [`Memory`], with an [`Executable`] or by hand. Then give a [`Dispatch`] to a
+//! [`Device`], and run the [`Execution`] that it returns.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use wavetap_emu::{Device, Dispatch, Executable, Memory, Options, Protection};
+//!
+//! let bytes = std::fs::read("fill.hsaco")?;
+//! let object = wavetap_object::CodeObject::parse(&bytes)?;
+//! let memory = Arc::new(Memory::new());
+//! let base = Executable::new(memory.clone()).load(&object)?.base;
+//!
+//! let buffer = memory.allocate(1024, Protection::ReadWrite)?;
+//! let mut dispatch = Dispatch::new(base + object.kernel("fill")?.descriptor_address, [256, 1, 1], [64, 1, 1]);
+//! dispatch.kernarg = memory.allocate(64, Protection::ReadOnly)?;
+//! memory.write(dispatch.kernarg, &buffer.to_le_bytes())?;
+//!
+//! let device = Device::new(object.target(), memory, Options::default())?;
+//! device.start(&dispatch)?.run(&())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(target_endian = "big")]
+compile_error!("guest memory is read in the host's byte order, which must be little-endian");
+
+mod access;
+mod code;
+mod device;
+mod fault;
+mod loader;
+mod memory;
+mod numeric;
+mod scalar;
+mod strict;
+mod valu;
+mod vector;
+mod wave;
+
+pub use device::{Device, Dispatch, Execution, Host, Options, Outcome, StartError, Stats};
+pub use fault::{Fault, FaultKind};
+pub use loader::{Executable, LoadError, Loaded};
+pub use memory::{Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
+pub use strict::Violation;
+pub use wave::{Location, Status, Wave};

@@ -1,0 +1,143 @@
+//! Blocks: runs of instructions during which EXEC, MODE and the flow of control stay as they are.
+
+use wavetap_isa::{Class, Flow, Inst, Isa, Reg, WaveSize};
+
+use super::{HostVectors, Lowered, Lowering, Step};
+use crate::fault::FaultKind;
+use crate::memory::Window;
+use crate::wave::{Constants, Mode, Slot, Wave};
+use crate::{access, scalar, vector};
+
+const MAX_INSTRUCTIONS: usize = 256;
+/// No instruction is longer.
+const LONGEST: usize = 20;
+
+/// The state of a wave that lowering takes for granted. The same code gets a block for each flavor.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Flavor(u64);
+
+impl Flavor {
+    #[inline(always)]
+    pub(crate) fn of(wave: &Wave) -> Self {
+        let indexing = if wave.mode.has(Mode::GPR_INDEXING) { wave.scalars[Slot::M0] & 0xf0ff } else { 0 };
+        let layout = wave.grant.first_agpr << 2 | wave.halves as u32;
+        Self(u64::from(wave.mode.0) | u64::from(indexing) << 32 | u64::from(layout) << 48)
+    }
+
+    fn indexing(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+}
+
+/// An instruction of a block.
+pub(crate) struct Member {
+    pub(crate) pc: u64,
+    pub(crate) inst: Inst,
+    /// Its steps, among those of the block. Waits and hints have none.
+    pub(crate) steps: std::ops::Range<usize>,
+}
+
+pub(crate) struct Block {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) steps: Box<[Step]>,
+    pub(crate) members: Box<[Member]>,
+    /// Whether it sleeps, uses atomics or bypasses the caches, as waves do while they wait for one another.
+    pub(crate) polls: bool,
+    bytes: Box<[u8]>,
+}
+
+impl Block {
+    /// The address of the instruction that a step belongs to.
+    #[cold]
+    pub(crate) fn pc_of_step(&self, step: usize) -> u64 {
+        self.members.iter().find(|member| member.steps.contains(&step)).map_or(self.start, |member| member.pc)
+    }
+
+    /// Whether memory still holds the code that the block was made from.
+    pub(super) fn matches(&self, memory: Window) -> bool {
+        let mut buffer = [0; 64];
+        self.bytes.chunks(64).zip((self.start..).step_by(64)).all(|(expected, address)| {
+            let found = &mut buffer[..expected.len()];
+            memory.read_into(address, found).is_some() && found == expected
+        })
+    }
+}
+
+/// Makes blocks for one GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Translator {
+    pub(crate) wave32: Isa,
+    pub(crate) wave64: Isa,
+    pub(crate) vectors: Option<HostVectors>,
+    pub(crate) ecc: bool,
+}
+
+impl Translator {
+    pub(crate) fn decode(&self, memory: Window, pc: u64, size: WaveSize) -> Result<Inst, FaultKind> {
+        let mut buffer = [0; LONGEST];
+        let bytes = &mut buffer[..memory.remaining(pc).min(LONGEST as u64) as usize];
+        if bytes.len() < 4 || !pc.is_multiple_of(4) || memory.read_into(pc, bytes).is_none() {
+            return Err(FaultKind::Fetch);
+        }
+        let isa = if size == WaveSize::Wave32 { self.wave32 } else { self.wave64 };
+        isa.decode(bytes).map_err(|_| FaultKind::Undecodable { word: bytemuck::pod_read_unaligned(&bytes[..4]) })
+    }
+
+    /// Makes the block that `wave` is about to run. It ends before an instruction that cannot be lowered.
+    pub(super) fn translate(&self, memory: Window, wave: &Wave, constants: &mut Constants) -> Lowered<Block> {
+        let mut code = Lowering {
+            pc: wave.pc,
+            mode: wave.mode,
+            vectors: self.vectors,
+            ecc: self.ecc,
+            first_agpr: wave.grant.first_agpr,
+            indexing: Flavor::of(wave).indexing(),
+            ..Lowering::new(self.decode(memory, wave.pc, wave.size())?, constants)
+        };
+        let mut members = Vec::new();
+        loop {
+            let (inst, first_step) = (code.inst, code.steps.len());
+            if let Err(error) = lower(&mut code) {
+                if members.is_empty() {
+                    return Err(error);
+                }
+                code.steps.truncate(first_step);
+                break;
+            }
+            members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len() });
+            code.pc = code.next_pc();
+            if code.ends_block || changes_course(&inst, code.mode) || members.len() == MAX_INSTRUCTIONS {
+                break;
+            }
+            let Ok(next) = self.decode(memory, code.pc, wave.size()) else { break };
+            (code.inst, code.next_row, code.next_slot) = (next, 0, 0);
+        }
+        let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
+        let Lowering { pc: end, steps, polls, .. } = code;
+        Ok(Block { start: wave.pc, end, steps: steps.into(), members: members.into(), polls, bytes })
+    }
+}
+
+pub(crate) fn can_lower(inst: &Inst) -> bool {
+    lower(&mut Lowering::new(*inst, &mut Constants::default())).is_ok()
+}
+
+fn lower(code: &mut Lowering) -> Lowered {
+    match code.inst.class() {
+        Class::ScalarAlu | Class::Branch | Class::Control => scalar::lower(code),
+        Class::ScalarMemory => access::lower_scalar(code),
+        _ if code.mode.has(Mode::VSKIP) => Ok(()),
+        Class::VectorAlu | Class::Matrix => vector::lower(code),
+        Class::VectorMemory | Class::Lds => access::lower_vector(code),
+        _ => Err(FaultKind::Unsupported("an instruction of graphics shaders")),
+    }
+}
+
+fn changes_course(inst: &Inst, mode: Mode) -> bool {
+    let writes = inst.writes();
+    inst.flow() != Flow::Next
+        || writes.contains(Reg::ExecLo)
+        || writes.contains(Reg::ExecHi)
+        || writes.contains(Reg::M0) && mode.has(Mode::GPR_INDEXING)
+}

@@ -1,0 +1,86 @@
+//! One host thread's blocks. Each thread lowers code for itself, so that finding a block takes no lock.
+
+use std::collections::HashMap;
+
+use super::{Block, Flavor, Lowered, Translator};
+use crate::memory::{Site, View};
+use crate::wave::{Constants, Wave};
+
+const RECENT: usize = 1024;
+/// A program that loads code without end must not fill the host's memory.
+const MAX_BLOCKS: usize = 1 << 17;
+
+struct Entry {
+    block: Block,
+    flavor: Flavor,
+    /// When the block was last compared with guest memory.
+    checked: u64,
+}
+
+pub(crate) struct Cache {
+    translator: Translator,
+    entries: Vec<Entry>,
+    index: HashMap<(u64, Flavor), u32>,
+    /// A guess at the entry for each address, in front of `index`.
+    recent: Box<[u32; RECENT]>,
+    epoch: u64,
+    constants: Constants,
+}
+
+impl Cache {
+    pub(crate) fn new(translator: Translator) -> Self {
+        let recent = Box::new([0; RECENT]);
+        Self {
+            translator,
+            entries: Vec::new(),
+            index: HashMap::new(),
+            recent,
+            epoch: 0,
+            constants: Constants::default(),
+        }
+    }
+
+    /// Code may have been replaced: compare each block with guest memory before its next use.
+    pub(crate) fn distrust(&mut self) {
+        self.epoch += 1;
+        if self.entries.len() > MAX_BLOCKS {
+            *self = Self::new(self.translator);
+        }
+    }
+
+    /// The block that `wave` runs next.
+    #[inline(always)]
+    pub(crate) fn block(&mut self, wave: &Wave, memory: &mut View) -> Lowered<&Block> {
+        let (slot, flavor) = ((wave.pc >> 2) as usize % RECENT, Flavor::of(wave));
+        let guess = self.entries.get(self.recent[slot] as usize);
+        if !guess
+            .is_some_and(|entry| entry.block.start == wave.pc && entry.flavor == flavor && entry.checked == self.epoch)
+        {
+            self.recent[slot] = self.find(wave, memory)?;
+        }
+        Ok(&self.entries[self.recent[slot] as usize].block)
+    }
+
+    #[inline(never)]
+    fn find(&mut self, wave: &Wave, memory: &mut View) -> Lowered<u32> {
+        let (flavor, code) = (Flavor::of(wave), memory.window(Site::at(0), wave.pc));
+        let known = self.index.get(&(wave.pc, flavor)).copied();
+        if let Some(number) = known {
+            let entry = &mut self.entries[number as usize];
+            if entry.checked == self.epoch || entry.block.matches(code) {
+                entry.checked = self.epoch;
+                return Ok(number);
+            }
+        }
+        let block = self.translator.translate(code, wave, &mut self.constants)?;
+        let entry = Entry { block, flavor, checked: self.epoch };
+        if let Some(number) = known {
+            self.entries[number as usize] = entry;
+            return Ok(number);
+        }
+        let number = self.entries.len() as u32;
+        self.entries.push(entry);
+        self.index.insert((wave.pc, flavor), number);
+        Ok(number)
+    }
+}

@@ -1,0 +1,93 @@
+//! Proves that a workgroup is stuck, by watching it come back to an earlier state.
+
+use super::{Group, Runner, WAVE_FUEL};
+use crate::fault::Fault;
+use crate::wave::{Mode, Row, Scalars, Status, Wave};
+
+/// The longest loop that is followed: in blocks for one wave, and in rounds for a workgroup.
+const BLOCKS: usize = 256;
+const ROUNDS: usize = 16;
+
+/// Everything in a wave that its future depends on.
+struct Snapshot {
+    place: (u64, Status, Mode),
+    scalars: Scalars,
+    vectors: Vec<u32>,
+    scratch: Vec<u8>,
+}
+
+impl Snapshot {
+    fn of(wave: &Wave) -> Self {
+        let (scalars, scratch) = (wave.scalars.clone(), wave.scratch.clone());
+        Self { place: (wave.pc, wave.status, wave.mode), scalars, vectors: vectors(wave).collect(), scratch }
+    }
+
+    fn matches(&self, wave: &Wave) -> bool {
+        self.place == (wave.pc, wave.status, wave.mode)
+            && self.scalars == wave.scalars
+            && vectors(wave).eq(self.vectors.iter().copied())
+            && self.scratch == wave.scratch
+    }
+}
+
+fn vectors(wave: &Wave) -> impl Iterator<Item = u32> {
+    let grant = wave.grant;
+    let numbers = (0..grant.vgprs).chain(grant.first_agpr..grant.first_agpr + grant.agprs);
+    numbers.flat_map(move |number| wave.row(Row::register(number, grant.size)).iter().copied())
+}
+
+impl Group {
+    /// Runs the workgroup for a while. A loop that reads no memory is endless, but it is not stuck on anything.
+    #[cold]
+    pub(super) fn is_stuck(&mut self, runner: &mut Runner) -> Result<bool, Box<Fault>> {
+        self.waves.iter_mut().for_each(|wave| wave.last_read = None);
+        // Loops of different lengths would take long to line up, so each wave gets to cycle alone if it can.
+        let mut alone = true;
+        for index in 0..self.count {
+            alone = alone && self.cycles_alone(index, runner)?;
+        }
+        if !alone && !self.cycles_together(runner)? {
+            return Ok(false);
+        }
+        let reads = self.waves().iter().any(|wave| wave.last_read.is_some());
+        Ok(self.barrier.members > 0 && (reads || !(0..self.count).any(|index| self.can_run(index))))
+    }
+
+    fn can_run(&self, index: usize) -> bool {
+        let wave = &self.waves[index];
+        wave.status == Status::Running
+            || wave.status == Status::AtBarrier && wave.barriers_passed < self.barrier.completions
+    }
+
+    fn cycles_alone(&mut self, index: usize, runner: &mut Runner) -> Result<bool, Box<Fault>> {
+        if !self.can_run(index) {
+            return Ok(true);
+        }
+        let (before, lds, barrier) = (Snapshot::of(&self.waves[index]), self.lds.clone(), self.barrier);
+        for _ in 0..BLOCKS {
+            let changed = self.round(runner, index..index + 1, 1)?.changed;
+            if changed || self.barrier != barrier || self.lds != lds {
+                break;
+            } else if before.matches(&self.waves[index]) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// For loops with a barrier in them.
+    fn cycles_together(&mut self, runner: &mut Runner) -> Result<bool, Box<Fault>> {
+        let before: Vec<_> = self.waves().iter().map(Snapshot::of).collect();
+        let (lds, arrived) = (self.lds.clone(), self.barrier.arrived);
+        for _ in 0..ROUNDS {
+            if self.round(runner, 0..self.count, WAVE_FUEL)?.changed {
+                break;
+            }
+            let same_waves = before.iter().zip(&self.waves).all(|(before, wave)| before.matches(wave));
+            if same_waves && self.barrier.arrived == arrived && self.lds == lds {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,260 @@
+//! The state in which waves start, worked out once for each dispatch from its kernel's descriptor.
+
+use std::array;
+
+use wavetap_isa::{Chip, Generation};
+use wavetap_object::{Field, KernelDescriptor, UserSgpr};
+
+use super::{Dispatch, StartError};
+use crate::memory::Memory;
+use crate::strict::Checker;
+use crate::wave::{Grant, Mode, Row, Slot, Status, Wave};
+
+/// Waves find their scratch in the 4 GiB from here. No host address is this high, and a buffer resource can hold it.
+pub(crate) const SCRATCH_AREA: u64 = 0x8000_0000_0000;
+const MAX_SCRATCH: u32 = 1 << 18;
+const MAX_USER_SGPRS: usize = 16;
+/// Firmware that preloads arguments skips the code that would load them.
+const PRELOAD_ENTRY: u64 = 256;
+/// What strict mode leaves in registers and LDS that nothing has written.
+pub(super) const POISON: u32 = 0xdead_beef;
+
+/// The work-item IDs and EXEC of each wave in a workgroup of one shape.
+#[derive(Default)]
+pub(super) struct WorkItems {
+    key: ([u32; 3], u32, u32, bool),
+    waves: Vec<(u64, [[u32; 64]; 3])>,
+}
+
+/// Where the values that differ from wave to wave go. Those that the kernel does not ask for are discarded.
+struct SystemSgprs {
+    workgroup: [Slot; 3],
+    info: Slot,
+    scratch_offset: Slot,
+}
+
+pub(super) struct Plan {
+    pub(super) dispatch: Dispatch,
+    pub(super) grant: Grant,
+    pub(super) groups: u64,
+    pub(super) waves_per_group: u32,
+    pub(super) lds_size: usize,
+    pub(super) strict: bool,
+    counts: [u32; 3],
+    entry: u64,
+    mode: Mode,
+    scratch_per_wave: u32,
+    user_sgprs: [u32; MAX_USER_SGPRS],
+    system: SystemSgprs,
+    /// How many work-item IDs the kernel asks for.
+    id_count: u32,
+    packed_ids: bool,
+    sets_flat_scratch: bool,
+    ids_in_ttmps: bool,
+}
+
+impl Plan {
+    pub(super) fn new(dispatch: &Dispatch, chip: Chip, memory: &Memory, strict: bool) -> Result<Self, StartError> {
+        let mut bytes = [0; KernelDescriptor::SIZE];
+        memory.read(dispatch.kernel_object, &mut bytes).map_err(|_| StartError::Descriptor(dispatch.kernel_object))?;
+        let descriptor = KernelDescriptor::new(bytes, chip);
+        let items = dispatch.block.iter().map(|&size| u64::from(size)).product::<u64>();
+        if !(1..=1024).contains(&items) {
+            return Err(StartError::Block(dispatch.block));
+        }
+        if dispatch.lds_size > chip.max_lds() {
+            return Err(StartError::Lds { size: dispatch.lds_size, limit: chip.max_lds(), chip });
+        }
+        if dispatch.scratch_size > MAX_SCRATCH {
+            return Err(StartError::Scratch { size: dispatch.scratch_size, limit: MAX_SCRATCH });
+        }
+        let counts: [u32; 3] = array::from_fn(|axis| dispatch.grid[axis].div_ceil(dispatch.block[axis].into()));
+        let groups = counts.iter().try_fold(1i64, |product, &count| product.checked_mul(count.into()));
+        let grant = grant_of(&descriptor);
+        let skipped = if descriptor.is_set(Field::KernargPreloadLength) { PRELOAD_ENTRY } else { 0 };
+        // The hardware hands out more than was asked for, and only strict mode holds code to the exact size.
+        let (lds_granule, scratch_granule) =
+            if strict { (1, 4) } else { (chip.lds_granule(), 1024 / grant.size.lanes()) };
+        Ok(Self {
+            dispatch: *dispatch,
+            grant,
+            groups: groups.ok_or(StartError::Grid)? as u64,
+            waves_per_group: (items as u32).div_ceil(grant.size.lanes()),
+            lds_size: dispatch.lds_size.next_multiple_of(lds_granule) as usize,
+            strict,
+            counts,
+            entry: dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset()).wrapping_add(skipped),
+            mode: mode_of(&descriptor),
+            scratch_per_wave: dispatch.scratch_size.next_multiple_of(scratch_granule) * grant.size.lanes(),
+            user_sgprs: user_sgprs(&descriptor, dispatch, memory)?,
+            system: system_sgprs(&descriptor),
+            id_count: descriptor.get(Field::EnableVgprWorkitemId).min(2) + 1,
+            packed_ids: chip.has_packed_workitem_ids(),
+            sets_flat_scratch: chip.has_architected_flat_scratch() && descriptor.is_set(Field::EnablePrivateSegment),
+            ids_in_ttmps: chip.has_architected_sgprs(),
+        })
+    }
+
+    /// Fits a wave to this dispatch, whatever it ran before.
+    pub(super) fn adopt(&self, wave: &mut Wave) {
+        (wave.grant, wave.halves) = (self.grant, self.grant.size.lanes() as usize / 32);
+        // No wave's offset is zero, so code that forgets to add it fails.
+        wave.scratch_base = SCRATCH_AREA + u64::from((wave.index + 1) * self.scratch_per_wave);
+        if wave.scratch.len() != self.scratch_per_wave as usize {
+            wave.scratch = vec![0; self.scratch_per_wave as usize];
+        }
+        wave.checker = None;
+    }
+
+    /// Starts the waves of workgroup `number`, and says how many there are.
+    pub(super) fn start(&self, number: u64, waves: &mut [Wave], items: &mut WorkItems) -> usize {
+        let [x, y, _] = self.counts.map(u64::from);
+        let workgroup = if number < x { [number, 0, 0] } else { [number % x, number / x % y, number / x / y] };
+        let workgroup = workgroup.map(|coordinate| coordinate as u32);
+        let shape = array::from_fn(|axis| {
+            let block = u32::from(self.dispatch.block[axis]);
+            block.min(self.dispatch.grid[axis] - workgroup[axis] * block)
+        });
+        let key = (shape, self.grant.size.lanes(), self.id_count, self.packed_ids);
+        if items.key != key {
+            *items = WorkItems { key, waves: self.work_items(shape) };
+        }
+        for (wave, (exec, ids)) in waves.iter_mut().zip(&items.waves) {
+            if self.strict {
+                self.start_checking(wave);
+            }
+            self.start_wave(wave, workgroup, items.waves.len() as u32);
+            wave.scalars.set_pair(Slot::EXEC, *exec);
+            let first = Row::register(0, self.grant.size);
+            for (axis, ids) in ids.iter().enumerate().take(if self.packed_ids { 1 } else { self.id_count as usize }) {
+                wave.write(first.plus(axis), u64::MAX, ids);
+            }
+        }
+        items.waves.len()
+    }
+
+    #[inline(always)]
+    fn start_wave(&self, wave: &mut Wave, workgroup: [u32; 3], waves: u32) {
+        (wave.pc, wave.mode, wave.status, wave.workgroup) = (self.entry, self.mode, Status::Running, workgroup);
+        (wave.barriers_passed, wave.last_read, wave.trap_status) = (0, None, 0);
+        wave.calls.clear();
+        let scalars = &mut wave.scalars;
+        scalars.set_all(Slot::sgpr(0), self.user_sgprs);
+        for (slot, coordinate) in self.system.workgroup.into_iter().zip(workgroup) {
+            scalars[slot] = coordinate;
+        }
+        let own_number = if self.grant.chip.generation() >= Generation::Gfx10 { wave.index << 20 } else { 0 };
+        scalars[self.system.info] = u32::from(wave.index == 0) << 31 | own_number | waves;
+        scalars[self.system.scratch_offset] = (wave.scratch_base - SCRATCH_AREA) as u32;
+        scalars.set_pair(Slot::FLAT_SCRATCH, if self.sets_flat_scratch { wave.scratch_base } else { 0 });
+        if self.ids_in_ttmps {
+            scalars[Slot::ttmp(7)] = workgroup[2] << 16 | workgroup[1] & 0xffff;
+            scalars[Slot::ttmp(8)] = 1 << 30 | wave.index << 25 | self.dispatch.id as u32 & 0x1ff_ffff;
+            scalars[Slot::ttmp(9)] = workgroup[0];
+        }
+    }
+
+    /// Registers start with garbage on the hardware, so code must not get by on zeros.
+    #[cold]
+    fn start_checking(&self, wave: &mut Wave) {
+        wave.scalars.set_all(Slot::sgpr(0), [POISON; 108]);
+        let Grant { vgprs, agprs, first_agpr, size, .. } = self.grant;
+        for number in (0..vgprs).chain(first_agpr..first_agpr + agprs) {
+            wave.row_mut(Row::register(number, size)).fill(POISON);
+        }
+        wave.checker = Some(Box::new(Checker::new(&self.grant)));
+    }
+
+    #[cold]
+    fn work_items(&self, [width, height, depth]: [u32; 3]) -> Vec<(u64, [[u32; 64]; 3])> {
+        let lanes = self.grant.size.lanes() as usize;
+        let mut waves = vec![(0, [[0; 64]; 3]); ((width * height * depth) as usize).div_ceil(lanes)];
+        let items = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
+        for (number, item) in items.enumerate() {
+            let ((exec, ids), lane) = (&mut waves[number / lanes], number % lanes);
+            *exec |= 1 << lane;
+            for (axis, id) in item.into_iter().enumerate().take(self.id_count as usize) {
+                if self.packed_ids { ids[0][lane] |= id << (10 * axis) } else { ids[axis][lane] = id }
+            }
+        }
+        waves
+    }
+}
+
+fn grant_of(descriptor: &KernelDescriptor) -> Grant {
+    let (chip, all) = (descriptor.chip(), descriptor.vgprs());
+    let (vgprs, agprs, first_agpr) = match descriptor.accum_offset() {
+        Some(offset) => (offset.min(all), all.saturating_sub(offset), offset),
+        None => (all.min(256), if chip.has_agprs() { all } else { 0 }, 256),
+    };
+    Grant { chip, size: descriptor.wave_size(), vgprs, agprs, first_agpr, sgprs: descriptor.sgprs() }
+}
+
+fn mode_of(descriptor: &KernelDescriptor) -> Mode {
+    let fields = [
+        (Field::FloatRoundMode32, 1),
+        (Field::FloatRoundMode16_64, 1 << 2),
+        (Field::FloatDenormMode32, 1 << 4),
+        (Field::FloatDenormMode16_64, 1 << 6),
+        (Field::EnableDx10Clamp, Mode::DX10_CLAMP),
+        (Field::EnableIeeeMode, Mode::IEEE),
+        (Field::Fp16Ovfl, Mode::FP16_OVERFLOW),
+    ];
+    Mode(fields.into_iter().map(|(field, unit)| descriptor.get(field) * unit).sum())
+}
+
+fn user_sgprs(
+    descriptor: &KernelDescriptor,
+    dispatch: &Dispatch,
+    memory: &Memory,
+) -> Result<[u32; MAX_USER_SGPRS], StartError> {
+    let mut values = Vec::with_capacity(MAX_USER_SGPRS);
+    for (kind, _) in descriptor.user_sgprs() {
+        let value = match kind {
+            UserSgpr::PrivateSegmentBuffer => scratch_resource(descriptor),
+            UserSgpr::DispatchPtr => dispatch.packet.into(),
+            UserSgpr::QueuePtr => dispatch.queue.into(),
+            UserSgpr::KernargSegmentPtr => dispatch.kernarg.into(),
+            UserSgpr::DispatchId => dispatch.id.into(),
+            UserSgpr::FlatScratchInit => SCRATCH_AREA.into(),
+            UserSgpr::PrivateSegmentSize => dispatch.scratch_size.next_multiple_of(4).into(),
+        };
+        values.extend((0..kind.dwords()).map(|dword| (value >> (32 * dword)) as u32));
+    }
+    let mut preloaded = vec![0u32; descriptor.get(Field::KernargPreloadLength) as usize];
+    let address = dispatch.kernarg.wrapping_add(u64::from(descriptor.get(Field::KernargPreloadOffset)) * 4);
+    memory.read(address, bytemuck::cast_slice_mut(&mut preloaded)).map_err(|_| StartError::Preload(address))?;
+    values.extend(preloaded);
+    let count = descriptor.user_sgpr_count();
+    if count as usize > MAX_USER_SGPRS {
+        return Err(StartError::UserSgprs(count));
+    }
+    values.truncate(count as usize);
+    Ok(array::from_fn(|number| values.get(number).copied().unwrap_or(POISON)))
+}
+
+/// A buffer that interleaves the lanes' dwords, and has no limit.
+fn scratch_resource(descriptor: &KernelDescriptor) -> u128 {
+    const SWIZZLE: u128 = 1 << 63;
+    const ADD_LANE: u128 = 1 << 119;
+    const NO_RANGE_CHECK: u128 = 2 << 124;
+    let index_stride = u128::from(descriptor.wave_size().lanes().ilog2() - 3) << 117;
+    let range = if descriptor.chip().generation() >= Generation::Gfx10 { NO_RANGE_CHECK } else { 0 };
+    u128::from(SCRATCH_AREA) | SWIZZLE | 0xffff_ffff << 64 | 0x24fac << 96 | index_stride | ADD_LANE | range
+}
+
+fn system_sgprs(descriptor: &KernelDescriptor) -> SystemSgprs {
+    let chip = descriptor.chip();
+    let mut next = descriptor.user_sgpr_count() as u8;
+    let mut take = |field, possible: bool| {
+        let wanted = possible && descriptor.is_set(field);
+        next += u8::from(wanted);
+        if wanted { Slot::sgpr(next - 1) } else { Slot::DISCARD }
+    };
+    let axes = [Field::EnableSgprWorkgroupIdX, Field::EnableSgprWorkgroupIdY, Field::EnableSgprWorkgroupIdZ];
+    SystemSgprs {
+        workgroup: axes.map(|field| take(field, !chip.has_architected_sgprs())),
+        info: take(Field::EnableSgprWorkgroupInfo, true),
+        scratch_offset: take(Field::EnablePrivateSegment, !chip.has_architected_flat_scratch()),
+    }
+}

@@ -1,0 +1,180 @@
+//! Which workgroup a host thread runs next.
+//!
+//! Workgroups start in order, and normally there is one in flight for each thread: memory does not grow with the
+//! grid, and a workgroup's registers stay in the host's cache. But workgroups may wait for others that have not
+//! started, as at a grid barrier. So when all in flight have had their turn and none has finished, twice as many are
+//! let in, up to more than any real GPU holds. That happens soon if they look like waiting, and late if they look busy.
+//!
+//! A deadlock is reported only on proof: each workgroup in flight has come back to an earlier state without changing
+//! global memory, while no other did anything else, and none can be let in.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::group::{Group, Progress};
+use super::plan::Plan;
+use super::{Options, Stats};
+use crate::fault::{Fault, FaultKind};
+
+/// An MI300X holds 9,728.
+const MAX_WAVES: usize = 16384;
+const MAX_LDS: usize = 512 << 20;
+/// How much suspicion each workgroup in flight must earn before more are let in.
+const PATIENCE: usize = 256;
+
+pub(super) enum Job {
+    /// Run these workgroups one after another, as long as each finishes in its first turn.
+    Start(Range<u64>),
+    Resume(Box<Group>),
+}
+
+pub(super) enum Stop {
+    Pause,
+    Fault(Box<Fault>),
+}
+
+pub(super) struct Schedule {
+    pub(super) stats: Stats,
+    fresh: Range<u64>,
+    /// Workgroups that a thread took and did not get to, highest first.
+    returned: Vec<Range<u64>>,
+    parked: VecDeque<Box<Group>>,
+    /// The workgroups in flight, parked or running.
+    resident: usize,
+    allowed: usize,
+    threads: usize,
+    capacity: usize,
+    /// Grows with every turn since a workgroup last finished.
+    suspicion: usize,
+    /// Workgroups that wait for their neighbours must not be handed out in runs.
+    any_waited: bool,
+    /// Counts the turns in which something happened.
+    epoch: u64,
+    /// How many workgroups have been proved stuck in this epoch.
+    stuck: usize,
+    detect_deadlocks: bool,
+    stop: Option<Stop>,
+}
+
+impl Schedule {
+    pub(super) fn new(plan: &Plan, options: &Options) -> Self {
+        let threads = options.threads.get();
+        Self {
+            stats: Stats::default(),
+            fresh: 0..plan.groups,
+            returned: Vec::new(),
+            parked: VecDeque::new(),
+            resident: 0,
+            allowed: threads,
+            threads,
+            capacity: (MAX_WAVES / plan.waves_per_group as usize).min(MAX_LDS / plan.lds_size.max(1)),
+            suspicion: 0,
+            any_waited: false,
+            epoch: 1,
+            stuck: 0,
+            detect_deadlocks: options.detect_deadlocks,
+            stop: None,
+        }
+    }
+
+    /// The next job, of at most `batch` workgroups. If there is none, every workgroup in flight has a thread.
+    pub(super) fn take(&mut self, batch: u64) -> Option<Job> {
+        if self.stop.is_some() {
+            return None;
+        }
+        if self.resident < self.allowed && self.unstarted() > 0 {
+            let share = (self.fresh.end - self.fresh.start) / (4 * self.threads as u64);
+            let count = if self.any_waited { 1 } else { batch.min(share).max(1) };
+            let source = self.returned.last_mut().unwrap_or(&mut self.fresh);
+            let taken = source.start..source.end.min(source.start + count);
+            source.start = taken.end;
+            self.returned.pop_if(|range| range.is_empty());
+            self.resident += 1;
+            return Some(Job::Start(taken));
+        }
+        let mut group = self.parked.pop_front()?;
+        group.taken_in = self.epoch;
+        Some(Job::Resume(group))
+    }
+
+    /// Takes back the part of a [`Job::Start`] that did not start.
+    pub(super) fn give_back(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.returned.insert(self.returned.partition_point(|other| other.start > range.start), range);
+        }
+    }
+
+    /// A job has ended with no workgroup left in flight.
+    pub(super) fn finish(&mut self) {
+        self.resident -= 1;
+        self.allowed = (self.allowed - 1).max(self.threads);
+        (self.suspicion, self.epoch, self.stuck) = (0, self.epoch + 1, 0);
+    }
+
+    /// Puts a workgroup in line for another turn. True if all seem to wait for the host, which a thread should yield to.
+    pub(super) fn park(&mut self, mut group: Box<Group>, progress: Progress) -> bool {
+        if progress != Progress::Stuck {
+            (self.epoch, self.stuck) = (self.epoch + 1, 0);
+        } else if group.taken_in == self.epoch && group.stuck_in != self.epoch {
+            group.stuck_in = self.epoch;
+            self.stuck += 1;
+        }
+        let waits = matches!(progress, Progress::Waiting | Progress::Stuck);
+        self.any_waited |= waits;
+        self.suspicion += match progress {
+            Progress::Busy => 1,
+            Progress::Polling => PATIENCE / 16,
+            _ => PATIENCE,
+        };
+        self.parked.push_back(group);
+        if self.suspicion < self.resident * PATIENCE {
+            return false;
+        }
+        // A returned workgroup may be the one that all wait for, so it gets in whatever the capacity.
+        if !self.returned.is_empty() || !self.fresh.is_empty() && self.resident < self.capacity {
+            self.allowed = (2 * self.resident).min(self.capacity).max(self.resident + 1).max(self.threads);
+            self.suspicion = 0;
+            return false;
+        }
+        if self.detect_deadlocks && self.stuck == self.resident {
+            let first = self.parked.iter().min_by_key(|group| group.number);
+            if let Some(fault) = first.map(|group| group.fault(FaultKind::Deadlock)) {
+                self.fail(fault);
+            }
+        }
+        self.suspicion = 0;
+        waits
+    }
+
+    /// The first fault is the one that counts.
+    pub(super) fn fail(&mut self, fault: Box<Fault>) {
+        if !matches!(self.stop, Some(Stop::Fault(_))) {
+            self.stop = Some(Stop::Fault(fault));
+        }
+    }
+
+    pub(super) fn pause(&mut self) {
+        self.stop.get_or_insert(Stop::Pause);
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.stop.take_if(|stop| matches!(stop, Stop::Pause));
+        (self.epoch, self.stuck) = (self.epoch + 1, 0);
+    }
+
+    pub(super) fn stop(&self) -> Option<&Stop> {
+        self.stop.as_ref()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.resident == 0 && self.unstarted() == 0
+    }
+
+    pub(super) fn unstarted(&self) -> u64 {
+        self.returned.iter().chain([&self.fresh]).map(|range| range.end - range.start).sum()
+    }
+
+    pub(super) fn parked(&self) -> impl Iterator<Item = &Group> {
+        self.parked.iter().map(|group| &**group)
+    }
+}

@@ -1,0 +1,144 @@
+//! Runs a lane function on whole registers.
+
+use std::marker::PhantomData;
+
+use super::Env;
+use super::function::{Argument, Fetch, LaneFunction, MAX_ARGUMENTS, Origin, Output, Type};
+use crate::code::{Done, HostVectors, Routine, Step, Vectorised};
+use crate::device::Context;
+use crate::wave::{Half, Row, Slot, Source, Vectors, Wave, lanes_of};
+
+/// Where a lane function finds its arguments and leaves its results.
+pub(crate) struct Operands {
+    /// The low and the high dword of each argument.
+    pub(crate) sources: [[Source; 2]; MAX_ARGUMENTS],
+    pub(crate) destination: [Row; 2],
+    /// The lanes to write.
+    pub(crate) active: Slot,
+    pub(crate) mask_in: Slot,
+    pub(crate) mask_out: Slot,
+    pub(crate) env: Env,
+}
+
+/// One lane's way to its arguments.
+struct LaneOperands<'a> {
+    operands: &'a Operands,
+    vectors: &'a Vectors,
+    mask: u32,
+    half: usize,
+    lane: usize,
+}
+
+impl LaneOperands<'_> {
+    #[inline(always)]
+    fn raw(&self, origin: Origin, position: usize) -> u64 {
+        let [low, high] = self.operands.sources[position];
+        match origin {
+            Origin::Source(ty) | Origin::Destination(ty) => {
+                let high = if ty.bits() == 64 { self.vectors.half(high, self.half)[self.lane] } else { 0 };
+                u64::from(self.vectors.half(low, self.half)[self.lane]) | u64::from(high) << 32
+            }
+            Origin::Mask => (self.mask & 1 << self.lane).into(),
+            Origin::Lane => (self.half * 32 + self.lane) as u64,
+            Origin::Env => 0,
+        }
+    }
+}
+
+impl Fetch for LaneOperands<'_> {
+    #[inline(always)]
+    fn fetch<A: Argument>(&self, position: usize) -> A {
+        A::new(self.raw(A::ORIGIN, position), &self.operands.env)
+    }
+}
+
+/// Computes all 32 lanes of a half, active or not, so that the loop becomes host vector instructions.
+struct AllLanes<F, A>(PhantomData<(F, A)>);
+
+impl<F: LaneFunction<A>, A> Routine<Operands> for AllLanes<F, A> {
+    #[inline(always)]
+    fn run(operands: &Operands, wave: &mut Wave, _: &mut Context) -> Done {
+        let mut half = 0;
+        loop {
+            let active = wave.scalars[operands.active.plus(half)];
+            let mut flags = 0;
+            if active != 0 {
+                let (mut low, mut high): (Half, Half) = ([0; 32], [0; 32]);
+                let mask = wave.scalars[operands.mask_in.plus(half)];
+                let mut lane = 0;
+                while lane < 32 {
+                    let (value, flag) = F::call(&LaneOperands { operands, vectors: &wave.vectors, mask, half, lane });
+                    (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
+                    flags |= if flag { 1 << lane } else { 0 };
+                    lane += 1;
+                }
+                if let Some(ty) = F::Output::VALUE {
+                    wave.vectors.write(operands.destination[0], half, active, &low);
+                    if ty.bits() == 64 {
+                        wave.vectors.write(operands.destination[1], half, active, &high);
+                    }
+                }
+            }
+            if F::Output::FLAG {
+                wave.scalars[operands.mask_out.plus(half)] = flags & active;
+            }
+            half += 1;
+            if half >= wave.halves {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A lane function, compiled.
+pub(crate) struct Kernel {
+    pub(crate) origins: &'static [Origin],
+    pub(crate) value: Option<Type>,
+    /// Whether it gives a bit of a lane mask.
+    pub(crate) flag: bool,
+    /// The function for one lane.
+    pub(crate) one: fn(&[u64; MAX_ARGUMENTS], &Env) -> (u64, bool),
+    all: Vectorised<Operands>,
+}
+
+impl Kernel {
+    pub(crate) fn new<F: LaneFunction<A>, A>(_: F) -> Self {
+        Self {
+            origins: F::ORIGINS,
+            value: F::Output::VALUE,
+            flag: F::Output::FLAG,
+            one: |arguments, env| F::call(&(arguments, env)),
+            all: Vectorised::of::<AllLanes<F, A>>(),
+        }
+    }
+
+    pub(crate) fn step(&self, vectors: Option<HostVectors>, operands: Operands) -> Step {
+        match vectors {
+            Some(vectors) => self.all.bind(vectors, operands),
+            None => self.lane_by_lane(operands),
+        }
+    }
+
+    /// One loop serves every function on a host without vector instructions, which halves the build.
+    fn lane_by_lane(&self, operands: Operands) -> Step {
+        let Self { origins, value, flag, one, .. } = *self;
+        Step::new(move |wave, _| {
+            let (operands, masks, mut flags) = (&operands, wave.mask(operands.mask_in), 0);
+            for number in lanes_of(wave.mask(operands.active)) {
+                let (half, lane) = (number / 32, number % 32);
+                let mask = (masks >> (32 * half)) as u32;
+                let from = LaneOperands { operands, vectors: &wave.vectors, mask, half, lane };
+                let arguments = std::array::from_fn(|at| origins.get(at).map_or(0, |&origin| from.raw(origin, at)));
+                let (result, bit) = one(&arguments, &operands.env);
+                for dword in 0..value.map_or(0, |ty| ty.bits().div_ceil(32)) as usize {
+                    wave.row_mut(operands.destination[dword])[number] = (result >> (32 * dword)) as u32;
+                }
+                flags |= u64::from(bit) << number;
+            }
+            if flag {
+                wave.set_mask(operands.mask_out, flags);
+            }
+            Ok(())
+        })
+    }
+}

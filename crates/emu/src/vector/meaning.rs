@@ -1,0 +1,98 @@
+//! The three ways to say what a vector operation does.
+
+use wavetap_isa::Chip;
+
+use super::Operation;
+use super::function::LaneFunction;
+use super::kernel::Kernel;
+use crate::code::{Done, HostVectors, Step};
+use crate::wave::{Mode, Wave};
+
+/// What is known about an instruction when it is cached. Bit `n` of a modifier is for source `n`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Env {
+    pub(crate) chip: Chip,
+    /// On gfx12, IEEE and DX10_CLAMP read as set.
+    pub(crate) mode: Mode,
+    pub(crate) clamp: bool,
+    /// Bit 3 is for the destination.
+    pub(crate) op_sel: u8,
+    pub(crate) op_sel_hi: u8,
+    pub(crate) neg: u8,
+    pub(crate) neg_hi: u8,
+    pub(crate) abs: u8,
+    pub(crate) byte_sel: u8,
+    pub(crate) bitop3: u8,
+}
+
+/// What happens to denormal operands and results of types `F16`, `f32` and `f64`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Denormals {
+    ByMode,
+    Keep,
+    Flush,
+}
+
+pub(super) enum Form {
+    Lanes(Kernel),
+    Packed(Kernel),
+    Whole(Box<dyn FnOnce(Operation, Option<HostVectors>) -> Step>),
+}
+
+/// What a vector operation does.
+pub(crate) struct Meaning {
+    pub(super) form: Form,
+    pub(super) denormals: Denormals,
+    pub(super) raw: bool,
+}
+
+impl Meaning {
+    #[inline(never)]
+    fn new(form: Form) -> Self {
+        Self { form, denormals: Denormals::ByMode, raw: false }
+    }
+
+    /// The operation never flushes denormals, whatever MODE says.
+    pub(crate) fn keep_denormals(self) -> Self {
+        Self { denormals: Denormals::Keep, ..self }
+    }
+
+    /// The operation always flushes denormals, whatever MODE says.
+    pub(crate) fn flush_denormals(self) -> Self {
+        Self { denormals: Denormals::Flush, ..self }
+    }
+
+    /// `op_sel`, `abs` and `neg` are not applied to the sources: the function reads them from [`Env`].
+    pub(crate) fn raw(self) -> Self {
+        Self { raw: true, ..self }
+    }
+}
+
+/// An operation in which each lane works alone. See [`super::function`] for the types that `function` can have.
+///
+/// The constant of `fmaak` and `fmamk` is the third source. `op_sel` picks halves for 16-bit types only. The
+/// function also runs on whatever inactive lanes hold, so it must not panic.
+pub(crate) fn lanes<F: LaneFunction<A>, A>(function: F) -> Meaning {
+    Meaning::new(Form::Lanes(Kernel::new(function)))
+}
+
+/// Applies [`lanes`] to both halves of a register if its types have 16 bits, or to a pair if they have 32.
+pub(crate) fn packed(meaning: Meaning) -> Meaning {
+    match meaning.form {
+        Form::Lanes(kernel) => Meaning { form: Form::Packed(kernel), ..meaning },
+        _ => meaning,
+    }
+}
+
+/// An operation across lanes or on many registers. Only DPP and SDWA's source selection are applied for it.
+///
+/// It may capture values. Mark the closure as `#[inline(always)]` for it to use the host's vector instructions.
+pub(crate) fn whole(function: impl Fn(&mut Wave, &Operation) -> Done + Send + Sync + 'static) -> Meaning {
+    Meaning::new(Form::Whole(Box::new(|operation, vectors| {
+        Step::vector(
+            vectors,
+            #[inline(always)]
+            move |wave, _| function(wave, &operation),
+        )
+    })))
+}

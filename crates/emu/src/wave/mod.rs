@@ -1,0 +1,213 @@
+//! The state of one wave.
+
+mod mode;
+mod scalars;
+mod vectors;
+
+use wavetap_isa::{Chip, WaveSize};
+
+pub(crate) use mode::{Mode, Precision};
+pub(crate) use scalars::{Scalars, Slot};
+pub(crate) use vectors::{Constants, Half, REGISTERS, Row, Source, TEMPORARIES, Vectors};
+
+/// What a kernel's descriptor and its dispatch give to each wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) chip: Chip,
+    pub(crate) size: WaveSize,
+    /// Code may use `v0` up to this, exclusive.
+    pub(crate) vgprs: u32,
+    /// Code may use `a0` up to this, exclusive.
+    pub(crate) agprs: u32,
+    /// Where `a0` is in the register file.
+    pub(crate) first_agpr: u32,
+    /// The descriptor's SGPR allocation. On gfx9 it includes VCC, FLAT_SCRATCH and XNACK_MASK.
+    pub(crate) sgprs: u32,
+}
+
+/// A word of memory that a wave read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Location {
+    /// An address in global memory.
+    Global(u64),
+    /// An offset in the workgroup's LDS.
+    Lds(u32),
+}
+
+/// What a wave is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// It can execute its next instruction.
+    Running,
+    /// It is waiting for the rest of its workgroup.
+    AtBarrier,
+    /// It has halted itself.
+    Halted,
+    /// It has ended.
+    Ended,
+}
+
+/// A call that has not returned.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub(crate) pc: u64,
+    pub(crate) returns_to: u64,
+}
+
+/// One wave: its registers and its place in the grid.
+pub struct Wave {
+    pub(crate) scalars: Scalars,
+    pub(crate) vectors: Vectors,
+    pub(crate) pc: u64,
+    pub(crate) mode: Mode,
+    pub(crate) status: Status,
+    pub(crate) grant: Grant,
+    /// 1 in wave32 and 2 in wave64.
+    pub(crate) halves: usize,
+    /// Laid out as on the hardware: dword `n` of every lane, then dword `n + 1`.
+    pub(crate) scratch: Vec<u8>,
+    /// The guest address of `scratch`.
+    pub(crate) scratch_base: u64,
+    pub(crate) workgroup: [u32; 3],
+    pub(crate) index: u32,
+    /// How many times the wave has passed its workgroup's barrier.
+    pub(crate) barriers_passed: u64,
+    pub(crate) last_read: Option<Location>,
+    /// The calls that it is inside, outermost first.
+    pub(crate) calls: Vec<Call>,
+    /// The exception flags, which only `s_setreg` sets.
+    pub(crate) trap_status: u32,
+    pub(crate) checker: Option<Box<crate::strict::Checker>>,
+}
+
+impl Wave {
+    /// Wave number `index` of some workgroup, before it has started.
+    pub(crate) fn new(index: u32, grant: Grant) -> std::io::Result<Self> {
+        Ok(Self {
+            scalars: Scalars::new(),
+            vectors: Vectors::new(index as usize)?,
+            pc: 0,
+            mode: Mode::default(),
+            status: Status::Ended,
+            grant,
+            halves: grant.size.lanes() as usize / 32,
+            scratch: Vec::new(),
+            scratch_base: 0,
+            workgroup: [0; 3],
+            index,
+            barriers_passed: 0,
+            last_read: None,
+            calls: Vec::new(),
+            trap_status: 0,
+            checker: None,
+        })
+    }
+
+    /// The address of the next instruction. For a wave at a barrier, that is the one after the barrier.
+    pub fn pc(&self) -> u64 {
+        self.pc
+    }
+
+    /// What the wave is doing.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Its workgroup's coordinates.
+    pub fn workgroup(&self) -> [u32; 3] {
+        self.workgroup
+    }
+
+    /// Its number within the workgroup.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// How many lanes it has.
+    pub fn size(&self) -> WaveSize {
+        self.grant.size
+    }
+
+    /// What it last read from global memory or LDS: for a spinning wave, what it waits for.
+    pub fn last_read(&self) -> Option<Location> {
+        self.last_read
+    }
+
+    /// The addresses of the call instructions that led here, innermost first.
+    pub fn callers(&self) -> impl Iterator<Item = u64> {
+        self.calls.iter().rev().map(|call| call.pc)
+    }
+
+    /// The active lanes.
+    #[inline(always)]
+    pub fn exec(&self) -> u64 {
+        self.mask(Slot::EXEC)
+    }
+
+    /// The value of `s{number}`.
+    pub fn sgpr(&self, number: u8) -> u32 {
+        self.scalars[Slot::sgpr(number)]
+    }
+
+    /// The lanes of `v{number}`.
+    pub fn vgpr(&self, number: u8) -> &[u32] {
+        self.row(Row::register(number.into(), self.size()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn lanes(&self) -> usize {
+        self.halves * 32
+    }
+
+    /// A lane mask: one register in wave32, a pair in wave64.
+    #[inline(always)]
+    pub(crate) fn mask(&self, slot: Slot) -> u64 {
+        if self.halves == 1 { self.scalars[slot].into() } else { self.scalars.pair(slot) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_mask(&mut self, slot: Slot, mask: u64) {
+        if self.halves == 1 { self.scalars[slot] = mask as u32 } else { self.scalars.set_pair(slot, mask) }
+    }
+
+    /// One value for each lane.
+    #[inline(always)]
+    pub(crate) fn row(&self, source: impl Into<Source>) -> &[u32] {
+        self.vectors.lanes(source, self.lanes())
+    }
+
+    /// One value for each lane, whatever EXEC says.
+    #[inline(always)]
+    pub(crate) fn row_mut(&mut self, row: Row) -> &mut [u32] {
+        self.vectors.lanes_mut(row, self.lanes())
+    }
+
+    /// A copy of a row, with zeros for the lanes that a wave32 lacks.
+    #[inline(always)]
+    pub(crate) fn read(&self, source: impl Into<Source>) -> [u32; 64] {
+        let source = source.into();
+        let high = if self.halves == 2 { *self.vectors.half(source, 1) } else { [0; 32] };
+        bytemuck::must_cast([*self.vectors.half(source, 0), high])
+    }
+
+    /// Writes the lanes of `mask`.
+    #[inline(always)]
+    pub(crate) fn write(&mut self, row: Row, mask: u64, values: &[u32; 64]) {
+        let halves: &[Half; 2] = bytemuck::must_cast_ref(values);
+        for (half, values) in halves.iter().enumerate().take(self.halves) {
+            self.vectors.write(row, half, (mask >> (32 * half)) as u32, values);
+        }
+    }
+}
+
+/// The numbers of the lanes in a mask, lowest first.
+#[inline(always)]
+pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % 64);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}

@@ -1,0 +1,8 @@
+//! The emulator through its public interface.
+
+mod dispatch;
+mod gpu;
+mod host;
+mod loader;
+mod progress;
+mod wild;

@@ -1,0 +1,64 @@
+//! No guest code, however wrong, makes the emulator panic or reach beyond its buffers.
+
+use fastrand::Rng;
+use wavetap_emu::{Device, Host, Protection};
+use wavetap_isa::{Flow, Isa};
+
+use crate::gpu::{Gpu, TARGETS, compile, threads};
+
+/// Fills registers with pointers into the buffer and with small numbers, and leaves room for one instruction.
+const SOURCE: &str = r#"
+  KERNEL wild(u64 buffer, u64 noise) {
+    LDS u32 shared[64];
+    volatile u32 own[4] = {0};
+    u64 mine = buffer + ITEM * 4, wrong = noise * (ITEM + 1);
+    __asm__ volatile(".rept 6\n s_nop 7\n .endr\n s_endpgm" : : "{s[8:9]}"(buffer), "{s[10:11]}"(noise),
+                     "{v[2:3]}"(mine), "{v[4:5]}"(wrong), "{v6}"(&shared[ITEM]), "{v7}"(own[ITEM % 4]) : "memory");
+  }"#;
+
+const GUARD: u8 = 0xa5;
+
+struct Impatient;
+
+impl Host for Impatient {
+    fn should_pause(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn random_instructions_end_in_a_result_or_a_fault() {
+    const NOP_7: u32 = 0xbf80_0007;
+    for (seed, target) in TARGETS.into_iter().enumerate() {
+        let (gpu, mut rng) = (Gpu::new(&compile(SOURCE, target), threads(1)), Rng::with_seed(seed as u64));
+        let kernel = gpu.object().kernel("wild").unwrap().clone();
+        let isa = Isa::new(gpu.object().chip(), kernel.descriptor.wave_size()).unwrap();
+        let entry = gpu.base + kernel.entry;
+        let hole = entry + 4 * gpu.read(entry, 96).windows(6).position(|words| words == [NOP_7; 6]).unwrap() as u64;
+        let mut host = vec![GUARD; 3 << 10];
+        // SAFETY: `host` outlives the dispatches, and is not touched until they have ended.
+        unsafe { gpu.memory.map(1 << 32, 1 << 10, host.as_mut_ptr().add(1 << 10), Protection::ReadWrite) }.unwrap();
+        let dispatch = gpu.dispatch("wild", 1, 48, &[1 << 32]);
+        let (mut finished, mut faulted) = (0, 0);
+        while finished + faulted < 8000 {
+            // Sparse bits make low registers, which hold the pointers, likelier.
+            let sparse = |rng: &mut Rng| rng.u32(..) & if rng.bool() { !0 } else { 0x0f0f_0f0f };
+            let words = [rng.u32(..) & 0xffff_0000 | 1 << 31 | sparse(&mut rng), sparse(&mut rng), sparse(&mut rng)];
+            let words = if rng.u8(..4) == 0 { words.map(|_| rng.u32(..)) } else { words };
+            let Ok(inst) = isa.decode(bytemuck::cast_slice(&words)) else { continue };
+            if !Device::can_execute(&inst) || matches!(inst.flow(), Flow::Jump | Flow::Branch | Flow::Call) {
+                continue;
+            }
+            gpu.memory.write(hole, bytemuck::cast_slice(&[NOP_7; 6])).unwrap();
+            gpu.memory.write(hole, bytemuck::cast_slice(inst.words())).unwrap();
+            gpu.memory.write(dispatch.kernarg + 8, &(rng.u64(..) >> rng.u32(..64)).to_le_bytes()).unwrap();
+            match gpu.device.start(&dispatch).unwrap().run(&Impatient) {
+                Ok(_) => finished += 1,
+                Err(_) => faulted += 1,
+            }
+        }
+        assert!(finished > 1000 && faulted > 100, "{target:?}: {finished} finished and {faulted} faulted");
+        assert!(host[..1 << 10].iter().chain(&host[2 << 10..]).all(|&byte| byte == GUARD), "{target:?}");
+        assert!(host.iter().any(|&byte| byte != GUARD), "{target:?}: no store reached the buffer");
+    }
+}
