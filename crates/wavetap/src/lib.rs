@@ -2,6 +2,7 @@
 //! crates below it.
 
 mod commands;
+mod emulation;
 mod input;
 mod output;
 mod status;

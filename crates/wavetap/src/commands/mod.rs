@@ -1,5 +1,6 @@
 //! One module a subcommand. Each has `Options`, whose doc comment is its help, with a method `run`.
 
+mod launch;
 mod ls;
 
 pub(crate) const OVERVIEW: &str = "\
@@ -10,12 +11,14 @@ Exit status: 1 bad input, 2 wrong usage, 3 a finding, 4 valid input that wavetap
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Ls(ls::Options),
+    Launch(launch::Options),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Ls(options) => options.run(),
+            Self::Launch(options) => options.run(),
         }
     }
 }

@@ -1,0 +1,147 @@
+//! Checks arguments against a kernel's metadata, and lays them out with the hidden ones.
+
+use std::fmt::Write;
+
+use wavetap_emu::{Dispatch, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
+
+use crate::argument::{Argument, Kind};
+use crate::buffers::{Buffers, measure};
+use crate::{Error, Request};
+
+type Parameter<'a> = wavetap_object::Argument<'a>;
+
+/// Compilers read past the last argument, up to the end of a cache line.
+const PADDING: usize = 64;
+/// No runtime takes more, and a damaged size must not be allocated.
+const LARGEST: usize = 1 << 24;
+
+/// The kernarg segment for a request. It adds any `lds:` arguments to the dispatch's LDS.
+pub(crate) fn build(
+    kernel: &Kernel,
+    request: &Request,
+    dispatch: &mut Dispatch,
+    buffers: &mut Buffers,
+) -> Result<Vec<u8>, Error> {
+    let parameters = kernel.arguments()?;
+    let (hidden, explicit): (Vec<_>, Vec<_>) = parameters.iter().partition(|parameter| parameter.kind.is_hidden());
+    let declared = kernel.metadata.kernarg_size.max(kernel.descriptor.get(Field::KernargSize)) as usize;
+    // Handwritten kernels often take arguments without describing them.
+    let described = !parameters.is_empty() || declared == 0 && kernel.metadata.is_recorded();
+    let offsets = if described {
+        check(kernel, &explicit, &request.arguments)?
+    } else {
+        lay_out(kernel, declared, &request.arguments)?
+    };
+
+    let mut fields = Vec::new();
+    for (number, (argument, offset)) in request.arguments.iter().zip(offsets).enumerate() {
+        let mut bytes = buffers.encode(argument, &format!("argument {}", number + 1))?;
+        if let Kind::Lds(size) = argument.kind {
+            let align = explicit.get(number).and_then(|parameter| parameter.pointee_align).unwrap_or(16).max(1);
+            let start = dispatch.lds_size.checked_next_multiple_of(align).unwrap_or(u32::MAX);
+            (bytes, dispatch.lds_size) = (start.to_le_bytes().to_vec(), start.saturating_add(size));
+        }
+        fields.push((offset, bytes));
+    }
+    for parameter in hidden {
+        let value = hidden_value(parameter.kind, request, dispatch).to_le_bytes();
+        fields.push((parameter.offset as usize, value[..(parameter.size as usize).min(8)].to_vec()));
+    }
+
+    let size = fields.iter().map(|(offset, bytes)| offset + bytes.len()).fold(declared, usize::max);
+    if size > LARGEST {
+        return Err(Error::Shape(format!("the kernel claims to take {size} bytes of arguments")));
+    }
+    let mut segment = vec![0; size.max(1).next_multiple_of(PADDING)];
+    for (offset, bytes) in fields {
+        segment[offset..][..bytes.len()].copy_from_slice(&bytes);
+    }
+    Ok(segment)
+}
+
+/// The services of the host, such as `printf`, get null.
+fn hidden_value(kind: ArgumentKind, request: &Request, dispatch: &Dispatch) -> u64 {
+    match kind {
+        ArgumentKind::HiddenBlockCountX => request.grid[0].into(),
+        ArgumentKind::HiddenBlockCountY => request.grid[1].into(),
+        ArgumentKind::HiddenBlockCountZ => request.grid[2].into(),
+        ArgumentKind::HiddenGroupSizeX => request.block[0].into(),
+        ArgumentKind::HiddenGroupSizeY => request.block[1].into(),
+        ArgumentKind::HiddenGroupSizeZ => request.block[2].into(),
+        ArgumentKind::HiddenGridDims => dispatch.dimensions().into(),
+        ArgumentKind::HiddenDynamicLdsSize => request.lds.into(),
+        ArgumentKind::HiddenPrivateBase => PRIVATE_APERTURE >> 32,
+        ArgumentKind::HiddenSharedBase => SHARED_APERTURE >> 32,
+        ArgumentKind::HiddenQueuePtr => dispatch.queue,
+        _ => 0,
+    }
+}
+
+/// The offset of each argument, if they all fit.
+fn check(kernel: &Kernel, parameters: &[&Parameter], arguments: &[Argument]) -> Result<Vec<usize>, Error> {
+    let refuse = |problem| Err(Error::Arguments { problem, takes: signature(kernel, parameters) });
+    let takes = |kinds: &[ArgumentKind]| parameters.iter().find(|parameter| kinds.contains(&parameter.kind));
+    if let Some(parameter) =
+        takes(&[ArgumentKind::Image, ArgumentKind::Sampler, ArgumentKind::Pipe, ArgumentKind::Queue])
+    {
+        return Err(Error::Unsupported(format!("a kernel that takes an OpenCL {}", parameter.kind)));
+    }
+    if arguments.len() != parameters.len() {
+        return refuse(format!("expected {}, got {}", counted(parameters.len(), "argument"), arguments.len()));
+    }
+    for (number, (argument, parameter)) in (1..).zip(arguments.iter().zip(parameters)) {
+        let size = measure(argument).0;
+        let right_kind = match (&argument.kind, parameter.kind) {
+            // The compiler passes a struct that holds only a pointer as that pointer.
+            (Kind::Bytes(_) | Kind::Struct(_), _) => true,
+            (Kind::Null | Kind::Buffer { .. }, kind) => kind == ArgumentKind::GlobalBuffer,
+            (Kind::Lds(_), kind) => kind == ArgumentKind::DynamicSharedPointer,
+            (Kind::Scalar(_), kind) => !matches!(kind, ArgumentKind::GlobalBuffer | ArgumentKind::DynamicSharedPointer),
+        };
+        if !right_kind {
+            return refuse(format!("argument {number} is {argument}, but must be {}", expectation(parameter)));
+        } else if size != parameter.size as usize {
+            let (has, wanted) = (counted(size, "byte"), expectation(parameter));
+            return refuse(format!("argument {number} is {argument}, which has {has}, but must be {wanted}"));
+        }
+    }
+    Ok(parameters.iter().map(|parameter| parameter.offset as usize).collect())
+}
+
+/// The offsets that C would give, for a kernel that only tells the size of all its arguments, if that.
+fn lay_out(kernel: &Kernel, declared: usize, arguments: &[Argument]) -> Result<Vec<usize>, Error> {
+    let mut end = 0usize;
+    let mut place = |(size, align)| {
+        end = end.next_multiple_of(align) + size;
+        end - size
+    };
+    let offsets = arguments.iter().map(measure).map(&mut place).collect();
+    if declared > 0 && (end > declared || arguments.is_empty()) {
+        let takes = format!("{} takes {declared} bytes, which its metadata does not describe", demangle(&kernel.name));
+        return Err(Error::Arguments { problem: format!("the arguments have {}", counted(end, "byte")), takes });
+    }
+    Ok(offsets)
+}
+
+fn expectation(parameter: &Parameter) -> String {
+    match parameter.kind {
+        ArgumentKind::GlobalBuffer => "a buffer (in:, out:, io: or null)".into(),
+        ArgumentKind::DynamicSharedPointer => "an LDS pointer (lds:BYTES)".into(),
+        _ => format!("a value of {}", counted(parameter.size as usize, "byte")),
+    }
+}
+
+fn signature(kernel: &Kernel, parameters: &[&Parameter]) -> String {
+    let mut text = format!("{} takes{}", demangle(&kernel.name), if parameters.is_empty() { " none" } else { ":" });
+    for (number, parameter) in (1..).zip(parameters) {
+        let source: Vec<_> = [&parameter.type_name, &parameter.name].into_iter().flatten().map(|it| &**it).collect();
+        let separator = if source.is_empty() { "" } else { ": " };
+        _ = write!(text, "\n{number:>4}  {}{separator}{}", source.join(" "), expectation(parameter));
+    }
+    text
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

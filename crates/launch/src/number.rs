@@ -1,0 +1,146 @@
+//! The types of scalars and of the elements of arrays.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Class {
+    Unsigned,
+    Signed,
+    Float,
+    Brain,
+}
+
+/// A type such as `u8` or `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NumberType {
+    name: &'static str,
+    /// NumPy's spelling. It has no bfloat16, so those are saved as their bits.
+    pub(crate) numpy: &'static str,
+    class: Class,
+    pub(crate) size: usize,
+}
+
+const fn row(name: &'static str, numpy: &'static str, class: Class, size: usize) -> NumberType {
+    NumberType { name, numpy, class, size }
+}
+
+const TYPES: [NumberType; 12] = [
+    row("u8", "|u1", Class::Unsigned, 1),
+    row("u16", "<u2", Class::Unsigned, 2),
+    row("u32", "<u4", Class::Unsigned, 4),
+    row("u64", "<u8", Class::Unsigned, 8),
+    row("i8", "|i1", Class::Signed, 1),
+    row("i16", "<i2", Class::Signed, 2),
+    row("i32", "<i4", Class::Signed, 4),
+    row("i64", "<i8", Class::Signed, 8),
+    row("f16", "<f2", Class::Float, 2),
+    row("f32", "<f4", Class::Float, 4),
+    row("f64", "<f8", Class::Float, 8),
+    row("bf16", "<u2", Class::Brain, 2),
+];
+
+impl NumberType {
+    pub(crate) const BYTE: Self = TYPES[0];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        TYPES.into_iter().find(|ty| ty.name == name)
+    }
+
+    pub(crate) fn from_numpy(description: &str) -> Option<Self> {
+        TYPES.into_iter().find(|ty| ty.numpy == description)
+    }
+
+    pub(crate) fn unsigned(size: usize) -> Option<Self> {
+        TYPES.into_iter().find(|ty| ty.size == size)
+    }
+
+    /// The bytes of a number, if it is one that the type can hold. A float is rounded to the nearest.
+    pub(crate) fn parse(self, text: &str) -> Option<Vec<u8>> {
+        let bits = 8 * self.size as u32;
+        let value: u64 = match (self.class, self.size) {
+            (Class::Unsigned, _) => parse_integer(text).filter(|value| value >> bits == 0)? as u64,
+            (Class::Signed, _) => parse_integer(text).filter(|value| matches!(value >> (bits - 1), 0 | -1))? as u64,
+            (Class::Brain, _) => bf16::from_f32(rounded_to_odd(text.parse().ok()?)).to_bits().into(),
+            (Class::Float, 2) => f16::from_f32(rounded_to_odd(text.parse().ok()?)).to_bits().into(),
+            (Class::Float, 4) => text.parse::<f32>().ok()?.to_bits().into(),
+            (Class::Float, _) => text.parse::<f64>().ok()?.to_bits(),
+        };
+        let bytes = value.to_le_bytes()[..self.size].to_vec();
+        let overflowed = self.show(&bytes).ends_with("inf") && !text.to_ascii_lowercase().contains("inf");
+        (!overflowed).then_some(bytes)
+    }
+
+    /// A number with as many digits as it takes to read it back.
+    pub(crate) fn show(self, bytes: &[u8]) -> String {
+        let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let unused = 64 - 8 * self.size;
+        let text = match (self.class, self.size) {
+            (Class::Unsigned, _) => value.to_string(),
+            (Class::Signed, _) => ((value << unused) as i64 >> unused).to_string(),
+            (Class::Brain, _) => format!("{:?}", bf16::from_bits(value as u16).to_f32()),
+            (Class::Float, 2) => format!("{:?}", f16::from_bits(value as u16).to_f32()),
+            (Class::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
+            (Class::Float, _) => format!("{:?}", f64::from_bits(value)),
+        };
+        text.strip_suffix(".0").map(str::to_owned).unwrap_or(text)
+    }
+}
+
+impl fmt::Display for NumberType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Decimal, or hexadecimal after `0x`.
+pub(crate) fn parse_integer(text: &str) -> Option<i128> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let (radix, digits) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).map_or((10, digits), |hex| (16, hex));
+    u64::from_str_radix(digits, radix).ok().map(|magnitude| sign * i128::from(magnitude))
+}
+
+/// Narrows so that rounding the result to 16 bits gives the same as rounding `value` directly.
+fn rounded_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if !nearest.is_finite() || f64::from(nearest) == value || nearest.to_bits() & 1 == 1 {
+        nearest
+    } else if f64::from(nearest) < value {
+        nearest.next_up()
+    } else {
+        nearest.next_down()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::NumberType;
+
+    fn parse(ty: &str, text: &str) -> Option<Vec<u8>> {
+        NumberType::named(ty).unwrap().parse(text)
+    }
+
+    #[test]
+    fn integers_must_fit() {
+        assert_eq!(parse("i8", "-128"), Some(vec![0x80]));
+        assert_eq!(parse("u16", "0xbeef"), Some(vec![0xef, 0xbe]));
+        assert_eq!(parse("u64", "18446744073709551615"), Some(vec![0xff; 8]));
+        for (ty, text) in [("i8", "128"), ("u8", "256"), ("u32", "-1"), ("i32", "1.5"), ("u8", ""), ("i8", "--1")] {
+            assert_eq!(parse(ty, text), None, "{ty}:{text}");
+        }
+    }
+
+    #[test]
+    fn halves_are_rounded_once() {
+        // 1 + 2^-11 lies halfway between two halves, and single precision cannot tell the second value from it.
+        assert_eq!(parse("f16", "1.00048828125"), Some(vec![0x00, 0x3c]));
+        assert_eq!(parse("f16", "1.00048828126"), Some(vec![0x01, 0x3c]));
+    }
+
+    #[test]
+    fn only_infinity_gives_infinity() {
+        assert_eq!(parse("f16", "70000"), None);
+        assert_eq!(parse("f16", "-inf"), Some(vec![0x00, 0xfc]));
+    }
+}

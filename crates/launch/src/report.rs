@@ -1,0 +1,206 @@
+//! Explains a launch that did not finish, in terms of its kernel and its source.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use wavetap_emu::{Execution, Fault, FaultKind, Location, Stats, Status, Wave};
+use wavetap_object::{ArgumentKind, DebugInfo, Field, Function, Kernel, demangle};
+
+use crate::Session;
+use crate::kernarg::counted;
+
+/// How many places are listed, and how many waves are named at each.
+const PLACES: usize = 16;
+const WAVES: usize = 4;
+
+/// Why a launch did not finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The kernel did something wrong, or deadlocked.
+    Fault,
+    /// The kernel needs something that is not emulated.
+    Unsupported,
+    /// The host asked for a pause.
+    Paused,
+}
+
+/// A launch that did not finish. It displays as a report of several lines.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{report}")]
+#[non_exhaustive]
+pub struct Stopped {
+    /// Why it did not.
+    pub cause: Cause,
+    /// The fault as the emulator gave it.
+    pub fault: Option<Fault>,
+    /// What was executed until then.
+    pub stats: Stats,
+    report: String,
+}
+
+/// What names the addresses of one code object. Damaged symbols or lines only make a report shorter.
+struct Names<'a> {
+    functions: Vec<Function<'a>>,
+    lines: Option<DebugInfo>,
+}
+
+pub(crate) struct Reporter<'s, 'a> {
+    session: &'s Session<'a>,
+    kernel: Kernel<'a>,
+    names: Vec<OnceCell<Names<'a>>>,
+}
+
+impl<'s, 'a> Reporter<'s, 'a> {
+    pub(crate) fn new(session: &'s Session<'a>, kernel: Kernel<'a>) -> Self {
+        Self { session, kernel, names: session.objects.iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    pub(crate) fn stopped(&self, fault: Option<&Fault>, execution: &Execution) -> Stopped {
+        let kernel = demangle(&self.kernel.name);
+        let (cause, lines) = match fault {
+            None => (Cause::Paused, [vec![format!("kernel {kernel} had not finished")], self.waves(execution, false)]),
+            Some(Fault { kind: kind @ FaultKind::Deadlock, .. }) => {
+                (Cause::Fault, [vec![kind.to_string(), format!("in kernel {kernel}")], self.waves(execution, true)])
+            }
+            Some(fault) => {
+                let unsupported = matches!(fault.kind, FaultKind::Unsupported(_)) || self.needs_host(fault);
+                let heading = vec![fault.kind.to_string(), format!("in kernel {kernel}")];
+                (if unsupported { Cause::Unsupported } else { Cause::Fault }, [heading, self.fault(fault)])
+            }
+        };
+        Stopped { cause, fault: fault.cloned(), stats: execution.stats(), report: lines.concat().join("\n  ") }
+    }
+
+    fn fault(&self, fault: &Fault) -> Vec<String> {
+        let mut lines = vec![format!("at {}", self.instruction(fault.pc))];
+        lines.extend(fault.callers.iter().take(PLACES).map(|&pc| format!("called from {}", self.place(pc))));
+        if let FaultKind::Strict(violation) = &fault.kind {
+            lines.extend(violation.earlier().map(|(pc, _)| format!("after {}", self.instruction(pc))));
+        }
+        let lane = fault.lane.map_or(String::new(), |lane| format!(", lane {lane}"));
+        lines.push(format!("in {}{lane}", wave_name(fault.workgroup, fault.wave)));
+        lines.extend(self.hint(fault));
+        lines
+    }
+
+    fn hint(&self, fault: &Fault) -> Option<String> {
+        let dynamic_stack =
+            self.kernel.metadata.uses_dynamic_stack || self.kernel.descriptor.is_set(Field::UsesDynamicStack);
+        match fault.kind {
+            _ if self.needs_host(fault) => Some(
+                "the kernel calls on the host (printf, assert or malloc), which needs a runtime: use `wavetap run`"
+                    .into(),
+            ),
+            FaultKind::Memory { address, .. }
+            | FaultKind::ReadOnly { address, .. }
+            | FaultKind::Misaligned { address, .. } => {
+                self.session.buffers.describe(address).map(|place| format!("the address is {place}"))
+            }
+            FaultKind::Scratch { .. } if dynamic_stack => {
+                Some("the kernel has a dynamic stack, whose size --stack sets".into())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the fault looks like the use of a hidden pointer that only a runtime can fill.
+    fn needs_host(&self, fault: &Fault) -> bool {
+        let services =
+            [ArgumentKind::HiddenHostcallBuffer, ArgumentKind::HiddenPrintfBuffer, ArgumentKind::HiddenHeapV1];
+        let in_library =
+            |pc: &u64| ["__ockl_", "__printf_alloc", "__assert_fail"].iter().any(|name| self.place(*pc).contains(name));
+        matches!(fault.kind, FaultKind::Memory { address: ..0x20_0000, .. })
+            && self.kernel.arguments().is_ok_and(|arguments| arguments.iter().any(|it| services.contains(&it.kind)))
+            && fault.callers.iter().chain([&fault.pc]).any(in_library)
+    }
+
+    /// Where the waves are, the most crowded places first.
+    fn waves(&self, execution: &Execution, waiting: bool) -> Vec<String> {
+        let mut places: HashMap<_, (usize, Vec<&Wave>)> = HashMap::new();
+        for wave in execution.waves() {
+            let (state, pc) = self.state(wave, waiting);
+            let order = places.len();
+            places.entry((state, pc)).or_insert((order, Vec::new())).1.push(wave);
+        }
+        let mut places: Vec<_> = places.into_iter().collect();
+        places.sort_by_key(|(_, (order, waves))| (std::cmp::Reverse(waves.len()), *order));
+        let mut lines = Vec::new();
+        for ((state, pc), (_, waves)) in places.iter().take(PLACES) {
+            lines.push(format!("{} {state}", counted(waves.len(), "wave")));
+            lines.push(format!("  at {}", self.instruction(*pc)));
+            let names: Vec<_> =
+                waves.iter().take(WAVES).map(|wave| wave_name(wave.workgroup(), wave.index())).collect();
+            lines.push(format!("  {}{}", names.join("; "), if waves.len() > WAVES { "; ..." } else { "" }));
+        }
+        if places.len() > PLACES {
+            let waves = places[PLACES..].iter().map(|(_, (_, waves))| waves.len()).sum();
+            lines.push(format!("{} elsewhere", counted(waves, "more wave")));
+        }
+        if let unstarted @ 1.. = execution.unstarted_workgroups() {
+            lines.push(format!("{} not started", counted(unstarted as usize, "workgroup")));
+        }
+        lines
+    }
+
+    /// What a wave is doing, and the instruction to show for it.
+    fn state(&self, wave: &Wave, waiting: bool) -> (String, u64) {
+        let previous = wave.pc().wrapping_sub(4);
+        match (wave.status(), wave.last_read()) {
+            (Status::AtBarrier, _) => ("waiting at a barrier".into(), previous),
+            (Status::Halted, _) => ("halted".into(), previous),
+            (_, Some(Location::Global(address))) if waiting => {
+                let name = self.variable_at(address).or_else(|| self.session.buffers.describe(address));
+                (format!("spinning on {}", name.unwrap_or(format!("{address:#x}"))), wave.pc())
+            }
+            (_, Some(Location::Lds(offset))) if waiting => (format!("spinning on LDS offset {offset}"), wave.pc()),
+            _ => ("running".into(), wave.pc()),
+        }
+    }
+
+    fn variable_at(&self, address: u64) -> Option<String> {
+        let (object, loaded) = self.session.objects.iter().find(|(_, loaded)| loaded.range.contains(&address))?;
+        let (own, symbols) = (address - loaded.base, object.symbols().ok()?);
+        let symbol = symbols.iter().find(|symbol| own.wrapping_sub(symbol.value) < symbol.size)?;
+        Some(format!("offset {} in variable {}", own - symbol.value, demangle(&symbol.name)))
+    }
+
+    fn instruction(&self, pc: u64) -> String {
+        let inst = self.session.device.instruction_at(pc, self.kernel.descriptor.wave_size());
+        self.place(pc) + &inst.map_or(String::new(), |inst| format!(": {inst}"))
+    }
+
+    /// An address as `disasm` shows it, with the source line and the function unless that is the kernel.
+    fn place(&self, pc: u64) -> String {
+        let mut objects = self.session.objects.iter().zip(&self.names);
+        let Some(((object, loaded), names)) = objects.find(|((_, loaded), _)| loaded.range.contains(&pc)) else {
+            return format!("{pc:#x}, outside every code object");
+        };
+        let names = names.get_or_init(|| Names {
+            functions: object.functions().unwrap_or_default(),
+            lines: object.debug_info().ok(),
+        });
+        let address = pc - loaded.base;
+        let mut text = format!("{address:#x}");
+        if let Some(function) =
+            names.functions.iter().find(|it| it.range().contains(&address) && it.name != self.kernel.name)
+        {
+            _ = write!(text, " in {}", demangle(&function.name));
+        }
+        let frames = names.lines.as_ref().and_then(|lines| lines.frames(address).ok()).unwrap_or_default();
+        let lines: Vec<_> = frames
+            .iter()
+            .filter_map(|frame| frame.location.as_ref())
+            .map(|at| format!("{}:{}", at.file, at.line))
+            .collect();
+        if !lines.is_empty() {
+            _ = write!(text, " ({})", lines.join(", inlined at "));
+        }
+        text
+    }
+}
+
+fn wave_name([x, y, z]: [u32; 3], wave: u32) -> String {
+    format!("workgroup ({x},{y},{z}), wave {wave}")
+}

@@ -1,0 +1,240 @@
+//! An emulated GPU with code objects on it.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use wavetap_emu::{
+    Device, Dispatch, Executable, Host, Loaded, Memory, Options, Outcome, PRIVATE_APERTURE, Protection,
+    SHARED_APERTURE, Stats,
+};
+use wavetap_isa::Target;
+use wavetap_object::elf::SymbolKind;
+use wavetap_object::{CodeObject, Field, Kernel, OsAbi, demangle};
+
+use crate::argument::{Contents, Kind};
+use crate::buffers::{Buffers, measure, with_data};
+use crate::kernarg::{self, counted};
+use crate::npy::Layout;
+use crate::number::NumberType;
+use crate::output::file_of;
+use crate::report::Reporter;
+use crate::{Argument, Assignment, Dump, Error, Output};
+
+/// One launch of a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The kernel's name as the metadata has it.
+    pub kernel: String,
+    /// The number of workgroups in each dimension.
+    pub grid: [u32; 3],
+    /// The number of work-items of a workgroup in each dimension.
+    pub block: [u32; 3],
+    /// One for each explicit argument of the kernel.
+    pub arguments: Vec<Argument>,
+    /// The bytes of dynamic LDS.
+    pub lds: u32,
+    /// The bytes of scratch that each lane gets on top, if the kernel has a dynamic stack.
+    pub stack: u32,
+}
+
+impl Request {
+    /// The default for [`Self::stack`], which is HIP's.
+    pub const DEFAULT_STACK: u32 = 1024;
+
+    /// A launch with no dynamic LDS and the default stack.
+    pub fn new(kernel: impl Into<String>, grid: [u32; 3], block: [u32; 3], arguments: Vec<Argument>) -> Self {
+        Self { kernel: kernel.into(), grid, block, arguments, lds: 0, stack: Self::DEFAULT_STACK }
+    }
+}
+
+/// An emulated GPU, the code objects of one executable on it, and the buffers of its launches.
+pub struct Session<'a> {
+    pub(crate) device: Device,
+    executable: Executable,
+    pub(crate) objects: Vec<(&'a CodeObject<'a>, Loaded)>,
+    pub(crate) buffers: Buffers,
+}
+
+impl<'a> Session<'a> {
+    /// A GPU for code of this target, with nothing loaded.
+    pub fn new(target: Target, options: Options) -> Result<Self, Error> {
+        let memory = Arc::new(Memory::new());
+        let device = Device::new(target.with_defaults(), memory.clone(), options)?;
+        Ok(Self {
+            device,
+            executable: Executable::new(memory.clone()),
+            objects: Vec::new(),
+            buffers: Buffers::new(memory),
+        })
+    }
+
+    /// The GPU, for those who run a [`Dispatch`] themselves.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Loads a code object. It can use the symbols of those before it.
+    pub fn load(&mut self, object: &'a CodeObject<'a>) -> Result<Loaded, Error> {
+        let (gpu, code) = (self.device.target(), object.required_target());
+        if object.os_abi() != OsAbi::Hsa || object.version().is_some_and(|version| version < 3) {
+            return Err(Error::Unsupported("a code object that is not for HSA, or older than version 3,".into()));
+        } else if !gpu.runs(code) {
+            return Err(Error::WrongTarget { code, gpu });
+        }
+        let loaded = self.executable.load(object)?;
+        self.objects.push((object, loaded.clone()));
+        Ok(loaded)
+    }
+
+    /// Gives a value to a device variable.
+    pub fn set(&mut self, Assignment { symbol, value }: &Assignment) -> Result<(), Error> {
+        let range = self.variable(symbol)?;
+        let size = (range.end - range.start) as usize;
+        let bytes = match &value.kind {
+            Kind::Buffer { contents: Contents::File(path), result: None } if size != 8 => {
+                with_data(path, |_, data| Ok(data.to_vec()))?
+            }
+            Kind::Lds(_) => return Err(Error::Variable("lds: is only for a kernel's arguments".into())),
+            _ if measure(value).0 != size => vec![0; measure(value).0],
+            _ => self.buffers.encode(value, &format!("variable {symbol}"))?,
+        };
+        if bytes.len() != size {
+            return Err(Error::Variable(format!(
+                "{symbol} has {}, but {value} has {}",
+                counted(size, "byte"),
+                bytes.len()
+            )));
+        }
+        Ok(self.buffers.memory.write(range.start, &bytes)?)
+    }
+
+    /// Adds a device variable to the [`outputs`](Self::outputs).
+    pub fn dump(&mut self, Dump { symbol, file, ty }: &Dump) -> Result<(), Error> {
+        let range = self.variable(symbol)?;
+        let size = range.end - range.start;
+        // A variable that is as small as an integer most likely is one.
+        let ty = ty.or_else(|| NumberType::unsigned(size as usize).filter(|_| file_of(file).is_none()));
+        if let Some(ty) = ty.filter(|ty| size % ty.size as u64 != 0) {
+            return Err(Error::Variable(format!("{symbol} has {size} bytes, which is no whole number of {ty}")));
+        }
+        self.buffers.save(range, file, ty.map(|ty| Layout::new(ty, vec![size / ty.size as u64])))
+    }
+
+    /// The bytes of a device variable, by its mangled or demangled name.
+    pub fn read(&self, symbol: &str) -> Result<Vec<u8>, Error> {
+        self.buffers.read(&self.variable(symbol)?)
+    }
+
+    /// Looks in the object that was loaded last, first.
+    fn variable(&self, name: &str) -> Result<Range<u64>, Error> {
+        let mut others = Vec::new();
+        for (object, loaded) in self.objects.iter().rev() {
+            let mut symbols = object.symbols()?;
+            symbols.retain(|it| it.kind == SymbolKind::OBJECT && it.is_defined() && !it.name.ends_with(".kd"));
+            let mut found = symbols.iter().filter(|symbol| symbol.name == name || demangle(&symbol.name) == name);
+            match (found.next(), found.next()) {
+                (Some(symbol), None) => {
+                    let start = loaded.base.wrapping_add(symbol.value);
+                    let range = start..start.saturating_add(symbol.size);
+                    let mapped = self.buffers.memory.range_at(start).is_some_and(|segment| range.end <= segment.end);
+                    return mapped
+                        .then_some(range)
+                        .ok_or_else(|| Error::Variable(format!("{name} is not in global memory")));
+                }
+                (Some(_), Some(_)) => {
+                    return Err(Error::Variable(format!("several device variables are named {name}")));
+                }
+                _ => others.extend(symbols.iter().map(|symbol| demangle(&symbol.name).into_owned())),
+            }
+        }
+        let more = if others.len() > 8 { format!(" and {} more", others.split_off(8).len()) } else { String::new() };
+        let known = if others.is_empty() { "none".to_owned() } else { others.join(", ") + &more };
+        Err(Error::Variable(format!("no device variable is named {name}; the code has {known}")))
+    }
+
+    /// Checks a request, fills its buffers, and writes its arguments and its packet to guest memory.
+    pub fn prepare(&mut self, request: &Request) -> Result<Dispatch, Error> {
+        let (kernel, base) = self.kernel(&request.kernel)?;
+        let (grid, block) = shape(&kernel, request)?;
+        let mut dispatch = Dispatch::new(base + kernel.descriptor_address, grid, block);
+        let dynamic = kernel.metadata.uses_dynamic_stack || kernel.descriptor.is_set(Field::UsesDynamicStack);
+        dispatch.lds_size = kernel.descriptor.lds_size().saturating_add(request.lds);
+        dispatch.scratch_size =
+            kernel.descriptor.scratch_size().saturating_add(if dynamic { request.stack } else { 0 });
+        dispatch.queue = self.constant("the queue", &queue())?;
+        let segment = kernarg::build(&kernel, request, &mut dispatch, &mut self.buffers)?;
+        dispatch.kernarg = self.constant("the arguments", &segment)?;
+        dispatch.packet = self.constant("the dispatch packet", &dispatch.to_packet())?;
+        Ok(dispatch)
+    }
+
+    fn constant(&mut self, name: &str, bytes: &[u8]) -> Result<u64, Error> {
+        self.buffers.allocate(name.to_owned(), bytes.len() as u64, bytes, Protection::ReadOnly)
+    }
+
+    pub(crate) fn kernel(&self, name: &str) -> Result<(Kernel<'a>, u64), Error> {
+        for (object, loaded) in self.objects.iter().rev() {
+            if let Some(kernel) = object.kernels()?.into_iter().find(|kernel| kernel.name == name) {
+                return Ok((kernel, loaded.base));
+            }
+        }
+        Err(Error::NoKernel(name.to_owned()))
+    }
+
+    /// Runs a prepared request to its end. A fault, or a pause that `host` asks for, gives [`Error::Stopped`].
+    pub fn execute(&self, request: &Request, dispatch: &Dispatch, host: &dyn Host) -> Result<Stats, Error> {
+        let mut execution = self.device.start(dispatch)?;
+        let fault = match execution.run(host) {
+            Ok(Outcome::Finished) => return Ok(execution.stats()),
+            Ok(Outcome::Paused) => None,
+            Err(fault) => Some(fault),
+        };
+        let reporter = Reporter::new(self, self.kernel(&request.kernel)?.0);
+        Err(Error::Stopped(Box::new(reporter.stopped(fault.as_deref(), &execution))))
+    }
+
+    /// Prepares a request and executes it.
+    pub fn run(&mut self, request: &Request, host: &dyn Host) -> Result<Stats, Error> {
+        let dispatch = self.prepare(request)?;
+        self.execute(request, &dispatch, host)
+    }
+
+    /// The files that the [`outputs`](Self::outputs) so far are meant for.
+    pub fn output_files(&self) -> impl Iterator<Item = &Path> {
+        self.buffers.files()
+    }
+
+    /// What the `out:` and `io:` buffers and the dumped variables hold now, in the order in which they were given.
+    pub fn outputs(&self) -> Result<Vec<Output>, Error> {
+        self.buffers.outputs()
+    }
+}
+
+/// The grid in work-items and the block, if the kernel was compiled for them.
+fn shape(kernel: &Kernel, Request { grid, block, .. }: &Request) -> Result<([u32; 3], [u16; 3]), Error> {
+    let refuse = |message| Err(Error::Shape(message));
+    let spelled = |sizes: [u32; 3]| sizes.map(|size| size.to_string()).join(",");
+    let items = block.iter().fold(1u64, |items, &size| items.saturating_mul(size.into()));
+    let limit = kernel.metadata.max_flat_workgroup_size.filter(|&limit| limit > 0).unwrap_or(1024).min(1024);
+    let required = kernel.metadata.required_workgroup_size.filter(|required| !required.contains(&0));
+    if items == 0 || grid.contains(&0) {
+        return refuse("every dimension of the grid and of the block must be at least 1".into());
+    } else if let Some(required) = required.filter(|required| required != block) {
+        return refuse(format!("the kernel requires a block of {}, not {}", spelled(required), spelled(*block)));
+    } else if items > limit.into() {
+        return refuse(format!("the kernel takes at most {limit} work-items in a block, not {items}"));
+    }
+    match std::array::from_fn(|axis| grid[axis].checked_mul(block[axis])) {
+        [Some(x), Some(y), Some(z)] => Ok(([x, y, z], block.map(|size| size as u16))),
+        _ => refuse("a dimension of the grid cannot have 2^32 work-items or more".into()),
+    }
+}
+
+/// An `amd_queue_t`, of which kernels read only the apertures.
+fn queue() -> Vec<u8> {
+    let mut queue = vec![0; 256];
+    queue[0x40..0x48].copy_from_slice(&(SHARED_APERTURE >> 32 | PRIVATE_APERTURE).to_le_bytes());
+    queue
+}

@@ -1,0 +1,210 @@
+//! `wavetap launch`
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use signal_hook::consts::SIGINT;
+use wavetap_emu::{Host, Stats};
+use wavetap_isa::Target;
+use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request, Session};
+use wavetap_object::Entry;
+
+use crate::emulation::{Emulation, stats_json};
+use crate::input::{self, Filter};
+use crate::output::{self, OutputFile};
+use crate::status::{self, Status};
+
+const DETAILS: &str = "\
+Arguments, one for each explicit argument of the kernel:
+  u8:1 i32:-3 u64:7 f16:1 f32:2.5   A scalar (u8 to u64, i8 to i64, f16, bf16, f32, f64)
+  bytes:HEX                         Raw bytes
+  null                              No buffer
+  in:FILE                           A buffer filled from FILE: raw bytes, or a NumPy .npy
+  out:FILE:BYTES, out:FILE:f32x300  A zeroed buffer, saved afterwards as raw bytes or .npy; FILE - prints it
+  io:FILE:RESULT                    A buffer filled from FILE and saved to RESULT
+  struct:ARG,ARG,...                A struct by value, laid out as in C; it can hold buffers
+  lds:BYTES                         An OpenCL local pointer
+
+Examples:
+  wavetap launch examples/collatz.hsaco --grid 1 --block 8 out:-:u32x8 u32:8
+  wavetap launch libfoo.so --target gfx90a --kernel saxpy --grid 4 --block 256 \\
+      u32:1024 f32:2 in:x.npy io:y.npy:result.npy";
+
+/// Run one kernel on the built-in emulator
+#[derive(clap::Args)]
+#[command(after_help = DETAILS)]
+pub(crate) struct Options {
+    #[arg(help = input::HELP)]
+    input: OsString,
+    /// The kernel's arguments
+    #[arg(value_name = "ARG")]
+    arguments: Vec<Argument>,
+    #[command(flatten)]
+    filter: Filter,
+    /// The number of workgroups
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions)]
+    grid: [u32; 3],
+    /// The number of work-items in a workgroup
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions)]
+    block: [u32; 3],
+    /// Dynamic LDS for each workgroup
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    lds: u32,
+    /// Scratch added for each lane, if the kernel has a dynamic stack
+    #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK)]
+    stack: u32,
+    /// Load another code object first, into the same executable
+    #[arg(long, value_name = "FILE")]
+    load: Vec<OsString>,
+    /// Set a device variable at the start
+    #[arg(long, value_name = "SYMBOL:ARG")]
+    set: Vec<Assignment>,
+    /// Save a device variable at the end; FILE - prints it
+    #[arg(long, value_name = "SYMBOL:FILE[:TYPE]")]
+    dump: Vec<Dump>,
+    #[command(flatten)]
+    emulation: Emulation,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let (entry, kernel) = self.filter.search([&self.input])?.one_kernel()?;
+        let object = entry.code_object()?;
+        let target = self.gpu_for(object.required_target());
+        let providers = self.load.iter().map(|file| provider(file, target)).collect::<Result<Vec<_>>>()?;
+        let providers = providers.iter().map(Entry::code_object).collect::<Result<Vec<_>, _>>()?;
+
+        let mut session = Session::new(target, self.emulation.options()).map_err(classify)?;
+        for (provider, file) in providers.iter().zip(&self.load) {
+            session.load(provider).map_err(classify).with_context(|| format!("cannot load {}", file.display()))?;
+        }
+        session.load(&object).map_err(classify)?;
+        let stats = self.launch(&mut session, kernel)?;
+        self.save(&session.outputs()?, &stats)
+    }
+
+    /// The GPU that `--target` names, with the features that the code needs where it leaves them open.
+    fn gpu_for(&self, code: Target) -> Target {
+        let named = self.filter.target.as_deref().and_then(|text| text.parse::<Target>().ok());
+        let chosen = |named, needed| if named == wavetap_isa::Setting::Any { needed } else { named };
+        named.filter(|named| named.chip().runs(code.chip())).map_or(code, |named| {
+            named.with_xnack(chosen(named.xnack(), code.xnack())).with_sramecc(chosen(named.sramecc(), code.sramecc()))
+        })
+    }
+
+    fn launch(&self, session: &mut Session, kernel: String) -> Result<Stats> {
+        let mut request = Request::new(kernel, self.grid, self.block, self.arguments.clone());
+        (request.lds, request.stack) = (self.lds, self.stack);
+        let dispatch = session.prepare(&request).map_err(classify)?;
+        self.set.iter().try_for_each(|assignment| session.set(assignment))?;
+        self.dump.iter().try_for_each(|dump| session.dump(dump))?;
+        // A result that cannot be saved should not cost a whole run.
+        for path in session.output_files().chain(self.stats_file()).filter(|path| !path.exists() || path.is_dir()) {
+            OutputFile::create(path)?;
+        }
+
+        let deadline = self.emulation.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let watch = Watch::new(deadline)?;
+        let result = session.execute(&request, &dispatch, &watch);
+        let stats = match (result, watch.end()) {
+            (Err(Error::Stopped(stopped)), true) if stopped.cause == Cause::Paused => {
+                status::note(format_args!("interrupted: {stopped}"));
+                return Err(status::exit_with(128 + SIGINT as u8));
+            }
+            (result, _) => result.map_err(classify)?,
+        };
+        if stats.lds_out_of_range > 0 {
+            status::note(format_args!(
+                "{} accesses were beyond the workgroup's {} bytes of LDS, and read zero or were dropped: --lds adds \
+                 dynamic LDS, and --strict shows the first",
+                stats.lds_out_of_range, dispatch.lds_size
+            ));
+        }
+        Ok(stats)
+    }
+
+    fn stats_file(&self) -> Option<&Path> {
+        self.emulation.stats.as_deref().filter(|path| path.as_os_str() != "-")
+    }
+
+    /// No file takes its name until all are written.
+    fn save(&self, outputs: &[Output], stats: &Stats) -> Result<()> {
+        let mut files = Vec::new();
+        let mut write = |path: &Path, contents: &dyn Fn(&mut OutputFile) -> std::io::Result<()>| {
+            let mut file = OutputFile::create(path)?;
+            let written = contents(&mut file).and_then(|()| file.flush());
+            files.push(file);
+            written.with_context(|| format!("cannot write {}", path.display()))
+        };
+        for output in outputs {
+            output.path().map_or(Ok(()), |path| write(path, &|file| output.write_to(file)))?;
+        }
+        self.stats_file().map_or(Ok(()), |path| write(path, &|file| output::json_line(file, &stats_json(stats))))?;
+        files.into_iter().try_for_each(|file| file.commit(&[]))?;
+
+        let mut out = output::stdout();
+        for output in outputs.iter().filter(|output| output.path().is_none()) {
+            write!(out, "{output}")?;
+        }
+        if self.emulation.stats.is_some() && self.stats_file().is_none() {
+            output::json_line(&mut out, &stats_json(stats))?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// The code object in `file` that runs on the launch's GPU.
+fn provider(file: &OsString, gpu: Target) -> Result<Entry> {
+    let filter = Filter { target: Some(gpu.with_defaults().to_string()), kernel: None };
+    Ok(filter.search([file])?.one_object()?.entry)
+}
+
+fn classify(error: Error) -> anyhow::Error {
+    match &error {
+        _ if error.is_unsupported() => Status::Unsupported.error(error),
+        Error::Stopped(stopped) if stopped.cause == Cause::Paused => {
+            Status::Timeout.error(format!("timed out: {error}"))
+        }
+        Error::Stopped(_) => Status::Finding.error(error),
+        _ => error.into(),
+    }
+}
+
+fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
+    let sizes: Option<Vec<u32>> =
+        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+    let sizes = sizes.filter(|sizes| sizes.len() <= 3).ok_or("expected one to three numbers above 0, such as 16,16")?;
+    Ok(std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
+}
+
+/// Pauses the kernel at a deadline or at Ctrl-C.
+struct Watch {
+    deadline: Option<Instant>,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Watch {
+    fn new(deadline: Option<Instant>) -> Result<Self> {
+        let interrupted = Arc::new(AtomicBool::new(false));
+        // Once the flag is set, Ctrl-C ends the process as usual.
+        signal_hook::flag::register_conditional_default(SIGINT, interrupted.clone())?;
+        signal_hook::flag::register(SIGINT, interrupted.clone())?;
+        Ok(Self { deadline, interrupted })
+    }
+
+    /// Stops catching Ctrl-C, and says whether it came.
+    fn end(self) -> bool {
+        self.interrupted.swap(true, Ordering::Relaxed)
+    }
+}
+
+impl Host for Watch {
+    fn should_pause(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed) || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
