@@ -5,6 +5,7 @@
 mod cache;
 mod compile;
 mod judge;
+mod launches;
 mod random;
 mod real;
 mod workspace;
@@ -12,6 +13,7 @@ mod workspace;
 pub use cache::{cache_dir, cached};
 pub use compile::Compile;
 pub use judge::{Run, assert_same_lines, llvm};
+pub use launches::KnownLaunch;
 pub use random::RandomKernels;
 pub use real::RealFile;
 pub use workspace::{Profile, wavetap_binary, workspace_root};

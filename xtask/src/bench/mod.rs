@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
 
+mod emu;
+
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
@@ -8,6 +10,7 @@ type Benchmark = fn() -> Result<()>;
 /// Name, description and function of each benchmark.
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
+    ("emu", "The emulator beside native code", emu::run),
 ];
 
 /// Measure wavetap beside a peer
