@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod coverage;
 mod download;
 mod isa;
 
@@ -14,6 +15,7 @@ use clap::Parser;
 enum Chore {
     Bench(bench::Options),
     Conformance(conformance::Options),
+    Coverage(coverage::Options),
     Download(download::Options),
     Isa(isa::Options),
 }
@@ -22,6 +24,7 @@ fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Bench(options) => options.run(),
         Chore::Conformance(options) => options.run(),
+        Chore::Coverage(options) => options.run(),
         Chore::Download(options) => options.run(),
         Chore::Isa(options) => options.run(),
     }

@@ -17,6 +17,7 @@ type Check = fn(Depth) -> Result<String>;
 #[rustfmt::skip]
 const CHECKS: &[(&str, &str, Check)] = &[
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
+    ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
 ];
 
 /// How much a check covers.

@@ -36,13 +36,13 @@ fn kernels_agree_with_the_host() {
         let kernels = object.kernels().unwrap();
         assert_eq!(kernels.len(), count, "{chip}");
         for kernel in kernels {
-            let expected = ask(kernel.name());
-            assert!(expected.iter().any(|&byte| byte != 0), "the host does not know {}", kernel.name());
+            let expected = ask(&kernel.name);
+            assert!(expected.iter().any(|&byte| byte != 0), "the host does not know {}", &kernel.name);
             let actual = run(&object, kernel.descriptor_address, lanes, &inputs, expected.len());
             let [expected, actual] = [expected, actual].map(|bytes| bytemuck::pod_collect_to_vec::<u8, f32>(&bytes));
             let differs = |(a, b): (&f32, &f32)| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan());
             if let Some(at) = expected.iter().zip(&actual).position(differs) {
-                let (name, row, lane) = (kernel.name(), at / 64, at % 64);
+                let (name, row, lane) = (&kernel.name, at / 64, at % 64);
                 failures.push(format!("{chip} {name}: [{row}][{lane}] is {:?}, not {:?}", actual[at], expected[at]));
             }
         }

@@ -50,10 +50,10 @@ impl Kernel {
         let object = link(isa, source);
 
         let parsed = CodeObject::parse(&object).unwrap();
-        let labels = parsed.symbols().filter(|symbol| symbol.name.starts_with("case_"));
-        let starts: Vec<u64> = labels.map(|symbol| symbol.address).collect::<BTreeSet<_>>().into_iter().collect();
+        let labels = parsed.symbols().unwrap().into_iter().filter(|symbol| symbol.name.starts_with("case_"));
+        let starts: Vec<u64> = labels.map(|symbol| symbol.value).collect::<BTreeSet<_>>().into_iter().collect();
         let cases = accepted.iter().zip(starts.windows(2)).map(|(&(number, assembly), bounds)| {
-            let code = parsed.bytes_at(bounds[0], bounds[1] - bounds[0] - 4).unwrap();
+            let code = &parsed.bytes_at(bounds[0]).unwrap()[..(bounds[1] - bounds[0] - 4) as usize];
             let decoded = isa.instructions(code).map(|(_, inst)| inst.unwrap_or_else(|error| panic!("{assembly}: {error}")));
             Case { number, assembly: assembly.to_owned(), instructions: decoded.collect(), entry: (bounds[0] - starts[0]) as u32 }
         });
@@ -72,7 +72,7 @@ impl Kernel {
         memory.write(SAVED_WAVES, bytemuck::cast_slice(waves)).unwrap();
 
         let lanes = self.isa.wave_size().lanes();
-        let descriptor = object.symbols().find(|symbol| symbol.name == "run.kd").unwrap().address;
+        let descriptor = object.kernel("run").unwrap().descriptor_address;
         let mut dispatch = Dispatch::new(base + descriptor, [lanes, 1, 1], [lanes as u16, 1, 1]);
         (dispatch.lds_size, dispatch.scratch_size) = (REGION_BYTES as u32, SCRATCH_BYTES as u32);
         let mut target = Target::new(self.isa.chip());
