@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use wavetap_isa::{Chip, Role};
+use wavetap_isa::{Chip, Operand, Role, Type};
 
 use crate::numeric::{Bf16, F16, Float, Format};
 use crate::vector::Operation;
@@ -65,6 +65,17 @@ impl Element {
             Self::Float(format) => format.bits() as usize,
             Self::Integer { bits, .. } => bits as usize,
         }
+    }
+
+    /// The value that an inline constant gives to every element.
+    pub(super) fn constant(self, operand: Operand) -> Option<f64> {
+        let ty = match self {
+            Self::Float(Format::F64) => Type::F64,
+            Self::Float(Format::F16) => Type::F16,
+            Self::Float(Format::BF16) => Type::Bf16,
+            _ => Type::F32,
+        };
+        operand.bits(ty).map(|bits| if let Self::Float(format) = self { format.decode(bits) } else { (bits as i32).into() })
     }
 
     /// Element number `index` of an operand.

@@ -92,12 +92,15 @@ impl<'a> Product<'a> {
         let (shape, env) = (&self.shape, self.operation.env);
         let role = [Src0, Src1, if shape.sparse { Dst } else { Src2 }][index];
         let element = [shape.factors[0], shape.factors[1], shape.sum][index];
-        let is_constant = self.operation.inst.operand(role).and_then(Operand::regs).is_none();
+        let constant = self.operation.inst.operand(role).and_then(|operand| element.constant(operand));
         let negated = self.modifier(Modifier::NegMatrices) as u8;
         let mut matrix = Vec::with_capacity(self.layout.items[index]);
         for item in 0..self.layout.items[index] {
             let position = if index == 2 { self.layout.sum_element(item, env) } else { item };
-            let mut items = element.read(wave, self.operation, role, if is_constant { 0 } else { position });
+            let mut items = match constant {
+Some(value) => [value; 64],
+None => element.read(wave, self.operation, role, position),
+};
             if let Element::Float(format) = element {
                 let single_factor = format == Format::F32 && index < 2;
                 if single_factor && shape.truncates {

@@ -14,6 +14,7 @@
 #include "matrix.h"
 #include "scalar.h"
 #include "memory.h"
+#include "buffer_format.h"
 
 const u32 UNUSUAL_MODES[] = {
     0xc0 | IEEE | DX10_CLAMP, 0x00 | DX10_CLAMP, 0x00, 0x90 | IEEE, 0x60, 0xf9 | IEEE | DX10_CLAMP,
@@ -46,7 +47,7 @@ void randomise(Wave &wave, u32 index, u32 round) {
 int main(int argc, char **argv) {
   chip = argv[1], lanes = atoi(argv[2]), generation = chip.size() == 6 ? 9 : stoi(chip.substr(3, 2));
   integers(), floats(), packed_operations(), small_floats(), cross_lane(), add_lane_operations();
-  matrices(), scalars(), memory();
+  matrices(), scalars(), memory(), buffer_formats();
   if (argc == 3) {
     for (const Case &each : cases) puts(each.assembly.c_str());
     return 0;
