@@ -27,7 +27,12 @@ impl Options {
         for (chip, tally) in &survey.emulated {
             let missing: Vec<_> = tally.missing().map(|(name, count)| format!("{name} ({count})")).collect();
             let missing = if missing.is_empty() { "none".to_owned() } else { missing.join(", ") };
-            println!("{chip:<16} {:>7} {:>12} {:>10}  {missing}", tally.objects, tally.instructions(), tally.uses.len());
+            println!(
+                "{chip:<16} {:>7} {:>12} {:>10}  {missing}",
+                tally.objects,
+                tally.instructions(),
+                tally.uses.len()
+            );
         }
         let others: Vec<_> = survey.others.iter().map(|(chip, objects)| format!("{chip} ({objects})")).collect();
         if !others.is_empty() {
@@ -43,7 +48,8 @@ pub fn check(depth: Depth) -> Result<String> {
     let files = if depth == Depth::Full { &RealFile::ALL[..] } else { &sample };
     let survey = Survey::of(&files.iter().map(|file| file.path()).collect::<Vec<_>>())?;
     for (chip, tally) in &survey.emulated {
-        let missing: Vec<_> = tally.missing().map(|(name, _)| name).filter(|name| !name.starts_with("image_")).collect();
+        let missing: Vec<_> =
+            tally.missing().map(|(name, _)| name).filter(|name| !name.starts_with("image_")).collect();
         ensure!(missing.is_empty(), "{chip} code uses {}, which the emulator lacks", missing.join(", "));
     }
     let instructions: u64 = survey.emulated.values().map(Tally::instructions).sum();

@@ -96,7 +96,8 @@ fn swap_rows(wave: &mut Wave, operation: &Operation, length: usize, odd: u64) ->
 /// Exchanges the bits of `mask`, which `op_sel` can move to the high half of either register.
 fn swap(wave: &mut Wave, operation: &Operation, mask: u32) -> Done {
     let sides = [(Dst, 3), (Src0, 0)].map(|(role, bit)| (role, 16 * u32::from(operation.env.op_sel >> bit & 1)));
-    let [destination, source] = sides.map(|(role, shift)| operation.read(wave, role, 0).map(|word| word >> shift & mask));
+    let [destination, source] =
+        sides.map(|(role, shift)| operation.read(wave, role, 0).map(|word| word >> shift & mask));
     for ((role, shift), new) in sides.into_iter().zip([source, destination]) {
         // Read again, because both halves can be in one register.
         let old = operation.read(wave, role, 0);

@@ -27,11 +27,13 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VDot2F16F16 => return Some(lanes(narrow::<F16, false>).keep_denormals()),
         VDot2Bf16Bf16 => return Some(lanes(narrow::<Bf16, true>)),
 
-        VDot4F32Fp8Fp8 => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::FP8, c, env)).keep_denormals(),
-        VDot4F32Fp8Bf8 => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::BF8, c, env)).keep_denormals(),
-        VDot4F32Bf8Fp8 => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::FP8, c, env)).keep_denormals(),
-        VDot4F32Bf8Bf8 => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::BF8, c, env)).keep_denormals(),
-        _ => return None,
+        _ => match op.name().strip_prefix("v_dot4_f32_")? {
+            "fp8_fp8" => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::FP8, c, env)),
+            "fp8_bf8" => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::BF8, c, env)),
+            "bf8_fp8" => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::FP8, c, env)),
+            _ => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::BF8, c, env)),
+        }
+        .keep_denormals(),
     };
     Some(meaning.raw())
 }
@@ -71,7 +73,8 @@ fn unsigned(products: i64, addend: u32, env: Env) -> u32 {
 
 #[inline(always)]
 fn two_products<F: Float, const FLUSH: bool>(a: u32, b: u32, addend: f64) -> f64 {
-    let value = |word: u32| if FLUSH { F::from_code(word.into()).flushed() } else { F::from_code(word.into()) }.to_f64();
+    let value =
+        |word: u32| if FLUSH { F::from_code(word.into()).flushed() } else { F::from_code(word.into()) }.to_f64();
     addend + value(a) * value(b) + value(a >> 16) * value(b >> 16)
 }
 
@@ -80,7 +83,8 @@ fn single<F: Float + 'static, const FLUSH: bool>(op: Op) -> Meaning {
     #[inline(always)]
     fn sum<F: Float, const FLUSH: bool>(a: u32, b: u32, c: f32, env: Env) -> f32 {
         // Outside VOP3P, `abs` stands for `neg_hi`.
-        let signs = |index: u8| u32::from(env.neg >> index & 1) << 15 | u32::from((env.neg_hi | env.abs) >> index & 1) << 31;
+        let signs =
+            |index: u8| u32::from(env.neg >> index & 1) << 15 | u32::from((env.neg_hi | env.abs) >> index & 1) << 31;
         let (a, b) = (selected(a, 0, env) ^ signs(0), selected(b, 1, env) ^ signs(1));
         two_products::<F, FLUSH>(a, b, if env.neg & 4 != 0 { -c } else { c }.into()) as f32
     }

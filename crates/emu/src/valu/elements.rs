@@ -75,7 +75,9 @@ impl Element {
             Self::Float(Format::BF16) => Type::Bf16,
             _ => Type::F32,
         };
-        operand.bits(ty).map(|bits| if let Self::Float(format) = self { format.decode(bits) } else { (bits as i32).into() })
+        operand
+            .bits(ty)
+            .map(|bits| if let Self::Float(format) = self { format.decode(bits) } else { (bits as i32).into() })
     }
 
     /// Element number `index` of an operand.
@@ -86,7 +88,9 @@ impl Element {
         if shift + self.bits() > 32 {
             let next = operation.read(wave, role, dword + 1);
             if self.bits() == 64 {
-                return std::array::from_fn(|lane| f64::from_bits(u64::from(next[lane]) << 32 | u64::from(codes[lane])));
+                return std::array::from_fn(|lane| {
+                    f64::from_bits(u64::from(next[lane]) << 32 | u64::from(codes[lane]))
+                });
             }
             codes = std::array::from_fn(|lane| codes[lane] | next[lane] << (32 - shift));
         }

@@ -122,7 +122,9 @@ fn graphics(op: Op) -> Option<Meaning> {
     let mad = move |a: f32, b: f32, c: f32, env| Exact::add(mul(a, b, env).flushed(), c, env);
     Some(match op {
         VMulDx9ZeroF32 => lanes(mul),
-        VMullitF32 => lanes(move |a, b: f32, c: f32, env| if b > f32::MIN && c > 0.0 { mul(a, b, env) } else { f32::MIN }),
+        VMullitF32 => {
+            lanes(move |a, b: f32, c: f32, env| if b > f32::MIN && c > 0.0 { mul(a, b, env) } else { f32::MIN })
+        }
         VFmaDx9ZeroF32 => lanes(fma).flush_denormals(),
         VFmacDx9ZeroF32 => lanes(move |a, b, Old(c), env| fma(a, b, c, env)).flush_denormals(),
         VMadLegacyF32 => lanes(mad).flush_denormals(),

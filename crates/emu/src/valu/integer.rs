@@ -43,7 +43,9 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VXadU32 => lanes(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         VAddLshlU32 => lanes(|a: u32, b: u32, shift: u32| a.wrapping_add(b).wrapping_shl(shift)),
         VLshlAddU32 => lanes(|a: u32, shift: u32, c: u32| a.wrapping_shl(shift).wrapping_add(c)),
-        VLshlAddU64 => lanes(|a: u64, shift: u32, c: u64| (a << if shift & 7 > 4 { 0 } else { shift & 7 }).wrapping_add(c)),
+        VLshlAddU64 => {
+            lanes(|a: u64, shift: u32, c: u64| (a << if shift & 7 > 4 { 0 } else { shift & 7 }).wrapping_add(c))
+        }
 
         VMulLoU16 => fitted!(env, u16, |a: u16, b: u16| a * b),
         VMulLoU32 => lanes(u32::wrapping_mul),
@@ -75,10 +77,12 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
             u32::from_le_bytes(std::array::from_fn(|i| ((a[i] + b[i] + round[i] % 2) / 2) as u8))
         }),
 
-        _ => return extreme::<u16>(op, "_u16")
-            .or_else(|| extreme::<i16>(op, "_i16"))
-            .or_else(|| extreme::<u32>(op, "_u32"))
-            .or_else(|| extreme::<i32>(op, "_i32")),
+        _ => {
+            return extreme::<u16>(op, "_u16")
+                .or_else(|| extreme::<i16>(op, "_i16"))
+                .or_else(|| extreme::<u32>(op, "_u32"))
+                .or_else(|| extreme::<i32>(op, "_i32"));
+        }
     })
 }
 

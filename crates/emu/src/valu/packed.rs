@@ -60,7 +60,13 @@ fn mix<R: Round, const FUSED: bool>(a: u32, b: u32, c: u32, env: Env) -> f32 {
 }
 
 #[inline(always)]
-fn mix_into_half<R: Round, const FUSED: bool, const HIGH: bool>(a: u32, b: u32, c: u32, old: Old<u32>, env: Env) -> u32 {
+fn mix_into_half<R: Round, const FUSED: bool, const HIGH: bool>(
+    a: u32,
+    b: u32,
+    c: u32,
+    old: Old<u32>,
+    env: Env,
+) -> u32 {
     let half = R::convert::<F16>(mix::<R, FUSED>(a, b, c, env).into(), env).as_output(env);
     let half = if env.clamp { clamp(half, env) } else { half };
     if HIGH { pack(old.0 as u16, half.0) } else { pack(half.0, (old.0 >> 16) as u16) }

@@ -25,7 +25,9 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
 
 fn unscaled<const BF8: bool>(op: Op) -> Meaning {
     match op {
-        VCvtF32Fp8 | VCvtF32Bf8 => lanes(|a: u32, env: Env| widen::<BF8>((a >> (8 * (env.byte_sel & 3))) as u8, env)).raw(),
+        VCvtF32Fp8 | VCvtF32Bf8 => {
+            lanes(|a: u32, env: Env| widen::<BF8>((a >> (8 * (env.byte_sel & 3))) as u8, env)).raw()
+        }
         VCvtPkF32Fp8 | VCvtPkF32Bf8 => lanes(|a: u16, env| {
             let [low, high] = a.to_le_bytes().map(|code| u64::from(widen::<BF8>(code, env).to_bits()));
             low | high << 32
@@ -94,7 +96,8 @@ impl Scaled {
         let first = self.first_element(self.to, env.op_sel >> 2 & 3, env.op_sel >> 3);
         for (index, values) in values.iter().enumerate() {
             let codes = std::array::from_fn(|lane| {
-                let direction = if self.stochastic { Direction::Stochastic(randoms[lane]) } else { Direction::NearestEven };
+                let direction =
+                    if self.stochastic { Direction::Stochastic(randoms[lane]) } else { Direction::NearestEven };
                 self.to.encode(values[lane] * factors[lane], Rounding { direction, saturate })
             });
             Element::Float(self.to).write(wave, operation, first + index, operation.active(wave), &codes);

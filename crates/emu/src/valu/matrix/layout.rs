@@ -27,7 +27,8 @@ impl FactorLayout {
         };
         // A sum does not care how k is numbered, so RDNA 4's finer runs matter only where A and B differ: in the one
         // sparse product whose A fills half of a wave64.
-        let crossed = shape.family == Family::Rdna4 && shape.sparse && factor == 1 && groups == 4 && depth * bits == 128;
+        let crossed =
+            shape.family == Family::Rdna4 && shape.sparse && factor == 1 && groups == 4 && depth * bits == 128;
         let longest_run = if shape.family == Family::Cdna && bits >= 8 { 128 / bits } else { depth };
         Self { lanes_in_group, groups, run: (depth / groups).min(longest_run), crossed }
     }

@@ -98,9 +98,9 @@ impl<'a> Product<'a> {
         for item in 0..self.layout.items[index] {
             let position = if index == 2 { self.layout.sum_element(item, env) } else { item };
             let mut items = match constant {
-Some(value) => [value; 64],
-None => element.read(wave, self.operation, role, position),
-};
+                Some(value) => [value; 64],
+                None => element.read(wave, self.operation, role, position),
+            };
             if let Element::Float(format) = element {
                 let single_factor = format == Format::F32 && index < 2;
                 if single_factor && shape.truncates {
@@ -178,7 +178,12 @@ None => element.read(wave, self.operation, role, position),
 
     /// A row of B or C lies in `SIDE` neighbouring lanes, so the innermost loop runs along it.
     #[inline(always)]
-    fn accumulate_rows<const SIDE: usize>(&self, factors: &Factors, sums: &mut [f64], step: impl Fn(f64, f64, f64) -> f64) {
+    fn accumulate_rows<const SIDE: usize>(
+        &self,
+        factors: &Factors,
+        sums: &mut [f64],
+        step: impl Fn(f64, f64, f64) -> f64,
+    ) {
         let [a_layout, b_layout] = self.layout.factors;
         let a_starts: Vec<_> = (0..self.shape.stored_depth()).map(|k| a_layout.start(k)).collect();
         let b_starts: Vec<_> = (0..self.shape.depth).map(|k| b_layout.start(k)).collect();

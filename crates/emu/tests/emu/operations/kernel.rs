@@ -35,11 +35,13 @@ pub struct Kernel {
 impl Kernel {
     /// Builds the kernel from those of the judge's cases that llvm-mc accepts. Instructions are separated by `;`.
     pub fn new(isa: Isa, all_cases: &str) -> Self {
-        let lines = all_cases.lines().enumerate().flat_map(|(number, case)| case.split(';').map(move |line| (number, line)));
+        let lines =
+            all_cases.lines().enumerate().flat_map(|(number, case)| case.split(';').map(move |line| (number, line)));
         let (owners, lines): (Vec<_>, Vec<_>) = lines.unzip();
         let errors = assembler(isa).arg("--filetype=null").feed(lines.join("\n")).outcome().stderr;
         let line_of = |error: &str| error.strip_prefix("<stdin>:")?.split(':').next()?.parse::<usize>().ok();
-        let rejected: BTreeSet<_> = String::from_utf8_lossy(&errors).lines().filter_map(line_of).map(|line| owners[line - 1]).collect();
+        let rejected: BTreeSet<_> =
+            String::from_utf8_lossy(&errors).lines().filter_map(line_of).map(|line| owners[line - 1]).collect();
         let accepted: Vec<_> = all_cases.lines().enumerate().filter(|(number, _)| !rejected.contains(number)).collect();
 
         let mut source = driver(isa);
@@ -54,8 +56,14 @@ impl Kernel {
         let starts: Vec<u64> = labels.map(|symbol| symbol.value).collect::<BTreeSet<_>>().into_iter().collect();
         let cases = accepted.iter().zip(starts.windows(2)).map(|(&(number, assembly), bounds)| {
             let code = &parsed.bytes_at(bounds[0]).unwrap()[..(bounds[1] - bounds[0] - 4) as usize];
-            let decoded = isa.instructions(code).map(|(_, inst)| inst.unwrap_or_else(|error| panic!("{assembly}: {error}")));
-            Case { number, assembly: assembly.to_owned(), instructions: decoded.collect(), entry: (bounds[0] - starts[0]) as u32 }
+            let decoded =
+                isa.instructions(code).map(|(_, inst)| inst.unwrap_or_else(|error| panic!("{assembly}: {error}")));
+            Case {
+                number,
+                assembly: assembly.to_owned(),
+                instructions: decoded.collect(),
+                entry: (bounds[0] - starts[0]) as u32,
+            }
         });
         let cases = cases.collect();
         Self { isa, object, cases }
@@ -126,7 +134,9 @@ fn driver(isa: Isa) -> String {
     }
     let scalars = ["exec_lo", if lanes == 64 { "exec_hi" } else { "0" }, "vcc_lo", "vcc_hi", "m0"];
     let keep_scalars = lines(scalars.iter().zip(40..), |(name, register)| format!("s_mov_b32 s{register}, {name}"));
-    let gather_scalars = lines((36..48).chain(0..20).enumerate(), |(lane, register)| format!("v_writelane_b32 v132, s{register}, {lane}"));
+    let gather_scalars = lines((36..48).chain(0..20).enumerate(), |(lane, register)| {
+        format!("v_writelane_b32 v132, s{register}, {lane}")
+    });
     let [load, store] = [true, false].map(|loading| transfer(isa, loading));
     format!(
         ".rodata
@@ -197,7 +207,9 @@ fn lines<T>(items: impl Iterator<Item = T>, line: impl Fn(T) -> String) -> Strin
 /// Moves the vector registers and the memory of the wave's window between their places and the saved wave.
 fn transfer(isa: Isa, loading: bool) -> String {
     let seek = |offset: usize| format!("s_add_u32 s34, s32, {offset}\n");
-    let either_way = |from_saved: [String; 2], to_saved: [String; 2]| if loading { from_saved } else { to_saved }.join("\ns_waitcnt 0\n");
+    let either_way = |from_saved: [String; 2], to_saved: [String; 2]| {
+        if loading { from_saved } else { to_saved }.join("\ns_waitcnt 0\n")
+    };
     let row = |row: usize| {
         let (vgpr, agpr) = if row < 128 { (row, None) } else { (132, Some(row - 128)) };
         let through = |text: &str| agpr.map_or(String::new(), |agpr| text.replace('#', &agpr.to_string()));
@@ -209,16 +221,24 @@ fn transfer(isa: Isa, loading: bool) -> String {
     };
     let copy = |offset: usize, index: &str, read: String, write: String| {
         let saved_read = format!("global_load_dwordx4 v[132:135], {index}, s[34:35]");
-        seek(saved::row_offset(16) + offset) + &either_way([saved_read, write], [read, format!("global_store_dwordx4 {index}, v[132:135], s[34:35]")])
+        seek(saved::row_offset(16) + offset)
+            + &either_way([saved_read, write], [read, format!("global_store_dwordx4 {index}, v[132:135], s[34:35]")])
     };
     let chunks = || (0..REGION_BYTES).step_by(isa.wave_size().lanes() as usize * 16);
     let global = lines(chunks(), |at| {
         let address = GLOBAL + at as u64;
-        let (read, write) = ("global_load_dwordx4 v[132:135], v129, s[56:57]", "global_store_dwordx4 v129, v[132:135], s[56:57]");
-        format!("s_mov_b32 s56, {}\ns_mov_b32 s57, {}\n", address as u32, address >> 32) + &copy(at, "v129", read.into(), write.into())
+        let (read, write) =
+            ("global_load_dwordx4 v[132:135], v129, s[56:57]", "global_store_dwordx4 v129, v[132:135], s[56:57]");
+        format!("s_mov_b32 s56, {}\ns_mov_b32 s57, {}\n", address as u32, address >> 32)
+            + &copy(at, "v129", read.into(), write.into())
     });
     let lds = lines(chunks(), |at| {
-        copy(REGION_BYTES + at, "v129", format!("ds_read_b128 v[132:135], v129 offset:{at}"), format!("ds_write_b128 v129, v[132:135] offset:{at}"))
+        copy(
+            REGION_BYTES + at,
+            "v129",
+            format!("ds_read_b128 v[132:135], v129 offset:{at}"),
+            format!("ds_write_b128 v129, v[132:135] offset:{at}"),
+        )
     });
     let scratch = lines((0..SCRATCH_BYTES).step_by(16), |at| {
         let read = format!("scratch_load_dwordx4 v[132:135], v131, off offset:{at}");

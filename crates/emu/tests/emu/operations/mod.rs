@@ -54,12 +54,15 @@ static JUDGE: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = workspace_root().join("crates/emu/tests/emu/operations/judge");
     let mut headers: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     headers.sort();
-    let addresses = [("GLOBAL_ADDRESS", GLOBAL), ("SHARED_APERTURE", SHARED_APERTURE), ("PRIVATE_APERTURE", PRIVATE_APERTURE)];
+    let addresses =
+        [("GLOBAL_ADDRESS", GLOBAL), ("SHARED_APERTURE", SHARED_APERTURE), ("PRIVATE_APERTURE", PRIVATE_APERTURE)];
     let compile = Compile::file(folder.join("main.cpp"))
         .compiler("clang++-22")
         .flags(["-std=c++20", "-O1", "-frounding-math", "-ffp-contract=off", "-fno-strict-aliasing"])
         .flags(addresses.map(|(name, address)| format!("-D{name}={address}ull")));
-    let with_header = |compile: Compile, name: &std::ffi::OsString| compile.with_file(name.to_str().unwrap(), fs::read(folder.join(name)).unwrap());
+    let with_header = |compile: Compile, name: &std::ffi::OsString| {
+        compile.with_file(name.to_str().unwrap(), fs::read(folder.join(name)).unwrap())
+    };
     headers.iter().fold(compile, with_header).path()
 });
 
@@ -109,7 +112,8 @@ fn check(isa: Isa, host_vectors: bool) {
 /// The operations that have neither a case nor a reason to have none.
 fn uncovered(isa: Isa, kernel: &Kernel) -> Option<String> {
     let instructions = kernel.cases.iter().flat_map(|case| &case.instructions);
-    let covered: HashSet<_> = instructions.flat_map(|inst| inst.dual().unwrap_or([*inst; 2])).map(|inst| inst.op()).collect();
+    let covered: HashSet<_> =
+        instructions.flat_map(|inst| inst.dual().unwrap_or([*inst; 2])).map(|inst| inst.op()).collect();
     let missing = isa.ops().filter(|op| !covered.contains(op) && untested::reason(isa, *op).is_none());
     let names: Vec<_> = missing.map(|op| op.name()).collect();
     (!names.is_empty()).then(|| format!("no case runs {}", names.join(" ")))
@@ -141,7 +145,8 @@ fn trials<'a>(mut words: &'a [u32], cases: &[&'a Case]) -> Vec<Trial<'a>> {
 fn declared_registers(case: &Case) -> Option<(RegSet, RegSet)> {
     let (mut reads, mut writes) = (RegSet::default(), RegSet::default());
     for inst in &case.instructions {
-        if inst.indexes_registers() || inst.op().name().starts_with("s_set_gpr_idx") || inst.op().name() == "s_setvskip" {
+        if inst.indexes_registers() || inst.op().name().starts_with("s_set_gpr_idx") || inst.op().name() == "s_setvskip"
+        {
             return None;
         }
         reads |= inst.reads() - writes;
@@ -161,7 +166,8 @@ impl Trial<'_> {
         let lanes = self.case.instructions[0].isa().wave_size().lanes();
         for (register, words) in saved::registers(self.before).filter(|(register, _)| !reads.contains(*register)) {
             // A write keeps inactive lanes without reading them.
-            let mask = if register.is_vector() && writes.contains(register) { saved::exec(self.before) } else { u64::MAX };
+            let mask =
+                if register.is_vector() && writes.contains(register) { saved::exec(self.before) } else { u64::MAX };
             let noise = match register {
                 Reg::Scc => 1,
                 Reg::ExecHi if lanes == 32 => 0,
@@ -178,7 +184,8 @@ impl Trial<'_> {
         (expected[saved::CASE], expected[saved::SIZE]) = (start[saved::CASE], start[saved::SIZE]);
         let written = |register| self.declared.is_none_or(|(_, writes)| writes.contains(register));
         for (register, words) in saved::registers(self.before).filter(|&(register, _)| !written(register)) {
-            if self.after[words.clone()] != self.before[words.clone()] || result[words.clone()] != start[words.clone()] {
+            if self.after[words.clone()] != self.before[words.clone()] || result[words.clone()] != start[words.clone()]
+            {
                 return Err(format!("{register} changes, but is not declared as written"));
             }
             expected[words.clone()].copy_from_slice(&start[words]);

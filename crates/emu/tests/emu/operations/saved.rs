@@ -52,7 +52,9 @@ pub fn describe(before: &[u32], at: usize) -> String {
             let operands = [0, 4, 8, 12].map(|first| pair(row_offset(first * spacing) / 4 + at - words.start, 64));
             format!("{register} of lane {} (D, A, B, C were {operands:x?})", at - words.start)
         }
-        Some((register, _)) => format!("{register} (scalar D, A, B, C were {:x?})", [12, 16, 20, 24].map(|low| pair(low, 1))),
+        Some((register, _)) => {
+            format!("{register} (scalar D, A, B, C were {:x?})", [12, 16, 20, 24].map(|low| pair(low, 1)))
+        }
         None => {
             let offset = 4 * at - row_offset(16);
             format!("{} byte {}", ["global", "LDS", "scratch"][offset / REGION_BYTES], offset % REGION_BYTES)
