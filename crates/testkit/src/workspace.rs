@@ -24,12 +24,15 @@ pub enum Profile {
     Release,
 }
 
-/// Builds the `wavetap` command, once a process, and returns its path.
+/// Builds the `wavetap` command, once a process, and returns its path. `$WAVETAP_BINARY` names one to use instead.
 ///
 /// This is for `xtask`. The command's own tests have `env!("CARGO_BIN_EXE_wavetap")`.
 pub fn wavetap_binary(profile: Profile) -> &'static Path {
     static BUILT: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
     BUILT[profile as usize].get_or_init(|| {
+        if let Some(path) = env::var_os("WAVETAP_BINARY") {
+            return path.into();
+        }
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
         cargo.current_dir(workspace_root()).args(["build", "--quiet", "--message-format=json-render-diagnostics"]);
         match profile {
