@@ -3,7 +3,7 @@
 use crate::code::{LITERAL, LITERAL64};
 use crate::isa::Era;
 use crate::tables::{NO_FORM, PATTERNS, Words, agrees};
-use crate::{Encoding, Extension, Inst, Isa, Modifier, Operand, Role, Type, WaveSize};
+use crate::{Encoding, Extension, Inst, Isa, Modifier, Operand, Reg, Role, Type, WaveSize};
 
 /// Why some bytes are no instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -95,9 +95,9 @@ impl Inst {
             Some(Extension::Dpp16) => self.dpp_is_valid().then_some(0),
             Some(Extension::Sdwa) => self.sdwa_is_valid().then_some(0),
             _ if shape.encoding == Encoding::Image => self.image_is_valid().then(|| self.modifier(Modifier::Nsa) as u8),
-            _ if shape.encoding == Encoding::Buffer => {
-                (!(self.flag(Modifier::Lds) && self.flag(Modifier::Tfe))).then_some(0)
-            }
+            // `v_nop` ignores its source, but these codes announce a second word.
+            _ if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => None,
+            _ if self.effects().space.is_some() => self.access_is_valid().then_some(0),
             _ => Some(extra),
         }
     }
@@ -109,12 +109,22 @@ impl Inst {
         self.shape().slot(Role::Constant).is_some_and(|slot| slot.ty == Type::F64) || !(has(LITERAL) && has(LITERAL64))
     }
 
+    fn access_is_valid(&self) -> bool {
+        // What goes to LDS goes to no register.
+        let names_registers = || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
+        let through_descriptor = || self.encoding() == Encoding::Buffer || ["s_buffer", "s_atc"].iter().any(|name| self.mnemonic().starts_with(name));
+        let invalid = self.flag(Modifier::Lds) && names_registers()
+            || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_descriptor()
+            || self.encoding() == Encoding::Scratch && self.operand(Role::Base) == Some(Reg::ExecHi.into());
+        !invalid
+    }
+
     fn dpp_is_valid(&self) -> bool {
         let (control, era) = (self.modifier(Modifier::DppCtrl), self.isa.era);
         let wide = self.shape().slots().iter().any(|slot| slot.registers == 2 && slot.ty != Type::Mask);
         match control {
             0x150..=0x15f => era >= Era::Gfx90a,
-            _ if wide => false,
+            _ if wide && self.isa.aligns_vgprs() => false,
             0x160..=0x16f => era >= Era::Gfx101x,
             0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => era < Era::Gfx101x,
             0x101..=0x12f => control % 16 != 0,
@@ -139,6 +149,6 @@ impl Inst {
             Era::Gfx11 => needed > 1,
             _ => needed <= fields && needed + 4 > fields,
         };
-        in_range && fits
+        in_range && fits && self.image_data_is_valid()
     }
 }

@@ -88,13 +88,12 @@ impl Inst {
         let mut mask = Words::default();
         mask[..4].copy_from_slice(&self.shape().unused);
         for slot in self.shape().slots() {
+            let is_vector = |slot| matches!(self.read(slot), Ok(Some(Operand::Regs(regs))) if regs.first.is_vector());
+            if !self.shape().slots().iter().any(|other| other.acc == slot.acc && is_vector(other)) {
+                slot.acc.raise(&mut mask);
+            }
             match self.read(slot) {
-                Ok(None) => {
-                    slot.field.mark(&mut mask, !0);
-                    if !self.operands().any(|(role, _)| matches!(role, Role::Dst | Role::Data)) {
-                        slot.acc.raise(&mut mask);
-                    }
-                }
+                Ok(None) => slot.field.mark(&mut mask, !0),
                 Ok(Some(Operand::Regs(regs))) if matches!(regs.first, Reg::Sgpr(_) | Reg::Ttmp(_)) => {
                     slot.field.mark(&mut mask, scalar_alignment(regs.count) - 1);
                 }

@@ -30,6 +30,12 @@ impl Inst {
         (if packed { channels.div_ceil(2) } else { channels }) + u8::from(self.flag(Modifier::Tfe))
     }
 
+    /// An atomic works on 32 or 64 bits, and a compare-and-swap takes two such values.
+    pub(crate) fn image_data_is_valid(&self) -> bool {
+        let values = if self.mnemonic().contains("cmpswap") { 2 } else { 1 };
+        !self.effects().returns || [values, 2 * values].contains(&self.modifier(Modifier::Dmask).count_ones().max(1))
+    }
+
     /// How many registers all addresses take together.
     pub(crate) fn address_registers(&self) -> u8 {
         if self.traces_rays() {

@@ -217,7 +217,7 @@ pub(crate) enum Immediate {
 }
 
 /// One bit of an instruction. A form that lacks it names a bit of the padding, which is zero.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Bit(u8);
 
 impl Bit {

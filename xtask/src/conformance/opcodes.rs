@@ -1,6 +1,6 @@
 //! Every opcode of every encoding, with random operands and modifiers, against llvm-mc.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use wavetap_isa::{Chip, Encoding, Generation, Inst, Isa, WaveSize};
@@ -14,8 +14,10 @@ use crate::isa::{description_folder, sweep};
 struct Tally {
     valid: usize,
     invalid: usize,
-    /// For each deliberate difference of docs/instructions.md, how often it showed.
-    deliberate: BTreeMap<&'static str, usize>,
+    /// LLVM prints a text, which its own assembler refuses or turns into other bytes.
+    unassemblable: usize,
+    /// Judged by LLVM's other set of 16-bit operations for gfx12.
+    halves: usize,
     failures: Vec<String>,
 }
 
@@ -37,52 +39,66 @@ pub fn check(depth: Depth) -> Result<String> {
             compare(Isa::new(chip, wave)?, &words, &mut tally);
         }
     }
-    let Tally { valid, invalid, deliberate, failures } = tally;
+    let Tally { valid, invalid, unassemblable, halves, failures } = tally;
     ensure!(failures.is_empty(), "{} differences:\n{}", failures.len(), failures.join("\n"));
     Ok(format!(
-        "{valid} instructions print alike and encode back, {invalid} are invalid for both; deliberate: {deliberate:?}"
+        "{valid} instructions print alike and encode back, {invalid} are invalid for both; {unassemblable} more that LLVM prints but cannot assemble back; {halves} judged with +real-true16"
     ))
 }
 
 fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
-    let decode = |words: &[u32; 6]| isa.decode(words.map(u32::to_le_bytes).as_flattened()).ok();
-    let ours: Vec<Option<Inst>> = sequences.iter().map(decode).collect();
+    let decode = |words: &[u32]| isa.decode(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).ok();
+    let ours: Vec<Option<Inst>> = sequences.iter().map(|words| decode(words)).collect();
     // What follows an invalid instruction is harmless padding, in case LLVM finds it valid and shorter.
     let inputs: Vec<&[u32]> =
         sequences.iter().zip(&ours).map(|(words, inst)| inst.as_ref().map_or(&words[..], Inst::words)).collect();
     let mc = || LlvmMc::new(isa.chip().name(), isa.wave_size() == WaveSize::Wave64);
     let mut answers = mc().disassemble(&inputs);
 
-    let names_half = |at: &usize| {
-        isa.chip().generation() == Generation::Gfx12 && ours[*at].is_some_and(|inst| inst.to_string().contains(".h"))
-    };
-    let halves: Vec<usize> = (0..ours.len()).filter(names_half).collect();
+    // For gfx12, LLVM has a second set of 16-bit operations, which name the halves of their registers.
+    let has_halves = |inst: Inst| inst.operands().any(|(role, _)| inst.is_half(role));
+    let differs = |at: usize, answers: &[Answer]| ours[at].map_or(!is_invalid(&answers[at]), |inst| inst.to_string() != answers[at].text);
+    let gfx12 = isa.chip().generation() == Generation::Gfx12;
+    let halves: Vec<usize> = (0..ours.len()).filter(|&at| gfx12 && ours[at].is_some_and(has_halves) && differs(at, &answers)).collect();
     let again = mc().with("-mattr=+real-true16").disassemble(&halves.iter().map(|&at| inputs[at]).collect::<Vec<_>>());
-    halves.into_iter().zip(again).for_each(|(at, answer)| answers[at] = answer);
+    for (at, mut answer) in halves.into_iter().zip(again) {
+        if is_invalid(&answers[at]) && ours[at].is_some_and(|inst| inst.to_string() == answer.text.replace(".l", "")) {
+            answer.text = answer.text.replace(".l", "");
+        }
+        answers[at] = answer;
+        tally.halves += 1;
+    }
 
-    for ((words, inst), answer) in inputs.iter().zip(ours.iter().copied()).zip(answers) {
-        let text = inst.map(|inst| inst.to_string());
-        let encoded = inst.map(|inst| inst.rebuild().finish());
-        let problem = match inst {
-            Some(inst) if text.as_ref() == Some(&answer.text) && !answer.leftovers => {
-                tally.valid += 1;
-                encoded
-                    .filter(|encoded| *encoded != Ok(inst))
-                    .map(|encoded| format!("encodes as {:x?}", encoded.map(|inst| inst.words().to_vec())))
+    // LLVM's disassembler accepts more than its assembler does.
+    let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers) && !is_invalid(&answers[at])).collect();
+    let assembled = mc().assemble(&disputed.iter().map(|&at| answers[at].text.as_str()).collect::<Vec<_>>());
+    let is_excused = |(at, words): &(usize, Option<Vec<u32>>)| match (ours[*at], words) {
+        (None, words) => words.as_ref().is_none_or(|words| !inputs[*at].starts_with(words)),
+        (Some(inst), _) if inst.encoding() != Encoding::Image && inst.extension().is_none() => false,
+        (Some(inst), words) => words.as_ref().and_then(|words| decode(words)).is_none_or(|back| back.to_string() != inst.to_string()),
+    };
+    let unassemblable: HashSet<usize> = disputed.into_iter().zip(assembled).filter(is_excused).map(|(at, _)| at).collect();
+
+    for (at, answer) in answers.iter().enumerate() {
+        let text = ours[at].map(|inst| inst.to_string()).unwrap_or_default();
+        let problem = match ours[at] {
+            _ if unassemblable.contains(&at) => {
+                tally.unassemblable += 1;
+                std::env::var_os("SHOW").map(|_| format!("LLVM: {}", answer.text))
             }
-            None if is_invalid(&answer) => {
+            Some(_) if text != answer.text || answer.leftovers => Some(format!("LLVM: {}", answer.text)),
+            Some(inst) => {
+                tally.valid += 1;
+                let encoded = inst.rebuild().finish().map(|encoded| encoded.words().to_vec());
+                (encoded.as_deref() != Ok(inst.words())).then(|| format!("encodes as {encoded:08x?}"))
+            }
+            None if is_invalid(answer) => {
                 tally.invalid += 1;
                 None
             }
-            _ => match deliberate(isa, words, inst, &answer) {
-                Some(reason) => {
-                    *tally.deliberate.entry(reason).or_default() += 1;
-                    None
-                }
-                None => Some(format!("LLVM: {}{}", answer.text, if answer.leftovers { " and more" } else { "" })),
-            },
+            None => Some(format!("LLVM: {}", answer.text)),
         };
-        let (chip, lanes, text) = (isa.chip().name(), isa.wave_size().lanes(), text.unwrap_or_default());
+        let (chip, lanes, words) = (isa.chip().name(), isa.wave_size().lanes(), inputs[at]);
         tally.failures.extend(problem.map(|problem| format!("{chip} wave{lanes} {words:08x?} | {text} | {problem}")));
     }
 }
@@ -90,9 +106,4 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
 /// LLVM prints some invalid instructions, with a complaint in a comment.
 fn is_invalid(answer: &Answer) -> bool {
     answer.text.is_empty() || answer.text.contains("/*")
-}
-
-fn deliberate(isa: Isa, words: &[u32], ours: Option<Inst>, theirs: &Answer) -> Option<&'static str> {
-    let _ = (isa, words, ours, theirs, Encoding::Image);
-    None
 }

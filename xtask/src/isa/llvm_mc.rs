@@ -1,5 +1,6 @@
 //! Asks `llvm-mc` what many word sequences disassemble to, in few processes, although some of them crash it.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::process::Command;
 
@@ -13,7 +14,7 @@ pub const PAD: u32 = 0xbf80_7b7b;
 const INVALID: u32 = 0xffff_ffff;
 const BATCH: usize = 4000;
 /// More answers than can be lost in llvm-mc's output buffer when it crashes.
-const LOST: usize = 400;
+const LOST: usize = 300;
 
 /// What llvm-mc printed for one sequence.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +38,7 @@ impl LlvmMc {
     /// LLVM 22, or 19 for the chips that were dropped after it.
     pub fn new(chip: &str, wave64: bool) -> LlvmMc {
         let version = if matches!(chip, "gfx940" | "gfx941") { 19 } else { 22 };
-        let arguments = vec!["--disassemble".into(), "-triple=amdgcn-amd-amdhsa".into(), format!("-mcpu={chip}")];
+        let arguments = vec!["-triple=amdgcn-amd-amdhsa".into(), format!("-mcpu={chip}")];
         let mc = LlvmMc { program: format!("llvm-mc-{version}"), arguments };
         if wave64 { mc.with("-mattr=+wavefrontsize64") } else { mc }
     }
@@ -54,51 +55,65 @@ impl LlvmMc {
 
     pub fn disassemble<W: AsRef<[u32]>>(&self, sequences: &[W]) -> Vec<Answer> {
         let mut answers = Vec::with_capacity(sequences.len());
-        let mut crashes_at = None;
+        let mut crashers = HashSet::new();
+        let mut careful = false;
         while answers.len() < sequences.len() {
-            let start = answers.len();
-            let batch = start..sequences.len().min(start + BATCH);
-            let input = batch.clone().map(|at| if crashes_at == Some(at) { &[][..] } else { sequences[at].as_ref() });
-            let (stdout, _) = self.run(input, END);
-            answers.extend(parse(&stdout));
-            if answers.len() < batch.end {
-                // Warnings are not buffered, so an invalid word after each sequence shows how far it gets.
-                let from = answers.len();
-                let rest = from..batch.end.min(from + LOST);
-                let input = rest.map(|at| if crashes_at == Some(at) { &[][..] } else { sequences[at].as_ref() });
-                let (stdout, stderr) = self.run(input, INVALID);
-                let lines =
-                    stderr.lines().filter_map(|line| line.strip_prefix("<stdin>:")?.split(':').next()?.parse().ok());
-                let culprit = from + lines.max().unwrap_or(0usize) / 2;
-                assert!(stderr.contains("Stack dump"), "{} stopped without a crash:\n{stdout}{stderr}", self.program);
-                if crashes_at.is_some_and(|earlier| earlier >= from) {
-                    // Two crashes within one buffer: finish what lies before the second.
-                    let input =
-                        (from..culprit).map(|at| if crashes_at == Some(at) { &[][..] } else { sequences[at].as_ref() });
-                    answers.extend(parse(&self.run(input, END).0));
-                }
-                crashes_at = Some(culprit);
+            let batch = answers.len()..sequences.len().min(answers.len() + if careful { LOST } else { BATCH });
+            let mut input = String::new();
+            for at in batch.clone() {
+                line(&mut input, if crashers.contains(&at) { &[] } else { sequences[at].as_ref() });
+                line(&mut input, &[END]);
+                // Warnings are not buffered, so an invalid word after each sequence shows how far llvm-mc gets.
+                line(&mut input, if careful { &[INVALID] } else { &[] });
             }
+            let (output, warnings) = self.run(&["--disassemble"], &input);
+            answers.extend(parse(&output));
+            let crashed = answers.len() < batch.end;
+            assert!(!crashed || warnings.contains("Stack dump"), "{} stopped early:\n{warnings}", self.program);
+            if crashed && careful {
+                crashers.insert(batch.start + line_numbers(&warnings).max().unwrap_or(0) / 3);
+            }
+            careful = crashed;
         }
         answers
     }
 
-    fn run<'a>(&self, sequences: impl Iterator<Item = &'a [u32]>, separator: u32) -> (String, String) {
-        let mut input = String::new();
-        for words in sequences {
-            for line in [words, &[separator]] {
-                if !line.is_empty() {
-                    input.push('[');
-                    line.iter().flat_map(|word| word.to_le_bytes()).for_each(|byte| _ = write!(input, "{byte} "));
-                    input.push(']');
-                }
-                input.push('\n');
-            }
-        }
+    /// The words of each instruction; `None` where the assembler refuses it.
+    pub fn assemble(&self, texts: &[&str]) -> Vec<Option<Vec<u32>>> {
+        let (output, errors) = self.run(&["--show-encoding"], &texts.join("\n"));
+        let errors: String = errors.lines().filter(|line| line.contains("error:")).flat_map(|line| [line, "\n"]).collect();
+        let refused: HashSet<usize> = line_numbers(&errors).collect();
+        let mut encodings = output.lines().filter(|line| line.contains("encoding:")).map(encoding);
+        let words = (1..=texts.len()).map(|line| (!refused.contains(&line)).then(|| encodings.next().expect("an encoding")));
+        words.collect()
+    }
+
+    fn run(&self, arguments: &[&str], input: &str) -> (String, String) {
         let mut command = Command::new(&self.program);
-        let output = command.args(&self.arguments).env("LLVM_DISABLE_SYMBOLIZATION", "1").feed(input).outcome();
+        let output = command.args(&self.arguments).args(arguments).env("LLVM_DISABLE_SYMBOLIZATION", "1").feed(input).outcome();
         (String::from_utf8_lossy(&output.stdout).into_owned(), String::from_utf8_lossy(&output.stderr).into_owned())
     }
+}
+
+/// The words in a comment of `--show-encoding`.
+pub fn encoding(comment: &str) -> Vec<u32> {
+    let list = comment.split_once("encoding: [").map_or("", |(_, rest)| rest).split(']').next().unwrap_or_default();
+    let bytes: Vec<u8> = list.split(',').map(|byte| u8::from_str_radix(byte.trim_start_matches("0x"), 16).unwrap_or(0)).collect();
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+/// Brackets make llvm-mc skip the rest of the line after an error.
+fn line(input: &mut String, words: &[u32]) {
+    if !words.is_empty() {
+        input.push('[');
+        words.iter().flat_map(|word| word.to_le_bytes()).for_each(|byte| _ = write!(input, "{byte} "));
+        input.push(']');
+    }
+    input.push('\n');
+}
+
+fn line_numbers(messages: &str) -> impl Iterator<Item = usize> {
+    messages.lines().filter_map(|line| line.strip_prefix("<stdin>:")?.split(':').next()?.parse().ok())
 }
 
 fn parse(output: &str) -> Vec<Answer> {

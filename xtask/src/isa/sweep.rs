@@ -1,7 +1,7 @@
 //! Seeded random instructions for every opcode of every encoding.
 
 use fastrand::Rng;
-use wavetap_isa_spec::{Description, Field, Layout, Shape, Use};
+use wavetap_isa_spec::{Classes, Description, Field, Layout, Shape, Use};
 
 /// Literals that print in special ways.
 const LITERALS: [u32; 12] =
@@ -51,8 +51,9 @@ fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rn
         let operand = shape.and_then(|shape| shape.operands.iter().find(|operand| operand.field == field.name));
         match (operand, shape.map(|shape| shape.uses[index])) {
             (Some(operand), _) => {
-                let classes = operand.classes(layout);
-                bits = field.bits.set(bits, code(field, classes.has('v') || classes.has('a'), classes.has('s'), rng));
+let classes = operand.classes(layout);
+let classes = classes.with('k', classes.has('k') && layout.literal);
+                                bits = field.bits.set(bits, code(field, classes, operand.registers(), rng));
                 bits |= field.acc.map_or(0, |acc| u128::from(rng.bool()) << acc);
             }
             (_, Some(Use::On)) if rng.bool() => bits = field.bits.set(bits, modifier(field, rng)),
@@ -60,35 +61,39 @@ fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rn
             _ => {}
         }
     }
-    match rng.u8(..16) {
+    match rng.u8(..48) {
         0 => bits = rng.u128(..),
-        1..=5 => bits ^= 1 << rng.u32(..32 * layout.words),
+        1..=12 => bits ^= 1 << rng.u32(..32 * layout.words),
         _ => {}
     }
     bits & !(layout.mask | layout.opcode.mask()) | layout.instruction(opcode)
 }
 
-fn code(field: &Field, vector: bool, scalar: bool, rng: &mut Rng) -> u32 {
-    // Runs that pass the last register crash llvm-mc, which is slow, so they are rare.
-    let (vgpr, sgpr) = (rng.u32(..224) & if rng.u8(..8) > 0 { !1 } else { !0 }, rng.u32(..88));
+/// A source code that is probably valid. Codes that name no register crash llvm-mc, which is slow, so they are rare.
+fn code(field: &Field, classes: Classes, registers: u32, rng: &mut Rng) -> u32 {
+    let (vector, scalar) = (classes.has('v') || classes.has('a'), classes.has('s'));
+    let (vgpr, sgpr) = (256 + (rng.u32(..224) & if rng.u8(..8) > 0 { !1 } else { !0 }), rng.u32(..88));
+    let pick = |rng: &mut Rng, codes: &[u32]| codes[rng.usize(..codes.len())];
     match rng.u8(..16) {
-        _ if field.bits.width > 9 || !vector && !scalar => [rng.u32(..80), rng.u32(..)][rng.usize(..2)],
-        0 if rng.u8(..4) == 0 => rng.u32(..),
-        _ if vector && (field.bits.width < 9 || !scalar && rng.u8(..4) > 0) => 256 + vgpr,
-        0..=6 if vector => 256 + vgpr,
-        0..=8 => sgpr,
-        9 | 10 => [102, 104, 106, 107, 108, 112, 124, 125, 126, 127][rng.usize(..10)],
+        _ if !vector && !scalar => [rng.u32(..80), rng.u32(..)][rng.usize(..2)],
+        0 if rng.u8(..8) == 0 => rng.u32(..),
+        _ if vector && (field.bits.width < 9 || registers > 16 || !scalar && rng.u8(..4) > 0) => vgpr,
+        0..=6 if vector => vgpr,
+        9 | 10 if registers == 1 => pick(rng, &[102, 104, 106, 107, 108, 112, 124, 125, 126, 127]),
+        9 | 10 if registers == 2 => pick(rng, &[102, 104, 106, 108, 112, 126]),
         _ if field.bits.width < 8 => sgpr,
         11 => rng.u32(128..=208),
         12 => rng.u32(240..=248),
-        13 => rng.u32(229..=254),
-        _ => 255,
+        13 if registers <= 2 => pick(rng, &[235, 236, 237, 238, 239, 251, 252, 253]),
+        14 | 15 if classes.has('k') => pick(rng, &[255, 255, 255, if registers == 1 { 254 } else { 255 }]),
+        _ => sgpr,
     }
 }
 
 fn modifier(field: &Field, rng: &mut Rng) -> u32 {
     match field.meaning() {
         "dpp_ctrl" => [rng.u32(..0x100), rng.u32(0x100..0x170), rng.u32(0x150..0x160)][rng.usize(..3)],
+        "dst_sel" | "src0_sel" | "src1_sel" => rng.u32(..7),
         _ if field.bits.width == 1 => 1,
         _ => rng.u32(..),
     }

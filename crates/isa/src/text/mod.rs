@@ -9,7 +9,8 @@ mod sink;
 use std::fmt;
 
 use crate::isa::Era;
-use crate::{Encoding, Inst, Modifier, Role, Type};
+use crate::tables::class;
+use crate::{Encoding, Inst, Modifier, Op, Operand, Role, Type};
 use sink::Sink;
 
 impl Inst {
@@ -36,7 +37,8 @@ impl Inst {
     }
 
     fn write_operands(&self, out: &mut Sink) {
-        let (mut separator, halves) = (" ", self.names_halves());
+        let wide_gap = self.flag(Modifier::Nsa) && self.shape().slot(Role::Sampler).is_some();
+        let (mut separator, halves) = (if wide_gap { "  " } else { " " }, self.names_halves());
         for slot in self.shape().slots() {
             let operand = self.read(slot).ok().flatten();
             let hidden = match (operand, slot.role) {
@@ -68,31 +70,49 @@ impl Inst {
 
     /// Whether VGPRs that hold 16 bits print with `.l` and `.h`.
     ///
-    /// For gfx12, LLVM prints the whole register unless told otherwise, and hides or garbles a high half where the
-    /// operation has no `op_sel:[...]` of old. There the halves are named all the same.
+    /// For gfx12, LLVM prints whole registers. Where that would hide a high half, the halves are named all the same.
     #[inline]
     fn names_halves(&self) -> bool {
-        self.isa.era < Era::Gfx12 || self.hides_high_half()
+        let selects = || self.modifiers().any(|(modifier, value)| value != 0 && modifiers::OP_SEL.contains(&modifier));
+        self.isa.era < Era::Gfx12 || self.has_only_halves() && (selects() || matches!(self.op(), Op::VMovB16 | Op::VSwapB16))
     }
 
-    fn hides_high_half(&self) -> bool {
-        let promoted = self.shape().has_short_form || self.encoding() == Encoding::Interp;
-        promoted && self.shape().slots().iter().any(|slot| self.is_high_half(slot))
+    /// Whether the operation got its choice of halves only with `.l` and `.h`, and had no `op_sel:[...]` before.
+    fn has_only_halves(&self) -> bool {
+        use Op::*;
+        let once_short = matches!(
+            self.op(),
+            VCndmaskB16 | VMinU16 | VMaxU16 | VMinI16 | VMaxI16 | VMulLoU16 | VLshlrevB16 | VLshrrevB16 | VAshrrevI16 | VAndB16 | VOrB16 | VXorB16
+        );
+        let has_halves = self.shape().slots().iter().any(|slot| slot.takes(class::HALF));
+        has_halves && (self.shape().has_short_form || once_short || self.encoding() == Encoding::Interp)
     }
 
     /// The offset stands as an operand if there is no register for it.
     fn write_scalar_memory_operands(&self, out: &mut Sink) {
+        let (offset, era) = (self.modifier(Modifier::Offset), self.isa.era);
+        if self.mnemonic().contains("_prefetch_") {
+            return self.write_prefetch_operands(out, offset);
+        }
         self.write_operands(out);
-        let offset = self.modifier(Modifier::Offset);
-        let late_operand = self.shape().slots().last().is_some_and(|slot| slot.ty == Type::Imm);
+        let hides_zero = offset == 0 && (Era::Gfx101x..=Era::Gfx11).contains(&era);
         match self.operand(Role::SOffset) {
-            _ if !self.has_modifier(Modifier::Offset) || late_operand => {}
-            Some(_) if offset == 0 && self.isa.era >= Era::Gfx101x => {}
+            _ if !self.has_modifier(Modifier::Offset) => {}
+            Some(_) if hides_zero => {}
             Some(_) => _ = out.text(" offset:").signed_hex(offset),
-            None if offset == 0 && matches!(self.isa.era, Era::Gfx101x | Era::Gfx103x | Era::Gfx11) => {
-                _ = out.text(", null")
-            }
+            None if hides_zero => _ = out.text(", null"),
             None => _ = out.text(", ").signed_hex(offset),
+        }
+    }
+
+    fn write_prefetch_operands(&self, out: &mut Sink, offset: i32) {
+        out.byte(b' ');
+        for slot in self.shape().slots() {
+            if slot.role == Role::SOffset {
+                out.signed_hex(offset).text(", ");
+            }
+            self.write_operand(out, slot, self.read(slot).ok().flatten().unwrap_or(Operand::Null), false);
+            out.text(if slot.ty == Type::Imm { "" } else { ", " });
         }
     }
 

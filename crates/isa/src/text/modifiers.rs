@@ -2,10 +2,9 @@
 
 use super::{Sink, names};
 use crate::isa::Era;
-use crate::tables::class;
-use crate::{Class, Direction, Encoding, Extension, Inst, Modifier};
+use crate::{Direction, Encoding, Extension, Inst, Modifier};
 
-const OP_SEL: [Modifier; 4] = [Modifier::OpSel0, Modifier::OpSel1, Modifier::OpSel2, Modifier::OpSelDst];
+pub(super) const OP_SEL: [Modifier; 4] = [Modifier::OpSel0, Modifier::OpSel1, Modifier::OpSel2, Modifier::OpSelDst];
 const OP_SEL_HI: [Modifier; 3] = [Modifier::OpSelHi0, Modifier::OpSelHi1, Modifier::OpSelHi2];
 const NEG_LO: [Modifier; 3] = [Modifier::Neg0, Modifier::Neg1, Modifier::Neg2];
 const NEG_HI: [Modifier; 3] = [Modifier::NegHi0, Modifier::NegHi1, Modifier::NegHi2];
@@ -55,7 +54,7 @@ impl Inst {
             OpSelHi0 | OpSelHi1 | OpSelHi2 => {
                 self.write_list(out, " op_sel_hi:", &OP_SEL_HI, modifier, self.usual_op_sel_hi())
             }
-            OpSel0 | OpSel1 | OpSel2 | OpSelDst if self.lists_op_sel() => {
+            OpSel0 | OpSel1 | OpSel2 | OpSelDst if self.names_halves() || !self.has_only_halves() => {
                 self.write_list(out, " op_sel:", &OP_SEL, modifier, false)
             }
             OpSel0 | OpSel1 | OpSel2 | OpSelDst | Neg0 | Neg1 | Neg2 | Abs0 | Abs1 | Abs2 | Sext0 | Sext1 | Sext2 => {}
@@ -86,23 +85,18 @@ impl Inst {
 
     /// The operations on pairs read the high halves for the high result, unless told otherwise.
     pub(crate) fn usual_op_sel_hi(&self) -> bool {
-        !self.has_modifier(Modifier::Abs0) && !self.mnemonic().contains("_scale_")
+        !self.has_modifier(Modifier::Abs0)
     }
 
-    /// Some operations show `op_sel` only by the halves of their registers.
-    fn lists_op_sel(&self) -> bool {
-        let has_halves = self.shape().slots().iter().any(|slot| slot.takes(class::HALF));
-        !has_halves || !self.shape().has_short_form || self.names_halves()
-    }
-
-    /// Prints a list of bits when `current` is the first of them that is not `usual`.
+    /// Prints a list of bits if any is not `usual`. Each of them asks for it, so only the first is served.
     fn write_list(&self, out: &mut Sink, name: &str, bits: &[Modifier], current: Modifier, usual: bool) {
         let length = usize::from(self.shape().list);
         let ends_with_result = bits.len() == 4 && self.has_modifier(Modifier::OpSelDst);
         let entries =
             (0..length).map(|index| bits[if ends_with_result && index + 1 == length { 3 } else { index % bits.len() }]);
-        let value = |modifier| self.shape().field(modifier).map_or(usual, |field| field.get(&self.words) != 0);
-        if entries.clone().find(|&modifier| value(modifier) != usual) == Some(current) {
+        let value = |modifier| self.shape().field(modifier).map_or(usual && self.shape().words < 4, |field| field.get(&self.words) != 0);
+        let first = entries.clone().find(|&modifier| self.has_modifier(modifier) && (usual || value(modifier)));
+        if first == Some(current) && entries.clone().any(|modifier| value(modifier) != usual) {
             out.text(name).list(entries.map(|modifier| value(modifier).into()));
         }
     }
@@ -131,9 +125,7 @@ impl Inst {
     fn write_temporal_hint(&self, out: &mut Sink, hint: u32) {
         const SYSTEM: i32 = 3;
         let scope = self.modifier(Modifier::Scope);
-        let stores =
-            self.effects().direction == Some(Direction::Store) || self.effects().counts == Some(crate::Counter::Store);
-        let stores = stores && self.class() != Class::ScalarMemory || self.mnemonic().starts_with("tensor_store");
+        let stores = self.effects().direction == Some(Direction::Store) || self.mnemonic().starts_with("tensor_s");
         out.text(" th:");
         if self.effects().direction == Some(Direction::Atomic) {
             match hint {

@@ -57,7 +57,7 @@ impl Inst {
             _ if slot.role == Role::Constant => false,
             Operand::Literal(value) => match slot.ty {
                 Type::F16 | Type::Bf16 => is_inline(i64::from(value as i16), u64::from(value as u16), slot.ty),
-                Type::F64 => value <= 64 && value == 0,
+                Type::F64 => false,
                 Type::B64 | Type::I64 => value <= 64,
                 Type::B16 => is_inline(i64::from(value as i32), value.into(), Type::B32),
                 ty => is_inline(i64::from(value as i32), value.into(), ty),

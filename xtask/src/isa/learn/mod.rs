@@ -125,7 +125,7 @@ fn is_shadowed(form: &Layout, opcode: u32, layouts: &[Layout]) -> bool {
     const PREFIX: u128 = 0xff80_0000;
     layouts.iter().any(|other| {
         let (mask, own) = (other.mask & PREFIX, form.mask & PREFIX);
-        mask & own == own && mask != own && form.instruction(opcode) & mask == other.value & mask
+        other.words < 4 && mask & own == own && mask != own && form.instruction(opcode) & mask == other.value & mask
     })
 }
 

@@ -6,7 +6,7 @@ use wavetap_isa_spec::{Classes, Field, Layout, Use};
 
 use super::oracle::{Oracle, Question};
 use super::text;
-use crate::isa::llvm_mc::{Answer, PAD};
+use crate::isa::llvm_mc::{Answer, PAD, encoding};
 
 /// The register that a field is set to, to find it in the text. All others are register 0.
 const MARK: u32 = 16;
@@ -126,7 +126,9 @@ impl Probe<'_> {
         let texts: Vec<_> = flips.map(|bit| self.text(field.bits.set(self.base, value ^ 1 << bit), None)).collect();
         let shown = |text: &String| *text != self.text && (text::shows(name, text) || text::shows(name, &self.text));
         if texts.iter().all(|text| text.as_ref().is_some_and(shown)) {
-            seen.list = seen.list.or(texts[0].as_deref().and_then(text::list_length));
+            // Some operations show `op_sel` only by the halves of their registers.
+            let unlisted = name.starts_with("op_sel").then_some(0);
+            seen.list = seen.list.max(texts[0].as_deref().and_then(text::list_length).or(unlisted));
             return Some(Use::On);
         }
         match &texts[0] {
@@ -152,6 +154,7 @@ impl Probe<'_> {
         });
         let Some((position, register)) = found else {
             return match marked {
+                Some(text) if text::shows("bitop3", &text) && !text::shows("bitop3", &self.text) => None,
                 Some(text) if text != self.text && field.default != Use::Absent => self.immediate(field, seen),
                 _ if self.text.contains("gpr_idx(") && field.name != "src0" => self.immediate(field, seen),
                 changed => self.unused(field, changed.as_deref()),
@@ -220,7 +223,10 @@ impl Probe<'_> {
         }
         for (class, bits) in tries {
             let text = self.accepted(bits, (class == 'k').then_some(0x1234), operand.position);
-            let accepted = text.is_some_and(|text| !"vas".contains(class) || text.starts_with(class));
+            let accepted = text.is_some_and(|text| match class {
+                'v' | 'a' | 's' => text.starts_with(class),
+                _ => class == 'o' || text::register(&text).is_none(),
+            });
             operand.classes = operand.classes.with(class, accepted || operand.classes.has(class));
             operand.tried = operand.tried.with(class, true);
         }
@@ -320,10 +326,7 @@ impl Probe<'_> {
             return;
         }
         let Some(answer) = self.ask(self.base, if self.has_k { &[PAD, PAD] } else { &[] }, true) else { return };
-        let bytes =
-            answer.details.split(['[', ']']).nth(1).unwrap_or_default().split(',').take(4 * self.layout.words as usize);
-        let bytes = bytes.filter_map(|byte| u8::from_str_radix(byte.trim_start_matches("0x"), 16).ok());
-        let encoded = bytes.enumerate().fold(0, |bits, (at, byte)| bits | u128::from(byte) << (8 * at));
+        let encoded = encoding(&answer.details).into_iter().take(4).rev().fold(0, |bits, word| bits << 32 | u128::from(word));
         for (field, used) in self.layout.fields.iter().zip(&mut seen.uses) {
             if let Some(Use::Ignored(value)) = used {
                 *value = field.bits.get(encoded);

@@ -34,7 +34,7 @@ pub struct Register {
 }
 
 pub fn register(operand: &str) -> Option<Register> {
-    let operand = operand.split("/*").next()?;
+    let operand = operand.trim_start_matches('[').split(['/', ',']).next()?;
     let file = operand.chars().next().filter(|file| "vsa".contains(*file))?;
     let numbers = operand[1..].trim_end_matches(".l").trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
