@@ -1,0 +1,98 @@
+//! What a listing says about a region besides its instructions.
+
+use std::collections::BTreeMap;
+
+use wavetap_isa::{Inst, RegSet};
+use wavetap_object::{KernelDescriptor, demangle};
+use wavetap_rewrite::analysis::{Edge, Function, Liveness, Program};
+
+use super::regions::{Region, Scan};
+use super::source::Mark;
+use super::symbols::Symbols;
+use crate::terminal;
+
+const WIDTH: usize = 116;
+
+pub(super) struct Notes<'a> {
+    pub region: &'a Region<'a>,
+    pub scan: &'a Scan,
+    pub symbols: &'a Symbols<'a>,
+    /// The file's own labels, and a numbered one for each other place that is jumped to.
+    pub labels: BTreeMap<u64, String>,
+    pub marks: Vec<Mark>,
+    function: Option<&'a Function>,
+    liveness: Option<Liveness>,
+}
+
+impl<'a> Notes<'a> {
+    pub fn new(
+        region: &'a Region<'a>,
+        scan: &'a Scan,
+        symbols: &'a Symbols<'a>,
+        program: Option<&'a Program>,
+        marks: Vec<Mark>,
+        live: bool,
+    ) -> Self {
+        let function = program.and_then(|program| program.function_at(region.section, region.address));
+        let liveness = program.zip(function).filter(|_| live).map(|(program, function)| program.liveness(function.id()));
+
+        let addresses = region.address..region.address_at(region.bytes.len());
+        let mut targets = scan.targets.clone();
+        if let Some(function) = function {
+            // Far jumps go through registers, and only the analysis knows where.
+            let taken = function.blocks().iter().filter_map(|block| if let Edge::Block(to) = block.taken? { Some(to) } else { None });
+            targets.extend(taken.map(|to| function.instructions()[function.blocks()[to].instructions.start].address));
+            targets.sort_unstable();
+            targets.dedup();
+        }
+        let own = symbols.labels(region.section, addresses.clone());
+        let mut labels: BTreeMap<u64, String> = own.map(|(address, name)| (address, terminal::escape(name).into())).collect();
+        targets.retain(|target| addresses.contains(target) && !labels.contains_key(target));
+        labels.extend(targets.into_iter().zip(1..).map(|(target, number)| (target, format!(".L{number}"))));
+        Notes { region, scan, symbols, labels, marks, function, liveness }
+    }
+
+    /// The name of what the instruction jumps to, calls, or has finished computing the address of.
+    #[inline]
+    pub fn reference(&self, address: u64, inst: &Inst) -> Option<String> {
+        let computed = || self.function.filter(|_| self.scan.reads_pc).and_then(|function| function.reference(function.index_of(address)?));
+        let target = inst.branch_target(address).or_else(computed)?;
+        Some(self.labels.get(&target).cloned().unwrap_or_else(|| self.symbols.describe(self.region.section, target)))
+    }
+
+    /// `None` if it was not asked for, or if no path leads to the instruction.
+    #[inline]
+    pub fn live(&self, address: u64) -> Option<RegSet> {
+        Some(self.liveness.as_ref()?.before(self.function?.index_of(address)?).all())
+    }
+
+    /// The comments under a function's name.
+    pub fn summary(&self) -> Vec<String> {
+        let Some(function) = &self.region.function else { return Vec::new() };
+        let demangled = Some(demangle(&function.name)).filter(|demangled| *demangled != function.name);
+        let mut lines = Vec::from_iter(demangled.map(String::from));
+        lines.extend(self.region.descriptor.iter().flat_map(describe));
+        let defect = self.function.filter(|_| self.liveness.is_some()).and_then(Function::defect);
+        lines.extend(defect.map(|defect| format!("the live registers may be wrong: {defect}")));
+        lines
+    }
+}
+
+/// What the descriptor grants, and then its fields that are not zero.
+fn describe(descriptor: &KernelDescriptor) -> Vec<String> {
+    let (lanes, vgprs, sgprs) = (descriptor.wave_size().lanes(), descriptor.vgprs(), descriptor.sgprs());
+    let (lds, scratch) = (descriptor.lds_size(), descriptor.scratch_size());
+    let mut lines = vec![format!("kernel: wave{lanes}, {vgprs} VGPRs, {sgprs} SGPRs, {lds} bytes of LDS, {scratch} of scratch")];
+    let mut line = String::from("descriptor:");
+    for (field, value) in descriptor.fields().filter(|&(_, value)| value != 0) {
+        let entry = format!(" {}={value}", field.name());
+        if line.len() + entry.len() > WIDTH {
+            lines.push(std::mem::replace(&mut line, " ".into()));
+        }
+        line += &entry;
+    }
+    lines.push(line);
+    let reserved = descriptor.reserved_bits().into_iter();
+    lines.extend(reserved.map(|(offset, bits)| format!("reserved bits are set at byte {offset} of the descriptor: {bits:#x}")));
+    lines
+}

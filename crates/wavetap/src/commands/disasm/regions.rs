@@ -1,0 +1,114 @@
+//! Cuts the code sections into functions and what lies between them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::Result;
+use wavetap_isa::{Flow, Isa, Op};
+use wavetap_object::elf::SymbolKind;
+use wavetap_object::{CodeObject, Function, KernelDescriptor};
+
+/// The bytes of code that one thread prints at a time.
+const PIECE: usize = 1 << 14;
+
+/// Bytes of a code section.
+pub(super) struct Region<'a> {
+    pub section: usize,
+    pub address: u64,
+    pub bytes: &'a [u8],
+    /// `None` for data.
+    pub isa: Option<Isa>,
+    /// `None` for padding, data and code without a symbol.
+    pub function: Option<Function<'a>>,
+    pub descriptor: Option<KernelDescriptor>,
+}
+
+/// What a first pass over a region finds.
+pub(super) struct Scan {
+    /// Offsets that cover the region, each from an instruction to an instruction.
+    pub pieces: Vec<Range<usize>>,
+    /// Where its branches and direct calls lead, ascending.
+    pub targets: Vec<u64>,
+    pub reads_pc: bool,
+}
+
+/// Every byte of the code sections, in order, apart from zero padding and the headers of old kernels.
+pub(super) fn find<'a>(object: &CodeObject<'a>) -> Result<Vec<Region<'a>>> {
+    let mut isa = super::instruction_set(object, object.chip().default_wave_size())?;
+    let (kernels, elf) = (object.kernels()?, object.elf());
+    let descriptors: HashMap<_, _> = kernels.iter().map(|kernel| ((kernel.section, kernel.entry), kernel.descriptor)).collect();
+
+    let mut named = Vec::new();
+    for function in object.functions()? {
+        let (section, address, bytes) = (function.section, function.address, function.code);
+        let (isa, descriptor) = (super::instruction_set(object, function.wave_size)?, descriptors.get(&(section, address)).copied());
+        named.push(Region { section, address, bytes, isa: Some(isa), function: Some(function), descriptor });
+    }
+    for symbol in object.symbols()?.iter().filter(|symbol| symbol.kind == SymbolKind::OBJECT) {
+        if let Some((section, bytes)) = elf.section_of(symbol).filter(|section| section.is_executable()).zip(elf.bytes_from(symbol)) {
+            let bytes = &bytes[..symbol.size.min(bytes.len() as u64) as usize];
+            named.push(Region::unnamed(section.index, elf.address_of(symbol), bytes, None));
+        }
+    }
+    named.sort_by_key(|region| (region.section, region.address));
+    let header_of = |next: &Region<'_>| {
+        let kernel = kernels.iter().find(|kernel| kernel.legacy_header.is_some() && (kernel.section, kernel.entry) == (next.section, next.address));
+        kernel.map(|kernel| kernel.descriptor_address)
+    };
+    let has_headers = kernels.iter().any(|kernel| kernel.legacy_header.is_some());
+
+    let (mut regions, mut named) = (Vec::new(), named.into_iter().peekable());
+    for section in object.sections() {
+        let offset = |address: u64| address.saturating_sub(section.address).min(section.data.len() as u64) as usize;
+        let mut covered = if section.is_executable() { 0 } else { section.data.len() };
+        loop {
+            let next = named.next_if(|region| region.section == section.index);
+            let end = next.as_ref().map_or(u64::MAX, |next| has_headers.then(|| header_of(next)).flatten().unwrap_or(next.address));
+            let gap = section.data.get(covered..offset(end)).unwrap_or_default();
+            let gap = &gap[..without_zeros(gap)];
+            if !gap.is_empty() {
+                regions.push(Region::unnamed(section.index, section.address.wrapping_add(covered as u64), gap, Some(isa)));
+            }
+            let Some(next) = next else { break };
+            covered = covered.max(offset(next.address) + next.bytes.len());
+            isa = next.isa.unwrap_or(isa);
+            regions.push(next);
+        }
+    }
+    Ok(regions)
+}
+
+/// The length of `bytes` without the words of zeros at its end.
+fn without_zeros(bytes: &[u8]) -> usize {
+    // The last instruction can end in a word of zeros.
+    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| (last / 4 * 4 + 8).min(bytes.len()))
+}
+
+impl<'a> Region<'a> {
+    fn unnamed(section: usize, address: u64, bytes: &'a [u8], isa: Option<Isa>) -> Self {
+        Region { section, address, bytes, isa, function: None, descriptor: None }
+    }
+
+    pub fn address_at(&self, offset: usize) -> u64 {
+        self.address.wrapping_add(offset as u64)
+    }
+
+    pub fn scan(&self) -> Scan {
+        let (mut scan, mut start) = (Scan { pieces: Vec::new(), targets: Vec::new(), reads_pc: false }, 0);
+        for (offset, inst) in self.isa.iter().flat_map(|isa| isa.instructions(self.bytes)) {
+            if offset - start >= PIECE {
+                scan.pieces.push(std::mem::replace(&mut start, offset)..offset);
+            }
+            if let Ok(inst) = inst {
+                scan.reads_pc |= inst.op() == Op::SGetpcB64;
+                if inst.flow() != Flow::Next {
+                    scan.targets.extend(inst.branch_target(self.address_at(offset)));
+                }
+            }
+        }
+        scan.pieces.push(start..self.bytes.len());
+        scan.targets.sort_unstable();
+        scan.targets.dedup();
+        scan
+    }
+}

@@ -1,0 +1,66 @@
+//! The source lines that instructions come from.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use wavetap_object::{CodeObject, DebugInfo, SourceLocation};
+
+use super::regions::Region;
+use crate::status;
+
+/// From `address` on, the code belongs to another line, or to none.
+pub(super) struct Mark {
+    pub address: u64,
+    pub location: Option<SourceLocation>,
+    /// What a listing prints there.
+    pub comments: Vec<String>,
+}
+
+pub(super) struct Sources {
+    debug_info: DebugInfo,
+    shows_places: bool,
+    shows_text: bool,
+    /// The lines of each file; none if it cannot be read.
+    files: HashMap<String, Vec<String>>,
+}
+
+impl Sources {
+    pub fn new(object: &CodeObject<'_>, shows_places: bool, shows_text: bool) -> Result<Self> {
+        let debug_info = object.debug_info()?;
+        if !debug_info.has_lines() {
+            status::note(format_args!("the {} code has no line table; build it with -g or -gline-tables-only", object.target()));
+        }
+        Ok(Sources { debug_info, shows_places, shows_text, files: HashMap::new() })
+    }
+
+    pub fn marks(&mut self, region: &Region<'_>) -> Result<Vec<Mark>> {
+        let end = region.address_at(region.bytes.len());
+        let mut changes: Vec<(u64, Option<SourceLocation>)> = Vec::new();
+        for (addresses, location) in self.debug_info.rows(region.address..end)? {
+            // Code after a row has no line, unless another row follows at once.
+            changes.pop_if(|(address, _)| *address >= addresses.start);
+            changes.extend([(addresses.start.max(region.address), location), (addresses.end, None)]);
+        }
+        changes.dedup_by(|(_, next), (_, last)| next.as_ref().map(|it| (&it.file, it.line)) == last.as_ref().map(|it| (&it.file, it.line)));
+        let marks = changes.into_iter().filter(|(address, _)| *address < end);
+        Ok(marks.map(|(address, location)| Mark { address, comments: self.comments(location.as_ref()), location }).collect())
+    }
+
+    fn comments(&mut self, location: Option<&SourceLocation>) -> Vec<String> {
+        let Some(SourceLocation { file, line, .. }) = location else { return vec!["no line".into()] };
+        let text = self.shows_text.then(|| self.line(file, *line)).flatten();
+        let place = (self.shows_places || text.is_none()).then(|| format!("{file}:{line}"));
+        place.into_iter().chain(text).collect()
+    }
+
+    fn line(&mut self, file: &str, line: u32) -> Option<String> {
+        let lines = self.files.entry(file.to_owned()).or_insert_with(|| {
+            // The name comes from the input, and could be that of a device that never ends.
+            let is_file = std::fs::metadata(file).map(|metadata| metadata.is_file());
+            let bytes = is_file.and_then(|is_file| if is_file { std::fs::read(file) } else { Err(std::io::Error::other("not a file")) });
+            let bytes = bytes.inspect_err(|error| status::note(format_args!("cannot read {file}: {error}"))).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(|line| line.replace('\t', "    ")).collect()
+        });
+        lines.get((line as usize).checked_sub(1)?).cloned()
+    }
+}
