@@ -3,7 +3,7 @@
 use crate::code::{LITERAL, LITERAL64};
 use crate::isa::Era;
 use crate::tables::{NO_FORM, PATTERNS, Words, agrees};
-use crate::{Encoding, Extension, Inst, Isa, Modifier, Operand, Reg, Role, Type, WaveSize};
+use crate::{Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role, Type, WaveSize};
 
 /// Why some bytes are no instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,7 +96,7 @@ impl Inst {
             Some(Extension::Sdwa) => self.sdwa_is_valid().then_some(0),
             _ if shape.encoding == Encoding::Image => self.image_is_valid().then(|| self.modifier(Modifier::Nsa) as u8),
             // `v_nop` ignores its source, but these codes announce a second word.
-            _ if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => None,
+            None if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => None,
             _ if self.effects().space.is_some() => self.access_is_valid().then_some(0),
             _ => Some(extra),
         }
@@ -112,7 +112,7 @@ impl Inst {
     fn access_is_valid(&self) -> bool {
         // What goes to LDS goes to no register.
         let names_registers = || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
-        let through_descriptor = || self.encoding() == Encoding::Buffer || ["s_buffer", "s_atc"].iter().any(|name| self.mnemonic().starts_with(name));
+        let through_descriptor = || self.encoding() == Encoding::Buffer || self.mnemonic().contains("_buffer");
         let invalid = self.flag(Modifier::Lds) && names_registers()
             || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_descriptor()
             || self.encoding() == Encoding::Scratch && self.operand(Role::Base) == Some(Reg::ExecHi.into());
@@ -122,9 +122,11 @@ impl Inst {
     fn dpp_is_valid(&self) -> bool {
         let (control, era) = (self.modifier(Modifier::DppCtrl), self.isa.era);
         let wide = self.shape().slots().iter().any(|slot| slot.registers == 2 && slot.ty != Type::Mask);
+        // gfx1250 multiplies integers in its 64-bit unit too.
+        let multiplies = matches!(self.op(), Op::VMulLoU32 | Op::VMulHiU32 | Op::VMulHiI32 | Op::VMadU32);
         match control {
             0x150..=0x15f => era >= Era::Gfx90a,
-            _ if wide && self.isa.aligns_vgprs() => false,
+            _ if wide && self.isa.aligns_vgprs() || multiplies && era == Era::Gfx125x => false,
             0x160..=0x16f => era >= Era::Gfx101x,
             0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => era < Era::Gfx101x,
             0x101..=0x12f => control % 16 != 0,

@@ -70,7 +70,7 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
     }
 
     // LLVM's disassembler accepts more than its assembler does.
-    let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers) && !is_invalid(&answers[at])).collect();
+    let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers) && (!is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value"))).collect();
     let assembled = mc().assemble(&disputed.iter().map(|&at| answers[at].text.as_str()).collect::<Vec<_>>());
     let is_excused = |(at, words): &(usize, Option<Vec<u32>>)| match (ours[*at], words) {
         (None, words) => words.as_ref().is_none_or(|words| !inputs[*at].starts_with(words)),

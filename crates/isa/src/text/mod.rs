@@ -33,6 +33,9 @@ impl Inst {
             Encoding::Smem => self.write_scalar_memory_operands(out),
             _ => self.write_operands(out),
         }
+        if self.op() == Op::TensorStop && self.modifiers().any(|(_, value)| value != 0) {
+            out.byte(b' ');
+        }
         self.write_modifiers(out);
     }
 

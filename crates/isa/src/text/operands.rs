@@ -82,6 +82,9 @@ fn float<'s, 'a>(out: &'s mut Sink<'a>, value: InlineFloat, ty: Type) -> &'s mut
 
 /// A literal: as the inline constant of the same value if there is one, else in hex.
 fn constant<'s, 'a>(out: &'s mut Sink<'a>, bits: u64, ty: Type) -> &'s mut Sink<'a> {
+    if let Some(value) = inline_float(bits, Type::B32).filter(|_| ty == Type::B16) {
+        return float(out, value, ty);
+    }
     let (signed, bits) = match ty {
         Type::B64 | Type::F64 => (bits as i64, bits),
         Type::I64 if bits as i64 == i64::from(bits as i32) => (i64::from(bits as u32), u64::from(bits as u32)),

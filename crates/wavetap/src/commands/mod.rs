@@ -1,5 +1,6 @@
 //! One module a subcommand. Each has `Options`, whose doc comment is its help, with a method `run`.
 
+mod disasm;
 mod launch;
 mod ls;
 
@@ -11,6 +12,7 @@ Exit status: 1 bad input, 2 wrong usage, 3 a finding, 4 valid input that wavetap
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Ls(ls::Options),
+    Disasm(disasm::Options),
     Launch(launch::Options),
 }
 
@@ -18,6 +20,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Ls(options) => options.run(),
+            Self::Disasm(options) => options.run(),
             Self::Launch(options) => options.run(),
         }
     }
