@@ -96,7 +96,9 @@ impl Inst {
             Some(Extension::Sdwa) => self.sdwa_is_valid().then_some(0),
             _ if shape.encoding == Encoding::Image => self.image_is_valid().then(|| self.modifier(Modifier::Nsa) as u8),
             // `v_nop` ignores its source, but these codes announce a second word.
-            None if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => None,
+            None if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => {
+                None
+            }
             _ if self.effects().space.is_some() => self.access_is_valid().then_some(0),
             _ => Some(extra),
         }
@@ -111,7 +113,8 @@ impl Inst {
 
     fn access_is_valid(&self) -> bool {
         // What goes to LDS goes to no register.
-        let names_registers = || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
+        let names_registers =
+            || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
         let through_descriptor = || self.encoding() == Encoding::Buffer || self.mnemonic().contains("_buffer");
         let invalid = self.flag(Modifier::Lds) && names_registers()
             || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_descriptor()

@@ -57,9 +57,12 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
 
     // For gfx12, LLVM has a second set of 16-bit operations, which name the halves of their registers.
     let has_halves = |inst: Inst| inst.operands().any(|(role, _)| inst.is_half(role));
-    let differs = |at: usize, answers: &[Answer]| ours[at].map_or(!is_invalid(&answers[at]), |inst| inst.to_string() != answers[at].text);
+    let differs = |at: usize, answers: &[Answer]| {
+        ours[at].map_or(!is_invalid(&answers[at]), |inst| inst.to_string() != answers[at].text)
+    };
     let gfx12 = isa.chip().generation() == Generation::Gfx12;
-    let halves: Vec<usize> = (0..ours.len()).filter(|&at| gfx12 && ours[at].is_some_and(has_halves) && differs(at, &answers)).collect();
+    let halves: Vec<usize> =
+        (0..ours.len()).filter(|&at| gfx12 && ours[at].is_some_and(has_halves) && differs(at, &answers)).collect();
     let again = mc().with("-mattr=+real-true16").disassemble(&halves.iter().map(|&at| inputs[at]).collect::<Vec<_>>());
     for (at, mut answer) in halves.into_iter().zip(again) {
         if is_invalid(&answers[at]) && ours[at].is_some_and(|inst| inst.to_string() == answer.text.replace(".l", "")) {
@@ -70,14 +73,21 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
     }
 
     // LLVM's disassembler accepts more than its assembler does.
-    let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers) && (!is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value"))).collect();
+    let disputed: Vec<usize> = (0..ours.len())
+        .filter(|&at| {
+            differs(at, &answers) && (!is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value"))
+        })
+        .collect();
     let assembled = mc().assemble(&disputed.iter().map(|&at| answers[at].text.as_str()).collect::<Vec<_>>());
     let is_excused = |(at, words): &(usize, Option<Vec<u32>>)| match (ours[*at], words) {
         (None, words) => words.as_ref().is_none_or(|words| !inputs[*at].starts_with(words)),
         (Some(inst), _) if inst.encoding() != Encoding::Image && inst.extension().is_none() => false,
-        (Some(inst), words) => words.as_ref().and_then(|words| decode(words)).is_none_or(|back| back.to_string() != inst.to_string()),
+        (Some(inst), words) => {
+            words.as_ref().and_then(|words| decode(words)).is_none_or(|back| back.to_string() != inst.to_string())
+        }
     };
-    let unassemblable: HashSet<usize> = disputed.into_iter().zip(assembled).filter(is_excused).map(|(at, _)| at).collect();
+    let unassemblable: HashSet<usize> =
+        disputed.into_iter().zip(assembled).filter(is_excused).map(|(at, _)| at).collect();
 
     for (at, answer) in answers.iter().enumerate() {
         let text = ours[at].map(|inst| inst.to_string()).unwrap_or_default();

@@ -81,16 +81,19 @@ impl LlvmMc {
     /// The words of each instruction; `None` where the assembler refuses it.
     pub fn assemble(&self, texts: &[&str]) -> Vec<Option<Vec<u32>>> {
         let (output, errors) = self.run(&["--show-encoding"], &texts.join("\n"));
-        let errors: String = errors.lines().filter(|line| line.contains("error:")).flat_map(|line| [line, "\n"]).collect();
+        let errors: String =
+            errors.lines().filter(|line| line.contains("error:")).flat_map(|line| [line, "\n"]).collect();
         let refused: HashSet<usize> = line_numbers(&errors).collect();
         let mut encodings = output.lines().filter(|line| line.contains("encoding:")).map(encoding);
-        let words = (1..=texts.len()).map(|line| (!refused.contains(&line)).then(|| encodings.next().expect("an encoding")));
+        let words =
+            (1..=texts.len()).map(|line| (!refused.contains(&line)).then(|| encodings.next().expect("an encoding")));
         words.collect()
     }
 
     fn run(&self, arguments: &[&str], input: &str) -> (String, String) {
         let mut command = Command::new(&self.program);
-        let output = command.args(&self.arguments).args(arguments).env("LLVM_DISABLE_SYMBOLIZATION", "1").feed(input).outcome();
+        let output =
+            command.args(&self.arguments).args(arguments).env("LLVM_DISABLE_SYMBOLIZATION", "1").feed(input).outcome();
         (String::from_utf8_lossy(&output.stdout).into_owned(), String::from_utf8_lossy(&output.stderr).into_owned())
     }
 }
@@ -98,7 +101,8 @@ impl LlvmMc {
 /// The words in a comment of `--show-encoding`.
 pub fn encoding(comment: &str) -> Vec<u32> {
     let list = comment.split_once("encoding: [").map_or("", |(_, rest)| rest).split(']').next().unwrap_or_default();
-    let bytes: Vec<u8> = list.split(',').map(|byte| u8::from_str_radix(byte.trim_start_matches("0x"), 16).unwrap_or(0)).collect();
+    let bytes: Vec<u8> =
+        list.split(',').map(|byte| u8::from_str_radix(byte.trim_start_matches("0x"), 16).unwrap_or(0)).collect();
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }
 

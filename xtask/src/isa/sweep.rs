@@ -51,9 +51,9 @@ fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rn
         let operand = shape.and_then(|shape| shape.operands.iter().find(|operand| operand.field == field.name));
         match (operand, shape.map(|shape| shape.uses[index])) {
             (Some(operand), _) => {
-let classes = operand.classes(layout);
-let classes = classes.with('k', classes.has('k') && layout.literal);
-                                bits = field.bits.set(bits, code(field, classes, operand.registers(), rng));
+                let classes = operand.classes(layout);
+                let classes = classes.with('k', classes.has('k') && layout.literal);
+                bits = field.bits.set(bits, code(field, classes, operand.registers(), rng));
                 bits |= field.acc.map_or(0, |acc| u128::from(rng.bool()) << acc);
             }
             (_, Some(Use::On)) if rng.bool() => bits = field.bits.set(bits, modifier(field, rng)),

@@ -77,7 +77,8 @@ impl Inst {
     #[inline]
     fn names_halves(&self) -> bool {
         let selects = || self.modifiers().any(|(modifier, value)| value != 0 && modifiers::OP_SEL.contains(&modifier));
-        self.isa.era < Era::Gfx12 || self.has_only_halves() && (selects() || matches!(self.op(), Op::VMovB16 | Op::VSwapB16))
+        self.isa.era < Era::Gfx12
+            || self.has_only_halves() && (selects() || matches!(self.op(), Op::VMovB16 | Op::VSwapB16))
     }
 
     /// Whether the operation got its choice of halves only with `.l` and `.h`, and had no `op_sel:[...]` before.
@@ -85,7 +86,18 @@ impl Inst {
         use Op::*;
         let once_short = matches!(
             self.op(),
-            VCndmaskB16 | VMinU16 | VMaxU16 | VMinI16 | VMaxI16 | VMulLoU16 | VLshlrevB16 | VLshrrevB16 | VAshrrevI16 | VAndB16 | VOrB16 | VXorB16
+            VCndmaskB16
+                | VMinU16
+                | VMaxU16
+                | VMinI16
+                | VMaxI16
+                | VMulLoU16
+                | VLshlrevB16
+                | VLshrrevB16
+                | VAshrrevI16
+                | VAndB16
+                | VOrB16
+                | VXorB16
         );
         let has_halves = self.shape().slots().iter().any(|slot| slot.takes(class::HALF));
         has_halves && (self.shape().has_short_form || once_short || self.encoding() == Encoding::Interp)

@@ -94,7 +94,9 @@ impl Inst {
         let ends_with_result = bits.len() == 4 && self.has_modifier(Modifier::OpSelDst);
         let entries =
             (0..length).map(|index| bits[if ends_with_result && index + 1 == length { 3 } else { index % bits.len() }]);
-        let value = |modifier| self.shape().field(modifier).map_or(usual && self.shape().words < 4, |field| field.get(&self.words) != 0);
+        let value = |modifier| {
+            self.shape().field(modifier).map_or(usual && self.shape().words < 4, |field| field.get(&self.words) != 0)
+        };
         let first = entries.clone().find(|&modifier| self.has_modifier(modifier) && (usual || value(modifier)));
         if first == Some(current) && entries.clone().any(|modifier| value(modifier) != usual) {
             out.text(name).list(entries.map(|modifier| value(modifier).into()));

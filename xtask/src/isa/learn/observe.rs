@@ -326,7 +326,8 @@ impl Probe<'_> {
             return;
         }
         let Some(answer) = self.ask(self.base, if self.has_k { &[PAD, PAD] } else { &[] }, true) else { return };
-        let encoded = encoding(&answer.details).into_iter().take(4).rev().fold(0, |bits, word| bits << 32 | u128::from(word));
+        let encoded =
+            encoding(&answer.details).into_iter().take(4).rev().fold(0, |bits, word| bits << 32 | u128::from(word));
         for (field, used) in self.layout.fields.iter().zip(&mut seen.uses) {
             if let Some(Use::Ignored(value)) = used {
                 *value = field.bits.get(encoded);

@@ -47,7 +47,8 @@ impl Graph {
     fn of(function: &Function, program: &Program) -> Graph {
         let name = |function: &Function| terminal::escape(&demangle(function.name())).into_owned();
         let line = |index: usize| {
-            let (instruction, callee) = (&function.instructions()[index], function.call_at(index).and_then(|call| call.callee));
+            let (instruction, callee) =
+                (&function.instructions()[index], function.call_at(index).and_then(|call| call.callee));
             let callee = callee.map(|id| format!(" <{}>", terminal::shorten(&name(program.function(id)), 60)));
             format!("{:x}: {}{}", instruction.address, instruction.inst, callee.unwrap_or_default())
         };
@@ -65,9 +66,16 @@ impl Graph {
 
     fn dot(&self) -> Result<String> {
         let quoted = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
-        let mut dot = format!("digraph {{\n  label=\"{}\" labelloc=t\n  node [shape=box fontname=monospace]\n", quoted(&self.title));
+        let mut dot = format!(
+            "digraph {{\n  label=\"{}\" labelloc=t\n  node [shape=box fontname=monospace]\n",
+            quoted(&self.title)
+        );
         for (index, lines) in self.blocks.iter().enumerate() {
-            writeln!(dot, "  b{index} [label=\"{}\"]", lines.iter().map(|line| quoted(line) + "\\l").collect::<String>())?;
+            writeln!(
+                dot,
+                "  b{index} [label=\"{}\"]",
+                lines.iter().map(|line| quoted(line) + "\\l").collect::<String>()
+            )?;
         }
         for (from, to, colour) in &self.edges {
             writeln!(dot, "  b{from} -> b{to} [color=\"{colour}\"]")?;
@@ -91,15 +99,27 @@ impl Graph {
 
         let (total, height) = (right + margin(&jumps), tops[self.blocks.len()]);
         let mut svg = String::new();
-        writeln!(svg, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{total}" height="{height}" font-family="monospace" font-size="12">"#)?;
+        writeln!(
+            svg,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{total}" height="{height}" font-family="monospace" font-size="12">"#
+        )?;
         writeln!(svg, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
         let title = escaped(&terminal::shorten(&self.title, letters));
         writeln!(svg, r#"<text x="{left}" y="{GAP}" font-weight="bold">{title}</text>"#)?;
         for (lines, top) in self.blocks.iter().zip(&tops) {
             let height = lines.len() * LINE + 2 * PADDING;
-            writeln!(svg, r##"<rect x="{left}" y="{top}" width="{width}" height="{height}" rx="4" fill="#f6f8fa" stroke="{NEXT}"/>"##)?;
+            writeln!(
+                svg,
+                r##"<rect x="{left}" y="{top}" width="{width}" height="{height}" rx="4" fill="#f6f8fa" stroke="{NEXT}"/>"##
+            )?;
             for (row, line) in lines.iter().enumerate() {
-                writeln!(svg, r#"<text x="{}" y="{}">{}</text>"#, left + PADDING, top + (row + 1) * LINE + 2, escaped(line))?;
+                writeln!(
+                    svg,
+                    r#"<text x="{}" y="{}">{}</text>"#,
+                    left + PADDING,
+                    top + (row + 1) * LINE + 2,
+                    escaped(line)
+                )?;
             }
         }
         // Each arrow is a line and a head, which is given by its two barbs.
@@ -112,11 +132,19 @@ impl Graph {
         let ends = |from: usize, to: usize| (tops[from + 1] - GAP - PADDING - 3, tops[to] + PADDING + 3);
         for (from, to, lane) in loops {
             let (start, end) = ends(from, to);
-            arrow(format!("M{left} {start} H{} V{end} H{left}", left - LANE * (lane + 2)), "m-6 -4 l6 4 l-6 4", BACKWARD)?;
+            arrow(
+                format!("M{left} {start} H{} V{end} H{left}", left - LANE * (lane + 2)),
+                "m-6 -4 l6 4 l-6 4",
+                BACKWARD,
+            )?;
         }
         for (from, to, lane) in jumps {
             let (start, end) = ends(from, to);
-            arrow(format!("M{right} {start} H{} V{end} H{right}", right + LANE * (lane + 2)), "m6 -4 l-6 4 l6 4", TAKEN)?;
+            arrow(
+                format!("M{right} {start} H{} V{end} H{right}", right + LANE * (lane + 2)),
+                "m6 -4 l-6 4 l6 4",
+                TAKEN,
+            )?;
         }
         Ok(svg + "</svg>\n")
     }

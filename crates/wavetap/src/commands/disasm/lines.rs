@@ -35,9 +35,11 @@ pub(super) struct Palette {
 
 impl Palette {
     pub fn new(coloured: bool) -> Palette {
-        let [source, memory, control, scalar] = [AnsiColor::Green, AnsiColor::Magenta, AnsiColor::Yellow, AnsiColor::Cyan]
-            .map(|colour| colour.on_default().to_string());
-        let (name, comment, reset) = (Style::new().bold().to_string(), Style::new().dimmed().to_string(), anstyle::Reset.to_string());
+        let [source, memory, control, scalar] =
+            [AnsiColor::Green, AnsiColor::Magenta, AnsiColor::Yellow, AnsiColor::Cyan]
+                .map(|colour| colour.on_default().to_string());
+        let (name, comment, reset) =
+            (Style::new().bold().to_string(), Style::new().dimmed().to_string(), anstyle::Reset.to_string());
         if coloured { Palette { name, comment, source, memory, control, scalar, reset } } else { Palette::default() }
     }
 
@@ -111,14 +113,19 @@ impl Line<'_> {
         let Some(inst) = &self.inst else {
             let _ = match <[u8; 4]>::try_from(self.bytes) {
                 Ok(word) => write!(out, ".long {:#010x}", u32::from_le_bytes(word)),
-                Err(_) => write!(out, ".byte {}", self.bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", ")),
+                Err(_) => write!(
+                    out,
+                    ".byte {}",
+                    self.bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", ")
+                ),
             };
             return;
         };
         inst.write_text(out);
         if inst.flow() != Flow::Next
             && let Some(Operand::Imm(distance)) = inst.operand(Role::Imm)
-            && let Some(label) = inst.branch_target(self.address).and_then(|target| notes.symbols.label(notes.region.section, target))
+            && let Some(label) =
+                inst.branch_target(self.address).and_then(|target| notes.symbols.label(notes.region.section, target))
         {
             out.truncate(out.len() - distance.to_string().len());
             out.extend_from_slice(terminal::escape(label).as_bytes());
@@ -174,7 +181,9 @@ impl Line<'_> {
         out.extend_from_slice(start.as_bytes());
         let _ = serde_json::to_writer(&mut *out, &self.address);
         out.extend_from_slice(b",\"bytes\":\"");
-        self.bytes.iter().for_each(|&byte| out.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])));
+        self.bytes
+            .iter()
+            .for_each(|&byte| out.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])));
         out.extend_from_slice(b"\",\"text\":\"");
         let text = out.len();
         self.write_text(out, notes);

@@ -85,7 +85,11 @@ impl Options {
             Ok(())
         })?;
         if let Some(entry) = passed_over {
-            let message = format!("{} is {}, not machine code; `wavetap extract` writes it out", entry.uri(), entry.kind().name());
+            let message = format!(
+                "{} is {}, not machine code; `wavetap extract` writes it out",
+                entry.uri(),
+                entry.kind().name()
+            );
             if printed { status::note(message) } else { status::report(&Status::Unsupported.error(message)) }
         }
         Ok(out.flush()?)
@@ -111,7 +115,9 @@ impl Options {
             writeln!(out, "{}: {}", terminal::escape(&uri), object.target())?;
         }
         let symbols = Symbols::new(&object)?;
-        let mut sources = (self.line_numbers || self.source).then(|| Sources::new(&object, self.line_numbers, self.source)).transpose()?;
+        let mut sources = (self.line_numbers || self.source)
+            .then(|| Sources::new(&object, self.line_numbers, self.source))
+            .transpose()?;
 
         let mut printed: Vec<Vec<u8>> = Vec::new();
         for batch in batches(&regions, BATCH, |region| region.bytes.len()) {
@@ -122,12 +128,15 @@ impl Options {
                 Ok(Notes::new(region, scan, &symbols, program.as_ref(), lines.unwrap_or_default(), self.live))
             });
             let notes: Vec<Notes> = notes.collect::<Result<_>>()?;
-            let pieces: Vec<_> = notes.iter().flat_map(|notes| notes.scan.pieces.iter().map(move |piece| (notes, piece))).collect();
+            let pieces: Vec<_> =
+                notes.iter().flat_map(|notes| notes.scan.pieces.iter().map(move |piece| (notes, piece))).collect();
             for group in batches(&pieces, BATCH / 8, |(_, piece)| piece.len()) {
                 // One group is written while the next is printed.
                 let ready = std::mem::take(&mut printed);
                 rayon::in_place_scope(|scope| {
-                    scope.spawn(|_| printed = group.par_iter().map(|&(notes, piece)| format.print(notes, piece)).collect());
+                    scope.spawn(|_| {
+                        printed = group.par_iter().map(|&(notes, piece)| format.print(notes, piece)).collect()
+                    });
                     ready.iter().try_for_each(|text| out.write_all(text))
                 })?;
             }
@@ -140,8 +149,11 @@ impl Options {
         let needed = batch.iter().zip(scans).filter(|(_, scan)| self.live || scan.reads_pc);
         let places: Vec<(usize, u64)> = needed.map(|(region, _)| (region.section, region.address)).collect();
         // What is live in a device function depends on its callers, which are analysed with it.
-        let with_callers = self.live && batch.iter().any(|region| region.function.as_ref().is_some_and(|it| !it.is_kernel));
-        let is_root = |function: &wavetap_object::Function<'_>| with_callers || places.binary_search(&(function.section, function.address)).is_ok();
+        let with_callers =
+            self.live && batch.iter().any(|region| region.function.as_ref().is_some_and(|it| !it.is_kernel));
+        let is_root = |function: &wavetap_object::Function<'_>| {
+            with_callers || places.binary_search(&(function.section, function.address)).is_ok()
+        };
         Ok((!places.is_empty()).then(|| Program::with_roots(object, is_root)).transpose()?)
     }
 }

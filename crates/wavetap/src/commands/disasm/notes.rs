@@ -34,19 +34,24 @@ impl<'a> Notes<'a> {
         live: bool,
     ) -> Self {
         let function = program.and_then(|program| program.function_at(region.section, region.address));
-        let liveness = program.zip(function).filter(|_| live).map(|(program, function)| program.liveness(function.id()));
+        let liveness =
+            program.zip(function).filter(|_| live).map(|(program, function)| program.liveness(function.id()));
 
         let addresses = region.address..region.address_at(region.bytes.len());
         let mut targets = scan.targets.clone();
         if let Some(function) = function {
             // Far jumps go through registers, and only the analysis knows where.
-            let taken = function.blocks().iter().filter_map(|block| if let Edge::Block(to) = block.taken? { Some(to) } else { None });
+            let taken = function
+                .blocks()
+                .iter()
+                .filter_map(|block| if let Edge::Block(to) = block.taken? { Some(to) } else { None });
             targets.extend(taken.map(|to| function.instructions()[function.blocks()[to].instructions.start].address));
             targets.sort_unstable();
             targets.dedup();
         }
         let own = symbols.labels(region.section, addresses.clone());
-        let mut labels: BTreeMap<u64, String> = own.map(|(address, name)| (address, terminal::escape(name).into())).collect();
+        let mut labels: BTreeMap<u64, String> =
+            own.map(|(address, name)| (address, terminal::escape(name).into())).collect();
         targets.retain(|target| addresses.contains(target) && !labels.contains_key(target));
         labels.extend(targets.into_iter().zip(1..).map(|(target, number)| (target, format!(".L{number}"))));
         Notes { region, scan, symbols, labels, marks, function, liveness }
@@ -55,7 +60,11 @@ impl<'a> Notes<'a> {
     /// The name of what the instruction jumps to, calls, or has finished computing the address of.
     #[inline]
     pub fn reference(&self, address: u64, inst: &Inst) -> Option<String> {
-        let computed = || self.function.filter(|_| self.scan.reads_pc).and_then(|function| function.reference(function.index_of(address)?));
+        let computed = || {
+            self.function
+                .filter(|_| self.scan.reads_pc)
+                .and_then(|function| function.reference(function.index_of(address)?))
+        };
         let target = inst.branch_target(address).or_else(computed)?;
         Some(self.labels.get(&target).cloned().unwrap_or_else(|| self.symbols.describe(self.region.section, target)))
     }
@@ -82,7 +91,8 @@ impl<'a> Notes<'a> {
 fn describe(descriptor: &KernelDescriptor) -> Vec<String> {
     let (lanes, vgprs, sgprs) = (descriptor.wave_size().lanes(), descriptor.vgprs(), descriptor.sgprs());
     let (lds, scratch) = (descriptor.lds_size(), descriptor.scratch_size());
-    let mut lines = vec![format!("kernel: wave{lanes}, {vgprs} VGPRs, {sgprs} SGPRs, {lds} bytes of LDS, {scratch} of scratch")];
+    let mut lines =
+        vec![format!("kernel: wave{lanes}, {vgprs} VGPRs, {sgprs} SGPRs, {lds} bytes of LDS, {scratch} of scratch")];
     let mut line = String::from("descriptor:");
     for (field, value) in descriptor.fields().filter(|&(_, value)| value != 0) {
         let entry = format!(" {}={value}", field.name());
@@ -93,6 +103,8 @@ fn describe(descriptor: &KernelDescriptor) -> Vec<String> {
     }
     lines.push(line);
     let reserved = descriptor.reserved_bits().into_iter();
-    lines.extend(reserved.map(|(offset, bits)| format!("reserved bits are set at byte {offset} of the descriptor: {bits:#x}")));
+    lines.extend(
+        reserved.map(|(offset, bits)| format!("reserved bits are set at byte {offset} of the descriptor: {bits:#x}")),
+    );
     lines
 }

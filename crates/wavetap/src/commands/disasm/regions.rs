@@ -36,23 +36,29 @@ pub(super) struct Scan {
 pub(super) fn find<'a>(object: &CodeObject<'a>) -> Result<Vec<Region<'a>>> {
     let mut isa = super::instruction_set(object, object.chip().default_wave_size())?;
     let (kernels, elf) = (object.kernels()?, object.elf());
-    let descriptors: HashMap<_, _> = kernels.iter().map(|kernel| ((kernel.section, kernel.entry), kernel.descriptor)).collect();
+    let descriptors: HashMap<_, _> =
+        kernels.iter().map(|kernel| ((kernel.section, kernel.entry), kernel.descriptor)).collect();
 
     let mut named = Vec::new();
     for function in object.functions()? {
         let (section, address, bytes) = (function.section, function.address, function.code);
-        let (isa, descriptor) = (super::instruction_set(object, function.wave_size)?, descriptors.get(&(section, address)).copied());
+        let (isa, descriptor) =
+            (super::instruction_set(object, function.wave_size)?, descriptors.get(&(section, address)).copied());
         named.push(Region { section, address, bytes, isa: Some(isa), function: Some(function), descriptor });
     }
     for symbol in object.symbols()?.iter().filter(|symbol| symbol.kind == SymbolKind::OBJECT) {
-        if let Some((section, bytes)) = elf.section_of(symbol).filter(|section| section.is_executable()).zip(elf.bytes_from(symbol)) {
+        if let Some((section, bytes)) =
+            elf.section_of(symbol).filter(|section| section.is_executable()).zip(elf.bytes_from(symbol))
+        {
             let bytes = &bytes[..symbol.size.min(bytes.len() as u64) as usize];
             named.push(Region::unnamed(section.index, elf.address_of(symbol), bytes, None));
         }
     }
     named.sort_by_key(|region| (region.section, region.address));
     let header_of = |next: &Region<'_>| {
-        let kernel = kernels.iter().find(|kernel| kernel.legacy_header.is_some() && (kernel.section, kernel.entry) == (next.section, next.address));
+        let kernel = kernels.iter().find(|kernel| {
+            kernel.legacy_header.is_some() && (kernel.section, kernel.entry) == (next.section, next.address)
+        });
         kernel.map(|kernel| kernel.descriptor_address)
     };
     let has_headers = kernels.iter().any(|kernel| kernel.legacy_header.is_some());
@@ -63,11 +69,18 @@ pub(super) fn find<'a>(object: &CodeObject<'a>) -> Result<Vec<Region<'a>>> {
         let mut covered = if section.is_executable() { 0 } else { section.data.len() };
         loop {
             let next = named.next_if(|region| region.section == section.index);
-            let end = next.as_ref().map_or(u64::MAX, |next| has_headers.then(|| header_of(next)).flatten().unwrap_or(next.address));
+            let end = next
+                .as_ref()
+                .map_or(u64::MAX, |next| has_headers.then(|| header_of(next)).flatten().unwrap_or(next.address));
             let gap = section.data.get(covered..offset(end)).unwrap_or_default();
             let gap = &gap[..without_zeros(gap)];
             if !gap.is_empty() {
-                regions.push(Region::unnamed(section.index, section.address.wrapping_add(covered as u64), gap, Some(isa)));
+                regions.push(Region::unnamed(
+                    section.index,
+                    section.address.wrapping_add(covered as u64),
+                    gap,
+                    Some(isa),
+                ));
             }
             let Some(next) = next else { break };
             covered = covered.max(offset(next.address) + next.bytes.len());

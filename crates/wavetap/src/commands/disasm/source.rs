@@ -28,7 +28,10 @@ impl Sources {
     pub fn new(object: &CodeObject<'_>, shows_places: bool, shows_text: bool) -> Result<Self> {
         let debug_info = object.debug_info()?;
         if !debug_info.has_lines() {
-            status::note(format_args!("the {} code has no line table; build it with -g or -gline-tables-only", object.target()));
+            status::note(format_args!(
+                "the {} code has no line table; build it with -g or -gline-tables-only",
+                object.target()
+            ));
         }
         Ok(Sources { debug_info, shows_places, shows_text, files: HashMap::new() })
     }
@@ -41,9 +44,13 @@ impl Sources {
             changes.pop_if(|(address, _)| *address >= addresses.start);
             changes.extend([(addresses.start.max(region.address), location), (addresses.end, None)]);
         }
-        changes.dedup_by(|(_, next), (_, last)| next.as_ref().map(|it| (&it.file, it.line)) == last.as_ref().map(|it| (&it.file, it.line)));
+        changes.dedup_by(|(_, next), (_, last)| {
+            next.as_ref().map(|it| (&it.file, it.line)) == last.as_ref().map(|it| (&it.file, it.line))
+        });
         let marks = changes.into_iter().filter(|(address, _)| *address < end);
-        Ok(marks.map(|(address, location)| Mark { address, comments: self.comments(location.as_ref()), location }).collect())
+        Ok(marks
+            .map(|(address, location)| Mark { address, comments: self.comments(location.as_ref()), location })
+            .collect())
     }
 
     fn comments(&mut self, location: Option<&SourceLocation>) -> Vec<String> {
@@ -57,9 +64,18 @@ impl Sources {
         let lines = self.files.entry(file.to_owned()).or_insert_with(|| {
             // The name comes from the input, and could be that of a device that never ends.
             let is_file = std::fs::metadata(file).map(|metadata| metadata.is_file());
-            let bytes = is_file.and_then(|is_file| if is_file { std::fs::read(file) } else { Err(std::io::Error::other("not a file")) });
-            let bytes = bytes.inspect_err(|error| status::note(format_args!("cannot read {file}: {error}"))).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(|line| line.replace('\t', "    ")).collect()
+            let bytes =
+                is_file.and_then(
+                    |is_file| if is_file { std::fs::read(file) } else { Err(std::io::Error::other("not a file")) },
+                );
+            let bytes = bytes
+                .inspect_err(|error| status::note(format_args!("cannot read {file}: {error}")))
+                .unwrap_or_default();
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .map(|line| line.replace('\t', "    "))
+                .collect()
         });
         lines.get((line as usize).checked_sub(1)?).cloned()
     }

@@ -28,9 +28,18 @@ pub(super) struct Symbols<'a> {
 impl<'a> Symbols<'a> {
     pub fn new(object: &'a CodeObject<'a>) -> Result<Self> {
         let (elf, symbols) = (object.elf(), object.symbols()?);
-        let mut this = Symbols { object, named: BTreeMap::new(), labels: BTreeMap::new(), relocations: BTreeMap::new(), slots: HashMap::new() };
+        let mut this = Symbols {
+            object,
+            named: BTreeMap::new(),
+            labels: BTreeMap::new(),
+            relocations: BTreeMap::new(),
+            slots: HashMap::new(),
+        };
         for symbol in symbols.iter().filter(|symbol| !symbol.name.is_empty()) {
-            let Some(place) = elf.section_of(symbol).map(|section| this.place(section.index, elf.address_of(symbol))) else { continue };
+            let Some(place) = elf.section_of(symbol).map(|section| this.place(section.index, elf.address_of(symbol)))
+            else {
+                continue;
+            };
             match symbol.kind {
                 // Of several labels, llvm-objdump takes the first in the alphabet.
                 SymbolKind::NOTYPE => {
@@ -42,7 +51,9 @@ impl<'a> Symbols<'a> {
             }
         }
         for table in elf.relocation_sections().filter(|table| !table.is_allocated()) {
-            let Some(code) = elf.sections().get(table.info as usize).filter(|section| section.is_executable()) else { continue };
+            let Some(code) = elf.sections().get(table.info as usize).filter(|section| section.is_executable()) else {
+                continue;
+            };
             let base = if elf.header().kind == FileKind::REL { code.address } else { 0 };
             for relocation in elf.relocations_in(table)? {
                 let kind = relocation.kind.name().map_or_else(|| relocation.kind.0.to_string(), String::from);
@@ -90,14 +101,19 @@ impl<'a> Symbols<'a> {
     /// The symbol that covers an address, or else its section, as seen from code in `section`.
     pub fn describe(&self, section: usize, address: u64) -> String {
         let place = self.place(section, address);
-        let before = self.named.range((place.0, 0)..=place).next_back().map(|(start, (name, size))| (name, address - start.1, *size));
+        let before = self
+            .named
+            .range((place.0, 0)..=place)
+            .next_back()
+            .map(|(start, (name, size))| (name, address - start.1, *size));
         if let Some((name, offset, _)) = before.filter(|&(_, offset, size)| offset < size.max(1)) {
             return with_offset(name, offset as i64);
         }
         if let Some(target) = self.slots.get(&address) {
             return format!("the address of {target}");
         }
-        let mut sections = self.object.sections().iter().filter(|it| it.is_allocated() && self.place(it.index, address) == place);
+        let mut sections =
+            self.object.sections().iter().filter(|it| it.is_allocated() && self.place(it.index, address) == place);
         match sections.find(|section| address.wrapping_sub(section.address) < section.size) {
             Some(section) => with_offset(&section.name, (address - section.address) as i64),
             None => format!("{address:#x}"),
