@@ -63,6 +63,21 @@ impl Header {
         Ok(Region::owned(bytes, region.uri().expanded(self.expanded_size)))
     }
 
+    /// Expands at most the first `most` bytes of the bundle that starts `bytes`.
+    pub fn expand_start(&self, bytes: &[u8], most: u64) -> io::Result<Vec<u8>> {
+        let (payload, mut start) = (&bytes[self.start..], Vec::new());
+        match self.method {
+            Method::Zlib => flate2::bufread::ZlibDecoder::new(payload).take(most).read_to_end(&mut start)?,
+            Method::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(payload)?.single_frame();
+                // clang's window can be as long as the bundle, which is more than zstd allows unasked.
+                decoder.window_log_max(31)?;
+                decoder.take(most).read_to_end(&mut start)?
+            }
+        };
+        Ok(start)
+    }
+
     /// LLVM's zstd frames have no checksum, so only this notices a flipped bit.
     pub fn verify(&self, expanded: &[u8]) -> Result<()> {
         if self.method == Method::Zlib || self.hash == [0; 8] || Md5::digest(expanded)[..8] == self.hash {

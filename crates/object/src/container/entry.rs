@@ -161,7 +161,7 @@ pub(super) fn is_amd(id: &str) -> bool {
 }
 
 /// The end of an ID. The triple before it has three or four parts, and the target can hold dashes of its own.
-fn target_text(id: &str) -> Option<&str> {
+pub(super) fn target_text(id: &str) -> Option<&str> {
     let text = id.find("-gfx").map_or(id.rsplit('-').next()?, |dash| &id[dash + 1..]);
     (!text.is_empty() && text != "amdhsa").then_some(text)
 }

@@ -9,6 +9,7 @@ mod entry;
 mod host;
 mod input;
 mod offload_binary;
+mod peek;
 mod plain;
 mod region;
 mod walk;
@@ -16,6 +17,7 @@ mod walk;
 pub use bundle::{Bundle, BundleFormat};
 pub use entry::{Entry, EntryKind};
 pub use input::Input;
+pub use peek::first_bundle_targets;
 pub use walk::Contents;
 
 use region::Region;

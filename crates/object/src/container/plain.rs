@@ -30,6 +30,11 @@ impl<'a> Table<'a> {
         matches!(reader.u64(), Ok(1..=0xffff)) && row(&mut reader).is_ok_and(|(.., id)| is_id(id))
     }
 
+    /// The IDs of the entries.
+    pub fn ids(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.rows.iter().map(|row| row.2)
+    }
+
     /// Where the bundle ends, going by the entries that lie within `available` bytes.
     pub fn size(&self, available: u64) -> u64 {
         let ends = self.rows.iter().filter_map(|&(offset, size, _)| offset.checked_add(size));
