@@ -1,0 +1,74 @@
+//! What the virtual machine has.
+
+use std::num::NonZeroUsize;
+
+use wavetap_isa::{Generation, Target};
+
+/// The most GPUs that a process can have.
+pub const MAX_GPUS: u32 = 16;
+
+/// The rate of a GPU's clock for timestamps, which is the emulator's real-time counter.
+pub const CLOCK_HZ: u64 = 100_000_000;
+
+/// The virtual GPUs of a process. They are all alike.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The chip, with its `xnack` and `sramecc` settings.
+    pub target: Target,
+    /// How many there are, up to [`MAX_GPUS`].
+    pub gpus: u32,
+    /// Each one's memory in bytes. Only the pages that are touched cost host memory.
+    pub memory: u64,
+    /// Whether to fail on code that only works because the emulator is forgiving.
+    pub strict: bool,
+    /// Host threads for each dispatch; one a core if `None`.
+    pub threads: Option<NonZeroUsize>,
+}
+
+impl Config {
+    /// One GPU with 64 GiB. Features that `target` leaves open are set as on a default system.
+    pub fn new(target: Target) -> Self {
+        Self { target: target.with_defaults(), gpus: 1, memory: 64 << 30, strict: false, threads: None }
+    }
+
+    /// The chip's family as `amdgpu_drm.h` numbers it. ROCr picks image layouts by it.
+    pub fn drm_family(&self) -> u32 {
+        let chip = self.target.chip();
+        match chip.generation() {
+            Generation::Gfx12 => 152,
+            Generation::Gfx11 if chip.version().1 >= 5 => 150,
+            Generation::Gfx11 => 145,
+            Generation::Gfx10 => 143,
+            _ => 141,
+        }
+    }
+
+    pub(crate) fn gpu_ids(&self) -> impl Iterator<Item = GpuId> + use<> {
+        (0..self.gpus).map(GpuId)
+    }
+
+    pub(crate) fn gpu_id(&self, raw: u32) -> Option<GpuId> {
+        self.gpu_ids().find(|id| id.raw() == raw)
+    }
+}
+
+/// One of the GPUs, by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct GpuId(u32);
+
+impl GpuId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// The name that ioctls use.
+    pub(crate) fn raw(self) -> u32 {
+        1000 + self.0
+    }
+
+    /// The node in the topology, where the CPU comes first.
+    pub(crate) fn node(self) -> u32 {
+        1 + self.0
+    }
+}

@@ -1,0 +1,38 @@
+//! What the driver tells its owner.
+
+use wavetap_emu::{Execution, Fault, Stats};
+
+/// Something that the user should hear of. The runtime is told only after the observer has returned.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Incident<'a> {
+    /// A wave has faulted, which stops its queue.
+    Fault {
+        /// The address of the kernel's descriptor.
+        kernel: u64,
+        /// What happened, and where.
+        fault: &'a Fault,
+    },
+    /// [`Driver::halt`](crate::Driver::halt) has stopped a kernel.
+    Halted {
+        /// The address of the kernel's descriptor.
+        kernel: u64,
+        /// Its waves.
+        execution: &'a Execution<'a>,
+    },
+    /// A packet breaks the rules, which stops its queue. The text says how.
+    InvalidPacket(&'a str),
+    /// A packet is not implemented, which stops its queue. The text names it.
+    UnsupportedPacket(&'a str),
+    /// An ioctl is not implemented, and fails. The text names it.
+    UnsupportedIoctl(&'a str),
+}
+
+/// Hears from the driver, on any thread.
+pub trait Observer: Send + Sync {
+    /// Something has gone wrong.
+    fn incident(&self, incident: Incident);
+
+    /// A kernel has ended or stopped. Its completion signal has not changed yet.
+    fn executed(&self, stats: Stats);
+}

@@ -1,0 +1,23 @@
+//! A virtual KFD: the kernel driver that ROCm talks to, over the emulator.
+//!
+//! It lives in the program that uses it. [`write_topology`] makes the files that describe the GPUs, and a
+//! [`Driver`] serves the ioctls of `/dev/kfd`. The driver prints nothing: it tells an [`Observer`] what happens.
+
+mod abi;
+mod config;
+mod driver;
+mod events;
+mod incident;
+mod machine;
+mod memory;
+mod os;
+mod queue;
+mod topology;
+mod user;
+
+pub use abi::Errno;
+pub use config::{CLOCK_HZ, Config, MAX_GPUS};
+pub use driver::Driver;
+pub use incident::{Incident, Observer};
+pub use os::spawn_thread;
+pub use topology::{FIRST_RENDER_MINOR, write_topology};

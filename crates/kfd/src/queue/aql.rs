@@ -1,0 +1,150 @@
+//! Compute queues: the packets of the HSA specification, and AMD's additions.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+
+use super::{Queue, Stop, kernel};
+use crate::abi::Exception;
+use crate::memory::PageFault;
+use crate::os::gpu_clock;
+
+const PACKET_BYTES: u64 = 64;
+
+// The low byte of a packet.
+const VENDOR: u8 = 0;
+const INVALID: u8 = 1;
+const KERNEL_DISPATCH: u8 = 2;
+const BARRIER_AND: u8 = 3;
+const BARRIER_OR: u8 = 5;
+
+// The third byte of a vendor packet.
+const PM4_BUFFER: u8 = 1;
+const BARRIER_VALUE: u8 = 2;
+
+/// Every packet is eight words, of which the last is its completion signal.
+type Packet = [u64; 8];
+
+pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
+    let space = queue.space();
+    let address = queue.ring(queue.read().wrapping_mul(PACKET_BYTES));
+    // The program reserves a slot before it fills it, and writes the header last.
+    let header = space.u32_at(address)?;
+    queue.wait_until(|| Ok(header.load(Ordering::Acquire) as u8 != INVALID))?;
+    let packet: Packet = space.read(address)?;
+
+    let start = gpu_clock();
+    match packet[0].to_le_bytes() {
+        [KERNEL_DISPATCH, ..] => kernel::run(queue, address, &transmute!(packet))?,
+        [kind @ (BARRIER_AND | BARRIER_OR), ..] => barrier(queue, &packet[1..6], kind == BARRIER_AND)?,
+        [VENDOR, _, BARRIER_VALUE, ..] => barrier_value(queue, &packet)?,
+        [VENDOR, _, PM4_BUFFER, ..] => pm4_buffer(queue, transmute!(packet))?,
+        [VENDOR, _, format, ..] => {
+            let packet = format_args!("the AQL vendor packet of format {format}");
+            return Err(queue.unsupported(Exception::UnsupportedVendorPacket, packet));
+        }
+        [kind, ..] => {
+            let problem = format_args!("an AQL packet has type {kind}, which no GPU runs");
+            return Err(queue.invalid(Exception::UnsupportedPacket, problem));
+        }
+    }
+
+    header.store(INVALID.into(), Ordering::Release);
+    queue.advance(1)?;
+    if let Some(signal) = Signal::new(queue, packet[7]) {
+        signal.complete(start)?;
+    }
+    Ok(())
+}
+
+fn barrier(queue: &Queue, handles: &[u64], all: bool) -> Result<(), Stop> {
+    let signals = handles.iter().filter_map(|&handle| Signal::new(queue, handle));
+    let mut pending = signals.map(|signal| signal.value()).collect::<Result<Vec<_>, _>>()?;
+    let count = pending.len();
+    queue.wait_until(|| {
+        // It is enough that each signal was 0 at some time.
+        pending.retain(|value| value.load(Ordering::Acquire) != 0);
+        Ok(pending.is_empty() || (!all && pending.len() < count))
+    })
+}
+
+fn barrier_value(queue: &Queue, &[_, handle, wanted, mask, condition, ..]: &Packet) -> Result<(), Stop> {
+    let holds = match condition as u32 {
+        0 => i64::eq,
+        1 => i64::ne,
+        2 => i64::lt,
+        3 => i64::ge,
+        other => {
+            let problem = format_args!("an AQL barrier has condition {other}, which does not exist");
+            return Err(queue.invalid(Exception::UnsupportedVendorPacket, problem));
+        }
+    };
+    let Some(signal) = Signal::new(queue, handle) else { return Ok(()) };
+    let value = signal.value()?;
+    queue.wait_until(|| Ok(holds(&((value.load(Ordering::Acquire) & mask) as i64), &(wanted as i64))))
+}
+
+/// The runtime sends PM4 to flush caches. There are none: the emulator notices changed code by itself.
+fn pm4_buffer(queue: &Queue, [_, _, low, high, control, ..]: [u32; 16]) -> Result<(), Stop> {
+    const NOP: u8 = 0x10;
+    const ACQUIRE_MEM: u8 = 0x58;
+
+    let mut address = u64::from(high & 0xffff) << 32 | u64::from(low & !3);
+    let end = address + 4 * u64::from(control & 0xf_ffff);
+    while address < end {
+        let header: u32 = queue.space().read(address)?;
+        let opcode = (header >> 8) as u8;
+        if !matches!(opcode, NOP | ACQUIRE_MEM) {
+            let packet = format_args!("the PM4 packet with opcode {opcode:#04x}");
+            return Err(queue.unsupported(Exception::UnsupportedVendorPacket, packet));
+        }
+        address += 4 * u64::from((header >> 16 & 0x3fff) + 2);
+    }
+    Ok(())
+}
+
+/// An `amd_signal_t`, whose address is the signal's handle.
+struct Signal<'a> {
+    queue: &'a Queue,
+    address: u64,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct SignalFields {
+    _kind: i64,
+    value: i64,
+    /// The event's slot, or 0 for a signal that is only polled.
+    mailbox: u64,
+    event: u32,
+    _reserved: u32,
+    start_time: u64,
+    end_time: u64,
+}
+
+impl<'a> Signal<'a> {
+    fn new(queue: &'a Queue, handle: u64) -> Option<Self> {
+        (handle != 0).then_some(Self { queue, address: handle })
+    }
+
+    fn field(&self, offset: usize) -> Result<&'a AtomicU64, PageFault> {
+        self.queue.space().u64_at(self.address.wrapping_add(offset as u64))
+    }
+
+    fn value(&self) -> Result<&'a AtomicU64, PageFault> {
+        self.field(std::mem::offset_of!(SignalFields, value))
+    }
+
+    fn complete(&self, start: u64) -> Result<(), PageFault> {
+        // Once the value has changed, the program may destroy the signal.
+        let fields: SignalFields = self.queue.space().read(self.address)?;
+        self.field(std::mem::offset_of!(SignalFields, start_time))?.store(start, Ordering::Relaxed);
+        self.field(std::mem::offset_of!(SignalFields, end_time))?.store(gpu_clock(), Ordering::Relaxed);
+        self.value()?.fetch_sub(1, Ordering::SeqCst);
+        if fields.mailbox != 0 {
+            let _ = self.queue.machine.events.set(fields.event);
+        }
+        self.queue.machine.announce_progress();
+        Ok(())
+    }
+}

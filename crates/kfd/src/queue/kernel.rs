@@ -1,0 +1,84 @@
+//! Dispatch packets: a kernel's run on the emulator, with the effects of ROCr's trap handler.
+
+use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
+
+use super::{Queue, Stop};
+use crate::abi::Exception;
+use crate::incident::Incident;
+use crate::memory::PageFault;
+
+/// `llvm.trap`, which `abort` and `assert` end in.
+const ABORT_TRAP: u8 = 2;
+
+/// Runs the packet that lies at `address`.
+pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), Stop> {
+    if packet[2] & 3 == 0 {
+        return Err(queue.invalid(Exception::InvalidDimensions, format_args!("a dispatch has no dimensions")));
+    }
+    let mut dispatch = Dispatch::from_packet(packet, address);
+    // An `amd_queue_t` follows its read pointer with that pointer's own offset.
+    let offset: u32 = queue.space().read(queue.args.read_pointer + 8)?;
+    dispatch.queue = queue.args.read_pointer.wrapping_sub(offset.into());
+    dispatch.id = queue.read();
+
+    let machine = &*queue.machine;
+    let _running = machine.begin_kernel();
+    let mut execution = machine.gpu(queue.gpu).device.start(&dispatch).map_err(|error| {
+        let exception = match error {
+            StartError::Block(_) => Exception::InvalidWorkgroupSize,
+            StartError::Grid => Exception::InvalidDimensions,
+            StartError::Lds { .. } | StartError::Scratch { .. } => Exception::InvalidLdsSize,
+            _ => Exception::InvalidCode,
+        };
+        queue.invalid(exception, format_args!("a dispatch cannot start: {error}"))
+    })?;
+    let outcome = execution.run(queue);
+    queue.space().forget_pageable();
+    machine.observer.executed(execution.stats());
+
+    let kernel = dispatch.kernel_object;
+    match outcome {
+        Ok(Outcome::Finished) => Ok(()),
+        Ok(Outcome::Paused) => {
+            if machine.is_halted() {
+                machine.observer.incident(Incident::Halted { kernel, execution: &execution });
+            }
+            Err(Stop::Closed)
+        }
+        Err(fault) => {
+            machine.observer.incident(Incident::Fault { kernel, fault: &fault });
+            Err(as_on_hardware(&fault.kind, fault.pc))
+        }
+    }
+}
+
+fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
+    match *kind {
+        FaultKind::Memory { address, .. } if address >> 48 != 0 => Stop::Exception(Exception::ApertureViolation),
+        FaultKind::Memory { address, .. } => Stop::Wave(PageFault { address, write: false }),
+        FaultKind::ReadOnly { address, .. } => Stop::Wave(PageFault { address, write: true }),
+        FaultKind::Fetch => Stop::Wave(PageFault { address: pc, write: false }),
+        FaultKind::Misaligned { .. } | FaultKind::Scratch { .. } => Stop::Exception(Exception::ApertureViolation),
+        FaultKind::Undecodable { .. } | FaultKind::Illegal(_) => Stop::Exception(Exception::IllegalInstruction),
+        FaultKind::Trap(id) if id != ABORT_TRAP => Stop::Exception(Exception::Trap),
+        _ => Stop::Exception(Exception::Abort),
+    }
+}
+
+impl Host for Queue {
+    fn should_pause(&self) -> bool {
+        self.is_closed()
+    }
+
+    fn interrupt(&self, _data: u32) {
+        self.machine.events.interrupt();
+    }
+
+    fn page_fault(&self, address: u64) -> bool {
+        self.space().fault_in(address)
+    }
+
+    fn doorbell(&self) -> u32 {
+        self.args.queue_id
+    }
+}

@@ -1,0 +1,284 @@
+//! Queues. Each has a thread, which runs its packets in order.
+//!
+//! A queue that has run dry spins for a moment, since its next packet is usually close, and then sleeps. One more
+//! thread watches the doorbells and wakes the queues that have work.
+
+mod aql;
+mod doorbell;
+mod kernel;
+mod sdma;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use doorbell::Doorbells;
+
+use crate::abi::{CreateQueue, Errno, Exception, MemoryException, SaveAreaHeader, UpdateQueue, queue_type};
+use crate::config::GpuId;
+use crate::incident::Incident;
+use crate::machine::Machine;
+use crate::memory::{AddressSpace, DOORBELL_BYTES, PageFault};
+use crate::os::{lock, spawn_thread};
+
+/// How long a queue spins before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+/// The first and the longest pause between two looks at memory whose change nothing announces.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+
+pub(crate) struct Queues {
+    running: Mutex<BTreeMap<u32, Running>>,
+    doorbells: Doorbells,
+}
+
+struct Running {
+    queue: Arc<Queue>,
+    thread: JoinHandle<()>,
+}
+
+impl Queues {
+    pub(crate) fn start() -> io::Result<Arc<Self>> {
+        let queues = Arc::new(Self { running: Mutex::default(), doorbells: Doorbells::new() });
+        let watched = queues.clone();
+        spawn_thread("gpu doorbells", move || watched.watch())?;
+        Ok(queues)
+    }
+
+    pub(crate) fn add_doorbells(&self, address: u64) -> Result<(), Errno> {
+        self.doorbells.add(address).map_err(|_| Errno::NO_MEMORY)
+    }
+
+    pub(crate) fn create(&self, machine: &Arc<Machine>, gpu: GpuId, args: &mut CreateQueue) -> Result<(), Errno> {
+        let run: fn(&Queue) -> Result<(), Stop> = match args.queue_type {
+            queue_type::AQL => aql::run_packet,
+            queue_type::SDMA => sdma::run_packet,
+            other => return Err(machine.unsupported(format_args!("AMDKFD_IOC_CREATE_QUEUE with queue type {other}"))),
+        };
+        if !args.ring_size.is_power_of_two() || args.ring_size < 64 {
+            return Err(Errno::INVALID);
+        }
+        let mut running = lock(&self.running);
+        args.queue_id = (0..DOORBELL_BYTES as u32 / 8).find(|id| !running.contains_key(id)).ok_or(Errno::NO_MEMORY)?;
+        args.doorbell_offset = u64::from(args.queue_id) * 8;
+        let queue = Arc::new(Queue {
+            machine: machine.clone(),
+            gpu,
+            args: *args,
+            read: AtomicU64::new(0),
+            paused: AtomicBool::new(args.percentage == 0),
+            closed: AtomicBool::new(false),
+        });
+        if !queue.addresses().iter().all(|&address| queue.space().contains(address)) {
+            return Err(Errno::BAD_ADDRESS);
+        }
+        let served = queue.clone();
+        let name = format!("gpu queue {}", args.queue_id);
+        let thread = spawn_thread(&name, move || served.serve(run)).map_err(|_| Errno::NO_MEMORY)?;
+        running.insert(args.queue_id, Running { queue, thread });
+        Ok(())
+    }
+
+    /// Pauses or resumes a queue. Priorities make no difference, since every queue has a thread.
+    pub(crate) fn update(&self, args: &UpdateQueue) -> Result<(), Errno> {
+        let running = lock(&self.running);
+        let Running { queue, thread } = running.get(&args.queue_id).ok_or(Errno::INVALID)?;
+        let paused = args.percentage == 0 || args.ring == 0 || args.ring_size == 0;
+        if !paused && (args.ring, args.ring_size) != (queue.args.ring, queue.args.ring_size) {
+            return Err(queue.machine.unsupported(format_args!("AMDKFD_IOC_UPDATE_QUEUE with another ring")));
+        }
+        queue.paused.store(paused, Ordering::Relaxed);
+        thread.thread().unpark();
+        Ok(())
+    }
+
+    /// Ends a queue, even in the middle of a kernel.
+    pub(crate) fn destroy(&self, id: u32) -> Result<(), Errno> {
+        let Running { queue, thread } = lock(&self.running).remove(&id).ok_or(Errno::INVALID)?;
+        queue.closed.store(true, Ordering::Relaxed);
+        thread.thread().unpark();
+        thread.join().map_err(|_| Errno::IO)
+    }
+
+    /// Stops using memory that is about to be freed. A program may leave queues behind when it shuts the runtime down.
+    pub(crate) fn release(&self, range: Range<u64>) {
+        self.doorbells.remove(range.start);
+        let uses_range = |queue: &Queue| queue.addresses().iter().any(|address| range.contains(address));
+        let users: Vec<u32> =
+            lock(&self.running).iter().filter(|(_, it)| uses_range(&it.queue)).map(|(&id, _)| id).collect();
+        for id in users {
+            let _ = self.destroy(id);
+        }
+    }
+
+    /// While packets keep coming, a look now and then is cheaper than a page fault for each.
+    fn watch(&self) {
+        let (mut written, mut nap) = (0, SHORTEST_NAP);
+        loop {
+            let quiet = mem::replace(&mut written, self.wake()) == written;
+            nap = if quiet { LONGEST_NAP.min(2 * nap) } else { SHORTEST_NAP };
+            // A doorbell that rang before it was armed has left a write pointer that the second look finds.
+            let armed = quiet && self.doorbells.arm() && self.wake() == written;
+            self.doorbells.wait((!armed).then_some(nap));
+        }
+    }
+
+    /// Wakes the queues that have work, and returns a number that changes with their write pointers.
+    fn wake(&self) -> u64 {
+        lock(&self.running).values().fold(0, |sum, Running { queue, thread }| {
+            let written = queue.written();
+            if written > queue.read() {
+                thread.thread().unpark();
+            }
+            sum.wrapping_add(written)
+        })
+    }
+}
+
+/// Why a queue runs no more packets.
+enum Stop {
+    /// It was destroyed, or the machine was halted.
+    Closed,
+    /// A packet names memory that is not there. Nobody has been told yet.
+    Packet(PageFault),
+    /// A wave's access failed, and the observer knows.
+    Wave(PageFault),
+    /// Something else went wrong, and the observer knows.
+    Exception(Exception),
+}
+
+impl From<PageFault> for Stop {
+    fn from(fault: PageFault) -> Self {
+        Self::Packet(fault)
+    }
+}
+
+struct Queue {
+    machine: Arc<Machine>,
+    gpu: GpuId,
+    args: CreateQueue,
+    /// Where the next packet is. Like the write pointer, it counts AQL's packets or SDMA's bytes and never wraps.
+    read: AtomicU64,
+    paused: AtomicBool,
+    closed: AtomicBool,
+}
+
+impl Queue {
+    fn space(&self) -> &AddressSpace {
+        &self.machine.gpu(self.gpu).space
+    }
+
+    fn addresses(&self) -> [u64; 3] {
+        [self.args.ring, self.args.write_pointer, self.args.read_pointer]
+    }
+
+    fn read(&self) -> u64 {
+        self.read.load(Ordering::Relaxed)
+    }
+
+    fn written(&self) -> u64 {
+        self.space().u64_at(self.args.write_pointer).map_or(0, |pointer| pointer.load(Ordering::Acquire))
+    }
+
+    /// The address of the ring's byte at `offset`, which wraps.
+    fn ring(&self, offset: u64) -> u64 {
+        self.args.ring + offset % u64::from(self.args.ring_size)
+    }
+
+    /// Gives the program back the room of a packet.
+    fn advance(&self, by: u64) -> Result<(), PageFault> {
+        let read = self.read.fetch_add(by, Ordering::Relaxed) + by;
+        self.space().u64_at(self.args.read_pointer)?.store(read, Ordering::Release);
+        Ok(())
+    }
+
+    fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed) || self.machine.is_halted()
+    }
+
+    fn serve(&self, run_packet: fn(&Self) -> Result<(), Stop>) {
+        let mut last_packet = Instant::now();
+        while !self.is_closed() {
+            if self.written() > self.read() && !self.paused.load(Ordering::Relaxed) {
+                if let Err(stop) = run_packet(self) {
+                    return self.deliver(stop);
+                }
+                last_packet = Instant::now();
+            } else if last_packet.elapsed() < SPIN {
+                thread::yield_now();
+            } else {
+                thread::park();
+            }
+        }
+    }
+
+    /// Waits for a change of memory. Another queue's signal ends the wait at once, a store by the CPU after a nap.
+    fn wait_until(&self, mut ready: impl FnMut() -> Result<bool, PageFault>) -> Result<(), Stop> {
+        let (start, mut nap) = (Instant::now(), SHORTEST_NAP);
+        while !ready()? {
+            if self.is_closed() {
+                return Err(Stop::Closed);
+            } else if start.elapsed() < SPIN {
+                thread::yield_now();
+            } else {
+                self.machine.await_progress(nap);
+                nap = LONGEST_NAP.min(2 * nap);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops the queue for a packet that breaks the rules.
+    fn invalid(&self, exception: Exception, problem: std::fmt::Arguments) -> Stop {
+        self.machine.observer.incident(Incident::InvalidPacket(&problem.to_string()));
+        Stop::Exception(exception)
+    }
+
+    /// Stops the queue for a packet that hardware may know.
+    fn unsupported(&self, exception: Exception, packet: std::fmt::Arguments) -> Stop {
+        self.machine.observer.incident(Incident::UnsupportedPacket(&packet.to_string()));
+        Stop::Exception(exception)
+    }
+
+    /// Tells the runtime why the queue stopped, as Linux does.
+    fn deliver(&self, stop: Stop) {
+        match stop {
+            Stop::Closed => {}
+            Stop::Packet(fault @ PageFault { address, write }) => {
+                let engine = if self.args.queue_type == queue_type::SDMA { "an SDMA" } else { "an AQL" };
+                let verb = if write { "write" } else { "read" };
+                let problem = format!("{engine} packet cannot {verb} address {address:#x}");
+                self.machine.observer.incident(Incident::InvalidPacket(&problem));
+                self.deliver(Stop::Wave(fault));
+            }
+            Stop::Wave(PageFault { address, .. }) => {
+                let present = self.space().contains(address);
+                self.machine.events.memory_fault(MemoryException {
+                    not_present: (!present).into(),
+                    read_only: present.into(),
+                    address: address & !(crate::abi::PAGE_SIZE - 1),
+                    gpu_id: self.gpu.raw(),
+                    ..zerocopy::FromZeros::new_zeroed()
+                });
+            }
+            Stop::Exception(exception) => {
+                if self.raise(exception).is_err() {
+                    // SDMA queues have no save area. The runtime must not wait for ever, so this is a fault too.
+                    self.deliver(Stop::Wave(PageFault { address: self.args.ring, write: false }));
+                }
+            }
+        }
+    }
+
+    fn raise(&self, exception: Exception) -> Result<(), PageFault> {
+        let header: SaveAreaHeader = self.space().read(self.args.save_area)?;
+        self.space().u64_at(header.error_payload)?.store(exception.mask(), Ordering::SeqCst);
+        // A runtime that polls its signals names no event.
+        let _ = self.machine.events.set(header.error_event);
+        Ok(())
+    }
+}

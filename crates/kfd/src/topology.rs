@@ -1,0 +1,163 @@
+//! The files that describe the machine, as Linux has them under `/sys/devices/virtual/kfd/kfd/topology`.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::{fs, io};
+
+use wavetap_isa::Setting;
+
+use crate::config::{Config, GpuId};
+use crate::os;
+
+/// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
+pub const FIRST_RENDER_MINOR: u32 = 224;
+
+/// Libraries size their grids and the runtime its buffers by this, so a small number saves emulated work.
+const COMPUTE_UNITS: u64 = 8;
+
+/// Bits of a node's `capability`.
+const AQL_DOORBELLS: u64 = 2 << 12;
+const SRAM_ECC: u64 = 1 << 26;
+/// Without this bit, ROCr neither names its loader's list nor listens for a queue's exceptions.
+const DEBUG_FIRMWARE: u64 = 1 << 29;
+
+const SYSTEM_HEAP: u64 = 0;
+/// Device memory that the CPU and other GPUs can reach, as with a large BAR.
+const PUBLIC_DEVICE_HEAP: u64 = 1;
+
+/// Writes the topology's files into `directory`.
+pub fn write_topology(config: &Config, directory: &Path) -> io::Result<()> {
+    write(directory, "generation_id", "1\n")?;
+    write(directory, "system_properties", &lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]))?;
+    cpu(config).write(directory)?;
+    config.gpu_ids().try_for_each(|id| gpu(config, id).write(directory))
+}
+
+struct Node {
+    number: u32,
+    gpu_id: u32,
+    properties: Vec<(&'static str, u64)>,
+    heap: u64,
+    memory: u64,
+    /// Level and size in KiB.
+    caches: &'static [(u64, u64)],
+    /// The nodes at the other end of a PCIe link. The runtime derives the links between GPUs.
+    links: Vec<u32>,
+}
+
+fn cpu(config: &Config) -> Node {
+    Node {
+        number: 0,
+        gpu_id: 0,
+        properties: vec![("cpu_cores_count", os::cpu_count()), ("simd_count", 0), ("cpu_core_id_base", 0)],
+        heap: SYSTEM_HEAP,
+        memory: os::host_memory(),
+        caches: &[],
+        links: config.gpu_ids().map(GpuId::node).collect(),
+    }
+}
+
+fn gpu(config: &Config, id: GpuId) -> Node {
+    let chip = config.target.chip();
+    let (major, minor, stepping) = chip.version();
+    let simds_per_unit = if major >= 10 { 2 } else { 4 };
+    let sram_ecc = if config.target.sramecc() == Setting::On { SRAM_ECC } else { 0 };
+    let properties = vec![
+        ("cpu_cores_count", 0),
+        ("simd_count", COMPUTE_UNITS * simds_per_unit),
+        ("cpu_core_id_base", 0),
+        ("simd_id_base", first_simd(id.node())),
+        ("max_waves_per_simd", chip.max_waves_per_simd().into()),
+        ("lds_size_in_kb", (chip.max_lds() / 1024).into()),
+        ("gds_size_in_kb", 0),
+        ("num_gws", 0),
+        ("wave_front_size", chip.default_wave_size().lanes().into()),
+        ("array_count", 1),
+        ("simd_arrays_per_engine", 1),
+        ("cu_per_simd_array", COMPUTE_UNITS),
+        ("simd_per_cu", simds_per_unit),
+        ("max_slots_scratch_cu", 32),
+        ("gfx_target_version", u64::from(major) * 10_000 + u64::from(minor) * 100 + u64::from(stepping)),
+        ("vendor_id", 0x1002),
+        // The runtime lets the ID of a real product overrule `gfx_target_version`.
+        ("device_id", 0xffff),
+        ("location_id", u64::from(id.node()) << 8),
+        ("domain", 0),
+        ("drm_render_minor", u64::from(FIRST_RENDER_MINOR) + id.index() as u64),
+        ("hive_id", 0),
+        ("num_sdma_engines", 2),
+        ("num_sdma_xgmi_engines", 0),
+        ("num_sdma_queues_per_engine", 8),
+        ("num_cp_queues", 24),
+        ("max_engine_clk_fcompute", 1000),
+        ("local_mem_size", 0),
+        ("fw_version", 1),
+        ("capability", AQL_DOORBELLS | DEBUG_FIRMWARE | sram_ecc),
+        ("debug_prop", 0),
+        ("sdma_fw_version", 1),
+        ("unique_id", id.raw().into()),
+        ("num_xcc", 1),
+    ];
+    Node {
+        number: id.node(),
+        gpu_id: id.raw(),
+        properties,
+        heap: PUBLIC_DEVICE_HEAP,
+        memory: config.memory,
+        caches: &[(1, 16), (2, 4096)],
+        links: vec![0],
+    }
+}
+
+fn first_simd(node: u32) -> u64 {
+    0x8000_0000 + u64::from(node) * 0x1000
+}
+
+impl Node {
+    fn write(&self, topology: &Path) -> io::Result<()> {
+        const GPU_DATA_CACHE: u64 = 0b1001;
+        const PCIE: u64 = 2;
+
+        let node = topology.join(format!("nodes/{}", self.number));
+        let counts = [("caches_count", self.caches.len() as u64), ("io_links_count", self.links.len() as u64)];
+        write(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
+        write(&node, "properties", &lines(&[&self.properties[..], &counts, &[("mem_banks_count", 1)]].concat()))?;
+
+        let bank = [("heap_type", self.heap), ("size_in_bytes", self.memory), ("width", 64), ("mem_clk_max", 1000)];
+        write(&node, "mem_banks/0/properties", &lines(&bank))?;
+        for (index, &(level, size)) in self.caches.iter().enumerate() {
+            let cache = [
+                ("processor_id_low", first_simd(self.number)),
+                ("level", level),
+                ("size", size),
+                ("cache_line_size", 64),
+                ("type", GPU_DATA_CACHE),
+            ];
+            write(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
+        }
+        for (index, &to) in self.links.iter().enumerate() {
+            let link = [
+                ("type", PCIE),
+                ("node_from", self.number.into()),
+                ("node_to", to.into()),
+                ("weight", 20),
+                ("flags", 1),
+            ];
+            write(&node, &format!("io_links/{index}/properties"), &lines(&link))?;
+        }
+        Ok(())
+    }
+}
+
+fn lines(properties: &[(&str, u64)]) -> String {
+    properties.iter().fold(String::new(), |mut text, (name, value)| {
+        let _ = writeln!(text, "{name} {value}");
+        text
+    })
+}
+
+fn write(directory: &Path, name: &str, text: &str) -> io::Result<()> {
+    let path = directory.join(name);
+    fs::create_dir_all(path.parent().unwrap_or(directory))?;
+    fs::write(path, text)
+}
