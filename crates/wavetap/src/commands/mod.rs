@@ -3,6 +3,7 @@
 mod disasm;
 mod launch;
 mod ls;
+mod run;
 
 pub(crate) const OVERVIEW: &str = "\
 INPUT is a file that holds AMD GPU code, a code object URI or a directory. `wavetap help COMMAND` has examples.
@@ -14,6 +15,7 @@ pub(crate) enum Command {
     Ls(ls::Options),
     Disasm(disasm::Options),
     Launch(launch::Options),
+    Run(run::Options),
 }
 
 impl Command {
@@ -22,6 +24,7 @@ impl Command {
             Self::Ls(options) => options.run(),
             Self::Disasm(options) => options.run(),
             Self::Launch(options) => options.run(),
+            Self::Run(options) => options.run(),
         }
     }
 }

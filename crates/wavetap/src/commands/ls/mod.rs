@@ -1,6 +1,7 @@
 //! `wavetap ls`
 
 mod needs;
+mod process;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -18,15 +19,19 @@ use crate::{output, terminal};
 Examples:
   wavetap ls librocrand.so
   wavetap ls --target gfx90a --json /opt/rocm/lib
+  wavetap ls --pid $(pidof solver)
   wavetap ls --needs gfx1151,gfx90a:xnack+ .venv")]
 pub(crate) struct Options {
-    #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
+    #[arg(value_name = "INPUT", required_unless_present = "pid", help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
     inputs: Vec<OsString>,
     #[command(flatten)]
     filter: Filter,
     /// Name each bundle that has no code for these GPUs, and exit with 3 if there is one
     #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with_all = ["target", "kernel"])]
     needs: Vec<String>,
+    /// List what ROCm has loaded in a live process, with the load addresses
+    #[arg(long, value_name = "N", conflicts_with_all = ["inputs", "needs"])]
+    pid: Option<u32>,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -63,6 +68,9 @@ impl Row {
 
 impl Options {
     pub fn run(self) -> Result<()> {
+        if let Some(pid) = self.pid {
+            return process::run(pid, &self.filter, self.json);
+        }
         let search = self.filter.search(&self.inputs)?;
         if !self.needs.is_empty() {
             return needs::run(&search, &self.needs, self.json);

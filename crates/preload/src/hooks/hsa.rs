@@ -1,0 +1,68 @@
+//! ROCr's interface for tools. It finds a loaded tool by `HSA_AMD_TOOL_PRIORITY`, and gives `OnLoad` its API table.
+//!
+//! One hint is changed, and no behaviour. HIP waits for a kernel by spinning, which costs nothing beside a real
+//! GPU. Beside the emulator it takes a core from the very kernel that it waits for.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use crate::inside;
+
+type Wait = unsafe extern "C" fn(signal: u64, condition: u32, value: i64, timeout: u64, state: u32) -> i64;
+
+const BLOCKED: u32 = 0;
+/// 20 ms. A kernel can change a signal and not interrupt, which a waiter that asked to spin must still see.
+const SLICE: u64 = 20_000_000;
+
+/// The start of `HsaApiTable`.
+#[repr(C)]
+struct Tables {
+    version: [u32; 4],
+    core: *mut CoreTable,
+}
+
+/// The start of `CoreApiTable`, which only ever grows at its end.
+#[repr(C)]
+struct CoreTable {
+    version: [u32; 4],
+    before: [*const c_void; 44],
+    signal_wait_scacquire: Wait,
+}
+
+static RUNTIMES_WAIT: OnceLock<Wait> = OnceLock::new();
+
+#[unsafe(export_name = "wavetap_hook_HSA_AMD_TOOL_PRIORITY")]
+static PRIORITY: u32 = 0;
+
+#[unsafe(export_name = "wavetap_hook_OnLoad")]
+unsafe extern "C" fn on_load(tables: *mut Tables, _version: u64, _failures: u64, _names: *const c_void) -> bool {
+    // SAFETY: ROCr passes its tables for tools to change, before any thread can use them.
+    let core = unsafe { &mut *(*tables).core };
+    let runtimes = core.signal_wait_scacquire;
+    // After a shutdown the table is filled anew, and perhaps by a runtime that was loaded anew.
+    let is_known =
+        matches!(core.version[0], 1 | 2) && std::ptr::fn_addr_eq(*RUNTIMES_WAIT.get_or_init(|| runtimes), runtimes);
+    if is_known && inside::is_active() {
+        core.signal_wait_scacquire = wait;
+    }
+    true
+}
+
+unsafe extern "C" fn wait(signal: u64, condition: u32, wanted: i64, timeout: u64, state: u32) -> i64 {
+    // SAFETY: these are the caller's arguments, but for the two hints.
+    let wait = |timeout, state| unsafe { RUNTIMES_WAIT.wait()(signal, condition, wanted, timeout, state) };
+    let holds = match condition {
+        _ if state == BLOCKED || timeout != u64::MAX => return wait(timeout, state),
+        0 => i64::eq,
+        1 => i64::ne,
+        2 => i64::lt,
+        3 => i64::ge,
+        _ => return wait(timeout, state),
+    };
+    loop {
+        let value = wait(SLICE, BLOCKED);
+        if holds(&value, &wanted) {
+            return value;
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The functions that stand in for those of libc and libdrm, and the entry that ROCr offers to tools.
+//!
+//! Every process of the program has them, and so has wavetap itself. So each passes a call on untouched unless
+//! it concerns the virtual GPU, and allocates nothing on the way: an allocator may be the caller.
+//!
+//! `crates/wavetap/build.rs` lists the hooks, and gives each `wavetap_hook_NAME` its short name.
+
+mod drm;
+mod files;
+mod hsa;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// The definition of a function that the hook hides, looked up once.
+struct Next {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Next {
+    const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("the name must end in a NUL") };
+        Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
+    }
+
+    fn address(&self) -> *mut c_void {
+        let mut address = self.address.load(Ordering::Relaxed);
+        if address.is_null() {
+            // SAFETY: the name is a C string.
+            address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+            self.address.store(address, Ordering::Relaxed);
+        }
+        if address.is_null() {
+            address = drm::look_up(self.name);
+        }
+        address
+    }
+}
+
+/// Defines hooks. In a body, the hook's own name is the function that it hides.
+///
+/// Stable Rust cannot define variadic functions, so `open` and `ioctl` name their optional argument. The calling
+/// conventions of 64-bit Linux pass it in the same register either way.
+macro_rules! hooks {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        const _: () = {
+            #[unsafe(export_name = concat!("wavetap_hook_", stringify!($name)))]
+            unsafe extern "C" fn hook($($argument: $type),*) -> $result {
+                static NEXT: $crate::hooks::Next = $crate::hooks::Next::new(concat!(stringify!($name), "\0"));
+                #[allow(non_snake_case)]
+                let $name = |$($argument: $type),*| {
+                    // SAFETY: the hidden function has the hook's signature, and the hook's caller called it.
+                    unsafe {
+                        let next: Option<unsafe extern "C" fn($($type),*) -> $result> = std::mem::transmute(NEXT.address());
+                        next.unwrap_or_else(|| libc::abort())($($argument),*)
+                    }
+                };
+                $body
+            }
+        };
+    )*};
+}
+use hooks;
+
+/// Gives a result the form that C expects.
+fn or_errno(result: Result<c_int, c_int>) -> c_int {
+    result.unwrap_or_else(|errno| {
+        // SAFETY: the location is this thread's `errno`.
+        unsafe { *libc::__errno_location() = errno };
+        -1
+    })
+}

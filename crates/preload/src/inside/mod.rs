@@ -1,0 +1,167 @@
+//! The state behind the hooks, in one process of the program. None exists until the process looks for a GPU.
+
+mod choice;
+mod describe;
+mod observer;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
+use std::{fs, process, ptr, thread};
+
+use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topology};
+
+use self::observer::Recorder;
+use crate::session::{Orders, Record, Session, Verdict};
+
+/// What the process knows of the machine. A forked child keeps it.
+struct Setup {
+    session: Session,
+    orders: Orders,
+    config: Config,
+    /// Holds `kfd` and `module`, which stand for the driver's directories under `/sys`.
+    system_files: PathBuf,
+}
+
+impl Setup {
+    fn get() -> Option<&'static Self> {
+        static SETUP: OnceLock<Setup> = OnceLock::new();
+        if let Some(setup) = SETUP.get() {
+            return Some(setup);
+        }
+        let session = Session::current()?;
+        Some(SETUP.get_or_init(|| Self::new(session).unwrap_or_else(|error| cannot_start(error))))
+    }
+
+    fn new(session: Session) -> io::Result<Self> {
+        let orders = session.orders().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("the `wavetap run` that started this process has ended"),
+            _ => error,
+        })?;
+        let settings = &orders.settings;
+        let mut config = Config::new(choice::target(settings.target).unwrap_or_else(|problem| refuse(problem)));
+        config.gpus = settings.gpus.unwrap_or(config.gpus);
+        config.memory = settings.memory.unwrap_or(config.memory);
+        (config.strict, config.threads) = (settings.strict, settings.threads);
+
+        let system_files = session.directory().join(config.target.to_string());
+        if !system_files.exists() {
+            let draft = tempfile::tempdir_in(session.directory())?;
+            write_topology(&config, &draft.path().join("kfd/topology"))?;
+            fs::create_dir(draft.path().join("module"))?;
+            fs::write(draft.path().join("module/initstate"), "live\n")?;
+            // Another process may have been quicker.
+            fs::rename(draft.path(), &system_files)
+                .or_else(|error| fs::metadata(&system_files).map(drop).or(Err(error)))?;
+        }
+        Ok(Self { session, orders, config, system_files })
+    }
+}
+
+/// Whether this process runs under `wavetap run`.
+pub(crate) fn is_active() -> bool {
+    Session::current().is_some()
+}
+
+pub(crate) fn system_files() -> Option<&'static Path> {
+    Setup::get().map(|setup| &*setup.system_files)
+}
+
+/// Whether a render node is a virtual GPU's.
+pub(crate) fn is_render_minor(minor: u32) -> bool {
+    minor.checked_sub(FIRST_RENDER_MINOR).is_some_and(|index| Setup::get().is_some_and(|it| index < it.config.gpus))
+}
+
+/// A process that has opened the GPU.
+pub(crate) struct Process {
+    pid: u32,
+    driver: Driver,
+    /// The device and inode of the driver's descriptors.
+    file: (u64, u64),
+}
+
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+impl Process {
+    /// A forked child has none of its parent's threads. As with the kernel's driver, it must open the GPU anew.
+    fn current() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or was leaked.
+        unsafe { PROCESS.load(Ordering::Acquire).as_ref() }.filter(|process| process.pid == process::id())
+    }
+
+    /// The process, if `file` is one of its driver's.
+    pub(crate) fn behind(file: RawFd) -> Option<&'static Self> {
+        Self::current().filter(|process| identity(file) == Some(process.file))
+    }
+
+    /// Opens the GPU, unless it is open.
+    pub(crate) fn start() -> &'static Self {
+        static STARTING: Mutex<()> = Mutex::new(());
+        Self::current().unwrap_or_else(|| {
+            let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+            Self::current().unwrap_or_else(|| Self::new().unwrap_or_else(|error| cannot_start(error)))
+        })
+    }
+
+    fn new() -> io::Result<&'static Self> {
+        let Setup { session, orders, config, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
+        let pid = process::id();
+        let stats_file =
+            orders.settings.stats.as_ref().map(|name| name.expand(pid).unwrap_or_else(|error| refuse(error)));
+        let record = Record { pid, stats_file: stats_file.map(Into::into), ..Record::default() };
+        let recorder = Arc::new(Recorder::new(session, record)?);
+        let driver = Driver::new(config.clone(), recorder.clone())?;
+        let file = identity(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
+        let process: &Self = Box::leak(Box::new(Self { pid, driver, file }));
+        PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+        if let Some(deadline) = orders.deadline {
+            spawn_thread("gpu timeout", move || {
+                thread::sleep(deadline.duration_since(SystemTime::now()).unwrap_or_default());
+                process.driver.halt();
+                recorder.update(|record| record.halted = true);
+            })?;
+        }
+        Ok(process)
+    }
+
+    pub(crate) fn driver(&self) -> &Driver {
+        &self.driver
+    }
+}
+
+fn identity(file: RawFd) -> Option<(u64, u64)> {
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: a successful call fills in `status`.
+    let status = unsafe { (libc::fstat(file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
+    Some((status.st_dev, status.st_ino))
+}
+
+/// Prints to the program's standard error in one piece, since other threads and processes print there too.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("wavetap: {message}\n").as_bytes());
+}
+
+/// Ends the process without its exit handlers, which would wait for the GPU.
+fn exit(verdict: Verdict) -> ! {
+    // SAFETY: `_exit` has no conditions.
+    unsafe { libc::_exit(verdict as i32) }
+}
+
+/// Ends a process that has not opened the GPU.
+fn refuse(problem: impl Display) -> ! {
+    say(problem);
+    if let Some(session) = Session::current() {
+        let _ =
+            session.add_record(&Record { pid: process::id(), verdict: Some(Verdict::BadInput), ..Record::default() });
+    }
+    exit(Verdict::BadInput)
+}
+
+fn cannot_start(error: io::Error) -> ! {
+    refuse(format_args!("cannot start the virtual GPU: {error}"))
+}

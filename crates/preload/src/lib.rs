@@ -1,0 +1,17 @@
+//! Runs an unmodified ROCm program on a virtual GPU.
+//!
+//! Outside the program, [`supervise`] starts it, passes signals on and collects the results. Inside each of its
+//! processes, hooks on libc and libdrm lead to a driver of [`wavetap_kfd`]. The two sides share a directory.
+//!
+//! The hooks are the functions named `wavetap_hook_*`. They replace nothing until a linker gives them their short
+//! names, as it does for the `wavetap` executable, which is also the library that gets preloaded.
+
+mod hooks;
+mod inside;
+mod output_name;
+mod session;
+mod supervisor;
+
+pub use output_name::{NameError, OutputName};
+pub use session::{Counts, Settings, Verdict};
+pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};

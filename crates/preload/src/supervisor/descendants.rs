@@ -1,0 +1,58 @@
+//! Finding all of a program's processes. It stays in the caller's process group, so that job control works.
+
+use std::collections::HashSet;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, ExitStatus};
+use std::{fs, io};
+
+/// Makes this process the parent of any descendant that loses its own, so that [`kill_all`] still finds it.
+pub(super) fn adopt_orphans() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+}
+
+/// Waits for the child `pid`, and meanwhile for adopted ones, which would otherwise stay as zombies.
+pub(super) fn reap_until(pid: u32) -> io::Result<ExitStatus> {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` is writable.
+        match unsafe { libc::wait(&mut status) } {
+            -1 if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted => {
+                return Err(io::Error::last_os_error());
+            }
+            ended if ended == pid as i32 => return Ok(ExitStatus::from_raw(status)),
+            _ => {}
+        }
+    }
+}
+
+/// The parent of a process that has not ended.
+fn parent(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The state and the parent follow the name, which can hold anything.
+    let mut fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    fields.next().filter(|&state| state != "Z").and(fields.next())?.parse().ok()
+}
+
+pub(super) fn is_running(pid: u32) -> bool {
+    parent(pid).is_some()
+}
+
+/// Kills every descendant of this process, parents first, so that no script goes on to its next command.
+pub(super) fn kill_all() {
+    let mut family = HashSet::from([process::id()]);
+    loop {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let is_next = |pid: &u32| !family.contains(pid) && parent(*pid).is_some_and(|parent| family.contains(&parent));
+        let next: Vec<u32> = pids.filter(is_next).collect();
+        if next.is_empty() {
+            return;
+        }
+        for pid in next {
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::kill(pid as i32, libc::SIGKILL) };
+            family.insert(pid);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The process that waits for the program.
+
+mod descendants;
+mod signals;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc;
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, io, thread};
+
+pub use signals::end_like;
+
+use crate::session::{self, Counts, Orders, Session, Settings, Verdict};
+
+/// How long the processes get, after the deadline, to say where their waves were.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What to give a program instead of the machine's GPUs.
+#[derive(Clone, Copy, Debug)]
+pub struct VirtualGpu<'a> {
+    /// The library that exports the hooks.
+    pub library: &'a Path,
+    /// What the GPUs are like.
+    pub settings: &'a Settings,
+}
+
+/// How a program ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// By itself, or by a signal.
+    Status(ExitStatus),
+    /// Its time ran out, and all its processes were killed.
+    TimedOut,
+}
+
+/// What came of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The ID of the first process.
+    pub pid: u32,
+    /// How that process ended.
+    pub ending: Ending,
+    /// A process that must not count as a success, and why. It has printed the details.
+    pub verdict: Option<(u32, Verdict)>,
+    /// The counts for each file that [`Settings::stats`] came to name.
+    pub stats: BTreeMap<PathBuf, Counts>,
+}
+
+/// Why a program could not be run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The program did not start.
+    #[error("cannot run {}", program.display())]
+    Start {
+        /// Its name.
+        program: OsString,
+        /// The cause.
+        source: io::Error,
+    },
+    /// The directory that the program's processes share failed.
+    #[error("cannot use a temporary directory in {}", env::temp_dir().display())]
+    Session(#[source] io::Error),
+    /// The program was lost.
+    #[error("cannot wait for the program")]
+    Wait(#[source] io::Error),
+}
+
+/// Whether the kernel's own driver has a GPU that this user may open.
+pub fn has_real_gpu() -> bool {
+    let is_gpu = |node: fs::DirEntry| fs::read_to_string(node.path().join("gpu_id")).is_ok_and(|id| id.trim() != "0");
+    File::options().read(true).write(true).open("/dev/kfd").is_ok()
+        && fs::read_dir("/sys/class/kfd/kfd/topology/nodes").is_ok_and(|nodes| nodes.flatten().any(is_gpu))
+}
+
+/// Runs `program` to its end, on a virtual GPU if one is given.
+///
+/// This is for a process that does nothing else: from now on, the signals that it gets go to the program.
+pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<Duration>) -> Result<Report, Error> {
+    let mut session = None;
+    if let Some(VirtualGpu { library, settings }) = gpu {
+        let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
+        let orders = Orders { settings: settings.clone(), deadline };
+        session = Some(inject(&mut program, library, &orders).map_err(Error::Session)?);
+    }
+    let session = session.as_ref().map(|(session, _directory)| session);
+    if timeout.is_some() {
+        descendants::adopt_orphans();
+    }
+    let child = signals::spawn(&mut program)
+        .map_err(|source| Error::Start { program: program.get_program().into(), source })?;
+    let pid = child.id();
+    let ending = wait(child, timeout, session).map_err(Error::Wait)?;
+
+    let mut report = Report { pid, ending, verdict: None, stats: BTreeMap::new() };
+    for record in session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)? {
+        report.verdict = report.verdict.or(record.verdict.map(|verdict| (record.pid, verdict)));
+        if let Some(file) = record.stats_file {
+            *report.stats.entry(file.into()).or_default() += record.counts;
+        }
+    }
+    Ok(report)
+}
+
+/// Makes a session, and sets the environment that leads the program's processes to it.
+fn inject(program: &mut Command, library: &Path, orders: &Orders) -> io::Result<(Session, tempfile::TempDir)> {
+    let directory = tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
+    let session = Session::create(directory.path(), orders)?;
+    let mut library = library.to_owned();
+    // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.
+    if library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
+        let link = directory.path().join("wavetap");
+        std::os::unix::fs::symlink(&library, &link)?;
+        library = link;
+    }
+    program.env(session::VARIABLE, directory.path());
+    extend(program, "LD_PRELOAD", library.as_os_str());
+    // AddressSanitizer refuses to start unless it is the first library, to be sure of its hooks. Ours pass calls on.
+    extend(program, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    Ok((session, directory))
+}
+
+/// Adds to a variable that is a list with colons.
+fn extend(program: &mut Command, variable: &str, item: &OsStr) {
+    let before = env::var_os(variable).filter(|value| !value.is_empty());
+    program.env(variable, before.map_or(item.into(), |before| [&*before, item].join(OsStr::new(":"))));
+}
+
+fn wait(mut child: Child, timeout: Option<Duration>, session: Option<&Session>) -> io::Result<Ending> {
+    let Some(timeout) = timeout else { return child.wait().map(Ending::Status) };
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || sender.send(descendants::reap_until(child.id())));
+    if let Ok(status) = ended.recv_timeout(timeout) {
+        return status.map(Ending::Status);
+    }
+    let start = Instant::now();
+    let is_busy = |record: &session::Record| !record.halted && descendants::is_running(record.pid);
+    while start.elapsed() < GRACE && session.is_some_and(|it| it.records().is_ok_and(|all| all.iter().any(is_busy))) {
+        thread::sleep(Duration::from_millis(5));
+    }
+    descendants::kill_all();
+    Ok(Ending::TimedOut)
+}

@@ -1,0 +1,59 @@
+//! Links the executable so that it is also the library that `wavetap run` preloads.
+//!
+//! `cargo install` delivers nothing but executables. A shared library that names an interpreter and starts at the
+//! C runtime's entry point is one. Only `main.rs` is compiled as a program's code, which a library cannot hold if
+//! it uses thread-local storage. So that file stays minimal, and link-time optimisation stays off.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+/// The symbols that `wavetap-preload` defines as `wavetap_hook_NAME`. Nothing else is exported.
+const HOOKS: &str = "
+    open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl
+    drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
+    amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info
+    HSA_AMD_TOOL_PRIORITY OnLoad";
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(preloadable)");
+    let variable = |name| env::var(name).unwrap_or_default();
+    let is_static = variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    if variable("HOST") != variable("TARGET") || !variable("TARGET").ends_with("linux-gnu") || is_static {
+        return;
+    }
+    let (Some(interpreter), Some(start)) = (interpreter(), start_file()) else { return };
+
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let exports = out.join("exports");
+    let names: String = HOOKS.split_whitespace().map(|name| format!("{name}; ")).collect();
+    fs::write(&exports, format!("{{ global: {names} local: *; }};")).expect("OUT_DIR is writable");
+    fs::write(out.join("interpreter"), interpreter).expect("OUT_DIR is writable");
+
+    let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
+    ["-shared", &start, "-Wl,-e,_start,-Bsymbolic,-z,defs", "-Xlinker"].into_iter().for_each(link);
+    link(&format!("--version-script={}", exports.display()));
+    for name in HOOKS.split_whitespace() {
+        link(&format!("-Wl,-u,wavetap_hook_{name},--defsym={name}=wavetap_hook_{name}"));
+    }
+    println!("cargo::rustc-cfg=preloadable");
+}
+
+/// The dynamic loader's path, with its NUL, as this very program names it.
+fn interpreter() -> Option<Vec<u8>> {
+    const PT_INTERP: u32 = 3;
+    let elf = fs::read(env::current_exe().ok()?).ok().filter(|elf| elf.starts_with(b"\x7fELF\x02\x01"))?;
+    let word = |at: usize| Some(usize::from_le_bytes(*elf.get(at..)?.first_chunk()?));
+    let (table, count) = (word(32)?, word(56)? as u16);
+    let header =
+        (table..).step_by(56).take(count.into()).find(|&at| word(at).is_some_and(|it| it as u32 == PT_INTERP))?;
+    Some(elf.get(word(header + 8)?..)?.get(..word(header + 32)?)?.to_vec())
+}
+
+/// The C runtime's entry point, which the compiler leaves out of a shared library.
+fn start_file() -> Option<String> {
+    let compiler = env::var_os("RUSTC_LINKER").unwrap_or_else(|| "cc".into());
+    let output = Command::new(compiler).arg("-print-file-name=Scrt1.o").output().ok()?;
+    Some(String::from_utf8(output.stdout).ok()?.trim_end().to_owned()).filter(|path| path.contains('/'))
+}

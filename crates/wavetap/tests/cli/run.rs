@@ -1,0 +1,151 @@
+//! What `wavetap run` does for any program, and the driver as Linux's own header sees it.
+//!
+//! Programs that need ROCm are run by `cargo xtask conformance rocm`.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+
+use wavetap_testkit::{Compile, Run, workspace_root};
+
+fn run(options: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
+    command.arg("run").args((!options.contains(&"--gpu")).then_some("--gpu=gfx90a")).args(options).arg("--");
+    command
+}
+
+fn shell(options: &[&str], script: &str) -> Command {
+    let mut command = run(options);
+    command.args(["sh", "-c", script]);
+    command
+}
+
+/// Starts a script, and returns once it has printed a line.
+fn start(options: &[&str], script: &str) -> (Child, impl Read) {
+    let mut child = shell(options, script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    output.read_line(&mut String::new()).unwrap();
+    (child, output)
+}
+
+fn kill(child: &Child, signal: &str) {
+    Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).bytes();
+}
+
+#[track_caller]
+fn fails(command: &mut Command, status: i32, message: &str) {
+    let output = command.outcome();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(status) && said.contains(message), "{output:?}");
+}
+
+#[test]
+fn arguments_streams_and_status_pass_through() {
+    let script = r#"cat; printf '[%s]' "$@"; echo complaint >&2; exit 42"#;
+    let output = shell(&[], script).args(["name", "--gpu", "a b", "", "--"]).feed("input").outcome();
+    assert_eq!((&*output.stdout, &*output.stderr), (&b"input[--gpu][a b][][--]"[..], &b"complaint\n"[..]));
+    assert_eq!(output.status.code(), Some(42));
+}
+
+#[test]
+fn a_death_by_signal_is_repeated() {
+    for (name, number) in [("SEGV", 11), ("TERM", 15), ("KILL", 9), ("PIPE", 13)] {
+        assert_eq!(shell(&[], &format!("ulimit -c 0; kill -{name} $$")).outcome().status.signal(), Some(number));
+    }
+}
+
+#[test]
+fn signals_reach_the_program() {
+    for signal in ["TERM", "USR1", "HUP", "40"] {
+        let (mut child, _output) = start(&[], &format!("trap 'exit 7' {signal}; echo; while sleep 0.01; do :; done"));
+        kill(&child, signal);
+        assert_eq!(child.wait().unwrap().code(), Some(7), "{signal}");
+    }
+}
+
+#[test]
+fn the_program_does_not_outlive_a_killed_run() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut child = shell(&[], "echo; sleep 5 >&-; echo alive")
+        .env("TMPDIR", directory.path())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.next();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(lines.count(), 0);
+}
+
+#[test]
+fn a_timeout_ends_every_process() {
+    // The pipe closes only when the orphan is gone too.
+    let (mut child, mut output) =
+        start(&["--timeout", "1"], "((sleep 30; echo orphan) &); echo; sleep 30; echo parent");
+    let mut rest = String::new();
+    output.read_to_string(&mut rest).unwrap();
+    assert_eq!((child.wait().unwrap().code(), &*rest), (Some(124), ""));
+}
+
+#[test]
+fn nothing_is_left_behind() {
+    let directory = tempfile::tempdir().unwrap();
+    let script = "ulimit -c 0; cat /sys/module/amdgpu/initstate; kill -ABRT $$";
+    assert_eq!(shell(&[], script).env("TMPDIR", directory.path()).outcome().stdout, b"live\n");
+    assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn wavetap_runs_under_itself() {
+    let inner = "cat /sys/class/kfd/kfd/topology/nodes/1/properties";
+    let text = run(&[]).args([env!("CARGO_BIN_EXE_wavetap"), "run", "--gpu", "gfx1100", "sh", "-c", inner]).text();
+    assert!(text.contains("gfx_target_version 110000\n"), "{text}");
+}
+
+#[test]
+fn wrong_requests_are_explained() {
+    fails(run(&[]).arg("./no-such-program"), 1, "cannot run ./no-such-program: No such file");
+    fails(run(&["--gpu", "gfx9000"]).arg("true"), 1, "unknown target \"gfx9000\"");
+    fails(run(&["--gpu", "gfx11-generic"]).arg("true"), 1, "its code runs on gfx1100, gfx1101");
+    fails(run(&["--gpu", "gfx803"]).arg("true"), 4, "gfx803 is not emulated");
+    fails(run(&["--gpus", "0"]).arg("true"), 2, "--gpus");
+    fails(run(&["--timeout=-1"]).arg("true"), 2, "not a positive number");
+    fails(run(&["--stats", "a%x"]).arg("true"), 2, "a % must start");
+    fails(&mut shell(&["--stats", "/no/such/folder/stats"], "exit 9"), 1, "cannot write /no/such/folder/stats");
+    fails(&mut shell(&["--stats", "%q{NO_RANK}"], "(: </dev/kfd); true"), 1, "NO_RANK is not set");
+}
+
+#[test]
+fn each_process_that_opens_the_gpu_gets_its_own_stats() {
+    let directory = tempfile::tempdir().unwrap();
+    let script = "for rank in 1 2; do RANK=$rank sh -c ': </dev/kfd; echo $RANK.$$'; done";
+    let names = shell(&["--stats", "%q{RANK}.%p"], script).current_dir(directory.path()).text();
+    assert_eq!((names.lines().count(), directory.path().read_dir().unwrap().count()), (2, 2));
+    for name in names.lines() {
+        assert!(std::fs::read_to_string(directory.path().join(name)).unwrap().contains("\"wave_instructions\":0"));
+    }
+}
+
+#[test]
+fn the_driver_follows_linuxs_header() {
+    let folder = workspace_root().join("crates/wavetap/tests/cli/driver");
+    let program = Compile::file(folder.join("main.c")).flags([format!("-I{}", folder.display())]).path();
+    for mode in ["userfaultfd", "polling"] {
+        let output = run(&["--gpus", "2", "--timeout", "60"]).arg(&program).arg(mode).outcome();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!((output.status.code(), &*output.stdout), (Some(4), &b"ok\n"[..]), "{said}");
+        assert_eq!(said.matches("does not implement the ioctl AMDKFD_IOC_SMI_EVENTS").count(), 1, "{said}");
+        assert!(said.contains("does not implement the SDMA packet with opcode 99.0"), "{said}");
+    }
+}
+
+#[test]
+fn a_process_without_rocm_has_no_list() {
+    let ls = |pid: &str| {
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("exec \"$0\" ls --pid {pid}"), env!("CARGO_BIN_EXE_wavetap")]);
+        command
+    };
+    fails(&mut ls("4294967295"), 1, "there is no process 4294967295");
+    fails(&mut ls("$$"), 1, "has not loaded ROCm");
+}
