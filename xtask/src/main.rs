@@ -5,6 +5,7 @@ mod conformance;
 mod coverage;
 mod download;
 mod isa;
+mod rocm;
 
 use anyhow::Result;
 use clap::Parser;

@@ -38,7 +38,7 @@ pub fn run() -> Result<()> {
             let object = Compile::file(&source).gpu(target).flags(["-O3"]).path();
             let mut times = [0.0; 2];
             for (time, threads) in times.iter_mut().zip(["1", "2"]) {
-                let mut launch = Command::new(&wavetap);
+                let mut launch = Command::new(wavetap);
                 launch.arg("launch").arg(&object).args(["--kernel", name, "--threads", threads]);
                 *time = best_time(launch.args(arguments.split(' ')), directory);
                 let same = fs::read(directory.join("emulated"))? == fs::read(directory.join("native"))?;
@@ -51,7 +51,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn best_time(command: &mut Command, directory: &Path) -> f64 {
+pub(super) fn best_time(command: &mut Command, directory: &Path) -> f64 {
     let mut time = || {
         let start = Instant::now();
         command.current_dir(directory).bytes();

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
 
 mod emu;
+mod run;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -11,6 +12,7 @@ type Benchmark = fn() -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
     ("emu", "The emulator beside native code", emu::run),
+    ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
 ];
 
 /// Measure wavetap beside a peer

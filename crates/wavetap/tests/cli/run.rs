@@ -21,7 +21,7 @@ fn shell(options: &[&str], script: &str) -> Command {
 }
 
 /// Starts a script, and returns once it has printed a line.
-fn start(options: &[&str], script: &str) -> (Child, impl Read) {
+fn start(options: &[&str], script: &str) -> (Child, impl Read + use<>) {
     let mut child = shell(options, script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap());
     output.read_line(&mut String::new()).unwrap();

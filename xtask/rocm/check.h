@@ -1,0 +1,33 @@
+// What the test programs share. Each computes its expected values on the host.
+#pragma once
+#include <hip/hip_runtime.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#define EXPECT(condition)                                                 \
+  do {                                                                    \
+    if (!(condition)) {                                                   \
+      fprintf(stderr, "%s:%d: not %s\n", __FILE__, __LINE__, #condition); \
+      _Exit(99);                                                          \
+    }                                                                     \
+  } while (0)
+
+#define HIP(call) EXPECT((call) == hipSuccess)
+
+template <typename T> T *allocate(size_t count) {
+  T *device;
+  HIP(hipMalloc(&device, count * sizeof(T)));
+  HIP(hipMemset(device, 0, count * sizeof(T)));
+  return device;
+}
+
+template <typename T> std::vector<T> fetch(const T *device, size_t count) {
+  std::vector<T> host(count);
+  HIP(hipMemcpy(host.data(), device, count * sizeof(T), hipMemcpyDeviceToHost));
+  return host;
+}
+
+__device__ inline int global_id() { return blockIdx.x * blockDim.x + threadIdx.x; }

@@ -1,0 +1,44 @@
+// Goes wrong in the way that its argument names, in lane 5 of workgroup 2. A comment marks each line at fault.
+#include "check.h"
+
+#include <cassert>
+#include <string>
+
+__device__ bool chosen() { return blockIdx.x == 2 && threadIdx.x == 5; }
+
+__global__ void stray(int *pointer) {
+  if (chosen()) *pointer = 1; // stray
+}
+
+__global__ void asserts(int value) {
+  assert(!chosen() || value == 1); // asserts
+}
+
+__global__ void illegal() {
+  if (chosen()) asm volatile(".long 0xffffffff"); // illegal
+}
+
+__global__ void hasty(int *pointer) {
+  int value;
+#ifdef __GFX9__
+  if (chosen()) asm volatile("global_load_dword %0, %1, off\nv_mov_b32 %0, %0" : "=v"(value) : "v"(pointer)); // hasty
+#else
+  if (chosen()) asm volatile("global_load_b32 %0, %1, off\nv_mov_b32 %0, %0" : "=v"(value) : "v"(pointer)); // hasty
+#endif
+}
+
+__global__ void spins(volatile int *flag) {
+  while (chosen() && !*flag) continue; // spins
+}
+
+int main(int, char **argv) {
+  std::string what = argv[1];
+  int *valid = allocate<int>(1), on_stack;
+  if (what == "stray") stray<<<4, 64>>>(&on_stack);
+  if (what == "asserts") asserts<<<4, 64>>>(0);
+  if (what == "illegal") illegal<<<4, 64>>>();
+  if (what == "hasty") hasty<<<4, 64>>>(valid);
+  if (what == "spins") spins<<<4, 64>>>(valid);
+  HIP(hipDeviceSynchronize());
+  puts("ok");
+}

@@ -1,0 +1,5 @@
+//! `wavetap run` under AMD's own runtime.
+
+pub mod install;
+pub mod programs;
+pub mod suites;

@@ -1,0 +1,222 @@
+//! The programs of `xtask/rocm` and `rocminfo`, on each of three GPUs. The programs check their own results.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Output, Stdio};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use wavetap_testkit::{Run, workspace_root};
+
+use crate::conformance::Depth;
+use crate::rocm::{Debian, TARGETS, hip_program, hsa_program, module, stack};
+
+const SIGABRT: i32 = 6;
+
+pub fn check(depth: Depth) -> Result<String> {
+    let each = [rocminfo, features, faults, packets, live_process];
+    thread::scope(|scope| {
+        let on =
+            |target| scope.spawn(move || each.iter().try_for_each(|case| case(&Gpu { depth, target })).context(target));
+        TARGETS
+            .map(on)
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
+    })?;
+    let gpu = Gpu { depth, target: TARGETS[0] };
+    [choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
+    Ok(format!("rocminfo on two runtimes, and the HIP and HSA programs, on {}", TARGETS.join(", ")))
+}
+
+struct Gpu {
+    depth: Depth,
+    target: &'static str,
+}
+
+impl Gpu {
+    /// `wavetap run` up to the program's name. The time limit turns a hang into a failure.
+    fn run(&self, options: &[&str]) -> Command {
+        let mut command = self.depth.wavetap();
+        command.arg("run").args(options);
+        for (option, default) in [("--gpu", self.target), ("--timeout", "300")] {
+            command.args((!options.contains(&option)).then_some([option, default]).into_iter().flatten());
+        }
+        command.arg("--");
+        command
+    }
+}
+
+/// Expects this output, and not a word from wavetap or the runtime.
+fn prints(command: &mut Command, expected: &str) -> Result<()> {
+    let output = command.outcome();
+    let passed = output.status.success() && output.stdout == expected.as_bytes() && output.stderr.is_empty();
+    ensure!(passed, "{command:?} should print {expected:?}: {output:#?}");
+    Ok(())
+}
+
+/// Expects `parts` in the messages, in this order.
+fn says(output: &Output, parts: &[&str]) -> Result<()> {
+    let messages = String::from_utf8_lossy(&output.stderr);
+    let after = |rest: &str, part: &&str| rest.split_once(part).map(|it| it.1.to_owned()).context(part.to_string());
+    let found = parts.iter().try_fold(messages.to_string(), |rest, part| after(&rest, part));
+    found.map(drop).with_context(|| format!("{}, and these messages lack a part:\n{messages}", output.status))
+}
+
+fn rocminfo(gpu: &Gpu) -> Result<()> {
+    let debian = Debian::with("rocminfo");
+    for runtime in [None, Some(&*stack().join("conda/lib"))] {
+        let text =
+            gpu.run(&["--gpus", "2"]).args(debian.command_line(&debian.path("usr/bin/rocminfo"), runtime)).text();
+        let isa = format!("amdgcn-amd-amdhsa--{}", gpu.target);
+        ensure!(
+            [&*isa, "wavetap virtual GPU"].iter().all(|it| text.matches(it).count() == 2),
+            "rocminfo printed\n{text}"
+        );
+    }
+    Ok(())
+}
+
+fn features(gpu: &Gpu) -> Result<()> {
+    prints(gpu.run(&[]).arg(hip_program("streams")), "ok\n")?;
+    prints(gpu.run(&[]).arg(hip_program("memory")), "ok\n")?;
+    for options in [&[][..], &["--strict", "--threads", "1"]] {
+        prints(gpu.run(options).arg(hip_program("kernels")), "lane 6 of block 1: hello 2.50\nok\n")?;
+    }
+    let modules = [3, 5].map(|factor| module(gpu.target, factor));
+    prints(gpu.run(&[]).arg(hip_program("host")).arg("all").args(modules), "ok\nok\n")?;
+    prints(gpu.run(&["--gpus", "3"]).arg(hip_program("host")).arg("peers"), "3 GPUs\nok\n")
+}
+
+/// `faults.hip:N` for the line that a comment marks with the kernel's name.
+fn marked_line(kernel: &str) -> Result<String> {
+    let source = fs::read_to_string(workspace_root().join("xtask/rocm/faults.hip"))?;
+    let index = source.lines().position(|line| line.ends_with(&format!("// {kernel}"))).context("no such mark")?;
+    Ok(format!("faults.hip:{} ", index + 1))
+}
+
+fn faults(gpu: &Gpu) -> Result<()> {
+    let program = hip_program("faults");
+    for (kernel, ours, runtimes) in [
+        ("stray", "store of 4 bytes", "Memory access fault by GPU node-1"),
+        ("asserts", "trap 2", "HSA_STATUS_ERROR_EXCEPTION"),
+        ("illegal", "illegal instruction", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
+    ] {
+        let output = gpu.run(&[]).arg(&program).arg(kernel).outcome();
+        let (name, line) = (format!("kernel {kernel}("), marked_line(kernel)?);
+        says(&output, &[&name, ours, "workgroup (2,0,0), wave 0, lane 5", &line, runtimes])?;
+        ensure!(output.status.signal() == Some(SIGABRT), "the runtime should abort after {kernel}: {output:#?}");
+    }
+
+    prints(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
+    let output = gpu.run(&["--strict"]).args(["sh", "-c", "\"$0\" hasty; echo $?"]).arg(&program).outcome();
+    says(&output, &["kernel hasty(", &marked_line("hasty")?, "ended with status 0, but"])?;
+    ensure!(output.status.code() == Some(3) && output.stdout == b"3\n", "a child's finding should give 3: {output:#?}");
+    Ok(())
+}
+
+fn packets(gpu: &Gpu) -> Result<()> {
+    let run = |case: &str| {
+        let mut command = gpu.run(&[]);
+        command.arg(hsa_program()).arg(case).arg(module(gpu.target, 3));
+        command
+    };
+    prints(&mut run("valid"), "ok\n")?;
+    // The numbers are HSA_STATUS_ERROR_INVALID_ALLOCATION and HSA_STATUS_ERROR_INVALID_PACKET_FORMAT.
+    for (case, message, printed, status) in [
+        ("lds", "1048576 bytes of LDS", "queue error 0x1003\nok\n", 3),
+        ("agent", "an AQL packet has type 4", "queue error 0x1009\nok\n", 3),
+        ("vendor", "does not implement the AQL vendor packet of format 77", "", 4),
+    ] {
+        let output = run(case).outcome();
+        says(&output, &[message])?;
+        ensure!(output.stdout == printed.as_bytes() && output.status.code() == Some(status), "{case}: {output:#?}");
+    }
+    Ok(())
+}
+
+fn live_process(gpu: &Gpu) -> Result<()> {
+    let (program, module) = (hip_program("host"), module(gpu.target, 3));
+    let mut child =
+        gpu.run(&[]).arg(&program).arg("hold").arg(&module).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
+    let pid = lines.next().context("the program ended early")??;
+
+    let listing = gpu.depth.wavetap().args(["ls", "--json", "--pid", &pid]).text();
+    let rows = listing.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    let memory = fs::File::open(format!("/proc/{pid}/mem"))?;
+    let mut objects = Vec::new();
+    for row in &rows {
+        let uri = row["uri"].as_str().context("no URI")?;
+        let bytes = gpu.depth.wavetap().args(["extract", uri, "-o", "-"]).bytes();
+        // The first segment of a code object holds its ELF header.
+        let mut loaded = [0; 64];
+        std::os::unix::fs::FileExt::read_exact_at(
+            &memory,
+            &mut loaded,
+            row["load_address"].as_u64().context("no address")?,
+        )?;
+        ensure!(bytes.starts_with(&loaded), "{uri} is not at its load address");
+        objects.push((uri, bytes));
+    }
+    let (image, in_file) = (fs::read(&module)?, format!("file://{}#", program.display()));
+    ensure!(
+        objects.iter().any(|(uri, bytes)| uri.starts_with("memory://") && *bytes == image),
+        "no module in\n{listing}"
+    );
+    ensure!(objects.iter().any(|(uri, _)| uri.starts_with(&in_file)), "no object of the program in\n{listing}");
+    ensure!(child.wait()?.success(), "the program failed");
+    Ok(())
+}
+
+fn choice(gpu: &Gpu) -> Result<()> {
+    let count = [hip_program("host").into_os_string(), "count".into(), "1".into()];
+    let output = gpu.run(&["--gpu", "gfx1030"]).args(&count).outcome();
+    says(&output, &["has no code for gfx1030; it has gfx1100, gfx90a, gfx942"])?;
+    ensure!(output.status.code() == Some(1), "{output:#?}");
+
+    // A script hides the program from anyone who looks before it starts.
+    let only_rdna = crate::rocm::hip_program_for("speed", "gfx1102");
+    let output = gpu.depth.wavetap().args(["run", "sh", "-c", "exec \"$0\" start"]).arg(only_rdna).outcome();
+    says(&output, &["running on a virtual gfx1102, which the program has code for"])?;
+    ensure!(output.status.success(), "{output:#?}");
+    Ok(())
+}
+
+fn stats(gpu: &Gpu) -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let name = directory.path().join("rank%q{RANK}.json");
+    let ranks =
+        "RANK=a \"$0\" count 10 & RANK=b \"$0\" count 20 & RANK=c \"$0\" count 10; RANK=c \"$0\" count 20; wait";
+    gpu.run(&["--stats", &name.to_string_lossy()]).args(["sh", "-c", ranks]).arg(hip_program("host")).bytes();
+    let read = |rank: &str, key: &str| {
+        let counts: Value = serde_json::from_slice(&fs::read(directory.path().join(format!("rank{rank}.json")))?)?;
+        counts[key].as_u64().with_context(|| format!("no {key}"))
+    };
+    for key in ["dispatches", "waves", "wave_instructions", "lane_instructions"] {
+        ensure!(read("c", key)? == read("a", key)? + read("b", key)?, "{key} of two processes should add up");
+    }
+    // Each further launch is two full waves of 64.
+    let more = |key| anyhow::Ok(read("b", key)? - read("a", key)?);
+    ensure!((more("dispatches")?, more("waves")?) == (10, 20), "ten launches should be counted as ten");
+    ensure!(more("lane_instructions")? == 64 * more("wave_instructions")?, "full waves should count 64 lanes");
+    Ok(())
+}
+
+fn xnack(gpu: &Gpu) -> Result<()> {
+    prints(gpu.run(&["--gpu", "gfx90a:xnack+"]).arg(hip_program("memory")), "pageable\nok\n")
+}
+
+fn timeout(gpu: &Gpu) -> Result<()> {
+    // A busy machine can take longer than the first limit to reach the kernel.
+    let mut last = Ok(());
+    for seconds in ["2", "20"] {
+        let output = gpu.run(&["--timeout", seconds]).arg(hip_program("faults")).arg("spins").outcome();
+        ensure!(output.status.code() == Some(124), "{output:#?}");
+        last = says(&output, &["time ran out in kernel spins(", "workgroup (2,0,0), wave 0", &marked_line("spins")?]);
+        if last.is_ok() {
+            break;
+        }
+    }
+    last
+}

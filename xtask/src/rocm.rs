@@ -1,0 +1,72 @@
+//! AMD's real stack, as `scripts/rocm-stack` installs it, and the programs of `xtask/rocm` built against it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use wavetap_testkit::{Compile, Run, workspace_root};
+
+/// The GPUs that the programs have code for.
+pub const TARGETS: [&str; 3] = ["gfx90a", "gfx942", "gfx1100"];
+
+fn install(arguments: &[&str]) -> PathBuf {
+    Command::new(workspace_root().join("scripts/rocm-stack")).args(arguments).text().trim_end().into()
+}
+
+/// Where ROCr and HIP 6.3 are: `conda/lib`, `conda/include` and `bin/hipcc` below this.
+pub fn stack() -> &'static Path {
+    static STACK: LazyLock<PathBuf> = LazyLock::new(|| install(&[]));
+    &STACK
+}
+
+fn source(name: &str) -> PathBuf {
+    workspace_root().join("xtask/rocm").join(name)
+}
+
+fn hipcc(name: &str) -> Compile {
+    let header = std::fs::read(source("check.h")).expect("the header is in the checkout");
+    let compile = Compile::file(source(&format!("{name}.hip"))).with_file("check.h", header);
+    compile.compiler(&stack().join("bin/hipcc").to_string_lossy()).flags(["-O2", "-g"])
+}
+
+/// `xtask/rocm/NAME.hip` as a program.
+pub fn hip_program(name: &str) -> PathBuf {
+    hip_program_for(name, &TARGETS.join(","))
+}
+
+pub fn hip_program_for(name: &str, targets: &str) -> PathBuf {
+    hipcc(name).flags([format!("--offload-arch={targets}")]).path()
+}
+
+/// A code object whose kernel `scale` multiplies by `factor`.
+pub fn module(target: &str, factor: u32) -> PathBuf {
+    hipcc("module").gpu(target).flags([format!("-DFACTOR={factor}")]).path()
+}
+
+/// The program that writes packets by hand.
+pub fn hsa_program() -> PathBuf {
+    let conda = stack().join("conda").display().to_string();
+    let flags = [format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")];
+    Compile::file(source("hsa.c")).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
+}
+
+/// Debian 13's packages, with their own C library, ROCr 6.1 and HIP 5.7.
+pub struct Debian(PathBuf);
+
+impl Debian {
+    pub fn with(package: &str) -> Self {
+        Self(install(&["debian", package]).join("debian13"))
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.0.join(path)
+    }
+
+    /// The command line that runs `program`. Libraries in `first` take the place of Debian's.
+    pub fn command_line(&self, program: &Path, first: Option<&Path>) -> [PathBuf; 4] {
+        let libraries = self.path("usr/lib/x86_64-linux-gnu");
+        let search =
+            std::env::join_paths(first.into_iter().chain([&*libraries])).expect("the cache's path has no colon");
+        [libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), search.into(), program.into()]
+    }
+}
