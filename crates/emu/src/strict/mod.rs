@@ -1,30 +1,96 @@
-//! The checks of strict mode that follow a wave's instructions.
+//! Strict mode: stops code that works only because the emulator finishes each instruction before the next.
+//!
+//! The rules on waits are `isa`'s. This module adds what only a running wave knows.
 
-use wavetap_isa::Inst;
+mod grant;
+mod indexing;
 
-use crate::wave::{Grant, Wave};
+use std::collections::HashSet;
+use std::fmt;
 
-/// A rule that code has broken.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Violation {}
+use wavetap_isa::hazard::{FlatLanes, Hazard, Loads, Pipeline};
+use wavetap_isa::{Encoding, Inst, Operand, Reg, Regs, Role};
+
+use crate::memory::{SHARED_APERTURE, Site, View};
+use crate::wave::{Grant, Wave, lanes_of};
+use grant::{Excess, RegisterUse};
+
+/// An instruction broke a rule that hardware relies on.
+#[derive(Clone, Debug)]
+pub struct Violation(Box<Cause>);
+
+#[derive(Clone, Debug)]
+enum Cause {
+    Hazard(Hazard),
+    Grant(Excess),
+}
 
 impl Violation {
-    /// The earlier instruction that the offending one depends on, with its address.
+    /// The address of the earlier instruction that this one depends on, and that instruction.
     pub fn earlier(&self) -> Option<(u64, Inst)> {
-        match *self {}
+        match &*self.0 {
+            Cause::Hazard(hazard) => Some((hazard.address, hazard.earlier)),
+            Cause::Grant(Excess::Released { by, .. }) => Some(*by),
+            Cause::Grant(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            Cause::Hazard(hazard) => hazard.fmt(f),
+            Cause::Grant(excess) => excess.fmt(f),
+        }
     }
 }
 
 /// Follows one wave.
-pub(crate) struct Checker;
+pub(crate) struct Checker {
+    registers: RegisterUse,
+    /// Made at the first instruction, which tells the instruction set.
+    waits: Option<(Loads, Pipeline)>,
+    /// The addresses of the pairs of instructions whose hazard LLVM does not see.
+    excused: HashSet<(u64, u64)>,
+}
 
 impl Checker {
-    pub(crate) fn new(_: &Grant) -> Self {
-        Self
+    pub(crate) fn new(grant: &Grant) -> Self {
+        Self { registers: RegisterUse::new(grant), waits: None, excused: HashSet::new() }
     }
 
-    pub(crate) fn before(&mut self, _: &Wave, _: u64, _: &Inst) -> Result<(), Violation> {
-        Ok(())
+    /// Checks the instruction that `wave` is about to execute.
+    pub(crate) fn before(&mut self, wave: &Wave, memory: &mut View, pc: u64, inst: &Inst) -> Result<(), Violation> {
+        let beyond_grant = |excess| Violation(Box::new(Cause::Grant(excess)));
+        let resolved = indexing::resolve(wave, inst).map_err(beyond_grant)?;
+        self.registers.check(&resolved, pc).map_err(beyond_grant)?;
+        let (loads, pipeline) = self.waits.get_or_insert_with(|| (Loads::new(inst.isa()), Pipeline::new(inst.isa())));
+        let unloaded = loads.issue(&resolved, pc, flat_lanes(wave, inst));
+        let too_soon = pipeline.issue(&resolved, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
+        unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Violation(Box::new(Cause::Hazard(hazard)))))
     }
+
+    #[cold]
+    fn excuses(&mut self, hazard: &Hazard, pc: u64, memory: &mut View) -> bool {
+        let (pair, code) = ((hazard.address, pc), memory.window(Site::at(pc), pc));
+        let decode = |address| {
+            let mut buffer = [0; 12];
+            let bytes = &mut buffer[..code.remaining(address).min(12) as usize];
+            code.read_into(address, bytes)?;
+            hazard.earlier.isa().decode(bytes).ok()
+        };
+        self.excused.contains(&pair) || hazard.is_hidden_from_llvm(pc, decode) && self.excused.insert(pair)
+    }
+}
+
+fn flat_lanes(wave: &Wave, inst: &Inst) -> FlatLanes {
+    if inst.encoding() == Encoding::Flat
+        && let Some(Operand::Regs(Regs { first: Reg::Vgpr(low), count: 2 })) = inst.operand(Role::Addr)
+    {
+        let high = wave.vgpr(low.saturating_add(1));
+        if lanes_of(wave.exec()).all(|lane| u64::from(high[lane]) != SHARED_APERTURE >> 32) {
+            return FlatLanes::Memory;
+        }
+    }
+    FlatLanes::Any
 }

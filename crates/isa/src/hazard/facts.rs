@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::{immediate, registers};
-use crate::{Class, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special, Type};
+use crate::{Class, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special};
 
 /// A set of kinds of instruction, one bit each. An instruction can be of several.
 pub(super) type Kinds = u64;
@@ -149,9 +149,10 @@ impl Facts {
         self.sources_where(|role| Some(role) != self.accumulator_role())
     }
 
-    /// The sources apart from a carry or a mask.
+    /// The sources apart from a carry.
     pub fn values(&self) -> RegSet {
-        self.sources_where(|role| self.inst.operand_type(role) != Some(Type::Mask))
+        let has_carry_in = matches!(self.inst.op(), Op::VAddCoCiU32 | Op::VSubCoCiU32 | Op::VSubrevCoCiU32);
+        self.sources_where(|role| !(has_carry_in && role == Role::Src2))
     }
 
     fn sources_where(&self, wanted: impl Fn(Role) -> bool) -> RegSet {

@@ -5,7 +5,10 @@
 //! overflow, so a counter is always at most its limit.
 
 use super::{Hazard, Need, registers};
-use crate::{Class, Counter, Direction, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
+use crate::{Class, Counter, Direction, Encoding, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
+
+/// The counters that tell when a register is filled.
+const GUARD_REGISTERS: [Counter; 5] = [Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds, Counter::Km];
 
 /// Where the active lanes of a flat access point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,21 +56,22 @@ impl Loads {
         for (counter, count) in inst.waits().iter() {
             self.retire(counter, count);
         }
-        let space = inst.memory().map(|access| access.space);
-        let counters = inst.counters();
-        let counters = counters.iter().filter(|&counter| match counter {
-            Counter::Lds if space == Some(Space::Flat) => lanes == FlatLanes::Any,
-            _ => matches!(counter, Counter::Load | Counter::Sample | Counter::Bvh | Counter::Lds | Counter::Km),
-        });
-        let counters: Vec<_> = counters.collect();
-        let hazard = self.hazard(inst, &counters);
-        for counter in counters {
-            self.count(inst, address, counter);
+        let counters = || inst.counters().iter().filter(|counter| GUARD_REGISTERS.contains(counter));
+        // A flat access always counts as an LDS operation too, even if LDS has nothing to send back.
+        let delivers = |counter: &Counter| {
+            *counter != Counter::Lds || inst.encoding() != Encoding::Flat || lanes == FlatLanes::Any
+        };
+        let hazard = self.hazard(inst, |counter| counters().filter(delivers).eq([counter]));
+        for counter in counters() {
+            self.count(inst, counter);
+            if delivers(&counter) {
+                self.add(inst, address, counter);
+            }
         }
         hazard
     }
 
-    fn hazard(&self, inst: &Inst, counters: &[Counter]) -> Option<Hazard> {
+    fn hazard(&self, inst: &Inst, arrives_by: impl Fn(Counter) -> bool) -> Option<Hazard> {
         if self.pending.is_empty() || !self.busy.intersects(&(inst.reads() | inst.writes())) {
             return None;
         }
@@ -75,7 +79,7 @@ impl Loads {
         // The youngest load is the one whose wait covers the others.
         self.pending.iter().rev().find_map(|load| {
             let may_overwrite =
-                counters == [load.counter] && self.writes_in_order(&load.inst) && self.writes_in_order(inst);
+                arrives_by(load.counter) && self.writes_in_order(&load.inst) && self.writes_in_order(inst);
             let register =
                 load.target.overlap(&read).or_else(|| load.target.overlap(&written).filter(|_| !may_overwrite))?;
             let need = Need::Load { register, counter: load.counter, count: load.later.unwrap_or(0) };
@@ -83,15 +87,17 @@ impl Loads {
         })
     }
 
-    fn count(&mut self, inst: &Inst, address: u64, counter: Counter) {
-        let in_order = self.finishes_in_order(inst);
-        if in_order {
+    fn count(&mut self, inst: &Inst, counter: Counter) {
+        if self.finishes_in_order(inst) {
             for load in self.pending.iter_mut().filter(|load| load.counter == counter) {
                 load.later = load.later.map(|later| later.saturating_add(1));
             }
             self.retire(counter, self.isa.counter_limit(counter).unwrap_or(u8::MAX));
         }
-        let target = Halves::written_by(inst);
+    }
+
+    fn add(&mut self, inst: &Inst, address: u64, counter: Counter) {
+        let (target, in_order) = (Halves::written_by(inst), self.finishes_in_order(inst));
         let registers = target.0[0] | target.0[1];
         if !registers.is_empty() {
             // Keeps the list short in a loop that never waits.
@@ -122,10 +128,7 @@ impl Loads {
 
     /// Whether two such loads on one counter fill a register in the order of their issue.
     fn writes_in_order(&self, inst: &Inst) -> bool {
-        match inst.class() {
-            Class::VectorMemory => self.isa.chip().generation() < Generation::Gfx12,
-            _ => self.finishes_in_order(inst),
-        }
+        inst.class() == Class::VectorMemory || self.finishes_in_order(inst)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Pipeline`] knows the wait states that must separate two instructions, and [`Loads`] knows which registers
 //! a load has yet to fill. Both follow one path through the code, an instruction at a time.
 
+mod detours;
 mod facts;
 mod loads;
 mod pipeline;

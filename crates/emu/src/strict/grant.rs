@@ -1,0 +1,83 @@
+//! Registers beyond those that the kernel's descriptor asks for. On hardware they belong to another wave, or to none.
+
+use wavetap_isa::{Generation, Inst, Op, Operand, Reg, RegSet, Regs, Role};
+
+use crate::wave::Grant;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Excess {
+    #[error("{register} is beyond the {granted} {kind} that the kernel's descriptor grants")]
+    Register { register: Reg, granted: u32, kind: &'static str },
+    #[error(
+        "s{sgpr} overlaps {special}, which lies in the last {reserved} of the {granted} SGPRs that the kernel's descriptor grants"
+    )]
+    Reserved { sgpr: u32, special: &'static str, reserved: u32, granted: u32 },
+    #[error("{register} is used after the wave has given its VGPRs back")]
+    Released { register: Reg, by: (u64, Inst) },
+    #[error("an index of {index} takes {register} beyond the last register")]
+    Index { register: Reg, index: u32 },
+}
+
+/// What a wave has used of its grant.
+pub(super) struct RegisterUse {
+    grant: Grant,
+    /// Registers that have passed the check.
+    checked: RegSet,
+    /// One more than the highest SGPR so far.
+    sgprs: u32,
+    /// Before gfx10, the special registers are the last of the granted SGPRs: how many of those, and for which.
+    reserved: (u32, &'static str),
+    /// The `MSG_DEALLOC_VGPRS` that the wave has sent, with its address.
+    released_by: Option<(u64, Inst)>,
+}
+
+impl RegisterUse {
+    pub(super) fn new(grant: &Grant) -> Self {
+        Self { grant: *grant, checked: RegSet::EMPTY, sgprs: 0, reserved: (0, ""), released_by: None }
+    }
+
+    pub(super) fn check(&mut self, inst: &Inst, pc: u64) -> Result<(), Excess> {
+        // Every flat access counts as reading FLAT_SCRATCH, even in a kernel that has none. Writing it is the use.
+        let reads = inst.reads() - Regs::FLAT_SCRATCH.into();
+        for register in ((reads | inst.writes()) - self.checked).iter() {
+            self.check_first_use(register)?;
+            self.checked.insert(register);
+        }
+        if releases_vgprs(inst) {
+            (self.released_by, self.checked) = (Some((pc, *inst)), self.checked.scalars());
+        }
+        Ok(())
+    }
+
+    fn check_first_use(&mut self, register: Reg) -> Result<(), Excess> {
+        let within = |number: u8, granted, kind| {
+            if u32::from(number) < granted { Ok(()) } else { Err(Excess::Register { register, granted, kind }) }
+        };
+        match register {
+            Reg::Vgpr(_) if let Some(by) = self.released_by => return Err(Excess::Released { register, by }),
+            Reg::Vgpr(number) => return within(number, self.grant.vgprs, "VGPRs"),
+            Reg::Agpr(number) => return within(number, self.grant.agprs, "AGPRs"),
+            _ if self.grant.chip.generation() >= Generation::Gfx10 => return Ok(()),
+            Reg::Sgpr(number) => {
+                within(number, self.grant.sgprs, "SGPRs")?;
+                self.sgprs = self.sgprs.max(u32::from(number) + 1);
+            }
+            Reg::VccLo | Reg::VccHi => self.reserved = self.reserved.max((2, "vcc")),
+            Reg::XnackMaskLo | Reg::XnackMaskHi => self.reserved = self.reserved.max((4, "xnack_mask")),
+            Reg::FlatScratchLo | Reg::FlatScratchHi => self.reserved = self.reserved.max((6, "flat_scratch")),
+            _ => {}
+        }
+        let ((reserved, special), granted) = (self.reserved, self.grant.sgprs);
+        if self.sgprs + reserved > granted {
+            return Err(Excess::Reserved { sgpr: self.sgprs - 1, special, reserved, granted });
+        }
+        Ok(())
+    }
+}
+
+fn releases_vgprs(inst: &Inst) -> bool {
+    const MSG_DEALLOC_VGPRS: u32 = 3;
+    inst.op() == Op::SSendmsg
+        && inst.isa().chip().generation() >= Generation::Gfx11
+        && inst.operand(Role::Imm) == Some(Operand::Imm(MSG_DEALLOC_VGPRS))
+}

@@ -1,0 +1,35 @@
+//! Instructions whose register numbers are offset by M0.
+
+use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, Regs, Role};
+
+use super::grant::Excess;
+use crate::wave::{Mode, Slot, Wave};
+
+/// `inst` with the registers that it really uses in this wave.
+pub(super) fn resolve(wave: &Wave, inst: &Inst) -> Result<Inst, Excess> {
+    let m0 = wave.scalars[Slot::M0];
+    let is_indexing_mode = wave.grant.chip.generation() < Generation::Gfx10 && wave.mode.has(Mode::GPR_INDEXING);
+    let indices = match inst.op() {
+        Op::VMovrelsB32 | Op::SMovrelsB32 | Op::SMovrelsB64 => [m0, 0, 0, 0],
+        Op::VMovreldB32 | Op::SMovreldB32 | Op::SMovreldB64 => [0, 0, 0, m0],
+        Op::VMovrelsdB32 => [m0, 0, 0, m0],
+        Op::VMovrelsd2B32 | Op::SMovrelsd2B32 | Op::VSwaprelB32 => [m0 & 0x3ff, 0, 0, m0 >> 16 & 0x3ff],
+        _ if is_indexing_mode && inst.class() == Class::VectorAlu => {
+            [12, 13, 14, 15].map(|bit| (m0 >> bit & 1) * (m0 & 0xff))
+        }
+        _ => return Ok(*inst),
+    };
+    let mut resolved = *inst;
+    for (role, index) in [Role::Src0, Role::Src1, Role::Src2, Role::Dst].into_iter().zip(indices) {
+        let Some(Operand::Regs(Regs { first, count })) = inst.operand(role) else { continue };
+        let offset = |number: u8| u8::try_from(index).ok()?.checked_add(number);
+        let moved = match first {
+            Reg::Vgpr(number) => offset(number).map(Reg::Vgpr),
+            Reg::Sgpr(number) if inst.class() == Class::ScalarAlu => offset(number).map(Reg::Sgpr),
+            _ => continue,
+        };
+        let rebuilt = moved.and_then(|first| resolved.rebuild().operand(role, Regs { first, count }).finish().ok());
+        resolved = rebuilt.ok_or(Excess::Index { register: first, index })?;
+    }
+    Ok(resolved)
+}
