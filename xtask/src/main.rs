@@ -4,7 +4,10 @@ mod bench;
 mod conformance;
 mod coverage;
 mod download;
+mod hazards;
 mod isa;
+mod objects;
+mod random;
 mod rocm;
 
 use anyhow::Result;
@@ -18,6 +21,8 @@ enum Chore {
     Conformance(conformance::Options),
     Coverage(coverage::Options),
     Download(download::Options),
+    Hazards(hazards::Options),
+    Random(random::Options),
     Isa(isa::Options),
 }
 
@@ -27,6 +32,8 @@ fn main() -> Result<()> {
         Chore::Conformance(options) => options.run(),
         Chore::Coverage(options) => options.run(),
         Chore::Download(options) => options.run(),
+        Chore::Hazards(options) => options.run(),
+        Chore::Random(options) => options.run(),
         Chore::Isa(options) => options.run(),
     }
 }

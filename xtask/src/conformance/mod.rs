@@ -17,6 +17,8 @@ type Check = fn(Depth) -> Result<String>;
 /// Name, description and function of each check.
 #[rustfmt::skip]
 const CHECKS: &[(&str, &str, Check)] = &[
+    ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
+    ("random", "Random C kernels under --strict, against the same C on the host", crate::random::check),
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
@@ -35,7 +37,6 @@ pub enum Depth {
 
 impl Depth {
     /// The `wavetap` command. A full run is long enough to repay a release build.
-    #[allow(dead_code)]
     pub fn wavetap(self) -> Command {
         Command::new(wavetap_binary(if self == Self::Full { Profile::Release } else { Profile::Dev }))
     }

@@ -1,0 +1,79 @@
+//! Follows a function from top to bottom, and each of its branches for a short way.
+
+use wavetap_isa::hazard::{FlatLanes, Hazard, Loads, Pipeline};
+use wavetap_isa::{Flow, Inst, Isa, Op};
+use wavetap_object::Function;
+
+/// Longer than any run of wait states.
+const AFTER_BRANCH: usize = 24;
+/// How many instructions may come between a wait that was left out and the use that misses it.
+const AFTER_WAIT: usize = 200;
+
+type Step = (u64, Inst);
+
+/// A function's code, up to the first bytes that are no instruction.
+pub struct Listing(Vec<Step>);
+
+#[derive(Clone)]
+struct Trace(Loads, Pipeline);
+
+impl Listing {
+    pub fn new(isa: Isa, function: &Function) -> Self {
+        let decoded = isa.instructions(function.code);
+        Self(decoded.map_while(|(offset, inst)| Some((function.address + offset as u64, inst.ok()?))).collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn first_hazard(&self) -> Option<(Step, Hazard)> {
+        runs(&self.0).find_map(|(mut trace, run)| self.follow(&mut trace, run))
+    }
+
+    /// Shows `visit` each wait between its neighbours, and whether a rule is broken without it.
+    pub fn leave_out_each_wait(&self, mut visit: impl FnMut([Inst; 3], bool)) {
+        for (mut trace, run) in runs(&self.0) {
+            for (at, [before, wait, after]) in run.array_windows().enumerate() {
+                self.issue(&mut trace, before);
+                if wait.1.op() == Op::SNop || wait.1.op().name().starts_with("s_wait") {
+                    let rest = &run[at + 2..run.len().min(at + AFTER_WAIT)];
+                    visit([before.1, wait.1, after.1], self.follow(&mut trace.clone(), rest).is_some());
+                }
+            }
+        }
+    }
+
+    fn follow(&self, trace: &mut Trace, run: &[Step]) -> Option<(Step, Hazard)> {
+        run.iter().find_map(|step @ (address, inst)| {
+            self.issue(trace, step).or_else(|| {
+                let ahead = &self.0[self.position(inst.branch_target(*address)?)?..];
+                let mut taken = trace.clone();
+                let run = ahead[..ahead.len().min(AFTER_BRANCH)].split_inclusive(is_last).next()?;
+                run.iter().find_map(|step| self.issue(&mut taken, step))
+            })
+        })
+    }
+
+    fn issue(&self, Trace(loads, pipeline): &mut Trace, &(address, inst): &Step) -> Option<(Step, Hazard)> {
+        let code = |address| Some(self.0[self.position(address)?].1);
+        let too_soon = pipeline.issue(&inst, address).filter(|hazard| !hazard.is_hidden_from_llvm(address, code));
+        Some(((address, inst), loads.issue(&inst, address, FlatLanes::Any).or(too_soon)?))
+    }
+
+    fn position(&self, address: u64) -> Option<usize> {
+        self.0.binary_search_by_key(&address, |step| step.0).ok()
+    }
+}
+
+/// The stretches that a wave can fall through, each with a trace that has nothing under way.
+fn runs(code: &[Step]) -> impl Iterator<Item = (Trace, &[Step])> {
+    code.split_inclusive(is_last).map(|run| {
+        let isa = run[0].1.isa();
+        (Trace(Loads::new(isa), Pipeline::new(isa)), run)
+    })
+}
+
+fn is_last((_, inst): &Step) -> bool {
+    !matches!(inst.flow(), Flow::Next | Flow::Branch)
+}
