@@ -72,6 +72,7 @@ static void vector_expressions(const Inputs *in, u32 *out, int lane) {
     name##_lane(in, out, __builtin_amdgcn_workitem_id_x());                                                \
   }                                                                                                        \
   static void name##_lane(const Inputs *in, u32 *out, int lane)
+// Some MFMA builtins claim to exist on every chip with any MFMA, so a newer sibling stands in for them.
 #define HAS(builtin) __has_builtin(__builtin_amdgcn_##builtin)
 // The vector of `type` that starts at `k` in this lane's row of A (0) or column of B (1).
 #define FRAGMENT(type, matrices, which, k) *(const type *)&in->matrices[which][lane % 16][k]
@@ -142,13 +143,13 @@ KERNEL(single_product) {
 }
 #endif
 
-#if HAS(mfma_f64_16x16x4f64)
+#if HAS(mfma_f64_16x16x4f64) && !defined(__gfx908__)
 KERNEL(double_product) {
   ACCUMULATE(f64x4, GROUP + 4 * i, for (int k = GROUP; k < 16; k += 4) sum = __builtin_amdgcn_mfma_f64_16x16x4f64(FRAGMENT(f16, halves, 0, k), FRAGMENT(f16, halves, 1, k), sum, 0, 0, 0))
 }
 #endif
 
-#if HAS(smfmac_f32_16x16x32_f16) || (defined(__GFX12__) && LANES == 64)
+#if HAS(mfma_f32_16x16x32_fp8_fp8) || (defined(__GFX12__) && LANES == 64)
 KERNEL(sparse_product) {
   f16x4 a;
   int indices = in->kept[lane % 16][2 * GROUP] | in->kept[lane % 16][2 * GROUP + 1] << 4;
@@ -162,7 +163,7 @@ KERNEL(sparse_product) {
 }
 #endif
 
-#if HAS(mfma_i32_16x16x32_i8)
+#if HAS(mfma_f32_16x16x32_fp8_fp8)
 KERNEL(byte_product) {
   ACCUMULATE(i32x4, 4 * GROUP + i, sum = __builtin_amdgcn_mfma_i32_16x16x32_i8(FRAGMENT(long, bytes, 0, 8 * GROUP), FRAGMENT(long, bytes, 1, 8 * GROUP), sum, 0, 0, 0))
 }

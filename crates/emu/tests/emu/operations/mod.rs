@@ -80,14 +80,14 @@ fn check(isa: Isa, host_vectors: bool) {
         if case.instructions.iter().all(Device::can_execute) {
             cases.push(case);
         } else {
-            failures.insert(&case.assembly, "is not emulated".to_owned());
+            failures.insert(case.assembly.clone(), "is not emulated".to_owned());
         }
     }
     // Batches bound the memory that the waves take.
     for batch in cases.chunks(2000) {
         let numbers: String = batch.iter().map(|case| format!("{}\n", case.number)).collect();
         let output = judge(isa).arg(env::var("WAVETAP_SEED").unwrap_or_default()).feed(numbers).bytes();
-        let words: Vec<u32> = bytemuck::pod_collect_to_vec(&output);
+        let words: Vec<u32> = output.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
         let trials = trials(&words, batch);
         let mut waves = Vec::with_capacity(words.len() / 2);
         trials.iter().for_each(|trial| trial.append_start(&mut waves));
@@ -100,7 +100,7 @@ fn check(isa: Isa, host_vectors: bool) {
             let words = first..first + trial.before.len();
             first = words.end;
             if let Err(failure) = trial.verify(&waves[words.clone()], &results[words]) {
-                failures.entry(&trial.case.assembly).or_insert(failure);
+                failures.entry(trial.case.assembly.clone()).or_insert(failure);
             }
         }
     }
