@@ -1,13 +1,36 @@
 //! C++ names, spelled as llvm-cxxfilt spells them.
+//!
+//! Users paste names from LLVM's tools into `--kernel`, so the spelling must match to the character. The demangling
+//! crates follow GNU's spelling instead, and are too slow for a library of 100,000 kernels. The grammar is that of
+//! the Itanium C++ ABI: the parser builds a [`tree`], which [`print`](mod@print) turns into text.
+
+mod expressions;
+mod names;
+mod operators;
+mod parser;
+mod print;
+mod templates;
+mod tree;
+mod types;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use parser::Parser;
+
+use crate::limits::MAX_DEMANGLED_LENGTH;
+
 /// The demangled form of `name`, or `name` itself if it is not a mangled C++ name.
+///
+/// ```
+/// let name = wavetap_object::demangle("_Z5saxpyILj512EfEvT0_PKS0_");
+/// assert_eq!(name, "void saxpy<512u, float>(float, float const*)");
+/// ```
 pub fn demangle(name: &str) -> Cow<'_, str> {
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).map_or(Cow::Borrowed(name), Cow::Owned)
+    let mut parser = Parser::new(name);
+    let demangled = parser.symbol().and_then(|root| print::print(&parser.tree, root, MAX_DEMANGLED_LENGTH));
+    demangled.map_or(Cow::Borrowed(name), Cow::Owned)
 }
 
 /// Remembers demangled names, for libraries that repeat each kernel for every target. Threads can share it.
