@@ -8,6 +8,7 @@ mod judge;
 mod launches;
 mod random;
 mod real;
+mod samples;
 mod workspace;
 
 pub use cache::{cache_dir, cached};
@@ -16,4 +17,5 @@ pub use judge::{Run, assert_same_lines, llvm};
 pub use launches::KnownLaunch;
 pub use random::RandomKernels;
 pub use real::RealFile;
+pub use samples::{Sample, sample};
 pub use workspace::{Profile, wavetap_binary, workspace_root};

@@ -1,3 +1,5 @@
-//! The command, as a user runs it.
+//! The command, as a user runs it: one module a subcommand, and in `support` what they share.
 
+mod frame;
 mod run;
+mod support;
