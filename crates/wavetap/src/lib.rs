@@ -22,5 +22,6 @@ struct Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    status::conclude(Cli::parse().command.run())
+    let stand_in = std::env::args_os().next().and_then(|program| commands::roc_obj::run_as(program.as_ref()));
+    status::conclude(stand_in.unwrap_or_else(|| Cli::parse().command.run()))
 }

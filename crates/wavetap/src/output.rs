@@ -1,5 +1,7 @@
 //! Standard output, and files that appear whole or not at all.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -93,6 +95,31 @@ impl Write for OutputFile {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// A directory in which no file replaces another from the same command.
+pub(crate) struct Folder {
+    path: PathBuf,
+    taken: HashSet<PathBuf>,
+}
+
+impl Folder {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), taken: HashSet::new() }
+    }
+
+    /// Writes `STEM.EXTENSION`, or else `STEM.2.EXTENSION` and so on. The stem must hold no slash.
+    pub fn write(&mut self, stem: &OsStr, extension: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let numbered = |copy: usize| {
+            let mut name = stem.to_owned();
+            name.push(if copy == 1 { format!(".{extension}") } else { format!(".{copy}.{extension}") });
+            self.path.join(name)
+        };
+        let path = (1..).map(numbered).find(|path| !self.taken.contains(path)).unwrap_or_default();
+        OutputFile::replace(&path)?.commit(bytes)?;
+        self.taken.insert(path.clone());
+        Ok(path)
     }
 }
 

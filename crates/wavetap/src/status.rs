@@ -63,6 +63,11 @@ pub(crate) fn report(error: &anyhow::Error) {
     }
 }
 
+/// Whether an error has been reported.
+pub(crate) fn has_failed() -> bool {
+    REPORTED.load(Ordering::Relaxed) != u16::MAX
+}
+
 /// Prints a remark that does not change the status.
 pub(crate) fn note(message: impl fmt::Display) {
     say("note", AnsiColor::Cyan, &message.to_string());
@@ -78,16 +83,13 @@ fn say(label: &str, color: AnsiColor, message: &str) {
 /// Reports how the command ended, and gives the process's status.
 pub(crate) fn conclude(result: anyhow::Result<()>) -> ExitCode {
     terminal::end_progress();
-    let reported = || u8::try_from(REPORTED.load(Ordering::Relaxed)).ok();
-    match result {
-        Err(error) if error.chain().any(is_closed_pipe) => {}
-        Err(error)
-            if reported().is_some() && matches!(error.downcast_ref(), Some(wavetap_object::Error::NothingReadable)) => {
+    if let Err(error) = result {
+        let explained = has_failed() && matches!(error.downcast_ref(), Some(wavetap_object::Error::NothingReadable));
+        if !explained && !error.chain().any(is_closed_pipe) {
+            report(&error);
         }
-        Err(error) => report(&error),
-        Ok(()) => {}
     }
-    ExitCode::from(reported().unwrap_or(0))
+    ExitCode::from(u8::try_from(REPORTED.load(Ordering::Relaxed)).unwrap_or(0))
 }
 
 fn is_closed_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {

@@ -133,7 +133,7 @@ impl<'a> CodeObject<'a> {
         let mut merged: Option<Value> = None;
         for note in self.notes()? {
             let tree = if note.is(NoteKind::AMDGPU_METADATA) {
-                Value::from_msgpack_at(note.data, note.offset)?
+                note.msgpack()?
             } else if note.is(NoteKind::AMD_HSA_METADATA) {
                 Value::from_yaml(&note.text(), note.offset)?
             } else {

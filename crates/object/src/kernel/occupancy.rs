@@ -1,11 +1,8 @@
 //! How many waves of a kernel fit on a SIMD at once, counted as the compiler counts them.
 
-use std::fmt;
-
 use wavetap_isa::Generation;
 
 use super::{Field, Kernel, KernelDescriptor};
-use crate::{Error, Result};
 
 /// The largest workgroup of any chip.
 const MAX_WORKGROUP_SIZE: u32 = 1024;
@@ -26,15 +23,16 @@ pub enum Limiter {
     WorkgroupSize,
 }
 
-impl fmt::Display for Limiter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl Limiter {
+    /// `none`, `vgprs`, `sgprs`, `lds` or `block`.
+    pub fn name(self) -> &'static str {
+        match self {
             Self::WaveSlots => "none",
             Self::Vgprs => "vgprs",
             Self::Sgprs => "sgprs",
             Self::Lds => "lds",
             Self::WorkgroupSize => "block",
-        })
+        }
     }
 }
 
@@ -52,21 +50,19 @@ impl Kernel<'_> {
     /// The occupancy for workgroups of `block` work-items that each add `dynamic_lds` bytes of LDS. Without `block`,
     /// the size is the one that the kernel requires, or else the better end of the range that it allows.
     ///
-    /// It fails where the kernel cannot be launched in that way.
-    pub fn occupancy(&self, block: Option<u32>, dynamic_lds: u32) -> Result<Occupancy> {
+    /// It is 0 where the kernel cannot be launched in that way.
+    pub fn occupancy(&self, block: Option<u32>, dynamic_lds: u32) -> Occupancy {
         let (descriptor, chip) = (&self.descriptor, self.descriptor.chip());
         let required = self.metadata.required_workgroup_size.map(|size| size.into_iter().fold(1, u32::saturating_mul));
         let largest = required.or(self.metadata.max_flat_workgroup_size).filter(|&size| size != 0);
         let largest = largest.map_or(MAX_WORKGROUP_SIZE, |size| size.min(MAX_WORKGROUP_SIZE));
         let allowed = if required.is_some() { largest } else { 1 }..=largest;
-        if let Some(block) = block.filter(|block| !allowed.contains(block)) {
-            let bound = if required.is_some() { "exactly" } else { "at most" };
-            return Err(Error::Invalid(format!("a workgroup must have {bound} {largest} work-items, not {block}")));
+        if block.is_some_and(|block| !allowed.contains(&block)) {
+            return Occupancy { waves_per_simd: 0, limiter: Limiter::WorkgroupSize };
         }
         let lds = descriptor.lds_size().saturating_add(dynamic_lds);
         if lds > chip.max_lds() {
-            let most = chip.max_lds();
-            return Err(Error::Invalid(format!("a workgroup needs {lds} bytes of LDS, and {chip} has {most}")));
+            return Occupancy { waves_per_simd: 0, limiter: Limiter::Lds };
         }
 
         let waves = |size: u32| block.unwrap_or(size).div_ceil(descriptor.wave_size().lanes());
@@ -80,7 +76,7 @@ impl Kernel<'_> {
             (unit.waves_per_simd(fewest, most, lds), Limiter::Lds),
         ];
         let (waves_per_simd, limiter) = limits.into_iter().min_by_key(|limit| limit.0).unwrap_or(limits[0]);
-        Ok(Occupancy { waves_per_simd, limiter })
+        Occupancy { waves_per_simd, limiter }
     }
 
     fn waves_by_sgprs(&self) -> u32 {

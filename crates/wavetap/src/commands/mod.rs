@@ -1,8 +1,14 @@
 //! One module a subcommand. Each has `Options`, whose doc comment is its help, with a method `run`.
 
+mod addr2line;
+mod completions;
 mod disasm;
+mod extract;
+mod kernels;
 mod launch;
 mod ls;
+mod readelf;
+pub(crate) mod roc_obj;
 mod run;
 
 pub(crate) const OVERVIEW: &str = "\
@@ -13,18 +19,28 @@ Exit status: 1 bad input, 2 wrong usage, 3 a finding, 4 valid input that wavetap
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Ls(ls::Options),
+    Extract(extract::Options),
+    Readelf(readelf::Options),
+    Kernels(kernels::Options),
     Disasm(disasm::Options),
+    Addr2line(addr2line::Options),
     Launch(launch::Options),
     Run(run::Options),
+    Completions(completions::Options),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Ls(options) => options.run(),
+            Self::Extract(options) => options.run(),
+            Self::Readelf(options) => options.run(),
+            Self::Kernels(options) => options.run(),
             Self::Disasm(options) => options.run(),
+            Self::Addr2line(options) => options.run(),
             Self::Launch(options) => options.run(),
             Self::Run(options) => options.run(),
+            Self::Completions(options) => options.run(),
         }
     }
 }

@@ -1,0 +1,74 @@
+//! `wavetap extract`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use wavetap_object::{Entry, EntryKind, Origin};
+
+use crate::input::{self, Filter};
+use crate::output::{self, Folder};
+use crate::status::Status;
+use crate::terminal::escape;
+
+/// Write code objects to files, decompressed
+///
+/// Each file is named after its input, bundle and target, such as librocrand.so-1-gfx90a-xnack+.co, and its path is
+/// printed.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  wavetap extract librocrand.so -o objects
+  wavetap extract a.out --target gfx1100 -o - | llvm-objdump -d -")]
+pub(crate) struct Options {
+    #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
+    inputs: Vec<OsString>,
+    /// The directory to write to; - writes the one matching object to standard output
+    #[arg(short, long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    output: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let (search, mut out) = (self.filter.search(&self.inputs)?, output::stdout());
+        if self.output == Path::new("-") {
+            if io::stdout().is_terminal() {
+                return Err(Status::Usage.error("standard output is a terminal; redirect it, or give -o a directory"));
+            }
+            out.write_all(search.one_entry()?.entry.bytes())?;
+            return Ok(out.flush()?);
+        }
+        let (mut folder, mut paths) = (Folder::new(&self.output), Vec::new());
+        search.for_each(|found| {
+            std::fs::create_dir_all(&self.output)
+                .with_context(|| format!("cannot create {}", self.output.display()))?;
+            let (stem, extension) = file_name(&found.entry);
+            paths.push(folder.write(stem.as_ref(), extension, found.entry.bytes())?);
+            anyhow::Ok(())
+        })?;
+        // Only now, so that a closed pipe cannot cut the work short.
+        paths.iter().try_for_each(|path| writeln!(out, "{}", escape(&path.to_string_lossy())))?;
+        Ok(out.flush()?)
+    }
+}
+
+/// Parts of the name come from the file, so only harmless characters are kept, and only so many.
+fn file_name(entry: &Entry) -> (String, &'static str) {
+    let source = match entry.uri().origin() {
+        Origin::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        Origin::Memory(pid) => format!("pid{pid}"),
+    };
+    let tame = |text: &str, length: usize| -> String {
+        let tame = |it: char| if it.is_ascii_alphanumeric() || "._+-".contains(it) { it } else { '_' };
+        text.replace(':', "-").chars().map(tame).take(length).collect()
+    };
+    let extension = match entry.kind() {
+        EntryKind::Bitcode => "bc",
+        EntryKind::Spirv => "spv",
+        _ => "co",
+    };
+    (format!("{}-{}-{}", tame(&source, 160), entry.bundle().number(), tame(&entry.target_name(), 40)), extension)
+}

@@ -1,0 +1,140 @@
+//! One kernel's arguments and descriptor.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use wavetap_object::{Argument, Error, Field, Kernel, KernelDescriptor, UserSgpr};
+
+use super::Row;
+use crate::terminal::{escape, write_table};
+
+#[derive(Serialize)]
+pub(super) struct Detail {
+    entry: u64,
+    descriptor_address: u64,
+    kernarg_size: u32,
+    max_workgroup_size: Option<u32>,
+    required_workgroup_size: Option<[u32; 3]>,
+    /// `None` without metadata.
+    arguments: Option<Vec<ArgumentRow>>,
+    #[serde(serialize_with = "serialize_fields")]
+    descriptor: KernelDescriptor,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ArgumentRow {
+    offset: u32,
+    size: u32,
+    kind: &'static str,
+    name: Option<String>,
+    type_name: Option<String>,
+    address_space: Option<&'static str>,
+    access: Option<&'static str>,
+}
+
+fn serialize_fields<S: Serializer>(descriptor: &KernelDescriptor, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(descriptor.fields().map(|(field, value)| (field.name(), value)))
+}
+
+impl Detail {
+    pub fn of(kernel: &Kernel<'_>) -> Result<Self, Error> {
+        let row = |argument: Argument<'_>| ArgumentRow {
+            offset: argument.offset,
+            size: argument.size,
+            kind: argument.kind.name(),
+            name: argument.name.map(Into::into),
+            type_name: argument.type_name.map(Into::into),
+            address_space: argument.address_space.map(|space| space.name()),
+            access: argument.access.map(|access| access.name()),
+        };
+        let arguments = kernel.arguments()?.into_iter().map(row).collect();
+        Ok(Self {
+            entry: kernel.entry,
+            descriptor_address: kernel.descriptor_address,
+            kernarg_size: kernel.metadata.kernarg_size,
+            max_workgroup_size: kernel.metadata.max_flat_workgroup_size,
+            required_workgroup_size: kernel.metadata.required_workgroup_size,
+            arguments: kernel.metadata.is_recorded().then_some(arguments),
+            descriptor: kernel.descriptor,
+            notes: notes(kernel),
+        })
+    }
+}
+
+/// What a reader of the table would not expect.
+fn notes(kernel: &Kernel<'_>) -> Vec<String> {
+    let (metadata, descriptor) = (&kernel.metadata, &kernel.descriptor);
+    let reserved = descriptor.reserved_bits().into_iter();
+    let mut notes: Vec<_> =
+        reserved.map(|(byte, bits)| format!("reserved bits are set: {bits:#x} at byte {byte}")).collect();
+    let granule = descriptor.chip().vgpr_encoding_granule(descriptor.wave_size());
+    let vgprs = metadata.vgprs.filter(|count| count.max(&1).div_ceil(granule) != descriptor.vgprs() / granule);
+    let amounts = [
+        ("VGPRs", vgprs.unwrap_or(descriptor.vgprs()), descriptor.vgprs()),
+        ("bytes of LDS", metadata.lds_size, descriptor.lds_size()),
+        ("bytes of scratch", metadata.scratch_size, descriptor.scratch_size()),
+    ];
+    for (what, stated, granted) in amounts.into_iter().filter(|amount| amount.1 != amount.2) {
+        notes.push(format!("the metadata says {stated} {what}, but the hardware obeys the descriptor's {granted}"));
+    }
+    notes.extend(kernel.legacy_header.map(|_| "these fields come from an amd_kernel_code_t header".to_owned()));
+    notes
+}
+
+/// Writes the detail of the first row, if all rows are copies of one kernel.
+pub(super) fn write_if_alone(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
+    let [first, others @ ..] = rows else { return Ok(()) };
+    let Some(detail) = first.detail.as_ref().filter(|_| others.iter().all(|row| row.name == first.name)) else {
+        return Ok(());
+    };
+    writeln!(out, "\nKernel     {}", escape(&first.demangled))?;
+    writeln!(out, "Symbol     {}", escape(&first.name))?;
+    writeln!(out, "Object     {}", first.uri)?;
+    let choice = if others.is_empty() { "" } else { " (the first row; choose another with --target or by URI)" };
+    writeln!(out, "Target     {}, wave{}{choice}", first.target, first.wave_size)?;
+    writeln!(out, "Entry      {:#x}", detail.entry)?;
+    match (detail.required_workgroup_size, detail.max_workgroup_size) {
+        (Some([x, y, z]), _) => writeln!(out, "Workgroup  exactly {x},{y},{z}")?,
+        (None, Some(most)) => writeln!(out, "Workgroup  at most {most}")?,
+        (None, None) => {}
+    }
+    write_arguments(out, detail)?;
+
+    writeln!(out, "\nDescriptor at {:#x}", detail.descriptor_address)?;
+    let descriptor = &detail.descriptor;
+    let row = |name: &str, value: i64, meaning| [format!("  {name}"), value.to_string(), meaning];
+    let mut table = vec![row("kernel_code_entry_byte_offset", descriptor.entry_offset(), String::new())];
+    table.extend(descriptor.fields().map(|(field, value)| row(field.name(), value.into(), meaning(descriptor, field))));
+    write_table(out, &[1], &table)?;
+    detail.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))
+}
+
+fn write_arguments(out: &mut dyn Write, detail: &Detail) -> io::Result<()> {
+    let Some(arguments) = &detail.arguments else { return writeln!(out, "\nArguments: unknown, there is no metadata") };
+    writeln!(out, "\nArguments, {} bytes", detail.kernarg_size)?;
+    let mut table = vec![["  OFFSET", "SIZE", "KIND", "DETAIL"].map(str::to_owned)];
+    table.extend(arguments.iter().map(|argument| {
+        let words = [argument.name.as_deref(), argument.type_name.as_deref(), argument.address_space, argument.access];
+        let words: Vec<_> = words.into_iter().flatten().collect();
+        [argument.offset.to_string(), argument.size.to_string(), argument.kind.to_owned(), words.join(", ")]
+    }));
+    if arguments.is_empty() { Ok(()) } else { write_table(out, &[0, 1], &table) }
+}
+
+/// A field's value in the terms that a programmer thinks in.
+fn meaning(descriptor: &KernelDescriptor, field: Field) -> String {
+    let pick = |words: [&str; 4]| words[descriptor.get(field) as usize & 3].to_owned();
+    let registers = |(value, first): (UserSgpr, u32)| format!("s[{first}:{}]", first + value.dwords() - 1);
+    match field {
+        Field::GranulatedWorkitemVgprCount => format!("{} VGPRs", descriptor.vgprs()),
+        Field::GranulatedWavefrontSgprCount => format!("{} SGPRs", descriptor.sgprs()),
+        Field::AccumOffset => format!("a0 is v{}", descriptor.accum_offset().unwrap_or(0)),
+        Field::EnableVgprWorkitemId => pick(["x", "x, y", "x, y, z", "undefined"]),
+        Field::FloatRoundMode32 | Field::FloatRoundMode16_64 => pick(["to nearest even", "up", "down", "toward zero"]),
+        Field::FloatDenormMode32 | Field::FloatDenormMode16_64 => {
+            pick(["flush inputs and results", "flush results", "flush inputs", "keep denormals"])
+        }
+        _ => descriptor.user_sgprs().find(|(value, _)| value.field() == field).map(registers).unwrap_or_default(),
+    }
+}

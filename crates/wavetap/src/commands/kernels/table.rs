@@ -1,0 +1,96 @@
+//! The table of kernels.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use super::Row;
+use crate::terminal::{self, escape, shorten};
+
+struct Column {
+    heading: &'static str,
+    cell: fn(&Row, &mut String) -> std::fmt::Result,
+    is_number: bool,
+}
+
+const fn number(heading: &'static str, cell: fn(&Row, &mut String) -> std::fmt::Result) -> Column {
+    Column { heading, cell, is_number: true }
+}
+
+const COLUMNS: [Column; 9] = [
+    Column { heading: "TARGET", cell: |row, out| out.write_str(&row.target), is_number: false },
+    number("VGPR", |row, out| write!(out, "{}", row.vgprs)),
+    number("AGPR", |row, out| match row.agprs {
+        Some(count) => write!(out, "{count}"),
+        None => out.write_char('?'),
+    }),
+    number("SGPR", |row, out| write!(out, "{}", row.sgprs)),
+    number("SPILLS", |row, out| match (row.vgpr_spills, row.sgpr_spills) {
+        (0, 0) => out.write_char('0'),
+        (vector, 0) => write!(out, "{vector}v"),
+        (0, scalar) => write!(out, "{scalar}s"),
+        (vector, scalar) => write!(out, "{vector}v+{scalar}s"),
+    }),
+    number("LDS", |row, out| write!(out, "{}", row.lds)),
+    number("SCRATCH", |row, out| write!(out, "{}{}", row.scratch, if row.dynamic_stack { "+" } else { "" })),
+    number("WAVES", |row, out| write!(out, "{}", row.waves_per_simd)),
+    Column { heading: "LIMIT", cell: |row, out| out.write_str(row.limiter), is_number: false },
+];
+
+/// The columns to leave out, in this order, until the names have room.
+const DISPENSABLE: [&str; 5] = ["AGPR", "LIMIT", "SGPR", "LDS", "SCRATCH"];
+const LEAST_NAME_WIDTH: usize = 16;
+
+/// On a terminal, names are cut to fit. In a pipe they are whole.
+pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
+    // All cells in one string, since there can be a million rows.
+    let (mut text, mut cell_lengths) = (String::new(), Vec::with_capacity(rows.len() * COLUMNS.len()));
+    let mut widths = COLUMNS.map(|column| column.heading.len());
+    for row in rows {
+        for (column, width) in COLUMNS.iter().zip(&mut widths) {
+            let start = text.len();
+            _ = (column.cell)(row, &mut text);
+            *width = (*width).max(text.len() - start);
+            cell_lengths.push((text.len() - start) as u8);
+        }
+    }
+    let screen = terminal::width().unwrap_or(usize::MAX);
+    let gap = if screen < 120 { 1 } else { 2 };
+    let room = |widths: &[usize]| screen.saturating_sub(widths.iter().filter(|&&it| it != 0).map(|it| it + gap).sum());
+    for heading in DISPENSABLE {
+        if room(&widths) < LEAST_NAME_WIDTH
+            && let Some(index) = COLUMNS.iter().position(|column| column.heading == heading)
+        {
+            widths[index] = 0;
+        }
+    }
+
+    let (name_width, mut line) = (room(&widths).max(1), String::new());
+    let mut write_line = |cells: [&str; COLUMNS.len()], name: &str| {
+        line.clear();
+        for ((column, width), cell) in COLUMNS.iter().zip(widths).zip(cells).filter(|((_, width), _)| *width != 0) {
+            let before = if column.is_number { width - cell.len() } else { 0 };
+            line.extend(std::iter::repeat_n(' ', before));
+            line.push_str(cell);
+            line.extend(std::iter::repeat_n(' ', width - cell.len() - before + gap));
+        }
+        let name = escape(name);
+        if name.len() <= name_width {
+            line.push_str(&name);
+        } else {
+            line.push_str(&shorten(name.strip_prefix("void ").unwrap_or(&name), name_width));
+        }
+        line.push('\n');
+        out.write_all(line.as_bytes())
+    };
+    write_line(COLUMNS.map(|column| column.heading), "KERNEL")?;
+    let mut rest = &text[..];
+    for (row, lengths) in rows.iter().zip(cell_lengths.as_chunks::<{ COLUMNS.len() }>().0) {
+        let cells = lengths.map(|length| {
+            let cell;
+            (cell, rest) = rest.split_at(length.into());
+            cell
+        });
+        write_line(cells, &row.demangled)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! `wavetap readelf`. The text follows GNU readelf 2.47, so that scripts written for it keep working.
+
+mod dumps;
+mod dynamic;
+mod header;
+mod notes;
+mod sections;
+mod segments;
+mod symbols;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io::Write;
+
+use anyhow::Result;
+use clap::{ArgAction, ArgGroup};
+use wavetap_object::elf::Elf;
+use wavetap_object::{BundleFormat, Entry, EntryKind, Error};
+
+use crate::input::{self, Filter};
+use crate::terminal::escape;
+use crate::{output, status};
+
+/// Show the ELF structure of code objects, with GNU readelf's flags and text
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, args_override_self = true, infer_long_args = true)]
+#[command(group(ArgGroup::new("PARTS").required(true).multiple(true)))]
+#[command(after_help = "\
+Examples:
+  wavetap readelf -h -n kernel.hsaco
+  wavetap readelf -sW --target gfx90a librocrand.so
+  wavetap readelf -x .rodata 'file:///opt/app#offset=8192&size=6872'")]
+pub(crate) struct Options {
+    #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
+    inputs: Vec<OsString>,
+    /// The same as -h -l -S -g -s -r -d -n -u -V -I
+    #[arg(short, long, group = "PARTS")]
+    all: bool,
+    /// The same as -h -l -S
+    #[arg(short = 'e', long, group = "PARTS")]
+    headers: bool,
+    /// The file header
+    #[arg(short = 'h', long, group = "PARTS")]
+    file_header: bool,
+    /// The program headers
+    #[arg(short = 'l', long, visible_alias = "segments", group = "PARTS")]
+    program_headers: bool,
+    /// The section headers
+    #[arg(short = 'S', long, visible_alias = "sections", group = "PARTS")]
+    section_headers: bool,
+    /// The section groups
+    #[arg(short = 'g', long, group = "PARTS")]
+    section_groups: bool,
+    /// The symbol tables
+    #[arg(short, long, visible_alias = "symbols", group = "PARTS")]
+    syms: bool,
+    /// The dynamic symbol table
+    #[arg(long, group = "PARTS")]
+    dyn_syms: bool,
+    /// The relocations
+    #[arg(short, long, group = "PARTS")]
+    relocs: bool,
+    /// The dynamic section
+    #[arg(short, long, group = "PARTS")]
+    dynamic: bool,
+    /// The notes, with the metadata decoded
+    #[arg(short, long, group = "PARTS")]
+    notes: bool,
+    #[arg(short, long, hide = true, group = "PARTS")]
+    unwind: bool,
+    /// The symbol version sections
+    #[arg(short = 'V', long, group = "PARTS")]
+    version_info: bool,
+    /// The lengths of the hash tables' buckets
+    #[arg(short = 'I', long, group = "PARTS")]
+    histogram: bool,
+    /// A section's bytes, by name or number
+    #[arg(short = 'x', long, value_name = "SECTION", group = "PARTS")]
+    hex_dump: Vec<String>,
+    /// A section's strings, by name or number
+    #[arg(short = 'p', long, value_name = "SECTION", group = "PARTS")]
+    string_dump: Vec<String>,
+    /// Do not cut names or fold lines to fit 80 columns
+    #[arg(short = 'W', long)]
+    wide: bool,
+    #[command(flatten)]
+    filter: Filter,
+    /// Print help
+    #[arg(short = 'H', long, action = ArgAction::Help)]
+    help: Option<bool>,
+}
+
+/// The text for one object, and what there is to say about it on standard error.
+#[derive(Default)]
+struct Report {
+    text: String,
+    remarks: Vec<String>,
+    errors: Vec<Error>,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let several = self.inputs.len() > 1 || std::path::Path::new(&self.inputs[0]).is_dir();
+        let mut out = output::stdout();
+        let print = |report: Report| {
+            out.write_all(report.text.as_bytes())?;
+            out.flush()?;
+            report.remarks.iter().for_each(status::note);
+            report.errors.into_iter().for_each(|error| status::report(&error.into()));
+            anyhow::Ok(())
+        };
+        self.filter.search(&self.inputs)?.map_each(|found| self.report(&found.entry, several), print)
+    }
+
+    fn report(&self, entry: &Entry, several: bool) -> Result<Report, Error> {
+        if entry.kind() != EntryKind::Elf {
+            let remarks = vec![format!("{} is {}, not an ELF file", entry.uri(), entry.kind())];
+            return Ok(Report { remarks, ..Report::default() });
+        }
+        let elf = Elf::parse(entry.bytes())?;
+        let mut page = Page { elf: &elf, wide: self.wide, report: Report::default() };
+        if several || entry.bundle().format() != BundleFormat::Bare || entry.bundle().member().is_some() {
+            writeln!(page, "\nFile: {}", entry.uri());
+        }
+        let headers = self.all || self.headers;
+        let header = headers || self.file_header;
+        type Part<'a> = &'a dyn Fn(&mut Page<'_>) -> Result<(), Error>;
+        let parts: [(bool, Part<'_>); 12] = [
+            (header, &header::write),
+            (headers || self.section_headers, &|page| sections::write(page, header)),
+            (self.all || self.section_groups, &sections::write_groups),
+            (headers || self.program_headers, &|page| segments::write(page, header)),
+            (self.all || self.dynamic, &dynamic::write),
+            (self.all || self.relocs, &symbols::write_relocations),
+            (self.all || self.unwind, &sections::write_unwind),
+            (self.all || self.syms || self.dyn_syms, &|page| symbols::write(page, self.all || self.syms)),
+            (self.all || self.histogram, &dynamic::write_histograms),
+            (self.all || self.version_info, &dynamic::write_versions),
+            (true, &|page| dumps::write(page, &self.hex_dump, &self.string_dump)),
+            (self.all || self.notes, &notes::write),
+        ];
+        for (_, write) in parts.into_iter().filter(|part| part.0) {
+            let outcome = write(&mut page);
+            page.report.errors.extend(outcome.err().map(|error| entry.blame(error)));
+        }
+        Ok(page.report)
+    }
+}
+
+/// One object and the text that is growing for it.
+struct Page<'a> {
+    elf: &'a Elf<'a>,
+    wide: bool,
+    report: Report,
+}
+
+impl Page<'_> {
+    /// Lets `write!` append, with no error to handle.
+    fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) {
+        _ = fmt::Write::write_fmt(&mut self.report.text, arguments);
+    }
+
+    fn is_64(&self) -> bool {
+        self.elf.header().is_64()
+    }
+
+    /// The hex digits of an address.
+    fn digits(&self) -> usize {
+        if self.is_64() { 16 } else { 8 }
+    }
+
+    /// A name from the file for a column of `width`, cut unless the page is wide.
+    fn fit(&self, name: &str, width: usize) -> String {
+        let name = printable(name);
+        if self.wide || name.len() <= width {
+            name
+        } else {
+            name.chars().take(width - 5).chain("[...]".chars()).collect()
+        }
+    }
+}
+
+/// Spells control characters as GNU does, with a caret.
+fn printable(name: &str) -> String {
+    let mut text = String::with_capacity(name.len());
+    for character in name.chars() {
+        if character.is_ascii_control() {
+            text.extend(['^', char::from(character as u8 ^ 0x40)]);
+        } else {
+            text.push(character);
+        }
+    }
+    if text.is_ascii() { text } else { escape(&text).into_owned() }
+}
+
+fn plural<'a>(count: usize, one: &'a str, many: &'a str) -> &'a str {
+    if count == 1 { one } else { many }
+}
+
+/// As C's `%#x`, which writes zero without a prefix.
+fn c_hex(value: u64) -> String {
+    if value == 0 { "0".to_owned() } else { format!("{value:#x}") }
+}

@@ -1,0 +1,141 @@
+//! Stand-ins for ROCm's scripts `roc-obj-ls` and `roc-obj-extract`, with their arguments, columns and file names.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use wavetap_object::{Entry, Error, Input, Origin, Uri};
+
+use crate::output::{self, Folder};
+use crate::status;
+use crate::terminal::escape;
+
+/// Runs the stand-in, if the program was called by one's name.
+pub(crate) fn run_as(program: &Path) -> Option<Result<()>> {
+    match program.file_name()?.to_str()? {
+        "roc-obj-ls" => Some(List::parse().run()),
+        "roc-obj-extract" => Some(Extract::parse().run()),
+        _ => None,
+    }
+}
+
+/// List the URIs of the code objects in host programs (wavetap's stand-in)
+#[derive(Parser)]
+#[command(name = "roc-obj-ls", after_help = "Example:\n  roc-obj-ls -v librocrand.so")]
+struct List {
+    /// Print a heading for each bundle
+    #[arg(short)]
+    verbose: bool,
+    /// The original prints its own workings for this.
+    #[arg(short, hide = true)]
+    debug: bool,
+    #[arg(value_name = "EXECUTABLE")]
+    files: Vec<PathBuf>,
+}
+
+impl List {
+    fn run(self) -> Result<()> {
+        let mut out = output::stdout();
+        let report = |error: Error| status::report(&error.into());
+        for file in &self.files {
+            let Ok(contents) = Input::open(&Uri::file(file)).map(|input| input.contents()).map_err(report) else {
+                continue;
+            };
+            if contents.bundles.is_empty() && contents.errors.is_empty() {
+                report(Error::NothingReadable.within(file.display()));
+            }
+            contents.errors.into_iter().for_each(report);
+            for bundle in contents.bundles {
+                if self.verbose {
+                    writeln!(out, "{:8}{:40}{:>35}", "Bundle#", "Entry ID:", "URI:")?;
+                }
+                for entry in bundle.all_entries().into_iter().filter_map(|entry| entry.map_err(report).ok()) {
+                    write_row(&mut out, &entry)?;
+                }
+                if self.verbose {
+                    writeln!(out)?;
+                }
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn write_row(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    let id = entry.id().map_or_else(|| format!("hipv4-amdgcn-amd-amdhsa--{}", entry.target_name()), str::to_owned);
+    // The original leaves these characters of a path as they are.
+    let spared = [("%2B", "+"), ("%3A", ":"), ("%3D", "="), ("%40", "@")];
+    let uri = spared.iter().fold(entry.uri().to_string(), |uri, (code, character)| uri.replace(code, character));
+    writeln!(out, "{:<8}{:40}{:28}{uri}", entry.bundle().number(), escape(&id), "")
+}
+
+/// Write the bytes that URIs name to files called NAME-offsetN-sizeN.co (wavetap's stand-in)
+#[derive(Parser)]
+#[command(
+    name = "roc-obj-extract",
+    after_help = "Example:\n  roc-obj-ls a.out | awk '/gfx90a/ {print $3}' | roc-obj-extract -o objects"
+)]
+struct Extract {
+    /// An existing directory to write to; - writes to standard output
+    #[arg(short, value_name = "PATH", default_value = ".")]
+    output: PathBuf,
+    /// Say what is extracted
+    #[arg(short)]
+    verbose: bool,
+    /// More are read from standard input, one a line, unless that is a terminal
+    #[arg(value_name = "URI")]
+    uris: Vec<String>,
+}
+
+impl Extract {
+    fn run(mut self) -> Result<()> {
+        let to_stdout = self.output == Path::new("-");
+        ensure!(to_stdout || self.output.is_dir(), "the directory {} does not exist", self.output.display());
+        if !io::stdin().is_terminal() {
+            let lines = io::read_to_string(io::stdin())?;
+            self.uris.extend(lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
+        }
+        ensure!(!self.uris.is_empty(), "no URI was given, as an argument or on standard input");
+        let (mut out, mut folder, mut written) = (output::stdout(), Folder::new(&self.output), HashSet::new());
+        for text in &self.uris {
+            let input = match text.parse().and_then(|uri| Input::open(&uri)) {
+                Ok(input) if input.bytes().is_empty() => continue,
+                Ok(input) => input,
+                Err(error) => {
+                    status::report(&error.into());
+                    continue;
+                }
+            };
+            if to_stdout {
+                out.write_all(input.bytes())?;
+            } else if written.insert(input.uri().clone()) {
+                let path = folder.write(&file_stem(text, &input), "co", input.bytes())?;
+                if self.verbose {
+                    writeln!(out, "Extract request: {} to {}", input.uri(), escape(&path.to_string_lossy()))?;
+                }
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// The numbers of the outermost range stay as `text` spells them.
+fn file_stem(text: &str, input: &Input) -> OsString {
+    let mut stem = match input.uri().origin() {
+        Origin::File(path) => path.file_name().unwrap_or_default().to_owned(),
+        Origin::Memory(pid) => format!("pid{pid}").into(),
+    };
+    let whole = input.uri().part(0, input.bytes().len() as u64);
+    for (level, span) in whole.spans().iter().enumerate() {
+        for (key, value) in [("offset", span.offset), ("size", span.size.unwrap_or(0))] {
+            let attributes = text.split_once(['#', '?']).map_or("", |(_, range)| range).split('&');
+            let typed =
+                attributes.filter_map(|it| it.strip_prefix(key)?.strip_prefix('=')).next().filter(|_| level == 0);
+            stem.push(format!("-{key}{}", typed.map_or_else(|| value.to_string(), str::to_owned)));
+        }
+    }
+    stem
+}
