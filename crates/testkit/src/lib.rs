@@ -2,6 +2,7 @@
 //!
 //! Everything here panics with a message that names the cause, so a test whose tool is missing fails.
 
+mod bundles;
 mod cache;
 mod compile;
 mod judge;
@@ -11,11 +12,12 @@ mod real;
 mod samples;
 mod workspace;
 
+pub use bundles::{bundle, compressed_bundle, unbundle};
 pub use cache::{cache_dir, cached};
 pub use compile::Compile;
 pub use judge::{Run, assert_same_lines, llvm};
 pub use launches::KnownLaunch;
 pub use random::RandomKernels;
-pub use real::RealFile;
+pub use real::{RealFile, roc_obj_script};
 pub use samples::{Sample, sample};
 pub use workspace::{Profile, wavetap_binary, workspace_root};

@@ -65,6 +65,11 @@ impl RealFile {
     }
 }
 
+/// ROCm's own `roc-obj-ls` or `roc-obj-extract`, from Debian's `hipcc`.
+pub fn roc_obj_script(name: &str) -> PathBuf {
+    Package { name: "hipcc", version: "5.2.3-8", registry: Registry::Debian }.unpacked().join("usr/bin").join(name)
+}
+
 struct Package {
     name: &'static str,
     version: &'static str,

@@ -1,6 +1,6 @@
 //! Standard output, and files that appear whole or not at all.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
@@ -70,6 +70,7 @@ impl OutputFile {
     }
 
     /// Sets the permission bits, as for a copy of a program.
+    #[allow(dead_code)]
     pub fn set_mode(&self, mode: u32) -> Result<()> {
         if self.temporary.is_some() {
             self.writer
@@ -101,12 +102,13 @@ impl Write for OutputFile {
 /// A directory in which no file replaces another from the same command.
 pub(crate) struct Folder {
     path: PathBuf,
-    taken: HashSet<PathBuf>,
+    /// Each file that was written, with the last number that a namesake of it was given.
+    taken: HashMap<PathBuf, usize>,
 }
 
 impl Folder {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), taken: HashSet::new() }
+        Self { path: path.to_owned(), taken: HashMap::new() }
     }
 
     /// Writes `STEM.EXTENSION`, or else `STEM.2.EXTENSION` and so on. The stem must hold no slash.
@@ -116,9 +118,13 @@ impl Folder {
             name.push(if copy == 1 { format!(".{extension}") } else { format!(".{copy}.{extension}") });
             self.path.join(name)
         };
-        let path = (1..).map(numbered).find(|path| !self.taken.contains(path)).unwrap_or_default();
+        let mut copy = self.taken.get(&numbered(1)).copied().unwrap_or(1);
+        while self.taken.contains_key(&numbered(copy)) {
+            copy += 1;
+        }
+        let path = numbered(copy);
         OutputFile::replace(&path)?.commit(bytes)?;
-        self.taken.insert(path.clone());
+        self.taken.extend([(path.clone(), 1), (numbered(1), copy)]);
         Ok(path)
     }
 }

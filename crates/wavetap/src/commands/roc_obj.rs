@@ -67,8 +67,8 @@ impl List {
 fn write_row(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     let id = entry.id().map_or_else(|| format!("hipv4-amdgcn-amd-amdhsa--{}", entry.target_name()), str::to_owned);
     // The original leaves these characters of a path as they are.
-    let spared = [("%2B", "+"), ("%3A", ":"), ("%3D", "="), ("%40", "@")];
-    let uri = spared.iter().fold(entry.uri().to_string(), |uri, (code, character)| uri.replace(code, character));
+    let spare = |uri: String, it: char| uri.replace(&format!("%{:02X}", it as u8), it.encode_utf8(&mut [0; 4]));
+    let uri = "!$&'()*+,:;=@[]".chars().fold(entry.uri().to_string(), spare);
     writeln!(out, "{:<8}{:40}{:28}{uri}", entry.bundle().number(), escape(&id), "")
 }
 

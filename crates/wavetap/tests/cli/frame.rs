@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::process::Command;
 
 use wavetap_testkit::{Run, sample};
 
@@ -44,4 +45,17 @@ fn a_relative_path_gives_uris_that_open_from_anywhere() {
     scratch.write("app", fs::read(sample("two-bundles.so")).unwrap());
     let listed = &scratch.wavetap("ls --json app").json()[0];
     assert_eq!(wavetap("ls --json").arg(listed["uri"].as_str().unwrap()).json()[0]["uri"], listed["uri"]);
+}
+
+#[test]
+fn bash_completes_commands_and_targets() {
+    let complete = |words: &str| {
+        let script = format!(
+            "source /dev/stdin; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _wavetap wavetap \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        Command::new("bash").args(["-c", &script]).feed(wavetap("completions bash").bytes()).text()
+    };
+    assert_eq!(complete("wavetap ker"), "kernels\n");
+    assert_eq!(complete("wavetap ls --needs gfx120"), "gfx1200 gfx1201\n");
 }

@@ -1,5 +1,13 @@
 //! The command, as a user runs it: one module a subcommand, and in `support` what they share.
 
+mod addr2line;
+mod containers;
+mod damage;
+mod extract;
 mod frame;
+mod kernels;
+mod ls;
+mod readelf;
 mod run;
 mod support;
+mod uri;

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use wavetap_testkit::Run;
+use wavetap_testkit::{Compile, Run, sample};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_wavetap");
 
@@ -51,6 +51,38 @@ impl Expect for Command {
 #[track_caller]
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+}
+
+/// The text under `key` in each JSON object.
+#[track_caller]
+pub fn column<'a>(rows: &'a [Value], key: &str) -> Vec<&'a str> {
+    rows.iter().map(|row| row[key].as_str().unwrap_or_else(|| panic!("no text for {key} in {row}"))).collect()
+}
+
+pub fn read_sample(name: &str) -> Vec<u8> {
+    fs::read(sample(name)).unwrap()
+}
+
+/// A code object with one kernel.
+pub fn small_object(target: &str) -> Vec<u8> {
+    Compile::c("__attribute__((amdgpu_kernel)) void one(int *out) { *out = 1; }").gpu(target).flags(["-O2"]).bytes()
+}
+
+/// A host library with a section of these contents.
+pub fn host_with(section: &str, contents: &[u8]) -> PathBuf {
+    let source = Compile::assembly(format!(".section {section}, \"a\"\n.incbin \"contents\""));
+    source.with_file("contents", contents).flags(["-shared", "-nostdlib"]).path()
+}
+
+/// `bytes` with every `old` changed to `new`, which has the same length.
+#[track_caller]
+pub fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut changed = bytes.to_vec();
+    for (at, _) in bytes.windows(old.len()).enumerate().filter(|(_, window)| *window == old) {
+        changed[at..at + old.len()].copy_from_slice(new);
+    }
+    assert!(changed != bytes, "nothing was replaced");
+    changed
 }
 
 /// A directory that goes away with the test.

@@ -104,7 +104,11 @@ impl Options {
             self.stream(&search, &names, &mut out)?
         } else {
             let mut rows = Vec::new();
-            search.map_each(|found| self.rows(&found, &names), |more| Ok::<_, Error>(rows.extend(more)))?;
+            let keep = |more| {
+                rows.extend(more);
+                anyhow::Ok(())
+            };
+            search.map_each(|found| self.rows(&found, &names), keep)?;
             self.sort.inspect(|&key| sort(&mut rows, key));
             if self.json {
                 rows.iter().try_for_each(|row| output::json_line(&mut out, row))?;

@@ -15,7 +15,7 @@ use std::io::Write;
 use anyhow::Result;
 use clap::{ArgAction, ArgGroup};
 use wavetap_object::elf::Elf;
-use wavetap_object::{BundleFormat, Entry, EntryKind, Error};
+use wavetap_object::{BundleFormat, Entry, EntryKind, Error, demangle};
 
 use crate::input::{self, Filter};
 use crate::terminal::escape;
@@ -80,6 +80,9 @@ pub(crate) struct Options {
     /// A section's strings, by name or number
     #[arg(short = 'p', long, value_name = "SECTION", group = "PARTS")]
     string_dump: Vec<String>,
+    /// Demangle the names of symbols
+    #[arg(short = 'C', long)]
+    demangle: bool,
     /// Do not cut names or fold lines to fit 80 columns
     #[arg(short = 'W', long)]
     wide: bool,
@@ -118,7 +121,7 @@ impl Options {
             return Ok(Report { remarks, ..Report::default() });
         }
         let elf = Elf::parse(entry.bytes())?;
-        let mut page = Page { elf: &elf, wide: self.wide, report: Report::default() };
+        let mut page = Page { elf: &elf, wide: self.wide, demangle: self.demangle, report: Report::default() };
         if several || entry.bundle().format() != BundleFormat::Bare || entry.bundle().member().is_some() {
             writeln!(page, "\nFile: {}", entry.uri());
         }
@@ -151,6 +154,7 @@ impl Options {
 struct Page<'a> {
     elf: &'a Elf<'a>,
     wide: bool,
+    demangle: bool,
     report: Report,
 }
 
@@ -167,6 +171,11 @@ impl Page<'_> {
     /// The hex digits of an address.
     fn digits(&self) -> usize {
         if self.is_64() { 16 } else { 8 }
+    }
+
+    /// Like [`Self::fit`], for the name of a symbol.
+    fn fit_symbol(&self, name: &str, width: usize) -> String {
+        if self.demangle { self.fit(&demangle(name), width) } else { self.fit(name, width) }
     }
 
     /// A name from the file for a column of `width`, cut unless the page is wide.

@@ -35,7 +35,7 @@ pub(super) fn write(page: &mut Page<'_>, with_static: bool) -> Result<()> {
             if symbol.other > 3 {
                 write!(page, " [<other>: {:x}] ", symbol.other & !3);
             }
-            writeln!(page, " {:>4} {}", section_index(symbol.section), page.fit(name(elf, symbol), 21));
+            writeln!(page, " {:>4} {}", section_index(symbol.section), page.fit_symbol(name(elf, symbol), 21));
         }
     }
     Ok(())
@@ -107,7 +107,13 @@ fn write_relocation(page: &mut Page<'_>, table: &Section<'_>, relocation: &Reloc
         _ if symbol == 0 => {}
         Some(symbol) => {
             let name = Some(name(page.elf, symbol)).filter(|name| !name.is_empty()).unwrap_or("<null>");
-            write!(page, " {:0digits$x}{}{}", symbol.value, if page.is_64() { " " } else { "   " }, page.fit(name, 22));
+            write!(
+                page,
+                " {:0digits$x}{}{}",
+                symbol.value,
+                if page.is_64() { " " } else { "   " },
+                page.fit_symbol(name, 22)
+            );
             if has_addend {
                 write!(page, " {sign} {magnitude:x}");
             }

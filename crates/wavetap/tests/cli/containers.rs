@@ -1,0 +1,158 @@
+//! Every kind of container, through `ls`, `kernels` and `extract`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use wavetap_isa::Chip;
+use wavetap_object::Value;
+use wavetap_testkit::{Compile, Run, Sample, bundle, compressed_bundle, llvm, sample};
+
+use crate::support::{Expect, Scratch, column, host_with, read_sample, small_object, wavetap};
+
+#[test]
+fn the_samples_hold_what_their_table_says() {
+    for Sample { path, objects, other_entries, kernels, targets } in Sample::all() {
+        let (code, others): (Vec<_>, Vec<_>) =
+            wavetap("ls --json").arg(&path).json().into_iter().partition(|row| row["kind"] == "elf");
+        let found = wavetap("kernels --json").arg(&path).json().len();
+        assert_eq!((code.len(), others.len(), found), (objects, other_entries, kernels), "{path:?}");
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(column(&code, "target"))), targets, "{path:?}");
+    }
+}
+
+#[test]
+fn bitcode_and_spirv_are_told_apart() {
+    let kinds = |name| wavetap("ls --json").arg(sample(name)).json();
+    assert_eq!(column(&kinds("rdc-offload-binary.o"), "kind"), ["bitcode"; 2]);
+    assert_eq!(column(&kinds("rdc-section-per-target.o"), "kind"), ["bitcode"; 2]);
+    assert_eq!(BTreeSet::from_iter(column(&kinds("with-spirv.o"), "kind")), ["elf", "spirv"].into());
+}
+
+#[test]
+fn every_header_version_can_share_a_section_with_plain_bundles() {
+    let code = small_object("gfx942");
+    let entries = [("gfx942", &code[..])];
+    let (plain, v1) = (bundle(&entries), read_sample("bare-compressed-v1-zlib.hipfb"));
+    let (v2, v3) = (compressed_bundle(&entries, 2), compressed_bundle(&entries, 3));
+    assert_eq!([v1[4], v2[4], v3[4]], [1, 2, 3]);
+    for padding in [0, 1, 4096] {
+        let section = [&v1, &plain, &v2, &v1, &v3, &plain].map(|it| [&it[..], &vec![0; padding]].concat()).concat();
+        let rows = wavetap("ls --json").arg(host_with(".hip_fatbin", &section)).json();
+        let numbers: Vec<_> = rows.iter().map(|row| row["bundle"].as_u64().unwrap()).collect();
+        assert_eq!(numbers, [1, 1, 2, 3, 4, 4, 5, 6]);
+    }
+}
+
+#[test]
+fn a_magic_inside_device_data_is_no_bundle() {
+    let source = "__attribute__((used)) const char data[] = {\n#embed \"inner\"\n};";
+    let code = Compile::c(source).with_file("inner", read_sample("bare-compressed-v3.hipfb")).gpu("gfx942").bytes();
+    let rows = wavetap("ls --json").arg(host_with(".hip_fatbin", &bundle(&[("gfx942", &code)]))).json();
+    assert_eq!(column(&rows, "target"), ["gfx942"]);
+}
+
+#[test]
+fn bare_images_and_bundles_are_found_in_host_data() {
+    let (first, second) = (small_object("gfx900"), small_object("gfx1201"));
+    let decoys = b"CCOB \x7fELF __CLANG_OFFLOAD_BUNDLE__ and so on";
+    let data = [&decoys[..], &first, b"x", &second, &bundle(&[("gfx942", &small_object("gfx942"))]), decoys].concat();
+    let host = host_with(".rodata", &data);
+    assert_eq!(column(&wavetap("ls --json").arg(&host).json(), "target"), ["gfx942", "gfx900", "gfx1201"]);
+    assert_eq!(wavetap("extract -o - --target gfx1201").arg(&host).bytes(), second);
+}
+
+#[test]
+fn a_linked_windows_library_opens() {
+    let scratch = Scratch::new();
+    let arguments = ["/dll", "/noentry", "/nodefaultlib", "/force:unresolved", "/out:app.dll"];
+    llvm("lld-link").current_dir(scratch.root()).args(arguments).arg(sample("windows.obj")).bytes();
+    assert!(fs::read(scratch.path("app.dll")).unwrap().starts_with(b"MZ"));
+    let extract = "extract -o - --target gfx1100";
+    assert_eq!(scratch.wavetap(extract).arg("app.dll").bytes(), wavetap(extract).arg(sample("windows.obj")).bytes());
+}
+
+#[test]
+fn archives_of_each_format_name_their_members() {
+    let (scratch, member) = (Scratch::new(), "a member with a long name.o");
+    scratch.write(member, read_sample("several-metadata-notes.o"));
+    for (index, format) in ["--format=gnu", "--format=bsd", "--format=coff", "--thin"].into_iter().enumerate() {
+        llvm("llvm-ar").current_dir(scratch.root()).args([format, "rc", &format!("{index}.a"), member]).bytes();
+        assert_eq!(column(&scratch.wavetap(&format!("ls --json {index}.a")).json(), "member"), [member; 2], "{format}");
+    }
+}
+
+#[test]
+fn the_content_decides_and_not_the_name() {
+    let scratch = Scratch::new();
+    scratch.write("kernel.hsaco", read_sample("bare-compressed-v3.hipfb"));
+    assert_eq!(scratch.wavetap("kernels --json kernel.hsaco").json().len(), 6);
+}
+
+#[test]
+fn a_pipe_is_read_to_its_end() {
+    let script = format!("cat \"$0\" | {} ls --json /dev/stdin", crate::support::BINARY);
+    assert_eq!(Command::new("sh").args(["-c", &script]).arg(sample("two-bundles.so")).json().len(), 4);
+}
+
+#[test]
+fn a_directory_lists_each_file_once_and_passes_over_the_rest() {
+    let scratch = Scratch::new();
+    scratch.write("lib/libapp.so.1", read_sample("two-bundles.so"));
+    scratch.write("lib/deep/er/kernel", read_sample("rdna-wave64.co"));
+    scratch.write("README", "no code here");
+    scratch.write("empty", "");
+    symlink("libapp.so.1", scratch.path("lib/libapp.so")).unwrap();
+    symlink("..", scratch.path("lib/loop")).unwrap();
+    symlink("nowhere", scratch.path("dangling")).unwrap();
+    assert_eq!(scratch.wavetap("ls --json .").json().len(), 5);
+}
+
+#[test]
+fn code_that_moved_to_a_kpack_is_named() {
+    let mut marker = Value::Nil;
+    marker.insert("kernel_name", "lib/libapp.so");
+    marker.insert("kpack_search_paths", Value::Array(vec!["../.kpack/blas_@GFXARCH@.kpack".into()]));
+    let host = host_with(".rocm_kpack_ref", &marker.to_msgpack());
+    wavetap("ls").arg(&host).fails(4, "../.kpack/blas_@GFXARCH@.kpack");
+    let (answer, _) = wavetap("ls --needs gfx1151").arg(&host).ends_with(4);
+    assert!(answer.contains("gfx1151: unknown") && answer.contains("blas_@GFXARCH@.kpack"), "{answer}");
+}
+
+#[test]
+fn every_machine_has_the_name_that_llvm_gives_it() {
+    let scratch = Scratch::new();
+    let mut names = BTreeSet::new();
+    for (llc, triple) in [("llc-22", "r600--"), ("llc-22", "amdgcn--amdhsa"), ("llc-19", "amdgcn--amdhsa")] {
+        let llc = || {
+            let mut llc = Command::new(llc);
+            llc.arg(format!("-mtriple={triple}")).feed("");
+            llc
+        };
+        let help = String::from_utf8(llc().arg("-mcpu=help").outcome().stderr).unwrap();
+        let offered = help.lines().filter(|line| line.contains("- Select the ")).flat_map(|it| it.split(' ').nth(2));
+        // The rest are marketing names for the same chips.
+        let is_own_name = |name: &&str| name.starts_with("gfx") || triple == "r600--";
+        for name in offered.filter(is_own_name).filter(|name| names.insert(name.to_string())) {
+            let flags = [&format!("-mcpu={name}"), "-filetype=obj", "--amdhsa-code-object-version=6"];
+            scratch.write(name, llc().args(flags).bytes());
+        }
+    }
+    let rows = scratch.wavetap("ls --json .").json();
+    assert_eq!(column(&rows, "target"), Vec::from_iter(&names));
+    assert_eq!(names.len(), Chip::all().len());
+}
+
+#[test]
+fn versions_and_features_come_from_the_header() {
+    let kernel = Compile::c("__attribute__((amdgpu_kernel)) void k(void) {}");
+    for (version, target) in [(4, "gfx906:sramecc-:xnack+"), (5, "gfx942:sramecc+"), (6, "gfx10-1-generic:xnack-")] {
+        let object = kernel.clone().gpu(target).flags([format!("-mcode-object-version={version}")]).path();
+        let row = &wavetap("ls --json").arg(object).json()[0];
+        assert_eq!((&row["version"], &row["target"]), (&version.into(), &target.into()));
+    }
+    for (name, version) in [("code-object-v2.hsaco", 2), ("code-object-v3.hsaco", 3)] {
+        assert_eq!(wavetap("ls --json").arg(sample(name)).json()[0]["version"], version);
+    }
+}

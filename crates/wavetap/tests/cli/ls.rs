@@ -1,0 +1,97 @@
+//! `wavetap ls`, its filters and `--needs`.
+
+use wavetap_testkit::{Run, bundle, sample};
+
+use crate::support::{Expect, Scratch, column, host_with, json_lines, small_object, wavetap};
+
+fn bundle_for(targets: &[&str]) -> Vec<u8> {
+    let objects: Vec<_> = targets.iter().map(|target| small_object(target)).collect();
+    bundle(&Vec::from_iter(targets.iter().copied().zip(objects.iter().map(Vec::as_slice))))
+}
+
+#[test]
+fn the_table_has_a_row_for_each_object_and_none_for_the_host() {
+    let table = wavetap("ls").arg(sample("bare-bundle.hipfb")).text();
+    let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().take(3).collect()).collect();
+    assert_eq!(rows, [["BUNDLE", "TARGET", "KIND"], ["1", "gfx1100", "elf"], ["1", "gfx90a:xnack+", "elf"]]);
+}
+
+#[test]
+fn a_target_matches_by_the_rules_of_the_runtime() {
+    let scratch = Scratch::new();
+    let targets = ["gfx906:sramecc+", "gfx906:sramecc-", "gfx908", "gfx90a:xnack+", "gfx90a:xnack-", "gfx11-generic"];
+    scratch.write("app", bundle_for(&targets));
+    for (wanted, matches) in [
+        ("gfx90a", &["gfx90a:xnack+", "gfx90a:xnack-"][..]),
+        ("gfx90a:sramecc+:xnack-", &["gfx90a:xnack-"]),
+        ("gfx908:xnack+", &["gfx908"]),
+        ("gfx906:sramecc-", &["gfx906:sramecc-"]),
+        ("gfx1151", &["gfx11-generic"]),
+    ] {
+        assert_eq!(column(&scratch.wavetap("ls --json app --target").arg(wanted).json(), "target"), matches);
+    }
+    scratch.wavetap("ls app --target gfx1200").fails(1, "no code for gfx1200; the input has gfx11-generic, gfx906");
+    scratch.wavetap("ls app --target gfx9999").fails(1, "unknown target \"gfx9999\"");
+}
+
+#[test]
+fn a_kernel_narrows_the_listing() {
+    let list = |name| wavetap("ls --json --kernel").arg(name).arg(sample("two-bundles.so")).outcome();
+    assert_eq!(json_lines(&String::from_utf8(list("a::saxpy").stdout).unwrap()).len(), 2);
+    wavetap("ls --kernel nonesuch").arg(sample("two-bundles.so")).fails(1, "no kernel matches \"nonesuch\"");
+}
+
+#[test]
+fn needs_names_the_one_bundle_that_lacks_the_gpu() {
+    let (both, one) = (bundle_for(&["gfx942", "gfx11-generic"]), bundle_for(&["gfx942"]));
+    let host = host_with(".hip_fatbin", &[&both[..], &one, &both].concat());
+    assert_eq!(wavetap("ls --needs gfx942").arg(&host).text(), "gfx942:xnack-: yes: code in 3 of 3 bundles\n");
+
+    let (text, _) = wavetap("ls --needs gfx1151").arg(&host).ends_with(3);
+    assert!(text.contains("(bundle 2, has gfx942)\ngfx1151: no: no code in 1 of 3 bundles"), "{text}");
+
+    let answers = json_lines(&wavetap("ls --json --needs gfx942,gfx1151 --needs gfx900").arg(&host).ends_with(3).0);
+    assert_eq!(column(&answers, "verdict"), ["present", "missing", "missing"]);
+    let place = answers[1]["gaps"][0]["place"].as_str().unwrap();
+    assert_eq!(column(&wavetap("ls --json").arg(place).json(), "target"), ["gfx942"]);
+}
+
+#[test]
+fn needs_takes_xnack_as_off_unless_it_is_set() {
+    wavetap("ls --needs gfx90a").arg(sample("two-bundles.so")).ends_with(3);
+    wavetap("ls --needs gfx90a:xnack+").arg(sample("two-bundles.so")).ends_with(0);
+    wavetap("ls --needs gfx90z").arg(sample("two-bundles.so")).fails(1, "unknown target");
+}
+
+#[test]
+fn needs_counts_siblings_as_one_set() {
+    let scratch = Scratch::new();
+    for (name, target) in [
+        ("Kernels-gfx90a-xnack-.hsaco", "gfx90a:xnack-"),
+        ("Kernels-gfx1100.hsaco", "gfx1100"),
+        ("Tensile_gfx90a.co", "gfx90a"),
+        ("Tensile_gfx942.co", "gfx942"),
+    ] {
+        scratch.write(name, small_object(target));
+    }
+    assert!(scratch.wavetap("ls --needs gfx90a .").text().ends_with("yes: code in 2 of 2 bundles\n"));
+    let (text, _) = scratch.wavetap("ls --needs gfx1100 .").ends_with(3);
+    assert!(text.contains("Tensile_*.co (has gfx90a gfx942)") && !text.contains("Kernels"), "{text}");
+}
+
+#[test]
+fn needs_counts_spirv_as_compiled_at_run_time() {
+    let answers = wavetap("ls --json --needs gfx1100,gfx942").arg(sample("with-spirv.o")).json();
+    assert_eq!(column(&answers, "verdict"), ["present", "compiled at run time"]);
+}
+
+#[test]
+fn needs_never_passes_a_damaged_file_or_one_without_code() {
+    let scratch = Scratch::new();
+    let whole = bundle_for(&["gfx942"]);
+    scratch.write("lib/whole", &whole);
+    scratch.write("lib/cut", &whole[..whole.len() - 100]);
+    assert!(scratch.wavetap("ls --needs gfx942 lib").ends_with(1).0.contains("unknown: 1 of 2 bundles"));
+    scratch.write("doc/README", "text");
+    scratch.wavetap("ls --needs gfx942 doc").fails(1, "no AMD GPU code found");
+}
