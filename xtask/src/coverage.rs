@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use wavetap_emu::Device;
 use wavetap_isa::{Encoding, Flow, Inst, Isa, Modifier, Op, Operand, Role};
-use wavetap_object::{CodeObject, EntryKind, Error, Observer, Search, Uri};
+use wavetap_object::CodeObject;
 use wavetap_testkit::RealFile;
 
 use crate::conformance::Depth;
+use crate::objects;
 
 /// List, by target, the operations that occur in real files but are not emulated
 #[derive(clap::Args)]
@@ -81,25 +81,10 @@ impl Tally {
     }
 }
 
-/// Keeps the errors of a search, since a file that was not read would look fully covered.
-#[derive(Default)]
-struct Problems(Mutex<Vec<Error>>);
-
-impl Observer for Problems {
-    fn problem(&self, error: Error) {
-        self.0.lock().unwrap().push(error);
-    }
-}
-
 impl Survey {
     fn of(inputs: &[PathBuf]) -> Result<Self> {
-        let (mut survey, problems) = (Self::default(), Arc::new(Problems::default()));
-        Search::new(inputs.iter().map(Uri::file).collect(), problems.clone()).for_each(|found| {
-            if found.entry.kind() == EntryKind::Elf { survey.add(&found.entry.code_object()?) } else { Ok(()) }
-        })?;
-        if let Some(error) = problems.0.lock().unwrap().first() {
-            bail!("{error}");
-        }
+        let mut survey = Self::default();
+        objects::for_each(inputs, |_, object| survey.add(object))?;
         Ok(survey)
     }
 

@@ -79,6 +79,8 @@ impl Isa {
                     (count == 1).then_some((Operand::Special(Special::LdsDirect), class::LDS_DIRECT))?
                 }
                 Special::FlatScratchBaseHi if count > 1 => return None,
+                // LLVM 22 takes these on every chip that it knows, and LLVM 19 on none.
+                Special::FlatScratchBaseLo | Special::FlatScratchBaseHi if self.is_retired() => return None,
                 special => (Operand::Special(special), class::SPECIAL),
             },
         })

@@ -150,6 +150,10 @@ impl Inst {
         });
         let (needed, fields) = (self.address_registers(), self.address_fields());
         let fits = match self.isa.era {
+            // The last address field must be zero where it is not used.
+            Era::Gfx12 => {
+                needed >= fields || self.traces_rays() || self.more_address_field(fields - 1).get(&self.words) == 0
+            }
             _ if !self.flag(Modifier::Nsa) => true,
             Era::Gfx11 => needed > 1,
             _ => needed <= fields && needed + 4 > fields,

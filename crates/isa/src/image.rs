@@ -2,7 +2,7 @@
 
 use crate::isa::Era;
 use crate::tables::{Field, Slot};
-use crate::{Inst, Modifier, Op, Reg, Regs, Role};
+use crate::{Encoding, Inst, Modifier, Op, Reg, Regs, Role};
 
 /// For each `dim`: its coordinates, and how many of them have gradients.
 const DIMENSIONS: [(u8, u8); 8] = [(1, 1), (2, 2), (3, 3), (3, 2), (2, 1), (3, 2), (3, 2), (4, 2)];
@@ -18,7 +18,7 @@ impl Inst {
         })
     }
 
-    fn traces_rays(&self) -> bool {
+    pub(crate) fn traces_rays(&self) -> bool {
         self.mnemonic().starts_with("image_bvh")
     }
 
@@ -97,7 +97,7 @@ impl Inst {
 
     #[inline]
     pub(crate) fn more_address(&self, part: u8) -> Option<Regs> {
-        if !self.has_modifier(Modifier::Dim) && !(self.has_modifier(Modifier::A16) && self.traces_rays()) {
+        if !self.has_modifier(Modifier::Dim) && !(self.encoding() == Encoding::Image && self.traces_rays()) {
             return None;
         }
         let count = self.address_part(part)?;

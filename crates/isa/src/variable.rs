@@ -97,7 +97,9 @@ impl Inst {
             Role::Src1 => self.modifier(Modifier::Blgp) + self.modifier(Modifier::MatrixBFmt),
             _ => 0,
         };
+        let is_known = |modifier| self.modifier(modifier) <= 4;
         match format {
+            _ if !is_known(Modifier::MatrixAFmt) || !is_known(Modifier::MatrixBFmt) => slot.registers,
             2 | 3 => slot.registers / 4 * 3,
             4 => slot.registers / 2,
             _ => slot.registers,

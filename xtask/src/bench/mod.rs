@@ -1,6 +1,9 @@
 //! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
 
+mod cost;
+mod disasm;
 mod emu;
+mod large;
 mod run;
 
 use anyhow::{Context, Result};
@@ -11,6 +14,7 @@ type Benchmark = fn() -> Result<()>;
 /// Name, description and function of each benchmark.
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
+    ("disasm", "disasm beside llvm-objdump", disasm::run),
     ("emu", "The emulator beside native code", emu::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
 ];

@@ -1,6 +1,8 @@
 //! `cargo xtask conformance`: one module a check.
 
+mod disassembly;
 mod opcodes;
+mod registers;
 mod rocm;
 
 use std::panic;
@@ -19,6 +21,9 @@ type Check = fn(Depth) -> Result<String>;
 const CHECKS: &[(&str, &str, Check)] = &[
     ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
     ("random", "Random C kernels under --strict, against the same C on the host", crate::random::check),
+    ("tables", "The instruction tables are what llvm-mc teaches", crate::isa::check_tables),
+    ("registers", "Registers read and written, against LLVM's MCInstrDesc", registers::check),
+    ("disassembly", "disasm on shipped code, against llvm-objdump", disassembly::check),
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),

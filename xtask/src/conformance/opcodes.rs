@@ -2,57 +2,44 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
-use wavetap_isa::{Chip, Encoding, Generation, Inst, Isa, WaveSize};
-use wavetap_isa_spec::Description;
+use anyhow::{Result, ensure};
+use wavetap_isa::{Encoding, Generation, Inst, Isa, Modifier, Op, Role};
 
 use super::Depth;
 use crate::isa::llvm_mc::{Answer, LlvmMc};
-use crate::isa::{description_folder, sweep};
+use crate::isa::sweep;
 
 #[derive(Default)]
 struct Tally {
     valid: usize,
     invalid: usize,
-    /// LLVM prints a text, which its own assembler refuses or turns into other bytes.
-    unassemblable: usize,
+    /// LLVM's disassembler says otherwise, and its own assembler contradicts it.
+    overruled: usize,
+    deliberate: usize,
     /// Judged by LLVM's other set of 16-bit operations for gfx12.
     halves: usize,
     failures: Vec<String>,
 }
 
 pub fn check(depth: Depth) -> Result<String> {
-    let description = Description::read(&description_folder())?;
-    let (columns, samples) = match depth {
-        Depth::Sample => ("gfx803,gfx90a,gfx950,gfx1030,gfx1100,gfx1200,gfx1250", 2),
-        Depth::Full => ("gfx8..", 16),
-    };
-    let columns = std::env::var("WAVETAP_COLUMNS").unwrap_or_else(|_| columns.into());
     let mut tally = Tally::default();
-    for column in description.columns.parse(&columns)?.iter() {
-        let chip =
-            Chip::from_name(&description.columns.0[column].chips[0]).context("a column names an unknown chip")?;
-        for wave in [WaveSize::Wave32, WaveSize::Wave64].into_iter().filter(|&wave| chip.supports_wave_size(wave)) {
-            let samples = if wave == chip.default_wave_size() { samples } else { samples / 2 };
-            let mut rng = fastrand::Rng::with_seed(column as u64 * 100 + u64::from(wave.lanes()));
-            let words = sweep::instructions(&description, column, wave.lanes(), samples, &mut rng);
-            compare(Isa::new(chip, wave)?, &words, &mut tally);
-        }
+    for (isa, sequences) in sweep::all(depth)? {
+        compare(isa, &sequences, &mut tally);
     }
-    let Tally { valid, invalid, unassemblable, halves, failures } = tally;
+    let Tally { valid, invalid, overruled, deliberate, halves, failures } = tally;
     ensure!(failures.is_empty(), "{} differences:\n{}", failures.len(), failures.join("\n"));
     Ok(format!(
-        "{valid} instructions print alike and encode back, {invalid} are invalid for both; {unassemblable} more that LLVM prints but cannot assemble back; {halves} judged with +real-true16"
+        "{valid} instructions print alike and encode back ({halves} judged with +real-true16), {invalid} are invalid \
+         for both; LLVM's assembler contradicts its disassembler on {overruled}, and {deliberate} differ on purpose"
     ))
 }
 
-fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
-    let decode = |words: &[u32]| isa.decode(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).ok();
-    let ours: Vec<Option<Inst>> = sequences.iter().map(|words| decode(words)).collect();
+fn compare(isa: Isa, sequences: &[sweep::Words], tally: &mut Tally) {
+    let ours: Vec<Option<Inst>> = sequences.iter().map(|words| sweep::decode(isa, words)).collect();
     // What follows an invalid instruction is harmless padding, in case LLVM finds it valid and shorter.
     let inputs: Vec<&[u32]> =
         sequences.iter().zip(&ours).map(|(words, inst)| inst.as_ref().map_or(&words[..], Inst::words)).collect();
-    let mc = || LlvmMc::new(isa.chip().name(), isa.wave_size() == WaveSize::Wave64);
+    let mc = || LlvmMc::of(isa);
     let mut answers = mc().disassemble(&inputs);
 
     // For gfx12, LLVM has a second set of 16-bit operations, which name the halves of their registers.
@@ -72,29 +59,42 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
         tally.halves += 1;
     }
 
-    // LLVM's disassembler accepts more than its assembler does.
-    let disputed: Vec<usize> = (0..ours.len())
-        .filter(|&at| {
-            differs(at, &answers) && (!is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value"))
-        })
-        .collect();
-    let assembled = mc().assemble(&disputed.iter().map(|&at| answers[at].text.as_str()).collect::<Vec<_>>());
-    let is_excused = |(at, words): &(usize, Option<Vec<u32>>)| match (ours[*at], words) {
-        (None, words) => words.as_ref().is_none_or(|words| !inputs[*at].starts_with(words)),
-        (Some(inst), _) if inst.encoding() != Encoding::Image && inst.extension().is_none() => false,
-        (Some(inst), words) => {
-            words.as_ref().and_then(|words| decode(words)).is_none_or(|back| back.to_string() != inst.to_string())
-        }
+    // Where the two differ, LLVM's assembler decides. An empty line would get no answer from it.
+    let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers)).collect();
+    let assemble = |text: &dyn Fn(usize) -> String| {
+        let texts: Vec<String> = disputed.iter().map(|&at| text(at)).collect();
+        mc().assemble(&texts.iter().map(|text| if text.is_empty() { "?" } else { text }).collect::<Vec<_>>())
     };
-    let unassemblable: HashSet<usize> =
-        disputed.into_iter().zip(assembled).filter(is_excused).map(|(at, _)| at).collect();
+    let theirs_back = assemble(&|at| answers[at].text.clone());
+    let ours_back = assemble(&|at| ours[at].map(|inst| inst.to_string()).unwrap_or_default());
+    let mut overruled = HashSet::new();
+    for ((&at, theirs_back), ours_back) in disputed.iter().zip(theirs_back).zip(ours_back) {
+        let gives = |words: Option<Vec<u32>>, inst: Inst| {
+            let back = words.and_then(|words| sweep::decode(isa, &words));
+            back.is_some_and(|back| back.rebuild().unused_bits(inst.unused_bits()).finish() == Ok(inst))
+        };
+        let is_overruled = match ours[at] {
+            None => theirs_back.is_none_or(|words| !inputs[at].starts_with(&words)),
+            Some(inst) if gives(theirs_back, inst) => false,
+            // Images and DPP have so many variants that LLVM prints some as a neighbour, which fits no better.
+            Some(inst) if inst.encoding() == Encoding::Image || inst.extension().is_some() => {
+                !is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value") || gives(ours_back, inst)
+            }
+            Some(inst) => gives(ours_back, inst),
+        };
+        overruled.extend(is_overruled.then_some(at));
+    }
 
     for (at, answer) in answers.iter().enumerate() {
         let text = ours[at].map(|inst| inst.to_string()).unwrap_or_default();
         let problem = match ours[at] {
-            _ if unassemblable.contains(&at) => {
-                tally.unassemblable += 1;
+            _ if overruled.contains(&at) => {
+                tally.overruled += 1;
                 std::env::var_os("SHOW").map(|_| format!("LLVM: {}", answer.text))
+            }
+            inst if (differs(at, &answers) || answer.leftovers) && is_deliberate(inst, &answer.text) => {
+                tally.deliberate += 1;
+                None
             }
             Some(_) if text != answer.text || answer.leftovers => Some(format!("LLVM: {}", answer.text)),
             Some(inst) => {
@@ -116,4 +116,16 @@ fn compare(isa: Isa, sequences: &[[u32; 6]], tally: &mut Tally) {
 /// LLVM prints some invalid instructions, with a complaint in a comment.
 fn is_invalid(answer: &Answer) -> bool {
     answer.text.is_empty() || answer.text.contains("/*")
+}
+
+/// The differences that `docs/isa.md` lists.
+fn is_deliberate(ours: Option<Inst>, theirs: &str) -> bool {
+    let Some(inst) = ours else {
+        let last_register = |run: &str| run.split(']').next()?.split_once(':')?.1.parse::<u32>().ok();
+        return theirs.split("v[").skip(1).filter_map(last_register).any(|last| last > 255)
+            || theirs.contains("_e64 ") && theirs.contains("lit64(")
+            || theirs.starts_with("image_atomic_cmpswap") && theirs.contains("dmask:0x1 ");
+    };
+    let samples_msaa = inst.operand(Role::Sampler).is_some() && inst.modifier(Modifier::Dim) >= 6;
+    samples_msaa && theirs.is_empty() || inst.op() == Op::VNop && inst.extension().is_some()
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::process::Command;
 
+use wavetap_isa::{Isa, WaveSize};
 use wavetap_testkit::Run;
 
 /// `s_nop 0x7a7a` in every generation. It ends each answer.
@@ -35,9 +36,17 @@ pub struct LlvmMc {
 }
 
 impl LlvmMc {
-    /// LLVM 22, or 19 for the chips that were dropped after it.
+    /// The LLVM that judges a chip: 22, or 19 for those that were dropped after it.
+    pub fn version(chip: &str) -> u32 {
+        if matches!(chip, "gfx940" | "gfx941") { 19 } else { 22 }
+    }
+
+    pub fn of(isa: Isa) -> LlvmMc {
+        LlvmMc::new(isa.chip().name(), isa.wave_size() == WaveSize::Wave64)
+    }
+
     pub fn new(chip: &str, wave64: bool) -> LlvmMc {
-        let version = if matches!(chip, "gfx940" | "gfx941") { 19 } else { 22 };
+        let version = LlvmMc::version(chip);
         let arguments = vec!["-triple=amdgcn-amd-amdhsa".into(), format!("-mcpu={chip}")];
         let mc = LlvmMc { program: format!("llvm-mc-{version}"), arguments };
         if wave64 { mc.with("-mattr=+wavefrontsize64") } else { mc }
@@ -88,6 +97,16 @@ impl LlvmMc {
         let words =
             (1..=texts.len()).map(|line| (!refused.contains(&line)).then(|| encodings.next().expect("an encoding")));
         words.collect()
+    }
+
+    /// Those of `mnemonics` that the assembler knows for this chip.
+    pub fn known<'a>(&self, mnemonics: &[&'a str]) -> Vec<&'a str> {
+        let (_, errors) = self.run(&[], &mnemonics.join("\n"));
+        let is_unknown =
+            |line: &&str| line.contains("invalid instruction") || line.contains("instruction not supported");
+        let errors: Vec<&str> = errors.lines().filter(is_unknown).collect();
+        let unknown: HashSet<usize> = line_numbers(&errors.join("\n")).collect();
+        mnemonics.iter().zip(1..).filter(|(_, line)| !unknown.contains(line)).map(|(&mnemonic, _)| mnemonic).collect()
     }
 
     fn run(&self, arguments: &[&str], input: &str) -> (String, String) {

@@ -7,6 +7,7 @@ pub mod sweep;
 use std::path::PathBuf;
 
 use anyhow::Result;
+pub use learn::check_tables;
 use wavetap_testkit::workspace_root;
 
 /// Maintain the instruction tables

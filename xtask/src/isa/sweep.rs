@@ -1,20 +1,47 @@
 //! Seeded random instructions for every opcode of every encoding.
 
+use anyhow::{Context, Result};
 use fastrand::Rng;
+use wavetap_isa::{Chip, Inst, Isa, WaveSize};
 use wavetap_isa_spec::{Classes, Description, Field, Layout, Shape, Use};
+
+use super::description_folder;
+use crate::conformance::Depth;
 
 /// Literals that print in special ways.
 const LITERALS: [u32; 12] =
     [0, 5, 64, 65, 0x3c00, 0x3f80, 0xffff, 0x3f80_0000, 0x3ff0_0000, 0x3c00_3c00, 0xffff_fff0, 0x8000_0000];
 
-/// `samples` for each form that the tables know and one for each that they do not. Each has words to spare.
-pub fn instructions(
-    description: &Description,
-    column: usize,
-    wave: u32,
-    samples: usize,
-    rng: &mut Rng,
-) -> Vec<[u32; 6]> {
+/// An instruction, with words to spare.
+pub type Words = [u32; 6];
+
+/// The sequences for each instruction set and wave size.
+pub fn all(depth: Depth) -> Result<Vec<(Isa, Vec<Words>)>> {
+    let description = Description::read(&description_folder())?;
+    let (columns, samples) = match depth {
+        Depth::Sample => ("gfx803,gfx90a,gfx950,gfx1030,gfx1100,gfx1200,gfx1250", 2),
+        Depth::Full => ("gfx8..", 16),
+    };
+    let columns = std::env::var("WAVETAP_COLUMNS").unwrap_or_else(|_| columns.into());
+    let mut all = Vec::new();
+    for column in description.columns.parse(&columns)?.iter() {
+        let chip =
+            Chip::from_name(&description.columns.0[column].chips[0]).context("a column names an unknown chip")?;
+        for wave in [WaveSize::Wave32, WaveSize::Wave64].into_iter().filter(|&wave| chip.supports_wave_size(wave)) {
+            let samples = if wave == chip.default_wave_size() { samples } else { samples / 2 };
+            let mut rng = Rng::with_seed(column as u64 * 100 + u64::from(wave.lanes()));
+            all.push((Isa::new(chip, wave)?, instructions(&description, column, wave.lanes(), samples, &mut rng)));
+        }
+    }
+    Ok(all)
+}
+
+pub fn decode(isa: Isa, words: &[u32]) -> Option<Inst> {
+    isa.decode(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).ok()
+}
+
+/// `samples` for each form that the tables know and one for each that they do not.
+fn instructions(description: &Description, column: usize, wave: u32, samples: usize, rng: &mut Rng) -> Vec<Words> {
     let cells: Vec<_> =
         description.operations.iter().flat_map(|row| &row.cells).filter(|cell| cell.column == column).collect();
     let mut all = Vec::new();
@@ -57,6 +84,9 @@ fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rn
                 bits |= field.acc.map_or(0, |acc| u128::from(rng.bool()) << acc);
             }
             (_, Some(Use::On)) if rng.bool() => bits = field.bits.set(bits, modifier(field, rng)),
+            // An operation that the tables lack may need registers, and all of `op_sel_hi`.
+            (_, None) if field.classes.is_some() && field.bits.width >= 9 => bits = field.bits.set(bits, 256),
+            (_, None) if field.name.starts_with("op_sel_hi") && opcode % 2 == 0 => bits = field.bits.set(bits, 1),
             _ if field.name == "partner" => bits = field.bits.set(bits, rng.u32(..14)),
             _ => {}
         }
@@ -80,7 +110,7 @@ fn code(field: &Field, classes: Classes, registers: u32, rng: &mut Rng) -> u32 {
         _ if vector && (field.bits.width < 9 || registers > 16 || !scalar && rng.u8(..4) > 0) => vgpr,
         0..=6 if vector => vgpr,
         9 | 10 if registers == 1 => pick(rng, &[102, 104, 106, 107, 108, 112, 124, 125, 126, 127]),
-        9 | 10 if registers == 2 => pick(rng, &[102, 104, 106, 108, 112, 126]),
+        9 | 10 if registers == 2 => pick(rng, &[102, 104, 106, 108, 112, 126, 124, 125, 127]),
         _ if field.bits.width < 8 => sgpr,
         11 => rng.u32(128..=208),
         12 => rng.u32(240..=248),

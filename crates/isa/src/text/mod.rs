@@ -45,6 +45,7 @@ impl Inst {
         for slot in self.shape().slots() {
             let operand = self.read(slot).ok().flatten();
             let hidden = match (operand, slot.role) {
+                (None, Role::Base) if self.encoding() == Encoding::Flat => true,
                 (None, role) => !matches!(role, Role::Addr | Role::Base),
                 (Some(operand), _) if slot.ty == Type::Imm => immediates::is_hidden(slot.immediate, operand),
                 // The first kind of dual instruction always selects by VCC, and does not say so.

@@ -82,7 +82,7 @@ fn float<'s, 'a>(out: &'s mut Sink<'a>, value: InlineFloat, ty: Type) -> &'s mut
 
 /// A literal: as the inline constant of the same value if there is one, else in hex.
 fn constant<'s, 'a>(out: &'s mut Sink<'a>, bits: u64, ty: Type) -> &'s mut Sink<'a> {
-    if let Some(value) = inline_float(bits, Type::B32).filter(|_| ty == Type::B16) {
+    if let Some(value) = inline_float(u64::from(bits as u32), Type::B32).filter(|_| ty == Type::B16) {
         return float(out, value, ty);
     }
     let (signed, bits) = match ty {
@@ -90,6 +90,9 @@ fn constant<'s, 'a>(out: &'s mut Sink<'a>, bits: u64, ty: Type) -> &'s mut Sink<
         Type::I64 if bits as i64 == i64::from(bits as i32) => (i64::from(bits as u32), u64::from(bits as u32)),
         Type::I64 => (bits as i64, bits),
         Type::F16 => (i64::from(bits as i16), u64::from(bits as u16)),
+        Type::Bf16 if is_inline(i64::from(bits as i16), u64::from(bits as u16), ty) => {
+            (i64::from(bits as i16), u64::from(bits as u16))
+        }
         Type::B16 => (i64::from(bits as i32), u64::from(bits as u16)),
         _ => (i64::from(bits as i32), u64::from(bits as u32)),
     };

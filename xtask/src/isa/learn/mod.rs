@@ -1,5 +1,6 @@
 //! `cargo xtask isa learn`: finds every operation of a column, observes its forms, and states them as a signature.
 
+mod census;
 mod observe;
 mod oracle;
 mod signature;
@@ -12,6 +13,7 @@ use anyhow::{Result, ensure};
 use wavetap_isa_spec::{Cell, ColumnSet, Description, Layout, Operation, Signature};
 
 use super::description_folder;
+use crate::conformance::Depth;
 use observe::observe;
 use oracle::Oracle;
 
@@ -25,6 +27,13 @@ pub struct Options {
     /// Another llvm-mc to ask, such as a newer one
     #[arg(long, value_name = "PROGRAM")]
     llvm_mc: Option<String>,
+}
+
+/// The conformance check: learning again would change nothing.
+pub fn check_tables(depth: Depth) -> Result<String> {
+    let columns = if depth == Depth::Full { "gfx8.." } else { "gfx942,gfx1200" };
+    Options { columns: Some(columns.into()), check: true, llvm_mc: None }.run()?;
+    Ok(format!("every operation and signature of {columns}"))
 }
 
 /// A cell, with its signature spelled out.
@@ -52,12 +61,15 @@ impl Options {
             }
         }
 
+        let missing = census::missing(&rows, columns, &description, self.llvm_mc.as_deref())?;
+        missing.iter().for_each(|missing| eprintln!("{missing}: encodings.txt needs a layout or a `try` for it"));
         let after = facts(&rows, columns, &description);
         if self.check {
             let mut differences: Vec<String> = after.difference(&before).map(|fact| format!("{fact} (LLVM)")).collect();
             differences.extend(before.difference(&after).map(|fact| format!("{fact} (the tables)")));
             differences.sort();
             ensure!(differences.is_empty(), "the tables and LLVM differ:\n{}", differences.join("\n"));
+            ensure!(missing.is_empty(), "the tables lack {} operations", missing.len());
             return Ok(());
         }
         write(rows, &description)

@@ -224,7 +224,7 @@ impl Probe<'_> {
         for (class, bits) in tries {
             let text = self.accepted(bits, (class == 'k').then_some(0x1234), operand.position);
             let accepted = text.is_some_and(|text| match class {
-                'v' | 'a' | 's' => text.starts_with(class),
+                'v' | 'a' | 's' => text.trim_start_matches('[').starts_with(class),
                 _ => class == 'o' || text::register(&text).is_none(),
             });
             operand.classes = operand.classes.with(class, accepted || operand.classes.has(class));
@@ -246,7 +246,7 @@ impl Probe<'_> {
         let named = text::named_types(spelling).1;
         let pairs = operand.registers > 1
             || spelling.contains("_pk_") && self.layout.encoding != "Vop3"
-            || spelling.contains("dot2");
+            || spelling.contains("dot2") && field.name != "src2";
         let whole = literals[0].as_ref().map_or(pairs, |text| text == "0x12345678");
         Some(match printed?.as_str() {
             "0x3c00" => "b16",

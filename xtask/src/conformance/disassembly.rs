@@ -1,0 +1,160 @@
+//! `disasm` on shipped code against llvm-objdump, and each of its instructions encoded again.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use wavetap_isa::{Builder, Inst, Isa, WaveSize};
+use wavetap_object::CodeObject;
+use wavetap_testkit::{RealFile, Run};
+
+use super::Depth;
+use crate::isa::llvm_mc::LlvmMc;
+use crate::objects;
+
+#[derive(Default)]
+struct Tally {
+    objects: usize,
+    instructions: usize,
+    /// Encoded alike only with the bits that mean nothing, which another assembler filled in its own way.
+    with_unused_bits: usize,
+    /// Objects for chips before gfx8, which neither disassembles.
+    too_old: usize,
+    /// One example for each mnemonic.
+    failures: BTreeMap<String, String>,
+}
+
+pub fn check(depth: Depth) -> Result<String> {
+    let (mut tally, copy) = (Tally::default(), tempfile::NamedTempFile::new()?);
+    for file in RealFile::ALL {
+        let mut index = 0;
+        objects::for_each(&[file.path()], |entry, object| {
+            index += 1;
+            if depth == Depth::Sample && !is_sampled(file, index, object) {
+                return Ok(());
+            }
+            if Isa::new(object.chip(), object.chip().default_wave_size()).is_err() {
+                tally.too_old += 1;
+                return Ok(());
+            }
+            let uri = entry.uri().to_string();
+            fs::write(copy.path(), entry.bytes())?;
+            tally.objects += 1;
+            tally.compare(&uri, object, copy.path(), &depth.wavetap().arg("disasm").arg(copy.path()).text())?;
+            tally.encode(&uri, object)
+        })?;
+    }
+    let Tally { objects, instructions, with_unused_bits, too_old, failures } = tally;
+    let failures: Vec<String> = failures.into_values().collect();
+    ensure!(failures.is_empty(), "{} mnemonics differ:\n{}", failures.len(), failures.join("\n"));
+    ensure!(instructions > 0, "nothing was compared");
+    Ok(format!(
+        "{instructions} instructions of {objects} objects print alike and encode back, {with_unused_bits} of them \
+         only with their unused bits; {too_old} objects are older than gfx8"
+    ))
+}
+
+/// All of rocRAND, every target of the newest library, and some of everything else.
+fn is_sampled(file: RealFile, index: usize, object: &CodeObject) -> bool {
+    let small = || object.sections().iter().all(|section| !section.is_executable() || section.size < 200_000);
+    match file {
+        RealFile::Rocrand | RealFile::HsaRuntime => true,
+        RealFile::Bitsandbytes64 | RealFile::Bitsandbytes715 | RealFile::CupyCub => small(),
+        RealFile::Rocsparse => index % 13 == 0 && small(),
+        RealFile::Aiter => index % 60 == 0,
+    }
+}
+
+impl Tally {
+    fn compare(&mut self, uri: &str, object: &CodeObject, path: &Path, listing: &str) -> Result<()> {
+        let (functions, ours) = (object.functions()?, lines(listing));
+        // LLVM knows one wave size a run.
+        let wave_size_at = |address: u64| {
+            let after = functions.partition_point(|function| function.address <= address);
+            functions.get(after.saturating_sub(1)).map_or(object.chip().default_wave_size(), |it| it.wave_size)
+        };
+        for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
+            let ours: Vec<_> = ours.iter().filter(|line| wave_size_at(line.address) == wave_size).collect();
+            if ours.is_empty() && wave_size != wave_size_at(0) {
+                continue;
+            }
+            let mut objdump = Command::new(format!("llvm-objdump-{}", LlvmMc::version(object.chip().name())));
+            objdump.args(["--disassemble", "--disassemble-zeroes"]).arg(format!("--mcpu={}", object.chip().name()));
+            let text = objdump.arg(format!("--mattr=+wavefrontsize{}", wave_size.lanes())).arg(path).text();
+            let mut ours = ours.into_iter().peekable();
+            for theirs in lines(&text).iter().filter(|line| wave_size_at(line.address) == wave_size) {
+                match ours.next_if(|line| line.address <= theirs.address) {
+                    Some(line) if line == theirs => self.instructions += 1,
+                    None if theirs.is_zero => {}
+                    line => {
+                        let text = line.map_or("nothing", |line| line.text);
+                        self.fail(
+                            theirs.text,
+                            format!("{uri} at {:#x}: {} | ours: {text}", theirs.address, theirs.text),
+                        );
+                    }
+                }
+            }
+            ours.for_each(|line| {
+                self.fail(line.text, format!("{uri} at {:#x}: only ours: {}", line.address, line.text))
+            });
+        }
+        Ok(())
+    }
+
+    fn encode(&mut self, uri: &str, object: &CodeObject) -> Result<()> {
+        for function in object.functions()? {
+            let isa = Isa::new(object.chip(), function.wave_size)?;
+            let mut distinct: Vec<_> = isa.instructions(function.code).filter_map(|(_, inst)| inst.ok()).collect();
+            distinct.sort_unstable_by(|a, b| a.words().cmp(b.words()));
+            for copies in distinct.chunk_by(PartialEq::eq) {
+                let inst = copies[0];
+                if from_parts(&inst).finish() == Ok(inst) {
+                    continue;
+                }
+                self.with_unused_bits += copies.len();
+                let encoded = inst.rebuild().finish();
+                if encoded != Ok(inst) {
+                    self.fail(inst.mnemonic(), format!("{uri}: {inst} {:08x?} encodes as {encoded:?}", inst.words()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, text: &str, example: String) {
+        self.failures.entry(text.split(' ').next().unwrap_or(text).to_owned()).or_insert(example);
+    }
+}
+
+/// The instruction as a user of the builder would state it, without any of its bits.
+fn from_parts(inst: &Inst) -> Builder {
+    if let Some([x, y]) = inst.dual() {
+        return from_parts(&x).with(from_parts(&y));
+    }
+    let builder = inst.isa().build(inst.op()).encoding(inst.encoding());
+    let builder = inst.extension().into_iter().fold(builder, Builder::extension);
+    let builder = inst.operands().fold(builder, |builder, (role, operand)| builder.operand(role, operand));
+    inst.modifiers().fold(builder, |builder, (modifier, value)| builder.modifier(modifier, value))
+}
+
+#[derive(PartialEq)]
+struct Line<'a> {
+    address: u64,
+    text: &'a str,
+    /// Padding between functions, which `disasm` leaves out.
+    is_zero: bool,
+}
+
+/// Both listings have lines of the form `\tTEXT // ADDRESS: WORDS`.
+fn lines(listing: &str) -> Vec<Line<'_>> {
+    let line = |line| {
+        let (text, comment) = str::strip_prefix(line, '\t')?.split_once("// ")?;
+        let (address, words) = comment.split_once(':')?;
+        let is_zero = words.trim().trim_start_matches('0').is_empty();
+        Some(Line { address: u64::from_str_radix(address, 16).ok()?, text: text.trim_end(), is_zero })
+    };
+    listing.lines().filter_map(line).collect()
+}

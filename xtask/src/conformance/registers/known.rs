@@ -1,0 +1,52 @@
+//! Where LLVM's description is not what the manuals say. `docs/isa.md` has the same list.
+
+use wavetap_isa::{Encoding, Extension, Generation, Inst, Modifier, Operand, Reg, Role, WaveSize};
+
+use super::Difference::{self, *};
+
+/// Why the difference is expected, if it is.
+pub(super) fn reason(inst: &Inst, difference: Difference, reg: Reg) -> Option<&'static str> {
+    let (chip, name) = (inst.isa().chip(), inst.op().name());
+    let named = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    let flag = |modifier| inst.modifier(modifier) != 0;
+    let is_in = |role| inst.operand(role).and_then(Operand::regs).is_some_and(|regs| regs.overlaps(reg.into()));
+    let is_constant = |role| matches!(inst.operand(role), Some(Operand::Special(_)));
+    let is_wave32 = inst.isa().wave_size() == WaveSize::Wave32;
+    let keeps = inst.extension().is_some()
+        || flag(Modifier::Tfe)
+        || inst.is_half(Role::Dst)
+        || reg.is_vector() && named(&["16", "fp8", "bf8", "fp4"])
+        || named(&["s_cmov", "s_bitset", "_load_block", "v_interp_p2", "pkaccum"]);
+
+    Some(match (difference, reg) {
+        (OnlyWeRead, _) if is_in(Role::Dst) && keeps => "the old value that a result keeps",
+        (OnlyWeRead, Reg::M0) if name == "s_set_gpr_idx_mode" => "the old value that a result keeps",
+        (OnlyWeRead, Reg::M0) if flag(Modifier::Gds) || name == "v_interp_p2_f16" => "M0 for GDS and one interpolation",
+        (OnlyLlvmReads, Reg::M0) if inst.encoding() == Encoding::Ds && chip.generation() > Generation::Gfx8 => {
+            "M0 for LDS"
+        }
+        (OnlyLlvmReads | OnlyLlvmWrites, Reg::ExecHi | Reg::VccHi) if is_wave32 || named(&["exec_b32"]) => {
+            "the high half of a 32-bit mask"
+        }
+        (OnlyLlvmReads, Reg::FlatScratchLo | Reg::FlatScratchHi) if chip.has_architected_flat_scratch() => {
+            "a scratch base that is no register"
+        }
+        (OnlyWeRead, Reg::FlatScratchLo | Reg::FlatScratchHi) if flag(Modifier::Lds) => "the base of scratch to LDS",
+        (OnlyWeRead | OnlyWeWrite, Reg::ExecLo | Reg::ExecHi) if named(&["_fork", "_join", "relsd_2", "swaprel"]) => {
+            "EXEC of a few rare operations"
+        }
+        (OnlyLlvmReads | OnlyWeWrite, _) if is_in(Role::Dst) && named(&["movreld", "movrelsd", "s_subvector"]) => {
+            "a result that is listed as a source"
+        }
+        (OnlyLlvmReads, Reg::Vgpr(_)) if inst.encoding() == Encoding::Export => "sources that are switched off",
+        (OnlyLlvmWrites, _) if is_in(Role::Data) && named(&["cmpswap", "image_atomic"]) => "what an atomic returns",
+        (OnlyLlvmWrites, Reg::Scc) if name == "s_setvskip" => "SCC of s_setvskip",
+        (OnlyLlvmWrites, Reg::VccLo | Reg::VccHi) if inst.extension() == Some(Extension::Sdwa) && named(&["class"]) => {
+            "VCC of a class test that names another result"
+        }
+        (OnlyLlvmWrites, _) if is_constant(Role::Dst) || is_constant(Role::Src0) && named(&["swap"]) => {
+            "a result in a constant"
+        }
+        _ => return None,
+    })
+}
