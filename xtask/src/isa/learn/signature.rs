@@ -55,6 +55,8 @@ fn operand(layout: &Layout, form: &Seen, seen: &SeenOperand, ty: Option<&str>) -
     let negates = layout.fields.iter().zip(&form.uses).any(|(field, used)| field.name == neg && *used == Some(Use::On));
     let ty = match ty {
         _ if is_mask && vector_alu => "mask",
+        // The indices of a sparse matrix.
+        _ if seen.field == "src2" && form.spelling.contains("_swmmac_") => "b32",
         Some("f32") if vector_alu && layout.field("neg0").is_some() && !negates => "b32",
         Some(ty) => ty,
         None if named == "f16" && form.spelling.contains("_pk") && seen.registers == 1 => "pkf16",
