@@ -97,7 +97,7 @@ impl Inst {
 
     #[inline]
     pub(crate) fn more_address(&self, part: u8) -> Option<Regs> {
-        if !self.has_modifier(Modifier::Dim) && !(self.encoding() == Encoding::Image && self.traces_rays()) {
+        if !(self.has_modifier(Modifier::Dim) || self.encoding() == Encoding::Image && self.traces_rays()) {
             return None;
         }
         let count = self.address_part(part)?;

@@ -62,8 +62,8 @@ fn is_sampled(file: RealFile, index: usize, object: &CodeObject) -> bool {
     match file {
         RealFile::Rocrand | RealFile::HsaRuntime => true,
         RealFile::Bitsandbytes64 | RealFile::Bitsandbytes715 | RealFile::CupyCub => small(),
-        RealFile::Rocsparse => index % 13 == 0 && small(),
-        RealFile::Aiter => index % 60 == 0,
+        RealFile::Rocsparse => index.is_multiple_of(13) && small(),
+        RealFile::Aiter => index.is_multiple_of(60),
     }
 }
 

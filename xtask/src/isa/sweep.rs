@@ -86,7 +86,9 @@ fn instruction(layout: &Layout, opcode: u32, shape: Option<&Shape>, rng: &mut Rn
             (_, Some(Use::On)) if rng.bool() => bits = field.bits.set(bits, modifier(field, rng)),
             // An operation that the tables lack may need registers, and all of `op_sel_hi`.
             (_, None) if field.classes.is_some() && field.bits.width >= 9 => bits = field.bits.set(bits, 256),
-            (_, None) if field.name.starts_with("op_sel_hi") && opcode % 2 == 0 => bits = field.bits.set(bits, 1),
+            (_, None) if field.name.starts_with("op_sel_hi") && opcode.is_multiple_of(2) => {
+                bits = field.bits.set(bits, 1)
+            }
             _ if field.name == "partner" => bits = field.bits.set(bits, rng.u32(..14)),
             _ => {}
         }

@@ -37,7 +37,10 @@ impl Inst {
             Operand::Float(value) if slot.ty == Type::B16 => out.hex(value.bits(Type::F16)),
             Operand::Float(value) => float(out, value, slot.ty),
             Operand::Special(special) => out.text(special_name(special)),
-            Operand::Imm(value) => return self.write_immediate(out, slot.immediate, value),
+            Operand::Imm(value) => {
+                self.write_immediate(out, slot.immediate, value);
+                out
+            }
             Operand::Literal(value) if self.is_marked_literal(slot, operand) => out.text("lit(").hex(value).byte(b')'),
             Operand::Literal64(value) if self.is_marked_literal(slot, operand) => {
                 out.text("lit64(").hex(value).byte(b')')

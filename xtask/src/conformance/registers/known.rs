@@ -19,32 +19,30 @@ pub(super) fn reason(inst: &Inst, difference: Difference, reg: Reg) -> Option<&'
         || named(&["s_cmov", "s_bitset", "_load_block", "v_interp_p2", "pkaccum"]);
 
     Some(match (difference, reg) {
-        (OnlyWeRead, _) if is_in(Role::Dst) && keeps => "the old value that a result keeps",
-        (OnlyWeRead, Reg::M0) if name == "s_set_gpr_idx_mode" => "the old value that a result keeps",
-        (OnlyWeRead, Reg::M0) if flag(Modifier::Gds) || name == "v_interp_p2_f16" => "M0 for GDS and one interpolation",
-        (OnlyLlvmReads, Reg::M0) if inst.encoding() == Encoding::Ds && chip.generation() > Generation::Gfx8 => {
-            "M0 for LDS"
-        }
-        (OnlyLlvmReads | OnlyLlvmWrites, Reg::ExecHi | Reg::VccHi) if is_wave32 || named(&["exec_b32"]) => {
+        (OurRead, _) if is_in(Role::Dst) && keeps => "the old value that a result keeps",
+        (OurRead, Reg::M0) if name == "s_set_gpr_idx_mode" => "the old value that a result keeps",
+        (OurRead, Reg::M0) if flag(Modifier::Gds) || name == "v_interp_p2_f16" => "M0 for GDS and one interpolation",
+        (LlvmRead, Reg::M0) if inst.encoding() == Encoding::Ds && chip.generation() > Generation::Gfx8 => "M0 for LDS",
+        (LlvmRead | LlvmWrite, Reg::ExecHi | Reg::VccHi) if is_wave32 || named(&["exec_b32"]) => {
             "the high half of a 32-bit mask"
         }
-        (OnlyLlvmReads, Reg::FlatScratchLo | Reg::FlatScratchHi) if chip.has_architected_flat_scratch() => {
+        (LlvmRead, Reg::FlatScratchLo | Reg::FlatScratchHi) if chip.has_architected_flat_scratch() => {
             "a scratch base that is no register"
         }
-        (OnlyWeRead, Reg::FlatScratchLo | Reg::FlatScratchHi) if flag(Modifier::Lds) => "the base of scratch to LDS",
-        (OnlyWeRead | OnlyWeWrite, Reg::ExecLo | Reg::ExecHi) if named(&["_fork", "_join", "relsd_2", "swaprel"]) => {
+        (OurRead, Reg::FlatScratchLo | Reg::FlatScratchHi) if flag(Modifier::Lds) => "the base of scratch to LDS",
+        (OurRead | OurWrite, Reg::ExecLo | Reg::ExecHi) if named(&["_fork", "_join", "relsd_2", "swaprel"]) => {
             "EXEC of a few rare operations"
         }
-        (OnlyLlvmReads | OnlyWeWrite, _) if is_in(Role::Dst) && named(&["movreld", "movrelsd", "s_subvector"]) => {
+        (LlvmRead | OurWrite, _) if is_in(Role::Dst) && named(&["movreld", "movrelsd", "s_subvector"]) => {
             "a result that is listed as a source"
         }
-        (OnlyLlvmReads, Reg::Vgpr(_)) if inst.encoding() == Encoding::Export => "sources that are switched off",
-        (OnlyLlvmWrites, _) if is_in(Role::Data) && named(&["cmpswap", "image_atomic"]) => "what an atomic returns",
-        (OnlyLlvmWrites, Reg::Scc) if name == "s_setvskip" => "SCC of s_setvskip",
-        (OnlyLlvmWrites, Reg::VccLo | Reg::VccHi) if inst.extension() == Some(Extension::Sdwa) && named(&["class"]) => {
+        (LlvmRead, Reg::Vgpr(_)) if inst.encoding() == Encoding::Export => "sources that are switched off",
+        (LlvmWrite, _) if is_in(Role::Data) && named(&["cmpswap", "image_atomic"]) => "what an atomic returns",
+        (LlvmWrite, Reg::Scc) if name == "s_setvskip" => "SCC of s_setvskip",
+        (LlvmWrite, Reg::VccLo | Reg::VccHi) if inst.extension() == Some(Extension::Sdwa) && named(&["class"]) => {
             "VCC of a class test that names another result"
         }
-        (OnlyLlvmWrites, _) if is_constant(Role::Dst) || is_constant(Role::Src0) && named(&["swap"]) => {
+        (LlvmWrite, _) if is_constant(Role::Dst) || is_constant(Role::Src0) && named(&["swap"]) => {
             "a result in a constant"
         }
         _ => return None,

@@ -16,10 +16,10 @@ use crate::isa::sweep;
 /// What a register is to an instruction, in one description and not in the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Difference {
-    OnlyWeRead,
-    OnlyWeWrite,
-    OnlyLlvmReads,
-    OnlyLlvmWrites,
+    OurRead,
+    OurWrite,
+    LlvmRead,
+    LlvmWrite,
 }
 
 pub fn check(depth: Depth) -> Result<String> {
@@ -43,10 +43,10 @@ pub fn check(depth: Depth) -> Result<String> {
             let (reads, writes) = (registers(isa, reads)?, registers(isa, writes)?);
             compared += 1;
             for (difference, set) in [
-                (Difference::OnlyWeRead, inst.reads() - reads),
-                (Difference::OnlyWeWrite, inst.writes() - writes),
-                (Difference::OnlyLlvmReads, reads - inst.reads()),
-                (Difference::OnlyLlvmWrites, writes - inst.writes()),
+                (Difference::OurRead, inst.reads() - reads),
+                (Difference::OurWrite, inst.writes() - writes),
+                (Difference::LlvmRead, reads - inst.reads()),
+                (Difference::LlvmWrite, writes - inst.writes()),
             ] {
                 for reg in set.iter() {
                     match known::reason(inst, difference, reg) {
