@@ -181,7 +181,7 @@ impl Signature {
     pub fn exists(&self, layout: &Layout) -> bool {
         let wide =
             |item: &Item| matches!(item, Item::Operand(operand) if operand.registers() > 1 || operand.field == "k");
-        let by_rule = !layout.optional && !(layout.narrow && self.items(layout).any(wide));
+        let by_rule = !(layout.optional || layout.narrow && self.items(layout).any(wide));
         self.items(layout).fold(by_rule, |exists, item| if let Item::Exists(stated) = item { *stated } else { exists })
     }
 

@@ -43,7 +43,8 @@ impl<'a> Facts<'a> {
         let variant =
             |key, ty| self.values.get(key).map_or("None".into(), |name| format!("Some({ty}::{})", camel_case(name)));
         let implicit = |set: &BTreeSet<&str>| {
-            set.iter().map(|name| format!("implicit::{} | ", name.to_uppercase())).collect::<String>() + "0"
+            let names = set.iter().map(|name| format!("implicit::{}", name.to_uppercase()));
+            names.reduce(|all, name| format!("{all} | {name}")).unwrap_or_else(|| "0".into())
         };
         let flags = ["narrow", "keeps", "swaps", "indexed", "to_lds", "returns"]
             .map(|key| format!("{key}: {}", self.values.contains_key(key)));

@@ -172,9 +172,9 @@ pub(super) fn swizzle(out: &mut Sink, isa: Isa, value: u32) {
     let has_modes = isa.era > Gfx8 && !isa.is_retired();
     let pattern = match value {
         0xe000.. if has_modes => format!("FFT,{and}"),
-        0xc000.. if has_modes => format!("ROTATE,{},{or}", xor & 1),
+        0xc000..0xe000 if has_modes => format!("ROTATE,{},{or}", xor & 1),
         0x8000..=0x80ff => format!("QUAD_PERM,{},{},{},{}", value & 3, value >> 2 & 3, value >> 4 & 3, value >> 6 & 3),
-        0x8000.. => {
+        _ if value >= 0x8000 => {
             out.decimal(value);
             return;
         }
