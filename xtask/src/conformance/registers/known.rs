@@ -16,7 +16,7 @@ pub(super) fn reason(inst: &Inst, difference: Difference, reg: Reg) -> Option<&'
         || flag(Modifier::Tfe)
         || inst.is_half(Role::Dst)
         || reg.is_vector() && named(&["16", "fp8", "bf8", "fp4"])
-        || named(&["s_cmov", "s_bitset", "_load_block", "v_interp_p2", "pkaccum"]);
+        || named(&["s_cmov", "s_bitset", "_load_block", "v_interp_p2", "pkaccum", "v_ashr_pk", "permlane64"]);
 
     Some(match (difference, reg) {
         (OurRead, _) if is_in(Role::Dst) && keeps => "the old value that a result keeps",
