@@ -25,7 +25,7 @@ Arguments, one for each explicit argument of the kernel:
   bytes:HEX                         Raw bytes
   null                              No buffer
   in:FILE                           A buffer filled from FILE: raw bytes, or a NumPy .npy
-  out:FILE:BYTES, out:FILE:f32x300  A zeroed buffer, saved afterwards as raw bytes or .npy; FILE - prints it
+  out:FILE:BYTES, out:FILE:f32x300  A zeroed buffer, saved as raw bytes or .npy; FILE - prints it
   io:FILE:RESULT                    A buffer filled from FILE and saved to RESULT
   struct:ARG,ARG,...                A struct by value, laid out as in C; it can hold buffers
   lds:BYTES                         An OpenCL local pointer
