@@ -285,8 +285,8 @@ fn philox_block(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 fn philox(target: &str) -> KnownLaunch {
     let key = [0xdead_beef, 42];
     let expected: Vec<u32> = (0..1000).flat_map(|block| philox_block([block, 0, 0, 0], key)).collect();
-    // The generator's state: its counter, its last block, its key, and what it keeps for normal distributions.
-    let state = [[0; 4], philox_block([0; 4], key), [key[0], key[1], 0, 0], [0; 4]];
+    // The generator's state: its counter, its last block, its key, and how much of the block it has used.
+    let state = [[0; 4], philox_block([0; 4], key), [key[0], key[1], 0, 0]];
     let members: Vec<_> = state.as_flattened().iter().map(|dword| format!("u32:{dword}")).collect();
     let builder = Builder::new().values(&format!("struct:{}", members.join(","))).result(None, &expected);
     let kernel =
