@@ -60,7 +60,7 @@ impl<const N: usize> Element for [u32; N] {
 
 /// Whether the offsets go up by `step` from lane to lane, without wrapping.
 #[inline(always)]
-fn progresses<const N: usize>(offsets: &[u32; N], step: u32) -> bool {
+pub(super) fn progresses<const N: usize>(offsets: &[u32; N], step: u32) -> bool {
     let mut differences = 0;
     for (lane, offset) in offsets.iter().enumerate() {
         differences |= offset.wrapping_sub(lane as u32 * step) ^ offsets[0];

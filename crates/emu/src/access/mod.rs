@@ -10,6 +10,7 @@ mod bulk;
 mod format;
 mod lanes;
 mod place;
+mod run;
 mod scalar;
 mod transfer;
 
@@ -17,6 +18,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavetap_isa::{Direction, Modifier, Op, Space};
 
+pub(crate) use run::LdsRun;
 pub(crate) use scalar::lower as lower_scalar;
 
 use crate::code::{Lowered, Lowering, Step};

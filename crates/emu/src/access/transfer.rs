@@ -89,12 +89,14 @@ pub(super) fn store(code: &mut Lowering, access: Access) -> Lowered {
 }
 
 /// The offsets of LDS instructions with two addresses count elements, or runs of 64.
-pub(super) fn two_addresses(code: &Lowering, addressing: Addressing, size: u32) -> [Addressing; 2] {
+pub(super) fn two_offsets(code: &Lowering, size: u32) -> [u32; 2] {
     let unit = if code.inst.op().name().contains("stride64") { 64 * size } else { size };
-    [Modifier::Offset0, Modifier::Offset1].map(|modifier| match addressing {
-        Addressing::Lds(lds) => {
-            Addressing::Lds(LdsAddressing { offset: code.inst.modifier(modifier) as u32 * unit, ..lds })
-        }
+    [Modifier::Offset0, Modifier::Offset1].map(|modifier| code.inst.modifier(modifier) as u32 * unit)
+}
+
+pub(super) fn two_addresses(code: &Lowering, addressing: Addressing, size: u32) -> [Addressing; 2] {
+    two_offsets(code, size).map(|offset| match addressing {
+        Addressing::Lds(lds) => Addressing::Lds(LdsAddressing { offset, ..lds }),
         other => other,
     })
 }

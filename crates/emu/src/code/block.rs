@@ -71,6 +71,8 @@ pub(crate) struct Translator {
     pub(crate) wave64: Isa,
     pub(crate) vectors: Option<HostVectors>,
     pub(crate) ecc: bool,
+    /// Whether each instruction must keep its own steps, for strict mode to look between them.
+    pub(crate) strict: bool,
 }
 
 impl Translator {
@@ -95,8 +97,9 @@ impl Translator {
             indexing: Flavor::of(wave).indexing(),
             ..Lowering::new(self.decode(memory, wave.pc, wave.size())?, constants)
         };
-        let mut members = Vec::new();
+        let (mut members, mut run) = (Vec::new(), access::LdsRun::default());
         loop {
+            run.prepare(&mut code);
             let (inst, first_step) = (code.inst, code.steps.len());
             if let Err(error) = lower(&mut code) {
                 if members.is_empty() {
@@ -104,6 +107,9 @@ impl Translator {
                 }
                 code.steps.truncate(first_step);
                 break;
+            }
+            if !self.strict && !code.mode.has(Mode::VSKIP) {
+                run.take(&mut code, first_step)?;
             }
             members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len() });
             code.pc = code.next_pc();
@@ -113,6 +119,7 @@ impl Translator {
             let Ok(next) = self.decode(memory, code.pc, wave.size()) else { break };
             (code.inst, code.next_row, code.next_slot) = (next, 0, 0);
         }
+        run.finish(&mut code);
         let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
         let Lowering { pc: end, steps, polls, .. } = code;
         Ok(Block { start: wave.pc, end, steps: steps.into(), members: members.into(), polls, bytes })

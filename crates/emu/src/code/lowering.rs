@@ -124,6 +124,11 @@ impl<'a> Lowering<'a> {
         self.steps.push(step);
     }
 
+    /// Takes back the steps from number `first` on.
+    pub(crate) fn take_steps(&mut self, first: usize) -> Vec<Step> {
+        self.steps.split_off(first)
+    }
+
     /// How many registers an operand has; none if it is missing or a constant.
     pub(crate) fn count(&self, role: Role) -> usize {
         self.inst.operand(role).and_then(Operand::regs).map_or(0, |regs| regs.count.into())
@@ -309,7 +314,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-pub(crate) fn slot_of(register: Reg) -> Lowered<Slot> {
+fn slot_of(register: Reg) -> Lowered<Slot> {
     Ok(match register {
         Reg::Sgpr(number) => Slot::sgpr(number),
         Reg::Ttmp(number) => Slot::ttmp(number),

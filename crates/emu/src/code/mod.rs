@@ -7,5 +7,5 @@ mod step;
 
 pub(crate) use block::{Block, Flavor, Translator, can_lower};
 pub(crate) use cache::Cache;
-pub(crate) use lowering::{Lowered, Lowering, Scalar, ScalarDestination, slot_of};
+pub(crate) use lowering::{Lowered, Lowering, Scalar, ScalarDestination};
 pub(crate) use step::{Done, HostVectors, Routine, Step, Vectorised};

@@ -110,6 +110,7 @@ impl Device {
             wave64: isa(WaveSize::Wave64)?,
             vectors: HostVectors::detect().filter(|_| options.host_vectors),
             ecc: chip.supports_sramecc() && target.sramecc() != Setting::Off,
+            strict: options.strict,
         };
         Ok(Self { target, memory, options, translator, idle: Mutex::default() })
     }

@@ -66,7 +66,7 @@ impl Register {
             (23, _) => Self::WaveId,
             (29 | 30, Gfx12) => Self::Cycles { shift: 32 * (number - 29), mask: u32::MAX },
             (29, _) => Self::Cycles { shift: 0, mask: 0xf_ffff },
-            (5..=7 | 10..=12 | 16..=19 | 22 | 24..=28, _) => Self::Zero,
+            (5..=28, _) => Self::Zero,
             _ => return Err(FaultKind::Unsupported("this hardware register")),
         })
     }

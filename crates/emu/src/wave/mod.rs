@@ -8,7 +8,7 @@ use wavetap_isa::{Chip, WaveSize};
 
 pub(crate) use mode::{Mode, Precision};
 pub(crate) use scalars::{Scalars, Slot};
-pub(crate) use vectors::{Constants, Half, REGISTERS, Row, Source, TEMPORARIES, Vectors};
+pub(crate) use vectors::{Constants, Half, Row, Source, TEMPORARIES, Vectors};
 
 /// What a kernel's descriptor and its dispatch give to each wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
