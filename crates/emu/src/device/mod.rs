@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod execution;
+mod floats;
 mod group;
 mod plan;
 mod schedule;

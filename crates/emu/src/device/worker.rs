@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::floats::DefaultFloats;
 use super::group::{Group, Progress, Runner};
 use super::plan::{Plan, WorkItems};
 use super::schedule::{Job, Schedule};
@@ -43,6 +44,7 @@ impl Worker {
         host: &dyn Host,
         between_jobs: &mut dyn FnMut(),
     ) {
+        let _floats = DefaultFloats::set();
         self.cache.distrust();
         let (mut batch, mut idle_passes) = (1, 0u32);
         loop {
