@@ -46,7 +46,8 @@ impl Group {
         for index in 0..self.count {
             alone = alone && self.cycles_alone(index, runner)?;
         }
-        if !alone && !self.cycles_together(runner)? {
+        // That can have put the waves out of their usual step, which they find again during the first try.
+        if !alone && !self.cycles_together(runner)? && !self.cycles_together(runner)? {
             return Ok(false);
         }
         let reads = self.waves().iter().any(|wave| wave.last_read.is_some());
