@@ -31,6 +31,7 @@ mod device;
 mod fault;
 mod loader;
 mod memory;
+mod native;
 mod numeric;
 mod scalar;
 mod strict;

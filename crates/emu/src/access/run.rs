@@ -10,6 +10,7 @@ use super::bulk::progresses;
 use super::transfer::two_offsets;
 use crate::code::{Lowered, Lowering, Step};
 use crate::memory::Window;
+use crate::scalar::is_hint;
 use crate::wave::{Half, Location, Row, Wave};
 
 /// The loads through one address register.
@@ -44,7 +45,7 @@ impl LdsRun {
             let others = self.addresses - RegSet::from(address);
             !self.written.contains(address) && (code.inst.writes() & (self.written | others)).is_empty()
         });
-        if !independent {
+        if !independent && !is_hint(&code.inst) {
             self.finish(code);
         }
     }
@@ -107,7 +108,7 @@ impl Group {
     /// Does all the loads, or none. `reach` is the highest offset.
     #[inline(always)]
     fn load(&self, wave: &mut Wave, lds: Window, reach: u32) -> Option<()> {
-        if wave.exec() != u64::MAX >> (64 - wave.lanes()) {
+        if !wave.is_full() {
             return None;
         }
         let (addresses, limit) = (wave.vectors.half(self.address, 0), lds.remaining(reach.into()));

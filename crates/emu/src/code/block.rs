@@ -5,6 +5,7 @@ use wavetap_isa::{Class, Flow, Inst, Isa, Reg, WaveSize};
 use super::{HostVectors, Lowered, Lowering, Step};
 use crate::fault::FaultKind;
 use crate::memory::Window;
+use crate::native::Compiler;
 use crate::wave::{Constants, Mode, Slot, Wave};
 use crate::{access, scalar, vector};
 
@@ -33,7 +34,7 @@ impl Flavor {
 pub(crate) struct Member {
     pub(crate) pc: u64,
     pub(crate) inst: Inst,
-    /// Its steps, among those of the block. Waits and hints have none.
+    /// Its steps, among those of the block. Hints have none, nor do instructions that share theirs.
     pub(crate) steps: std::ops::Range<usize>,
 }
 
@@ -48,6 +49,11 @@ pub(crate) struct Block {
 }
 
 impl Block {
+    fn new(Lowering { pc: end, steps, polls, .. }: Lowering, members: Vec<Member>) -> Self {
+        let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
+        Self { start: members[0].pc, end, steps: steps.into(), members: members.into(), polls, bytes }
+    }
+
     /// The address of the instruction that a step belongs to.
     #[cold]
     pub(crate) fn pc_of_step(&self, step: usize) -> u64 {
@@ -88,7 +94,27 @@ impl Translator {
 
     /// Makes the block that `wave` is about to run. It ends before an instruction that cannot be lowered.
     pub(super) fn translate(&self, memory: Window, wave: &Wave, constants: &mut Constants) -> Lowered<Block> {
-        let mut code = Lowering {
+        let mut code = self.begin(memory, wave, constants)?;
+        let members = self.lower_all(memory, &mut code, None)?;
+        Ok(Block::new(code, members))
+    }
+
+    /// The same with host code in it, if the host can have that.
+    pub(super) fn compile(&self, memory: Window, wave: &Wave, constants: &mut Constants) -> Option<Block> {
+        let mut compiler = Compiler::new(self.vectors).filter(|_| self.may_merge(wave.mode))?;
+        let mut code = self.begin(memory, wave, constants).ok()?;
+        let members = self.lower_all(memory, &mut code, Some(&mut compiler)).ok()?;
+        compiler.finish(&mut code)?;
+        Some(Block::new(code, members))
+    }
+
+    /// Whether several instructions may share a step.
+    fn may_merge(&self, mode: Mode) -> bool {
+        !self.strict && !mode.has(Mode::VSKIP)
+    }
+
+    fn begin<'a>(&self, memory: Window, wave: &Wave, constants: &'a mut Constants) -> Lowered<Lowering<'a>> {
+        Ok(Lowering {
             pc: wave.pc,
             mode: wave.mode,
             vectors: self.vectors,
@@ -96,33 +122,35 @@ impl Translator {
             first_agpr: wave.grant.first_agpr,
             indexing: Flavor::of(wave).indexing(),
             ..Lowering::new(self.decode(memory, wave.pc, wave.size())?, constants)
-        };
-        let (mut members, mut run) = (Vec::new(), access::LdsRun::default());
+        })
+    }
+
+    fn lower_all(&self, memory: Window, code: &mut Lowering, mut host: Option<&mut Compiler>) -> Lowered<Vec<Member>> {
+        let (mut members, mut loads) = (Vec::new(), access::LdsRun::default());
         loop {
-            run.prepare(&mut code);
+            loads.prepare(code);
+            let compiled = host.as_mut().is_some_and(|compiler| compiler.take(code));
             let (inst, first_step) = (code.inst, code.steps.len());
-            if let Err(error) = lower(&mut code) {
+            if !compiled && let Err(error) = lower(code) {
                 if members.is_empty() {
                     return Err(error);
                 }
                 code.steps.truncate(first_step);
                 break;
             }
-            if !self.strict && !code.mode.has(Mode::VSKIP) {
-                run.take(&mut code, first_step)?;
+            if self.may_merge(code.mode) {
+                loads.take(code, first_step)?;
             }
             members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len() });
             code.pc = code.next_pc();
             if code.ends_block || changes_course(&inst, code.mode) || members.len() == MAX_INSTRUCTIONS {
                 break;
             }
-            let Ok(next) = self.decode(memory, code.pc, wave.size()) else { break };
+            let Ok(next) = self.decode(memory, code.pc, code.size()) else { break };
             (code.inst, code.next_row, code.next_slot) = (next, 0, 0);
         }
-        run.finish(&mut code);
-        let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
-        let Lowering { pc: end, steps, polls, .. } = code;
-        Ok(Block { start: wave.pc, end, steps: steps.into(), members: members.into(), polls, bytes })
+        loads.finish(code);
+        Ok(members)
     }
 }
 

@@ -9,12 +9,24 @@ use crate::wave::{Constants, Wave};
 const RECENT: usize = 1024;
 /// A program that loads code without end must not fill the host's memory.
 const MAX_BLOCKS: usize = 1 << 17;
+/// A block gets host code when it has run this often, which by then has cost about as much as making that.
+const HOT: u64 = 256;
 
 struct Entry {
     block: Block,
     flavor: Flavor,
     /// When the block was last compared with guest memory.
     checked: u64,
+    runs: u64,
+}
+
+impl Entry {
+    #[cold]
+    fn heat(&mut self, translator: &Translator, wave: &Wave, memory: &mut View, constants: &mut Constants) {
+        if let Some(block) = translator.compile(memory.window(Site::at(0), wave.pc), wave, constants) {
+            self.block = block;
+        }
+    }
 }
 
 pub(crate) struct Cache {
@@ -58,7 +70,12 @@ impl Cache {
         {
             self.recent[slot] = self.find(wave, memory)?;
         }
-        Ok(&self.entries[self.recent[slot] as usize].block)
+        let entry = &mut self.entries[self.recent[slot] as usize];
+        entry.runs += 1;
+        if entry.runs == HOT {
+            entry.heat(&self.translator, wave, memory, &mut self.constants);
+        }
+        Ok(&entry.block)
     }
 
     #[inline(never)]
@@ -73,7 +90,7 @@ impl Cache {
             }
         }
         let block = self.translator.translate(code, wave, &mut self.constants)?;
-        let entry = Entry { block, flavor, checked: self.epoch };
+        let entry = Entry { block, flavor, checked: self.epoch, runs: 0 };
         if let Some(number) = known {
             self.entries[number as usize] = entry;
             return Ok(number);

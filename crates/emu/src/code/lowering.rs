@@ -124,6 +124,14 @@ impl<'a> Lowering<'a> {
         self.steps.push(step);
     }
 
+    pub(crate) fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub(crate) fn replace(&mut self, number: usize, step: Step) {
+        self.steps[number] = step;
+    }
+
     /// Takes back the steps from number `first` on.
     pub(crate) fn take_steps(&mut self, first: usize) -> Vec<Step> {
         self.steps.split_off(first)

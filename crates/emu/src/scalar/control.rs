@@ -1,6 +1,6 @@
 //! Branches, calls, barriers, traps and the end of a wave.
 
-use wavetap_isa::{Flow, Op, Role};
+use wavetap_isa::{Flow, Inst, Op, Role};
 
 use crate::code::{Lowered, Lowering, Scalar, Step};
 use crate::fault::FaultKind;
@@ -32,9 +32,14 @@ const HINTS: [&str; 14] = [
     "s_cbranch_cdbg",
 ];
 
+/// Whether an instruction does nothing here.
+pub(crate) fn is_hint(inst: &Inst) -> bool {
+    HINTS.iter().any(|hint| inst.op().name().starts_with(hint))
+}
+
 pub(super) fn lower(code: &mut Lowering) -> Option<Lowered> {
     let op = code.inst.op();
-    if HINTS.iter().any(|hint| op.name().starts_with(hint)) {
+    if is_hint(&code.inst) {
         return Some(Ok(()));
     }
     let immediate = code.immediate(Role::Imm);

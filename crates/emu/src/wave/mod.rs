@@ -161,6 +161,12 @@ impl Wave {
         self.halves * 32
     }
 
+    /// Whether every lane is active.
+    #[inline(always)]
+    pub(crate) fn is_full(&self) -> bool {
+        self.scalars[Slot::EXEC] & self.scalars[Slot::EXEC.plus(self.halves - 1)] == u32::MAX
+    }
+
     /// A lane mask: one register in wave32, a pair in wave64.
     #[inline(always)]
     pub(crate) fn mask(&self, slot: Slot) -> u64 {

@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 /// The place of a 32-bit scalar. A 64-bit one also takes the next place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Slot(u8);
 
 impl Slot {
@@ -67,6 +67,11 @@ impl Scalars {
     pub(crate) fn set_pair(&mut self, slot: Slot, value: u64) {
         self[slot] = value as u32;
         self[slot.plus(1)] = (value >> 32) as u32;
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
     }
 
     /// Sets consecutive slots.

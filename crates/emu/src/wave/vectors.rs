@@ -20,7 +20,7 @@ pub(crate) const REGISTERS: u32 = 512;
 const FILE_BYTES: usize = (TEMPORARIES + REGISTERS + 1) as usize * 2 * size_of::<Half>();
 
 /// A vector register or a temporary, in any wave of one size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Row {
     offset: u32,
     stride: u32,
@@ -39,6 +39,11 @@ impl Row {
 
     pub(crate) fn temporary(number: u32, size: WaveSize) -> Self {
         Self::new(number % TEMPORARIES, size)
+    }
+
+    /// Where it starts in the file, in bytes.
+    pub(crate) fn offset(self) -> u32 {
+        self.offset
     }
 
     /// A later row. Numbers past the end of the file all name its last row.
@@ -92,6 +97,11 @@ impl Vectors {
         let stagger = number * 21 % 64 * 64;
         let pages = MmapRaw::from(MmapOptions::new().len(FILE_BYTES + stagger).map_anon()?);
         Ok(Self { base: pages.as_mut_ptr().expose_provenance() + stagger, _pages: pages })
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(self.base)
     }
 
     #[inline(always)]

@@ -5,4 +5,5 @@ mod gpu;
 mod host;
 mod loader;
 mod progress;
+mod tiers;
 mod wild;

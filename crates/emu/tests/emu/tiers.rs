@@ -1,0 +1,204 @@
+//! Host code gives what the lane functions give, on random runs of instructions.
+
+use fastrand::Rng;
+use wavetap_emu::Device;
+use wavetap_isa::{Builder, Inst, Isa, Modifier, Op, Operand, Reg, Regs, Role};
+
+use crate::gpu::{Gpu, TARGETS, compile, threads};
+
+/// Loads 32 VGPRs, 12 SGPRs, EXEC and VCC, runs what the test puts in place of the `s_nop`s, and saves them all.
+const SOURCE: &str = r#"
+  typedef u32 vectors __attribute__((vector_size(128)));
+  typedef u32 scalars __attribute__((vector_size(64)));
+  struct wave { vectors v[64]; scalars s; u32 padding[16]; };
+  KERNEL run(struct wave *restrict out, const struct wave *restrict in) {
+    vectors v = in[GROUP % 16].v[ITEM];
+    scalars s = in[GROUP % 16].s;
+    __asm__ volatile("s_mov_b64 s[32:33], exec\n s_mov_b64 vcc, s[30:31]\n s_mov_b64 exec, s[28:29]\n"
+                     ".rept 200\n s_nop 7\n .endr\n"
+                     "s_mov_b64 s[28:29], exec\n s_mov_b64 s[30:31], vcc\n s_mov_b64 exec, s[32:33]"
+                     : "+{v[0:31]}"(v), "+{s[16:31]}"(s) : : "s32", "s33", "vcc", "scc");
+    out[GROUP % 16].v[ITEM] = v, out[GROUP % 16].s = s;
+  }"#;
+const WAVES: u32 = 16;
+const DWORDS: u32 = 64 * 32 + 32;
+const NOP_7: u32 = 0xbf80_0007;
+
+/// Which of two NaNs an operation passes on is left open. So float results have registers of their own.
+#[derive(Clone, Copy, PartialEq)]
+enum Zone {
+    Exact,
+    Single,
+    Double,
+}
+
+impl Zone {
+    fn of(op: Op) -> Option<Self> {
+        let name = op.name();
+        let (verb, ty) = name.trim_start_matches("v_").trim_start_matches("pk_").rsplit_once('_')?;
+        let arithmetic = ["add", "sub", "subrev", "mul", "fma", "fmac", "fmaak", "fmamk"].contains(&verb);
+        match ty {
+            _ if name.starts_with("s_") => {
+                [Op::SAddU32, Op::SAddcU32, Op::SXorB32].contains(&op).then_some(Self::Exact)
+            }
+            "f32" if arithmetic => Some(Self::Single),
+            "f64" if arithmetic => Some(Self::Double),
+            "f32" => verb.starts_with("cmp").then_some(Self::Exact),
+            _ if !name.starts_with("v_") || name.contains("rel") || name.contains("lane") => None,
+            _ => (ty.len() == 3 && ["32", "64", "24"].contains(&&ty[1..]) && ty != "f64").then_some(Self::Exact),
+        }
+    }
+
+    fn register(self, rng: &mut Rng, count: u8) -> Operand {
+        let (first, length) = [(0, 20), (20, 6), (26, 6)][self as usize];
+        Regs::new(Reg::Vgpr(first + rng.u8(..length / count) * count), count).into()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Missing,
+    Vector(u8),
+    Scalar,
+    Mask,
+    Literal,
+}
+
+const ROLES: [Role; 6] = [Role::Dst, Role::CarryOut, Role::Src0, Role::Src1, Role::Src2, Role::Constant];
+
+/// An operation with the kinds of operands that it takes.
+#[derive(Clone, Copy)]
+struct Template(Op, Zone, [Kind; 6]);
+
+impl Template {
+    /// Tries the kinds until the encoder accepts them.
+    fn of(op: Op, isa: Isa, rng: &mut Rng) -> Option<Self> {
+        use Kind::{Literal, Mask, Missing, Scalar, Vector};
+        let zone = Zone::of(op)?;
+        if op.name().starts_with("s_") {
+            return Some(Self(op, zone, [Scalar, Missing, Scalar, Scalar, Missing, Missing]));
+        }
+        let any = [Vector(1), Vector(2), Missing, Mask];
+        let choices: [&[Kind]; 6] = [&any, &any[2..], &any[..2], &any[..3], &any, &[Missing, Literal]];
+        let mut all = (0..choices.iter().map(|kinds| kinds.len()).product()).map(|mut number: usize| {
+            Self(op, zone, choices.map(|kinds| (kinds[number % kinds.len()], number /= kinds.len()).0))
+        });
+        all.find(|template| template.fill(isa, rng, false).finish().is_ok_and(|inst| Device::can_execute(&inst)))
+    }
+
+    fn fill(self, isa: Isa, rng: &mut Rng, varied: bool) -> Builder {
+        let Self(op, zone, kinds) = self;
+        let mut builder = isa.build(op);
+        let sgprs = |rng: &mut Rng, count: u8| Regs::new(Reg::Sgpr(16 + rng.u8(..12 / count) * count), count).into();
+        for (role, kind) in ROLES.into_iter().zip(kinds) {
+            let operand = match (kind, if varied && role != Role::Dst { rng.u8(..10) } else { 9 }) {
+                (Kind::Missing, _) => continue,
+                (Kind::Literal, _) | (Kind::Vector(_), 0) => Operand::Literal(edge(rng) | 1 << 10),
+                (Kind::Vector(_) | Kind::Mask, 1) => Operand::Int(rng.i8(-1..=4)),
+                (Kind::Vector(_), 2) => Operand::Int(rng.i8(-16..=64)),
+                (Kind::Vector(count), 3) => sgprs(rng, count),
+                (Kind::Vector(count), 4..7) => Zone::Exact.register(rng, count),
+                (Kind::Vector(count), _) => zone.register(rng, count),
+                (Kind::Scalar, _) => sgprs(rng, 1),
+                (Kind::Mask, _) if varied && rng.bool() => sgprs(rng, isa.vcc().count),
+                (Kind::Mask, _) => isa.vcc().into(),
+            };
+            builder = builder.operand(role, operand);
+        }
+        use Modifier::{Abs0, Abs1, Clamp, Neg0, Neg1, Neg2, NegHi1, OpSel0, OpSel1, OpSelHi0};
+        let modifiers = [Neg0, Neg1, Neg2, Abs0, Abs1, NegHi1, OpSel0, OpSel1, OpSelHi0, Clamp];
+        for modifier in modifiers.into_iter().filter(|_| varied && rng.u8(..8) == 0) {
+            builder = builder.modifier(modifier, (modifier != OpSelHi0).into());
+        }
+        builder
+    }
+
+    /// A random instruction of this operation, now and then with another as a VOPD.
+    fn instruction(self, isa: Isa, rng: &mut Rng, partners: &[Self]) -> Inst {
+        let dual = |rng: &mut Rng| {
+            let partner = partners[rng.usize(..partners.len())].fill(isa, rng, false);
+            self.fill(isa, rng, false).with(partner).finish().ok()
+        };
+        let tries = if isa.has(Op::SDelayAlu) && rng.bool() { 200 } else { 0 };
+        (0..tries).find_map(|_| dual(rng)).unwrap_or_else(|| {
+            let varied = (0..100).find_map(|_| self.fill(isa, rng, true).finish().ok());
+            varied.unwrap_or_else(|| self.fill(isa, rng, false).finish().unwrap())
+        })
+    }
+}
+
+/// Values at which carries, signs, shifts and floats change their ways, and ordinary ones.
+fn edge(rng: &mut Rng) -> u32 {
+    const EDGES: [u32; 8] = [0, 1, u32::MAX, 1 << 31, i32::MAX as u32, 0x7f80_0000, 0x7ff0_0000, 0x0080_0000];
+    [EDGES[rng.usize(..8)], rng.u32(..70), (rng.f32() - 0.5).to_bits(), rng.u32(..)][rng.usize(..4)]
+}
+
+fn without_nan_payloads(mut waves: Vec<u32>) -> Vec<u32> {
+    for lane in waves.chunks_mut(DWORDS as usize).flat_map(|wave| wave.chunks_mut(32).take(64)) {
+        lane[20..26].iter_mut().filter(|bits| f32::from_bits(**bits).is_nan()).for_each(|bits| *bits = !0);
+        let is_nan = |pair: &&mut [u32]| f64::from_bits(u64::from(pair[1]) << 32 | u64::from(pair[0])).is_nan();
+        lane[26..].chunks_mut(2).filter(is_nan).for_each(|pair| pair.fill(!0));
+    }
+    waves
+}
+
+/// What the last of `groups` workgroups leave. A block gets host code once it has run 256 times.
+fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> Vec<u32> {
+    let kernel = gpu.object().kernel("run").unwrap().clone();
+    let original = gpu
+        .object()
+        .bytes_at(kernel.entry)
+        .unwrap()
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u32::from_le_bytes)
+        .position(|word| word == NOP_7);
+    let mut words: Vec<u32> = program.iter().flat_map(Inst::words).copied().collect();
+    words.resize(200, NOP_7);
+    gpu.memory.write(gpu.base + kernel.entry + 4 * original.unwrap() as u64, bytemuck::cast_slice(&words)).unwrap();
+    let [out, input] = [0, 1].map(|_| gpu.buffer(WAVES * DWORDS));
+    gpu.memory.write(input, bytemuck::cast_slice(waves)).unwrap();
+    let dispatch = gpu.dispatch("run", groups, kernel.descriptor.wave_size().lanes() as u16, &[out, input]);
+    gpu.run(&dispatch).unwrap();
+    let result = without_nan_payloads(gpu.read(out, WAVES * DWORDS));
+    [out, input, dispatch.kernarg].into_iter().for_each(|buffer| _ = gpu.memory.unmap(buffer));
+    result
+}
+
+#[test]
+fn hot_blocks_give_the_same_results() {
+    for (seed, target) in [3, 6, 7, 10].map(|number| (number as u64, TARGETS[number])) {
+        let mut plain = threads(1);
+        plain.host_vectors = false;
+        let [hot, plain] = [threads(1), plain].map(|options| Gpu::new(&compile(SOURCE, target), options));
+        let size = hot.object().kernel("run").unwrap().descriptor.wave_size();
+        let (isa, rng) = (Isa::new(hot.object().chip(), size).unwrap(), &mut Rng::with_seed(seed));
+        let templates: Vec<_> = isa.ops().filter_map(|op| Template::of(op, isa, rng)).collect();
+        let (last, templates): (Vec<_>, Vec<_>) = templates.into_iter().partition(|it| it.0.name().contains("cmpx"));
+        assert!(templates.len() > 100 && last.len() > 30, "{target:?}");
+        // Comparisons are half of all operations, and would crowd out the rest.
+        let weight = |it: &Template| {
+            if it.0.name().contains("cmp") { 1 } else { 3 + 15 * usize::from(it.0.name().starts_with("s_")) }
+        };
+        let mut deck: Vec<_> = templates.iter().flat_map(|it| vec![*it; 8 * weight(it)]).collect();
+        rng.shuffle(&mut deck);
+        while !deck.is_empty() {
+            let mut hand = deck.split_off(deck.len().saturating_sub(rng.usize(2..60)));
+            hand.extend(rng.bool().then(|| last[rng.usize(..last.len())]));
+            let program: Vec<_> = hand.iter().map(|template| template.instruction(isa, rng, &templates)).collect();
+            let mut waves: Vec<u32> = (0..WAVES * DWORDS).map(|_| edge(rng)).collect();
+            waves.chunks_mut(DWORDS as usize).step_by(2).for_each(|wave| wave[64 * 32 + 12..][..2].fill(!0));
+            let (expected, found) = (run(&plain, &program, &waves, WAVES), run(&hot, &program, &waves, 20 * WAVES));
+            if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
+                let (lane, register) = (at % DWORDS as usize / 32, at % 32);
+                let program: String = program.iter().map(|inst| format!("\n{inst}")).collect();
+                panic!(
+                    "{target:?}: lane {lane}, register {register}: {:#x}, not {:#x}{program}",
+                    found[at], expected[at]
+                );
+            }
+        }
+    }
+}
