@@ -6,6 +6,7 @@ mod damage;
 mod extract;
 mod frame;
 mod kernels;
+mod launch;
 mod ls;
 mod readelf;
 mod run;
