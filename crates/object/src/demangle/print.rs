@@ -11,7 +11,7 @@ const MAX_DEPTH: u32 = 768;
 /// Gives up on text longer than `limit`, which substitutions can reach from a short name.
 pub(super) fn print(tree: &Tree<'_>, root: Id, limit: usize) -> Option<String> {
     let out = String::with_capacity(256);
-    let mut printer = Printer { tree, out, limit, steps: 0, depth: 0, pack: None, in_angles: false };
+    let mut printer = Printer { tree, out, limit, steps: 0, depth: 0, pack: None, enclosure: Enclosure::None };
     printer.whole(root)?;
     Some(printer.out)
 }
@@ -25,7 +25,17 @@ struct Printer<'t, 'a> {
     depth: u32,
     /// The index and length of the pack that is being expanded, once one has been met.
     pack: Option<(usize, usize)>,
-    in_angles: bool,
+    enclosure: Enclosure,
+}
+
+/// What lies around the text that is being printed.
+#[derive(Clone, Copy, PartialEq)]
+enum Enclosure {
+    /// No template arguments.
+    None,
+    Angles,
+    /// Other brackets, within template arguments.
+    Shielded,
 }
 
 impl<'a> Printer<'_, 'a> {
@@ -108,10 +118,15 @@ impl<'a> Printer<'_, 'a> {
     }
 
     fn enclosed(&mut self, open: &str, id: Id, close: &str) -> Option<()> {
-        let outer = std::mem::replace(&mut self.in_angles, open == "<");
+        let outer = self.enclosure;
+        self.enclosure = match (open, outer) {
+            ("<", _) => Enclosure::Angles,
+            (_, Enclosure::None) => Enclosure::None,
+            _ => Enclosure::Shielded,
+        };
         self.text(open)?;
         self.whole(id)?;
-        self.in_angles = outer;
+        self.enclosure = outer;
         self.text(close)
     }
 
@@ -186,7 +201,7 @@ impl<'a> Printer<'_, 'a> {
             }
             Node::ClassName(scope) => this.class_name(scope),
             Node::Angles(inner) => this.enclosed("<", inner, ">"),
-            Node::Greater(inner) if !this.in_angles => this.whole(inner),
+            Node::Greater(inner) if this.enclosure == Enclosure::Shielded => this.whole(inner),
             Node::Parentheses(inner) | Node::Greater(inner) => this.enclosed("(", inner, ")"),
             Node::Operand(inner, context, allows_equal) => this.operand(inner, context, allows_equal),
             Node::Qualified(inner, qualifiers) => this.before(inner).and(this.text(qualifiers)),

@@ -57,7 +57,7 @@ pub(super) enum Node<'a> {
     Parentheses(Id),
     /// An operand, in parentheses unless it binds tighter than this, or as tightly and the flag is set.
     Operand(Id, Binding, bool),
-    /// A `>` or `>>` expression, which needs parentheses between angles.
+    /// A `>` or `>>` expression, which LLVM 22 encloses unless brackets within template arguments already do.
     Greater(Id),
     /// A type and its qualifiers, such as ` const`.
     Qualified(Id, &'static str),
