@@ -8,8 +8,9 @@ use serde::Serialize;
 use wavetap_object::{DebugInfo, Function, demangle};
 
 use crate::input::{self, Filter};
+use crate::output;
+use crate::status::{self, Status};
 use crate::terminal::escape;
-use crate::{output, status};
 
 /// Give the function, source line and inlined frames of addresses
 #[derive(clap::Args)]
@@ -86,7 +87,12 @@ impl Options {
 
     fn answer(&self, address: u64, functions: &[Function<'_>], lines: &DebugInfo) -> Result<Answer> {
         let in_file = address.checked_sub(self.bias).with_context(|| format!("{address:#x} lies below the bias"))?;
-        let function = functions.iter().find(|function| function.range().contains(&in_file));
+        let mut around = functions.iter().filter(|function| function.range().contains(&in_file));
+        let function = around.next();
+        if function.is_some_and(|first| around.any(|other| other.section != first.section)) {
+            let message = format!("{address:#x} lies in several sections of this relocatable object; link it first");
+            return Err(Status::Unsupported.error(message));
+        }
         let mut frames = Vec::new();
         for frame in lines.frames(in_file)? {
             let (file, line, column) =

@@ -45,6 +45,18 @@ fn every_header_version_can_share_a_section_with_plain_bundles() {
     }
 }
 
+/// No packaged bundler writes these pairs, so the payloads change headers.
+#[test]
+fn either_method_goes_with_any_header_version() {
+    let (zlib, zstd) = (read_sample("bare-compressed-v1-zlib.hipfb"), read_sample("bare-compressed-v3.hipfb"));
+    let zstd_v1 = [b"CCOB\x01\0\x01\0", &zstd[16..20], &zstd[24..]].concat();
+    let zlib_v2 = [&b"CCOB\x02\0\0\0"[..], &(zlib.len() as u32 + 4).to_le_bytes(), &zlib[8..]].concat();
+    let total = (zlib.len() as u64 + 12).to_le_bytes();
+    let zlib_v3 = [&b"CCOB\x03\0\0\0"[..], &total, &zlib[8..12], &[0; 4], &zlib[12..]].concat();
+    let host = host_with(".hip_fatbin", &[zstd_v1, zlib_v2, zlib_v3].concat());
+    assert_eq!(wavetap("kernels --json").arg(host).json().len(), 18);
+}
+
 #[test]
 fn a_magic_inside_device_data_is_no_bundle() {
     let source = "__attribute__((used)) const char data[] = {\n#embed \"inner\"\n};";

@@ -143,6 +143,13 @@ fn reserved_descriptor_bits_are_decoded_with_a_note() {
 }
 
 #[test]
+fn the_table_names_files_only_if_there_are_several() {
+    assert!(!wavetap("kernels").arg(sample("two-bundles.so")).text().contains("FILE"));
+    let table = wavetap("kernels").args([sample("rdna-wave64.co"), sample("mesa3d.o")]).text();
+    assert_eq!(["FILE", " rdna-wave64.co ", " mesa3d.o "].map(|word| table.matches(word).count()), [1, 3, 1]);
+}
+
+#[test]
 fn the_table_fits_a_terminal_and_is_whole_in_a_pipe() {
     let path = sample("generic-targets.o");
     for columns in [50, 80, 100] {

@@ -16,7 +16,7 @@ const fn number(heading: &'static str, cell: fn(&Row, &mut String) -> std::fmt::
     Column { heading, cell, is_number: true }
 }
 
-const COLUMNS: [Column; 9] = [
+const COLUMNS: [Column; 10] = [
     Column { heading: "TARGET", cell: |row, out| out.write_str(&row.target), is_number: false },
     number("VGPR", |row, out| write!(out, "{}", row.vgprs)),
     number("AGPR", |row, out| match row.agprs {
@@ -34,11 +34,24 @@ const COLUMNS: [Column; 9] = [
     number("SCRATCH", |row, out| write!(out, "{}{}", row.scratch, if row.dynamic_stack { "+" } else { "" })),
     number("WAVES", |row, out| write!(out, "{}", row.waves_per_simd)),
     Column { heading: "LIMIT", cell: |row, out| out.write_str(row.limiter), is_number: false },
+    Column { heading: "FILE", cell: |row, out| out.write_str(file_name(row)), is_number: false },
 ];
 
 /// The columns to leave out, in this order, until the names have room.
-const DISPENSABLE: [&str; 5] = ["AGPR", "LIMIT", "SGPR", "LDS", "SCRATCH"];
+const DISPENSABLE: [&str; 6] = ["AGPR", "LIMIT", "SGPR", "FILE", "LDS", "SCRATCH"];
 const LEAST_NAME_WIDTH: usize = 16;
+const MOST_FILE_WIDTH: usize = 40;
+
+/// The path or process of a row, percent-encoded and so with one byte a character.
+fn origin(row: &Row) -> &str {
+    row.uri.split('#').next().unwrap_or_default()
+}
+
+/// The end of a long name is kept, since siblings differ there.
+fn file_name(row: &Row) -> &str {
+    let name = origin(row).rsplit('/').next().unwrap_or_default();
+    &name[name.len().saturating_sub(MOST_FILE_WIDTH)..]
+}
 
 /// On a terminal, names are cut to fit. In a pipe they are whole.
 pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
@@ -56,11 +69,15 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     let screen = terminal::width().unwrap_or(usize::MAX);
     let gap = if screen < 120 { 1 } else { 2 };
     let room = |widths: &[usize]| screen.saturating_sub(widths.iter().filter(|&&it| it != 0).map(|it| it + gap).sum());
+    let hide = |heading: &str, widths: &mut [usize]| {
+        COLUMNS.iter().zip(widths).filter(|(column, _)| column.heading == heading).for_each(|(_, width)| *width = 0);
+    };
+    if rows.array_windows().all(|[one, next]| one.uri == next.uri || origin(one) == origin(next)) {
+        hide("FILE", &mut widths);
+    }
     for heading in DISPENSABLE {
-        if room(&widths) < LEAST_NAME_WIDTH
-            && let Some(index) = COLUMNS.iter().position(|column| column.heading == heading)
-        {
-            widths[index] = 0;
+        if room(&widths) < LEAST_NAME_WIDTH {
+            hide(heading, &mut widths);
         }
     }
 

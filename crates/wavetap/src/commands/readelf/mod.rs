@@ -2,15 +2,18 @@
 
 mod dumps;
 mod dynamic;
+mod got;
 mod header;
 mod notes;
 mod sections;
 mod segments;
 mod symbols;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::io::Write;
+use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
 use clap::{ArgAction, ArgGroup};
@@ -33,7 +36,7 @@ Examples:
 pub(crate) struct Options {
     #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
     inputs: Vec<OsString>,
-    /// The same as -h -l -S -g -s -r -d -n -u -V -I
+    /// The same as -h -l -S -g -s -r -d -n -u -V -I --got-contents
     #[arg(short, long, group = "PARTS")]
     all: bool,
     /// The same as -h -l -S
@@ -74,6 +77,9 @@ pub(crate) struct Options {
     /// The lengths of the hash tables' buckets
     #[arg(short = 'I', long, group = "PARTS")]
     histogram: bool,
+    /// The global offset table
+    #[arg(long, group = "PARTS")]
+    got_contents: bool,
     /// A section's bytes, by name or number
     #[arg(short = 'x', long, value_name = "SECTION", group = "PARTS")]
     hex_dump: Vec<String>,
@@ -103,7 +109,16 @@ struct Report {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let several = self.inputs.len() > 1 || std::path::Path::new(&self.inputs[0]).is_dir();
+        let several = self.inputs.len() > 1 || Path::new(&self.inputs[0]).is_dir();
+        let typed: HashMap<PathBuf, &Path> =
+            self.inputs.iter().filter_map(|input| Some((path::absolute(input).ok()?, input.as_ref()))).collect();
+        // As GNU does, name a file as it was typed, and only if there are several.
+        let title = |entry: &Entry| {
+            let is_whole = entry.bundle().format() == BundleFormat::Bare && entry.bundle().member().is_none();
+            let path = entry.uri().path().and_then(|path| typed.get(path)).filter(|_| is_whole);
+            let title = path.map_or_else(|| entry.uri().to_string(), |path| printable(&path.to_string_lossy()));
+            (several || !is_whole).then_some(title)
+        };
         let mut out = output::stdout();
         let print = |report: Report| {
             out.write_all(report.text.as_bytes())?;
@@ -112,23 +127,23 @@ impl Options {
             report.errors.into_iter().for_each(|error| status::report(&error.into()));
             anyhow::Ok(())
         };
-        self.filter.search(&self.inputs)?.map_each(|found| self.report(&found.entry, several), print)
+        self.filter.search(&self.inputs)?.map_each(|found| self.report(&found.entry, title(&found.entry)), print)
     }
 
-    fn report(&self, entry: &Entry, several: bool) -> Result<Report, Error> {
+    fn report(&self, entry: &Entry, title: Option<String>) -> Result<Report, Error> {
         if entry.kind() != EntryKind::Elf {
             let remarks = vec![format!("{} is {}, not an ELF file", entry.uri(), entry.kind())];
             return Ok(Report { remarks, ..Report::default() });
         }
         let elf = Elf::parse(entry.bytes())?;
         let mut page = Page { elf: &elf, wide: self.wide, demangle: self.demangle, report: Report::default() };
-        if several || entry.bundle().format() != BundleFormat::Bare || entry.bundle().member().is_some() {
-            writeln!(page, "\nFile: {}", entry.uri());
+        if let Some(title) = title {
+            writeln!(page, "\nFile: {title}");
         }
         let headers = self.all || self.headers;
         let header = headers || self.file_header;
         type Part<'a> = &'a dyn Fn(&mut Page<'_>) -> Result<(), Error>;
-        let parts: [(bool, Part<'_>); 12] = [
+        let parts: [(bool, Part<'_>); 13] = [
             (header, &header::write),
             (headers || self.section_headers, &|page| sections::write(page, header)),
             (self.all || self.section_groups, &sections::write_groups),
@@ -140,6 +155,7 @@ impl Options {
             (self.all || self.histogram, &dynamic::write_histograms),
             (self.all || self.version_info, &dynamic::write_versions),
             (true, &|page| dumps::write(page, &self.hex_dump, &self.string_dump)),
+            (self.all || self.got_contents, &got::write),
             (self.all || self.notes, &notes::write),
         ];
         for (_, write) in parts.into_iter().filter(|part| part.0) {

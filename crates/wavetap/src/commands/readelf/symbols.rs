@@ -90,16 +90,20 @@ pub(super) fn write_relocations(page: &mut Page<'_>) -> Result<()> {
     Ok(())
 }
 
-fn write_relocation(page: &mut Page<'_>, table: &Section<'_>, relocation: &Relocation, symbols: &[Symbol<'_>]) {
-    let Relocation { offset, kind, symbol, addend, .. } = *relocation;
-    let (digits, info) = (page.digits(), (symbol as u64) << if page.is_64() { 32 } else { 8 } | u64::from(kind.0));
-    let width = if page.wide { digits } else { digits.min(12) };
-    write!(page, "{offset:0width$x}  {info:0width$x} ");
+pub(super) fn write_kind(page: &mut Page<'_>, kind: RelocationKind) {
     match if kind == BINUTILS_REL16 { RelocationKind::REL16 } else { kind }.name() {
         Some(name) if page.wide => write!(page, "R_AMDGPU_{name:13}"),
         Some(name) => write!(page, "R_AMDGPU_{name:8.8}"),
         None => write!(page, "unrecognized: {:<7x}", kind.0),
     }
+}
+
+fn write_relocation(page: &mut Page<'_>, table: &Section<'_>, relocation: &Relocation, symbols: &[Symbol<'_>]) {
+    let Relocation { offset, kind, symbol, addend, .. } = *relocation;
+    let (digits, info) = (page.digits(), (symbol as u64) << if page.is_64() { 32 } else { 8 } | u64::from(kind.0));
+    let width = if page.wide { digits } else { digits.min(12) };
+    write!(page, "{offset:0width$x}  {info:0width$x} ");
+    write_kind(page, kind);
     let (sign, magnitude) = (if addend < 0 { "-" } else { "+" }, addend.unsigned_abs());
     let has_addend = table.kind == SectionKind::RELA;
     match symbols.get(symbol) {
