@@ -1,0 +1,9 @@
+//! Containers, code objects, metadata and debug information.
+
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../crates/object/tests/object/exercise.rs"]
+mod exercise;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = exercise::file(bytes));

@@ -1,0 +1,9 @@
+//! Mangled names and URIs.
+
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../crates/object/tests/object/exercise.rs"]
+mod exercise;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| exercise::text(bytes));
