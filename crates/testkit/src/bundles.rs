@@ -1,6 +1,7 @@
 //! Bundles made by clang-offload-bundler.
 
 use std::fs;
+use std::process::Command;
 
 use crate::{Run, llvm};
 
@@ -37,16 +38,18 @@ fn bundle_with(entries: &[(&str, &[u8])], compression: Option<u16>) -> Vec<u8> {
 pub fn unbundle(bundle: &[u8]) -> Vec<(String, Vec<u8>)> {
     let directory = tempfile::tempdir().expect("a temporary directory");
     fs::write(directory.path().join("bundle"), bundle).expect("room for a temporary file");
-    let bundler = || {
-        let mut bundler = llvm("clang-offload-bundler");
+    let bundler = |version: u32| {
+        let mut bundler = Command::new(format!("clang-offload-bundler-{version}"));
         bundler.current_dir(&directory).args(["--type=o", "--input=bundle"]);
         bundler
     };
-    let listing = bundler().arg("--list").text();
-    let mut ids: Vec<&str> = listing.lines().filter(|id| !id.starts_with("host-")).collect();
+    let listing = bundler(22).arg("--list").text();
+    let (hosts, mut ids): (Vec<&str>, Vec<&str>) = listing.lines().partition(|id| id.starts_with("host-"));
     ids.sort_unstable();
+    // LLVM 22 refuses the host triple of three parts that older compilers wrote.
+    let version = if hosts.iter().any(|id| id.split('-').count() < 5) { 19 } else { 22 };
     let outputs = (0..ids.len()).map(|index| format!("--output={index}"));
-    bundler().arg("--unbundle").arg(format!("--targets={}", ids.join(","))).args(outputs).bytes();
+    bundler(version).arg("--unbundle").arg(format!("--targets={}", ids.join(","))).args(outputs).bytes();
     let read = |index: usize| fs::read(directory.path().join(index.to_string())).expect("the bundler wrote its output");
     ids.iter().enumerate().map(|(index, &id)| (id.to_owned(), read(index))).collect()
 }

@@ -3,6 +3,7 @@
 mod cost;
 mod disasm;
 mod emu;
+mod kernels;
 mod large;
 mod run;
 
@@ -14,6 +15,7 @@ type Benchmark = fn() -> Result<()>;
 /// Name, description and function of each benchmark.
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
+    ("kernels", "Listing every kernel of rocSPARSE, beside llvm-readelf", kernels::run),
     ("disasm", "disasm beside llvm-objdump", disasm::run),
     ("emu", "The emulator beside native code", emu::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),

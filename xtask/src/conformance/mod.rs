@@ -1,8 +1,13 @@
 //! `cargo xtask conformance`: one module a check.
 
+mod demangle;
 mod disassembly;
+mod files;
+mod occupancy;
 mod opcodes;
+mod readelf;
 mod registers;
+mod roc_obj;
 mod rocm;
 
 use std::panic;
@@ -19,6 +24,11 @@ type Check = fn(Depth) -> Result<String>;
 /// Name, description and function of each check.
 #[rustfmt::skip]
 const CHECKS: &[(&str, &str, Check)] = &[
+    ("files", "The objects and kernels of the real files, against known counts and clang-offload-bundler", files::check),
+    ("readelf", "`readelf` against GNU's, or against the one that $READELF names", readelf::check),
+    ("roc-obj", "The stand-ins against ROCm's roc-obj-ls and roc-obj-extract", roc_obj::check),
+    ("demangle", "The names in the real files, against llvm-cxxfilt", demangle::check),
+    ("occupancy", "Occupancy on every target, against what clang prints", occupancy::check),
     ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
     ("random", "Random C kernels under --strict, against the same C on the host", crate::random::check),
     ("tables", "The instruction tables are what llvm-mc teaches", crate::isa::check_tables),
