@@ -36,6 +36,8 @@ pub(crate) struct Member {
     pub(crate) inst: Inst,
     /// Its steps, among those of the block. Hints have none, nor do instructions that share theirs.
     pub(crate) steps: std::ops::Range<usize>,
+    /// Strict mode fills this in.
+    pub(crate) facts: std::sync::OnceLock<Box<wavetap_isa::hazard::Facts>>,
 }
 
 pub(crate) struct Block {
@@ -141,7 +143,7 @@ impl Translator {
             if self.may_merge(code.mode) {
                 loads.take(code, first_step)?;
             }
-            members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len() });
+            members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len(), facts: Default::default() });
             code.pc = code.next_pc();
             if code.ends_block || changes_course(&inst, code.mode) || members.len() == MAX_INSTRUCTIONS {
                 break;

@@ -5,7 +5,7 @@ mod cache;
 mod lowering;
 mod step;
 
-pub(crate) use block::{Block, Flavor, Translator, can_lower};
+pub(crate) use block::{Block, Flavor, Member, Translator, can_lower};
 pub(crate) use cache::Cache;
 pub(crate) use lowering::{Lowered, Lowering, Scalar, ScalarDestination};
 pub(crate) use step::{Done, HostVectors, Routine, Step, Vectorised};

@@ -1,6 +1,6 @@
 //! Registers beyond those that the kernel's descriptor asks for. On hardware they belong to another wave, or to none.
 
-use wavetap_isa::{Generation, Inst, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, RegSet, Regs, Role};
 
 use crate::wave::Grant;
 
@@ -36,12 +36,15 @@ impl RegisterUse {
         Self { grant: *grant, checked: RegSet::EMPTY, sgprs: 0, reserved: (0, ""), released_by: None }
     }
 
-    pub(super) fn check(&mut self, inst: &Inst, pc: u64) -> Result<(), Excess> {
+    pub(super) fn check(&mut self, inst: &Inst, mut registers: RegSet, pc: u64) -> Result<(), Excess> {
         // Every flat access counts as reading FLAT_SCRATCH, even in a kernel that has none. Writing it is the use.
-        let reads = inst.reads() - Regs::FLAT_SCRATCH.into();
-        for register in ((reads | inst.writes()) - self.checked).iter() {
-            self.check_first_use(register)?;
-            self.checked.insert(register);
+        if inst.class() == Class::VectorMemory {
+            registers.remove(Regs::FLAT_SCRATCH);
+        }
+        let new = registers - self.checked;
+        if !new.is_empty() {
+            new.iter().try_for_each(|register| self.check_first_use(register))?;
+            self.checked |= new;
         }
         if releases_vgprs(inst) {
             (self.released_by, self.checked) = (Some((pc, *inst)), self.checked.scalars());

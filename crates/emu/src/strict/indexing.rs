@@ -5,6 +5,10 @@ use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, Regs, Role};
 use super::grant::Excess;
 use crate::wave::{Mode, Slot, Wave};
 
+pub(super) fn applies(wave: &Wave, inst: &Inst) -> bool {
+    inst.indexes_registers() || wave.mode.has(Mode::GPR_INDEXING)
+}
+
 /// `inst` with the registers that it really uses in this wave.
 pub(super) fn resolve(wave: &Wave, inst: &Inst) -> Result<Inst, Excess> {
     let m0 = wave.scalars[Slot::M0];

@@ -8,9 +8,10 @@ mod indexing;
 use std::collections::HashSet;
 use std::fmt;
 
-use wavetap_isa::hazard::{FlatLanes, Hazard, Loads, Pipeline};
+use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Pipeline};
 use wavetap_isa::{Encoding, Inst, Operand, Reg, Regs, Role};
 
+use crate::code::Member;
 use crate::memory::{SHARED_APERTURE, Site, View};
 use crate::wave::{Grant, Wave, lanes_of};
 use grant::{Excess, RegisterUse};
@@ -60,13 +61,18 @@ impl Checker {
     }
 
     /// Checks the instruction that `wave` is about to execute.
-    pub(crate) fn before(&mut self, wave: &Wave, memory: &mut View, pc: u64, inst: &Inst) -> Result<(), Violation> {
+    pub(crate) fn before(&mut self, wave: &Wave, memory: &mut View, member: &Member) -> Result<(), Violation> {
+        let (pc, inst) = (member.pc, &member.inst);
         let beyond_grant = |excess| Violation(Box::new(Cause::Grant(excess)));
-        let resolved = indexing::resolve(wave, inst).map_err(beyond_grant)?;
-        self.registers.check(&resolved, pc).map_err(beyond_grant)?;
+        let facts = if indexing::applies(wave, inst) {
+            &Facts::new(&indexing::resolve(wave, inst).map_err(beyond_grant)?)
+        } else {
+            &**member.facts.get_or_init(|| Box::new(Facts::new(inst)))
+        };
+        self.registers.check(inst, facts.registers(), pc).map_err(beyond_grant)?;
         let (loads, pipeline) = self.waits.get_or_insert_with(|| (Loads::new(inst.isa()), Pipeline::new(inst.isa())));
-        let unloaded = loads.issue(&resolved, pc, flat_lanes(wave, inst));
-        let too_soon = pipeline.issue(&resolved, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
+        let unloaded = loads.issue_known(facts, pc, flat_lanes(wave, inst));
+        let too_soon = pipeline.issue_known(facts, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
         unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Violation(Box::new(Cause::Hazard(hazard)))))
     }
 

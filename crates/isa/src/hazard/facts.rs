@@ -2,8 +2,11 @@
 
 use std::sync::LazyLock;
 
+use super::rules::RuleSet;
 use super::{immediate, registers};
-use crate::{Class, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special};
+use crate::{
+    Class, Counters, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special, Waits,
+};
 
 /// A set of kinds of instruction, one bit each. An instruction can be of several.
 pub(super) type Kinds = u64;
@@ -102,17 +105,26 @@ fn kinds_by_name(op: Op) -> Kinds {
     TABLE[op as usize]
 }
 
-/// An instruction, with what the rules need to know about it.
+/// An instruction, with what the rules need to know about it. Keep it for an instruction that is issued often.
 #[derive(Clone, Debug)]
-pub(super) struct Facts {
-    pub inst: Inst,
-    pub kinds: Kinds,
+pub struct Facts {
+    pub(super) inst: Inst,
+    kinds: Kinds,
     /// How many turns of four cycles an MFMA takes.
-    pub passes: u8,
-    pub writes: RegSet,
+    pub(super) passes: u8,
+    /// The rules in which it can be the first instruction, and those in which it can be the second.
+    pub(super) begins: RuleSet,
+    pub(super) ends: RuleSet,
+    /// The most wait states that any instruction could need after it.
+    pub(super) reach: u8,
+    pub(super) reads: RegSet,
+    pub(super) writes: RegSet,
+    pub(super) waits: Waits,
+    pub(super) counters: Counters,
 }
 
 impl Facts {
+    /// Works them out.
     pub fn new(inst: &Inst) -> Self {
         let named = kinds_by_name(inst.op());
         let (kinds, passes) = match inst.class() {
@@ -123,10 +135,32 @@ impl Facts {
             Class::Lds => (LDS | memory_kinds(inst), 0),
             _ => (0, 0),
         };
-        Self { inst: *inst, kinds: named | kinds, passes, writes: inst.writes() }
+        let mut facts = Self {
+            inst: *inst,
+            kinds: named | kinds,
+            passes,
+            begins: RuleSet::default(),
+            ends: RuleSet::default(),
+            reach: 0,
+            reads: inst.reads(),
+            writes: inst.writes(),
+            waits: inst.waits(),
+            counters: inst.counters(),
+        };
+        let rules = RuleSet::of(inst.isa().chip());
+        facts.begins = rules.filter(|rule| facts.is(rule.first.0) && rule.at_risk(&facts).is_some());
+        facts.ends = rules.filter(|rule| facts.is(rule.second.0));
+        facts.reach = facts.begins.iter().map(|rule| rule.wait_states(&facts)).max().unwrap_or(0);
+        facts
     }
 
-    pub fn is(&self, kinds: Kinds) -> bool {
+    /// The registers that the instruction reads or writes.
+    #[inline]
+    pub fn registers(&self) -> RegSet {
+        self.reads | self.writes
+    }
+
+    pub(super) fn is(&self, kinds: Kinds) -> bool {
         self.kinds & kinds != 0
     }
 
@@ -135,22 +169,22 @@ impl Facts {
         self.is(DOT | MFMA | WMMA).then_some(if self.is(ACCUMULATES) { Role::Dst } else { Role::Src2 })
     }
 
-    pub fn accumulator(&self) -> RegSet {
+    pub(super) fn accumulator(&self) -> RegSet {
         self.accumulator_role().map_or(RegSet::EMPTY, |role| registers(&self.inst, role))
     }
 
     /// The registers that the instruction names in order to read them.
-    pub fn sources(&self) -> RegSet {
+    pub(super) fn sources(&self) -> RegSet {
         self.sources_where(|_| true)
     }
 
     /// The sources apart from the accumulator.
-    pub fn factors(&self) -> RegSet {
+    pub(super) fn factors(&self) -> RegSet {
         self.sources_where(|role| Some(role) != self.accumulator_role())
     }
 
     /// The sources apart from a carry.
-    pub fn values(&self) -> RegSet {
+    pub(super) fn values(&self) -> RegSet {
         let has_carry_in = matches!(self.inst.op(), Op::VAddCoCiU32 | Op::VSubCoCiU32 | Op::VSubrevCoCiU32);
         self.sources_where(|role| !(has_carry_in && role == Role::Src2))
     }
@@ -162,7 +196,7 @@ impl Facts {
     }
 
     /// The number of the hardware register that `s_getreg` or `s_setreg` names.
-    pub fn hardware_register(&self) -> u32 {
+    pub(super) fn hardware_register(&self) -> u32 {
         const MODE: u32 = 1;
         if self.is(SETVSKIP) { MODE } else { immediate(&self.inst) & 0x3f }
     }

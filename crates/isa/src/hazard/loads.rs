@@ -4,7 +4,7 @@
 //! if N is zero, or if N later operations cannot finish before it. Hardware stalls rather than let a counter
 //! overflow, so a counter is always at most its limit.
 
-use super::{Hazard, Need, registers};
+use super::{Facts, Hazard, Need, registers};
 use crate::{Class, Counter, Direction, Encoding, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
 
 /// The counters that tell when a register is filled.
@@ -53,29 +53,37 @@ impl Loads {
     /// Records that `inst` comes next, and returns the load that it should have waited for, if any.
     /// `lanes` matters only for a flat access. The address only serves to name the instruction in a later hazard.
     pub fn issue(&mut self, inst: &Inst, address: u64, lanes: FlatLanes) -> Option<Hazard> {
-        for (counter, count) in inst.waits().iter() {
-            self.retire(counter, count);
+        self.issue_known(&Facts::new(inst), address, lanes)
+    }
+
+    /// The same as [`Loads::issue`], but quicker.
+    pub fn issue_known(&mut self, facts: &Facts, address: u64, lanes: FlatLanes) -> Option<Hazard> {
+        let inst = &facts.inst;
+        if !facts.waits.is_empty() {
+            facts.waits.iter().for_each(|(counter, count)| self.retire(counter, count));
         }
-        let counters = || inst.counters().iter().filter(|counter| GUARD_REGISTERS.contains(counter));
+        let is_at_risk = self.busy.intersects(&facts.registers());
+        if !is_at_risk && facts.counters.is_empty() {
+            return None;
+        }
+        let counters = || facts.counters.iter().filter(|counter| GUARD_REGISTERS.contains(counter));
         // A flat access always counts as an LDS operation too, even if LDS has nothing to send back.
         let delivers = |counter: &Counter| {
             *counter != Counter::Lds || inst.encoding() != Encoding::Flat || lanes == FlatLanes::Any
         };
-        let hazard = self.hazard(inst, |counter| counters().filter(delivers).eq([counter]));
+        let hazard =
+            if is_at_risk { self.hazard(facts, |counter| counters().filter(delivers).eq([counter])) } else { None };
         for counter in counters() {
             self.count(inst, counter);
-            if delivers(&counter) {
-                self.add(inst, address, counter);
+            if delivers(&counter) && !facts.writes.is_empty() {
+                self.add(facts, address, counter);
             }
         }
         hazard
     }
 
-    fn hazard(&self, inst: &Inst, arrives_by: impl Fn(Counter) -> bool) -> Option<Hazard> {
-        if self.pending.is_empty() || !self.busy.intersects(&(inst.reads() | inst.writes())) {
-            return None;
-        }
-        let (read, written) = (Halves::read_by(inst), Halves::written_by(inst));
+    fn hazard(&self, facts: &Facts, arrives_by: impl Fn(Counter) -> bool) -> Option<Hazard> {
+        let (inst, read, written) = (&facts.inst, Halves::read_by(facts), Halves::written_by(facts));
         // The youngest load is the one whose wait covers the others.
         self.pending.iter().rev().find_map(|load| {
             let may_overwrite =
@@ -96,15 +104,12 @@ impl Loads {
         }
     }
 
-    fn add(&mut self, inst: &Inst, address: u64, counter: Counter) {
-        let (target, in_order) = (Halves::written_by(inst), self.finishes_in_order(inst));
-        let registers = target.0[0] | target.0[1];
-        if !registers.is_empty() {
-            // Keeps the list short in a loop that never waits.
-            self.pending.retain(|load| (load.address, load.counter, load.later) != (address, counter, None));
-            self.pending.push(Load { inst: *inst, address, target, counter, later: in_order.then_some(0) });
-            self.busy |= registers;
-        }
+    fn add(&mut self, facts: &Facts, address: u64, counter: Counter) {
+        let (target, later) = (Halves::written_by(facts), self.finishes_in_order(&facts.inst).then_some(0));
+        // Keeps the list short in a loop that never waits.
+        self.pending.retain(|load| (load.address, load.counter, load.later) != (address, counter, None));
+        self.pending.push(Load { inst: facts.inst, address, target, counter, later });
+        self.busy |= facts.writes;
     }
 
     /// Forgets the loads that are done once `counter` is at most `count`.
@@ -133,15 +138,15 @@ impl Loads {
 }
 
 impl Halves {
-    fn read_by(inst: &Inst) -> Self {
+    fn read_by(Facts { inst, reads, .. }: &Facts) -> Self {
         let is_load = inst.memory().is_some_and(|access| access.direction == Direction::Load);
         // A load that keeps a part of its destination leaves it in the register, without reading it.
         let kept = if is_load { registers(inst, Role::Dst) - registers(inst, Role::Addr) } else { RegSet::EMPTY };
-        Self::of(inst, inst.reads() - kept)
+        Self::of(inst, *reads - kept)
     }
 
-    fn written_by(inst: &Inst) -> Self {
-        Self::of(inst, inst.writes())
+    fn written_by(Facts { inst, writes, .. }: &Facts) -> Self {
+        if inst.memory().is_some_and(|access| access.bytes > 2) { Self([*writes; 2]) } else { Self::of(inst, *writes) }
     }
 
     /// Splits `registers`, leaving out the halves that no operand of `inst` names.

@@ -14,6 +14,7 @@ mod tests;
 
 use std::fmt;
 
+pub use facts::Facts;
 pub use loads::{FlatLanes, Loads};
 pub use pipeline::{Pipeline, disarm, drain, reach, rule_names, wait_states};
 

@@ -1,8 +1,10 @@
 //! Applies the table of wait states to a stream of instructions.
 
+use std::collections::VecDeque;
+
 use super::facts::Facts;
 use super::facts::kind::{MFMA, VALU, WMMA};
-use super::rules::{self, Rule, Wait};
+use super::rules::{Rule, RuleSet, Wait};
 use super::scalar_pairs::ScalarPairs;
 use super::{Hazard, Need, alu_wait, bare, immediate, nops};
 use crate::{Chip, Flow, Generation, Inst, Isa, Op, RegSet};
@@ -13,25 +15,49 @@ use crate::{Chip, Flow, Generation, Inst, Isa, Op, RegSet};
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     isa: Isa,
-    rules: Vec<&'static Rule>,
-    open: Vec<Window>,
+    /// Oldest first. One that has closed can stay until those before it have.
+    windows: VecDeque<Window>,
     scalar_pairs: Option<ScalarPairs>,
 }
 
-/// An instruction has begun a rule's hazard, and the wait is not over.
+/// The time after an instruction that begins some hazard.
 #[derive(Clone, Debug)]
 struct Window {
-    rule: &'static Rule,
     first: Facts,
     address: u64,
-    at_risk: RegSet,
-    remaining: u8,
+    /// The wait states since.
+    elapsed: u8,
+    /// One of its rules asks for a vector instruction, and none has come.
+    awaits_vector: bool,
+    /// What later MFMAs have written. In a chain of them, the last one decides when a register is ready.
+    superseded: RegSet,
+}
+
+impl Window {
+    fn remaining(&self) -> u8 {
+        self.first.reach.saturating_sub(self.elapsed)
+    }
+
+    /// What `second` lacks under `rule`, and how many wait states that is.
+    fn need(&self, rule: &Rule, second: &Facts) -> Option<(u8, Need)> {
+        let (required, present) = (rule.wait_states(&self.first), self.elapsed);
+        let need = match rule.wait {
+            Wait::VectorInstruction if self.awaits_vector => (0, Need::VectorInstruction { rule: rule.name }),
+            _ if present < required => (required - present, Need::WaitStates { rule: rule.name, required, present }),
+            _ => return None,
+        };
+        let mut at_risk = rule.at_risk(&self.first)?;
+        if at_risk.intersects(&self.first.writes) {
+            at_risk -= self.superseded;
+        }
+        rule.is_met(&self.first, &at_risk, second).then_some(need)
+    }
 }
 
 impl Pipeline {
     /// The pipeline of a wave that has just started.
     pub fn new(isa: Isa) -> Self {
-        Self { isa, rules: rules::of(isa.chip()).collect(), open: Vec::new(), scalar_pairs: ScalarPairs::new(isa) }
+        Self { isa, windows: VecDeque::new(), scalar_pairs: ScalarPairs::new(isa) }
     }
 
     /// An empty pipeline somewhere inside a kernel, where gfx12's rule on SGPRs may hold for every pair.
@@ -47,22 +73,20 @@ impl Pipeline {
     /// Records that `inst` comes next, and returns what [`Pipeline::check`] would have.
     /// The address only serves to name the instruction in a later hazard.
     pub fn issue(&mut self, inst: &Inst, address: u64) -> Option<Hazard> {
-        let facts = Facts::new(inst);
-        let hazard = self.hazard(&facts);
-        self.advance(&facts);
-        for &rule in self.rules.iter().filter(|rule| facts.is(rule.first.0)) {
-            if let Some(at_risk) = rule.at_risk(&facts) {
-                self.open.push(Window {
-                    rule,
-                    first: facts.clone(),
-                    address,
-                    at_risk,
-                    remaining: rule.wait_states(&facts),
-                });
-            }
+        self.issue_known(&Facts::new(inst), address)
+    }
+
+    /// The same as [`Pipeline::issue`], but quicker.
+    pub fn issue_known(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
+        let hazard = self.hazard(facts);
+        self.advance(facts);
+        if !facts.begins.is_empty() {
+            let awaits_vector = facts.begins.iter().any(|rule| rule.wait == Wait::VectorInstruction);
+            let first = facts.clone();
+            self.windows.push_back(Window { first, address, elapsed: 0, awaits_vector, superseded: RegSet::EMPTY });
         }
         if let Some(pairs) = &mut self.scalar_pairs {
-            pairs.issue(&facts, address);
+            pairs.issue(facts, address);
         }
         hazard
     }
@@ -79,8 +103,8 @@ impl Pipeline {
 
     /// Issues and returns the least padding after which any instruction may follow.
     pub fn settle(&mut self) -> Vec<Inst> {
-        let mut padding = nops(self.isa, self.longest_wait());
-        if self.open.iter().any(|window| window.rule.wait == Wait::VectorInstruction) {
+        let mut padding = nops(self.isa, self.windows.iter().map(Window::remaining).max().unwrap_or(0));
+        if self.windows.iter().any(|window| window.awaits_vector) {
             padding.push(bare(self.isa, Op::VNop));
         }
         padding.extend(self.scalar_pairs.as_ref().and_then(ScalarPairs::pending).map(|mask| alu_wait(self.isa, mask)));
@@ -94,48 +118,44 @@ impl Pipeline {
         padding
     }
 
-    fn longest_wait(&self) -> u8 {
-        self.open.iter().map(|window| window.remaining).max().unwrap_or(0)
-    }
-
     fn hazard(&self, second: &Facts) -> Option<Hazard> {
-        let is_met = |window: &&Window| {
-            let Window { rule, first, at_risk, remaining, .. } = window;
-            second.is(rule.second.0)
-                && (*remaining > 0 || rule.wait == Wait::VectorInstruction)
-                && rule.is_met(first, at_risk, second)
-        };
-        let Some(window) = self.open.iter().filter(is_met).max_by_key(|window| window.remaining) else {
-            return self.scalar_pairs.as_ref()?.hazard(second);
-        };
-        let (rule, required) = (window.rule.name, window.rule.wait_states(&window.first));
-        let need = match window.rule.wait {
-            Wait::VectorInstruction => Need::VectorInstruction { rule },
-            _ => Need::WaitStates { rule, required, present: required - window.remaining },
-        };
-        Some(Hazard { earlier: window.first.inst, address: window.address, need })
+        let mut worst = None;
+        for window in &self.windows {
+            for rule in window.first.begins.and(second.ends).iter() {
+                if let Some((missing, need)) = window.need(rule, second)
+                    && worst.is_none_or(|(most, _)| missing >= most)
+                {
+                    worst = Some((missing, Hazard { earlier: window.first.inst, address: window.address, need }));
+                }
+            }
+        }
+        worst.map(|(_, hazard)| hazard).or_else(|| self.scalar_pairs.as_ref()?.hazard(second))
     }
 
     /// Lets the time of one instruction pass.
     fn advance(&mut self, facts: &Facts) {
         if matches!(facts.inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump) {
-            self.open.clear();
+            self.windows.clear();
         }
         let elapsed = if facts.inst.op() == Op::SNop { (immediate(&facts.inst) & 0xf) as u8 + 1 } else { 1 };
-        self.open.retain_mut(|window| {
-            // In a chain of MFMAs, the last one decides when a register is ready.
-            if facts.is(MFMA) && window.at_risk.intersects(&window.first.writes) {
-                window.at_risk -= facts.writes;
+        for window in &mut self.windows {
+            window.elapsed = window.elapsed.saturating_add(elapsed);
+            window.awaits_vector &= !facts.is(VALU | WMMA);
+            if facts.is(MFMA) {
+                window.superseded |= facts.writes;
             }
-            window.remaining = window.remaining.saturating_sub(elapsed);
-            window.remaining > 0 || window.rule.wait == Wait::VectorInstruction && !facts.is(VALU | WMMA)
-        });
+        }
+        while self.windows.front().is_some_and(|window| window.remaining() == 0 && !window.awaits_vector) {
+            self.windows.pop_front();
+        }
     }
 }
 
 /// The wait states that must come between two instructions.
 pub fn wait_states(first: &Inst, second: &Inst) -> u8 {
-    match after(first).check(second).map(|hazard| hazard.need) {
+    let mut pipeline = Pipeline::new(first.isa());
+    pipeline.issue(first, 0);
+    match pipeline.check(second).map(|hazard| hazard.need) {
         Some(Need::WaitStates { required, .. }) => required,
         _ => 0,
     }
@@ -143,13 +163,7 @@ pub fn wait_states(first: &Inst, second: &Inst) -> u8 {
 
 /// The most wait states that any instruction could need after `inst`.
 pub fn reach(inst: &Inst) -> u8 {
-    after(inst).longest_wait()
-}
-
-fn after(inst: &Inst) -> Pipeline {
-    let mut pipeline = Pipeline::new(inst.isa());
-    pipeline.issue(inst, 0);
-    pipeline
+    Facts::new(inst).reach
 }
 
 /// Padding after which any instruction may follow, whatever came before.
@@ -160,7 +174,7 @@ pub fn drain(isa: Isa) -> Vec<Inst> {
     if isa.chip().generation() >= Generation::Gfx10 {
         return vec![bare(isa, Op::VNop), alu_wait(isa, 0)];
     }
-    let longest = rules::of(isa.chip()).map(|rule| match rule.wait {
+    let longest = RuleSet::of(isa.chip()).iter().map(|rule| match rule.wait {
         Wait::States(count) => count,
         Wait::Passes(more) => MOST_PASSES.saturating_add_signed(more),
         Wait::VectorInstruction => 0,
@@ -178,5 +192,5 @@ pub fn disarm(isa: Isa) -> Vec<Inst> {
 
 /// The names of the rules that hold on a chip, as [`Need`] gives them.
 pub fn rule_names(chip: Chip) -> impl Iterator<Item = &'static str> {
-    rules::of(chip).map(|rule| rule.name)
+    RuleSet::of(chip).iter().map(|rule| rule.name)
 }

@@ -11,7 +11,7 @@ use Wait::*;
 
 /// In a row, the first instruction does something to registers, and the second uses one of those.
 #[rustfmt::skip]
-pub(super) const RULES: &[Rule] = &[
+const RULES: &[Rule] = &[
     // Hardware registers and M0
     rule("s_getreg follows a write of its register",   GCN,   (SETREG | SETVSKIP, Runs), (GETREG, SameHardwareRegister), States(2)),
     rule("s_setreg follows a write of its register",   GCN,   (SETREG, Runs),            (SETREG, SameHardwareRegister), States(2)),
@@ -106,20 +106,50 @@ const CDNA2_4: Families = CDNA2 | GFX94;
 const GFX9: Families = VEGA | CDNA1 | CDNA2_4;
 const GCN: Families = GFX8 | GFX9;
 
-/// The rules of one chip.
-pub(super) fn of(chip: Chip) -> impl Iterator<Item = &'static Rule> {
-    let family = match (chip.generation(), chip.version()) {
-        (Generation::Gfx8, _) => GFX8,
-        (Generation::Gfx9, (_, 5, _)) => CDNA4,
-        (Generation::Gfx9, _) if chip.is_gfx94x() => CDNA3,
-        (Generation::Gfx9, _) if chip.has_unified_vgprs() => CDNA2,
-        (Generation::Gfx9, _) if chip.has_agprs() => CDNA1,
-        (Generation::Gfx9, _) => VEGA,
-        (Generation::Gfx11, _) => RDNA3,
-        (Generation::Gfx12, _) => RDNA4,
-        _ => 0,
-    };
-    RULES.iter().filter(move |rule| rule.families & family != 0)
+/// Some rows of the table, one bit each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct RuleSet(u128);
+
+impl RuleSet {
+    /// The rules of one chip.
+    pub fn of(chip: Chip) -> Self {
+        let family = match (chip.generation(), chip.version()) {
+            (Generation::Gfx8, _) => GFX8,
+            (Generation::Gfx9, (_, 5, _)) => CDNA4,
+            (Generation::Gfx9, _) if chip.is_gfx94x() => CDNA3,
+            (Generation::Gfx9, _) if chip.has_unified_vgprs() => CDNA2,
+            (Generation::Gfx9, _) if chip.has_agprs() => CDNA1,
+            (Generation::Gfx9, _) => VEGA,
+            (Generation::Gfx11, _) => RDNA3,
+            (Generation::Gfx12, _) => RDNA4,
+            _ => 0,
+        };
+        Self((1 << RULES.len()) - 1).filter(|rule| rule.families & family != 0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub fn filter(self, wanted: impl Fn(&Rule) -> bool) -> Self {
+        Self(self.rows().filter(|&row| wanted(&RULES[row])).map(|row| 1 << row).sum())
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = &'static Rule> {
+        self.rows().map(|row| &RULES[row])
+    }
+
+    fn rows(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let row = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
+            self.0 &= self.0.wrapping_sub(1);
+            row
+        })
+    }
 }
 
 #[derive(Debug)]

@@ -112,7 +112,7 @@ fn reads(facts: &Facts) -> RegSet {
     let reads = match inst.op() {
         // A conditional move reads its destination only in the sense that it may keep it.
         Op::SCmovB32 | Op::SCmovB64 | Op::SCmovkI32 => facts.sources(),
-        _ if facts.is(SALU) || is_vector(facts) || inst.class() == Class::Branch => inst.reads(),
+        _ if facts.is(SALU) || is_vector(facts) || inst.class() == Class::Branch => facts.reads,
         _ => RegSet::EMPTY,
     };
     sgprs(reads) - Reg::M0.into()

@@ -2,7 +2,6 @@
 
 use wavetap_testkit::{Run, llvm};
 
-use super::facts::Facts;
 use super::*;
 use crate::{Chip, Class};
 

@@ -237,7 +237,7 @@ fn run_checked(block: &Block, wave: &mut Wave, context: &mut Context) -> Done {
     for member in &block.members {
         wave.pc = member.pc;
         if let Some(mut checker) = wave.checker.take() {
-            checker.before(wave, context.memory, member.pc, &member.inst).map_err(FaultKind::Strict)?;
+            checker.before(wave, context.memory, member).map_err(FaultKind::Strict)?;
             wave.checker = Some(checker);
         }
         wave.pc = block.end;
