@@ -43,7 +43,21 @@ pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
         return transfer(code, addressing, size, code.row(Role::Dst)?, Way::Load);
     }
     let mut value = code.temporaries(size.div_ceil(4));
+    // A transposing load that spreads 32 lanes' data over a wave64 ignores the addresses of the high half.
+    let high_exec = (transposes && code.count(Role::Dst) < size as usize / 4).then(|| code.temporary_slot());
+    if let Some(saved) = high_exec {
+        code.push(Step::new(move |wave, _| {
+            wave.scalars[saved] = std::mem::take(&mut wave.scalars[Slot::EXEC.plus(1)]);
+            Ok(())
+        }));
+    }
     transfer(code, addressing, size, value, Way::Load)?;
+    if let Some(saved) = high_exec {
+        code.push(Step::new(move |wave, _| {
+            wave.scalars[Slot::EXEC.plus(1)] = wave.scalars[saved];
+            Ok(())
+        }));
+    }
     if signed {
         value = code.extract(value.into(), Part { shift: 0, bits: 8 * size }, true);
     }

@@ -316,7 +316,7 @@ impl<'a> Lowering<'a> {
         slot
     }
 
-    fn temporary_slot(&mut self) -> Slot {
+    pub(crate) fn temporary_slot(&mut self) -> Slot {
         self.next_slot += 1;
         Slot::temporary(self.next_slot - 1)
     }

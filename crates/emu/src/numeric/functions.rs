@@ -38,7 +38,19 @@ fn choose<F: Float>(a: F, b: F, a_is_better: bool, nans: Nans) -> F {
 #[inline(always)]
 pub(crate) fn median<F: Float>(a: F, b: F, c: F, nans: Nans) -> F {
     let (low, high) = (min(a, b, nans), max(a, b, nans));
-    if a.is_nan() | b.is_nan() | c.is_nan() { min(low, c, nans) } else { max(low, min(high, c, nans), nans) }
+    if a.is_nan() | b.is_nan() | c.is_nan() {
+        return min(low, c, nans);
+    }
+    // The first source that equals the largest is dropped, and in that comparison -0 equals +0.
+    let top = max(high, c, nans);
+    let is_top = |value: F| (value.code() == top.code()) | (value.is_zero() & top.is_zero());
+    if is_top(a) {
+        max(b, c, nans)
+    } else if is_top(b) {
+        max(a, c, nans)
+    } else {
+        high
+    }
 }
 
 /// C's `frexp`: a fraction in [0.5, 1) and its exponent. Zeros, infinities and NaNs come back with exponent 0.

@@ -1,5 +1,6 @@
 //! Float arithmetic. An operation's name ends in its type, and most share one lane function among the types.
 
+use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
 
 use super::rounding::{Exact, LaneFloat, Round, Usual, is_usual, unfused};
@@ -186,5 +187,5 @@ fn choice<F: LaneFloat>(meaning: Meaning, env: Env) -> Meaning {
 
 #[inline(always)]
 fn nans(env: Env) -> Nans {
-    if env.mode.has(Mode::IEEE) { Nans::SignalingWin } else { Nans::Lose }
+    if env.mode.has(Mode::IEEE) && env.chip.generation() < Generation::Gfx12 { Nans::SignalingWin } else { Nans::Lose }
 }

@@ -19,6 +19,8 @@ mod small_float;
 
 use wavetap_isa::Op;
 
+pub(crate) use rounding::LaneFloat;
+
 use crate::vector::{Env, Meaning};
 
 /// What `op` does, or `None` if it is not emulated.

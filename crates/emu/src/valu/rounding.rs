@@ -5,7 +5,7 @@ use crate::vector::{Env, Value};
 use crate::wave::{Mode, Precision};
 
 /// A float that lane functions can take and give.
-pub(super) trait LaneFloat: Float + Value + 'static {
+pub(crate) trait LaneFloat: Float + Value + 'static {
     const PRECISION: Precision = if Self::FORMAT.bits() == 32 { Precision::Single } else { Precision::HalfOrDouble };
 
     /// How MODE says to round a result of this type.

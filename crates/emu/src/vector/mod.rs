@@ -51,6 +51,7 @@ pub(crate) fn lower(code: &mut Lowering) -> Lowered {
     }
     match code.inst.op() {
         Op::VNop | Op::VPipeflush | Op::VClrexcp => Ok(()),
+        Op::VIllegal => Err(FaultKind::Illegal("v_illegal, or zeros where code should be")),
         _ if code.inst.indexes_registers() => indexing::lower(code),
         op => lower_as(code, op),
     }

@@ -8,7 +8,8 @@ use super::sources::flush_kernel;
 use super::{Env, Type, VectorLowering, pair_at};
 use crate::code::{Lowered, Lowering, Step};
 use crate::fault::FaultKind;
-use crate::numeric::{Bf16, F16, Float};
+use crate::numeric::{Bf16, F16, Float, Rounding, exact};
+use crate::valu::LaneFloat;
 use crate::wave::{Mode, Row, Slot, Source};
 
 /// Some bytes of a register.
@@ -146,8 +147,10 @@ enum Rest {
 }
 
 /// `omod` flushes denormals, and gives no negative zero.
-fn scale<F: Float>(value: F, factor: f32) -> F {
-    let scaled = F::from_f64(value.flushed().to_f64() * f64::from(factor)).flushed();
+fn scale<F: LaneFloat>(value: F, factor: f32, env: Env) -> F {
+    let (value, factor, rounding) = (value.flushed(), F::from_f64(factor.into()), F::rounding(env));
+    let scaled = if rounding == Rounding::NEAREST { value * factor } else { exact::mul(value, factor, rounding) };
+    let scaled = scaled.flushed();
     if scaled.is_zero() { F::from_code(0) } else { scaled }
 }
 

@@ -1,6 +1,6 @@
 //! From a source operand to the value that a lane function sees: fetch, DPP, selection, sign, denormals.
 
-use wavetap_isa::{Extension, Modifier, Role};
+use wavetap_isa::{Extension, Modifier, Operand, Role};
 
 use super::kernel::Kernel;
 use super::meaning::Denormals;
@@ -47,7 +47,15 @@ impl VectorLowering<'_, '_> {
             _ if self.code.inst.operand(Role::Constant).is_some() => Role::Constant,
             _ => Role::Src2,
         };
-        let mut value = self.code.fetch(role, wide)?;
+        let mut value = match self.code.inst.operand(role) {
+            // A mixed-precision source that is not marked as a half takes an inline constant in single precision.
+            Some(constant @ Operand::Float(_))
+                if self.env.op_sel_hi >> index & 1 == 0 && self.code.inst.op().name().contains("_mix") =>
+            {
+                [self.code.constant(constant.bits(wavetap_isa::Type::F32).unwrap_or_default() as u32); 2]
+            }
+            _ => self.code.fetch(role, wide)?,
+        };
         match self.code.inst.extension() {
             Some(Extension::Sdwa) if index < 2 => {
                 let (part, signed) = self.sdwa_source(index)?;
