@@ -1,9 +1,12 @@
 //! The emulator through its public interface.
 
+mod builtins;
 mod dispatch;
 mod gpu;
 mod host;
 mod loader;
+mod operations;
 mod progress;
+mod strict;
 mod tiers;
 mod wild;

@@ -114,7 +114,7 @@ fn uncovered(isa: Isa, kernel: &Kernel) -> Option<String> {
     let instructions = kernel.cases.iter().flat_map(|case| &case.instructions);
     let covered: HashSet<_> =
         instructions.flat_map(|inst| inst.dual().unwrap_or([*inst; 2])).map(|inst| inst.op()).collect();
-    let missing = isa.ops().filter(|op| !covered.contains(op) && untested::reason(isa, *op).is_none());
+    let missing = isa.ops().filter(|op| !covered.contains(op) && !untested::is_excused(isa, *op));
     let names: Vec<_> = missing.map(|op| op.name()).collect();
     (!names.is_empty()).then(|| format!("no case runs {}", names.join(" ")))
 }

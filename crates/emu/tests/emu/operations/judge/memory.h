@@ -138,6 +138,10 @@ vector<Atomic> atomics() {
   integer_atomics<u32>(all, "32"), integer_atomics<u64>(all, "64");
   all.push_back({"csub csub_u32 sub_clamp_u32", "sub_clamp_u32", 32, [](u64 old, u64 data, u64) { return old < data ? 0 : old - data; }});
   all.push_back({"cond_sub_u32", "cond_sub_u32", 32, [](u64 old, u64 data, u64) { return old < data ? old : old - data; }});
+  all.push_back({"", "condxchg32_b64", 64, [](u64 old, u64 data, u64) {
+                   auto each = [](u32 old, u32 data) { return data >> 31 ? data & 0x7fffffff : old; };
+                   return each(old, data) | u64(each(old >> 32, data >> 32)) << 32;
+                 }});
   all.push_back({"", "wrap_b32", 32, [](u64 old, u64 data, u64 second) { return old >= data ? old - data : old + second; }, BITS, true});
   for (Format format : {F32, F64}) {
     int bits = width(format);
@@ -209,6 +213,47 @@ void two_addresses() {
           }
         }, [=](Wave &wave) { EACH_LANE wave.v[A][lane] = lane * (stride == 1 ? 32 : size); });
       }
+}
+
+// The datum lies two dwords after the cell.
+void datum_in_lds(Atomic atomic) {
+  Route route = {"ds_", "v4", " offset:2", [](Wave &wave, int lane, u32 offset) { wave.v[A][lane] = offset; }, Route::IN_LDS};
+  string name = atomic.lds_names.starts_with("wrxchg") ? "write" + atomic.lds_names.substr(6) : atomic.lds_names;
+  int size = atomic.bits / 8;
+  route.add(route.text(name.insert(name.rfind('_'), "_src2"), "", ""), [=](Wave &, int, u8 *bytes) {
+    u64 result = atomic.apply(peek(bytes, size), peek(bytes + 8, size), 0);
+    memcpy(bytes, &result, size);
+  }, [=](Wave &, int, u8 *bytes) { memcpy(bytes, atomic_inputs(atomic).data(), 16); });
+}
+
+// What a group of lanes loads, end to end, is a matrix stored by rows. Each of those lanes gets a column.
+void transposing_load(const Route &route, string name, int bits, int size, int columns) {
+  int sharers = generation == 12 ? lanes / 32 : 1, loaded = 8 * size / bits, kept = loaded / sharers, loaders = lanes / sharers;
+  add_memory(route.text(name, registers("v", D, size / 4 / sharers), ""), [=](Wave &wave, const Wave &) {
+    EACH_LANE for (int item = 0; item < kept; item++) {
+      int position = (lane / loaders * kept + item) * columns + lane % columns;
+      u128 row = 0;
+      memcpy(&row, route.bytes(wave, lane % loaders / columns * columns + position / loaded), size);
+      wave.set(D, lane, item * bits, bits, row >> position % loaded * bits);
+    }
+  }, [=](Wave &wave) {
+    wave.exec = all_lanes();
+    for (int lane = 0; lane < loaders; lane++) route.aim(wave, lane, route.offset(lane));
+  });
+}
+
+void transposing_loads() {
+  for (int bits : {4, 6, 8, 16}) transposing_load(LDS, (bits == 6 ? "read_b96_tr_b" : "read_b64_tr_b") + to_string(bits), bits, bits == 6 ? 12 : 8, 16);
+  for (int bits : {8, 16}) transposing_load(routes()[0], "load_tr_b" + to_string(8 * bits), bits, bits, 8);
+}
+
+// M0 says which of 32 registers move.
+void register_blocks(const Route &route) {
+  for (bool loads : {true, false})
+    route.add(loads ? route.text("load_block", "v[8:39]", "") : route.text("store_block", "", "v[8:39]"), [=](Wave &wave, int lane, u8 *bytes) {
+      for (int i = 0; i < 4; i++)
+        if (wave.m0 >> i & 1) loads ? wave.v[B + i][lane] = word(bytes, 4 * i) : word(bytes, 4 * i) = wave.v[B + i][lane];
+    }, [](Wave &wave, int, u8 *) { wave.m0 = below(16); });
 }
 
 void lds_without_memory() {
@@ -283,6 +328,13 @@ void loads_into_lds(const Route &route) {
 }
 
 void scalar_memory() {
+  // Here the offset in the register counts runs of 64 bytes.
+  for (int count : {1, 2, 4}) {
+    string type = count == 1 ? "dword " : "dwordx" + to_string(count) + " ", address = ", s[4:5], s16 offset:64";
+    auto prepare = [](Wave &wave) { wave.set_pair(4, GLOBAL - 24), wave.s[16] = 15; };
+    add_memory("s_scratch_load_" + type + registers("s", 0, count) + address, [=](Wave &wave, const Wave &) { memcpy(wave.s, wave.global + 1000, 4 * count); }, prepare);
+    add_memory("s_scratch_store_" + type + registers("s", 8, count) + address, [=](Wave &wave, const Wave &) { memcpy(wave.global + 1000, wave.s + 8, 4 * count); }, prepare);
+  }
   for (bool buffer : {false, true}) {
     string prefix = buffer ? "s_buffer_" : "s_", address = buffer ? ", s[4:7], " : ", s[4:5], ";
     auto prepare = [=](Wave &wave) { set_resource(wave, 0, 2048), wave.s[16] = 1016; };
@@ -315,7 +367,7 @@ void scalar_memory() {
 
 void memory() {
   for (const Route &route : routes()) {
-    loads_and_stores(route), loads_into_lds(route);
+    loads_and_stores(route), loads_into_lds(route), register_blocks(route);
     for (const Atomic &each : atomics())
       for (string name : split(each.global_names))
         for (bool returns : {false, true})
@@ -324,5 +376,6 @@ void memory() {
   loads_and_stores(LDS);
   for (const Atomic &each : atomics())
     for (bool returns : {false, true}) atomic(LDS, each, each.lds_names, returns);
-  two_addresses(), lds_without_memory(), lane_numbered(), buffer_bounds(), scalar_memory();
+  for (const Atomic &each : atomics()) datum_in_lds(each);
+  transposing_loads(), two_addresses(), lds_without_memory(), lane_numbered(), buffer_bounds(), scalar_memory();
 }

@@ -69,7 +69,8 @@ void dot_products() {
   for (int bits : {16, 8, 4}) {
     string name = "v_dot" + to_string(32 / bits), size = to_string(bits);
     auto is_signed = [=](u32 a, u32 b, i32 c) { return fit<i32>(integer_dot(a, b, bits, 3) + c); };
-    op(name + "_i32_i" + size, is_signed, SATURATES | PLAIN), op(name + "c_i32_i" + size, is_signed, ACCUMULATES | PLAIN);
+    // From gfx11 on, llvm-mc takes this name for the operation with selectable signs.
+    if (generation < 11) op(name + "_i32_i" + size, is_signed, SATURATES | PLAIN), op(name + "c_i32_i" + size, is_signed, ACCUMULATES | PLAIN);
     op(name + "_u32_u" + size, [=](u32 a, u32 b, u32 c) { return fit<u32>(integer_dot(a, b, bits, 0) + c); }, SATURATES | PLAIN);
     for (u32 signs = 0; signs < 4; signs++)
       op(name + "_i32_iu" + size, [=](u32 a, u32 b, i32 c) { return fit<i32>(integer_dot(a, b, bits, signs) + c); }, SATURATES).with(bit_list("neg_lo", signs, 3));

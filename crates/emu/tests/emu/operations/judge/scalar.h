@@ -45,9 +45,9 @@ template <class T> void scalar_order(string type) {
     scalar("s_cmp_" + name + "_" + type, [outcomes](T a, T b) { return satisfies(a, b, outcomes); });
     immediate("s_cmpk_" + name + "_" + type, [outcomes](u32 a, u16 b) { return scc = satisfies(T(a), Short(b), outcomes), a; });
   }
-  // For equal operands, the maximum sets SCC only from gfx11 on.
+  // For equal operands, the maximum sets SCC only on CDNA 3 and from gfx11 on.
   scalar("s_min_" + type, [](T a, T b) { return scc = a < b, std::min(a, b); });
-  scalar("s_max_" + type, [](T a, T b) { return scc = generation < 11 ? a > b : a >= b, std::max(a, b); });
+  scalar("s_max_" + type, [](T a, T b) { return scc = generation < 11 && !is_cdna3() ? a > b : a >= b, std::max(a, b); });
 }
 
 template <class T> void scalar_bits(string size) {
@@ -219,6 +219,9 @@ void unobservable() {
   nothing("s_buffer_prefetch_data", "s[4:7], 0, null, 0");
   // The only wave of a workgroup is the first to signal.
   add("s_barrier_signal_isfirst -1; s_barrier_wait -1", [](Wave &wave, const Wave &) { wave.scc = 1; });
+  // The barrier is valid, has one member, and no signal.
+  add("s_get_barrier_state s0, -1; s_wait_kmcnt 0", [](Wave &wave, const Wave &) { wave.s[0] = 0x11; });
+  add("s_alloc_vgpr 32", [](Wave &wave, const Wave &) { wave.scc = 1; });
 }
 
 void scalars() {

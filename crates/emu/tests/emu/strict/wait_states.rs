@@ -1,0 +1,64 @@
+//! Wait states, and the other padding that the manuals ask for.
+
+use std::collections::BTreeSet;
+
+use wavetap_isa::{Chip, hazard};
+
+use super::{CHIPS, earlier, faults_of_broken, rows, run_all, starts_piece};
+
+fn padded(first: &str, padding: &str, second: &str) -> [String; 2] {
+    let nops = |count: usize| "s_nop 0;".repeat(count);
+    let both = padding.parse().map_or([format!("{padding};"), nops(8)], |count| [nops(count), nops(count - 1)]);
+    both.map(|padding| format!("{first}; {padding} {second}"))
+}
+
+#[test]
+fn each_rule_fires_one_wait_state_short() {
+    for chip in CHIPS {
+        let rows = rows(include_str!("wait_states.txt"), chip);
+        let pairs: Vec<_> = rows.iter().map(|[padding, first, second]| padded(first, padding, second)).collect();
+        // `s_rfe` is not emulated, so `wavetap-isa` tests its rule.
+        let rules = hazard::rule_names(Chip::from_name(chip).unwrap()).filter(|rule| !rule.starts_with("s_rfe"));
+        let mut silent: BTreeSet<_> = rules.collect();
+        for fault in if pairs.is_empty() { Vec::new() } else { faults_of_broken(chip, &pairs) } {
+            assert!(starts_piece(earlier(&fault)), "{chip}: {fault}");
+            silent.retain(|rule| !fault.to_string().starts_with(rule));
+        }
+        assert!(silent.is_empty(), "no case on {chip} for {silent:#?}");
+    }
+}
+
+#[test]
+fn gfx12_waits_for_an_sgpr_that_the_valu_has_read() {
+    let cases = [
+        ("s_mov_b32 s9, 1", "0xfffe", "s_mov_b32 s10, s9"),
+        ("s_mov_b32 s9, 1", "0xfffe", "v_mov_b32 v4, s9"),
+        ("v_readfirstlane_b32 s9, v0", "0xf1ff", "v_mov_b32 v4, s9"),
+        ("v_cmp_eq_u32 vcc_lo, v0, v1", "0xfffd", "v_cndmask_b32 v4, v0, v1, vcc_lo"),
+    ];
+    let pairs = cases.map(|(write, mask, read)| {
+        [
+            format!("v_add_nc_u32 v4, s8, vcc_lo; {write}; s_wait_alu {mask}; {read}"),
+            format!("v_add_nc_u32 v4, s8, vcc_lo; {write}; s_nop 7; {read}"),
+        ]
+    });
+    for fault in faults_of_broken("gfx1201", &pairs) {
+        assert!(starts_piece(earlier(&fault) - 8), "{fault}");
+    }
+    let unread = cases.map(|(write, _, read)| format!("{write}; {read}"));
+    assert!(run_all("gfx1201", &unread).iter().all(Option::is_none));
+}
+
+#[test]
+fn a_hazard_is_followed_through_branches_unless_llvm_would_lose_it() {
+    let (long, short) =
+        ("v_mfma_f32_32x32x8f16 v[16:31], v[2:3], v[2:3], 0", "v_mfma_f32_4x4x4f16 v[16:19], v[2:3], v[2:3], 0");
+    let read = "v_mov_b32 v4, v16";
+    let after_a_loop = format!("s_cmp_eq_u32 0, 1; s_cbranch_scc1 2f; 1: {long}; s_cbranch_scc1 1b; 2: {read}");
+    let after_a_jump = format!("{long}; s_branch 1f; s_nop 7; 1: {read}");
+    let past_a_detour = format!("{long}; s_cbranch_execnz 1f; s_nop 7; s_nop 7; s_nop 1; 1: {read}");
+    let beside_a_rival = format!("s_cbranch_execz 1f; {long}; s_branch 2f; 1: {short}; 2: s_nop 4; {read}");
+    let before_a_jump = format!("{short}; s_cbranch_execnz 1f; s_branch 2f; 1: s_nop 2; {read}; 2:");
+    let faults = run_all("gfx90a", &[after_a_loop, after_a_jump, past_a_detour, beside_a_rival, before_a_jump]);
+    assert_eq!(faults.iter().map(Option::is_some).collect::<Vec<_>>(), [true, true, false, false, false]);
+}
