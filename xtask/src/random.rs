@@ -31,7 +31,7 @@ const TARGETS: [(&str, u32); 14] = [
 /// Kernels in one call of clang.
 const BATCH: u64 = 20;
 
-/// Run random C kernels under --strict, and compare with the same C on the host
+/// Run random C kernels, with and without --strict, and compare with the same C on the host
 #[derive(clap::Args)]
 pub struct Options {
     /// The seed of the first kernel
@@ -76,22 +76,29 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
             for level in ["-O0", "-O2"] {
                 let object = kernels.compile().gpu(target).wave_size(lanes).flags([level]).path();
                 for (name, expected) in kernels.names().zip(&expected) {
-                    runs += 1;
-                    if let Err(error) = launch(depth.wavetap(), &object, &name, &result, expected) {
-                        eprintln!("{name}, {target} wave{lanes} {level}, in {}: {error:#}", object.display());
-                        failures += 1;
+                    // Only a launch without --strict takes the emulator's fastest paths.
+                    for option in ["--strict", "--threads=1"] {
+                        runs += 1;
+                        if let Err(error) =
+                            launch(depth.wavetap().arg("launch").arg(&object).arg(option), &name, &result, expected)
+                        {
+                            eprintln!(
+                                "{name}, {target} wave{lanes} {level} {option}, in {}: {error:#}",
+                                object.display()
+                            );
+                            failures += 1;
+                        }
                     }
                 }
             }
         }
     }
     ensure!(failures == 0, "{failures} of {runs} launches differ from the host or fail");
-    Ok(format!("{runs} launches, half at -O0 and half at -O2, agree with the host"))
+    Ok(format!("{runs} launches, at -O0 and -O2, with and without --strict, agree with the host"))
 }
 
-fn launch(mut wavetap: Command, object: &Path, name: &str, result: &Path, expected: &[u8]) -> Result<()> {
-    wavetap.arg("launch").arg(object).args(["--strict", "--threads=2", "--timeout=600"]);
-    let output = wavetap.args(RandomKernels::launch_arguments(name, result)).outcome();
+fn launch(command: &mut Command, name: &str, result: &Path, expected: &[u8]) -> Result<()> {
+    let output = command.arg("--timeout=600").args(RandomKernels::launch_arguments(name, result)).outcome();
     ensure!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
     match RandomKernels::difference(expected, &fs::read(result).context("no result")?) {
         Some(difference) => bail!(difference),
