@@ -9,6 +9,7 @@ mod isa;
 mod objects;
 mod random;
 mod rocm;
+mod suites;
 
 use anyhow::Result;
 use clap::Parser;
@@ -24,6 +25,7 @@ enum Chore {
     Hazards(hazards::Options),
     Random(random::Options),
     Isa(isa::Options),
+    Suites(suites::Options),
 }
 
 fn main() -> Result<()> {
@@ -35,5 +37,6 @@ fn main() -> Result<()> {
         Chore::Hazards(options) => options.run(),
         Chore::Random(options) => options.run(),
         Chore::Isa(options) => options.run(),
+        Chore::Suites(options) => options.run(),
     }
 }

@@ -37,7 +37,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
-    ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", rocm::suites::check),
+    ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
 ];
 

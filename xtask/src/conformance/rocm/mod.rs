@@ -2,4 +2,3 @@
 
 pub mod install;
 pub mod programs;
-pub mod suites;

@@ -1,0 +1,177 @@
+//! `cargo xtask suites`: Debian 13's tests of rocRAND and rocPRIM, unmodified, on Debian's own ROCr and HIP.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, ensure};
+use wavetap_testkit::Run;
+
+use crate::conformance::Depth;
+use crate::rocm::Debian;
+
+const ROCRAND: &str = "librocrand1-tests";
+const ROCPRIM: &str = "librocprim-tests";
+
+/// Debian builds for no gfx942.
+const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
+
+/// The limit is on processor time, so that a busy machine gives the same verdicts.
+const CPU_SECONDS: u64 = 1800;
+const SIGXCPU: i32 = 24;
+
+/// Package, program and GoogleTest filter.
+const SAMPLE: &[(&str, &str, &str)] = &[(ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"), (ROCPRIM, "test_intrinsics", "*")];
+
+/// Run Debian's tests of rocRAND and rocPRIM on the virtual GPU, with a release build
+#[derive(clap::Args)]
+pub struct Options {
+    /// The virtual GPUs
+    #[arg(long, value_delimiter = ',', default_values = TARGETS)]
+    target: Vec<String>,
+    /// The processor time after which a program counts as too slow
+    #[arg(long, value_name = "N", default_value_t = CPU_SECONDS)]
+    cpu_seconds: u64,
+    /// Programs or whole packages [default: librocrand1-tests librocprim-tests]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        self.run_programs().map(|summary| println!("{summary}"))
+    }
+
+    fn run_programs(&self) -> Result<String> {
+        let (all, mut verdicts) = (Program::all()?, Vec::new());
+        if let Some(name) = self.names.iter().find(|name| !all.iter().any(|program| program.has_name(name))) {
+            anyhow::bail!("there is no program or package {name}");
+        }
+        for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name))) {
+            for target in &self.target {
+                let outcome = program.run(Depth::Full, target, "*", self.cpu_seconds)?;
+                println!("{target:7} {:40} {outcome}", program.name);
+                if outcome.verdict == Verdict::Failed {
+                    println!("{}", outcome.complaints());
+                }
+                verdicts.push(outcome.verdict);
+            }
+        }
+        let [passed, slow, failed] = [Verdict::Passed, Verdict::TooSlow, Verdict::Failed]
+            .map(|verdict| verdicts.iter().filter(|&&it| it == verdict).count());
+        let summary = format!("{passed} runs passed, {slow} were too slow and {failed} failed");
+        ensure!(failed == 0, summary);
+        Ok(summary)
+    }
+}
+
+/// The conformance check.
+pub fn check(depth: Depth) -> Result<String> {
+    if depth == Depth::Full {
+        let target = TARGETS.map(String::from).into();
+        return Options { target, cpu_seconds: CPU_SECONDS, names: Vec::new() }.run_programs();
+    }
+    let mut tests = 0;
+    for &(package, name, filter) in SAMPLE {
+        for target in TARGETS {
+            let outcome = Program { package, name: name.into() }.run(depth, target, filter, CPU_SECONDS)?;
+            let passed = outcome.verdict == Verdict::Passed && outcome.count("[       OK ]") > 0;
+            ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.complaints());
+            tests += outcome.count("[       OK ]");
+        }
+    }
+    Ok(format!("{tests} tests of {} of Debian's programs, on {}", SAMPLE.len(), TARGETS.join(" and ")))
+}
+
+struct Program {
+    package: &'static str,
+    name: String,
+}
+
+impl Program {
+    fn all() -> Result<Vec<Self>> {
+        let mut programs = Vec::new();
+        for package in [ROCRAND, ROCPRIM] {
+            for entry in fs::read_dir(Debian::with(package).path("usr/libexec/rocm").join(package))? {
+                programs.push(Self { package, name: entry?.file_name().to_string_lossy().into_owned() });
+            }
+        }
+        programs.sort_by(|a, b| (b.package, &a.name).cmp(&(a.package, &b.name)));
+        Ok(programs)
+    }
+
+    fn has_name(&self, name: &str) -> bool {
+        name == self.name || name == self.package
+    }
+
+    fn run(&self, depth: Depth, target: &str, filter: &str, cpu_seconds: u64) -> Result<Outcome> {
+        let debian = Debian::with(self.package);
+        let path = debian.path("usr/libexec/rocm").join(self.package).join(&self.name);
+        // A program that hangs may use no processor time.
+        let timeout = (20 * cpu_seconds).to_string();
+        let mut run = depth.wavetap();
+        run.args(["run", "--gpu", target, "--timeout", &timeout, "--"]);
+        run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}:")]).args(debian.command_line(&path, None));
+        Outcome::of(run.arg(format!("--gtest_filter={filter}")))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Passed,
+    TooSlow,
+    Failed,
+}
+
+struct Outcome {
+    verdict: Verdict,
+    cpu_seconds: f64,
+    /// Standard output, then standard error.
+    text: String,
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Result<Self> {
+        let before = childrens_cpu_seconds()?;
+        let output = command.outcome();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let verdict = match output.status.signal() {
+            None if output.status.success() => Verdict::Passed,
+            Some(SIGXCPU) if !text.contains("[  FAILED  ]") => Verdict::TooSlow,
+            _ => Verdict::Failed,
+        };
+        Ok(Self { verdict, cpu_seconds: childrens_cpu_seconds()? - before, text })
+    }
+
+    fn count(&self, mark: &str) -> usize {
+        self.text.lines().filter(|line| line.starts_with(mark)).count()
+    }
+
+    /// The end of the output, without the tests that went well.
+    fn complaints(&self) -> String {
+        let is_routine = |line: &&str| line.is_empty() || line.starts_with('[') && !line.starts_with("[  FAILED  ]");
+        let lines: Vec<_> = self.text.lines().filter(|line| !is_routine(line)).collect();
+        lines[lines.len().saturating_sub(40)..].join("\n")
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verdict = match self.verdict {
+            Verdict::Passed => "passed",
+            Verdict::TooSlow => "too slow",
+            Verdict::Failed => "FAILED",
+        };
+        let announced = self.text.lines().find_map(|line| line.strip_prefix("[==========] Running ")?.split(' ').next());
+        let (passed, all) = (self.count("[       OK ]"), announced.unwrap_or("0"));
+        write!(f, "{verdict:8} {:7.1} s  {passed} of {all} tests passed", self.cpu_seconds)
+    }
+}
+
+/// The user and system time of the children that have ended, with that of their own.
+fn childrens_cpu_seconds() -> Result<f64> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let status = fs::read_to_string("/proc/self/stat")?;
+    let fields = status.rsplit_once(')').context("no name in /proc/self/stat")?.1.split_whitespace();
+    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+}
