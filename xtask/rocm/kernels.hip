@@ -1,5 +1,7 @@
-// Device variables, dynamic LDS, recursion, and device printf and malloc.
+// Device variables, dynamic LDS, recursion, grid barriers, and device printf and malloc.
 #include "check.h"
+
+#include <hip/hip_cooperative_groups.h>
 
 __device__ int total = 5;
 __constant__ int weights[4];
@@ -25,6 +27,29 @@ __global__ void greet() {
   if (global_id() == 70) printf("lane %d of block %d: %s %.2f\n", threadIdx.x, blockIdx.x, "hello", 2.5);
 }
 
+__global__ void chatter() { printf("%d\n", blockIdx.x); }
+
+__global__ void meet(int *arrived, int *out) {
+  atomicAdd(arrived, 1);
+  cooperative_groups::this_grid().sync();
+  out[global_id()] = *(volatile int *)arrived;
+}
+
+// The largest grid that the runtime allows.
+void cooperative() {
+  int supported, units, per_unit;
+  HIP(hipDeviceGetAttribute(&supported, hipDeviceAttributeCooperativeLaunch, 0));
+  if (!supported) return;
+  HIP(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 0));
+  HIP(hipOccupancyMaxActiveBlocksPerMultiprocessor(&per_unit, meet, 256, 0));
+  int items = units * per_unit * 256, *arrived = allocate<int>(1), *out = allocate<int>(items);
+  void *arguments[] = {&arrived, &out};
+  HIP(hipLaunchCooperativeKernel(meet, items / 256, 256, arguments, 0, nullptr));
+  HIP(hipDeviceSynchronize());
+  EXPECT(fetch(out, items) == std::vector<int>(items, items));
+  puts("cooperative");
+}
+
 // One allocation is too large for the heap's slabs, so the host maps memory while the kernel runs.
 __global__ void take(int **blocks) {
   int count = global_id() == 0 ? 100'000 : global_id();
@@ -37,7 +62,12 @@ __global__ void give_back(int **blocks, int *out) {
   free(blocks[global_id()]);
 }
 
-int main() {
+int main(int count, char **argv) {
+  if (count > 1) {
+    chatter<<<atoi(argv[1]), 1>>>();
+    return hipDeviceSynchronize();
+  }
+
   int host_weights[4] = {1, 10, 100, 1000}, host_total;
   HIP(hipMemcpyToSymbol(weights, host_weights, sizeof host_weights));
   managed += 1;
@@ -62,6 +92,7 @@ int main() {
   result = fetch(out, 80);
   for (int i = 0; i < 80; i++) EXPECT(result[i] == 3 * i);
 
+  cooperative();
   greet<<<2, 64>>>();
   HIP(hipDeviceSynchronize());
   puts("ok");

@@ -10,6 +10,9 @@ pub const MAX_GPUS: u32 = 16;
 /// The rate of a GPU's clock for timestamps, which is the emulator's real-time counter.
 pub const CLOCK_HZ: u64 = 100_000_000;
 
+/// Every GPU's size, whatever its chip: a small real one's. Libraries size their grids by it.
+pub(crate) const COMPUTE_UNITS: u32 = 64;
+
 /// The virtual GPUs of a process. They are all alike.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -42,6 +45,21 @@ impl Config {
             Generation::Gfx10 => 143,
             _ => 141,
         }
+    }
+
+    pub(crate) fn simds_per_unit(&self) -> u32 {
+        if self.target.chip().generation() >= Generation::Gfx10 { 2 } else { 4 }
+    }
+
+    /// The waves that a GPU holds. HIP has one buffer for each to call the host with, and no check for running out.
+    pub(crate) fn resident_waves(&self) -> usize {
+        (COMPUTE_UNITS * self.simds_per_unit()) as usize * self.target.chip().max_waves_per_simd() as usize
+    }
+
+    /// Whether grids can be launched cooperatively. On older chips their barrier is the global wave sync unit,
+    /// which is not emulated. On the others ROCm makes it of atomics.
+    pub(crate) fn is_cooperative(&self) -> bool {
+        matches!(self.target.chip().version(), (9, 4.., _) | (11.., ..))
     }
 
     pub(crate) fn gpu_ids(&self) -> impl Iterator<Item = GpuId> + use<> {

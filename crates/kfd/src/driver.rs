@@ -113,6 +113,8 @@ impl Driver {
             | Request::SET_SCRATCH_BACKING_VA
             | Request::SET_TRAP_HANDLER
             | Request::SET_CU_MASK => Ok(()),
+            // The runtime asks for this to get a cooperative queue, also where no kernel will use the unit.
+            Request::ALLOC_QUEUE_GWS if self.config().is_cooperative() => Ok(()),
 
             // The topology offers no SVM, but after a fault the runtime asks about the address all the same.
             Request::SVM if events.has_memory_fault() => Err(Errno::BAD_ADDRESS),

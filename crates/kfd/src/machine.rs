@@ -39,6 +39,7 @@ impl Machine {
         let mut options = Options::default();
         options.threads = config.threads.unwrap_or(options.threads);
         options.strict = config.strict;
+        options.resident_waves = config.resident_waves();
         // The program, or another queue, can end any wait.
         options.detect_deadlocks = false;
         let gpu = |_| {

@@ -6,14 +6,13 @@ use std::{fs, io};
 
 use wavetap_isa::Setting;
 
-use crate::config::{Config, GpuId};
+use crate::config::{COMPUTE_UNITS, Config, GpuId};
 use crate::os;
 
 /// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
 pub const FIRST_RENDER_MINOR: u32 = 224;
 
-/// Libraries size their grids and the runtime its buffers by this, so a small number saves emulated work.
-const COMPUTE_UNITS: u64 = 8;
+const SHADER_ENGINES: u32 = 4;
 
 /// Bits of a node's `capability`.
 const AQL_DOORBELLS: u64 = 2 << 12;
@@ -60,22 +59,21 @@ fn cpu(config: &Config) -> Node {
 fn gpu(config: &Config, id: GpuId) -> Node {
     let chip = config.target.chip();
     let (major, minor, stepping) = chip.version();
-    let simds_per_unit = if major >= 10 { 2 } else { 4 };
     let sram_ecc = if config.target.sramecc() == Setting::On { SRAM_ECC } else { 0 };
     let properties = vec![
         ("cpu_cores_count", 0),
-        ("simd_count", COMPUTE_UNITS * simds_per_unit),
+        ("simd_count", (COMPUTE_UNITS * config.simds_per_unit()).into()),
         ("cpu_core_id_base", 0),
         ("simd_id_base", first_simd(id.node())),
         ("max_waves_per_simd", chip.max_waves_per_simd().into()),
         ("lds_size_in_kb", (chip.max_lds() / 1024).into()),
         ("gds_size_in_kb", 0),
-        ("num_gws", 0),
+        ("num_gws", if config.is_cooperative() { 64 } else { 0 }),
         ("wave_front_size", chip.default_wave_size().lanes().into()),
-        ("array_count", 1),
+        ("array_count", SHADER_ENGINES.into()),
         ("simd_arrays_per_engine", 1),
-        ("cu_per_simd_array", COMPUTE_UNITS),
-        ("simd_per_cu", simds_per_unit),
+        ("cu_per_simd_array", (COMPUTE_UNITS / SHADER_ENGINES).into()),
+        ("simd_per_cu", config.simds_per_unit().into()),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", u64::from(major) * 10_000 + u64::from(minor) * 100 + u64::from(stepping)),
         ("vendor_id", 0x1002),

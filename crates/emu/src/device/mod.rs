@@ -35,12 +35,14 @@ pub struct Options {
     pub detect_deadlocks: bool,
     /// Use the host's vector instructions, if it has them. Results are the same without.
     pub host_vectors: bool,
+    /// The most waves of one dispatch that are in flight at once. The default is more than any real GPU holds.
+    pub resident_waves: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { threads, strict: false, detect_deadlocks: true, host_vectors: true }
+        Self { threads, strict: false, detect_deadlocks: true, host_vectors: true, resident_waves: schedule::MAX_WAVES }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Workgroups start in order, and normally there is one in flight for each thread: memory does not grow with the
 //! grid, and a workgroup's registers stay in the host's cache. But workgroups may wait for others that have not
 //! started, as at a grid barrier. So when all in flight have had their turn and none has finished, twice as many are
-//! let in, up to more than any real GPU holds. That happens soon if they look like waiting, and late if they look busy.
+//! let in, up to what the GPU holds. That happens soon if they look like waiting, and late if they look busy.
 //!
 //! A deadlock is reported only on proof: each workgroup in flight has come back to an earlier state without changing
 //! global memory, while no other did anything else, and none can be let in.
@@ -17,7 +17,7 @@ use super::{Options, Stats};
 use crate::fault::{Fault, FaultKind};
 
 /// An MI300X holds 9,728.
-const MAX_WAVES: usize = 16384;
+pub(super) const MAX_WAVES: usize = 16384;
 const MAX_LDS: usize = 512 << 20;
 /// How much suspicion each workgroup in flight must earn before more are let in.
 const PATIENCE: usize = 256;
@@ -58,7 +58,9 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(plan: &Plan, options: &Options) -> Self {
-        let threads = options.threads.get();
+        let capacity =
+            (options.resident_waves / plan.waves_per_group as usize).min(MAX_LDS / plan.lds_size.max(1)).max(1);
+        let threads = options.threads.get().min(capacity);
         Self {
             stats: Stats::default(),
             fresh: 0..plan.groups,
@@ -67,7 +69,7 @@ impl Schedule {
             resident: 0,
             allowed: threads,
             threads,
-            capacity: (MAX_WAVES / plan.waves_per_group as usize).min(MAX_LDS / plan.lds_size.max(1)),
+            capacity,
             suspicion: 0,
             any_waited: false,
             epoch: 1,
@@ -130,8 +132,9 @@ impl Schedule {
         if self.suspicion < self.resident * PATIENCE {
             return false;
         }
-        // A returned workgroup may be the one that all wait for, so it gets in whatever the capacity.
-        if !self.returned.is_empty() || !self.fresh.is_empty() && self.resident < self.capacity {
+        // A workgroup that later ones have overtaken may be the one that they wait for, so it gets in whatever the capacity.
+        let is_overtaken = |next: &Range<u64>| self.parked.iter().any(|group| group.number > next.start);
+        if self.unstarted() > 0 && self.resident < self.capacity || self.returned.last().is_some_and(is_overtaken) {
             self.allowed = (2 * self.resident).min(self.capacity).max(self.resident + 1).max(self.threads);
             self.suspicion = 0;
             return false;

@@ -119,6 +119,18 @@ fn a_deadlock_says_what_each_wave_waits_for() {
 }
 
 #[test]
+fn no_more_waves_start_than_the_gpu_holds() {
+    for count in [1, 8] {
+        let mut options = threads(count);
+        options.resident_waves = 22;
+        let gpu = Gpu::new(&compile(SOURCE, TARGETS[2]), options);
+        let mut execution = gpu.device.start(&gpu.dispatch("never", 100, 256, &[gpu.buffer(100), 100])).unwrap();
+        assert!(matches!(execution.run(&()).unwrap_err().kind, FaultKind::Deadlock));
+        assert_eq!((execution.waves().len(), execution.unstarted_workgroups()), (20, 95));
+    }
+}
+
+#[test]
 fn a_spin_with_barriers_in_it_is_a_deadlock_too() {
     for gpu in gpus() {
         let fault = gpu.run(&gpu.dispatch("never_together", 2, 256, &[gpu.buffer(1), 2])).unwrap_err();
