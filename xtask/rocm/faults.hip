@@ -18,13 +18,18 @@ __global__ void illegal() {
   if (chosen()) asm volatile(".long 0xffffffff"); // illegal
 }
 
+__device__ __noinline__ int descend(int depth) {
+  volatile int kept = depth;
+  return depth ? descend(depth - 1) ^ kept : 0;
+}
+
+__global__ void overflows(int *out) {
+  if (chosen()) *out = descend(10'000); // overflows
+}
+
 __global__ void hasty(int *pointer) {
   int value;
-#ifdef __GFX9__
   if (chosen()) asm volatile("global_load_dword %0, %1, off\nv_mov_b32 %0, %0" : "=v"(value) : "v"(pointer)); // hasty
-#else
-  if (chosen()) asm volatile("global_load_b32 %0, %1, off\nv_mov_b32 %0, %0" : "=v"(value) : "v"(pointer)); // hasty
-#endif
 }
 
 __global__ void spins(volatile int *flag) {
@@ -37,6 +42,7 @@ int main(int, char **argv) {
   if (what == "stray") stray<<<4, 64>>>(&on_stack);
   if (what == "asserts") asserts<<<4, 64>>>(0);
   if (what == "illegal") illegal<<<4, 64>>>();
+  if (what == "overflows") overflows<<<4, 64>>>(valid);
   if (what == "hasty") hasty<<<4, 64>>>(valid);
   if (what == "spins") spins<<<4, 64>>>(valid);
   HIP(hipDeviceSynchronize());

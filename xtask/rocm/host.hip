@@ -89,12 +89,26 @@ void hold(const char *path) {
   getchar();
 }
 
+// Faults in a module whose image is gone.
+void stray_in_module(const char *path) {
+  std::string image;
+  hipFunction_t scale;
+  HIP(hipModuleGetFunction(&scale, load(path, true, image), "scale"));
+  image.assign(image.size(), 0);
+  int *nowhere = nullptr;
+  void *arguments[] = {&nowhere};
+  HIP(hipModuleLaunchKernel(scale, 1, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
+  HIP(hipDeviceSynchronize());
+}
+
 int main(int, char **argv) {
   std::string what = argv[1];
   if (what == "count") {
     count_to(atoi(argv[2]));
   } else if (what == "peers") {
     peers();
+  } else if (what == "stray") {
+    stray_in_module(argv[2]);
   } else if (what == "hold") {
     hold(argv[2]);
   } else {

@@ -55,6 +55,14 @@ int main() {
   store<<<1, 1, 0, b>>>(flag, 3);
   HIP(hipStreamSynchronize(a));
 
+  uint64_t *signal;
+  HIP(hipExtMallocWithFlags((void **)&signal, sizeof *signal, hipMallocSignalMemory));
+  *signal = 0;
+  HIP(hipStreamWaitValue64(a, signal, 5, hipStreamWaitValueEq));
+  EXPECT(hipStreamQuery(a) == hipErrorNotReady);
+  HIP(hipStreamWriteValue64(b, signal, 5, 0));
+  HIP(hipStreamSynchronize(a));
+
   hipGraph_t graph;
   hipGraphExec_t ready;
   HIP(hipStreamBeginCapture(a, hipStreamCaptureModeGlobal));

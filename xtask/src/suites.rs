@@ -21,7 +21,8 @@ const CPU_SECONDS: u64 = 1800;
 const SIGXCPU: i32 = 24;
 
 /// Package, program and GoogleTest filter.
-const SAMPLE: &[(&str, &str, &str)] = &[(ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"), (ROCPRIM, "test_intrinsics", "*")];
+const SAMPLE: &[(&str, &str, &str)] =
+    &[(ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"), (ROCPRIM, "test_intrinsics", "*")];
 
 /// Run Debian's tests of rocRAND and rocPRIM on the virtual GPU, with a release build
 #[derive(clap::Args)]
@@ -47,7 +48,8 @@ impl Options {
         if let Some(name) = self.names.iter().find(|name| !all.iter().any(|program| program.has_name(name))) {
             anyhow::bail!("there is no program or package {name}");
         }
-        for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name))) {
+        for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name)))
+        {
             for target in &self.target {
                 let outcome = program.run(Depth::Full, target, "*", self.cpu_seconds)?;
                 println!("{target:7} {:40} {outcome}", program.name);
@@ -162,7 +164,8 @@ impl fmt::Display for Outcome {
             Verdict::TooSlow => "too slow",
             Verdict::Failed => "FAILED",
         };
-        let announced = self.text.lines().find_map(|line| line.strip_prefix("[==========] Running ")?.split(' ').next());
+        let announced =
+            self.text.lines().find_map(|line| line.strip_prefix("[==========] Running ")?.split(' ').next());
         let (passed, all) = (self.count("[       OK ]"), announced.unwrap_or("0"));
         write!(f, "{verdict:8} {:7.1} s  {passed} of {all} tests passed", self.cpu_seconds)
     }

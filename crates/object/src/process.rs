@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::elf::{Elf, SectionKind};
+use crate::elf::{Elf, SectionKind, SegmentKind};
 use crate::{Error, Input, Result, Uri};
 
 /// The `r_debug` that ROCr keeps for debuggers. It has the layout of the host's dynamic loader's.
@@ -78,6 +78,17 @@ impl Process {
             last = objects;
         }
         Err(Error::Invalid(format!("the list of code objects in process {} is damaged, or keeps changing", self.0)))
+    }
+
+    /// Whether the code and constants of `elf` are what the process has at `load_address`.
+    pub fn has_loaded(self, elf: &Elf, load_address: u64) -> Result<bool> {
+        let memory = File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))?;
+        let mut fixed = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && !it.is_writable());
+        Ok(fixed.all(|segment| {
+            let mut bytes = vec![0; segment.data.len()];
+            memory.read_exact_at(&mut bytes, load_address.wrapping_add(segment.address)).is_ok()
+                && bytes == segment.data
+        }))
     }
 
     fn find_list(self) -> Result<Option<u64>> {

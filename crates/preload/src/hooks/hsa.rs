@@ -36,6 +36,13 @@ static PRIORITY: u32 = 0;
 
 #[unsafe(export_name = "wavetap_hook_OnLoad")]
 unsafe extern "C" fn on_load(tables: *mut Tables, _version: u64, _failures: u64, _names: *const c_void) -> bool {
+    if inside::has_virtual_gpu() {
+        // SAFETY: ROCr passes its own tables.
+        unsafe {
+            super::agents::expect_gpu((*tables).core.cast());
+            super::images::install((*tables).core.cast());
+        }
+    }
     // SAFETY: ROCr passes its tables for tools to change, before any thread can use them.
     let core = unsafe { &mut *(*tables).core };
     let runtimes = core.signal_wait_scacquire;

@@ -5,9 +5,11 @@
 //!
 //! `crates/wavetap/build.rs` lists the hooks, and gives each `wavetap_hook_NAME` its short name.
 
+mod agents;
 mod drm;
 mod files;
 mod hsa;
+mod images;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};

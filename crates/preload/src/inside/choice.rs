@@ -14,8 +14,8 @@ use wavetap_object::{Input, Process, Uri};
 
 use super::say;
 
-/// The chips that every ROCm 6 knows and that wavetap tests most, which win a tie.
-const FAVOURITES: [&str; 3] = ["gfx90a", "gfx942", "gfx1100"];
+/// The chips that win a tie: first those that wavetap tests most, then others that ROCm has long known.
+const FAVOURITES: [&str; 8] = ["gfx90a", "gfx942", "gfx1100", "gfx908", "gfx1030", "gfx1101", "gfx1200", "gfx1201"];
 
 /// A program or library with HIP kernels.
 struct File {

@@ -1,6 +1,7 @@
 //! The state behind the hooks, in one process of the program. None exists until the process looks for a GPU.
 
 mod choice;
+mod code;
 mod describe;
 mod observer;
 
@@ -16,6 +17,7 @@ use std::{fs, process, ptr, thread};
 
 use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topology};
 
+pub(crate) use self::code::keep_image;
 use self::observer::Recorder;
 use crate::session::{Orders, Record, Session, Verdict};
 
@@ -66,6 +68,11 @@ impl Setup {
 /// Whether this process runs under `wavetap run`.
 pub(crate) fn is_active() -> bool {
     Session::current().is_some()
+}
+
+/// Whether this process has opened the virtual GPU.
+pub(crate) fn has_virtual_gpu() -> bool {
+    Process::current().is_some()
 }
 
 pub(crate) fn system_files() -> Option<&'static Path> {
@@ -152,7 +159,7 @@ fn exit(verdict: Verdict) -> ! {
     unsafe { libc::_exit(verdict as i32) }
 }
 
-/// Ends a process that has not opened the GPU.
+/// Ends a process that cannot use the GPU.
 fn refuse(problem: impl Display) -> ! {
     say(problem);
     if let Some(session) = Session::current() {
@@ -160,6 +167,12 @@ fn refuse(problem: impl Display) -> ! {
             session.add_record(&Record { pid: process::id(), verdict: Some(Verdict::BadInput), ..Record::default() });
     }
     exit(Verdict::BadInput)
+}
+
+/// Ends a process whose runtime has not taken the virtual GPU.
+pub(crate) fn refuse_runtime() -> ! {
+    let chip = Process::start().driver.config().target.chip();
+    refuse(format_args!("this program's ROCm runtime does not know {chip}; use a newer one, or another --gpu"))
 }
 
 fn cannot_start(error: io::Error) -> ! {

@@ -7,12 +7,17 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use wavetap_emu::Device;
+use wavetap_isa::Chip;
 use wavetap_testkit::{Run, workspace_root};
 
 use crate::conformance::Depth;
-use crate::rocm::{Debian, TARGETS, hip_program, hsa_program, module, stack};
+use crate::rocm::{Debian, TARGETS, hip_program, hip_program_for, hsa_program, module, stack};
 
 const SIGABRT: i32 = 6;
+
+const NOT_IN_CLANG: [&str; 2] = ["gfx940", "gfx941"];
+const NEWER_THAN_THE_RUNTIME: [&str; 2] = ["gfx950", "gfx1153"];
 
 pub fn check(depth: Depth) -> Result<String> {
     let each = [rocminfo, features, faults, packets, live_process];
@@ -25,7 +30,7 @@ pub fn check(depth: Depth) -> Result<String> {
             .try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
     })?;
     let gpu = Gpu { depth, target: TARGETS[0] };
-    [choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
+    [other_chips, choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
     Ok(format!("rocminfo on two runtimes, and the HIP and HSA programs, on {}", TARGETS.join(", ")))
 }
 
@@ -77,12 +82,40 @@ fn rocminfo(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
+fn kernels_output(target: &str) -> String {
+    let is_cooperative = ["gfx94", "gfx11", "gfx12"].iter().any(|family| target.starts_with(family));
+    format!("{}lane 6 of block 1: hello 2.50\nok\n", if is_cooperative { "cooperative\n" } else { "" })
+}
+
+/// A chip of each other generation, or every chip that the emulator runs.
+fn other_chips(gpu: &Gpu) -> Result<()> {
+    let emulated = Chip::all().filter(|&chip| Device::emulates(chip) && !chip.is_generic()).map(Chip::name);
+    let in_sample = |chip: &&str| ["gfx906", "gfx950", "gfx1030", "gfx1201"].contains(chip);
+    for chip in emulated.filter(|chip| in_sample(chip) || gpu.depth == Depth::Full && !NOT_IN_CLANG.contains(chip)) {
+        let mut run = gpu.run(&["--gpu", chip]);
+        run.arg(hip_program_for("kernels", chip));
+        if NEWER_THAN_THE_RUNTIME.contains(&chip) {
+            let output = run.outcome();
+            says(&output, &[&format!("ROCm runtime does not know {chip}")])?;
+            ensure!(output.status.code() == Some(1), "{output:#?}");
+        } else {
+            prints(&mut run, &kernels_output(chip))?;
+        }
+    }
+    Ok(())
+}
+
 fn features(gpu: &Gpu) -> Result<()> {
     prints(gpu.run(&[]).arg(hip_program("streams")), "ok\n")?;
     prints(gpu.run(&[]).arg(hip_program("memory")), "ok\n")?;
     for options in [&[][..], &["--strict", "--threads", "1"]] {
-        prints(gpu.run(options).arg(hip_program("kernels")), "lane 6 of block 1: hello 2.50\nok\n")?;
+        prints(gpu.run(options).arg(hip_program("kernels")), &kernels_output(gpu.target))?;
     }
+    // More waves call the host than HIP has buffers for, unless the GPU holds no more than it says.
+    let numbers = gpu.run(&[]).arg(hip_program("kernels")).arg("2500").text();
+    let mut numbers = numbers.lines().map(str::parse).collect::<Result<Vec<u32>, _>>()?;
+    numbers.sort();
+    ensure!(numbers.into_iter().eq(0..2500), "each workgroup should print its number once");
     let modules = [3, 5].map(|factor| module(gpu.target, factor));
     prints(gpu.run(&[]).arg(hip_program("host")).arg("all").args(modules), "ok\nok\n")?;
     prints(gpu.run(&["--gpus", "3"]).arg(hip_program("host")).arg("peers"), "3 GPUs\nok\n")
@@ -97,16 +130,21 @@ fn marked_line(kernel: &str) -> Result<String> {
 
 fn faults(gpu: &Gpu) -> Result<()> {
     let program = hip_program("faults");
-    for (kernel, ours, runtimes) in [
-        ("stray", "store of 4 bytes", "Memory access fault by GPU node-1"),
-        ("asserts", "trap 2", "HSA_STATUS_ERROR_EXCEPTION"),
-        ("illegal", "illegal instruction", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
+    for (kernel, ours, lane, runtimes) in [
+        ("stray", "store of 4 bytes", 5, "Memory access fault by GPU node-1"),
+        ("asserts", "trap 2", 5, "HSA_STATUS_ERROR_EXCEPTION"),
+        // The store that overflows saves a register, in every lane.
+        ("overflows", "scratch store", 0, "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION"),
+        ("illegal", "illegal instruction", 5, "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
     ] {
         let output = gpu.run(&[]).arg(&program).arg(kernel).outcome();
         let (name, line) = (format!("kernel {kernel}("), marked_line(kernel)?);
-        says(&output, &[&name, ours, "workgroup (2,0,0), wave 0, lane 5", &line, runtimes])?;
+        says(&output, &[&name, ours, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtimes])?;
         ensure!(output.status.signal() == Some(SIGABRT), "the runtime should abort after {kernel}: {output:#?}");
     }
+
+    let output = gpu.run(&[]).arg(hip_program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
+    says(&output, &["kernel scale: store", "module.hip:6 ", "Memory access fault"])?;
 
     prints(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
     let output = gpu.run(&["--strict"]).args(["sh", "-c", "\"$0\" hasty; echo $?"]).arg(&program).outcome();
@@ -176,7 +214,7 @@ fn choice(gpu: &Gpu) -> Result<()> {
     ensure!(output.status.code() == Some(1), "{output:#?}");
 
     // A script hides the program from anyone who looks before it starts.
-    let only_rdna = crate::rocm::hip_program_for("speed", "gfx1102");
+    let only_rdna = hip_program_for("speed", "gfx1102");
     let output = gpu.depth.wavetap().args(["run", "sh", "-c", "exec \"$0\" start"]).arg(only_rdna).outcome();
     says(&output, &["running on a virtual gfx1102, which the program has code for"])?;
     ensure!(output.status.success(), "{output:#?}");
