@@ -8,8 +8,10 @@ use std::process::{Child, Command, Stdio};
 
 use wavetap_testkit::{Compile, Run, workspace_root};
 
+use crate::support::{BINARY, Expect};
+
 fn run(options: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_wavetap"));
+    let mut command = Command::new(BINARY);
     command.arg("run").args((!options.contains(&"--gpu")).then_some("--gpu=gfx90a")).args(options).arg("--");
     command
 }
@@ -30,13 +32,6 @@ fn start(options: &[&str], script: &str) -> (Child, impl Read + use<>) {
 
 fn kill(child: &Child, signal: &str) {
     Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).bytes();
-}
-
-#[track_caller]
-fn fails(command: &mut Command, status: i32, message: &str) {
-    let output = command.outcome();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(status) && said.contains(message), "{output:?}");
 }
 
 #[test]
@@ -98,21 +93,21 @@ fn nothing_is_left_behind() {
 #[test]
 fn wavetap_runs_under_itself() {
     let inner = "cat /sys/class/kfd/kfd/topology/nodes/1/properties";
-    let text = run(&[]).args([env!("CARGO_BIN_EXE_wavetap"), "run", "--gpu", "gfx1100", "sh", "-c", inner]).text();
+    let text = run(&[]).args([BINARY, "run", "--gpu", "gfx1100", "sh", "-c", inner]).text();
     assert!(text.contains("gfx_target_version 110000\n"), "{text}");
 }
 
 #[test]
 fn wrong_requests_are_explained() {
-    fails(run(&[]).arg("./no-such-program"), 1, "cannot run ./no-such-program: No such file");
-    fails(run(&["--gpu", "gfx9000"]).arg("true"), 1, "unknown target \"gfx9000\"");
-    fails(run(&["--gpu", "gfx11-generic"]).arg("true"), 1, "its code runs on gfx1100, gfx1101");
-    fails(run(&["--gpu", "gfx803"]).arg("true"), 4, "gfx803 is not emulated");
-    fails(run(&["--gpus", "0"]).arg("true"), 2, "--gpus");
-    fails(run(&["--timeout=-1"]).arg("true"), 2, "not a positive number");
-    fails(run(&["--stats", "a%x"]).arg("true"), 2, "a % must start");
-    fails(&mut shell(&["--stats", "/no/such/folder/stats"], "exit 9"), 1, "cannot write /no/such/folder/stats");
-    fails(&mut shell(&["--stats", "%q{NO_RANK}"], "(: </dev/kfd); true"), 1, "NO_RANK is not set");
+    run(&[]).arg("./no-such-program").fails(1, "cannot run ./no-such-program: No such file");
+    run(&["--gpu", "gfx9000"]).arg("true").fails(1, "unknown target \"gfx9000\"");
+    run(&["--gpu", "gfx11-generic"]).arg("true").fails(1, "its code runs on gfx1100, gfx1101");
+    run(&["--gpu", "gfx803"]).arg("true").fails(4, "gfx803 is not emulated");
+    run(&["--gpus", "0"]).arg("true").fails(2, "--gpus");
+    run(&["--timeout=-1"]).arg("true").fails(2, "seconds above 0");
+    run(&["--stats", "a%x"]).arg("true").fails(2, "a % must start");
+    shell(&["--stats", "/no/such/folder/stats"], "exit 9").fails(1, "cannot write /no/such/folder/stats");
+    shell(&["--stats", "%q{NO_RANK}"], "(: </dev/kfd); true").fails(1, "NO_RANK is not set");
 }
 
 #[test]
@@ -143,9 +138,9 @@ fn the_driver_follows_linuxs_header() {
 fn a_process_without_rocm_has_no_list() {
     let ls = |pid: &str| {
         let mut command = Command::new("sh");
-        command.args(["-c", &format!("exec \"$0\" ls --pid {pid}"), env!("CARGO_BIN_EXE_wavetap")]);
+        command.args(["-c", &format!("exec \"$0\" ls --pid {pid}"), BINARY]);
         command
     };
-    fails(&mut ls("4294967295"), 1, "there is no process 4294967295");
-    fails(&mut ls("$$"), 1, "has not loaded ROCm");
+    ls("4294967295").fails(1, "there is no process 4294967295");
+    ls("$$").fails(1, "has not loaded ROCm");
 }
