@@ -118,7 +118,7 @@ fn damaged(offset: Option<u64>, error: gimli::Error) -> Error {
 }
 
 /// A debug section as a linker would leave it: expanded, and with its relocations applied.
-fn contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
+pub(crate) fn contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
     let mut bytes = if section.is_compressed() { expanded(elf, section)? } else { section.data.to_vec() };
     let applies = |table: &&Section<'_>| elf.header().kind == FileKind::REL && table.info as usize == section.index;
     if let Some(table) = elf.relocation_sections().find(applies) {

@@ -18,6 +18,7 @@ mod process;
 mod reader;
 mod search;
 mod uri;
+pub mod write;
 
 pub use code_object::{CodeObject, Function, OsAbi};
 pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input, first_bundle_targets};

@@ -69,6 +69,11 @@ impl Bundle {
         self.0.region.uri()
     }
 
+    /// Its bytes as they are stored.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0.region
+    }
+
     /// Its place among the bundles of its input, from 1.
     pub fn number(&self) -> usize {
         self.0.number

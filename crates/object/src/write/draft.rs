@@ -1,0 +1,288 @@
+//! A code object that is being extended.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::records::{self, PAGE};
+use crate::elf::{
+    Binding, FileKind, Note, NoteKind, RelocationKind, Section, SectionKind, SegmentKind, Symbol, SymbolKind,
+    SymbolSection,
+};
+use crate::{CodeObject, Error, Result, Value};
+
+pub(super) const WRITE: u64 = 1;
+pub(super) const ALLOC: u64 = 2;
+pub(super) const EXECUTE: u64 = 4;
+
+/// Code reaches its data with 32-bit offsets in practice, so a larger image is a damaged one.
+const MAX_IMAGE_SIZE: u64 = 1 << 40;
+
+/// What loaded code may do with a section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// Only read it.
+    ReadOnly,
+    /// Read and write it.
+    Writable,
+    /// Run it.
+    Executable,
+}
+
+impl Protection {
+    /// That of a loaded section.
+    pub fn of(section: &Section<'_>) -> Self {
+        match (section.is_executable(), section.is_writable()) {
+            (true, _) => Self::Executable,
+            (false, true) => Self::Writable,
+            (false, false) => Self::ReadOnly,
+        }
+    }
+
+    fn flags(self) -> u64 {
+        match self {
+            Self::ReadOnly => ALLOC,
+            Self::Writable => ALLOC | WRITE,
+            Self::Executable => ALLOC | EXECUTE,
+        }
+    }
+}
+
+/// What a new section holds.
+#[derive(Debug)]
+pub enum Contents<'a> {
+    /// These bytes.
+    Bytes(Cow<'a, [u8]>),
+    /// This many zeros, which take no room in the file.
+    Zeros(u64),
+}
+
+/// A relocation for the loader.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DynamicRelocation {
+    /// The address of what it fills.
+    pub address: u64,
+    /// How it fills it.
+    pub kind: RelocationKind,
+    /// The name of a symbol that is not local.
+    pub symbol: Option<String>,
+    /// What it adds to the symbol's value.
+    pub addend: i64,
+}
+
+impl DynamicRelocation {
+    /// Those of `object`.
+    pub fn all_of(object: &CodeObject<'_>) -> Result<Vec<Self>> {
+        let symbols = object.dynamic_symbols()?;
+        let relocations = object.dynamic_relocations()?.into_iter().map(|relocation| {
+            let symbol = match (relocation.symbol, symbols.get(relocation.symbol)) {
+                (0, _) => None,
+                (_, Some(symbol)) => Some(symbol.name.to_string()),
+                (index, None) => {
+                    return Err(Error::malformed(0, format!("a relocation names the missing symbol {index}")));
+                }
+            };
+            Ok(Self { address: relocation.offset, kind: relocation.kind, symbol, addend: relocation.addend })
+        });
+        relocations.collect()
+    }
+}
+
+impl Symbol<'_> {
+    /// A symbol of default visibility for `addresses` in the section with this index, to be added to a [`Draft`].
+    pub fn new(name: String, kind: SymbolKind, binding: Binding, section: usize, addresses: Range<u64>) -> Self {
+        let (value, size, section) = (addresses.start, addresses.end - addresses.start, SymbolSection::Index(section));
+        Self { name: name.into(), value, size, kind, binding, other: 0, section }
+    }
+}
+
+pub(super) struct Part<'a> {
+    /// Its `data` is that of the original, or empty.
+    pub header: Section<'a>,
+    pub bytes: Cow<'a, [u8]>,
+    /// Whether it lies in one of the original's segments.
+    pub in_place: bool,
+}
+
+/// A linked code object with sections, symbols and relocations added.
+///
+/// Code and data keep their addresses, so every reference within the original stays right. Only the tables that
+/// describe them move, to the end of the image.
+pub struct Draft<'a> {
+    pub(super) object: CodeObject<'a>,
+    pub(super) parts: Vec<Part<'a>>,
+    pub(super) symbols: Vec<Symbol<'a>>,
+    pub(super) relocations: Vec<DynamicRelocation>,
+    /// The first free address, and the flags of the section before it if another can share its segment.
+    end: (u64, Option<u64>),
+}
+
+impl<'a> Draft<'a> {
+    /// Starts from `object`, which must be linked.
+    pub fn new(object: &CodeObject<'a>) -> Result<Self> {
+        if object.elf().header().kind != FileKind::DYN || !object.elf().header().is_64() {
+            return Err(Error::Unsupported("it is not a linked code object; link it with `ld.lld -shared`".into()));
+        }
+        let loads = object.segments().iter().filter(|segment| segment.kind == SegmentKind::LOAD);
+        let end = loads.clone().map(|it| it.address.saturating_add(it.memory_size)).max();
+        let end =
+            end.filter(|&end| end < MAX_IMAGE_SIZE).ok_or_else(|| Error::malformed(0, "its segments are damaged"))?;
+        let stored_end = loads.map(|it| it.offset.saturating_add(it.data.len() as u64)).max().unwrap_or(0);
+        let is_stray = |section: &&Section<'_>| {
+            let outside = section.offset.saturating_add(section.data.len() as u64) > stored_end;
+            section.align > PAGE << 8 || section.is_allocated() && !section.data.is_empty() && outside
+        };
+        if let Some(section) = object.sections().iter().find(is_stray) {
+            return Err(Error::malformed(section.offset, format!("the header of section {} is damaged", section.name)));
+        }
+        let mut symbols = object.symbols()?;
+        let exported: HashSet<_> =
+            symbols.iter().filter(|it| it.binding != Binding::LOCAL).map(|it| it.name.clone()).collect();
+        let only_dynamic = object.dynamic_symbols()?.into_iter().filter(|it| it.binding != Binding::LOCAL);
+        symbols.extend(only_dynamic.filter(|symbol| !exported.contains(&symbol.name)));
+        if symbols.is_empty() || object.sections().is_empty() {
+            return Err(Error::Unsupported("it has no symbol table".into()));
+        }
+        let part = |section: &Section<'a>| Part {
+            header: section.clone(),
+            bytes: section.data.into(),
+            in_place: section.is_allocated(),
+        };
+        Ok(Self {
+            object: object.clone(),
+            parts: object.sections().iter().map(part).collect(),
+            symbols,
+            relocations: DynamicRelocation::all_of(object)?,
+            end: (end, None),
+        })
+    }
+
+    /// Leaves a gap of `size` bytes that starts on a page of its own, for [`Self::add_section_at`], and returns its
+    /// address.
+    pub fn reserve(&mut self, size: u64, align: u64) -> u64 {
+        let address = self.end.0.next_multiple_of(align.max(PAGE));
+        self.end = (address + size, None);
+        address
+    }
+
+    /// Adds a loaded section after all others, and returns its index and address.
+    pub fn add_section(
+        &mut self,
+        name: &str,
+        protection: Protection,
+        align: u64,
+        contents: Contents<'a>,
+    ) -> (usize, u64) {
+        let index = self.add_section_at(0, name, protection, align, contents);
+        (index, self.place(index))
+    }
+
+    /// Adds a loaded section within a gap that [`Self::reserve`] has left, and returns its index.
+    pub fn add_section_at(
+        &mut self,
+        address: u64,
+        name: &str,
+        protection: Protection,
+        align: u64,
+        contents: Contents<'a>,
+    ) -> usize {
+        let (kind, size, bytes) = match contents {
+            Contents::Bytes(bytes) => (SectionKind::PROGBITS, bytes.len() as u64, bytes),
+            Contents::Zeros(size) => (SectionKind::NOBITS, size, Cow::default()),
+        };
+        let index = self.push(name, kind, protection.flags(), align);
+        let part = &mut self.parts[index];
+        (part.header.address, part.header.size, part.bytes) = (address, size, bytes);
+        index
+    }
+
+    /// Adds a section that holds one note and is not loaded.
+    pub fn add_note(&mut self, section: &str, owner: &str, kind: u32, data: &[u8]) {
+        let (index, mut bytes) = (self.push(section, SectionKind::NOTE, 0, 4), Vec::new());
+        records::note(&mut bytes, owner, kind, data);
+        self.set_bytes(index, bytes);
+    }
+
+    /// The `size` bytes at `address`, to be changed.
+    pub fn bytes_mut(&mut self, address: u64, size: usize) -> Result<&mut [u8]> {
+        let holds = |part: &&mut Part<'_>| {
+            part.header.is_allocated() && address.wrapping_sub(part.header.address) < part.bytes.len() as u64
+        };
+        let bytes = self
+            .parts
+            .iter_mut()
+            .find(holds)
+            .and_then(|part| part.bytes.to_mut()[(address - part.header.address) as usize..].get_mut(..size));
+        bytes.ok_or_else(|| Error::Invalid(format!("no section holds {size} bytes at {address:#x}")))
+    }
+
+    /// All symbols, with the null symbol first. Those that other objects can see also go into `.dynsym`.
+    pub fn symbols_mut(&mut self) -> &mut Vec<Symbol<'a>> {
+        &mut self.symbols
+    }
+
+    /// Adds a relocation.
+    pub fn add_relocation(&mut self, relocation: DynamicRelocation) {
+        self.relocations.push(relocation);
+    }
+
+    /// Shows `edit` the metadata record of each kernel.
+    pub fn edit_kernel_metadata(&mut self, mut edit: impl FnMut(&mut Value)) -> Result<()> {
+        for index in 0..self.parts.len() {
+            let Part { header, bytes, .. } = &self.parts[index];
+            if header.kind != SectionKind::NOTE {
+                continue;
+            }
+            let mut rewritten = Vec::with_capacity(bytes.len());
+            for note in Note::parse_all(bytes, header.offset, header.align)? {
+                let mut data = Cow::Borrowed(note.data);
+                if note.is(NoteKind::AMDGPU_METADATA) {
+                    let mut tree = Value::from_msgpack_at(note.data, note.offset)?;
+                    let kernels = tree.get_mut("amdhsa.kernels").and_then(Value::as_array_mut);
+                    kernels.into_iter().flatten().for_each(&mut edit);
+                    data = tree.to_msgpack().into();
+                }
+                records::note(&mut rewritten, &note.owner, note.kind.0, &data);
+            }
+            self.parts[index].header.align = 4;
+            self.set_bytes(index, rewritten);
+        }
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, name: &str, kind: SectionKind, flags: u64, align: u64) -> usize {
+        let index = self.parts.len();
+        let (name, align) = (name.to_owned().into(), align.max(1));
+        let header = Section {
+            index,
+            name,
+            kind,
+            flags,
+            address: 0,
+            offset: 0,
+            size: 0,
+            link: 0,
+            info: 0,
+            align,
+            entry_size: 0,
+            data: &[],
+        };
+        self.parts.push(Part { header, bytes: Cow::default(), in_place: false });
+        index
+    }
+
+    /// Replaces a section's contents. A loaded section then needs a new place.
+    pub(super) fn set_bytes(&mut self, index: usize, bytes: Vec<u8>) {
+        let part = &mut self.parts[index];
+        (part.header.size, part.bytes, part.in_place) = (bytes.len() as u64, bytes.into(), false);
+    }
+
+    /// Moves a section to the end of the image.
+    pub(super) fn place(&mut self, index: usize) -> u64 {
+        let header = &mut self.parts[index].header;
+        let align = if self.end.1 == Some(header.flags) { header.align.max(1) } else { header.align.max(PAGE) };
+        header.address = self.end.0.next_multiple_of(align);
+        self.end = (header.address + header.size, (header.kind != SectionKind::NOBITS).then_some(header.flags));
+        header.address
+    }
+}

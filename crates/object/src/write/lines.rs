@@ -1,0 +1,166 @@
+//! Describes moved code in DWARF.
+//!
+//! The original's units stay true, since its code stays where it was. One more unit gives the new code its source
+//! lines and inlined frames. Variables are not described there.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gimli::write::{
+    Address, AttributeValue, DwarfUnit, EndianVec, FileId, LineProgram, LineString, Range as DwarfRange, RangeList,
+    Sections, UnitEntryId, Writer,
+};
+use gimli::{Encoding, Format, LineEncoding, LittleEndian, constants};
+
+use super::Draft;
+use crate::elf::SectionKind;
+use crate::{DebugInfo, Error, Frame, Result, SourceLocation, debug_info};
+
+const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+
+/// A function of the new code, with where its instructions came from.
+#[derive(Debug)]
+pub struct MovedCode<'a> {
+    /// The debug information of the object that it came from.
+    pub source: &'a DebugInfo,
+    /// Its name, for code that the debug information does not name.
+    pub name: &'a str,
+    /// Its new addresses.
+    pub range: Range<u64>,
+    /// New addresses, ascending, each with the old address that stands for the code up to the next.
+    pub origins: Vec<(u64, u64)>,
+}
+
+impl Draft<'_> {
+    /// Gives new code the source lines and inlined frames of the code that it came from.
+    pub fn add_debug_info(&mut self, functions: &[MovedCode<'_>]) -> Result<()> {
+        let mut unit = Unit::new();
+        let described = functions.iter().filter(|it| it.source.has_lines() && !it.origins.is_empty());
+        let ranges = described.map(|function| unit.add(function)).collect::<Result<Vec<_>>>()?;
+        if ranges.is_empty() {
+            return Ok(());
+        }
+        let Unit { mut dwarf, .. } = unit;
+        let (root, ranges) = (dwarf.unit.root(), dwarf.unit.ranges.add(RangeList(ranges)));
+        let root = dwarf.unit.get_mut(root);
+        root.set(constants::DW_AT_producer, AttributeValue::String(b"wavetap".into()));
+        root.set(constants::DW_AT_name, AttributeValue::String(b"instrumented code".into()));
+        root.set(constants::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
+        root.set(constants::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+
+        // With the old contents in front, the offsets in the new unit come out right.
+        let (elf, mut sections) = (self.object.elf().clone(), Sections::new(EndianVec::new(LittleEndian)));
+        let mut old_sizes = HashMap::new();
+        sections.for_each_mut(|id, writer| {
+            let old = elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |it| debug_info::contents(&elf, it))?;
+            old_sizes.insert(id, old.len());
+            writer.write(&old).map_err(unwritable)
+        })?;
+        dwarf.write(&mut sections).map_err(unwritable)?;
+        sections.for_each_mut(|id, writer| {
+            if writer.len() > old_sizes[&id] {
+                let index = self.table(id.name(), SectionKind::PROGBITS, 0, (0, 1), 0);
+                self.set_bytes(index, writer.take());
+            }
+            Ok(())
+        })
+    }
+}
+
+fn unwritable(error: gimli::write::Error) -> Error {
+    Error::Unsupported(format!("its debug information cannot be extended: {error}"))
+}
+
+struct Unit {
+    dwarf: DwarfUnit,
+    files: HashMap<String, FileId>,
+}
+
+/// An inlined call whose code has begun.
+struct Inlined {
+    function: Option<String>,
+    call: Option<SourceLocation>,
+    entry: UnitEntryId,
+    start: u64,
+}
+
+impl Unit {
+    fn new() -> Self {
+        let mut dwarf = DwarfUnit::new(ENCODING);
+        let text = |text: &str| LineString::String(text.into());
+        dwarf.unit.line_program =
+            LineProgram::new(ENCODING, LineEncoding::default(), text(""), None, text("instrumented code"), None);
+        Self { dwarf, files: HashMap::new() }
+    }
+
+    fn file(&mut self, path: &str) -> FileId {
+        let program = &mut self.dwarf.unit.line_program;
+        let name = if path.is_empty() { "?".to_owned() } else { path.replace('\0', "?") };
+        *self.files.entry(name).or_insert_with_key(|name| {
+            let text = |text: &str| LineString::String(text.into());
+            match name.rsplit_once('/').filter(|(directory, file)| !directory.is_empty() && !file.is_empty()) {
+                Some((directory, file)) => {
+                    let directory = program.add_directory(text(directory));
+                    program.add_file(text(file), directory, None)
+                }
+                None => program.add_file(text(name), program.default_directory(), None),
+            }
+        })
+    }
+
+    fn add(&mut self, function: &MovedCode<'_>) -> Result<DwarfRange> {
+        let Range { start, end } = function.range;
+        let outermost = function.source.frames(function.origins[0].1)?.pop().and_then(|frame| frame.function);
+        let subprogram = self.dwarf.unit.add(self.dwarf.unit.root(), constants::DW_TAG_subprogram);
+        self.describe(subprogram, Some(outermost.as_deref().unwrap_or(function.name)), start..end);
+        self.dwarf.unit.line_program.begin_sequence(Some(Address::Constant(start)));
+        let (mut open, mut previous) = (Vec::new(), None);
+        for &(address, origin) in &function.origins {
+            let frames = function.source.frames(origin)?;
+            if previous.as_ref() == Some(&frames) {
+                continue;
+            }
+            let location = frames.first().and_then(|frame| frame.location.as_ref());
+            let file = self.file(location.map_or("", |location| &location.file));
+            let row = self.dwarf.unit.line_program.row();
+            (row.address_offset, row.file) = (address - start, file);
+            (row.line, row.column) = location.map_or((0, 0), |it| (it.line.into(), it.column.into()));
+            self.dwarf.unit.line_program.generate_row();
+            self.nest(subprogram, &mut open, &frames, address);
+            previous = Some(frames);
+        }
+        self.nest(subprogram, &mut open, &[], end);
+        self.dwarf.unit.line_program.end_sequence(end - start);
+        Ok(DwarfRange::StartLength { begin: Address::Constant(start), length: end - start })
+    }
+
+    /// Ends the inlined calls that the code at `address` has left, and begins those that it has entered.
+    fn nest(&mut self, subprogram: UnitEntryId, open: &mut Vec<Inlined>, frames: &[Frame], address: u64) {
+        let calls = frames.windows(2).rev().map(|pair| (&pair[0].function, &pair[1].location));
+        let kept = open.iter().zip(calls.clone()).take_while(|(it, call)| (&it.function, &it.call) == *call).count();
+        for ended in open.split_off(kept) {
+            self.describe(ended.entry, ended.function.as_deref(), ended.start..address);
+        }
+        for (function, call) in calls.skip(kept) {
+            let parent = open.last().map_or(subprogram, |outer| outer.entry);
+            let entry = self.dwarf.unit.add(parent, constants::DW_TAG_inlined_subroutine);
+            if let Some(call) = call {
+                let (file, entry) = (self.file(&call.file), self.dwarf.unit.get_mut(entry));
+                entry.set(constants::DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
+                entry.set(constants::DW_AT_call_line, AttributeValue::Udata(call.line.into()));
+                entry.set(constants::DW_AT_call_column, AttributeValue::Udata(call.column.into()));
+            }
+            open.push(Inlined { function: function.clone(), call: call.clone(), entry, start: address });
+        }
+    }
+
+    fn describe(&mut self, entry: UnitEntryId, name: Option<&str>, addresses: Range<u64>) {
+        let entry = self.dwarf.unit.get_mut(entry);
+        if let Some(name) = name {
+            let attribute = if name.starts_with("_Z") { constants::DW_AT_linkage_name } else { constants::DW_AT_name };
+            entry.set(attribute, AttributeValue::String(name.into()));
+        }
+        entry.set(constants::DW_AT_low_pc, AttributeValue::Address(Address::Constant(addresses.start)));
+        entry.set(constants::DW_AT_high_pc, AttributeValue::Udata(addresses.end - addresses.start));
+    }
+}
