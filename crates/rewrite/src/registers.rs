@@ -31,10 +31,10 @@ pub(crate) fn nth(regs: Regs, index: u8) -> Reg {
     regs.iter().nth(index.into()).expect("the run has that many registers")
 }
 
-/// The first run of `count` registers in `free` that is aligned as scalar operands must be.
+/// The first run of `count` registers in `free` that is aligned as operands must be.
 pub(crate) fn find_run(free: RegSet, count: u8) -> Option<Regs> {
-    let align = usize::from(count).next_power_of_two().min(4);
-    let starts = free.iter().filter(|reg| reg.index().is_multiple_of(align));
+    let align = |reg: &Reg| usize::from(count).next_power_of_two().min(if reg.is_vector() { 2 } else { 4 });
+    let starts = free.iter().filter(|reg| reg.index().is_multiple_of(align(reg)));
     starts.map(|first| Regs::new(first, count)).find(|&run| (set(run) - free).is_empty())
 }
 
@@ -54,6 +54,18 @@ impl Extent {
             Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..extent },
             _ => extent,
         })
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            sgprs: self.sgprs.max(other.sgprs),
+            vgprs: self.vgprs.max(other.vgprs),
+            agprs: self.agprs.max(other.agprs),
+        }
+    }
+
+    pub fn vgprs(self) -> RegSet {
+        vgprs(0..self.vgprs)
     }
 
     pub fn registers(self) -> RegSet {

@@ -13,7 +13,7 @@ pub(crate) enum Indexing {
 }
 
 impl Indexing {
-    fn after(self, inst: &Inst) -> Self {
+    pub fn after(self, inst: &Inst) -> Self {
         match inst.op() {
             Op::SSetGprIdxOff => Self::Off,
             Op::SSetGprIdxOn => match inst.operand(Role::Imm).or(inst.operand(Role::Src1)) {

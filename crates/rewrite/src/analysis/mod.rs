@@ -29,6 +29,13 @@ use image::{Image, Start};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(usize);
 
+impl FunctionId {
+    /// The function's index in [`Program::functions`].
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// Functions of one code object, closed under calls.
 #[derive(Debug)]
 pub struct Program {
@@ -48,9 +55,17 @@ impl Program {
     /// Analyses the functions that `is_root` picks, and those that they can call.
     pub fn with_roots(
         object: &CodeObject<'_>,
+        is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
+    ) -> Result<Self> {
+        Self::of_functions(object, object.functions()?, is_root)
+    }
+
+    /// Like [`Program::with_roots`], for a caller that knows better than the object what `named` are.
+    pub(crate) fn of_functions<'a>(
+        object: &CodeObject<'a>,
+        named: Vec<wavetap_object::Function<'a>>,
         mut is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
     ) -> Result<Self> {
-        let named = object.functions()?;
         let image = Image::new(object, &named)?;
         let mut pending: Vec<Start> = named.iter().filter(|it| is_root(it)).map(|it| image.start_of(it)).collect();
         let mut program = Self {

@@ -1,0 +1,99 @@
+//! Moves between registers of any kind, and between registers and the scratch frame.
+
+use wavetap_isa::{Counter, Modifier, Op, Operand, Reg, Regs, Role, Waits};
+
+use super::Code;
+use crate::Result;
+use crate::kernel::Slot;
+
+impl Code<'_> {
+    /// Copies 32 bits. A scalar register gets the first active lane of a VGPR.
+    pub(crate) fn mov(&mut self, to: Reg, from: impl Into<Operand>) -> Result<()> {
+        let from = from.into();
+        let op = match (to, from.regs().map(|regs| regs.first)) {
+            (_, Some(from)) if from == to => return Ok(()),
+            (Reg::Vgpr(_), Some(Reg::Agpr(_))) => Op::VAccvgprReadB32,
+            (Reg::Vgpr(_), _) => Op::VMovB32,
+            (Reg::Agpr(_), _) => Op::VAccvgprWriteB32,
+            (_, Some(Reg::Vgpr(_))) => Op::VReadfirstlaneB32,
+            _ => Op::SMovB32,
+        };
+        self.op(op, to, &[from])
+    }
+
+    /// Copies all at once, so that a destination may be another move's source.
+    pub(crate) fn move_all(&mut self, mut moves: Vec<(Reg, Operand)>) -> Result<()> {
+        moves.retain(|&(to, from)| from != to.into());
+        while !moves.is_empty() {
+            match moves.iter().position(|&(to, _)| moves.iter().all(|other| other.1 != to.into())) {
+                Some(ready) => {
+                    let (to, from) = moves.remove(ready);
+                    self.mov(to, from)?;
+                }
+                // Only cycles are left, and those are among VGPRs.
+                None => {
+                    moves.iter().for_each(|&(to, _)| self.reading(to));
+                    let (blocked, spare) = (moves[0].0, self.vgprs(1)?.first);
+                    self.mov(spare, blocked)?;
+                    moves.iter_mut().filter(|it| it.1 == blocked.into()).for_each(|it| it.1 = spare.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the 32- or the 64-bit operation to EXEC, as the wave size asks.
+    pub(crate) fn exec_op(&mut self, [narrow, wide]: [Op; 2], source: impl Into<Operand>) -> Result<()> {
+        let exec = self.isa().exec();
+        self.op(if exec.count == 1 { narrow } else { wide }, exec, &[source.into()])
+    }
+
+    pub(crate) fn enable_all_lanes(&mut self) -> Result<()> {
+        self.exec_op([Op::SMovB32, Op::SMovB64], Operand::Int(-1))
+    }
+
+    pub(crate) fn invert_lanes(&mut self) -> Result<()> {
+        self.exec_op([Op::SNotB32, Op::SNotB64], self.isa().exec())
+    }
+
+    pub(crate) fn wait(&mut self, counter: Counter) -> Result<()> {
+        self.isa().wait(Waits::default().with(counter, 0)).into_iter().try_for_each(|wait| self.push(wait))
+    }
+
+    pub(crate) fn scalar_load(&mut self, to: Regs, base: Regs, offset: u32) -> Result<()> {
+        let op = if to.count == 1 { Op::SLoadB32 } else { Op::SLoadB64 };
+        let load = self.isa().build(op).operand(Role::Dst, to).operand(Role::Base, base);
+        self.build(load.modifier(Modifier::Offset, offset as i32))
+    }
+
+    /// Gets ready to access the frame: points `spare` at it, unless an immediate offset reaches all of it.
+    pub(crate) fn frame_base(&mut self, spare: impl FnOnce(&mut Self) -> Result<Reg>) -> Result<Option<Reg>> {
+        if !self.kernel.frame.needs_base() {
+            return Ok(None);
+        }
+        let base = spare(self)?;
+        self.mov(base, Operand::constant(self.kernel.frame.start))?;
+        Ok(Some(base))
+    }
+
+    /// Stores up to four vector registers in the slots from `slot` on.
+    pub(crate) fn store_slots(&mut self, regs: Regs, slot: Slot, base: Option<Reg>) -> Result<()> {
+        let ops = [Op::ScratchStoreB32, Op::ScratchStoreB64, Op::ScratchStoreB96, Op::ScratchStoreB128];
+        self.access_slots(ops, (Role::Data, regs), slot, base)
+    }
+
+    /// The inverse of [`Code::store_slots`].
+    pub(crate) fn load_slots(&mut self, regs: Regs, slot: Slot, base: Option<Reg>) -> Result<()> {
+        let ops = [Op::ScratchLoadB32, Op::ScratchLoadB64, Op::ScratchLoadB96, Op::ScratchLoadB128];
+        self.access_slots(ops, (Role::Dst, regs), slot, base)
+    }
+
+    fn access_slots(&mut self, ops: [Op; 4], (role, regs): (Role, Regs), slot: Slot, base: Option<Reg>) -> Result<()> {
+        self.slots = self.slots.max(slot.0 + u32::from(regs.count));
+        let access = self.isa().build(ops[usize::from(regs.count) - 1]).operand(role, regs);
+        self.build(match base {
+            Some(base) => access.operand(Role::Base, base).modifier(Modifier::Offset, slot.offset() as i32),
+            None => access.modifier(Modifier::Offset, (self.kernel.frame.start + slot.offset()) as i32),
+        })
+    }
+}

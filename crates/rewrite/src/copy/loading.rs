@@ -1,0 +1,72 @@
+//! Which registers a load may be about to fill.
+
+use wavetap_isa::{Counter, Flow, Inst, Isa, RegSet, Waits};
+
+use crate::analysis::Function;
+use crate::registers::Extent;
+
+const COUNTERS: [Counter; 5] = [Counter::Load, Counter::Lds, Counter::Km, Counter::Sample, Counter::Bvh];
+
+/// For each counter, the destinations of the loads since it was last waited down to zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Loading([RegSet; COUNTERS.len()]);
+
+impl Loading {
+    /// The state in which `function` is entered. A caller leaves it to the callee to wait.
+    pub fn at_entry(function: &Function) -> Self {
+        if function.is_kernel() { Self::default() } else { Self::anything(function.isa()) }
+    }
+
+    fn anything(isa: Isa) -> Self {
+        let all = Extent { sgprs: 106, vgprs: 256, agprs: 256 }.registers();
+        Self(COUNTERS.map(|counter| isa.counter_limit(counter).map_or(RegSet::EMPTY, |_| all)))
+    }
+
+    /// The state at the start of each block.
+    pub fn at_blocks(function: &Function) -> Vec<Option<Self>> {
+        function.flow_forward(
+            Self::at_entry(function),
+            |block, state| {
+                function.instructions()[block.instructions.clone()].iter().for_each(|it| state.step(&it.inst))
+            },
+            |known, other| {
+                let joined = Self(std::array::from_fn(|index| known.0[index] | other.0[index]));
+                std::mem::replace(known, joined) != joined
+            },
+        )
+    }
+
+    /// Lets an instruction of the kernel pass.
+    pub fn step(&mut self, inst: &Inst) {
+        if matches!(inst.flow(), Flow::Call | Flow::IndirectCall) {
+            *self = Self::anything(inst.isa());
+        }
+        self.issue(inst);
+    }
+
+    /// Like [`Loading::step`], for code whose callees wait for their loads.
+    pub fn issue(&mut self, inst: &Inst) {
+        let (waits, counters) = (inst.waits(), inst.counters());
+        for (registers, counter) in self.0.iter_mut().zip(COUNTERS) {
+            if waits.get(counter) == Some(0) {
+                *registers = RegSet::EMPTY;
+            } else if counters.contains(counter) {
+                *registers |= inst.writes();
+            }
+        }
+    }
+
+    pub fn map(self, rename: impl Fn(RegSet) -> RegSet) -> Self {
+        Self(self.0.map(rename))
+    }
+
+    pub fn registers(&self) -> RegSet {
+        self.0.iter().fold(RegSet::EMPTY, |all, &registers| all | registers)
+    }
+
+    /// What to wait for before `used` is touched.
+    pub fn waits_for(&self, used: RegSet) -> Waits {
+        let busy = self.0.iter().zip(COUNTERS).filter(|(registers, _)| registers.intersects(&used));
+        busy.fold(Waits::default(), |waits, (_, counter)| waits.with(counter, 0))
+    }
+}

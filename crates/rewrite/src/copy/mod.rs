@@ -1,0 +1,237 @@
+//! Makes the copy of one kernel and its functions, with the inserted code.
+
+mod control;
+mod loading;
+mod pace;
+mod stream;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use wavetap_isa::{Flow, Inst, Op, Operand, RegSet, Role};
+use wavetap_object::CodeObject;
+
+use crate::analysis::{Block, Edge, Function, FunctionId, Live, Program};
+use crate::code::Code;
+use crate::kernel::{Kernel, Resources, Usage, check};
+use crate::probe::Callee;
+use crate::site::{Scope, Site, When};
+use crate::{Error, Result};
+pub(crate) use loading::Loading;
+use pace::{Pacer, Prior};
+use stream::{Stream, Target, branch};
+
+/// Says what to insert at a site.
+pub(crate) type Visit<'a> = &'a (dyn Fn(&mut Site<'_>) -> Result<()> + Sync);
+
+/// What all copies share.
+pub(crate) struct Context<'a> {
+    pub object: &'a CodeObject<'a>,
+    pub program: &'a Program,
+    pub callees: &'a [Callee],
+    /// The registers that count as live everywhere.
+    pub kept: RegSet,
+    /// The addresses that the loader writes to, ascending.
+    pub relocated: Vec<u64>,
+    pub has_lines: bool,
+    pub visit: Visit<'a>,
+}
+
+/// The finished copy of a kernel, which can go anywhere.
+#[derive(Debug)]
+pub(crate) struct Copy {
+    stream: Stream,
+    pub resources: Resources,
+}
+
+/// Where a function's copy has come to lie.
+pub(crate) struct Placed {
+    pub range: Range<u64>,
+    /// New addresses with the original ones that they stand for.
+    pub origins: Vec<(u64, u64)>,
+}
+
+impl Copy {
+    /// Copies the kernel with this index. There is no copy if nothing is inserted.
+    pub fn of(context: &Context<'_>, index: usize, kernel: &Kernel) -> Result<Option<Self>> {
+        let isa = kernel.isa();
+        let mut copier = Copier {
+            context,
+            kernel,
+            stream: Stream::default(),
+            pacer: Pacer::new(isa),
+            copies: kernel.functions().iter().copied().zip(0..).collect(),
+            usage: Usage::default(),
+            stack_starts: Vec::new(),
+            clause: None,
+            is_changed: false,
+            nop: branch(isa, Op::SNop)?,
+        };
+        copier.stream.add_targets(kernel.functions().len());
+        for function in kernel.functions().iter().map(|&id| context.program.function(id)) {
+            let named = |error: Error| match function.is_kernel() {
+                true => error,
+                false => error.within(wavetap_object::demangle(function.name())),
+            };
+            copier.function(index, function).map_err(named)?;
+        }
+        copier.is_changed.then(|| copier.finish()).transpose()
+    }
+
+    pub fn size(&self) -> usize {
+        4 * self.stream.words.len()
+    }
+
+    /// Appends the code to `text`, whose first byte is at `base`, and returns where each function is.
+    pub fn write(&mut self, text: &mut Vec<u8>, base: u64) -> Vec<Placed> {
+        let (stream, address) = (&mut self.stream, base + text.len() as u64);
+        stream.place(address);
+        let words = std::mem::take(&mut stream.words);
+        text.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        let at = |position: usize| address + 4 * position as u64;
+        let ends = stream.starts.iter().copied().skip(1).chain([words.len()]);
+        let placed = stream.starts.iter().zip(ends).map(|(&start, end)| {
+            let [first, last] = [start, end].map(|bound| stream.origins.partition_point(|origin| origin.0 < bound));
+            let origins = stream.origins[first..last].iter().map(|&(position, origin)| (at(position), origin));
+            Placed { range: at(start)..at(end), origins: origins.collect() }
+        });
+        placed.collect()
+    }
+}
+
+struct Copier<'a> {
+    context: &'a Context<'a>,
+    kernel: &'a Kernel,
+    stream: Stream,
+    pacer: Pacer,
+    /// The index of each function among the kernel's, which is also the number of its target.
+    copies: HashMap<FunctionId, usize>,
+    usage: Usage,
+    /// The literals that give the start of a dynamic stack.
+    stack_starts: Vec<usize>,
+    /// The position of an `s_clause`, and how many of its instructions are yet to come.
+    clause: Option<(usize, u32)>,
+    is_changed: bool,
+    nop: Inst,
+}
+
+/// A block that is being copied.
+struct Place<'a> {
+    block: &'a Block,
+    /// The function's blocks have the targets from this one on. One more is for what lies outside.
+    first_target: usize,
+    block_count: usize,
+}
+
+impl Copier<'_> {
+    fn function(&mut self, kernel_index: usize, function: &Function) -> Result<()> {
+        let context = self.context;
+        check(context.object, context.program, function, &context.relocated)?;
+        if function.isa() != self.kernel.isa() {
+            return Err(Error::Unsupported("its wave size is not known, since the object's kernels differ".into()));
+        }
+        let (scope, blocks) = (Scope::new(context, kernel_index, self.kernel, function), function.blocks());
+        let first_target = self.stream.add_targets(blocks.len() + 1);
+        let (dead_end, loading) = (Target(first_target + blocks.len()), Loading::at_blocks(function));
+        self.stream.starts.push(self.stream.words.len());
+        self.stream.bind(Target(self.copies[&function.id()]));
+
+        let visited = |index: usize, block: usize, loading: &Loading| {
+            let mut site = Site::new(&scope, index, block, loading)?;
+            (context.visit)(&mut site).and_then(|()| site.finish())?;
+            Ok::<_, Error>(site)
+        };
+        let mut entry = None;
+        if let Some(block) = function.entry() {
+            let mut site = visited(blocks[block].instructions.start, block, &loading[block].unwrap_or_default())?;
+            self.note_origin(&site);
+            let codes = site.take(When::Entry);
+            self.insert(&site, When::Entry, codes)?;
+            if block != 0 {
+                self.stream.jump(&branch(function.isa(), Op::SBranch)?, Target(first_target + block));
+            }
+            entry = Some(site);
+        }
+        let mut has_dead_end = entry.is_none();
+        for (number, block) in blocks.iter().enumerate() {
+            let place = Place { block, first_target, block_count: blocks.len() };
+            let mut loading = loading[number].unwrap_or_default();
+            self.stream.bind(Target(first_target + number));
+            for index in block.instructions.clone() {
+                let known = entry.take_if(|site| site.index() == index);
+                let mut site = known.map_or_else(|| visited(index, number, &loading), Ok)?;
+                self.site(&mut site, &place).map_err(|error| error.within(site.instruction()))?;
+                loading.step(&site.instruction().inst);
+            }
+            if let Some(Edge::Outside(_)) = block.next {
+                self.dead_end()?;
+            }
+            has_dead_end |= matches!(block.taken, Some(Edge::Outside(_)));
+        }
+        self.stream.bind(dead_end);
+        if has_dead_end { self.dead_end() } else { Ok(()) }
+    }
+
+    fn site(&mut self, site: &mut Site<'_>, place: &Place<'_>) -> Result<()> {
+        if self.clause.is_none() {
+            self.stream.may_cut();
+        }
+        self.note_origin(site);
+        let before = site.take(When::Before);
+        self.insert(site, When::Before, before)?;
+        self.instruction(site, place)?;
+        self.clause = match (site.inst.op(), site.inst.operand(Role::Imm)) {
+            (Op::SClause, Some(Operand::Imm(length))) => Some((self.stream.words.len() - 1, (length & 0x3f) + 1)),
+            _ => self.clause.filter(|it| it.1 > 1 && site.inst.flow() == Flow::Next).map(|it| (it.0, it.1 - 1)),
+        };
+        let after = site.take(When::After);
+        self.insert(site, When::After, after)?;
+        self.is_changed |= site.is_changed;
+        self.usage.implicits = self.usage.implicits.union(site.implicits);
+        self.usage.lds = self.usage.lds.max(site.lds);
+        Ok(())
+    }
+
+    fn note_origin(&mut self, site: &Site<'_>) {
+        if self.context.has_lines {
+            self.stream.origins.push((self.stream.words.len(), site.instruction().address));
+        }
+    }
+
+    fn insert(&mut self, site: &Site<'_>, when: When, mut codes: Vec<Code<'_>>) -> Result<()> {
+        if codes.is_empty() {
+            return Ok(());
+        }
+        // A clause may hold only one kind of instruction, and is only a hint.
+        if let Some((position, _)) = self.clause.take() {
+            self.stream.words[position] = self.nop.words()[0];
+        }
+        let mut around = site.surroundings(when);
+        for code in codes.iter_mut().rev() {
+            let inputs = code.inputs;
+            self.usage.frame_bytes = self.usage.frame_bytes.max(code.preserve(&around)?);
+            self.usage.registers |= code.touched;
+            // What one piece reads must outlast those before it.
+            around.live.active |= inputs;
+        }
+        let loading = site.loading(when);
+        codes.iter().try_for_each(|code| self.pacer.write(&mut self.stream, code, Prior::Kernel(&loading)))
+    }
+
+    fn finish(mut self) -> Result<Copy> {
+        let (kernel, mut head) = (self.kernel, Stream::default());
+        let descriptor = kernel.initial_state(&self.usage)?;
+        let mut prologue = Code::new(kernel, self.nop, Live::NONE, RegSet::EMPTY);
+        prologue.prologue(&descriptor, &self.usage)?;
+        self.pacer.write(&mut head, &prologue, Prior::Nothing)?;
+        self.usage.registers |= prologue.touched;
+        if prologue.slots > 0 {
+            self.usage.frame_bytes = self.usage.frame_bytes.max(kernel.frame.implicits.end().offset());
+        }
+        if let (_, Some(start)) = kernel.frame.grown(descriptor.scratch_size(), self.usage.frame_bytes)? {
+            self.stack_starts.iter().for_each(|&position| self.stream.words[position] = start);
+        }
+        let resources = kernel.resources(descriptor, &self.usage)?;
+        Ok(Copy { stream: self.stream.link(kernel.isa(), head.words)?, resources })
+    }
+}

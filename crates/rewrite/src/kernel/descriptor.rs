@@ -1,0 +1,109 @@
+//! Makes a kernel's descriptor and metadata say what its copy needs.
+
+use wavetap_isa::{Generation, RegSet};
+use wavetap_object::{Field, KernelDescriptor, UserSgpr, Value};
+
+use super::{Implicit, Implicits, Kernel};
+use crate::Result;
+use crate::registers::Extent;
+
+/// VCC, XNACK_MASK and FLAT_SCRATCH, which gfx9 takes from the end of a wave's SGPRs.
+const SPECIAL_SGPRS: u32 = 6;
+
+/// What the code that was inserted into a kernel uses, probes included.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    pub registers: RegSet,
+    pub frame_bytes: u32,
+    pub implicits: Implicits,
+    pub lds: u32,
+}
+
+/// The descriptor of a copy, with the exact counts that the metadata gives.
+#[derive(Debug)]
+pub(crate) struct Resources {
+    pub descriptor: KernelDescriptor,
+    sgprs: u32,
+    vgprs: u32,
+    agprs: u32,
+}
+
+impl Kernel {
+    /// The descriptor with all that the prologue needs to be given. Its register counts are yet to be set.
+    ///
+    /// Nothing is preloaded any more, since that could leave too few user SGPRs. The prologue loads those arguments.
+    pub(crate) fn initial_state(&self, usage: &Usage) -> Result<KernelDescriptor> {
+        let (mut descriptor, chip) = (self.descriptor, self.isa.chip());
+        let mut wanted = Vec::new();
+        if descriptor.is_set(Field::KernargPreloadLength) {
+            descriptor.set(Field::KernargPreloadLength, 0)?;
+            descriptor.set(Field::KernargPreloadOffset, 0)?;
+            wanted.push(Field::EnableSgprKernargSegmentPtr);
+        }
+        if usage.frame_bytes > 0 {
+            wanted.push(Field::EnablePrivateSegment);
+            wanted.extend((!chip.has_architected_flat_scratch()).then_some(Field::EnableSgprPrivateSegmentBuffer));
+        }
+        for implicit in usage.implicits.iter() {
+            wanted.push(match implicit {
+                Implicit::ScratchResource => Field::EnableSgprPrivateSegmentBuffer,
+                Implicit::HiddenArguments if self.hidden_offset().is_some() => Field::EnableSgprKernargSegmentPtr,
+                Implicit::Dispatch | Implicit::HiddenArguments => Field::EnableSgprDispatchPtr,
+                Implicit::Queue => Field::EnableSgprQueuePtr,
+                Implicit::DispatchId => Field::EnableSgprDispatchId,
+                Implicit::WorkgroupX => Field::EnableSgprWorkgroupIdX,
+                Implicit::WorkgroupY => Field::EnableSgprWorkgroupIdY,
+                // A kernel that asks for y alone takes all of gfx12's register for it.
+                Implicit::WorkgroupZ
+                    if !self.stores(implicit) && self.descriptor.is_set(Field::EnableSgprWorkgroupIdY) =>
+                {
+                    continue;
+                }
+                Implicit::WorkgroupZ => Field::EnableSgprWorkgroupIdZ,
+                Implicit::WorkItem => {
+                    descriptor.set(Field::EnableVgprWorkitemId, 2)?;
+                    continue;
+                }
+            });
+        }
+        wanted.into_iter().try_for_each(|field| descriptor.set(field, 1))?;
+        let count = descriptor.user_sgprs().map(|(value, _)| value).map(UserSgpr::dwords).sum();
+        descriptor.set_user_sgpr_count(descriptor.user_sgpr_count().max(count))?;
+        Ok(descriptor)
+    }
+
+    /// Completes the result of [`Kernel::initial_state`].
+    pub(crate) fn resources(&self, mut descriptor: KernelDescriptor, usage: &Usage) -> Result<Resources> {
+        self.check_room(Extent::of(usage.registers), || "the inserted code".into())?;
+        let mut extent = Extent::of(self.own_registers() | usage.registers);
+        if self.isa.chip().has_unified_vgprs() {
+            descriptor.set_accum_offset(extent.vgprs)?;
+        }
+        let vgprs = self.vector_count(extent);
+        descriptor.set_vgprs(vgprs.max(descriptor.vgprs()))?;
+        extent.sgprs += if self.isa.chip().generation() == Generation::Gfx9 { SPECIAL_SGPRS } else { 2 };
+        descriptor.set_sgprs(extent.sgprs.max(descriptor.sgprs()))?;
+        let (scratch, _) = self.frame.grown(descriptor.scratch_size(), usage.frame_bytes)?;
+        descriptor.set(Field::PrivateSegmentFixedSize, scratch)?;
+        descriptor.set(Field::GroupSegmentFixedSize, descriptor.lds_size().max(usage.lds))?;
+        Ok(Resources { descriptor, sgprs: extent.sgprs, vgprs, agprs: extent.agprs })
+    }
+}
+
+impl Resources {
+    /// Updates the kernel's record in the metadata.
+    pub fn describe(&self, record: &mut Value) {
+        let at_least = [
+            (".sgpr_count", self.sgprs),
+            (".vgpr_count", self.vgprs),
+            (".private_segment_fixed_size", self.descriptor.scratch_size()),
+            (".group_segment_fixed_size", self.descriptor.lds_size()),
+        ];
+        for (key, value) in at_least {
+            record.insert(key, value.max(record.get(key).and_then(Value::as_u32).unwrap_or(0)));
+        }
+        if self.agprs > 0 || record.get(".agpr_count").is_some() {
+            record.insert(".agpr_count", self.agprs);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Puts the copies into the code object, and makes its descriptors, metadata, symbols and lines true.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use wavetap_isa::{Generation, Inst, Isa, Op, Operand, Role};
+use wavetap_object::elf::{Binding, Symbol, SymbolKind, SymbolSection};
+use wavetap_object::write::{Contents, Draft, MovedCode, Protection};
+use wavetap_object::{DebugInfo, KernelDescriptor, Value, demangle};
+
+use crate::analysis::Program;
+use crate::copy::{Copy, Placed};
+use crate::probe::Linker;
+use crate::{Error, Kernel, Note, Result};
+
+/// The section that holds the copies.
+pub(crate) const TEXT: &str = ".text.wavetap";
+/// Function pointers are matched by 32 bits of their offset in the image.
+pub(crate) const LARGEST_IMAGE: u64 = 1 << 31;
+const KERNEL_ALIGNMENT: usize = 256;
+/// The hardware may fetch this far past the last instruction.
+const PREFETCH: usize = 1024;
+
+/// A chosen kernel that stays as it was.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// Its mangled name.
+    pub kernel: String,
+    /// Why it was not rewritten.
+    pub reason: Error,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", demangle(&self.kernel), self.reason)
+    }
+}
+
+/// A rewritten code object that can still take notes.
+pub struct Rewritten<'a> {
+    draft: Draft<'a>,
+    refusals: Vec<Refusal>,
+    changed: usize,
+    linker: Linker,
+}
+
+impl<'a> Rewritten<'a> {
+    pub(crate) fn new(
+        mut draft: Draft<'a>,
+        program: &Program,
+        kernels: &[Kernel],
+        results: Vec<Result<Option<Copy>>>,
+        lines: &DebugInfo,
+        linker: Linker,
+    ) -> Result<Self> {
+        let (mut copies, mut refusals) = (Vec::new(), Vec::new());
+        for (kernel, result) in kernels.iter().zip(results) {
+            match result {
+                Ok(copy) => copies.extend(copy.map(|copy| (kernel, copy))),
+                Err(reason) => refusals.push(Refusal { kernel: kernel.name().to_owned(), reason }),
+            }
+        }
+        let mut moved = Vec::new();
+        if !copies.is_empty() {
+            let (section, placed) = add_text(&mut draft, &mut copies)?;
+            describe_kernels(&mut draft, &copies, &placed)?;
+            let functions = copies.iter().flat_map(|(kernel, _)| kernel.functions()).map(|&id| program.function(id));
+            let functions: Vec<_> = functions.zip(placed.into_iter().flatten()).collect();
+            move_symbols(draft.symbols_mut(), section, &functions);
+            moved.extend(functions.into_iter().map(|(function, Placed { range, origins })| MovedCode {
+                source: lines,
+                name: function.name(),
+                range,
+                origins,
+            }));
+        }
+        moved.extend(linker.merged_code()?);
+        draft.add_debug_info(&moved)?;
+        Ok(Self { draft, refusals, changed: copies.len(), linker })
+    }
+
+    /// The kernels that could not be rewritten. They run as before.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.refusals
+    }
+
+    /// Moves the [`refusals`](Self::refusals) out, so that they can outlive the object.
+    pub fn take_refusals(&mut self) -> Vec<Refusal> {
+        std::mem::take(&mut self.refusals)
+    }
+
+    /// How many kernels have had code inserted.
+    pub fn changed_kernels(&self) -> usize {
+        self.changed
+    }
+
+    /// Adds a note, which [`Note::find`] reads back.
+    pub fn add_note(&mut self, note: Note<'_>) {
+        note.add_to(&mut self.draft);
+    }
+
+    /// The code object that defines the probes that are linked externally, if there are any. It must be loaded into
+    /// the same executable first.
+    pub fn provider(&self) -> Result<Option<Vec<u8>>> {
+        self.linker.provider()
+    }
+
+    /// Writes the code object.
+    pub fn finish(self) -> Result<Vec<u8>> {
+        Ok(self.draft.finish()?)
+    }
+}
+
+/// Adds the section of all copies, and returns its index and the place of each kernel's functions.
+fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(usize, Vec<Vec<Placed>>)> {
+    let size = copies.iter().map(|(_, copy)| copy.size().next_multiple_of(KERNEL_ALIGNMENT)).sum::<usize>() + PREFETCH;
+    let (base, filler) = (draft.reserve(size as u64, KERNEL_ALIGNMENT as u64), filler(copies[0].0.isa())?);
+    if base + size as u64 > LARGEST_IMAGE {
+        return Err(Error::Invalid(format!(
+            "the new code takes {size} bytes, too many for one object; choose fewer kernels"
+        )));
+    }
+    let mut text = Vec::with_capacity(size);
+    let fill = |text: &mut Vec<u8>, end: usize| (text.len()..end).step_by(4).for_each(|_| text.extend(filler.bytes()));
+    let mut placed = Vec::new();
+    for (_, copy) in copies {
+        placed.push(copy.write(&mut text, base));
+        let end = text.len().next_multiple_of(KERNEL_ALIGNMENT);
+        fill(&mut text, end);
+    }
+    fill(&mut text, size);
+    let contents = Contents::Bytes(text.into());
+    Ok((draft.add_section_at(base, TEXT, Protection::Executable, KERNEL_ALIGNMENT as u64, contents), placed))
+}
+
+fn filler(isa: Isa) -> Result<Inst> {
+    Ok(match isa.chip().generation() {
+        Generation::Gfx9 => isa.build(Op::SNop).operand(Role::Imm, Operand::Imm(0)).finish(),
+        _ => isa.build(Op::SCodeEnd).finish(),
+    }?)
+}
+
+fn describe_kernels(draft: &mut Draft<'_>, copies: &[(&Kernel, Copy)], placed: &[Vec<Placed>]) -> Result<()> {
+    for ((kernel, copy), functions) in copies.iter().zip(placed) {
+        let mut descriptor = copy.resources.descriptor;
+        descriptor.set_entry_offset(functions[0].range.start.wrapping_sub(kernel.descriptor_address) as i64);
+        draft.bytes_mut(kernel.descriptor_address, KernelDescriptor::SIZE)?.copy_from_slice(&descriptor.to_bytes());
+    }
+    let by_name: HashMap<_, _> = copies.iter().map(|(kernel, copy)| (kernel.name(), &copy.resources)).collect();
+    Ok(draft.edit_kernel_metadata(|record| {
+        if let Some(resources) = record.get(".name").and_then(Value::as_str).and_then(|name| by_name.get(name)) {
+            resources.describe(record);
+        }
+    })?)
+}
+
+/// Gives each kernel's symbol to its copy, and names the code that it leaves and the copies of functions.
+fn move_symbols(symbols: &mut Vec<Symbol<'_>>, section: usize, functions: &[(&crate::analysis::Function, Placed)]) {
+    let is_function = |(_, symbol): &(usize, &Symbol<'_>)| symbol.kind == SymbolKind::FUNC && symbol.is_defined();
+    let mut by_address: HashMap<_, _> =
+        symbols.iter().enumerate().filter(is_function).map(|(at, it)| (it.value, at)).collect();
+    for (function, Placed { range, .. }) in functions {
+        let copy = |name| Symbol::new(name, SymbolKind::FUNC, Binding::LOCAL, section, range.clone());
+        if !function.is_kernel() {
+            symbols.push(copy(format!("{}.wavetap", function.name())));
+        } else if let Some(index) = by_address.remove(&function.address()) {
+            let (mut old, new) = (symbols[index].clone(), &mut symbols[index]);
+            (new.value, new.size, new.section) = (range.start, range.end - range.start, SymbolSection::Index(section));
+            (old.name, old.binding, old.other) = (format!("{}.original", old.name).into(), Binding::LOCAL, 0);
+            symbols.push(old);
+        } else {
+            symbols.push(copy(function.name().to_owned()));
+        }
+    }
+}

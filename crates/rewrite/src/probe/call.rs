@@ -1,0 +1,238 @@
+//! The code of one call, by the AMDGPU calling convention.
+
+use wavetap_isa::{Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role, Type};
+use wavetap_object::Field;
+
+use super::callee::Entry;
+use super::needs::OLD_LAYOUT;
+use super::signature::ARGUMENT_REGISTERS;
+use super::{Callee, Destination, Probe, Value};
+use crate::analysis::RETURN_ADDRESS;
+use crate::code::{Code, Item, MODE, hardware_register};
+use crate::kernel::{Implicit, STACK_POINTER, Slot};
+use crate::registers::{set, vgprs};
+use crate::{Error, Result, Site, When};
+
+/// One call at a site.
+pub(super) struct Call<'a> {
+    pub when: When,
+    pub probe: Probe,
+    /// Each with the registers that it is cut or padded to.
+    pub arguments: &'a [(Value, Option<u8>)],
+    pub result: Option<Destination>,
+    /// The half of a dual instruction, or the address of an access to two, that the values refer to.
+    pub part: u8,
+}
+
+/// The half `part` of a dual instruction; any other instruction as it is.
+pub(super) fn half(inst: &Inst, part: u8) -> Inst {
+    inst.dual().map_or(*inst, |halves| halves[usize::from(part)])
+}
+
+impl Site<'_> {
+    /// Calls a probe with the lanes that are active, unless none is.
+    ///
+    /// Values and the result refer to the first half of a dual instruction, and the first address of an access to two.
+    pub fn call(&mut self, when: When, probe: Probe, arguments: &[Value], result: Option<Destination>) -> Result<()> {
+        let arguments: Vec<_> = arguments.iter().map(|&value| (value, None)).collect();
+        self.add_call(&Call { when, probe, arguments: &arguments, result, part: 0 })
+    }
+
+    pub(super) fn add_call(&mut self, call: &Call<'_>) -> Result<()> {
+        let (callee, kernel) = (&self.scope.context.callees[call.probe.0], self.scope.kernel);
+        self.lds = self.lds.max(callee.check(kernel)?);
+        self.implicits = self.implicits.union(callee.implicits);
+        let mut code = self.code(call.when);
+        code.is_call = true;
+        code.clobbered |= callee.clobbers;
+        code.touched |= callee.touched;
+        code.whole_wave = callee.whole_wave;
+        code.writes_mode = callee.writes_mode;
+        let at_instruction = |error: Error| error.within(self.instruction());
+        let result = call.result.map(|it| destination(&code, it, &half(&code.inst, call.part))).transpose();
+        let result = result.map_err(at_instruction)?;
+        result.into_iter().for_each(|regs| code.reading(regs));
+        let count = self.pass_arguments(&mut code, call).map_err(|error| error.within(self.instruction()))?;
+        if count < callee.arguments_read {
+            let (name, read) = (callee.name(), callee.arguments_read);
+            return Err(Error::Invalid(format!(
+                "the probe {name} reads {read} registers of arguments, but gets {count}"
+            )));
+        }
+        code.pass_implicits(callee)?;
+        code.enter(callee)?;
+        if let Some(regs) = result {
+            let returned = vgprs(0..regs.count.into());
+            if !(returned - callee.clobbers - vgprs(0..count.into())).is_empty() {
+                return Err(Error::Invalid(format!("the probe {} returns no value as wide as {regs}", callee.name())));
+            }
+            code.merged = set(regs) & code.clobbered;
+            code.change(regs);
+            code.move_all(regs.iter().zip(returned.iter().map(Operand::from)).collect())?;
+        }
+        self.add(call.when, code)
+    }
+
+    /// Moves the arguments to their registers, and returns how many those are.
+    fn pass_arguments(&mut self, code: &mut Code<'_>, call: &Call<'_>) -> Result<u8> {
+        let (inst, kernel) = (half(&self.inst, call.part), code.kernel);
+        for &(value, _) in call.arguments {
+            if let Value::Registers(regs) = value {
+                kernel.check_own(regs)?;
+                code.reading(regs);
+            }
+        }
+        let earlier = self.recall(code, call)?;
+        let earlier = |reg: Reg| earlier.iter().find(|pair| pair.0 == reg).map_or(reg, |pair| pair.1);
+        let constant = |bits: u64| vec![Operand::constant(bits as u32), Operand::constant((bits >> 32) as u32)];
+        let each = |regs: Regs| regs.iter().map(Operand::from).collect::<Vec<_>>();
+        let mut sources = Vec::new();
+        for &(value, width) in call.arguments {
+            let lacks = || Error::Invalid(format!("the instruction has no {}", super::request::spelling(value)));
+            let width = width.unwrap_or(value.width(&inst).ok_or_else(lacks)?);
+            let mut words = match value {
+                Value::U32(bits) => constant(bits.into()),
+                Value::U64(bits) => constant(bits),
+                Value::Pc => constant(self.instruction().address),
+                Value::Exec => each(code.isa().exec()),
+                Value::Address => each(code.address_from(call.part, &earlier)?),
+                Value::Size => constant(inst.memory().ok_or_else(lacks)?.bytes.into()),
+                Value::Registers(regs) => each(kernel.fold_regs(regs)),
+                Value::Data(data, offset) => each(code.address_of(data, offset)?),
+                Value::Operand(role) => match inst.operand(role).ok_or_else(lacks)? {
+                    Operand::Regs(regs) if role == Role::Dst => each(regs),
+                    Operand::Regs(regs) => regs.iter().map(|reg| earlier(reg).into()).collect(),
+                    other => match other.bits(inst.operand_type(role).unwrap_or(Type::B32)) {
+                        Some(bits) => constant(bits),
+                        None => vec![other],
+                    },
+                },
+            };
+            words.resize(width.into(), Operand::Int(0));
+            sources.extend(words);
+        }
+        let count = u8::try_from(sources.len()).ok().filter(|&count| count <= ARGUMENT_REGISTERS).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the arguments take {} registers, and a call has {ARGUMENT_REGISTERS}",
+                sources.len()
+            ))
+        })?;
+        code.reading(Regs::new(Reg::Vgpr(0), count));
+        code.move_all((0..count).map(Reg::Vgpr).zip(sources).collect())?;
+        Ok(count)
+    }
+
+    /// Loads what the arguments need of the registers that the instruction has overwritten, and returns each of those
+    /// with the VGPR that stands for it.
+    fn recall(&mut self, code: &mut Code<'_>, call: &Call<'_>) -> Result<Vec<(Reg, Reg)>> {
+        if !self.follows(call.when) {
+            return Ok(Vec::new());
+        }
+        let inst = half(&self.inst, call.part);
+        let roles = call.arguments.iter().flat_map(|&(value, _)| match value {
+            Value::Address => vec![Role::Addr, Role::Base, Role::SOffset],
+            Value::Operand(role) if role != Role::Dst => vec![role],
+            _ => Vec::new(),
+        });
+        let read: RegSet = roles.filter_map(|role| inst.operand(role)?.regs()).collect();
+        if !read.is_empty() && matches!(inst.flow(), Flow::Call | Flow::IndirectCall) {
+            return Err(Error::Invalid("the operands of a call are gone when it returns".into()));
+        }
+        let lost = read & self.inst.writes();
+        let base = if lost.is_empty() { None } else { code.frame_base(|code| Ok(code.sgprs(1)?.first))? };
+        let recalled = lost.iter().map(|reg| {
+            let index = self.carried.iter().position(|&it| it == reg).unwrap_or_else(|| {
+                self.carried.push(reg);
+                self.carried.len() - 1
+            });
+            let copy = code.vgprs(1)?;
+            code.load_slots(copy, Slot(self.first_carried().0 + index as u32), base)?;
+            Ok((reg, copy.first))
+        });
+        recalled.collect()
+    }
+
+    /// Stores the carried registers just before the instruction, in all lanes, since it may change EXEC.
+    pub(crate) fn carry(&mut self) -> Result<()> {
+        let mut code = self.code(When::Before);
+        let mut sources = self.carried.clone();
+        for source in sources.iter_mut().filter(|source| matches!(source, Reg::ExecLo | Reg::ExecHi)) {
+            let copy = code.sgprs(1)?.first;
+            code.mov(copy, std::mem::replace(source, copy))?;
+        }
+        code.enable_all_lanes()?;
+        let (base, mut ferry) = (code.frame_base(|code| Ok(code.sgprs(1)?.first))?, None);
+        for (source, slot) in sources.into_iter().zip((self.first_carried().0..).map(Slot)) {
+            let vgpr = match (source, ferry) {
+                (Reg::Vgpr(_), _) => source,
+                (_, Some(ferry)) => ferry,
+                (_, None) => *ferry.insert(code.vgprs(1)?.first),
+            };
+            code.mov(vgpr, source)?;
+            code.store_slots(vgpr.into(), slot, base)?;
+        }
+        self.add(When::Before, code)
+    }
+}
+
+fn destination(code: &Code<'_>, destination: Destination, inst: &Inst) -> Result<Regs> {
+    let regs = destination.registers(inst).ok_or_else(|| Error::Invalid("there is no result to replace".into()))?;
+    if let Destination::Registers(regs) = destination {
+        code.kernel.check_own(regs)?;
+    }
+    Ok(code.kernel.fold_regs(regs))
+}
+
+impl Code<'_> {
+    fn pass_implicits(&mut self, callee: &Callee) -> Result<()> {
+        const LOADS_AT_ONCE: usize = 4;
+        let (kernel, frame) = (self.kernel, self.kernel.frame.implicits);
+        let stored = || callee.implicits.iter().filter(|&implicit| kernel.stores(implicit));
+        if stored().next().is_none() {
+            return Ok(());
+        }
+        stored().for_each(|implicit| self.reading(implicit.registers()));
+        let base = self.frame_base(|_| Ok(RETURN_ADDRESS.first))?;
+        let (vectors, scalars): (Vec<_>, Vec<_>) =
+            stored().flat_map(|it| frame.slots(it)).partition(|it| it.0.is_vector());
+        vectors.into_iter().try_for_each(|(reg, slot)| self.load_slots(reg.into(), slot, base))?;
+        let ferries = (0..scalars.len().min(LOADS_AT_ONCE)).map(|_| self.vgprs(1)).collect::<Result<Vec<_>>>()?;
+        for batch in scalars.chunks(LOADS_AT_ONCE) {
+            batch.iter().zip(&ferries).try_for_each(|(&(_, slot), &ferry)| self.load_slots(ferry, slot, base))?;
+            batch.iter().zip(&ferries).try_for_each(|(&(reg, _), &ferry)| self.mov(reg, ferry))?;
+        }
+        if callee.has_old_layout && callee.implicits.contains(Implicit::HiddenArguments) {
+            let pointer = Implicit::HiddenArguments.registers();
+            self.add_to_pair(pointer, pointer, Operand::constant(OLD_LAYOUT))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, callee: &Callee) -> Result<()> {
+        if let Some(scale) = callee.stack_scale {
+            self.clobbered.insert(STACK_POINTER);
+            self.touched.insert(STACK_POINTER);
+            self.items.push(Item::Stack { bytes: callee.stack, scale });
+        }
+        // The probe was compiled for the mode in which kernels start.
+        if self.kernel.writes_mode {
+            let fields = [
+                Field::FloatRoundMode32,
+                Field::FloatRoundMode16_64,
+                Field::FloatDenormMode32,
+                Field::FloatDenormMode16_64,
+            ];
+            let mode = fields.into_iter().rev().fold(0, |mode, field| mode << 2 | self.kernel.descriptor.get(field));
+            let reset = self.isa().build(Op::SSetregImm32B32).operand(Role::Imm, hardware_register(MODE, 0, 8));
+            self.build(reset.operand(Role::Constant, Operand::Literal(mode)))?;
+        }
+        let (Entry::Direct(address) | Entry::Slot(address)) = callee.entry;
+        self.image_address(RETURN_ADDRESS, address)?;
+        if let Entry::Slot(_) = callee.entry {
+            self.scalar_load(RETURN_ADDRESS, RETURN_ADDRESS, 0)?;
+        }
+        self.op(Op::SSwappcB64, RETURN_ADDRESS, &[RETURN_ADDRESS.into()])?;
+        self.define(callee.clobbers);
+        Ok(())
+    }
+}

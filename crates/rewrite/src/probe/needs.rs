@@ -1,0 +1,166 @@
+//! What a probe needs besides registers: stack, LDS, and services of the runtime.
+
+use wavetap_isa::{Inst, Modifier, Op, Operand, Reg, RegSet, Regs, Role, Type};
+use wavetap_object::{ArgumentKind, CodeObject};
+
+use super::Callee;
+use crate::analysis::values::{self, Origin};
+use crate::analysis::{Function, Program};
+use crate::kernel::{Implicit, STACK_POINTER, Survey};
+use crate::{Error, Kernel, Result};
+
+/// What a probe gets on top if its code does not show how much stack it needs.
+const UNKNOWN_STACK: u32 = 4096;
+/// Where the convention passes the number by which a function looks its LDS variables up.
+const LDS_KERNEL_ID: Reg = Reg::Sgpr(15);
+const FRAME_POINTER: Reg = Reg::Sgpr(33);
+
+/// The bytes of stack that the first function of `program` needs in each lane.
+pub(super) fn stack(program: &Program, scale: u32) -> u32 {
+    let frames: Vec<_> = program.functions().iter().map(|function| frame(function, scale)).collect();
+    let recurses = |function: &Function| {
+        let mut callees = function.calls().iter().flat_map(|call| program.callees(call));
+        callees.any(|&callee| program.reachable(callee).contains(&function.id()))
+    };
+    let is_known = frames.iter().all(|frame| frame.1) && !program.functions().iter().any(recurses);
+    frames.iter().fold(if is_known { 0 } else { UNKNOWN_STACK }, |sum, frame| sum.saturating_add(frame.0))
+}
+
+/// The bytes of one function's frame, and whether that is all.
+fn frame(function: &Function, scale: u32) -> (u32, bool) {
+    let (mut moved, mut reached, mut escapes, mut is_dynamic) = (0, 0, false, false);
+    for inst in function
+        .instructions()
+        .iter()
+        .map(|it| &it.inst)
+        .filter(|it| it.reads().contains(STACK_POINTER) || it.writes().contains(STACK_POINTER))
+    {
+        if inst.writes().contains(STACK_POINTER) {
+            match increment(inst) {
+                Some(amount) => moved = moved.max(amount.max(0) as u32 / scale),
+                None => is_dynamic |= inst.operand(Role::Src0) != Some(FRAME_POINTER.into()),
+            }
+        } else if let Some(access) = inst.memory().filter(|_| inst.operand(Role::Addr).is_none()) {
+            reached = reached.max(inst.modifier(Modifier::Offset).max(0) as u32 + u32::from(access.bytes));
+        } else {
+            escapes = true;
+        }
+    }
+    // A leaf leaves the stack pointer alone, so nothing tells the size of an array that it indexes.
+    (moved + reached, !is_dynamic && (moved > 0 || !escapes))
+}
+
+fn increment(inst: &Inst) -> Option<i32> {
+    match (inst.op(), inst.operand(Role::Imm)) {
+        (Op::SAddkI32, Some(Operand::Imm(amount))) => Some((amount as i16).into()),
+        (Op::SAddI32 | Op::SAddU32, _) => Some(inst.operand(Role::Src1)?.bits(Type::B32)? as i32),
+        (Op::SSubU32 | Op::SSubI32, _) => inst.operand(Role::Src1)?.bits(Type::B32).map(|_| 0),
+        _ => None,
+    }
+}
+
+/// The LDS variables of a probe.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lds {
+    /// Their bytes, from address 0 on.
+    pub size: u32,
+    /// The kernels of the probe's object for which the compiler has laid them out.
+    kernels: Vec<String>,
+    /// Whether the probe finds them through a table of those kernels.
+    uses_table: bool,
+}
+
+/// A compiler places a function's LDS variables only in the kernels that call it, so those tell the size.
+pub(super) fn lds(object: &CodeObject<'_>, probe: &Program, survey: &Survey, inputs: RegSet) -> Result<Lds> {
+    let mut kernels = if survey.uses_lds { object.kernels()? } else { Vec::new() };
+    kernels.retain(|kernel| kernel.descriptor.lds_size() > 0);
+    let program = Program::with_roots(object, |function| kernels.iter().any(|it| it.entry == function.address))?;
+    let root = probe.functions()[0].address();
+    kernels.retain(|kernel| {
+        let functions = program.function_at(kernel.section, kernel.entry).map(|it| program.reachable(it.id()));
+        functions.into_iter().flatten().any(|id| program.function(id).address() == root)
+    });
+    Ok(Lds {
+        size: kernels.iter().map(|kernel| kernel.descriptor.lds_size()).max().unwrap_or(0),
+        kernels: kernels.iter().map(|kernel| kernel.name.to_string()).collect(),
+        uses_table: inputs.contains(LDS_KERNEL_ID),
+    })
+}
+
+/// The hidden arguments that a runtime fills only for kernels that ask, by their offset from version 5 on.
+const SERVICES: [(u64, ArgumentKind); 7] = [
+    (72, ArgumentKind::HiddenPrintfBuffer),
+    (80, ArgumentKind::HiddenHostcallBuffer),
+    (88, ArgumentKind::HiddenMultigridSyncArg),
+    (96, ArgumentKind::HiddenHeapV1),
+    (104, ArgumentKind::HiddenDefaultQueue),
+    (112, ArgumentKind::HiddenCompletionAction),
+    (120, ArgumentKind::HiddenDynamicLdsSize),
+];
+
+/// How far the global offsets, with which the old layout starts, are into the new one.
+pub(super) const OLD_LAYOUT: u32 = 40;
+/// In the old layout, the buffer for `printf` follows the global offsets, and only services follow it.
+const OLD_PRINTF: u64 = 24;
+
+pub(super) fn services(object: &CodeObject<'_>, program: &Program) -> Result<Vec<ArgumentKind>> {
+    let (pointer, is_old): (Regs, _) = (Implicit::HiddenArguments.registers(), object.version() < Some(5));
+    let mut found = Vec::new();
+    for function in program.functions() {
+        values::walk(function, pointer, |index, values| {
+            let inst = &function.instructions()[index].inst;
+            if let Some(((Origin::Given, base), access)) = values.address_in(inst, Role::Base).zip(inst.memory()) {
+                let start = base.wrapping_add_signed(inst.modifier(Modifier::Offset).into());
+                let read = start..start.saturating_add(access.bytes.into());
+                match is_old {
+                    true => found.extend((read.end > OLD_PRINTF).then_some(ArgumentKind::HiddenPrintfBuffer)),
+                    false => found.extend(SERVICES.iter().filter(|it| read.contains(&it.0)).map(|it| it.1)),
+                }
+            }
+        });
+    }
+    // Unoptimised code passes the pointer through memory, but keeps the library's functions apart.
+    let calls_hostcall = program.functions().iter().any(|function| function.name().contains("__ockl_hostcall"));
+    found.extend(calls_hostcall.then_some(ArgumentKind::HiddenHostcallBuffer));
+    let calls_pointer = program.functions().iter().flat_map(Function::calls).any(|call| call.callee.is_none());
+    let imports = object.dynamic_symbols()?.into_iter().any(|it| !it.is_defined() && it.name.contains("printf"));
+    let allocates = program.functions().iter().any(|function| function.name() == "__printf_alloc");
+    found.extend((calls_pointer && imports || allocates).then_some(ArgumentKind::HiddenPrintfBuffer));
+    Ok(found)
+}
+
+impl Callee {
+    /// Fails if `kernel` cannot give what the probe needs. Returns the LDS that the kernel has to gain.
+    pub(super) fn check(&self, kernel: &Kernel) -> Result<u32> {
+        let refuse = |problem: String| Err(Error::Invalid(format!("the probe {} {problem}", self.name())));
+        let [own, other] = [self.wave_size, kernel.isa().wave_size()].map(|size| size.lanes());
+        if own != other {
+            return refuse(format!("is built for waves of {own} lanes, but the kernel for {other}"));
+        }
+        kernel.check_room(self.extent, || format!("the probe {}", self.name()))?;
+        let is_given = |kind: &&ArgumentKind| {
+            !self.has_old_layout && kernel.hidden_offset().is_some() && kernel.hidden.iter().any(|it| it.0 == **kind)
+        };
+        if let Some(kind) = self.services.iter().find(|kind| !is_given(kind)) {
+            let what = match kind {
+                ArgumentKind::HiddenPrintfBuffer | ArgumentKind::HiddenHostcallBuffer => "a printf buffer",
+                _ => "a hidden argument",
+            };
+            return refuse(format!("needs {what} ({kind}), which the runtime does not give this kernel"));
+        }
+        let (Lds { size, kernels, uses_table }, has) = (&self.lds, kernel.descriptor.lds_size());
+        if *size == 0 || self.is_own && !uses_table && kernels.iter().any(|name| name == kernel.name()) {
+            Ok(0)
+        } else if size.saturating_add(has) > kernel.isa().chip().max_lds() {
+            let most = kernel.isa().chip().max_lds();
+            refuse(format!("needs {size} bytes of LDS and the kernel {has}, but a workgroup can have {most}"))
+        } else if has > 0 || kernel.uses_lds {
+            let used = if has > 0 { format!("{has} bytes") } else { "dynamic LDS".into() };
+            refuse(format!("needs {size} bytes of LDS from address 0 on, where the kernel has {used} of its own"))
+        } else if *uses_table {
+            refuse(format!("finds its {size} bytes of LDS through a table that has no row for this kernel"))
+        } else {
+            Ok(*size)
+        }
+    }
+}
