@@ -4,6 +4,7 @@
 mod commands;
 mod emulation;
 mod input;
+mod instrumenting;
 mod output;
 mod status;
 mod terminal;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, IsTerminal, LineWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, LineWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,6 @@ impl OutputFile {
     }
 
     /// Sets the permission bits, as for a copy of a program.
-    #[allow(dead_code)]
     pub fn set_mode(&self, mode: u32) -> Result<()> {
         if self.temporary.is_some() {
             self.writer
@@ -126,6 +125,12 @@ impl Folder {
         OutputFile::replace(&path)?.commit(bytes)?;
         self.taken.extend([(path.clone(), 1), (numbered(1), copy)]);
         Ok(path)
+    }
+}
+
+impl Seek for OutputFile {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.writer.seek(position)
     }
 }
 

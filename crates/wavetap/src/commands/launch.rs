@@ -12,10 +12,11 @@ use signal_hook::consts::SIGINT;
 use wavetap_emu::{Host, Stats};
 use wavetap_isa::Target;
 use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request, Session};
-use wavetap_object::Entry;
+use wavetap_object::{CodeObject, Entry};
 
 use crate::emulation::{Emulation, stats_json};
 use crate::input::{self, Filter};
+use crate::instrumenting::Instrumenting;
 use crate::output::{self, OutputFile};
 use crate::status::{self, Status};
 
@@ -69,12 +70,20 @@ pub(crate) struct Options {
     dump: Vec<Dump>,
     #[command(flatten)]
     emulation: Emulation,
+    #[command(flatten)]
+    instrumenting: Instrumenting,
 }
 
 impl Options {
     pub fn run(self) -> Result<()> {
         let (entry, kernel) = self.filter.search([&self.input])?.one_kernel()?;
-        let object = entry.code_object()?;
+        let original = entry.code_object()?;
+        let mut instrumenter = self.instrumenting.start()?;
+        let rewrite = || instrumenter.rewrite(&original, |name| name == kernel);
+        let rewritten = self.instrumenting.is_wanted().then(rewrite).transpose()?.flatten();
+        instrumenter.check(false)?;
+        let object = rewritten.as_ref().map_or(Ok(original), |rewritten| CodeObject::parse(&rewritten.bytes))?;
+        let probes = rewritten.as_ref().and_then(|it| it.provider.as_deref()).map(CodeObject::parse).transpose()?;
         let target = self.gpu_for(object.required_target());
         let providers = self.load.iter().map(|file| provider(file, target)).collect::<Result<Vec<_>>>()?;
         let providers = providers.iter().map(Entry::code_object).collect::<Result<Vec<_>, _>>()?;
@@ -83,8 +92,11 @@ impl Options {
         for (provider, file) in providers.iter().zip(&self.load) {
             session.load(provider).map_err(classify).with_context(|| format!("cannot load {}", file.display()))?;
         }
-        session.load(&object).map_err(classify)?;
+        for object in probes.iter().chain([&object]) {
+            session.load(object).map_err(classify)?;
+        }
         let stats = self.launch(&mut session, kernel)?;
+        instrumenter.commit()?;
         self.save(&session.outputs()?, &stats)
     }
 

@@ -4,6 +4,7 @@ mod addr2line;
 mod completions;
 mod disasm;
 mod extract;
+mod instrument;
 mod kernels;
 mod launch;
 mod ls;
@@ -26,6 +27,7 @@ pub(crate) enum Command {
     Addr2line(addr2line::Options),
     Launch(launch::Options),
     Run(run::Options),
+    Instrument(instrument::Options),
     Completions(completions::Options),
 }
 
@@ -40,6 +42,7 @@ impl Command {
             Self::Addr2line(options) => options.run(),
             Self::Launch(options) => options.run(),
             Self::Run(options) => options.run(),
+            Self::Instrument(options) => options.run(),
             Self::Completions(options) => options.run(),
         }
     }

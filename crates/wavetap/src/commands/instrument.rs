@@ -1,0 +1,146 @@
+//! `wavetap instrument`
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use wavetap_object::elf::{EM_AMDGPU, Header};
+use wavetap_object::write::replace_entries;
+use wavetap_object::{Entry, EntryKind, Input, Uri};
+use wavetap_rewrite::Rewriter;
+use wavetap_rewrite::probe::Link;
+
+use crate::input::Filter;
+use crate::instrumenting::{Instrumenter, Instrumenting, classify};
+use crate::output::OutputFile;
+use crate::status::{self, Status};
+
+const EXAMPLES: &str = "\
+Examples:
+  wavetap instrument kernels.hsaco -o counting.hsaco --probe probe.hsaco:count --at entry --arg u32:1
+  wavetap instrument libfoo.so -o out/libfoo.so --target gfx90a --kernel saxpy \\
+      --probe trace.hsaco:trace --at memory --arg address --arg site --sites sites.jsonl
+  wavetap instrument kernels.hsaco -o linked.hsaco --link external --provider provider.hsaco \\
+      --probe flip.hsaco:flip --at kernels.hip:12 --after --arg dst --result dst";
+
+/// Write a file whose kernels call probes
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Options {
+    /// A code object, its URI, a bundle, or a HIP program or library
+    input: OsString,
+    /// The file to write, of the same kind as the input
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    filter: Filter,
+    /// With --link external, where to write the code object that must be loaded first
+    #[arg(long, value_name = "FILE")]
+    provider: Option<PathBuf>,
+    /// Leave the kernels that cannot be rewritten as they are, and write the rest
+    #[arg(long)]
+    skip_refused: bool,
+    #[command(flatten)]
+    instrumenting: Instrumenting,
+}
+
+/// The chosen kernels of each code object, by its URI.
+type Chosen = HashMap<String, HashSet<String>>;
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let uri = Uri::from_argument(&self.input)?;
+        self.check_usage(&uri)?;
+        let input = Input::open(&uri)?;
+        let is_host = Header::parse(input.bytes()).is_ok_and(|header| header.machine != EM_AMDGPU);
+        if is_host && self.instrumenting.link == Link::External {
+            bail!("a host file takes only --link merge, since nothing in it would load the provider");
+        }
+        let mut instrumenter = self.instrumenting.start()?;
+        let chosen = self.choose(&instrumenter)?;
+
+        let (mut out, mut provider) = (OutputFile::create(&self.output)?, None);
+        replace_entries(&input, &mut out, |entry| {
+            let Some(kernels) = chosen.get(&entry.uri().to_string()) else { return anyhow::Ok(None) };
+            let done = instrumenter.rewrite(&entry.code_object()?, |name| kernels.contains(name));
+            let done = if chosen.len() > 1 { done.with_context(|| entry.uri().to_string()) } else { done };
+            let Some(done) = done? else { return Ok(None) };
+            if done.provider.is_some_and(|new| *provider.get_or_insert_with(|| new.clone()) != new) {
+                bail!("the code objects need different providers; choose one with --target");
+            }
+            Ok(Some(done.bytes))
+        })?;
+        instrumenter.check(self.skip_refused)?;
+
+        if let Some(mode) = uri.path().filter(|_| is_host).and_then(|path| path.metadata().ok()) {
+            out.set_mode(mode.permissions().mode() & 0o777)?;
+        }
+        if let Some((path, bytes)) = self.provider.as_deref().zip(provider) {
+            OutputFile::create(path)?.commit(&bytes)?;
+        }
+        instrumenter.commit()?;
+        out.commit(&[])
+    }
+
+    fn check_usage(&self, input: &Uri) -> Result<()> {
+        let needs_provider = self.instrumenting.link == Link::External && self.instrumenting.inputs().next().is_some();
+        if !self.instrumenting.is_wanted() {
+            return Err(Status::Usage.error("there is nothing to insert: give a --probe"));
+        } else if needs_provider != self.provider.is_some() {
+            return Err(
+                Status::Usage.error("--provider FILE and --link external with a probe from a file need each other")
+            );
+        }
+        let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+        let read: Vec<_> = input.path().into_iter().chain(self.instrumenting.inputs()).filter_map(identity).collect();
+        let written = [Some(&self.output), self.provider.as_ref(), self.instrumenting.sites.as_ref()];
+        for (index, path) in written.iter().enumerate().filter_map(|(index, path)| Some((index, (*path)?))) {
+            if identity(path).is_some_and(|file| read.contains(&file)) {
+                bail!("{} is an input, and would be lost; write to another file", path.display());
+            } else if written[..index].contains(&Some(path)) {
+                return Err(Status::Usage.error(format!("{} is named for two outputs", path.display())));
+            }
+        }
+        Ok(())
+    }
+
+    /// Code for a target that cannot be rewritten, or that a probe is not built for, is passed over unless that
+    /// leaves nothing.
+    fn choose(&self, instrumenter: &Instrumenter) -> Result<Chosen> {
+        let (mut chosen, mut passed_over, mut first_obstacle) = (Chosen::new(), BTreeSet::new(), None);
+        self.filter.search([&self.input])?.for_each(|found| {
+            let entry: &Entry = &found.entry;
+            if entry.kind() != EntryKind::Elf {
+                passed_over.insert(format!("{} ({})", entry.target_name(), entry.kind().name()));
+                return anyhow::Ok(());
+            }
+            let object = entry.code_object()?;
+            let names = object.kernels()?.into_iter().map(|kernel| kernel.name.into_owned());
+            let names: HashSet<_> = names.filter(|name| found.wants(name)).collect();
+            match Rewriter::check(&object).and_then(|()| instrumenter.probes.check_target(object.target())) {
+                _ if names.is_empty() => {}
+                Ok(()) => drop(chosen.insert(entry.uri().to_string(), names)),
+                Err(error) => {
+                    passed_over.insert(entry.target_name());
+                    // A probe for the wrong target is the likelier mistake.
+                    first_obstacle = first_obstacle
+                        .take()
+                        .filter(|it: &wavetap_rewrite::Error| !it.is_unsupported())
+                        .or(Some(error));
+                }
+            }
+            Ok(())
+        })?;
+        if chosen.is_empty() {
+            return Err(
+                first_obstacle.map_or_else(|| anyhow::anyhow!("the input has no kernel in machine code"), classify)
+            );
+        } else if !passed_over.is_empty() {
+            let targets = Vec::from_iter(passed_over).join(", ");
+            status::note(format_args!("the code for {targets} stays unchanged; name one with --target to see why"));
+        }
+        Ok(chosen)
+    }
+}
