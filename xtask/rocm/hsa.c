@@ -15,6 +15,7 @@ static hsa_agent_t gpu;
 static hsa_region_t shared;
 static hsa_queue_t *queue;
 static hsa_signal_t done;
+static hsa_executable_t executable;
 
 static hsa_status_t find_gpu(hsa_agent_t agent, void *) {
   hsa_device_type_t type;
@@ -50,18 +51,33 @@ static void finish(void) {
   while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED)) continue;
 }
 
-static uint64_t load_kernel(const char *path) {
+static void load(const char *path) {
   hsa_code_object_reader_t reader;
-  hsa_executable_t executable;
-  hsa_executable_symbol_t symbol;
-  uint64_t kernel;
   HSA(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
-  HSA(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
   HSA(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
+}
+
+static uint64_t ask(const char *name, hsa_executable_symbol_info_t kind) {
+  hsa_executable_symbol_t symbol;
+  uint64_t answer = 0;
+  HSA(hsa_executable_get_symbol_by_name(executable, name, &gpu, &symbol));
+  HSA(hsa_executable_symbol_get_info(symbol, kind, &answer));
+  return answer;
+}
+
+static uint64_t variable(const char *name) {
+  uint64_t value;
+  HSA(hsa_memory_copy(&value, (void *)ask(name, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS), sizeof value));
+  return value;
+}
+
+// `provider` may be null.
+static uint64_t load_kernel(const char *path, const char *provider) {
+  HSA(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
+  if (provider) load(provider);
+  load(path);
   HSA(hsa_executable_freeze(executable, NULL));
-  HSA(hsa_executable_get_symbol_by_name(executable, "scale.kd", &gpu, &symbol));
-  HSA(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &kernel));
-  return kernel;
+  return ask("scale.kd", HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
 }
 
 int main(int, char **argv) {
@@ -79,7 +95,7 @@ int main(int, char **argv) {
   hsa_kernel_dispatch_packet_t dispatch = {
       .workgroup_size_x = 64, .workgroup_size_y = 1, .workgroup_size_z = 1,
       .grid_size_x = 40,      .grid_size_y = 1,      .grid_size_z = 1,
-      .kernel_object = load_kernel(argv[2]), .kernarg_address = arguments,
+      .kernel_object = load_kernel(argv[2], argv[3]), .kernarg_address = arguments,
   };
 
   if (!strcmp(argv[1], "valid")) {
@@ -94,6 +110,14 @@ int main(int, char **argv) {
     usleep(20000);
     EXPECT(hsa_signal_load_scacquire(done) == 1);
     hsa_signal_store_screlease(barrier.dep_signal[2], 0);
+  } else if (!strcmp(argv[1], "probe")) {
+    // `count` of probe.hip runs at the kernel's end, and gives away its own address.
+    dispatch.private_segment_size = ask("scale.kd", HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE);
+    submit(&dispatch, HSA_PACKET_TYPE_KERNEL_DISPATCH, 1);
+    finish();
+    for (int i = 0; i < 40; i++) EXPECT(values[i] == 3 * i);
+    EXPECT(variable("counted") == 40 * 1000 + 40 * 39 / 2 + 40 * 40);
+    EXPECT(variable("entry") == ask(".wavetap.count", HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS));
   } else if (!strcmp(argv[1], "lds")) {
     dispatch.group_segment_size = 1 << 20;
     submit(&dispatch, HSA_PACKET_TYPE_KERNEL_DISPATCH, 1);

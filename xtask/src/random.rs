@@ -11,7 +11,7 @@ use wavetap_testkit::{RandomKernels, Run};
 use crate::conformance::Depth;
 
 /// One chip of each emulated family, with each of its wave sizes.
-const TARGETS: [(&str, u32); 14] = [
+pub const TARGETS: [(&str, u32); 14] = [
     ("gfx900", 64),
     ("gfx906", 64),
     ("gfx908", 64),

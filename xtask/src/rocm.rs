@@ -23,7 +23,8 @@ fn source(name: &str) -> PathBuf {
     workspace_root().join("xtask/rocm").join(name)
 }
 
-fn hipcc(name: &str) -> Compile {
+/// The compilation of `xtask/rocm/NAME.hip`.
+pub fn hipcc(name: &str) -> Compile {
     let header = std::fs::read(source("check.h")).expect("the header is in the checkout");
     let compile = Compile::file(source(&format!("{name}.hip"))).with_file("check.h", header);
     compile.compiler(&stack().join("bin/hipcc").to_string_lossy()).flags(["-O2", "-g"])

@@ -5,6 +5,7 @@ mod disasm;
 mod emu;
 mod kernels;
 mod large;
+mod probes;
 mod run;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
     ("kernels", "Listing every kernel of rocSPARSE, beside llvm-readelf", kernels::run),
     ("disasm", "disasm beside llvm-objdump", disasm::run),
     ("emu", "The emulator beside native code", emu::run),
+    ("probes", "The cost of a call, and `instrument` beside llvm-objdump", probes::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
 ];
 

@@ -5,6 +5,7 @@ mod disassembly;
 mod files;
 mod occupancy;
 mod opcodes;
+mod probes;
 mod readelf;
 mod registers;
 mod roc_obj;
@@ -36,6 +37,10 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("disassembly", "disasm on shipped code, against llvm-objdump", disassembly::check),
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
+    ("probes", "Random and shipped kernels with a probe at every instruction", probes::everywhere::check),
+    ("probes-libraries", "rocRAND and rocSPARSE take a probe at each memory access", probes::libraries::check),
+    ("probes-handwritten", "The share of amd-aiter's kernels that take one", probes::libraries::check_handwritten),
+    ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),

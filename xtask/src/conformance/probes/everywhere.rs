@@ -1,0 +1,72 @@
+//! A probe that overwrites all it may, called before every instruction under `--strict`.
+
+use std::fs;
+
+use anyhow::Result;
+use wavetap_testkit::{KnownLaunch, RandomKernels, assert_called_everywhere, clobbering_probe};
+
+use crate::conformance::Depth;
+use crate::random::TARGETS;
+
+/// The functions of the probe and the links, in all their pairs.
+const WAYS: [(&str, &str); 4] = [
+    ("clobber", "--link=merge"),
+    ("clobber_with_stack", "--link=external"),
+    ("clobber", "--link=external"),
+    ("clobber_with_stack", "--link=merge"),
+];
+
+pub fn check(depth: Depth) -> Result<String> {
+    let (random, shipped) = (random(depth)?, shipped(depth));
+    Ok(format!("{random} random and {shipped} shipped launches keep their results, and count every lane instruction"))
+}
+
+/// Each launch takes the next way. The seeds are those of the `random` check.
+fn random(depth: Depth) -> Result<usize> {
+    let (directory, mut launches) = (tempfile::tempdir()?, 0);
+    let result = directory.path().join("result");
+    for (index, (target, lanes)) in (0..).zip(TARGETS) {
+        let kernels = RandomKernels::new(index * 1000..index * 1000 + if depth == Depth::Full { 4 } else { 1 });
+        let (expected, probe) = (kernels.expected(), clobbering_probe(target, lanes).path());
+        let levels = ["-O2", "-O0"].into_iter().take(if depth == Depth::Full || index % 5 == 3 { 2 } else { 1 });
+        for level in levels {
+            let object = kernels.compile().gpu(target).wave_size(lanes).flags([level]).path();
+            for (name, expected) in kernels.names().zip(&expected) {
+                let launch = || {
+                    let mut command = depth.wavetap();
+                    command.arg("launch").arg(&object).args(RandomKernels::launch_arguments(&name, &result));
+                    command
+                };
+                let (function, link) = WAYS[launches % WAYS.len()];
+                assert_called_everywhere(launch, (&probe, function), &[link], || {
+                    let difference = RandomKernels::difference(expected, &fs::read(&result).expect("a result"));
+                    assert_eq!(difference, None, "{name} in {} with {function}", object.display());
+                });
+                launches += 1;
+            }
+        }
+    }
+    Ok(launches)
+}
+
+fn shipped(depth: Depth) -> usize {
+    let targets = [("gfx908", 64), ("gfx90a:xnack-", 64), ("gfx1030", 32), ("gfx900", 64), ("gfx906", 64)];
+    let (count, ways) = if depth == Depth::Full { (targets.len(), 2) } else { (2, 1) };
+    let mut launches = 0;
+    for (target, lanes) in targets.into_iter().take(count) {
+        let probe = clobbering_probe(target, lanes).path();
+        for known in KnownLaunch::shipped(target) {
+            let launch = || {
+                let mut command = depth.wavetap();
+                command.arg("launch").arg(&known.input).args(known.arguments());
+                command
+            };
+            for _ in 0..ways {
+                let (function, link) = WAYS[launches % WAYS.len()];
+                assert_called_everywhere(launch, (&probe, function), &[link], || known.assert_result());
+                launches += 1;
+            }
+        }
+    }
+    launches
+}
