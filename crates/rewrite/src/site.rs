@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use wavetap_isa::{Flow, Inst, Reg, RegSet};
 
-use crate::analysis::{Function, Indexing, Instruction, Live, Liveness, indexing};
+use crate::analysis::{Function, Instruction, Live, Liveness, Modes};
 use crate::code::{Code, Surroundings};
 use crate::copy::{Context, Loading};
 use crate::kernel::{Implicits, Kernel, Slot};
@@ -29,12 +29,12 @@ pub(crate) struct Scope<'a> {
     kernel_index: usize,
     function: &'a Function,
     liveness: OnceCell<Liveness>,
-    indexing: Vec<Indexing>,
+    modes: Vec<Modes>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(context: &'a Context<'a>, kernel_index: usize, kernel: &'a Kernel, function: &'a Function) -> Self {
-        Self { context, kernel, kernel_index, function, liveness: OnceCell::new(), indexing: indexing(function) }
+        Self { context, kernel, kernel_index, function, liveness: OnceCell::new(), modes: Modes::of(function) }
     }
 }
 
@@ -167,12 +167,12 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn surroundings(&self, when: When) -> Surroundings {
-        let before = self.scope.indexing.get(self.index).copied().filter(|_| when != When::Entry);
-        let indexing = before.map_or(Indexing::Off, |it| if self.follows(when) { it.after(&self.inst) } else { it });
+        let before = self.scope.modes.get(self.index).copied().filter(|_| when != When::Entry);
+        let modes = before.map_or(Modes::default(), |it| if self.follows(when) { it.after(&self.inst) } else { it });
         Surroundings {
             live: self.live(when),
             loading: self.loading(when).registers(),
-            indexing,
+            modes,
             first_slot: Slot(self.first_carried().0 + self.carried.len() as u32),
         }
     }

@@ -9,7 +9,7 @@ use std::ops::{BitOr, BitOrAssign};
 
 use wavetap_isa::{Class, Extension, Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role};
 
-use super::{CallSite, Function, FunctionId, Indexing, Program, indexing};
+use super::{CallSite, Function, FunctionId, Indexing, Modes, Program};
 use crate::registers::{agprs, sgprs, vgprs};
 
 /// The registers that are live at one point.
@@ -133,10 +133,10 @@ impl Summaries {
     }
 
     fn solve(&self, program: &Program, function: &Function, at_return: Live) -> (Liveness, Vec<Effect>) {
-        let modes = indexing(function);
-        let indexed = |index: usize| modes.get(index).is_some_and(|&mode| mode != Indexing::Off);
+        let modes = Modes::of(function);
+        let modes = |index: usize| modes.get(index).copied().unwrap_or_default();
         let effects: Vec<_> =
-            function.instructions.iter().enumerate().map(|(index, it)| Effect::of(&it.inst, indexed(index))).collect();
+            function.instructions.iter().enumerate().map(|(index, it)| Effect::of(&it.inst, modes(index))).collect();
         let mut predecessors = vec![Vec::new(); function.blocks.len()];
         for (index, block) in function.blocks.iter().enumerate() {
             block.successors().for_each(|successor| predecessors[successor].push(index));
@@ -222,14 +222,18 @@ struct Effect {
 }
 
 impl Effect {
-    fn of(inst: &Inst, indexing_on: bool) -> Self {
+    fn of(inst: &Inst, modes: Modes) -> Self {
         let (mut reads, mut writes) = (inst.reads(), inst.writes());
         let writes_exec = writes.contains(Reg::ExecLo) || writes.contains(Reg::ExecHi);
-        let indexed = inst.indexes_registers() || indexing_on && inst.class() == Class::VectorAlu;
+        let indexed = inst.indexes_registers() || modes.indexing != Indexing::Off && inst.class() == Class::VectorAlu;
         if indexed {
             let file = if inst.class() == Class::ScalarAlu { sgprs(0..106) } else { vgprs(0..256) | agprs(0..256) };
             reads |= file | Regs::from(Reg::M0).into();
             writes -= file;
+        }
+        if modes.may_skip && matches!(inst.class(), Class::VectorAlu | Class::Matrix | Class::VectorMemory | Class::Lds)
+        {
+            reads |= writes;
         }
         let may_call = matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump);
         Self {

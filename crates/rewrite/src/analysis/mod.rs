@@ -6,8 +6,8 @@
 mod discover;
 mod function;
 mod image;
-mod indexing;
 mod liveness;
+mod modes;
 pub(crate) mod values;
 
 use std::collections::HashMap;
@@ -18,9 +18,9 @@ use wavetap_object::CodeObject;
 
 pub(crate) use discover::RETURN_ADDRESS;
 pub use function::{Block, CallSite, Edge, Function, Instruction};
-pub(crate) use indexing::{Indexing, indexing};
 pub(crate) use liveness::crosses_lanes;
 pub use liveness::{Live, Liveness};
+pub(crate) use modes::{Indexing, Modes};
 
 use crate::Result;
 use image::{Image, Start};

@@ -8,7 +8,7 @@ use wavetap_isa::{Generation, Op, Operand, Reg, RegSet, Regs, Role};
 
 use super::spill::Eviction;
 use super::{Code, Item, MODE, hardware_register};
-use crate::analysis::{Indexing, Live};
+use crate::analysis::{Indexing, Live, Modes};
 use crate::kernel::Slot;
 use crate::registers::{set, vgprs};
 use crate::{Error, Result};
@@ -23,7 +23,7 @@ pub(crate) struct Surroundings {
     pub live: Live,
     /// The registers that a load may be about to fill.
     pub loading: RegSet,
-    pub indexing: Indexing,
+    pub modes: Modes,
     /// The first slot that is free for saving.
     pub first_slot: Slot,
 }
@@ -84,7 +84,7 @@ impl Code<'_> {
     /// Wraps the code in all that keeps the kernel from noticing it. Returns the bytes of the frame that it uses.
     pub(crate) fn preserve(&mut self, around: &Surroundings) -> Result<u32> {
         let mut live = around.live;
-        let indexing = match around.indexing {
+        let indexing = match around.modes.indexing {
             Indexing::Off => None,
             Indexing::On(mode) => Some(mode),
             Indexing::Unknown => return Err(Error::Unsupported("it is not known whether VGPR indexing is on".into())),
@@ -92,7 +92,7 @@ impl Code<'_> {
         if indexing.is_some() {
             live.active.insert(Reg::M0);
         }
-        let vskip = self.kernel.skips_vectors.then(|| self.hold_vskip(&mut live)).transpose()?;
+        let vskip = around.modes.may_skip.then(|| self.hold_vskip(&mut live)).transpose()?;
         let (homes, merged) = (self.find_homes(live, around)?, self.merged);
         let body = std::mem::take(&mut self.items);
 
@@ -241,7 +241,8 @@ impl Code<'_> {
     }
 
     fn move_scalars(&mut self, homes: &Homes, scalars: &[(Scalar, ScalarHome)], saving: bool) -> Result<()> {
-        let is_pair = |low: Reg, high: Reg| low.index() % 2 == 0 && high.index() == low.index() + 1 && low != Reg::M0;
+        let is_pair =
+            |low: Reg, high: Reg| low.index().is_multiple_of(2) && high.index() == low.index() + 1 && low != Reg::M0;
         let mut groups: Vec<_> = scalars
             .chunk_by(|one, next| match (*one, *next) {
                 ((Scalar::Register(a), ScalarHome::Sgpr(b)), (Scalar::Register(c), ScalarHome::Sgpr(d))) => {

@@ -42,7 +42,6 @@ pub struct Kernel {
     pub(crate) reserved: RegSet,
     pub(crate) frame: Frame,
     pub(crate) writes_mode: bool,
-    pub(crate) skips_vectors: bool,
     pub(crate) has_matrices: bool,
     pub(crate) uses_lds: bool,
 }
@@ -67,7 +66,6 @@ impl Kernel {
             reserved: RegSet::EMPTY,
             frame: Frame::new(kernel, program.function(id), &survey),
             writes_mode: survey.writes_mode,
-            skips_vectors: survey.skips_vectors,
             has_matrices: survey.has_matrices,
             uses_lds: survey.uses_lds,
             functions,

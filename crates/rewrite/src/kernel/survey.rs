@@ -15,7 +15,6 @@ pub(crate) struct Survey {
     /// Whether an index or a function pointer can lead to registers that no instruction here names.
     pub reaches_further: bool,
     pub writes_mode: bool,
-    pub skips_vectors: bool,
     pub has_matrices: bool,
     pub uses_lds: bool,
 }
@@ -30,7 +29,6 @@ impl Survey {
                 survey.written |= inst.writes();
                 survey.reaches_further |= inst.indexes_registers() || inst.op() == Op::SSetGprIdxOn;
                 survey.writes_mode |= writes_mode(inst);
-                survey.skips_vectors |= inst.op() == Op::SSetvskip;
                 survey.has_matrices |= inst.class() == Class::Matrix;
                 survey.uses_lds |= inst.class() == Class::Lds && inst.memory().is_some_and(|it| it.space == Space::Lds);
             }
