@@ -55,7 +55,7 @@ int main(int count, char **argv) {
   median_launch_us(1, 0);
   if (count == 3) printf("%.3f\n", alu_seconds(argv[1], atoi(argv[2])));
   if (count > 1) return 0;
-  printf("launch_us %.1f\n", median_launch_us(20'000, 0));
+  printf("launch_us %.1f\n", median_launch_us(5000, 0));
   printf("launch_after_pause_us %.1f\n", median_launch_us(200, 5000));
   usleep(100'000);
   double before = cpu_us();

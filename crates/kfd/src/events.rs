@@ -36,10 +36,19 @@ struct Event {
 }
 
 impl Event {
-    fn set(&mut self) {
+    fn set(&mut self) -> Wakeups {
         self.signalled = !self.auto_reset || self.waiters.is_empty();
         self.age += 1;
-        self.waiters.iter().for_each(|waiter| waiter.notify_one());
+        Wakeups(self.waiters.clone())
+    }
+}
+
+/// Wakes threads when it is dropped. Where speed matters, that is after the lock that they will want.
+struct Wakeups(Vec<Arc<Condvar>>);
+
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|waiter| waiter.notify_one());
     }
 }
 
@@ -83,7 +92,7 @@ impl Events {
     }
 
     pub(crate) fn set(&self, id: u32) -> Result<(), Errno> {
-        lock(&self.0).events.get_mut(&id).ok_or(Errno::INVALID)?.set();
+        let _wakeups = lock(&self.0).events.get_mut(&id).ok_or(Errno::INVALID)?.set();
         Ok(())
     }
 

@@ -21,6 +21,9 @@ pub fn run() -> Result<()> {
         command
     };
 
+    println!(
+        "Goals: under 100 ms added to a start, under 50 us for a launch and wait, no idle time, as fast as launch"
+    );
     // With no GPU to compare with, all of `rocminfo`'s time is a bound on the driver's share.
     let debian = Debian::with("rocminfo");
     let rocminfo = debian.command_line(&debian.path("usr/bin/rocminfo"), None);

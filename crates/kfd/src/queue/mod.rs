@@ -117,9 +117,12 @@ impl Queues {
 
     /// While packets keep coming, a look now and then is cheaper than a page fault for each.
     fn watch(&self) {
-        let (mut written, mut nap) = (0, SHORTEST_NAP);
+        let (mut written, mut last_write, mut nap) = (0, Instant::now(), SHORTEST_NAP);
         loop {
-            let quiet = mem::replace(&mut written, self.wake()) == written;
+            if mem::replace(&mut written, self.wake()) != written {
+                last_write = Instant::now();
+            }
+            let quiet = last_write.elapsed() >= SPIN;
             nap = if quiet { LONGEST_NAP.min(2 * nap) } else { SHORTEST_NAP };
             // A doorbell that rang before it was armed has left a write pointer that the second look finds.
             let armed = quiet && self.doorbells.arm() && self.wake() == written;

@@ -1,16 +1,20 @@
 //! ROCr's interface for tools. It finds a loaded tool by `HSA_AMD_TOOL_PRIORITY`, and gives `OnLoad` its API table.
 //!
-//! One hint is changed, and no behaviour. HIP waits for a kernel by spinning, which costs nothing beside a real
-//! GPU. Beside the emulator it takes a core from the very kernel that it waits for.
+//! The way of waiting is changed, and no behaviour. HIP waits for a kernel by spinning, which costs nothing beside a
+//! real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::inside;
 
 type Wait = unsafe extern "C" fn(signal: u64, condition: u32, value: i64, timeout: u64, state: u32) -> i64;
 
 const BLOCKED: u32 = 0;
+const ACTIVE: u32 = 1;
+const SPIN: Duration = Duration::from_micros(200);
 /// 20 ms. A kernel can change a signal and not interrupt, which a waiter that asked to spin must still see.
 const SLICE: u64 = 20_000_000;
 
@@ -59,13 +63,24 @@ unsafe extern "C" fn wait(signal: u64, condition: u32, wanted: i64, timeout: u64
     // SAFETY: these are the caller's arguments, but for the two hints.
     let wait = |timeout, state| unsafe { RUNTIMES_WAIT.wait()(signal, condition, wanted, timeout, state) };
     let holds = match condition {
-        _ if state == BLOCKED || timeout != u64::MAX => return wait(timeout, state),
         0 => i64::eq,
         1 => i64::ne,
         2 => i64::lt,
         3 => i64::ge,
         _ => return wait(timeout, state),
     };
+    // The runtime's own spin never yields, so on a busy machine it keeps the queue's thread from its core.
+    let start = Instant::now();
+    while start.elapsed() < SPIN {
+        let value = wait(0, ACTIVE);
+        if holds(&value, &wanted) || start.elapsed() >= Duration::from_nanos(timeout) {
+            return value;
+        }
+        thread::yield_now();
+    }
+    if state == BLOCKED || timeout != u64::MAX {
+        return wait(timeout, state);
+    }
     loop {
         let value = wait(SLICE, BLOCKED);
         if holds(&value, &wanted) {
