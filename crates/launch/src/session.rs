@@ -163,6 +163,7 @@ impl<'a> Session<'a> {
         dispatch.lds_size = kernel.descriptor.lds_size().saturating_add(request.lds);
         dispatch.scratch_size =
             kernel.descriptor.scratch_size().saturating_add(if dynamic { request.stack } else { 0 });
+        dispatch.predates_alu_waits = self.objects.iter().any(|(object, _)| is_from_old_clang(object));
         dispatch.queue = self.constant("the queue", &queue())?;
         let segment = kernarg::build(&kernel, request, &mut dispatch, &mut self.buffers)?;
         dispatch.kernarg = self.constant("the arguments", &segment)?;
@@ -237,4 +238,12 @@ fn queue() -> Vec<u8> {
     let mut queue = vec![0; 256];
     queue[0x40..0x48].copy_from_slice(&(SHARED_APERTURE >> 32 | PRIVATE_APERTURE).to_le_bytes());
     queue
+}
+
+/// Whether the compiler that signed the object is older than the LLVM whose rules strict mode follows.
+fn is_from_old_clang(object: &CodeObject) -> bool {
+    let comment = object.elf().section_by_name(".comment");
+    let text = String::from_utf8_lossy(comment.map_or(&[], |section| section.data));
+    let mut versions = text.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok());
+    versions.any(|major: u32| major < 22)
 }

@@ -24,6 +24,8 @@ pub struct Dispatch {
     pub queue: u64,
     /// The packet's number in its queue.
     pub id: u64,
+    /// The code comes from a compiler that knew no rule on gfx12's `s_wait_alu`, so strict mode asks for none.
+    pub predates_alu_waits: bool,
 }
 
 /// `hsa_kernel_dispatch_packet_t`.
@@ -51,7 +53,7 @@ impl Dispatch {
     /// Reads the packet that lies at `address`.
     pub fn from_packet(bytes: &[u8; 64], address: u64) -> Self {
         let Packet { block, grid, scratch_size, lds_size, kernel_object, kernarg, .. } = bytemuck::must_cast(*bytes);
-        Self { kernel_object, grid, block, lds_size, scratch_size, kernarg, packet: address, queue: 0, id: 0 }
+        Self { kernel_object, grid, block, lds_size, scratch_size, kernarg, packet: address, ..Self::default() }
     }
 
     /// The packet that a runtime would write.

@@ -162,7 +162,7 @@ impl Plan {
         for number in (0..vgprs).chain(first_agpr..first_agpr + agprs) {
             wave.row_mut(Row::register(number, size)).fill(POISON);
         }
-        wave.checker = Some(Box::new(Checker::new(&self.grant)));
+        wave.checker = Some(Box::new(Checker::new(&self.grant, &self.dispatch)));
     }
 
     #[cold]

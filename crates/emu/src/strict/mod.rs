@@ -8,10 +8,11 @@ mod indexing;
 use std::collections::HashSet;
 use std::fmt;
 
-use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Pipeline};
+use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
 use wavetap_isa::{Encoding, Inst, Operand, Reg, Regs, Role};
 
 use crate::code::Member;
+use crate::device::Dispatch;
 use crate::memory::{SHARED_APERTURE, Site, View};
 use crate::wave::{Grant, Wave, lanes_of};
 use grant::{Excess, RegisterUse};
@@ -53,11 +54,17 @@ pub(crate) struct Checker {
     waits: Option<(Loads, Pipeline)>,
     /// The addresses of the pairs of instructions whose hazard LLVM does not see.
     excused: HashSet<(u64, u64)>,
+    predates_alu_waits: bool,
 }
 
 impl Checker {
-    pub(crate) fn new(grant: &Grant) -> Self {
-        Self { registers: RegisterUse::new(grant), waits: None, excused: HashSet::new() }
+    pub(crate) fn new(grant: &Grant, dispatch: &Dispatch) -> Self {
+        Self {
+            registers: RegisterUse::new(grant),
+            waits: None,
+            excused: HashSet::new(),
+            predates_alu_waits: dispatch.predates_alu_waits,
+        }
     }
 
     /// Checks the instruction that `wave` is about to execute.
@@ -78,6 +85,9 @@ impl Checker {
 
     #[cold]
     fn excuses(&mut self, hazard: &Hazard, pc: u64, memory: &mut View) -> bool {
+        if matches!(hazard.need, Need::AluWait { .. }) {
+            return self.predates_alu_waits;
+        }
         let (pair, code) = ((hazard.address, pc), memory.window(Site::at(pc), pc));
         let decode = |address| {
             let mut buffer = [0; 12];

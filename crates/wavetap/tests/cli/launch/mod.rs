@@ -3,6 +3,7 @@
 mod arguments;
 mod faults;
 mod shipped;
+mod strict;
 
 use std::fs;
 use std::path::PathBuf;
