@@ -222,8 +222,8 @@ impl Walk {
             self.push(rest.part(0, header.size, "a compressed bundle")?, Body::Compressed(header));
             Ok(header.size)
         } else if rest.starts_with(offload_binary::MAGIC) {
-            let (slot, size) = offload_binary::parse(rest)?;
-            self.records.push(slot);
+            let (slots, size) = offload_binary::parse(rest)?;
+            self.records.extend(slots);
             Ok(size)
         } else if is_gpu_elf(rest) {
             let size = Elf::parse(rest)?.size().max(elf::MAGIC.len() as u64);

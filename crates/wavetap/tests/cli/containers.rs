@@ -27,6 +27,7 @@ fn bitcode_and_spirv_are_told_apart() {
     let kinds = |name| wavetap("ls --json").arg(sample(name)).json();
     assert_eq!(column(&kinds("rdc-offload-binary.o"), "kind"), ["bitcode"; 2]);
     assert_eq!(column(&kinds("rdc-section-per-target.o"), "kind"), ["bitcode"; 2]);
+    assert_eq!(column(&kinds("offload-binary-v2.bin"), "target"), ["gfx90a:xnack+", "gfx1100"]);
     assert_eq!(BTreeSet::from_iter(column(&kinds("with-spirv.o"), "kind")), ["elf", "spirv"].into());
 }
 
