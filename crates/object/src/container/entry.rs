@@ -4,7 +4,7 @@ use std::fmt;
 
 use wavetap_isa::{Chip, Target};
 
-use super::{Bundle, Region, Slot};
+use super::{Bundle, Region, Slot, bitcode};
 use crate::code_object::Identity;
 use crate::elf::{self, EM_AMDGPU, Elf};
 use crate::{CodeObject, Error, Result, Uri};
@@ -57,6 +57,8 @@ pub struct Entry {
     slot: Slot,
     kind: EntryKind,
     identity: Option<Identity>,
+    /// The target that the ID names, or that bare bitcode was compiled for.
+    label: Option<Target>,
     bundle: Bundle,
 }
 
@@ -76,7 +78,12 @@ impl Entry {
             }
             _ => None,
         };
-        Ok(Self { slot, kind, identity, bundle: bundle.clone() })
+        let label = match &slot.id {
+            Some(id) => target_of_id(id),
+            None if kind == EntryKind::Bitcode => bitcode::chip(&slot.region).map(Target::new),
+            None => None,
+        };
+        Ok(Self { slot, kind, identity, label, bundle: bundle.clone() })
     }
 
     /// A URI that opens this entry again.
@@ -106,7 +113,7 @@ impl Entry {
 
     /// The target in a code object's header, or else in the ID. SPIR-V and unknown chips have none.
     pub fn target(&self) -> Option<Target> {
-        self.identity.map(|identity| identity.target).or_else(|| self.target_of_id())
+        self.identity.map(|identity| identity.target).or(self.label)
     }
 
     /// [`Self::target`] as text. Without one, the ID's word for it, such as `amdgcnspirv`, or `unknown`.
@@ -115,21 +122,15 @@ impl Entry {
         self.target().map_or_else(stated, |target| target.to_string())
     }
 
-    fn target_of_id(&self) -> Option<Target> {
-        let text = target_text(self.id()?)?;
-        // Before target IDs, features were written as in `gfx906+sram-ecc`.
-        text.parse().ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
-    }
-
     /// Whether the runtime would choose and load this for `gpu`: it goes by the ID first, and then by the header.
     pub fn runs_on(&self, gpu: Target) -> bool {
-        let demands = [self.target_of_id(), self.identity.map(|identity| identity.required)];
+        let demands = [self.label, self.identity.map(|identity| identity.required)];
         demands.iter().any(Option::is_some) && demands.into_iter().flatten().all(|code| gpu.runs(code))
     }
 
     /// What the runtime demands of a GPU for this entry; see [`CodeObject::required_target`].
     pub fn required_target(&self) -> Option<Target> {
-        self.identity.map(|identity| identity.required).or_else(|| self.target_of_id())
+        self.identity.map(|identity| identity.required).or(self.label)
     }
 
     /// The version of an HSA code object.
@@ -158,6 +159,12 @@ impl Entry {
 
 pub(super) fn is_amd(id: &str) -> bool {
     !id.starts_with("host-") && (id.contains("amdgcn") || id.contains("-amd-") || id.contains("-r600-"))
+}
+
+fn target_of_id(id: &str) -> Option<Target> {
+    let text = target_text(id)?;
+    // Before target IDs, features were written as in `gfx906+sram-ecc`.
+    text.parse().ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
 }
 
 /// The end of an ID. The triple before it has three or four parts, and the target can hold dashes of its own.

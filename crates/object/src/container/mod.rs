@@ -3,6 +3,7 @@
 //! [`walk`] finds the bundles of a file from headers alone. A bundle is expanded and checked only when its entries
 //! are asked for, so that a caller decides how many are in memory at once.
 
+mod bitcode;
 mod bundle;
 mod compressed;
 mod entry;

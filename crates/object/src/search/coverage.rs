@@ -108,7 +108,7 @@ fn verdict(entry: &Entry, gpu: Target) -> Verdict {
         EntryKind::Spirv => Verdict::CompiledAtRunTime,
         _ if entry.runs_on(gpu) => Verdict::Present,
         // Device libraries are bitcode for any GPU.
-        EntryKind::Bitcode if entry.id().is_none() => Verdict::CompiledAtRunTime,
+        EntryKind::Bitcode if entry.id().is_none() && entry.target().is_none() => Verdict::CompiledAtRunTime,
         _ => Verdict::Missing,
     }
 }

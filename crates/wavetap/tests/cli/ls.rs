@@ -1,6 +1,6 @@
 //! `wavetap ls`, its filters and `--needs`.
 
-use wavetap_testkit::{Run, bundle, sample};
+use wavetap_testkit::{Run, bundle, llvm, sample};
 
 use crate::support::{Expect, Scratch, column, host_with, json_lines, small_object, wavetap};
 
@@ -83,6 +83,23 @@ fn needs_counts_siblings_as_one_set() {
 fn needs_counts_spirv_as_compiled_at_run_time() {
     let answers = wavetap("ls --json --needs gfx1100,gfx942").arg(sample("with-spirv.o")).json();
     assert_eq!(column(&answers, "verdict"), ["present", "compiled at run time"]);
+}
+
+#[test]
+fn bare_bitcode_is_for_the_chip_that_it_was_compiled_for() {
+    let scratch = Scratch::new();
+    // Attributes of other lengths move the chip's name to other bits of the file.
+    for (length, target) in (1..=8).zip(["gfx90a", "gfx11-generic"].into_iter().cycle()) {
+        let module = format!(
+            "target triple = \"amdgcn-amd-amdhsa\"
+             define void @f() \"a\"=\"{}\" \"target-cpu\"=\"{target}\" {{ ret void }}",
+            "\\01".repeat(length)
+        );
+        scratch.write("code.bc", llvm("llvm-as").feed(module).bytes());
+        assert_eq!(column(&scratch.wavetap("ls --json code.bc").json(), "target"), [target]);
+    }
+    scratch.wavetap("ls --needs gfx1151 code.bc").ends_with(0);
+    scratch.wavetap("ls --needs gfx942 code.bc").ends_with(3);
 }
 
 #[test]
