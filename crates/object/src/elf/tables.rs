@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Binding, Elf, FileKind, RelocationKind, SHN_XINDEX, Section, SectionKind, SymbolKind, Visibility};
+use super::{
+    Binding, Elf, FileKind, RelocationKind, SHN_XINDEX, Section, SectionKind, SegmentKind, SymbolKind, Visibility,
+};
 use crate::reader::{Reader, c_string};
 use crate::{Error, Result};
 
@@ -162,11 +164,17 @@ impl<'a> Elf<'a> {
         Ok(relocations)
     }
 
+    /// The file offset and bytes of the dynamic section, or of the dynamic segment if no section is one.
+    pub fn dynamic_table(&self) -> Option<(u64, &'a [u8])> {
+        let segment = || self.segments.iter().find(|it| it.kind == SegmentKind::DYNAMIC).map(|it| (it.offset, it.data));
+        self.section_by_kind(SectionKind::DYNAMIC).map(|it| (it.offset, it.data)).or_else(segment)
+    }
+
     /// The entries of the dynamic section, up to and including the one that ends it.
     pub fn dynamic_entries(&self) -> Result<Vec<DynamicEntry>> {
-        let Some(section) = self.section_by_kind(SectionKind::DYNAMIC) else { return Ok(Vec::new()) };
+        let Some((offset, table)) = self.dynamic_table() else { return Ok(Vec::new()) };
         let wide = self.header.is_64();
-        let mut reader = Reader::new(section.data, section.offset, "the dynamic section");
+        let mut reader = Reader::new(table, offset, "the dynamic section");
         let mut entries: Vec<DynamicEntry> = Vec::new();
         while !reader.rest().is_empty() && entries.last().is_none_or(|entry| entry.tag != 0) {
             entries.push(DynamicEntry { tag: reader.word(wide)?, value: reader.word(wide)? });

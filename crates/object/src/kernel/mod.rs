@@ -47,6 +47,9 @@ impl<'a> Kernel<'a> {
 pub(crate) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
     let records = metadata::kernels(&object.notes()?)?;
     let symbols = object.symbols()?;
+    if symbols.is_empty() && !records.is_empty() {
+        return Err(Error::malformed(0, "the object has no symbol table, so its kernels cannot be found"));
+    }
     let mut unclaimed: Vec<Option<&Symbol<'a>>> =
         symbols.iter().filter(|symbol| symbol_stem(object, symbol).is_some()).map(Some).collect();
     let by_stem: HashMap<&str, usize> =

@@ -87,6 +87,18 @@ fn a_host_file_shows_the_gpu_objects_inside() {
 }
 
 #[test]
+fn an_object_without_sections_still_has_its_dynamic_table() {
+    let scratch = Scratch::new();
+    let linked = Compile::assembly("s_endpgm").gpu("gfx900").flags(["-Wl,-soname,libk.so"]).path();
+    let object = scratch.path("stripped");
+    llvm("llvm-objcopy").arg("--strip-sections").args([&linked, &object]).bytes();
+    let expected = Command::new("readelf").arg("-d").arg(&object).text();
+    assert!(expected.contains("[libk.so]"));
+    assert_same_lines("the table", &expected, &wavetap("readelf -d").arg(&object).text());
+    wavetap("readelf -s").arg(&object).fails(0, "has no section table");
+}
+
+#[test]
 fn what_cannot_be_shown_is_said() {
     let object = Compile::assembly("s_endpgm").gpu("gfx942").path();
     wavetap("readelf -x .absent").arg(&object).fails(0, "'.absent' was not dumped because it does not exist");

@@ -23,6 +23,7 @@ enum Show {
     Bits(&'static str, &'static str),
 }
 
+const STRTAB: u64 = 5;
 const FLAGS: &str = "ORIGIN SYMBOLIC TEXTREL BIND_NOW STATIC_TLS";
 const FLAGS_1: &str = "NOW GLOBAL GROUP NODELETE LOADFLTR INITFIRST NOOPEN ORIGIN DIRECT TRANS INTERPOSE NODEFLIB \
     NODUMP CONFALT ENDFILTEE DISPRELDNE DISPRELPND NODIRECT IGNMULDEF NOKSYMS NOHDR EDITED NORELOC SYMINTPOSE \
@@ -35,7 +36,7 @@ fn tag(tag: u64) -> Option<(&'static str, Show)> {
         2 => ("PLTRELSZ", Show::Bytes),
         3 => ("PLTGOT", Show::Hex),
         4 => ("HASH", Show::Hex),
-        5 => ("STRTAB", Show::Hex),
+        STRTAB => ("STRTAB", Show::Hex),
         6 => ("SYMTAB", Show::Hex),
         7 => ("RELA", Show::Hex),
         8 => ("RELASZ", Show::Bytes),
@@ -81,13 +82,15 @@ fn tag(tag: u64) -> Option<(&'static str, Show)> {
 
 pub(super) fn write(page: &mut Page<'_>) -> Result<()> {
     let (elf, digits) = (page.elf, page.digits());
-    let Some(section) = elf.section_by_kind(SectionKind::DYNAMIC) else {
+    let Some((offset, _)) = elf.dynamic_table() else {
         writeln!(page, "\nThere is no dynamic section in this file.");
         return Ok(());
     };
-    let (entries, strings) = (elf.dynamic_entries()?, elf.linked_section(section)?.data);
+    let entries = elf.dynamic_entries()?;
+    let strings = entries.iter().find(|entry| entry.tag == STRTAB).and_then(|entry| elf.offset_of(entry.value));
+    let strings = strings.and_then(|start| elf.bytes().get(start as usize..)).unwrap_or_default();
     let (count, noun) = (entries.len(), plural(entries.len(), "entry", "entries"));
-    writeln!(page, "\nDynamic section at offset {:#x} contains {count} {noun}:", section.offset);
+    writeln!(page, "\nDynamic section at offset {offset:#x} contains {count} {noun}:");
     writeln!(page, "  Tag        Type                         Name/Value");
     for entry in entries {
         let unknown = || (format!("(<unknown>: {:x})", entry.tag), Show::Hex);

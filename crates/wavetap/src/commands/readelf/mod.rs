@@ -140,6 +140,10 @@ impl Options {
         if let Some(title) = title {
             writeln!(page, "\nFile: {title}");
         }
+        if elf.sections().is_empty() && (self.all || self.syms || self.dyn_syms || self.relocs || self.histogram) {
+            let lack = "has no section table, so its symbols, relocations and hash tables are not shown";
+            page.report.remarks.push(format!("{} {lack}", entry.uri()));
+        }
         let headers = self.all || self.headers;
         let header = headers || self.file_header;
         type Part<'a> = &'a dyn Fn(&mut Page<'_>) -> Result<(), Error>;

@@ -94,8 +94,7 @@ fn flags(flags: u64, has_retain: bool, has_mbind: bool) -> String {
 pub(super) fn write_groups(page: &mut Page<'_>) -> Result<()> {
     let elf = page.elf;
     let Some(first) = elf.section_by_kind(SectionKind::GROUP) else {
-        let lack = if elf.sections().is_empty() { "sections to group" } else { "section groups" };
-        writeln!(page, "\nThere are no {lack} in this file.");
+        writeln!(page, "\nThere are no section groups in this file.");
         return Ok(());
     };
     let signatures = elf.symbols_in(elf.linked_section(first)?)?;
