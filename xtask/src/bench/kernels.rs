@@ -10,7 +10,7 @@ use wavetap_testkit::{Profile, RealFile, Run, cache_dir, llvm, wavetap_binary};
 
 use super::cost::Cost;
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 pub fn run() -> Result<()> {
     let wavetap = |arguments: &str, input: &Path| {
