@@ -47,19 +47,22 @@ pub(crate) struct Block {
     pub(crate) members: Box<[Member]>,
     /// Whether it sleeps, uses atomics or bypasses the caches, as waves do while they wait for one another.
     pub(crate) polls: bool,
+    /// It has run often enough to be given host code, so nobody counts its runs any more.
+    pub(crate) hot: bool,
     bytes: Box<[u8]>,
 }
 
 impl Block {
     fn new(Lowering { pc: end, steps, polls, .. }: Lowering, members: Vec<Member>) -> Self {
         let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
-        Self { start: members[0].pc, end, steps: steps.into(), members: members.into(), polls, bytes }
+        Self { start: members[0].pc, end, steps: steps.into(), members: members.into(), polls, hot: false, bytes }
     }
 
     /// The address of the instruction that a step belongs to.
     #[cold]
-    pub(crate) fn pc_of_step(&self, step: usize) -> u64 {
-        self.members.iter().find(|member| member.steps.contains(&step)).map_or(self.start, |member| member.pc)
+    pub(crate) fn pc_of_step(&self, step: &Step) -> u64 {
+        let owns = |member: &&Member| self.steps[member.steps.clone()].iter().any(|own| std::ptr::eq(own, step));
+        self.members.iter().find(owns).map_or(self.start, |member| member.pc)
     }
 
     /// Whether memory still holds the code that the block was made from.

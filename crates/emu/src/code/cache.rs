@@ -7,8 +7,8 @@ use crate::memory::{Site, View};
 use crate::wave::{Constants, Wave};
 
 const RECENT: usize = 1024;
-/// A program that loads code without end must not fill the host's memory.
-const MAX_BLOCKS: usize = 1 << 17;
+/// A program that loads code or changes MODE without end must not fill the host's memory.
+const MAX_INSTRUCTIONS: usize = 1 << 20;
 /// A block gets host code when it has run this often, which by then has cost about as much as making that.
 const HOT: u64 = 256;
 
@@ -26,6 +26,7 @@ impl Entry {
         if let Some(block) = translator.compile(memory.window(Site::at(0), wave.pc), wave, constants) {
             self.block = block;
         }
+        self.block.hot = true;
     }
 }
 
@@ -36,6 +37,8 @@ pub(crate) struct Cache {
     /// A guess at the entry for each address, in front of `index`.
     recent: Box<[u32; RECENT]>,
     epoch: u64,
+    /// How many have been lowered.
+    instructions: usize,
     constants: Constants,
 }
 
@@ -48,6 +51,7 @@ impl Cache {
             index: HashMap::new(),
             recent,
             epoch: 0,
+            instructions: 0,
             constants: Constants::default(),
         }
     }
@@ -55,9 +59,6 @@ impl Cache {
     /// Code may have been replaced: compare each block with guest memory before its next use.
     pub(crate) fn distrust(&mut self) {
         self.epoch += 1;
-        if self.entries.len() > MAX_BLOCKS {
-            *self = Self::new(self.translator);
-        }
     }
 
     /// The block that `wave` runs next.
@@ -80,6 +81,9 @@ impl Cache {
 
     #[inline(never)]
     fn find(&mut self, wave: &Wave, memory: &mut View) -> Lowered<u32> {
+        if self.instructions > MAX_INSTRUCTIONS {
+            *self = Self::new(self.translator);
+        }
         let (flavor, code) = (Flavor::of(wave), memory.window(Site::at(0), wave.pc));
         let known = self.index.get(&(wave.pc, flavor)).copied();
         if let Some(number) = known {
@@ -90,6 +94,7 @@ impl Cache {
             }
         }
         let block = self.translator.translate(code, wave, &mut self.constants)?;
+        self.instructions += block.members.len();
         let entry = Entry { block, flavor, checked: self.epoch, runs: 0 };
         if let Some(number) = known {
             self.entries[number as usize] = entry;

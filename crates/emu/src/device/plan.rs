@@ -95,6 +95,11 @@ impl Plan {
         })
     }
 
+    /// Its LDS and scratch.
+    pub(super) fn bytes_per_group(&self) -> usize {
+        self.lds_size + self.scratch_per_wave as usize * self.waves_per_group as usize
+    }
+
     /// Fits a wave to this dispatch, whatever it ran before.
     pub(super) fn adopt(&self, wave: &mut Wave) {
         (wave.grant, wave.halves) = (self.grant, self.grant.size.lanes() as usize / 32);

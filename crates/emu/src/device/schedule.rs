@@ -18,7 +18,8 @@ use crate::fault::{Fault, FaultKind};
 
 /// An MI300X holds 9,728.
 pub(super) const MAX_WAVES: usize = 16384;
-const MAX_LDS: usize = 512 << 20;
+/// For the LDS and the scratch of all workgroups in flight.
+const MAX_BYTES: usize = 2 << 30;
 /// How much suspicion each workgroup in flight must earn before more are let in.
 const PATIENCE: usize = 256;
 
@@ -58,8 +59,9 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(plan: &Plan, options: &Options) -> Self {
-        let capacity =
-            (options.resident_waves / plan.waves_per_group as usize).min(MAX_LDS / plan.lds_size.max(1)).max(1);
+        let capacity = (options.resident_waves / plan.waves_per_group as usize)
+            .min(MAX_BYTES / plan.bytes_per_group().max(1))
+            .max(1);
         let threads = options.threads.get().min(capacity);
         Self {
             stats: Stats::default(),

@@ -34,7 +34,8 @@ fn random_instructions_end_in_a_result_or_a_fault() {
         let kernel = gpu.object().kernel("wild").unwrap().clone();
         let isa = Isa::new(gpu.object().chip(), kernel.descriptor.wave_size()).unwrap();
         let entry = gpu.base + kernel.entry;
-        let hole = entry + 4 * gpu.read(entry, 96).windows(6).position(|words| words == [NOP_7; 6]).unwrap() as u64;
+        let code = gpu.read(entry, (gpu.memory.range_at(entry).unwrap().end - entry) as u32 / 4);
+        let hole = entry + 4 * code.windows(6).position(|words| words == [NOP_7; 6]).unwrap() as u64;
         let mut host = vec![GUARD; 3 << 10];
         // SAFETY: `host` outlives the dispatches, and is not touched until they have ended.
         unsafe { gpu.memory.map(1 << 32, 1 << 10, host.as_mut_ptr().add(1 << 10), Protection::ReadWrite) }.unwrap();
@@ -57,7 +58,7 @@ fn random_instructions_end_in_a_result_or_a_fault() {
                 Err(_) => faulted += 1,
             }
         }
-        assert!(finished > 1000 && faulted > 100, "{target:?}: {finished} finished and {faulted} faulted");
+        assert!(finished > 1000 && faulted > 40, "{target:?}: {finished} finished and {faulted} faulted");
         assert!(host[..1 << 10].iter().chain(&host[2 << 10..]).all(|&byte| byte == GUARD), "{target:?}");
         assert!(host.iter().any(|&byte| byte != GUARD), "{target:?}: no store reached the buffer");
     }

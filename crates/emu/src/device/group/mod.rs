@@ -211,24 +211,31 @@ fn run_wave(wave: &mut Wave, cache: &mut Cache, context: &mut Context, mut fuel:
     let mut polled = false;
     while fuel > 0 && wave.status == Status::Running {
         let block = cache.block(wave, context.memory)?;
-        let (count, exec) = (block.members.len() as u64, wave.exec());
-        context.stats.wave_instructions += count;
-        context.stats.lane_instructions += count * u64::from(exec.count_ones());
-        if context.strict {
-            run_checked(block, wave, context)?;
-        } else {
-            wave.pc = block.end;
-            for (number, step) in block.steps.iter().enumerate() {
-                if let Err(raised) = step.run(wave, context) {
-                    wave.pc = block.pc_of_step(number);
-                    return Err(raised);
-                }
+        let count = block.members.len() as u64;
+        let lanes = count * u64::from(wave.exec().count_ones());
+        let cost = count as i32 + if block.polls { POLL_COST } else { 0 };
+        // A block that leads to itself ends in a branch, so it has changed neither EXEC nor its flavor.
+        loop {
+            context.stats.wave_instructions += count;
+            context.stats.lane_instructions += lanes;
+            if context.strict { run_checked(block, wave, context) } else { run_steps(block, wave, context) }?;
+            fuel -= cost;
+            if wave.pc != block.start || fuel <= 0 || !block.hot {
+                break;
             }
         }
-        fuel -= count as i32 + if block.polls { POLL_COST } else { 0 };
         polled |= block.polls;
     }
     Ok(polled)
+}
+
+#[inline(always)]
+fn run_steps(block: &Block, wave: &mut Wave, context: &mut Context) -> Done {
+    wave.pc = block.end;
+    for step in &block.steps {
+        step.run(wave, context).inspect_err(|_| wave.pc = block.pc_of_step(step))?;
+    }
+    Ok(())
 }
 
 /// Shows each instruction to the wave's checker before it runs.
