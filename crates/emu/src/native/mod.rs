@@ -24,18 +24,42 @@ use crate::wave::Wave;
 /// Longer runs would mostly spill.
 const MAX_INSTRUCTIONS: usize = 64;
 
-/// Vector instructions that have been taken, and whose step is held back.
+/// The registers that some instructions use.
+#[derive(Default)]
+struct Footprint {
+    reads: RegSet,
+    writes: RegSet,
+}
+
+impl Footprint {
+    fn add(&mut self, inst: &Inst) {
+        self.reads |= inst.reads();
+        self.writes |= inst.writes();
+    }
+
+    /// Whether a later instruction can go first with nobody able to tell.
+    fn lets_pass(&self, inst: &Inst) -> bool {
+        !inst.reads().intersects(&self.writes) && !inst.writes().intersects(&(self.reads | self.writes))
+    }
+}
+
+/// Vector instructions that will share a step. The scalar ones between them go before that step, or else after it.
 #[derive(Default)]
 struct Run {
     graph: Graph,
     length: usize,
-    reads: RegSet,
-    writes: RegSet,
+    own: Footprint,
+    /// The number of its step, once something has to come after that.
+    step: Option<usize>,
+    after: Footprint,
 }
 
 impl Run {
     fn take(&mut self, code: &mut Lowering) -> bool {
         let inst = code.inst;
+        if self.length == MAX_INSTRUCTIONS || !self.after.lets_pass(&inst) {
+            return false;
+        }
         // Both halves of a VOPD read their sources before either writes.
         let halves = inst.dual().map_or(vec![inst], Vec::from).into_iter().map(|half| {
             code.inst = half;
@@ -43,23 +67,31 @@ impl Run {
         });
         let stores = halves.collect::<Option<Vec<_>>>().map(|halves| halves.concat());
         code.inst = inst;
-        let Some(stores) = stores.filter(|_| self.length < MAX_INSTRUCTIONS) else { return false };
+        let Some(stores) = stores else { return false };
         if self.graph.reads_own_mask(stores.iter().map(|&(place, _)| place), code.size().lanes() as usize / 32) {
             return false;
         }
         stores.into_iter().for_each(|(place, value)| self.graph.store(place, value));
         self.length += 1;
-        self.reads |= inst.reads() | inst.isa().exec().into();
-        self.writes |= inst.writes();
+        self.own.add(&inst);
+        self.own.reads.insert(inst.isa().exec());
         true
     }
 
-    /// Whether a later instruction can go first with nobody able to tell.
-    fn lets_pass(&self, inst: &Inst) -> bool {
-        let plain = inst.class() == Class::ScalarAlu && !inst.indexes_registers() && inst.op() != Op::SGetregB32;
-        let independent =
-            || !inst.reads().intersects(&self.writes) && !inst.writes().intersects(&(self.reads | self.writes));
-        is_hint(inst) || plain && independent()
+    /// Makes room for the current instruction, which is scalar arithmetic.
+    fn step_aside(&mut self, code: &mut Lowering) {
+        if self.step.is_some() || !self.own.lets_pass(&code.inst) {
+            self.place(code);
+            self.after.add(&code.inst);
+        }
+    }
+
+    /// Gives the run a step that does nothing, until the code has an address.
+    fn place(&mut self, code: &mut Lowering) -> usize {
+        *self.step.get_or_insert_with(|| {
+            code.push(Step::new(|_, _| Ok(())));
+            code.step_count() - 1
+        })
     }
 }
 
@@ -80,28 +112,29 @@ impl Compiler {
 
     /// Call for each instruction. If it is not taken, the caller lowers it to steps.
     pub(crate) fn take(&mut self, code: &mut Lowering) -> bool {
-        if code.inst.class() != Class::VectorAlu {
-            if !self.run.lets_pass(&code.inst) {
-                self.end_run(code);
+        let inst = code.inst;
+        match inst.class() {
+            Class::VectorAlu => {
+                // What does not fit into this run can still start the next.
+                for _ in 0..2 {
+                    if self.run.take(code) {
+                        return true;
+                    }
+                    self.end_run(code);
+                }
             }
-            return false;
+            Class::ScalarAlu if !inst.indexes_registers() && inst.op() != Op::SGetregB32 => self.run.step_aside(code),
+            _ if is_hint(&inst) => {}
+            _ => self.end_run(code),
         }
-        // What does not fit into this run can still start the next.
-        (0..2).any(|_| {
-            let taken = self.run.take(code);
-            if !taken {
-                self.end_run(code);
-            }
-            taken
-        })
+        false
     }
 
     fn end_run(&mut self, code: &mut Lowering) {
-        let Some(nodes) = std::mem::take(&mut self.run).graph.into_live_nodes() else { return };
+        let mut run = std::mem::take(&mut self.run);
+        let Some(nodes) = std::mem::take(&mut run.graph).into_live_nodes() else { return };
         let [all, active] = [Lanes::All, Lanes::Active].map(|lanes| self.program.add(&nodes, code.size(), lanes));
-        self.finished.push((code.step_count(), all.zip(active).map(Into::into)));
-        // This keeps the place until the code has an address.
-        code.push(Step::new(|_, _| Ok(())));
+        self.finished.push((run.place(code), all.zip(active).map(Into::into)));
     }
 
     /// Puts the host code among the block's steps. If that fails, the steps are incomplete and must not be run.
