@@ -1,9 +1,12 @@
 //! The guest memory that a launch allocates, and what to call it.
 
-use std::ops::Range;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use memmap2::MmapOptions;
 use wavetap_emu::{Memory, Protection};
 
 use crate::argument::{Argument, Contents, Kind};
@@ -46,9 +49,19 @@ pub(crate) fn with_data<T>(
     path: &Path,
     then: impl FnOnce(Option<Layout>, &[u8]) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let file = std::fs::read(path).map_err(|source| Error::Read { path: path.to_owned(), source })?;
+    let file = contents(path).map_err(|source| Error::Read { path: path.to_owned(), source })?;
     let (layout, data) = npy::split(&file).map_err(|problem| Error::Array { path: path.to_owned(), problem })?;
     then(layout, data)
+}
+
+/// A file is mapped if it can be, so that a large one is not in memory twice.
+fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    // SAFETY: the map lasts only while its bytes are copied, and no program's input may change while it is read.
+    match unsafe { MmapOptions::new().populate().map(&file) } {
+        Ok(map) if !map.is_empty() => Ok(Box::new(map)),
+        _ => file.read_to_end(&mut bytes).map(|_| Box::new(bytes) as _),
+    }
 }
 
 impl Buffers {

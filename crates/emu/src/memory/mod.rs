@@ -98,6 +98,9 @@ impl Memory {
         let skew = address as usize % 64;
         let size = usize::try_from(len).unwrap_or(usize::MAX).saturating_add(skew + 1);
         let pages = MmapOptions::new().len(size).map_anon().map_err(|source| MemoryError::Exhausted { len, source })?;
+        // Lanes that stride through a matrix would each miss the host's TLB. This is only advice, and may fail.
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
         let pages = MmapRaw::from(pages);
         let host = pages.as_mut_ptr().expose_provenance() + skew;
         self.insert(Region { start: address, len, host, protection, owner: Some(Arc::new(pages)) })
