@@ -1,8 +1,9 @@
 //! Checks arguments against a kernel's metadata, and lays them out with the hidden ones.
 
 use std::fmt::Write;
+use std::ops::Range;
 
-use wavetap_emu::{Dispatch, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetap_emu::{Dispatch, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
 use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
 
 use crate::argument::{Argument, Kind};
@@ -15,6 +16,8 @@ type Parameter<'a> = wavetap_object::Argument<'a>;
 const PADDING: usize = 64;
 /// No runtime takes more, and a damaged size must not be allocated.
 const LARGEST: usize = 1 << 24;
+/// Where the hidden pointers lead that only a runtime can fill. Nothing is mapped there, so a fault shows their use.
+pub(crate) const HOST_SERVICES: Range<u64> = 0x800_0000_0000..0x801_0000_0000;
 
 /// The kernarg segment for a request. It adds any `lds:` arguments to the dispatch's LDS.
 pub(crate) fn build(
@@ -45,8 +48,11 @@ pub(crate) fn build(
         fields.push((offset, bytes));
     }
     for parameter in hidden {
-        let value = hidden_value(parameter.kind, request, dispatch).to_le_bytes();
-        fields.push((parameter.offset as usize, value[..(parameter.size as usize).min(8)].to_vec()));
+        let value = match parameter.kind {
+            ArgumentKind::HiddenMultigridSyncArg => grid_state(request, buffers)?,
+            kind => hidden_value(kind, request, dispatch),
+        };
+        fields.push((parameter.offset as usize, value.to_le_bytes()[..(parameter.size as usize).min(8)].to_vec()));
     }
 
     let size = fields.iter().map(|(offset, bytes)| offset + bytes.len()).fold(declared, usize::max);
@@ -60,7 +66,15 @@ pub(crate) fn build(
     Ok(segment)
 }
 
-/// The services of the host, such as `printf`, get null.
+/// What HIP's cooperative groups keep for the only grid: its number, its size, and a barrier's counter.
+fn grid_state(request: &Request, buffers: &mut Buffers) -> Result<u64, Error> {
+    let product = |sizes: [u32; 3]| sizes.into_iter().fold(1u64, |product, size| product.wrapping_mul(size.into()));
+    let (groups, one_grid) = (product(request.grid), 1 << 32);
+    let fields = [0, one_grid, 0, groups.wrapping_mul(product(request.block)), 0, groups].map(u64::to_le_bytes);
+    let bytes = fields.as_flattened();
+    buffers.allocate("the grid's barrier".into(), bytes.len() as u64, bytes, Protection::ReadWrite)
+}
+
 fn hidden_value(kind: ArgumentKind, request: &Request, dispatch: &Dispatch) -> u64 {
     match kind {
         ArgumentKind::HiddenBlockCountX => request.grid[0].into(),
@@ -74,6 +88,9 @@ fn hidden_value(kind: ArgumentKind, request: &Request, dispatch: &Dispatch) -> u
         ArgumentKind::HiddenPrivateBase => PRIVATE_APERTURE >> 32,
         ArgumentKind::HiddenSharedBase => SHARED_APERTURE >> 32,
         ArgumentKind::HiddenQueuePtr => dispatch.queue,
+        ArgumentKind::HiddenHostcallBuffer | ArgumentKind::HiddenPrintfBuffer | ArgumentKind::HiddenHeapV1 => {
+            HOST_SERVICES.start
+        }
         _ => 0,
     }
 }

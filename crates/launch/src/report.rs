@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use wavetap_emu::{Execution, Fault, FaultKind, Location, Stats, Status, Wave};
-use wavetap_object::{ArgumentKind, DebugInfo, Field, Function, Kernel, demangle};
+use wavetap_object::{DebugInfo, Field, Function, Kernel, demangle};
 
 use crate::Session;
-use crate::kernarg::counted;
+use crate::kernarg::{HOST_SERVICES, counted};
 
 /// How many places are listed, and how many waves are named at each.
 const PLACES: usize = 16;
@@ -65,8 +65,12 @@ impl<'s, 'a> Reporter<'s, 'a> {
                 (Cause::Fault, [vec![kind.to_string(), format!("in kernel {kernel}")], self.waves(execution, true)])
             }
             Some(fault) => {
-                let unsupported = matches!(fault.kind, FaultKind::Unsupported(_)) || self.needs_host(fault);
-                let heading = vec![fault.kind.to_string(), format!("in kernel {kernel}")];
+                let unsupported = matches!(fault.kind, FaultKind::Unsupported(_)) || needs_host(fault);
+                let problem = match needs_host(fault) {
+                    true => "a call on the host (printf, a failed assert or malloc) needs a runtime".into(),
+                    false => fault.kind.to_string(),
+                };
+                let heading = vec![problem, format!("in kernel {kernel}")];
                 (if unsupported { Cause::Unsupported } else { Cause::Fault }, [heading, self.fault(fault)])
             }
         };
@@ -89,10 +93,7 @@ impl<'s, 'a> Reporter<'s, 'a> {
         let dynamic_stack =
             self.kernel.metadata.uses_dynamic_stack || self.kernel.descriptor.is_set(Field::UsesDynamicStack);
         match fault.kind {
-            _ if self.needs_host(fault) => Some(
-                "the kernel calls on the host (printf, assert or malloc), which needs a runtime: use `wavetap run`"
-                    .into(),
-            ),
+            _ if needs_host(fault) => Some("`wavetap run` runs a whole program, with its runtime".into()),
             FaultKind::Memory { address, .. }
             | FaultKind::ReadOnly { address, .. }
             | FaultKind::Misaligned { address, .. } => {
@@ -103,17 +104,6 @@ impl<'s, 'a> Reporter<'s, 'a> {
             }
             _ => None,
         }
-    }
-
-    /// Whether the fault looks like the use of a hidden pointer that only a runtime can fill.
-    fn needs_host(&self, fault: &Fault) -> bool {
-        let services =
-            [ArgumentKind::HiddenHostcallBuffer, ArgumentKind::HiddenPrintfBuffer, ArgumentKind::HiddenHeapV1];
-        let in_library =
-            |pc: &u64| ["__ockl_", "__printf_alloc", "__assert_fail"].iter().any(|name| self.place(*pc).contains(name));
-        matches!(fault.kind, FaultKind::Memory { address: ..0x20_0000, .. })
-            && self.kernel.arguments().is_ok_and(|arguments| arguments.iter().any(|it| services.contains(&it.kind)))
-            && fault.callers.iter().chain([&fault.pc]).any(in_library)
     }
 
     /// Where the waves are, the most crowded places first.
@@ -199,6 +189,10 @@ impl<'s, 'a> Reporter<'s, 'a> {
         }
         text
     }
+}
+
+fn needs_host(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Memory { address, .. } if HOST_SERVICES.contains(&address))
 }
 
 fn wave_name([x, y, z]: [u32; 3], wave: u32) -> String {

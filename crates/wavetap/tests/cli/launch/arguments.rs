@@ -64,6 +64,11 @@ fn hidden_arguments_and_the_packet_describe_the_grid() {
 }
 
 #[test]
+fn every_launch_is_cooperative() {
+    assert_eq!(Bench::new("gfx942").prints("cooperate --grid 3 --threads 1 out:-:u32x3"), "3, 3, 3");
+}
+
+#[test]
 fn dynamic_lds_is_added_and_its_lack_is_pointed_out() {
     let bench = Bench::new("gfx90a");
     assert_eq!(bench.prints("reverse --block 4 --lds 16 --strict out:-:u32x4"), "4, 3, 2, 1");

@@ -39,6 +39,11 @@ fn an_illegal_instruction_is_a_finding_and_an_image_is_unsupported() {
 }
 
 #[test]
+fn a_call_on_the_host_points_to_run() {
+    Bench::new("gfx90a").fails("hostcall out:a:8", 4, &["printf", &line_of("hostcall"), "wavetap run"]);
+}
+
+#[test]
 fn a_chip_that_is_not_emulated_is_unsupported() {
     Bench::new("gfx803").fails("fill null", 4, &["gfx803 is not emulated"]);
 }

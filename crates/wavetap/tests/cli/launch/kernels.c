@@ -71,6 +71,19 @@ KERNEL endless(volatile u32 *count) {
   for (;;) ++*count;  // endless
 }
 
+// Follows the pointer that HIP's printf and assert use.
+KERNEL hostcall(u64 *out) {
+  *out = ((u64 *const __attribute__((address_space(4))) *)__builtin_amdgcn_implicitarg_ptr())[10][3];  // hostcall
+}
+
+// Meets the other workgroups as HIP's cooperative groups do, by the counter and the count that a runtime provides.
+KERNEL cooperate(u32 *out) {
+  u32 *grid = ((u32 *const __attribute__((address_space(4))) *)__builtin_amdgcn_implicitarg_ptr())[11];
+  __atomic_fetch_add(grid + 8, 1, __ATOMIC_RELAXED);
+  while (__atomic_load_n(grid + 8, __ATOMIC_RELAXED) < grid[10]) {}
+  out[ITEM] = grid[8];
+}
+
 KERNEL illegal(u32 *out) {
   __asm__ volatile(".long 0xffffffff");  // illegal
 }
