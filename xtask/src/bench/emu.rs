@@ -1,15 +1,16 @@
 //! The emulator beside native code, on the workloads of `bench/kernels.c`.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use wavetap_testkit::{Compile, Profile, Run, wavetap_binary, workspace_root};
+use wavetap_testkit::{Compile, Profile, wavetap_binary, workspace_root};
+
+use super::cost::Cost;
 
 const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
 const RUNS: usize = 3;
+const SPEED_UP: f64 = 1.7;
 
 /// Name, arguments for `launch`, and the goal as a multiple of the native time.
 const WORKLOADS: [(&str, &str, f64); 3] = [
@@ -29,33 +30,26 @@ pub fn run() -> Result<()> {
         fs::write(directory.join(name), floats)?;
     }
 
-    println!("Seconds for the whole process, the best of {RUNS}");
-    println!("workload  target   native  1 thread  ratio  goal  2 threads  speed-up");
+    println!("Whole processes, the fastest of {RUNS} runs. The ratio is of CPU time, and the speed-up of wall time.");
     for (name, arguments, goal) in WORKLOADS {
         let inputs: &[&str] = if name == "alu" { &[] } else { &["x", "y"] };
-        let native = best_time(Command::new(&native).arg(name).args(inputs).arg("native"), directory);
+        let native = Cost::of(Command::new(&native).current_dir(directory).arg(name).args(inputs).arg("native"), RUNS)?;
+        println!("{name:7} native              {native}");
         for target in TARGETS {
             let object = Compile::file(&source).gpu(target).flags(["-O3"]).path();
-            let mut times = [0.0; 2];
-            for (time, threads) in times.iter_mut().zip(["1", "2"]) {
+            let cost = |threads: &str| {
                 let mut launch = Command::new(wavetap);
-                launch.arg("launch").arg(&object).args(["--kernel", name, "--threads", threads]);
-                *time = best_time(launch.args(arguments.split(' ')), directory);
+                launch.current_dir(directory).arg("launch").arg(&object).args(["--kernel", name, "--threads", threads]);
+                let cost = Cost::of(launch.args(arguments.split(' ')), RUNS)?;
                 let same = fs::read(directory.join("emulated"))? == fs::read(directory.join("native"))?;
                 ensure!(same, "{name} on {target} with {threads} threads differs from the native result");
-            }
-            let ([one, two], ratio) = (times, times[0] / native);
-            println!("{name:9} {target:8} {native:6.3} {one:9.3} {ratio:6.1} {goal:5} {two:10.3} {:9.2}", one / two);
+                Ok(cost)
+            };
+            let (one, two) = (cost("1")?, cost("2")?);
+            let (ratio, speed_up) = (one.cpu_seconds / native.cpu_seconds, one.seconds / two.seconds);
+            println!("{name:7} {target:8} 1 thread   {one}  ratio {ratio:.1} (goal: at most {goal})");
+            println!("{name:7} {target:8} 2 threads  {two}  speed-up {speed_up:.2} (goal: at least {SPEED_UP})");
         }
     }
     Ok(())
-}
-
-pub(super) fn best_time(command: &mut Command, directory: &Path) -> f64 {
-    let mut time = || {
-        let start = Instant::now();
-        command.current_dir(directory).bytes();
-        start.elapsed().as_secs_f64()
-    };
-    (0..RUNS).map(|_| time()).fold(f64::INFINITY, f64::min)
 }

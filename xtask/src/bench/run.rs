@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use wavetap_testkit::{Compile, Profile, Run, wavetap_binary, workspace_root};
 
-use super::emu::best_time;
+use super::cost::Cost;
 use crate::rocm::{Debian, hip_program};
 
 const TARGET: &str = "gfx942";
@@ -14,7 +14,7 @@ const ROUNDS: u32 = 100_000;
 pub fn run() -> Result<()> {
     let (wavetap, speed) = (wavetap_binary(Profile::Release), hip_program("speed"));
     let directory = tempfile::tempdir()?;
-    let time = |command: &mut Command| best_time(command, directory.path());
+    let time = |command: &mut Command| Cost::of(command.current_dir(&directory), 3).expect("a run").seconds;
     let run = |options: &[&str]| {
         let mut command = Command::new(wavetap);
         command.args(["run", "--gpu", TARGET]).args(options).arg("--");

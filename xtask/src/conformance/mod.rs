@@ -3,6 +3,7 @@
 mod demangle;
 mod disassembly;
 mod files;
+mod launches;
 mod occupancy;
 mod opcodes;
 mod probes;
@@ -41,6 +42,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("probes-libraries", "rocRAND and rocSPARSE take a probe at each memory access", probes::libraries::check),
     ("probes-handwritten", "The share of amd-aiter's kernels that take one", probes::libraries::check_handwritten),
     ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),
+    ("launches", "Shipped kernels run alike with and without the emulator's fast paths", launches::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
