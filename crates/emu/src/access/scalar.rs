@@ -164,7 +164,7 @@ fn atomic(code: &mut Lowering, addressing: Addressing) -> Lowered {
     let (atomic, data) = (Atomic::of(code, Space::Global)?, code.slots(Role::Data)?);
     let operands = [data, data.plus(1 + usize::from(atomic.wide))].map(|slot| Scalar::at(slot, atomic.wide));
     let returned = ScalarDestination::at(code.scalar_destination(Role::Dst)?.first(), atomic.wide);
-    code.polls = true;
+    code.polls |= code.inst.operand(Role::Dst).is_some();
     code.push(Step::new(move |wave, context| {
         let ([data, other], place) = (operands.map(|operand| operand.read(wave)), addressing.place(wave, 0));
         let mut port = Port { wave, context, site: addressing.site };

@@ -53,6 +53,9 @@ pub trait Host: Sync {
         false
     }
 
+    /// A wave is about to execute the instruction at `pc` with these lanes. Only strict mode calls this.
+    fn trace(&self, _pc: u64, _exec: u64) {}
+
     /// A wave has sent `MSG_INTERRUPT` with this value in M0.
     fn interrupt(&self, _data: u32) {}
 

@@ -243,6 +243,7 @@ fn run_steps(block: &Block, wave: &mut Wave, context: &mut Context) -> Done {
 fn run_checked(block: &Block, wave: &mut Wave, context: &mut Context) -> Done {
     for member in &block.members {
         wave.pc = member.pc;
+        context.host.trace(member.pc, wave.exec());
         if let Some(mut checker) = wave.checker.take() {
             checker.before(wave, context.memory, member).map_err(FaultKind::Strict)?;
             wave.checker = Some(checker);
