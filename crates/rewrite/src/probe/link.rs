@@ -53,6 +53,8 @@ pub(super) fn is_compatible(code: Target, probe: Target) -> bool {
 #[derive(Default)]
 pub(crate) struct Linker {
     merged: Vec<Merged>,
+    /// Those that are loaded already, each with its bias.
+    pub(super) loaded: Vec<(Vec<u8>, u64)>,
     external: Vec<Vec<u8>>,
     /// The callees of `external`: the index of the object, the name, the address there and that of the slot.
     slots: Vec<(usize, String, u64, u64)>,
@@ -79,7 +81,10 @@ impl Linker {
             if let Some(merged) = self.merged.iter().find(|merged| merged.bytes == object.bytes()) {
                 return Ok(Entry::Direct(address.wrapping_add(merged.bias)));
             }
-            let bias = merge(draft, object)?;
+            let bias = match self.loaded.iter().find(|loaded| loaded.0 == object.bytes()) {
+                Some(&(_, loaded)) => merge(draft, &CodeObject::parse(&super::shared::redirect(object, loaded)?)?)?,
+                None => merge(draft, object)?,
+            };
             let functions = object.functions()?.iter().map(|it| (it.name.to_string(), it.range())).collect();
             self.merged.push(Merged { bytes: object.bytes().to_vec(), bias, lines: object.debug_info()?, functions });
             return Ok(Entry::Direct(address.wrapping_add(bias)));

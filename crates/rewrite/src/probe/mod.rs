@@ -10,6 +10,7 @@ mod needs;
 mod plan;
 mod point;
 mod request;
+mod shared;
 mod signature;
 mod value;
 
@@ -40,6 +41,12 @@ impl Rewriter<'_> {
         let mut callee = Callee::new(object, name, self.kernels().first())?;
         callee.entry = self.linker.link(&mut self.draft, object, &callee, link)?;
         Ok(self.declare(callee))
+    }
+
+    /// Says that a probe's object is loaded already, with this bias. If it is merged in after this, the copy uses the
+    /// variables of the loaded one, and the result is good only beside that.
+    pub fn share_variables(&mut self, probe: &CodeObject<'_>, bias: u64) {
+        self.linker.loaded.push((probe.bytes().to_vec(), bias));
     }
 
     /// Makes a device function of the object itself callable. The call leads to its original code.

@@ -231,7 +231,7 @@ impl Probes {
     }
 
     /// The code object from which a request's probe comes, unless it is the rewritten one.
-    pub(super) fn entry(&self, request: usize, target: Target) -> Result<Option<&Entry>> {
+    pub fn entry(&self, request: usize, target: Target) -> Result<Option<&Entry>> {
         let (Some(file), entries) = (&self.requests[request].file, &self.files[request]) else { return Ok(None) };
         let fitting = entries.iter().filter(|entry| entry.target().is_some_and(|own| is_compatible(target, own)));
         let best =
