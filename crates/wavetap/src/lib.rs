@@ -6,6 +6,7 @@ mod emulation;
 mod input;
 mod instrumenting;
 mod output;
+mod sources;
 mod status;
 mod terminal;
 

@@ -55,6 +55,7 @@ pub(crate) fn report(error: &anyhow::Error) {
     let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
+            || cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported)
     };
     let default = if error.chain().any(unsupported) { Status::Unsupported } else { Status::BadInput };
     REPORTED.fetch_min(failure.map_or(default as u8, |failure| failure.code).into(), Ordering::Relaxed);

@@ -6,6 +6,7 @@ mod emu;
 mod kernels;
 mod large;
 mod probes;
+mod profile;
 mod run;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ type Benchmark = fn() -> Result<()>;
 const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
     ("kernels", "Listing every kernel of rocSPARSE, beside llvm-readelf", kernels::run),
     ("disasm", "disasm beside llvm-objdump", disasm::run),
+    ("profile", "The instructions that --tool profile adds, and its rewriting beside llvm-objdump", profile::run),
     ("emu", "The emulator beside native code", emu::run),
     ("probes", "The cost of a call, and `instrument` beside llvm-objdump", probes::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),

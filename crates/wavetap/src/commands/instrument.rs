@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use wavetap_object::elf::{EM_AMDGPU, Header};
 use wavetap_object::write::replace_entries;
 use wavetap_object::{Entry, EntryKind, Input, Uri};
-use wavetap_rewrite::Rewriter;
 use wavetap_rewrite::probe::Link;
 
 use crate::input::Filter;
@@ -19,13 +18,14 @@ use crate::status::{self, Status};
 
 const EXAMPLES: &str = "\
 Examples:
+  wavetap instrument app -o profiled-app --tool profile
   wavetap instrument kernels.hsaco -o counting.hsaco --probe probe.hsaco:count --at entry --arg u32:1
   wavetap instrument libfoo.so -o out/libfoo.so --target gfx90a --kernel saxpy \\
       --probe trace.hsaco:trace --at memory --arg address --arg site --sites sites.jsonl
   wavetap instrument kernels.hsaco -o linked.hsaco --link external --provider provider.hsaco \\
       --probe flip.hsaco:flip --at kernels.hip:12 --after --arg dst --result dst";
 
-/// Write a file whose kernels call probes
+/// Write a file whose kernels call probes, or count for a built-in tool
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Options {
@@ -87,7 +87,7 @@ impl Options {
     fn check_usage(&self, input: &Uri) -> Result<()> {
         let needs_provider = self.instrumenting.link == Link::External && self.instrumenting.inputs().next().is_some();
         if !self.instrumenting.is_wanted() {
-            return Err(Status::Usage.error("there is nothing to insert: give a --probe"));
+            return Err(Status::Usage.error("there is nothing to insert: give a --tool or a --probe"));
         } else if needs_provider != self.provider.is_some() {
             return Err(
                 Status::Usage.error("--provider FILE and --link external with a probe from a file need each other")
@@ -119,7 +119,7 @@ impl Options {
             let object = entry.code_object()?;
             let names = object.kernels()?.into_iter().map(|kernel| kernel.name.into_owned());
             let names: HashSet<_> = names.filter(|name| found.wants(name)).collect();
-            match Rewriter::check(&object).and_then(|()| instrumenter.probes.check_target(object.target())) {
+            match instrumenter.check_object(&object) {
                 _ if names.is_empty() => {}
                 Ok(()) => drop(chosen.insert(entry.uri().to_string(), names)),
                 Err(error) => {

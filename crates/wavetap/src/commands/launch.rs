@@ -9,14 +9,17 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGINT;
-use wavetap_emu::{Host, Stats};
+use wavetap_emu::{Dispatch, Host, Memory, Stats};
 use wavetap_isa::Target;
 use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request, Session};
 use wavetap_object::{CodeObject, Entry};
+use wavetap_tools::{Channel, Counters, Report};
 
 use crate::emulation::{Emulation, stats_json};
 use crate::input::{self, Filter};
 use crate::instrumenting::Instrumenting;
+use crate::instrumenting::results::{self, Results};
+use crate::instrumenting::trace::Trace;
 use crate::output::{self, OutputFile};
 use crate::status::{self, Status};
 
@@ -33,6 +36,7 @@ Arguments, one for each explicit argument of the kernel:
 
 Examples:
   wavetap launch examples/collatz.hsaco --grid 1 --block 8 out:-:u32x8 u32:8
+  wavetap launch examples/collatz.hsaco --grid 16 --block 64 out:steps.bin:4000 u32:1000 --tool profile
   wavetap launch libfoo.so --target gfx90a --kernel saxpy --grid 4 --block 256 \\
       u32:1024 f32:2 in:x.npy io:y.npy:result.npy";
 
@@ -72,6 +76,8 @@ pub(crate) struct Options {
     emulation: Emulation,
     #[command(flatten)]
     instrumenting: Instrumenting,
+    #[command(flatten)]
+    results: Results,
 }
 
 impl Options {
@@ -88,16 +94,53 @@ impl Options {
         let providers = self.load.iter().map(|file| provider(file, target)).collect::<Result<Vec<_>>>()?;
         let providers = providers.iter().map(Entry::code_object).collect::<Result<Vec<_>, _>>()?;
 
-        let mut session = Session::new(target, self.emulation.options()).map_err(classify)?;
+        let counters = Counters::find(&object)?;
+        if self.results.report.is_some() && counters.is_none() {
+            return Err(Status::Usage.error(results::NO_TOOL));
+        }
+
+        let mut options = self.emulation.options();
+        // Waves that wait for room in the channel wait for the host.
+        options.detect_deadlocks &= self.results.trace.is_none();
+        let mut session = Session::new(target, options).map_err(classify)?;
+        let (mut channels, mut bias) = (Vec::new(), 0);
+        let mut load = |object| {
+            bias = session.load(object).map_err(classify)?.base;
+            channels.extend(Channel::variables(object)?.iter().map(|address| bias.wrapping_add(*address)));
+            anyhow::Ok(())
+        };
         for (provider, file) in providers.iter().zip(&self.load) {
-            session.load(provider).map_err(classify).with_context(|| format!("cannot load {}", file.display()))?;
+            load(provider).with_context(|| format!("cannot load {}", file.display()))?;
         }
-        for object in probes.iter().chain([&object]) {
-            session.load(object).map_err(classify)?;
+        probes.iter().chain([&object]).try_for_each(load)?;
+
+        let memory = session.device().memory().clone();
+        let (request, dispatch) = self.prepare(&mut session, kernel)?;
+        let open = |path| Trace::open(&memory, &channels, path, self.results.trace_buffer);
+        let mut trace = self.results.trace.as_deref().map(open).transpose()?;
+        let execute = || self.execute(&session, &request, &dispatch);
+        let stats = match &mut trace {
+            Some(trace) => trace.during(execute),
+            None => execute(),
+        };
+
+        // What the tools and probes have found is worth most when the kernel has failed.
+        let report = counters.map(|counters| read_report(&counters, &object, &memory, bias)).transpose()?;
+        trace.map_or(Ok(()), Trace::commit)?;
+        if stats.is_ok() || self.results.trace.is_some() {
+            instrumenter.commit()?;
         }
-        let stats = self.launch(&mut session, kernel)?;
-        instrumenter.commit()?;
-        self.save(&session.outputs()?, &stats)
+        let deliver = |report: Report| results::deliver(&report, self.results.report.as_deref());
+        match stats {
+            Ok(stats) => self.save(&session.outputs()?, &stats).and_then(|()| report.map_or(Ok(()), deliver)),
+            Err(error) => {
+                if let Some(mut report) = report.filter(|report| !report.functions.is_empty()) {
+                    report.partial_because.push("the launch did not finish".into());
+                    deliver(report).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
+                }
+                Err(error)
+            }
+        }
     }
 
     /// The GPU that `--target` names, with the features that the code needs where it leaves them open.
@@ -109,20 +152,25 @@ impl Options {
         })
     }
 
-    fn launch(&self, session: &mut Session, kernel: String) -> Result<Stats> {
+    fn prepare(&self, session: &mut Session, kernel: String) -> Result<(Request, Dispatch)> {
         let mut request = Request::new(kernel, self.grid, self.block, self.arguments.clone());
         (request.lds, request.stack) = (self.lds, self.stack);
         let dispatch = session.prepare(&request).map_err(classify)?;
         self.set.iter().try_for_each(|assignment| session.set(assignment))?;
         self.dump.iter().try_for_each(|dump| session.dump(dump))?;
         // A result that cannot be saved should not cost a whole run.
-        for path in session.output_files().chain(self.stats_file()).filter(|path| !path.exists() || path.is_dir()) {
+        let report = self.results.report.as_deref().filter(|path| *path != "-");
+        let files = session.output_files().chain(self.stats_file()).chain(report);
+        for path in files.filter(|path| !path.exists() || path.is_dir()) {
             OutputFile::create(path)?;
         }
+        Ok((request, dispatch))
+    }
 
+    fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch) -> Result<Stats> {
         let deadline = self.emulation.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let watch = Watch::new(deadline)?;
-        let result = session.execute(&request, &dispatch, &watch);
+        let result = session.execute(request, dispatch, &watch);
         let stats = match (result, watch.end()) {
             (Err(Error::Stopped(stopped)), true) if stopped.cause == Cause::Paused => {
                 status::note(format_args!("interrupted: {stopped}"));
@@ -174,6 +222,13 @@ impl Options {
 fn provider(file: &OsString, gpu: Target) -> Result<Entry> {
     let filter = Filter { target: Some(gpu.with_defaults().to_string()), kernel: None };
     Ok(filter.search([file])?.one_object()?.entry)
+}
+
+fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: u64) -> Result<Report> {
+    let addresses = counters.addresses();
+    let mut values = vec![0; (addresses.end - addresses.start) as usize];
+    memory.read(bias.wrapping_add(addresses.start), &mut values)?;
+    Ok(counters.report(object, &values)?)
 }
 
 fn classify(error: Error) -> anyhow::Error {

@@ -4,11 +4,13 @@ mod addr2line;
 mod completions;
 mod disasm;
 mod extract;
+mod header;
 mod instrument;
 mod kernels;
 mod launch;
 mod ls;
 mod readelf;
+pub(crate) mod report;
 pub(crate) mod roc_obj;
 mod run;
 
@@ -28,6 +30,8 @@ pub(crate) enum Command {
     Launch(launch::Options),
     Run(run::Options),
     Instrument(instrument::Options),
+    Report(report::Options),
+    Header(header::Options),
     Completions(completions::Options),
 }
 
@@ -43,6 +47,8 @@ impl Command {
             Self::Launch(options) => options.run(),
             Self::Run(options) => options.run(),
             Self::Instrument(options) => options.run(),
+            Self::Report(options) => options.run(),
+            Self::Header(options) => options.run(),
             Self::Completions(options) => options.run(),
         }
     }

@@ -1,15 +1,20 @@
 //! The options with which `instrument`, `launch` and `run` rewrite code, and their use on one object after another.
 
 mod groups;
+pub(crate) mod results;
+pub(crate) mod trace;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use wavetap_object::CodeObject;
-use wavetap_rewrite::probe::{Link, Probes};
-use wavetap_rewrite::{Refusal, Rewriter};
+use wavetap_rewrite::Refusal;
+use wavetap_rewrite::probe::{Link, Request};
+use wavetap_tools::{Matches, Plan, Tool};
 
-use crate::output::{self, OutputFile};
+use crate::output::OutputFile;
 use crate::status::{self, Status};
 use groups::Groups;
 
@@ -19,6 +24,9 @@ const LISTED: usize = 20;
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Instrumenting")]
 pub(crate) struct Instrumenting {
+    /// A built-in tool: profile counts instructions and lanes; memtrace bytes, cache lines and bank conflicts
+    #[arg(long, value_name = "NAME")]
+    pub tool: Vec<Tool>,
     #[command(flatten)]
     pub groups: Groups,
     /// merge copies the probe into the code object; external calls it in its own, through a slot that the loader fills
@@ -27,12 +35,23 @@ pub(crate) struct Instrumenting {
     /// Write what each site number stands for, as JSON lines
     #[arg(long, value_name = "FILE", requires = "probe")]
     pub sites: Option<PathBuf>,
+    /// First pass each code object through this program or shell command, from standard input to standard output
+    #[arg(long, value_name = "PROGRAM")]
+    pub rewriter: Option<OsString>,
 }
 
 impl Instrumenting {
     /// Whether the options ask for any rewriting.
     pub fn is_wanted(&self) -> bool {
-        !self.groups.requests.is_empty()
+        !self.plan().is_empty()
+    }
+
+    pub fn plan(&self) -> Plan {
+        let mut plan = Plan::default();
+        (plan.rewriter, plan.tools) = (self.rewriter.clone(), self.tool.iter().copied().collect());
+        (plan.probes, plan.link, plan.describes_sites) =
+            (self.groups.requests.clone(), self.link, self.sites.is_some());
+        plan
     }
 
     /// The files that the options read.
@@ -41,24 +60,20 @@ impl Instrumenting {
     }
 
     pub fn start(&self) -> Result<Instrumenter> {
-        let probes = Probes::open(self.groups.requests.clone(), self.link).map_err(classify)?;
         Ok(Instrumenter {
-            matches: vec![(0, 0); probes.requests().iter().map(|request| request.points.len()).sum()],
-            probes,
+            inner: wavetap_tools::Instrumenter::new(self.plan())?,
             sites: self.sites.as_deref().map(OutputFile::create).transpose()?,
-            next_site: 0,
+            matches: Vec::new(),
             refusals: Vec::new(),
         })
     }
 }
 
-/// Rewrites the objects of one input. Their sites are numbered through.
+/// Rewrites the objects of one input, and keeps what must be said at the end.
 pub(crate) struct Instrumenter {
-    pub probes: Probes,
+    inner: wavetap_tools::Instrumenter,
     sites: Option<OutputFile>,
-    next_site: u32,
-    /// For each point of each probe, the instructions that get a call and those that lack something for it.
-    matches: Vec<(usize, usize)>,
+    matches: Vec<Matches>,
     refusals: Vec<Refusal>,
 }
 
@@ -69,50 +84,36 @@ pub(crate) struct Instrumented {
 }
 
 impl Instrumenter {
-    /// Rewrites the chosen kernels of `object`. There is no result if none of them changes.
+    /// Fails if `object` is of a kind that cannot be rewritten, or a probe is not built for it.
+    pub fn check_object(&self, object: &CodeObject) -> wavetap_rewrite::Result<()> {
+        if self.inner.is_done_with(object).unwrap_or(false) {
+            return Ok(());
+        }
+        wavetap_rewrite::Rewriter::check(object).and_then(|()| self.inner.probes().check_target(object.target()))
+    }
+
+    /// Rewrites the chosen kernels of `object`. There is no result if nothing changes.
     pub fn rewrite(
         &mut self,
         object: &CodeObject,
         is_chosen: impl FnMut(&str) -> bool,
     ) -> Result<Option<Instrumented>> {
-        let mut rewriter = Rewriter::new(object, is_chosen).map_err(classify)?;
-        let plan = self.probes.plan(&mut rewriter, self.next_site).map_err(classify)?;
-        let mut rewritten = rewriter.rewrite(|site| plan.insert(site)).map_err(classify)?;
-        for (total, (_, _, called, lacking)) in self.matches.iter_mut().zip(plan.matches()) {
-            *total = (total.0 + called, total.1 + lacking);
-        }
-        self.refusals.append(&mut rewritten.take_refusals());
-        if rewritten.changed_kernels() == 0 {
-            return Ok(None);
-        }
-        if let Some(file) = &mut self.sites {
-            let lines = object.debug_info()?;
-            plan.sites(&lines).try_for_each(|site| anyhow::Ok(output::json_line(file, &site?)?))?;
-        }
-        self.next_site += plan.site_count();
-        rewritten.add_note(plan.note());
-        let provider = rewritten.provider().map_err(classify)?;
-        Ok(Some(Instrumented { bytes: rewritten.finish().map_err(classify)?, provider }))
+        let passed = self.inner.pass_through(object)?;
+        let object = passed.as_deref().map_or_else(|| Ok(object.clone()), CodeObject::parse)?;
+        let mut done = self.inner.rewrite(&object, is_chosen)?;
+        Matches::add_up(&mut self.matches, &done.matches);
+        self.refusals.append(&mut done.refusals);
+        self.sites.as_mut().map_or(Ok(()), |file| file.write_all(&done.sites))?;
+        Ok(done.bytes.or(passed).map(|bytes| Instrumented { bytes, provider: done.provider }))
     }
 
-    /// Fails if a point has matched nothing, or unless `skips_refused`, if a kernel could not be rewritten.
+    /// Fails if a point has matched nothing, or unless `skips_refused`, if a kernel could not get its probes. One that
+    /// only the tools miss is no error, since their report names it.
     pub fn check(&self, skips_refused: bool) -> Result<()> {
-        let points =
-            self.probes.requests().iter().flat_map(|request| request.points.iter().map(move |it| (request, it)));
-        for ((request, point), &(called, lacking)) in points.zip(&self.matches) {
-            let (place, lack) = (format!("--at {point}"), "an operand or address that the arguments or the result of");
-            match (called, lacking) {
-                (0, 0) => anyhow::bail!("{place} matches nothing in the chosen kernels{}", groups::hint(point)),
-                (0, _) => anyhow::bail!("the instructions {place} lack {lack} {} need", request.function),
-                (_, 0) => {}
-                _ => status::note(format_args!(
-                    "{lacking} instructions {place} get no call: they lack {lack} {} need",
-                    request.function
-                )),
-            }
-        }
+        let requests = self.inner.probes().requests();
+        check_matches(requests, &self.matches)?;
         let mut lines: Vec<_> = self.refusals.iter().map(Refusal::to_string).collect();
-        if skips_refused {
+        if skips_refused || requests.is_empty() {
             lines.iter().for_each(|line| status::note(format_args!("left unchanged: {line}")));
             return Ok(());
         }
@@ -133,6 +134,24 @@ impl Instrumenter {
     pub fn commit(self) -> Result<()> {
         self.sites.map_or(Ok(()), |file| file.commit(&[]))
     }
+}
+
+/// Fails if a point of a probe has matched nothing.
+pub(crate) fn check_matches(requests: &[Request], matches: &[Matches]) -> Result<()> {
+    let points = requests.iter().flat_map(|request| request.points.iter().map(move |point| (request, point)));
+    for ((request, point), &Matches { called, lacking, .. }) in points.zip(matches) {
+        let (place, lack) = (format!("--at {point}"), "an operand or address that the arguments or the result of");
+        match (called, lacking) {
+            (0, 0) => anyhow::bail!("{place} matches nothing in the chosen kernels{}", groups::hint(point)),
+            (0, _) => anyhow::bail!("the instructions {place} lack {lack} {} need", request.function),
+            (_, 0) => {}
+            _ => status::note(format_args!(
+                "{lacking} instructions {place} get no call: they lack {lack} {} need",
+                request.function
+            )),
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn classify(error: wavetap_rewrite::Error) -> anyhow::Error {

@@ -1,10 +1,11 @@
-//! Every kernel of a shipped library takes a probe at each memory access, and LLVM's tools accept the result.
+//! Every kernel of a shipped library takes a probe at each memory access, or the profile, and LLVM's tools accept the result.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use wavetap_emu::Device;
+use wavetap_isa::Chip;
 use wavetap_testkit::{Compile, RealFile, Run, llvm};
 
 use crate::conformance::Depth;
@@ -26,11 +27,29 @@ struct Tally {
     refusals: BTreeMap<String, usize>,
 }
 
+/// The options that say what goes into the code for a chip.
+type Insertion = fn(Chip) -> Vec<String>;
+
+fn probe(chip: Chip) -> Vec<String> {
+    let probe = Compile::c(PROBE).gpu(chip.name()).flags(["-O2"]).path();
+    [&format!("--probe={}:trace", probe.display()), "--at=memory", "--arg=address", "--arg=site"]
+        .map(String::from)
+        .into()
+}
+
 pub fn check(depth: Depth) -> Result<String> {
+    check_libraries(depth, probe)
+}
+
+pub fn check_profile(depth: Depth) -> Result<String> {
+    check_libraries(depth, |_| vec!["--tool=profile".into()])
+}
+
+fn check_libraries(depth: Depth, insertion: Insertion) -> Result<String> {
     let one_in = |sample: usize| if depth == Depth::Full { 1 } else { sample };
     let mut summary = Vec::new();
     for (file, one_in) in [(RealFile::Rocrand, one_in(3)), (RealFile::Rocsparse, one_in(71))] {
-        let Tally { kernels, listed, refusals } = instrument(depth, &file.path(), one_in)?;
+        let Tally { kernels, listed, refusals } = instrument(depth, &file.path(), insertion, one_in)?;
         ensure!(
             kernels > 0 && refusals.is_empty(),
             "of {kernels} kernels of {file:?}, these are refused: {refusals:#?}"
@@ -43,13 +62,13 @@ pub fn check(depth: Depth) -> Result<String> {
 /// Handwritten code may be refused, but must not make the command fail.
 pub fn check_handwritten(depth: Depth) -> Result<String> {
     let Tally { kernels, refusals, .. } =
-        instrument(depth, &RealFile::Aiter.path(), if depth == Depth::Full { 1 } else { 100 })?;
+        instrument(depth, &RealFile::Aiter.path(), probe, if depth == Depth::Full { 1 } else { 100 })?;
     let taken = kernels - refusals.values().sum::<usize>();
     ensure!(taken > 0, "all {kernels} kernels are refused: {refusals:#?}");
     Ok(format!("{taken} of {kernels} kernels take it; refused: {refusals:?}"))
 }
 
-fn instrument(depth: Depth, input: &Path, one_in: usize) -> Result<Tally> {
+fn instrument(depth: Depth, input: &Path, insertion: Insertion, one_in: usize) -> Result<Tally> {
     let (directory, mut tally, mut seen) = (tempfile::tempdir()?, Tally::default(), 0);
     let output = directory.path().join("out.hsaco");
     objects::for_each(&[input.to_owned()], |entry, object| {
@@ -58,10 +77,9 @@ fn instrument(depth: Depth, input: &Path, one_in: usize) -> Result<Tally> {
         if kernels == 0 || (seen - 1) % one_in != 0 {
             return Ok(());
         }
-        let probe = Compile::c(PROBE).gpu(object.chip().name()).flags(["-O2"]).path();
         let mut command = depth.wavetap();
         command.args(["instrument", &entry.uri().to_string(), "--skip-refused", "-o"]).arg(&output);
-        command.arg(format!("--probe={}:trace", probe.display())).args(["--at=memory", "--arg=address", "--arg=site"]);
+        command.args(insertion(object.chip()));
         let outcome = command.outcome();
         let said = String::from_utf8_lossy(&outcome.stderr);
         // Some objects hold only kernels that are empty on their target.

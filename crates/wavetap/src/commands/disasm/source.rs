@@ -62,20 +62,8 @@ impl Sources {
 
     fn line(&mut self, file: &str, line: u32) -> Option<String> {
         let lines = self.files.entry(file.to_owned()).or_insert_with(|| {
-            // The name comes from the input, and could be that of a device that never ends.
-            let is_file = std::fs::metadata(file).map(|metadata| metadata.is_file());
-            let bytes =
-                is_file.and_then(
-                    |is_file| if is_file { std::fs::read(file) } else { Err(std::io::Error::other("not a file")) },
-                );
-            let bytes = bytes
-                .inspect_err(|error| status::note(format_args!("cannot read {file}: {error}")))
-                .unwrap_or_default();
-            String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .lines()
-                .map(|line| line.replace('\t', "    "))
-                .collect()
+            let lines = crate::sources::read(file.as_ref());
+            lines.inspect_err(|error| status::note(format_args!("cannot read {file}: {error}"))).unwrap_or_default()
         });
         lines.get((line as usize).checked_sub(1)?).cloned()
     }

@@ -1,0 +1,119 @@
+//! The host's end of the channel that `wavetap.h` gives to probes. The header describes the ring.
+
+use std::io::{self, Write};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use wavetap_object::CodeObject;
+
+/// The C header with which a probe emits records.
+pub const HEADER: &str = include_str!("../include/wavetap.h");
+
+/// `struct wavetap_ring`.
+#[repr(C)]
+struct Ring {
+    reserved: AtomicU64,
+    device_padding: [AtomicU64; 15],
+    consumed: AtomicU64,
+    capacity: AtomicU64,
+    host_padding: [AtomicU64; 14],
+}
+
+/// The bytes of records that a channel holds before its writers must wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Capacity(u32);
+
+impl Capacity {
+    /// The first power of two that takes the largest record from each of 64 lanes, and the batch's length.
+    const LEAST: u32 = 32 << 10;
+    const MOST: u32 = 1 << 30;
+
+    /// The bytes of memory that [`Channel::new`] needs.
+    pub fn footprint(self) -> usize {
+        size_of::<Ring>() + self.0 as usize
+    }
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self(1 << 20)
+    }
+}
+
+impl std::fmt::Display for Capacity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::str::FromStr for Capacity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let fits = |bytes: &u32| bytes.is_power_of_two() && (Self::LEAST..=Self::MOST).contains(bytes);
+        let bytes = text.parse().ok().filter(fits);
+        bytes.map(Self).ok_or_else(|| format!("expected a power of two from {} to {}", Self::LEAST, Self::MOST))
+    }
+}
+
+/// Takes records out of a ring while a GPU puts them in.
+pub struct Channel<'a> {
+    ring: &'a Ring,
+    words: &'a [AtomicU32],
+    /// The device could overwrite the copy in the ring.
+    consumed: u64,
+    batch: Vec<u8>,
+}
+
+impl<'a> Channel<'a> {
+    /// The name of the device variable that must be set to the ring's address.
+    pub const VARIABLE: &'static str = "wavetap_channel_v1";
+
+    /// The addresses of that variable in `object`. Each probe's file that was merged in has its own.
+    pub fn variables(object: &CodeObject<'_>) -> crate::Result<Vec<u64>> {
+        let mut symbols = object.symbols()?;
+        symbols.retain(|symbol| symbol.name == Self::VARIABLE && symbol.is_defined() && symbol.size == 8);
+        Ok(symbols.iter().map(|symbol| symbol.value).collect())
+    }
+
+    /// Sets up a ring.
+    ///
+    /// # Safety
+    ///
+    /// `memory` must be aligned to 8 bytes and hold [`Capacity::footprint`] zeroed bytes, which stay mapped for `'a`
+    /// and which nothing but the GPU touches.
+    pub unsafe fn new(memory: *mut u8, capacity: Capacity) -> Self {
+        let length = capacity.0 as usize / 4;
+        // SAFETY: the caller vouches for the memory, and atomics may be changed by others.
+        let (ring, words) = unsafe {
+            (&*memory.cast::<Ring>(), std::slice::from_raw_parts(memory.add(size_of::<Ring>()).cast(), length))
+        };
+        ring.capacity.store(length as u64, Release);
+        Self { ring, words, consumed: 0, batch: Vec::new() }
+    }
+
+    /// Writes out the records that are complete, up to one ring full, and says whether there were any.
+    ///
+    /// The batch that `out` fails on is gone. A caller that goes on draining keeps the GPU from waiting forever.
+    pub fn drain(&mut self, out: &mut dyn Write) -> io::Result<bool> {
+        let (start, words) = (self.consumed, self.words);
+        let word = |position: u64| &words[position as usize & (words.len() - 1)];
+        while self.consumed - start < words.len() as u64 {
+            let bytes = word(self.consumed).load(Acquire) as usize;
+            if bytes == 0 {
+                break;
+            }
+            let length = (1 + bytes.div_ceil(4)).min(words.len()) as u64;
+            self.batch.clear();
+            for word in (self.consumed..self.consumed + length).map(word) {
+                self.batch.extend(word.load(Relaxed).to_le_bytes());
+                word.store(0, Relaxed);
+            }
+            self.consumed += length;
+            self.ring.consumed.store(self.consumed, Release);
+            let records = self.batch.get(4..4 + bytes);
+            out.write_all(records.ok_or_else(|| io::Error::other("the program has overwritten the channel"))?)?;
+        }
+        Ok(self.consumed > start)
+    }
+}

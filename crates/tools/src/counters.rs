@@ -1,0 +1,168 @@
+//! From the counters of a loaded code object to a report.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use wavetap_isa::{Class, Direction, Inst, Isa, Space, WaveSize};
+use wavetap_object::{CodeObject, DebugInfo};
+
+use crate::device::memtrace::Measures;
+use crate::manifest::{COUNTER_BYTES, COUNTERS_OF_ACCESS, COUNTERS_OF_RUN, CountedFunction, Manifest, Run};
+use crate::report::{Access, Block, Frame, Function, Instruction, Report};
+use crate::{Error, Result};
+
+/// The counters of a code object that a built-in tool has instrumented.
+#[derive(Debug)]
+pub struct Counters {
+    manifest: Manifest,
+    addresses: Range<u64>,
+}
+
+impl Counters {
+    /// Reads the object's note. `None` if no built-in tool has instrumented it.
+    pub fn find(object: &CodeObject<'_>) -> Result<Option<Self>> {
+        let Some(manifest) = Manifest::find(object)? else { return Ok(None) };
+        let size = (manifest.counters() * COUNTER_BYTES) as u64;
+        let symbols = object.symbols()?;
+        let symbol = symbols.iter().find(|symbol| symbol.name == manifest.symbol && symbol.size >= size);
+        let addresses = symbol.and_then(|it| Some(it.value..it.value.checked_add(size)?)).ok_or(Error::DamagedNote)?;
+        Ok(Some(Self { manifest, addresses }))
+    }
+
+    /// Where they are, before the load bias is added.
+    pub fn addresses(&self) -> Range<u64> {
+        self.addresses.clone()
+    }
+
+    /// The report before anything has run: the tools, and the kernels that they miss.
+    pub fn coverage(&self) -> Report {
+        let Manifest { tools, not_covered, .. } = &self.manifest;
+        Report { tools: tools.clone(), not_covered: not_covered.clone(), ..Report::default() }
+    }
+
+    /// The report for `values`, which are the bytes at [`Self::addresses`] once kernels of `object` have run.
+    pub fn report(&self, object: &CodeObject<'_>, values: &[u8]) -> Result<Report> {
+        let mut report = self.coverage();
+        let values: Vec<u64> = values.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
+        // Counts without lines are worth more than an error.
+        let debug_info = std::cell::LazyCell::new(|| object.debug_info().ok().filter(DebugInfo::has_lines));
+        for (kernel, counted, first) in self.manifest.copies() {
+            let values = values.get(first..first + counted.counters()).ok_or(Error::DamagedNote)?;
+            if values.iter().any(|&value| value != 0) {
+                let wave_size = WaveSize::from_lanes(counted.wave_size).ok_or(Error::DamagedNote)?;
+                let isa = Isa::new(object.chip(), wave_size).map_err(wavetap_rewrite::Error::from)?;
+                let reader = Reader { object, isa, debug_info: debug_info.as_ref(), sources: HashMap::new() };
+                report.functions.push(reader.function(&kernel.name, counted, values)?);
+            }
+        }
+        Ok(report)
+    }
+}
+
+/// Describes the original instructions of one function.
+struct Reader<'a> {
+    object: &'a CodeObject<'a>,
+    isa: Isa,
+    debug_info: Option<&'a DebugInfo>,
+    sources: HashMap<Vec<Frame>, usize>,
+}
+
+impl Reader<'_> {
+    fn function(mut self, kernel: &str, counted: &CountedFunction, values: &[u64]) -> Result<Function> {
+        let (of_runs, of_accesses) = values.split_at(counted.runs.len() * COUNTERS_OF_RUN);
+        let mut blocks: Vec<Block> = Vec::new();
+        for (&Run(mut address, length, starts_block), &[waves, lanes]) in counted.runs.iter().zip(of_runs.as_chunks().0)
+        {
+            if starts_block {
+                blocks.push(Block { address, waves, instructions: Vec::new() });
+            }
+            for _ in 0..length {
+                let (inst, instruction) = self.instruction(address, waves, lanes)?;
+                blocks.last_mut().ok_or(Error::DamagedNote)?.instructions.push(instruction);
+                address = address.wrapping_add(inst.size() as u64);
+            }
+        }
+        let accesses = counted.accesses.iter().zip(of_accesses.as_chunks().0).filter(|(_, values)| values[0] > 0);
+        let accesses = accesses.map(|(&address, &values)| self.access(address, values)).collect::<Result<_>>()?;
+
+        let mut sources = Vec::from_iter(self.sources);
+        sources.sort_by_key(|&(_, index)| index);
+        Ok(Function {
+            name: counted.name.clone(),
+            kernel: kernel.to_owned(),
+            target: self.object.target().to_string(),
+            wave_size: counted.wave_size,
+            address: counted.address,
+            blocks,
+            accesses,
+            sources: sources.into_iter().map(|(frames, _)| frames).collect(),
+        })
+    }
+
+    fn access(&mut self, address: u64, [waves, lanes, lines, conflicts]: [u64; COUNTERS_OF_ACCESS]) -> Result<Access> {
+        let (inst, instruction) = self.instruction(address, waves, lanes)?;
+        let (access, measures) = (inst.memory().ok_or(Error::DamagedNote)?, Measures::of(&inst));
+        let requests = if inst.class() == Class::ScalarMemory { waves } else { lanes };
+        Ok(Access {
+            instruction,
+            space: space_name(access.space).into(),
+            direction: direction_name(access.direction).into(),
+            bytes: requests.saturating_mul(u64::from(access.bytes) * u64::from(access.addresses)),
+            cache_lines: measures.cache_lines.then_some(lines),
+            // An instruction's two addresses lie equally far apart in every lane, so they conflict alike.
+            bank_conflicts: measures.bank_conflicts.then_some(conflicts.saturating_mul(access.addresses.into())),
+        })
+    }
+
+    fn instruction(&mut self, address: u64, waves: u64, lanes: u64) -> Result<(Inst, Instruction)> {
+        let inst = self.object.bytes_at(address).and_then(|bytes| self.isa.decode(bytes).ok());
+        let inst = inst.ok_or(Error::DamagedNote)?;
+        let (text, class, source) = (inst.to_string(), class_name(inst.class()).into(), self.source(address));
+        Ok((inst, Instruction { address, text, class, source, waves, lanes }))
+    }
+
+    fn source(&mut self, address: u64) -> Option<usize> {
+        let frames = self.debug_info?.frames(address).ok()?.into_iter().filter_map(|frame| {
+            frame.location.map(|location| Frame { function: frame.function, file: location.file, line: location.line })
+        });
+        let (frames, next) = (Vec::from_iter(frames), self.sources.len());
+        (!frames.is_empty()).then(|| *self.sources.entry(frames).or_insert(next))
+    }
+}
+
+fn class_name(class: Class) -> &'static str {
+    match class {
+        Class::ScalarAlu => "scalar_alu",
+        Class::VectorAlu => "vector_alu",
+        Class::Matrix => "matrix",
+        Class::ScalarMemory => "scalar_memory",
+        Class::VectorMemory => "vector_memory",
+        Class::Lds => "lds",
+        Class::Export => "export",
+        Class::Branch => "branch",
+        Class::Control => "control",
+        _ => "other",
+    }
+}
+
+fn space_name(space: Space) -> &'static str {
+    match space {
+        Space::Global => "global",
+        Space::Constant => "constant",
+        Space::Flat => "flat",
+        Space::Scratch => "scratch",
+        Space::Buffer => "buffer",
+        Space::Lds => "lds",
+        Space::Gds => "gds",
+        Space::Image => "image",
+        _ => "other",
+    }
+}
+
+fn direction_name(direction: Direction) -> &'static str {
+    match direction {
+        Direction::Load => "load",
+        Direction::Store => "store",
+        Direction::Atomic => "atomic",
+    }
+}

@@ -1,0 +1,103 @@
+//! Adds to counters, with one atomic a wave and counter, whichever lanes are active.
+//!
+//! Where the scalar unit has atomics, that takes no vector register and leaves EXEC alone. Elsewhere lane 0 does it.
+
+use wavetap_isa::{Class, Generation, Inst, Modifier, Op, Operand, Reg, Regs, Role};
+use wavetap_rewrite::{Code, Data, Result};
+
+use super::{for_lanes, halves};
+use crate::manifest::COUNTER_BYTES;
+
+/// The offsets that fit in the instruction on every chip that has it.
+const SCALAR_REACH: u64 = 1 << 20;
+const VECTOR_REACH: u64 = 1 << 11;
+/// gfx12 keeps an atomic within its compute unit unless it is told otherwise.
+const DEVICE_SCOPE: i32 = 2;
+
+/// Where some consecutive counters are.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub data: Data,
+    /// The offset of the kernel's counters in `data`.
+    pub start: u64,
+    /// Registers that hold the address of the kernel's counters.
+    pub base: Option<Regs>,
+    /// The offset among the kernel's counters.
+    pub offset: u64,
+}
+
+/// What to add to a counter.
+#[derive(Clone, Copy)]
+pub(crate) enum Amount {
+    Nothing,
+    /// Must be the first, since the others build on it.
+    One,
+    Lanes,
+    Sgpr(Reg),
+}
+
+/// Puts the address of a kernel's counters into the registers that are reserved for it.
+pub(crate) fn keep_address(code: &mut Code<'_>, data: Data, start: u64, base: Regs) -> Result<()> {
+    let address = code.address_of(data, start)?;
+    code.op(Op::SMovB64, base, &[address.into()])
+}
+
+/// Adds `amounts` to the counters from `place` on. `next` is the instruction that follows.
+pub(crate) fn add(code: &mut Code<'_>, place: Place, amounts: &[Amount], next: &Inst) -> Result<()> {
+    let is_scalar = code.isa().has(Op::SAtomicAddU64);
+    let end = place.offset + (amounts.len() * COUNTER_BYTES) as u64;
+    let (base, offset) = match place.base {
+        Some(base) if end <= if is_scalar { SCALAR_REACH } else { u32::MAX.into() } => (base, place.offset),
+        _ => (code.address_of(place.data, place.start + place.offset)?, 0),
+    };
+    if !is_scalar {
+        return add_by_lane(code, base, offset, amounts);
+    }
+    let (isa, value) = (code.isa(), code.sgprs(2)?);
+    for (&amount, offset) in amounts.iter().zip((offset as i32..).step_by(COUNTER_BYTES)) {
+        match amount {
+            Amount::Nothing => continue,
+            Amount::One => code.op(Op::SMovB64, value, &[Operand::Int(1)])?,
+            Amount::Lanes => count_lanes(code, value.first)?,
+            Amount::Sgpr(source) => code.op(Op::SMovB32, value.first, &[source.into()])?,
+        }
+        let atomic = isa.build(Op::SAtomicAddU64).operand(Role::Data, value).operand(Role::Base, base);
+        code.build(atomic.modifier(Modifier::Offset, offset))?;
+    }
+    if next.class() == Class::ScalarMemory {
+        // A scalar atomic must be a clause of its own.
+        code.build(isa.build(Op::SNop).operand(Role::Imm, Operand::Imm(0)))?;
+    }
+    Ok(())
+}
+
+fn add_by_lane(code: &mut Code<'_>, base: Regs, mut offset: u64, amounts: &[Amount]) -> Result<()> {
+    let (isa, lanes, value) = (code.isa(), code.sgprs(1)?.first, code.vgprs(2)?);
+    count_lanes(code, lanes)?;
+    code.op(for_lanes(isa, [Op::SMovB32, Op::SMovB64]), isa.exec(), &[Operand::Int(1)])?;
+    // The high half of every amount is zero, so it can be the lane's offset as well.
+    let [low, mut lane_offset] = halves(value);
+    if offset + (amounts.len() * COUNTER_BYTES) as u64 > VECTOR_REACH {
+        lane_offset = code.vgprs(1)?.first;
+        code.op(Op::VMovB32, lane_offset, &[Operand::constant(std::mem::take(&mut offset) as u32)])?;
+    }
+    let scope = if isa.chip().generation() >= Generation::Gfx12 { DEVICE_SCOPE } else { 0 };
+    for (&amount, offset) in amounts.iter().zip((offset as i32..).step_by(COUNTER_BYTES)) {
+        match amount {
+            Amount::Nothing => continue,
+            Amount::One => code.op(Op::VLshlrevB64, value, &[Operand::Int(0), Operand::Int(1)])?,
+            Amount::Lanes => code.op(Op::VMovB32, low, &[lanes.into()])?,
+            Amount::Sgpr(source) => code.op(Op::VMovB32, low, &[source.into()])?,
+        }
+        let atomic = isa.build(Op::GlobalAtomicAddU64).operand(Role::Addr, lane_offset).operand(Role::Data, value);
+        code.build(
+            atomic.operand(Role::Base, base).modifier(Modifier::Offset, offset).modifier(Modifier::Scope, scope),
+        )?;
+    }
+    Ok(())
+}
+
+fn count_lanes(code: &mut Code<'_>, count: Reg) -> Result<()> {
+    let isa = code.isa();
+    code.op(for_lanes(isa, [Op::SBcnt1I32B32, Op::SBcnt1I32B64]), count, &[isa.exec().into()])
+}

@@ -1,0 +1,55 @@
+//! Why a tool or a report failed.
+
+/// The result of instrumenting, or of reading what came of it.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a tool or a report failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A code object could not be read.
+    #[error(transparent)]
+    Object(#[from] wavetap_object::Error),
+    /// A code object could not be rewritten.
+    #[error(transparent)]
+    Rewrite(#[from] wavetap_rewrite::Error),
+    /// A user's own rewriter gave no usable code object.
+    #[error("the rewriter `{}` {problem}", program.display())]
+    Rewriter {
+        /// Its file or command.
+        program: std::ffi::OsString,
+        /// What it did.
+        problem: String,
+    },
+    /// The file is something else.
+    #[error("not a wavetap report; --report FILE writes one")]
+    NotAReport,
+    /// The file was a report once.
+    #[error("the report is damaged: {0}")]
+    DamagedReport(String),
+    /// The note of an instrumented code object does not fit its code.
+    #[error("the note that describes the object's counters is damaged")]
+    DamagedNote,
+    /// A later release wrote the file.
+    #[error("{what} has format version {found}, and this wavetap reads up to version {known}: update wavetap")]
+    Newer {
+        /// What was being read.
+        what: &'static str,
+        /// Its version.
+        found: u32,
+        /// The latest version that this library reads.
+        known: u32,
+    },
+}
+
+impl Error {
+    /// Whether the input may be fine, and the fault lies with this library.
+    pub fn is_unsupported(&self) -> bool {
+        match self {
+            Self::Object(error) => error.is_unsupported(),
+            Self::Rewrite(error) => error.is_unsupported(),
+            Self::Newer { .. } => true,
+            _ => false,
+        }
+    }
+}

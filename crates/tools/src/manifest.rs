@@ -1,0 +1,96 @@
+//! The note in an instrumented code object that says what its counters count.
+//!
+//! The original code and its line table stay where they were, so addresses are all that the note needs. Instructions
+//! are decoded, and lines looked up, only for the functions that turn out to have run.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use wavetap_object::CodeObject;
+use wavetap_rewrite::{Note, Rewritten};
+
+use crate::report::NotCovered;
+use crate::{Error, Result, Tool};
+
+const KIND: u32 = 2;
+const VERSION: u32 = 1;
+
+/// Every counter has 64 bits.
+pub(crate) const COUNTER_BYTES: usize = 8;
+/// Waves and lanes.
+pub(crate) const COUNTERS_OF_RUN: usize = 2;
+/// Waves, lanes, cache lines and bank conflicts.
+pub(crate) const COUNTERS_OF_ACCESS: usize = 4;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub tools: BTreeSet<Tool>,
+    /// The array of counters. It has those of each function of each kernel, in order.
+    pub symbol: String,
+    pub functions: Vec<CountedFunction>,
+    pub kernels: Vec<CountedKernel>,
+    pub not_covered: BTreeSet<NotCovered>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CountedKernel {
+    pub name: String,
+    /// Indices into [`Manifest::functions`], the kernel's own first.
+    pub functions: Vec<usize>,
+}
+
+/// Its counters are those of its runs, then those of its accesses.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CountedFunction {
+    pub name: String,
+    pub address: u64,
+    pub wave_size: u32,
+    pub runs: Vec<Run>,
+    /// Their addresses.
+    pub accesses: Vec<u64>,
+}
+
+/// Instructions that the same waves execute with the same lanes: the address, how many there are, and whether they
+/// start a block.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Run(pub u64, pub u32, pub bool);
+
+impl CountedFunction {
+    pub fn counters(&self) -> usize {
+        self.runs.len() * COUNTERS_OF_RUN + self.accesses.len() * COUNTERS_OF_ACCESS
+    }
+}
+
+impl Manifest {
+    pub fn find(object: &CodeObject<'_>) -> Result<Option<Self>> {
+        let Some(Note { version, data, .. }) = Note::find(object, KIND)? else { return Ok(None) };
+        if version > VERSION {
+            return Err(Error::Newer { what: "the note on the object's counters", found: version, known: VERSION });
+        }
+        let manifest: Self = serde_json::from_slice(data).map_err(|_| Error::DamagedNote)?;
+        let mut indices = manifest.kernels.iter().flat_map(|kernel| &kernel.functions);
+        if indices.all(|&index| index < manifest.functions.len()) {
+            Ok(Some(manifest))
+        } else {
+            Err(Error::DamagedNote)
+        }
+    }
+
+    pub fn attach(&self, rewritten: &mut Rewritten) {
+        let data = serde_json::to_vec(self).expect("a manifest holds nothing that JSON lacks");
+        rewritten.add_note(Note { kind: KIND, version: VERSION, data: &data });
+    }
+
+    /// Each function of each kernel, with the index of its first counter.
+    pub fn copies(&self) -> impl Iterator<Item = (&CountedKernel, &CountedFunction, usize)> {
+        let copies = self.kernels.iter().flat_map(|kernel| kernel.functions.iter().map(move |&index| (kernel, index)));
+        copies.scan(0, |next, (kernel, index)| {
+            let function = &self.functions[index];
+            Some((kernel, function, std::mem::replace(next, *next + function.counters())))
+        })
+    }
+
+    pub fn counters(&self) -> usize {
+        self.copies().map(|(_, function, _)| function.counters()).sum()
+    }
+}

@@ -1,0 +1,113 @@
+//! `wavetap report`
+
+mod annotate;
+mod numbers;
+mod summary;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use wavetap_object::demangle;
+use wavetap_tools::Report;
+
+use crate::output::{self, OutputFile};
+use crate::sources::Sources;
+use crate::status::Status;
+
+/// Rows of each table, unless `--top` says otherwise.
+const ROWS: usize = 10;
+
+/// Show, merge and export the reports that --report saved
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  wavetap report profile.json --annotate source
+  wavetap report rank*.json -o all.json
+  wavetap report all.json --pprof all.pb.gz && pprof -top -lines all.pb.gz")]
+pub(crate) struct Options {
+    /// Saved reports; several are added up
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Only the kernels with this mangled name, or with this in their demangled name
+    #[arg(short, long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The most rows in a table; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = ROWS)]
+    top: usize,
+    /// Print the counts beside the source or the instructions, in place of the summary
+    #[arg(long, value_name = "WHAT")]
+    annotate: Option<annotate::Listing>,
+    /// Also look for source files in this directory
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+    /// Print the sum as JSON, in place of the summary
+    #[arg(long, conflicts_with = "annotate")]
+    json: bool,
+    /// Save the sum as a report
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Save the sum for Google's pprof
+    #[arg(long, value_name = "FILE")]
+    pprof: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let printed = [&self.output, &self.pprof].into_iter().flatten().filter(|path| *path == Path::new("-")).count();
+        if printed + usize::from(self.json || self.annotate.is_some()) > 1 {
+            return Err(Status::Usage.error("only one result can go to standard output"));
+        }
+        let report = self.sum()?;
+        if let Some(path) = &self.output {
+            save(path, |out| report.write_json(out))?;
+        }
+        if let Some(path) = &self.pprof {
+            save(path, |out| report.write_pprof(out))?;
+        }
+        let (mut out, mut sources) = (output::stdout(), Sources::new(self.source_dir));
+        let rows = if self.top == 0 { usize::MAX } else { self.top };
+        match self.annotate {
+            _ if printed > 0 => {}
+            _ if self.json => report.write_json(&mut out)?,
+            Some(listing) => annotate::write(&mut out, &report, listing, &mut sources)?,
+            None => summary::write(&mut out, &report, rows, &mut sources)?,
+        }
+        Ok(out.flush()?)
+    }
+
+    fn sum(&self) -> Result<Report> {
+        let mut sum = Report::default();
+        for path in &self.files {
+            let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            sum.merge(Report::from_json(&bytes).with_context(|| path.display().to_string())?);
+        }
+        if let Some(name) = &self.kernel {
+            let is_exact = sum.functions.iter().any(|function| function.kernel == *name);
+            sum.functions.retain(|it| if is_exact { it.kernel == *name } else { demangle(&it.kernel).contains(name) });
+            if sum.functions.is_empty() {
+                bail!("no kernel in the report matches {name}");
+            }
+        }
+        Ok(sum)
+    }
+}
+
+/// Prints the summary that follows a launch or a run.
+pub(crate) fn show(report: &Report) -> Result<()> {
+    let mut out = output::stdout();
+    summary::write(&mut out, report, ROWS, &mut Sources::new(Vec::new()))?;
+    Ok(out.flush()?)
+}
+
+/// Writes a file whole or not at all; `-` is standard output.
+pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    if path == "-" {
+        let mut out = output::stdout();
+        return Ok(write(&mut out).and_then(|()| out.flush())?);
+    }
+    let mut file = OutputFile::create(path)?;
+    write(&mut file).with_context(|| format!("cannot write {}", path.display()))?;
+    file.commit(&[])
+}
