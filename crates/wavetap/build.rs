@@ -13,7 +13,7 @@ const HOOKS: &str = "
     open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl
     drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
     amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info
-    HSA_AMD_TOOL_PRIORITY OnLoad";
+    HSA_AMD_TOOL_PRIORITY OnLoad OnUnload";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -32,7 +32,7 @@ fn main() {
     fs::write(out.join("interpreter"), interpreter).expect("OUT_DIR is writable");
 
     let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
-    ["-shared", &start, "-Wl,-e,_start,-Bsymbolic,-z,defs", "-Xlinker"].into_iter().for_each(link);
+    ["-shared", &start, "-Wl,-e,_start,-Bsymbolic,-z,defs,-z,nodelete", "-Xlinker"].into_iter().for_each(link);
     link(&format!("--version-script={}", exports.display()));
     for name in HOOKS.split_whitespace() {
         link(&format!("-Wl,-u,wavetap_hook_{name},--defsym={name}=wavetap_hook_{name}"));

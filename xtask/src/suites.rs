@@ -33,6 +33,9 @@ pub struct Options {
     /// The processor time after which a program counts as too slow
     #[arg(long, value_name = "N", default_value_t = CPU_SECONDS)]
     cpu_seconds: u64,
+    /// Run them under this built-in tool
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
     /// Programs or whole packages [default: librocrand1-tests librocprim-tests]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -51,7 +54,7 @@ impl Options {
         for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name)))
         {
             for target in &self.target {
-                let outcome = program.run(Depth::Full, target, "*", self.cpu_seconds)?;
+                let outcome = program.run(Depth::Full, target, "*", self.tool.as_deref(), self.cpu_seconds)?;
                 println!("{target:7} {:40} {outcome}", program.name);
                 if outcome.verdict == Verdict::Failed {
                     println!("{}", outcome.complaints());
@@ -71,18 +74,34 @@ impl Options {
 pub fn check(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
         let target = TARGETS.map(String::from).into();
-        return Options { target, cpu_seconds: CPU_SECONDS, names: Vec::new() }.run_programs();
+        return Options { target, cpu_seconds: CPU_SECONDS, tool: None, names: Vec::new() }.run_programs();
     }
     let mut tests = 0;
     for &(package, name, filter) in SAMPLE {
         for target in TARGETS {
-            let outcome = Program { package, name: name.into() }.run(depth, target, filter, CPU_SECONDS)?;
+            let outcome = Program { package, name: name.into() }.run(depth, target, filter, None, CPU_SECONDS)?;
             let passed = outcome.verdict == Verdict::Passed && outcome.count("[       OK ]") > 0;
             ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.complaints());
             tests += outcome.count("[       OK ]");
         }
     }
     Ok(format!("{tests} tests of {} of Debian's programs, on {}", SAMPLE.len(), TARGETS.join(" and ")))
+}
+
+/// The conformance check that rocRAND's tests still pass under the profile.
+pub fn check_profiled(depth: Depth) -> Result<String> {
+    if depth == Depth::Full {
+        let (target, tool) = (TARGETS.map(String::from).into(), Some("profile".into()));
+        return Options { target, cpu_seconds: CPU_SECONDS, tool, names: vec![ROCRAND.into()] }.run_programs();
+    }
+    let name = "test_rocrand_kernel_philox4x32_10";
+    for target in TARGETS {
+        let outcome =
+            Program { package: ROCRAND, name: name.into() }.run(depth, target, "*", Some("profile"), CPU_SECONDS)?;
+        let passed = outcome.verdict == Verdict::Passed && outcome.count("Profile: ") == 1;
+        ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.complaints());
+    }
+    Ok(format!("{name} on {}", TARGETS.join(" and ")))
 }
 
 struct Program {
@@ -106,13 +125,15 @@ impl Program {
         name == self.name || name == self.package
     }
 
-    fn run(&self, depth: Depth, target: &str, filter: &str, cpu_seconds: u64) -> Result<Outcome> {
+    fn run(&self, depth: Depth, target: &str, filter: &str, tool: Option<&str>, cpu_seconds: u64) -> Result<Outcome> {
         let debian = Debian::with(self.package);
         let path = debian.path("usr/libexec/rocm").join(self.package).join(&self.name);
         // A program that hangs may use no processor time.
         let timeout = (20 * cpu_seconds).to_string();
         let mut run = depth.wavetap();
-        run.args(["run", "--gpu", target, "--timeout", &timeout, "--"]);
+        run.args(["run", "--gpu", target, "--timeout", &timeout])
+            .args(tool.map(|tool| format!("--tool={tool}")))
+            .arg("--");
         run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}:")]).args(debian.command_line(&path, None));
         Outcome::of(run.arg(format!("--gtest_filter={filter}")))
     }
@@ -138,7 +159,7 @@ impl Outcome {
         let output = command.outcome();
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         let verdict = match output.status.signal() {
-            None if output.status.success() => Verdict::Passed,
+            None if output.status.success() && !text.contains("Not covered: ") => Verdict::Passed,
             Some(SIGXCPU) if !text.contains("[  FAILED  ]") => Verdict::TooSlow,
             _ => Verdict::Failed,
         };

@@ -30,9 +30,11 @@ mod number;
 mod output;
 mod report;
 mod session;
+mod variable;
 
 pub use argument::{Argument, Assignment, Dump, SyntaxError};
 pub use error::Error;
 pub use output::Output;
 pub use report::{Cause, Stopped};
 pub use session::{Request, Session};
+pub use variable::{Pointee, Value};

@@ -15,9 +15,6 @@ use wavetap_object::{CodeObject, Field, Kernel, OsAbi, demangle};
 use crate::argument::{Contents, Kind};
 use crate::buffers::{Buffers, measure, with_data};
 use crate::kernarg::{self, counted};
-use crate::npy::Layout;
-use crate::number::NumberType;
-use crate::output::file_of;
 use crate::report::Reporter;
 use crate::{Argument, Assignment, Dump, Error, Output};
 
@@ -111,15 +108,10 @@ impl<'a> Session<'a> {
     }
 
     /// Adds a device variable to the [`outputs`](Self::outputs).
-    pub fn dump(&mut self, Dump { symbol, file, ty }: &Dump) -> Result<(), Error> {
-        let range = self.variable(symbol)?;
-        let size = range.end - range.start;
-        // A variable that is as small as an integer most likely is one.
-        let ty = ty.or_else(|| NumberType::unsigned(size as usize).filter(|_| file_of(file).is_none()));
-        if let Some(ty) = ty.filter(|ty| size % ty.size as u64 != 0) {
-            return Err(Error::Variable(format!("{symbol} has {size} bytes, which is no whole number of {ty}")));
-        }
-        self.buffers.save(range, file, ty.map(|ty| Layout::new(ty, vec![size / ty.size as u64])))
+    pub fn dump(&mut self, dump: &Dump) -> Result<(), Error> {
+        let range = self.variable(&dump.symbol)?;
+        let layout = dump.layout(range.end - range.start)?;
+        self.buffers.save(range, &dump.file, layout)
     }
 
     /// The bytes of a device variable, by its mangled or demangled name.

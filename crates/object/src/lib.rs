@@ -28,5 +28,5 @@ pub use error::{Error, Result};
 pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelMetadata, Value};
 pub use process::{LoadedObject, Mapping, Process};
-pub use search::{Coverage, Found, Gap, Observer, Search, Verdict};
+pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names};
 pub use uri::{Origin, Span, Uri};

@@ -3,6 +3,8 @@
 //! Outside the program, [`supervise`] starts it, passes signals on and collects the results. Inside each of its
 //! processes, hooks on libc and libdrm lead to a driver of [`wavetap_kfd`]. The two sides share a directory.
 //!
+//! A [`Collector`] instruments the program through ROCr's interface for tools, on a virtual GPU or a real one.
+//!
 //! The hooks are the functions named `wavetap_hook_*`. They replace nothing until a linker gives them their short
 //! names, as it does for the `wavetap` executable, which is also the library that gets preloaded.
 
@@ -11,7 +13,9 @@ mod inside;
 mod output_name;
 mod session;
 mod supervisor;
+mod tools;
 
 pub use output_name::{NameError, OutputName};
 pub use session::{Counts, Settings, Verdict};
 pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};
+pub use tools::{Buffer, Collected, Collector, Instrumentation, Setting};

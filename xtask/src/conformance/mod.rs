@@ -45,6 +45,9 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("launches", "Shipped kernels run alike with and without the emulator's fast paths", launches::check),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
+    ("profile-libraries", "Every kernel of rocRAND and rocSPARSE is rewritten for the profile", probes::libraries::check_profile),
+    ("profile-suites", "Debian's tests of rocRAND under `run --tool profile`", crate::suites::check_profiled),
+    ("live", "Tools and probes in running HIP programs", rocm::live::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
 ];
 

@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use coverage::{Coverage, Gap, Verdict};
+pub use pattern::closest_names;
 use pattern::{Closeness, Pattern};
 use wavetap_isa::Target;
 

@@ -14,6 +14,14 @@ pub(super) enum Closeness {
     Exact,
 }
 
+/// Keeps those of some mangled names that match `pattern` best, by the rules of [`Search::kernel`](crate::Search::kernel).
+pub fn closest_names(pattern: &str, names: Vec<String>) -> Vec<String> {
+    let pattern = Pattern::new(pattern);
+    let matches: Vec<_> = names.into_iter().filter_map(|name| Some((pattern.closeness(&name)?, name))).collect();
+    let best = matches.iter().map(|&(closeness, _)| closeness).max();
+    matches.into_iter().filter(|&(closeness, _)| Some(closeness) == best).map(|(_, name)| name).collect()
+}
+
 pub(super) struct Pattern<'a> {
     text: &'a str,
     /// Anchored and not. A `*` may as well be a pointer's, so the text is also tried as it stands.

@@ -1,14 +1,14 @@
 //! ROCr's interface for tools. It finds a loaded tool by `HSA_AMD_TOOL_PRIORITY`, and gives `OnLoad` its API table.
 //!
-//! The way of waiting is changed, and no behaviour. HIP waits for a kernel by spinning, which costs nothing beside a
-//! real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
+//! Beside installing [`tools`], it changes the way of waiting. HIP waits for a kernel by spinning, which costs nothing
+//! beside a real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::inside;
+use crate::{inside, tools};
 
 type Wait = unsafe extern "C" fn(signal: u64, condition: u32, value: i64, timeout: u64, state: u32) -> i64;
 
@@ -56,7 +56,14 @@ unsafe extern "C" fn on_load(tables: *mut Tables, _version: u64, _failures: u64,
     if is_known && inside::is_active() {
         core.signal_wait_scacquire = wait;
     }
+    // SAFETY: these are ROCr's tables, during `OnLoad`.
+    unsafe { tools::hooks::install(&*tables.cast()) };
     true
+}
+
+#[unsafe(export_name = "wavetap_hook_OnUnload")]
+extern "C" fn on_unload() {
+    tools::hooks::uninstall();
 }
 
 unsafe extern "C" fn wait(signal: u64, condition: u32, wanted: i64, timeout: u64, state: u32) -> i64 {

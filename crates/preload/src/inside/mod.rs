@@ -130,6 +130,7 @@ impl Process {
             spawn_thread("gpu timeout", move || {
                 thread::sleep(deadline.duration_since(SystemTime::now()).unwrap_or_default());
                 process.driver.halt();
+                crate::tools::flush();
                 recorder.update(|record| record.halted = true);
             })?;
         }
@@ -149,12 +150,13 @@ fn identity(file: RawFd) -> Option<(u64, u64)> {
 }
 
 /// Prints to the program's standard error in one piece, since other threads and processes print there too.
-fn say(message: impl Display) {
+pub(crate) fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("wavetap: {message}\n").as_bytes());
 }
 
 /// Ends the process without its exit handlers, which would wait for the GPU.
 fn exit(verdict: Verdict) -> ! {
+    crate::tools::flush();
     // SAFETY: `_exit` has no conditions.
     unsafe { libc::_exit(verdict as i32) }
 }

@@ -1,4 +1,5 @@
 //! `wavetap run` under AMD's own runtime.
 
 pub mod install;
+pub mod live;
 pub mod programs;

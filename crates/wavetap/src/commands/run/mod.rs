@@ -1,5 +1,7 @@
 //! `wavetap run`
 
+mod live;
+
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
@@ -23,6 +25,7 @@ use crate::status::{self, Status};
 #[command(after_help = "\
 Examples:
   wavetap run --gpu gfx942 -- ./saxpy
+  wavetap run --tool profile --report profile.json -- ./app
   wavetap run --gpu gfx1100 --strict --timeout 600 -- ctest
   mpirun -n 2 wavetap run --stats 'rank%q{OMPI_COMM_WORLD_RANK}.json' -- ./solver
 
@@ -44,6 +47,8 @@ pub(crate) struct Options {
     command: Vec<OsString>,
     #[command(flatten)]
     emulation: Emulation,
+    #[command(flatten)]
+    live: live::Live,
 }
 
 impl Options {
@@ -53,10 +58,17 @@ impl Options {
         let settings = self.virtual_gpus()?;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
         let gpu = settings.as_ref().map(|settings| VirtualGpu { library: &library, settings });
+        if self.live.is_wanted() && !cfg!(preloadable) {
+            return Err(
+                Status::Unsupported.error("these options need a wavetap that was built on Linux, for its glibc")
+            );
+        }
+        let tools = cfg!(preloadable).then(|| self.live.attach(&mut program, &library)).transpose()?;
         let report = supervise(program, gpu, self.emulation.timeout)?;
 
         // Trouble with the counts must not hide how the program ended.
         let saved = settings.and_then(|settings| settings.stats).map_or(Ok(()), |name| save_stats(&name, &report));
+        let saved = tools.map_or(Ok(()), |tools| tools.finish(report.pid, cut_short(&report))).and(saved);
         if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.verdict.is_none() {
             return saved;
         }
@@ -96,9 +108,22 @@ impl Options {
     }
 }
 
-fn output_name(path: &Path) -> Result<OutputName> {
+/// Why the program may not have done all its work.
+fn cut_short(report: &Report) -> Option<String> {
+    match (report.ending, report.verdict) {
+        (Ending::TimedOut, _) => Some("the program ran out of time".into()),
+        (_, Some((pid, _))) => Some(format!("the GPU stopped a kernel of process {pid}")),
+        (Ending::Status(status), _) => status.code().is_none().then(|| format!("the program ended with {status}")),
+    }
+}
+
+fn parse_name(path: &Path) -> Result<OutputName> {
     let wrong = |problem: &dyn Display| Status::Usage.error(format_args!("{}: {problem}", path.display()));
-    let name: OutputName = path.to_str().ok_or_else(|| wrong(&"not UTF-8"))?.parse().map_err(|error| wrong(&error))?;
+    path.to_str().ok_or_else(|| wrong(&"not UTF-8"))?.parse().map_err(|error| wrong(&error))
+}
+
+fn output_name(path: &Path) -> Result<OutputName> {
+    let name = parse_name(path)?;
     // A folder that is missing should not come to light only after a long run.
     if let Some(path) = name.fixed().filter(|path| path != "-" && (!path.exists() || path.is_dir())) {
         OutputFile::create(&path)?;

@@ -1,0 +1,119 @@
+//! The side outside the program.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use tempfile::TempDir;
+use wavetap_object::CodeObject;
+use wavetap_tools::{Counters, Matches, Report};
+
+use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
+use crate::Verdict;
+
+/// Gathers what the tools find in all processes of a program.
+pub struct Collector {
+    exchange: Exchange,
+    _directory: TempDir,
+}
+
+/// What the processes of a program left behind.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Collected {
+    /// A report for each file that [`Instrumentation::report`] came to name, or one in all if there is no name.
+    pub reports: BTreeMap<Option<PathBuf>, Report>,
+    /// For each of [`Instrumentation::outputs`] by its index and name, the bytes of each copy in order of loading.
+    pub outputs: BTreeMap<(usize, PathBuf), Vec<Vec<u8>>>,
+    /// The variables that were asked for and exist.
+    pub variables: BTreeSet<String>,
+    /// How many code objects had a chosen kernel.
+    pub chosen_objects: usize,
+    /// What each point of each probe has matched.
+    pub matches: Vec<Matches>,
+    /// Why the run must not count as a success. The process has printed the details.
+    pub verdict: Option<Verdict>,
+}
+
+impl Collector {
+    /// Sets the environment that makes the ROCm runtime in `program` load `library`, which must be this executable.
+    pub fn attach(program: &mut Command, library: &Path, instrumentation: Instrumentation) -> io::Result<Self> {
+        let directory =
+            tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
+        let exchange = Exchange(directory.path().to_owned());
+        let working_directory = env::current_dir().unwrap_or_default().into();
+        exchange.write_orders(&Orders { instrumentation, working_directory })?;
+
+        let others = env::var_os("HSA_TOOLS_LIB").filter(|others| !others.is_empty());
+        let libraries: Vec<_> = others.into_iter().chain([quoted(library.as_os_str())]).collect();
+        program.env(VARIABLE, directory.path()).env("HSA_TOOLS_LIB", libraries.join(OsStr::new(" ")));
+        // Without this, a runtime that was built for rocprofiler's newer interface loads no tool.
+        program.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+        Ok(Self { exchange, _directory: directory })
+    }
+
+    /// Reads what the processes have left so far.
+    pub fn collect(self) -> io::Result<Collected> {
+        let journals = self.exchange.journals()?.into_iter().map(|journal| Ok((journal.events()?, journal)));
+        let mut journals = journals.collect::<io::Result<Vec<_>>>()?;
+        journals.sort_by_key(|(events, _)| match events.first() {
+            Some(&Event::Started { pid, .. }) => pid,
+            _ => 0,
+        });
+        let mut collected = Collected::default();
+        journals.into_iter().try_for_each(|(events, journal)| collected.add(&journal, events))?;
+        Ok(collected)
+    }
+}
+
+impl Collected {
+    fn add(&mut self, journal: &Journal, events: Vec<Event>) -> io::Result<()> {
+        let mut events = events.into_iter();
+        let Some(Event::Started { pid, report: name, outputs }) = events.next() else { return Ok(()) };
+        let report = self.reports.entry(name.map(PathBuf::from)).or_default();
+        let mut is_finished = false;
+        for event in events {
+            match event {
+                Event::Chosen { matches, coverage } => {
+                    self.chosen_objects += 1;
+                    Matches::add_up(&mut self.matches, &matches);
+                    report.merge(coverage);
+                }
+                Event::Coverage(coverage) => report.merge(coverage),
+                Event::Counters { copy } => report.merge(counted(journal, copy).map_err(io::Error::other)?),
+                Event::Output { copy, output } => {
+                    let copies = self.outputs.entry((output, outputs[output].clone().into())).or_default();
+                    copies.push(fs::read(journal.copy(copy))?);
+                }
+                Event::Found { symbol } => _ = self.variables.insert(symbol),
+                Event::Failed { is_unsupported } => {
+                    self.verdict.get_or_insert(if is_unsupported { Verdict::Unsupported } else { Verdict::BadInput });
+                    report.partial_because.push(format!("the tools failed in process {pid}"));
+                    report.partial_because.dedup();
+                }
+                Event::Finished => is_finished = true,
+                Event::Started { .. } => {}
+            }
+        }
+        if !is_finished {
+            report.partial_because.push(format!("process {pid} did not exit normally"));
+        }
+        Ok(())
+    }
+}
+
+fn counted(journal: &Journal, copy: usize) -> Result<Report, Box<dyn std::error::Error + Send + Sync>> {
+    let (bytes, values) = (fs::read(journal.object(copy))?, fs::read(journal.copy(copy))?);
+    let object = CodeObject::parse(&bytes)?;
+    Ok(Counters::find(&object)?.map(|counters| counters.report(&object, &values)).transpose()?.unwrap_or_default())
+}
+
+/// ROCr splits its list at spaces outside quotes, and takes a backslash as an escape.
+fn quoted(path: &OsStr) -> OsString {
+    let escaped =
+        path.as_bytes().iter().flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+    OsString::from_vec([b'"'].into_iter().chain(escaped).chain([b'"']).collect())
+}

@@ -1,0 +1,274 @@
+//! Loads each code object, or what the tools make of it.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::c_char;
+use std::fs::{self, File};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use wavetap_object::{CodeObject, closest_names};
+use wavetap_tools::report::NotCovered;
+use wavetap_tools::{Counters, Instrumented, Instrumenter, Report};
+
+use super::exchange::Event;
+use super::hsa::{Agent, Executable, Failure, LoadedObject, Placement, Reader};
+use super::keeper::{self, Contents};
+use super::process::{Process, Result, Stream, cannot_write, lock};
+use super::queues::Queues;
+use super::variables::{Buffers, Variables};
+
+/// An executable, and the GPU that an object is loaded for.
+type Destination = (Executable, Agent);
+
+/// The bytes behind one of the program's readers.
+pub(super) enum Image {
+    /// They really last until the reader is destroyed.
+    Borrowed(&'static [u8]),
+    Owned(Vec<u8>),
+}
+
+#[derive(Default)]
+pub(super) struct Loader {
+    pub readers: HashMap<Reader, Image>,
+    instrumenter: Option<Instrumenter>,
+    sites: Option<Stream>,
+    /// The objects that hold the probes' variables. Each is loaded once for a GPU, as an executable of its own.
+    shared: HashMap<(Agent, Arc<[u8]>), u64>,
+    /// What waits for its executable to reach the GPU.
+    pending: Vec<Pending>,
+    /// What was loaded in place of the program's objects. The runtime and debuggers read it until it is unloaded.
+    substitutes: Vec<(Executable, Reader, Arc<[u8]>)>,
+    buffers: Buffers,
+}
+
+struct Pending {
+    destination: Destination,
+    variables: Variables,
+    counters: Option<(std::ops::Range<u64>, Arc<[u8]>)>,
+}
+
+/// What stands in for an object of the program.
+struct Substitute {
+    bytes: Arc<[u8]>,
+    /// The object before probes were merged in, if the user's own rewriter has changed it.
+    passed: Option<Vec<u8>>,
+}
+
+impl Loader {
+    /// Loads the object behind `reader`. If the tools fail, they say so and it is loaded as it is.
+    ///
+    /// # Safety
+    ///
+    /// `options` must be null or a C string.
+    pub unsafe fn load(
+        &mut self,
+        process: &Process,
+        destination: Destination,
+        reader: Reader,
+        options: *const c_char,
+    ) -> std::result::Result<LoadedObject, Failure> {
+        // SAFETY: the caller vouches for the options.
+        let load = |reader| unsafe { process.runtime.load(destination, reader, options) };
+        let image = self.readers.remove(&reader);
+        let bytes = image.as_ref().map(|image| match image {
+            Image::Borrowed(bytes) => *bytes,
+            Image::Owned(bytes) => bytes,
+        });
+        // What is no code object is for the runtime to refuse.
+        let loaded = match bytes.and_then(|bytes| CodeObject::parse(bytes).ok()) {
+            Some(original) => self.load_object(process, destination, &original, reader, &load),
+            None => load(reader),
+        };
+        self.readers.extend(image.map(|image| (reader, image)));
+        loaded.map(|placement| placement.handle)
+    }
+
+    fn load_object(
+        &mut self,
+        process: &Process,
+        destination: Destination,
+        original: &CodeObject,
+        reader: Reader,
+        load: &dyn Fn(Reader) -> std::result::Result<Placement, Failure>,
+    ) -> std::result::Result<Placement, Failure> {
+        let number = OBJECTS.fetch_add(1, Ordering::Relaxed);
+        process.check(save(process, &format!("{number}"), original.bytes()));
+        let substitute = process.check(self.substitute(process, destination, original)).flatten();
+        let with_reader = |substitute: Substitute| {
+            let name = format!("{number}.rewritten");
+            Some((process.check(self.reader(process, destination.0, &name, &substitute.bytes))?, substitute))
+        };
+        let (reader, substitute) = substitute.and_then(with_reader).map_or((reader, None), |it| (it.0, Some(it.1)));
+        let placement = load(reader)?;
+        process.check(self.adopt(process, destination, &placement, original, substitute.as_ref()));
+        Ok(placement)
+    }
+
+    fn substitute(
+        &mut self,
+        process: &Process,
+        destination: Destination,
+        original: &CodeObject,
+    ) -> Result<Option<Substitute>> {
+        let plan = &process.orders.plan;
+        if plan.is_empty() {
+            return Ok(None);
+        }
+        let names = kernel_names(original)?;
+        let chosen =
+            process.orders.kernel.as_ref().map_or_else(|| names.clone(), |name| closest_names(name, names.clone()));
+        if chosen.is_empty() {
+            return Ok(None);
+        }
+        let mut instrumenter = self.instrumenter.take().map_or_else(|| Instrumenter::new(plan.clone()), Ok)?;
+        let substitute = self.rewrite(process, destination, &mut instrumenter, original, &HashSet::from_iter(chosen));
+        self.instrumenter = Some(instrumenter);
+        substitute
+    }
+
+    fn rewrite(
+        &mut self,
+        process: &Process,
+        destination: Destination,
+        instrumenter: &mut Instrumenter,
+        original: &CodeObject,
+        chosen: &HashSet<String>,
+    ) -> Result<Option<Substitute>> {
+        let passed = instrumenter.pass_through(original)?;
+        let object = passed.as_deref().map_or_else(|| Ok(original.clone()), CodeObject::parse)?;
+        let mut coverage = Report::default();
+        coverage.tools.clone_from(&process.orders.plan.tools);
+
+        let done = match instrumenter.obstacle(&object)? {
+            Some(reason) => {
+                coverage.not_covered.extend(chosen.iter().map(|kernel| NotCovered::new(kernel, &reason)));
+                Instrumented::default()
+            }
+            None => {
+                let mut loaded = Vec::new();
+                for probe in instrumenter.merged_objects(&object)? {
+                    loaded.push((self.share(process, destination.1, &probe)?, probe));
+                }
+                instrumenter.rewrite_sharing(&object, |name| chosen.contains(name), &loaded)?
+            }
+        };
+        coverage.not_covered.extend(done.refusals.iter().map(|it| NotCovered::new(&it.kernel, &it.reason)));
+        process.journal.add(&Event::Chosen { matches: done.matches, coverage })?;
+        if let Some(provider) = &done.provider {
+            self.link(process, destination, provider)?;
+        }
+        if let Some(name) = &process.orders.sites {
+            let sites = self.sites.take().map_or_else(|| process.open(name), Ok)?;
+            self.sites.insert(sites).append(&done.sites)?;
+        }
+        let bytes = done.bytes.as_deref().or(passed.as_deref()).map(Arc::from);
+        Ok(bytes.map(|bytes| Substitute { bytes, passed }))
+    }
+
+    /// Loads an object for all executables of a GPU to use, unless it is loaded, and returns its bias.
+    fn share(&mut self, process: &Process, agent: Agent, bytes: &[u8]) -> Result<u64> {
+        let key = (agent, Arc::from(bytes));
+        if let Some(&bias) = self.shared.get(&key) {
+            return Ok(bias);
+        }
+        let (runtime, number) = (&process.runtime, OBJECTS.fetch_add(1, Ordering::Relaxed));
+        let destination = (runtime.create_executable()?, agent);
+        let reader = self.reader(process, destination.0, &format!("{number}.probe"), &key.1)?;
+        // SAFETY: the options may be null.
+        let placement = unsafe { runtime.load(destination, reader, ptr::null()) }?;
+        runtime.freeze(destination.0)?;
+        self.shared.insert(key, placement.bias);
+        self.adopt(process, destination, &placement, &CodeObject::parse(bytes)?, None)?;
+        self.frozen(process, destination.0);
+        Ok(placement.bias)
+    }
+
+    /// Makes the callees of a provider known in an executable.
+    fn link(&mut self, process: &Process, destination: Destination, provider: &[u8]) -> Result<()> {
+        let bias = self.share(process, destination.1, provider)?;
+        let symbols = CodeObject::parse(provider)?.dynamic_symbols()?;
+        for alias in symbols.iter().filter(|symbol| symbol.is_defined() && symbol.name.starts_with(".wavetap.")) {
+            process.runtime.define(destination, &alias.name, bias.wrapping_add(alias.value))?;
+        }
+        Ok(())
+    }
+
+    /// A reader for an object of the tools. If that is saved, it is read from its file, so that its URI outlasts the run.
+    fn reader(&mut self, process: &Process, executable: Executable, name: &str, bytes: &Arc<[u8]>) -> Result<Reader> {
+        let reader = match save(process, name, bytes)? {
+            Some(file) => process.runtime.read_file(&file)?,
+            // SAFETY: `substitutes` keeps the bytes until the executable and the reader are destroyed.
+            None => unsafe { process.runtime.read_memory(bytes) }?,
+        };
+        self.substitutes.push((executable, reader, bytes.clone()));
+        Ok(reader)
+    }
+
+    /// Takes note of the kernels, variables and counters of an object that has been placed.
+    fn adopt(
+        &mut self,
+        process: &Process,
+        destination: Destination,
+        placement: &Placement,
+        original: &CodeObject,
+        substitute: Option<&Substitute>,
+    ) -> Result<()> {
+        let parse_or_original = |bytes: Option<_>| bytes.map_or_else(|| Ok(original.clone()), CodeObject::parse);
+        let loaded = parse_or_original(substitute.map(|it| &*it.bytes))?;
+        if Queues::are_watched(process) {
+            process.queues.learn(destination.0, placement, &loaded, original)?;
+        }
+        // The copies of a merged probe's variables go unused.
+        let own = parse_or_original(substitute.and_then(|it| it.passed.as_deref()))?;
+        let variables = Variables::find(process, &own, placement.bias)?;
+        let counters = Counters::find(&loaded)?;
+        if let Some(counters) = &counters {
+            process.journal.add(&Event::Coverage(counters.coverage()))?;
+        }
+        let counters = counters.map(|counters| {
+            let [start, end] =
+                [counters.addresses().start, counters.addresses().end].map(|it| placement.bias.wrapping_add(it));
+            (start..end, substitute.map_or_else(|| original.bytes().into(), |it| it.bytes.clone()))
+        });
+        self.pending.push(Pending { destination, variables, counters });
+        Ok(())
+    }
+
+    /// The objects of an executable have reached the GPU.
+    pub fn frozen(&mut self, process: &Process, executable: Executable) {
+        for Pending { destination, variables, counters } in
+            self.pending.extract_if(.., |it| it.destination.0 == executable)
+        {
+            process.check(variables.start(process, destination, &mut self.buffers));
+            if let Some((addresses, object)) = counters {
+                lock(&process.watched).add(Some(executable), addresses, Contents::Counters(object));
+                process.check(keeper::start());
+            }
+        }
+    }
+
+    pub fn destroyed(&mut self, process: &Process, executable: Executable) {
+        self.pending.retain(|pending| pending.destination.0 != executable);
+        for (_, reader, _bytes) in self.substitutes.extract_if(.., |it| it.0 == executable) {
+            // SAFETY: the reader is the tools' own, and nothing that was loaded from it is left.
+            unsafe { (process.runtime.reader_destroy)(reader) };
+        }
+    }
+}
+
+/// Numbers the saved objects. It goes on counting if the runtime is started again.
+static OBJECTS: AtomicUsize = AtomicUsize::new(0);
+
+fn kernel_names(object: &CodeObject) -> Result<Vec<String>> {
+    Ok(object.kernels()?.into_iter().map(|kernel| kernel.name.into_owned()).collect())
+}
+
+/// Keeps an object if that was asked for, and returns its file.
+fn save(process: &Process, name: &str, bytes: &[u8]) -> Result<Option<File>> {
+    let Some(directory) = &process.orders.save_objects else { return Ok(None) };
+    let directory = process.path(directory)?;
+    let path = directory.join(format!("{}-{name}.hsaco", process.pid));
+    let saved = fs::create_dir_all(&directory).and_then(|()| fs::write(&path, bytes)).and_then(|()| File::open(&path));
+    saved.map(Some).map_err(|error| cannot_write(&path, error))
+}

@@ -1,0 +1,142 @@
+//! The state of the tools in one process, from the runtime's start to its shutdown.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
+use super::hsa::Api;
+use super::keeper::Watched;
+use super::loading::Loader;
+use super::queues::Queues;
+use super::trace::Trace;
+use crate::OutputName;
+use crate::inside::say;
+
+/// Anything that goes wrong inside the program ends as a message, so it needs no type.
+pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+pub(super) struct Process {
+    pub pid: u32,
+    /// The entries that the hooks hide.
+    pub runtime: Api,
+    pub orders: Instrumentation,
+    pub exchange: Exchange,
+    pub journal: Journal,
+    working_directory: PathBuf,
+    /// Whoever needs several of the locks takes them in this order.
+    pub loader: Mutex<Loader>,
+    pub watched: Mutex<Watched>,
+    pub trace: Mutex<Option<Trace>>,
+    pub queues: Queues,
+}
+
+static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+impl Process {
+    /// The process for which the hooks were last installed. In a forked child, that is the parent.
+    pub fn current() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or was leaked.
+        unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// The process, unless this is its forked child, which has neither its threads nor its GPU memory.
+    pub fn own() -> Option<&'static Self> {
+        Self::current().filter(|process| process.pid == std::process::id())
+    }
+
+    /// `None` outside `wavetap run`.
+    pub fn start(runtime: Option<Api>) -> Option<&'static Self> {
+        let exchange = Exchange(std::env::var_os(VARIABLE)?.into());
+        let opened = exchange.orders().and_then(|orders| Ok((orders, exchange.add_journal()?)));
+        let (orders, journal) =
+            opened.inspect_err(|error| say(format_args!("cannot start the tools: {error}"))).ok()?;
+        let Orders { instrumentation: orders, working_directory } = orders;
+        let (pid, names) = (std::process::id(), (orders.report.as_ref(), &orders.outputs));
+
+        let expand = |name: &OutputName| name.expand(pid).map(PathBuf::into_os_string);
+        let report = names.0.map(expand).transpose();
+        let names =
+            report.and_then(|report| Ok((report, names.1.iter().map(expand).collect::<std::result::Result<_, _>>()?)));
+        let (report, outputs) = names.clone().unwrap_or_default();
+        let started = journal.add(&Event::Started { pid, report, outputs });
+        let runtime = (|| -> Result<_> {
+            started?;
+            names?;
+            Ok(runtime
+                .ok_or("this version of the ROCm runtime has an interface for tools that wavetap does not know")?)
+        })();
+        let runtime = runtime.inspect_err(|error| fail(&journal, error.as_ref())).ok()?;
+
+        let process: &Self = Box::leak(Box::new(Self {
+            pid,
+            runtime,
+            orders,
+            exchange,
+            journal,
+            working_directory: working_directory.into(),
+            loader: Mutex::default(),
+            watched: Mutex::default(),
+            trace: Mutex::default(),
+            queues: Queues::default(),
+        }));
+        CURRENT.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+        Some(process)
+    }
+
+    /// Tells the user and the collector of an error. The program goes on, and the run fails at its end.
+    pub fn check<T>(&self, result: Result<T>) -> Option<T> {
+        result.inspect_err(|error| fail(&self.journal, error.as_ref())).ok()
+    }
+
+    pub fn path(&self, name: &OutputName) -> Result<PathBuf> {
+        Ok(self.working_directory.join(name.expand(self.pid)?))
+    }
+
+    pub fn open(&self, name: &OutputName) -> Result<Stream> {
+        let path = self.path(name)?;
+        // Opening standard output anew would give it a position of its own, and the program would write over it.
+        let is_printed = name.fixed().is_some_and(|path| path == Path::new("-") || path == Path::new("/dev/stdout"));
+        let printed = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
+        match if is_printed { printed() } else { self.exchange.append_to(&path) } {
+            Ok(file) => Ok(Stream { file: Some(file), path }),
+            Err(error) => Err(cannot_write(&path, error)),
+        }
+    }
+}
+
+/// An output that other processes may append to as well.
+pub(super) struct Stream {
+    /// `None` after an error, which is thus reported once.
+    file: Option<File>,
+    path: PathBuf,
+}
+
+impl Stream {
+    /// Appends in one piece, with no buffer that a crash could lose.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = self.file.as_mut().map_or(Ok(()), |file| file.write_all(bytes));
+        written.inspect_err(|_| self.file = None).map_err(|error| cannot_write(&self.path, error))
+    }
+}
+
+pub(super) fn cannot_write(path: &Path, error: io::Error) -> Box<dyn std::error::Error + Send + Sync> {
+    format!("cannot write {}: {error}", path.display()).into()
+}
+
+fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
+    let causes = || std::iter::successors(Some(error), |error| error.source());
+    say(causes().map(ToString::to_string).collect::<Vec<_>>().join(": "));
+    let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
+    // With the journal gone, so is the collector.
+    _ = journal.add(&Event::Failed { is_unsupported });
+}
+
+/// A panic in a hook aborts the process, so a poisoned lock guards nothing that is broken.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,116 @@
+//! The device variables that are set when their object is loaded, or brought back at its end.
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
+
+use wavetap_object::elf::SymbolKind;
+use wavetap_object::{CodeObject, demangle};
+use wavetap_tools::Channel;
+
+use super::exchange::{Buffer, Event, Setting};
+use super::hsa::{Agent, Executable};
+use super::keeper::{self, Contents};
+use super::process::{Process, Result, lock};
+use super::trace::Trace;
+
+/// The variables of one object that the orders concern.
+pub(super) struct Variables {
+    named: HashMap<String, Range<u64>>,
+    /// Those that must point to the channel.
+    channels: Vec<u64>,
+}
+
+/// The addresses of the buffers that exist, by the index of their setting and their offset in its value.
+pub(super) type Buffers = HashMap<(usize, usize), u64>;
+
+impl Variables {
+    pub fn find(process: &Process, object: &CodeObject, bias: u64) -> Result<Self> {
+        let orders = &process.orders;
+        let names = orders.settings.iter().map(|setting| setting.symbol.as_str());
+        let names: Vec<_> = names.chain(orders.dumps.iter().map(|(symbol, _)| symbol.as_str())).collect();
+        let mut found = HashMap::new();
+        for symbol in if names.is_empty() { Vec::new() } else { object.symbols()? } {
+            if symbol.kind != SymbolKind::OBJECT || !symbol.is_defined() || symbol.name.ends_with(".kd") {
+                continue;
+            }
+            let (demangled, start) = (demangle(&symbol.name), bias.wrapping_add(symbol.value));
+            for &name in names.iter().filter(|&&name| name == symbol.name || name == demangled) {
+                let range = start..start.saturating_add(symbol.size);
+                if found.insert(name.to_owned(), range.clone()).is_some_and(|other| other != range) {
+                    return Err(format!("several device variables of one code object are named {name}").into());
+                }
+            }
+        }
+        let channels = if orders.trace.is_some() { Channel::variables(object)? } else { Vec::new() };
+        Ok(Self { named: found, channels: channels.iter().map(|address| bias.wrapping_add(*address)).collect() })
+    }
+
+    /// Sets and watches the variables, whose object has just reached the GPU.
+    pub fn start(
+        &self,
+        process: &Process,
+        (executable, agent): (Executable, Agent),
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        if self.named.is_empty() && self.channels.is_empty() {
+            return Ok(());
+        }
+        keeper::start()?;
+        let symbols = self.named.keys().map(String::as_str).chain(self.channels.first().map(|_| Channel::VARIABLE));
+        symbols.into_iter().try_for_each(|symbol| process.journal.add(&Event::Found { symbol: symbol.into() }))?;
+        let write = |symbol: &str, range: &Range<u64>, bytes: &[u8]| -> Result<()> {
+            let size = range.end - range.start;
+            if size != bytes.len() as u64 {
+                return Err(format!("{symbol} has {size} bytes, but its value has {}", bytes.len()).into());
+            }
+            // SAFETY: the range is that of a variable of a loaded object.
+            Ok(unsafe { process.runtime.write_device(range.start, bytes) }?)
+        };
+        for &pointer in &self.channels {
+            write(Channel::VARIABLE, &(pointer..pointer + 8), &Trace::address(process, agent)?.to_le_bytes())?;
+        }
+        for (index, setting) in process.orders.settings.iter().enumerate() {
+            if let Some(range) = self.named.get(&setting.symbol) {
+                let bytes = match &setting.buffers[..] {
+                    [only] if setting.may_fill && range.end - range.start != 8 => {
+                        fs::read(process.exchange.data_of(index, only))?
+                    }
+                    _ => value(process, agent, index, setting, buffers)?,
+                };
+                write(&setting.symbol, range, &bytes)?;
+            }
+        }
+        for (symbol, output) in &process.orders.dumps {
+            if let Some(range) = self.named.get(symbol) {
+                lock(&process.watched).add(Some(executable), range.clone(), Contents::Output(*output));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The bytes of a setting, with the addresses of its buffers filled in.
+fn value(process: &Process, agent: Agent, index: usize, setting: &Setting, buffers: &mut Buffers) -> Result<Vec<u8>> {
+    let mut bytes = setting.bytes.clone();
+    for buffer in &setting.buffers {
+        let address = match buffers.get(&(index, buffer.offset)) {
+            Some(&address) => address,
+            None => allocate(process, agent, index, buffer)?,
+        };
+        buffers.insert((index, buffer.offset), address);
+        bytes[buffer.offset..][..8].copy_from_slice(&address.to_le_bytes());
+    }
+    Ok(bytes)
+}
+
+fn allocate(process: &Process, agent: Agent, setting: usize, buffer: &Buffer) -> Result<u64> {
+    let data = fs::read(process.exchange.data_of(setting, buffer))?;
+    let memory = process.runtime.allocate_shared(agent, buffer.size)?;
+    // SAFETY: the memory is fresh, and has the buffer's size.
+    unsafe { memory.copy_from(data.as_ptr(), data.len().min(buffer.size)) };
+    if let Some(output) = buffer.output {
+        lock(&process.watched).add(None, memory as u64..memory as u64 + buffer.size as u64, Contents::Output(output));
+    }
+    Ok(memory as u64)
+}

@@ -1,0 +1,39 @@
+// A program for the tools to watch. It launches `work` three times and `other` once, then ends as its argument says.
+// Under MPI, each rank launches `work` once more than the rank before it.
+#include "check.h"
+
+#include <csignal>
+#include <string>
+#include <unistd.h>
+
+__device__ int offset = 0;
+
+__global__ void work(int *values, int count) {
+  int i = global_id();
+  if (i >= count) return;
+  for (int step = 0; step < i % 7; step++) atomicAdd(&values[i], step); // loop
+}
+
+__global__ void other(int *values) {
+  extern __shared__ int mirror[];
+  mirror[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  values[global_id()] = mirror[63 - threadIdx.x] + offset;
+}
+
+int main(int argc, char **argv) {
+  std::string ending = argc > 1 ? argv[1] : "";
+  const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+  int launches = 3 + (rank ? atoi(rank) : 0), *values = allocate<int>(500);
+  EXPECT(chdir("/") == 0);
+  for (int launch = 0; launch < launches; launch++) work<<<5, 100>>>(values, 450);
+  std::vector<int> sums = fetch(values, 500);
+  for (int i = 0; i < 500; i++) EXPECT(sums[i] == (i < 450 ? launches * (i % 7) * (i % 7 - 1) / 2 : 0));
+  other<<<2, 64, 256>>>(values);
+  printf("%d\n", fetch(values, 1)[0]);
+  fflush(stdout);
+
+  if (ending == "abort") abort();
+  if (ending == "terminate") raise(SIGTERM);
+  if (ending == "hang") pause();
+}

@@ -1,0 +1,224 @@
+//! The tools and probes under unmodified HIP. Expected counts come from the launch sizes in `xtask/rocm/tools.hip`,
+//! and from the emulator's own count of the original kernel.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use wavetap_testkit::{Compile, Run, workspace_root};
+
+use crate::conformance::Depth;
+use crate::rocm::{TARGETS, hip_program, module};
+
+const SIGTERM: i32 = 15;
+const SIGABRT: i32 = 6;
+
+pub fn check(depth: Depth) -> Result<String> {
+    type Case = fn(&Bench) -> Result<()>;
+    let on_each: &[(&str, Case)] = &[("probes", probes), ("profile", profile), ("trace", trace)];
+    let on_one: &[(&str, Case)] = &[
+        ("modules", modules),
+        ("variables", variables),
+        ("dispatches", dispatches),
+        ("endings", endings),
+        ("ranks", ranks),
+        ("rewriter", rewriter),
+        ("mistakes", mistakes),
+    ];
+    for (index, target) in TARGETS.into_iter().enumerate() {
+        for (name, case) in on_each.iter().chain(on_one.iter().filter(|_| index == 0 || depth == Depth::Full)) {
+            case(&Bench::new(depth, target)?).with_context(|| format!("{name} on {target}"))?;
+        }
+    }
+    Ok(format!("probes with both links, the profile and the trace under HIP, on {}", TARGETS.join(", ")))
+}
+
+/// A directory that holds the program as `app` and the probes as `probes`.
+struct Bench {
+    depth: Depth,
+    target: &'static str,
+    directory: TempDir,
+}
+
+impl Bench {
+    fn new(depth: Depth, target: &'static str) -> Result<Self> {
+        let bench = Self { depth, target, directory: tempfile::tempdir()? };
+        let probes = Compile::file(workspace_root().join("xtask/rocm/probes.c"));
+        let probes = probes.with_file("wavetap.h", bench.wavetap("header").bytes()).gpu(target).flags(["-O2"]);
+        fs::copy(probes.path(), bench.path("probes"))?;
+        std::os::unix::fs::symlink(hip_program("tools"), bench.path("app"))?;
+        Ok(bench)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    fn wavetap(&self, arguments: &str) -> Command {
+        let mut command = self.depth.wavetap();
+        command.args(arguments.split_whitespace()).current_dir(self.directory.path());
+        command
+    }
+
+    /// The time limit turns a hang into a failure.
+    fn run(&self, arguments: &str) -> Command {
+        let limit = if arguments.contains("--timeout") { "" } else { "--timeout 300" };
+        self.wavetap(&format!("run --gpu {} {limit} {arguments}", self.target))
+    }
+
+    fn json(&self, name: &str) -> Result<Vec<Value>> {
+        fs::read_to_string(self.path(name))?.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    }
+
+    /// Expects a report of so many launches of `work`, and of nothing else.
+    fn holds_work(&self, report: &str, launches: u64) -> Result<Value> {
+        let launch = format!("launch app -t {} -k work --grid 5 --block 100 out:x:2000 i32:450 --stats -", self.target);
+        let stats: Value = serde_json::from_slice(&self.wavetap(&launch).bytes())?;
+        let report = self.json(report)?.remove(0);
+        for key in ["wave_instructions", "lane_instructions"] {
+            let expected = launches * stats[key].as_u64().context(key)?;
+            ensure!(report[key] == expected, "{key} is {}, not {expected}", report[key]);
+        }
+        Ok(report)
+    }
+}
+
+fn prints(command: &mut Command, expected: &str) -> Result<()> {
+    let text = command.text();
+    ensure!(text == expected, "{command:?} printed {text:?}, not {expected:?}");
+    Ok(())
+}
+
+fn probes(bench: &Bench) -> Result<()> {
+    for link in ["external", "merge"] {
+        let probe = format!("--strict --link {link} --probe probes:count --at entry --arg u32:1 --dump lanes:-");
+        prints(&mut bench.run(&format!("{probe} --kernel work -- ./app")), "63\n1500\n")?;
+    }
+    Ok(())
+}
+
+fn profile(bench: &Bench) -> Result<()> {
+    let text = bench.run("--strict --tool profile --tool memtrace --kernel work --report report -- ./app").text();
+    let report = bench.holds_work("report", 3)?;
+    ensure!(report["partial"] == false, "{}", report["partial_because"]);
+    // `atomicAdd` is inlined from HIP's headers, and must count at the line that uses it.
+    ensure!(text.lines().filter(|line| line.ends_with("// loop")).count() == 2, "{text}");
+    Ok(())
+}
+
+fn trace(bench: &Bench) -> Result<()> {
+    const BUFFER: usize = 32 << 10;
+    let options =
+        format!("--probe probes:number --at entry --arg u32:300 -k work --trace trace --trace-buffer {BUFFER}");
+    bench.run(&format!("{options} -- ./app")).text();
+    let bytes = fs::read(bench.path("trace"))?;
+    let mut numbers: Vec<_> = bytes.as_chunks().0.iter().map(|&record| u64::from_le_bytes(record)).collect();
+    numbers.sort_unstable();
+    let is_whole = numbers.iter().copied().eq(0..1500 * 300);
+    ensure!(is_whole && bytes.len() > 100 * BUFFER, "the trace has {} bytes, or gaps", bytes.len());
+    Ok(())
+}
+
+/// `host.hip` loads, runs and unloads four modules, and does more.
+fn modules(bench: &Bench) -> Result<()> {
+    for link in ["external", "merge"] {
+        let probe = format!("--link {link} --probe probes:count --at entry --arg u32:1 --dump lanes:lanes");
+        let mut run = bench.run(&format!("{probe} --tool profile --report report --kernel scale --"));
+        run.arg(hip_program("host")).arg("all").args([3, 5].map(|factor| module(bench.target, factor))).text();
+        ensure!(fs::read(bench.path("lanes"))? == (4 * 64u64).to_le_bytes(), "--link {link} has several counters");
+        let report = bench.json("report")?.remove(0);
+        let entered = |function: &Value| function["blocks"][0]["instructions"][0]["lanes"].clone();
+        let lanes: Vec<_> = report["functions"].as_array().context("functions")?.iter().map(entered).collect();
+        ensure!(lanes == [128, 128] && report["partial"] == false, "the two builds have {lanes:?} lanes");
+    }
+    Ok(())
+}
+
+fn variables(bench: &Bench) -> Result<()> {
+    prints(&mut bench.run("--set offset:i32:1000 --dump offset:-:i32 -- ./app"), "1063\n1000\n")?;
+    let probe = "--probe probes:count --at entry --arg u32:2 --kernel other --set lanes:u64:5 --dump lanes:-";
+    prints(&mut bench.run(&format!("{probe} --set tally:out:-:u32x3 -- ./app")), "63\n64\n64\n0\n261\n")
+}
+
+fn dispatches(bench: &Bench) -> Result<()> {
+    let options = "--tool profile --kernel other --dispatches log --save-objects objects";
+    let status = bench.run(&format!("{options} -- ./app abort")).outcome().status;
+    ensure!(status.signal() == Some(SIGABRT), "{status}");
+    let log = bench.json("log")?;
+    ensure!(log.iter().enumerate().all(|(index, line)| line["index"] == index), "{log:?}");
+    let own = log.iter().filter(|line| line["kernel"].as_str().is_none_or(|name| !name.starts_with("__amd_rocclr")));
+    let shapes: Vec<_> = own.map(|line| json!([line["kernel"], line["grid"], line["block"], line["lds"]])).collect();
+    let [work, other] =
+        [json!(["_Z4workPii", [5, 1, 1], [100, 1, 1], 0]), json!(["_Z5otherPi", [2, 1, 1], [64, 1, 1], 256])];
+    ensure!(shapes == [work.clone(), work.clone(), work, other], "{shapes:?}");
+
+    let uri = |kernel: &str| {
+        let line = log.iter().find(|line| line["kernel"].as_str().is_some_and(|name| name.starts_with(kernel)));
+        line.and_then(|line| line["uri"].as_str()).with_context(|| format!("no URI for {kernel}"))
+    };
+    ensure!(bench.wavetap("readelf -s").arg(uri("_Z5other")?).text().contains(".counters"), "not the rewritten one");
+    ensure!(!uri("__amd_rocclr")?.contains("rewritten"), "an object with no chosen kernel was rewritten");
+    let names = fs::read_dir(bench.path("objects"))?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let names = names.collect::<Result<Vec<_>>>()?;
+    ensure!(names.len() >= 3 && names.iter().filter(|name| name.contains("rewritten")).count() == 1, "{names:?}");
+    Ok(())
+}
+
+fn endings(bench: &Bench) -> Result<()> {
+    for (ending, options, signal) in
+        [("abort", "", Some(SIGABRT)), ("terminate", "", Some(SIGTERM)), ("hang", "--timeout 15", None)]
+    {
+        let output =
+            bench.run(&format!("{options} --tool profile -k work --report report -- ./app {ending}")).outcome();
+        ensure!(output.status.signal() == signal && !output.status.success(), "{ending}: {output:?}");
+        let is_said = String::from_utf8_lossy(&output.stdout).contains("This report is partial");
+        ensure!(bench.holds_work("report", 3).context(ending)?["partial"] == true && is_said, "{ending}: {output:?}");
+    }
+    Ok(())
+}
+
+fn ranks(bench: &Bench) -> Result<()> {
+    let run = bench.run("--tool profile -k work --report rank%q{OMPI_COMM_WORLD_RANK} -- ./app");
+    let mut mpirun = Command::new("mpirun.openmpi");
+    mpirun.args(["--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", "2"]);
+    mpirun.arg(run.get_program()).args(run.get_args()).current_dir(bench.directory.path()).text();
+    bench.wavetap("report rank0 rank1 -o sum").text();
+    [("rank0", 3), ("rank1", 4), ("sum", 7)].into_iter().try_for_each(|(name, n)| bench.holds_work(name, n).map(drop))
+}
+
+/// What is instrumented by another program, live or beforehand, is reported on with no further option.
+fn rewriter(bench: &Bench) -> Result<()> {
+    let script = "cat >in && \"$WAVETAP\" instrument in --kernel work --tool profile -o out && cat out";
+    let mut run = bench.run("--kernel work --report live --rewriter");
+    run.args([script, "--", "./app"]).env("WAVETAP", bench.wavetap("").get_program()).text();
+    bench.holds_work("live", 3)?;
+
+    bench.wavetap("instrument app --kernel work --tool profile -o counting").text();
+    bench.run("--report ahead -- ./counting").text();
+    bench.holds_work("ahead", 3).map(drop)
+}
+
+fn mistakes(bench: &Bench) -> Result<()> {
+    let elsewhere = Compile::c("void count(void) {}").gpu("gfx900").path();
+    fs::copy(elsewhere, bench.path("elsewhere"))?;
+    for (options, message) in [
+        ("--tool profile --kernel saxpy", "no kernel that the program loaded matches saxpy"),
+        ("--dump missing:-", "no device variable is named missing"),
+        ("--set offset:u64:1", "offset has 4 bytes"),
+        ("--probe probes:missing --at entry", "missing"),
+        ("--probe elsewhere:count --at entry", "gfx900"),
+        ("--probe probes:count --at mnemonic:v_nothing --arg u32:1", "matches nothing"),
+        ("--rewriter false", "the rewriter"),
+        ("--trace trace", "wavetap.h"),
+        ("--dispatches /no/such/log", "cannot write /no/such/log"),
+    ] {
+        let output = bench.run(&format!("{options} -- ./app")).outcome();
+        let is_named = String::from_utf8_lossy(&output.stderr).contains(message);
+        ensure!(output.status.code() == Some(1) && is_named, "{options} should say {message:?}: {output:?}");
+    }
+    Ok(())
+}
