@@ -1,5 +1,6 @@
 //! The state of the tools in one process, from the runtime's start to its shutdown.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -130,7 +131,12 @@ pub(super) fn cannot_write(path: &Path, error: io::Error) -> Box<dyn std::error:
 
 fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
     let causes = || std::iter::successors(Some(error), |error| error.source());
-    say(causes().map(ToString::to_string).collect::<Vec<_>>().join(": "));
+    let message = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    // A mistake in the options comes back with every code object.
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if lock(&SAID).insert(message.clone()) {
+        say(message);
+    }
     let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
     // With the journal gone, so is the collector.
     _ = journal.add(&Event::Failed { is_unsupported });

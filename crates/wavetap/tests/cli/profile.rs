@@ -184,6 +184,20 @@ fn a_fault_leaves_a_partial_report() {
 }
 
 #[test]
+fn a_kernel_that_cannot_be_rewritten_runs_unchanged() {
+    let source = "__attribute__((amdgpu_kernel)) void odd(int *out, int n) {
+        if (n == 7) __asm__ volatile(\".long 0xffffffff\");
+        *out = n;
+    }";
+    let scratch = Scratch::new();
+    scratch.write("odd", Compile::c(source).gpu("gfx90a").flags(["-O2"]).bytes());
+    let launch = "launch odd --grid 1 --block 1 out:-:u32x1 u32:3 --tool profile --report report";
+    let (text, _) = scratch.wavetap(launch).ends_with(0);
+    assert!(text.starts_with("3\nNot covered: odd: "), "{text}");
+    assert_eq!(scratch.wavetap("report --json report").json()[0]["not_covered"][0]["kernel"], "odd");
+}
+
+#[test]
 fn mistakes_are_named() {
     let scratch = Scratch::new();
     launch_collatz(&scratch, &format!("--tool speed {COLLATZ}")).fails(2, "profile and memtrace");
