@@ -47,6 +47,8 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
+    pub const EVERYTHING: Self = Self { sgprs: 106, vgprs: 256, agprs: 256 };
+
     pub fn of(registers: RegSet) -> Self {
         registers.iter().fold(Self::default(), |extent, reg| match reg {
             Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..extent },
@@ -62,10 +64,6 @@ impl Extent {
             vgprs: self.vgprs.max(other.vgprs),
             agprs: self.agprs.max(other.agprs),
         }
-    }
-
-    pub fn vgprs(self) -> RegSet {
-        vgprs(0..self.vgprs)
     }
 
     pub fn registers(self) -> RegSet {

@@ -1,6 +1,7 @@
 //! The entry to rewriting.
 
 use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 use wavetap_isa::{Generation, RegSet, Regs};
@@ -9,6 +10,7 @@ use wavetap_object::write::{Contents, Draft, Protection};
 use wavetap_object::{CodeObject, Field, OsAbi};
 
 use crate::analysis::Program;
+use crate::code::Cache;
 use crate::copy::{Context, Copy};
 use crate::output::{self, TEXT};
 use crate::probe::{Callee, Linker};
@@ -136,18 +138,24 @@ impl<'a> Rewriter<'a> {
         let context = Context {
             object: &self.object,
             program: &self.program,
+            kernels: &self.kernels,
             callees: &self.callees,
             kept: self.kept,
             relocated,
             has_lines: lines.has_lines(),
             visit: &visit,
         };
+        let caches = Mutex::new(Vec::<Cache>::new());
+        let idle = || caches.lock().unwrap_or_else(PoisonError::into_inner);
         let copies = self.kernels.par_iter().enumerate().map(|(index, kernel)| {
             let unusual = [Field::EnableDynamicVgpr, Field::SharedVgprCount];
-            match unusual.into_iter().find(|&field| kernel.descriptor.is_set(field)) {
-                Some(field) => Err(Error::Unsupported(format!("its descriptor sets {field}"))),
-                None => Copy::of(&context, index, kernel),
+            if let Some(field) = unusual.into_iter().find(|&field| kernel.descriptor.is_set(field)) {
+                return Err(Error::Unsupported(format!("its descriptor sets {field}")));
             }
+            let cache = idle().pop().unwrap_or_default();
+            let copy = Copy::of(&context, &cache, index);
+            idle().push(cache);
+            copy
         });
         let copies = copies.collect();
         Rewritten::new(self.draft, &self.program, &self.kernels, copies, &lines, self.linker)

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use wavetap_isa::{Flow, Inst, Reg, RegSet};
 
 use crate::analysis::{Function, Instruction, Live, Liveness, Modes};
-use crate::code::{Code, Surroundings};
+use crate::code::{Cache, Code, Surroundings};
 use crate::copy::{Context, Loading};
 use crate::kernel::{Implicits, Kernel, Slot};
 use crate::{Error, Result};
@@ -26,6 +26,9 @@ pub enum When {
 pub(crate) struct Scope<'a> {
     pub context: &'a Context<'a>,
     pub kernel: &'a Kernel,
+    /// For each probe, once the kernel is found to have all that it needs, the LDS that the kernel must gain.
+    pub accepted: Vec<OnceCell<u32>>,
+    cache: &'a Cache,
     kernel_index: usize,
     function: &'a Function,
     liveness: OnceCell<Liveness>,
@@ -33,8 +36,10 @@ pub(crate) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(context: &'a Context<'a>, kernel_index: usize, kernel: &'a Kernel, function: &'a Function) -> Self {
-        Self { context, kernel, kernel_index, function, liveness: OnceCell::new(), modes: Modes::of(function) }
+    pub fn new(context: &'a Context<'a>, cache: &'a Cache, kernel_index: usize, function: &'a Function) -> Self {
+        let (kernel, accepted) = (&context.kernels[kernel_index], vec![OnceCell::new(); context.callees.len()]);
+        let (liveness, modes) = (OnceCell::new(), Modes::of(function));
+        Self { context, kernel, accepted, cache, kernel_index, function, liveness, modes }
     }
 }
 
@@ -132,7 +137,7 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn code(&self, when: When) -> Code<'a> {
-        Code::new(self.scope.kernel, self.inst, self.live(when), self.loading(when).registers())
+        Code::new(self.scope.kernel, self.scope.cache, self.inst, self.live(when), self.loading(when).registers())
     }
 
     /// Whether code for `when` really comes after the instruction.

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use wavetap_object::CodeObject;
 use wavetap_testkit::{Compile, KnownLaunch, Profile, Run, llvm, wavetap_binary};
 
 use super::cost::Cost;
@@ -34,13 +35,14 @@ pub fn run() -> Result<()> {
     }
 
     let (LargeObject { path, instructions }, directory) = (LargeObject::find()?, tempfile::tempdir()?);
+    let chip = CodeObject::parse(&std::fs::read(&path)?)?.chip().name();
     let instrument = |function: &str, arguments: &[&str], output: &Path| {
         let mut command = wavetap();
-        command.arg("instrument").arg(&path).arg("-o").arg(output).arg(probe("gfx90a", function));
+        command.arg("instrument").arg(&path).arg("-o").arg(output).arg(probe(chip, function));
         Cost::of(command.arg("--at=memory").args(arguments), 3)
     };
     let peer = Cost::of(llvm("llvm-objdump").arg("-d").arg(&path), 2)?;
-    println!("\na probe before each memory access in {instructions} instructions of rocSPARSE for gfx90a");
+    println!("\na probe before each memory access in {instructions} instructions for {chip}");
     println!("llvm-objdump-22 -d     {peer}");
     for (name, function, arguments) in
         [("empty", "empty", &[][..]), ("with address and site", "trace", &["--arg=address", "--arg=site"])]

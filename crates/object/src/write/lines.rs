@@ -94,6 +94,9 @@ impl Unit {
     }
 
     fn file(&mut self, path: &str) -> FileId {
+        if let Some(&file) = self.files.get(path) {
+            return file;
+        }
         let program = &mut self.dwarf.unit.line_program;
         let name = if path.is_empty() { "?".to_owned() } else { path.replace('\0', "?") };
         *self.files.entry(name).or_insert_with_key(|name| {
@@ -115,7 +118,17 @@ impl Unit {
         self.describe(subprogram, Some(outermost.as_deref().unwrap_or(function.name)), start..end);
         self.dwarf.unit.line_program.begin_sequence(Some(Address::Constant(start)));
         let (mut open, mut previous) = (Vec::new(), None);
+        let origins = || function.origins.iter().map(|origin| origin.1);
+        let rows =
+            function.source.rows(origins().min().unwrap_or(0)..origins().max().unwrap_or(0).saturating_add(1))?;
+        let mut current = 0..0;
         for &(address, origin) in &function.origins {
+            // Compilers start a row wherever the inlined frames change.
+            if current.contains(&origin) {
+                continue;
+            }
+            let row = rows.get(rows.partition_point(|row| row.0.end <= origin)).map(|row| row.0.clone());
+            current = row.filter(|row| row.contains(&origin)).unwrap_or_default();
             let frames = function.source.frames(origin)?;
             if previous.as_ref() == Some(&frames) {
                 continue;

@@ -1,17 +1,21 @@
 //! Code that goes between a kernel's instructions.
 
 mod address;
+mod known;
 mod moves;
 mod preserve;
 mod spill;
 
+use std::sync::Arc;
+
 use wavetap_isa::{Builder, Generation, Inst, Isa, Op, Operand, Reg, RegSet, Regs, Role};
 
-use crate::analysis::{Live, crosses_lanes};
-use crate::kernel::{Kernel, writes_mode};
+use crate::analysis::Live;
+use crate::kernel::Kernel;
 use crate::registers::{find_run, nth, set};
 use crate::{Data, Error, Result};
 
+pub(crate) use known::{Cache, HashMap, Known, Recipe};
 pub(crate) use preserve::Surroundings;
 
 /// A place in one piece of [`Code`] that a branch can lead to.
@@ -29,11 +33,18 @@ pub(crate) enum Fixup {
     CopyOf(usize),
 }
 
+/// What replaces an instruction's literal.
 #[derive(Clone, Copy, Debug)]
+pub(crate) enum Literal {
+    Nothing,
+    Value(u32),
+    Later(Fixup),
+}
+
+#[derive(Debug)]
 pub(crate) enum Item {
-    Inst(Inst),
-    Fixed(Inst, Fixup),
-    Branch(Op, Label),
+    Inst(Arc<Known>, Literal),
+    Branch(Arc<Known>, Label),
     Bind(Label),
     /// Sets the stack pointer for a probe, above whatever is saved around it.
     Stack {
@@ -48,6 +59,7 @@ pub(crate) enum Item {
 /// restored after them. Waits for loads and wait states are added where they are missing.
 pub struct Code<'a> {
     pub(crate) kernel: &'a Kernel,
+    pub(crate) cache: &'a Cache,
     /// The instruction that the code stands beside.
     pub(crate) inst: Inst,
     pub(crate) items: Vec<Item>,
@@ -77,11 +89,12 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub(crate) fn new(kernel: &'a Kernel, inst: Inst, live: Live, loading: RegSet) -> Self {
+    pub(crate) fn new(kernel: &'a Kernel, cache: &'a Cache, inst: Inst, live: Live, loading: RegSet) -> Self {
         Self {
             kernel,
+            cache,
             inst,
-            items: Vec::new(),
+            items: Vec::with_capacity(16),
             inputs: RegSet::EMPTY,
             touched: RegSet::EMPTY,
             clobbered: RegSet::EMPTY,
@@ -105,12 +118,12 @@ impl<'a> Code<'a> {
 
     /// Hands out `count` aligned SGPRs. They hold nothing that is known, and are none of the instruction's operands.
     pub fn sgprs(&mut self, count: u8) -> Result<Regs> {
-        self.scratch(self.kernel.room.registers().scalars(), count, "SGPRs")
+        self.scratch(self.kernel.room.scalars(), count, "SGPRs")
     }
 
     /// Like [`Code::sgprs`], for VGPRs.
     pub fn vgprs(&mut self, count: u8) -> Result<Regs> {
-        self.scratch(self.kernel.room.vgprs(), count, "VGPRs")
+        self.scratch(self.kernel.room.vectors(), count, "VGPRs")
     }
 
     fn scratch(&mut self, file: RegSet, count: u8, kind: &str) -> Result<Regs> {
@@ -137,9 +150,9 @@ impl<'a> Code<'a> {
 
     /// Appends an instruction. Branches go through [`Code::branch`].
     pub fn push(&mut self, inst: Inst) -> Result<()> {
-        let inst = self.kernel.fold(inst)?;
-        self.note(&inst);
-        self.items.push(Item::Inst(inst));
+        let known = self.cache.get(self.kernel.fold(inst)?)?;
+        self.note(&known);
+        self.items.push(Item::Inst(known, Literal::Nothing));
         Ok(())
     }
 
@@ -150,17 +163,27 @@ impl<'a> Code<'a> {
 
     /// Appends an operation that has a result and up to three sources.
     pub fn op(&mut self, op: Op, dst: impl Into<Operand>, sources: &[Operand]) -> Result<()> {
-        self.build(self.with_sources(op, sources).operand(Role::Dst, dst))
+        self.emit(Recipe::new(op, sources).with(Role::Dst, dst))
     }
 
     /// Appends an operation that has only sources, such as a scalar comparison.
     pub fn test(&mut self, op: Op, sources: &[Operand]) -> Result<()> {
-        self.build(self.with_sources(op, sources))
+        self.emit(Recipe::new(op, sources))
     }
 
-    pub(crate) fn with_sources(&self, op: Op, sources: &[Operand]) -> Builder {
-        let operands = [Role::Src0, Role::Src1, Role::Src2].into_iter().zip(sources);
-        operands.fold(self.isa().build(op), |builder, (role, &source)| builder.operand(role, source))
+    pub(crate) fn emit(&mut self, mut recipe: Recipe) -> Result<()> {
+        let literal = recipe.take_literal(PLACEHOLDER).map_or(Literal::Nothing, Literal::Value);
+        self.emit_with(recipe, literal)
+    }
+
+    fn emit_with(&mut self, recipe: Recipe, literal: Literal) -> Result<()> {
+        let mut known = self.cache.cook(self.isa(), recipe)?;
+        if self.kernel.folds() {
+            known = self.cache.get(self.kernel.fold(known.inst)?)?;
+        }
+        self.note(&known);
+        self.items.push(Item::Inst(known, literal));
+        Ok(())
     }
 
     /// Makes a label, to be placed by [`Code::bind`].
@@ -176,8 +199,9 @@ impl<'a> Code<'a> {
 
     /// Appends `s_branch` or one of the `s_cbranch` operations.
     pub fn branch(&mut self, op: Op, label: Label) -> Result<()> {
-        self.note(&self.isa().build(op).operand(Role::Imm, Operand::Imm(0)).finish()?);
-        self.items.push(Item::Branch(op, label));
+        let known = self.cache.cook(self.isa(), Recipe::new(op, &[]).with(Role::Imm, Operand::Imm(0)))?;
+        self.note(&known);
+        self.items.push(Item::Branch(known, label));
         Ok(())
     }
 
@@ -205,10 +229,7 @@ impl<'a> Code<'a> {
         if op == Op::SCselectB32 {
             sources.reverse();
         }
-        let inst = self.with_sources(op, &sources).operand(Role::Dst, reg).finish()?;
-        self.note(&inst);
-        self.items.push(Item::Fixed(inst, fixup));
-        Ok(())
+        self.emit_with(Recipe::new(op, &sources).with(Role::Dst, reg), Literal::Later(fixup))
     }
 
     /// Emits `body` so that SCC is afterwards what it was before, at no cost in registers.
@@ -230,14 +251,14 @@ impl<'a> Code<'a> {
         self.defined |= registers;
     }
 
-    fn note(&mut self, inst: &Inst) {
-        let (reads, writes) = (inst.reads(), inst.writes());
+    fn note(&mut self, known: &Known) {
+        let (reads, writes) = (known.reads, known.writes);
         self.inputs |= reads - self.defined;
         self.defined |= writes;
         self.touched |= reads | writes;
         self.clobbered |= writes;
-        self.whole_wave |= !writes.vectors().is_empty() && crosses_lanes(inst);
-        self.writes_mode |= writes_mode(inst);
+        self.whole_wave |= known.writes_inactive_lanes;
+        self.writes_mode |= known.writes_mode;
     }
 }
 

@@ -1,8 +1,8 @@
 //! Moves between registers of any kind, and between registers and the scratch frame.
 
-use wavetap_isa::{Counter, Modifier, Op, Operand, Reg, Regs, Role, Waits};
+use wavetap_isa::{Counter, Op, Operand, Reg, Regs, Role, Waits};
 
-use super::Code;
+use super::{Code, Recipe};
 use crate::Result;
 use crate::kernel::Slot;
 
@@ -62,8 +62,7 @@ impl Code<'_> {
 
     pub(crate) fn scalar_load(&mut self, to: Regs, base: Regs, offset: u32) -> Result<()> {
         let op = if to.count == 1 { Op::SLoadB32 } else { Op::SLoadB64 };
-        let load = self.isa().build(op).operand(Role::Dst, to).operand(Role::Base, base);
-        self.build(load.modifier(Modifier::Offset, offset as i32))
+        self.emit(Recipe::new(op, &[]).with(Role::Dst, to).with(Role::Base, base).offset(offset))
     }
 
     /// Gets ready to access the frame: points `spare` at it, unless an immediate offset reaches all of it.
@@ -90,10 +89,10 @@ impl Code<'_> {
 
     fn access_slots(&mut self, ops: [Op; 4], (role, regs): (Role, Regs), slot: Slot, base: Option<Reg>) -> Result<()> {
         self.slots = self.slots.max(slot.0 + u32::from(regs.count));
-        let access = self.isa().build(ops[usize::from(regs.count) - 1]).operand(role, regs);
-        self.build(match base {
-            Some(base) => access.operand(Role::Base, base).modifier(Modifier::Offset, slot.offset() as i32),
-            None => access.modifier(Modifier::Offset, (self.kernel.frame.start + slot.offset()) as i32),
+        let access = Recipe::new(ops[usize::from(regs.count) - 1], &[]).with(role, regs);
+        self.emit(match base {
+            Some(base) => access.with(Role::Base, base).offset(slot.offset()),
+            None => access.offset(self.kernel.frame.start + slot.offset()),
         })
     }
 }

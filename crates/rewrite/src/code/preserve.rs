@@ -7,7 +7,7 @@
 use wavetap_isa::{Generation, Op, Operand, Reg, RegSet, Regs, Role};
 
 use super::spill::Eviction;
-use super::{Code, Item, MODE, hardware_register};
+use super::{Code, Item, MODE, Recipe, hardware_register};
 use crate::analysis::{Indexing, Live, Modes};
 use crate::kernel::Slot;
 use crate::registers::{set, vgprs};
@@ -94,7 +94,7 @@ impl Code<'_> {
         }
         let vskip = around.modes.may_skip.then(|| self.hold_vskip(&mut live)).transpose()?;
         let (homes, merged) = (self.find_homes(live, around)?, self.merged);
-        let body = std::mem::take(&mut self.items);
+        let body = std::mem::replace(&mut self.items, Vec::with_capacity(32));
 
         let skip = self.label();
         if self.is_call {
@@ -120,8 +120,8 @@ impl Code<'_> {
         }
         self.restore(&homes, merged)?;
         if let Some(mode) = indexing {
-            let resume = self.with_sources(Op::SSetGprIdxOn, &[Reg::M0.into()]);
-            self.build(resume.operand(Role::Imm, Operand::Imm(mode)))?;
+            let resume = Recipe::new(Op::SSetGprIdxOn, &[Reg::M0.into()]);
+            self.emit(resume.with(Role::Imm, Operand::Imm(mode)))?;
         }
         if let Some(vskip) = vskip {
             self.test(Op::SSetvskip, &[vskip.into(), Operand::Int(0)])?;
@@ -134,7 +134,7 @@ impl Code<'_> {
 
     /// Finds an SGPR for VSKIP, under which not even a lane of a VGPR could be written.
     fn hold_vskip(&mut self, live: &mut Live) -> Result<Reg> {
-        let free = self.kernel.room.registers().scalars() - live.all() - self.touched;
+        let free = self.kernel.room.scalars() - live.all() - self.touched;
         let holder = free.iter().next().ok_or_else(|| Error::Unsupported("no SGPR is free to hold VSKIP".into()))?;
         live.active.insert(holder);
         self.inputs.insert(holder);
@@ -142,7 +142,7 @@ impl Code<'_> {
     }
 
     fn find_homes(&self, live: Live, around: &Surroundings) -> Result<Homes> {
-        let (isa, room) = (self.isa(), self.kernel.room.registers());
+        let (isa, room) = (self.isa(), self.kernel.room);
         let exec = set(isa.exec());
         let tool_state = if self.is_call { RegSet::EMPTY } else { self.kernel.reserved };
         let lost = self.clobbered - self.changed - tool_state;

@@ -30,7 +30,7 @@ impl Eviction {
     /// `busy` are the scalars that must not change. The slots are taken from `next` on.
     pub fn new(code: &Code<'_>, vgprs: RegSet, busy: RegSet, next: &mut Slot) -> Result<Self> {
         let mut slot = || std::mem::replace(next, Slot(next.0 + 1));
-        let free = (code.kernel.room.registers().scalars() | set(Regs::VCC)) - busy;
+        let free = (code.kernel.room.scalars() | set(Regs::VCC)) - busy;
         let base = match free.iter().next() {
             Some(reg) => Base::Free(reg),
             None if !code.kernel.frame.needs_base() => Base::Free(BORROWED),

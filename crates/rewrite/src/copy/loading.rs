@@ -1,6 +1,6 @@
 //! Which registers a load may be about to fill.
 
-use wavetap_isa::{Counter, Flow, Inst, Isa, RegSet, Waits};
+use wavetap_isa::{Class, Counter, Flow, Inst, Isa, RegSet, Waits};
 
 use crate::analysis::Function;
 use crate::registers::Extent;
@@ -18,7 +18,7 @@ impl Loading {
     }
 
     fn anything(isa: Isa) -> Self {
-        let all = Extent { sgprs: 106, vgprs: 256, agprs: 256 }.registers();
+        let all = Extent::EVERYTHING.registers();
         Self(COUNTERS.map(|counter| isa.counter_limit(counter).map_or(RegSet::EMPTY, |_| all)))
     }
 
@@ -46,13 +46,19 @@ impl Loading {
 
     /// Like [`Loading::step`], for code whose callees wait for their loads.
     pub fn issue(&mut self, inst: &Inst) {
-        let (waits, counters) = (inst.waits(), inst.counters());
-        for (registers, counter) in self.0.iter_mut().zip(COUNTERS) {
-            if waits.get(counter) == Some(0) {
-                *registers = RegSet::EMPTY;
-            } else if counters.contains(counter) {
-                *registers |= inst.writes();
-            }
+        if inst.class() == Class::Control {
+            self.complete(inst.waits());
+        }
+        let counters = inst.counters();
+        for (registers, _) in self.0.iter_mut().zip(COUNTERS).filter(|it| counters.contains(it.1)) {
+            *registers |= inst.writes();
+        }
+    }
+
+    /// Forgets the loads that are surely done after `waits`.
+    pub fn complete(&mut self, waits: Waits) {
+        for (registers, _) in self.0.iter_mut().zip(COUNTERS).filter(|it| waits.get(it.1) == Some(0)) {
+            *registers = RegSet::EMPTY;
         }
     }
 

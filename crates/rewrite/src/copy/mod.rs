@@ -12,7 +12,7 @@ use wavetap_isa::{Flow, Inst, Op, Operand, RegSet, Role};
 use wavetap_object::CodeObject;
 
 use crate::analysis::{Block, Edge, Function, FunctionId, Live, Program};
-use crate::code::Code;
+use crate::code::{Cache, Code};
 use crate::kernel::{Kernel, Resources, Usage, check};
 use crate::probe::Callee;
 use crate::site::{Scope, Site, When};
@@ -28,6 +28,7 @@ pub(crate) type Visit<'a> = &'a (dyn Fn(&mut Site<'_>) -> Result<()> + Sync);
 pub(crate) struct Context<'a> {
     pub object: &'a CodeObject<'a>,
     pub program: &'a Program,
+    pub kernels: &'a [Kernel],
     pub callees: &'a [Callee],
     /// The registers that count as live everywhere.
     pub kept: RegSet,
@@ -53,13 +54,15 @@ pub(crate) struct Placed {
 
 impl Copy {
     /// Copies the kernel with this index. There is no copy if nothing is inserted.
-    pub fn of(context: &Context<'_>, index: usize, kernel: &Kernel) -> Result<Option<Self>> {
+    pub fn of(context: &Context<'_>, cache: &Cache, index: usize) -> Result<Option<Self>> {
+        let kernel = &context.kernels[index];
         let isa = kernel.isa();
         let mut copier = Copier {
             context,
+            cache,
             kernel,
             stream: Stream::default(),
-            pacer: Pacer::new(isa),
+            pacer: Pacer::new(kernel),
             copies: kernel.functions().iter().copied().zip(0..).collect(),
             usage: Usage::default(),
             stack_starts: Vec::new(),
@@ -101,6 +104,7 @@ impl Copy {
 
 struct Copier<'a> {
     context: &'a Context<'a>,
+    cache: &'a Cache,
     kernel: &'a Kernel,
     stream: Stream,
     pacer: Pacer,
@@ -130,7 +134,7 @@ impl Copier<'_> {
         if function.isa() != self.kernel.isa() {
             return Err(Error::Unsupported("its wave size is not known, since the object's kernels differ".into()));
         }
-        let (scope, blocks) = (Scope::new(context, kernel_index, self.kernel, function), function.blocks());
+        let (scope, blocks) = (Scope::new(context, self.cache, kernel_index, function), function.blocks());
         let first_target = self.stream.add_targets(blocks.len() + 1);
         let (dead_end, loading) = (Target(first_target + blocks.len()), Loading::at_blocks(function));
         self.stream.starts.push(self.stream.words.len());
@@ -221,7 +225,7 @@ impl Copier<'_> {
     fn finish(mut self) -> Result<Copy> {
         let (kernel, mut head) = (self.kernel, Stream::default());
         let descriptor = kernel.initial_state(&self.usage)?;
-        let mut prologue = Code::new(kernel, self.nop, Live::NONE, RegSet::EMPTY);
+        let mut prologue = Code::new(kernel, self.cache, self.nop, Live::NONE, RegSet::EMPTY);
         prologue.prologue(&descriptor, &self.usage)?;
         self.pacer.write(&mut head, &prologue, Prior::Nothing)?;
         self.usage.registers |= prologue.touched;

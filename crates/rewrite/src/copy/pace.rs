@@ -5,12 +5,12 @@
 //! make its waits stricter. So the kernel's instructions need nothing new among themselves.
 
 use wavetap_isa::hazard::{Pipeline, disarm, drain};
-use wavetap_isa::{Class, Flow, Generation, Inst, Isa, Op, Operand, RegSet, Role};
+use wavetap_isa::{Flow, Generation, Inst, Isa, Op, Operand, RegSet, Role, Waits};
 
 use super::loading::Loading;
-use super::stream::{Literal, Stream, aim, branch};
-use crate::code::{Code, Item};
-use crate::{Error, Result};
+use super::stream::{Stream, Unresolved, aim};
+use crate::code::{Code, HashMap, Item, Known, Literal, Recipe};
+use crate::{Error, Kernel, Result};
 
 /// The most wait states that gfx9 needs after an instruction other than a matrix multiplication.
 const PLAIN_WAIT_STATES: u32 = 5;
@@ -27,57 +27,64 @@ pub(super) struct Pacer {
     isa: Isa,
     /// Settled between two pieces of code.
     pipeline: Pipeline,
-    loading: Loading,
-    is_loading: bool,
+    /// The loads of the inserted code itself, and all that they write.
+    loading: (Loading, RegSet),
+    /// The pairs that gfx12's kernel may take to be free of its rule on SGPRs.
+    own_pairs: RegSet,
+    waits: HashMap<Waits, Vec<Inst>>,
     drain: Vec<Inst>,
     disarm: Vec<Inst>,
 }
 
 impl Pacer {
-    pub fn new(isa: Isa) -> Self {
-        let pipeline = Pipeline::midway(isa);
-        Self { isa, pipeline, loading: Loading::default(), is_loading: false, drain: drain(isa), disarm: disarm(isa) }
+    pub fn new(kernel: &Kernel) -> Self {
+        let isa = kernel.isa();
+        Self {
+            isa,
+            pipeline: Pipeline::midway(isa),
+            loading: Default::default(),
+            own_pairs: kernel.own_registers() | isa.vcc().into(),
+            waits: HashMap::default(),
+            drain: drain(isa),
+            disarm: disarm(isa),
+        }
     }
 
     pub fn write(&mut self, stream: &mut Stream, code: &Code<'_>, prior: Prior<'_>) -> Result<()> {
-        let is_gfx9 = self.isa.chip().generation() == Generation::Gfx9;
-        let (mut owes_wait_states, mut elapsed, mut has_branched) = (false, 0, false);
+        let is_sensitive = |item: &Item| matches!(item, Item::Inst(known, _) if known.is_sensitive);
+        let (mut owes_wait_states, mut elapsed) = (false, 0);
         if let Prior::Kernel(loading) = prior {
-            let waits = loading.waits_for(code.touched);
-            if !waits.is_empty() {
-                self.isa.wait(waits).iter().for_each(|wait| stream.push(wait));
-                elapsed += 1;
-            }
-            owes_wait_states = is_gfx9 && code.items.iter().any(is_sensitive);
-            if !is_gfx9 {
-                self.drain.iter().for_each(|inst| stream.push(inst));
+            elapsed += self.wait(stream, loading.waits_for(code.touched));
+            match self.isa.chip().generation() {
+                Generation::Gfx9 => owes_wait_states = code.items.iter().any(is_sensitive),
+                _ => self.drain.iter().for_each(|inst| stream.push(inst)),
             }
         }
-        let (mut anchor, mut labels, mut branches) = (0, Vec::new(), Vec::new());
-        let (mut arms, own) = (code.is_call, code.kernel.own_registers() | self.isa.vcc().into());
+        let (mut anchor, mut labels, mut branches, mut arms) = (0, Vec::new(), Vec::new(), code.is_call);
         for item in &code.items {
-            // A probe's only branch before its first vector instruction leads past all of it.
-            let is_branch = matches!(item, Item::Branch(..)) && (has_branched || !code.is_call);
+            // A call's first branch leads past all of it. Any other could lead past the wait states.
+            let is_branch = matches!(item, Item::Branch(..)) && !(code.is_call && branches.is_empty());
             if owes_wait_states && (is_sensitive(item) || is_branch) {
-                self.pay(stream, code.kernel.has_matrices, elapsed)?;
+                self.pay(stream, code, elapsed)?;
                 owes_wait_states = false;
             }
-            elapsed += 1;
-            match *item {
-                Item::Inst(inst) | Item::Fixed(inst, _) => {
-                    self.issue(stream, &inst);
-                    if inst.op() == Op::SGetpcB64 {
-                        anchor = stream.words.len();
-                    } else if let Item::Fixed(_, fixup) = *item {
-                        stream.literals.push(Literal { position: stream.words.len() - 1, anchor, fixup });
+            elapsed += u32::from(!matches!(item, Item::Bind(_)));
+            match item {
+                Item::Inst(known, literal) => {
+                    self.issue(stream, known);
+                    let position = stream.words.len() - 1;
+                    match *literal {
+                        Literal::Nothing if known.inst.op() == Op::SGetpcB64 => anchor = position + 1,
+                        Literal::Nothing => {}
+                        Literal::Value(value) => stream.words[position] = value,
+                        Literal::Later(fixup) => stream.literals.push(Unresolved { position, anchor, fixup }),
                     }
-                    arms = arms || !self.disarm.is_empty() && arms_pairs(&inst, own);
+                    arms |= known.vector_pairs.intersects(&self.own_pairs);
                 }
-                Item::Branch(op, label) => {
+                Item::Branch(known, label) => {
                     self.settle(stream);
                     branches.push((stream.words.len(), label));
-                    stream.push(&branch(self.isa, op)?);
-                    has_branched = true;
+                    stream.push(&known.inst);
                 }
                 Item::Bind(label) => {
                     self.settle(stream);
@@ -98,61 +105,52 @@ impl Pacer {
     }
 
     /// Lets enough wait states pass for whatever the kernel did last.
-    fn pay(&self, stream: &mut Stream, after_matrices: bool, elapsed: u32) -> Result<()> {
-        if after_matrices {
+    fn pay(&self, stream: &mut Stream, code: &Code<'_>, elapsed: u32) -> Result<()> {
+        if code.kernel.has_matrices {
             self.drain.iter().for_each(|inst| stream.push(inst));
         } else if let Some(more) = (PLAIN_WAIT_STATES - 1).checked_sub(elapsed) {
-            stream.push(&self.isa.build(Op::SNop).operand(Role::Imm, Operand::Imm(more)).finish()?);
+            let nop = Recipe::new(Op::SNop, &[]).with(Role::Imm, Operand::Imm(more));
+            stream.push(&code.cache.cook(self.isa, nop)?.inst);
         }
         Ok(())
     }
 
-    fn issue(&mut self, stream: &mut Stream, inst: &Inst) {
-        if inst.flow() == Flow::IndirectCall {
-            self.settle(stream);
-        } else if self.is_loading {
-            self.await_loads(stream, inst.reads() | inst.writes());
+    /// Returns the number of instructions that it took.
+    fn wait(&mut self, stream: &mut Stream, waits: Waits) -> u32 {
+        if waits.is_empty() {
+            return 0;
         }
-        self.pipeline.pad(inst).iter().for_each(|padding| stream.push(padding));
-        stream.push(inst);
-        if self.is_loading || !inst.counters().is_empty() {
-            self.loading.issue(inst);
-            self.is_loading = !self.loading.registers().is_empty();
-        }
+        let instructions = self.waits.entry(waits).or_insert_with(|| self.isa.wait(waits));
+        instructions.iter().for_each(|wait| stream.push(wait));
+        self.loading.0.complete(waits);
+        self.loading.1 = self.loading.0.registers();
+        instructions.len() as u32
     }
 
-    fn await_loads(&mut self, stream: &mut Stream, used: RegSet) {
-        let waits = self.loading.waits_for(used);
-        for wait in if waits.is_empty() { Vec::new() } else { self.isa.wait(waits) } {
-            self.pipeline.issue(&wait, 0);
-            self.loading.issue(&wait);
-            stream.push(&wait);
+    fn issue(&mut self, stream: &mut Stream, known: &Known) {
+        let used = known.reads | known.writes;
+        if known.inst.flow() == Flow::IndirectCall {
+            self.settle(stream);
+        } else if self.loading.1.intersects(&used) {
+            self.wait(stream, self.loading.0.waits_for(used));
+        }
+        // Before gfx12 one remedy is enough. The pipeline does not learn of it, which can only make it wait longer.
+        let padding = match self.disarm.is_empty() {
+            true => self.pipeline.issue_known(&known.facts, 0).map(|hazard| hazard.remedy()).unwrap_or_default(),
+            false => self.pipeline.pad(&known.inst),
+        };
+        padding.iter().chain([&known.inst]).for_each(|inst| stream.push(inst));
+        if known.concerns_loads {
+            self.loading.0.issue(&known.inst);
+            self.loading.1 = self.loading.0.registers();
         }
     }
 
     /// Waits until any instruction may follow.
     fn settle(&mut self, stream: &mut Stream) {
-        if std::mem::take(&mut self.is_loading) {
-            self.await_loads(stream, self.loading.registers());
+        if !self.loading.1.is_empty() {
+            self.wait(stream, self.loading.0.waits_for(self.loading.1));
         }
         self.pipeline.settle().iter().for_each(|padding| stream.push(padding));
     }
-}
-
-/// Whether gfx9 may need wait states before the item. Plain scalar work never does.
-fn is_sensitive(item: &Item) -> bool {
-    let Item::Inst(inst) = item else { return false };
-    match inst.class() {
-        Class::ScalarAlu => {
-            matches!(inst.op(), Op::SGetregB32 | Op::SSetregB32 | Op::SSetregImm32B32) || inst.indexes_registers()
-        }
-        Class::ScalarMemory => false,
-        _ => inst.waits().is_empty(),
-    }
-}
-
-/// Whether `inst` may make gfx12's rule on SGPRs hold for a pair that the kernel takes to be free of it.
-fn arms_pairs(inst: &Inst, own: RegSet) -> bool {
-    let partners = inst.reads().scalars().iter().filter_map(|reg| wavetap_isa::Reg::from_index(reg.index() & !1));
-    matches!(inst.class(), Class::VectorAlu | Class::Matrix) && partners.collect::<RegSet>().intersects(&own)
 }

@@ -19,7 +19,7 @@ pub(super) struct Target(pub usize);
 
 /// A literal that depends on where the code is.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Literal {
+pub(super) struct Unresolved {
     pub position: usize,
     /// The position that the `s_getpc_b64` before it gives.
     pub anchor: usize,
@@ -30,7 +30,7 @@ pub(super) struct Literal {
 #[derive(Debug, Default)]
 pub(super) struct Stream {
     pub words: Vec<u32>,
-    pub literals: Vec<Literal>,
+    pub literals: Vec<Unresolved>,
     /// Where each function starts.
     pub starts: Vec<usize>,
     /// Positions, ascending, each with the address of the original instruction that its code belongs to.
@@ -120,7 +120,7 @@ impl Stream {
             }
         }
 
-        let literal = |it: &Literal| Literal { position: moved(it.position), anchor: moved(it.anchor), ..*it };
+        let literal = |it: &Unresolved| Unresolved { position: moved(it.position), anchor: moved(it.anchor), ..*it };
         // The prologue belongs to the kernel and to its first instruction.
         let from_zero = |position: usize| if position == 0 { 0 } else { moved(position) };
         Ok(Self {

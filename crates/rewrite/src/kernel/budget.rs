@@ -57,7 +57,8 @@ impl Kernel {
         let folds = vgprs < all.vgprs.max(WORKING_VGPRS) && wanted.agprs == 0 && first + all.agprs <= limit.min(256);
         self.agprs_at = (folds && all.agprs > 0).then_some(first as u8);
         let vgprs = if self.agprs_at.is_some() { limit } else { vgprs.max(self.own.vgprs) };
-        self.room = Extent { sgprs: self.isa.chip().max_sgprs(), vgprs: vgprs.min(256), agprs: 0 };
+        self.room = Extent { sgprs: self.isa.chip().max_sgprs(), vgprs: vgprs.min(256), agprs: 0 }.registers();
+        self.foreign = Extent::EVERYTHING.registers() - self.own.registers();
     }
 
     /// The kernel's own registers as the copy names them.
@@ -100,10 +101,17 @@ impl Kernel {
         let end = if vector { &mut own.vgprs } else { &mut own.sgprs };
         let first = end.next_multiple_of(align);
         *end = first + u32::from(count);
-        let fits = own.sgprs <= self.room.sgprs && own.vgprs <= 256 && self.vector_count(own) <= self.vector_limit();
+        let fits = own.sgprs <= self.isa.chip().max_sgprs()
+            && own.vgprs <= 256
+            && self.vector_count(own) <= self.vector_limit();
         let regs = fits.then(|| Regs::new(if vector { Reg::Vgpr } else { Reg::Sgpr }(first as u8), count))?;
         (self.own, self.reserved) = (own, self.reserved | set(regs));
         Some(regs)
+    }
+
+    /// Whether the copy names the AGPRs as VGPRs.
+    pub(crate) fn folds(&self) -> bool {
+        self.agprs_at.is_some()
     }
 
     /// The name that the copy has for one of the original's registers.
@@ -115,7 +123,7 @@ impl Kernel {
     }
 
     pub(crate) fn fold_set(&self, registers: RegSet) -> RegSet {
-        if self.agprs_at.is_none() {
+        if !self.folds() {
             return registers;
         }
         registers.iter().map(|reg| self.fold_regs(reg.into())).collect()
@@ -123,14 +131,13 @@ impl Kernel {
 
     /// Narrows the result of the analysis, which assumes the worst of indices and pointers, to what the kernel has.
     pub(crate) fn fold_live(&self, live: Live, kept: RegSet) -> Live {
-        let others = Extent { sgprs: 106, vgprs: 256, agprs: 256 }.registers() - self.own.registers();
-        let fold = |registers: RegSet| self.fold_set((registers | kept) - others) | self.reserved;
+        let fold = |registers: RegSet| self.fold_set((registers | kept) - self.foreign) | self.reserved;
         Live { active: fold(live.active), inactive: fold(live.inactive).vectors() }
     }
 
     /// `inst` with the copy's names for its registers.
     pub(crate) fn fold(&self, inst: Inst) -> Result<Inst> {
-        if self.agprs_at.is_none() || !(inst.reads() | inst.writes()).intersects(&agprs(0..256)) {
+        if !self.folds() || !(inst.reads() | inst.writes()).intersects(&agprs(0..256)) {
             return Ok(inst);
         }
         let mut builder = match inst.op() {

@@ -12,6 +12,8 @@ use crate::analysis::Function;
 use crate::{Error, Result};
 
 pub(crate) const STACK_POINTER: Reg = Reg::Sgpr(32);
+/// HIP gives a kernel with a dynamic stack the larger of this and its fixed size, not their sum.
+const DEFAULT_STACK: u32 = 1024;
 const STACK_ALIGNMENT: u32 = 16;
 /// More slots than any site needs beside those for vector registers.
 const OTHER_SLOTS: u32 = 96;
@@ -97,7 +99,9 @@ impl Frame {
         }
         let end = self.start + bytes.next_multiple_of(STACK_ALIGNMENT);
         Ok(match self.stack {
-            Some((start, scale)) => (scratch_size.saturating_sub(start / scale) + end, Some(end * scale)),
+            Some((start, scale)) => {
+                (scratch_size.max(DEFAULT_STACK).saturating_sub(start / scale) + end, Some(end * scale))
+            }
             None => (end, None),
         })
     }

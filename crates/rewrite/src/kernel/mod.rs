@@ -35,7 +35,9 @@ pub struct Kernel {
     /// The registers that its own code may use, and those reserved above them.
     pub(crate) own: Extent,
     /// The registers that inserted code may use without making a launch fail.
-    pub(crate) room: Extent,
+    pub(crate) room: RegSet,
+    /// The numbered registers above its own.
+    foreign: RegSet,
     /// The VGPR that stands for `a0`, if the AGPRs have to become VGPRs.
     agprs_at: Option<u8>,
     /// The registers that a tool keeps for itself throughout the kernel.
@@ -61,7 +63,8 @@ impl Kernel {
             hidden: hidden.map(|argument| (argument.kind, argument.offset)).collect(),
             largest_launch: sizes.filter(|&size| size > 0).fold(1024, u32::min),
             own: budget::own_registers(&kernel.descriptor, &survey),
-            room: Extent::default(),
+            room: RegSet::EMPTY,
+            foreign: RegSet::EMPTY,
             agprs_at: None,
             reserved: RegSet::EMPTY,
             frame: Frame::new(kernel, program.function(id), &survey),

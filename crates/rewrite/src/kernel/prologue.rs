@@ -6,7 +6,7 @@ use wavetap_object::{Field, KernelDescriptor, UserSgpr};
 use super::implicit::SCRATCH_BASE;
 use super::{Implicit, Usage};
 use crate::Result;
-use crate::code::Code;
+use crate::code::{Code, Recipe};
 use crate::registers::nth;
 
 /// The SGPRs that follow the user SGPRs, in order.
@@ -100,7 +100,7 @@ impl Code<'_> {
             self.op(Op::SMovB64, Regs::FLAT_SCRATCH, &[base.into()])?;
         } else {
             for (half, field) in base.iter().zip(SCRATCH_BASE) {
-                self.build(self.with_sources(Op::SSetregB32, &[half.into()]).operand(Role::Imm, field))?;
+                self.emit(Recipe::new(Op::SSetregB32, &[half.into()]).with(Role::Imm, field))?;
             }
         }
         Ok(Some(resource))

@@ -40,7 +40,9 @@ impl Site<'_> {
 
     pub(super) fn add_call(&mut self, call: &Call<'_>) -> Result<()> {
         let (callee, kernel) = (&self.scope.context.callees[call.probe.0], self.scope.kernel);
-        self.lds = self.lds.max(callee.check(kernel)?);
+        let accepted = &self.scope.accepted[call.probe.0];
+        let lds = accepted.get().map_or_else(|| callee.check(kernel), |&lds| Ok(lds))?;
+        self.lds = self.lds.max(*accepted.get_or_init(|| lds));
         self.implicits = self.implicits.union(callee.implicits);
         let mut code = self.code(call.when);
         code.is_call = true;
