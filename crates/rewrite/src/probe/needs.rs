@@ -1,16 +1,18 @@
 //! What a probe needs besides registers: stack, LDS, and services of the runtime.
 
-use wavetap_isa::{Inst, Modifier, Op, Operand, Reg, RegSet, Regs, Role, Type};
-use wavetap_object::{ArgumentKind, CodeObject};
+use wavetap_isa::{Inst, Modifier, Op, Operand, Reg, RegSet, Regs, Role, Space, Type};
+use wavetap_object::{ArgumentKind, CodeObject, demangle};
 
 use super::Callee;
 use crate::analysis::values::{self, Origin};
-use crate::analysis::{Function, Program};
+use crate::analysis::{Edge, Function, Program};
 use crate::kernel::{Implicit, STACK_POINTER, Survey};
 use crate::{Error, Kernel, Result};
 
 /// What a probe gets on top if its code does not show how much stack it needs.
 const UNKNOWN_STACK: u32 = 4096;
+/// About all the scratch that a lane can have on gfx9.
+const LARGEST_STACK: u32 = 120 << 10;
 /// Where the convention passes the number by which a function looks its LDS variables up.
 const LDS_KERNEL_ID: Reg = Reg::Sgpr(15);
 const FRAME_POINTER: Reg = Reg::Sgpr(33);
@@ -72,6 +74,11 @@ pub(crate) struct Lds {
 
 /// A compiler places a function's LDS variables only in the kernels that call it, so those tell the size.
 pub(super) fn lds(object: &CodeObject<'_>, probe: &Program, survey: &Survey, inputs: RegSet) -> Result<Lds> {
+    if probe.functions().iter().any(has_unplaced_lds) {
+        let why =
+            "it has LDS variables, which the compiler has replaced with a trap because no kernel in its file calls it";
+        return Err(Error::Invalid(format!("the probe {} cannot run: {why}", demangle(probe.functions()[0].name()))));
+    }
     let mut kernels = if survey.uses_lds { object.kernels()? } else { Vec::new() };
     kernels.retain(|kernel| kernel.descriptor.lds_size() > 0);
     let program = Program::with_roots(object, |function| kernels.iter().any(|it| it.entry == function.address))?;
@@ -84,6 +91,21 @@ pub(super) fn lds(object: &CodeObject<'_>, probe: &Program, survey: &Survey, inp
         size: kernels.iter().map(|kernel| kernel.descriptor.lds_size()).max().unwrap_or(0),
         kernels: kernels.iter().map(|kernel| kernel.name.to_string()).collect(),
         uses_table: inputs.contains(LDS_KERNEL_ID),
+    })
+}
+
+/// Whether all lanes that reach some LDS access have trapped just before it.
+fn has_unplaced_lds(function: &Function) -> bool {
+    let (instructions, blocks) = (function.instructions(), function.blocks());
+    let starts_with_trap = |edge| matches!(edge, Some(Edge::Block(it)) if instructions[blocks[it].instructions.start].inst.op() == Op::STrap);
+    let traps = |&index: &usize| match instructions[index].inst.op() {
+        Op::SCbranchExecnz => starts_with_trap(blocks[function.block_of(index)].taken),
+        op => op == Op::STrap && blocks[function.block_of(index)].instructions.end > index + 1,
+    };
+    (0..instructions.len()).filter(traps).any(|index| {
+        let end = blocks.get(function.block_of(index + 1)).map_or(index + 1, |block| block.instructions.end);
+        let mut rest = instructions[index + 1..end].iter().take_while(|it| !it.inst.writes().contains(Reg::ExecLo));
+        rest.any(|it| it.inst.memory().is_some_and(|access| access.space == Space::Lds))
     })
 }
 
@@ -136,6 +158,9 @@ impl Callee {
         let [own, other] = [self.wave_size, kernel.isa().wave_size()].map(|size| size.lanes());
         if own != other {
             return refuse(format!("is built for waves of {own} lanes, but the kernel for {other}"));
+        }
+        if self.stack > LARGEST_STACK {
+            return refuse(format!("needs {} bytes of stack, and can have {LARGEST_STACK}", self.stack));
         }
         kernel.check_room(self.extent, || format!("the probe {}", self.name()))?;
         let is_given = |kind: &&ArgumentKind| {

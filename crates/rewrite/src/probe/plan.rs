@@ -4,13 +4,14 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use wavetap_isa::{Direction, Flow, Inst, Role, Space, WaveSize};
+use wavetap_isa::{Direction, Flow, Inst, Regs, Role, Space, WaveSize};
 use wavetap_object::DebugInfo;
 
 use super::call::{Call, half};
 use super::point::Match;
 use super::{Argument, Callee, Destination, Point, Probe, Probes, Request, Value};
 use crate::analysis::{Function, Instruction};
+use crate::registers::nth;
 use crate::{Error, Note, Result, Rewriter, Site, When};
 
 const NOTE_KIND: u32 = 1;
@@ -155,15 +156,33 @@ fn narrow(request: &Request, function: &Function, place: Match) -> Option<Match>
 impl Planned {
     /// The parts of the instruction that get a call each.
     fn parts(&self, request: &Request) -> impl Iterator<Item = u8> + use<> {
-        let (inst, halves) = (&self.instruction.inst, self.place.halves);
-        let values = || request.arguments.iter().filter_map(|argument| argument.value);
-        let by_half = request.result == Some(Destination::Result) || values().any(|it| matches!(it, Value::Operand(_)));
-        let wanted = match inst.memory() {
-            Some(access) if access.addresses == 2 && values().any(|value| value == Value::Address) => [true; 2],
-            _ if inst.dual().is_some() && by_half => halves,
-            _ => [true, false],
+        let is_operand = |argument: &Argument| matches!(argument.value, Some(Value::Operand(_)));
+        let by_half = request.result == Some(Destination::Result) || request.arguments.iter().any(is_operand);
+        let wanted = match self.instruction.inst.dual() {
+            Some(_) if by_half => self.place.halves,
+            _ => [true, self.splits(request)],
         };
         (0..2).filter(move |&part| wanted[usize::from(part)])
+    }
+
+    /// Whether it is an LDS access to two addresses that the probe is to see one at a time.
+    fn splits(&self, request: &Request) -> bool {
+        self.instruction.inst.memory().is_some_and(|access| access.addresses == 2)
+            && request.arguments.iter().any(|argument| argument.value == Some(Value::Address))
+    }
+
+    /// What `value` means for one part: each of two addresses has its own datum, and its own half of the result.
+    fn narrowed(&self, request: &Request, value: Value, part: u8) -> Value {
+        match value {
+            Value::Operand(Role::Data) if part == 1 && self.splits(request) => Value::Operand(Role::Data2),
+            Value::Operand(Role::Dst) => self.half_result(request, part).map_or(value, Value::Registers),
+            _ => value,
+        }
+    }
+
+    fn half_result(&self, request: &Request, part: u8) -> Option<Regs> {
+        let whole = self.instruction.inst.operand(Role::Dst)?.regs().filter(|_| self.splits(request))?;
+        Some(Regs::new(nth(whole, part * whole.count / 2), whole.count / 2))
     }
 }
 
@@ -177,8 +196,11 @@ fn widths(request: &Request, callee: &Callee, sites: &[Planned]) -> Result<Vec<u
     }
     let mut widths = Vec::new();
     for (index, argument @ Argument { value, width, .. }) in request.arguments.iter().enumerate() {
-        let halves = sites.iter().flat_map(|site| site.parts(request).map(|part| half(&site.instruction.inst, part)));
-        let natural = halves.filter_map(|inst| width.or(value.map_or(Some(1), |value| value.width(&inst))));
+        let parts = sites.iter().flat_map(|site| site.parts(request).map(move |part| (site, part)));
+        let natural = parts.filter_map(|(site, part)| {
+            let at = |value| site.narrowed(request, value, part).width(&half(&site.instruction.inst, part));
+            width.or_else(|| value.map_or(Some(1), at))
+        });
         let (least, most) = natural.fold((u8::MAX, 0), |(least, most), width| (least.min(width), most.max(width)));
         let may_grow = width.is_none() && matches!(value, None | Some(Value::Size | Value::Operand(_)));
         let may_shrink =
@@ -218,21 +240,23 @@ impl Plan<'_> {
         let start = own.partition_point(|planned| planned.place.index < index);
         for (planned, number) in own[start..].iter().take_while(|it| it.place.index == index).zip(first + start..) {
             let (request, group) = (&self.probes.requests[planned.group], &self.groups[planned.group]);
-            let values = request.arguments.iter().map(|it| it.value.unwrap_or(Value::U32(self.number(number))));
-            let arguments: Vec<_> = values.zip(group.widths.iter().copied().map(Some)).collect();
             for part in planned.parts(request) {
-                // Each address of an LDS operation has its own datum.
-                let datum = |(value, width)| match value {
-                    Value::Operand(Role::Data)
-                        if planned.instruction.inst.operand(Role::Data2).is_some() && part == 1 =>
-                    {
-                        (Value::Operand(Role::Data2), width)
-                    }
-                    _ => (value, width),
-                };
-                let arguments: Vec<_> = arguments.iter().copied().map(datum).collect();
-                let (when, probe, result) = (planned.place.when, group.probe, request.result);
-                site.add_call(&Call { when, probe, arguments: &arguments, result, part })?;
+                let site_number = Value::U32(self.number(number));
+                let value =
+                    |it: &Argument| it.value.map_or(site_number, |value| planned.narrowed(request, value, part));
+                let widths = group.widths.iter().copied().map(Some);
+                let arguments: Vec<_> = request.arguments.iter().map(value).zip(widths).collect();
+                let result = request.result.map(|result| match planned.half_result(request, part) {
+                    Some(regs) if result == Destination::Result => Destination::Registers(regs),
+                    _ => result,
+                });
+                site.add_call(&Call {
+                    when: planned.place.when,
+                    probe: group.probe,
+                    arguments: &arguments,
+                    result,
+                    part,
+                })?;
             }
         }
         Ok(())

@@ -19,7 +19,7 @@ use crate::status::{self, Status};
 const EXAMPLES: &str = "\
 Examples:
   wavetap instrument app -o profiled-app --tool profile
-  wavetap instrument kernels.hsaco -o counting.hsaco --probe probe.hsaco:count --at entry --arg u32:1
+  wavetap instrument k.hsaco -o out.hsaco --probe probe.hsaco:count --at entry --arg u32:1
   wavetap instrument libfoo.so -o out/libfoo.so --target gfx90a --kernel saxpy \\
       --probe trace.hsaco:trace --at memory --arg address --arg site --sites sites.jsonl
   wavetap instrument kernels.hsaco -o linked.hsaco --link external --provider provider.hsaco \\

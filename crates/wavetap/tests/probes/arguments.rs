@@ -107,6 +107,24 @@ fn addresses_sizes_and_loaded_values_follow_the_source() {
 }
 
 #[test]
+fn each_address_of_a_paired_lds_access_has_its_own_call() {
+    let source = "__attribute__((address_space(3), loader_uninitialized)) unsigned shared[64];
+        KERNEL void k(unsigned *out) {
+            shared[ID + 1] = 70, shared[ID + 9] = 80;
+            __asm__ volatile(\"\" ::: \"memory\");
+            *out = shared[ID + 1] * shared[ID + 9];
+        }";
+    let call = |point: &str, datum: &str| {
+        format!("--probe probe:access --at {point} --arg address --arg size --arg site --arg {datum}")
+    };
+    let calls = [call("mnemonic:ds_write2*", "data"), call("mnemonic:ds_read2* --after", "dst")].join(" ");
+    let found =
+        record(&compile(source, GPUS[2], &[]), &recorder(GPUS[2]), &format!("--grid 1 --block 1 out:-:u32x1 {calls}"));
+    let seen = Vec::from_iter(found.records.iter().map(|record| (record[0], record[1] >> 32, record[2])));
+    assert_eq!((seen, found.printed), (vec![(4, 70, 0), (36, 80, 0), (4, 70, 1), (36, 80, 1)], vec![5600]));
+}
+
+#[test]
 fn constants_registers_and_the_program_counter() {
     let source = "KERNEL void k(unsigned *out) {
         unsigned x = ID * 3;

@@ -123,6 +123,11 @@ fn probes_that_need_more_than_the_kernel_has() {
             message,
         );
     }
+    let unplaced = with_lds(128, "other").replace("{ need(); }", "{}");
+    for gpu in [GFX90A, GPUS[7]] {
+        let (kernel, probe) = (compile(KERNEL, gpu, &[]), compile(&unplaced, gpu, &[]));
+        assert_refused(&kernel, &probe, "--probe probe:need --at entry", 1, "no kernel in its file calls it");
+    }
     let mut launch = crate::support::wavetap("launch --strict --grid 1 --block 64");
     let probe = format!("--probe={}:need", compile(&with_lds(128, "other"), GFX90A, &[]).display());
     launch.arg(compile(KERNEL, GFX90A, &[])).args(["out:-:u32x64", &probe, "--at=entry"]).text();
