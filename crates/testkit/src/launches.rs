@@ -47,7 +47,7 @@ macro_rules! elements {
     )*};
 }
 
-elements!(i32, u32, f32, f64);
+elements!(u16, i32, u32, f32, f64);
 
 fn bytes_of<T: Element>(values: &[T]) -> Vec<u8> {
     values.iter().flat_map(|value| value.bytes()).collect()
@@ -107,6 +107,26 @@ impl KnownLaunch {
     /// a random number generator.
     pub fn shipped(target: &str) -> Vec<Self> {
         [product, reduction, scan, sort, double, atomics, philox].map(|launch| launch(target)).into()
+    }
+
+    /// AITER's handwritten product of bfloat16 matrices for gfx942 or gfx950, with MFMA and loads straight to LDS.
+    ///
+    /// It leaves out a wait state that the manual asks for, so it does not pass `--strict`.
+    pub fn handwritten(target: &str) -> Self {
+        let ([rows, columns, depth], mut rng) = ([70, 128, 512], Rng::with_seed(7));
+        let [a, b] = [rows, columns].map(|count| small(&mut rng, count * depth));
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b);
+        let product: Vec<f32> = a.chunks(depth).flat_map(|a| b.chunks(depth).map(move |b| dot(a, b))).collect();
+        let [a, b]: [Vec<u16>; 2] = [a, b].map(|all| all.iter().map(|value| (value.to_bits() >> 16) as u16).collect());
+        // Every argument is padded to 16 bytes.
+        let mut builder = Builder::new().result(None, &product).values("u64:0 null u64:0");
+        builder = builder.input(&a).values("u64:0").input(&b).values("u64:0");
+        let (alpha, strides) = (1f32.to_bits() as usize, [0, 0, 4 * columns, 0, 2 * depth, 0, 2 * depth, 0]);
+        for value in [&[alpha, 0][..], &strides, &[rows, columns, depth, 1]].concat() {
+            builder = builder.values(&format!("u32:{value} u32:0 u32:0 u32:0"));
+        }
+        let input = RealFile::Aiter.path().join(target).join("bf16gemm/bf16gemm_outf32_tn_32x64_pf3.co");
+        builder.launch("handwritten", input, target, "bf16gemm", ["2,3", "256"])
     }
 
     /// Small launches of the three kernels in `bench/kernels.c`.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use wavetap_emu::{Device, FaultKind, Host, Options};
 use wavetap_launch::{Error, Request, Session};
 use wavetap_object::{ArgumentKind, CodeObject, Kernel, demangle};
-use wavetap_testkit::RealFile;
+use wavetap_testkit::{KnownLaunch, RealFile, Run};
 
 use super::Depth;
 use crate::objects;
@@ -37,6 +37,15 @@ struct Outcome {
     report: String,
     instructions: u64,
     buffers: Vec<u8>,
+}
+
+/// The package is too large for the command's own tests, which have the other known launches.
+pub fn check_handwritten(depth: Depth) -> Result<String> {
+    for known in ["gfx942", "gfx950"].map(KnownLaunch::handwritten) {
+        depth.wavetap().arg("launch").arg(&known.input).args(known.arguments()).bytes();
+        known.assert_result();
+    }
+    Ok("AITER's bfloat16 matrix product is exact on gfx942 and gfx950".into())
 }
 
 pub fn check(depth: Depth) -> Result<String> {

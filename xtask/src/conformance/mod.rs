@@ -43,6 +43,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("probes-handwritten", "The share of amd-aiter's kernels that take one", probes::libraries::check_handwritten),
     ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),
     ("launches", "Shipped kernels run alike with and without the emulator's fast paths", launches::check),
+    ("handwritten", "A matrix product in assembly, against plain arithmetic", launches::check_handwritten),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("profile-libraries", "Every kernel of rocRAND and rocSPARSE is rewritten for the profile", probes::libraries::check_profile),
