@@ -26,6 +26,14 @@ impl Host for Impatient {
     }
 }
 
+/// Something in a flat or global encoding whose fields are often the pointers' registers, or `off`.
+fn flat_access(rng: &mut Rng) -> [u32; 3] {
+    let [a, b, c] =
+        [(); 3].map(|()| u32::from_le_bytes([(); 4].map(|()| [0, 0, 2, 4, 8, 0x7c, 0x7d, 0x7f][rng.usize(..8)])));
+    let encoding = [0xdc, 0xdd, 0xec, 0xee][rng.usize(..4)];
+    [encoding << 24 | rng.u32(..) & 0xff_c000 | a & 0xff, b, c & 0xffff]
+}
+
 #[test]
 fn random_instructions_end_in_a_result_or_a_fault() {
     const NOP_7: u32 = 0xbf80_0007;
@@ -45,7 +53,11 @@ fn random_instructions_end_in_a_result_or_a_fault() {
             // Sparse bits make low registers, which hold the pointers, likelier.
             let sparse = |rng: &mut Rng| rng.u32(..) & if rng.bool() { !0 } else { 0x0f0f_0f0f };
             let words = [rng.u32(..) & 0xffff_0000 | 1 << 31 | sparse(&mut rng), sparse(&mut rng), sparse(&mut rng)];
-            let words = if rng.u8(..4) == 0 { words.map(|_| rng.u32(..)) } else { words };
+            let words = match rng.u8(..4) {
+                0 => words.map(|_| rng.u32(..)),
+                1 => flat_access(&mut rng),
+                _ => words,
+            };
             let Ok(inst) = isa.decode(bytemuck::cast_slice(&words)) else { continue };
             if !Device::can_execute(&inst) || matches!(inst.flow(), Flow::Jump | Flow::Branch | Flow::Call) {
                 continue;
