@@ -28,6 +28,23 @@ const SOURCE: &str = "
     if (ITEM == 1) __atomic_fetch_add(&state[1], LOAD(&state[0]), __ATOMIC_RELAXED);
   }
 
+  // These waits store all the while, as instrumented ones do.
+  KERNEL noisy(u32 *state, u64 groups) {
+    if (ITEM) return;
+    __atomic_fetch_add(&state[0], 1, __ATOMIC_RELAXED);
+    while (LOAD(&state[0]) < groups) __atomic_fetch_add(&state[1], 1, __ATOMIC_RELAXED);
+  }
+
+  KERNEL noisy_together(u32 *state, u64 groups) {
+    LDS u32 seen;
+    if (ITEM == 0) __atomic_fetch_add(&state[0], 1, __ATOMIC_RELAXED);
+    do {
+      BARRIER();
+      if (ITEM == 0) seen = LOAD(&state[0]), __atomic_fetch_add(&state[1], 1, __ATOMIC_RELAXED);
+      BARRIER();
+    } while (seen < groups);
+  }
+
   KERNEL lock(u32 *state, u64 groups) {
     if (ITEM % 64) return;
     for (u32 round = 0; round < 5; round++) {
@@ -88,6 +105,15 @@ fn workgroups_can_wait_for_later_ones() {
 #[test]
 fn a_grid_barrier_lets_everybody_through() {
     gpus().for_each(|gpu| assert_eq!(result(&gpu, "grid_barrier", 300)[..2], [900, 300 * 900]));
+}
+
+#[test]
+fn a_wait_that_stores_soon_lets_more_workgroups_in() {
+    let gpu = gpus().next().unwrap();
+    for kernel in ["noisy", "noisy_together"] {
+        let state = result(&gpu, kernel, 32);
+        assert!(state[0] == 32 && state[1] < 32 * 2000, "{kernel} tried {} times", state[1]);
+    }
 }
 
 #[test]

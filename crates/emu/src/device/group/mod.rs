@@ -17,13 +17,15 @@ const WAVE_FUEL: i32 = 4096;
 const POLL_COST: i32 = 128;
 /// The instructions that a workgroup may execute before the schedule hears from it.
 const GROUP_FUEL: u64 = 1 << 18;
+/// The same in rounds with polls. A loop that waits can also store and meet at barriers, as when it counts its tries.
+const POLLING_ROUNDS: u32 = 16;
 
 /// What a workgroup did with its turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Progress {
     Finished,
     Busy,
-    /// It was busy, and also polled.
+    /// It polled, and also worked or changed memory.
     Polling,
     /// It only polled.
     Waiting,
@@ -143,16 +145,16 @@ impl Group {
                 return Ok(Progress::Stuck);
             }
         }
-        let (limit, mut polled) = (runner.stats.wave_instructions + GROUP_FUEL, false);
+        let (limit, mut polled) = (runner.stats.wave_instructions + GROUP_FUEL, 0);
         loop {
             let round = self.round(runner, 0..self.count, WAVE_FUEL)?;
-            polled |= round.polled;
+            polled += u32::from(round.polled);
             if self.barrier.members == 0 {
                 return Ok(Progress::Finished);
             } else if !round.worked && !round.changed {
                 return Ok(Progress::Waiting);
-            } else if runner.stats.wave_instructions >= limit {
-                return Ok(if polled { Progress::Polling } else { Progress::Busy });
+            } else if !round.worked || polled == POLLING_ROUNDS || runner.stats.wave_instructions >= limit {
+                return Ok(if polled > 0 { Progress::Polling } else { Progress::Busy });
             }
         }
     }
