@@ -21,8 +21,15 @@ const CPU_SECONDS: u64 = 1800;
 const SIGXCPU: i32 = 24;
 
 /// Package, program and GoogleTest filter.
-const SAMPLE: &[(&str, &str, &str)] =
-    &[(ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"), (ROCPRIM, "test_intrinsics", "*")];
+const SAMPLE: &[(&str, &str, &str)] = &[
+    (ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"),
+    (ROCRAND, "test_rocrand_mtgp32_prng", "*"),
+    (ROCRAND, "test_rocrand_philox_prng", "*"),
+    (ROCPRIM, "test_intrinsics", "*"),
+    (ROCPRIM, "test_device_scan", "*Tests/0.InclusiveScan"),
+    (ROCPRIM, "test_block_radix_sort", "*Integral/1.*"),
+    (ROCPRIM, "test_device_histogram", "*Even/1.*"),
+];
 
 /// Run Debian's tests of rocRAND and rocPRIM on the virtual GPU, with a release build
 #[derive(clap::Args)]
