@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, LineWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -131,6 +131,19 @@ impl Folder {
 impl Seek for OutputFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.writer.seek(position)
+    }
+}
+
+/// Fails if a file that is to be `written` is one of those that are `read`, under any name.
+pub(crate) fn protect<'a>(
+    read: impl Iterator<Item = &'a Path>,
+    mut written: impl Iterator<Item = &'a Path>,
+) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
+    let read: Vec<_> = read.filter_map(identity).collect();
+    match written.find(|path| identity(path).is_some_and(|file| read.contains(&file))) {
+        Some(path) => anyhow::bail!("{} is an input, and would be lost; write to another file", path.display()),
+        None => Ok(()),
     }
 }
 

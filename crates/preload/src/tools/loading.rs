@@ -153,6 +153,11 @@ impl Loader {
                 instrumenter.rewrite_sharing(&object, |name| chosen.contains(name), &loaded)?
             }
         };
+        // A probe that does not fit is the user's mistake. Code that wavetap cannot handle is only not covered.
+        let has_probes = !process.orders.plan.probes.is_empty();
+        if let Some(misfit) = done.refusals.iter().find(|refusal| has_probes && !refusal.reason.is_unsupported()) {
+            process.check::<()>(Err(format!("cannot instrument {misfit}").into()));
+        }
         coverage.not_covered.extend(done.refusals.iter().map(|it| NotCovered::new(&it.kernel, &it.reason)));
         process.journal.add(&Event::Chosen { matches: done.matches, coverage })?;
         if let Some(provider) = &done.provider {

@@ -138,6 +138,11 @@ impl Options {
                     report.partial_because.push("the launch did not finish".into());
                     deliver(report).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
                 }
+                if rewritten.is_some() {
+                    status::note(
+                        "code addresses are those of the rewritten kernel, which `wavetap instrument` can save",
+                    );
+                }
                 Err(error)
             }
         }

@@ -59,6 +59,7 @@ impl Options {
         if printed + usize::from(self.json || self.annotate.is_some()) > 1 {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
+        output::protect(self.files.iter().map(PathBuf::as_path), self.pprof.as_deref().into_iter())?;
         let report = self.sum()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;

@@ -13,7 +13,7 @@ use super::output_name;
 use crate::commands::report::save;
 use crate::instrumenting::results::{self, Results};
 use crate::instrumenting::{Instrumenting, check_matches, trace};
-use crate::output::OutputFile;
+use crate::output::{self, OutputFile};
 use crate::status::{self, Status};
 
 #[derive(clap::Args)]
@@ -70,6 +70,11 @@ impl Live {
                 Status::Usage.error("--kernel chooses what to rewrite, so it needs --tool, --probe or --rewriter")
             );
         }
+        let read = [Path::new(program.get_program())].into_iter().chain(self.instrumenting.inputs());
+        let written = [&self.results.report, &self.results.trace, &self.instrumenting.sites, &self.dispatches];
+        let written = written.into_iter().filter_map(Option::as_deref).chain(self.dump.iter().map(Dump::file));
+        output::protect(read, written)?;
+
         let mut orders = Instrumentation::default();
         orders.plan = self.instrumenting.plan();
         Instrumenter::new(orders.plan.clone())?;
@@ -130,7 +135,10 @@ impl Live {
             }
             None => status::note("the program loaded no GPU code"),
         }
-        check_matches(&self.instrumenting.groups.requests, &collected.matches)?;
+        let probes = &self.instrumenting.groups.requests;
+        let has_no_caller = !probes.is_empty() && collected.chosen_objects > 0 && collected.matches.is_empty();
+        ensure!(!has_no_caller, "none of the chosen kernels could be given the probes");
+        check_matches(probes, &collected.matches)?;
         for name in self.set.iter().map(Assignment::symbol).chain(self.dump.iter().map(Dump::symbol)) {
             ensure!(
                 collected.variables.contains(name),
