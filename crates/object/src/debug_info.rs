@@ -48,6 +48,9 @@ pub struct Frame {
     pub location: Option<SourceLocation>,
 }
 
+/// A [`Frame`] that borrows its texts.
+pub(crate) type RawFrame<'a> = addr2line::Frame<'a, EndianArcSlice<LittleEndian>>;
+
 /// The debug information of one code object. It holds its own copy, and parses each unit on first use.
 pub struct DebugInfo {
     context: addr2line::Context<EndianArcSlice<LittleEndian>>,
@@ -91,19 +94,32 @@ impl DebugInfo {
 
     /// The functions that the instruction at `address` belongs to, from the innermost inlined one outwards.
     pub fn frames(&self, address: u64) -> Result<Vec<Frame>> {
+        let owned = |frame: RawFrame<'_>| Frame {
+            function: frame.function.map(|function| String::from_utf8_lossy(&function.name).into_owned()),
+            location: frame.location.as_ref().and_then(SourceLocation::from_dwarf),
+        };
+        Ok(self.raw_frames(address)?.into_iter().map(owned).collect())
+    }
+
+    pub(crate) fn raw_frames(&self, address: u64) -> Result<Vec<RawFrame<'_>>> {
         if address == u64::MAX {
             return Ok(Vec::new());
         }
         let collect = || {
-            let mut found = self.context.find_frames(address).skip_all_loads()?;
-            let mut frames = Vec::new();
+            let (mut found, mut frames) = (self.context.find_frames(address).skip_all_loads()?, Vec::with_capacity(8));
             while let Some(frame) = found.next()? {
-                let function = frame.function.map(|it| it.raw_name().map(|name| name.into_owned())).transpose()?;
-                frames.push(Frame { function, location: frame.location.as_ref().and_then(SourceLocation::from_dwarf) });
+                frames.push(frame);
             }
             Ok(frames)
         };
         collect().map_err(|error| damaged(self.offset, error))
+    }
+
+    /// The addresses of each of the [`rows`](Self::rows).
+    pub(crate) fn row_ranges(&self, addresses: Range<u64>) -> Result<Vec<Range<u64>>> {
+        let rows = self.context.find_location_range(addresses.start, addresses.end);
+        let rows = rows.map_err(|error| damaged(self.offset, error))?;
+        Ok(rows.map(|(start, size, _)| start..start.saturating_add(size)).collect())
     }
 }
 

@@ -69,7 +69,7 @@ impl<'a> Rewriter<'a> {
         } else if object.os_abi() != OsAbi::Hsa || object.version().is_none_or(|version| version < 3) {
             return Err(Error::Unsupported("only HSA code objects of version 3 or later can be rewritten".into()));
         } else if object.elf().section_by_name(TEXT).is_some() {
-            return Err(Error::Invalid("it is instrumented already; start from the original".into()));
+            return Err(Error::Invalid("the code object is instrumented already; start from the original".into()));
         }
         Ok(())
     }

@@ -121,12 +121,15 @@ impl<'a> Draft<'a> {
     /// Starts from `object`, which must be linked.
     pub fn new(object: &CodeObject<'a>) -> Result<Self> {
         if object.elf().header().kind != FileKind::DYN || !object.elf().header().is_64() {
-            return Err(Error::Unsupported("it is not a linked code object; link it with `ld.lld -shared`".into()));
+            return Err(Error::Invalid(
+                "the code object is not linked: make it a shared object, as `ld.lld -shared` does".into(),
+            ));
         }
         let loads = object.segments().iter().filter(|segment| segment.kind == SegmentKind::LOAD);
         let end = loads.clone().map(|it| it.address.saturating_add(it.memory_size)).max();
-        let end =
-            end.filter(|&end| end < MAX_IMAGE_SIZE).ok_or_else(|| Error::malformed(0, "its segments are damaged"))?;
+        let end = end
+            .filter(|&end| end < MAX_IMAGE_SIZE)
+            .ok_or_else(|| Error::malformed(0, "the program headers are damaged"))?;
         let stored_end = loads.map(|it| it.offset.saturating_add(it.data.len() as u64)).max().unwrap_or(0);
         let is_stray = |section: &&Section<'_>| {
             let outside = section.offset.saturating_add(section.data.len() as u64) > stored_end;
@@ -141,7 +144,7 @@ impl<'a> Draft<'a> {
         let only_dynamic = object.dynamic_symbols()?.into_iter().filter(|it| it.binding != Binding::LOCAL);
         symbols.extend(only_dynamic.filter(|symbol| !exported.contains(&symbol.name)));
         if symbols.is_empty() || object.sections().is_empty() {
-            return Err(Error::Unsupported("it has no symbol table".into()));
+            return Err(Error::Unsupported("the code object has no symbol table".into()));
         }
         let part = |section: &Section<'a>| Part {
             header: section.clone(),

@@ -80,7 +80,8 @@ impl<'a> Host<'a> {
         let align = loads().map(|segment| segment.align).fold(PAGE, u64::max);
         let memory_end = loads().map(|it| it.address.saturating_add(it.memory_size)).max().unwrap_or(0);
         let start = memory_end.checked_sub(bias).filter(|&size| size.max(bias) < 1 << 48 && align <= 1 << 30);
-        let start = start.ok_or_else(|| Error::malformed(elf.header().segments_offset, "its segments are damaged"))?;
+        let start =
+            start.ok_or_else(|| Error::malformed(elf.header().segments_offset, "the program headers are damaged"))?;
         Ok(Self { start: start.max(file.len() as u64).next_multiple_of(align), elf, fatbin, bias, align })
     }
 
@@ -109,7 +110,8 @@ impl<'a> Host<'a> {
 
     /// Repoints the registration records, whether a relocation or the file holds the address, and the symbols.
     fn pointer_patches(&self, moved: &HashMap<u64, u64>) -> Result<Vec<Patch>> {
-        let unregistered = || Error::Unsupported("it does not register its bundles in the way that clang does".into());
+        let unregistered =
+            || Error::Unsupported("the host file does not register its bundles in the way that clang does".into());
         let records = self.elf.section_by_name(".hipFatBinSegment").ok_or_else(unregistered)?;
         let mut patches = Vec::new();
         let mut relocated = HashMap::new();

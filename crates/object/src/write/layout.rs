@@ -17,7 +17,10 @@ impl Draft<'_> {
         self.write_tables()?;
         let names_section = self.table(".shstrtab", SectionKind::STRTAB, 0, (0, 1), 0);
         if self.parts.len() >= MAX_SECTIONS {
-            return Err(Error::Unsupported(format!("it has {} sections, which is too many", self.parts.len())));
+            return Err(Error::Unsupported(format!(
+                "the code object has {} sections, which is too many",
+                self.parts.len()
+            )));
         }
         let mut strings = Strings(Vec::new());
         let names: Vec<u32> = self.parts.iter().map(|part| strings.add(&part.header.name)).collect();

@@ -10,11 +10,12 @@ use gimli::write::{
     Address, AttributeValue, DwarfUnit, EndianVec, FileId, LineProgram, LineString, Range as DwarfRange, RangeList,
     Sections, UnitEntryId, Writer,
 };
-use gimli::{Encoding, Format, LineEncoding, LittleEndian, constants};
+use gimli::{Encoding, Format, LineEncoding, LittleEndian, UnitOffset, constants};
 
 use super::Draft;
+use crate::debug_info::{self, RawFrame};
 use crate::elf::SectionKind;
-use crate::{DebugInfo, Error, Frame, Result, SourceLocation, debug_info};
+use crate::{DebugInfo, Error, Result};
 
 const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
 
@@ -68,7 +69,7 @@ impl Draft<'_> {
 }
 
 fn unwritable(error: gimli::write::Error) -> Error {
-    Error::Unsupported(format!("its debug information cannot be extended: {error}"))
+    Error::Unsupported(format!("the debug information cannot be extended: {error}"))
 }
 
 struct Unit {
@@ -78,8 +79,8 @@ struct Unit {
 
 /// An inlined call whose code has begun.
 struct Inlined {
-    function: Option<String>,
-    call: Option<SourceLocation>,
+    /// Its entry in the original's unit.
+    original: Option<UnitOffset>,
     entry: UnitEntryId,
     start: u64,
 }
@@ -112,67 +113,67 @@ impl Unit {
     }
 
     fn add(&mut self, function: &MovedCode<'_>) -> Result<DwarfRange> {
-        let Range { start, end } = function.range;
-        let outermost = function.source.frames(function.origins[0].1)?.pop().and_then(|frame| frame.function);
+        let (Range { start, end }, source) = (function.range.clone(), function.source);
+        let outermost = source.raw_frames(function.origins[0].1)?.pop().and_then(|frame| frame.function);
         let subprogram = self.dwarf.unit.add(self.dwarf.unit.root(), constants::DW_TAG_subprogram);
-        self.describe(subprogram, Some(outermost.as_deref().unwrap_or(function.name)), start..end);
+        self.name(subprogram, outermost.as_ref().map_or(function.name.replace('\0', "?").as_bytes(), |it| &it.name));
+        self.cover(subprogram, start..end);
         self.dwarf.unit.line_program.begin_sequence(Some(Address::Constant(start)));
-        let (mut open, mut previous) = (Vec::new(), None);
         let origins = || function.origins.iter().map(|origin| origin.1);
-        let rows =
-            function.source.rows(origins().min().unwrap_or(0)..origins().max().unwrap_or(0).saturating_add(1))?;
-        let mut current = 0..0;
+        let rows = source.row_ranges(origins().min().unwrap_or(0)..origins().max().unwrap_or(0).saturating_add(1))?;
+        let (mut open, mut current) = (Vec::new(), None::<&Range<u64>>);
         for &(address, origin) in &function.origins {
             // Compilers start a row wherever the inlined frames change.
-            if current.contains(&origin) {
+            if current.is_some_and(|row| row.contains(&origin)) {
                 continue;
             }
-            let row = rows.get(rows.partition_point(|row| row.0.end <= origin)).map(|row| row.0.clone());
-            current = row.filter(|row| row.contains(&origin)).unwrap_or_default();
-            let frames = function.source.frames(origin)?;
-            if previous.as_ref() == Some(&frames) {
-                continue;
-            }
-            let location = frames.first().and_then(|frame| frame.location.as_ref());
-            let file = self.file(location.map_or("", |location| &location.file));
+            current = rows.get(rows.partition_point(|row| row.end <= origin)).filter(|row| row.contains(&origin));
+            let frames = source.raw_frames(origin)?;
+            let (file, line, column) = self.place(frames.first());
             let row = self.dwarf.unit.line_program.row();
-            (row.address_offset, row.file) = (address - start, file);
-            (row.line, row.column) = location.map_or((0, 0), |it| (it.line.into(), it.column.into()));
+            (row.address_offset, row.file, row.line, row.column) = (address - start, file, line, column);
             self.dwarf.unit.line_program.generate_row();
             self.nest(subprogram, &mut open, &frames, address);
-            previous = Some(frames);
         }
         self.nest(subprogram, &mut open, &[], end);
         self.dwarf.unit.line_program.end_sequence(end - start);
         Ok(DwarfRange::StartLength { begin: Address::Constant(start), length: end - start })
     }
 
+    /// The file, line and column of a frame. Line 0 stands for none.
+    fn place(&mut self, frame: Option<&RawFrame<'_>>) -> (FileId, u64, u64) {
+        let location = frame.and_then(|frame| frame.location.as_ref());
+        let [line, column] = location.map_or([None; 2], |it| [it.line, it.column]).map(|it| it.unwrap_or(0).into());
+        (self.file(location.and_then(|location| location.file).unwrap_or("?")), line, column)
+    }
+
     /// Ends the inlined calls that the code at `address` has left, and begins those that it has entered.
-    fn nest(&mut self, subprogram: UnitEntryId, open: &mut Vec<Inlined>, frames: &[Frame], address: u64) {
-        let calls = frames.windows(2).rev().map(|pair| (&pair[0].function, &pair[1].location));
-        let kept = open.iter().zip(calls.clone()).take_while(|(it, call)| (&it.function, &it.call) == *call).count();
-        for ended in open.split_off(kept) {
-            self.describe(ended.entry, ended.function.as_deref(), ended.start..address);
+    fn nest(&mut self, subprogram: UnitEntryId, open: &mut Vec<Inlined>, frames: &[RawFrame<'_>], address: u64) {
+        let calls = frames.windows(2).rev();
+        let kept = open.iter().zip(calls.clone()).take_while(|(it, call)| it.original == call[0].dw_die_offset).count();
+        for ended in open.drain(kept..) {
+            self.cover(ended.entry, ended.start..address);
         }
-        for (function, call) in calls.skip(kept) {
+        for call in calls.skip(kept) {
             let parent = open.last().map_or(subprogram, |outer| outer.entry);
-            let entry = self.dwarf.unit.add(parent, constants::DW_TAG_inlined_subroutine);
-            if let Some(call) = call {
-                let (file, entry) = (self.file(&call.file), self.dwarf.unit.get_mut(entry));
-                entry.set(constants::DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
-                entry.set(constants::DW_AT_call_line, AttributeValue::Udata(call.line.into()));
-                entry.set(constants::DW_AT_call_column, AttributeValue::Udata(call.column.into()));
-            }
-            open.push(Inlined { function: function.clone(), call: call.clone(), entry, start: address });
+            let id = self.dwarf.unit.add(parent, constants::DW_TAG_inlined_subroutine);
+            call[0].function.iter().for_each(|function| self.name(id, &function.name));
+            let ((file, line, column), entry) = (self.place(call.get(1)), self.dwarf.unit.get_mut(id));
+            entry.set(constants::DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
+            entry.set(constants::DW_AT_call_line, AttributeValue::Udata(line));
+            entry.set(constants::DW_AT_call_column, AttributeValue::Udata(column));
+            open.push(Inlined { original: call[0].dw_die_offset, entry: id, start: address });
         }
     }
 
-    fn describe(&mut self, entry: UnitEntryId, name: Option<&str>, addresses: Range<u64>) {
+    fn name(&mut self, entry: UnitEntryId, name: &[u8]) {
+        let attribute = if name.starts_with(b"_Z") { constants::DW_AT_linkage_name } else { constants::DW_AT_name };
+        let name = self.dwarf.strings.add(name);
+        self.dwarf.unit.get_mut(entry).set(attribute, AttributeValue::StringRef(name));
+    }
+
+    fn cover(&mut self, entry: UnitEntryId, addresses: Range<u64>) {
         let entry = self.dwarf.unit.get_mut(entry);
-        if let Some(name) = name {
-            let attribute = if name.starts_with("_Z") { constants::DW_AT_linkage_name } else { constants::DW_AT_name };
-            entry.set(attribute, AttributeValue::String(name.into()));
-        }
         entry.set(constants::DW_AT_low_pc, AttributeValue::Address(Address::Constant(addresses.start)));
         entry.set(constants::DW_AT_high_pc, AttributeValue::Udata(addresses.end - addresses.start));
     }

@@ -27,7 +27,9 @@ impl Draft<'_> {
         if loaded().any(|it| other_relocations(it.kind))
             || loaded().filter(|it| it.kind == SectionKind::RELA).count() > 1
         {
-            return Err(Error::Unsupported("it has relocation or version tables that GPU linkers do not write".into()));
+            return Err(Error::Unsupported(
+                "the code object has relocation or version tables that GPU linkers do not write".into(),
+            ));
         }
         let dynstr = self.table(".dynstr", SectionKind::STRTAB, ALLOC, (0, 1), 0);
         let dynsym = self.table(".dynsym", SectionKind::DYNSYM, ALLOC, (ENTRY_SIZE, 8), dynstr);
@@ -94,7 +96,9 @@ impl Draft<'_> {
         let strtab = self.table(".strtab", SectionKind::STRTAB, 0, (0, 1), 0);
         let symtab = self.table(".symtab", SectionKind::SYMTAB, 0, (ENTRY_SIZE, 8), strtab);
         if self.object.elf().relocation_sections().any(|section| !section.is_allocated()) {
-            return Err(Error::Unsupported("it keeps the linker's relocations; link it without --emit-relocs".into()));
+            return Err(Error::Unsupported(
+                "the code object keeps the linker's relocations; link it without --emit-relocs".into(),
+            ));
         }
         self.symbols.sort_by_key(|symbol| symbol.binding != Binding::LOCAL);
         let mut strings = Strings(Vec::new());

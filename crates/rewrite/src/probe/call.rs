@@ -58,7 +58,9 @@ impl Site<'_> {
         if count < callee.arguments_read {
             let (name, read) = (callee.name(), callee.arguments_read);
             return Err(Error::Invalid(format!(
-                "the probe {name} reads {read} registers of arguments, but gets {count}"
+                "the probe {name} reads {} bits of arguments, but gets {}",
+                32 * u32::from(read),
+                32 * u32::from(count)
             )));
         }
         code.pass_implicits(callee)?;

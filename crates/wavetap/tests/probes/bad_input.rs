@@ -45,7 +45,7 @@ fn options_that_make_no_sense() {
         ("--probe probe:nothing --at entry --at source.c:1", 1, "compiled with -g"),
         ("--probe probe:nothing --at 0x2", 1, "where an instruction starts"),
         ("--probe probe:nothing --at exit --arg address", 1, "lack an operand or address"),
-        ("--probe probe:add --at entry --arg u32:1", 1, "reads 2 registers of arguments, but gets 1"),
+        ("--probe probe:add --at entry --arg u32:1", 1, "reads 64 bits of arguments, but gets 32"),
         ("--probe probe:nothing --at entry --arg v200", 1, "the kernel has no v200"),
         ("--probe probe:nothing --at entry --result v0", 1, "returns no value"),
         ("--probe probe:add --at memory --arg dst --result dst", 1, "needs --after"),

@@ -1,9 +1,11 @@
 //! A probe that overwrites all it may, called before every instruction under `--strict`.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
-use wavetap_testkit::{KnownLaunch, RandomKernels, assert_called_everywhere, clobbering_probe};
+use wavetap_testkit::{KnownLaunch, RandomKernels, Run, assert_called_everywhere, clobbering_probe, llvm};
 
 use crate::conformance::Depth;
 use crate::random::TARGETS;
@@ -21,7 +23,34 @@ pub fn check(depth: Depth) -> Result<String> {
     Ok(format!("{random} random and {shipped} shipped launches keep their results, and count every lane instruction"))
 }
 
-/// Each launch takes the next way. The seeds are those of the `random` check.
+/// Each launch takes the next way.
+///
+/// How often a compare-and-swap `retries` depends on when the waves take turns, which a probe changes. The calls of
+/// such a kernel are counted in a launch of one wave.
+fn compare(launch: impl Fn() -> Command, probe: &Path, number: usize, retries: bool, mut check: impl FnMut()) {
+    let (function, link) = WAYS[number % WAYS.len()];
+    if !retries {
+        return assert_called_everywhere(launch, (probe, function), &[link], check);
+    }
+    launch().arg(format!("--probe={}:{function}", probe.display())).args(["--at=instruction", link, "--strict"]).text();
+    check();
+    assert_called_everywhere(|| with_one_wave(&launch()), (probe, function), &[link], || ());
+}
+
+fn with_one_wave(launch: &Command) -> Command {
+    let (mut command, mut arguments) = (Command::new(launch.get_program()), launch.get_args());
+    while let Some(argument) = arguments.next() {
+        match argument.to_str().unwrap_or_default() {
+            "--grid" | "--block" => _ = arguments.next(),
+            shape if shape.starts_with("--grid=") || shape.starts_with("--block=") => {}
+            _ => _ = command.arg(argument),
+        }
+    }
+    command.args(["--grid=1", "--block=32"]);
+    command
+}
+
+/// The seeds are those of the `random` check.
 fn random(depth: Depth) -> Result<usize> {
     let (directory, mut launches) = (tempfile::tempdir()?, 0);
     let result = directory.path().join("result");
@@ -37,10 +66,11 @@ fn random(depth: Depth) -> Result<usize> {
                     command.arg("launch").arg(&object).args(RandomKernels::launch_arguments(&name, &result));
                     command
                 };
-                let (function, link) = WAYS[launches % WAYS.len()];
-                assert_called_everywhere(launch, (&probe, function), &[link], || {
+                let listing = llvm("llvm-objdump").arg("-d").arg(&object).text();
+                let retries = listing.contains("_cmpswap") || listing.contains("ds_cmpst");
+                compare(launch, &probe, launches, retries, || {
                     let difference = RandomKernels::difference(expected, &fs::read(&result).expect("a result"));
-                    assert_eq!(difference, None, "{name} in {} with {function}", object.display());
+                    assert_eq!(difference, None, "{name} in {}", object.display());
                 });
                 launches += 1;
             }
@@ -62,8 +92,7 @@ fn shipped(depth: Depth) -> usize {
                 command
             };
             for _ in 0..ways {
-                let (function, link) = WAYS[launches % WAYS.len()];
-                assert_called_everywhere(launch, (&probe, function), &[link], || known.assert_result());
+                compare(launch, &probe, launches, known.name == "atomics", || known.assert_result());
                 launches += 1;
             }
         }

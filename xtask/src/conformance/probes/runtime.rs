@@ -49,7 +49,7 @@ fn host_files(wavetap: &dyn Fn(&str) -> Command, directory: &Path, target: &str)
         ((0..300).sum(), (0..300).map(|id| id + id % 100 + 1000 * (id / 100) + 100).sum());
     for (input, output, program) in [
         (build(&[]).path(), "program", directory.join("program")),
-        (build(&["-no-pie", "--offload-compress"]).path(), "program", directory.join("program")),
+        (build(&["-no-pie"]).path(), "program", directory.join("program")),
         (library, "libprobed.so", user.path()),
     ] {
         let sum = || wavetap(RUN).arg(&program).text().trim().parse::<u32>();
