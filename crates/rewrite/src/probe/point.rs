@@ -33,7 +33,8 @@ pub enum Point {
     Memory,
     /// Each call.
     Call,
-    /// Each instruction whose mnemonic matches this glob, with or without the suffix of its encoding.
+    /// Each instruction whose mnemonic matches this glob, with or without the suffix of its encoding. A half
+    /// of a dual instruction also has the name that it would have alone.
     Mnemonic(String),
     /// In each block, the first instruction of this line of the file whose path ends so, or after it, the last. Code
     /// that was inlined counts for the line of its call too.
@@ -143,7 +144,8 @@ fn edge(block: &Block, last: bool, is_wanted: impl FnMut(&usize) -> bool) -> Opt
 fn is_spelled(inst: &Inst, glob: &WildMatch) -> bool {
     let suffixes = ["_dpp", "_sdwa", "_e32", "_e64"];
     let bare = suffixes.iter().fold(inst.mnemonic(), |rest, suffix| rest.strip_suffix(suffix).unwrap_or(rest));
-    glob.matches(inst.mnemonic()) || glob.matches(bare)
+    let single = bare.strip_prefix("v_dual_").map(|operation| format!("v_{operation}"));
+    glob.matches(inst.mnemonic()) || glob.matches(bare) || single.is_some_and(|single| glob.matches(&single))
 }
 
 fn addresses_of(function: &Function, file: &str, line: u32, lines: &DebugInfo) -> Result<HashSet<u64>> {

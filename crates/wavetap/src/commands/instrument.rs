@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use wavetap_object::elf::{EM_AMDGPU, Header};
@@ -13,7 +13,7 @@ use wavetap_rewrite::probe::Link;
 
 use crate::input::Filter;
 use crate::instrumenting::{Instrumenter, Instrumenting, classify};
-use crate::output::OutputFile;
+use crate::output::{self, OutputFile};
 use crate::status::{self, Status};
 
 const EXAMPLES: &str = "\
@@ -93,17 +93,12 @@ impl Options {
                 Status::Usage.error("--provider FILE and --link external with a probe from a file need each other")
             );
         }
-        let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-        let read: Vec<_> = input.path().into_iter().chain(self.instrumenting.inputs()).filter_map(identity).collect();
-        let written = [Some(&self.output), self.provider.as_ref(), self.instrumenting.sites.as_ref()];
-        for (index, path) in written.iter().enumerate().filter_map(|(index, path)| Some((index, (*path)?))) {
-            if identity(path).is_some_and(|file| read.contains(&file)) {
-                bail!("{} is an input, and would be lost; write to another file", path.display());
-            } else if written[..index].contains(&Some(path)) {
-                return Err(Status::Usage.error(format!("{} is named for two outputs", path.display())));
-            }
+        let written = [Some(&*self.output), self.provider.as_deref(), self.instrumenting.sites.as_deref()];
+        let written: Vec<_> = written.into_iter().flatten().collect();
+        if let Some(index) = (0..written.len()).find(|&index| written[..index].contains(&written[index])) {
+            return Err(Status::Usage.error(format!("{} is named for two outputs", written[index].display())));
         }
-        Ok(())
+        output::protect(input.path().into_iter().chain(self.instrumenting.inputs()), written.into_iter())
     }
 
     /// Code for a target that cannot be rewritten, or that a probe is not built for, is passed over unless that

@@ -116,6 +116,10 @@ impl Options {
 
         let memory = session.device().memory().clone();
         let (request, dispatch) = self.prepare(&mut session, kernel)?;
+        let code = entry.uri().path().into_iter().chain(self.load.iter().map(Path::new));
+        let extras = [&self.instrumenting.sites, &self.results.report, &self.results.trace, &self.emulation.stats];
+        let written = extras.into_iter().filter_map(|path| path.as_deref()).chain(session.output_files());
+        output::protect(code.chain(self.instrumenting.inputs()), written)?;
         let open = |path| Trace::open(&memory, &channels, path, self.results.trace_buffer);
         let mut trace = self.results.trace.as_deref().map(open).transpose()?;
         let execute = || self.execute(&session, &request, &dispatch);

@@ -125,6 +125,14 @@ fn each_address_of_a_paired_lds_access_has_its_own_call() {
 }
 
 #[test]
+fn a_half_of_a_dual_instruction_is_found_by_its_plain_name() {
+    let body = "v_dual_mov_b32 v2, 5 :: v_dual_add_nc_u32 v1, 7, v0\nFINISH";
+    let kernel = crate::assembly::Handwritten::new(GPUS[7]).assemble(body);
+    let options = "--grid 1 --block 2 out:-:u32x2 --probe probe:note --at mnemonic:v_add_nc_u32* --after --arg dst";
+    assert_eq!(record(&kernel, &recorder(GPUS[7]), options).records, [[7, 0, 0, 0], [8, 1, 0, 0]]);
+}
+
+#[test]
 fn constants_registers_and_the_program_counter() {
     let source = "KERNEL void k(unsigned *out) {
         unsigned x = ID * 3;

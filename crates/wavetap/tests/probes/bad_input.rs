@@ -56,6 +56,24 @@ fn options_that_make_no_sense() {
 }
 
 #[test]
+fn launch_does_not_write_over_its_code() {
+    let scratch = Scratch::new();
+    let code = fs::read(compile(KERNEL, GFX90A, &[])).unwrap();
+    scratch.write("kernel", &code);
+    fs::copy(compile(PROBE, GFX90A, &[]), scratch.path("probe")).unwrap();
+    for options in [
+        "out:kernel:4",
+        "out:-:4 --sites kernel",
+        "out:-:4 --dump total:probe",
+        "out:-:4 --tool profile --report kernel",
+    ] {
+        let launch = format!("launch kernel --grid 1 --block 1 {options} --probe probe:nothing --at entry");
+        scratch.wavetap(&launch).fails(1, "is an input");
+    }
+    assert!(fs::read(scratch.path("kernel")).unwrap() == code);
+}
+
+#[test]
 fn arguments_are_held_against_a_mangled_name() {
     let probe =
         Compile::hip("__attribute__((device, used)) void see(int, double) {}").gpu("gfx90a").flags(["-O2"]).path();
