@@ -168,8 +168,8 @@ impl Unit {
 
     fn name(&mut self, entry: UnitEntryId, name: &[u8]) {
         let attribute = if name.starts_with(b"_Z") { constants::DW_AT_linkage_name } else { constants::DW_AT_name };
-        let name = self.dwarf.strings.add(name);
-        self.dwarf.unit.get_mut(entry).set(attribute, AttributeValue::StringRef(name));
+        // gimli would count offsets into `.debug_str` from its own first string, not from the original's.
+        self.dwarf.unit.get_mut(entry).set(attribute, AttributeValue::String(name.into()));
     }
 
     fn cover(&mut self, entry: UnitEntryId, addresses: Range<u64>) {
