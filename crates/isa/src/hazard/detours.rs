@@ -11,7 +11,7 @@ use super::facts::kind::{DOT, MFMA};
 use super::{Hazard, Need};
 use crate::{Flow, Inst, Op};
 
-/// How many wait states LLVM looks back for an MFMA or a dot product, and for anything else.
+/// How many wait states LLVM looks back where an MFMA or a dot product is involved, and elsewhere.
 const MATRIX_HORIZON: u8 = 20;
 const HORIZON: u8 = 5;
 /// How far a branch can lead, in bytes.
@@ -23,13 +23,17 @@ impl Hazard {
     /// `later` is that instruction's address, and `code` decodes the instruction at any address.
     pub fn is_hidden_from_llvm(&self, later: u64, code: impl Fn(u64) -> Option<Inst>) -> bool {
         let Need::WaitStates { required, present, .. } = self.need else { return false };
-        let is_matrix = Facts::new(&self.earlier).is(MFMA | DOT);
+        let is_matrix = Facts::new(&self.earlier).is(MFMA | DOT) || code(later).as_ref().is_some_and(is_mfma);
         let search = Search { code, goal: later, horizon: if is_matrix { MATRIX_HORIZON } else { HORIZON } };
         let Some(path) = search.path(self.address, &[]) else { return false };
         search.skipped_jumps(&path) >= usize::from(required - present)
             || search.has_detour(&path)
             || is_matrix && search.has_rival(&self.earlier, &path)
     }
+}
+
+fn is_mfma(inst: &Inst) -> bool {
+    Facts::new(inst).is(MFMA)
 }
 
 struct Search<Code> {
@@ -91,14 +95,16 @@ impl<Code: Fn(u64) -> Option<Inst>> Search<Code> {
     }
 
     /// Whether a different MFMA or dot product that shares registers with the goal comes before it on another path.
+    /// If the goal is an MFMA, LLVM remembers even one that shares none.
     ///
     /// Where instructions start is unknown, so every word is tried.
     fn has_rival(&self, earlier: &Inst, path: &[u64]) -> bool {
         let vectors = |inst: &Inst| (inst.reads() | inst.writes()).vectors();
-        let Some(shared) = (self.code)(self.goal).as_ref().map(vectors) else { return false };
+        let Some(goal) = (self.code)(self.goal) else { return false };
+        let (shared, any_counts) = (vectors(&goal), is_mfma(&goal));
         let is_rival = |inst: Inst| {
             (inst.op(), inst.writes()) != (earlier.op(), earlier.writes())
-                && vectors(&inst).intersects(&shared)
+                && (any_counts || vectors(&inst).intersects(&shared))
                 && Facts::new(&inst).is(MFMA | DOT)
         };
         (self.goal.saturating_sub(BRANCH_REACH)..self.goal.saturating_add(BRANCH_REACH)).step_by(4).any(|address| {
