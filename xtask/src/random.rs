@@ -28,6 +28,9 @@ pub const TARGETS: [(&str, u32); 14] = [
     ("gfx1201", 64),
 ];
 
+/// The kernels that clang 22 gets wrong at `-O2`. It drops a conversion to `f16` that overflows.
+const MISCOMPILED: [&str; 1] = ["random7030"];
+
 /// Kernels in one call of clang.
 const BATCH: u64 = 20;
 
@@ -76,6 +79,9 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
             for level in ["-O0", "-O2"] {
                 let object = kernels.compile().gpu(target).wave_size(lanes).flags([level]).path();
                 for (name, expected) in kernels.names().zip(&expected) {
+                    if level == "-O2" && MISCOMPILED.contains(&&*name) {
+                        continue;
+                    }
                     // Only a launch without --strict takes the emulator's fastest paths.
                     for option in ["--strict", "--threads=1"] {
                         runs += 1;

@@ -74,6 +74,11 @@ struct Shared { struct Own slots[2][ITEMS]; struct Cells cells; };
 #define RELAXED __ATOMIC_RELAXED
 #define FOLD(sum, x) sum = (sum << 7 | sum >> 57) + (x)
 
+// Clang 22 miscompiles this builtin there: it copies each half of the operand with a 16-bit move.
+#if defined(__GFX11__) && !defined(__OPTIMIZE__)
+#define __builtin_bswap64(x) ({ u64 y_ = (x); (u64)__builtin_bswap32(y_) << 32 | __builtin_bswap32(y_ >> 32); })
+#endif
+
 static const u32 constants[8] = {0x243f6a88, 0x85a308d3, 0x13198a2e, 3, 0xa4093822, 0x299f31d0, 0, 0xec4e6c89};
 
 // The pointer may lead to any address space.
