@@ -6,4 +6,6 @@
 #[path = "../../crates/object/tests/object/exercise.rs"]
 mod exercise;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = exercise::file(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    exercise::file(bytes);
+});
