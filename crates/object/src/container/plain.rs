@@ -53,6 +53,8 @@ impl<'a> Table<'a> {
             if size != 0 && offset < self.end {
                 return Err(Error::malformed(offset, format!("entry {id} overlaps the bundle's table")));
             }
+            // An empty entry, such as the host's, loses nothing when the file is cut before it.
+            let offset = if size == 0 { offset.min(region.size()) } else { offset };
             Ok(Slot { region: region.part(offset, size, &format!("entry {id}"))?, id: Some(id) })
         })
     }

@@ -213,7 +213,7 @@ impl Walk {
             let bundle = rest.part(0, table.size(rest.size()), "a bundle")?;
             let mut slots = Vec::new();
             for slot in table.slots(rest) {
-                slot.map(|slot| slots.push(slot)).unwrap_or_else(|error| self.fail(&bundle, error));
+                slot.map(|slot| slots.push(slot)).unwrap_or_else(|error| self.fail(rest, error));
             }
             self.push(bundle.clone(), Body::Slots(BundleFormat::Plain, slots));
             Ok(bundle.size().max(table.last_start(rest.size())))

@@ -47,7 +47,7 @@ pub struct Coverage {
     pub gpu: Target,
     /// How many bundles and sets of siblings were examined.
     pub total: usize,
-    /// Those among them that have no ready code.
+    /// Those among them that have no ready code, and whatever could not be examined.
     pub gaps: Vec<Gap>,
 }
 
@@ -95,7 +95,7 @@ impl Search {
             return Err(Error::NothingReadable);
         }
         let cover = |(index, &gpu)| {
-            let mut coverage = Coverage { gpu, total: unknown.len(), gaps: unknown.clone() };
+            let mut coverage = Coverage { gpu, total: 0, gaps: unknown.clone() };
             sets.iter().for_each(|(pattern, files)| add_set(&mut coverage, pattern, files, index));
             coverage
         };

@@ -148,9 +148,10 @@ impl Search {
         let gpu = self.gpu();
         let filter = |entry: Entry| {
             let name = entry.target_name();
-            let runs = gpu.zip(entry.target()).is_some_and(|(gpu, code)| gpu.runs(code));
+            let runs = gpu.is_some_and(|gpu| entry.runs_on(gpu));
             let passes = runs || self.target.as_ref().is_none_or(|wanted| *wanted == name);
-            Ok((name, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
+            let offer = entry.required_target().map_or(name, |target| target.to_string());
+            Ok((offer, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
         };
         let (observer, mut tally) = (&*self.observer, Tally::default());
         stream::visit(stream::bundles(&self.inputs, observer), observer, filter, |(name, result)| {

@@ -61,6 +61,14 @@ fn a_cut_file_says_so() {
 }
 
 #[test]
+fn a_cut_bundle_blames_only_the_entries_that_lost_bytes() {
+    let scratch = Scratch::new();
+    scratch.write("app", &read_sample("bare-bundle.hipfb")[..4000]);
+    let said = scratch.wavetap("ls app").fails(1, "app#offset=0&size=4000: entry hip");
+    assert!(said.lines().count() == 2 && !said.contains("entry host"), "{said}");
+}
+
+#[test]
 fn an_expansion_beyond_the_limit_is_refused_from_its_header() {
     let (scratch, mut compressed) = (Scratch::new(), read_sample("bare-compressed-v3.hipfb"));
     for size in [1_u64 << 30, 1 << 40, u64::MAX] {

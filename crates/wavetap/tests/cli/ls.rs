@@ -63,6 +63,21 @@ fn needs_takes_xnack_as_off_unless_it_is_set() {
     wavetap("ls --needs gfx90z").arg(sample("two-bundles.so")).fails(1, "unknown target");
 }
 
+/// The sample's `e_flags` have the `xnack` bit set.
+#[test]
+fn filters_and_needs_agree_on_the_features_of_old_objects() {
+    let list = |arguments: &str| {
+        let mut command = wavetap(arguments);
+        command.arg(sample("code-object-v3.hsaco"));
+        command
+    };
+    list("ls --target gfx900").ends_with(0);
+    list("ls --target gfx900:xnack+").ends_with(0);
+    list("ls --needs gfx900:xnack+").ends_with(0);
+    list("ls --target gfx900:xnack-").fails(1, "the input has gfx900:xnack+");
+    list("ls --needs gfx900:xnack-").ends_with(3);
+}
+
 #[test]
 fn needs_counts_siblings_as_one_set() {
     let scratch = Scratch::new();
@@ -108,7 +123,8 @@ fn needs_never_passes_a_damaged_file_or_one_without_code() {
     let whole = bundle_for(&["gfx942"]);
     scratch.write("lib/whole", &whole);
     scratch.write("lib/cut", &whole[..whole.len() - 100]);
-    assert!(scratch.wavetap("ls --needs gfx942 lib").ends_with(1).0.contains("unknown: 1 of 2 bundles"));
+    let answer = &json_lines(&scratch.wavetap("ls --json --needs gfx942 lib").ends_with(1).0)[0];
+    assert_eq!((&answer["verdict"], &answer["bundles"]), (&"unknown".into(), &1.into()));
     scratch.write("doc/README", "text");
     scratch.wavetap("ls --needs gfx942 doc").fails(1, "no AMD GPU code found");
 }

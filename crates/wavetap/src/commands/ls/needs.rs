@@ -66,7 +66,7 @@ fn write_text(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
         Verdict::Missing => format!("no: no code in {}", of_total(count(Verdict::Missing))),
         Verdict::Present => format!("yes: code in {}", of_total(*total)),
         verdict @ Verdict::CompiledAtRunTime => format!("yes: {} compiled at run time", of_total(count(verdict))),
-        verdict => format!("unknown: {} could not be examined", of_total(count(verdict))),
+        _ => "unknown: some of the code could not be examined".to_owned(),
     };
     writeln!(out, "{gpu}: {summary}")
 }
