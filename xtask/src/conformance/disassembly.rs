@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use wavetap_isa::{Builder, Inst, Isa, WaveSize};
+use wavetap_isa::{Builder, Generation, Inst, Isa, WaveSize};
 use wavetap_object::CodeObject;
 use wavetap_testkit::{RealFile, Run};
 
@@ -20,6 +20,8 @@ struct Tally {
     instructions: usize,
     /// Encoded alike only with the bits that mean nothing, which another assembler filled in its own way.
     with_unused_bits: usize,
+    /// Judged with `+real-true16`.
+    halves: usize,
     /// Objects for chips before gfx8, which neither disassembles.
     too_old: usize,
     /// One example for each mnemonic.
@@ -45,13 +47,16 @@ pub fn check(depth: Depth) -> Result<String> {
             tally.compare(&uri, object, copy.path(), &depth.wavetap().arg("disasm").arg(copy.path()).text())?;
             tally.encode(&uri, object)
         })?;
+        if depth == Depth::Full {
+            eprintln!("up to {file:?}: {} instructions, {} mnemonics differ", tally.instructions, tally.failures.len());
+        }
     }
-    let Tally { objects, instructions, with_unused_bits, too_old, failures } = tally;
+    let Tally { objects, instructions, with_unused_bits, halves, too_old, failures } = tally;
     let failures: Vec<String> = failures.into_values().collect();
     ensure!(failures.is_empty(), "{} mnemonics differ:\n{}", failures.len(), failures.join("\n"));
     ensure!(instructions > 0, "nothing was compared");
     Ok(format!(
-        "{instructions} instructions of {objects} objects print alike and encode back, {with_unused_bits} of them \
+        "{instructions} instructions of {objects} objects print alike ({halves} with +real-true16) and encode back, {with_unused_bits} of them \
          only with their unused bits; {too_old} objects are older than gfx8"
     ))
 }
@@ -76,30 +81,28 @@ impl Tally {
             functions.get(after.saturating_sub(1)).map_or(object.chip().default_wave_size(), |it| it.wave_size)
         };
         for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
-            let ours: Vec<_> = ours.iter().filter(|line| wave_size_at(line.address) == wave_size).collect();
-            if ours.is_empty() && wave_size != wave_size_at(0) {
+            let mut unmatched: Vec<_> = ours.iter().filter(|line| wave_size_at(line.address) == wave_size).collect();
+            if unmatched.is_empty() && wave_size != wave_size_at(0) {
                 continue;
             }
-            let mut objdump = Command::new(format!("llvm-objdump-{}", LlvmMc::version(object.chip().name())));
-            objdump.args(["--disassemble", "--disassemble-zeroes"]).arg(format!("--mcpu={}", object.chip().name()));
-            let text = objdump.arg(format!("--mattr=+wavefrontsize{}", wave_size.lanes())).arg(path).text();
-            let mut ours = ours.into_iter().peekable();
-            for theirs in lines(&text).iter().filter(|line| wave_size_at(line.address) == wave_size) {
-                match ours.next_if(|line| line.address <= theirs.address) {
-                    Some(line) if line == theirs => self.instructions += 1,
-                    None if theirs.is_zero => {}
-                    line => {
-                        let text = line.map_or("nothing", |line| line.text);
-                        self.fail(
-                            theirs.text,
-                            format!("{uri} at {:#x}: {} | ours: {text}", theirs.address, theirs.text),
-                        );
-                    }
-                }
+            self.instructions += unmatched.len();
+            let features = format!("+wavefrontsize{}", wave_size.lanes());
+            let listing = objdump(object, path, &features);
+            let theirs = lines(&listing);
+            unmatched.retain(|&line| line_at(&theirs, line.address) != Some(line));
+            if !unmatched.is_empty() && object.chip().generation() == Generation::Gfx12 {
+                // By default LLVM cannot decode some operations on halves of registers.
+                self.halves += unmatched.len();
+                let listing = objdump(object, path, &(features + ",+real-true16"));
+                let theirs = lines(&listing);
+                unmatched.retain(|&line| line_at(&theirs, line.address) != Some(line));
             }
-            ours.for_each(|line| {
-                self.fail(line.text, format!("{uri} at {:#x}: only ours: {}", line.address, line.text))
-            });
+            let is_missing = |line: &&Line| !line.is_zero && line_at(&ours, line.address).is_none();
+            for line in unmatched.into_iter().chain(theirs.iter().filter(is_missing)) {
+                let [ours, theirs] =
+                    [&ours, &theirs].map(|all| line_at(all, line.address).map_or("nothing", |it| it.text));
+                self.fail(line.text, format!("{uri} at {:#x}: {ours} | LLVM: {theirs}", line.address));
+            }
         }
         Ok(())
     }
@@ -129,6 +132,16 @@ impl Tally {
     }
 }
 
+fn objdump(object: &CodeObject, path: &Path, features: &str) -> String {
+    let chip = object.chip().name();
+    // Objects of version 1 name neither their architecture nor their chip.
+    Command::new(format!("llvm-objdump-{}", LlvmMc::version(chip)))
+        .args(["--disassemble", "--disassemble-zeroes", "--triple=amdgcn-amd-amdhsa"])
+        .args([format!("--mcpu={chip}"), format!("--mattr={features}")])
+        .arg(path)
+        .text()
+}
+
 /// The instruction as a user of the builder would state it, without any of its bits.
 fn from_parts(inst: &Inst) -> Builder {
     if let Some([x, y]) = inst.dual() {
@@ -143,6 +156,7 @@ fn from_parts(inst: &Inst) -> Builder {
 #[derive(PartialEq)]
 struct Line<'a> {
     address: u64,
+    end: u64,
     text: &'a str,
     /// Padding between functions, which `disasm` leaves out.
     is_zero: bool,
@@ -153,8 +167,13 @@ fn lines(listing: &str) -> Vec<Line<'_>> {
     let line = |line| {
         let (text, comment) = str::strip_prefix(line, '\t')?.split_once("// ")?;
         let (address, words) = comment.split_once(':')?;
-        let is_zero = words.trim().trim_start_matches('0').is_empty();
-        Some(Line { address: u64::from_str_radix(address, 16).ok()?, text: text.trim_end(), is_zero })
+        let (address, words) = (u64::from_str_radix(address, 16).ok()?, words.split('<').next()?.trim_ascii());
+        let (end, is_zero) = (address + 4 * words.len().div_ceil(9) as u64, words == "00000000");
+        Some(Line { address, end, text: text.trim_ascii_end(), is_zero })
     };
     listing.lines().filter_map(line).collect()
+}
+
+fn line_at<'l, 't>(lines: &'l [Line<'t>], address: u64) -> Option<&'l Line<'t>> {
+    lines.get(lines.partition_point(|line| line.end <= address)).filter(|line| line.address <= address)
 }

@@ -3,6 +3,7 @@
 mod addr2line;
 mod containers;
 mod damage;
+mod disasm;
 mod extract;
 mod frame;
 mod kernels;
