@@ -167,8 +167,10 @@ fn lines(listing: &str) -> Vec<Line<'_>> {
     let line = |line| {
         let (text, comment) = str::strip_prefix(line, '\t')?.split_once("// ")?;
         let (address, words) = comment.split_once(':')?;
-        let (address, words) = (u64::from_str_radix(address, 16).ok()?, words.split('<').next()?.trim_ascii());
-        let (end, is_zero) = (address + 4 * words.len().div_ceil(9) as u64, words == "00000000");
+        let address = u64::from_str_radix(address, 16).ok()?;
+        let is_word = |word: &&[u8; 9]| word[1..].iter().all(u8::is_ascii_hexdigit);
+        let end = address + 4 * words.as_bytes().as_chunks().0.iter().take_while(is_word).count().max(1) as u64;
+        let is_zero = words == " 00000000";
         Some(Line { address, end, text: text.trim_ascii_end(), is_zero })
     };
     listing.lines().filter_map(line).collect()
