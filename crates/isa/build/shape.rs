@@ -40,6 +40,7 @@ impl Tables {
 
         let shown =
             fields().filter(|(field, used)| matches!(used, Use::On | Use::Required(_)) && field.name != "spare");
+        let modifier_bits = shown.clone().fold(0, |bits, (field, _)| bits | field.bits.mask());
         let modifiers: Vec<(String, String)> = shown
             .map(|(shown, _)| {
                 (
@@ -48,14 +49,15 @@ impl Tables {
                 )
             })
             .collect();
-        let present: String = modifiers.iter().map(|(name, _)| format!("1 << {name} as u8 | ")).collect();
+        let present = modifiers.iter().map(|(name, _)| format!("1 << {name} as u8"));
+        let present = present.reduce(|all, bit| format!("{all} | {bit}")).unwrap_or_else(|| "0".into());
         let modifiers: Vec<String> =
             modifiers.iter().map(|(name, field)| format!("ModifierField({name}, {field})")).collect();
 
         let extension = layout.extension.as_ref().map_or("None".into(), |name| format!("Some(Extension::{name})"));
         let source = format!(
             "Shape {{ encoding: Encoding::{}, extension: {extension}, words: {}, wave: {}, list: {}, second_half: {}, has_short_form: {}, \
-             slots: {}, modifiers: {}, present: {present}0, fixed: {}, unused: {}, usual: {} }}",
+             slots: {}, modifiers: {}, present: {present}, modifier_bits: {}, fixed: {}, unused: {}, usual: {} }}",
             layout.encoding,
             layout.words,
             layout.wave.unwrap_or(0),
@@ -64,6 +66,7 @@ impl Tables {
             matches!(layout.family.as_str(), "vop1" | "vop2" | "vopc"),
             self.slots.add(format!("&[{}]", slots.join(", "))),
             self.modifiers.add(format!("&[{}]", modifiers.join(", "))),
+            words(modifier_bits),
             words(fixed),
             words(unused),
             words(usual),

@@ -41,22 +41,25 @@ impl Isa {
         if self.era >= Era::Gfx11 { 124 } else { 125 }
     }
 
+    /// The SGPRs that a code names, if it names any.
+    #[inline(always)]
+    pub(crate) fn scalar_run(self, code: u32, count: u8) -> Option<Regs> {
+        let first = aligned(code, count);
+        let fits = code < self.sgprs() && first + u32::from(count) <= 106 && count <= 16;
+        fits.then_some(Regs::new(Reg::Sgpr(first as u8), count))
+    }
+
     /// What a code below 255 means to an operand of `count` registers, and the class that it needs.
     #[inline]
     pub(crate) fn scalar_operand(self, code: u32, count: u8) -> Option<(Operand, u16)> {
-        // Runs of scalar registers are aligned, and the low bits of their code are ignored.
-        let aligned = |number: u32| number & !(scalar_alignment(count) - 1);
         let run = |first: Reg| Operand::Regs(Regs::new(first, count));
-        if code < self.sgprs() {
-            let fits = aligned(code) + u32::from(count) <= 106 && count <= 16;
-            return fits.then(|| (run(Reg::Sgpr(aligned(code) as u8)), class::SGPR));
-        }
         Some(match code {
+            _ if code < self.sgprs() => (self.scalar_run(code, count)?.into(), class::SGPR),
             ZERO..=192 => (Operand::Int((code - ZERO) as i8), class::INLINE),
             193..=208 => (Operand::Int(-((code - 192) as i8)), class::INLINE),
             FIRST_FLOAT..=248 => (Operand::Float(InlineFloat::ALL[(code - FIRST_FLOAT) as usize]), class::INLINE),
             ..=123 if code >= self.first_ttmp() => {
-                let first = aligned(code - self.first_ttmp());
+                let first = aligned(code - self.first_ttmp(), count);
                 (first + u32::from(count) <= 16).then(|| (run(Reg::Ttmp(first as u8)), class::SGPR))?
             }
             _ if code == self.null_code() => (Operand::Null, class::NULL),
@@ -109,6 +112,12 @@ impl Isa {
             Operand::Imm(value) => value,
         }
     }
+}
+
+/// Runs of scalar registers are aligned, and the low bits of their code are ignored.
+#[inline]
+fn aligned(number: u32, count: u8) -> u32 {
+    number & !(scalar_alignment(count) - 1)
 }
 
 #[inline]

@@ -50,19 +50,20 @@ impl Isa {
 
     pub(crate) fn decode_words(self, words: Words) -> Option<Inst> {
         let patterns = &self.column().patterns[usize::from(self.wave_size() == WaveSize::Wave64)];
-        let mut forms =
-            patterns.candidates(words[0]).iter().filter_map(|&index| PATTERNS[usize::from(index)].form(&words));
-        while let Some(form) = forms.next() {
-            let mut inst = Inst { words, length: 0, form, partner: NO_FORM, isa: self };
+        let mut candidates = patterns.candidates(words[0]).iter().map(|&index| &PATTERNS[usize::from(index)]);
+        let mut inst = Inst { words, length: 0, form: NO_FORM, partner: NO_FORM, isa: self };
+        while let Some(pattern) = candidates.next() {
+            let Some(form) = pattern.form(&inst.words) else { continue };
+            (inst.form, inst.partner) = (form, NO_FORM);
             let shape = inst.shape();
             let mut literal = inst.check();
             if shape.encoding == Encoding::Vopd {
-                inst.partner = forms.next()?;
+                inst.partner = candidates.find_map(|pattern| pattern.form(&inst.words))?;
                 literal = Some(literal?.max(Inst { form: inst.partner, ..inst }.check()?));
             }
             if let Some(literal) = literal {
                 inst.length = shape.words + literal;
-                inst.words.iter_mut().enumerate().for_each(|(at, word)| *word *= u32::from(at < inst.length.into()));
+                inst.words = std::array::from_fn(|at| if at < inst.length.into() { inst.words[at] } else { 0 });
                 return Some(inst);
             }
         }
@@ -80,6 +81,9 @@ impl Inst {
         }
         let mut extra = 0;
         for slot in shape.slots() {
+            if self.plain_registers(slot).is_some() {
+                continue;
+            }
             match self.read(slot).ok()? {
                 Some(Operand::Literal(_)) if slot.role == Role::Constant && slot.ty == Type::F64 => extra = 2,
                 Some(Operand::Literal(_)) => extra = extra.max(1),

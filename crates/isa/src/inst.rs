@@ -215,7 +215,6 @@ impl Inst {
     }
 
     /// The operand in a slot; `None` where it is switched off.
-    #[inline]
     pub(crate) fn read(&self, slot: &Slot) -> Result<Option<Operand>, Invalid> {
         let code = slot.field.get(&self.words);
         if slot.ty == Type::Imm {
@@ -225,13 +224,7 @@ impl Inst {
         let (operand, needs) = match code {
             VGPR.. => {
                 let number = if self.number_selects_half(slot) { code as u8 % HIGH_HALF as u8 } else { code as u8 };
-                let misaligned = count > 1 && number % 2 == 1 && self.isa.aligns_vgprs() && !slot.takes(class::ODD);
-                if misaligned || u32::from(number) + u32::from(count) > 256 {
-                    return Err(Invalid);
-                }
-                let accumulator = slot.acc.get(&self.words) || !slot.takes(class::VGPR);
-                let first = if accumulator { Reg::Agpr(number) } else { Reg::Vgpr(number) };
-                (Regs::new(first, count).into(), class::VGPR | class::AGPR)
+                (self.vector_run(slot, number, count).ok_or(Invalid)?.into(), class::VGPR | class::AGPR)
             }
             LITERAL => {
                 let at = usize::from(self.shape().words);
@@ -242,6 +235,31 @@ impl Inst {
             _ => self.isa.scalar_operand(code, count).ok_or(Invalid)?,
         };
         if slot.takes(needs) { Ok(Some(operand)) } else { Err(Invalid) }
+    }
+
+    /// The commonest operands, whole VGPRs, AGPRs and SGPRs, at a third of the cost of [`Inst::read`].
+    /// `None` for all else, valid or not.
+    #[inline(always)]
+    pub(crate) fn plain_registers(&self, slot: &Slot) -> Option<Regs> {
+        if slot.ty == Type::Imm || slot.takes(class::HALF) {
+            return None;
+        }
+        let code = slot.field.get(&self.words);
+        let count = self.registers(slot, code)?;
+        match code {
+            VGPR.. => self.vector_run(slot, code as u8, count).filter(|_| slot.takes(class::VGPR | class::AGPR)),
+            _ => self.isa.scalar_run(code, count).filter(|_| slot.takes(class::SGPR)),
+        }
+    }
+
+    #[inline(always)]
+    fn vector_run(&self, slot: &Slot, number: u8, count: u8) -> Option<Regs> {
+        let misaligned = || number % 2 == 1 && self.isa.aligns_vgprs() && !slot.takes(class::ODD);
+        if count > 1 && (misaligned() || u32::from(number) + u32::from(count) > 256) {
+            return None;
+        }
+        let accumulator = slot.acc.get(&self.words) || !slot.takes(class::VGPR);
+        Some(Regs::new(if accumulator { Reg::Agpr(number) } else { Reg::Vgpr(number) }, count))
     }
 
     fn literal64(&self) -> Operand {

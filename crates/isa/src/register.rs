@@ -118,6 +118,7 @@ impl Reg {
     }
 
     /// The prefix and number of a numbered register.
+    #[inline]
     pub(crate) fn numbered(self) -> Option<(&'static str, u8)> {
         match self {
             Reg::Sgpr(n) => Some(("s", n)),
@@ -174,7 +175,7 @@ impl Regs {
     /// The spelling of a run that starts with a named register: a pair drops the `_lo`.
     pub(crate) fn name(self) -> &'static str {
         let name = NAMED[self.first.index() - usize::from(FIRST_NAMED)].1;
-        if self.count > 1 { name.trim_end_matches("_lo") } else { name }
+        if self.count > 1 { name.strip_suffix("_lo").unwrap_or(name) } else { name }
     }
 }
 

@@ -42,10 +42,13 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    #[inline]
+    #[inline(always)]
     pub fn form(&self, words: &Words) -> Option<u16> {
-        let form = || OPCODES[(self.forms + self.opcode.get(words)) as usize];
-        agrees(words, &self.mask, &self.value).then(form).filter(|&form| form != NO_FORM)
+        // The first word alone rules out most patterns.
+        if (words[0] ^ self.value[0]) & self.mask[0] != 0 || !agrees(words, &self.mask, &self.value) {
+            return None;
+        }
+        Some(OPCODES[(self.forms + self.opcode.get(words)) as usize]).filter(|&form| form != NO_FORM)
     }
 }
 
@@ -97,6 +100,8 @@ pub(crate) struct Shape {
     modifiers: u16,
     /// A bit for each [`Modifier`] that it has.
     pub present: u128,
+    /// The bits of those modifiers.
+    pub modifier_bits: [u32; 4],
     /// Bits that must be as in `usual`.
     pub fixed: [u32; 4],
     /// Bits that mean nothing. Assemblers write them as in `usual`.
@@ -188,6 +193,13 @@ impl Slot {
             abs: Bit(abs),
             sext: Bit(sext),
         }
+    }
+
+    /// Whether the operand is negated, made absolute or sign-extended.
+    #[inline(always)]
+    pub fn is_modified(&self, words: &Words) -> bool {
+        let can_be = self.neg.0 & self.abs.0 & self.sext.0 < 128;
+        can_be && self.neg.get(words) | self.abs.get(words) | self.sext.get(words)
     }
 
     #[inline]

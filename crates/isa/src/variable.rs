@@ -6,10 +6,19 @@ use crate::{Direction, Encoding, Inst, Modifier, Operand, Regs, Role, Type};
 
 impl Inst {
     /// How many registers a slot with this code names; `None` if it is switched off.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn registers(&self, slot: &Slot, code: u32) -> Option<u8> {
+        use Encoding::*;
         match self.encoding() {
             _ if slot.ty == Type::Mask => Some(self.isa.mask_registers()),
+            Sop1 | Sop2 | Sopk | Sopc | Vop1 | Vop2 | Vopc | Vop3 | Vopd | Ds => Some(slot.registers),
+            _ => self.varying_registers(slot, code),
+        }
+    }
+
+    #[inline(never)]
+    fn varying_registers(&self, slot: &Slot, code: u32) -> Option<u8> {
+        match self.encoding() {
             Encoding::Flat | Encoding::Global | Encoding::Scratch => self.flat_registers(slot),
             Encoding::Buffer => self.buffer_registers(slot),
             Encoding::Image => self.image_registers(slot),

@@ -90,7 +90,7 @@ fn compare(isa: Isa, sequences: &[sweep::Words], tally: &mut Tally) {
         let problem = match ours[at] {
             _ if overruled.contains(&at) => {
                 tally.overruled += 1;
-                std::env::var_os("SHOW").map(|_| format!("LLVM: {}", answer.text))
+                None
             }
             inst if (differs(at, &answers) || answer.leftovers) && is_deliberate(inst, &answer.text) => {
                 tally.deliberate += 1;

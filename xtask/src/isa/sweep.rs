@@ -22,9 +22,8 @@ pub fn all(depth: Depth) -> Result<Vec<(Isa, Vec<Words>)>> {
         Depth::Sample => ("gfx803,gfx90a,gfx950,gfx1030,gfx1100,gfx1200,gfx1250", 2),
         Depth::Full => ("gfx8..", 16),
     };
-    let columns = std::env::var("WAVETAP_COLUMNS").unwrap_or_else(|_| columns.into());
     let mut all = Vec::new();
-    for column in description.columns.parse(&columns)?.iter() {
+    for column in description.columns.parse(columns)?.iter() {
         let chip =
             Chip::from_name(&description.columns.0[column].chips[0]).context("a column names an unknown chip")?;
         for wave in [WaveSize::Wave32, WaveSize::Wave64].into_iter().filter(|&wave| chip.supports_wave_size(wave)) {

@@ -9,9 +9,9 @@ mod sink;
 use std::fmt;
 
 use crate::isa::Era;
-use crate::tables::class;
+use crate::tables::{Slot, class};
 use crate::{Encoding, Inst, Modifier, Op, Operand, Role, Type};
-use sink::Sink;
+use sink::{Packed, Sink};
 
 impl Inst {
     /// Appends the text to `out`. It is ASCII and the same as [`fmt::Display`] gives, only faster.
@@ -40,32 +40,47 @@ impl Inst {
     }
 
     fn write_operands(&self, out: &mut Sink) {
-        let wide_gap = self.flag(Modifier::Nsa) && self.shape().slot(Role::Sampler).is_some();
-        let (mut separator, halves) = (if wide_gap { "  " } else { " " }, self.names_halves());
-        for slot in self.shape().slots() {
-            let operand = self.read(slot).ok().flatten();
-            let hidden = match (operand, slot.role) {
-                (None, Role::Base) if self.encoding() == Encoding::Flat => true,
-                (None, role) => !matches!(role, Role::Addr | Role::Base),
-                (Some(operand), _) if slot.ty == Type::Imm => immediates::is_hidden(slot.immediate, operand),
-                // The first kind of dual instruction always selects by VCC, and does not say so.
-                (_, Role::Src2) => self.encoding() == Encoding::Vopd && self.shape().words == 2,
-                _ => false,
-            };
-            if hidden {
-                continue;
-            }
-            out.text(std::mem::replace(&mut separator, ", "));
-            match operand {
-                None => _ = out.text("off"),
-                Some(operand) if slot.role == Role::Addr && self.lists_addresses() => {
-                    self.write_operand(out.byte(b'['), slot, operand, false);
-                    (1..).map_while(|part| self.more_address(part)).for_each(|regs| _ = out.text(", ").regs(regs));
-                    out.byte(b']');
-                }
-                Some(operand) => self.write_operand(out, slot, operand, halves),
-            }
+        let is_image = self.encoding() == Encoding::Image;
+        if is_image && self.flag(Modifier::Nsa) && self.shape().slot(Role::Sampler).is_some() {
+            out.byte(b' ');
         }
+        let mut separator = Packed::of(" ");
+        for slot in self.shape().slots() {
+            match self.plain_registers(slot) {
+                Some(regs) if !is_image && !slot.is_modified(&self.words) => _ = out.packed(separator).regs(regs),
+                _ if self.write_slot(out, slot, separator) => {}
+                _ => continue,
+            }
+            separator = Packed::of(", ");
+        }
+    }
+
+    /// Gives whether the slot shows.
+    #[inline(never)]
+    fn write_slot(&self, out: &mut Sink, slot: &Slot, separator: Packed) -> bool {
+        let operand = self.read(slot).ok().flatten();
+        let hidden = match (operand, slot.role) {
+            (None, Role::Base) if self.encoding() == Encoding::Flat => true,
+            (None, role) => !matches!(role, Role::Addr | Role::Base),
+            (Some(operand), _) if slot.ty == Type::Imm => immediates::is_hidden(slot.immediate, operand),
+            // The first kind of dual instruction always selects by VCC, and does not say so.
+            (_, Role::Src2) => self.encoding() == Encoding::Vopd && self.shape().words == 2,
+            _ => false,
+        };
+        if hidden {
+            return false;
+        }
+        out.packed(separator);
+        match operand {
+            None => _ = out.text("off"),
+            Some(operand) if slot.role == Role::Addr && self.lists_addresses() => {
+                self.write_operand(out.byte(b'['), slot, operand);
+                (1..).map_while(|part| self.more_address(part)).for_each(|regs| _ = out.text(", ").regs(regs));
+                out.byte(b']');
+            }
+            Some(operand) => self.write_operand(out, slot, operand),
+        }
+        true
     }
 
     fn lists_addresses(&self) -> bool {
@@ -127,7 +142,7 @@ impl Inst {
             if slot.role == Role::SOffset {
                 out.signed_hex(offset).text(", ");
             }
-            self.write_operand(out, slot, self.read(slot).ok().flatten().unwrap_or(Operand::Null), false);
+            self.write_operand(out, slot, self.read(slot).ok().flatten().unwrap_or(Operand::Null));
             out.text(if slot.ty == Type::Imm { "" } else { ", " });
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{Sink, names};
 use crate::isa::Era;
+use crate::tables::agrees;
 use crate::{Direction, Encoding, Extension, Inst, Modifier};
 
 pub(super) const OP_SEL: [Modifier; 4] = [Modifier::OpSel0, Modifier::OpSel1, Modifier::OpSel2, Modifier::OpSelDst];
@@ -28,7 +29,11 @@ const PRINT_WHEN_ZERO: u128 = {
 impl Inst {
     #[inline]
     pub(super) fn write_modifiers(&self, out: &mut Sink) {
-        for field in self.shape().modifiers() {
+        let shape = self.shape();
+        if shape.present & PRINT_WHEN_ZERO == 0 && agrees(&self.words, &shape.modifier_bits, &[0; 4]) {
+            return;
+        }
+        for field in shape.modifiers() {
             let value = field.1.get(&self.words);
             if value != 0 || PRINT_WHEN_ZERO >> field.0 as u8 & 1 != 0 {
                 self.write_modifier(out, field.0, field.2, value);

@@ -8,10 +8,10 @@ const FLOATS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "
 
 impl Inst {
     #[inline]
-    pub(super) fn write_operand(&self, out: &mut Sink, slot: &Slot, operand: Operand, names_halves: bool) {
+    pub(super) fn write_operand(&self, out: &mut Sink, slot: &Slot, operand: Operand) {
         let [neg, abs, sext] = [slot.neg, slot.abs, slot.sext].map(|bit| bit.get(&self.words));
         if !(neg | abs | sext) {
-            return self.write_value(out, slot, operand, names_halves);
+            return self.write_value(out, slot, operand);
         }
         // A minus before a constant would read as part of it.
         let (before, after) = match operand {
@@ -21,14 +21,14 @@ impl Inst {
             Operand::Literal(_) | Operand::Literal64(_) if !self.is_marked_literal(slot, operand) => ("neg(", ")"),
             _ => ("-", ""),
         };
-        self.write_value(out.text(before), slot, operand, names_halves);
+        self.write_value(out.text(before), slot, operand);
         out.text(after);
     }
 
     #[inline]
-    fn write_value(&self, out: &mut Sink, slot: &Slot, operand: Operand, names_halves: bool) {
+    fn write_value(&self, out: &mut Sink, slot: &Slot, operand: Operand) {
         match operand {
-            Operand::Regs(regs) if names_halves && slot.takes(class::HALF) && regs.first.is_vector() => {
+            Operand::Regs(regs) if slot.takes(class::HALF) && regs.first.is_vector() && self.names_halves() => {
                 out.regs(regs).text(if self.is_high_half(slot) { ".h" } else { ".l" })
             }
             Operand::Regs(regs) => out.regs(regs),
@@ -71,6 +71,10 @@ impl Inst {
 }
 
 fn inline_float(bits: u64, ty: Type) -> Option<InlineFloat> {
+    // Most literals are offsets and masks, below the bits of any of these floats.
+    if bits < 0x3000 {
+        return None;
+    }
     InlineFloat::ALL.into_iter().find(|&float| Operand::Float(float).bits(ty) == Some(bits))
 }
 

@@ -1,6 +1,41 @@
 //! Appends the small pieces of an instruction's text. `fmt` is several times too slow for that.
 
-use crate::Regs;
+use crate::{Reg, Regs};
+
+/// Up to 8 bytes of text, which are joined and appended without a loop or a branch.
+#[derive(Clone, Copy)]
+pub(super) struct Packed {
+    bytes: u64,
+    length: u8,
+}
+
+impl Packed {
+    #[inline(always)]
+    pub const fn of(text: &str) -> Packed {
+        let (mut bytes, mut at) = (0, text.len());
+        while at > 0 {
+            at -= 1;
+            bytes = bytes << 8 | text.as_bytes()[at] as u64;
+        }
+        Packed { bytes, length: text.len() as u8 }
+    }
+
+    #[inline(always)]
+    const fn and(self, next: Packed) -> Packed {
+        Packed { bytes: self.bytes | next.bytes << (8 * self.length), length: self.length + next.length }
+    }
+}
+
+/// The decimal numbers that a register can have.
+static NUMBERS: [Packed; 512] = {
+    let (mut all, mut number) = ([Packed::of(""); 512], 0);
+    while number < all.len() {
+        let digit = Packed { bytes: b'0' as u64 + number as u64 % 10, length: 1 };
+        all[number] = if number < 10 { digit } else { all[number / 10].and(digit) };
+        number += 1;
+    }
+    all
+};
 
 pub(super) struct Sink<'a>(pub &'a mut Vec<u8>);
 
@@ -17,6 +52,14 @@ impl Sink<'_> {
         self
     }
 
+    #[inline(always)]
+    pub fn packed(&mut self, text: Packed) -> &mut Self {
+        let end = self.0.len() + usize::from(text.length);
+        self.0.extend_from_slice(&text.bytes.to_le_bytes());
+        self.0.truncate(end);
+        self
+    }
+
     #[inline]
     pub fn decimal(&mut self, value: impl Into<i64>) -> &mut Self {
         let value: i64 = value.into();
@@ -24,8 +67,7 @@ impl Sink<'_> {
             self.byte(b'-');
         }
         match value.unsigned_abs() {
-            small @ 0..10 => self.byte(b'0' + small as u8),
-            small @ 10..100 => self.byte(b'0' + small as u8 / 10).byte(b'0' + small as u8 % 10),
+            small @ ..512 => self.packed(NUMBERS[small as usize]),
             large => self.digits::<10>(large),
         }
     }
@@ -58,15 +100,21 @@ impl Sink<'_> {
         self.byte(b']')
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn regs(&mut self, regs: Regs) -> &mut Self {
-        let Some((prefix, first)) = regs.first.numbered() else { return self.text(regs.name()) };
-        prefix.bytes().for_each(|byte| self.0.push(byte));
-        match regs.count {
-            1 => self.decimal(first),
-            count => {
-                self.byte(b'[').decimal(first).byte(b':').decimal(u16::from(first) + u16::from(count) - 1).byte(b']')
-            }
+        let (prefix, first) = match regs.first {
+            Reg::Vgpr(first) => (Packed::of("v"), first),
+            Reg::Sgpr(first) => (Packed::of("s"), first),
+            Reg::Agpr(first) => (Packed::of("a"), first),
+            Reg::Ttmp(first) => (Packed::of("ttmp"), first),
+            _ => return self.text(regs.name()),
+        };
+        let first = usize::from(first);
+        if regs.count <= 1 {
+            return self.packed(prefix.and(NUMBERS[first]));
         }
+        let last = NUMBERS[first + usize::from(regs.count) - 1];
+        self.packed(prefix.and(Packed::of("[")).and(NUMBERS[first]));
+        self.packed(Packed::of(":").and(last).and(Packed::of("]")))
     }
 }

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use wavetap_isa::{Class, Flow, Inst, Operand, Role};
+use wavetap_isa::{Class, Flow, Operand, Role};
 
+use super::memo::Memo;
 use super::notes::Notes;
+use super::source::Mark;
 use crate::terminal;
 
 /// The column of the comments, as in llvm-objdump.
@@ -17,7 +19,7 @@ const COMMENT_WIDTH: usize = TEXT_WIDTH + 35;
 
 pub(super) enum Format {
     Text(Palette),
-    /// Holds the start of each line, up to the address.
+    /// Holds the start of each line, up to the text.
     Json(String),
 }
 
@@ -53,21 +55,37 @@ impl Palette {
     }
 }
 
+/// The text of an instruction, followed by spaces.
+#[derive(Clone, Copy)]
+pub(super) struct Text {
+    bytes: [u8; 62],
+    length: u8,
+    class: Class,
+}
+
+impl Text {
+    pub const NONE: Text = Text { bytes: [b' '; 62], length: 0, class: Class::Control };
+}
+
 /// An instruction, or bytes that are none.
 struct Line<'a> {
     address: u64,
     bytes: &'a [u8],
-    inst: Option<Inst>,
+    /// How long its text is, without the spaces that follow.
+    length: usize,
+    /// `None` for data.
+    class: Option<Class>,
+    branch_target: Option<u64>,
 }
 
 impl Format {
     pub fn json(uri: &str) -> Result<Format> {
-        Ok(Format::Json(format!("{{\"uri\":{},\"address\":", serde_json::to_string(uri)?)))
+        Ok(Format::Json(format!("{{\"uri\":{},\"text\":\"", serde_json::to_string(uri)?)))
     }
 
-    pub fn print(&self, notes: &Notes<'_>, piece: &Range<usize>) -> Vec<u8> {
+    pub fn print(&self, notes: &Notes<'_>, piece: &Range<usize>, memo: &mut Memo<Text>, out: &mut Vec<u8>) {
         let region = notes.region;
-        let mut out = Vec::with_capacity(piece.len() * 24 + 1024);
+        out.reserve(piece.len() * 24);
         let addresses = region.address_at(piece.start)..region.address_at(piece.end);
         let mut labels = notes.labels.range(addresses.start..).peekable();
         let mut relocations = notes.symbols.relocations(region.section, addresses.clone()).peekable();
@@ -80,124 +98,194 @@ impl Format {
 
         let mut offset = piece.start;
         while offset < piece.end {
-            let rest = &region.bytes[offset..];
-            let inst = region.isa.and_then(|isa| isa.decode(rest).ok());
-            let size = inst.as_ref().map_or(rest.len().min(4), Inst::size);
-            let line = Line { address: region.address_at(offset), bytes: &rest[..size], inst };
-            offset += size;
-            let end = region.address_at(offset);
-            let first_mark = marks;
+            // Few lines have a label, a source line or a relocation. The run up to the next one needs no look at them.
+            let size = region.isa.and_then(|isa| Some(isa.decode(&region.bytes[offset..]).ok()?.size())).unwrap_or(4);
+            let (first_mark, end) = (marks, region.address_at(offset + size));
             marks += notes.marks[marks..].iter().take_while(|mark| mark.address < end).count();
-            let relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
-            match self {
-                Format::Text(palette) => {
-                    while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
-                        append(&mut out, [&palette.name, label, ":", &palette.reset, "\n"]);
-                    }
-                    for comment in notes.marks[first_mark..marks].iter().flat_map(|mark| &mark.comments) {
-                        append(&mut out, [&palette.source, "; ", &terminal::escape(comment), &palette.reset, "\n"]);
-                    }
-                    line.write_listing(&mut out, notes, relocation, palette);
+            let mut relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
+            while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
+                self.write_label(out, label);
+            }
+            self.write_marks(out, &notes.marks[first_mark..marks]);
+            let next = [
+                labels.peek().map(|it| *it.0),
+                relocations.peek().map(|it| it.0),
+                notes.marks.get(marks).map(|it| it.address),
+            ];
+            let next = next.into_iter().flatten().min().unwrap_or(u64::MAX);
+
+            let first = offset;
+            while offset < piece.end {
+                let line_start = out.len();
+                match self {
+                    Format::Text(_) => out.push(b'\t'),
+                    Format::Json(start) => out.extend_from_slice(start.as_bytes()),
                 }
-                Format::Json(start) => line.write_json(&mut out, notes, relocation, start, marks),
+                let start = out.len();
+                let line = Line::write_text(out, notes, offset, memo);
+                if next < region.address_at(offset + line.bytes.len()) && offset > first {
+                    out.truncate(line_start);
+                    break;
+                }
+                match self {
+                    Format::Text(palette) => line.finish_listing(out, start, notes, relocation.take(), palette),
+                    Format::Json(_) => line.finish_json(out, start, notes, relocation.take(), marks),
+                }
+                offset += line.bytes.len();
             }
         }
-        out
+    }
+
+    fn write_label(&self, out: &mut Vec<u8>, label: &str) {
+        if let Format::Text(palette) = self {
+            append(out, [&palette.name, label, ":", &palette.reset, "\n"]);
+        }
+    }
+
+    fn write_marks(&self, out: &mut Vec<u8>, marks: &[Mark]) {
+        let Format::Text(palette) = self else { return };
+        for comment in marks.iter().flat_map(|mark| &mark.comments) {
+            append(out, [&palette.source, "; ", &terminal::escape(comment), &palette.reset, "\n"]);
+        }
     }
 }
 
-impl Line<'_> {
-    /// As llvm-objdump prints it, which names a branch's target if the file has a label there.
-    #[inline]
-    fn write_text(&self, out: &mut Vec<u8>, notes: &Notes<'_>) {
-        let Some(inst) = &self.inst else {
-            let _ = match <[u8; 4]>::try_from(self.bytes) {
-                Ok(word) => write!(out, ".long {:#010x}", u32::from_le_bytes(word)),
-                Err(_) => write!(
-                    out,
-                    ".byte {}",
-                    self.bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", ")
-                ),
-            };
-            return;
-        };
-        inst.write_text(out);
-        if inst.flow() != Flow::Next
-            && let Some(Operand::Imm(distance)) = inst.operand(Role::Imm)
-            && let Some(label) =
-                inst.branch_target(self.address).and_then(|target| notes.symbols.label(notes.region.section, target))
-        {
-            out.truncate(out.len() - distance.to_string().len());
-            out.extend_from_slice(terminal::escape(label).as_bytes());
+impl<'a> Line<'a> {
+    /// Writes the text of what lies at `offset`, and spaces after it to at least [`TEXT_WIDTH`].
+    #[inline(always)]
+    fn write_text(out: &mut Vec<u8>, notes: &Notes<'a>, offset: usize, memo: &mut Memo<Text>) -> Line<'a> {
+        let (address, rest) = (notes.region.address_at(offset), &notes.region.bytes[offset..]);
+        match notes.region.isa.and_then(|isa| memo.get(isa, rest)) {
+            Some((size, text)) => {
+                out.extend_from_slice(&text.bytes);
+                let (length, class) = (text.length.into(), Some(text.class));
+                Line { address, bytes: &rest[..size], length, class, branch_target: None }
+            }
+            None => Line::write_new_text(out, notes, address, rest, memo),
         }
     }
 
-    #[inline]
-    fn write_listing(&self, out: &mut Vec<u8>, notes: &Notes<'_>, relocation: Option<&str>, palette: &Palette) {
-        out.push(b'\t');
-        let start = out.len();
-        self.write_text(out, notes);
-        pad(out, start + TEXT_WIDTH);
-        let mut escapes = 0;
-        if let Some(inst) = self.inst.filter(|_| !palette.reset.is_empty()) {
-            let (colour, length) = (palette.of(inst.class()), inst.mnemonic().len());
-            out.splice(start + length..start + length, palette.reset.bytes());
-            out.splice(start..start, colour.bytes());
+    /// As llvm-objdump prints it, which names a branch's target if the file has a label there.
+    #[inline(never)]
+    fn write_new_text(
+        out: &mut Vec<u8>,
+        notes: &Notes<'_>,
+        address: u64,
+        rest: &'a [u8],
+        memo: &mut Memo<Text>,
+    ) -> Line<'a> {
+        let (start, inst) = (out.len(), notes.region.isa.and_then(|isa| isa.decode(rest).ok()));
+        let mut line = Line { address, bytes: &rest[..rest.len().min(4)], length: 0, class: None, branch_target: None };
+        match &inst {
+            Some(inst) => {
+                (line.bytes, line.class) = (&rest[..inst.size()], Some(inst.class()));
+                inst.write_text(out);
+                if inst.flow() != Flow::Next {
+                    line.branch_target = inst.branch_target(address);
+                }
+                if let Some(label) = line.branch_target.and_then(|to| notes.symbols.label(notes.region.section, to))
+                    && let Some(Operand::Imm(distance)) = inst.operand(Role::Imm)
+                {
+                    out.truncate(out.len() - distance.to_string().len());
+                    out.extend_from_slice(terminal::escape(label).as_bytes());
+                }
+            }
+            None => write_data(out, line.bytes),
+        }
+        line.length = out.len() - start;
+        out.extend_from_slice(&Text::NONE.bytes);
+        if let Some(inst) = &inst
+            && let Some(&bytes) = out[start..].first_chunk().filter(|_| line.length <= Text::NONE.bytes.len())
+        {
+            memo.insert(inst, Text { bytes, length: line.length as u8, class: inst.class() });
+        }
+        line
+    }
+
+    #[inline(always)]
+    fn finish_listing(
+        &self,
+        out: &mut Vec<u8>,
+        start: usize,
+        notes: &Notes<'_>,
+        relocation: Option<&str>,
+        palette: &Palette,
+    ) {
+        out.truncate(start + self.length.max(TEXT_WIDTH));
+        let plain_end = out.len();
+        if let Some(class) = self.class.filter(|_| !palette.reset.is_empty()) {
+            let mnemonic_end = start + out[start..].iter().take_while(|&&byte| byte != b' ').count();
+            out.splice(mnemonic_end..mnemonic_end, palette.reset.bytes());
+            out.splice(start..start, palette.of(class).bytes());
             out.extend_from_slice(palette.comment.as_bytes());
-            escapes = colour.len() + palette.reset.len() + palette.comment.len();
         }
-        out.extend_from_slice(b" // ");
-        let digits = hex(self.address as u32);
-        let high = hex((self.address >> 32) as u32);
-        out.extend_from_slice(if self.address >> 48 == 0 { &high[4..] } else { &high });
-        out.extend_from_slice(&digits);
-        out.push(b':');
-        for word in self.bytes.as_chunks().0 {
-            out.push(b' ');
-            out.extend_from_slice(&hex(u32::from_le_bytes(*word)));
-        }
+        let escapes = out.len() - plain_end;
+        self.write_comment(out);
         if escapes > 0 {
             out.extend_from_slice(palette.reset.as_bytes());
         }
-        match (relocation, self.inst.and_then(|inst| notes.reference(self.address, &inst))) {
+        match (relocation, notes.reference(self.address, self.branch_target)) {
             (Some(relocation), _) => append(out, [" ", relocation]),
             (None, Some(name)) => append(out, [" <", &name, ">"]),
             (None, None) => {}
         }
         if let Some(live) = notes.live(self.address) {
-            pad(out, start + escapes + palette.reset.len() + COMMENT_WIDTH);
+            out.resize(out.len().max(start + escapes + palette.reset.len() + COMMENT_WIDTH), b' ');
             let _ = write!(out, " live: {live}");
         }
         out.push(b'\n');
     }
 
+    /// The address and the words. One copy of a pattern and then filling it in is much faster than appending each.
+    #[inline(always)]
+    fn write_comment(&self, out: &mut Vec<u8>) {
+        const PATTERN: [u8; 64] = *b" // 000000000000:                                               ";
+        const FIRST_WORD: usize = 17;
+        if self.address >> 32 != 0 {
+            let _ = write!(out, " // {:012X}:", self.address);
+            return self
+                .bytes
+                .as_chunks()
+                .0
+                .iter()
+                .for_each(|&word| _ = write!(out, " {:08X}", u32::from_le_bytes(word)));
+        }
+        let start = out.len();
+        out.extend_from_slice(&PATTERN);
+        let Some(comment) = out.last_chunk_mut::<64>() else { return };
+        comment[8..16].copy_from_slice(&hex(self.address as u32));
+        for (place, word) in comment[FIRST_WORD..].as_chunks_mut::<9>().0.iter_mut().zip(self.bytes.as_chunks().0) {
+            place[1..].copy_from_slice(&hex(u32::from_le_bytes(*word)));
+        }
+        out.truncate(start + FIRST_WORD + self.bytes.len() / 4 * 9);
+    }
+
     /// `marks` counts the source marks up to here.
-    fn write_json(&self, out: &mut Vec<u8>, notes: &Notes<'_>, relocation: Option<&str>, start: &str, marks: usize) {
+    fn finish_json(&self, out: &mut Vec<u8>, start: usize, notes: &Notes<'_>, relocation: Option<&str>, marks: usize) {
         fn field(out: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
             append(out, [",\"", key, "\":"]);
             // Strings and numbers always serialise, and a vector takes all that it gets.
             let _ = serde_json::to_writer(out, value);
         }
-        out.extend_from_slice(start.as_bytes());
-        let _ = serde_json::to_writer(&mut *out, &self.address);
-        out.extend_from_slice(b",\"bytes\":\"");
-        self.bytes
-            .iter()
-            .for_each(|&byte| out.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])));
-        out.extend_from_slice(b"\",\"text\":\"");
-        let text = out.len();
-        self.write_text(out, notes);
-        if out[text..].iter().any(|byte| matches!(byte, b'"' | b'\\')) {
-            let raw = out.split_off(text);
+        out.truncate(start + self.length);
+        // Only the name of a label can need escapes.
+        if self.branch_target.is_some() {
+            let raw = out.split_off(start);
             out.pop();
             let _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&raw));
         } else {
             out.push(b'"');
         }
+        field(out, "address", &self.address);
+        out.extend_from_slice(b",\"bytes\":\"");
+        for byte in self.bytes {
+            out.extend_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+        }
+        out.push(b'"');
         if let Some(function) = notes.region.function.as_ref().filter(|function| function.address == self.address) {
             field(out, "function", &function.name);
         }
-        match (relocation, self.inst.and_then(|inst| notes.reference(self.address, &inst))) {
+        match (relocation, notes.reference(self.address, self.branch_target)) {
             (Some(relocation), _) => field(out, "relocation", &relocation),
             (None, Some(name)) => field(out, "reference", &name),
             (None, None) => {}
@@ -218,9 +306,13 @@ fn append<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
     parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
 }
 
-#[inline]
-fn pad(out: &mut Vec<u8>, length: usize) {
-    out.resize(out.len().max(length), b' ');
+fn write_data(out: &mut Vec<u8>, bytes: &[u8]) {
+    let _ = match <[u8; 4]>::try_from(bytes) {
+        Ok(word) => write!(out, ".long {:#010x}", u32::from_le_bytes(word)),
+        Err(_) => {
+            write!(out, ".byte {}", bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", "))
+        }
+    };
 }
 
 /// All eight digits at once: each goes to a byte of its own, where those above 9 get a carry.

@@ -5,6 +5,7 @@
 
 mod graph;
 mod lines;
+mod memo;
 mod notes;
 mod regions;
 mod source;
@@ -23,7 +24,8 @@ use wavetap_rewrite::analysis::Program;
 use crate::input::{self, Filter};
 use crate::status::{self, Status};
 use crate::{output, terminal};
-use lines::{Format, Palette};
+use lines::{Format, Palette, Text};
+use memo::Memos;
 use notes::Notes;
 use regions::{Region, Scan};
 use source::Sources;
@@ -119,23 +121,30 @@ impl Options {
             .then(|| Sources::new(&object, self.line_numbers, self.source))
             .transpose()?;
 
-        let mut printed: Vec<Vec<u8>> = Vec::new();
+        let size = regions.iter().map(|region| region.bytes.len()).sum();
+        let (scanned, texts) = (Memos::new(size, ()), Memos::new(size, Text::NONE));
+        // The buffers are used again, since fresh pages cost as much as printing on them.
+        let (mut printed, mut ready): (Vec<Vec<u8>>, Vec<Vec<u8>>) = Default::default();
         for batch in batches(&regions, BATCH, |region| region.bytes.len()) {
-            let scans: Vec<Scan> = batch.par_iter().map(Region::scan).collect();
+            let scans: Vec<Scan> = batch.par_iter().map(|region| region.scan(&mut scanned.of_this_thread())).collect();
             let program = self.analyse(&object, batch, &scans)?;
-            let notes = batch.iter().zip(&scans).map(|(region, scan)| {
-                let lines = sources.as_mut().map(|sources| sources.marks(region)).transpose()?;
-                Ok(Notes::new(region, scan, &symbols, program.as_ref(), lines.unwrap_or_default(), self.live))
-            });
-            let notes: Vec<Notes> = notes.collect::<Result<_>>()?;
+            let marks = batch.iter().map(|region| sources.as_mut().map_or(Ok(Vec::new()), |it| it.marks(region)));
+            let notes: Vec<Notes> = (batch, &scans, marks.collect::<Result<Vec<_>>>()?)
+                .into_par_iter()
+                .map(|(region, scan, marks)| Notes::new(region, scan, &symbols, program.as_ref(), marks, self.live))
+                .collect();
             let pieces: Vec<_> =
                 notes.iter().flat_map(|notes| notes.scan.pieces.iter().map(move |piece| (notes, piece))).collect();
             for group in batches(&pieces, BATCH / 8, |(_, piece)| piece.len()) {
                 // One group is written while the next is printed.
-                let ready = std::mem::take(&mut printed);
+                std::mem::swap(&mut printed, &mut ready);
+                printed.iter_mut().for_each(Vec::clear);
+                printed.resize_with(printed.len().max(group.len()), Vec::new);
                 rayon::in_place_scope(|scope| {
                     scope.spawn(|_| {
-                        printed = group.par_iter().map(|&(notes, piece)| format.print(notes, piece)).collect()
+                        (group, &mut printed).into_par_iter().with_max_len(1).for_each(|(&(notes, piece), out)| {
+                            format.print(notes, piece, &mut texts.of_this_thread(), out);
+                        });
                     });
                     ready.iter().try_for_each(|text| out.write_all(text))
                 })?;

@@ -1,8 +1,9 @@
 //! What a listing says about a region besides its instructions.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use wavetap_isa::{Inst, RegSet};
+use wavetap_isa::RegSet;
 use wavetap_object::{KernelDescriptor, demangle};
 use wavetap_rewrite::analysis::{Edge, Function, Liveness, Program};
 
@@ -58,15 +59,19 @@ impl<'a> Notes<'a> {
     }
 
     /// The name of what the instruction jumps to, calls, or has finished computing the address of.
-    #[inline]
-    pub fn reference(&self, address: u64, inst: &Inst) -> Option<String> {
+    #[inline(always)]
+    pub fn reference(&self, address: u64, branch_target: Option<u64>) -> Option<Cow<'_, str>> {
         let computed = || {
-            self.function
-                .filter(|_| self.scan.reads_pc)
-                .and_then(|function| function.reference(function.index_of(address)?))
+            let function = self.function.filter(|_| self.scan.reads_pc)?;
+            function.reference(function.index_of(address)?)
         };
-        let target = inst.branch_target(address).or_else(computed)?;
-        Some(self.labels.get(&target).cloned().unwrap_or_else(|| self.symbols.describe(self.region.section, target)))
+        Some(self.name(branch_target.or_else(computed)?))
+    }
+
+    #[inline(never)]
+    fn name(&self, target: u64) -> Cow<'_, str> {
+        let label = self.labels.get(&target);
+        label.map_or_else(|| self.symbols.describe(self.region.section, target).into(), Cow::from)
     }
 
     /// `None` if it was not asked for, or if no path leads to the instruction.

@@ -8,6 +8,8 @@ use wavetap_isa::{Flow, Isa, Op};
 use wavetap_object::elf::SymbolKind;
 use wavetap_object::{CodeObject, Function, KernelDescriptor};
 
+use super::memo::Memo;
+
 /// The bytes of code that one thread prints at a time.
 const PIECE: usize = 1 << 14;
 
@@ -106,18 +108,27 @@ impl<'a> Region<'a> {
         self.address.wrapping_add(offset as u64)
     }
 
-    pub fn scan(&self) -> Scan {
-        let (mut scan, mut start) = (Scan { pieces: Vec::new(), targets: Vec::new(), reads_pc: false }, 0);
-        for (offset, inst) in self.isa.iter().flat_map(|isa| isa.instructions(self.bytes)) {
+    /// `memo` holds instructions that lead only to the next.
+    pub fn scan(&self, memo: &mut Memo<()>) -> Scan {
+        let mut scan = Scan { pieces: Vec::new(), targets: Vec::new(), reads_pc: false };
+        let (mut start, mut offset) = (0, 0);
+        while let Some(isa) = self.isa.filter(|_| offset < self.bytes.len()) {
             if offset - start >= PIECE {
                 scan.pieces.push(std::mem::replace(&mut start, offset)..offset);
             }
-            if let Ok(inst) = inst {
+            let rest = &self.bytes[offset..];
+            offset += if let Some((size, ())) = memo.get(isa, rest) {
+                size
+            } else if let Ok(inst) = isa.decode(rest) {
+                memo.insert(&inst, ());
                 scan.reads_pc |= inst.op() == Op::SGetpcB64;
                 if inst.flow() != Flow::Next {
                     scan.targets.extend(inst.branch_target(self.address_at(offset)));
                 }
-            }
+                inst.size()
+            } else {
+                4
+            };
         }
         scan.pieces.push(start..self.bytes.len());
         scan.targets.sort_unstable();
