@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use wavetap_isa::{Class, Direction, Inst, Isa, Space, WaveSize};
+use wavetap_isa::{Class, Inst, Isa, WaveSize};
 use wavetap_object::{CodeObject, DebugInfo};
 
 use crate::device::memtrace::Measures;
@@ -105,8 +105,8 @@ impl Reader<'_> {
         let requests = if inst.class() == Class::ScalarMemory { waves } else { lanes };
         Ok(Access {
             instruction,
-            space: space_name(access.space).into(),
-            direction: direction_name(access.direction).into(),
+            space: access.space.name().into(),
+            direction: access.direction.name().into(),
             bytes: requests.saturating_mul(u64::from(access.bytes) * u64::from(access.addresses)),
             cache_lines: measures.cache_lines.then_some(lines),
             // An instruction's two addresses lie equally far apart in every lane, so they conflict alike.
@@ -142,27 +142,5 @@ fn class_name(class: Class) -> &'static str {
         Class::Branch => "branch",
         Class::Control => "control",
         _ => "other",
-    }
-}
-
-fn space_name(space: Space) -> &'static str {
-    match space {
-        Space::Global => "global",
-        Space::Constant => "constant",
-        Space::Flat => "flat",
-        Space::Scratch => "scratch",
-        Space::Buffer => "buffer",
-        Space::Lds => "lds",
-        Space::Gds => "gds",
-        Space::Image => "image",
-        _ => "other",
-    }
-}
-
-fn direction_name(direction: Direction) -> &'static str {
-    match direction {
-        Direction::Load => "load",
-        Direction::Store => "store",
-        Direction::Atomic => "atomic",
     }
 }

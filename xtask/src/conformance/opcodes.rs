@@ -131,7 +131,9 @@ fn is_deliberate(ours: Option<Inst>, theirs: &str) -> bool {
         inst.mnemonic().ends_with("_f64") && inst.writes().iter().any(|reg| matches!(reg, Reg::Agpr(_)));
     match inst.op() {
         Op::VNop => inst.extension().is_some(),
-        Op::VCvtPkFp8F16 | Op::VCvtPkBf8F16 => matches!(inst.operand(Role::Src0), Some(Operand::Float(_) | Operand::Literal(_))),
+        Op::VCvtPkFp8F16 | Op::VCvtPkBf8F16 => {
+            matches!(inst.operand(Role::Src0), Some(Operand::Float(_) | Operand::Literal(_)))
+        }
         _ => theirs.is_empty() && (samples_msaa || returns_agprs && inst.modifier(Modifier::Sc1) != 0),
     }
 }

@@ -24,6 +24,22 @@ pub enum Space {
     Image,
 }
 
+impl Space {
+    /// The variant's name in lower case, as reports and JSON have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Space::Global => "global",
+            Space::Constant => "constant",
+            Space::Flat => "flat",
+            Space::Scratch => "scratch",
+            Space::Buffer => "buffer",
+            Space::Lds => "lds",
+            Space::Gds => "gds",
+            Space::Image => "image",
+        }
+    }
+}
+
 /// Which way the data goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
@@ -33,6 +49,17 @@ pub enum Direction {
     Store,
     /// Memory is read and written in one step.
     Atomic,
+}
+
+impl Direction {
+    /// The variant's name in lower case, as reports and JSON have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Direction::Load => "load",
+            Direction::Store => "store",
+            Direction::Atomic => "atomic",
+        }
+    }
 }
 
 /// A memory access.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use wavetap_isa::{Direction, Flow, Inst, Regs, Role, Space, WaveSize};
+use wavetap_isa::{Flow, Inst, Regs, Role, WaveSize};
 use wavetap_object::DebugInfo;
 
 use super::call::{Call, half};
@@ -293,12 +293,8 @@ impl Plan<'_> {
                 after: planned.place.when == When::After,
                 line: location.as_ref().map(|location| location.line),
                 file: location.map(|location| location.file),
-                space: access.map(|access| space_name(access.space)),
-                direction: access.map(|access| match access.direction {
-                    Direction::Load => "load",
-                    Direction::Store => "store",
-                    Direction::Atomic => "atomic",
-                }),
+                space: access.map(|access| access.space.name()),
+                direction: access.map(|access| access.direction.name()),
                 size: access.map(|access| access.bytes),
             })
         })
@@ -325,17 +321,4 @@ struct Description {
     first_site: u32,
     /// For each site, the index of its probe and its address in the original.
     sites: Vec<(usize, u64)>,
-}
-
-fn space_name(space: Space) -> &'static str {
-    match space {
-        Space::Global => "global",
-        Space::Constant => "constant",
-        Space::Flat => "flat",
-        Space::Scratch => "scratch",
-        Space::Buffer => "buffer",
-        Space::Lds => "lds",
-        Space::Gds => "gds",
-        _ => "image",
-    }
 }

@@ -13,7 +13,16 @@ use crate::isa::llvm_mc::LlvmMc;
 const PREFIXES: [&str; 11] =
     ["s_", "v_", "ds_", "lds_", "buffer_", "tbuffer_", "flat_", "global_", "scratch_", "image_", "tensor_"];
 /// LLVM's own names for its variants, and other spellings of operations that the tables have.
-const ALIASES: [&str; 8] = ["_t16", "_fake16", "_op_sel", "_gfx1250", "v_mul_lo_i32", "v_dot4_i32_i8", "v_dot8_i32_i4", "v_mfma_f32_32x32x4bf16"];
+const ALIASES: [&str; 8] = [
+    "_t16",
+    "_fake16",
+    "_op_sel",
+    "_gfx1250",
+    "v_mul_lo_i32",
+    "v_dot4_i32_i8",
+    "v_dot8_i32_i4",
+    "v_mfma_f32_32x32x4bf16",
+];
 
 /// Each as "COLUMN lacks MNEMONIC".
 pub fn missing(
