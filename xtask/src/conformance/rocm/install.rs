@@ -19,6 +19,7 @@ pub fn check(depth: Depth) -> Result<String> {
     let _ = fs::remove_dir_all(&sources);
     let checkout = sources.join(CHECKOUT);
     copy_checkout(&checkout)?;
+    forget_own_crates(&build)?;
     // A space tries the quoting that `LD_PRELOAD` lacks.
     let installed = tempfile::Builder::new().prefix("wavetap install ").tempdir()?;
     let install = |root: &str| {
@@ -61,6 +62,17 @@ fn cargo(directory: &Path, build: &Path) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(directory).env("CARGO_TARGET_DIR", build);
     command
+}
+
+/// Cargo takes what it has built from a git URL for current, whatever the commit.
+fn forget_own_crates(build: &Path) -> Result<()> {
+    for entry in fs::read_dir(build.join("release/.fingerprint")).into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with("wavetap") {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes a repository of the files as they are, committed or not.
