@@ -6,7 +6,7 @@ use wavetap_isa::{Class, Flow, Inst, Isa, Op, WaveSize};
 
 /// Longer instructions are not remembered.
 const WORDS: usize = 3;
-const MOST_ENTRIES: usize = 1 << 15;
+const MOST_ENTRIES: usize = 1 << 14;
 const GUESSES: usize = 1 << 14;
 
 /// A memo for each thread, for the code of one object.

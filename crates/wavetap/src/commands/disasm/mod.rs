@@ -135,15 +135,18 @@ impl Options {
                 .collect();
             let pieces: Vec<_> =
                 notes.iter().flat_map(|notes| notes.scan.pieces.iter().map(move |piece| (notes, piece))).collect();
-            for group in batches(&pieces, BATCH / 8, |(_, piece)| piece.len()) {
+            // Small functions share a buffer.
+            let tasks: Vec<_> = batches(&pieces, regions::PIECE, |(_, piece)| piece.len()).collect();
+            for group in tasks.chunks(8 * rayon::current_num_threads()) {
                 // One group is written while the next is printed.
                 std::mem::swap(&mut printed, &mut ready);
                 printed.iter_mut().for_each(Vec::clear);
                 printed.resize_with(printed.len().max(group.len()), Vec::new);
                 rayon::in_place_scope(|scope| {
                     scope.spawn(|_| {
-                        (group, &mut printed).into_par_iter().with_max_len(1).for_each(|(&(notes, piece), out)| {
-                            format.print(notes, piece, &mut texts.of_this_thread(), out);
+                        (group, &mut printed).into_par_iter().with_max_len(1).for_each(|(task, out)| {
+                            let mut memo = texts.of_this_thread();
+                            task.iter().for_each(|&(notes, piece)| format.print(notes, piece, &mut memo, out));
                         });
                     });
                     ready.iter().try_for_each(|text| out.write_all(text))

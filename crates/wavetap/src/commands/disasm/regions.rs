@@ -11,7 +11,7 @@ use wavetap_object::{CodeObject, Function, KernelDescriptor};
 use super::memo::Memo;
 
 /// The bytes of code that one thread prints at a time.
-const PIECE: usize = 1 << 14;
+pub(super) const PIECE: usize = 1 << 13;
 
 /// Bytes of a code section.
 pub(super) struct Region<'a> {
