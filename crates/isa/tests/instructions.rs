@@ -45,8 +45,8 @@ fn control_flow() {
 fn memory_and_counters() {
     use Counter::{Km, Lds, Load, Sample, Store};
     use Direction as Way;
-    let rows: [(&str, &str, Space, Way, u16, &[Counter]); 17] = [
-        ("gfx803", "s_load_dwordx4 s[0:3], s[4:5], 0", Space::Constant, Way::Load, 16, &[Lds]),
+    let rows = [
+        ("gfx803", "s_load_dwordx4 s[0:3], s[4:5], 0", Space::Constant, Way::Load, 16, &[Lds][..]),
         ("gfx1200", "s_load_u8 s0, s[4:5], 0", Space::Constant, Way::Load, 1, &[Km]),
         ("gfx803", "flat_store_short v[0:1], v2", Space::Flat, Way::Store, 2, &[Load, Lds]),
         ("gfx900", "global_load_dwordx3 v[0:2], v[4:5], off", Space::Global, Way::Load, 12, &[Load]),

@@ -265,7 +265,7 @@ impl<'a> Elf<'a> {
     }
 }
 
-fn contents<'a>(bytes: &'a [u8], offset: u64, size: u64, what: impl FnOnce() -> String) -> Result<&'a [u8]> {
+fn contents(bytes: &[u8], offset: u64, size: u64, what: impl FnOnce() -> String) -> Result<&[u8]> {
     if size == 0 {
         return Ok(&[]);
     }
