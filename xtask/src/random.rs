@@ -28,8 +28,8 @@ pub const TARGETS: [(&str, u32); 14] = [
     ("gfx1201", 64),
 ];
 
-/// The kernels that clang 22 gets wrong at `-O2`. It drops a conversion to `f16` that overflows.
-const MISCOMPILED: [&str; 1] = ["random7030"];
+/// The kernels that clang 22 gets wrong at `-O2`. `docs/testing.md` says how.
+const MISCOMPILED: [&str; 3] = ["random7030", "random8195", "random11166"];
 
 /// Kernels in one call of clang.
 const BATCH: u64 = 20;
