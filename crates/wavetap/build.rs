@@ -10,7 +10,7 @@ use std::{env, fs};
 
 /// The symbols that `wavetap-preload` defines as `wavetap_hook_NAME`. Nothing else is exported.
 const HOOKS: &str = "
-    open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl
+    open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl _exit _Exit
     drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
     amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info
     HSA_AMD_TOOL_PRIORITY OnLoad OnUnload";
@@ -34,6 +34,9 @@ fn main() {
     let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
     ["-shared", &start, "-Wl,-e,_start,-Bsymbolic,-z,defs,-z,nodelete", "-Xlinker"].into_iter().for_each(link);
     link(&format!("--version-script={}", exports.display()));
+    // With this function of glibc's, a new thread would wait for the dynamic loader's lock. That is held by a program
+    // that uses the GPU inside `dlopen`, or that a debugger stops there. Without it, Rust runs thread destructors itself.
+    link("-Wl,--wrap=__cxa_thread_atexit_impl");
     for name in HOOKS.split_whitespace() {
         link(&format!("-Wl,-u,wavetap_hook_{name},--defsym={name}=wavetap_hook_{name}"));
     }

@@ -1,5 +1,6 @@
 // What the test programs share. Each computes its expected values on the host.
 #pragma once
+#include <glob.h>
 #include <hip/hip_runtime.h>
 
 #include <cstdio>
@@ -28,6 +29,22 @@ template <typename T> std::vector<T> fetch(const T *device, size_t count) {
   std::vector<T> host(count);
   HIP(hipMemcpy(host.data(), device, count * sizeof(T), hipMemcpyDeviceToHost));
   return host;
+}
+
+// The process of the virtual driver's threads, for a program that has no other child.
+inline pid_t driver_process() {
+  glob_t lists;
+  pid_t child = 0;
+  EXPECT(glob("/proc/self/task/*/children", 0, nullptr, &lists) == 0);
+  for (size_t i = 0; i < lists.gl_pathc && !child; i++) {
+    if (FILE *list = fopen(lists.gl_pathv[i], "r")) {
+      if (fscanf(list, "%d", &child) != 1) child = 0;
+      fclose(list);
+    }
+  }
+  globfree(&lists);
+  EXPECT(child);
+  return child;
 }
 
 __device__ inline int global_id() { return blockIdx.x * blockDim.x + threadIdx.x; }

@@ -1,6 +1,8 @@
 // Goes wrong in the way that its argument names, in lane 5 of workgroup 2. A comment marks each line at fault.
 #include "check.h"
 
+#include <sys/mman.h>
+
 #include <cassert>
 #include <string>
 
@@ -32,6 +34,12 @@ __global__ void hasty(int *pointer) {
   if (chosen()) asm volatile("global_load_dword %0, %1, off\nv_mov_b32 %0, %0" : "=v"(value) : "v"(pointer)); // hasty
 }
 
+__global__ void unwaited(int *out) {
+  int value;
+  asm volatile("v_mov_b32 %0, s20\ns_mov_b32 s20, 1\nv_mov_b32 %0, s20" : "=v"(value) : : "s20"); // unwaited
+  *out = value;
+}
+
 __global__ void spins(volatile int *flag) {
   while (chosen() && !*flag) continue; // spins
 }
@@ -40,10 +48,18 @@ int main(int, char **argv) {
   std::string what = argv[1];
   int *valid = allocate<int>(1), on_stack;
   if (what == "stray") stray<<<4, 64>>>(&on_stack);
+  if (what == "protected" || what == "unmapped") {
+    int *page = (int *)mmap(nullptr, 4096, what == "protected" ? PROT_READ : PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *seen;
+    HIP(hipHostRegister(page, 4096, 0));
+    HIP(hipHostGetDevicePointer((void **)&seen, page, 0));
+    if (what == "unmapped") mprotect(page, 4096, PROT_NONE);
+    stray<<<4, 64>>>(seen);
+  }
   if (what == "asserts") asserts<<<4, 64>>>(0);
   if (what == "illegal") illegal<<<4, 64>>>();
   if (what == "overflows") overflows<<<4, 64>>>(valid);
   if (what == "hasty") hasty<<<4, 64>>>(valid);
+  if (what == "unwaited") unwaited<<<4, 64>>>(valid);
   if (what == "spins") spins<<<4, 64>>>(valid);
   HIP(hipDeviceSynchronize());
   puts("ok");

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: not %s\n", __LINE__, #condition), _exit(99)))
@@ -80,7 +81,7 @@ static uint64_t load_kernel(const char *path, const char *provider) {
   return ask("scale.kd", HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
 }
 
-int main(int, char **argv) {
+static void run(char **argv) {
   HSA(hsa_init());
   HSA(hsa_iterate_agents(find_gpu, NULL));
   HSA(hsa_agent_iterate_regions(gpu, find_shared, NULL));
@@ -129,5 +130,17 @@ int main(int, char **argv) {
   finish();
   // The queue is left for the shutdown to deal with.
   HSA(hsa_shut_down());
+}
+
+int main(int, char **argv) {
+  if (!strcmp(argv[1], "thrice")) {
+    argv[1] = "valid";
+    run(argv), run(argv);
+    int status = -1;
+    if (fork() == 0) run(argv), exit(0);
+    EXPECT(wait(&status) > 0 && status == 0);
+  } else {
+    run(argv);
+  }
   puts("ok");
 }

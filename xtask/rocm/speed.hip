@@ -1,7 +1,7 @@
 // Prints what the virtual driver costs, one `name value` to a line.
 #include "check.h"
 
-#include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,11 +26,14 @@ double median_launch_us(int rounds, int pause_us) {
   return times[rounds / 2];
 }
 
-double cpu_us() {
-  rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e6 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+double cpu_us(pid_t process) {
+  clockid_t clock;
+  timespec time;
+  EXPECT(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &time) == 0);
+  return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
 }
+
+double cpu_us() { return cpu_us(getpid()) + cpu_us(driver_process()); }
 
 // The best of three runs of the kernel `alu` of `bench/kernels.c`.
 double alu_seconds(const char *path, unsigned rounds) {

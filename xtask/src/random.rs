@@ -6,27 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use wavetap_testkit::{RandomKernels, Run};
+use wavetap_testkit::{RandomKernels, Run, TARGETS};
 
 use crate::conformance::Depth;
-
-/// One chip of each emulated family, with each of its wave sizes.
-pub const TARGETS: [(&str, u32); 14] = [
-    ("gfx900", 64),
-    ("gfx906", 64),
-    ("gfx908", 64),
-    ("gfx90a", 64),
-    ("gfx942", 64),
-    ("gfx950", 64),
-    ("gfx1030", 32),
-    ("gfx1030", 64),
-    ("gfx1100", 32),
-    ("gfx1100", 64),
-    ("gfx1151", 32),
-    ("gfx1151", 64),
-    ("gfx1201", 32),
-    ("gfx1201", 64),
-];
 
 /// The kernels that clang 22 gets wrong at `-O2`. `docs/testing.md` says how.
 const MISCOMPILED: [&str; 3] = ["random7030", "random8195", "random11166"];

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result};
 use wavetap_testkit::{Compile, Run, workspace_root};
 
 /// The GPUs that the programs have code for.
@@ -19,8 +20,40 @@ pub fn stack() -> &'static Path {
     &STACK
 }
 
+/// Upstream GDB, with the AMD GPU target.
+pub fn gdb() -> &'static Path {
+    static GDB: LazyLock<PathBuf> = LazyLock::new(|| install(&["gdb"]).join("bin/amdgpu-gdb"));
+    &GDB
+}
+
+/// GDB in batch mode under `wavetap run`, with these commands. The caller may add the program.
+///
+/// Without `chip`, the program's code decides. The time limit turns a hang into a failure.
+pub fn gdb_command(mut wavetap: Command, chip: Option<&str>, commands: &[&str]) -> Command {
+    wavetap.args(["run", "--timeout", "300"]).args(chip.into_iter().flat_map(|chip| ["--gpu", chip]));
+    wavetap.arg("--").arg(gdb()).args(["-batch", "-nx"]);
+    let settings = ["set breakpoint pending on", "set print thread-events off", "set width 0"];
+    wavetap.args(settings.iter().chain(commands).flat_map(|command| ["-ex", command]));
+    wavetap
+}
+
+/// Expects `parts` in `text`, in this order.
+pub fn in_order(text: &str, parts: &[&str]) -> Result<()> {
+    let mut rest = text;
+    for part in parts {
+        rest = rest.split_once(part).with_context(|| format!("{part:?} is missing from its place in\n{text}"))?.1;
+    }
+    Ok(())
+}
+
 fn source(name: &str) -> PathBuf {
     workspace_root().join("xtask/rocm").join(name)
+}
+
+/// What `ROCM_PATH` must be for the debugger to find amd-dbgapi.
+pub fn dbgapi() -> &'static Path {
+    static ROCM: LazyLock<PathBuf> = LazyLock::new(|| install(&["dbgapi"]).join("conda"));
+    &ROCM
 }
 
 /// The compilation of `xtask/rocm/NAME.hip`.
@@ -51,12 +84,23 @@ pub fn hsa_program() -> PathBuf {
     Compile::file(source("hsa.c")).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
 }
 
+/// `wavetap debug`, with the real amd-dbgapi where it looks for it.
+pub fn debug_command(mut wavetap: Command) -> Command {
+    wavetap.arg("debug").env("ROCM_PATH", dbgapi());
+    wavetap
+}
+
 /// Debian 13's packages, with their own C library, ROCr 6.1 and HIP 5.7.
 pub struct Debian(PathBuf);
 
 impl Debian {
     pub fn with(package: &str) -> Self {
-        Self(install(&["debian", package]).join("debian13"))
+        Self::with_all(&[package])
+    }
+
+    /// Packages that are named together satisfy each other's needs.
+    pub fn with_all(packages: &[&str]) -> Self {
+        Self(install(&[&["debian"], packages].concat()).join("debian13"))
     }
 
     pub fn path(&self, path: &str) -> PathBuf {

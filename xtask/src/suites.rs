@@ -18,7 +18,6 @@ const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
 
 /// The limit is on processor time, so that a busy machine gives the same verdicts.
 const CPU_SECONDS: u64 = 1800;
-const SIGXCPU: i32 = 24;
 
 /// Package, program and GoogleTest filter.
 const SAMPLE: &[(&str, &str, &str)] = &[
@@ -37,7 +36,7 @@ pub struct Options {
     /// The virtual GPUs
     #[arg(long, value_delimiter = ',', default_values = TARGETS)]
     target: Vec<String>,
-    /// The processor time after which a program counts as too slow
+    /// A program is too slow once it, or its virtual GPU, has used this much processor time
     #[arg(long, value_name = "N", default_value_t = CPU_SECONDS)]
     cpu_seconds: u64,
     /// Run them under this built-in tool
@@ -141,8 +140,9 @@ impl Program {
         run.args(["run", "--gpu", target, "--timeout", &timeout])
             .args(tool.map(|tool| format!("--tool={tool}")))
             .arg("--");
-        run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}:")]).args(debian.command_line(&path, None));
-        Outcome::of(run.arg(format!("--gtest_filter={filter}")))
+        // The limit is a hard one, because the GPU's threads are a process of their own that blocks SIGXCPU.
+        run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}")]).args(debian.command_line(&path, None));
+        Outcome::of(run.arg(format!("--gtest_filter={filter}")), cpu_seconds)
     }
 }
 
@@ -161,16 +161,19 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn of(command: &mut Command) -> Result<Self> {
+    fn of(command: &mut Command, cpu_limit: u64) -> Result<Self> {
         let before = childrens_cpu_seconds()?;
         let output = command.outcome();
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let cpu_seconds = childrens_cpu_seconds()? - before;
+        // Lack of memory gives the same signal. The kernel holds the limit against a coarser clock than this one.
+        let ran_out = cpu_seconds >= 0.9 * cpu_limit as f64;
         let verdict = match output.status.signal() {
             None if output.status.success() && !text.contains("Not covered: ") => Verdict::Passed,
-            Some(SIGXCPU) if !text.contains("[  FAILED  ]") => Verdict::TooSlow,
+            Some(libc::SIGKILL) if ran_out && !text.contains("[  FAILED  ]") => Verdict::TooSlow,
             _ => Verdict::Failed,
         };
-        Ok(Self { verdict, cpu_seconds: childrens_cpu_seconds()? - before, text })
+        Ok(Self { verdict, cpu_seconds, text })
     }
 
     fn count(&self, mark: &str) -> usize {

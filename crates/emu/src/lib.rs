@@ -27,6 +27,7 @@ compile_error!("guest memory is read in the host's byte order, which must be lit
 
 mod access;
 mod code;
+pub mod debug;
 mod device;
 mod fault;
 mod loader;
@@ -43,5 +44,5 @@ pub use device::{Device, Dispatch, Execution, Host, Options, Outcome, StartError
 pub use fault::{Fault, FaultKind};
 pub use loader::{Executable, LoadError, Loaded};
 pub use memory::{Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
-pub use strict::Violation;
+pub use strict::{Violation, predates_alu_waits};
 pub use wave::{Location, Status, Wave};

@@ -115,7 +115,7 @@ impl Inst {
         self.shape().slot(Role::Constant).is_some_and(|slot| slot.ty == Type::F64) || !(has(LITERAL) && has(LITERAL64))
     }
 
-    fn access_is_valid(&self) -> bool {
+    pub(crate) fn access_is_valid(&self) -> bool {
         // What goes to LDS goes to no register.
         let names_registers =
             || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));

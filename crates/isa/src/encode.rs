@@ -14,7 +14,7 @@ pub struct EncodeError {
 }
 
 /// The bits of an instruction that mean nothing. Assemblers differ in what they write there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct UnusedBits {
     form: u16,
     mask: Words,
@@ -31,7 +31,7 @@ pub struct UnusedBits {
 /// assert_eq!(inst.to_string(), "v_mov_b32_e32 v1, 0x63");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Builder {
     isa: Isa,
@@ -57,6 +57,7 @@ fn neutral(modifier: Modifier, inst: &Inst) -> i32 {
 
 impl Isa {
     /// Starts an instruction.
+    #[inline]
     pub fn build(self, op: Op) -> Builder {
         let (operands, modifiers) = (Vec::with_capacity(4), Vec::new());
         Builder { isa: self, op, encoding: None, extension: None, operands, modifiers, partner: None, unused: None }
@@ -75,6 +76,14 @@ impl Inst {
             ..inst.isa.build(inst.op())
         };
         self.dual().map_or_else(|| parts(self), |[x, y]| parts(&x).with(parts(&y))).unused_bits(self.unused_bits())
+    }
+
+    /// The same memory access with another [`Modifier::Offset`], if this form can hold it. It is many times quicker
+    /// than [`Inst::rebuild`].
+    pub fn with_offset(&self, offset: i32) -> Option<Inst> {
+        let (mut changed, field) = (*self, self.effects().space.and(self.shape().field(Modifier::Offset))?);
+        field.set(&mut changed.words, offset as u32);
+        (changed.offset(field) == offset && changed.access_is_valid()).then_some(changed)
     }
 
     /// The bits that no operand or modifier accounts for.
@@ -117,6 +126,7 @@ impl Inst {
 impl Builder {
     /// Sets an operand. VCC is given like any other; an address or base that says `off` is left out. An atomic
     /// returns the old value if it has a [`Role::Dst`].
+    #[inline]
     pub fn operand(mut self, role: Role, operand: impl Into<Operand>) -> Builder {
         self.operands.retain(|&(old, _)| old != role);
         self.operands.push((role, operand.into()));
@@ -124,10 +134,16 @@ impl Builder {
     }
 
     /// Sets a modifier. Those that are not set have the value that changes nothing.
+    #[inline]
     pub fn modifier(mut self, modifier: Modifier, value: i32) -> Builder {
         self.modifiers.retain(|&(old, _)| old != modifier);
         self.modifiers.push((modifier, value));
         self
+    }
+
+    /// The value that a modifier has been set to.
+    pub fn modifier_value(&self, modifier: Modifier) -> Option<i32> {
+        self.modifiers.iter().find(|given| given.0 == modifier).map(|given| given.1)
     }
 
     /// Asks for one encoding, in place of the shortest that fits.
@@ -221,7 +237,7 @@ impl Builder {
                 }
                 _ => false,
             };
-            let given = self.modifiers.iter().find(|given| given.0 == field.0).map(|given| given.1 as u32);
+            let given = self.modifier_value(field.0).map(|value| value as u32);
             let unset = || neutral(field.0, &inst) as u32 | field.1.get(words);
             let value = given.unwrap_or_else(unset) | u32::from(implied);
             field.1.set(words, value);

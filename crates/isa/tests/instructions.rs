@@ -149,3 +149,19 @@ fn no_words_panic_and_all_that_decode_encode_back() {
         assert!(valid > 50_000, "{chip}: {valid}");
     }
 }
+
+#[test]
+fn another_offset() {
+    for (chip, text, reachable, too_far) in [
+        ("gfx900", "s_atomic_add_x2 s[2:3], s[4:5], ", 0xffff8, 1 << 21),
+        ("gfx900", "ds_read_b32 v1, v2 offset:", 65535, -4),
+        ("gfx90a", "global_load_dword v1, v2, s[4:5] offset:", -4096, 4096),
+        ("gfx1030", "global_atomic_add_x2 v1, v[2:3], s[4:5] offset:", 2047, 2048),
+        ("gfx1201", "buffer_load_b32 v1, off, s[4:7], s0 offset:", 0x7fffff, -4),
+    ] {
+        let inst = assemble(chip, &format!("{text}4"));
+        assert_eq!(inst.with_offset(reachable), Some(assemble(chip, &format!("{text}{reachable}"))));
+        assert_eq!(inst.with_offset(too_far), None, "{text}{too_far}");
+    }
+    assert_eq!(assemble("gfx900", "v_mov_b32 v1, v2").with_offset(4), None);
+}

@@ -12,6 +12,10 @@ pub const CLOCK_HZ: u64 = 100_000_000;
 
 /// Every GPU's size, whatever its chip: a small real one's. Libraries size their grids by it.
 pub(crate) const COMPUTE_UNITS: u32 = 64;
+pub(crate) const SHADER_ENGINES: u32 = 4;
+
+/// As many waves as a save area can number: 512 on each shader engine.
+pub(crate) const MAX_WAVES: u32 = 512 * SHADER_ENGINES;
 
 /// The virtual GPUs of a process. They are all alike.
 #[derive(Clone, Debug)]
@@ -53,7 +57,8 @@ impl Config {
 
     /// The waves that a GPU holds. HIP has one buffer for each to call the host with, and no check for running out.
     pub(crate) fn resident_waves(&self) -> usize {
-        (COMPUTE_UNITS * self.simds_per_unit()) as usize * self.target.chip().max_waves_per_simd() as usize
+        let room = COMPUTE_UNITS * self.simds_per_unit() * self.target.chip().max_waves_per_simd();
+        MAX_WAVES.min(room) as usize
     }
 
     /// Whether grids can be launched cooperatively. On older chips their barrier is the global wave sync unit,

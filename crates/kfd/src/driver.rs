@@ -1,50 +1,79 @@
 //! The ioctls of `/dev/kfd`.
 
-use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{io, process};
 
-use wavetap_emu::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetap_isa::Setting;
 use zerocopy::IntoBytes;
 
 use crate::abi::{self, Errno, Request};
 use crate::config::{Config, GpuId};
+use crate::debug;
 use crate::incident::Observer;
 use crate::machine::Machine;
 use crate::memory::{Allocation, Allocations};
 use crate::os::{gpu_clock, lock, system_clock};
 use crate::queue::Queues;
+use crate::service::Errands;
+use crate::topology;
 use crate::user::Caller;
 
 /// The driver's state for one process. Its threads last as long as the process, and a forked child needs its own.
 pub struct Driver {
-    machine: Arc<Machine>,
-    allocations: Mutex<Allocations>,
-    queues: Arc<Queues>,
+    state: Arc<State>,
+    /// Serves ioctls in the driver's own process, if it has one.
+    service: Option<Errands>,
+    process_id: u32,
 }
 
 impl Driver {
     /// Starts the GPUs of `config`.
     pub fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Self> {
-        let allocations = Mutex::new(Allocations::new(&config)?);
-        Ok(Self { machine: Arc::new(Machine::new(config, observer)?), allocations, queues: Queues::start()? })
+        Ok(Self { state: State::new(config, observer)?, service: None, process_id: process::id() })
+    }
+
+    /// Starts GPUs that a [`DebuggerSide`](crate::DebuggerSide) can find through `directory`, now or later. Only
+    /// those who may debug this process should be able to enter that.
+    ///
+    /// A debugger stops every thread of a program, so the driver's threads form a second process, which shares
+    /// this one's memory and files and ends with it. There, neither `observer` nor the global allocator should
+    /// wait for a lock that a thread of the program can hold.
+    ///
+    /// Where the system refuses such a process, this is [`Driver::new`].
+    pub fn debuggable(config: Config, observer: Arc<dyn Observer>, directory: &Path) -> io::Result<Self> {
+        let Ok(service) = Errands::start_apart() else { return Self::new(config, observer) };
+        let (program, place) = (process::id(), directory.to_owned());
+        let (state, process_id) = service.call(move || {
+            let state = State::new(config, observer)?;
+            // A directory that takes no socket need not stop the program: a debugger will meet the same error.
+            let _ = debug::listen(&state.machine, &state.queues, &place, program);
+            io::Result::Ok((state, process::id()))
+        })?;
+        debug::greet(directory, program);
+        Ok(Self { state, service: Some(service), process_id })
+    }
+
+    /// The process in which the driver's threads run.
+    pub fn process_id(&self) -> u32 {
+        self.process_id
     }
 
     /// What the GPUs are like.
     pub fn config(&self) -> &Config {
-        &self.machine.config
+        self.state.config()
     }
 
     /// A descriptor to stand for `/dev/kfd` or a render node. The offsets that ioctls return can be mapped from it.
     pub fn open(&self) -> io::Result<OwnedFd> {
-        lock(&self.allocations).open()
+        lock(&self.state.allocations).open()
     }
 
     /// Stops every queue for good. When this returns, the observer has heard of each kernel that was running.
     pub fn halt(&self) {
-        self.machine.halt();
+        self.state.machine.halt();
     }
 
     /// Serves one ioctl.
@@ -55,10 +84,49 @@ impl Driver {
     /// hands to a GPU must stay mapped in the process while the GPU has it.
     pub unsafe fn ioctl(&self, code: u32, argument: *mut u8) -> Result<(), Errno> {
         let Some((request, size)) = Request::decode(code) else {
-            return Err(self.machine.unsupported(format_args!("{code:#x} of a render node")));
+            return Err(self.state.machine.unsupported(format_args!("{code:#x} of a render node")));
         };
-        // SAFETY: the caller vouches for the pointers.
-        self.serve(request, &unsafe { Caller::new(argument, size) })
+        // SAFETY: the caller vouches for the pointers, and waits until they have been used.
+        let caller = unsafe { Caller::new(argument, size) };
+        match &self.service {
+            Some(service) if takes_locks_of_waves(request) => {
+                let state = self.state.clone();
+                service.call(move || state.serve(request, &caller))
+            }
+            _ => self.state.serve(request, &caller),
+        }
+    }
+}
+
+/// Whether waves, or a debugger's requests, would have to wait for a thread that was stopped inside `request`.
+fn takes_locks_of_waves(request: Request) -> bool {
+    matches!(
+        request,
+        Request::RUNTIME_ENABLE
+            | Request::FREE_MEMORY_OF_GPU
+            | Request::MAP_MEMORY_TO_GPU
+            | Request::UNMAP_MEMORY_FROM_GPU
+            | Request::CREATE_QUEUE
+            | Request::UPDATE_QUEUE
+            | Request::DESTROY_QUEUE
+    )
+}
+
+struct State {
+    machine: Arc<Machine>,
+    allocations: Mutex<Allocations>,
+    queues: Arc<Queues>,
+}
+
+impl State {
+    fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Arc<Self>> {
+        let allocations = Mutex::new(Allocations::new(&config)?);
+        let machine = Arc::new(Machine::new(config, observer)?);
+        Ok(Arc::new(Self { machine, allocations, queues: Queues::start()? }))
+    }
+
+    fn config(&self) -> &Config {
+        &self.machine.config
     }
 
     fn serve(&self, request: Request, caller: &Caller) -> Result<(), Errno> {
@@ -76,6 +144,7 @@ impl Driver {
             }),
             Request::SET_XNACK_MODE => caller.with(|args| self.xnack_mode(args)),
             Request::RUNTIME_ENABLE => caller.fill(|args: &mut abi::RuntimeEnable| {
+                self.machine.debugger.set_runtime((args.mode & 1 != 0).then_some(args.loader_list));
                 // If the driver does not claim core dumps, ROCr attaches to itself as a debugger to write one.
                 args.capabilities = 1 << 31;
             }),
@@ -127,15 +196,7 @@ impl Driver {
     }
 
     fn apertures(&self, caller: &Caller, args: &mut abi::GetApertures) -> Result<(), Errno> {
-        let window = |start: u64| [start, start + u64::from(u32::MAX)];
-        let apertures = self.config().gpu_ids().take(args.count as usize).map(|id| abi::Apertures {
-            lds: window(SHARED_APERTURE),
-            scratch: window(PRIVATE_APERTURE),
-            global: [0x1_0000, (1 << 47) - 1],
-            gpu_id: id.raw(),
-            _pad: 0,
-        });
-        let apertures: Vec<_> = apertures.collect();
+        let apertures: Vec<_> = self.config().gpu_ids().take(args.count as usize).map(topology::apertures).collect();
         // A count of 0 asks how many there are.
         args.count = if args.count == 0 { self.config().gpus } else { apertures.len() as u32 };
         caller.write(args.apertures, apertures.as_bytes())

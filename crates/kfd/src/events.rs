@@ -25,6 +25,19 @@ struct Table {
     page: Option<&'static [AtomicU64]>,
 }
 
+impl Table {
+    fn interrupt(&mut self) {
+        let Some(page) = self.page else { return };
+        for (&id, event) in self.events.range_mut(..SLOTS) {
+            let slot = &page[id as usize];
+            if slot.load(Ordering::Acquire) != UNSIGNALLED {
+                slot.store(UNSIGNALLED, Ordering::SeqCst);
+                event.set();
+            }
+        }
+    }
+}
+
 struct Event {
     event_type: u32,
     auto_reset: bool,
@@ -103,14 +116,12 @@ impl Events {
 
     /// Sets the events whose slots are marked. An interrupt carries only some bits of the ID, so all are checked.
     pub(crate) fn interrupt(&self) {
-        let Table { events, page: Some(page) } = &mut *lock(&self.0) else { return };
-        for (&id, event) in events.range_mut(..SLOTS) {
-            let slot = &page[id as usize];
-            if slot.load(Ordering::Acquire) != UNSIGNALLED {
-                slot.store(UNSIGNALLED, Ordering::SeqCst);
-                event.set();
-            }
-        }
+        lock(&self.0).interrupt();
+    }
+
+    /// Like [`Events::interrupt`], unless that would have to wait for another thread.
+    pub(crate) fn try_interrupt(&self) -> bool {
+        self.0.try_lock().map(|mut table| table.interrupt()).is_ok()
     }
 
     pub(crate) fn memory_fault(&self, fault: MemoryException) {

@@ -1,6 +1,7 @@
 //! What the driver tells its owner.
 
 use wavetap_emu::{Execution, Fault, Stats};
+use wavetap_isa::Chip;
 
 /// Something that the user should hear of. The runtime is told only after the observer has returned.
 #[derive(Clone, Copy)]
@@ -13,6 +14,15 @@ pub enum Incident<'a> {
         /// What happened, and where.
         fault: &'a Fault,
     },
+    /// A wave has faulted under a debugger, which holds it. [`Incident::Fault`] follows if the debugger passes it on.
+    Caught {
+        /// The address of the kernel's descriptor.
+        kernel: u64,
+        /// What happened, and where.
+        fault: &'a Fault,
+    },
+    /// A debugger has attached, but the driver cannot show it the waves of this chip.
+    Undebuggable(Chip),
     /// [`Driver::halt`](crate::Driver::halt) has stopped a kernel.
     Halted {
         /// The address of the kernel's descriptor.
@@ -35,4 +45,9 @@ pub trait Observer: Send + Sync {
 
     /// A kernel has ended or stopped. Its completion signal has not changed yet.
     fn executed(&self, stats: Stats);
+
+    /// Whether the kernel with this descriptor is excused from gfx12's `s_wait_alu`. Only strict mode asks.
+    fn predates_alu_waits(&self, _kernel: u64) -> bool {
+        false
+    }
 }

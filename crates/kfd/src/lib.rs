@@ -2,9 +2,12 @@
 //!
 //! It lives in the program that uses it. [`write_topology`] makes the files that describe the GPUs, and a
 //! [`Driver`] serves the ioctls of `/dev/kfd`. The driver prints nothing: it tells an [`Observer`] what happens.
+//!
+//! A debugger is another process. There, a [`DebuggerSide`] serves the ioctls, by asking the program's driver.
 
 mod abi;
 mod config;
+mod debug;
 mod driver;
 mod events;
 mod incident;
@@ -12,11 +15,13 @@ mod machine;
 mod memory;
 mod os;
 mod queue;
+mod service;
 mod topology;
 mod user;
 
 pub use abi::Errno;
 pub use config::{CLOCK_HZ, Config, MAX_GPUS};
+pub use debug::DebuggerSide;
 pub use driver::Driver;
 pub use incident::{Incident, Observer};
 pub use os::spawn_thread;

@@ -10,10 +10,12 @@ use wavetap_isa::Setting;
 
 use crate::abi::Errno;
 use crate::config::{Config, GpuId, MAX_GPUS};
+use crate::debug::Debugger;
 use crate::events::Events;
 use crate::incident::{Incident, Observer};
 use crate::memory::AddressSpace;
 use crate::os::lock;
+use crate::service::Errands;
 
 pub(crate) struct Gpu {
     pub device: Device,
@@ -24,6 +26,9 @@ pub(crate) struct Machine {
     pub config: Config,
     pub observer: Arc<dyn Observer>,
     pub events: Events,
+    pub debugger: Debugger,
+    /// Does what may have to wait for a thread of the program, for threads that must not.
+    pub courier: Errands,
     gpus: Vec<Gpu>,
     progress: (Mutex<()>, Condvar),
     halted: AtomicBool,
@@ -49,6 +54,8 @@ impl Machine {
         };
         Ok(Self {
             gpus: config.gpu_ids().map(gpu).collect::<io::Result<_>>()?,
+            debugger: Debugger::new(&config),
+            courier: Errands::start("gpu courier")?,
             config,
             observer,
             events: Events::default(),
@@ -84,6 +91,7 @@ impl Machine {
 
     pub(crate) fn halt(&self) {
         self.halted.store(true, Ordering::Relaxed);
+        self.debugger.halt();
         drop(self.kernels.write());
     }
 

@@ -4,21 +4,29 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{fs, io};
 
+use wavetap_emu::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetap_isa::Setting;
 
-use crate::config::{COMPUTE_UNITS, Config, GpuId};
+use crate::abi::Apertures;
+use crate::abi::debug::DeviceEntry;
+use crate::config::{COMPUTE_UNITS, Config, GpuId, SHADER_ENGINES};
+use crate::debug::{Format, WATCHPOINTS};
 use crate::os;
 
 /// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
 pub const FIRST_RENDER_MINOR: u32 = 224;
-
-const SHADER_ENGINES: u32 = 4;
 
 /// Bits of a node's `capability`.
 const AQL_DOORBELLS: u64 = 2 << 12;
 const SRAM_ECC: u64 = 1 << 26;
 /// Without this bit, ROCr neither names its loader's list nor listens for a queue's exceptions.
 const DEBUG_FIRMWARE: u64 = 1 << 29;
+/// Watchpoints and their number, the debug interface, trap overrides, launch modes and precise memory.
+const DEBUGGING: u64 = 1 << 7 | (WATCHPOINTS.ilog2() as u64) << 8 | 0xf << 15;
+
+/// A node's `debug_prop`: a watchpoint can leave out address bits 0 to 29, waves always know their dispatch, and
+/// watchpoints are the process's own.
+const DEBUG_PROPERTIES: u32 = 29 << 4 | 1 << 10 | 1 << 11;
 
 const SYSTEM_HEAP: u64 = 0;
 /// Device memory that the CPU and other GPUs can reach, as with a large BAR.
@@ -56,30 +64,68 @@ fn cpu(config: &Config) -> Node {
     }
 }
 
-fn gpu(config: &Config, id: GpuId) -> Node {
+pub(crate) fn apertures(id: GpuId) -> Apertures {
+    let window = |start: u64| [start, start + u64::from(u32::MAX)];
+    Apertures {
+        lds: window(SHARED_APERTURE),
+        scratch: window(PRIVATE_APERTURE),
+        global: [0x1_0000, (1 << 47) - 1],
+        gpu_id: id.raw(),
+        _pad: 0,
+    }
+}
+
+/// What a debugger is told of a GPU. The files say the same.
+pub(crate) fn device_entry(config: &Config, id: GpuId) -> DeviceEntry {
     let chip = config.target.chip();
     let (major, minor, stepping) = chip.version();
     let sram_ecc = if config.target.sramecc() == Setting::On { SRAM_ECC } else { 0 };
+    let debugging = if Format::of(chip).is_some() { DEBUGGING } else { 0 };
+    let Apertures { lds, scratch, global, gpu_id, .. } = apertures(id);
+    DeviceEntry {
+        exceptions: 0,
+        lds,
+        scratch,
+        global,
+        gpu_id,
+        location: id.node() << 8,
+        vendor: 0x1002,
+        // The runtime lets the ID of a real product overrule `target_version`.
+        device: 0xffff,
+        _revision_and_subsystem: [0; 3],
+        firmware: 1,
+        target_version: u32::from(major) * 10_000 + u32::from(minor) * 100 + u32::from(stepping),
+        simds: COMPUTE_UNITS * config.simds_per_unit(),
+        waves_per_simd: chip.max_waves_per_simd(),
+        arrays: SHADER_ENGINES,
+        arrays_per_engine: 1,
+        dies: 1,
+        capability: (AQL_DOORBELLS | DEBUG_FIRMWARE | debugging | sram_ecc) as u32,
+        debug_properties: DEBUG_PROPERTIES,
+    }
+}
+
+fn gpu(config: &Config, id: GpuId) -> Node {
+    let (chip, entry) = (config.target.chip(), device_entry(config, id));
     let properties = vec![
         ("cpu_cores_count", 0),
-        ("simd_count", (COMPUTE_UNITS * config.simds_per_unit()).into()),
+        ("simd_count", entry.simds.into()),
         ("cpu_core_id_base", 0),
         ("simd_id_base", first_simd(id.node())),
-        ("max_waves_per_simd", chip.max_waves_per_simd().into()),
+        ("max_waves_per_simd", entry.waves_per_simd.into()),
         ("lds_size_in_kb", (chip.max_lds() / 1024).into()),
         ("gds_size_in_kb", 0),
         ("num_gws", if config.is_cooperative() { 64 } else { 0 }),
         ("wave_front_size", chip.default_wave_size().lanes().into()),
-        ("array_count", SHADER_ENGINES.into()),
-        ("simd_arrays_per_engine", 1),
+        ("array_count", entry.arrays.into()),
+        ("simd_arrays_per_engine", entry.arrays_per_engine.into()),
         ("cu_per_simd_array", (COMPUTE_UNITS / SHADER_ENGINES).into()),
         ("simd_per_cu", config.simds_per_unit().into()),
         ("max_slots_scratch_cu", 32),
-        ("gfx_target_version", u64::from(major) * 10_000 + u64::from(minor) * 100 + u64::from(stepping)),
-        ("vendor_id", 0x1002),
-        // The runtime lets the ID of a real product overrule `gfx_target_version`.
-        ("device_id", 0xffff),
-        ("location_id", u64::from(id.node()) << 8),
+        ("gfx_target_version", entry.target_version.into()),
+        ("vendor_id", entry.vendor.into()),
+        ("device_id", entry.device.into()),
+        ("location_id", entry.location.into()),
         ("domain", 0),
         ("drm_render_minor", u64::from(FIRST_RENDER_MINOR) + id.index() as u64),
         ("hive_id", 0),
@@ -89,12 +135,12 @@ fn gpu(config: &Config, id: GpuId) -> Node {
         ("num_cp_queues", 24),
         ("max_engine_clk_fcompute", 1000),
         ("local_mem_size", 0),
-        ("fw_version", 1),
-        ("capability", AQL_DOORBELLS | DEBUG_FIRMWARE | sram_ecc),
-        ("debug_prop", 0),
+        ("fw_version", entry.firmware.into()),
+        ("capability", entry.capability.into()),
+        ("debug_prop", entry.debug_properties.into()),
         ("sdma_fw_version", 1),
         ("unique_id", id.raw().into()),
-        ("num_xcc", 1),
+        ("num_xcc", entry.dies.into()),
     ];
     Node {
         number: id.node(),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use wavetap_emu::{Execution, Fault, FaultKind, Location, Stats, Status, Wave};
-use wavetap_object::{DebugInfo, Field, Function, Kernel, demangle};
+use wavetap_object::{DebugInfo, Field, Function, Kernel, Provenance, demangle};
 
 use crate::Session;
 use crate::kernarg::{HOST_SERVICES, counted};
@@ -66,11 +66,7 @@ impl<'s, 'a> Reporter<'s, 'a> {
             }
             Some(fault) => {
                 let unsupported = matches!(fault.kind, FaultKind::Unsupported(_)) || needs_host(fault);
-                let problem = match needs_host(fault) {
-                    true => "a call on the host (printf, a failed assert or malloc) needs a runtime".into(),
-                    false => fault.kind.to_string(),
-                };
-                let heading = vec![problem, format!("in kernel {kernel}")];
+                let heading = vec![problem(fault), format!("in kernel {kernel}")];
                 (if unsupported { Cause::Unsupported } else { Cause::Fault }, [heading, self.fault(fault)])
             }
         };
@@ -85,25 +81,10 @@ impl<'s, 'a> Reporter<'s, 'a> {
         }
         let lane = fault.lane.map_or(String::new(), |lane| format!(", lane {lane}"));
         lines.push(format!("in {}{lane}", wave_name(fault.workgroup, fault.wave)));
-        lines.extend(self.hint(fault));
-        lines
-    }
-
-    fn hint(&self, fault: &Fault) -> Option<String> {
         let dynamic_stack =
             self.kernel.metadata.uses_dynamic_stack || self.kernel.descriptor.is_set(Field::UsesDynamicStack);
-        match fault.kind {
-            _ if needs_host(fault) => Some("`wavetap run` runs a whole program, with its runtime".into()),
-            FaultKind::Memory { address, .. }
-            | FaultKind::ReadOnly { address, .. }
-            | FaultKind::Misaligned { address, .. } => {
-                self.session.buffers.describe(address).map(|place| format!("the address is {place}"))
-            }
-            FaultKind::Scratch { .. } if dynamic_stack => {
-                Some("the kernel has a dynamic stack, whose size --stack sets".into())
-            }
-            _ => None,
-        }
+        lines.extend(self.session.hint(fault, dynamic_stack));
+        lines
     }
 
     /// Where the waves are, the most crowded places first.
@@ -161,7 +142,8 @@ impl<'s, 'a> Reporter<'s, 'a> {
         self.place(pc) + &inst.map_or(String::new(), |inst| format!(": {inst}"))
     }
 
-    /// An address as `disasm` shows it, with the source line and the function unless that is the kernel.
+    /// An address as `disasm` shows it, with the source line and the function unless that is the kernel. In rewritten
+    /// code, the original's address follows.
     fn place(&self, pc: u64) -> String {
         let mut objects = self.session.objects.iter().zip(&self.names);
         let Some(((object, loaded), names)) = objects.find(|((_, loaded), _)| loaded.range.contains(&pc)) else {
@@ -178,6 +160,11 @@ impl<'s, 'a> Reporter<'s, 'a> {
         {
             _ = write!(text, " in {}", demangle(&function.name));
         }
+        match object.provenance(address).ok().flatten() {
+            Some(Provenance::Copied(original)) => _ = write!(text, ", originally {original:#x}"),
+            Some(Provenance::Inserted(original)) => _ = write!(text, ", inserted at the original {original:#x}"),
+            None => {}
+        }
         let frames = names.lines.as_ref().and_then(|lines| lines.frames(address).ok()).unwrap_or_default();
         let lines: Vec<_> = frames
             .iter()
@@ -188,6 +175,40 @@ impl<'s, 'a> Reporter<'s, 'a> {
             _ = write!(text, " ({})", lines.join(", inlined at "));
         }
         text
+    }
+}
+
+impl Session<'_> {
+    /// Says in one line what went wrong in the kernel that was prepared last, but not where.
+    pub fn explain(&self, fault: &Fault) -> String {
+        problem(fault) + &self.hint(fault, self.dynamic_stack).map_or(String::new(), |hint| format!("; {hint}"))
+    }
+
+    /// Whether the kernel has called on the host, as `printf`, `malloc` and a failed `assert` do.
+    pub fn needs_runtime(&self, fault: &Fault) -> bool {
+        needs_host(fault)
+    }
+
+    fn hint(&self, fault: &Fault, dynamic_stack: bool) -> Option<String> {
+        match fault.kind {
+            _ if needs_host(fault) => Some("`wavetap run` runs a whole program, with its runtime".into()),
+            FaultKind::Memory { address, .. }
+            | FaultKind::ReadOnly { address, .. }
+            | FaultKind::Misaligned { address, .. } => {
+                self.buffers.describe(address).map(|place| format!("the address is {place}"))
+            }
+            FaultKind::Scratch { .. } if dynamic_stack => {
+                Some("the kernel has a dynamic stack, whose size --stack sets".into())
+            }
+            _ => None,
+        }
+    }
+}
+
+fn problem(fault: &Fault) -> String {
+    match needs_host(fault) {
+        true => "a call on the host (printf, a failed assert or malloc) needs a runtime".into(),
+        false => fault.kind.to_string(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use wavetap_emu::{
     Device, Dispatch, Executable, Host, Loaded, Memory, Options, Outcome, PRIVATE_APERTURE, Protection,
-    SHARED_APERTURE, Stats,
+    SHARED_APERTURE, Stats, predates_alu_waits,
 };
 use wavetap_isa::Target;
 use wavetap_object::elf::SymbolKind;
@@ -17,6 +17,10 @@ use crate::buffers::{Buffers, measure, with_data};
 use crate::kernarg::{self, counted};
 use crate::report::Reporter;
 use crate::{Argument, Assignment, Dump, Error, Output};
+
+/// Code reaches a `__managed__` variable through a pointer of its name, which the runtime sets. The symbol with this
+/// ending holds the initial value, and here serves as the variable.
+const MANAGED: &str = ".managed";
 
 /// One launch of a kernel.
 #[derive(Clone, Debug)]
@@ -52,6 +56,8 @@ pub struct Session<'a> {
     executable: Executable,
     pub(crate) objects: Vec<(&'a CodeObject<'a>, Loaded)>,
     pub(crate) buffers: Buffers,
+    /// Whether the kernel that was prepared last has a dynamic stack.
+    pub(crate) dynamic_stack: bool,
 }
 
 impl<'a> Session<'a> {
@@ -64,6 +70,7 @@ impl<'a> Session<'a> {
             executable: Executable::new(memory.clone()),
             objects: Vec::new(),
             buffers: Buffers::new(memory),
+            dynamic_stack: false,
         })
     }
 
@@ -81,8 +88,21 @@ impl<'a> Session<'a> {
             return Err(Error::WrongTarget { code, gpu });
         }
         let loaded = self.executable.load(object)?;
+        let symbols = object.symbols()?;
+        for (name, storage) in symbols.iter().filter_map(|it| Some((it.name.strip_suffix(MANAGED)?, it.value))) {
+            if let Some(pointer) = symbols.iter().find(|it| it.name == name && it.size == 8) {
+                let [pointer, storage] = [pointer.value, storage].map(|address| loaded.base.wrapping_add(address));
+                self.buffers.memory.write(pointer, &storage.to_le_bytes())?;
+            }
+        }
         self.objects.push((object, loaded.clone()));
         Ok(loaded)
+    }
+
+    /// Ends the borrow of the code objects. Their code stays loaded, but their kernels and variables have no names.
+    pub fn forget_objects(self) -> Session<'static> {
+        let Self { device, executable, buffers, dynamic_stack, .. } = self;
+        Session { device, executable, objects: Vec::new(), buffers, dynamic_stack }
     }
 
     /// Gives a value to a device variable.
@@ -128,6 +148,8 @@ impl<'a> Session<'a> {
             let mut found = symbols.iter().filter(|symbol| symbol.name == name || demangle(&symbol.name) == name);
             match (found.next(), found.next()) {
                 (Some(symbol), None) => {
+                    let storage = symbols.iter().find(|it| it.name.strip_suffix(MANAGED) == Some(&symbol.name));
+                    let symbol = storage.unwrap_or(symbol);
                     let start = loaded.base.wrapping_add(symbol.value);
                     let range = start..start.saturating_add(symbol.size);
                     let mapped = self.buffers.memory.range_at(start).is_some_and(|segment| range.end <= segment.end);
@@ -151,11 +173,11 @@ impl<'a> Session<'a> {
         let (kernel, base) = self.kernel(&request.kernel)?;
         let (grid, block) = shape(&kernel, request)?;
         let mut dispatch = Dispatch::new(base + kernel.descriptor_address, grid, block);
-        let dynamic = kernel.metadata.uses_dynamic_stack || kernel.descriptor.is_set(Field::UsesDynamicStack);
+        self.dynamic_stack = kernel.metadata.uses_dynamic_stack || kernel.descriptor.is_set(Field::UsesDynamicStack);
         dispatch.lds_size = kernel.descriptor.lds_size().saturating_add(request.lds);
         dispatch.scratch_size =
-            kernel.descriptor.scratch_size().saturating_add(if dynamic { request.stack } else { 0 });
-        dispatch.predates_alu_waits = self.objects.iter().any(|(object, _)| is_from_old_clang(object));
+            kernel.descriptor.scratch_size().saturating_add(if self.dynamic_stack { request.stack } else { 0 });
+        dispatch.predates_alu_waits = self.objects.iter().any(|(object, _)| predates_alu_waits(object));
         dispatch.queue = self.constant("the queue", &queue())?;
         let segment = kernarg::build(&kernel, request, &mut dispatch, &mut self.buffers)?;
         dispatch.kernarg = self.constant("the arguments", &segment)?;
@@ -230,12 +252,4 @@ fn queue() -> Vec<u8> {
     let mut queue = vec![0; 256];
     queue[0x40..0x48].copy_from_slice(&(SHARED_APERTURE >> 32 | PRIVATE_APERTURE).to_le_bytes());
     queue
-}
-
-/// Whether the compiler that signed the object is older than the LLVM whose rules strict mode follows.
-fn is_from_old_clang(object: &CodeObject) -> bool {
-    let comment = object.elf().section_by_name(".comment");
-    let text = String::from_utf8_lossy(comment.map_or(&[], |section| section.data));
-    let mut versions = text.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok());
-    versions.any(|major: u32| major < 22)
 }

@@ -15,8 +15,10 @@ mod kernel;
 pub mod limits;
 mod metadata;
 mod process;
+mod provenance;
 mod reader;
 mod search;
+pub mod sources;
 mod uri;
 pub mod write;
 
@@ -28,5 +30,6 @@ pub use error::{Error, Result};
 pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelMetadata, Value};
 pub use process::{LoadedObject, Mapping, Process};
+pub use provenance::Provenance;
 pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names};
 pub use uri::{Origin, Span, Uri};

@@ -5,9 +5,14 @@
 //!
 //! A [`Collector`] instruments the program through ROCr's interface for tools, on a virtual GPU or a real one.
 //!
+//! A debugger has the hooks too, and there they lead to the driver in its program. [`Debugging`] is for one that is not
+//! itself under [`supervise`].
+//!
 //! The hooks are the functions named `wavetap_hook_*`. They replace nothing until a linker gives them their short
 //! names, as it does for the `wavetap` executable, which is also the library that gets preloaded.
 
+mod debugger;
+mod heap;
 mod hooks;
 mod inside;
 mod output_name;
@@ -15,6 +20,8 @@ mod session;
 mod supervisor;
 mod tools;
 
+pub use debugger::Debugging;
+pub use heap::Heap;
 pub use output_name::{NameError, OutputName};
 pub use session::{Counts, Settings, Verdict};
 pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::num::NonZeroUsize;
 use std::ops::AddAssign;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -112,6 +112,8 @@ pub(crate) struct Orders {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub pid: u32,
+    /// The process of its driver's threads, which can be itself.
+    pub driver: Option<u32>,
     pub stats_file: Option<OsString>,
     pub counts: Counts,
     pub verdict: Option<Verdict>,
@@ -132,6 +134,7 @@ impl Session {
     pub(crate) fn create(directory: &Path, orders: &Orders) -> io::Result<Self> {
         let session = Self(directory.to_owned());
         fs::create_dir(session.0.join("records"))?;
+        fs::DirBuilder::new().mode(0o700).create(session.sockets())?;
         fs::write(session.0.join("orders"), serde_json::to_vec(orders)?)?;
         Ok(session)
     }
@@ -141,8 +144,33 @@ impl Session {
         std::env::var_os(VARIABLE).map(|directory| Self(directory.into()))
     }
 
+    pub(crate) fn at(directory: PathBuf) -> Self {
+        Self(directory)
+    }
+
     pub(crate) fn directory(&self) -> &Path {
         &self.0
+    }
+
+    /// Where debuggers and drivers meet. Only this user can enter it.
+    pub(crate) fn sockets(&self) -> PathBuf {
+        self.0.join("debug")
+    }
+
+    /// Holds process `pid` to the GPU that its debugger has been told of.
+    pub(crate) fn promise_target(&self, pid: u32, target: Target) -> io::Result<()> {
+        fs::write(self.promise(pid), target.to_string())
+    }
+
+    /// The promise holds for one program: the process may go on to another without its debugger.
+    pub(crate) fn take_promised_target(&self, pid: u32) -> Option<Target> {
+        let target = fs::read_to_string(self.promise(pid)).ok()?.parse().ok();
+        let _ = fs::remove_file(self.promise(pid));
+        target
+    }
+
+    fn promise(&self, pid: u32) -> PathBuf {
+        self.sockets().join(format!("{pid}.target"))
     }
 
     pub(crate) fn orders(&self) -> io::Result<Orders> {

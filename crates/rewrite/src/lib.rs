@@ -4,30 +4,10 @@
 //! kernels as a [`Site`], where it can insert [`Code`] or call a [`probe`]. The kernel cannot tell: its registers,
 //! waits, branches, descriptor, metadata, symbols and lines are all taken care of.
 //!
-//! This tool counts the lanes that store to memory:
+//! `examples/count_stores.rs` is a whole tool:
 //!
 //! ```no_run
-//! use wavetap_isa::{Direction, Op, Operand, Role};
-//! use wavetap_rewrite::{Rewriter, When};
-//!
-//! let bytes = std::fs::read("kernels.hsaco")?;
-//! let mut rewriter = Rewriter::new(&wavetap_object::CodeObject::parse(&bytes)?, |_| true)?;
-//! let stores = rewriter.add_data("stores", 4)?;
-//! let rewritten = rewriter.rewrite(|site| {
-//!     if site.instruction().inst.memory().is_none_or(|access| access.direction != Direction::Store) {
-//!         return Ok(());
-//!     }
-//!     site.insert(When::Before, |code| {
-//!         let (base, zero, one) = (code.address_of(stores, 0)?, code.vgprs(1)?, code.vgprs(1)?);
-//!         code.op(Op::VMovB32, zero, &[Operand::Int(0)])?;
-//!         code.op(Op::VMovB32, one, &[Operand::Int(1)])?;
-//!         let add = code.isa().build(Op::GlobalAtomicAddU32);
-//!         code.build(add.operand(Role::Base, base).operand(Role::Addr, zero).operand(Role::Data, one))
-//!     })
-//! })?;
-//! rewritten.refusals().iter().for_each(|refusal| eprintln!("{refusal}"));
-//! std::fs::write("counting.hsaco", rewritten.finish()?)?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+#![doc = include_str!("../examples/count_stores.rs")]
 //! ```
 
 pub mod analysis;

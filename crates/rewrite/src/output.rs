@@ -6,9 +6,9 @@ use std::fmt;
 use wavetap_isa::{Generation, Inst, Isa, Op, Operand, Role};
 use wavetap_object::elf::{Binding, Symbol, SymbolKind, SymbolSection};
 use wavetap_object::write::{Contents, Draft, MovedCode, Protection};
-use wavetap_object::{DebugInfo, KernelDescriptor, Value, demangle};
+use wavetap_object::{DebugInfo, KernelDescriptor, Provenance, Value, demangle};
 
-use crate::analysis::Program;
+use crate::analysis::{Function, Program};
 use crate::copy::{Copy, Placed};
 use crate::probe::Linker;
 use crate::{Error, Kernel, Note, Result};
@@ -64,15 +64,18 @@ impl<'a> Rewritten<'a> {
         let mut moved = Vec::new();
         if !copies.is_empty() {
             let (section, placed) = add_text(&mut draft, &mut copies)?;
-            describe_kernels(&mut draft, &copies, &placed)?;
+            write_descriptors(&mut draft, &copies, &placed)?;
             let functions = copies.iter().flat_map(|(kernel, _)| kernel.functions()).map(|&id| program.function(id));
             let functions: Vec<_> = functions.zip(placed.into_iter().flatten()).collect();
             move_symbols(draft.symbols_mut(), section, &functions);
-            moved.extend(functions.into_iter().map(|(function, Placed { range, origins })| MovedCode {
+            draft.add_provenance(functions.iter().flat_map(|(_, Placed { range, stretches })| {
+                stretches.iter().map(|&(start, provenance)| (start, Some(provenance))).chain([(range.end, None)])
+            }));
+            moved.extend(functions.iter().filter(|_| lines.has_lines()).map(|(function, placed)| MovedCode {
                 source: lines,
                 name: function.name(),
-                range,
-                origins,
+                range: placed.range.clone(),
+                origins: origins(function, placed),
             }));
         }
         moved.extend(linker.merged_code()?);
@@ -112,7 +115,8 @@ impl<'a> Rewritten<'a> {
     }
 }
 
-/// Adds the section of all copies, and returns its index and the place of each kernel's functions.
+/// Adds the section of all copies while their metadata is updated. Returns its index and the place of each kernel's
+/// functions.
 fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(usize, Vec<Vec<Placed>>)> {
     let size = copies.iter().map(|(_, copy)| copy.size().next_multiple_of(KERNEL_ALIGNMENT)).sum::<usize>() + PREFETCH;
     let (base, filler) = (draft.reserve(size as u64, KERNEL_ALIGNMENT as u64), filler(copies[0].0.isa())?);
@@ -121,6 +125,21 @@ fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(us
             "the new code takes {size} bytes, too many for one object; choose fewer kernels"
         )));
     }
+    let by_name: HashMap<_, _> = copies.iter().map(|(kernel, copy)| (kernel.name(), copy.resources.clone())).collect();
+    let describe = |record: &mut Value| {
+        if let Some(resources) = record.get(".name").and_then(Value::as_str).and_then(|name| by_name.get(name)) {
+            resources.describe(record);
+        }
+    };
+    let (described, (text, placed)) =
+        rayon::join(|| draft.edit_kernel_metadata(describe), || write_text(copies, base, size, filler));
+    described?;
+    let contents = Contents::Bytes(text.into());
+    Ok((draft.add_section_at(base, TEXT, Protection::Executable, KERNEL_ALIGNMENT as u64, contents), placed))
+}
+
+/// The `size` bytes of the section at `base`.
+fn write_text(copies: &mut [(&Kernel, Copy)], base: u64, size: usize, filler: Inst) -> (Vec<u8>, Vec<Vec<Placed>>) {
     let mut text = Vec::with_capacity(size);
     let fill = |text: &mut Vec<u8>, end: usize| (text.len()..end).step_by(4).for_each(|_| text.extend(filler.bytes()));
     let mut placed = Vec::new();
@@ -130,8 +149,21 @@ fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(us
         fill(&mut text, end);
     }
     fill(&mut text, size);
-    let contents = Contents::Bytes(text.into());
-    Ok((draft.add_section_at(base, TEXT, Protection::Executable, KERNEL_ALIGNMENT as u64, contents), placed))
+    (text, placed)
+}
+
+/// The new address of each instruction and each piece of inserted code, with the old one whose source line it gets.
+fn origins(function: &Function, Placed { range, stretches }: &Placed) -> Vec<(u64, u64)> {
+    let ends = stretches.iter().skip(1).map(|stretch| stretch.0).chain([range.end]);
+    let mut origins = Vec::new();
+    for (&(start, provenance), end) in stretches.iter().zip(ends) {
+        origins.push((start, provenance.address()));
+        if let Provenance::Copied(old) = provenance {
+            let later = function.index_of(old).map_or(&[][..], |index| &function.instructions()[index + 1..]);
+            origins.extend(later.iter().map(|it| (start + (it.address - old), it.address)).take_while(|it| it.0 < end));
+        }
+    }
+    origins
 }
 
 fn filler(isa: Isa) -> Result<Inst> {
@@ -141,22 +173,17 @@ fn filler(isa: Isa) -> Result<Inst> {
     }?)
 }
 
-fn describe_kernels(draft: &mut Draft<'_>, copies: &[(&Kernel, Copy)], placed: &[Vec<Placed>]) -> Result<()> {
+fn write_descriptors(draft: &mut Draft<'_>, copies: &[(&Kernel, Copy)], placed: &[Vec<Placed>]) -> Result<()> {
     for ((kernel, copy), functions) in copies.iter().zip(placed) {
         let mut descriptor = copy.resources.descriptor;
         descriptor.set_entry_offset(functions[0].range.start.wrapping_sub(kernel.descriptor_address) as i64);
         draft.bytes_mut(kernel.descriptor_address, KernelDescriptor::SIZE)?.copy_from_slice(&descriptor.to_bytes());
     }
-    let by_name: HashMap<_, _> = copies.iter().map(|(kernel, copy)| (kernel.name(), &copy.resources)).collect();
-    Ok(draft.edit_kernel_metadata(|record| {
-        if let Some(resources) = record.get(".name").and_then(Value::as_str).and_then(|name| by_name.get(name)) {
-            resources.describe(record);
-        }
-    })?)
+    Ok(())
 }
 
 /// Gives each kernel's symbol to its copy, and names the code that it leaves and the copies of functions.
-fn move_symbols(symbols: &mut Vec<Symbol<'_>>, section: usize, functions: &[(&crate::analysis::Function, Placed)]) {
+fn move_symbols(symbols: &mut Vec<Symbol<'_>>, section: usize, functions: &[(&Function, Placed)]) {
     let is_function = |(_, symbol): &(usize, &Symbol<'_>)| symbol.kind == SymbolKind::FUNC && symbol.is_defined();
     let mut by_address: HashMap<_, _> =
         symbols.iter().enumerate().filter(is_function).map(|(at, it)| (it.value, at)).collect();

@@ -142,7 +142,6 @@ impl<'a> Rewriter<'a> {
             callees: &self.callees,
             kept: self.kept,
             relocated,
-            has_lines: lines.has_lines(),
             visit: &visit,
         };
         let caches = Mutex::new(Vec::<Cache>::new());
@@ -158,6 +157,10 @@ impl<'a> Rewriter<'a> {
             copy
         });
         let copies = copies.collect();
-        Rewritten::new(self.draft, &self.program, &self.kernels, copies, &lines, self.linker)
+        let rewritten = Rewritten::new(self.draft, &self.program, &self.kernels, copies, &lines, self.linker);
+        // Freeing a large analysis takes a while, and the other threads are idle from here on.
+        let garbage = (self.program, self.kernels, caches);
+        rayon::spawn(move || drop(garbage));
+        rewritten
     }
 }

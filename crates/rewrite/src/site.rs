@@ -1,10 +1,11 @@
 //! One instruction of a copy, and what is inserted around it.
 
-use std::cell::OnceCell;
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
 
-use wavetap_isa::{Flow, Inst, Reg, RegSet};
+use wavetap_isa::{Flow, Inst, Reg};
 
-use crate::analysis::{Function, Instruction, Live, Liveness, Modes};
+use crate::analysis::{Function, Instruction, Live, Modes, Solution};
 use crate::code::{Cache, Code, Surroundings};
 use crate::copy::{Context, Loading};
 use crate::kernel::{Implicits, Kernel, Slot};
@@ -31,15 +32,33 @@ pub(crate) struct Scope<'a> {
     cache: &'a Cache,
     kernel_index: usize,
     function: &'a Function,
-    liveness: OnceCell<Liveness>,
+    solution: OnceCell<Solution>,
+    /// The block that was last asked about, with what is live from that point of it to its end.
+    expanded: RefCell<(Option<usize>, Vec<Live>)>,
     modes: Vec<Modes>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(context: &'a Context<'a>, cache: &'a Cache, kernel_index: usize, function: &'a Function) -> Self {
         let (kernel, accepted) = (&context.kernels[kernel_index], vec![OnceCell::new(); context.callees.len()]);
-        let (liveness, modes) = (OnceCell::new(), Modes::of(function));
-        Self { context, kernel, accepted, cache, kernel_index, function, liveness, modes }
+        let ((solution, expanded), modes) = (Default::default(), Modes::of(function));
+        Self { context, kernel, accepted, cache, kernel_index, function, solution, expanded, modes }
+    }
+
+    /// What is live in the original after so many instructions of a block.
+    fn live(&self, block: usize, instructions: usize) -> Live {
+        let program = self.context.program;
+        let solution = self.solution.get_or_init(|| program.solve(self.function.id()));
+        if instructions == 0 {
+            return solution.at_start(block);
+        }
+        let points = self.function.blocks()[block].instructions.len() + 1 - instructions;
+        let (known, live) = &mut *self.expanded.borrow_mut();
+        if known.replace(block) != Some(block) || live.len() < points {
+            live.clear();
+            solution.expand(program, block, instructions, live);
+        }
+        live[live.len() - points]
     }
 }
 
@@ -55,12 +74,12 @@ pub struct Site<'a> {
     pub(crate) is_changed: bool,
     index: usize,
     block: usize,
-    loading: Loading,
+    loading: &'a Loading,
     codes: [Vec<Code<'a>>; 3],
 }
 
 impl<'a> Site<'a> {
-    pub(crate) fn new(scope: &'a Scope<'a>, index: usize, block: usize, loading: &Loading) -> Result<Self> {
+    pub(crate) fn new(scope: &'a Scope<'a>, index: usize, block: usize, loading: &'a Loading) -> Result<Self> {
         Ok(Self {
             scope,
             inst: scope.kernel.fold(scope.function.instructions()[index].inst)?,
@@ -70,7 +89,7 @@ impl<'a> Site<'a> {
             is_changed: false,
             index,
             block,
-            loading: *loading,
+            loading,
             codes: Default::default(),
         })
     }
@@ -112,10 +131,9 @@ impl<'a> Site<'a> {
 
     /// The registers that would have to be saved if inserted code overwrote them.
     pub fn live(&self, when: When) -> Live {
-        let Scope { context, kernel, function, liveness, .. } = self.scope;
-        let liveness = liveness.get_or_init(|| context.program.liveness(function.id()));
-        let live = if self.follows(when) { liveness.after(self.index) } else { liveness.before(self.index) };
-        kernel.fold_live(live, context.kept)
+        let done =
+            self.index - self.function().blocks()[self.block].instructions.start + usize::from(self.follows(when));
+        self.scope.kernel.fold_live(self.scope.live(self.block, done), self.scope.context.kept)
     }
 
     /// Inserts what `emit` writes. It runs even if no lane is active.
@@ -130,6 +148,8 @@ impl<'a> Site<'a> {
             return Err(Error::Invalid(format!("{} is not the entry of a function", self.instruction())));
         }
         if !code.items.is_empty() {
+            // Most sites get one piece, and room for the usual four is slow to allocate.
+            self.codes[when as usize].reserve_exact(1);
             self.codes[when as usize].push(code);
             self.is_changed = true;
         }
@@ -137,7 +157,9 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn code(&self, when: When) -> Code<'a> {
-        Code::new(self.scope.kernel, self.scope.cache, self.inst, self.live(when), self.loading(when).registers())
+        let (Scope { kernel, cache, .. }, effect) = (self.scope, self.function().effect(self.index));
+        let operands = kernel.fold_set(effect.reads | effect.writes);
+        Code::new(kernel, cache, self.inst, operands, self.live(when), self.loading(when).registers())
     }
 
     /// Whether code for `when` really comes after the instruction.
@@ -147,7 +169,7 @@ impl<'a> Site<'a> {
 
     /// Completes the inserted code once the tool is done with the site.
     pub(crate) fn finish(&mut self) -> Result<()> {
-        if !self.follows(When::After) {
+        if !self.codes[When::After as usize].is_empty() && !self.follows(When::After) {
             let after = self.take(When::After);
             self.codes[When::Before as usize].extend(after);
         }
@@ -158,12 +180,14 @@ impl<'a> Site<'a> {
         std::mem::take(&mut self.codes[when as usize])
     }
 
-    pub(crate) fn loading(&self, when: When) -> Loading {
-        let mut loading = if when == When::Entry { Loading::at_entry(self.function()) } else { self.loading };
+    pub(crate) fn loading(&self, when: When) -> Cow<'a, Loading> {
+        let (function, kernel) = (self.function(), self.scope.kernel);
+        let mut loading =
+            if when == When::Entry { Cow::Owned(Loading::at_entry(function)) } else { Cow::Borrowed(self.loading) };
         if self.follows(when) {
-            loading.step(&self.instruction().inst);
+            loading.to_mut().step(function.effect(self.index));
         }
-        loading.map(|registers: RegSet| self.scope.kernel.fold_set(registers))
+        if kernel.folds() { Cow::Owned(loading.map(|registers| kernel.fold_set(registers))) } else { loading }
     }
 
     /// The slot of the first carried register.

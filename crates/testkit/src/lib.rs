@@ -11,6 +11,7 @@ mod probe;
 mod random;
 mod real;
 mod samples;
+mod targets;
 mod workspace;
 
 pub use bundles::{bundle, compressed_bundle, unbundle};
@@ -22,4 +23,5 @@ pub use probe::{assert_called_everywhere, clobbering_probe};
 pub use random::RandomKernels;
 pub use real::{RealFile, roc_obj_script};
 pub use samples::{Sample, sample};
-pub use workspace::{Profile, wavetap_binary, workspace_root};
+pub use targets::TARGETS;
+pub use workspace::{Profile, example_binary, wavetap_binary, workspace_root};

@@ -33,16 +33,23 @@ pub fn wavetap_binary(profile: Profile) -> &'static Path {
         if let Some(path) = env::var_os("WAVETAP_BINARY") {
             return path.into();
         }
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        cargo.current_dir(workspace_root()).args(["build", "--quiet", "--message-format=json-render-diagnostics"]);
         match profile {
-            // Selecting the workspace unifies features as the tests do, so that their build is reused.
-            Profile::Dev => cargo.args(["--workspace", "--bin", "wavetap"]),
-            Profile::Release => cargo.args(["--release", "--package", "wavetap"]),
-        };
-        let messages = cargo.text();
-        let executable =
-            |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
-        messages.lines().rev().find_map(executable).expect("cargo names the executable")
+            Profile::Dev => build(&["--workspace", "--bin", "wavetap"]),
+            Profile::Release => build(&["--release", "--package", "wavetap"]),
+        }
     })
+}
+
+/// Builds an example of any crate as the tests do, and returns its path.
+pub fn example_binary(name: &str) -> PathBuf {
+    build(&["--workspace", "--example", name])
+}
+
+/// Selecting the workspace unifies features as the tests do, so that their build is reused.
+fn build(selection: &[&str]) -> PathBuf {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace_root()).args(["build", "--quiet", "--message-format=json-render-diagnostics"]);
+    let messages = cargo.args(selection).text();
+    let executable = |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(executable).expect("cargo names the executable")
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
-use wavetap_isa::{Flow, Inst, Reg, RegSet, Regs};
+use wavetap_isa::{Flow, Op, Reg, Regs};
 use wavetap_rewrite::analysis::{Function, FunctionId};
 use wavetap_rewrite::{Data, Rewriter, Site, When};
 
@@ -21,6 +21,8 @@ use crate::{Result, Tool};
 struct Points {
     runs: Vec<usize>,
     accesses: Vec<usize>,
+    /// For each instruction, whether it is in either list. Few are, and this saves searching for the rest.
+    is_counted: Vec<bool>,
 }
 
 /// The counters of one kernel.
@@ -29,14 +31,15 @@ struct Share {
     start: u64,
     /// Registers that hold its address while the kernel runs, if it has two to spare and would use them twice.
     base: Option<Regs>,
-    /// For each of its functions, the index of the points and the offset of their counters in the share.
-    functions: HashMap<FunctionId, (usize, u64)>,
+    has_scalar_atomics: bool,
+    /// For each of its functions, the offset of its counters in the share.
+    functions: HashMap<FunctionId, u64>,
 }
 
 pub(crate) struct Placement {
     pub manifest: Manifest,
     data: Data,
-    /// In the order of the manifest's functions.
+    /// In the order of the program's functions, as those of the manifest are.
     points: Vec<Points>,
     /// In the order of the rewriter's kernels.
     shares: Vec<Share>,
@@ -45,23 +48,23 @@ pub(crate) struct Placement {
 impl Placement {
     pub fn new(rewriter: &mut Rewriter<'_>, tools: &BTreeSet<Tool>) -> Result<Self> {
         let functions = rewriter.program().functions();
-        let indices: HashMap<_, _> = functions.iter().enumerate().map(|(index, it)| (it.id(), index)).collect();
         let (points, functions): (Vec<_>, Vec<_>) = functions.par_iter().map(|it| choose_points(it, tools)).unzip();
 
         let (mut kernels, mut shares, mut size) = (Vec::new(), Vec::new(), 0);
         for kernel in rewriter.kernels() {
-            let mut share = Share { start: size, base: None, functions: HashMap::new() };
+            let has_scalar_atomics = kernel.isa().has(Op::SAtomicAddU64);
+            let mut share = Share { start: size, base: None, has_scalar_atomics, functions: HashMap::new() };
             for id in kernel.functions() {
-                share.functions.insert(*id, (indices[id], size - share.start));
-                size += (functions[indices[id]].counters() * COUNTER_BYTES) as u64;
+                share.functions.insert(*id, size - share.start);
+                size += (functions[id.index()].counters() * COUNTER_BYTES) as u64;
             }
-            let functions = kernel.functions().iter().map(|id| indices[id]).collect();
+            let functions = kernel.functions().iter().map(|id| id.index()).collect();
             kernels.push(CountedKernel { name: kernel.name().to_owned(), functions });
             shares.push(share);
         }
         for (kernel, share) in shares.iter_mut().enumerate() {
-            let places = |&(index, _): &(usize, u64)| points[index].runs.len() + points[index].accesses.len();
-            if share.functions.values().map(places).sum::<usize>() > 1 {
+            let places = |id: &FunctionId| points[id.index()].runs.len() + points[id.index()].accesses.len();
+            if share.functions.keys().map(places).sum::<usize>() > 1 {
                 share.base = rewriter.reserve_sgprs(kernel, 2);
             }
         }
@@ -78,21 +81,30 @@ impl Placement {
         if let Some(base) = share.base.filter(|_| site.is_entry() && site.function().is_kernel()) {
             site.insert(When::Entry, |code| counting::keep_address(code, self.data, share.start, base))?;
         }
-        let (points, offset) = share.functions[&site.function().id()];
-        let (points, inst) = (&self.points[points], site.instruction().inst);
+        let (function, inst) = (site.function().id(), &site.instruction().inst);
+        let points = &self.points[function.index()];
+        if !points.is_counted[site.index()] {
+            return Ok(());
+        }
         let place = |counter: usize| {
-            let offset = offset + (counter * COUNTER_BYTES) as u64;
-            Place { data: self.data, start: share.start, base: share.base, offset }
+            let offset = share.functions[&function] + (counter * COUNTER_BYTES) as u64;
+            Place {
+                data: self.data,
+                start: share.start,
+                base: share.base,
+                offset,
+                has_scalar_atomics: share.has_scalar_atomics,
+            }
         };
         if let Ok(run) = points.runs.binary_search(&site.index()) {
             let place = place(run * COUNTERS_OF_RUN);
-            site.insert(When::Before, |code| counting::add(code, place, &[Amount::One, Amount::Lanes], &inst))?;
+            site.insert(When::Before, |code| counting::add(code, place, &[Amount::One, Amount::Lanes], inst))?;
         }
         if let Ok(access) = points.accesses.binary_search(&site.index()) {
             let place = place(points.runs.len() * COUNTERS_OF_RUN + access * COUNTERS_OF_ACCESS);
             site.insert(When::Before, |code| {
-                let [lines, conflicts] = memtrace::measure(code, &inst)?;
-                counting::add(code, place, &[Amount::One, Amount::Lanes, lines, conflicts], &inst)
+                let [lines, conflicts] = memtrace::measure(code, inst)?;
+                counting::add(code, place, &[Amount::One, Amount::Lanes, lines, conflicts], inst)
             })?;
         }
         Ok(())
@@ -104,10 +116,11 @@ fn choose_points(function: &Function, tools: &BTreeSet<Tool>) -> (Points, Counte
     let (mut starts, mut runs, mut accesses) = (Vec::new(), Vec::new(), Vec::new());
     for block in function.blocks().iter().filter(|_| tools.contains(&Tool::Profile)) {
         let mut start = block.instructions.start;
-        for run in instructions[block.instructions.clone()].split_inclusive(|it| ends_run(&it.inst)) {
+        let is_last = |&index: &usize| index + 1 == block.instructions.end || ends_run(function, index);
+        for end in block.instructions.clone().filter(is_last).map(|last| last + 1) {
             starts.push(start);
-            runs.push(Run(run[0].address, run.len() as u32, start == block.instructions.start));
-            start += run.len();
+            runs.push(Run(instructions[start].address, (end - start) as u32, start == block.instructions.start));
+            start = end;
         }
     }
     if tools.contains(&Tool::Memtrace) {
@@ -120,10 +133,12 @@ fn choose_points(function: &Function, tools: &BTreeSet<Tool>) -> (Points, Counte
         runs,
         accesses: accesses.iter().map(|&index| instructions[index].address).collect(),
     };
-    (Points { runs: starts, accesses }, counted)
+    let mut is_counted = vec![false; instructions.len()];
+    starts.iter().chain(&accesses).for_each(|&index| is_counted[index] = true);
+    (Points { runs: starts, accesses, is_counted }, counted)
 }
 
-fn ends_run(inst: &Inst) -> bool {
-    let writes_exec = |written: RegSet| written.contains(Reg::ExecLo) || written.contains(Reg::ExecHi);
-    matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::Trap) || writes_exec(inst.writes())
+fn ends_run(function: &Function, index: usize) -> bool {
+    [Reg::ExecLo, Reg::ExecHi].into_iter().any(|half| function.writes(index).contains(half))
+        || matches!(function.instructions()[index].inst.flow(), Flow::Call | Flow::IndirectCall | Flow::Trap)
 }

@@ -3,10 +3,11 @@
 
 mod commands;
 mod emulation;
+mod gpus;
 mod input;
 mod instrumenting;
+mod kernel;
 mod output;
-mod sources;
 mod status;
 mod terminal;
 
@@ -14,7 +15,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Looks inside, instruments and runs AMD GPU programs, with or without the GPU
+#[global_allocator]
+static HEAP: wavetap_preload::Heap = wavetap_preload::Heap;
+
+/// Looks inside, instruments, runs and debugs AMD GPU programs, with or without the GPU
 #[derive(Parser)]
 #[command(name = "wavetap", version, max_term_width = 110, after_help = commands::OVERVIEW)]
 struct Cli {
@@ -24,6 +28,8 @@ struct Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let stand_in = std::env::args_os().next().and_then(|program| commands::roc_obj::run_as(program.as_ref()));
-    status::conclude(stand_in.unwrap_or_else(|| Cli::parse().command.run()))
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let stand_in = arguments.first().and_then(|program| commands::roc_obj::run_as(program.as_ref()));
+    commands::debug::respell(&mut arguments);
+    status::conclude(stand_in.unwrap_or_else(|| Cli::parse_from(arguments).command.run()))
 }

@@ -1,6 +1,6 @@
 //! Standard output, and files that appear whole or not at all.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, LineWriter, Seek, SeekFrom, Write};
@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use tempfile::TempPath;
 
+use crate::status::Status;
 use crate::terminal;
 
 /// Buffered standard output. Unlike `println!`, it turns a closed pipe into an error, which ends the command
@@ -134,15 +135,30 @@ impl Seek for OutputFile {
     }
 }
 
-/// Fails if a file that is to be `written` is one of those that are `read`, under any name.
-pub(crate) fn protect<'a>(
-    read: impl Iterator<Item = &'a Path>,
-    mut written: impl Iterator<Item = &'a Path>,
-) -> Result<()> {
+/// Fails if a file that is to be `written` is one of those that are `read`, under any name, or is named twice.
+pub(crate) fn protect<'a>(read: impl Iterator<Item = &'a Path>, written: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let written = Vec::from_iter(written);
+    keep_apart(written.iter().copied())?;
     let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
     let read: Vec<_> = read.filter_map(identity).collect();
-    match written.find(|path| identity(path).is_some_and(|file| read.contains(&file))) {
+    match written.iter().find(|path| identity(path).is_some_and(|file| read.contains(&file))) {
         Some(path) => anyhow::bail!("{} is an input, and would be lost; write to another file", path.display()),
+        None => Ok(()),
+    }
+}
+
+/// Fails if two outputs would replace each other. Standard output and devices take any number.
+pub(crate) fn keep_apart<'a>(written: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let is_file = |path: &&Path| {
+        *path != "-" && !path.starts_with("/dev/stdout") && path.metadata().map_or(true, |it| it.is_file())
+    };
+    let plain = |path: &Path| {
+        let whole = std::path::absolute(path).ok()?;
+        fs::canonicalize(path).ok().or_else(|| Some(fs::canonicalize(whole.parent()?).ok()?.join(whole.file_name()?)))
+    };
+    let mut seen = HashSet::new();
+    match written.filter(is_file).find(|&path| !seen.insert(plain(path).unwrap_or_else(|| path.to_owned()))) {
+        Some(path) => Err(Status::Usage.error(format!("{} is named for two outputs", path.display()))),
         None => Ok(()),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 
@@ -52,6 +53,9 @@ static REPORTED: AtomicU16 = AtomicU16::new(u16::MAX);
 
 /// Prints an error and lets the command go on. It will still end with that error's status.
 pub(crate) fn report(error: &anyhow::Error) {
+    if let Some(collected) = COLLECTED.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
+        return collected.push(format!("{error:#}"));
+    }
     let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
@@ -62,6 +66,15 @@ pub(crate) fn report(error: &anyhow::Error) {
     if failure.is_none_or(|failure| failure.message.is_some()) {
         say("error", AnsiColor::Red, &format!("{error:#}"));
     }
+}
+
+static COLLECTED: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// Gives the errors that `work` reports instead of printing them, for a user who does not see standard error.
+pub(crate) fn collect<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    let swap = |new| std::mem::replace(&mut *COLLECTED.lock().unwrap_or_else(PoisonError::into_inner), new);
+    swap(Some(Vec::new()));
+    (work(), swap(None).unwrap_or_default())
 }
 
 /// Whether an error has been reported.

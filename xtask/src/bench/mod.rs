@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
 
 mod cost;
+mod debug;
 mod disasm;
 mod emu;
 mod kernels;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
     ("emu", "The emulator beside native code", emu::run),
     ("probes", "The cost of a call, and `instrument` beside llvm-objdump", probes::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
+    ("debug", "`wavetap debug` beside GDB", debug::run),
 ];
 
 /// Measure wavetap beside a peer

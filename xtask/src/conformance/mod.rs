@@ -1,8 +1,11 @@
 //! `cargo xtask conformance`: one module a check.
 
+mod dap;
+mod debug;
 mod demangle;
 mod disassembly;
 mod files;
+mod gdb;
 mod launches;
 mod occupancy;
 mod opcodes;
@@ -48,7 +51,12 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("profile-libraries", "Every kernel of rocRAND and rocSPARSE is rewritten for the profile", probes::libraries::check_profile),
     ("profile-suites", "Debian's tests of rocRAND under `run --tool profile`", crate::suites::check_profiled),
+    ("debug", "Scripted sessions of `wavetap debug`, through amd-dbgapi and on the emulator", debug::check),
     ("live", "Tools and probes in running HIP programs", rocm::live::check),
+    ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::hosts::check),
+    ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),
+    ("gdb-suite", "GDB's own gdb.rocm tests, on the virtual GPU", gdb::suite::check),
+    ("dap", "`dap` under Emacs, and each of its requests, on both backends", dap::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
 ];
 

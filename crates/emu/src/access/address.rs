@@ -89,6 +89,7 @@ pub(super) trait Locate: Copy + Send + Sync + 'static {
 }
 
 impl Locate for LdsAddressing {
+    #[inline(always)]
     fn place(&self, wave: &Wave, lane: usize, skip: u32, _: u32) -> Place {
         Place::Lds(wave.row(self.lanes)[lane].wrapping_add(self.offset).wrapping_add(skip))
     }
@@ -110,6 +111,7 @@ fn private(wave: &Wave, lane: usize, offset: u32) -> Place {
 }
 
 impl Locate for GlobalAddressing {
+    #[inline(always)]
     fn place(&self, wave: &Wave, lane: usize, skip: u32, _: u32) -> Place {
         let high = self.high.map_or(0, |high| wave.row(high)[lane]);
         let own = u64::from(wave.row(self.low)[lane]) | u64::from(high) << 32;
@@ -167,6 +169,7 @@ pub(super) enum Addressing {
 }
 
 impl Locate for Addressing {
+    #[inline(always)]
     fn place(&self, wave: &Wave, lane: usize, skip: u32, size: u32) -> Place {
         match self {
             Self::Lds(lds) => lds.place(wave, lane, skip, size),

@@ -28,6 +28,8 @@ struct Values {
 pub(super) struct Atomic {
     pub(super) wide: bool,
     function: fn(Values) -> u64,
+    /// It adds integers, as most do, which is not worth a call.
+    adds: bool,
     flush: bool,
     nans: Nans,
 }
@@ -52,11 +54,15 @@ impl Atomic {
             _ => by_mode && single,
         };
         let nans = if code.generation() >= Generation::Gfx12 { Nans::Lose } else { Nans::SignalingWin };
-        Ok(Self { wide, function: function.ok_or(FaultKind::Unsupported("this atomic"))?, flush, nans })
+        let adds = verb == "add" && ty != "f";
+        Ok(Self { wide, adds, function: function.ok_or(FaultKind::Unsupported("this atomic"))?, flush, nans })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(self, old: u64, data: u64, other: u64) -> u64 {
+        if self.adds {
+            return old.wrapping_add(data);
+        }
         (self.function)(Values { old, data, other, flush: self.flush, nans: self.nans })
     }
 }
@@ -160,6 +166,12 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
     let site = Site::at(code.pc);
     code.push(Step::new(move |wave, context| {
         let mut port = Port { wave, context, site };
+        // A debugger can have the instruction tried again, so no lane may be done if another faults.
+        let may_retry = port.wave.debug.attached && access.space != Space::Lds;
+        for lane in lanes_of(if may_retry { port.wave.exec() } else { 0 }) {
+            let place = addressing.place(port.wave, lane, 0, 4 * dwords as u32);
+            port.update(place, atomic.wide, |old| old).map_err(|kind| kind.in_lane(lane))?;
+        }
         for lane in lanes_of(port.wave.exec()) {
             let mut olds = [0; 2];
             for (old, &(addressing, data, other)) in olds.iter_mut().zip(&parts[..count]) {
@@ -169,8 +181,10 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
                 *old = updated.map_err(|kind| kind.in_lane(lane))?;
             }
             let Some(returned) = returned else { continue };
-            for dword in 0..count * dwords {
-                port.wave.row_mut(returned.plus(dword))[lane] = (olds[dword / dwords] >> (dword % dwords * 32)) as u32;
+            for (part, old) in olds[..count].iter().enumerate() {
+                for dword in 0..dwords {
+                    port.wave.row_mut(returned.plus(part * dwords + dword))[lane] = (old >> (32 * dword)) as u32;
+                }
             }
         }
         Ok(())
@@ -178,6 +192,7 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
     Ok(())
 }
 
+#[inline(always)]
 fn lane_value(wave: &Wave, rows: Row, lane: usize, wide: bool) -> u64 {
     u64::from(wave.row(rows)[lane]) | if wide { u64::from(wave.row(rows.plus(1))[lane]) << 32 } else { 0 }
 }

@@ -92,7 +92,15 @@ pub(super) fn gather<T: Element>(
         put::<T, 32>(vectors, rows, half, 0, &window.read(offsets[0].into())?);
         return Some(());
     }
-    for (number, eight) in offsets.as_chunks::<8>().0.iter().enumerate() {
+    let eights = offsets.as_chunks::<8>().0;
+    if !progresses(&eights[0], 0) && !progresses(&eights[0], T::SIZE) {
+        return window.read_each(
+            offsets,
+            #[inline(always)]
+            |lane, value| put::<T, 1>(vectors, rows, half, lane, &[value]),
+        );
+    }
+    for (number, eight) in eights.iter().enumerate() {
         if progresses(eight, 0) {
             put::<T, 8>(vectors, rows, half, 8 * number, &[window.read(eight[0].into())?; 8]);
         } else if progresses(eight, T::SIZE) {

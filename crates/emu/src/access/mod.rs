@@ -7,6 +7,7 @@ mod address;
 mod atomic;
 mod buffer;
 mod bulk;
+mod footprint;
 mod format;
 mod lanes;
 mod place;
@@ -18,6 +19,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavetap_isa::{Direction, Modifier, Op, Space};
 
+pub(crate) use footprint::lower as lower_footprint;
 pub(crate) use run::LdsRun;
 pub(crate) use scalar::lower as lower_scalar;
 

@@ -84,7 +84,37 @@ impl Port<'_, '_> {
     }
 
     /// Replaces 4 or 8 bytes by what `change` makes of them, and gives the old value.
+    #[inline(always)]
     pub(super) fn update(&mut self, place: Place, wide: bool, change: impl Fn(u64) -> u64) -> Result<u64, FaultKind> {
+        match self.update_in_range(place, wide, &change) {
+            Some(old) => Ok(old),
+            None => self.update_anywhere(place, wide, &change),
+        }
+    }
+
+    /// The usual case: aligned, and inside a buffer or the workgroup's LDS.
+    #[inline(always)]
+    fn update_in_range(&mut self, place: Place, wide: bool, change: &impl Fn(u64) -> u64) -> Option<u64> {
+        let (misaligned, width) = if wide { (7, u64::MAX) } else { (3, u32::MAX.into()) };
+        match place {
+            Place::Global(address) if address & misaligned == 0 && !is_scratch(address) => {
+                let old = self.context.memory.window(self.site, address).update(address, wide, change)?;
+                self.context.changed = self.context.changed || change(old) & width != old;
+                self.wave.last_read = Some(Location::Global(address));
+                Some(old)
+            }
+            Place::Lds(offset) if !wide && offset % 4 == 0 => {
+                let lds = Window::over(0, self.context.lds);
+                let old = u64::from(lds.read::<u32>(offset.into())?);
+                self.wave.last_read = Some(Location::Lds(offset));
+                lds.write(offset.into(), change(old) as u32).map(|()| old)
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn update_anywhere(&mut self, place: Place, wide: bool, change: &dyn Fn(u64) -> u64) -> Result<u64, FaultKind> {
         let size = if wide { 8 } else { 4 };
         let address = match place {
             Place::Global(address) => address,
@@ -96,7 +126,7 @@ impl Port<'_, '_> {
         }
         if matches!(place, Place::Global(_)) && !is_scratch(address) {
             self.wave.last_read = Some(Location::Global(address));
-            let old = self.global(address, size, Direction::Atomic, |window| window.update(address, wide, &change))?;
+            let old = self.global(address, size, Direction::Atomic, |window| window.update(address, wide, change))?;
             self.context.changed |= (change(old) ^ old) << (64 - 8 * size) != 0;
             return Ok(old);
         }

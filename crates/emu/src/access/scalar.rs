@@ -1,6 +1,6 @@
 //! Scalar memory instructions.
 
-use wavetap_isa::{Direction, Generation, Modifier, Op, Role, Space};
+use wavetap_isa::{Access, Direction, Generation, Modifier, Op, Role, Space};
 
 use super::atomic::Atomic;
 use super::buffer::Resource;
@@ -15,7 +15,7 @@ use crate::wave::{Location, Slot, Wave};
 
 /// Where a scalar instruction goes.
 #[derive(Clone, Copy)]
-struct Addressing {
+pub(super) struct Addressing {
     base: Slot,
     /// If the base is a buffer resource, the generation to read it for.
     resource: Option<Generation>,
@@ -28,6 +28,19 @@ struct Addressing {
 }
 
 impl Addressing {
+    pub(super) fn of(code: &mut Lowering, access: Access) -> Lowered<Self> {
+        let name = code.inst.op().name();
+        Ok(Self {
+            base: code.slots(Role::Base)?,
+            resource: name.starts_with("s_buffer").then_some(code.generation()),
+            register: code.scalar(Role::SOffset)?,
+            scale: if name.starts_with("s_scratch") { 64 } else { 1 },
+            offset: i64::from(code.inst.modifier(Modifier::Offset)) as u64,
+            size: access.bytes.into(),
+            site: Site::at(code.pc),
+        })
+    }
+
     /// The low bits of an address are ignored.
     #[inline(always)]
     fn offset(&self, wave: &Wave) -> (u64, u64) {
@@ -41,7 +54,8 @@ impl Addressing {
         wave.scalars.pair(self.base).wrapping_add(offset) & aligned
     }
 
-    fn place(&self, wave: &Wave, skip: u64) -> Place {
+    #[inline(always)]
+    pub(super) fn place(&self, wave: &Wave, skip: u64) -> Place {
         let Some(generation) = self.resource else { return Place::Global(self.address(wave).wrapping_add(skip)) };
         let (resource, (offset, aligned)) = (Resource::read(wave, self.base, generation), self.offset(wave));
         let offset = offset.wrapping_add(skip);
@@ -80,15 +94,7 @@ pub(crate) fn lower(code: &mut Lowering) -> Lowered {
         _ => {}
     }
     let access = code.inst.memory().ok_or(FaultKind::Unsupported("this instruction"))?;
-    let addressing = Addressing {
-        base: code.slots(Role::Base)?,
-        resource: name.starts_with("s_buffer").then_some(code.generation()),
-        register: code.scalar(Role::SOffset)?,
-        scale: if name.starts_with("s_scratch") { 64 } else { 1 },
-        offset: i64::from(code.inst.modifier(Modifier::Offset)) as u64,
-        size: access.bytes.into(),
-        site: Site::at(code.pc),
-    };
+    let addressing = Addressing::of(code, access)?;
     match access.direction {
         Direction::Load => load(code, addressing),
         Direction::Store => store(code, addressing),

@@ -215,13 +215,26 @@ fn window<'a>(
 impl<L: Locate> Transfer<L> {
     #[inline(always)]
     fn load<T: Element>(&self, wave: &mut Wave, context: &mut Context) -> Done {
+        // A debugger must find the addresses of a load that has faulted, which its first lanes would overwrite.
+        let before = (!self.direct && wave.debug.attached).then(|| self.copy_rows(wave, T::DWORDS));
         for half in 0..wave.halves {
             let active = wave.scalars[Slot::EXEC.plus(half)];
             if active != 0 && self.load_at_once::<T>(wave, context, half, active).is_none() {
-                self.lane_by_lane(wave, context, u64::from(active) << (32 * half), T::SIZE, Way::Load)?;
+                let loaded = self.lane_by_lane(wave, context, u64::from(active) << (32 * half), T::SIZE, Way::Load);
+                loaded.inspect_err(|_| self.restore_rows(wave, before.as_deref().unwrap_or_default()))?;
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn copy_rows(&self, wave: &Wave, count: usize) -> Box<[[u32; 64]]> {
+        (0..count).map(|dword| wave.read(self.rows.plus(dword))).collect()
+    }
+
+    #[cold]
+    fn restore_rows(&self, wave: &mut Wave, rows: &[[u32; 64]]) {
+        rows.iter().enumerate().for_each(|(dword, row)| wave.write(self.rows.plus(dword), u64::MAX, row));
     }
 
     #[inline(always)]

@@ -1,4 +1,6 @@
-//! Blocks: runs of instructions during which EXEC, MODE and the flow of control stay as they are.
+//! Blocks: runs of instructions during which MODE and the flow of control stay as they are.
+//!
+//! So does EXEC, for the sake of counting lanes, except in a block with host code, which can count them itself.
 
 use wavetap_isa::{Class, Flow, Inst, Isa, Reg, WaveSize};
 
@@ -45,6 +47,8 @@ pub(crate) struct Block {
     pub(crate) end: u64,
     pub(crate) steps: Box<[Step]>,
     pub(crate) members: Box<[Member]>,
+    /// How many of them run under the EXEC that it starts with. The lanes of the rest go to [`Slot::LANE_COUNT`].
+    pub(crate) head: u32,
     /// Whether it sleeps, uses atomics or bypasses the caches, as waves do while they wait for one another.
     pub(crate) polls: bool,
     /// It has run often enough to be given host code, so nobody counts its runs any more.
@@ -53,9 +57,10 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    fn new(Lowering { pc: end, steps, polls, .. }: Lowering, members: Vec<Member>) -> Self {
+    fn new(Lowering { pc: end, steps, polls, .. }: Lowering, members: Vec<Member>, head: usize) -> Self {
         let bytes = members.iter().flat_map(|member| member.inst.bytes()).collect();
-        Self { start: members[0].pc, end, steps: steps.into(), members: members.into(), polls, hot: false, bytes }
+        let (start, head) = (members[0].pc, head as u32);
+        Self { start, end, steps: steps.into(), members: members.into(), head, polls, hot: false, bytes }
     }
 
     /// The address of the instruction that a step belongs to.
@@ -84,6 +89,8 @@ pub(crate) struct Translator {
     pub(crate) ecc: bool,
     /// Whether each instruction must keep its own steps, for strict mode to look between them.
     pub(crate) strict: bool,
+    /// Whether each block is one instruction, for a debugger to look between them.
+    pub(crate) single: bool,
 }
 
 impl Translator {
@@ -101,21 +108,42 @@ impl Translator {
     pub(super) fn translate(&self, memory: Window, wave: &Wave, constants: &mut Constants) -> Lowered<Block> {
         let mut code = self.begin(memory, wave, constants)?;
         let members = self.lower_all(memory, &mut code, None)?;
-        Ok(Block::new(code, members))
+        let head = members.len();
+        Ok(Block::new(code, members, head))
     }
 
     /// The same with host code in it, if the host can have that.
     pub(super) fn compile(&self, memory: Window, wave: &Wave, constants: &mut Constants) -> Option<Block> {
         let mut compiler = Compiler::new(self.vectors).filter(|_| self.may_merge(wave.mode))?;
         let mut code = self.begin(memory, wave, constants).ok()?;
-        let members = self.lower_all(memory, &mut code, Some(&mut compiler)).ok()?;
+        let mut members = self.lower_all(memory, &mut code, Some(&mut compiler)).ok()?;
+        let head = members.len();
+        while let Some(sequel) =
+            self.sequel(memory, wave, &code).filter(|it| members.len() + it.len() <= MAX_INSTRUCTIONS)
+        {
+            compiler.count_lanes(&mut code, sequel.len());
+            code.advance(sequel[0].inst);
+            let more = self.lower_all(memory, &mut code, Some(&mut compiler)).ok();
+            members.extend(more.filter(|more| more.len() == sequel.len())?);
+        }
         compiler.finish(&mut code)?;
-        Some(Block::new(code, members))
+        Some(Block::new(code, members, head))
+    }
+
+    /// The instructions of the block that follows `code`, if nothing but a write to EXEC has ended that.
+    fn sequel(&self, memory: Window, wave: &Wave, code: &Lowering) -> Option<Vec<Member>> {
+        if code.ends_block || code.inst.flow() != Flow::Next || code.mode.has(Mode::GPR_INDEXING) {
+            return None;
+        }
+        let constants = &mut Constants::default();
+        let mut trial = Lowering { pc: code.pc, ..self.begin(memory, wave, constants).ok()? };
+        trial.advance(self.decode(memory, code.pc, code.size()).ok()?);
+        self.lower_all(memory, &mut trial, None).ok()
     }
 
     /// Whether several instructions may share a step.
     fn may_merge(&self, mode: Mode) -> bool {
-        !self.strict && !mode.has(Mode::VSKIP)
+        !self.strict && !self.single && !mode.has(Mode::VSKIP)
     }
 
     fn begin<'a>(&self, memory: Window, wave: &Wave, constants: &'a mut Constants) -> Lowered<Lowering<'a>> {
@@ -124,6 +152,7 @@ impl Translator {
             mode: wave.mode,
             vectors: self.vectors,
             ecc: self.ecc,
+            single: self.single,
             first_agpr: wave.grant.first_agpr,
             indexing: Flavor::of(wave).indexing(),
             ..Lowering::new(self.decode(memory, wave.pc, wave.size())?, constants)
@@ -148,11 +177,11 @@ impl Translator {
             }
             members.push(Member { pc: code.pc, inst, steps: first_step..code.steps.len(), facts: Default::default() });
             code.pc = code.next_pc();
-            if code.ends_block || changes_course(&inst, code.mode) || members.len() == MAX_INSTRUCTIONS {
+            if code.ends_block || self.single || changes_course(&inst, code.mode) || members.len() == MAX_INSTRUCTIONS {
                 break;
             }
             let Ok(next) = self.decode(memory, code.pc, code.size()) else { break };
-            (code.inst, code.next_row, code.next_slot) = (next, 0, 0);
+            code.advance(next);
         }
         loads.finish(code);
         Ok(members)
@@ -164,6 +193,10 @@ pub(crate) fn can_lower(inst: &Inst) -> bool {
 }
 
 fn lower(code: &mut Lowering) -> Lowered {
+    if code.single && !code.mode.has(Mode::VSKIP) {
+        access::lower_footprint(code)?;
+        (code.next_row, code.next_slot) = (0, 0);
+    }
     match code.inst.class() {
         Class::ScalarAlu | Class::Branch | Class::Control => scalar::lower(code),
         Class::ScalarMemory => access::lower_scalar(code),

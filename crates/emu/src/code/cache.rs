@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use wavetap_isa::Inst;
+
 use super::{Block, Flavor, Lowered, Translator};
 use crate::memory::{Site, View};
 use crate::wave::{Constants, Wave};
@@ -59,6 +61,11 @@ impl Cache {
     /// Code may have been replaced: compare each block with guest memory before its next use.
     pub(crate) fn distrust(&mut self) {
         self.epoch += 1;
+    }
+
+    /// The instruction at the wave's PC.
+    pub(crate) fn instruction_at(&self, wave: &Wave, memory: &mut View) -> Option<Inst> {
+        self.translator.decode(memory.window(Site::at(0), wave.pc), wave.pc, wave.size()).ok()
     }
 
     /// The block that `wave` runs next.

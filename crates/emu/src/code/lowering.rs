@@ -27,6 +27,11 @@ impl Scalar {
         Self { low: slot, high: if wide { slot.plus(1) } else { Slot::ZERO }, constant: 0 }
     }
 
+    /// The slot and the constant of each dword.
+    pub(crate) fn dwords(self) -> [(Slot, u32); 2] {
+        [(self.low, self.constant as u32), (self.high, (self.constant >> 32) as u32)]
+    }
+
     #[inline(always)]
     pub(crate) fn read(self, wave: &Wave) -> u64 {
         u64::from(wave.scalars[self.low]) | u64::from(wave.scalars[self.high]) << 32 | self.constant
@@ -49,6 +54,10 @@ impl ScalarDestination {
         self.low
     }
 
+    pub(crate) fn slots(self) -> [Slot; 2] {
+        [self.low, self.high]
+    }
+
     #[inline(always)]
     pub(crate) fn write(self, wave: &mut Wave, value: u64) {
         wave.scalars[self.low] = value as u32;
@@ -64,6 +73,8 @@ pub(crate) struct Lowering<'a> {
     pub(crate) vectors: Option<HostVectors>,
     /// Whether 16-bit loads clear the other half of their register, as they do with ECC.
     pub(crate) ecc: bool,
+    /// The instruction is a block by itself, and records what a debugger may want to stop for.
+    pub(crate) single: bool,
     /// A register that is to be read from a temporary.
     pub(crate) renamed: Option<(Reg, Row)>,
     /// The instruction changes something that the cache is keyed by, or the wave's status.
@@ -87,6 +98,7 @@ impl<'a> Lowering<'a> {
             mode: Mode::default(),
             vectors: None,
             ecc: false,
+            single: false,
             renamed: None,
             ends_block: false,
             polls: false,
@@ -97,6 +109,11 @@ impl<'a> Lowering<'a> {
             steps: Vec::new(),
             constants,
         }
+    }
+
+    /// Goes on to the instruction at `pc`.
+    pub(super) fn advance(&mut self, inst: Inst) {
+        (self.inst, self.next_row, self.next_slot) = (inst, 0, 0);
     }
 
     pub(crate) fn chip(&self) -> Chip {

@@ -1,5 +1,6 @@
 //! The GPU: dispatches, workgroups, and the host threads that run them.
 
+mod debugger;
 mod dispatch;
 mod execution;
 mod floats;
@@ -117,6 +118,7 @@ impl Device {
             vectors: HostVectors::detect().filter(|_| options.host_vectors),
             ecc: chip.supports_sramecc() && target.sramecc() != Setting::Off,
             strict: options.strict,
+            single: false,
         };
         Ok(Self { target, memory, options, translator, idle: Mutex::default() })
     }

@@ -40,6 +40,8 @@ pub(super) struct Plan {
     pub(super) waves_per_group: u32,
     pub(super) lds_size: usize,
     pub(super) strict: bool,
+    /// The exceptions that the descriptor enables, with the bits of `MODE.EXCP_EN`. Only a debugger sees them.
+    pub(super) exceptions: u8,
     counts: [u32; 3],
     entry: u64,
     mode: Mode,
@@ -82,6 +84,7 @@ impl Plan {
             waves_per_group: (items as u32).div_ceil(grant.size.lanes()),
             lds_size: dispatch.lds_size.next_multiple_of(lds_granule) as usize,
             strict,
+            exceptions: exceptions_of(&descriptor),
             counts,
             entry: dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset()).wrapping_add(skipped),
             mode: mode_of(&descriptor),
@@ -206,6 +209,19 @@ fn mode_of(descriptor: &KernelDescriptor) -> Mode {
         (Field::Fp16Ovfl, Mode::FP16_OVERFLOW),
     ];
     Mode(fields.into_iter().map(|(field, unit)| descriptor.get(field) * unit).sum())
+}
+
+fn exceptions_of(descriptor: &KernelDescriptor) -> u8 {
+    let fields = [
+        Field::EnableExceptionFpInvalidOperation,
+        Field::EnableExceptionFpDenormalSource,
+        Field::EnableExceptionFpDivisionByZero,
+        Field::EnableExceptionFpOverflow,
+        Field::EnableExceptionFpUnderflow,
+        Field::EnableExceptionFpInexact,
+        Field::EnableExceptionIntDivideByZero,
+    ];
+    fields.into_iter().rev().fold(0, |bits, field| bits << 1 | u8::from(descriptor.is_set(field)))
 }
 
 fn user_sgprs(

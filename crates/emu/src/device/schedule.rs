@@ -89,16 +89,21 @@ impl Schedule {
         if self.resident < self.allowed && self.unstarted() > 0 {
             let share = (self.fresh.end - self.fresh.start) / (4 * self.threads as u64);
             let count = if self.any_waited { 1 } else { batch.min(share).max(1) };
-            let source = self.returned.last_mut().unwrap_or(&mut self.fresh);
-            let taken = source.start..source.end.min(source.start + count);
-            source.start = taken.end;
-            self.returned.pop_if(|range| range.is_empty());
             self.resident += 1;
-            return Some(Job::Start(taken));
+            return Some(Job::Start(self.next_numbers(count)));
         }
         let mut group = self.parked.pop_front()?;
         group.taken_in = self.epoch;
         Some(Job::Resume(group))
+    }
+
+    /// Takes up to `count` of the first workgroups that have not started.
+    pub(super) fn next_numbers(&mut self, count: u64) -> Range<u64> {
+        let source = self.returned.last_mut().unwrap_or(&mut self.fresh);
+        let taken = source.start..source.end.min(source.start + count);
+        source.start = taken.end;
+        self.returned.pop_if(|range| range.is_empty());
+        taken
     }
 
     /// Takes back the part of a [`Job::Start`] that did not start.
@@ -181,5 +186,43 @@ impl Schedule {
 
     pub(super) fn parked(&self) -> impl Iterator<Item = &Group> {
         self.parked.iter().map(|group| &**group)
+    }
+}
+
+/// A debugger hands out the turns itself. It keeps all workgroups parked, in the order of the grid.
+impl Schedule {
+    pub(super) fn sort(&mut self) {
+        self.parked.make_contiguous().sort_by_key(|group| group.number);
+    }
+
+    pub(super) fn resident(&self) -> usize {
+        self.resident
+    }
+
+    /// Whether another workgroup can start, on a GPU that holds `limit`.
+    pub(super) fn has_room(&self, limit: usize) -> bool {
+        self.resident < limit.clamp(1, self.capacity) && self.unstarted() > 0
+    }
+
+    pub(super) fn admit(&mut self, group: Box<Group>) {
+        self.parked.insert(self.parked.partition_point(|other| other.number < group.number), group);
+        self.resident += 1;
+    }
+
+    /// Takes out the workgroups that have finished.
+    pub(super) fn retire(&mut self) -> VecDeque<Box<Group>> {
+        let finished;
+        (finished, self.parked) = std::mem::take(&mut self.parked).into_iter().partition(|group| group.is_finished());
+        self.resident = self.parked.len();
+        finished
+    }
+
+    pub(super) fn parked_mut(&mut self) -> impl Iterator<Item = &mut Group> {
+        self.parked.iter_mut().map(|group| &mut **group)
+    }
+
+    pub(super) fn find(&mut self, number: u64) -> Option<&mut Group> {
+        let index = self.parked.binary_search_by_key(&number, |group| group.number).ok()?;
+        Some(&mut self.parked[index])
     }
 }

@@ -4,12 +4,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::floats::DefaultFloats;
 use super::group::{Group, Progress, Runner};
 use super::plan::{Plan, WorkItems};
 use super::schedule::{Job, Schedule};
 use super::{Device, Host, Stats, lock};
-use crate::code::Cache;
+use crate::code::{Cache, Translator};
 use crate::fault::{Fault, FaultKind};
 use crate::memory::View;
 
@@ -21,6 +20,8 @@ const SPARES: usize = 4;
 /// What a thread keeps between dispatches.
 pub(super) struct Worker {
     cache: Cache,
+    /// Blocks of one instruction, for a debugger.
+    single: Cache,
     memory: View,
     work_items: WorkItems,
     #[expect(clippy::vec_box, reason = "workgroups move between here and the schedule")]
@@ -33,7 +34,8 @@ type Left = Option<(Box<Group>, Result<Progress, Box<Fault>>)>;
 impl Worker {
     pub(super) fn new(device: &Device) -> Self {
         let (cache, memory) = (Cache::new(device.translator), View::new(device.memory.clone()));
-        Self { cache, memory, work_items: WorkItems::default(), spares: Vec::new() }
+        let single = Cache::new(Translator { single: true, ..device.translator });
+        Self { cache, single, memory, work_items: WorkItems::default(), spares: Vec::new() }
     }
 
     /// Takes jobs until there are none.
@@ -44,8 +46,7 @@ impl Worker {
         host: &dyn Host,
         between_jobs: &mut dyn FnMut(),
     ) {
-        let _floats = DefaultFloats::set();
-        self.cache.distrust();
+        self.distrust_code();
         let (mut batch, mut idle_passes) = (1, 0u32);
         loop {
             let Some(job) = lock(schedule).take(batch) else { return };
@@ -84,6 +85,22 @@ impl Worker {
             }
             between_jobs();
         }
+    }
+
+    /// Code may have been replaced since this worker last ran.
+    pub(super) fn distrust_code(&mut self) {
+        self.cache.distrust();
+        self.single.distrust();
+    }
+
+    /// What a workgroup needs for its turn under a debugger.
+    pub(super) fn lend<'a>(
+        &'a mut self,
+        plan: &'a Plan,
+        host: &'a dyn Host,
+        stats: &'a mut Stats,
+    ) -> (Runner<'a>, &'a mut Cache) {
+        (Runner { cache: &mut self.cache, memory: &mut self.memory, plan, host, stats }, &mut self.single)
     }
 
     fn start(

@@ -81,6 +81,22 @@ impl<'a> Window<'a> {
         Some(unsafe { host.cast::<T>().read_unaligned() })
     }
 
+    /// Gives `take` the position and the value of each of `addresses`, after one check for them all.
+    #[inline(always)]
+    pub(crate) fn read_each<T: Pod, const N: usize>(
+        self,
+        addresses: &[u32; N],
+        mut take: impl FnMut(usize, T),
+    ) -> Option<()> {
+        let (lowest, highest) = addresses.iter().fold((u32::MAX, 0), |(low, high), &it| (low.min(it), high.max(it)));
+        let host = self.locate(lowest.into(), (highest - lowest) as usize + size_of::<T>(), self.len)?;
+        for (position, address) in addresses.iter().enumerate() {
+            // SAFETY: the bytes from the lowest value to the end of the highest are inside the window.
+            take(position, unsafe { host.add((address - lowest) as usize).cast::<T>().read_unaligned() });
+        }
+        Some(())
+    }
+
     #[inline(always)]
     pub(crate) fn write<T: Pod>(self, address: u64, value: T) -> Option<()> {
         let host = self.locate(address, size_of::<T>(), self.writable)?;
@@ -105,6 +121,7 @@ impl<'a> Window<'a> {
 
     /// Replaces the 4 or 8 bytes at `address` by what `change` makes of them, atomically for the host's threads too.
     /// Returns the old value; nothing if the bytes are outside, read-only or not aligned.
+    #[inline(always)]
     pub(crate) fn update(self, address: u64, wide: bool, change: impl Fn(u64) -> u64) -> Option<u64> {
         let size = if wide { 8 } else { 4 };
         let host = self.locate(address, size, self.writable).filter(|host| host.addr() % size == 0)?;

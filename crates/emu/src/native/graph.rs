@@ -1,21 +1,73 @@
-//! What a run of vector instructions computes in each lane, as a graph of host operations.
+//! What a run of instructions computes, as a graph of host operations. A run is either scalar, or the same in each lane.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops;
 
-use super::x86::Opcode;
 use crate::wave::{Row, Slot};
 
 /// The number of a node. Operands come before their users.
 pub(super) type Id = usize;
 
-/// Where a wave keeps a value of each lane.
+/// A host operation: on one dword, or else on eight dwords or four quadwords.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Opcode {
+    Add,
+    Subtract,
+    Multiply,
+    /// The 64-bit products of the even dwords.
+    MultiplyEven,
+    MultiplyEvenSigned,
+    /// The high dword of a product. Scalars only.
+    MultiplyHigh,
+    /// Scalars only.
+    CountOnes,
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+    ShiftRightSigned,
+    Min,
+    Max,
+    MinSigned,
+    MaxSigned,
+    Equal,
+    GreaterSigned,
+    /// The second operand where the third has its top bit set, and otherwise the first.
+    Select,
+    /// In each four lanes, the first two or the last two of both operands, taking turns.
+    InterleaveLow,
+    InterleaveHigh,
+    /// In each four lanes, two of the first operand and two of the second, each chosen by two bits.
+    Shuffle(u8),
+    AddF32,
+    MultiplyF32,
+    FmaF32,
+    /// By x86's number for the predicate.
+    CompareF32(u8),
+    F32FromI32,
+    AddF64,
+    MultiplyF64,
+    FmaF64,
+    CompareF64(u8),
+}
+
+impl Opcode {
+    /// Whether the result is added to its register, which must hold the third operand.
+    pub(super) fn accumulates(self) -> bool {
+        matches!(self, Self::FmaF32 | Self::FmaF64)
+    }
+}
+
+/// Where a wave keeps a value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Place {
     Row(Row),
     /// A lane mask. In the graph, a lane's bit fills its whole dword.
     Mask(Slot),
+    /// In a scalar run. A vector run reads it as [`Node::Uniform`].
+    Scalar(Slot),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -90,13 +142,17 @@ impl Graph {
         let Nodes { known, stores, .. } = &*self.0.borrow();
         stores.keys().copied().chain(more).any(|place| match place {
             Place::Mask(slot) => (0..dwords).any(|dword| known.contains_key(&Node::Uniform(slot.plus(dword)))),
-            Place::Row(_) => false,
+            Place::Row(_) | Place::Scalar(_) => false,
         })
     }
 
-    /// The nodes in order, with `None` for those that no final store needs. Nothing if it stores nothing.
-    pub(super) fn into_live_nodes(self) -> Option<Vec<Option<Node>>> {
-        let Nodes { list, stores, .. } = self.0.into_inner();
+    pub(super) fn has_stores(&self) -> bool {
+        !self.0.borrow().stores.is_empty()
+    }
+
+    /// The nodes in order, with `None` for those that no final store needs.
+    pub(super) fn live_nodes(&self) -> Vec<Option<Node>> {
+        let Nodes { list, stores, .. } = &*self.0.borrow();
         let mut live = vec![None; list.len()];
         stores.values().for_each(|&store| live[store] = Some(list[store]));
         for id in (0..list.len()).rev() {
@@ -104,11 +160,11 @@ impl Graph {
                 list[id].operands().iter().for_each(|&operand| live[operand] = Some(list[operand]));
             }
         }
-        (!stores.is_empty()).then_some(live)
+        live
     }
 }
 
-/// A dword in each lane. Arithmetic wraps, and a shift by 32 or more gives zero.
+/// A dword in each lane, or a single one. Arithmetic wraps, and a shift by 32 to 63 or by -32 to -1 gives zero.
 #[derive(Clone, Copy)]
 pub(super) struct Value<'g> {
     graph: &'g Graph,
@@ -149,10 +205,11 @@ impl<'g> Value<'g> {
         match (opcode, self.as_constant(), other.as_constant()) {
             (Subtract, Some(a), Some(b)) => self.splat(a.wrapping_sub(b)),
             (And, Some(a), Some(b)) => self.splat(a & b),
+            (ShiftRight, Some(a), Some(b)) => self.splat(a.unbounded_shr(b)),
             (Xor, Some(a), Some(b)) => self.splat(a ^ b),
             (ShiftLeft, Some(a), Some(b)) => self.splat(a.unbounded_shl(b)),
             (Add | Subtract | Or | Xor | ShiftLeft | ShiftRight, _, Some(0)) | (And, _, Some(u32::MAX)) => self,
-            (Add | Or | Xor, Some(0), _) => other,
+            (Add | Or | Xor, Some(0), _) | (And, Some(u32::MAX), _) => other,
             (And, Some(0), _) | (And, _, Some(0)) | (ShiftLeft | ShiftRight, _, Some(32..)) => self.splat(0),
             _ => self.apply3(opcode, other, other),
         }

@@ -11,6 +11,14 @@ fn step<F: Float>() -> i32 {
     if F::FORMAT.bits() == 64 { 128 } else { 64 }
 }
 
+/// Whether both operands are so far from the ends of the range that nothing is scaled, and nothing is special.
+#[inline(always)]
+pub(crate) fn is_ordinary<F: Float>(denominator: F, numerator: F) -> bool {
+    let reach = (F::FORMAT.bias as u64 * 5 / 16) << F::FORMAT.mantissa_bits;
+    let is_near_one = |value: F| (value.magnitude() > F::ONE - reach) & (value.magnitude() < F::ONE + reach);
+    is_near_one(denominator) & is_near_one(numerator)
+}
+
 /// Scales `value`, which is the numerator or the denominator, so that no step of the iteration is denormal or
 /// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo.
 #[inline(always)]
@@ -73,5 +81,31 @@ pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, roundin
         out_of_range(i32::MAX)
     } else {
         quotient.with_sign(negative)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::numeric::F16;
+
+    /// Checks the least and the greatest value of every exponent, and gives the number of ordinary pairs.
+    fn check_ordinary<F: Float>() -> usize {
+        let edges = (0..F::SIGN).step_by(F::SMALLEST_NORMAL as usize).flat_map(|it| [it, it + F::SMALLEST_NORMAL - 1]);
+        let values: Vec<F> = edges.map(F::from_code).filter(|&it| is_ordinary(it, it)).collect();
+        for (&denominator, &numerator) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
+            assert!(F::FORMAT.bits() == 16 || scale(numerator, denominator, numerator) == (numerator, false));
+            assert!(fixup(numerator, -denominator, numerator, Rounding::NEAREST) == -numerator);
+        }
+        values.len().pow(2)
+    }
+
+    #[test]
+    fn ordinary_operands_need_no_scaling_or_fixing() {
+        assert!(
+            [check_ordinary::<F16>(), check_ordinary::<f32>(), check_ordinary::<f64>()]
+                .iter()
+                .all(|&pairs| pairs > 100)
+        );
     }
 }

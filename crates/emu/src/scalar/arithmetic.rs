@@ -74,15 +74,20 @@ fn comparison(code: &mut Lowering) -> Option<Lowered> {
     })
 }
 
-/// The logical operations of either width, also in the forms whose second source is EXEC and whose result goes there.
-fn bitwise(code: &mut Lowering) -> Option<Lowered> {
-    let name = code.inst.op().name();
-    let name = name.strip_suffix("_b32").or(name.strip_suffix("_b64"))?;
+/// Splits the name of an operation on bits: its start, what it has to do with EXEC, and whether it has 64 bits.
+pub(crate) fn split_name(op: Op) -> Option<(&'static str, Exec, bool)> {
+    let name = op.name().strip_suffix("_b32").or(op.name().strip_suffix("_b64"))?;
     let (name, exec) = match (name.strip_suffix("_saveexec"), name.strip_suffix("_wrexec")) {
         (Some(name), _) => (name, Exec::Saved),
         (_, Some(name)) => (name, Exec::Written),
         _ => (name, Exec::Untouched),
     };
+    Some((name, exec, op.name().ends_with("64")))
+}
+
+/// The logical operations of either width, also in the forms whose second source is EXEC and whose result goes there.
+fn bitwise(code: &mut Lowering) -> Option<Lowered> {
+    let (name, exec, _) = split_name(code.inst.op())?;
     Some(match name {
         "s_and" => logic(code, exec, |a, b| a & b),
         "s_or" => logic(code, exec, |a, b| a | b),
@@ -223,7 +228,7 @@ fn quad_mask(bits: u64) -> u64 {
 }
 
 /// The sources in order. SOPK's 16 bits are signed, except in unsigned comparisons.
-fn sources(code: &mut Lowering) -> Lowered<[Scalar; 2]> {
+pub(crate) fn sources(code: &mut Lowering) -> Lowered<[Scalar; 2]> {
     let first = code.scalar(Role::Src0)?;
     let Some(Operand::Imm(raw)) = code.inst.operand(Role::Imm) else { return Ok([first, code.scalar(Role::Src1)?]) };
     let extended = if code.inst.op().name().ends_with("u32") { raw & 0xffff } else { raw as i16 as u32 };
@@ -266,7 +271,7 @@ fn apply<F: LaneFunction<A>, A>(code: &mut Lowering, _: F) -> Lowered {
 
 /// What a logical operation has to do with EXEC.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Exec {
+pub(crate) enum Exec {
     Untouched,
     /// The destination gets the old EXEC.
     Saved,

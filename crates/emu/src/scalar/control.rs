@@ -66,15 +66,18 @@ pub(super) fn lower(code: &mut Lowering) -> Option<Lowered> {
         Op::SSethalt if immediate & 1 != 0 => set_status(code, Status::Halted),
         Op::SSetkill if immediate & 1 != 0 => set_status(code, Status::Ended),
         Op::SSethalt | Op::SSetkill => Ok(()),
-        Op::STrap if immediate as u8 == DEBUG_TRAP => Ok(()),
-        Op::STrap => {
-            code.push(Step::new(move |_, _| Err(FaultKind::Trap(immediate as u8).into())));
-            Ok(())
-        }
+        Op::STrap => trap(code, immediate as u8),
         Op::SCodeEnd => Err(FaultKind::Illegal("the padding after the end of the code")),
         _ if code.inst.flow() == Flow::End => set_status(code, Status::Ended),
         _ => return None,
     })
+}
+
+fn trap(code: &mut Lowering, number: u8) -> Lowered {
+    code.push(Step::new(move |wave, _| {
+        if number == DEBUG_TRAP && !wave.debug.attached { Ok(()) } else { Err(FaultKind::Trap(number).into()) }
+    }));
+    Ok(())
 }
 
 fn target(code: &Lowering) -> Lowered<u64> {

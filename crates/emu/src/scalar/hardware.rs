@@ -72,15 +72,10 @@ impl Register {
     }
 
     fn read(self, wave: &Wave, context: &mut Context) -> u32 {
-        let scc = wave.scalars[Slot::SCC];
         match self {
             Self::Mode => wave.mode.0,
-            Self::Status => {
-                const VALID: u32 = 1 << 16;
-                let scc = if wave.grant.chip.generation() >= Generation::Gfx12 { 0 } else { scc };
-                scc | u32::from(wave.exec() == 0) << 9 | u32::from(wave.mask(Slot::VCC) == 0) << 10 | VALID
-            }
-            Self::State => scc << 9,
+            Self::Status => wave.status_register(),
+            Self::State => wave.scalars[Slot::SCC] << 9,
             Self::TrapStatus => wave.trap_status,
             Self::WaveId => wave.index % 16,
             Self::Apertures => (SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48) as u32,

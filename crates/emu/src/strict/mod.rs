@@ -10,12 +10,23 @@ use std::fmt;
 
 use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
 use wavetap_isa::{Encoding, Inst, Operand, Reg, Regs, Role};
+use wavetap_object::CodeObject;
 
 use crate::code::Member;
 use crate::device::Dispatch;
 use crate::memory::{SHARED_APERTURE, Site, View};
 use crate::wave::{Grant, Wave, lanes_of};
 use grant::{Excess, RegisterUse};
+
+/// Whether the compiler that signed the object is older than the LLVM whose rules strict mode follows.
+/// This is the value for [`Dispatch::predates_alu_waits`].
+pub fn predates_alu_waits(object: &CodeObject) -> bool {
+    let comment = object.elf().section_by_name(".comment");
+    let text = String::from_utf8_lossy(comment.map_or(&[], |section| section.data));
+    let versions = text.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok());
+    // Bitcode that was linked in, such as ROCm's device libraries, adds the name of an older compiler.
+    versions.max().is_some_and(|major: u32| major < 22)
+}
 
 /// An instruction broke a rule that hardware relies on.
 #[derive(Clone, Debug)]

@@ -39,13 +39,21 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         }
         VTrigPreopF64 => lanes(functions::two_over_pi_segment),
 
-        VDivScaleF32 | VDivScaleF64 => lanes(division::scale::<F>),
+        VDivScaleF32 | VDivScaleF64 => lanes(division::scale::<F>)
+            .shortcut(|_: F, b: F, c: F| division::is_ordinary(b, c), |a: F, _: F, _: F| (a.quieted(), false)),
         VDivFmasF32 | VDivFmasF64 => {
             lanes(|a: F, b: F, c: F, undo, env| division::fmas(a, b, c, undo, F::rounding(env)).as_output(env))
+                .shortcut(
+                    |_: F, _: F, _: F, undo: bool, env| !undo & is_usual::<F>(env),
+                    |a: F, b: F, c: F, _: bool, env| a.fma(b, c).as_output(env),
+                )
                 .keep_denormals()
         }
         VDivFixupF16 | VDivFixupLegacyF16 | VDivFixupF32 | VDivFixupF64 => {
-            lanes(|a: F, b: F, c: F, env| division::fixup(a, b, c, F::rounding(env)))
+            lanes(|a: F, b: F, c: F, env| division::fixup(a, b, c, F::rounding(env))).shortcut(
+                |a: F, b: F, c: F, _: Env| division::is_ordinary(b, c) & (a.magnitude() < F::INFINITY),
+                |a: F, b: F, c: F, _: Env| a.with_sign(b.is_negative() != c.is_negative()),
+            )
         }
 
         VMinF16 | VMinF32 | VMinF64 => choice::<F>(lanes(|a: F, b: F, env| min(a, b, nans(env))), env),

@@ -9,6 +9,7 @@ use crate::device::Context;
 use crate::wave::{Half, Row, Slot, Source, Vectors, Wave, lanes_of};
 
 /// Where a lane function finds its arguments and leaves its results.
+#[derive(Clone, Copy)]
 pub(crate) struct Operands {
     /// The low and the high dword of each argument.
     pub(crate) sources: [[Source; 2]; MAX_ARGUMENTS],
@@ -99,24 +100,36 @@ pub(crate) struct Kernel {
     /// The function for one lane.
     pub(crate) one: fn(&[u64; MAX_ARGUMENTS], &Env) -> (u64, bool),
     all: Vectorised<Operands>,
+    /// A test of a lane's arguments, and a quicker function for when every active lane passes it.
+    pub(super) shortcut: Option<[Vectorised<Operands>; 2]>,
 }
 
 impl Kernel {
-    pub(crate) fn new<F: LaneFunction<A>, A>(_: F) -> Self {
+    pub(crate) fn new<F: LaneFunction<A>, A>(function: F) -> Self {
         Self {
             origins: F::ORIGINS,
             value: F::Output::VALUE,
             flag: F::Output::FLAG,
             one: |arguments, env| F::call(&(arguments, env)),
-            all: Vectorised::of::<AllLanes<F, A>>(),
+            all: Self::routine(function),
+            shortcut: None,
         }
     }
 
+    pub(super) fn routine<F: LaneFunction<A>, A>(_: F) -> Vectorised<Operands> {
+        Vectorised::of::<AllLanes<F, A>>()
+    }
+
     pub(crate) fn step(&self, vectors: Option<HostVectors>, operands: Operands) -> Step {
-        match vectors {
-            Some(vectors) => self.all.bind(vectors, operands),
-            None => self.lane_by_lane(operands),
-        }
+        let Some(vectors) = vectors else { return self.lane_by_lane(operands) };
+        let general = self.all.bind(vectors, operands);
+        let Some([test, quick]) = &self.shortcut else { return general };
+        let (test, quick) =
+            (test.bind(vectors, Operands { mask_out: Slot::PASSED, ..operands }), quick.bind(vectors, operands));
+        Step::new(move |wave, context| {
+            test.run(wave, context)?;
+            if wave.mask(Slot::PASSED) == wave.mask(operands.active) { &quick } else { &general }.run(wave, context)
+        })
     }
 
     /// One loop serves every function on a host without vector instructions, which halves the build.

@@ -62,6 +62,14 @@ impl Meaning {
         Self { denormals: Denormals::Flush, ..self }
     }
 
+    /// Where `test` holds in every active lane, `quick` gives the same results. Both take the operation's arguments.
+    pub(crate) fn shortcut<T: LaneFunction<A>, Q: LaneFunction<A>, A>(mut self, test: T, quick: Q) -> Self {
+        if let Form::Lanes(kernel) = &mut self.form {
+            kernel.shortcut = Some([Kernel::routine(test), Kernel::routine(quick)]);
+        }
+        self
+    }
+
     /// `op_sel`, `abs` and `neg` are not applied to the sources: the function reads them from [`Env`].
     pub(crate) fn raw(self) -> Self {
         Self { raw: true, ..self }

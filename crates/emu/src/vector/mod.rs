@@ -4,6 +4,7 @@
 //! own around the lane function: so a plain instruction is one step, and no lane function knows about modifiers.
 
 mod dpp;
+mod exceptions;
 mod function;
 mod indexing;
 mod kernel;

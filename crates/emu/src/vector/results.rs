@@ -116,6 +116,9 @@ impl VectorLowering<'_, '_> {
     /// Runs the kernel and the output modifiers, all in place in `destination`.
     pub(super) fn finished_value(&mut self, kernel: &Kernel, mut operands: Operands, ty: Type, destination: Row) {
         operands.destination = [destination, destination.plus(1)];
+        if self.code.single {
+            self.detect_exceptions(kernel, &operands, ty);
+        }
         self.code.push(kernel.step(self.code.vectors, operands));
         let (mode, value) = (self.env.mode, pair_at(destination));
         if let Some(precision) = ty.precision() {

@@ -1,12 +1,16 @@
 //! The state of one wave.
 
+mod debug;
 mod mode;
+mod register;
 mod scalars;
 mod vectors;
 
 use wavetap_isa::{Chip, WaveSize};
 
+pub use debug::Stop;
 pub(crate) use mode::{Mode, Precision};
+pub use register::Register;
 pub(crate) use scalars::{Scalars, Slot};
 pub(crate) use vectors::{Constants, Half, Row, Source, TEMPORARIES, Vectors};
 
@@ -77,9 +81,10 @@ pub struct Wave {
     pub(crate) last_read: Option<Location>,
     /// The calls that it is inside, outermost first.
     pub(crate) calls: Vec<Call>,
-    /// The exception flags, which only `s_setreg` sets.
+    /// The exception flags, which only `s_setreg` and stops for a debugger set.
     pub(crate) trap_status: u32,
     pub(crate) checker: Option<Box<crate::strict::Checker>>,
+    pub(crate) debug: debug::Debugging,
 }
 
 impl Wave {
@@ -102,6 +107,7 @@ impl Wave {
             calls: Vec::new(),
             trap_status: 0,
             checker: None,
+            debug: debug::Debugging::default(),
         })
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Mode(pub(crate) u32);
 impl Mode {
     pub(crate) const DX10_CLAMP: u32 = 1 << 8;
     pub(crate) const IEEE: u32 = 1 << 9;
+    /// Where EXCP_EN starts, before gfx12.
+    pub(crate) const EXCEPTIONS_SHIFT: u32 = 12;
     pub(crate) const FP16_OVERFLOW: u32 = 1 << 23;
     /// gfx9 only: M0 is added to the numbers of vector registers.
     pub(crate) const GPR_INDEXING: u32 = 1 << 27;

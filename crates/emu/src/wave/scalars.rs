@@ -18,6 +18,10 @@ impl Slot {
     pub(crate) const ALL_LANES: Self = Self(134);
     /// A pair: the lanes that the current DPP instruction writes.
     pub(crate) const DPP_LANES: Self = Self(136);
+    /// The lane instructions that host code has counted in the current block. Zero between blocks.
+    pub(crate) const LANE_COUNT: Self = Self(138);
+    /// A pair: the lanes that passed the test of an operation's shortcut.
+    pub(crate) const PASSED: Self = Self(156);
     /// Sixteen slots that are never written.
     pub(crate) const ZERO: Self = Self(160);
     /// Sixteen slots that are never read.

@@ -1,8 +1,9 @@
 //! The state in which waves start, and what they count.
 
 use wavetap_emu::{FaultKind, Options, StartError};
+use wavetap_testkit::TARGETS;
 
-use crate::gpu::{Gpu, TARGETS, compile, threads};
+use crate::gpu::{Gpu, compile, threads};
 
 fn strict() -> Options {
     let mut options = threads(1);
@@ -36,7 +37,7 @@ fn kernels_see_their_packet_queue_and_number() {
       extern u64 dispatch_id(void) __asm__(\"llvm.amdgcn.dispatch.id\");
       out[0] = (u64)__builtin_amdgcn_dispatch_ptr(), out[1] = (u64)__builtin_amdgcn_queue_ptr(), out[2] = dispatch_id();
     }";
-    for target in [TARGETS[0], TARGETS[3], TARGETS[9]] {
+    for target in [("gfx900", 64), ("gfx942", 64), ("gfx1201", 32)] {
         let gpu = Gpu::new(&compile(source, target).flags(["-mcode-object-version=4"]), strict());
         let out = gpu.buffer(6);
         let mut dispatch = gpu.dispatch("pointers", 1, 1, &[out]);
@@ -49,7 +50,7 @@ fn kernels_see_their_packet_queue_and_number() {
 #[test]
 fn preloaded_arguments_arrive_in_registers() {
     let source = "KERNEL sum(u64 *out, u64 a, u64 b, u64 c) { *out = a + 10 * b + 100 * c; }";
-    for target in [TARGETS[2], TARGETS[3], TARGETS[4]] {
+    for target in [("gfx90a", 64), ("gfx942", 64), ("gfx950", 64)] {
         let gpu = Gpu::new(&compile(source, target).flags(["-mllvm", "-amdgpu-kernarg-preload-count=4"]), strict());
         let descriptor = gpu.object().kernel("sum").unwrap().descriptor;
         assert!(descriptor.is_set(wavetap_object::Field::KernargPreloadLength));
@@ -103,7 +104,7 @@ fn instructions_are_counted_for_waves_and_for_lanes() {
     let source = r#"KERNEL counted(void) {
       __asm__ volatile("s_nop 0\n s_mov_b64 exec, 7\n s_nop 0\n s_nop 0\n s_mov_b64 exec, 0");
     }"#;
-    let gpu = Gpu::new(&compile(source, TARGETS[2]), threads(1));
+    let gpu = Gpu::new(&compile(source, ("gfx90a", 64)), threads(1));
     let mut execution = gpu.device.start(&gpu.dispatch("counted", 3, 100, &[])).unwrap();
     execution.run(&()).unwrap();
     // Each group has waves of 64 and 36 lanes, which run the five instructions and `s_endpgm`.
@@ -113,7 +114,7 @@ fn instructions_are_counted_for_waves_and_for_lanes() {
 
 #[test]
 fn impossible_dispatches_do_not_start() {
-    let gpu = Gpu::new(&compile("KERNEL empty(void) {}", TARGETS[2]), threads(1));
+    let gpu = Gpu::new(&compile("KERNEL empty(void) {}", ("gfx90a", 64)), threads(1));
     let refusal = |change: fn(&mut wavetap_emu::Dispatch)| {
         let mut dispatch = gpu.dispatch("empty", 1, 64, &[]);
         change(&mut dispatch);

@@ -6,21 +6,6 @@ use wavetap_emu::{Device, Dispatch, Executable, Fault, Memory, Options, Outcome,
 use wavetap_object::CodeObject;
 use wavetap_testkit::Compile;
 
-/// One target of each way to start a wave, with its wave size.
-pub const TARGETS: [(&str, u32); 11] = [
-    ("gfx900", 64),
-    ("gfx908", 64),
-    ("gfx90a", 64),
-    ("gfx942", 64),
-    ("gfx950", 64),
-    ("gfx1030", 32),
-    ("gfx1030", 64),
-    ("gfx1100", 32),
-    ("gfx1151", 64),
-    ("gfx1201", 32),
-    ("gfx1201", 64),
-];
-
 const PRELUDE: &str = r#"
 typedef unsigned u32;
 typedef unsigned long u64;

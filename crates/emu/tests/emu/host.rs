@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use wavetap_emu::{FaultKind, Host, Protection};
 
-use crate::gpu::{Gpu, TARGETS, compile, threads};
+use crate::gpu::{Gpu, compile, threads};
 
 const SOURCE: &str = "
   // Asks the host for a buffer, uses it, and asks the host to take it away.
@@ -24,10 +24,10 @@ const SOURCE: &str = "
   __attribute__((noinline)) static void fail(void) { __builtin_debugtrap(), __builtin_trap(); }
   KERNEL trap(u64 group) { if (GROUP == group && ITEM == 70) fail(); }";
 
-fn gpu(target: usize) -> Gpu {
+fn gpu(target: (&str, u32)) -> Gpu {
     let mut options = threads(1);
     options.detect_deadlocks = false;
-    Gpu::new(&compile(SOURCE, TARGETS[target]), options)
+    Gpu::new(&compile(SOURCE, target), options)
 }
 
 struct Lender<'a> {
@@ -53,7 +53,7 @@ impl Host for Lender<'_> {
 
 #[test]
 fn a_running_kernel_sees_memory_come_and_go() {
-    for gpu in [2, 7, 9].map(gpu) {
+    for gpu in [("gfx90a", 64), ("gfx1100", 32), ("gfx1201", 32)].map(gpu) {
         let host = Lender { mailbox: gpu.buffer(2), gpu: &gpu, messages: Mutex::default() };
         let fault = gpu.device.start(&gpu.dispatch("borrow", 1, 1, &[host.mailbox])).unwrap().run(&host).unwrap_err();
         assert!(matches!(fault.kind, FaultKind::Memory { address: LENT, .. }), "{fault}");
@@ -69,14 +69,14 @@ fn the_host_can_map_a_page_when_it_is_missed() {
             self.0.memory.allocate_at(address, 4, Protection::ReadWrite).is_ok()
         }
     }
-    let gpu = gpu(2);
+    let gpu = gpu(("gfx90a", 64));
     gpu.device.start(&gpu.dispatch("put", 1, 1, &[LENT])).unwrap().run(&Pager(&gpu)).unwrap();
     assert_eq!(gpu.read(LENT, 1), [0x1234_5678]);
 }
 
 #[test]
 fn mapped_host_memory_is_exact_and_can_be_read_only() {
-    let (gpu, mut words) = (gpu(2), [0u32; 3]);
+    let (gpu, mut words) = (gpu(("gfx90a", 64)), [0u32; 3]);
     let host = words.as_mut_ptr().cast::<u8>();
     for (offset, size, protection) in
         [(0, 4, Protection::ReadWrite), (4, 3, Protection::ReadWrite), (8, 4, Protection::ReadOnly)]
@@ -94,7 +94,7 @@ fn mapped_host_memory_is_exact_and_can_be_read_only() {
 
 #[test]
 fn one_dispatch_can_wait_for_another() {
-    let gpu = gpu(7);
+    let gpu = gpu(("gfx1100", 32));
     let flag = gpu.buffer(1);
     std::thread::scope(|scope| {
         let waiter = scope.spawn(|| gpu.run(&gpu.dispatch("wait", 2, 64, &[flag])));
@@ -107,7 +107,7 @@ fn one_dispatch_can_wait_for_another() {
 
 #[test]
 fn replaced_code_runs_in_the_next_dispatch() {
-    let gpu = gpu(2);
+    let gpu = gpu(("gfx90a", 64));
     let (out, entry) = (gpu.buffer(1), gpu.base + gpu.object().kernel("put").unwrap().entry);
     gpu.run(&gpu.dispatch("put", 1, 1, &[out])).unwrap();
     let literal = gpu.read(entry, 8).iter().position(|&word| word == 0x1234_5678).unwrap();
@@ -118,7 +118,7 @@ fn replaced_code_runs_in_the_next_dispatch() {
 
 #[test]
 fn the_steady_clock_runs_at_100_mhz() {
-    for gpu in [2, 7].map(gpu) {
+    for gpu in [("gfx90a", 64), ("gfx1100", 32)].map(gpu) {
         let (out, start) = (gpu.buffer(4), Instant::now());
         gpu.run(&gpu.dispatch("clock", 1, 1, &[out])).unwrap();
         std::thread::sleep(Duration::from_millis(20));
@@ -131,7 +131,7 @@ fn the_steady_clock_runs_at_100_mhz() {
 
 #[test]
 fn a_trap_names_its_lane_and_its_caller() {
-    for gpu in [2, 7, 9].map(gpu) {
+    for gpu in [("gfx90a", 64), ("gfx1100", 32), ("gfx1201", 32)].map(gpu) {
         let fault = gpu.run(&gpu.dispatch("trap", 4, 128, &[2])).unwrap_err();
         let size = gpu.object().kernel("trap").unwrap().descriptor.wave_size();
         assert!(matches!(fault.kind, FaultKind::Trap(2)), "{fault}");

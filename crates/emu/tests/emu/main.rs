@@ -1,6 +1,7 @@
 //! The emulator through its public interface.
 
 mod builtins;
+mod debug;
 mod dispatch;
 mod gpu;
 mod host;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use wavetap_emu::{FaultKind, Host, Location, Outcome, Status};
 
-use crate::gpu::{Gpu, TARGETS, compile, threads};
+use crate::gpu::{Gpu, compile, threads};
 
 const SOURCE: &str = "
   // Each workgroup waits for the next one, which has not started.
@@ -85,9 +85,9 @@ const SOURCE: &str = "
   }";
 
 fn gpus() -> impl Iterator<Item = Gpu> {
-    [(2, 1), (2, 3), (7, 1), (9, 2)]
+    [(("gfx90a", 64), 1), (("gfx90a", 64), 3), (("gfx1100", 32), 1), (("gfx1201", 32), 2)]
         .into_iter()
-        .map(|(target, count)| Gpu::new(&compile(SOURCE, TARGETS[target]), threads(count)))
+        .map(|(target, count)| Gpu::new(&compile(SOURCE, target), threads(count)))
 }
 
 /// The buffer that a kernel leaves.
@@ -149,7 +149,7 @@ fn no_more_waves_start_than_the_gpu_holds() {
     for count in [1, 8] {
         let mut options = threads(count);
         options.resident_waves = 22;
-        let gpu = Gpu::new(&compile(SOURCE, TARGETS[2]), options);
+        let gpu = Gpu::new(&compile(SOURCE, ("gfx90a", 64)), options);
         let mut execution = gpu.device.start(&gpu.dispatch("never", 100, 256, &[gpu.buffer(100), 100])).unwrap();
         assert!(matches!(execution.run(&()).unwrap_err().kind, FaultKind::Deadlock));
         assert_eq!((execution.waves().len(), execution.unstarted_workgroups()), (20, 95));

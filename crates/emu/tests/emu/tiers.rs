@@ -1,12 +1,12 @@
-//! Host code gives what the lane functions give, on random runs of instructions.
+//! Host code gives what the steps give, on random runs of instructions.
 
 use fastrand::Rng;
 use wavetap_emu::Device;
-use wavetap_isa::{Builder, Inst, Isa, Modifier, Op, Operand, Reg, Regs, Role};
+use wavetap_isa::{Builder, Class, Inst, Isa, Modifier, Op, Operand, Reg, Regs, Role};
 
-use crate::gpu::{Gpu, TARGETS, compile, threads};
+use crate::gpu::{Gpu, compile, threads};
 
-/// Loads 32 VGPRs, 12 SGPRs, EXEC and VCC, runs what the test puts in place of the `s_nop`s, and saves them all.
+/// Loads 32 VGPRs, 12 SGPRs, EXEC, VCC and SCC, runs what the test puts in place of the `s_nop`s, and saves them all.
 const SOURCE: &str = r#"
   typedef u32 vectors __attribute__((vector_size(128)));
   typedef u32 scalars __attribute__((vector_size(64)));
@@ -15,7 +15,9 @@ const SOURCE: &str = r#"
     vectors v = in[GROUP % 16].v[ITEM];
     scalars s = in[GROUP % 16].s;
     __asm__ volatile("s_mov_b64 s[32:33], exec\n s_mov_b64 vcc, s[30:31]\n s_mov_b64 exec, s[28:29]\n"
+                     "s_bitcmp1_b32 s27, 0\n"
                      ".rept 200\n s_nop 7\n .endr\n"
+                     "s_addc_u32 s27, s27, 0\n"
                      "s_mov_b64 s[28:29], exec\n s_mov_b64 s[30:31], vcc\n s_mov_b64 exec, s[32:33]"
                      : "+{v[0:31]}"(v), "+{s[16:31]}"(s) : : "s32", "s33", "vcc", "scc");
     out[GROUP % 16].v[ITEM] = v, out[GROUP % 16].s = s;
@@ -39,7 +41,8 @@ impl Zone {
         let arithmetic = ["add", "sub", "subrev", "mul", "fma", "fmac", "fmaak", "fmamk"].contains(&verb);
         match ty {
             _ if name.starts_with("s_") => {
-                [Op::SAddU32, Op::SAddcU32, Op::SXorB32].contains(&op).then_some(Self::Exact)
+                let special = ["rel", "reg", "pc_", "_f16", "_f32", "sendmsg"].iter().any(|part| name.contains(part));
+                (!special).then_some(Self::Exact)
             }
             "f32" if arithmetic => Some(Self::Single),
             "f64" if arithmetic => Some(Self::Double),
@@ -59,31 +62,42 @@ impl Zone {
 enum Kind {
     Missing,
     Vector(u8),
-    Scalar,
+    Scalar(u8),
     Mask,
     Literal,
+    Immediate,
 }
 
-const ROLES: [Role; 6] = [Role::Dst, Role::CarryOut, Role::Src0, Role::Src1, Role::Src2, Role::Constant];
+const ROLES: [Role; 7] = [Role::Dst, Role::CarryOut, Role::Src0, Role::Src1, Role::Src2, Role::Constant, Role::Imm];
 
 /// An operation with the kinds of operands that it takes.
 #[derive(Clone, Copy)]
-struct Template(Op, Zone, [Kind; 6]);
+struct Template(Op, Zone, [Kind; 7]);
 
 impl Template {
     /// Tries the kinds until the encoder accepts them.
     fn of(op: Op, isa: Isa, rng: &mut Rng) -> Option<Self> {
-        use Kind::{Literal, Mask, Missing, Scalar, Vector};
+        use Kind::{Immediate, Literal, Mask, Missing, Scalar, Vector};
         let zone = Zone::of(op)?;
-        if op.name().starts_with("s_") {
-            return Some(Self(op, zone, [Scalar, Missing, Scalar, Scalar, Missing, Missing]));
-        }
-        let any = [Vector(1), Vector(2), Missing, Mask];
-        let choices: [&[Kind]; 6] = [&any, &any[2..], &any[..2], &any[..3], &any, &[Missing, Literal]];
+        let (any, scalar, none) = ([Vector(1), Vector(2), Missing, Mask], [Scalar(1), Scalar(2), Missing], &[Missing]);
+        let choices: [&[Kind]; 7] = match op.name().starts_with("s_") {
+            true => [&scalar, none, &scalar, &scalar, none, none, &[Immediate, Missing]],
+            false => [&any, &any[2..], &any[..2], &any[..3], &any, &[Missing, Literal], none],
+        };
         let mut all = (0..choices.iter().map(|kinds| kinds.len()).product()).map(|mut number: usize| {
             Self(op, zone, choices.map(|kinds| (kinds[number % kinds.len()], number /= kinds.len()).0))
         });
-        all.find(|template| template.fill(isa, rng, false).finish().is_ok_and(|inst| Device::can_execute(&inst)))
+        let computes =
+            |inst: Inst| matches!(inst.class(), Class::ScalarAlu | Class::VectorAlu) && Device::can_execute(&inst);
+        all.find(|template| template.fill(isa, rng, false).finish().is_ok_and(computes))
+    }
+
+    fn is_scalar(&self) -> bool {
+        self.0.name().starts_with("s_")
+    }
+
+    fn writes_exec(&self) -> bool {
+        self.0.name().contains("cmpx") || self.0.name().contains("exec")
     }
 
     fn fill(self, isa: Isa, rng: &mut Rng, varied: bool) -> Builder {
@@ -93,13 +107,15 @@ impl Template {
         for (role, kind) in ROLES.into_iter().zip(kinds) {
             let operand = match (kind, if varied && role != Role::Dst { rng.u8(..10) } else { 9 }) {
                 (Kind::Missing, _) => continue,
-                (Kind::Literal, _) | (Kind::Vector(_), 0) => Operand::Literal(edge(rng) | 1 << 10),
-                (Kind::Vector(_) | Kind::Mask, 1) => Operand::Int(rng.i8(-1..=4)),
-                (Kind::Vector(_), 2) => Operand::Int(rng.i8(-16..=64)),
+                (Kind::Literal, _) | (Kind::Vector(_) | Kind::Scalar(_), 0) => Operand::Literal(edge(rng) | 1 << 10),
+                (Kind::Immediate, _) => Operand::Imm(edge(rng) & 0xffff),
+                (Kind::Vector(_) | Kind::Scalar(_) | Kind::Mask, 1) => Operand::Int(rng.i8(-1..=4)),
+                (Kind::Vector(_) | Kind::Scalar(_), 2) => Operand::Int(rng.i8(-16..=64)),
                 (Kind::Vector(count), 3) => sgprs(rng, count),
                 (Kind::Vector(count), 4..7) => Zone::Exact.register(rng, count),
                 (Kind::Vector(count), _) => zone.register(rng, count),
-                (Kind::Scalar, _) => sgprs(rng, 1),
+                (Kind::Scalar(count), 3) => Regs::new(if rng.bool() { Reg::VccLo } else { Reg::ExecLo }, count).into(),
+                (Kind::Scalar(count), _) => sgprs(rng, count),
                 (Kind::Mask, _) if varied && rng.bool() => sgprs(rng, isa.vcc().count),
                 (Kind::Mask, _) => isa.vcc().into(),
             };
@@ -107,7 +123,7 @@ impl Template {
         }
         use Modifier::{Abs0, Abs1, Clamp, Neg0, Neg1, Neg2, NegHi1, OpSel0, OpSel1, OpSelHi0};
         let modifiers = [Neg0, Neg1, Neg2, Abs0, Abs1, NegHi1, OpSel0, OpSel1, OpSelHi0, Clamp];
-        for modifier in modifiers.into_iter().filter(|_| varied && rng.u8(..8) == 0) {
+        for modifier in modifiers.into_iter().filter(|_| varied && !self.is_scalar() && rng.u8(..8) == 0) {
             builder = builder.modifier(modifier, (modifier != OpSelHi0).into());
         }
         builder
@@ -119,7 +135,7 @@ impl Template {
             let partner = partners[rng.usize(..partners.len())].fill(isa, rng, false);
             self.fill(isa, rng, false).with(partner).finish().ok()
         };
-        let tries = if isa.has(Op::SDelayAlu) && rng.bool() { 200 } else { 0 };
+        let tries = if isa.has(Op::SDelayAlu) && !self.is_scalar() && rng.bool() { 200 } else { 0 };
         (0..tries).find_map(|_| dual(rng)).unwrap_or_else(|| {
             let varied = (0..100).find_map(|_| self.fill(isa, rng, true).finish().ok());
             varied.unwrap_or_else(|| self.fill(isa, rng, false).finish().unwrap())
@@ -142,8 +158,8 @@ fn without_nan_payloads(mut waves: Vec<u32>) -> Vec<u32> {
     waves
 }
 
-/// What the last of `groups` workgroups leave. A block gets host code once it has run 256 times.
-fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> Vec<u32> {
+/// What the last of `groups` workgroups leave, and the counts of instructions. A block gets host code once it has run 256 times.
+fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> (Vec<u32>, [u64; 2]) {
     let kernel = gpu.object().kernel("run").unwrap().clone();
     let original = gpu
         .object()
@@ -161,36 +177,41 @@ fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> Vec<u32> {
     let [out, input] = [0, 1].map(|_| gpu.buffer(WAVES * DWORDS));
     gpu.memory.write(input, bytemuck::cast_slice(waves)).unwrap();
     let dispatch = gpu.dispatch("run", groups, kernel.descriptor.wave_size().lanes() as u16, &[out, input]);
-    gpu.run(&dispatch).unwrap();
+    let mut execution = gpu.device.start(&dispatch).unwrap();
+    execution.run(&()).unwrap();
+    let stats = execution.stats();
     let result = without_nan_payloads(gpu.read(out, WAVES * DWORDS));
     [out, input, dispatch.kernarg].into_iter().for_each(|buffer| _ = gpu.memory.unmap(buffer));
-    result
+    (result, [stats.wave_instructions, stats.lane_instructions])
 }
 
 #[test]
 fn hot_blocks_give_the_same_results() {
-    for (seed, target) in [3, 6, 7, 10].map(|number| (number as u64, TARGETS[number])) {
+    for (seed, target) in [(3, ("gfx942", 64)), (6, ("gfx1030", 64)), (7, ("gfx1100", 32)), (10, ("gfx1201", 64))] {
         let mut plain = threads(1);
         plain.host_vectors = false;
         let [hot, plain] = [threads(1), plain].map(|options| Gpu::new(&compile(SOURCE, target), options));
         let size = hot.object().kernel("run").unwrap().descriptor.wave_size();
         let (isa, rng) = (Isa::new(hot.object().chip(), size).unwrap(), &mut Rng::with_seed(seed));
         let templates: Vec<_> = isa.ops().filter_map(|op| Template::of(op, isa, rng)).collect();
-        let (last, templates): (Vec<_>, Vec<_>) = templates.into_iter().partition(|it| it.0.name().contains("cmpx"));
-        assert!(templates.len() > 100 && last.len() > 30, "{target:?}");
+        let (masking, templates): (Vec<_>, Vec<_>) = templates.into_iter().partition(Template::writes_exec);
+        let (scalars, vectors): (Vec<_>, Vec<_>) = templates.iter().copied().partition(Template::is_scalar);
+        assert!(vectors.len() > 100 && scalars.len() > 80 && masking.len() > 40, "{target:?}");
         // Comparisons are half of all operations, and would crowd out the rest.
-        let weight = |it: &Template| {
-            if it.0.name().contains("cmp") { 1 } else { 3 + 15 * usize::from(it.0.name().starts_with("s_")) }
-        };
-        let mut deck: Vec<_> = templates.iter().flat_map(|it| vec![*it; 8 * weight(it)]).collect();
+        let weight = |it: &Template| if it.0.name().contains("cmp") || it.is_scalar() { 8 } else { 24 };
+        let mut deck: Vec<_> = templates.iter().flat_map(|it| vec![*it; weight(it)]).collect();
         rng.shuffle(&mut deck);
+        deck.extend((0..10 * scalars.len()).map(|_| scalars[rng.usize(..scalars.len())]));
         while !deck.is_empty() {
             let mut hand = deck.split_off(deck.len().saturating_sub(rng.usize(2..60)));
-            hand.extend(rng.bool().then(|| last[rng.usize(..last.len())]));
-            let program: Vec<_> = hand.iter().map(|template| template.instruction(isa, rng, &templates)).collect();
+            for _ in 0..rng.usize(..4) {
+                hand.insert(rng.usize(hand.len() / 2..=hand.len()), masking[rng.usize(..masking.len())]);
+            }
+            let program: Vec<_> = hand.iter().map(|template| template.instruction(isa, rng, &vectors)).collect();
             let mut waves: Vec<u32> = (0..WAVES * DWORDS).map(|_| edge(rng)).collect();
             waves.chunks_mut(DWORDS as usize).step_by(2).for_each(|wave| wave[64 * 32 + 12..][..2].fill(!0));
-            let (expected, found) = (run(&plain, &program, &waves, WAVES), run(&hot, &program, &waves, 20 * WAVES));
+            let (expected, counts) = run(&plain, &program, &waves, WAVES);
+            let (found, found_counts) = run(&hot, &program, &waves, 20 * WAVES);
             if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
                 let (lane, register) = (at % DWORDS as usize / 32, at % 32);
                 let program: String = program.iter().map(|inst| format!("\n{inst}")).collect();
@@ -199,6 +220,7 @@ fn hot_blocks_give_the_same_results() {
                     found[at], expected[at]
                 );
             }
+            assert_eq!(found_counts, counts.map(|count| 20 * count), "{target:?}");
         }
     }
 }

@@ -3,8 +3,9 @@
 use fastrand::Rng;
 use wavetap_emu::{Device, Host, Protection};
 use wavetap_isa::{Flow, Isa};
+use wavetap_testkit::TARGETS;
 
-use crate::gpu::{Gpu, TARGETS, compile, threads};
+use crate::gpu::{Gpu, compile, threads};
 
 /// Fills registers with pointers into the buffer and with small numbers, and leaves room for one instruction.
 const SOURCE: &str = r#"

@@ -18,17 +18,15 @@ impl Inst {
             return x.reads() | y.reads();
         }
         let mut set = self.implicit(self.effects().reads);
-        for (role, operand) in self.operands() {
-            match operand {
-                _ if role == Role::CarryOut || role == Role::Dst && !self.keeps_old_result() => {}
-                Operand::Regs(regs) => set.insert(regs),
-                Operand::Special(Special::Vccz) => set.insert(self.isa.vcc()),
-                Operand::Special(Special::Execz) => set.insert(self.isa.exec()),
-                Operand::Special(Special::Scc) => set.insert(Reg::Scc),
-                Operand::Special(Special::LdsDirect) => set.insert(Reg::M0),
-                _ => {}
-            }
-        }
+        let is_read = |role| role != Role::CarryOut && (role != Role::Dst || self.keeps_old_result());
+        self.for_operands(is_read, |operand| match operand {
+            Operand::Regs(regs) => set.insert(regs),
+            Operand::Special(Special::Vccz) => set.insert(self.isa.vcc()),
+            Operand::Special(Special::Execz) => set.insert(self.isa.exec()),
+            Operand::Special(Special::Scc) => set.insert(Reg::Scc),
+            Operand::Special(Special::LdsDirect) => set.insert(Reg::M0),
+            _ => {}
+        });
         if self.flag(Modifier::Lds) || self.flag(Modifier::Gds) || self.flag(Modifier::RowEn) {
             set.insert(Reg::M0);
         }
@@ -41,18 +39,14 @@ impl Inst {
             return x.writes() | y.writes();
         }
         let mut set = self.implicit(self.effects().writes);
-        for (role, operand) in self.operands() {
-            let written = match role {
-                Role::Dst | Role::CarryOut => true,
-                Role::Src0 => self.effects().swaps,
-                Role::Addr => self.effects().swaps && self.encoding() == Encoding::Ds,
-                Role::MoreAddr(2 | 3) => self.effects().swaps,
-                _ => false,
-            };
-            if let Some(regs) = operand.regs().filter(|_| written) {
-                set.insert(regs);
-            }
-        }
+        let is_written = |role| match role {
+            Role::Dst | Role::CarryOut => true,
+            Role::Src0 => self.effects().swaps,
+            Role::Addr => self.effects().swaps && self.encoding() == Encoding::Ds,
+            Role::MoreAddr(2 | 3) => self.effects().swaps,
+            _ => false,
+        };
+        self.for_operands(is_written, |operand| operand.regs().into_iter().for_each(|regs| set.insert(regs)));
         set
     }
 
@@ -62,6 +56,17 @@ impl Inst {
     #[inline]
     pub fn indexes_registers(&self) -> bool {
         self.effects().indexed
+    }
+
+    /// Like a filter on [`Inst::operands`], but it does not decode those that are left out.
+    #[inline]
+    fn for_operands(&self, is_wanted: impl Fn(Role) -> bool, mut visit: impl FnMut(Operand)) {
+        for slot in self.shape().slots().iter().filter(|slot| is_wanted(slot.role)) {
+            if let Some(operand) = self.plain_registers(slot).map(Operand::Regs).or_else(|| self.read(slot).ok()?) {
+                visit(operand);
+            }
+        }
+        self.unlisted_operands().filter(|&(role, _)| is_wanted(role)).for_each(|(_, operand)| visit(operand));
     }
 
     fn keeps_old_result(&self) -> bool {

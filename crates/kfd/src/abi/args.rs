@@ -12,6 +12,7 @@ macro_rules! layouts {
         const _: () = assert!(size_of::<$name>() == $size);
     )*};
 }
+pub(super) use layouts;
 
 layouts! {
     Version[8] { major: u32, minor: u32 }
@@ -78,5 +79,5 @@ layouts! {
 
     XnackMode[4] { enabled: i32 }
 
-    RuntimeEnable[16] { _loader_list: u64, _mode: u32, capabilities: u32 }
+    RuntimeEnable[16] { loader_list: u64, mode: u32, capabilities: u32 }
 }

@@ -1,6 +1,7 @@
 //! The interface that Linux defines in `kfd_ioctl.h`: request numbers, flags and argument layouts.
 
 mod args;
+pub(crate) mod debug;
 mod request;
 
 pub(crate) use args::*;
@@ -18,20 +19,29 @@ pub(crate) const PAGE_SIZE: u64 = 4096;
 pub struct Errno(pub i32);
 
 impl Errno {
+    pub(crate) const AGAIN: Self = Self(libc::EAGAIN);
+    pub(crate) const ALREADY: Self = Self(libc::EALREADY);
     pub(crate) const BAD_ADDRESS: Self = Self(libc::EFAULT);
+    pub(crate) const BAD_FILE: Self = Self(libc::EBADF);
+    pub(crate) const DENIED: Self = Self(libc::EACCES);
     pub(crate) const INVALID: Self = Self(libc::EINVAL);
     pub(crate) const IO: Self = Self(libc::EIO);
+    pub(crate) const NO_DATA: Self = Self(libc::ENODATA);
+    pub(crate) const NO_DEVICE: Self = Self(libc::ENODEV);
     pub(crate) const NO_MEMORY: Self = Self(libc::ENOMEM);
+    pub(crate) const NO_PROCESS: Self = Self(libc::ESRCH);
     pub(crate) const NOT_PERMITTED: Self = Self(libc::EPERM);
     pub(crate) const UNKNOWN_REQUEST: Self = Self(libc::ENOTTY);
 }
 
-/// What stopped a queue, numbered as in `kfd_dbg_trap_exception_code`.
+/// What has happened to a queue, a GPU or a process, numbered as in `kfd_dbg_trap_exception_code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exception {
     Abort = 1,
     Trap = 2,
+    MathError = 3,
     IllegalInstruction = 4,
+    MemoryViolation = 5,
     ApertureViolation = 6,
     InvalidDimensions = 16,
     InvalidLdsSize = 17,
@@ -39,9 +49,18 @@ pub(crate) enum Exception {
     UnsupportedPacket = 20,
     InvalidWorkgroupSize = 21,
     UnsupportedVendorPacket = 23,
+    NewQueue = 31,
+    QueueDeleted = 32,
+    DeviceMemoryViolation = 33,
+    NewDevice = 36,
+    Runtime = 48,
 }
 
 impl Exception {
+    /// The masks of those that belong to a queue, and to a GPU. The others are the process's.
+    pub(crate) const OF_QUEUES: u64 = (1 << 31) - 1;
+    pub(crate) const OF_DEVICES: u64 = 0x1f << 31;
+
     pub(crate) fn mask(self) -> u64 {
         1 << (self as u32 - 1)
     }

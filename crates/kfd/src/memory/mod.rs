@@ -61,7 +61,10 @@ impl Allocations {
     pub(crate) fn new(config: &Config) -> io::Result<Self> {
         // Twice what can be in use, for the gaps that freeing leaves.
         let size = 2 * (config.memory * u64::from(config.gpus) + os::host_memory());
-        let mut store = Store::new(size.next_multiple_of(PAGE_SIZE))?;
+        let mut store = Store::new(size.next_multiple_of(PAGE_SIZE)).map_err(|error| {
+            let need = format!("its memory is a sparse file of {} GiB, mapped whole", size >> 30);
+            io::Error::new(error.kind(), format!("{error}: {need}; see `ulimit -f`, `ulimit -v` and --gpu-memory"))
+        })?;
         // Doorbells have offset 0.
         store.allocate(DOORBELL_BYTES);
         Ok(Self {
@@ -90,8 +93,8 @@ impl Allocations {
             Allocation { address: args.address, size, host: args.address, flags: args.flags, owner, offset: None };
         let left = self.available(owner).checked_sub(allocation.device_bytes()).ok_or(Errno::NO_MEMORY)?;
         if args.flags & memory_flag::USER_POINTER != 0 {
-            if !os::is_mapped(args.mmap_offset, size) {
-                return Err(Errno::BAD_ADDRESS);
+            if !os::pages_are_writable(args.mmap_offset, size).ok_or(Errno::BAD_ADDRESS)? {
+                allocation.flags &= !memory_flag::WRITABLE;
             }
             allocation.host = args.mmap_offset;
         } else if !allocation.is_doorbell() {

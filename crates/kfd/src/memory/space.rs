@@ -46,6 +46,20 @@ impl AddressSpace {
         unsafe { self.insert(allocation.range(), allocation.host, allocation.is_writable()) }.ok_or(Errno::INVALID)
     }
 
+    /// Maps pages of the driver's own at the address that they have in the process.
+    ///
+    /// # Safety
+    /// As for [`Memory::map`].
+    pub(crate) unsafe fn map_own(&self, range: Range<u64>) -> Result<(), Errno> {
+        let _pageable = self.forget_pageable();
+        // SAFETY: the caller vouches for the pages.
+        unsafe { self.insert(range.clone(), range.start, true) }.ok_or(Errno::NO_MEMORY)
+    }
+
+    pub(crate) fn memory(&self) -> &Arc<Memory> {
+        &self.memory
+    }
+
     pub(crate) fn unmap(&self, allocation: &Allocation) {
         self.memory.unmap(allocation.address);
     }

@@ -1,14 +1,15 @@
 //! Dispatch packets: a kernel's run on the emulator, with the effects of ROCr's trap handler.
 
-use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
+use std::sync::atomic::Ordering;
 
-use super::{Queue, Stop};
+use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
+use wavetap_isa::Generation;
+
+use super::{Queue, Stop, debugged};
 use crate::abi::Exception;
+use crate::debug::ABORT_TRAP;
 use crate::incident::Incident;
 use crate::memory::PageFault;
-
-/// `llvm.trap`, which `abort` and `assert` end in.
-const ABORT_TRAP: u8 = 2;
 
 /// Runs the packet that lies at `address`.
 pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), Stop> {
@@ -22,6 +23,8 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     dispatch.id = queue.read();
 
     let machine = &*queue.machine;
+    let asks_for_alu_waits = machine.config.strict && machine.config.target.chip().generation() >= Generation::Gfx12;
+    dispatch.predates_alu_waits = asks_for_alu_waits && machine.observer.predates_alu_waits(dispatch.kernel_object);
     let _running = machine.begin_kernel();
     let mut execution = machine.gpu(queue.gpu).device.start(&dispatch).map_err(|error| {
         let exception = match error {
@@ -32,7 +35,7 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
         };
         queue.invalid(exception, format_args!("a dispatch cannot start: {error}"))
     })?;
-    let outcome = execution.run(queue);
+    let outcome = debugged::run(queue, &dispatch, &mut execution);
     queue.space().forget_pageable();
     machine.observer.executed(execution.stats());
 
@@ -67,11 +70,15 @@ fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
 
 impl Host for Queue {
     fn should_pause(&self) -> bool {
-        self.is_closed()
+        self.is_closed() || self.attention.load(Ordering::Relaxed)
     }
 
     fn interrupt(&self, _data: u32) {
-        self.machine.events.interrupt();
+        // A thread that a debugger has stopped may hold the events, and the wave must go on all the same.
+        if !self.machine.events.try_interrupt() {
+            let machine = self.machine.clone();
+            self.machine.courier.send(move || machine.events.interrupt());
+        }
     }
 
     fn page_fault(&self, address: u64) -> bool {

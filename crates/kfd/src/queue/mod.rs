@@ -4,6 +4,7 @@
 //! thread watches the doorbells and wakes the queues that have work.
 
 mod aql;
+mod debugged;
 mod doorbell;
 mod kernel;
 mod sdma;
@@ -72,6 +73,7 @@ impl Queues {
             read: AtomicU64::new(0),
             paused: AtomicBool::new(args.percentage == 0),
             closed: AtomicBool::new(false),
+            attention: Arc::default(),
         });
         if !queue.addresses().iter().all(|&address| queue.space().contains(address)) {
             return Err(Errno::BAD_ADDRESS);
@@ -79,6 +81,7 @@ impl Queues {
         let served = queue.clone();
         let name = format!("gpu queue {}", args.queue_id);
         let thread = spawn_thread(&name, move || served.serve(run)).map_err(|_| Errno::NO_MEMORY)?;
+        machine.debugger.add_queue(gpu, args, queue.attention.clone());
         running.insert(args.queue_id, Running { queue, thread });
         Ok(())
     }
@@ -99,9 +102,15 @@ impl Queues {
     /// Ends a queue, even in the middle of a kernel.
     pub(crate) fn destroy(&self, id: u32) -> Result<(), Errno> {
         let Running { queue, thread } = lock(&self.running).remove(&id).ok_or(Errno::INVALID)?;
-        queue.closed.store(true, Ordering::Relaxed);
+        queue.machine.debugger.remove_queue(id, || queue.closed.store(true, Ordering::Relaxed));
         thread.thread().unpark();
         thread.join().map_err(|_| Errno::IO)
+    }
+
+    /// Gives the runtime the exceptions of a queue that a debugger has passed on.
+    pub(crate) fn raise(&self, id: u32, exceptions: u64) {
+        let queue = lock(&self.running).get(&id).map(|running| running.queue.clone());
+        queue.inspect(|queue| queue.raise(exceptions));
     }
 
     /// Stops using memory that is about to be freed. A program may leave queues behind when it shuts the runtime down.
@@ -126,7 +135,10 @@ impl Queues {
             nap = if quiet { LONGEST_NAP.min(2 * nap) } else { SHORTEST_NAP };
             // A doorbell that rang before it was armed has left a write pointer that the second look finds.
             let armed = quiet && self.doorbells.arm() && self.wake() == written;
-            self.doorbells.wait((!armed).then_some(nap));
+            // The thread that rang has yet to repeat its store, and would fault again if that were armed at once.
+            if self.doorbells.wait((!armed).then_some(nap)) {
+                last_write = Instant::now();
+            }
         }
     }
 
@@ -168,6 +180,8 @@ struct Queue {
     read: AtomicU64,
     paused: AtomicBool,
     closed: AtomicBool,
+    /// A debugger wants something of the kernel that is running.
+    attention: Arc<AtomicBool>,
 }
 
 impl Queue {
@@ -258,28 +272,36 @@ impl Queue {
                 self.machine.observer.incident(Incident::InvalidPacket(&problem));
                 self.deliver(Stop::Wave(fault));
             }
-            Stop::Wave(PageFault { address, .. }) => {
-                let present = self.space().contains(address);
-                self.machine.events.memory_fault(MemoryException {
-                    not_present: (!present).into(),
-                    read_only: present.into(),
-                    address: address & !(crate::abi::PAGE_SIZE - 1),
-                    gpu_id: self.gpu.raw(),
-                    ..zerocopy::FromZeros::new_zeroed()
-                });
-            }
+            Stop::Wave(PageFault { address, .. }) => self.machine.events.memory_fault(self.memory_exception(address)),
             Stop::Exception(exception) => {
-                if self.raise(exception).is_err() {
-                    // SDMA queues have no save area. The runtime must not wait for ever, so this is a fault too.
-                    self.deliver(Stop::Wave(PageFault { address: self.args.ring, write: false }));
+                if !self.machine.debugger.offer(self.args.queue_id, exception) {
+                    self.raise(exception.mask());
                 }
             }
         }
     }
 
-    fn raise(&self, exception: Exception) -> Result<(), PageFault> {
+    fn memory_exception(&self, address: u64) -> MemoryException {
+        let present = self.space().contains(address);
+        MemoryException {
+            not_present: (!present).into(),
+            read_only: present.into(),
+            address: address & !(crate::abi::PAGE_SIZE - 1),
+            gpu_id: self.gpu.raw(),
+            ..zerocopy::FromZeros::new_zeroed()
+        }
+    }
+
+    fn raise(&self, exceptions: u64) {
+        if self.signal_error(exceptions).is_err() {
+            // SDMA queues have no save area. The runtime must not wait for ever, so this is a fault too.
+            self.deliver(Stop::Wave(PageFault { address: self.args.ring, write: false }));
+        }
+    }
+
+    fn signal_error(&self, exceptions: u64) -> Result<(), PageFault> {
         let header: SaveAreaHeader = self.space().read(self.args.save_area)?;
-        self.space().u64_at(header.error_payload)?.store(exception.mask(), Ordering::SeqCst);
+        self.space().u64_at(header.error_payload)?.store(exceptions, Ordering::SeqCst);
         // A runtime that polls its signals names no event.
         let _ = self.machine.events.set(header.error_event);
         Ok(())

@@ -36,7 +36,7 @@ impl Function<'_> {
 }
 
 pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Function<'a>>> {
-    let (symbols, kernels) = (object.symbols()?, object.kernels()?);
+    let (symbols, kernels) = (object.symbols()?, object.kept_kernels()?);
     let mut marks: Vec<Mark<'_, 'a>> = symbols.iter().filter_map(|symbol| Mark::of(object, symbol)).collect();
     marks.sort_by_key(|mark| (mark.place, mark.symbol.size == 0, mark.symbol.binding == Binding::LOCAL));
     let mut starts: Vec<Place> = marks.iter().map(|mark| mark.place).collect();
@@ -67,7 +67,7 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Function<'a>>>
             wave_size: kernel.descriptor.wave_size(),
         })
     });
-    let wave_size = shared_wave_size(object, &kernels).unwrap_or(object.chip().default_wave_size());
+    let wave_size = shared_wave_size(object, kernels).unwrap_or(object.chip().default_wave_size());
     let device_functions = marks.iter().filter(|mark| mark.symbol.kind == SymbolKind::FUNC).filter_map(|mark| {
         let ((section, address), name) = (mark.place, mark.symbol.name.clone());
         let code = code_at(mark.place, stated_end(mark.place))?;

@@ -3,14 +3,16 @@
 mod fingerprint;
 mod functions;
 mod identity;
+mod kept;
 
 pub use functions::Function;
 pub(crate) use identity::Identity;
 pub use identity::OsAbi;
+use kept::KeptKernels;
 use wavetap_isa::{Chip, Target};
 
 use crate::elf::{Elf, Note, NoteKind, Relocation, Section, SectionKind, Segment, Symbol};
-use crate::{DebugInfo, Error, Kernel, Result, Value, kernel};
+use crate::{DebugInfo, Error, Kernel, Provenance, Result, Value, debug_info, provenance};
 
 /// An AMDGPU ELF file of any version and OS ABI. It borrows its bytes, and reads each table only when asked for it.
 ///
@@ -20,6 +22,7 @@ use crate::{DebugInfo, Error, Kernel, Result, Value, kernel};
 pub struct CodeObject<'a> {
     elf: Elf<'a>,
     identity: Identity,
+    kernels: KeptKernels,
 }
 
 impl<'a> CodeObject<'a> {
@@ -27,7 +30,7 @@ impl<'a> CodeObject<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let elf = Elf::parse(bytes)?;
         let identity = Identity::of(&elf)?;
-        Ok(Self { elf, identity })
+        Ok(Self { elf, identity, kernels: KeptKernels::default() })
     }
 
     /// The underlying ELF tables.
@@ -114,12 +117,12 @@ impl<'a> CodeObject<'a> {
 
     /// All kernels, in the order of the metadata. Those that have a descriptor but no metadata come last.
     pub fn kernels(&self) -> Result<Vec<Kernel<'a>>> {
-        kernel::find_all(self)
+        self.kept_kernels().map(<[_]>::to_vec)
     }
 
     /// The kernel with exactly this mangled name.
     pub fn kernel(&self, name: &str) -> Result<Kernel<'a>> {
-        let kernel = self.kernels()?.into_iter().find(|kernel| kernel.name == name);
+        let kernel = self.kept_kernels()?.iter().find(|kernel| kernel.name == name).cloned();
         kernel.ok_or_else(|| Error::Invalid(format!("no kernel is named {name}")))
     }
 
@@ -150,5 +153,15 @@ impl<'a> CodeObject<'a> {
     /// The DWARF source lines and inlined frames. An object without them gives a value that finds nothing.
     pub fn debug_info(&self) -> Result<DebugInfo> {
         DebugInfo::load(&self.elf)
+    }
+
+    /// A section such as `.debug_info`, expanded and with its relocations applied. One that is missing is empty.
+    pub fn debug_section(&self, name: &str) -> Result<Vec<u8>> {
+        self.elf.section_by_name(name).map_or(Ok(Vec::new()), |section| debug_info::contents(&self.elf, section))
+    }
+
+    /// What the instruction at `address` stands for in the original, if wavetap has made it in rewriting this object.
+    pub fn provenance(&self, address: u64) -> Result<Option<Provenance>> {
+        provenance::find(self, address)
     }
 }

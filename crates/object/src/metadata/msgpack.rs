@@ -86,7 +86,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Passes over one value, and returns its bytes.
-    fn skip(&mut self) -> Result<&'a [u8]> {
+    pub fn skip(&mut self) -> Result<&'a [u8]> {
         let start = self.0.rest();
         let mut pending: u64 = 1;
         while pending != 0 {
@@ -105,11 +105,11 @@ impl<'a> Decoder<'a> {
         pick(self.token()?).ok_or_else(|| Error::malformed(offset, format!("the metadata lacks {what} here")))
     }
 
-    fn map(&mut self) -> Result<u64> {
+    pub fn map(&mut self) -> Result<u64> {
         self.expect("a map", |token| if let Token::Map(length) = token { Some(length) } else { None })
     }
 
-    fn array(&mut self) -> Result<u64> {
+    pub fn array(&mut self) -> Result<u64> {
         self.expect("an array", |token| match token {
             Token::Array(length) => Some(length),
             Token::Nil => Some(0),

@@ -41,6 +41,29 @@ impl Value {
         Self::decode(&mut Decoder::new(bytes, offset), 0)
     }
 
+    /// Copies a note's MessagePack with each kernel's record edited. Only one record is a tree at a time.
+    pub(crate) fn edit_kernels(bytes: &[u8], offset: u64, mut edit: impl FnMut(&mut Self)) -> Result<Vec<u8>> {
+        let (mut decoder, mut out) = (Decoder::new(bytes, offset), ByteBuf::with_capacity(bytes.len()));
+        let keys = decoder.map()?;
+        let Ok(_) = encode::write_map_len(&mut out, keys as u32);
+        for _ in 0..keys {
+            let key = Self::decode(&mut decoder, 1)?;
+            key.encode(&mut out);
+            if key.as_str() != Some("amdhsa.kernels") {
+                out.as_mut_vec().extend(decoder.skip()?);
+                continue;
+            }
+            let kernels = decoder.array()?;
+            let Ok(_) = encode::write_array_len(&mut out, kernels as u32);
+            for _ in 0..kernels {
+                let mut record = Self::decode(&mut decoder, 2)?;
+                edit(&mut record);
+                record.encode(&mut out);
+            }
+        }
+        Ok(out.into_vec())
+    }
+
     pub(super) fn check_depth(depth: usize) -> Result<()> {
         if depth <= MAX_METADATA_DEPTH {
             return Ok(());
@@ -60,8 +83,8 @@ impl Value {
             Token::Float(number) => Self::Float(number),
             Token::String(bytes) => Self::String(text(bytes).into_owned()),
             Token::Binary(bytes) => Self::Binary(bytes.to_vec()),
-            Token::Array(length) => Self::Array((0..length).map(|_| child()).collect::<Result<_>>()?),
-            Token::Map(length) => Self::Map((0..length).map(|_| Ok((child()?, child()?))).collect::<Result<_>>()?),
+            Token::Array(length) => Self::Array(repeat(length, child)?),
+            Token::Map(length) => Self::Map(repeat(length, || Ok((child()?, child()?)))?),
         })
     }
 
@@ -163,6 +186,15 @@ impl Value {
             }
         }
     }
+}
+
+/// Collects `length` items. The file states that length, so only a modest one is believed in advance.
+fn repeat<T>(length: u64, mut next: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
+    let mut items = Vec::with_capacity(length.min(64) as usize);
+    for _ in 0..length {
+        items.push(next()?);
+    }
+    Ok(items)
 }
 
 impl From<&str> for Value {

@@ -240,10 +240,7 @@ impl<'a> Draft<'a> {
             for note in Note::parse_all(bytes, header.offset, header.align)? {
                 let mut data = Cow::Borrowed(note.data);
                 if note.is(NoteKind::AMDGPU_METADATA) {
-                    let mut tree = Value::from_msgpack_at(note.data, note.offset)?;
-                    let kernels = tree.get_mut("amdhsa.kernels").and_then(Value::as_array_mut);
-                    kernels.into_iter().flatten().for_each(&mut edit);
-                    data = tree.to_msgpack().into();
+                    data = Value::edit_kernels(note.data, note.offset, &mut edit)?.into();
                 }
                 records::note(&mut rewritten, &note.owner, note.kind.0, &data);
             }

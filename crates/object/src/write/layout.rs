@@ -1,5 +1,7 @@
 //! Lays a draft out as a file: the original's loaded bytes, the new segments, the rest, and the headers.
 
+use std::borrow::Cow;
+
 use super::Draft;
 use super::draft::Part;
 use super::records::{self, PAGE, ProgramHeader, SEGMENT_SIZE, Strings, put};
@@ -54,6 +56,7 @@ impl Draft<'_> {
         file.extend(&self.object.bytes()[..end as usize]);
         for (old, part) in self.object.sections().iter().zip(&self.parts).filter(|(old, _)| old.is_allocated()) {
             match file.get_mut(old.offset as usize..).and_then(|rest| rest.get_mut(..old.data.len())) {
+                Some(_) if part.in_place && matches!(part.bytes, Cow::Borrowed(_)) => {}
                 Some(place) if part.in_place => place.copy_from_slice(&part.bytes),
                 Some(place) => place.fill(0),
                 None => {}

@@ -94,7 +94,8 @@ impl Strings {
             return 0;
         }
         let offset = self.0.len() as u32;
-        self.0.extend(text.bytes().chain([0]));
+        self.0.extend_from_slice(text.as_bytes());
+        self.0.push(0);
         offset
     }
 }

@@ -40,7 +40,7 @@ fn tables(object: &CodeObject<'_>) -> Result<()> {
 fn lines(object: &CodeObject<'_>) -> Result<()> {
     let (functions, lines) = (object.functions()?, object.debug_info()?);
     for function in functions.iter().take(8) {
-        _ = (lines.frames(function.address), lines.rows(function.range()));
+        _ = (lines.frames(function.address), lines.rows(function.range()), object.provenance(function.address));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::ptr;
 
 use wavetap_kfd::CLOCK_HZ;
 
-use super::files::open_device;
+use super::device::open_render_node;
 use super::hooks;
 use crate::inside::{self, Process};
 
@@ -32,7 +32,7 @@ const _: () = assert!(size_of::<GpuInfo>() == 416);
 
 hooks! {
     fn drmOpenRender(minor: c_int) -> c_int {
-        if inside::is_render_minor(minor as u32) { open_device() } else { drmOpenRender(minor) }
+        if inside::is_render_minor(minor as u32) { open_render_node() } else { drmOpenRender(minor) }
     }
 
     fn amdgpu_device_initialize(file: c_int, major: *mut u32, minor: *mut u32, device: *mut Device) -> c_int {
@@ -49,7 +49,7 @@ hooks! {
 
     fn amdgpu_device_get_fd(device: Device) -> c_int {
         // The runtime closes this one in a forked child, so it cannot be the driver's own.
-        if is_virtual(device) { open_device() } else { amdgpu_device_get_fd(device) }
+        if is_virtual(device) { open_render_node() } else { amdgpu_device_get_fd(device) }
     }
 
     fn amdgpu_get_marketing_name(device: Device) -> *const c_char {

@@ -1,11 +1,10 @@
 //! libc: the driver's devices, and its files under `/sys`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_ulong, c_void};
-use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStringExt;
 
-use super::{hooks, or_errno};
-use crate::inside::{self, Process};
+use super::{device, hooks, or_errno};
+use crate::{debugger, inside};
 
 type Path = *const c_char;
 type Pointer = *mut c_void;
@@ -30,19 +29,16 @@ hooks! {
 
     fn ioctl(file: c_int, code: c_ulong, argument: Pointer) -> c_int {
         // Requests that every file takes, such as `FIOCLEX`, have other type bytes than KFD's and DRM's.
-        match matches!((code >> 8) as u8, b'K' | b'd').then(|| Process::behind(file)).flatten() {
-            Some(process) => {
-                // SAFETY: the program passes what the kernel's driver would take.
-                let result = unsafe { process.driver().ioctl(code as u32, argument.cast()) };
-                or_errno(result.map(|()| 0).map_err(|errno| errno.0))
-            }
+        match matches!((code >> 8) as u8, b'K' | b'd').then(|| device::ioctl(file, code as u32, argument)).flatten() {
+            Some(result) => or_errno(result),
             None => ioctl(file, code, argument),
         }
     }
 }
 
 enum Virtual {
-    Device,
+    Kfd,
+    RenderNode,
     File(CString),
 }
 
@@ -50,10 +46,10 @@ fn classify(path: Path) -> Option<Virtual> {
     // SAFETY: libc's functions take a C string. Some let the kernel refuse a null pointer.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_str().ok()?;
     if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {
-        return inside::is_render_minor(minor.parse().ok()?).then_some(Virtual::Device);
+        return inside::is_render_minor(minor.parse().ok()?).then_some(Virtual::RenderNode);
     }
     if path == "/dev/kfd" {
-        return inside::is_active().then_some(Virtual::Device);
+        return (inside::is_active() || debugger::is_active()).then_some(Virtual::Kfd);
     }
     let below = |root: &str| path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'));
     let (directory, rest) = match below("/sys/module/amdgpu") {
@@ -67,7 +63,7 @@ fn classify(path: Path) -> Option<Virtual> {
 /// Calls `real` with the file that stands for `path`. To those who only look, a device is like `/dev/null`.
 fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
     match classify(path) {
-        Some(Virtual::Device) => real(c"/dev/null".as_ptr()),
+        Some(Virtual::Kfd | Virtual::RenderNode) => real(c"/dev/null".as_ptr()),
         Some(Virtual::File(file)) => real(file.as_ptr()),
         None => real(path),
     }
@@ -75,13 +71,9 @@ fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
 
 fn open_with(path: Path, real: impl FnOnce(Path) -> c_int) -> c_int {
     match classify(path) {
-        Some(Virtual::Device) => open_device(),
+        Some(Virtual::Kfd) => device::open_kfd(),
+        Some(Virtual::RenderNode) => device::open_render_node(),
         Some(Virtual::File(file)) => real(file.as_ptr()),
         None => real(path),
     }
-}
-
-pub(super) fn open_device() -> c_int {
-    let file = Process::start().driver().open();
-    or_errno(file.map(IntoRawFd::into_raw_fd).map_err(|error| error.raw_os_error().unwrap_or(libc::EIO)))
 }

@@ -6,13 +6,17 @@
 //! `crates/wavetap/build.rs` lists the hooks, and gives each `wavetap_hook_NAME` its short name.
 
 mod agents;
+mod device;
 mod drm;
+mod ending;
 mod files;
 mod hsa;
 mod images;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
+
+pub(crate) use ending::leave;
 
 /// The definition of a function that the hook hides, looked up once.
 struct Next {
@@ -40,28 +44,42 @@ impl Next {
     }
 }
 
+/// A look-up waits for the dynamic loader's lock, which the driver's threads must never do: the program may use the
+/// GPU from inside `dlopen`, or be stopped there.
+pub(crate) fn look_up_libc() {
+    files::hidden::ALL.iter().for_each(|next| _ = next.address());
+}
+
 /// Defines hooks. In a body, the hook's own name is the function that it hides.
 ///
 /// Stable Rust cannot define variadic functions, so `open` and `ioctl` name their optional argument. The calling
 /// conventions of 64-bit Linux pass it in the same register either way.
 macro_rules! hooks {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        const _: () = {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
+        /// The functions that the hooks hide.
+        #[allow(non_upper_case_globals)]
+        pub(super) mod hidden {
+            use $crate::hooks::Next;
+
+            $(pub(in $crate::hooks) static $name: Next = Next::new(concat!(stringify!($name), "\0"));)*
+            #[allow(dead_code, reason = "only libc's are looked up ahead")]
+            pub(in $crate::hooks) static ALL: &[&Next] = &[$(&$name),*];
+        }
+        $(const _: () = {
             #[unsafe(export_name = concat!("wavetap_hook_", stringify!($name)))]
             unsafe extern "C" fn hook($($argument: $type),*) -> $result {
-                static NEXT: $crate::hooks::Next = $crate::hooks::Next::new(concat!(stringify!($name), "\0"));
                 #[allow(non_snake_case)]
                 let $name = |$($argument: $type),*| {
                     // SAFETY: the hidden function has the hook's signature, and the hook's caller called it.
                     unsafe {
-                        let next: Option<unsafe extern "C" fn($($type),*) -> $result> = std::mem::transmute(NEXT.address());
+                        let next: Option<unsafe extern "C" fn($($type),*) -> $result> = std::mem::transmute(hidden::$name.address());
                         next.unwrap_or_else(|| libc::abort())($($argument),*)
                     }
                 };
                 $body
             }
-        };
-    )*};
+        };)*
+    };
 }
 use hooks;
 

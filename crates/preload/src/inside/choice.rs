@@ -4,13 +4,17 @@
 //! it has loaded.
 
 use std::cmp::Reverse;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, process};
+use std::process::{self, Command};
+use std::sync::OnceLock;
+use std::{env, fs};
 
 use wavetap_emu::Device;
 use wavetap_isa::{Chip, Setting, Target};
 use wavetap_object::elf::Elf;
-use wavetap_object::{Input, Process, Uri};
+use wavetap_object::{Input, Mapping, Process, Uri};
 
 use super::say;
 
@@ -30,26 +34,94 @@ impl File {
     fn serves(&self, gpu: Target) -> bool {
         self.targets.iter().any(|name| name.contains("spirv") || name.parse().is_ok_and(|code| gpu.runs(code)))
     }
+
+    fn lacks(&self, gpu: &str) -> String {
+        format!("{} has no code for {gpu}; it has {}", self.path.display(), self.targets.join(", "))
+    }
 }
 
-/// The process's GPU: `wanted`, or else the one that most of its files have code for.
-pub(super) fn target(wanted: Option<Target>) -> Result<Target, String> {
-    let files = files_with_code();
-    let xnack = if env::var("HSA_XNACK").is_ok_and(|value| value == "1") { Setting::On } else { Setting::Off };
-    let gpu = wanted.map_or_else(|| best(&files, xnack), |wanted| complete(wanted, xnack));
+/// The process's GPU: the one that its debugger was `promised`, `wanted`, or the one that most files have code for.
+pub(super) fn target(wanted: Option<Target>, promised: Option<Target>) -> Result<Target, String> {
+    // Unlike `/proc/self/exe`, this finds the program also when the dynamic loader was run by name.
+    // SAFETY: `getauxval` has no conditions.
+    let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
+    let files = mapped_files(process::id(), |mapping| mapping.range.contains(&program_headers));
+    let gpu = promised.unwrap_or_else(|| pick(wanted, &files, env::var("HSA_XNACK").is_ok_and(|value| value == "1")));
     for file in files.iter().filter(|file| !file.serves(gpu)) {
         let lack = wanted.map_or("any GPU that wavetap emulates".into(), |_| gpu.to_string());
         let lack = if file.is_program { lack } else { gpu.to_string() };
-        let problem = format!("{} has no code for {lack}; it has {}", file.path.display(), file.targets.join(", "));
+        let problem = file.lacks(&lack);
         // A program need not call the kernels of every library.
         if file.is_program { return Err(problem) } else { say(problem) }
     }
+    check_late_libraries_at_exit(gpu, &files);
     if wanted.is_none() {
-        let reason =
-            if files.iter().any(|file| file.serves(gpu)) { "which the program has code for" } else { "by default" };
+        let reason = match (files.iter().any(|file| file.serves(gpu)), promised) {
+            (true, _) => "which the program has code for",
+            (false, Some(_)) => "since a debugger must know the GPU before the program opens libraries",
+            (false, None) => "by default",
+        };
         say(format_args!("running on a virtual {gpu}, {reason}; --gpu chooses another"));
     }
     Ok(gpu)
+}
+
+/// Names the libraries with no code for `gpu` that are opened after the `known` ones. A hook on `dlopen` would tell
+/// sooner, but would change whose search path that uses.
+fn check_late_libraries_at_exit(gpu: Target, known: &[File]) {
+    static AT_START: OnceLock<(u32, Target, Vec<PathBuf>)> = OnceLock::new();
+    extern "C" fn at_exit() {
+        let Some((pid, gpu, known)) = AT_START.get().filter(|(pid, ..)| *pid == process::id()) else { return };
+        let late = mapped_files(*pid, |_| false).into_iter().filter(|file| !known.contains(&file.path));
+        late.filter(|file| !file.serves(*gpu)).for_each(|file| say(file.lacks(&gpu.to_string())));
+    }
+    if AT_START.set((process::id(), gpu, known.iter().map(|file| file.path.clone()).collect())).is_ok() {
+        // SAFETY: the library is never unloaded.
+        unsafe { libc::atexit(at_exit) };
+    }
+}
+
+/// Refuses the variable with which the runtime would give `gpu` the code of another chip.
+pub(super) fn check_override(gpu: Target) -> Result<Target, String> {
+    const VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
+    let (major, minor, stepping) = gpu.chip().version();
+    match env::var(VARIABLE) {
+        Ok(version) if !version.is_empty() && version != format!("{major}.{minor}.{stepping}") => Err(format!(
+            "{VARIABLE}={version} would have the virtual {} run another chip's code; unset it, and choose with --gpu",
+            gpu.chip()
+        )),
+        _ => Ok(gpu),
+    }
+}
+
+/// The GPU for another process, which may not have run any code yet. A debugger must know it from the start.
+pub(super) fn foresee(pid: u32, wanted: Option<Target>) -> Target {
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let variables = environment.split(|&byte| byte == 0);
+    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let mut files = Vec::new();
+    if wanted.is_none() {
+        files = mapped_files(pid, |mapping| mapping.file.as_ref().is_some_and(|(path, _)| *path == program));
+        if !files.iter().any(|file| file.is_program) {
+            libraries(&program, variables.clone()).into_iter().for_each(|path| add(&mut files, path, false));
+        }
+    }
+    pick(wanted, &files, variables.into_iter().any(|variable| variable == b"HSA_XNACK=1"))
+}
+
+/// The libraries that the dynamic loader will give `program`, in this environment.
+fn libraries<'a>(program: &Path, mut variables: impl Iterator<Item = &'a [u8]>) -> Vec<PathBuf> {
+    let search_path = variables.find_map(|variable| variable.strip_prefix(b"LD_LIBRARY_PATH=")).unwrap_or_default();
+    let mut ldd = Command::new("ldd");
+    ldd.arg(program).env_remove("LD_PRELOAD").env("LD_LIBRARY_PATH", OsStr::from_bytes(search_path));
+    let listing = ldd.output().map(|output| output.stdout).unwrap_or_default();
+    let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
+    String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
+}
+
+fn pick(wanted: Option<Target>, files: &[File], xnack: bool) -> Target {
+    let xnack = if xnack { Setting::On } else { Setting::Off };
+    wanted.map_or_else(|| best(files, xnack), |wanted| complete(wanted, xnack))
 }
 
 /// Sets the features that `target` leaves open, as a real system would.
@@ -69,20 +141,23 @@ fn best(files: &[File], xnack: Setting) -> Target {
     variants.min_by_key(|&gpu| Reverse((served(gpu, true), served(gpu, false)))).expect("some chip is emulated")
 }
 
-fn files_with_code() -> Vec<File> {
-    // Unlike `/proc/self/exe`, this finds the program also when the dynamic loader was run by name.
-    // SAFETY: `getauxval` has no conditions.
-    let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
-    let mut files: Vec<File> = Vec::new();
-    for mapping in Process::new(process::id()).mappings().unwrap_or_default() {
-        if let Some((path, 0)) = mapping.file
-            && !files.iter().any(|file| file.path == path)
-            && let Some(targets) = targets(&path).filter(|targets| !targets.is_empty())
-        {
-            files.push(File { path, is_program: mapping.range.contains(&program_headers), targets });
+fn mapped_files(pid: u32, is_program: impl Fn(&Mapping) -> bool) -> Vec<File> {
+    let mut files = Vec::new();
+    for mapping in Process::new(pid).mappings().unwrap_or_default() {
+        if let Some((path, 0)) = &mapping.file {
+            add(&mut files, path.clone(), is_program(&mapping));
         }
     }
     files
+}
+
+/// Adds a file if it has code.
+fn add(files: &mut Vec<File>, path: PathBuf, is_program: bool) {
+    if !files.iter().any(|file| file.path == path)
+        && let Some(targets) = targets(&path).filter(|targets| !targets.is_empty())
+    {
+        files.push(File { path, is_program, targets });
+    }
 }
 
 /// Reads headers only: this is part of every program's start, and libraries can be gigabytes long.

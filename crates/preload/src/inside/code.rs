@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::process;
 use std::sync::{Mutex, PoisonError};
 
+use wavetap_emu::predates_alu_waits;
 use wavetap_object::elf::Elf;
-use wavetap_object::{CodeObject, Input, LoadedObject, Process, demangle};
+use wavetap_object::{CodeObject, Input, LoadedObject, Process, Provenance, demangle};
 
 /// Copies of the objects that were loaded from buffers. One that is loaded again costs nothing more.
 static IMAGES: Mutex<BTreeSet<&'static [u8]>> = Mutex::new(BTreeSet::new());
@@ -69,15 +70,38 @@ impl Code {
         name.unwrap_or_else(|| format!("the kernel at {descriptor:#x}"))
     }
 
+    /// Whether a kernel is from an old compiler, or is one of ROCr's own, which a user cannot mend either.
+    pub(super) fn predates_alu_waits(&self, descriptor: u64) -> bool {
+        self.at(descriptor, |object, address| object.bytes_at(address).map(|_| predates_alu_waits(object)))
+            .unwrap_or(true)
+    }
+
     /// The function that holds `address`, after those that were inlined there, each with its source line.
     pub(super) fn frames(&self, address: u64) -> Vec<String> {
         self.at(address, frames).unwrap_or_else(|| vec![format!("{address:#x}")])
     }
 }
 
+/// The function and the offset in it. For rewritten code, those of the original follow.
+fn symbol(object: &CodeObject, address: u64) -> Option<String> {
+    let functions = object.functions().ok()?;
+    let place = |address| {
+        let function = functions.iter().find(|function| function.range().contains(&address))?;
+        let name = [".original", ".wavetap"].iter().find_map(|suffix| function.name.strip_suffix(suffix));
+        Some((demangle(name.unwrap_or(&function.name)), address - function.address))
+    };
+    let (name, offset) = place(address)?;
+    let original = object.provenance(address).ok().flatten().and_then(|provenance| {
+        let (old_name, old_offset) = place(provenance.address())?;
+        let relation =
+            if matches!(provenance, Provenance::Copied(_)) { "originally" } else { "inserted at the original" };
+        Some(format!(", {relation} {}+{old_offset:#x}", if old_name == name { "" } else { &old_name }))
+    });
+    Some(format!("{name}+{offset:#x}{}", original.unwrap_or_default()))
+}
+
 fn frames(object: &CodeObject, address: u64) -> Option<Vec<String>> {
-    let function = object.functions().ok()?.into_iter().find(|function| function.range().contains(&address))?;
-    let symbol = format!("{}+{:#x}", demangle(&function.name), address - function.address);
+    let symbol = symbol(object, address)?;
     let mut frames = object.debug_info().and_then(|info| info.frames(address)).unwrap_or_default();
     let outermost = frames.pop().and_then(|frame| frame.location);
     let line = |name: &str, location: Option<_>| location.map_or(name.to_owned(), |it| format!("{it} in {name}"));

@@ -29,7 +29,7 @@ pub(super) fn fault(kernel: u64, fault: &Fault) -> String {
         backtrace(&code, &mut text, address, &[]);
     }
     if matches!(fault.kind, FaultKind::Scratch { .. }) && !fault.callers.is_empty() {
-        text += "\n  if the stack has overflowed, hipDeviceSetLimit(hipLimitStackSize, BYTES) enlarges it";
+        text += "\n  if the stack has overflowed, hipDeviceSetLimit(hipLimitStackSize, BYTES) enlarges it, as far as HIP allows";
     }
     text
 }

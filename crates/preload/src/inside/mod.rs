@@ -5,6 +5,7 @@ mod code;
 mod describe;
 mod observer;
 
+use std::ffi::CStr;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
@@ -15,11 +16,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{fs, process, ptr, thread};
 
+use wavetap_isa::Target;
 use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topology};
 
 pub(crate) use self::code::keep_image;
 use self::observer::Recorder;
-use crate::session::{Orders, Record, Session, Verdict};
+use crate::session::{Orders, Record, Session, Settings, Verdict};
 
 /// What the process knows of the machine. A forked child keeps it.
 struct Setup {
@@ -28,6 +30,8 @@ struct Setup {
     config: Config,
     /// Holds `kfd` and `module`, which stand for the driver's directories under `/sys`.
     system_files: PathBuf,
+    /// Whether a debugger was there before the GPU.
+    is_debugged: bool,
 }
 
 impl Setup {
@@ -45,11 +49,10 @@ impl Setup {
             io::ErrorKind::NotFound => io::Error::other("the `wavetap run` that started this process has ended"),
             _ => error,
         })?;
-        let settings = &orders.settings;
-        let mut config = Config::new(choice::target(settings.target).unwrap_or_else(|problem| refuse(problem)));
-        config.gpus = settings.gpus.unwrap_or(config.gpus);
-        config.memory = settings.memory.unwrap_or(config.memory);
-        (config.strict, config.threads) = (settings.strict, settings.threads);
+        let promised = session.take_promised_target(process::id());
+        let target = choice::target(orders.settings.target, promised);
+        let target = target.and_then(choice::check_override).unwrap_or_else(|problem| refuse(problem));
+        let config = configure(&orders.settings, target);
 
         let system_files = session.directory().join(config.target.to_string());
         if !system_files.exists() {
@@ -61,8 +64,48 @@ impl Setup {
             fs::rename(draft.path(), &system_files)
                 .or_else(|error| fs::metadata(&system_files).map(drop).or(Err(error)))?;
         }
-        Ok(Self { session, orders, config, system_files })
+        Ok(Self { session, orders, config, system_files, is_debugged: promised.is_some() })
     }
+}
+
+fn configure(settings: &Settings, target: Target) -> Config {
+    let mut config = Config::new(target);
+    config.gpus = settings.gpus.unwrap_or(config.gpus);
+    config.memory = settings.memory.unwrap_or(config.memory);
+    (config.strict, config.threads) = (settings.strict, settings.threads);
+    config
+}
+
+/// The GPUs that another process of `session` will have, if it has none yet.
+pub(crate) fn foresee(session: &Session, pid: u32) -> io::Result<Config> {
+    let settings = session.orders()?.settings;
+    if session.records()?.iter().any(|record| record.pid == pid && record.driver == Some(pid)) {
+        say(out_of_reach(pid));
+    }
+    let target = choice::foresee(pid, settings.target);
+    session.promise_target(pid, target)?;
+    Ok(configure(&settings, target))
+}
+
+/// Sanitizers expect every thread that they know in the program's own process. ThreadSanitizer ends a program that
+/// has others. LeakSanitizer warns of each, but does not run under a debugger anyway.
+fn sanitizer_objects(is_debugged: bool) -> bool {
+    // SAFETY: the name is a C string.
+    let has = |symbol: &CStr| !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null();
+    has(c"__tsan_init") || has(c"__lsan_do_leak_check") && !is_debugged
+}
+
+fn out_of_reach(pid: u32) -> String {
+    format!(
+        "only the host's threads of process {pid} can be debugged: a sanitizer or sandbox keeps the virtual driver \
+         among them. With AddressSanitizer, start the program under the debugger"
+    )
+}
+
+/// The ID of this process or, on one of the driver's threads, that of their program.
+pub(crate) fn program_id() -> u32 {
+    let own = process::id();
+    Process::last().filter(|process| process.driver.process_id() == own).map_or(own, |process| process.pid)
 }
 
 /// Whether this process runs under `wavetap run`.
@@ -97,8 +140,12 @@ static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 impl Process {
     /// A forked child has none of its parent's threads. As with the kernel's driver, it must open the GPU anew.
     fn current() -> Option<&'static Self> {
+        Self::last().filter(|process| process.pid == process::id())
+    }
+
+    fn last() -> Option<&'static Self> {
         // SAFETY: the pointer is null or was leaked.
-        unsafe { PROCESS.load(Ordering::Acquire).as_ref() }.filter(|process| process.pid == process::id())
+        unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
     }
 
     /// The process, if `file` is one of its driver's.
@@ -116,13 +163,23 @@ impl Process {
     }
 
     fn new() -> io::Result<&'static Self> {
-        let Setup { session, orders, config, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
+        let Setup { session, orders, config, is_debugged, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
         let pid = process::id();
         let stats_file =
             orders.settings.stats.as_ref().map(|name| name.expand(pid).unwrap_or_else(|error| refuse(error)));
         let record = Record { pid, stats_file: stats_file.map(Into::into), ..Record::default() };
         let recorder = Arc::new(Recorder::new(session, record)?);
-        let driver = Driver::new(config.clone(), recorder.clone())?;
+        let driver = if sanitizer_objects(*is_debugged) {
+            Driver::new(config.clone(), recorder.clone())?
+        } else {
+            crate::hooks::look_up_libc();
+            crate::heap::open();
+            Driver::debuggable(config.clone(), recorder.clone(), &session.sockets())?
+        };
+        recorder.update(|record| record.driver = Some(driver.process_id()));
+        if *is_debugged && driver.process_id() == pid {
+            say(out_of_reach(pid));
+        }
         let file = identity(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
         let process: &Self = Box::leak(Box::new(Self { pid, driver, file }));
         PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
@@ -143,10 +200,13 @@ impl Process {
 }
 
 fn identity(file: RawFd) -> Option<(u64, u64)> {
+    status(file).map(|status| (status.st_dev, status.st_ino))
+}
+
+pub(crate) fn status(file: RawFd) -> Option<libc::stat> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: a successful call fills in `status`.
-    let status = unsafe { (libc::fstat(file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
-    Some((status.st_dev, status.st_ino))
+    unsafe { (libc::fstat(file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
 }
 
 /// Prints to the program's standard error in one piece, since other threads and processes print there too.
@@ -157,8 +217,7 @@ pub(crate) fn say(message: impl Display) {
 /// Ends the process without its exit handlers, which would wait for the GPU.
 fn exit(verdict: Verdict) -> ! {
     crate::tools::flush();
-    // SAFETY: `_exit` has no conditions.
-    unsafe { libc::_exit(verdict as i32) }
+    crate::hooks::leave(verdict as i32)
 }
 
 /// Ends a process that cannot use the GPU.

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use wavetap_emu::{FaultKind, Stats};
 use wavetap_kfd::{Incident, Observer};
 
+use super::code::Code;
 use super::{describe, exit, say};
 use crate::session::{Counts, Record, Session, Verdict};
 
@@ -62,6 +63,15 @@ impl Observer for Recorder {
                     _ => self.conclude(Verdict::Finding),
                 }
             }
+            // The debugger names the others by their signals. These would look like any illegal instruction.
+            Incident::Caught { kernel, fault } => {
+                if matches!(fault.kind, FaultKind::Unsupported(_) | FaultKind::Strict(_) | FaultKind::Lds { .. }) {
+                    self.warn(describe::fault(kernel, fault));
+                }
+            }
+            Incident::Undebuggable(chip) => self.warn(format!(
+                "the waves of a virtual {chip} cannot be debugged, only the host's threads; use another --gpu, such as gfx942"
+            )),
             Incident::Halted { kernel, execution } => say(describe::halted(kernel, execution)),
             Incident::InvalidPacket(problem) => {
                 say(problem);
@@ -76,6 +86,10 @@ impl Observer for Recorder {
             }
             _ => {}
         }
+    }
+
+    fn predates_alu_waits(&self, kernel: u64) -> bool {
+        Code::loaded().predates_alu_waits(kernel)
     }
 
     fn executed(&self, Stats { waves, wave_instructions, lane_instructions, .. }: Stats) {

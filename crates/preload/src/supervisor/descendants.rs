@@ -26,6 +26,12 @@ pub(super) fn reap_until(pid: u32) -> io::Result<ExitStatus> {
     }
 }
 
+/// Waits for a process that is about to end, if it has become a child of this one.
+pub(super) fn reap_if_adopted(pid: u32) {
+    // SAFETY: the status may be null.
+    unsafe { libc::waitpid(pid as i32, std::ptr::null_mut(), 0) };
+}
+
 /// The parent of a process that has not ended.
 fn parent(pid: u32) -> Option<u32> {
     let status = fs::read(format!("/proc/{pid}/stat")).ok()?;

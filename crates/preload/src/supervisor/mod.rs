@@ -67,6 +67,9 @@ pub enum Error {
     /// The directory that the program's processes share failed.
     #[error("cannot use a temporary directory in {}", env::temp_dir().display())]
     Session(#[source] io::Error),
+    /// This process has outlived the `wavetap run` that gave it its GPU.
+    #[error("the `wavetap run` that started process {0} has ended, and with it the way to its virtual GPU")]
+    Orphan(u32),
     /// The program was lost.
     #[error("cannot wait for the program")]
     Wait(#[source] io::Error),
@@ -83,14 +86,16 @@ pub fn has_real_gpu() -> bool {
 ///
 /// This is for a process that does nothing else: from now on, the signals that it gets go to the program.
 pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<Duration>) -> Result<Report, Error> {
-    let mut session = None;
+    let mut injection = None;
     if let Some(VirtualGpu { library, settings }) = gpu {
         let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
         let orders = Orders { settings: settings.clone(), deadline };
-        session = Some(inject(&mut program, library, &orders).map_err(Error::Session)?);
+        injection.insert(Injection::new(library, &orders).map_err(Error::Session)?).apply(&mut program);
     }
-    let session = session.as_ref().map(|(session, _directory)| session);
-    if timeout.is_some() {
+    let session = injection.as_ref().map(|injection| &injection.session);
+    // A driver's process outlives its program by a moment. Where nothing else reaps orphans, it would stay a zombie,
+    // and its CPU time would be nobody's.
+    if timeout.is_some() || session.is_some() {
         descendants::adopt_orphans();
     }
     let child = signals::spawn(&mut program)
@@ -100,6 +105,7 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
 
     let mut report = Report { pid, ending, verdict: None, stats: BTreeMap::new() };
     for record in session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)? {
+        record.driver.into_iter().filter(|&driver| driver != record.pid).for_each(descendants::reap_if_adopted);
         report.verdict = report.verdict.or(record.verdict.map(|verdict| (record.pid, verdict)));
         if let Some(file) = record.stats_file {
             *report.stats.entry(file.into()).or_default() += record.counts;
@@ -108,22 +114,34 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     Ok(report)
 }
 
-/// Makes a session, and sets the environment that leads the program's processes to it.
-fn inject(program: &mut Command, library: &Path, orders: &Orders) -> io::Result<(Session, tempfile::TempDir)> {
-    let directory = tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
-    let session = Session::create(directory.path(), orders)?;
-    let mut library = library.to_owned();
-    // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.
-    if library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
-        let link = directory.path().join("wavetap");
-        std::os::unix::fs::symlink(&library, &link)?;
-        library = link;
+/// A session, and what leads a program's processes to it. Dropping this ends the session.
+pub(crate) struct Injection {
+    session: Session,
+    library: PathBuf,
+    _directory: tempfile::TempDir,
+}
+
+impl Injection {
+    pub(crate) fn new(library: &Path, orders: &Orders) -> io::Result<Self> {
+        let directory =
+            tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
+        let session = Session::create(directory.path(), orders)?;
+        let mut library = library.to_owned();
+        // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.
+        if library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
+            let link = directory.path().join("wavetap");
+            std::os::unix::fs::symlink(&library, &link)?;
+            library = link;
+        }
+        Ok(Self { session, library, _directory: directory })
     }
-    program.env(session::VARIABLE, directory.path());
-    extend(program, "LD_PRELOAD", library.as_os_str());
-    // AddressSanitizer refuses to start unless it is the first library, to be sure of its hooks. Ours pass calls on.
-    extend(program, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
-    Ok((session, directory))
+
+    pub(crate) fn apply(&self, program: &mut Command) {
+        program.env(session::VARIABLE, self.session.directory());
+        extend(program, "LD_PRELOAD", self.library.as_os_str());
+        // AddressSanitizer refuses to start unless it is the first library, to be sure of its hooks. Ours pass calls on.
+        extend(program, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    }
 }
 
 /// Adds to a variable that is a list with colons.
@@ -132,8 +150,8 @@ fn extend(program: &mut Command, variable: &str, item: &OsStr) {
     program.env(variable, before.map_or(item.into(), |before| [&*before, item].join(OsStr::new(":"))));
 }
 
-fn wait(mut child: Child, timeout: Option<Duration>, session: Option<&Session>) -> io::Result<Ending> {
-    let Some(timeout) = timeout else { return child.wait().map(Ending::Status) };
+fn wait(child: Child, timeout: Option<Duration>, session: Option<&Session>) -> io::Result<Ending> {
+    let Some(timeout) = timeout else { return descendants::reap_until(child.id()).map(Ending::Status) };
     let (sender, ended) = mpsc::channel();
     thread::spawn(move || sender.send(descendants::reap_until(child.id())));
     if let Ok(status) = ended.recv_timeout(timeout) {

@@ -26,7 +26,8 @@ pub struct Collector {
 pub struct Collected {
     /// A report for each file that [`Instrumentation::report`] came to name, or one in all if there is no name.
     pub reports: BTreeMap<Option<PathBuf>, Report>,
-    /// For each of [`Instrumentation::outputs`] by its index and name, the bytes of each copy in order of loading.
+    /// For each of [`Instrumentation::outputs`] by its index and name, the bytes of each copy: by process, then by
+    /// GPU, then in order of loading.
     pub outputs: BTreeMap<(usize, PathBuf), Vec<Vec<u8>>>,
     /// The variables that were asked for and exist.
     pub variables: BTreeSet<String>,
@@ -46,6 +47,7 @@ impl Collector {
         let exchange = Exchange(directory.path().to_owned());
         let working_directory = env::current_dir().unwrap_or_default().into();
         exchange.write_orders(&Orders { instrumentation, working_directory })?;
+        exchange.address_to(library)?;
 
         let others = env::var_os("HSA_TOOLS_LIB").filter(|others| !others.is_empty());
         let libraries: Vec<_> = others.into_iter().chain([quoted(library.as_os_str())]).collect();
@@ -74,7 +76,7 @@ impl Collected {
         let mut events = events.into_iter();
         let Some(Event::Started { pid, report: name, outputs }) = events.next() else { return Ok(()) };
         let report = self.reports.entry(name.map(PathBuf::from)).or_default();
-        let mut is_finished = false;
+        let (mut is_finished, mut copies) = (false, Vec::new());
         for event in events {
             match event {
                 Event::Chosen { matches, coverage } => {
@@ -84,10 +86,7 @@ impl Collected {
                 }
                 Event::Coverage(coverage) => report.merge(coverage),
                 Event::Counters { copy } => report.merge(counted(journal, copy).map_err(io::Error::other)?),
-                Event::Output { copy, output } => {
-                    let copies = self.outputs.entry((output, outputs[output].clone().into())).or_default();
-                    copies.push(fs::read(journal.copy(copy))?);
-                }
+                Event::Output { copy, gpu, output } => copies.push((gpu, copy, output)),
                 Event::Found { symbol } => _ = self.variables.insert(symbol),
                 Event::Failed { is_unsupported } => {
                     self.verdict.get_or_insert(if is_unsupported { Verdict::Unsupported } else { Verdict::BadInput });
@@ -97,6 +96,12 @@ impl Collected {
                 Event::Finished => is_finished = true,
                 Event::Started { .. } => {}
             }
+        }
+        // The journal has them in the order in which they were first brought out.
+        copies.sort_unstable();
+        for (_, copy, output) in copies {
+            let all = self.outputs.entry((output, outputs[output].clone().into())).or_default();
+            all.push(fs::read(journal.copy(copy))?);
         }
         if !is_finished {
             report.partial_because.push(format!("process {pid} did not exit normally"));

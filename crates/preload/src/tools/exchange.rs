@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -90,9 +91,10 @@ pub(super) enum Event {
     Counters {
         copy: usize,
     },
-    /// The copy with this number belongs to one of [`Instrumentation::outputs`].
+    /// The copy with this number belongs to one of [`Instrumentation::outputs`], and to this GPU.
     Output {
         copy: usize,
+        gpu: usize,
         output: usize,
     },
     /// A variable that was asked for exists.
@@ -126,6 +128,17 @@ impl Exchange {
         fs::write(self.0.join("orders"), serde_json::to_vec(orders)?)
     }
 
+    /// Names the library that is to carry the orders out.
+    pub fn address_to(&self, library: &Path) -> io::Result<()> {
+        symlink(std::path::absolute(library)?, self.0.join("library"))
+    }
+
+    /// Whether the orders are for another file than `library`. A process under two wavetaps has the hooks of both.
+    pub fn is_for_another(&self, library: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        identity(library).zip(identity(&self.0.join("library"))).is_some_and(|(own, wanted)| own != wanted)
+    }
+
     pub fn orders(&self) -> io::Result<Orders> {
         Ok(serde_json::from_slice(&fs::read(self.0.join("orders"))?)?)
     }
@@ -135,10 +148,22 @@ impl Exchange {
         self.0.join(format!("data-{setting}-{}", buffer.offset))
     }
 
+    /// Keeps the other processes from the same `job` for as long as the result lasts.
+    pub fn lock(&self, job: &str) -> io::Result<impl Drop + use<>> {
+        struct Held(File);
+        impl Drop for Held {
+            // Closing is not enough: a child that was forked meanwhile has the same open file.
+            fn drop(&mut self) {
+                _ = self.0.unlock();
+            }
+        }
+        let file = File::create(self.0.join(job))?;
+        file.lock().map(|()| Held(file))
+    }
+
     /// Opens an output that any number of processes append to. The first to come empties it.
     pub fn append_to(&self, path: &Path) -> io::Result<File> {
-        let lock = File::open(self.0.join("orders"))?;
-        lock.lock()?;
+        let _alone = self.lock("opening")?;
         let mark = self.0.join(format!("begun-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(path)));
         let file = File::options().append(true).create(true).open(path)?;
         if File::create_new(mark).is_ok() && !path.starts_with("/dev") && file.metadata()?.is_file() {

@@ -19,7 +19,13 @@ use super::{keeper, queues};
 /// The tables must be those that ROCr gives to `OnLoad`, during that call.
 pub(crate) unsafe fn install(tables: &Tables) {
     // SAFETY: the caller vouches for the tables.
-    let Some(process) = Process::start(unsafe { Api::read(tables) }) else { return };
+    let runtime = unsafe { Api::read(tables) };
+    // A run within a run names this library twice. Hooks that hid themselves would never reach the runtime.
+    let hook: unsafe extern "C" fn(Reader) -> Status = reader_destroy;
+    if runtime.is_some_and(|runtime| std::ptr::fn_addr_eq(runtime.reader_destroy, hook)) {
+        return;
+    }
+    let Some(process) = Process::start(runtime) else { return };
     let mut hooked = Api {
         reader_create_from_memory,
         reader_create_from_file,

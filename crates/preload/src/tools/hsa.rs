@@ -21,6 +21,7 @@ handles!(Agent Executable Reader LoadedObject Region);
 
 pub(super) type WritePackets = unsafe extern "C" fn(*const Packet, u64);
 pub(super) type OnPackets = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, WritePackets);
+type OnAgent = unsafe extern "C" fn(Agent, *mut c_void) -> Status;
 type OnRegion = unsafe extern "C" fn(Region, *mut c_void) -> Status;
 
 /// An AQL packet, as `hsa_kernel_dispatch_packet_t` names its fields.
@@ -95,6 +96,8 @@ macro_rules! api {
 }
 
 api! {
+    core[5] iterate_agents(OnAgent, *mut c_void);
+    core[6] agent_get_info(Agent, u32, *mut u32);
     core[7] queue_create(Agent, u32, u32, *const c_void, *mut c_void, u32, u32, *mut *mut c_void);
     core[27] agent_iterate_regions(Agent, OnRegion, *mut c_void);
     core[28] region_get_info(Region, u32, *mut u32);
@@ -147,6 +150,28 @@ pub(super) struct Placement {
 
 /// The runtime checks handles, so a wrong one is an error and nothing worse.
 impl Api {
+    /// How many GPUs the runtime lists before `agent`.
+    pub fn gpu_number(&self, agent: Agent) -> usize {
+        const DEVICE: u32 = 17;
+        const GPU: u32 = 1;
+
+        unsafe extern "C" fn collect(agent: Agent, agents: *mut c_void) -> Status {
+            // SAFETY: `agents` is the vector below.
+            unsafe { &mut *agents.cast::<Vec<Agent>>() }.push(agent);
+            SUCCESS
+        }
+
+        let mut agents = Vec::<Agent>::new();
+        // SAFETY: `agents` outlives the iteration.
+        unsafe { (self.iterate_agents)(collect, (&raw mut agents).cast()) };
+        let is_gpu = |&other: &Agent| {
+            let mut device = 0;
+            // SAFETY: the attribute has 32 bits.
+            unsafe { (self.agent_get_info)(other, DEVICE, &mut device) == SUCCESS && device == GPU }
+        };
+        agents.into_iter().take_while(|&other| other != agent).filter(is_gpu).count()
+    }
+
     pub fn create_executable(&self) -> Result<Executable, Failure> {
         const FULL_PROFILE: u32 = 1;
         const DEFAULT_ROUNDING: u32 = 0;

@@ -1,14 +1,14 @@
 //! Brings results out of device memory: before it is freed, at exit, on a fatal signal, and every so often in case
 //! the process is killed outright.
 //!
-//! Memory is read through `/proc/self/mem`, as AMD's debugger reads it. That needs nothing of the runtime, which may
+//! Memory is read through `/proc`, as AMD's debugger reads it. That needs nothing of the runtime, which may
 //! be half torn down, or be the very thing that crashed.
 
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
@@ -27,17 +27,20 @@ const PAUSE_PER_COPYING: u32 = 20;
 const PATIENCE: Duration = Duration::from_secs(3);
 const NAP: Duration = Duration::from_millis(1);
 
-const FATAL_SIGNALS: [c_int; 10] = {
+/// `/proc/self` is the main thread's, which may have ended.
+const MEMORY: &str = "/proc/thread-self/mem";
+
+const FATAL_SIGNALS: [c_int; 12] = {
     use libc::*;
-    [SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM]
+    [SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGPIPE, SIGTERM, SIGXCPU]
 };
 
 /// What a stretch of device memory holds.
 pub(super) enum Contents {
     /// The counters of this code object.
     Counters(Arc<[u8]>),
-    /// One of the outputs, by its index.
-    Output(usize),
+    /// The output with this index, as the GPU with this number has it.
+    Output { output: usize, gpu: usize },
 }
 
 struct Watch {
@@ -75,9 +78,8 @@ impl Watched {
 impl Watch {
     fn copy(&mut self, Process { journal, .. }: &Process) -> Result<()> {
         let mut bytes = vec![0; (self.addresses.end - self.addresses.start) as usize];
-        let read =
-            File::open("/proc/self/mem").and_then(|memory| memory.read_exact_at(&mut bytes, self.addresses.start));
-        read.map_err(|error| format!("cannot read device memory through /proc/self/mem: {error}"))?;
+        let read = File::open(MEMORY).and_then(|memory| memory.read_exact_at(&mut bytes, self.addresses.start));
+        read.map_err(|error| format!("cannot read device memory through {MEMORY}: {error}"))?;
         // Most objects of a large library never run, and need not be stored.
         if matches!(self.contents, Some(Contents::Counters(_))) && bytes.iter().fold(0, |all, byte| all | byte) == 0 {
             return Ok(());
@@ -87,21 +89,27 @@ impl Watch {
             Some(Contents::Counters(object)) => {
                 fs::write(journal.object(copy), object).and_then(|()| journal.add(&Event::Counters { copy }))
             }
-            Some(Contents::Output(output)) => journal.add(&Event::Output { copy, output }),
+            Some(Contents::Output { output, gpu }) => journal.add(&Event::Output { copy, gpu, output }),
             None => Ok(()),
         });
         Ok(kept.map_err(|error| format!("cannot keep this process's results: {error}"))?)
     }
 }
 
-static IS_RUNNING: AtomicBool = AtomicBool::new(false);
+/// The process that has the keeper's thread. A forked child does not.
+static KEEPER: AtomicU32 = AtomicU32::new(0);
 static FLUSHES_ASKED: AtomicU64 = AtomicU64::new(0);
 static FLUSHES_DONE: AtomicU64 = AtomicU64::new(0);
+/// The flush after which the process ends of its own will.
+static LAST_FLUSH: AtomicU64 = AtomicU64::new(u64::MAX);
+/// Whether records are on their way to the trace's file.
+pub(super) static IS_WRITING: AtomicBool = AtomicBool::new(false);
 
 /// Starts the thread and the signal handlers, now that there is something to lose.
 pub(super) fn start() -> Result<()> {
-    if !IS_RUNNING.swap(true, SeqCst) {
-        spawn_thread("wavetap keeper", keep).inspect_err(|_| IS_RUNNING.store(false, SeqCst))?;
+    let pid = std::process::id();
+    if KEEPER.swap(pid, SeqCst) != pid {
+        spawn_thread("wavetap keeper", keep).inspect_err(|_| KEEPER.store(0, SeqCst))?;
         FATAL_SIGNALS.into_iter().for_each(catch_if_unhandled);
     }
     Ok(())
@@ -113,7 +121,11 @@ fn keep() {
         let (asked, start) = (FLUSHES_ASKED.load(SeqCst), Instant::now());
         let had_records = Trace::drain(process);
         if asked != FLUSHES_DONE.load(SeqCst) || start >= due {
-            lock(&process.watched).copy(process, |_| true);
+            if asked >= LAST_FLUSH.load(SeqCst) {
+                finish(process);
+            } else {
+                lock(&process.watched).copy(process, |_| true);
+            }
             FLUSHES_DONE.store(asked, SeqCst);
             due = Instant::now() + PERIOD.max(start.elapsed() * PAUSE_PER_COPYING);
         } else if !had_records {
@@ -124,11 +136,26 @@ fn keep() {
 
 /// Has the keeper's thread bring out all there is, because the process is about to die. A signal handler may call it.
 pub(crate) fn flush() {
-    if IS_RUNNING.load(SeqCst) && Process::own().is_some() {
-        let (ticket, start) = (FLUSHES_ASKED.fetch_add(1, SeqCst) + 1, Instant::now());
+    if Process::own().is_some_and(|process| process.pid == KEEPER.load(SeqCst)) {
+        let (ticket, mut start) = (FLUSHES_ASKED.fetch_add(1, SeqCst) + 1, Instant::now());
         while FLUSHES_DONE.load(SeqCst) < ticket && start.elapsed() < PATIENCE {
+            // A process that is well waits for the reader of its trace, however slow.
+            if IS_WRITING.load(SeqCst) && ticket >= LAST_FLUSH.load(SeqCst) {
+                start = Instant::now();
+            }
             thread::sleep(NAP);
         }
+    }
+}
+
+/// Like [`flush`], for a process that skips its exit handlers. With any status but 0, it may do so from a crash.
+pub(crate) fn conclude(status: c_int) {
+    // The child of a `vfork` shares these variables.
+    if KEEPER.load(SeqCst) == std::process::id() {
+        if status == 0 {
+            LAST_FLUSH.store(FLUSHES_ASKED.load(SeqCst) + 1, SeqCst);
+        }
+        flush();
     }
 }
 
@@ -176,7 +203,13 @@ pub(super) fn finish_at_exit() {
         IS_EXITING.store(true, SeqCst);
         Process::own().into_iter().for_each(finish);
     }
+    extern "C" fn at_quick_end() {
+        flush();
+    }
+    unsafe extern "C" {
+        fn at_quick_exit(handler: extern "C" fn()) -> c_int;
+    }
     static ONCE: Once = Once::new();
     // SAFETY: the library is never unloaded.
-    ONCE.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+    ONCE.call_once(|| _ = unsafe { (libc::atexit(at_exit), at_quick_exit(at_quick_end)) });
 }

@@ -7,6 +7,8 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use wavetap_kfd::spawn_thread;
 use wavetap_object::{CodeObject, closest_names};
 use wavetap_tools::report::NotCovered;
 use wavetap_tools::{Counters, Instrumented, Instrumenter, Report};
@@ -17,6 +19,10 @@ use super::keeper::{self, Contents};
 use super::process::{Process, Result, Stream, cannot_write, lock};
 use super::queues::Queues;
 use super::variables::{Buffers, Variables};
+
+/// One wave of this kernel of HIP's fills in the heap while others still clear it, with no barrier. Slowed down, it can
+/// leave a heap whose every `malloc` fails.
+const RACY_KERNEL: &str = "__amd_rocclr_initHeap";
 
 /// An executable, and the GPU that an object is loaded for.
 type Destination = (Executable, Agent);
@@ -32,6 +38,7 @@ pub(super) enum Image {
 pub(super) struct Loader {
     pub readers: HashMap<Reader, Image>,
     instrumenter: Option<Instrumenter>,
+    workers: Option<ThreadPool>,
     sites: Option<Stream>,
     /// The objects that hold the probes' variables. Each is loaded once for a GPU, as an executable of its own.
     shared: HashMap<(Agent, Arc<[u8]>), u64>,
@@ -116,8 +123,10 @@ impl Loader {
             return Ok(None);
         }
         let names = kernel_names(original)?;
-        let chosen =
-            process.orders.kernel.as_ref().map_or_else(|| names.clone(), |name| closest_names(name, names.clone()));
+        let chosen = match &process.orders.kernel {
+            Some(name) => closest_names(name, names),
+            None => names.into_iter().filter(|name| name != RACY_KERNEL).collect(),
+        };
         if chosen.is_empty() {
             return Ok(None);
         }
@@ -140,7 +149,7 @@ impl Loader {
         let mut coverage = Report::default();
         coverage.tools.clone_from(&process.orders.plan.tools);
 
-        let done = match instrumenter.obstacle(&object)? {
+        let done = match self.workers()?.install(|| instrumenter.obstacle(&object))? {
             Some(reason) => {
                 coverage.not_covered.extend(chosen.iter().map(|kernel| NotCovered::new(kernel, &reason)));
                 Instrumented::default()
@@ -150,7 +159,8 @@ impl Loader {
                 for probe in instrumenter.merged_objects(&object)? {
                     loaded.push((self.share(process, destination.1, &probe)?, probe));
                 }
-                instrumenter.rewrite_sharing(&object, |name| chosen.contains(name), &loaded)?
+                let rewrite = || instrumenter.rewrite_sharing(&object, |name| chosen.contains(name), &loaded);
+                self.workers()?.install(rewrite)?
             }
         };
         // A probe that does not fit is the user's mistake. Code that wavetap cannot handle is only not covered.
@@ -169,6 +179,13 @@ impl Loader {
         }
         let bytes = done.bytes.as_deref().or(passed.as_deref()).map(Arc::from);
         Ok(bytes.map(|bytes| Substitute { bytes, passed }))
+    }
+
+    /// The threads of rayon's global pool would take the program's signals, and be missing in a forked child.
+    fn workers(&mut self) -> Result<&ThreadPool> {
+        let spawn = |thread: rayon::ThreadBuilder| spawn_thread("wavetap rewriter", || thread.run()).map(drop);
+        let workers = self.workers.take().map_or_else(|| ThreadPoolBuilder::new().spawn_handler(spawn).build(), Ok)?;
+        Ok(self.workers.insert(workers))
     }
 
     /// Loads an object for all executables of a GPU to use, unless it is loaded, and returns its bias.
@@ -222,7 +239,13 @@ impl Loader {
         let parse_or_original = |bytes: Option<_>| bytes.map_or_else(|| Ok(original.clone()), CodeObject::parse);
         let loaded = parse_or_original(substitute.map(|it| &*it.bytes))?;
         if Queues::are_watched(process) {
-            process.queues.learn(destination.0, placement, &loaded, original)?;
+            process.queues.learn(
+                destination.0,
+                process.runtime.gpu_number(destination.1),
+                placement,
+                &loaded,
+                original,
+            )?;
         }
         // The copies of a merged probe's variables go unused.
         let own = parse_or_original(substitute.and_then(|it| it.passed.as_deref()))?;

@@ -18,4 +18,4 @@ mod variables;
 
 pub use collector::{Collected, Collector};
 pub use exchange::{Buffer, Instrumentation, Setting};
-pub(crate) use keeper::flush;
+pub(crate) use keeper::{conclude, flush};

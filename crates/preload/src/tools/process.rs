@@ -1,9 +1,12 @@
 //! The state of the tools in one process, from the runtime's start to its shutdown.
 
 use std::collections::BTreeSet;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -47,30 +50,21 @@ impl Process {
 
     /// The process, unless this is its forked child, which has neither its threads nor its GPU memory.
     pub fn own() -> Option<&'static Self> {
-        Self::current().filter(|process| process.pid == std::process::id())
+        Self::current().filter(|process| process.pid == crate::inside::program_id())
     }
 
-    /// `None` outside `wavetap run`.
+    /// `None` outside `wavetap run`, or if the tools cannot start.
     pub fn start(runtime: Option<Api>) -> Option<&'static Self> {
         let exchange = Exchange(std::env::var_os(VARIABLE)?.into());
+        if own_library().is_some_and(|library| exchange.is_for_another(&library)) {
+            return None;
+        }
         let opened = exchange.orders().and_then(|orders| Ok((orders, exchange.add_journal()?)));
-        let (orders, journal) =
+        let (Orders { instrumentation: orders, working_directory }, journal) =
             opened.inspect_err(|error| say(format_args!("cannot start the tools: {error}"))).ok()?;
-        let Orders { instrumentation: orders, working_directory } = orders;
-        let (pid, names) = (std::process::id(), (orders.report.as_ref(), &orders.outputs));
-
-        let expand = |name: &OutputName| name.expand(pid).map(PathBuf::into_os_string);
-        let report = names.0.map(expand).transpose();
-        let names =
-            report.and_then(|report| Ok((report, names.1.iter().map(expand).collect::<std::result::Result<_, _>>()?)));
-        let (report, outputs) = names.clone().unwrap_or_default();
-        let started = journal.add(&Event::Started { pid, report, outputs });
-        let runtime = (|| -> Result<_> {
-            started?;
-            names?;
-            Ok(runtime
-                .ok_or("this version of the ROCm runtime has an interface for tools that wavetap does not know")?)
-        })();
+        let pid = std::process::id();
+        let unknown = "this version of the ROCm runtime has an interface for tools that wavetap does not know";
+        let runtime = announce(&journal, &orders, pid).and_then(|()| Ok(runtime.ok_or(unknown)?));
         let runtime = runtime.inspect_err(|error| fail(&journal, error.as_ref())).ok()?;
 
         let process: &Self = Box::leak(Box::new(Self {
@@ -104,10 +98,41 @@ impl Process {
         let is_printed = name.fixed().is_some_and(|path| path == Path::new("-") || path == Path::new("/dev/stdout"));
         let printed = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
         match if is_printed { printed() } else { self.exchange.append_to(&path) } {
-            Ok(file) => Ok(Stream { file: Some(file), path }),
+            Ok(file) => Ok(Stream { file: Some(file), path: if is_printed { "standard output".into() } else { path } }),
             Err(error) => Err(cannot_write(&path, error)),
         }
     }
+
+    /// Appends while no other process does, since a pipe takes a long write in pieces.
+    pub fn append_alone(&self, stream: &mut Stream, bytes: &[u8]) -> Result<()> {
+        // With the exchange gone, the run has ended and only the order is lost.
+        let _alone = self.exchange.lock("writing");
+        stream.append(bytes)
+    }
+}
+
+/// Begins the journal with the names of this process's outputs. It needs that line even if they are wrong.
+fn announce(journal: &Journal, orders: &Instrumentation, pid: u32) -> Result<()> {
+    let expand = |name: &OutputName| Ok(name.expand(pid)?.into_os_string());
+    let outputs: Result<Vec<_>> = orders.outputs.iter().map(expand).collect();
+    match outputs.and_then(|outputs| Ok((orders.report.as_ref().map(expand).transpose()?, outputs))) {
+        Ok((report, outputs)) => Ok(journal.add(&Event::Started { pid, report, outputs })?),
+        Err(error) => {
+            journal.add(&Event::Started { pid, report: None, outputs: Vec::new() })?;
+            Err(error)
+        }
+    }
+}
+
+/// The file that this code was loaded from.
+fn own_library() -> Option<PathBuf> {
+    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: a successful call fills in `found`, whose name lasts as long as the library.
+    let name = unsafe {
+        let is_found = libc::dladdr((&raw const CURRENT).cast(), found.as_mut_ptr()) != 0;
+        is_found.then(|| CStr::from_ptr(found.assume_init().dli_fname))
+    };
+    Some(OsStr::from_bytes(name?.to_bytes()).into())
 }
 
 /// An output that other processes may append to as well.

@@ -3,12 +3,13 @@
 //! HIP takes a kernel's scratch and LDS from the metadata of the object that it meant to load, so its packets ask for
 //! too little if the rewritten kernel has grown.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use serde::Serialize;
 use wavetap_object::{CodeObject, demangle};
 
 use super::hsa::{Executable, Packet, Placement, WritePackets};
@@ -27,8 +28,25 @@ struct Kernel {
     name: String,
     uri: Arc<str>,
     executable: Executable,
+    gpu: usize,
     more_scratch: u32,
     more_lds: u32,
+}
+
+/// A line of the log. Nothing is known of a kernel that was loaded past the hooks.
+#[derive(Serialize)]
+struct Dispatch<'a> {
+    index: u64,
+    pid: u32,
+    gpu: Option<usize>,
+    kernel: Option<&'a str>,
+    demangled: Option<Cow<'a, str>>,
+    grid: [u32; 3],
+    block: [u16; 3],
+    work_items: [u32; 3],
+    lds: u32,
+    scratch: u32,
+    uri: Option<&'a str>,
 }
 
 impl Queues {
@@ -46,6 +64,7 @@ impl Queues {
     pub fn learn(
         &self,
         executable: Executable,
+        gpu: usize,
         at: &Placement,
         loaded: &CodeObject,
         original: &CodeObject,
@@ -58,7 +77,7 @@ impl Queues {
             let before = before.get(&name).copied().unwrap_or(now);
             let (more_scratch, more_lds) = (now.0.saturating_sub(before.0), now.1.saturating_sub(before.1));
             let address = at.bias.wrapping_add(kernel.descriptor_address);
-            (address, Kernel { name, uri: uri.clone(), executable, more_scratch, more_lds })
+            (address, Kernel { name, uri: uri.clone(), executable, gpu, more_scratch, more_lds })
         }));
         Ok(())
     }
@@ -78,20 +97,20 @@ impl Queues {
         }
         if let Some(log) = &mut *lock(&self.log) {
             let (work_items, block) = (packet.grid_size, packet.workgroup_size);
-            let grid = [0, 1, 2].map(|axis| work_items[axis].div_ceil(block[axis].max(1).into()));
-            let line = json!({
-                "index": INDEX.fetch_add(1, Ordering::Relaxed),
-                "pid": process.pid,
-                "kernel": kernel.map(|kernel| &kernel.name),
-                "demangled": kernel.map(|kernel| demangle(&kernel.name)),
-                "uri": kernel.map(|kernel| &*kernel.uri),
-                "grid": grid,
-                "block": block,
-                "work_items": work_items,
-                "lds": packet.group_segment_size,
-                "scratch": packet.private_segment_size,
+            let line = serde_json::to_string(&Dispatch {
+                index: INDEX.fetch_add(1, Ordering::Relaxed),
+                pid: process.pid,
+                gpu: kernel.map(|kernel| kernel.gpu),
+                kernel: kernel.map(|kernel| &*kernel.name),
+                demangled: kernel.map(|kernel| demangle(&kernel.name)),
+                grid: [0, 1, 2].map(|axis| work_items[axis].div_ceil(block[axis].max(1).into())),
+                block,
+                work_items,
+                lds: packet.group_segment_size,
+                scratch: packet.private_segment_size,
+                uri: kernel.map(|kernel| &*kernel.uri),
             });
-            process.check(log.append(format!("{line}\n").as_bytes()));
+            process.check(line.map_err(Into::into).and_then(|line| log.append((line + "\n").as_bytes())));
         }
     }
 }

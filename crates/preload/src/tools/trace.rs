@@ -1,8 +1,11 @@
 //! The channel of a process, which all its GPUs and code objects share.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use wavetap_tools::Channel;
 
 use super::hsa::Agent;
+use super::keeper::IS_WRITING;
 use super::process::{Process, Result, Stream, lock};
 
 pub(super) struct Trace {
@@ -30,7 +33,11 @@ impl Trace {
         let Some(Self { channel, out, records, .. }) = &mut *lock(&process.trace) else { return false };
         records.clear();
         let drained = channel.drain(records);
-        process.check(out.append(records));
+        if !records.is_empty() {
+            IS_WRITING.store(true, SeqCst);
+            process.check(process.append_alone(out, records));
+            IS_WRITING.store(false, SeqCst);
+        }
         process.check(drained.map_err(Into::into)).unwrap_or(true)
     }
 }

@@ -30,12 +30,20 @@ impl Variables {
         let names = orders.settings.iter().map(|setting| setting.symbol.as_str());
         let names: Vec<_> = names.chain(orders.dumps.iter().map(|(symbol, _)| symbol.as_str())).collect();
         let mut found = HashMap::new();
-        for symbol in if names.is_empty() { Vec::new() } else { object.symbols()? } {
+        let symbols = if names.is_empty() { Vec::new() } else { object.symbols()? };
+        for symbol in &symbols {
             if symbol.kind != SymbolKind::OBJECT || !symbol.is_defined() || symbol.name.ends_with(".kd") {
                 continue;
             }
             let (demangled, start) = (demangle(&symbol.name), bias.wrapping_add(symbol.value));
             for &name in names.iter().filter(|&&name| name == symbol.name || name == demangled) {
+                // Its symbols are its initialiser, and a pointer that HIP sets later.
+                let stem = symbol.name.strip_suffix(".managed").unwrap_or(&symbol.name);
+                if symbols.iter().any(|other| other.name.strip_suffix(".managed") == Some(stem)) {
+                    let problem = format!("{name} is __managed__, and only __device__ variables can be reached");
+                    process.check::<()>(Err(problem.into()));
+                    continue;
+                }
                 let range = start..start.saturating_add(symbol.size);
                 if found.insert(name.to_owned(), range.clone()).is_some_and(|other| other != range) {
                     return Err(format!("several device variables of one code object are named {name}").into());
@@ -83,7 +91,8 @@ impl Variables {
         }
         for (symbol, output) in &process.orders.dumps {
             if let Some(range) = self.named.get(symbol) {
-                lock(&process.watched).add(Some(executable), range.clone(), Contents::Output(*output));
+                let contents = Contents::Output { output: *output, gpu: process.runtime.gpu_number(agent) };
+                lock(&process.watched).add(Some(executable), range.clone(), contents);
             }
         }
         Ok(())
@@ -110,7 +119,8 @@ fn allocate(process: &Process, agent: Agent, setting: usize, buffer: &Buffer) ->
     // SAFETY: the memory is fresh, and has the buffer's size.
     unsafe { memory.copy_from(data.as_ptr(), data.len().min(buffer.size)) };
     if let Some(output) = buffer.output {
-        lock(&process.watched).add(None, memory as u64..memory as u64 + buffer.size as u64, Contents::Output(output));
+        let addresses = memory as u64..memory as u64 + buffer.size as u64;
+        lock(&process.watched).add(None, addresses, Contents::Output { output, gpu: 0 });
     }
     Ok(memory as u64)
 }

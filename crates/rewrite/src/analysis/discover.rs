@@ -1,20 +1,45 @@
 //! Finds a function's instructions and blocks by following control from its entry.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::prelude::*;
 use wavetap_isa::{Flow, Isa, Op, Reg, Regs, Role};
 
+use super::effect::Catalogue;
 use super::image::{Image, Start};
-use super::{Block, CallSite, Edge, Function, FunctionId, Instruction, values};
+use super::{Block, CallSite, Digest, Edge, Function, FunctionId, Instruction, values};
 use crate::Result;
 
 /// Where the calling convention passes the return address.
 pub(crate) const RETURN_ADDRESS: Regs = Regs::new(Reg::Sgpr(30), 2);
 
-pub(super) fn function(image: &Image<'_>, start: Start, id: FunctionId) -> Result<Function> {
+/// Finds the functions in parallel, and numbers them from `first` on.
+pub(super) fn functions(image: &Image<'_>, starts: Vec<Start>, first: usize) -> Result<Vec<Function>> {
+    let threads = rayon::current_num_threads().min(starts.len());
+    let pending = Mutex::new(starts.into_iter().zip((first..).map(FunctionId)));
+    let next = || pending.lock().unwrap_or_else(PoisonError::into_inner).next();
+    // A catalogue serves the better the more it has seen, so each thread keeps one for all its functions.
+    let shares = (0..threads).into_par_iter().map(|_| {
+        let mut catalogue = Catalogue::default();
+        let found = std::iter::from_fn(next).map(|(start, id)| function(image, &mut catalogue, start, id));
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        let effects = Arc::new(catalogue.effects);
+        found.iter_mut().for_each(|function| function.catalogue = effects.clone());
+        Ok(found)
+    });
+    let mut found: Vec<_> = shares.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    found.sort_by_key(|function| function.id);
+    Ok(found)
+}
+
+/// The result has no catalogue yet.
+fn function(image: &Image<'_>, catalogue: &mut Catalogue, start: Start, id: FunctionId) -> Result<Function> {
     let section = &image.object.sections()[start.section];
     let mut walk = Walk {
         image,
+        catalogue,
+        found: Vec::new(),
         code: section.data,
         base: section.address,
         runs: BTreeMap::new(),
@@ -31,6 +56,9 @@ pub(super) fn function(image: &Image<'_>, start: Start, id: FunctionId) -> Resul
             isa: Isa::new(image.object.chip(), start.wave_size)?,
             entry: Edge::Outside(start.entry),
             instructions: Vec::new(),
+            numbers: Vec::new(),
+            catalogue: Arc::default(),
+            digest: Digest::default(),
             blocks: Vec::new(),
             calls: Vec::new(),
             references: Vec::new(),
@@ -47,12 +75,17 @@ pub(super) fn function(image: &Image<'_>, start: Start, id: FunctionId) -> Resul
         }
         pending = walk.new_jumps();
     }
-    walk.find_calls();
+    if walk.function.digest.may_call {
+        walk.find_calls();
+    }
     Ok(walk.function)
 }
 
 struct Walk<'a> {
     image: &'a Image<'a>,
+    catalogue: &'a mut Catalogue,
+    /// The address of each instruction, and its number in the catalogue.
+    found: Vec<(u64, u32)>,
     code: &'a [u8],
     base: u64,
     end: Option<u64>,
@@ -74,8 +107,12 @@ impl Walk<'_> {
             let limit = self.runs.range(start..).next().map_or(u64::MAX, |(&next, _)| next);
             let mut address = start;
             while address < limit {
-                let Some(instruction) = self.instruction_at(address) else { break };
-                self.function.instructions.push(instruction);
+                let Some(number) = self.instruction_at(address) else { break };
+                self.found.push((address, number));
+                if let Some(effect) = self.catalogue.first_use(number, self.function.id) {
+                    self.function.digest.add(effect);
+                }
+                let instruction = self.instruction(address, number);
                 self.reads_pc |= instruction.inst.op() == Op::SGetpcB64;
                 address = instruction.end();
                 let flow = instruction.inst.flow();
@@ -92,14 +129,21 @@ impl Walk<'_> {
                 self.runs.insert(start, address);
             }
         }
-        self.function.instructions.sort_by_key(|instruction| instruction.address);
+        self.found.sort_by_key(|&(address, _)| address);
+        let found = self.found.iter();
+        (self.function.instructions, self.function.numbers) =
+            found.map(|&(address, number)| (self.instruction(address, number), number)).unzip();
     }
 
-    fn instruction_at(&mut self, address: u64) -> Option<Instruction> {
+    fn instruction(&self, address: u64, number: u32) -> Instruction {
+        Instruction { address, inst: self.catalogue.effects[number as usize].inst }
+    }
+
+    fn instruction_at(&mut self, address: u64) -> Option<u32> {
         let offset = usize::try_from(address.checked_sub(self.base)?).ok()?;
         let bytes = self.code.get(offset..).filter(|bytes| !bytes.is_empty() && Some(address) != self.end)?;
-        match self.function.isa.decode(bytes) {
-            Ok(inst) => Some(Instruction { address, inst }),
+        match self.catalogue.decode(self.function.isa, bytes) {
+            Ok(number) => Some(number),
             Err(error) => {
                 self.function.defect.get_or_insert_with(|| format!("control reaches {address:#x}: {error}"));
                 None

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
-use wavetap_isa::{Inst, Isa};
+use wavetap_isa::{Inst, Isa, RegSet};
 
-use super::FunctionId;
+use super::{Digest, Effect, FunctionId};
 
 /// An instruction at its address.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +77,6 @@ pub struct CallSite {
 }
 
 /// The code that can be reached from one entry.
-#[derive(Debug)]
 pub struct Function {
     pub(super) id: FunctionId,
     pub(super) name: String,
@@ -86,11 +86,26 @@ pub struct Function {
     pub(super) isa: Isa,
     pub(super) entry: Edge,
     pub(super) instructions: Vec<Instruction>,
+    /// For each instruction, its index in `catalogue`, which other functions share.
+    pub(super) numbers: Vec<u32>,
+    pub(super) catalogue: Arc<Vec<Effect>>,
+    pub(crate) digest: Digest,
     pub(super) blocks: Vec<Block>,
     pub(super) calls: Vec<CallSite>,
     /// Instruction indices, ascending, with the address that each computes or jumps to.
     pub(super) references: Vec<(usize, u64)>,
     pub(super) defect: Option<String>,
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, address, instructions, blocks, calls, defect, .. } = self;
+        (f.debug_struct("Function").field("name", name).field("address", address).field("instructions", instructions))
+            .field("blocks", blocks)
+            .field("calls", calls)
+            .field("defect", defect)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Function {
@@ -136,6 +151,28 @@ impl Function {
     /// Its instructions, by address.
     pub fn instructions(&self) -> &[Instruction] {
         &self.instructions
+    }
+
+    /// What [`Inst::reads`] gives for the instruction with this index. It is known already, and so costs nothing.
+    #[inline]
+    pub fn reads(&self, instruction: usize) -> &RegSet {
+        &self.effect(instruction).reads
+    }
+
+    /// Like [`Function::reads`], for [`Inst::writes`].
+    #[inline]
+    pub fn writes(&self, instruction: usize) -> &RegSet {
+        &self.effect(instruction).writes
+    }
+
+    #[inline]
+    pub(crate) fn effect(&self, instruction: usize) -> &Effect {
+        &self.catalogue[self.numbers[instruction] as usize]
+    }
+
+    /// Those of all instructions, by address.
+    pub(crate) fn effects(&self) -> impl Iterator<Item = &Effect> {
+        self.numbers.iter().map(|&number| &self.catalogue[number as usize])
     }
 
     /// The index of the instruction that starts at `address`.

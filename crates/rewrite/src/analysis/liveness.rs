@@ -3,13 +3,16 @@
 //! A vector instruction writes only the lanes that EXEC enables, so it does not end the life of what the other lanes
 //! hold. The analysis therefore keeps two sets, one for the lanes that are active at a point and one for the rest, and
 //! mixes them wherever EXEC changes.
+//!
+//! A [`Solution`] keeps those sets only for the start of each block. The rest follows from one pass over a block.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::{BitOr, BitOrAssign};
+use std::ops::{BitOr, BitOrAssign, Range};
 
-use wavetap_isa::{Class, Extension, Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::{Class, Flow, Reg, RegSet};
 
-use super::{CallSite, Function, FunctionId, Indexing, Modes, Program};
+use super::{CallSite, Effect, ExecChange, Function, FunctionId, Indexing, Modes, Program};
 use crate::registers::{agprs, sgprs, vgprs};
 
 /// The registers that are live at one point.
@@ -27,6 +30,10 @@ impl Live {
     /// `registers`, in every lane.
     pub(crate) fn everywhere(registers: RegSet) -> Self {
         Self { active: registers, inactive: registers.vectors() }
+    }
+
+    fn without(self, registers: RegSet) -> Self {
+        Self { active: self.active - registers, inactive: self.inactive - registers }
     }
 
     /// The registers that are live in any lane. Every other register can be overwritten freely.
@@ -58,6 +65,16 @@ pub struct Liveness {
 }
 
 impl Liveness {
+    pub(super) fn new(program: &Program, solution: &Solution) -> Self {
+        let function = program.function(solution.function);
+        let mut this = Self { before: Vec::with_capacity(function.instructions.len() + 1), block_ends: Vec::new() };
+        for block in 0..function.blocks.len() {
+            solution.expand(program, block, 0, &mut this.before);
+            this.block_ends.extend(this.before.pop().map(|after| (this.before.len() - 1, after)));
+        }
+        this
+    }
+
     /// What is live just before the instruction with this index.
     pub fn before(&self, instruction: usize) -> Live {
         self.before[instruction]
@@ -95,7 +112,7 @@ impl Summaries {
         while let Some(id) = pending.pop_last() {
             let function = program.function(id);
             let Some(entry) = function.entry() else { continue };
-            let inputs = this.solve(program, function, Live::NONE).0.before(function.blocks[entry].instructions.start);
+            let inputs = this.solution(program, id).starts[entry];
             if std::mem::replace(&mut this.inputs[id.0], inputs) != inputs {
                 pending.extend(callers[id.0].iter().copied().filter(is_device));
             }
@@ -106,7 +123,8 @@ impl Summaries {
         }
         pending.extend(program.functions.iter().filter(|it| !it.calls.is_empty()).map(|it| it.id));
         while let Some(id) = pending.pop_first() {
-            let (function, liveness) = (program.function(id), this.liveness(program, id));
+            let function = program.function(id);
+            let liveness = Liveness::new(program, &this.solution(program, id));
             for call in &function.calls {
                 for &callee in program.callees(call) {
                     let grown = this.at_return[callee.0] | liveness.after(call.instruction);
@@ -123,46 +141,21 @@ impl Summaries {
         self.inputs[id.0]
     }
 
-    pub fn liveness(&self, program: &Program, id: FunctionId) -> Liveness {
+    pub fn solution(&self, program: &Program, id: FunctionId) -> Solution {
         let function = program.function(id);
-        let (mut liveness, effects) = self.solve(program, function, self.at_return[id.0]);
+        let mut solution = Solution {
+            function: id,
+            modes: Modes::of(function),
+            needed_by_calls: function.calls.iter().map(|call| self.needed_by(program, call)).collect(),
+            at_return: self.at_return[id.0],
+            starts: vec![Live::NONE; function.blocks.len()],
+            unwritten: Vec::new(),
+        };
+        solution.find_starts(function);
         if function.is_kernel {
-            drop_unwritten(function, &effects, &mut liveness);
+            solution.find_unwritten(function);
         }
-        liveness
-    }
-
-    fn solve(&self, program: &Program, function: &Function, at_return: Live) -> (Liveness, Vec<Effect>) {
-        let modes = Modes::of(function);
-        let modes = |index: usize| modes.get(index).copied().unwrap_or_default();
-        let effects: Vec<_> =
-            function.instructions.iter().enumerate().map(|(index, it)| Effect::of(&it.inst, modes(index))).collect();
-        let mut predecessors = vec![Vec::new(); function.blocks.len()];
-        for (index, block) in function.blocks.iter().enumerate() {
-            block.successors().for_each(|successor| predecessors[successor].push(index));
-        }
-        let mut before = vec![Live::NONE; effects.len()];
-        let mut block_ends: Vec<_> = function.blocks.iter().map(|it| (it.instructions.end - 1, Live::NONE)).collect();
-        let mut pending: BTreeSet<usize> = (0..function.blocks.len()).collect();
-        while let Some(index) = pending.pop_last() {
-            let (block, (last, after)) = (&function.blocks[index], &mut block_ends[index]);
-            let leaves = block.taken.is_none() && function.instructions[*last].inst.flow() == Flow::IndirectJump;
-            let mut live = if leaves { at_return } else { Live::NONE };
-            block.successors().for_each(|successor| live |= before[function.blocks[successor].instructions.start]);
-            *after = live;
-            let known = before[block.instructions.start];
-            for at in block.instructions.clone().rev() {
-                if let Some(call) = effects[at].may_call.then(|| function.call_at(at)).flatten() {
-                    live |= self.needed_by(program, call);
-                }
-                effects[at].undo(&mut live);
-                before[at] = live;
-            }
-            if live != known {
-                pending.extend(&predecessors[index]);
-            }
-        }
-        (Liveness { before, block_ends }, effects)
+        solution
     }
 
     fn needed_by(&self, program: &Program, call: &CallSite) -> Live {
@@ -174,115 +167,132 @@ impl Summaries {
 
 /// What an unknown caller may read of the registers that `function` writes: results, and whatever it has restored.
 fn conventional_results(function: &Function) -> Live {
-    let written = function.instructions.iter().fold(RegSet::EMPTY, |set, it| set | it.inst.writes());
-    let active = written & (sgprs(32..106) | vgprs(0..32) | vgprs(40..256) | agprs(32..256));
+    let active = function.digest.writes & (sgprs(32..106) | vgprs(0..32) | vgprs(40..256) | agprs(32..256));
     Live { active, inactive: RegSet::EMPTY }
 }
 
-/// Removes the vector registers that nothing can have written yet. They only seem live because of lanes that a later
-/// write skips.
-fn drop_unwritten(kernel: &Function, effects: &[Effect], liveness: &mut Liveness) {
-    let everything = vgprs(0..256) | agprs(0..256);
-    let written_by = |effect: &Effect| if effect.writes_unknown { everything } else { effect.writes };
-    let starts = kernel.flow_forward(
-        vgprs(0..3),
-        |block, written| effects[block.instructions.clone()].iter().for_each(|effect| *written |= written_by(effect)),
-        |known, other| std::mem::replace(known, *known | *other) != *known,
-    );
-    for ((block, written), end) in kernel.blocks.iter().zip(starts).zip(&mut liveness.block_ends) {
-        let mut unwritten = everything - written.unwrap_or(everything);
-        let trim = |live: &mut Live, unwritten| {
-            live.active -= unwritten;
-            live.inactive -= unwritten;
-        };
-        for index in block.instructions.clone() {
-            trim(&mut liveness.before[index], unwritten);
-            unwritten -= written_by(&effects[index]);
-        }
-        trim(&mut end.1, unwritten);
+/// What is live at the start of each block of one function.
+pub(crate) struct Solution {
+    function: FunctionId,
+    /// Empty if all are off throughout.
+    modes: Vec<Modes>,
+    /// In the order of the function's calls.
+    needed_by_calls: Vec<Live>,
+    at_return: Live,
+    starts: Vec<Live>,
+    /// For each block of a kernel, the vector registers that nothing can have written yet. They only seem live because
+    /// of lanes that a later write skips.
+    unwritten: Vec<RegSet>,
+}
+
+impl Solution {
+    pub fn at_start(&self, block: usize) -> Live {
+        self.starts[block].without(self.unwritten.get(block).copied().unwrap_or_default())
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum ExecChange {
-    None,
-    Narrows,
-    Widens,
-    Any,
-}
-
-struct Effect {
-    reads: RegSet,
-    writes: RegSet,
-    crosses_lanes: bool,
-    /// It may write other registers than those that it names.
-    writes_unknown: bool,
-    may_call: bool,
-    exec: ExecChange,
-}
-
-impl Effect {
-    fn of(inst: &Inst, modes: Modes) -> Self {
-        let (mut reads, mut writes) = (inst.reads(), inst.writes());
-        let writes_exec = writes.contains(Reg::ExecLo) || writes.contains(Reg::ExecHi);
-        let indexed = inst.indexes_registers() || modes.indexing != Indexing::Off && inst.class() == Class::VectorAlu;
-        if indexed {
-            let file = if inst.class() == Class::ScalarAlu { sgprs(0..106) } else { vgprs(0..256) | agprs(0..256) };
-            reads |= file | Regs::from(Reg::M0).into();
-            writes -= file;
+    /// Appends what is live at each point of a block: after `skipped` of its instructions, and after each further one.
+    pub fn expand(&self, program: &Program, block: usize, skipped: usize, out: &mut Vec<Live>) {
+        let (function, first) = (program.function(self.function), out.len());
+        let (Range { start, end }, mut live) =
+            (function.blocks[block].instructions.clone(), self.at_end(function, block));
+        out.resize(first + (start + skipped..=end).count(), live);
+        for (before, index) in out[first..].iter_mut().zip(start + skipped..end).rev() {
+            self.undo(function, index, &mut live);
+            *before = live;
         }
-        if modes.may_skip && matches!(inst.class(), Class::VectorAlu | Class::Matrix | Class::VectorMemory | Class::Lds)
+        let Some(mut unwritten) = self.unwritten.get(block).copied() else { return };
+        (start..start + skipped).for_each(|index| self.strike_written(function, index, &mut unwritten));
+        for (live, index) in out[first..].iter_mut().zip(start + skipped..) {
+            *live = live.without(unwritten);
+            if index < end {
+                self.strike_written(function, index, &mut unwritten);
+            }
+        }
+    }
+
+    fn at_end(&self, function: &Function, block: usize) -> Live {
+        let block = &function.blocks[block];
+        let last = &function.instructions[block.instructions.end - 1].inst;
+        let outside =
+            if block.taken.is_none() && last.flow() == Flow::IndirectJump { self.at_return } else { Live::NONE };
+        block.successors().fold(outside, |live, successor| live | self.starts[successor])
+    }
+
+    fn find_starts(&mut self, function: &Function) {
+        let blocks = function.blocks.iter().enumerate();
+        let mut edges: Vec<_> = blocks.flat_map(|(from, block)| block.successors().map(move |to| (to, from))).collect();
+        edges.sort_unstable();
+        let mut pending: BTreeSet<usize> = (0..function.blocks.len()).collect();
+        while let Some(block) = pending.pop_last() {
+            let mut live = self.at_end(function, block);
+            function.blocks[block].instructions.clone().rev().for_each(|index| self.undo(function, index, &mut live));
+            if self.starts[block] != live {
+                self.starts[block] = live;
+                let edges = &edges[edges.partition_point(|&(to, _)| to < block)..];
+                pending.extend(edges.iter().take_while(|&&(to, _)| to == block).map(|&(_, from)| from));
+            }
+        }
+    }
+
+    fn find_unwritten(&mut self, kernel: &Function) {
+        let starts = kernel.flow_forward(
+            vgprs(3..256) | agprs(0..256),
+            |block, unwritten| block.instructions.clone().for_each(|at| self.strike_written(kernel, at, unwritten)),
+            |known, other| std::mem::replace(known, *known & *other) != *known,
+        );
+        self.unwritten = starts.into_iter().map(Option::unwrap_or_default).collect();
+    }
+
+    #[inline]
+    fn strike_written(&self, function: &Function, index: usize, unwritten: &mut RegSet) {
+        let effect = self.effect(function, index);
+        if effect.is_indexed || effect.may_call { *unwritten = RegSet::EMPTY } else { *unwritten -= effect.writes }
+    }
+
+    /// Turns what is live after an instruction into what is live before it.
+    #[inline]
+    fn undo(&self, function: &Function, index: usize, live: &mut Live) {
+        let effect = self.effect(function, index);
+        if effect.may_call
+            && let Ok(call) = function.calls.binary_search_by_key(&index, |call| call.instruction)
         {
-            reads |= writes;
+            *live |= self.needed_by_calls[call];
         }
-        let may_call = matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump);
-        Self {
-            reads,
-            writes,
-            crosses_lanes: crosses_lanes(inst),
-            writes_unknown: indexed || may_call,
-            may_call,
-            exec: if writes_exec { exec_change(inst) } else { ExecChange::None },
+        match effect.exec {
+            ExecChange::None => {}
+            ExecChange::Narrows => live.active |= live.inactive,
+            ExecChange::Widens => live.inactive |= live.active.vectors(),
+            ExecChange::Any => *live = Live::everywhere(live.all()),
+        }
+        live.active = (live.active - effect.writes) | effect.reads;
+        if effect.crosses_lanes {
+            live.inactive |= effect.reads.vectors();
         }
     }
 
-    /// Turns what is live after the instruction into what is live before it.
-    fn undo(&self, live: &mut Live) {
-        let after = *live;
-        if matches!(self.exec, ExecChange::Narrows | ExecChange::Any) {
-            live.active |= after.inactive;
-        }
-        if matches!(self.exec, ExecChange::Widens | ExecChange::Any) {
-            live.inactive |= after.active.vectors();
-        }
-        live.active = (live.active - self.writes) | self.reads;
-        if self.crosses_lanes {
-            live.inactive |= self.reads.vectors();
+    #[inline]
+    fn effect<'a>(&self, function: &'a Function, index: usize) -> Cow<'a, Effect> {
+        let (effect, modes) = (function.effect(index), self.modes.get(index).copied().unwrap_or_default());
+        if effect.is_indexed || modes != Modes::default() {
+            Cow::Owned(at_worst(effect, modes))
+        } else {
+            Cow::Borrowed(effect)
         }
     }
 }
 
-fn exec_change(inst: &Inst) -> ExecChange {
-    let is_exec = |role| inst.operand(role) == Some(Operand::Regs(inst.isa().exec()));
-    match inst.op() {
-        Op::SAndSaveexecB32 | Op::SAndSaveexecB64 => ExecChange::Narrows,
-        Op::SOrSaveexecB32 | Op::SOrSaveexecB64 => ExecChange::Widens,
-        Op::SAndB32 | Op::SAndB64 | Op::SAndNot1B32 | Op::SAndNot1B64 if is_exec(Role::Src0) => ExecChange::Narrows,
-        Op::SOrB32 | Op::SOrB64 if is_exec(Role::Src0) => ExecChange::Widens,
-        op if op.name().starts_with("v_cmpx") => ExecChange::Narrows,
-        _ => ExecChange::Any,
+/// The effect of an instruction that may touch other registers than it names, or none at all.
+#[cold]
+fn at_worst(effect: &Effect, modes: Modes) -> Effect {
+    let (mut effect, class) = (effect.clone(), effect.inst.class());
+    effect.is_indexed |= modes.indexing != Indexing::Off && class == Class::VectorAlu;
+    if effect.is_indexed {
+        let file = if class == Class::ScalarAlu { sgprs(0..106) } else { vgprs(0..256) | agprs(0..256) };
+        effect.reads |= file | Reg::M0.into();
+        effect.writes -= file;
     }
-}
-
-/// Whether `inst` may read or write lanes that EXEC disables.
-pub(crate) fn crosses_lanes(inst: &Inst) -> bool {
-    let name = inst.op().name();
-    matches!(inst.extension(), Some(Extension::Dpp16 | Extension::Dpp8))
-        || matches!(inst.op(), Op::VReadlaneB32 | Op::VReadfirstlaneB32 | Op::VWritelaneB32)
-        || match inst.class() {
-            Class::Matrix => true,
-            Class::VectorAlu => name.starts_with("v_permlane") || name.starts_with("v_interp"),
-            Class::Lds | Class::VectorMemory => ["permute", "swizzle", "_tr"].iter().any(|part| name.contains(part)),
-            _ => false,
-        }
+    if modes.may_skip && matches!(class, Class::VectorAlu | Class::Matrix | Class::VectorMemory | Class::Lds) {
+        effect.reads |= effect.writes;
+    }
+    effect
 }

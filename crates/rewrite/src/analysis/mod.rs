@@ -4,6 +4,7 @@
 //! that can be reached from its entry, so padding and data between instructions are no part of it.
 
 mod discover;
+mod effect;
 mod function;
 mod image;
 mod liveness;
@@ -13,12 +14,12 @@ pub(crate) mod values;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
 use wavetap_object::CodeObject;
 
 pub(crate) use discover::RETURN_ADDRESS;
+pub(crate) use effect::{Digest, Effect, ExecChange};
 pub use function::{Block, CallSite, Edge, Function, Instruction};
-pub(crate) use liveness::crosses_lanes;
+pub(crate) use liveness::Solution;
 pub use liveness::{Live, Liveness};
 pub(crate) use modes::{Indexing, Modes};
 
@@ -80,9 +81,7 @@ impl Program {
                 let id = FunctionId(program.by_place.len());
                 *program.by_place.entry((start.section, start.address)).or_insert(id) == id
             });
-            let found: Vec<Function> = (pending.par_drain(..).enumerate())
-                .map(|(index, start)| discover::function(&image, start, FunctionId(program.functions.len() + index)))
-                .collect::<Result<_>>()?;
+            let found = discover::functions(&image, std::mem::take(&mut pending), program.functions.len())?;
             for function in &found {
                 let callees = function.calls().iter().map(|call| image.callee(function, call.target?));
                 for callee in callees {
@@ -150,7 +149,12 @@ impl Program {
     /// register that a known callee leaves alone. Only a function with no caller in the program is taken to return
     /// to one that follows the convention.
     pub fn liveness(&self, id: FunctionId) -> Liveness {
-        self.summaries().liveness(self, id)
+        Liveness::new(self, &self.solve(id))
+    }
+
+    /// Like [`Program::liveness`], but only for the starts of blocks.
+    pub(crate) fn solve(&self, id: FunctionId) -> Solution {
+        self.summaries().solution(self, id)
     }
 
     /// The registers that a function or its callees may read before writing them.

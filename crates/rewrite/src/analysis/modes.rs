@@ -38,7 +38,7 @@ impl Modes {
     /// The modes before each instruction; empty if the function never switches one on.
     pub fn of(function: &Function) -> Vec<Self> {
         let instructions = function.instructions();
-        if !instructions.iter().any(|instruction| matches!(instruction.inst.op(), Op::SSetGprIdxOn | Op::SSetvskip)) {
+        if !function.digest.sets_modes {
             return Vec::new();
         }
         let mut states = vec![Self::default(); instructions.len()];

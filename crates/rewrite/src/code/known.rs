@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use wavetap_isa::hazard::Facts;
-use wavetap_isa::{Class, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Role};
+use wavetap_isa::{Builder, Class, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Role};
 
 use crate::Result;
-use crate::analysis::crosses_lanes;
-use crate::kernel::writes_mode;
+use crate::analysis::Effect;
 
 pub(crate) type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
@@ -18,14 +17,8 @@ const CAPACITY: usize = 1 << 15;
 /// An instruction with all that is asked about it.
 #[derive(Debug)]
 pub(crate) struct Known {
-    pub inst: Inst,
+    pub effect: Effect,
     pub facts: Facts,
-    pub reads: RegSet,
-    pub writes: RegSet,
-    pub writes_inactive_lanes: bool,
-    pub writes_mode: bool,
-    /// Whether it is a load, or a wait.
-    pub concerns_loads: bool,
     /// Whether gfx9 may need wait states before it. Plain scalar work never does.
     pub is_sensitive: bool,
     /// The first register of each aligned pair of SGPRs from which it has the vector ALU read.
@@ -34,24 +27,23 @@ pub(crate) struct Known {
 
 impl Known {
     fn new(inst: Inst) -> Self {
-        let (reads, writes) = (inst.reads(), inst.writes());
+        let effect = Effect::of(inst);
         let is_vector = matches!(inst.class(), Class::VectorAlu | Class::Matrix);
-        let pairs = reads.scalars().iter().filter_map(|reg| Reg::from_index(reg.index() & !1));
+        let pairs = effect.reads.scalars().iter().filter_map(|reg| Reg::from_index(reg.index() & !1));
         Self {
-            inst,
             facts: Facts::new(&inst),
-            reads,
-            writes,
-            writes_inactive_lanes: !writes.vectors().is_empty() && crosses_lanes(&inst),
-            writes_mode: writes_mode(&inst),
-            concerns_loads: !inst.waits().is_empty() || !inst.counters().is_empty() && !writes.is_empty(),
             is_sensitive: match inst.class() {
                 Class::ScalarAlu => inst.op().name().contains("etreg") || inst.indexes_registers(),
                 Class::ScalarMemory => false,
-                _ => inst.waits().is_empty(),
+                _ => effect.waits.is_empty(),
             },
             vector_pairs: pairs.filter(|_| is_vector).collect(),
+            effect,
         }
+    }
+
+    pub fn inst(&self) -> &Inst {
+        &self.effect.inst
     }
 }
 
@@ -94,12 +86,13 @@ impl Recipe {
 #[derive(Default)]
 pub(crate) struct Cache {
     by_recipe: RefCell<HashMap<(Isa, Recipe), Arc<Known>>>,
+    by_builder: RefCell<HashMap<Builder, Arc<Known>>>,
     by_inst: RefCell<HashMap<Inst, Arc<Known>>>,
 }
 
 impl Cache {
     pub fn cook(&self, isa: Isa, recipe: Recipe) -> Result<Arc<Known>> {
-        remembered(&self.by_recipe, (isa, recipe), || {
+        remembered(&self.by_recipe, &(isa, recipe), || {
             let operands = recipe.operands.into_iter().flatten();
             let builder =
                 operands.fold(isa.build(recipe.op), |builder, (role, operand)| builder.operand(role, operand));
@@ -107,23 +100,27 @@ impl Cache {
         })
     }
 
+    pub fn build(&self, builder: &Builder) -> Result<Arc<Known>> {
+        remembered(&self.by_builder, builder, || Ok(builder.finish()?))
+    }
+
     pub fn get(&self, inst: Inst) -> Result<Arc<Known>> {
-        remembered(&self.by_inst, inst, || Ok(inst))
+        remembered(&self.by_inst, &inst, || Ok(inst))
     }
 }
 
-fn remembered<K: Eq + std::hash::Hash>(
+fn remembered<K: Clone + Eq + std::hash::Hash>(
     map: &RefCell<HashMap<K, Arc<Known>>>,
-    key: K,
+    key: &K,
     make: impl FnOnce() -> Result<Inst>,
 ) -> Result<Arc<Known>> {
     let mut map = map.borrow_mut();
-    if let Some(known) = map.get(&key) {
+    if let Some(known) = map.get(key) {
         return Ok(Arc::clone(known));
     } else if map.len() == CAPACITY {
         map.clear();
     }
     let known = Arc::new(Known::new(make()?));
-    map.insert(key, Arc::clone(&known));
+    map.insert(key.clone(), Arc::clone(&known));
     Ok(known)
 }

@@ -8,9 +8,9 @@ mod spill;
 
 use std::sync::Arc;
 
-use wavetap_isa::{Builder, Generation, Inst, Isa, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::{Builder, Generation, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Regs, Role};
 
-use crate::analysis::Live;
+use crate::analysis::{Effect, Live};
 use crate::kernel::Kernel;
 use crate::registers::{find_run, nth, set};
 use crate::{Data, Error, Result};
@@ -33,17 +33,19 @@ pub(crate) enum Fixup {
     CopyOf(usize),
 }
 
-/// What replaces an instruction's literal.
+/// How an instruction differs from the known one that stands for it. Neither changes its effects.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Literal {
+pub(crate) enum Patch {
     Nothing,
-    Value(u32),
-    Later(Fixup),
+    Literal(u32),
+    LaterLiteral(Fixup),
+    /// It is this one, which has another offset.
+    Offset(Inst),
 }
 
 #[derive(Debug)]
 pub(crate) enum Item {
-    Inst(Arc<Known>, Literal),
+    Inst(Arc<Known>, Patch),
     Branch(Arc<Known>, Label),
     Bind(Label),
     /// Sets the stack pointer for a probe, above whatever is saved around it.
@@ -89,7 +91,15 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub(crate) fn new(kernel: &'a Kernel, cache: &'a Cache, inst: Inst, live: Live, loading: RegSet) -> Self {
+    /// `operands` are the registers that `inst` reads or writes.
+    pub(crate) fn new(
+        kernel: &'a Kernel,
+        cache: &'a Cache,
+        inst: Inst,
+        operands: RegSet,
+        live: Live,
+        loading: RegSet,
+    ) -> Self {
         Self {
             kernel,
             cache,
@@ -105,7 +115,7 @@ impl<'a> Code<'a> {
             is_call: false,
             slots: 0,
             defined: RegSet::EMPTY,
-            taken: inst.reads() | inst.writes() | kernel.reserved,
+            taken: operands | kernel.reserved,
             costly: [live.all(), loading],
             labels: 0,
         }
@@ -150,15 +160,25 @@ impl<'a> Code<'a> {
 
     /// Appends an instruction. Branches go through [`Code::branch`].
     pub fn push(&mut self, inst: Inst) -> Result<()> {
-        let known = self.cache.get(self.kernel.fold(inst)?)?;
-        self.note(&known);
-        self.items.push(Item::Inst(known, Literal::Nothing));
+        self.append(self.cache.get(self.kernel.fold(inst)?)?, Patch::Nothing);
         Ok(())
     }
 
     /// Encodes an instruction and appends it.
     pub fn build(&mut self, builder: Builder) -> Result<()> {
-        self.push(builder.finish()?)
+        // Tools access memory at countless offsets with instructions that are otherwise alike.
+        let Some(offset) = builder.modifier_value(Modifier::Offset).filter(|&offset| offset != 0) else {
+            self.append(self.folded(self.cache.build(&builder)?)?, Patch::Nothing);
+            return Ok(());
+        };
+        let builder = builder.modifier(Modifier::Offset, ANY_OFFSET);
+        if let Ok(known) = self.cache.build(&builder).and_then(|known| self.folded(known))
+            && let Some(inst) = known.inst().with_offset(offset)
+        {
+            self.append(known, Patch::Offset(inst));
+            return Ok(());
+        }
+        self.push(builder.modifier(Modifier::Offset, offset).finish()?)
     }
 
     /// Appends an operation that has a result and up to three sources.
@@ -172,18 +192,22 @@ impl<'a> Code<'a> {
     }
 
     pub(crate) fn emit(&mut self, mut recipe: Recipe) -> Result<()> {
-        let literal = recipe.take_literal(PLACEHOLDER).map_or(Literal::Nothing, Literal::Value);
-        self.emit_with(recipe, literal)
+        let patch = recipe.take_literal(PLACEHOLDER).map_or(Patch::Nothing, Patch::Literal);
+        self.emit_with(recipe, patch)
     }
 
-    fn emit_with(&mut self, recipe: Recipe, literal: Literal) -> Result<()> {
-        let mut known = self.cache.cook(self.isa(), recipe)?;
-        if self.kernel.folds() {
-            known = self.cache.get(self.kernel.fold(known.inst)?)?;
-        }
-        self.note(&known);
-        self.items.push(Item::Inst(known, literal));
+    fn emit_with(&mut self, recipe: Recipe, patch: Patch) -> Result<()> {
+        self.append(self.folded(self.cache.cook(self.isa(), recipe)?)?, patch);
         Ok(())
+    }
+
+    fn folded(&self, known: Arc<Known>) -> Result<Arc<Known>> {
+        if self.kernel.folds() { self.cache.get(self.kernel.fold(*known.inst())?) } else { Ok(known) }
+    }
+
+    fn append(&mut self, known: Arc<Known>, patch: Patch) {
+        self.note(&known);
+        self.items.push(Item::Inst(known, patch));
     }
 
     /// Makes a label, to be placed by [`Code::bind`].
@@ -229,7 +253,7 @@ impl<'a> Code<'a> {
         if op == Op::SCselectB32 {
             sources.reverse();
         }
-        self.emit_with(Recipe::new(op, &sources).with(Role::Dst, reg), Literal::Later(fixup))
+        self.emit_with(Recipe::new(op, &sources).with(Role::Dst, reg), Patch::LaterLiteral(fixup))
     }
 
     /// Emits `body` so that SCC is afterwards what it was before, at no cost in registers.
@@ -252,15 +276,18 @@ impl<'a> Code<'a> {
     }
 
     fn note(&mut self, known: &Known) {
-        let (reads, writes) = (known.reads, known.writes);
+        let Effect { reads, writes, .. } = known.effect;
         self.inputs |= reads - self.defined;
         self.defined |= writes;
         self.touched |= reads | writes;
         self.clobbered |= writes;
-        self.whole_wave |= known.writes_inactive_lanes;
-        self.writes_mode |= known.writes_mode;
+        self.whole_wave |= known.effect.writes_inactive_lanes();
+        self.writes_mode |= known.effect.writes_mode;
     }
 }
+
+/// An offset that every memory access can have.
+const ANY_OFFSET: i32 = 4;
 
 /// A literal that no inline constant can stand for.
 pub(crate) const PLACEHOLDER: u32 = 0x7fff_0000;

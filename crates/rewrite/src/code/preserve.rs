@@ -94,7 +94,11 @@ impl Code<'_> {
         }
         let vskip = around.modes.may_skip.then(|| self.hold_vskip(&mut live)).transpose()?;
         let (homes, merged) = (self.find_homes(live, around)?, self.merged);
-        let body = std::mem::replace(&mut self.items, Vec::with_capacity(32));
+        let is_bare = homes.scalars.is_empty() && homes.vectors.is_empty() && homes.eviction.is_none();
+        if is_bare && !self.is_call && self.changed.is_empty() && around.modes == Modes::default() {
+            return Ok(Slot(self.slots).offset());
+        }
+        let body = std::mem::replace(&mut self.items, Vec::with_capacity(16));
 
         let skip = self.label();
         if self.is_call {

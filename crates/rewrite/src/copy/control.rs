@@ -5,6 +5,7 @@
 //! original address have to become that of the copy.
 
 use wavetap_isa::{Flow, Generation, Inst, Op, Operand, Reg, Regs, Role};
+use wavetap_object::Provenance;
 
 use super::pace::Prior;
 use super::stream::{Target, branch};
@@ -24,6 +25,7 @@ impl Copier<'_> {
     pub(super) fn instruction(&mut self, site: &Site<'_>, place: &Place<'_>) -> Result<()> {
         let (isa, inst) = (self.kernel.isa(), site.inst);
         let taken = place.block.taken.filter(|_| site.index() + 1 == place.block.instructions.end);
+        self.stream.mark(Provenance::Copied(site.instruction().address));
         match (inst.flow(), taken) {
             (Flow::Jump | Flow::Branch, Some(edge)) => self.stream.jump(&inst, place.target(edge)),
             (Flow::IndirectJump, Some(edge)) => self.stream.jump(&branch(isa, Op::SBranch)?, place.target(edge)),
@@ -59,6 +61,7 @@ impl Copier<'_> {
             code.fixed(Op::SAddU32, nth(pair, 0), Fixup::Low(address))?;
             code.fixed(Op::SAddcU32, nth(pair, 1), Fixup::High(address))
         };
+        self.stream.mark(Provenance::Inserted(site.instruction().address));
         let mut code = site.code(When::Before);
         if site.live(When::After).active.contains(Reg::Scc) { code.keeping_scc(correct) } else { correct(&mut code) }?;
         self.pacer.write(&mut self.stream, &code, Prior::Nothing)
@@ -99,6 +102,7 @@ impl Copier<'_> {
         code.op(Op::SSubU32, new, &[new.into(), old.into()])?;
         code.add_to_pair(target, target, new.into())?;
         self.insert(site, When::Before, vec![code])?;
+        self.stream.mark(Provenance::Copied(site.instruction().address));
         self.stream.push(&inst.rebuild().operand(Role::Src0, target).finish()?);
         Ok(())
     }

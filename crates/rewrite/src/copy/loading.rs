@@ -1,8 +1,8 @@
 //! Which registers a load may be about to fill.
 
-use wavetap_isa::{Class, Counter, Flow, Inst, Isa, RegSet, Waits};
+use wavetap_isa::{Counter, Flow, Isa, RegSet, Waits};
 
-use crate::analysis::Function;
+use crate::analysis::{Effect, Function};
 use crate::registers::Extent;
 
 const COUNTERS: [Counter; 5] = [Counter::Load, Counter::Lds, Counter::Km, Counter::Sample, Counter::Bvh];
@@ -23,35 +23,33 @@ impl Loading {
     }
 
     /// The state at the start of each block.
-    pub fn at_blocks(function: &Function) -> Vec<Option<Self>> {
-        function.flow_forward(
+    pub fn at_blocks(function: &Function) -> Vec<Self> {
+        let states = function.flow_forward(
             Self::at_entry(function),
-            |block, state| {
-                function.instructions()[block.instructions.clone()].iter().for_each(|it| state.step(&it.inst))
-            },
+            |block, state| block.instructions.clone().for_each(|index| state.step(function.effect(index))),
             |known, other| {
                 let joined = Self(std::array::from_fn(|index| known.0[index] | other.0[index]));
                 std::mem::replace(known, joined) != joined
             },
-        )
+        );
+        states.into_iter().map(Option::unwrap_or_default).collect()
     }
 
     /// Lets an instruction of the kernel pass.
-    pub fn step(&mut self, inst: &Inst) {
-        if matches!(inst.flow(), Flow::Call | Flow::IndirectCall) {
-            *self = Self::anything(inst.isa());
+    #[inline]
+    pub fn step(&mut self, effect: &Effect) {
+        if effect.may_call && effect.inst.flow() != Flow::IndirectJump {
+            *self = Self::anything(effect.inst.isa());
+        } else if effect.concerns_loads {
+            self.issue(effect);
         }
-        self.issue(inst);
     }
 
     /// Like [`Loading::step`], for code whose callees wait for their loads.
-    pub fn issue(&mut self, inst: &Inst) {
-        if inst.class() == Class::Control {
-            self.complete(inst.waits());
-        }
-        let counters = inst.counters();
-        for (registers, _) in self.0.iter_mut().zip(COUNTERS).filter(|it| counters.contains(it.1)) {
-            *registers |= inst.writes();
+    pub fn issue(&mut self, effect: &Effect) {
+        self.complete(effect.waits);
+        for (registers, _) in self.0.iter_mut().zip(COUNTERS).filter(|it| effect.counters.contains(it.1)) {
+            *registers |= effect.writes;
         }
     }
 

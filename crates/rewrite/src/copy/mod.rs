@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use wavetap_isa::{Flow, Inst, Op, Operand, RegSet, Role};
-use wavetap_object::CodeObject;
+use wavetap_object::{CodeObject, Provenance};
 
 use crate::analysis::{Block, Edge, Function, FunctionId, Live, Program};
 use crate::code::{Cache, Code};
@@ -34,7 +34,6 @@ pub(crate) struct Context<'a> {
     pub kept: RegSet,
     /// The addresses that the loader writes to, ascending.
     pub relocated: Vec<u64>,
-    pub has_lines: bool,
     pub visit: Visit<'a>,
 }
 
@@ -48,8 +47,8 @@ pub(crate) struct Copy {
 /// Where a function's copy has come to lie.
 pub(crate) struct Placed {
     pub range: Range<u64>,
-    /// New addresses with the original ones that they stand for.
-    pub origins: Vec<(u64, u64)>,
+    /// Where each stretch of it starts, with what that stands for.
+    pub stretches: Vec<(u64, Provenance)>,
 }
 
 impl Copy {
@@ -94,9 +93,9 @@ impl Copy {
         let at = |position: usize| address + 4 * position as u64;
         let ends = stream.starts.iter().copied().skip(1).chain([words.len()]);
         let placed = stream.starts.iter().zip(ends).map(|(&start, end)| {
-            let [first, last] = [start, end].map(|bound| stream.origins.partition_point(|origin| origin.0 < bound));
-            let origins = stream.origins[first..last].iter().map(|&(position, origin)| (at(position), origin));
-            Placed { range: at(start)..at(end), origins: origins.collect() }
+            let [first, last] = [start, end].map(|bound| stream.stretches.partition_point(|it| it.0 < bound));
+            let stretches = stream.stretches[first..last].iter().map(|&(position, what)| (at(position), what));
+            Placed { range: at(start)..at(end), stretches: stretches.collect() }
         });
         placed.collect()
     }
@@ -137,18 +136,15 @@ impl Copier<'_> {
         let (scope, blocks) = (Scope::new(context, self.cache, kernel_index, function), function.blocks());
         let first_target = self.stream.add_targets(blocks.len() + 1);
         let (dead_end, loading) = (Target(first_target + blocks.len()), Loading::at_blocks(function));
-        self.stream.starts.push(self.stream.words.len());
+        self.stream.start_function(function.address());
         self.stream.bind(Target(self.copies[&function.id()]));
 
-        let visited = |index: usize, block: usize, loading: &Loading| {
-            let mut site = Site::new(&scope, index, block, loading)?;
-            (context.visit)(&mut site).and_then(|()| site.finish())?;
-            Ok::<_, Error>(site)
-        };
+        let visit = |site: &mut Site<'_>| (context.visit)(site).and_then(|()| site.finish());
         let mut entry = None;
         if let Some(block) = function.entry() {
-            let mut site = visited(blocks[block].instructions.start, block, &loading[block].unwrap_or_default())?;
-            self.note_origin(&site);
+            let mut site = Site::new(&scope, blocks[block].instructions.start, block, &loading[block])?;
+            visit(&mut site)?;
+            self.stream.mark(Provenance::Inserted(site.instruction().address));
             let codes = site.take(When::Entry);
             self.insert(&site, When::Entry, codes)?;
             if block != 0 {
@@ -159,13 +155,19 @@ impl Copier<'_> {
         let mut has_dead_end = entry.is_none();
         for (number, block) in blocks.iter().enumerate() {
             let place = Place { block, first_target, block_count: blocks.len() };
-            let mut loading = loading[number].unwrap_or_default();
+            let mut loading = loading[number];
             self.stream.bind(Target(first_target + number));
             for index in block.instructions.clone() {
-                let known = entry.take_if(|site| site.index() == index);
-                let mut site = known.map_or_else(|| visited(index, number, &loading), Ok)?;
-                self.site(&mut site, &place).map_err(|error| error.within(site.instruction()))?;
-                loading.step(&site.instruction().inst);
+                let mut copy =
+                    |site: &mut Site<'_>| self.site(site, &place).map_err(|error| error.within(site.instruction()));
+                if let Some(site) = entry.as_mut().filter(|site| site.index() == index) {
+                    copy(site)?;
+                } else {
+                    let mut site = Site::new(&scope, index, number, &loading)?;
+                    visit(&mut site)?;
+                    copy(&mut site)?;
+                }
+                loading.step(function.effect(index));
             }
             if let Some(Edge::Outside(_)) = block.next {
                 self.dead_end()?;
@@ -180,32 +182,30 @@ impl Copier<'_> {
         if self.clause.is_none() {
             self.stream.may_cut();
         }
-        self.note_origin(site);
-        let before = site.take(When::Before);
-        self.insert(site, When::Before, before)?;
+        if site.is_changed {
+            let before = site.take(When::Before);
+            self.insert(site, When::Before, before)?;
+        }
         self.instruction(site, place)?;
-        self.clause = match (site.inst.op(), site.inst.operand(Role::Imm)) {
-            (Op::SClause, Some(Operand::Imm(length))) => Some((self.stream.words.len() - 1, (length & 0x3f) + 1)),
+        self.clause = match (site.inst.op() == Op::SClause).then(|| site.inst.operand(Role::Imm)).flatten() {
+            Some(Operand::Imm(length)) => Some((self.stream.words.len() - 1, (length & 0x3f) + 1)),
             _ => self.clause.filter(|it| it.1 > 1 && site.inst.flow() == Flow::Next).map(|it| (it.0, it.1 - 1)),
         };
-        let after = site.take(When::After);
-        self.insert(site, When::After, after)?;
-        self.is_changed |= site.is_changed;
-        self.usage.implicits = self.usage.implicits.union(site.implicits);
-        self.usage.lds = self.usage.lds.max(site.lds);
-        Ok(())
-    }
-
-    fn note_origin(&mut self, site: &Site<'_>) {
-        if self.context.has_lines {
-            self.stream.origins.push((self.stream.words.len(), site.instruction().address));
+        if site.is_changed {
+            let after = site.take(When::After);
+            self.insert(site, When::After, after)?;
+            self.is_changed = true;
+            self.usage.implicits = self.usage.implicits.union(site.implicits);
+            self.usage.lds = self.usage.lds.max(site.lds);
         }
+        Ok(())
     }
 
     fn insert(&mut self, site: &Site<'_>, when: When, mut codes: Vec<Code<'_>>) -> Result<()> {
         if codes.is_empty() {
             return Ok(());
         }
+        self.stream.mark(Provenance::Inserted(site.instruction().address));
         // A clause may hold only one kind of instruction, and is only a hint.
         if let Some((position, _)) = self.clause.take() {
             self.stream.words[position] = self.nop.words()[0];
@@ -225,7 +225,7 @@ impl Copier<'_> {
     fn finish(mut self) -> Result<Copy> {
         let (kernel, mut head) = (self.kernel, Stream::default());
         let descriptor = kernel.initial_state(&self.usage)?;
-        let mut prologue = Code::new(kernel, self.cache, self.nop, Live::NONE, RegSet::EMPTY);
+        let mut prologue = Code::new(kernel, self.cache, self.nop, RegSet::EMPTY, Live::NONE, RegSet::EMPTY);
         prologue.prologue(&descriptor, &self.usage)?;
         self.pacer.write(&mut head, &prologue, Prior::Nothing)?;
         self.usage.registers |= prologue.touched;

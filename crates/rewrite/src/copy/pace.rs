@@ -9,7 +9,7 @@ use wavetap_isa::{Flow, Generation, Inst, Isa, Op, Operand, RegSet, Role, Waits}
 
 use super::loading::Loading;
 use super::stream::{Stream, Unresolved, aim};
-use crate::code::{Code, HashMap, Item, Known, Literal, Recipe};
+use crate::code::{Code, HashMap, Item, Known, Patch, Recipe};
 use crate::{Error, Kernel, Result};
 
 /// The most wait states that gfx9 needs after an instruction other than a matrix multiplication.
@@ -70,21 +70,22 @@ impl Pacer {
             }
             elapsed += u32::from(!matches!(item, Item::Bind(_)));
             match item {
-                Item::Inst(known, literal) => {
+                Item::Inst(known, patch) => {
                     self.issue(stream, known);
                     let position = stream.words.len() - 1;
-                    match *literal {
-                        Literal::Nothing if known.inst.op() == Op::SGetpcB64 => anchor = position + 1,
-                        Literal::Nothing => {}
-                        Literal::Value(value) => stream.words[position] = value,
-                        Literal::Later(fixup) => stream.literals.push(Unresolved { position, anchor, fixup }),
+                    match *patch {
+                        Patch::Nothing if known.inst().op() == Op::SGetpcB64 => anchor = position + 1,
+                        Patch::Nothing => {}
+                        Patch::Literal(value) => stream.words[position] = value,
+                        Patch::LaterLiteral(fixup) => stream.literals.push(Unresolved { position, anchor, fixup }),
+                        Patch::Offset(inst) => stream.replace_last(&inst),
                     }
                     arms |= known.vector_pairs.intersects(&self.own_pairs);
                 }
                 Item::Branch(known, label) => {
                     self.settle(stream);
                     branches.push((stream.words.len(), label));
-                    stream.push(&known.inst);
+                    stream.push(known.inst());
                 }
                 Item::Bind(label) => {
                     self.settle(stream);
@@ -110,7 +111,7 @@ impl Pacer {
             self.drain.iter().for_each(|inst| stream.push(inst));
         } else if let Some(more) = (PLAIN_WAIT_STATES - 1).checked_sub(elapsed) {
             let nop = Recipe::new(Op::SNop, &[]).with(Role::Imm, Operand::Imm(more));
-            stream.push(&code.cache.cook(self.isa, nop)?.inst);
+            stream.push(code.cache.cook(self.isa, nop)?.inst());
         }
         Ok(())
     }
@@ -128,8 +129,8 @@ impl Pacer {
     }
 
     fn issue(&mut self, stream: &mut Stream, known: &Known) {
-        let used = known.reads | known.writes;
-        if known.inst.flow() == Flow::IndirectCall {
+        let used = known.effect.reads | known.effect.writes;
+        if known.inst().flow() == Flow::IndirectCall {
             self.settle(stream);
         } else if self.loading.1.intersects(&used) {
             self.wait(stream, self.loading.0.waits_for(used));
@@ -137,11 +138,11 @@ impl Pacer {
         // Before gfx12 one remedy is enough. The pipeline does not learn of it, which can only make it wait longer.
         let padding = match self.disarm.is_empty() {
             true => self.pipeline.issue_known(&known.facts, 0).map(|hazard| hazard.remedy()).unwrap_or_default(),
-            false => self.pipeline.pad(&known.inst),
+            false => self.pipeline.pad(known.inst()),
         };
-        padding.iter().chain([&known.inst]).for_each(|inst| stream.push(inst));
-        if known.concerns_loads {
-            self.loading.0.issue(&known.inst);
+        padding.iter().chain([known.inst()]).for_each(|inst| stream.push(inst));
+        if known.effect.concerns_loads {
+            self.loading.0.issue(&known.effect);
             self.loading.1 = self.loading.0.registers();
         }
     }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use wavetap_isa::{Inst, Isa, Op, Operand, Role};
+use wavetap_object::Provenance;
 
 use crate::code::Fixup;
 use crate::{Error, Result};
@@ -33,8 +34,8 @@ pub(super) struct Stream {
     pub literals: Vec<Unresolved>,
     /// Where each function starts.
     pub starts: Vec<usize>,
-    /// Positions, ascending, each with the address of the original instruction that its code belongs to.
-    pub origins: Vec<(usize, u64)>,
+    /// Positions, ascending, each with what the code from there on stands for. Every function and zone starts one.
+    pub stretches: Vec<(usize, Provenance)>,
     targets: Vec<usize>,
     jumps: Vec<(usize, Target)>,
     cuts: Vec<usize>,
@@ -43,6 +44,34 @@ pub(super) struct Stream {
 impl Stream {
     pub fn push(&mut self, inst: &Inst) {
         self.words.extend(inst.words());
+    }
+
+    /// Overwrites the last instruction with one of the same size.
+    pub fn replace_last(&mut self, inst: &Inst) {
+        self.words.truncate(self.words.len() - inst.words().len());
+        self.push(inst);
+    }
+
+    /// Begins the copy of the function at `address`.
+    pub fn start_function(&mut self, address: u64) {
+        self.starts.push(self.words.len());
+        self.begin_stretch(Provenance::Inserted(address));
+    }
+
+    /// Tells what the next words stand for.
+    #[inline]
+    pub fn mark(&mut self, provenance: Provenance) {
+        let here = self.words.len();
+        let continues = |&(start, last): &(usize, Provenance)| last.advanced(4 * (here - start) as u64) == provenance;
+        if !self.stretches.last().is_some_and(continues) || self.cuts.last() == Some(&here) {
+            self.begin_stretch(provenance);
+        }
+    }
+
+    fn begin_stretch(&mut self, provenance: Provenance) {
+        let here = self.words.len();
+        self.stretches.pop_if(|empty| empty.0 == here);
+        self.stretches.push((here, provenance));
     }
 
     /// Makes `count` targets, and returns the number of the first.
@@ -121,13 +150,22 @@ impl Stream {
         }
 
         let literal = |it: &Unresolved| Unresolved { position: moved(it.position), anchor: moved(it.anchor), ..*it };
-        // The prologue belongs to the kernel and to its first instruction.
+        let (mut stretches, mut shift) = (Vec::with_capacity(self.stretches.len() + shifts.len()), 0);
+        for &(position, provenance) in &self.stretches {
+            // The prologue and the islands belong to the instruction that follows them.
+            if position + shift != moved(position) {
+                stretches.push((position + shift, Provenance::Inserted(provenance.address())));
+                shift = moved(position) - position;
+            }
+            stretches.push((position + shift, provenance));
+        }
+        // The prologue is a part of the kernel.
         let from_zero = |position: usize| if position == 0 { 0 } else { moved(position) };
         Ok(Self {
             words,
             literals: self.literals.iter().map(literal).collect(),
             starts: self.starts.iter().map(|&start| from_zero(start)).collect(),
-            origins: self.origins.iter().map(|&(position, origin)| (from_zero(position), origin)).collect(),
+            stretches,
             ..Self::default()
         })
     }

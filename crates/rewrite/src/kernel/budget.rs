@@ -136,8 +136,13 @@ impl Kernel {
     }
 
     /// `inst` with the copy's names for its registers.
+    #[inline]
     pub(crate) fn fold(&self, inst: Inst) -> Result<Inst> {
-        if !self.folds() || !(inst.reads() | inst.writes()).intersects(&agprs(0..256)) {
+        if self.folds() { self.rename_agprs(inst) } else { Ok(inst) }
+    }
+
+    fn rename_agprs(&self, inst: Inst) -> Result<Inst> {
+        if !(inst.reads() | inst.writes()).intersects(&agprs(0..256)) {
             return Ok(inst);
         }
         let mut builder = match inst.op() {

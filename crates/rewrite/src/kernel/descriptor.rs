@@ -20,7 +20,7 @@ pub(crate) struct Usage {
 }
 
 /// The descriptor of a copy, with the exact counts that the metadata gives.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Resources {
     pub descriptor: KernelDescriptor,
     sgprs: u32,

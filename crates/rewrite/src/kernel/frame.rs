@@ -48,9 +48,10 @@ impl Frame {
         let lanes = descriptor.wave_size().lanes();
         let scale = if descriptor.user_sgpr(UserSgpr::PrivateSegmentBuffer).is_some() { lanes } else { 1 };
         let is_dynamic = kernel.metadata.uses_dynamic_stack || descriptor.is_set(Field::UsesDynamicStack);
-        let mut starts: Vec<_> = function.instructions().iter().filter_map(|it| stack_start(&it.inst)).collect();
+        let instructions = if is_dynamic { function.instructions() } else { &[] };
+        let mut starts: Vec<_> = instructions.iter().filter_map(|it| stack_start(&it.inst)).collect();
         starts.dedup();
-        let stack = starts.first().filter(|_| is_dynamic).map(|&start| (start, scale));
+        let stack = starts.first().map(|&start| (start, scale));
         let obstacle = if is_dynamic && starts.len() != 1 && (survey.read | survey.written).contains(STACK_POINTER) {
             Some("the start of its dynamic stack is not known")
         } else if survey.writes_flat_scratch()

@@ -7,12 +7,11 @@ mod implicit;
 mod prologue;
 mod survey;
 
-use wavetap_isa::{Inst, Isa, Op, Operand, RegSet, Role};
+use wavetap_isa::{Isa, RegSet};
 use wavetap_object::{ArgumentKind, KernelDescriptor};
 
 use crate::Result;
 use crate::analysis::{FunctionId, Program};
-use crate::code::MODE;
 use crate::registers::Extent;
 
 pub(crate) use descriptor::{Resources, Usage};
@@ -90,16 +89,5 @@ impl Kernel {
     /// Its own code, followed by every function that it can call. It gets a copy of each.
     pub fn functions(&self) -> &[FunctionId] {
         &self.functions
-    }
-}
-
-/// Whether `inst` may change how floats are computed.
-pub(crate) fn writes_mode(inst: &Inst) -> bool {
-    match inst.op() {
-        Op::SRoundMode | Op::SDenormMode => true,
-        Op::SSetregB32 | Op::SSetregImm32B32 => {
-            matches!(inst.operand(Role::Imm), Some(Operand::Imm(bits)) if bits & 0x3f == MODE)
-        }
-        _ => false,
     }
 }

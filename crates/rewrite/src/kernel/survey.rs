@@ -1,9 +1,8 @@
 //! Looks through the functions of a kernel or probe for what limits rewriting.
 
-use wavetap_isa::{Class, Flow, Op, RegSet, Regs, Space};
+use wavetap_isa::{Flow, RegSet, Regs};
 use wavetap_object::CodeObject;
 
-use super::writes_mode;
 use crate::analysis::{Edge, Function, FunctionId, Program};
 use crate::registers::set;
 use crate::{Error, Result};
@@ -24,14 +23,13 @@ impl Survey {
         let mut survey = Self::default();
         for function in functions.iter().map(|&id| program.function(id)) {
             survey.reaches_further |= function.calls().iter().any(|call| call.callee.is_none() && !call.is_tail);
-            for inst in function.instructions().iter().map(|instruction| &instruction.inst) {
-                survey.read |= inst.reads();
-                survey.written |= inst.writes();
-                survey.reaches_further |= inst.indexes_registers() || inst.op() == Op::SSetGprIdxOn;
-                survey.writes_mode |= writes_mode(inst);
-                survey.has_matrices |= inst.class() == Class::Matrix;
-                survey.uses_lds |= inst.class() == Class::Lds && inst.memory().is_some_and(|it| it.space == Space::Lds);
-            }
+            let digest = &function.digest;
+            survey.read |= digest.reads;
+            survey.written |= digest.writes;
+            survey.reaches_further |= digest.is_indexed;
+            survey.writes_mode |= digest.writes_mode;
+            survey.has_matrices |= digest.has_matrices;
+            survey.uses_lds |= digest.uses_lds;
         }
         survey
     }
@@ -50,11 +48,10 @@ pub(crate) fn check(object: &CodeObject<'_>, program: &Program, function: &Funct
         return refuse(defect.into());
     }
     let instructions = function.instructions();
-    for instruction in instructions {
-        let (name, is_branch) = (instruction.inst.op().name(), instruction.inst.class() == Class::Branch);
-        if is_branch && ["fork", "join", "s_rfe", "subvector"].iter().any(|part| name.contains(part)) {
-            return refuse(format!("{instruction} cannot be moved"));
-        }
+    if function.digest.is_immovable
+        && let Some(index) = function.effects().position(|effect| effect.is_immovable)
+    {
+        return refuse(format!("{} cannot be moved", instructions[index]));
     }
     let (start, end) = (instructions.first().map_or(0, |it| it.address), instructions.last().map_or(0, |it| it.end()));
     if let Some(address) = relocated.get(relocated.partition_point(|&it| it < start)).filter(|&&it| it < end) {

@@ -5,7 +5,7 @@ use wavetap_object::elf::FileKind;
 use wavetap_object::{ArgumentKind, CodeObject, demangle};
 
 use super::{needs, signature};
-use crate::analysis::{Function, Program, crosses_lanes};
+use crate::analysis::{Effect, ExecChange, Function, Program};
 use crate::kernel::{Implicits, STACK_POINTER, Survey};
 use crate::registers::{Extent, set};
 use crate::{Error, Kernel, Result};
@@ -99,7 +99,7 @@ impl Callee {
             clobbers: written - set(Regs::EXEC) - set(STACK_POINTER),
             touched: survey.read | written,
             extent,
-            whole_wave: instructions(&program).any(writes_inactive_lanes),
+            whole_wave: program.functions().iter().flat_map(Function::effects).any(writes_inactive_lanes),
             writes_mode: survey.writes_mode,
             implicits,
             has_old_layout: object.version().is_some_and(|version| version < 5),
@@ -123,9 +123,8 @@ fn instructions(program: &Program) -> impl Iterator<Item = &Inst> {
 }
 
 /// Changing EXEC counts, since only the convention says that the function enables no more lanes than it was given.
-fn writes_inactive_lanes(inst: &Inst) -> bool {
-    let writes = inst.writes();
-    writes.contains(Reg::ExecLo) || writes.contains(Reg::ExecHi) || !writes.vectors().is_empty() && crosses_lanes(inst)
+fn writes_inactive_lanes(effect: &Effect) -> bool {
+    effect.exec != ExecChange::None || effect.writes_inactive_lanes()
 }
 
 /// What an instruction that was decoded for wave32 tells about the size that it was compiled for.

@@ -24,6 +24,7 @@ pub(crate) struct Place {
     pub base: Option<Regs>,
     /// The offset among the kernel's counters.
     pub offset: u64,
+    pub has_scalar_atomics: bool,
 }
 
 /// What to add to a counter.
@@ -44,7 +45,7 @@ pub(crate) fn keep_address(code: &mut Code<'_>, data: Data, start: u64, base: Re
 
 /// Adds `amounts` to the counters from `place` on. `next` is the instruction that follows.
 pub(crate) fn add(code: &mut Code<'_>, place: Place, amounts: &[Amount], next: &Inst) -> Result<()> {
-    let is_scalar = code.isa().has(Op::SAtomicAddU64);
+    let is_scalar = place.has_scalar_atomics;
     let end = place.offset + (amounts.len() * COUNTER_BYTES) as u64;
     let (base, offset) = match place.base {
         Some(base) if end <= if is_scalar { SCALAR_REACH } else { u32::MAX.into() } => (base, place.offset),

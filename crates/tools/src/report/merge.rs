@@ -32,25 +32,45 @@ impl Report {
 impl Function {
     fn is_same_code(&self, other: &Self) -> bool {
         let shape = |function: &Self| function.blocks.iter().map(|it| it.instructions.len()).collect::<Vec<_>>();
-        let is_same = |ours: &Instruction, theirs: &Instruction| {
-            (ours.address, &ours.text, self.frames(ours)) == (theirs.address, &theirs.text, other.frames(theirs))
-        };
+        let is_same = |ours, theirs| self.code_of(ours) == other.code_of(theirs);
         let fits = |theirs: &Access| match self.find_access(theirs) {
-            Ok(index) => is_same(&self.accesses[index].instruction, &theirs.instruction),
+            Ok(index) => self.code_of(&self.accesses[index].instruction) == other.code_of(&theirs.instruction),
             Err(_) => true,
+        };
+        // A memory trace alone has no blocks, and shows no more of the code than its accesses.
+        let has_same_blocks = || match (self.blocks.is_empty(), other.blocks.is_empty()) {
+            (true, true) => true,
+            (true, false) => other.has_accesses_of(self),
+            (false, true) => self.has_accesses_of(other),
+            (false, false) => {
+                shape(self) == shape(other)
+                    && self.instructions().zip(other.instructions()).all(|(ours, theirs)| is_same(ours, theirs))
+            }
         };
         (&self.kernel, &self.target, self.wave_size) == (&other.kernel, &other.target, other.wave_size)
             && self.address == other.address
-            && shape(self) == shape(other)
-            && self.instructions().zip(other.instructions()).all(|(ours, theirs)| is_same(ours, theirs))
+            && has_same_blocks()
             && other.accesses.iter().all(fits)
+    }
+
+    fn code_of<'a>(&'a self, instruction: &'a Instruction) -> (u64, &'a str, &'a [Frame]) {
+        (instruction.address, &instruction.text, self.frames(instruction))
+    }
+
+    fn has_accesses_of(&self, other: &Self) -> bool {
+        // Both are in the order of their addresses.
+        let mut ours = self.instructions().map(|it| self.code_of(it));
+        other.accesses.iter().all(|access| ours.any(|code| code == other.code_of(&access.instruction)))
     }
 
     fn find_access(&self, wanted: &Access) -> Result<usize, usize> {
         self.accesses.binary_search_by_key(&wanted.instruction.address, |access| access.instruction.address)
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn absorb(&mut self, mut other: Self) {
+        if self.blocks.len() < other.blocks.len() {
+            std::mem::swap(self, &mut other);
+        }
         for (ours, theirs) in self.blocks.iter_mut().zip(&other.blocks) {
             add(&mut ours.waves, theirs.waves);
             ours.instructions.iter_mut().zip(&theirs.instructions).for_each(|(ours, theirs)| ours.absorb(theirs));

@@ -94,11 +94,7 @@ impl Options {
             );
         }
         let written = [Some(&*self.output), self.provider.as_deref(), self.instrumenting.sites.as_deref()];
-        let written: Vec<_> = written.into_iter().flatten().collect();
-        if let Some(index) = (0..written.len()).find(|&index| written[..index].contains(&written[index])) {
-            return Err(Status::Usage.error(format!("{} is named for two outputs", written[index].display())));
-        }
-        output::protect(input.path().into_iter().chain(self.instrumenting.inputs()), written.into_iter())
+        output::protect(input.path().into_iter().chain(self.instrumenting.inputs()), written.into_iter().flatten())
     }
 
     /// Code for a target that cannot be rewritten, or that a probe is not built for, is passed over unless that

@@ -1,6 +1,5 @@
 //! `wavetap launch`
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,17 +9,16 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGINT;
 use wavetap_emu::{Dispatch, Host, Memory, Stats};
-use wavetap_isa::Target;
-use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request, Session};
+use wavetap_launch::{Cause, Error, Output, Request, Session};
 use wavetap_object::{CodeObject, Entry};
 use wavetap_tools::{Channel, Counters, Report};
 
 use crate::emulation::{Emulation, stats_json};
-use crate::input::{self, Filter};
 use crate::instrumenting::Instrumenting;
 use crate::instrumenting::results::{self, Results};
 use crate::instrumenting::trace::Trace;
-use crate::output::{self, OutputFile};
+use crate::kernel::{self, KernelArguments, classify};
+use crate::output;
 use crate::status::{self, Status};
 
 const DETAILS: &str = "\
@@ -44,34 +42,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = DETAILS)]
 pub(crate) struct Options {
-    #[arg(help = input::HELP)]
-    input: OsString,
-    /// The kernel's arguments
-    #[arg(value_name = "ARG")]
-    arguments: Vec<Argument>,
     #[command(flatten)]
-    filter: Filter,
-    /// The number of workgroups
-    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions)]
-    grid: [u32; 3],
-    /// The number of work-items in a workgroup
-    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions)]
-    block: [u32; 3],
-    /// Dynamic LDS for each workgroup
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
-    lds: u32,
-    /// Scratch added for each lane, if the kernel has a dynamic stack
-    #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK)]
-    stack: u32,
-    /// Load another code object first, into the same executable
-    #[arg(long, value_name = "FILE")]
-    load: Vec<OsString>,
-    /// Set a device variable at the start
-    #[arg(long, value_name = "SYMBOL:ARG")]
-    set: Vec<Assignment>,
-    /// Save a device variable at the end; FILE - prints it
-    #[arg(long, value_name = "SYMBOL:FILE[:TYPE]")]
-    dump: Vec<Dump>,
+    kernel: KernelArguments,
     #[command(flatten)]
     emulation: Emulation,
     #[command(flatten)]
@@ -82,16 +54,16 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let (entry, kernel) = self.filter.search([&self.input])?.one_kernel()?;
+        let (entry, request) = self.kernel.find()?;
         let original = entry.code_object()?;
         let mut instrumenter = self.instrumenting.start()?;
-        let rewrite = || instrumenter.rewrite(&original, |name| name == kernel);
+        let rewrite = || instrumenter.rewrite(&original, |name| name == request.kernel);
         let rewritten = self.instrumenting.is_wanted().then(rewrite).transpose()?.flatten();
         instrumenter.check(false)?;
         let object = rewritten.as_ref().map_or(Ok(original), |rewritten| CodeObject::parse(&rewritten.bytes))?;
         let probes = rewritten.as_ref().and_then(|it| it.provider.as_deref()).map(CodeObject::parse).transpose()?;
-        let target = self.gpu_for(object.required_target());
-        let providers = self.load.iter().map(|file| provider(file, target)).collect::<Result<Vec<_>>>()?;
+        let target = self.kernel.gpu_for(object.required_target());
+        let providers = self.kernel.providers(target)?;
         let providers = providers.iter().map(Entry::code_object).collect::<Result<Vec<_>, _>>()?;
 
         let counters = Counters::find(&object)?;
@@ -109,14 +81,14 @@ impl Options {
             channels.extend(Channel::variables(object)?.iter().map(|address| bias.wrapping_add(*address)));
             anyhow::Ok(())
         };
-        for (provider, file) in providers.iter().zip(&self.load) {
+        for (provider, file) in providers.iter().zip(&self.kernel.load) {
             load(provider).with_context(|| format!("cannot load {}", file.display()))?;
         }
         probes.iter().chain([&object]).try_for_each(load)?;
 
         let memory = session.device().memory().clone();
-        let (request, dispatch) = self.prepare(&mut session, kernel)?;
-        let code = entry.uri().path().into_iter().chain(self.load.iter().map(Path::new));
+        let dispatch = self.prepare(&mut session, &request)?;
+        let code = self.kernel.code_files(&entry);
         let extras = [&self.instrumenting.sites, &self.results.report, &self.results.trace, &self.emulation.stats];
         let written = extras.into_iter().filter_map(|path| path.as_deref()).chain(session.output_files());
         output::protect(code.chain(self.instrumenting.inputs()), written)?;
@@ -142,38 +114,18 @@ impl Options {
                     report.partial_because.push("the launch did not finish".into());
                     deliver(report).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
                 }
-                if rewritten.is_some() {
-                    status::note(
-                        "code addresses are those of the rewritten kernel, which `wavetap instrument` can save",
-                    );
-                }
                 Err(error)
             }
         }
     }
 
-    /// The GPU that `--target` names, with the features that the code needs where it leaves them open.
-    fn gpu_for(&self, code: Target) -> Target {
-        let named = self.filter.target.as_deref().and_then(|text| text.parse::<Target>().ok());
-        let chosen = |named, needed| if named == wavetap_isa::Setting::Any { needed } else { named };
-        named.filter(|named| named.chip().runs(code.chip())).map_or(code, |named| {
-            named.with_xnack(chosen(named.xnack(), code.xnack())).with_sramecc(chosen(named.sramecc(), code.sramecc()))
-        })
-    }
-
-    fn prepare(&self, session: &mut Session, kernel: String) -> Result<(Request, Dispatch)> {
-        let mut request = Request::new(kernel, self.grid, self.block, self.arguments.clone());
-        (request.lds, request.stack) = (self.lds, self.stack);
-        let dispatch = session.prepare(&request).map_err(classify)?;
-        self.set.iter().try_for_each(|assignment| session.set(assignment))?;
-        self.dump.iter().try_for_each(|dump| session.dump(dump))?;
-        // A result that cannot be saved should not cost a whole run.
+    fn prepare(&self, session: &mut Session, request: &Request) -> Result<Dispatch> {
+        let dispatch = session.prepare(request).map_err(classify)?;
+        self.kernel.set.iter().try_for_each(|assignment| session.set(assignment))?;
+        self.kernel.dump.iter().try_for_each(|dump| session.dump(dump))?;
         let report = self.results.report.as_deref().filter(|path| *path != "-");
-        let files = session.output_files().chain(self.stats_file()).chain(report);
-        for path in files.filter(|path| !path.exists() || path.is_dir()) {
-            OutputFile::create(path)?;
-        }
-        Ok((request, dispatch))
+        kernel::check_writable(session.output_files().chain(self.stats_file()).chain(report))?;
+        Ok(dispatch)
     }
 
     fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch) -> Result<Stats> {
@@ -203,17 +155,10 @@ impl Options {
 
     /// No file takes its name until all are written.
     fn save(&self, outputs: &[Output], stats: &Stats) -> Result<()> {
-        let mut files = Vec::new();
-        let mut write = |path: &Path, contents: &dyn Fn(&mut OutputFile) -> std::io::Result<()>| {
-            let mut file = OutputFile::create(path)?;
-            let written = contents(&mut file).and_then(|()| file.flush());
-            files.push(file);
-            written.with_context(|| format!("cannot write {}", path.display()))
-        };
-        for output in outputs {
-            output.path().map_or(Ok(()), |path| write(path, &|file| output.write_to(file)))?;
+        let mut files = kernel::write_all(outputs)?;
+        if let Some(path) = self.stats_file() {
+            files.push(kernel::write(path, |file| output::json_line(file, &stats_json(stats)))?);
         }
-        self.stats_file().map_or(Ok(()), |path| write(path, &|file| output::json_line(file, &stats_json(stats))))?;
         files.into_iter().try_for_each(|file| file.commit(&[]))?;
 
         let mut out = output::stdout();
@@ -227,35 +172,11 @@ impl Options {
     }
 }
 
-/// The code object in `file` that runs on the launch's GPU.
-fn provider(file: &OsString, gpu: Target) -> Result<Entry> {
-    let filter = Filter { target: Some(gpu.with_defaults().to_string()), kernel: None };
-    Ok(filter.search([file])?.one_object()?.entry)
-}
-
 fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: u64) -> Result<Report> {
     let addresses = counters.addresses();
     let mut values = vec![0; (addresses.end - addresses.start) as usize];
     memory.read(bias.wrapping_add(addresses.start), &mut values)?;
     Ok(counters.report(object, &values)?)
-}
-
-fn classify(error: Error) -> anyhow::Error {
-    match &error {
-        _ if error.is_unsupported() => Status::Unsupported.error(error),
-        Error::Stopped(stopped) if stopped.cause == Cause::Paused => {
-            Status::Timeout.error(format!("timed out: {error}"))
-        }
-        Error::Stopped(_) => Status::Finding.error(error),
-        _ => error.into(),
-    }
-}
-
-fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
-    let sizes: Option<Vec<u32>> =
-        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
-    let sizes = sizes.filter(|sizes| sizes.len() <= 3).ok_or("expected one to three numbers above 0, such as 16,16")?;
-    Ok(std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
 }
 
 /// Pauses the kernel at a deadline or at Ctrl-C.

@@ -2,6 +2,8 @@
 
 mod addr2line;
 mod completions;
+mod dap;
+pub(crate) mod debug;
 mod disasm;
 mod extract;
 mod header;
@@ -31,6 +33,8 @@ pub(crate) enum Command {
     Run(run::Options),
     Instrument(instrument::Options),
     Report(report::Options),
+    Debug(debug::Options),
+    Dap(dap::Options),
     Header(header::Options),
     Completions(completions::Options),
 }
@@ -48,6 +52,8 @@ impl Command {
             Self::Run(options) => options.run(),
             Self::Instrument(options) => options.run(),
             Self::Report(options) => options.run(),
+            Self::Debug(options) => options.run(),
+            Self::Dap(options) => options.run(),
             Self::Header(options) => options.run(),
             Self::Completions(options) => options.run(),
         }

@@ -3,6 +3,8 @@
 mod addr2line;
 mod containers;
 mod damage;
+mod dap;
+mod debug;
 mod disasm;
 mod extract;
 mod frame;

@@ -39,6 +39,27 @@ fn reports_merge_to_the_sum() {
 }
 
 #[test]
+fn a_profile_and_a_memory_trace_merge_to_one_run_of_both() {
+    let scratch = Scratch::new();
+    save(&scratch, "both", 100);
+    for tool in ["profile", "memtrace"] {
+        let launch = format!("--grid 2 --block 64 out:/dev/null:512 u32:100 --tool {tool} --report {tool}");
+        launch_collatz(&scratch, &launch).ends_with(0);
+    }
+    let listing = |files: &str| scratch.wavetap(&format!("report {files} --annotate disasm")).ends_with(0).0;
+    assert_eq!(listing("profile memtrace"), listing("both"));
+    assert_eq!(listing("memtrace profile"), listing("both"));
+
+    // With an access that the profiled code lacks, it is another build.
+    let traced = fs::read_to_string(scratch.path("memtrace")).unwrap();
+    scratch.write("other", traced.replace("global_store_dword", "global_store_short"));
+    for files in ["profile other", "other profile"] {
+        let sum = scratch.wavetap(&format!("report {files} --json")).json().remove(0);
+        assert_eq!(sum["functions"].as_array().unwrap().len(), 2);
+    }
+}
+
+#[test]
 fn source_and_disassembly_are_annotated() {
     let scratch = Scratch::new();
     save(&scratch, "a", 100);

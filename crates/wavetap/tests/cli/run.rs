@@ -107,13 +107,14 @@ fn wrong_requests_are_explained() {
     run(&["--timeout=-1"]).arg("true").fails(2, "seconds above 0");
     run(&["--stats", "a%x"]).arg("true").fails(2, "a % must start");
     shell(&["--stats", "/no/such/folder/stats"], "exit 9").fails(1, "cannot write /no/such/folder/stats");
-    shell(&["--stats", "%q{NO_RANK}"], "(: </dev/kfd); true").fails(1, "NO_RANK is not set");
+    shell(&["--stats", "%q{NO_RANK}"], "(: </dev/dri/renderD224); true").fails(1, "NO_RANK is not set");
 }
 
 #[test]
 fn each_process_that_opens_the_gpu_gets_its_own_stats() {
+    // To open `/dev/kfd` is not enough, since a debugger does that too.
     let directory = tempfile::tempdir().unwrap();
-    let script = "for rank in 1 2; do RANK=$rank sh -c ': </dev/kfd; echo $RANK.$$'; done";
+    let script = "for rank in 1 2; do RANK=$rank sh -c ': </dev/dri/renderD224; echo $RANK.$$'; done";
     let names = shell(&["--stats", "%q{RANK}.%p"], script).current_dir(directory.path()).text();
     assert_eq!((names.lines().count(), directory.path().read_dir().unwrap().count()), (2, 2));
     for name in names.lines() {

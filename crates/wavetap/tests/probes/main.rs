@@ -5,6 +5,8 @@ mod assembly;
 mod bad_input;
 mod files;
 mod invisible;
+mod library;
+mod provenance;
 #[allow(dead_code, reason = "the tests of the other commands use the rest")]
 #[path = "../cli/support.rs"]
 mod support;

@@ -5,10 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use wavetap_testkit::{KnownLaunch, RandomKernels, Run, assert_called_everywhere, clobbering_probe, llvm};
+use wavetap_testkit::{KnownLaunch, RandomKernels, Run, TARGETS, assert_called_everywhere, clobbering_probe, llvm};
 
 use crate::conformance::Depth;
-use crate::random::TARGETS;
 
 /// The functions of the probe and the links, in all their pairs.
 const WAYS: [(&str, &str); 4] = [

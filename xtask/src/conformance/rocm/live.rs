@@ -9,12 +9,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use wavetap_testkit::{Compile, Run, workspace_root};
+use wavetap_testkit::{Compile, Run, example_binary, workspace_root};
 
 use crate::conformance::Depth;
-use crate::rocm::{TARGETS, hip_program, module};
+use crate::rocm::{TARGETS, hip_program, hsa_program, module};
 
 const SIGTERM: i32 = 15;
+const SIGPIPE: i32 = 13;
 const SIGABRT: i32 = 6;
 
 pub fn check(depth: Depth) -> Result<String> {
@@ -23,10 +24,16 @@ pub fn check(depth: Depth) -> Result<String> {
     let on_one: &[(&str, Case)] = &[
         ("modules", modules),
         ("variables", variables),
+        ("heap", heap),
         ("dispatches", dispatches),
         ("endings", endings),
+        ("faults", faults),
+        ("gpus", gpus),
+        ("without the emulator", without_the_emulator),
+        ("restarts", restarts),
         ("ranks", ranks),
         ("rewriter", rewriter),
+        ("own tool", own_tool),
         ("mistakes", mistakes),
     ];
     for (index, target) in TARGETS.into_iter().enumerate() {
@@ -74,6 +81,13 @@ impl Bench {
         fs::read_to_string(self.path(name))?.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
     }
 
+    fn sorted_records(&self, trace: &str) -> Result<Vec<u64>> {
+        let bytes = fs::read(self.path(trace))?;
+        let mut numbers: Vec<_> = bytes.as_chunks().0.iter().map(|&record| u64::from_le_bytes(record)).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
     /// Expects a report of so many launches of `work`, and of nothing else.
     fn holds_work(&self, report: &str, launches: u64) -> Result<Value> {
         let launch = format!("launch app -t {} -k work --grid 5 --block 100 out:x:2000 i32:450 --stats -", self.target);
@@ -115,11 +129,9 @@ fn trace(bench: &Bench) -> Result<()> {
     let options =
         format!("--probe probes:number --at entry --arg u32:300 -k work --trace trace --trace-buffer {BUFFER}");
     bench.run(&format!("{options} -- ./app")).text();
-    let bytes = fs::read(bench.path("trace"))?;
-    let mut numbers: Vec<_> = bytes.as_chunks().0.iter().map(|&record| u64::from_le_bytes(record)).collect();
-    numbers.sort_unstable();
+    let numbers = bench.sorted_records("trace")?;
     let is_whole = numbers.iter().copied().eq(0..1500 * 300);
-    ensure!(is_whole && bytes.len() > 100 * BUFFER, "the trace has {} bytes, or gaps", bytes.len());
+    ensure!(is_whole && 8 * numbers.len() > 100 * BUFFER, "the trace has {} records, or gaps", numbers.len());
     Ok(())
 }
 
@@ -142,6 +154,16 @@ fn variables(bench: &Bench) -> Result<()> {
     prints(&mut bench.run("--set offset:i32:1000 --dump offset:-:i32 -- ./app"), "1063\n1000\n")?;
     let probe = "--probe probes:count --at entry --arg u32:2 --kernel other --set lanes:u64:5 --dump lanes:-";
     prints(&mut bench.run(&format!("{probe} --set tally:out:-:u32x3 -- ./app")), "63\n64\n64\n0\n261\n")
+}
+
+/// `kernels.hip` has device `malloc`, and a managed variable.
+fn heap(bench: &Bench) -> Result<()> {
+    bench.run("--tool profile --tool memtrace --report report --").arg(hip_program("kernels")).text();
+    let report = fs::read_to_string(bench.path("report"))?;
+    ensure!(report.contains("give_back") && !report.contains("initHeap"), "the heap's set-up must run unchanged");
+    let output = bench.run("--dump managed:- --").arg(hip_program("kernels")).outcome();
+    ensure!(String::from_utf8_lossy(&output.stderr).contains("managed is __managed__"), "{output:?}");
+    Ok(())
 }
 
 fn dispatches(bench: &Bench) -> Result<()> {
@@ -169,15 +191,98 @@ fn dispatches(bench: &Bench) -> Result<()> {
 }
 
 fn endings(bench: &Bench) -> Result<()> {
-    for (ending, options, signal) in
-        [("abort", "", Some(SIGABRT)), ("terminate", "", Some(SIGTERM)), ("hang", "--timeout 15", None)]
-    {
+    for (ending, options, signal) in [
+        ("abort", "", Some(SIGABRT)),
+        ("terminate", "", Some(SIGTERM)),
+        ("pipe", "", Some(SIGPIPE)),
+        ("hang", "--timeout 15", None),
+        ("caught", "", None),
+    ] {
         let output =
             bench.run(&format!("{options} --tool profile -k work --report report -- ./app {ending}")).outcome();
         ensure!(output.status.signal() == signal && !output.status.success(), "{ending}: {output:?}");
         let is_said = String::from_utf8_lossy(&output.stdout).contains("This report is partial");
         ensure!(bench.holds_work("report", 3).context(ending)?["partial"] == true && is_said, "{ending}: {output:?}");
     }
+    for ending in ["quick", "orphan"] {
+        bench.run(&format!("--tool profile -k work --report report -- ./app {ending}")).text();
+        ensure!(bench.holds_work("report", 3).context(ending)?["partial"] == false, "{ending} is a normal end");
+    }
+    let output = bench.run("--dump offset:- -- ./app replace").outcome();
+    ensure!(String::from_utf8_lossy(&output.stderr).contains("the results may be partial"), "{output:?}");
+    Ok(())
+}
+
+/// The place of a fault is that of the plain run, after the place in the rewritten code.
+fn faults(bench: &Bench) -> Result<()> {
+    let place = |options: &str| {
+        let output = bench.run(&format!("{options} --")).arg(hip_program("faults")).arg("stray").outcome();
+        let said = String::from_utf8_lossy(&output.stderr).into_owned();
+        said.lines().find(|line| line.contains("faults.hip:")).map(str::to_owned).with_context(|| said.clone())
+    };
+    let (plain, profiled) = (place("")?, place("--tool profile --tool memtrace -k stray")?);
+    let (function, offset) = plain.rsplit_once('+').context("no offset")?;
+    let is_both = profiled.starts_with(function) && profiled.ends_with(&format!(", originally +{offset}"));
+    ensure!(is_both && !profiled.starts_with(&format!("{plain},")), "{profiled:?} does not lead to {plain:?}");
+    Ok(())
+}
+
+/// Three GPUs launch `work` 3, 1 and 2 times, and load it in the opposite order.
+fn gpus(bench: &Bench) -> Result<()> {
+    for link in ["external", "merge"] {
+        let probe =
+            format!("--link {link} --probe probes:count --at entry --arg u32:1 --set lanes:u64:7 --dump lanes:-");
+        let options = format!("--gpus 3 -k work {probe} --set tally:out:-:u32x5 --tool profile --report report");
+        let text = bench.run(&format!("{options} --dispatches log -- ./app")).text();
+        ensure!(text.starts_with("63\n600\n600\n600\n600\n600\n1507\n507\n1007\nProfile"), "--link {link}: {text}");
+        bench.holds_work("report", 6)?;
+        let log = bench.json("log")?;
+        let gpus: Vec<_> = log.iter().filter(|line| line["kernel"] == "_Z4workPii").map(|line| &line["gpu"]).collect();
+        ensure!(gpus == [2, 2, 1, 0, 0, 0], "{gpus:?}");
+    }
+    bench.run("--gpus 3 -k work --probe probes:number --at entry --arg u32:1 --trace trace -- ./app").text();
+    let mut expected: Vec<_> = [1500, 500, 1000].into_iter().flat_map(|lanes| 0..lanes).collect();
+    expected.sort_unstable();
+    ensure!(bench.sorted_records("trace")? == expected, "the trace of three GPUs is not whole");
+    Ok(())
+}
+
+/// An outer `run` stands in for the hardware. The inner one finds a GPU, and so sets nothing but `HSA_TOOLS_LIB` and
+/// its own directory. As a copy of the executable, it is loaded by the runtime alone and shares nothing with the driver.
+fn without_the_emulator(bench: &Bench) -> Result<()> {
+    let own = PathBuf::from(bench.wavetap("").get_program());
+    fs::copy(&own, bench.path("copy"))?;
+    for inner in [own, bench.path("copy")] {
+        let run = |options: &str| {
+            let mut outer = bench.run("--");
+            outer.arg(&inner).args(format!("run -k work {options}").split(' '));
+            outer
+        };
+        let probe = "--link external --probe probes:number --at entry --arg u32:2 --dump lanes:- --trace trace";
+        let output = run(&format!("--tool profile --report report {probe} -- ./app")).outcome();
+        let is_real = String::from_utf8_lossy(&output.stderr).contains("running on this machine's GPU");
+        ensure!(is_real && output.status.success() && output.stdout.starts_with(b"63\n3000\nProfile"), "{output:?}");
+        ensure!(bench.holds_work("report", 3)?["partial"] == false, "the report of {inner:?} is partial");
+        ensure!(bench.sorted_records("trace")?.into_iter().eq(0..3000), "the trace of {inner:?} is not whole");
+
+        run("--tool profile --report report -- ./app abort").outcome();
+        ensure!(bench.holds_work("report", 3)?["partial"] == true, "{inner:?} has missed the abort");
+    }
+    Ok(())
+}
+
+/// `hsa.c` starts the runtime and runs a kernel three times: twice itself, and then in a forked child.
+fn restarts(bench: &Bench) -> Result<()> {
+    let run = |how: &str| {
+        let probe = "--probe probes:number --at entry --arg u32:300 --trace trace --trace-buffer 32768";
+        let mut run = bench.run(&format!("{probe} --tool profile --report report --"));
+        run.arg(hsa_program()).arg(how).arg(module(bench.target, 3)).text();
+        anyhow::Ok((bench.json("report")?.remove(0), bench.sorted_records("trace")?.len()))
+    };
+    let ((once, records), (thrice, all_records)) = (run("valid")?, run("thrice")?);
+    let expected = once["wave_instructions"].as_u64().map(|count| 3 * count);
+    ensure!(thrice["wave_instructions"].as_u64() == expected && thrice["partial"] == false, "{thrice}");
+    ensure!(records > 0 && all_records == 3 * records, "{all_records} records, and {records} from one start");
     Ok(())
 }
 
@@ -202,6 +307,12 @@ fn rewriter(bench: &Bench) -> Result<()> {
     bench.holds_work("ahead", 3).map(drop)
 }
 
+/// Only `other` stores: each of its 128 lanes once to LDS and once to global memory.
+fn own_tool(bench: &Bench) -> Result<()> {
+    let mut run = bench.run("--strict --kernel other --dump stores:-:u32 --rewriter");
+    prints(run.arg(example_binary("count_stores")).args(["--", "./app"]), "63\n256\n")
+}
+
 fn mistakes(bench: &Bench) -> Result<()> {
     let elsewhere = Compile::c("void count(void) {}").gpu("gfx900").path();
     fs::copy(elsewhere, bench.path("elsewhere"))?;
@@ -215,6 +326,7 @@ fn mistakes(bench: &Bench) -> Result<()> {
         ("--probe probes:count --at entry --kernel work", "cannot instrument work("),
         ("--probe missing --at entry", "none of the chosen kernels"),
         ("--tool profile --report probes --probe probes:count --at entry", "would be lost"),
+        ("--stats app", "would be lost"),
         ("--rewriter false", "the rewriter"),
         ("--trace trace", "wavetap.h"),
         ("--dispatches /no/such/log", "cannot write /no/such/log"),
@@ -223,5 +335,9 @@ fn mistakes(bench: &Bench) -> Result<()> {
         let is_named = String::from_utf8_lossy(&output.stderr).contains(message);
         ensure!(output.status.code() == Some(1) && is_named, "{options} should say {message:?}: {output:?}");
     }
+    let output = bench.run("--tool profile --report same --dispatches ./same -- ./app").outcome();
+    ensure!(String::from_utf8_lossy(&output.stderr).contains("named for two outputs"), "{output:?}");
+    let output = bench.run("--stats counts -- ./app").env("OMPI_COMM_WORLD_SIZE", "2").outcome();
+    ensure!(String::from_utf8_lossy(&output.stderr).contains("put %q{OMPI_COMM_WORLD_RANK} in"), "{output:?}");
     Ok(())
 }

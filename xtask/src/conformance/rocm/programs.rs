@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use wavetap_emu::Device;
 use wavetap_isa::Chip;
-use wavetap_testkit::{Run, workspace_root};
+use wavetap_testkit::{Compile, Run, workspace_root};
 
 use crate::conformance::Depth;
-use crate::rocm::{Debian, TARGETS, hip_program, hip_program_for, hsa_program, module, stack};
+use crate::rocm::{Debian, TARGETS, hip_program, hip_program_for, hipcc, hsa_program, in_order, module, stack};
 
 const SIGABRT: i32 = 6;
 
@@ -30,7 +30,7 @@ pub fn check(depth: Depth) -> Result<String> {
             .try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
     })?;
     let gpu = Gpu { depth, target: TARGETS[0] };
-    [other_chips, choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
+    [other_chips, alu_waits, choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
     Ok(format!("rocminfo on two runtimes, and the HIP and HSA programs, on {}", TARGETS.join(", ")))
 }
 
@@ -62,10 +62,7 @@ fn prints(command: &mut Command, expected: &str) -> Result<()> {
 
 /// Expects `parts` in the messages, in this order.
 fn says(output: &Output, parts: &[&str]) -> Result<()> {
-    let messages = String::from_utf8_lossy(&output.stderr);
-    let after = |rest: &str, part: &&str| rest.split_once(part).map(|it| it.1.to_owned()).context(part.to_string());
-    let found = parts.iter().try_fold(messages.to_string(), |rest, part| after(&rest, part));
-    found.map(drop).with_context(|| format!("{}, and these messages lack a part:\n{messages}", output.status))
+    in_order(&String::from_utf8_lossy(&output.stderr), parts).context(output.status)
 }
 
 fn rocminfo(gpu: &Gpu) -> Result<()> {
@@ -103,6 +100,14 @@ fn other_chips(gpu: &Gpu) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// ROCr's own kernels lack gfx12's `s_wait_alu`. Strict mode excuses them, and not the program's.
+fn alu_waits(gpu: &Gpu) -> Result<()> {
+    let gpu = Gpu { target: "gfx1201", ..*gpu };
+    prints(gpu.run(&["--strict"]).arg(hip_program_for("kernels", gpu.target)), &kernels_output(gpu.target))?;
+    let output = gpu.run(&["--strict"]).arg(hip_program_for("faults", gpu.target)).arg("unwaited").outcome();
+    says(&output, &["kernel unwaited(", "s_wait_alu", &marked_line("unwaited")?])
 }
 
 fn features(gpu: &Gpu) -> Result<()> {
@@ -145,6 +150,10 @@ fn faults(gpu: &Gpu) -> Result<()> {
 
     let output = gpu.run(&[]).arg(hip_program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
     says(&output, &["kernel scale: store", "module.hip:6 ", "Memory access fault"])?;
+
+    let output = gpu.run(&[]).arg(&program).arg("protected").outcome();
+    says(&output, &["kernel stray(", "read-only", "wave 0, lane 5", "Memory access fault"])?;
+    says(&gpu.run(&[]).arg(&program).arg("unmapped").outcome(), &["registered host memory that is no longer mapped"])?;
 
     prints(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
     let output = gpu.run(&["--strict"]).args(["sh", "-c", "\"$0\" hasty; echo $?"]).arg(&program).outcome();
@@ -212,6 +221,18 @@ fn choice(gpu: &Gpu) -> Result<()> {
     let output = gpu.run(&["--gpu", "gfx1030"]).args(&count).outcome();
     says(&output, &["has no code for gfx1030; it has gfx1100, gfx90a, gfx942"])?;
     ensure!(output.status.code() == Some(1), "{output:#?}");
+
+    let output = gpu.run(&["--gpu", "gfx90a"]).env("HSA_OVERRIDE_GFX_VERSION", "10.3.0").args(&count).outcome();
+    says(&output, &["HSA_OVERRIDE_GFX_VERSION=10.3.0", "unset it"])?;
+    ensure!(output.status.code() == Some(1), "{output:#?}");
+
+    // The program opens HIP and the GPU, and only then the library.
+    let source = "#include <dlfcn.h>
+      int main(int count, char **paths) {
+        return ((int (*)(int))dlsym(dlopen(paths[1], RTLD_NOW), \"hipInit\"))(0) || !dlopen(paths[2], RTLD_NOW); }";
+    let library = hipcc("constructor").flags(["-shared", "-fPIC", "--offload-arch=gfx942"]).path();
+    let late = [Compile::c(source).path(), stack().join("conda/lib/libamdhip64.so"), library];
+    says(&gpu.run(&["--gpu", "gfx1030"]).args(late).outcome(), &["has no code for gfx1030; it has gfx942"])?;
 
     // A script hides the program from anyone who looks before it starts.
     let only_rdna = hip_program_for("speed", "gfx1102");

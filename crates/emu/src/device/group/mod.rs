@@ -1,15 +1,18 @@
 //! A workgroup: its waves take turns on one host thread.
 
+mod debugged;
 mod stuck;
 
 use std::ops::Range;
+
+pub(super) use debugged::News;
 
 use super::plan::{POISON, Plan, WorkItems};
 use super::{Dispatch, Host, Stats};
 use crate::code::{Block, Cache, Done};
 use crate::fault::{Fault, FaultKind, Raised};
 use crate::memory::View;
-use crate::wave::{Status, Wave, lanes_of};
+use crate::wave::{Slot, Status, Wave, lanes_of};
 
 /// The instructions that a wave may execute before the next wave of its workgroup gets to.
 const WAVE_FUEL: i32 = 4096;
@@ -97,6 +100,8 @@ struct Round {
 #[derive(Default)]
 pub(super) struct Group {
     pub(super) number: u64,
+    /// Its place on the GPU, which only a debugger is told.
+    pub(super) slot: u32,
     /// The schedule's epoch when this turn began, and the last in which the workgroup was counted as stuck.
     pub(super) taken_in: u64,
     pub(super) stuck_in: u64,
@@ -214,13 +219,13 @@ fn run_wave(wave: &mut Wave, cache: &mut Cache, context: &mut Context, mut fuel:
     while fuel > 0 && wave.status == Status::Running {
         let block = cache.block(wave, context.memory)?;
         let count = block.members.len() as u64;
-        let lanes = count * u64::from(wave.exec().count_ones());
         let cost = count as i32 + if block.polls { POLL_COST } else { 0 };
-        // A block that leads to itself ends in a branch, so it has changed neither EXEC nor its flavor.
+        // A block that leads to itself ends in a branch, so it has not changed its flavor.
         loop {
             context.stats.wave_instructions += count;
-            context.stats.lane_instructions += lanes;
+            context.stats.lane_instructions += u64::from(block.head * wave.exec().count_ones());
             if context.strict { run_checked(block, wave, context) } else { run_steps(block, wave, context) }?;
+            context.stats.lane_instructions += u64::from(std::mem::take(&mut wave.scalars[Slot::LANE_COUNT]));
             fuel -= cost;
             if wave.pc != block.start || fuel <= 0 || !block.hot {
                 break;

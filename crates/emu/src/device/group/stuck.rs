@@ -54,7 +54,7 @@ impl Group {
         Ok(self.barrier.members > 0 && (reads || !(0..self.count).any(|index| self.can_run(index))))
     }
 
-    fn can_run(&self, index: usize) -> bool {
+    pub(super) fn can_run(&self, index: usize) -> bool {
         let wave = &self.waves[index];
         wave.status == Status::Running
             || wave.status == Status::AtBarrier && wave.barriers_passed < self.barrier.completions

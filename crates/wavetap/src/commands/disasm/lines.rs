@@ -96,42 +96,40 @@ impl Format {
             notes.summary().iter().for_each(|line| _ = writeln!(out, "{comment}; {}{reset}", terminal::escape(line)));
         }
 
-        let mut offset = piece.start;
+        let (mut offset, mut next_note) = (piece.start, 0);
         while offset < piece.end {
-            // Few lines have a label, a source line or a relocation. The run up to the next one needs no look at them.
-            let size = region.isa.and_then(|isa| Some(isa.decode(&region.bytes[offset..]).ok()?.size())).unwrap_or(4);
-            let (first_mark, end) = (marks, region.address_at(offset + size));
-            marks += notes.marks[marks..].iter().take_while(|mark| mark.address < end).count();
-            let mut relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
-            while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
-                self.write_label(out, label);
+            let line_start = out.len();
+            match self {
+                Format::Text(_) => out.push(b'\t'),
+                Format::Json(start) => out.extend_from_slice(start.as_bytes()),
             }
-            self.write_marks(out, &notes.marks[first_mark..marks]);
-            let next = [
-                labels.peek().map(|it| *it.0),
-                relocations.peek().map(|it| it.0),
-                notes.marks.get(marks).map(|it| it.address),
-            ];
-            let next = next.into_iter().flatten().min().unwrap_or(u64::MAX);
+            let mut start = out.len();
+            let line = Line::write_text(out, notes, offset, memo);
+            offset += line.bytes.len();
 
-            let first = offset;
-            while offset < piece.end {
-                let line_start = out.len();
-                match self {
-                    Format::Text(_) => out.push(b'\t'),
-                    Format::Json(start) => out.extend_from_slice(start.as_bytes()),
+            // Few lines have a label, a source line or a relocation. Only a line's size tells whether one lies within it.
+            let (end, mut relocation) = (region.address_at(offset), None);
+            if next_note < end {
+                let (written, first_mark) = (out.len(), marks);
+                marks += notes.marks[marks..].iter().take_while(|mark| mark.address < end).count();
+                relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
+                while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
+                    self.write_label(out, label);
                 }
-                let start = out.len();
-                let line = Line::write_text(out, notes, offset, memo);
-                if next < region.address_at(offset + line.bytes.len()) && offset > first {
-                    out.truncate(line_start);
-                    break;
-                }
-                match self {
-                    Format::Text(palette) => line.finish_listing(out, start, notes, relocation.take(), palette),
-                    Format::Json(_) => line.finish_json(out, start, notes, relocation.take(), marks),
-                }
-                offset += line.bytes.len();
+                self.write_marks(out, &notes.marks[first_mark..marks]);
+                let heading = out.len() - written;
+                out[line_start..].rotate_right(heading);
+                start += heading;
+                let next = [
+                    labels.peek().map(|it| *it.0),
+                    relocations.peek().map(|it| it.0),
+                    notes.marks.get(marks).map(|it| it.address),
+                ];
+                next_note = next.into_iter().flatten().min().unwrap_or(u64::MAX);
+            }
+            match self {
+                Format::Text(palette) => line.finish_listing(out, start, notes, relocation, palette),
+                Format::Json(_) => line.finish_json(out, start, notes, relocation, marks),
             }
         }
     }

@@ -62,7 +62,7 @@ impl Sources {
 
     fn line(&mut self, file: &str, line: u32) -> Option<String> {
         let lines = self.files.entry(file.to_owned()).or_insert_with(|| {
-            let lines = crate::sources::read(file.as_ref());
+            let lines = wavetap_object::sources::read(file.as_ref());
             lines.inspect_err(|error| status::note(format_args!("cannot read {file}: {error}"))).unwrap_or_default()
         });
         lines.get((line as usize).checked_sub(1)?).cloned()

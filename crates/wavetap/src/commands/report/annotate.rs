@@ -6,12 +6,12 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use wavetap_object::demangle;
+use wavetap_object::sources::Sources;
 use wavetap_tools::report::{Counts, Function, Instruction, Traffic};
 use wavetap_tools::{Report, Tool};
 
 use super::numbers::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, profile_cells, traffic_cells};
 use super::summary::{place, text, write_caveats};
-use crate::sources::Sources;
 use crate::status;
 use crate::terminal::{escape, write_table};
 

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
+use wavetap_object::sources::Sources;
 use wavetap_tools::Report;
 
 use crate::output::{self, OutputFile};
-use crate::sources::Sources;
 use crate::status::Status;
 
 /// Rows of each table, unless `--top` says otherwise.
@@ -60,6 +60,7 @@ impl Options {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
         output::protect(self.files.iter().map(PathBuf::as_path), self.pprof.as_deref().into_iter())?;
+        output::keep_apart([&self.output, &self.pprof].into_iter().filter_map(Option::as_deref))?;
         let report = self.sum()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;

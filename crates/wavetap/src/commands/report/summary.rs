@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use wavetap_object::demangle;
+use wavetap_object::sources::Sources;
 use wavetap_tools::report::{Function, Line, Traffic};
 use wavetap_tools::{Report, Tool};
 
 use super::numbers::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, grouped, percent, profile_cells, traffic_cells};
-use crate::sources::Sources;
 use crate::terminal::{self, escape, shorten, write_table};
 
 /// The characters of a function's name, where more columns follow it.
@@ -19,7 +19,8 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, rows: usize, sources: 
     let mut summary = Summary { out, report, rows, sources };
     write_caveats(summary.out, report, rows)?;
     if report.functions.is_empty() {
-        return writeln!(summary.out, "Nothing was counted: no instrumented kernel ran.");
+        let reason = if report.partial_because.is_empty() { ": no instrumented kernel ran" } else { "" };
+        return writeln!(summary.out, "Nothing was counted{reason}.");
     }
     let has_profile = report.tools.contains(&Tool::Profile);
     if has_profile {

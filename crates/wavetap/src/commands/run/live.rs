@@ -64,7 +64,7 @@ impl Live {
     }
 
     /// Checks all that can be checked before the program starts, and sets its environment.
-    pub fn attach(&self, program: &mut Command, library: &Path) -> Result<Attached<'_>> {
+    pub fn attach(&self, program: &mut Command, library: &Path, stats: Option<&Path>) -> Result<Attached<'_>> {
         if self.kernel.is_some() && !self.instrumenting.is_wanted() {
             return Err(
                 Status::Usage.error("--kernel chooses what to rewrite, so it needs --tool, --probe or --rewriter")
@@ -73,7 +73,7 @@ impl Live {
         let read = [Path::new(program.get_program())].into_iter().chain(self.instrumenting.inputs());
         let written = [&self.results.report, &self.results.trace, &self.instrumenting.sites, &self.dispatches];
         let written = written.into_iter().filter_map(Option::as_deref).chain(self.dump.iter().map(Dump::file));
-        output::protect(read, written)?;
+        output::protect(read, written.chain(stats))?;
 
         let mut orders = Instrumentation::default();
         orders.plan = self.instrumenting.plan();
@@ -170,6 +170,9 @@ impl Attached<'_> {
             if report.tools.is_empty() {
                 let gaps = report.not_covered.iter();
                 gaps.for_each(|it| status::note(format_args!("not covered: {}: {}", demangle(&it.kernel), it.reason)));
+                let has_results = !wanted.is_empty() || options.results.trace.is_some();
+                let reasons = report.partial_because.iter().filter(|_| has_results);
+                reasons.for_each(|reason| status::note(format_args!("the results may be partial: {reason}")));
             } else {
                 report.partial_because.splice(..0, cut_short.clone());
                 outcomes.push(results::deliver(report, path.as_deref()));
@@ -193,7 +196,9 @@ fn deliver_output(wanted: &Wanted, path: &Path, copies: &[Vec<u8>]) -> Result<()
         Wanted::Variable(dump) => {
             if copies.len() > 1 {
                 let (count, symbol) = (copies.len(), dump.symbol());
-                status::note(format_args!("{symbol} was loaded {count} times; the copies follow each other"));
+                status::note(format_args!(
+                    "{symbol} was loaded {count} times; the copies follow each other, by GPU and then by loading"
+                ));
             }
             dump.output(copies.first().cloned().unwrap_or_default())?
         }

@@ -9,14 +9,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use wavetap_emu::{Device, StartError};
-use wavetap_isa::Target;
-use wavetap_kfd::MAX_GPUS;
-use wavetap_preload::{
-    Counts, Ending, OutputName, Report, Settings, Verdict, VirtualGpu, end_like, has_real_gpu, supervise,
-};
+use wavetap_preload::{Counts, Ending, OutputName, Report, Settings, Verdict, VirtualGpu, end_like, supervise};
 
 use crate::emulation::{Emulation, stats_json};
+use crate::gpus::Gpus;
 use crate::output::{self, OutputFile};
 use crate::status::{self, Status};
 
@@ -32,15 +28,8 @@ Examples:
 In the name of an output, %p is the ID and %q{NAME} a variable of each process that uses the GPU.
 The exit status is the program's, but never 0 after a GPU fault in any of its processes.")]
 pub(crate) struct Options {
-    /// The virtual GPU, such as gfx942 or gfx90a:xnack+ [default: a real GPU, or else one that the program has code for]
-    #[arg(long, value_name = "TARGET")]
-    gpu: Option<String>,
-    /// The number of virtual GPUs [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_GPUS)))]
-    gpus: Option<u32>,
-    /// Each virtual GPU's memory, which costs host memory only once touched [default: 64]
-    #[arg(long, value_name = "GIB", value_parser = clap::value_parser!(u64).range(1..=512))]
-    gpu_memory: Option<u64>,
+    #[command(flatten)]
+    gpus: Gpus,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
@@ -63,7 +52,9 @@ impl Options {
                 Status::Unsupported.error("these options need a wavetap that was built on Linux, for its glibc")
             );
         }
-        let tools = cfg!(preloadable).then(|| self.live.attach(&mut program, &library)).transpose()?;
+        let tools = cfg!(preloadable)
+            .then(|| self.live.attach(&mut program, &library, self.emulation.stats.as_deref()))
+            .transpose()?;
         let report = supervise(program, gpu, self.emulation.timeout)?;
 
         // Trouble with the counts must not hide how the program ended.
@@ -86,23 +77,9 @@ impl Options {
     /// The settings, or `None` to use the machine's own GPU.
     fn virtual_gpus(&self) -> Result<Option<Settings>> {
         let Emulation { threads, strict, ref stats, .. } = self.emulation;
-        if self.gpu.is_none() && has_real_gpu() {
-            if self.gpus.is_some() || self.gpu_memory.is_some() || threads.is_some() || strict || stats.is_some() {
-                return Err(Status::Usage
-                    .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
-            }
-            status::note("running on this machine's GPU; --gpu chooses a virtual one");
-            return Ok(None);
-        }
-        if !cfg!(preloadable) {
-            return Err(
-                Status::Unsupported.error("the virtual GPU needs a wavetap that was built on Linux, for its glibc")
-            );
-        }
-        let mut settings = Settings::default();
-        settings.target = self.gpu.as_deref().map(emulated_target).transpose()?;
+        let is_tuned = threads.is_some() || strict || stats.is_some();
+        let Some(mut settings) = self.gpus.settings(is_tuned)? else { return Ok(None) };
         settings.stats = stats.as_deref().map(output_name).transpose()?;
-        (settings.gpus, settings.memory) = (self.gpus, self.gpu_memory.map(|gib| gib << 30));
         (settings.strict, settings.threads) = (strict, threads);
         Ok(Some(settings))
     }
@@ -112,6 +89,7 @@ impl Options {
 fn cut_short(report: &Report) -> Option<String> {
     match (report.ending, report.verdict) {
         (Ending::TimedOut, _) => Some("the program ran out of time".into()),
+        (_, Some((pid, Verdict::BadInput))) => Some(format!("process {pid} could not use the virtual GPU")),
         (_, Some((pid, _))) => Some(format!("the GPU stopped a kernel of process {pid}")),
         (Ending::Status(status), _) => status.code().is_none().then(|| format!("the program ended with {status}")),
     }
@@ -122,8 +100,24 @@ fn parse_name(path: &Path) -> Result<OutputName> {
     path.to_str().ok_or_else(|| wrong(&"not UTF-8"))?.parse().map_err(|error| wrong(&error))
 }
 
+/// The variable that numbers this process, if a launcher has started it as one of several ranks.
+fn rank_variable() -> Option<&'static str> {
+    const LAUNCHERS: [(&str, &str); 3] = [
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ];
+    LAUNCHERS.into_iter().find(|(_, size)| std::env::var(size).is_ok_and(|size| size != "1")).map(|(rank, _)| rank)
+}
+
 fn output_name(path: &Path) -> Result<OutputName> {
     let name = parse_name(path)?;
+    if let Some(rank) =
+        rank_variable().filter(|_| name.fixed().is_some_and(|it| *it != *"-" && !it.starts_with("/dev")))
+    {
+        let path = path.display();
+        status::note(format_args!("every rank that writes {path} replaces the others; put %q{{{rank}}} in the name"));
+    }
     // A folder that is missing should not come to light only after a long run.
     if let Some(path) = name.fixed().filter(|path| path != "-" && (!path.exists() || path.is_dir())) {
         OutputFile::create(&path)?;
@@ -156,16 +150,4 @@ fn overruled(pid: u32, verdict: Verdict) -> anyhow::Error {
         _ => (Status::BadInput, "could not use the virtual GPU"),
     };
     status.error(format_args!("the program ended with status 0, but its process {pid} {what}"))
-}
-
-fn emulated_target(text: &str) -> Result<Target> {
-    let target: Target = text.parse()?;
-    if target.chip().is_generic() {
-        let members: Vec<_> = target.chip().members().map(|chip| chip.name()).collect();
-        anyhow::bail!("{target} is no GPU; its code runs on {}", members.join(", "));
-    }
-    if !Device::emulates(target.chip()) {
-        return Err(Status::Unsupported.error(StartError::Target(target)));
-    }
-    Ok(target)
 }

@@ -100,6 +100,15 @@ fn device_variables_are_set_and_dumped() {
 }
 
 #[test]
+fn a_managed_variable_works_with_no_runtime() {
+    let source = "__attribute__((managed)) long total = 40;
+      extern \"C\" __attribute__((global)) void k() { total += 2; }";
+    let bench = Bench::of(Compile::named("k.hip", source).gpu("gfx90a").flags(["-O2", "-nogpuinc", "-nogpulib"]));
+    assert_eq!(bench.prints("k --dump total:-"), "42");
+    assert_eq!(bench.prints("k --set total:i64:5 --dump total:-"), "7");
+}
+
+#[test]
 fn a_loaded_object_supplies_symbols() {
     let provider = Compile::c("__attribute__((visibility(\"default\"))) int shared = 40;").gpu("gfx90a").path();
     let source = "extern __attribute__((visibility(\"default\"))) int shared;

@@ -1,0 +1,268 @@
+//! The table of commands, and how a line finds its own.
+
+use super::Shell;
+use super::text::suggestion;
+use crate::Result;
+use crate::error::refusal;
+use crate::session::Calls;
+use crate::target::Trigger;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    Running,
+    Breakpoints,
+    Stack,
+    Data,
+    Status,
+    Support,
+}
+
+/// What an empty line does after a command.
+#[derive(Clone, Copy)]
+pub(super) enum Repeat {
+    Never,
+    Same,
+    /// The command with no arguments, which goes on from where it ended.
+    Bare,
+}
+
+/// What completion offers for the arguments.
+#[derive(Clone, Copy)]
+pub(super) enum Takes {
+    Other,
+    Location,
+    Expression,
+    Command,
+}
+
+pub(super) struct Command {
+    /// One word, or `info` and another.
+    pub(super) name: &'static str,
+    /// Other names, and beginnings that mean this command although others share them.
+    pub(super) aliases: &'static [&'static str],
+    pub(super) usage: &'static str,
+    pub(super) summary: &'static str,
+    pub(super) class: Class,
+    pub(super) repeat: Repeat,
+    pub(super) takes: Takes,
+    pub(super) run: fn(&mut Shell, &str) -> Result<()>,
+}
+
+macro_rules! commands {
+    ($($class:ident { $($name:literal [$($alias:literal),*] $usage:literal $takes:ident $repeat:ident $run:expr, $summary:literal;)* })*) => {
+        &[$($(Command {
+            name: $name,
+            aliases: &[$($alias),*],
+            usage: $usage,
+            summary: $summary,
+            class: Class::$class,
+            repeat: Repeat::$repeat,
+            takes: Takes::$takes,
+            run: $run,
+        },)*)*]
+    };
+}
+
+pub(super) const ALL: &[Command] = commands! {
+    Running {
+        "run" ["r"] "[ARGUMENTS]" Other Never |it, text| it.run(text),
+            "Start the program afresh. A shell expands the arguments, so < and > work";
+        "continue" ["c", "cont", "fg"] "[N]" Other Same |it, text| it.proceed(text),
+            "Let everything run. With N, pass the current breakpoint N-1 times";
+        "step" ["s"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(Calls::Enter)),
+            "Go to the next line that the selected lane runs, into calls";
+        "next" ["n"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(Calls::Pass)),
+            "Go to the next line that the selected lane runs, over calls";
+        "stepi" ["si"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(Calls::Enter)),
+            "Execute one instruction of the selected wave";
+        "nexti" ["ni"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(Calls::Pass)),
+            "Execute one instruction, or a whole call";
+        "finish" ["fin"] "" Other Same |it, text| it.finish(text),
+            "Run until the selected frame returns, and print its result";
+        "advance" [] "LOCATION" Location Never |it, text| it.advance(text),
+            "Run the selected wave to a location, or out of its function";
+        "until" ["u"] "[LOCATION]" Location Same |it, text| it.until(text),
+            "Like `next`, but out of a loop. With a location, like `advance`";
+        "signal" [] "SIGNAL" Other Never |it, text| it.signal(text),
+            "Continue, and give the selected thread a signal; 0 takes back the one that stopped it";
+        "kill" ["k"] "" Other Never |it, text| it.kill(text),
+            "End the program";
+        "detach" [] "" Other Never |it, text| it.detach(text),
+            "Leave the program running, with no breakpoint in it";
+        "quit" ["q", "exit"] "[STATUS]" Other Never |it, text| it.quit(text),
+            "Leave the debugger. A program that it started is ended, and one that it attached to runs on";
+    }
+    Breakpoints {
+        "break" ["b"] "[LOCATION] [thread N] [if CONDITION]" Location Never |it, text| it.add_breakpoint(text, false),
+            "Stop waves at a place. With a condition, only where it holds in some active lane";
+        "tbreak" ["tb"] "[LOCATION] [thread N] [if CONDITION]" Location Never |it, text| it.add_breakpoint(text, true),
+            "Stop the first wave that reaches a place, and no other";
+        "watch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Write),
+            "Stop the wave that changes this memory: global, LDS or private";
+        "rwatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Read),
+            "Stop the wave that reads this global memory";
+        "awatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Access),
+            "Stop the wave that reads or writes this global memory";
+        "delete" ["d", "del"] "[NUMBERS]" Other Never |it, text| it.delete(text),
+            "Delete some breakpoints and watchpoints, or all";
+        "clear" [] "[LOCATION]" Location Never |it, text| it.clear(text),
+            "Delete the breakpoints at a place";
+        "disable" ["dis", "disa"] "[NUMBERS]" Other Never |it, text| it.enable(text, false),
+            "Turn breakpoints off";
+        "enable" ["en"] "[NUMBERS]" Other Never |it, text| it.enable(text, true),
+            "Turn breakpoints on again";
+        "condition" [] "N [CONDITION]" Expression Never |it, text| it.condition(text),
+            "Change or remove a breakpoint's condition";
+        "ignore" [] "N COUNT" Other Never |it, text| it.ignore(text),
+            "Let the next COUNT waves pass a breakpoint";
+        "commands" [] "[NUMBERS]" Other Never |it, text| it.begin_recording(text),
+            "Run the lines that follow, up to `end`, at each hit. `silent` first hides the stop";
+    }
+    Stack {
+        "backtrace" ["bt", "where"] "[full] [N | -N]" Other Same |it, text| it.backtrace(text),
+            "List the selected wave's frames, real and inlined: all, the first N or the last N";
+        "frame" ["f"] "[N]" Other Never |it, text| it.frame(text),
+            "Select and show a frame";
+        "up" [] "[N]" Other Same |it, text| it.climb(text, 1),
+            "Select the caller";
+        "down" ["dow"] "[N]" Other Same |it, text| it.climb(text, -1),
+            "Select the frame that this one called";
+        "thread" ["t", "thr"] "[N | apply all|NUMBERS [-q] [-c] [-s] COMMAND]" Command Never |it, text| it.thread(text),
+            "Select a wave or a host thread, or run a command in several";
+        "lane" [] "[N | apply all|active|inactive|NUMBERS [-q] [-c] [-s] COMMAND]" Command Never |it, text| it.lane(text),
+            "Select the lane whose variables are seen, or run a command in several";
+    }
+    Data {
+        "print" ["p", "inspect"] "[/FORMAT] [EXPRESSION]" Expression Same |it, text| it.print(text),
+            "Show a C expression's value in the selected lane";
+        "lanes" [] "[/FORMAT] EXPRESSION" Expression Same |it, text| it.across_lanes(text),
+            "Show an expression's value in every active lane";
+        "output" [] "[/FORMAT] EXPRESSION" Expression Same |it, text| it.output(text),
+            "Show a value with no `$1 = ` and no newline";
+        "x" [] "[/COUNT FORMAT SIZE] [ADDRESS]" Expression Bare |it, text| it.examine(text),
+            "Examine memory, as in x/8dw p, x/4xw local#0, x/2xg private#16, x/s name or x/5i $pc";
+        "set" [] "var ASSIGNMENT | SETTING VALUE" Expression Never |it, text| it.set(text),
+            "Assign in the selected lane, or change a setting: args, confirm, listsize, amdgpu precise-memory";
+        "whatis" [] "EXPRESSION" Expression Same |it, text| it.whatis(text),
+            "Show an expression's type";
+        "ptype" [] "EXPRESSION | TYPE" Expression Same |it, text| it.ptype(text),
+            "Show a type with its data members, through typedefs";
+        "display" ["disp"] "[/FORMAT] [EXPRESSION]" Expression Never |it, text| it.display(text),
+            "Show a value at each stop; `display/i $pc` shows the next instruction";
+        "undisplay" [] "[NUMBERS]" Other Never |it, text| it.undisplay(text),
+            "Stop displaying values";
+        "list" ["l"] "[LOCATION | FIRST,LAST | -]" Location Bare |it, text| it.list(text),
+            "Show source lines";
+        "disassemble" ["disas"] "[/s] [/r] [ADDRESS | START,END | START,+BYTES]" Expression Same |it, text| it.disassemble(text),
+            "Show a function's instructions; /s adds source lines and /r the bytes";
+    }
+    Status {
+        "info threads" ["t", "th"] "[NUMBERS]" Other Same |it, text| it.info_threads(text),
+            "The host's threads and the GPUs' waves";
+        "info lanes" [] "[-all | -active | -inactive] [NUMBERS]" Other Same |it, text| it.info_lanes(text),
+            "The selected wave's lanes: Active, Inactive, and with -all Unused";
+        "info locals" ["lo"] "" Other Same |it, text| it.info_locals(text),
+            "The frame's variables in the selected lane";
+        "info args" [] "" Other Same |it, text| it.info_args(text),
+            "The frame's arguments in the selected lane";
+        "info registers" ["r", "all-registers"] "[NAMES | scalar | vector | system]" Other Same |it, text| it.info_registers(text),
+            "The selected wave's registers";
+        "info frame" ["f"] "" Other Same |it, text| it.info_frame(text),
+            "The selected frame";
+        "info line" ["li"] "[LOCATION]" Location Same |it, text| it.info_line(text),
+            "The addresses of a source line";
+        "info symbol" [] "ADDRESS" Expression Same |it, text| it.info_symbol(text),
+            "The function or variable at an address";
+        "info breakpoints" ["b", "watchpoints"] "[NUMBERS]" Other Same |it, text| it.info_breakpoints(text),
+            "The breakpoints and watchpoints";
+        "info display" [] "" Other Same |it, text| it.info_display(text),
+            "What is shown at each stop";
+        "info agents" [] "[NUMBERS]" Other Same |it, text| it.info_agents(text),
+            "The GPUs";
+        "info queues" [] "[NUMBERS]" Other Same |it, text| it.info_queues(text),
+            "The GPUs' queues";
+        "info dispatches" [] "[-full] [NUMBERS]" Other Same |it, text| it.info_dispatches(text),
+            "The kernels that are running";
+        "info sharedlibrary" ["dll"] "[TEXT]" Other Same |it, text| it.info_libraries(text),
+            "The host's libraries and then the code objects, or those with TEXT in their names";
+    }
+    Support {
+        "help" ["h"] "[COMMAND]" Command Never |it, text| it.help(text),
+            "List the commands, or explain one";
+        "source" [] "FILE" Other Never |it, text| it.source(text),
+            "Run the commands in a file, up to the first that fails";
+        "directory" ["dir"] "FOLDER" Other Never |it, text| it.directory(text),
+            "Look for source files there too";
+        "echo" [] "TEXT" Other Never |it, text| it.echo(text),
+            "Print text, in which \\n is a newline";
+        "shell" ["!"] "COMMAND" Other Never |it, text| it.shell(text),
+            "Run a command of the shell";
+    }
+};
+
+/// Commands of GDB's that would look like typing mistakes otherwise.
+const ABSENT: [(&[&str], &str); 5] = [
+    (&["start", "starti"], "wavetap debugs only GPU code: use `tbreak KERNEL` and `run`."),
+    (&["attach", "file", "target"], "Say what to debug on the command line: see `wavetap help debug`."),
+    (&["call", "jump", "return"], "wavetap calls no functions and skips no code, but `set var $pc = ADDRESS` works."),
+    (&["printf", "dprintf"], "Use `echo` and `output`, in `commands` for a breakpoint."),
+    (
+        &["catch", "define", "handle", "hbreak", "if", "layout", "python", "rbreak", "record", "show", "while"],
+        "It is one of GDB's that wavetap lacks. Try \"help\".",
+    ),
+];
+
+/// The command that a line names, by any unambiguous beginning, and its arguments.
+pub(super) fn find(line: &str) -> Result<(&'static Command, &str)> {
+    let (word, rest) = name_and_rest(line);
+    if !is_info(word) {
+        return Ok((look_up("", word)?, rest));
+    }
+    match name_and_rest(rest) {
+        ("", _) => Ok((look_up("", "help")?, "info")),
+        (topic, rest) => Ok((look_up("info ", topic)?, rest)),
+    }
+}
+
+pub(super) fn is_info(word: &str) -> bool {
+    ["i", "inf", "info"].contains(&word)
+}
+
+/// The commands that follow `group`, with their own words.
+pub(super) fn members(group: &str) -> impl Iterator<Item = (&'static str, &'static Command)> {
+    let named = ALL.iter().filter_map(move |command| Some((command.name.strip_prefix(group)?, command)));
+    named.filter(|(word, _)| !word.contains(' '))
+}
+
+/// A name ends where it must, so that `p/x` and `p$pc` need no space.
+fn name_and_rest(line: &str) -> (&str, &str) {
+    let line = line.trim();
+    let is_in_name = |(at, c): (usize, char)| c.is_alphanumeric() || c == '_' || c == '-' && at > 1;
+    let end = line.char_indices().find(|&it| !is_in_name(it)).map_or(line.len(), |(at, _)| at);
+    let (name, rest) = line.split_at(if end == 0 { line.chars().next().map_or(0, char::len_utf8) } else { end });
+    (name, rest.trim_start())
+}
+
+fn look_up(group: &str, word: &str) -> Result<&'static Command> {
+    if let Some((_, command)) = members(group).find(|(name, it)| *name == word || it.aliases.contains(&word)) {
+        return Ok(command);
+    } else if let Some((_, advice)) = ABSENT.iter().find(|(names, _)| group.is_empty() && names.contains(&word)) {
+        return Err(refusal!("Undefined command: \"{word}\".  {advice}"));
+    }
+    let (mut names, commands): (Vec<_>, Vec<_>) = members(group).filter(|(name, _)| name.starts_with(word)).unzip();
+    names.sort_unstable();
+    match commands[..] {
+        [command] => Ok(command),
+        [] => {
+            let known = members(group).map(|(name, _)| name).chain(group.is_empty().then_some("info"));
+            let guess = suggestion(word, known);
+            Err(refusal!("Undefined {group}command: \"{word}\".  Try \"{}\".{guess}", format!("help {group}").trim()))
+        }
+        _ => Err(refusal!("Ambiguous {group}command \"{word}\": {}.", names.join(", "))),
+    }
+}
+
+/// For a command that takes no arguments.
+pub(super) fn nothing(arguments: &str) -> Result<()> {
+    if arguments.is_empty() { Ok(()) } else { Err(refusal!("Junk at end of command: {arguments}")) }
+}

@@ -1,0 +1,70 @@
+//! What the word at the end of a line could become.
+
+use super::Shell;
+use super::commands::{self, Takes};
+use super::text::first_word;
+use crate::expression::Scope;
+
+impl Shell<'_> {
+    /// Where the word starts, and the candidates in order.
+    pub(crate) fn complete(&self, line: &str) -> (usize, Vec<String>) {
+        let start = line.trim_end_matches(|c: char| c.is_alphanumeric() || "_$".contains(c)).len();
+        let (start, mut candidates) = match commands::find(&line[..start]) {
+            _ if line[..start].trim().is_empty() => (start, names("").chain(["info".into()]).collect()),
+            _ if commands::is_info(line[..start].trim()) => (start, names("info ").collect()),
+            Ok((command, arguments)) => match command.takes {
+                Takes::Location if !arguments.split_whitespace().any(|word| word == "if") => {
+                    let program = self.symbols();
+                    let files = program.file_names().into_iter().map(|file| file + ":");
+                    let start = line.trim_end_matches(|c: char| !c.is_whitespace() && c != '*').len();
+                    (start, program.function_names().into_iter().chain(files).collect())
+                }
+                Takes::Location | Takes::Expression => {
+                    let look = |scope: Scope| Ok(operands(scope, &line[..start], line[start..].starts_with('$')));
+                    (start, self.session.look(self.session.focus(), look).unwrap_or_default())
+                }
+                Takes::Command if command.name == "help" || arguments.starts_with("apply") => {
+                    let inner = inner_command(first_word(line).1);
+                    let (start, candidates) = self.complete(inner);
+                    return (line.len() - inner.len() + start, candidates);
+                }
+                Takes::Command => (start, vec!["apply".into()]),
+                Takes::Other => (start, Vec::new()),
+            },
+            Err(_) => (start, Vec::new()),
+        };
+        candidates.retain(|candidate| candidate.starts_with(&line[start..]));
+        candidates.sort();
+        candidates.dedup();
+        (start, candidates)
+    }
+}
+
+fn names(group: &str) -> impl Iterator<Item = String> {
+    commands::members(group).map(|(name, _)| name.into())
+}
+
+/// What is left of `apply all -q print x` for the command that is applied.
+fn inner_command(mut text: &str) -> &str {
+    while let (word, rest) = first_word(text)
+        && (["apply", "all", "active", "inactive"].contains(&word)
+            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit()))
+    {
+        text = rest;
+    }
+    text
+}
+
+/// The names that can follow `before` in an expression.
+fn operands(scope: Scope, before: &str, is_register: bool) -> Vec<String> {
+    if is_register {
+        let registers = scope.frame.and_then(|(wave, _)| scope.state.registers(wave.id).ok()).unwrap_or_default();
+        return registers.iter().map(|register| format!("${register}")).collect();
+    }
+    let Some(owner) = before.strip_suffix('.').or_else(|| before.strip_suffix("->")) else { return scope.names() };
+    // Nothing made of these characters can assign.
+    let plain = owner.replace("->", ".");
+    let start = plain.trim_end_matches(|c: char| c.is_alphanumeric() || "_$.[]".contains(c)).len();
+    let members = scope.evaluate(&plain[start..]).map(|value| scope.children(&value)).unwrap_or_default();
+    members.into_iter().map(|(name, _)| name).filter(|name| !name.starts_with(['*', '[', '<'])).collect()
+}

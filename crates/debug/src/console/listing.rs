@@ -1,0 +1,128 @@
+//! Source lines: `list`, `info line`, and the line at a stop.
+
+use std::path::Path;
+
+use super::{Shell, say};
+use crate::Result;
+use crate::error::refusal;
+use crate::session::Location;
+use crate::source::{Line, Spec};
+
+/// What a bare `list` goes on with.
+pub(super) struct Listing {
+    pub(super) size: u32,
+    /// The line of the last stop or listing.
+    here: Option<Line>,
+    /// The first and the last line that `list` has shown since.
+    shown: Option<(u32, u32)>,
+}
+
+impl Default for Listing {
+    fn default() -> Self {
+        Self { size: 10, here: None, shown: None }
+    }
+}
+
+impl Shell<'_> {
+    /// Prints one line, and makes it the place that `list` starts from.
+    pub(super) fn show_line(&mut self, prefix: &str, line: &Line) -> Result<()> {
+        (self.notebook.listing.here, self.notebook.listing.shown) = (Some(line.clone()), None);
+        match self.notebook.sources.line(&line.path.to_string_lossy(), line.number) {
+            Some(text) => say!(self, "{prefix}{}\t{text}", line.number),
+            None => say!(self, "{prefix}{}\tin {}", line.number, line.file),
+        }
+        Ok(())
+    }
+
+    /// What a bare line number refers to: the last place shown, or else the first kernel.
+    pub(super) fn current_line(&self) -> Result<Line> {
+        let program = self.symbols();
+        let kernels = program.images().flat_map(|image| image.functions()).filter(|function| function.is_kernel);
+        let first = || kernels.filter_map(|kernel| program.places(kernel.range.start).pop()?.line).next();
+        self.notebook.listing.here.clone().or_else(first).ok_or_else(|| match program.images().next() {
+            Some(_) => refusal!("The GPU code has no debug information. Compile it with -g, or use `disassemble`."),
+            None => refusal!("No GPU code is loaded yet, so there is no default source file. Use FILE:LINE."),
+        })
+    }
+
+    pub(super) fn list(&mut self, text: &str) -> Result<()> {
+        let Listing { size, shown, .. } = self.notebook.listing;
+        let from = |first: u32| (first, first.saturating_add(size - 1));
+        let up_to = |last: u32| (last.saturating_sub(size - 1).max(1), last);
+        let range = text.rsplit_once(',').filter(|(_, last)| last.trim().bytes().all(|it| it.is_ascii_digit()));
+        let anchor = range.map_or(text, |(first, _)| first).trim();
+        let here = match anchor {
+            "" | "+" | "-" => self.current_line()?,
+            "." => self.line_at(&self.location("")?)?,
+            _ => self.line_at(&self.location(anchor)?)?,
+        };
+        let (first, last) = match (text, range.map(|(_, last)| last.trim().parse::<u32>().ok()), shown) {
+            (_, Some(Some(last)), _) if anchor.is_empty() => up_to(last),
+            (_, Some(Some(last)), _) => (here.number, last),
+            (_, Some(None), _) => from(here.number),
+            ("" | "+", _, Some((_, last))) => from(last + 1),
+            ("-", _, Some((1, _))) => return Err(refusal!("Already at the start of {}.", here.file)),
+            ("-", _, Some((first, _))) => up_to(first - 1),
+            _ => from(here.number.saturating_sub(size / 2).max(1)),
+        };
+        let path = here.path.to_string_lossy();
+        let lines = self.notebook.sources.lines(&path);
+        let lines =
+            lines.map_err(|error| refusal!("Cannot read {path}: {error}. Name its folder with `directory`."))?;
+        let count = u32::try_from(lines.len()).unwrap_or(u32::MAX);
+        if first > count {
+            return Err(refusal!("Line number {first} out of range; \"{}\" has {count} lines.", here.file));
+        }
+        for number in first..=last.min(count) {
+            say!(self, "{number}\t{}", lines[number as usize - 1]);
+        }
+        (self.notebook.listing.here, self.notebook.listing.shown) = (Some(here), Some((first, last.min(count))));
+        Ok(())
+    }
+
+    /// The line that a location names, whether it has code or not.
+    fn line_at(&self, location: &Location) -> Result<Line> {
+        let program = self.symbols();
+        let unknown = || refusal!("{}", self.why_unknown(location));
+        let Location::Source(Spec::Line { file, line }) = location else {
+            let address = *location.resolve(program)?.first().ok_or_else(unknown)?;
+            let found = location.place_in(program, address).line;
+            return found.ok_or_else(|| refusal!("No line number information for {location}. Compile with -g."));
+        };
+        let any = Location::Source(Spec::Line { file: file.clone(), line: 1 });
+        let known = any.resolve(program)?.first().and_then(|&address| any.place_in(program, address).line);
+        let (file, path) = match known {
+            Some(known) => (known.file, known.path),
+            None if Path::new(file).is_file() => (file.clone(), file.into()),
+            None => return Err(unknown()),
+        };
+        Ok(Line { file, path, number: *line, range: 0..0, is_statement: true })
+    }
+
+    pub(super) fn info_line(&mut self, text: &str) -> Result<()> {
+        let (location, program) = (self.location(text)?, self.session.program());
+        let addresses = location.resolve(program)?;
+        if program.images().next().is_none() {
+            return Err(refusal!("GPU code has addresses only once it is loaded. Set a breakpoint, and `run`."));
+        } else if addresses.is_empty() {
+            return Err(refusal!("{}", self.why_unknown(&location)));
+        }
+        for address in addresses {
+            let Some(Line { file, number, range, .. }) = location.place_in(program, address).line else {
+                say!(self, "No line number information available for address {}", self.symbolic(address));
+                continue;
+            };
+            let [start, end] = [range.start, range.end].map(|address| self.symbolic(address));
+            say!(self, "Line {number} of \"{file}\" starts at address {start} and ends at {end}.");
+        }
+        Ok(())
+    }
+
+    pub(super) fn directory(&mut self, folder: &str) -> Result<()> {
+        if !Path::new(folder).is_dir() {
+            return Err(refusal!("Expected a folder, not `{folder}`."));
+        }
+        self.notebook.sources.prefer(folder.into());
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! The session in GDB's commands and words.
+
+mod breakpoints;
+mod commands;
+mod completion;
+mod frames;
+mod help;
+mod inventory;
+mod lanes;
+mod listing;
+mod locations;
+mod memory;
+mod motion;
+mod preview;
+mod settings;
+mod stops;
+mod text;
+mod threads;
+mod values;
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, mem};
+
+use wavetap_object::sources::Sources;
+
+use self::commands::Repeat;
+use crate::error::refusal;
+use crate::session::{BreakpointId, Halt, Session, Subject};
+use crate::source::Program;
+use crate::{Error, Result, expression};
+
+/// A debugger that takes GDB's commands, one line at a time.
+///
+/// It must stay on the thread that made it, which is the one that traces the program. Dropping it kills a program
+/// that it started, and leaves one that it attached to running.
+pub struct Console {
+    session: Session,
+    notebook: Notebook,
+    /// What an empty line stands for.
+    repeat: Option<String>,
+}
+
+/// What commands remember from one to the next.
+#[derive(Default)]
+pub(crate) struct Notebook {
+    sources: Sources,
+    /// The program's own GPU code, before it is loaded.
+    preview: OnceCell<Program>,
+    listing: listing::Listing,
+    examining: memory::Examining,
+    displays: values::Displays,
+    /// The arguments of the last `run`, for a shell to expand.
+    arguments: Option<String>,
+    /// The commands to run when a breakpoint is hit.
+    actions: BTreeMap<BreakpointId, Vec<String>>,
+    /// The breakpoints whose commands are being typed.
+    recording: Option<Vec<BreakpointId>>,
+    /// The commands of the breakpoint that has just been hit.
+    due: Vec<String>,
+    /// How many `source` commands are under way.
+    depth: u32,
+    is_unconfirmed: bool,
+    exit_status: Option<u8>,
+    /// The last stop that was reported, for an editor.
+    pub(crate) halt: Option<Halt>,
+}
+
+impl Notebook {
+    /// Whether lines are kept for a breakpoint instead of being run.
+    pub(crate) fn is_recording(&self) -> bool {
+        self.recording.is_some()
+    }
+}
+
+/// All that a command works with.
+pub(crate) struct Shell<'a> {
+    pub(crate) session: &'a mut Session,
+    pub(crate) notebook: &'a mut Notebook,
+    pub(crate) out: &'a mut dyn Write,
+}
+
+/// Prints a line, and ends the command if that fails.
+macro_rules! say {
+    ($shell:expr, $($text:tt)*) => { writeln!($shell.out, $($text)*).map_err($crate::Error::Output)? };
+}
+use say;
+
+impl Console {
+    /// `notify` gets warnings, which begin with `warning:`, and other news, also while the program runs.
+    pub fn new(subject: Subject, notify: impl FnMut(&str) + 'static) -> Self {
+        Self { session: Session::new(subject, Box::new(notify)), notebook: Notebook::default(), repeat: None }
+    }
+
+    /// Stops a running process, and says where it is.
+    pub fn attach(&mut self, pid: u32, out: &mut dyn Write) -> Result<()> {
+        self.with_shell(out, |shell| shell.attach(pid))
+    }
+
+    /// Runs one command. An empty line repeats the last one, where GDB would.
+    pub fn execute(&mut self, line: &str, out: &mut dyn Write) -> Result<()> {
+        let is_repeat = line.trim().is_empty();
+        let line = if is_repeat { self.repeat.take().unwrap_or_default() } else { line.into() };
+        let found = commands::find(&line).ok().filter(|_| self.notebook.recording.is_none());
+        self.repeat = found.and_then(|(command, _)| match command.repeat {
+            Repeat::Same => Some(line.clone()),
+            Repeat::Bare => Some(command.name.into()),
+            Repeat::Never => None,
+        });
+        self.with_shell(out, |shell| shell.execute(&line))
+    }
+
+    /// What to ask a user who has typed `line`, if it would end the program and `set confirm off` was not given.
+    pub fn question(&self, line: &str) -> Option<&'static str> {
+        let is_at_stake = self.session.is_live() && !self.notebook.is_unconfirmed && self.notebook.recording.is_none();
+        match commands::find(line).ok().filter(|_| is_at_stake)?.0.name {
+            "run" if !self.session.is_attached() => {
+                Some("The program is running. Start it from the beginning? (y or n) ")
+            }
+            "kill" => Some("Kill the program being debugged? (y or n) "),
+            _ => None,
+        }
+    }
+
+    /// Where in `line` its last word starts, and what that word could become.
+    pub fn complete(&mut self, line: &str) -> (usize, Vec<String>) {
+        Shell { session: &mut self.session, notebook: &mut self.notebook, out: &mut std::io::sink() }.complete(line)
+    }
+
+    /// What to show before the next line.
+    pub fn prompt(&self) -> &'static str {
+        if self.notebook.recording.is_some() { ">" } else { "(wavetap) " }
+    }
+
+    /// Setting this, from any thread or signal handler, stops the program or the command that is running.
+    pub fn interrupt_flag(&self) -> Arc<AtomicBool> {
+        self.session.interrupt_flag().clone()
+    }
+
+    /// The status that `quit` has asked for, once it has been given.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.notebook.exit_status
+    }
+
+    /// Does what dropping it would, and tells of any failure.
+    pub fn close(mut self, out: &mut dyn Write) -> Result<()> {
+        self.with_shell(out, |shell| shell.let_go())
+    }
+
+    fn with_shell(&mut self, out: &mut dyn Write, work: impl FnOnce(&mut Shell) -> Result<()>) -> Result<()> {
+        self.session.interrupt_flag().store(false, Ordering::Relaxed);
+        let result = work(&mut Shell { session: &mut self.session, notebook: &mut self.notebook, out });
+        result.and(out.flush().map_err(Error::Output))
+    }
+}
+
+impl Shell<'_> {
+    /// Runs a line, and then the commands of the breakpoints that it leads to.
+    pub(crate) fn execute(&mut self, line: &str) -> Result<()> {
+        self.notebook.due.clear();
+        self.dispatch(line)?;
+        self.run_due()
+    }
+
+    /// Reports a stop that no command has led to, and runs its breakpoint's commands.
+    pub(crate) fn conclude(&mut self, halt: Halt) -> Result<()> {
+        self.report(halt, self.session.focus())?;
+        self.run_due()
+    }
+
+    /// Whether a line is meant as a command, where it could also be an expression.
+    pub(crate) fn takes(&self, line: &str) -> bool {
+        let line = line.trim();
+        let word = line.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let is_expression = expression::check(line).is_ok();
+        let is_command = self.session.look(self.session.focus(), |scope| match commands::find(line) {
+            Ok(_) => Ok(!is_expression || !scope.names().iter().any(|name| name == word)),
+            // A mistyped command.
+            Err(_) => Ok(word.starts_with(char::is_alphabetic)
+                && (line == word || !is_expression)
+                && scope.evaluate(word).is_err()),
+        });
+        self.notebook.is_recording() || is_command.unwrap_or(true)
+    }
+
+    fn run_due(&mut self) -> Result<()> {
+        while !self.notebook.due.is_empty() {
+            for line in mem::take(&mut self.notebook.due).iter().filter(|line| *line != "silent") {
+                self.check_interrupt()?;
+                self.dispatch(line)?;
+                // As in GDB, what follows a motion is dropped: the next stop may have commands of its own.
+                if moves(line) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, line: &str) -> Result<()> {
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') || self.notebook.exit_status.is_some() {
+            return Ok(());
+        } else if self.notebook.recording.is_some() {
+            return self.record(line);
+        }
+        let focus = self.session.focus();
+        self.session.history().set("_thread", focus.map_or(0, |focus| focus.thread.0.into()));
+        let (command, arguments) = commands::find(line)?;
+        (command.run)(self, arguments)
+    }
+
+    fn source(&mut self, file: &str) -> Result<()> {
+        const DEEPEST: u32 = 32;
+        if file.is_empty() {
+            return Err(refusal!("source command requires file name of file to source."));
+        } else if self.notebook.depth == DEEPEST {
+            return Err(refusal!("{file} sources itself."));
+        }
+        let bytes = fs::read(file).map_err(|error| refusal!("Cannot read {file}: {error}."))?;
+        let text = String::from_utf8(bytes).map_err(|_| refusal!("{file} is not text in UTF-8."))?;
+        self.notebook.depth += 1;
+        let result = text.trim_start_matches('\u{feff}').lines().zip(1..).try_for_each(|(line, number)| {
+            self.check_interrupt().and_then(|()| self.execute(line)).map_err(|error| match error {
+                Error::Output(_) => error,
+                _ => refusal!("{file}:{number}: Error in sourced command file:\n{error}"),
+            })
+        });
+        self.notebook.depth -= 1;
+        match self.notebook.recording.take() {
+            Some(_) => result.and(Err(refusal!("{file} has a `commands` with no `end`."))),
+            None => result,
+        }
+    }
+
+    /// For loops that could go on for long.
+    fn check_interrupt(&self) -> Result<()> {
+        if self.session.interrupt_flag().swap(false, Ordering::Relaxed) { Err(refusal!("Quit")) } else { Ok(()) }
+    }
+
+    /// To be called before anything else can print: the program, or the session's news.
+    fn flush(&mut self) -> Result<()> {
+        self.out.flush().map_err(Error::Output)
+    }
+}
+
+/// Whether a line is a command that starts, moves or ends the program.
+pub(crate) fn moves(line: &str) -> bool {
+    commands::find(line).is_ok_and(|(command, _)| command.class == commands::Class::Running)
+}

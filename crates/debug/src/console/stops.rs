@@ -1,0 +1,127 @@
+//! Tells why and where the program has stopped.
+
+use super::{Shell, say};
+use crate::Result;
+use crate::session::{Body, Halt, Position};
+use crate::target::{Exit, Tid};
+use crate::value::{Format, Value};
+
+pub(super) fn inferior(process: Option<Tid>) -> String {
+    process.map_or("Inferior 1 (kernel)".into(), |id| format!("Inferior 1 (process {id})"))
+}
+
+impl Shell<'_> {
+    /// `before` is what had the focus when the motion began.
+    pub(super) fn report(&mut self, halt: Halt, before: Option<Position>) -> Result<()> {
+        let id = if let Halt::Breakpoint { id, .. } | Halt::Watchpoint { id, .. } = halt { Some(id) } else { None };
+        self.notebook.due = id.and_then(|id| self.notebook.actions.get(&id)).cloned().unwrap_or_default();
+        self.notebook.halt = Some(halt.clone());
+        if self.notebook.due.first().is_some_and(|line| line == "silent") {
+            return Ok(());
+        }
+        let sight = |position: Option<Position>| position.map(|position| (position.thread, position.lane));
+        let has_switched = sight(before) != sight(self.session.focus());
+        if has_switched && !matches!(halt, Halt::WaveEnded(_)) {
+            self.announce_focus()?;
+        }
+        match halt {
+            Halt::Breakpoint { id, is_temporary, site } => {
+                let kind = if is_temporary { "Temporary breakpoint" } else { "Breakpoint" };
+                let site = site.map_or(String::new(), |site| format!(".{site}"));
+                let headline = format!("\n{} hit {kind} {id}{site}, ", self.culprit());
+                self.show_stop(&headline, true)
+            }
+            Halt::Watchpoint { title, old, new, .. } => {
+                let headline = format!("\n{} hit {title}\n\n", self.culprit());
+                let values = match old {
+                    Some(old) => format!("Old value = {}\nNew value = {}\n", self.shown(&old)?, self.shown(&new)?),
+                    None => format!("Value = {}\n", self.shown(&new)?),
+                };
+                self.show_stop(&(headline + &values), true)
+            }
+            Halt::OutOfScope(id) => {
+                say!(self, "\nWatchpoint {id} deleted because what it watched has ended with its frame or its wave.");
+                self.show_stop("", true)
+            }
+            Halt::Signal { signal, notes } => {
+                let headline = format!("\n{} received signal {signal}.\n", self.culprit());
+                self.show_stop(&notes.iter().fold(headline, |text, note| text + note + "\n"), true)
+            }
+            Halt::Arrived { is_new_frame } => self.show_stop("", is_new_frame),
+            Halt::Returned(value) => {
+                self.show_stop("", true)?;
+                if let Some(value) = value {
+                    let shown = self.shown(&value)?;
+                    say!(self, "Value returned is ${} = {shown}", self.session.history().record(value));
+                }
+                Ok(())
+            }
+            Halt::WaveEnded(wave) => {
+                say!(self, "[{wave} exited]\nCommand aborted, thread exited.");
+                self.announce_focus()
+            }
+            Halt::Exited(process, exit) => self.report_exit(process, exit),
+        }
+    }
+
+    fn report_exit(&mut self, process: Option<Tid>, exit: Exit) -> Result<()> {
+        match exit {
+            Exit::Code(0) => say!(self, "[{} exited normally]", inferior(process)),
+            // In octal, as GDB has it.
+            Exit::Code(code) => say!(self, "[{} exited with code 0{code:o}]", inferior(process)),
+            Exit::Signal(signal) => {
+                say!(self, "\nProgram terminated with signal {signal}.\nThe program no longer exists.");
+            }
+        }
+        let (name, number) = match exit {
+            Exit::Code(code) => ("_exitcode", code),
+            Exit::Signal(signal) => ("_exitsignal", signal.0),
+        };
+        self.session.history().set(name, number.into());
+        Ok(())
+    }
+
+    /// Prints the frame, if it is new or has no line, and then the source line and the displays.
+    pub(super) fn show_stop(&mut self, headline: &str, is_new_frame: bool) -> Result<()> {
+        let Some(at) = self.session.focus() else {
+            if !headline.is_empty() {
+                say!(self, "{}", headline.trim_end());
+            }
+            return Ok(());
+        };
+        let frame = self.session.frame(at).ok();
+        let line = frame.as_ref().and_then(|frame| frame.line.as_ref());
+        let shows_frame = is_new_frame || line.is_none();
+        if shows_frame {
+            let frame = self.frame_line(at)?;
+            say!(self, "{headline}{frame}");
+        }
+        if let Some((frame, line)) = frame.as_ref().zip(line) {
+            let is_within = !shows_frame && frame.pc != line.range.start;
+            self.show_line(&if is_within { format!("{:#018x}\t", frame.pc) } else { String::new() }, line)?;
+        }
+        self.show_displays(None)
+    }
+
+    pub(super) fn announce_focus(&mut self) -> Result<()> {
+        if let Some(at) = self.session.focus() {
+            let focus = self.describe_focus(at)?;
+            say!(self, "[Switching to thread {focus}]");
+        }
+        Ok(())
+    }
+
+    /// `Thread 3 "kernel" (AMDGPU Wave 1:2:1:1 (0,0,0)/0)`
+    fn culprit(&mut self) -> String {
+        let Some(at) = self.session.focus() else { return "Program".into() };
+        let name = self.thread_name(at.thread);
+        match self.session.thread(at.thread).map(|thread| &thread.body) {
+            Ok(Body::Wave(wave)) => format!("Thread {} \"{name}\" ({wave})", at.thread),
+            _ => format!("Thread {} \"{name}\"", at.thread),
+        }
+    }
+
+    fn shown(&self, value: &Value) -> Result<String> {
+        self.session.look(self.session.focus(), |scope| Ok(scope.format(value, Format::Natural)))
+    }
+}

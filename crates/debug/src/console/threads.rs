@@ -1,0 +1,123 @@
+//! `thread` and `info threads`.
+
+use super::text::{Numbers, first_word, marked};
+use super::{Shell, moves, say};
+use crate::error::refusal;
+use crate::session::{Body, Position, ThreadId};
+use crate::{Error, Result};
+
+impl Shell<'_> {
+    pub(super) fn thread(&mut self, text: &str) -> Result<()> {
+        match first_word(text) {
+            ("", _) => {
+                let at = self.session.focus().ok_or_else(|| refusal!("No thread selected."))?;
+                say!(self, "[Current thread is {}]", self.describe_focus(at)?);
+                Ok(())
+            }
+            ("apply", rest) => self.apply_to_threads(rest),
+            (word @ ("find" | "name"), _) => {
+                Err(refusal!("There is no `thread {word}`. `info threads` lists them all."))
+            }
+            _ => self.switch_to(self.session.top_of(ThreadId(self.integer(text)?))?),
+        }
+    }
+
+    pub(super) fn switch_to(&mut self, position: Position) -> Result<()> {
+        self.session.select(position)?;
+        self.announce_focus()?;
+        self.show_frame()
+    }
+
+    pub(super) fn info_threads(&mut self, text: &str) -> Result<()> {
+        let (wanted, focus) = (Numbers::parse(text)?, self.session.focus());
+        let ids: Vec<_> = self.session.threads().map(|thread| thread.id).filter(|id| wanted.admits(id.0)).collect();
+        if ids.is_empty() {
+            say!(self, "No threads{}.", if text.is_empty() { String::new() } else { format!(" match '{text}'") });
+            return Ok(());
+        }
+        let mut rows = Vec::new();
+        for id in ids {
+            self.check_interrupt()?;
+            let frame = self.frame_line(self.session.top_of(id)?).unwrap_or_else(|error| format!("<{error}>"));
+            let name = format!("{} \"{}\"", self.target_id(id)?, self.thread_name(id));
+            rows.push(vec![marked(focus.is_some_and(|focus| focus.thread == id), id), name, frame]);
+        }
+        self.table(&["  Id", "Target Id", "Frame"], &rows)
+    }
+
+    /// A wave goes by the name of its kernel.
+    pub(super) fn thread_name(&mut self, id: ThreadId) -> String {
+        let name = match self.session.thread(id).map(|thread| &thread.body) {
+            Ok(&Body::Host(id)) => self.session.target().and_then(|it| it.host_thread(id)).ok().map(|it| it.name),
+            Ok(Body::Wave(wave)) => self.session.kernel_of(wave),
+            Err(_) => None,
+        };
+        name.unwrap_or("??".into())
+    }
+
+    /// `3, lane 0 (AMDGPU Lane 1:2:1:1/0 (0,0,0)[0,0,0])`, or `1 (LWP 4711)`
+    pub(super) fn describe_focus(&self, at: Position) -> Result<String> {
+        Ok(match self.session.thread(at.thread)?.wave() {
+            Some(wave) => format!("{}, lane {} ({})", at.thread, at.lane, self.lane_id(wave, at.lane)),
+            None => format!("{} ({})", at.thread, self.target_id(at.thread)?),
+        })
+    }
+
+    fn target_id(&self, id: ThreadId) -> Result<String> {
+        Ok(match &self.session.thread(id)?.body {
+            Body::Host(id) => format!("LWP {id}"),
+            Body::Wave(wave) => wave.to_string(),
+        })
+    }
+
+    fn apply_to_threads(&mut self, text: &str) -> Result<()> {
+        let (wanted, command) = Numbers::leading(text)?;
+        let command = match first_word(command) {
+            _ if !wanted.is_empty() => command,
+            ("all", command) => command,
+            _ => return Err(refusal!("Please specify a thread ID list, or `all`.")),
+        };
+        let ids = wanted.pick(self.session.threads().map(|thread| thread.id.0), "Unknown thread")?;
+        let visit = |id| {
+            let heading = format!("Thread {id} ({} \"{}\"):", self.target_id(id)?, self.thread_name(id));
+            Ok((self.session.top_of(id)?, heading))
+        };
+        let visits = ids.into_iter().map(ThreadId).map(visit).collect::<Result<_>>()?;
+        self.apply(visits, command)
+    }
+
+    /// Runs a command at each position, under a heading, and leaves the focus as it was.
+    pub(super) fn apply(&mut self, visits: Vec<(Position, String)>, mut command: &str) -> Result<()> {
+        let mut flags = Vec::new();
+        while let (flag @ ("-q" | "-c" | "-s" | "-ascending"), rest) = first_word(command) {
+            flags.push(flag);
+            command = rest;
+        }
+        if command.is_empty() {
+            return Err(refusal!("Please specify a command to apply."));
+        } else if moves(command) {
+            return Err(refusal!(
+                "A command that moves the program cannot be applied. Select a thread, and give it there."
+            ));
+        }
+        let focus = self.session.focus();
+        let result = visits.into_iter().try_for_each(|(position, heading)| {
+            self.check_interrupt()?;
+            self.session.select(position)?;
+            let mut printed = Vec::new();
+            let result = Shell { session: self.session, notebook: self.notebook, out: &mut printed }.dispatch(command);
+            if flags.contains(&"-s") && (result.is_err() || printed.is_empty()) {
+                return Ok(());
+            } else if !flags.contains(&"-q") {
+                say!(self, "\n{heading}");
+            }
+            self.out.write_all(&printed).map_err(Error::Output)?;
+            match result {
+                Err(error) if flags.contains(&"-c") => say!(self, "{error}"),
+                other => other?,
+            }
+            Ok(())
+        });
+        result.and(focus.map_or(Ok(()), |focus| self.session.select(focus)))
+    }
+}

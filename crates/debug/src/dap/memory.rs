@@ -1,0 +1,131 @@
+//! Memory, as bytes and as instructions.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use wavetap_isa::{Inst, Isa};
+
+use super::Adapter;
+use crate::Result;
+use crate::error::refusal;
+use crate::target::{Address, Lane, Space};
+
+/// More than an editor shows at once.
+const MAX_BYTES: usize = 16 << 20;
+const MAX_INSTRUCTIONS: u64 = 1 << 16;
+/// Instructions are made of words of this size.
+const WORD: u64 = 4;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct MemoryQuery {
+    memory_reference: String,
+    #[serde(default)]
+    offset: i64,
+    #[serde(default)]
+    count: usize,
+    #[serde(default)]
+    data: String,
+    #[serde(default)]
+    instruction_offset: i64,
+    #[serde(default)]
+    instruction_count: u64,
+}
+
+impl MemoryQuery {
+    fn address(&self) -> Result<Address> {
+        parse_reference(&self.memory_reference, self.offset)
+    }
+}
+
+/// Reads `0x1000` or `local#0x10`.
+pub(super) fn parse_reference(text: &str, offset: i64) -> Result<Address> {
+    let (space, number) = text.trim().split_once('#').unwrap_or(("generic", text.trim()));
+    let space = Space::NAMES.iter().find(|(name, _)| *name == space).map(|&(_, space)| space);
+    let start = number.strip_prefix("0x").map_or_else(|| number.parse(), |digits| u64::from_str_radix(digits, 16));
+    let (space, start) = space.zip(start.ok()).ok_or_else(|| refusal!("`{text}` is not an address."))?;
+    Ok(Address { space, offset: start.wrapping_add_signed(offset) })
+}
+
+impl Adapter {
+    /// The lane whose LDS and private memory are meant.
+    fn lane(&self) -> Option<Lane> {
+        self.session.focused_wave().ok().map(|(at, wave)| Lane { wave: wave.id, index: at.lane })
+    }
+
+    pub(super) fn read_memory(&self, query: MemoryQuery) -> Result<Json> {
+        let (address, mut bytes) = (query.address()?, vec![0; query.count.min(MAX_BYTES)]);
+        let (wanted, lane) = (bytes.len(), self.lane());
+        // Reads the longest start that can be read, in pieces that halve.
+        let (mut done, mut piece) = (0, wanted);
+        while piece > 0 {
+            match self.session.state().read(address.plus(done as u64), lane, &mut bytes[done..done + piece]) {
+                Ok(()) => (done, piece) = (done + piece, piece.min(wanted - done - piece)),
+                Err(crate::Error::Memory(_)) => piece /= 2,
+                Err(error) => return Err(error),
+            }
+        }
+        let data = BASE64_STANDARD.encode(&bytes[..done]);
+        Ok(json!({ "address": format!("{:#x}", address.offset), "data": data, "unreadableBytes": wanted - done }))
+    }
+
+    pub(super) fn write_memory(&self, query: MemoryQuery) -> Result<Json> {
+        let bytes = BASE64_STANDARD.decode(&query.data).map_err(|error| refusal!("The data is not base64: {error}"))?;
+        self.session.state().write(query.address()?, self.lane(), &bytes)?;
+        Ok(json!({ "bytesWritten": bytes.len() }))
+    }
+
+    /// Gives exactly as many entries as were asked for. Where there is no instruction, each stands for a word.
+    pub(super) fn disassemble(&mut self, query: MemoryQuery) -> Result<Json> {
+        let (skip, count) = (query.instruction_offset, query.instruction_count);
+        if count.max(skip.unsigned_abs()) > MAX_INSTRUCTIONS {
+            return Err(refusal!("At most {MAX_INSTRUCTIONS} instructions are disassembled at once."));
+        }
+        let (isa, origin) = (self.session.isa()?, query.address()?.offset);
+        let start = if skip < 0 { self.back_from(isa, origin, skip.unsigned_abs() as usize) } else { origin };
+        let listed = self.walk(isa, start).skip(skip.max(0) as usize).take(count as usize);
+        let describe = |(address, instruction): (u64, Option<Inst>)| {
+            let (place, text) = (self.session.program().place(address), format!("{address:#x}"));
+            let Some(instruction) = instruction else {
+                return json!({ "address": text, "instruction": "??", "presentationHint": "invalid" });
+            };
+            let bytes: Vec<_> = instruction.bytes().map(|byte| format!("{byte:02x}")).collect();
+            json!({
+                "address": text,
+                "instruction": instruction.to_string(),
+                "instructionBytes": bytes.join(" "),
+                "symbol": place.symbol.filter(|symbol| symbol.range.start == address).map(|symbol| symbol.name),
+                "location": place.line.as_ref().map(super::stack::source),
+                "line": place.line.as_ref().map(|line| self.habits.line_to_editor(line.number)),
+            })
+        };
+        Ok(json!({ "instructions": listed.map(describe).collect::<Vec<_>>() }))
+    }
+
+    /// Decodes only within code objects, whose functions are known to start with an instruction.
+    fn walk(&self, isa: Isa, start: u64) -> impl Iterator<Item = (u64, Option<Inst>)> {
+        let at = move |address| {
+            let is_code = self.session.program().image_at(address).is_some();
+            (address, is_code.then(|| self.session.instruction(isa, address).ok()?).flatten())
+        };
+        std::iter::successors(Some(at(start)), move |(address, instruction)| {
+            Some(at(address.wrapping_add(instruction.map_or(WORD, |instruction| instruction.size() as u64))))
+        })
+    }
+
+    /// The address that is `count` instructions before `end`. They differ in length, so each function is decoded from
+    /// its start.
+    fn back_from(&self, isa: Isa, mut end: u64, mut count: usize) -> u64 {
+        while count > 0 {
+            let last = end.wrapping_sub(WORD);
+            let start = self.session.program().symbol_at(last).map_or(last, |symbol| symbol.range.start);
+            let addresses = self.walk(isa, start).map(|(address, _)| address);
+            let addresses: Vec<_> =
+                addresses.take_while(|it| it.wrapping_sub(start) < end.wrapping_sub(start)).collect();
+            let taken = count.min(addresses.len());
+            (end, count) = (addresses[addresses.len() - taken], count - taken);
+        }
+        end
+    }
+}

@@ -1,0 +1,94 @@
+//! Threads and their frames. Each wave is a thread.
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::Adapter;
+use super::variables::Handle;
+use crate::Result;
+use crate::session::{Body, ThreadId};
+use crate::source::Line;
+use crate::target::Tid;
+
+/// Stands in for the threads of a kernel that has not started, because an editor offers to pause only a thread.
+pub(super) const PLACEHOLDER: ThreadId = ThreadId(1);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StackQuery {
+    thread_id: u32,
+    start_frame: Option<usize>,
+    /// Zero is all.
+    levels: Option<usize>,
+}
+
+pub(super) fn source(line: &Line) -> Json {
+    json!({ "name": line.path.file_name().map(|name| name.to_string_lossy()), "path": line.path.to_string_lossy() })
+}
+
+impl Adapter {
+    pub(super) fn threads(&mut self) -> Result<Json> {
+        let (mut threads, mut kernel) = (Vec::new(), (None, None));
+        for id in self.session.threads().map(|thread| thread.id).collect::<Vec<_>>() {
+            let name = match &self.session.thread(id)?.body {
+                &Body::Host(thread) => {
+                    format!("{} (host, LWP {thread})", self.session.target()?.host_thread(thread)?.name)
+                }
+                Body::Wave(wave) => {
+                    // Thousands of waves in a row have the same kernel.
+                    if wave.dispatch.is_none() || kernel.0 != wave.dispatch {
+                        kernel = (wave.dispatch, self.session.kernel_of(wave));
+                    }
+                    kernel.1.as_ref().map_or_else(|| wave.to_string(), |name| format!("{name} ({wave})"))
+                }
+            };
+            threads.push(json!({ "id": id.0, "name": name }));
+        }
+        if threads.is_empty() && self.session.is_live() {
+            threads.push(json!({ "id": PLACEHOLDER.0, "name": "GPU" }));
+        }
+        Ok(json!({ "threads": threads }))
+    }
+
+    pub(super) fn stack_trace(&mut self, query: StackQuery) -> Result<Json> {
+        let (thread, start) = (ThreadId(query.thread_id), query.start_frame.unwrap_or(0));
+        let frames = match self.session.thread(thread).map(|thread| &thread.body) {
+            Ok(&Body::Host(id)) => vec![self.host_frame(thread, id)?],
+            Ok(Body::Wave(_)) => self.wave_frames(thread)?,
+            Err(_) if thread == PLACEHOLDER => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        let (total, most) = (frames.len(), query.levels.filter(|&levels| levels > 0).unwrap_or(usize::MAX));
+        Ok(
+            json!({ "stackFrames": frames.into_iter().skip(start).take(most).collect::<Vec<_>>(), "totalFrames": total }),
+        )
+    }
+
+    fn wave_frames(&mut self, thread: ThreadId) -> Result<Vec<Json>> {
+        let trace = self.session.backtrace(thread, usize::MAX)?;
+        let mut frames = Vec::new();
+        for (level, frame) in trace.frames.iter().enumerate() {
+            let function = frame.function.clone().unwrap_or_else(|| format!("{:#x}", frame.pc));
+            frames.push(json!({
+                "id": self.handles.frame(thread, level),
+                "name": if frame.is_inlined { format!("{function} [inlined]") } else { function },
+                "source": frame.line.as_ref().map(source),
+                "line": frame.line.as_ref().map_or(0, |line| self.habits.line_to_editor(line.number)),
+                "column": frame.line.as_ref().map_or(0, |_| self.habits.first_column()),
+                "instructionPointerReference": format!("{:#x}", frame.pc),
+            }));
+        }
+        frames.extend(trace.stopped.map(|reason| {
+            let (id, name) = (self.handles.add(Handle::Nothing), format!("Backtrace stopped: {reason}"));
+            json!({ "id": id, "name": name, "line": 0, "column": 0, "presentationHint": "label" })
+        }));
+        Ok(frames)
+    }
+
+    fn host_frame(&mut self, thread: ThreadId, id: Tid) -> Result<Json> {
+        let host = self.session.target()?.host_thread(id)?;
+        let name = host.function.unwrap_or_else(|| format!("{:#x}", host.pc));
+        let id = self.handles.frame(thread, 0);
+        Ok(json!({ "id": id, "name": name, "line": 0, "column": 0, "presentationHint": "subtle" }))
+    }
+}

@@ -1,0 +1,40 @@
+//! What a kernel was launched with. Optimised code seldom says where a parameter is, but the launch's copy stays.
+
+use super::Scope;
+use super::variables::declared_in;
+use crate::Result;
+use crate::error::refusal;
+use crate::source::Entry;
+use crate::stack::Storage;
+use crate::target::Address;
+use crate::value::{Gap, Type, Value};
+
+impl Scope<'_> {
+    /// `name@entry`
+    pub(super) fn entry_value(&self, name: &str) -> Result<Value> {
+        let value = self.lookup(name)?;
+        if !self.parameters().any(|it| it.name().is_some_and(|it| it == name)) {
+            return Err(refusal!("@entry can be used only for function parameters, not for \"{name}\""));
+        }
+        Ok(self.launched_with(name).unwrap_or_else(|| Value::stored(value.ty, Err(Gap::OptimizedOut))))
+    }
+
+    /// A copy, because all waves share the original. `None` unless the frame is the kernel's.
+    pub(super) fn launched_with(&self, name: &str) -> Option<Value> {
+        let ((_, frame), dispatch, image) = (self.frame?, self.dispatch?, self.image()?);
+        let kernel = image.function_at(dispatch.entry).filter(|it| it.range.contains(&frame.activation.site))?;
+        let (slots, parameters) = (image.argument_slots(kernel), self.parameters().collect::<Vec<_>>());
+        // The metadata has no names, so the two lists must agree in everything else.
+        let sizes = parameters.iter().map(|parameter| Type::of(parameter).size());
+        (!frame.is_inlined && sizes.eq(slots.iter().map(|slot| slot.len()))).then_some(())?;
+        let (parameter, slot) = parameters.iter().zip(slots).find(|(it, _)| it.name().is_some_and(|it| it == name))?;
+        let storage = Storage::Memory(Address::global(dispatch.kernarg).plus(slot.start.into()), None);
+        let value = Value::stored(Type::of(parameter), Ok(storage)).read(self.state).ok()?;
+        Some(Value::computed(value.ty.clone(), value.bytes().ok()?.into_owned()))
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = Entry> {
+        let function = self.frame.and_then(|(_, frame)| frame.blocks.first());
+        function.into_iter().flat_map(declared_in).filter(|it| it.tag() == gimli::DW_TAG_formal_parameter)
+    }
+}

@@ -1,0 +1,193 @@
+//! C expressions, in the scope of one frame and one lane.
+
+mod arithmetic;
+mod built_in;
+mod entry;
+mod evaluate;
+mod location;
+mod names;
+mod nesting;
+mod returned;
+mod shared;
+mod stale;
+mod syntax;
+mod token;
+mod variables;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use evaluate::Evaluator;
+
+use crate::Result;
+use crate::error::refusal;
+use crate::source::Program;
+use crate::stack::Frame;
+use crate::target::{Address, Dispatch, Lane, State, Wave};
+use crate::value::{Format, Kind, Printer, Type, Value, plain_form};
+
+/// Where an expression is evaluated.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) state: &'a dyn State,
+    pub(crate) frame: Option<(&'a Wave, &'a Frame)>,
+    pub(crate) lane: u32,
+    pub(crate) history: &'a History,
+    /// The wave's, for `threadIdx` and its kin.
+    pub(crate) dispatch: Option<&'a Dispatch>,
+}
+
+/// The values that have been printed, and the user's own variables.
+#[derive(Default)]
+pub(crate) struct History {
+    values: RefCell<Vec<Value>>,
+    variables: RefCell<HashMap<String, Value>>,
+}
+
+impl History {
+    /// Gives the N of `$N`.
+    pub(crate) fn record(&self, value: Value) -> usize {
+        self.values.borrow_mut().push(value);
+        self.values.borrow().len()
+    }
+
+    /// Sets a variable such as `$_thread`, which is named without its `$`.
+    pub(crate) fn set(&self, name: &str, number: i64) {
+        let size = if i32::try_from(number).is_ok() { 4 } else { 8 };
+        self.variables.borrow_mut().insert(name.into(), Value::integer(Type::promoted(size, true), number));
+    }
+
+    /// Sets a variable to a copy of a value.
+    fn keep(&self, name: &str, value: Value) -> Result<Value> {
+        let copy = Value::computed(value.ty.clone(), value.bytes()?.into_owned());
+        self.variables.borrow_mut().insert(name.into(), copy.clone());
+        Ok(copy)
+    }
+
+    /// `$`, `$$`, `$$2`, `$7` or `$name`, without the first `$`.
+    fn get(&self, name: &str) -> Result<Value> {
+        if !is_history(name) {
+            return Ok(self.variables.borrow().get(name).cloned().unwrap_or_else(Value::void));
+        }
+        let values = self.values.borrow();
+        let number = |digits: &str| digits.parse().unwrap_or(usize::MAX);
+        let back = match name.strip_prefix('$') {
+            Some("") => 1,
+            Some(digits) => number(digits),
+            None if name.is_empty() || number(name) == 0 => 0,
+            None => (values.len().checked_sub(number(name)))
+                .ok_or_else(|| refusal!("History has not yet reached ${name}."))?,
+        };
+        match values.iter().rev().nth(back) {
+            Some(value) => Ok(value.clone()),
+            None if values.is_empty() && back <= 1 => Ok(Value::void()),
+            None => Err(refusal!("History does not go back to $${back}.")),
+        }
+    }
+}
+
+fn is_history(name: &str) -> bool {
+    name.strip_prefix('$').unwrap_or(name).bytes().all(|digit| digit.is_ascii_digit())
+}
+
+/// Checks only the syntax, for a condition whose code has not been loaded.
+pub(crate) fn check(text: &str) -> Result<()> {
+    // Without the code, `(a) ~b` may well be a cast.
+    syntax::parse(text, &|_| false).or_else(|error| syntax::parse(text, &|_| true).map_err(|_| error)).map(drop)
+}
+
+impl Scope<'_> {
+    pub(crate) fn evaluate(&self, text: &str) -> Result<Value> {
+        let expression = syntax::parse(text, &|name| self.is_type(name))?;
+        Evaluator { scope: *self, wants_type_only: false }.evaluate(&expression)?.read(self.state)
+    }
+
+    /// What `whatis` says of an expression or of a type.
+    pub(crate) fn type_of(&self, text: &str) -> Result<String> {
+        let expression = syntax::parse(text, &|name| self.is_type(name))?;
+        let ty = Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty;
+        Ok(if matches!(expression, syntax::Expression::Type(_)) { ty.unaliased() } else { &ty }.to_string())
+    }
+
+    /// What `ptype` says of an expression or of a type.
+    pub(crate) fn definition_of(&self, text: &str) -> Result<String> {
+        let expression = syntax::parse(text, &|name| self.is_type(name))?;
+        Ok(Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty.definition())
+    }
+
+    /// As after `$1 = `.
+    pub(crate) fn format(&self, value: &Value, format: Format) -> String {
+        self.printer(format).whole(value)
+    }
+
+    /// As in `info locals`.
+    pub(crate) fn listed(&self, value: &Value) -> String {
+        self.listed_as(value, Format::Natural)
+    }
+
+    pub(crate) fn listed_as(&self, value: &Value, format: Format) -> String {
+        self.printer(format).bare(value)
+    }
+
+    /// As in a frame's line, where an aggregate is `...`.
+    pub(crate) fn summary(&self, value: &Value) -> String {
+        self.printer(Format::Natural).summary(value)
+    }
+
+    /// The C string at an address as `x/s` prints it, and how many bytes of it that is.
+    pub(crate) fn string_at(&self, address: Address) -> (String, usize) {
+        self.printer(Format::Natural).string_at(address)
+    }
+
+    /// The members or the elements of a value, or what it points to.
+    pub(crate) fn children(&self, value: &Value) -> Vec<(String, Value)> {
+        let value = plain_form(value).unwrap_or_else(|| value.clone());
+        let read = |child: Value| child.read_or_explain(self.state);
+        match &*value.ty {
+            Kind::Record(record) => (record.members().iter())
+                .map(|it| (if it.name.is_empty() { "<anonymous>" } else { &it.name }.into(), read(value.member(it))))
+                .collect(),
+            Kind::Array { element, count: Some(count), .. } if element.size() > 0 && value.ty.size() <= 1 << 20 => (0
+                ..*count)
+                .map(|index| (format!("[{index}]"), read(value.part(index * element.size(), element.clone()))))
+                .collect(),
+            Kind::Reference { target, .. } | Kind::Pointer { target, .. } => {
+                let is_data = !matches!(**target, Kind::Function { .. }) && value.is_true().unwrap_or(false);
+                match value.target(self.current_lane()).ok().filter(|_| is_data).map(read) {
+                    Some(record) if matches!(*record.ty, Kind::Record(_)) && plain_form(&record).is_none() => {
+                        self.children(&record)
+                    }
+                    other => other.map(|target| ("*".into(), target)).into_iter().collect(),
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The lanes that run the frame's source line.
+    pub(crate) fn active_lanes(&self) -> Option<u64> {
+        self.frame?.1.activation.active_lanes(self.program, self.state)
+    }
+
+    fn printer(&self, format: Format) -> Printer<'_> {
+        Printer { program: self.program, state: self.state, lane: self.current_lane(), format }
+    }
+
+    fn current_lane(&self) -> Option<Lane> {
+        self.frame.map(|(wave, _)| Lane { wave: wave.id, index: self.lane })
+    }
+
+    fn is_cpp(&self) -> bool {
+        self.frame.and_then(|(_, frame)| frame.blocks.first()).is_some_and(|function| function.is_cpp())
+    }
+
+    /// The type of a comparison's result.
+    fn truth(&self) -> Type {
+        if self.is_cpp() { Type::integer("bool", 1, false) } else { Type::int() }
+    }
+
+    fn dollar(&self, name: &str) -> Result<Value> {
+        self.built_in(name)?.map_or_else(|| self.history.get(name), Ok)
+    }
+}

@@ -1,0 +1,180 @@
+//! Looks for a name from the frame's innermost block outwards, through functions and classes, up to the namespaces.
+
+use super::Scope;
+use super::variables::{declared_in, fixed_value, is_variable};
+use crate::Result;
+use crate::error::refusal;
+use crate::source::Entry;
+use crate::value::{Gap, Kind, Type, Value};
+
+/// Only damage makes a class derive through more.
+const MAX_BASES: usize = 64;
+
+fn line_of(entry: &Entry) -> Option<u64> {
+    entry.number(gimli::DW_AT_decl_line)
+}
+
+fn is_named(entry: &Entry, name: &str) -> bool {
+    entry.name().is_some_and(|it| it == name)
+}
+
+fn is_class(entry: &Entry) -> bool {
+    matches!(entry.tag(), gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type)
+}
+
+/// The values that a scope names beside its variables: template parameters, `using`s and plain enumerators.
+fn others_in(scope: &Entry) -> impl Iterator<Item = Entry> + use<> {
+    scope.lineage().flat_map(|scope| scope.children()).flat_map(|entry| match entry.tag() {
+        gimli::DW_TAG_template_value_parameter | gimli::DW_TAG_imported_declaration => vec![entry],
+        gimli::DW_TAG_enumeration_type if !entry.has(gimli::DW_AT_enum_class) => entry.children().collect(),
+        _ => Vec::new(),
+    })
+}
+
+impl Scope<'_> {
+    /// What the frame's own blocks declare. `name:7` is the one that line 7 declares.
+    pub(super) fn local(&self, name: &str) -> Result<Option<Value>> {
+        if let Some(captured) = self.this().filter(|_| name == "this").and_then(|it| self.member(&it, name)) {
+            return Ok(Some(captured));
+        }
+        let numbered = name.rsplit_once(':').and_then(|(name, line)| Some((name, Some(line.parse().ok()?))));
+        let (name, wanted_line) = numbered.unwrap_or((name, None));
+        let entries = |block| declared_in(block).chain(others_in(block).filter(|it| self.has_passed(it)));
+        let mut all: Vec<_> = (self.blocks())
+            .flat_map(|block| entries(block).map(move |entry| (block, entry)))
+            .filter(|(_, it)| is_named(it, name) && wanted_line.is_none_or(|line| line_of(it) == Some(line)))
+            .collect();
+
+        // clang lists a static or shared variable under its function, whichever block declares it. One that is yet to
+        // be declared is out of scope. Otherwise only its own line is sure to be within its block.
+        if all.len() > 1 && all.iter().any(|(_, it)| it.is_static()) {
+            if all.iter().any(|(_, it)| self.has_passed(it)) {
+                all.retain(|(_, it)| self.has_passed(it));
+            }
+            all.sort_by_key(|(_, it)| std::cmp::Reverse(line_of(it)));
+            if let [(_, last), (_, before), ..] = &all[..]
+                && (last.is_static() && line_of(last) != self.line() || line_of(last) == line_of(before))
+            {
+                let advice = match [last, before].map(|it| line_of(it).unwrap_or(0)) {
+                    [last, before] if last == before => "`info locals` shows each".into(),
+                    [last, before] => {
+                        format!("Name one by the line that declares it, as '{name}:{last}' or '{name}:{before}'")
+                    }
+                };
+                return Err(refusal!("The debug information does not say which \"{name}\" is in scope. {advice}."));
+            }
+        }
+        let value = |(block, it): &(&Entry, Entry)| match is_variable(it) {
+            true => Some(self.local_variable(block, it)),
+            false => self.frameless(it),
+        };
+        Ok(all.iter().find_map(value))
+    }
+
+    /// What the classes around the frame's function declare, and the functions around a lambda or a local class.
+    pub(super) fn inherited(&self, name: &str) -> Option<Value> {
+        let mut object = self.this();
+        let not_captured = |variable: &Entry| {
+            let reason = format!("The lambda has not captured \"{name}\". Look in the frame that made it.");
+            fixed_value(variable, Type::of(variable), Gap::Error(reason))
+        };
+        for scope in self.blocks().last()?.enclosing().take_while(|it| it.tag() != gimli::DW_TAG_namespace) {
+            let found = if is_class(&scope) {
+                let is_own = |it: &Value| matches!(&*it.ty, Kind::Record(it) if it.entry() == Some(&scope));
+                let own = object.take_if(|it| is_own(it));
+                let member = own.as_ref().and_then(|own| self.member(own, name));
+                object = object.or_else(|| self.object_at(self.member(&own?, "this")?));
+                member.or_else(|| self.in_class(&scope, name))
+            } else if scope.parent().is_some() {
+                let mut entries = declared_in(&scope).chain(others_in(&scope));
+                entries.find(|it| is_named(it, name) && self.has_passed(it)).and_then(|it| {
+                    if is_variable(&it) && !it.is_static() { Some(not_captured(&it)) } else { self.frameless(&it) }
+                })
+            } else {
+                None
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
+        None
+    }
+
+    /// A member of a class or of its bases, with no object at hand.
+    fn in_class(&self, class: &Entry, name: &str) -> Option<Value> {
+        let mut classes = vec![class.clone()];
+        for index in 0..MAX_BASES {
+            let class = classes.get(index)?.clone();
+            let is_member = |it: &Entry| matches!(it.tag(), gimli::DW_TAG_member | gimli::DW_TAG_variable);
+            if let Some(member) = class.children().find(|it| is_member(it) && is_named(it, name)) {
+                let unseen = || Gap::Error(format!("\"{name}\" is a member, and this function has no object."));
+                let defined = self.global(&format!("::{}", member.qualified_name()?));
+                return defined.or_else(|| Some(fixed_value(&member, Type::of(&member), unseen())));
+            }
+            // A template's parameters are not inherited.
+            let is_seen = |it: &Entry| index == 0 || it.tag() != gimli::DW_TAG_template_value_parameter;
+            if let Some(other) = others_in(&class).find(|it| is_seen(it) && is_named(it, name)) {
+                return self.frameless(&other);
+            }
+            let bases = class.children().filter(|it| it.tag() == gimli::DW_TAG_inheritance);
+            classes.extend(bases.filter_map(|it| it.link(gimli::DW_AT_type)));
+        }
+        None
+    }
+
+    /// The value of an entry that is in no frame.
+    fn frameless(&self, entry: &Entry) -> Option<Value> {
+        match entry.tag() {
+            gimli::DW_TAG_template_value_parameter => Some(fixed_value(entry, Type::of(entry), Gap::OptimizedOut)),
+            _ => self.value_of(self.image()?, &entry.imported()),
+        }
+    }
+
+    /// The object of a method, or the captures of a lambda.
+    fn this(&self) -> Option<Value> {
+        let function = self.frame?.1.blocks.first()?;
+        let this = declared_in(function).find(|it| it.tag() == gimli::DW_TAG_formal_parameter)?;
+        self.object_at(this.has(gimli::DW_AT_artificial).then(|| self.local_variable(function, &this))?)
+    }
+
+    /// What `this` leads to. A lambda may hold a copy in its place.
+    fn object_at(&self, this: Value) -> Option<Value> {
+        let Kind::Pointer { target, .. } = &*this.ty else { return Some(this) };
+        let unknown = |error: crate::Error| Value::stored(target.clone(), Err(Gap::Error(error.to_string())));
+        Some(this.clone().read(self.state).and_then(|this| this.target(self.current_lane())).unwrap_or_else(unknown))
+    }
+
+    fn line(&self) -> Option<u64> {
+        Some(self.frame?.1.line.as_ref()?.number.into())
+    }
+
+    /// Whether the frame's line is not before the one that declares an entry.
+    fn has_passed(&self, entry: &Entry) -> bool {
+        line_of(entry) <= self.line()
+    }
+
+    /// The frame's blocks and its function, then the classes, functions, namespaces and unit around that.
+    fn enclosing(&self) -> impl Iterator<Item = Entry> {
+        let around = self.blocks().last().into_iter().flat_map(Entry::enclosing);
+        self.blocks().cloned().chain(around).flat_map(|scope| scope.lineage())
+    }
+
+    /// What the enclosing scopes hold, the innermost first, apart from the namespaces and the unit.
+    pub(super) fn declared_around(&self) -> impl Iterator<Item = Entry> {
+        let is_small = |scope: &Entry| scope.parent().is_some() && scope.tag() != gimli::DW_TAG_namespace;
+        self.enclosing().filter(is_small).flat_map(|scope| scope.children())
+    }
+
+    /// The namespaces and classes around the frame's function, or around the one that holds it, as in `ns::Class::`.
+    pub(super) fn qualifier(&self) -> String {
+        let outermost = self.enclosing().filter(|it| it.tag() == gimli::DW_TAG_subprogram).last();
+        outermost.as_ref().map(Entry::qualifier).unwrap_or_default()
+    }
+
+    /// Whether a `using namespace` around the frame names `scope`, which ends in `::`.
+    pub(super) fn uses_namespace(&self, scope: &str) -> bool {
+        let directives =
+            self.enclosing().flat_map(|it| it.children()).filter(|it| it.tag() == gimli::DW_TAG_imported_module);
+        directives.filter_map(|it| it.imported().qualified_name()).any(|name| scope.strip_suffix("::") == Some(&name))
+    }
+}

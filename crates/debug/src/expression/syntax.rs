@@ -1,0 +1,387 @@
+//! Parses C expressions, with GDB's additions.
+
+use super::token::{Token, tokens};
+use crate::error::refusal;
+use crate::target::Space;
+use crate::value::Value;
+use crate::{Error, Result};
+
+/// These keep the recursion of the parser and of the evaluation within the stack.
+const MAX_TOKENS: usize = 256;
+const MAX_NESTING: usize = 64;
+
+pub(super) enum Expression {
+    Literal(Value),
+    Name(String),
+    /// `name@entry`
+    AtEntry(String),
+    Dollar(String),
+    /// `local#0x10`
+    InSpace(Space, Box<Self>),
+    Unary(Unary, Box<Self>),
+    Binary(Binary, Box<[Self; 2]>),
+    /// The first operand decides whether the second is evaluated: it is if its truth is this.
+    Logical(bool, Box<[Self; 2]>),
+    Choice(Box<[Self; 3]>),
+    Sequence(Box<[Self; 2]>),
+    /// `=`, `+=` or `++`. After `x++` the result is the old value.
+    Assign {
+        operation: Option<Binary>,
+        operands: Box<[Self; 2]>,
+        gives_old: bool,
+    },
+    Index(Box<[Self; 2]>),
+    /// `first@count`
+    Repeat(Box<[Self; 2]>),
+    /// GDB takes `.` and `->` alike, and this tells them apart only in errors.
+    Member {
+        record: Box<Self>,
+        name: String,
+        is_arrow: bool,
+    },
+    Cast(TypeName, Box<Self>),
+    /// `{1, 2, 3}`
+    List(Vec<Self>),
+    SizeOf(Box<Self>),
+    Type(TypeName),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Unary {
+    Plus,
+    Minus,
+    Not,
+    Complement,
+    Contents,
+    Address,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Binary {
+    Multiply,
+    Divide,
+    Remainder,
+    Add,
+    Subtract,
+    ShiftLeft,
+    ShiftRight,
+    Less,
+    Greater,
+    AtMost,
+    AtLeast,
+    Equal,
+    Unequal,
+    And,
+    Xor,
+    Or,
+}
+
+/// What stands between two operands.
+#[derive(Clone, Copy)]
+enum Infix {
+    Binary(Binary),
+    Logical(bool),
+    Repeat,
+}
+
+/// From the loosest to the tightest.
+const LEVELS: [&[(&str, Infix)]; 11] = {
+    use Binary::*;
+    use Infix::Binary as B;
+    [
+        &[("||", Infix::Logical(false))],
+        &[("&&", Infix::Logical(true))],
+        &[("|", B(Or))],
+        &[("^", B(Xor))],
+        &[("&", B(And))],
+        &[("==", B(Equal)), ("!=", B(Unequal))],
+        &[("<", B(Less)), (">", B(Greater)), ("<=", B(AtMost)), (">=", B(AtLeast))],
+        &[("<<", B(ShiftLeft)), (">>", B(ShiftRight))],
+        &[("@", Infix::Repeat)],
+        &[("+", B(Add)), ("-", B(Subtract))],
+        &[("*", B(Multiply)), ("/", B(Divide)), ("%", B(Remainder))],
+    ]
+};
+
+fn infix(mark: &str) -> Option<(usize, Infix)> {
+    LEVELS.iter().enumerate().find_map(|(level, all)| Some((level, all.iter().find(|it| it.0 == mark)?.1)))
+}
+
+/// A type as it is written in a cast.
+pub(super) struct TypeName {
+    /// Such as `const`, `unsigned`, `struct` and `ns::Point`.
+    pub(super) words: Vec<String>,
+    /// In the order in which they apply to what the words name.
+    pub(super) derivations: Vec<Derivation>,
+}
+
+pub(super) enum Derivation {
+    Pointer,
+    Array(usize),
+}
+
+pub(super) const TAGS: [&str; 4] = ["struct", "class", "union", "enum"];
+pub(super) const QUALIFIERS: [&str; 2] = ["const", "volatile"];
+const BUILT_IN: [&str; 13] = [
+    "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "bool", "_Bool", "_Float16",
+    "__int128",
+];
+
+/// `is_type` says whether a name is that of a type, where the syntax leaves it open.
+pub(super) fn parse(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Expression> {
+    let mut parser = Parser { tokens: tokens(text)?, next: 0, nesting: 0, is_type };
+    if parser.tokens.len() > MAX_TOKENS {
+        return Err(refusal!("The expression is too long."));
+    }
+    if let Some(name) = parser.attempt(|it| it.type_name().filter(|name| it.peek().is_none() && it.is_certain(name))) {
+        return Ok(Expression::Type(name));
+    }
+    let expression = parser.sequence()?;
+    match parser.peek() {
+        None => Ok(expression),
+        Some(Token::Mark(")")) => Err(refusal!("Junk after end of expression.")),
+        Some(_) => Err(parser.error()),
+    }
+}
+
+struct Parser<'a> {
+    tokens: Vec<(Token, &'a str)>,
+    next: usize,
+    nesting: usize,
+    is_type: &'a dyn Fn(&str) -> bool,
+}
+
+impl Parser<'_> {
+    fn peek(&self) -> Option<&Token> {
+        self.tokens.get(self.next).map(|(token, _)| token)
+    }
+
+    fn mark(&self) -> &'static str {
+        if let Some(Token::Mark(mark)) = self.peek() { mark } else { "" }
+    }
+
+    fn take(&mut self, mark: &str) -> bool {
+        let is_there = self.mark() == mark;
+        self.next += usize::from(is_there);
+        is_there
+    }
+
+    fn take_word(&mut self, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+        let Some(Token::Name(word)) = self.peek() else { return None };
+        is_wanted(word).then(|| word.clone()).inspect(|_| self.next += 1)
+    }
+
+    fn expect(&mut self, mark: &str) -> Result<()> {
+        if self.take(mark) { Ok(()) } else { Err(self.error()) }
+    }
+
+    fn error(&self) -> Error {
+        refusal!("A syntax error in expression, near `{}'.", self.tokens.get(self.next).map_or("", |(_, rest)| rest))
+    }
+
+    /// Takes nothing if `parse` fails.
+    fn attempt<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let start = self.next;
+        parse(self).or_else(|| {
+            self.next = start;
+            None
+        })
+    }
+
+    fn sequence(&mut self) -> Result<Expression> {
+        let mut left = self.assignment()?;
+        while self.take(",") {
+            left = Expression::Sequence([left, self.assignment()?].into());
+        }
+        Ok(left)
+    }
+
+    fn assignment(&mut self) -> Result<Expression> {
+        let left = self.binary(0)?;
+        if self.take("?") {
+            let chosen = self.nested(Self::sequence)?;
+            self.expect(":")?;
+            return Ok(Expression::Choice([left, chosen, self.nested(Self::assignment)?].into()));
+        }
+        let operation = match self.mark().strip_suffix('=').map(infix) {
+            Some(Some((_, Infix::Binary(operation)))) => Some(operation),
+            Some(_) => None,
+            None => return Ok(left),
+        };
+        self.next += 1;
+        Ok(Expression::Assign { operation, operands: [left, self.nested(Self::assignment)?].into(), gives_old: false })
+    }
+
+    fn binary(&mut self, loosest: usize) -> Result<Expression> {
+        let mut left = self.unary()?;
+        while let Some((level, operator)) = infix(self.mark()).filter(|&(level, _)| level >= loosest) {
+            self.next += 1;
+            let operands = [left, self.binary(level + 1)?].into();
+            left = match operator {
+                Infix::Binary(operation) => Expression::Binary(operation, operands),
+                Infix::Logical(goes_on_if) => Expression::Logical(goes_on_if, operands),
+                Infix::Repeat => Expression::Repeat(operands),
+            };
+        }
+        Ok(left)
+    }
+
+    fn unary(&mut self) -> Result<Expression> {
+        self.nested(Self::prefixed)
+    }
+
+    fn nested(&mut self, parse: fn(&mut Self) -> Result<Expression>) -> Result<Expression> {
+        if self.nesting == MAX_NESTING {
+            return Err(refusal!("The expression is nested too deeply."));
+        }
+        self.nesting += 1;
+        parse(self).inspect(|_| self.nesting -= 1)
+    }
+
+    fn prefixed(&mut self) -> Result<Expression> {
+        if self.take_word(|word| word == "sizeof").is_some() {
+            let operand = self.type_between("(", ")").map_or_else(|| self.unary(), |it| Ok(Expression::Type(it)))?;
+            return Ok(Expression::SizeOf(operand.into()));
+        }
+        if let Some(name) = self.type_between("(", ")") {
+            return Ok(Expression::Cast(name, self.unary()?.into()));
+        }
+        if let Some(mut name) = self.type_between("{", "}") {
+            name.derivations.push(Derivation::Pointer);
+            return Ok(Expression::Unary(Unary::Contents, Expression::Cast(name, self.unary()?.into()).into()));
+        }
+        let operation = match self.mark() {
+            "+" => Unary::Plus,
+            "-" => Unary::Minus,
+            "!" => Unary::Not,
+            "~" => Unary::Complement,
+            "*" => Unary::Contents,
+            "&" => Unary::Address,
+            mark @ ("++" | "--") => {
+                self.next += 1;
+                return Ok(step(mark, self.unary()?, false));
+            }
+            _ => return self.postfix(),
+        };
+        self.next += 1;
+        Ok(Expression::Unary(operation, self.unary()?.into()))
+    }
+
+    fn postfix(&mut self) -> Result<Expression> {
+        let mut operand = self.primary()?;
+        loop {
+            let mark = self.mark();
+            operand = if self.take("[") {
+                let index = self.sequence()?;
+                self.expect("]")?;
+                Expression::Index([operand, index].into())
+            } else if self.take(".") || self.take("->") {
+                let name = self.name().ok_or_else(|| self.error())?;
+                Expression::Member { record: operand.into(), name, is_arrow: mark == "->" }
+            } else if self.take("++") || self.take("--") {
+                step(mark, operand, true)
+            } else if mark == "(" {
+                return Err(refusal!("Functions cannot be called on the GPU."));
+            } else {
+                return Ok(operand);
+            };
+        }
+    }
+
+    fn primary(&mut self) -> Result<Expression> {
+        if let Some(name) = self.name() {
+            if self.attempt(|it| it.take("@").then(|| it.take_word(|word| word == "entry"))?).is_some() {
+                return Ok(Expression::AtEntry(name));
+            } else if !self.take("#") {
+                return Ok(Expression::Name(name));
+            }
+            let space = Space::NAMES.iter().find(|(known, _)| *known == name).ok_or_else(|| {
+                refusal!("Address space \"{name}\" not recognized. Try global, generic, local or private_lane.")
+            })?;
+            return Ok(Expression::InSpace(space.1, self.primary()?.into()));
+        }
+        if self.take("(") {
+            return self.sequence().and_then(|inner| self.expect(")").map(|()| inner));
+        }
+        if self.take("{") {
+            let mut items = vec![self.assignment()?];
+            while self.take(",") {
+                items.push(self.assignment()?);
+            }
+            return self.expect("}").map(|()| Expression::List(items));
+        }
+        let simple = match self.peek() {
+            Some(Token::Literal(value)) => Expression::Literal(value.clone()),
+            Some(Token::Dollar(name)) => Expression::Dollar(name.clone()),
+            _ => return Err(self.error()),
+        };
+        self.next += 1;
+        Ok(simple)
+    }
+
+    /// `a`, `ns::a` or `::a`.
+    fn name(&mut self) -> Option<String> {
+        let is_free = |word: &str| ![&BUILT_IN[..], &TAGS, &QUALIFIERS].iter().any(|all| all.contains(&word));
+        let inner = |it: &mut Self| it.take("::").then(|| it.take_word(is_free)).flatten();
+        let mut name = self.take_word(is_free).unwrap_or_default();
+        while let Some(word) = self.attempt(inner) {
+            name = format!("{name}::{word}");
+        }
+        Some(name).filter(|name| !name.is_empty())
+    }
+
+    fn type_between(&mut self, open: &str, close: &str) -> Option<TypeName> {
+        self.attempt(|it| {
+            let name = it.take(open).then(|| it.type_name())??;
+            it.take(close).then_some(())?;
+            let operand_follows = matches!(it.peek(), Some(Token::Literal(_) | Token::Name(_) | Token::Dollar(_)));
+            (operand_follows || it.mark() == "(" || it.is_certain(&name)).then_some(name)
+        })
+    }
+
+    /// Whether it cannot be an expression, as `a` and `a[4]` can.
+    fn is_certain(&self, name: &TypeName) -> bool {
+        name.derivations.iter().any(|derivation| matches!(derivation, Derivation::Pointer))
+            || name.words.len() > 1
+            || name.words.iter().all(|word| BUILT_IN.contains(&&word[..]) || (self.is_type)(word))
+    }
+
+    fn type_name(&mut self) -> Option<TypeName> {
+        let is_qualifier = |word: &str| QUALIFIERS.contains(&word);
+        let mut words: Vec<_> =
+            std::iter::from_fn(|| self.take_word(|it| is_qualifier(it) || BUILT_IN.contains(&it))).collect();
+        if words.iter().all(|word| is_qualifier(word)) {
+            words.extend(self.take_word(|word| TAGS.contains(&word)));
+            words.push(self.name()?);
+            words.extend(std::iter::from_fn(|| self.take_word(is_qualifier)));
+        }
+        Some(TypeName { words, derivations: self.declarator() })
+    }
+
+    /// `*`, `[4]`, `(*)[4]` and the like.
+    fn declarator(&mut self) -> Vec<Derivation> {
+        let mut derivations = Vec::new();
+        while self.take("*") {
+            derivations.push(Derivation::Pointer);
+            while self.take_word(|word| QUALIFIERS.contains(&word)).is_some() {}
+        }
+        let nested =
+            |it: &mut Self| (it.take("(") && it.mark() == "*").then(|| it.declarator()).filter(|_| it.take(")"));
+        let inner = self.attempt(nested);
+        let bound = |it: &mut Self| {
+            let Some(Token::Literal(count)) = it.take("[").then(|| it.peek().cloned())? else { return None };
+            it.next += 1;
+            usize::try_from(count.number().ok()?.to_integer()).ok().filter(|_| it.take("]"))
+        };
+        let counts: Vec<_> = std::iter::from_fn(|| self.attempt(bound)).collect();
+        derivations.extend(counts.into_iter().rev().map(Derivation::Array).chain(inner.into_iter().flatten()));
+        derivations
+    }
+}
+
+/// `++` or `--`.
+fn step(mark: &str, operand: Expression, gives_old: bool) -> Expression {
+    let one = Expression::Literal(Value::integer(crate::value::Type::int(), 1));
+    let operation = Some(if mark == "++" { Binary::Add } else { Binary::Subtract });
+    Expression::Assign { operation, operands: [operand, one].into(), gives_old }
+}

@@ -1,0 +1,276 @@
+//! The user's breakpoints and watchpoints, and the addresses that they have in the code that is loaded now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::watch::Watch;
+use super::{Session, ThreadId};
+use crate::error::refusal;
+use crate::source::{Place, Program, Spec};
+use crate::{Result, expression};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BreakpointId(pub(crate) u32);
+
+impl fmt::Display for BreakpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A place in GPU code, which need not be loaded.
+pub(crate) enum Location {
+    Source(Spec),
+    /// So many bytes past a function's first instruction.
+    Offset(String, u64),
+    Address(u64),
+}
+
+impl Location {
+    pub(crate) fn resolve(&self, program: &Program) -> Result<Vec<u64>> {
+        let mut addresses = match self {
+            Self::Source(spec) => program.resolve(spec)?,
+            Self::Offset(function, offset) => {
+                let places =
+                    program.resolve(&Spec::Function(function.clone()))?.into_iter().map(|it| program.place(it));
+                let symbols = places.filter_map(|place| place.symbol).filter(|it| it.name.contains(function.as_str()));
+                symbols.map(|symbol| symbol.range.start.wrapping_add(*offset)).collect()
+            }
+            Self::Address(address) => vec![*address],
+        };
+        addresses.retain(|&address| program.image_at(address).is_some());
+        addresses.dedup();
+        Ok(addresses)
+    }
+
+    /// Of the frames that hold one of its addresses, the one that it names.
+    pub(crate) fn place_in(&self, program: &Program, address: u64) -> Place {
+        let mut places = program.places(address);
+        places.swap_remove(self.depth_among(&places))
+    }
+
+    /// The index of that frame, from the innermost.
+    pub(super) fn depth_among(&self, places: &[Place]) -> usize {
+        match self {
+            Self::Source(Spec::Function(name) | Spec::FunctionIn { name, .. }) => {
+                let found = places.iter().position(|it| it.function.as_deref().is_some_and(|it| is_named(it, name)));
+                found.unwrap_or(places.len() - 1)
+            }
+            Self::Source(Spec::Line { file, line }) => {
+                let lines = places.iter().enumerate().filter_map(|(index, place)| Some((index, place.line.as_ref()?)));
+                let later = lines.filter(|(_, it)| crate::source::is_file_named(&it.path, file) && it.number >= *line);
+                later.min_by_key(|(_, it)| it.number).map_or(0, |(index, _)| index)
+            }
+            Self::Offset(..) | Self::Address(_) => 0,
+        }
+    }
+}
+
+/// Whether a frame's function is the one that the user means, who may leave out scopes, types and parameters.
+pub(crate) fn is_named(function: &str, name: &str) -> bool {
+    let [function, name] = [function, name].map(|it| it.split(['<', '(']).next().unwrap_or(it));
+    function.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with([':', ' ']))
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(Spec::Function(name)) => f.write_str(name),
+            Self::Source(Spec::FunctionIn { file, name }) => write!(f, "{file}:{name}"),
+            Self::Source(Spec::Line { file, line }) => write!(f, "{file}:{line}"),
+            Self::Offset(name, 0) => write!(f, "*{name}"),
+            Self::Offset(name, offset) => write!(f, "*{name}+{offset}"),
+            Self::Address(address) => write!(f, "*{address:#x}"),
+        }
+    }
+}
+
+pub(crate) enum Kind {
+    /// With no address it is pending.
+    Code {
+        location: Location,
+        addresses: Vec<u64>,
+    },
+    Watch(Watch),
+}
+
+pub(crate) struct Breakpoint {
+    pub(crate) id: BreakpointId,
+    pub(crate) kind: Kind,
+    pub(crate) is_enabled: bool,
+    pub(crate) is_temporary: bool,
+    /// It stops a wave if this is true in any active lane.
+    pub(crate) condition: Option<String>,
+    pub(crate) thread: Option<ThreadId>,
+    /// How many of the next hits to pass.
+    pub(crate) ignore: u32,
+    pub(crate) hits: u32,
+    /// Whether it has had an address in this run.
+    has_matched: bool,
+}
+
+impl Breakpoint {
+    pub(crate) fn addresses(&self) -> &[u64] {
+        if let Kind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
+    }
+
+    /// `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
+    pub(crate) fn title(&self) -> String {
+        match &self.kind {
+            Kind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
+            Kind::Code { .. } => format!("Breakpoint {}", self.id),
+            Kind::Watch(watch) => format!("{} {}: {}", watch.names().0, self.id, watch.expression),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Breakpoints {
+    pub(super) all: BTreeMap<BreakpointId, Breakpoint>,
+    last: u32,
+    /// Where a wave is being run to.
+    pub(super) goals: Vec<u64>,
+    /// The watchpoints that have ended with a run. The user is told if there is another.
+    pub(super) expired: Vec<BreakpointId>,
+}
+
+impl Breakpoints {
+    pub(super) fn add(&mut self, kind: Kind) -> &mut Breakpoint {
+        self.last += 1;
+        let (id, is_enabled) = (BreakpointId(self.last), true);
+        let (is_temporary, condition, thread, ignore, hits, has_matched) = Default::default();
+        self.all.entry(id).or_insert(Breakpoint {
+            id,
+            kind,
+            is_enabled,
+            is_temporary,
+            condition,
+            thread,
+            ignore,
+            hits,
+            has_matched,
+        })
+    }
+
+    /// Watched memory and threads' numbers mean nothing in another run.
+    pub(super) fn forget_run(&mut self) {
+        self.expired.extend(self.all.values().filter(|it| matches!(it.kind, Kind::Watch(_))).map(|it| it.id));
+        self.all.retain(|_, it| matches!(it.kind, Kind::Code { .. }) && it.thread.is_none());
+        self.all.values_mut().for_each(|breakpoint| breakpoint.has_matched = false);
+        self.goals.clear();
+    }
+
+    pub(super) fn enabled(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.all.values().filter(|breakpoint| breakpoint.is_enabled)
+    }
+}
+
+impl Session {
+    pub(crate) fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.breakpoints.all.values()
+    }
+
+    pub(crate) fn breakpoint(&self, id: BreakpointId) -> Result<&Breakpoint> {
+        self.breakpoints.all.get(&id).ok_or_else(|| refusal!("No breakpoint number {id}."))
+    }
+
+    /// A location that matches no loaded code stays pending.
+    pub(crate) fn add_breakpoint(&mut self, location: Location, condition: Option<&str>) -> Result<BreakpointId> {
+        condition.into_iter().try_for_each(expression::check)?;
+        let addresses = location.resolve(&self.program)?;
+        let has_matched = !addresses.is_empty();
+        let added = self.breakpoints.add(Kind::Code { location, addresses });
+        (added.condition, added.has_matched) = (condition.map(String::from), has_matched);
+        let id = added.id;
+        self.keep_if_possible(id)
+    }
+
+    /// Gives a new breakpoint to the target, or drops it if the target refuses.
+    pub(super) fn keep_if_possible(&mut self, id: BreakpointId) -> Result<BreakpointId> {
+        if let Err(error) = self.sync_breakpoints() {
+            self.delete_breakpoint(id)?;
+            self.breakpoints.last -= 1;
+            return Err(error);
+        }
+        Ok(id)
+    }
+
+    pub(crate) fn change_breakpoint(&mut self, id: BreakpointId, change: impl FnOnce(&mut Breakpoint)) -> Result<()> {
+        self.breakpoint(id)?;
+        self.breakpoints.all.entry(id).and_modify(change);
+        self.sync_breakpoints()
+    }
+
+    pub(crate) fn delete_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
+        self.change_breakpoint(id, |breakpoint| breakpoint.is_enabled = false)?;
+        self.breakpoints.all.remove(&id);
+        Ok(())
+    }
+
+    pub(super) fn resolve_breakpoints(&mut self) {
+        let mut problems = Vec::new();
+        for breakpoint in self.breakpoints.all.values_mut() {
+            let Kind::Code { location, addresses } = &mut breakpoint.kind else { continue };
+            *addresses = location.resolve(&self.program).unwrap_or_else(|error| {
+                problems.push(format!("breakpoint {} ({location}) stays pending: {error}", breakpoint.id));
+                Vec::new()
+            });
+            breakpoint.has_matched |= !addresses.is_empty();
+        }
+        problems.iter().for_each(|problem| self.warn(problem));
+    }
+
+    /// A name that was mistyped, or that is the host's, would otherwise pass in silence.
+    pub(super) fn warn_of_unmatched(&mut self) {
+        let unmatched = self.breakpoints.enabled().filter(|it| !it.has_matched).filter_map(|it| match &it.kind {
+            Kind::Code { location: Location::Source(Spec::Line { file, line }), .. } => {
+                Some((it.id, format!("{file}:{line}"), "Check the file and the line, and compile with -g."))
+            }
+            Kind::Code { location, .. } => Some((it.id, location.to_string(), "Check the name; host code is for GDB.")),
+            Kind::Watch(_) => None,
+        });
+        for (id, location, advice) in unmatched.collect::<Vec<_>>() {
+            self.warn(&format_args!(
+                "breakpoint {id} ({location}) matched no GPU code that the program loaded. {advice}"
+            ));
+        }
+    }
+
+    /// Makes the target's breakpoints and watchpoints those that are wanted. One that it refuses gets disabled.
+    pub(super) fn sync_breakpoints(&mut self) -> Result<()> {
+        if !self.is_live() {
+            return Ok(());
+        }
+        let enabled = self.breakpoints.enabled().flat_map(Breakpoint::addresses);
+        let wanted: BTreeSet<_> = enabled.chain(&self.breakpoints.goals).copied().collect();
+        for address in &self.inserted - &wanted {
+            self.inserted.remove(&address);
+            self.target()?.remove_breakpoint(address)?;
+        }
+        let mut result = Ok(());
+        for address in &wanted - &self.inserted {
+            match self.check_boundary(address).and_then(|()| self.target()?.insert_breakpoint(address)) {
+                Ok(()) => _ = self.inserted.insert(address),
+                Err(error) => {
+                    let owners = self.breakpoints.all.values_mut().filter(|it| it.addresses().contains(&address));
+                    owners.for_each(|breakpoint| breakpoint.is_enabled = false);
+                    result = Err(refusal!("Cannot insert a breakpoint at {address:#x}: {error}"));
+                }
+            }
+        }
+        result.and(self.sync_watches())
+    }
+
+    /// A trap in the middle of an instruction would change its operands, and stop nothing.
+    fn check_boundary(&mut self, address: u64) -> Result<()> {
+        let is_by_hand = |it: &Breakpoint| !matches!(it.kind, Kind::Code { location: Location::Source(_), .. });
+        if !self.breakpoints.enabled().any(|it| is_by_hand(it) && it.addresses().contains(&address)) {
+            return Ok(());
+        }
+        let isa = self.isa()?;
+        match self.instruction_start(isa, address)? {
+            start if start == address => Ok(()),
+            start => Err(refusal!("that is inside the instruction at {start:#x}.")),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The selected thread, lane and frame, and what can be seen from there.
+
+use wavetap_isa::{Inst, Isa, Op};
+
+use super::threads::Key;
+use super::{Session, ThreadId, not_running};
+use crate::Result;
+use crate::error::refusal;
+use crate::expression::Scope;
+use crate::stack::{Backtrace, Frame, backtrace};
+use crate::target::{Address, Lane, Register, Signal, State, Stop, Wave, WaveId};
+
+/// A point of view. In a host thread, lane and frame are 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) thread: ThreadId,
+    pub(crate) lane: u32,
+    pub(crate) frame: usize,
+}
+
+impl Session {
+    pub(crate) fn focus(&self) -> Option<Position> {
+        self.focus
+    }
+
+    /// The selected thread, if it is a wave.
+    pub(crate) fn focused_wave(&self) -> Result<(Position, &Wave)> {
+        let position =
+            self.focus.ok_or_else(|| if self.is_live() { refusal!("No thread selected.") } else { not_running() })?;
+        Ok((position, self.wave_of(position.thread)?))
+    }
+
+    pub(crate) fn wave_of(&self, thread: ThreadId) -> Result<&Wave> {
+        let advice = match self.threads().find(|thread| thread.wave().is_some()) {
+            Some(wave) => format!("Select a wave, as with `thread {}`.", wave.id),
+            None => "No wave is running now: set a breakpoint in a kernel, and continue.".into(),
+        };
+        let wave = self.thread(thread)?.wave();
+        wave.ok_or_else(|| refusal!("Thread {thread} is the host's, whose code is for GDB to debug. {advice}"))
+    }
+
+    /// The innermost frame of a thread, in the lane that was last selected there or else the first active one.
+    pub(crate) fn top_of(&self, thread: ThreadId) -> Result<Position> {
+        let found = self.thread(thread)?;
+        Ok(Position { thread, lane: found.lane.or_else(|| found.wave()?.active_lanes().next()).unwrap_or(0), frame: 0 })
+    }
+
+    pub(crate) fn select(&mut self, position: Position) -> Result<()> {
+        let Position { thread, lane, frame } = position;
+        if self.thread(thread)?.wave().is_some() || (lane, frame) != (0, 0) {
+            let lanes = self.wave_of(thread)?.size.lanes();
+            if lane >= lanes {
+                return Err(refusal!("Lane {lane} does not exist on this thread, which has {lanes}."));
+            } else if frame > 0 {
+                self.frame(position)?;
+            }
+        }
+        self.threads.get_mut(thread).into_iter().for_each(|thread| thread.lane = Some(lane));
+        self.focus = Some(position);
+        Ok(())
+    }
+
+    /// Selects a wave that has just stopped. Its lane stays selected if it is active and `lane` names no other.
+    pub(super) fn focus_on(&mut self, wave: &Wave, lane: Option<u32>, hidden_frames: usize) {
+        let Some(id) = self.threads.id_of(Key::Wave(wave.id)) else { return self.focus_on_any() };
+        let Some(thread) = self.threads.get_mut(id) else { return };
+        let kept = thread.lane.filter(|&lane| wave.is_active(lane));
+        let lane = lane.or(kept).or_else(|| wave.active_lanes().next()).or(thread.lane).unwrap_or(0);
+        (thread.lane, thread.hidden_frames) = (Some(lane), hidden_frames);
+        self.focus = Some(Position { thread: id, lane, frame: 0 });
+    }
+
+    /// Stays with the selected wave if it is still there, and otherwise takes the first, or a host thread.
+    pub(super) fn focus_on_any(&mut self) {
+        let current = self.focus.and_then(|focus| self.thread(focus.thread).ok());
+        let wave = current.into_iter().chain(self.threads()).find(|thread| thread.wave().is_some());
+        self.focus = wave.or_else(|| self.threads().next()).and_then(|thread| self.top_of(thread.id).ok());
+    }
+
+    /// At most `limit` frames of a wave, from the innermost.
+    pub(crate) fn backtrace(&self, thread: ThreadId, limit: usize) -> Result<Backtrace> {
+        let (wave, hidden) = (self.wave_of(thread)?, self.thread(thread)?.hidden_frames);
+        let mut trace = self.unwind(wave, limit.saturating_add(hidden));
+        trace.frames.drain(..hidden.min(trace.frames.len().saturating_sub(1)));
+        Ok(trace)
+    }
+
+    /// The same with no frame hidden.
+    pub(super) fn unwind(&self, wave: &Wave, limit: usize) -> Backtrace {
+        backtrace(&self.program, self.state(), wave, self.aborted_at(wave).unwrap_or(wave.pc), limit)
+    }
+
+    /// The trap with which a wave has aborted. The PC is past it, which can be in another line or in no function.
+    fn aborted_at(&self, wave: &Wave) -> Option<u64> {
+        let is_held = matches!(self.backlog.held.get(&wave.id), Some(Stop::Signal { signal: Signal::ABRT, .. }));
+        (is_held || self.backlog.owed.get(&wave.id) == Some(&Signal::ABRT)).then_some(())?;
+        let address = wave.pc.checked_sub(4)?;
+        (self.instruction(wave.isa().ok()?, address).ok()??.op() == Op::STrap).then_some(address)
+    }
+
+    pub(crate) fn frame(&self, Position { thread, frame, .. }: Position) -> Result<Frame> {
+        let frames = self.backtrace(thread, frame.saturating_add(1))?.frames;
+        frames.into_iter().nth(frame).ok_or_else(|| refusal!("No frame at level {frame}."))
+    }
+
+    pub(crate) fn scope<'a>(&'a self, frame: Option<(&'a Wave, &'a Frame)>, lane: u32) -> Scope<'a> {
+        let dispatch = frame.and_then(|(wave, _)| self.dispatch_of(wave));
+        Scope { program: &self.program, state: self.state(), frame, lane, history: &self.history, dispatch }
+    }
+
+    /// Gives `look` the variables that are seen from a position. From none, or from the host, only globals are.
+    pub(crate) fn look<T>(&self, from: Option<Position>, look: impl FnOnce(Scope) -> Result<T>) -> Result<T> {
+        match from.and_then(|position| Some((position, self.thread(position.thread).ok()?.wave()?))) {
+            Some((position, wave)) => look(self.scope(Some((wave, &self.frame(position)?)), position.lane)),
+            None => look(self.scope(None, 0)),
+        }
+    }
+
+    /// To be called after an expression, which may have assigned to the PC or to EXEC.
+    pub(crate) fn reread(&mut self, thread: ThreadId) -> Result<()> {
+        let wave = self.thread(thread)?.wave().map(|wave| wave.id);
+        wave.map_or(Ok(()), |wave| self.refresh_wave(wave).map(drop))
+    }
+
+    pub(crate) fn state(&self) -> &dyn State {
+        self.target.as_deref().map_or(&Nothing, |target| target as &dyn State)
+    }
+
+    /// The instruction set of the selected wave, or else of the first GPU.
+    pub(crate) fn isa(&mut self) -> Result<Isa> {
+        if let Ok((_, wave)) = self.focused_wave() {
+            return wave.isa();
+        }
+        let chip = self.target()?.agents()?.into_iter().find_map(|agent| agent.chip);
+        let chip = chip.ok_or_else(|| refusal!("The program has not opened a GPU yet."))?;
+        Isa::new(chip, chip.default_wave_size()).map_err(|error| refusal!("{error}."))
+    }
+
+    /// Where the instruction that holds a byte starts, as seen from the start of its function.
+    pub(super) fn instruction_start(&self, isa: Isa, address: u64) -> Result<u64> {
+        let mut start = self.program.place(address).symbol.map_or(address & !3, |symbol| symbol.range.start);
+        loop {
+            match start + self.instruction(isa, start)?.map_or(4, |instruction| instruction.size() as u64) {
+                next if next > address => return Ok(start),
+                next => start = next,
+            }
+        }
+    }
+
+    /// `None` if the bytes there are no instruction.
+    pub(crate) fn instruction(&self, isa: Isa, address: u64) -> Result<Option<Inst>> {
+        const LONGEST: usize = 20;
+        let mut bytes = [0; LONGEST];
+        let mut read = |size| self.state().read(Address::global(address), None, &mut bytes[..size]).map(|()| size);
+        // Code can end within the length of the longest instruction.
+        let size = [16, 12, 8, 4].into_iter().fold(read(LONGEST), |result, size| result.or_else(|_| read(size)))?;
+        Ok(isa.decode(&bytes[..size]).ok())
+    }
+}
+
+/// The state of a program that is not running, so that arithmetic still works.
+struct Nothing;
+
+impl State for Nothing {
+    fn registers(&self, _: WaveId) -> Result<Vec<Register>> {
+        Err(not_running())
+    }
+
+    fn register(&self, _: WaveId, _: &Register) -> Result<Vec<u8>> {
+        Err(not_running())
+    }
+
+    fn set_register(&self, _: WaveId, _: &Register, _: &[u8]) -> Result<()> {
+        Err(not_running())
+    }
+
+    fn read(&self, _: Address, _: Option<Lane>, _: &mut [u8]) -> Result<()> {
+        Err(not_running())
+    }
+
+    fn write(&self, _: Address, _: Option<Lane>, _: &[u8]) -> Result<()> {
+        Err(not_running())
+    }
+}

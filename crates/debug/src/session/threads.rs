@@ -1,0 +1,145 @@
+//! Host threads and waves under one numbering, as GDB has it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+
+use super::Session;
+use crate::Result;
+use crate::error::refusal;
+use crate::source::split_signature;
+use crate::target::{Dispatch, Tid, Wave, WaveId};
+
+/// The number by which the user knows a thread. None is used twice in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ThreadId(pub(crate) u32);
+
+impl fmt::Display for ThreadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+pub(crate) enum Body {
+    Host(Tid),
+    /// As it was when it last stopped.
+    Wave(Wave),
+}
+
+pub(crate) struct Thread {
+    pub(crate) id: ThreadId,
+    pub(crate) body: Body,
+    /// The lane that was last selected in it.
+    pub(super) lane: Option<u32>,
+    /// How many inlined calls that begin at the PC count as not entered yet.
+    pub(super) hidden_frames: usize,
+}
+
+impl Thread {
+    pub(crate) fn wave(&self) -> Option<&Wave> {
+        if let Body::Wave(wave) = &self.body { Some(wave) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Host(Tid),
+    Wave(WaveId),
+}
+
+impl Body {
+    fn key(&self) -> Key {
+        match self {
+            Self::Host(id) => Key::Host(*id),
+            Self::Wave(wave) => Key::Wave(wave.id),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Threads {
+    all: BTreeMap<ThreadId, Thread>,
+    ids: HashMap<Key, ThreadId>,
+    last: u32,
+    dispatches: HashMap<u64, Dispatch>,
+}
+
+impl Threads {
+    pub(super) fn id_of(&self, key: Key) -> Option<ThreadId> {
+        self.ids.get(&key).copied()
+    }
+
+    pub(super) fn get_mut(&mut self, id: ThreadId) -> Option<&mut Thread> {
+        self.all.get_mut(&id)
+    }
+
+    pub(super) fn remove(&mut self, key: Key) {
+        self.ids.remove(&key).and_then(|id| self.all.remove(&id));
+    }
+
+    /// Adds a thread, or brings it up to date.
+    fn put(&mut self, body: Body) {
+        let id = *self.ids.entry(body.key()).or_insert_with(|| {
+            self.last += 1;
+            ThreadId(self.last)
+        });
+        let pc = |body: &Body| if let Body::Wave(wave) = body { wave.pc } else { 0 };
+        let before = self.all.remove(&id);
+        let hidden_frames = before.as_ref().filter(|it| pc(&it.body) == pc(&body)).map_or(0, |it| it.hidden_frames);
+        self.all.insert(id, Thread { id, body, lane: before.and_then(|it| it.lane), hidden_frames });
+    }
+}
+
+impl Session {
+    /// By their numbers.
+    pub(crate) fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.all.values()
+    }
+
+    pub(crate) fn thread(&self, id: ThreadId) -> Result<&Thread> {
+        self.threads.all.get(&id).ok_or_else(|| refusal!("Unknown thread {id}."))
+    }
+
+    pub(crate) fn dispatch_of(&self, wave: &Wave) -> Option<&Dispatch> {
+        self.threads.dispatches.get(&wave.dispatch?)
+    }
+
+    /// The name of the kernel that a wave runs, with no parameters.
+    pub(crate) fn kernel_of(&self, wave: &Wave) -> Option<String> {
+        let name = match self.dispatch_of(wave) {
+            Some(dispatch) => self.program.places(dispatch.entry).pop()?.function?,
+            None => self.unwind(wave, usize::MAX).frames.pop()?.function?,
+        };
+        Some(split_signature(&name).0.into())
+    }
+
+    /// Lists all threads anew. They must be stopped.
+    pub(super) fn refresh_threads(&mut self) -> Result<()> {
+        let target = self.target()?;
+        let mut bodies: Vec<_> = target.host_threads().into_iter().map(Body::Host).collect();
+        bodies.extend(target.waves()?.into_iter().map(Body::Wave));
+        self.refresh_dispatches()?;
+        let alive: HashSet<_> = bodies.iter().map(Body::key).collect();
+        self.threads.ids.retain(|key, _| alive.contains(key));
+        self.threads.all.retain(|_, thread| alive.contains(&thread.body.key()));
+        bodies.into_iter().for_each(|body| self.threads.put(body));
+        Ok(())
+    }
+
+    fn refresh_dispatches(&mut self) -> Result<()> {
+        let dispatches = self.target()?.dispatches()?;
+        self.threads.dispatches = dispatches.into_iter().map(|dispatch| (dispatch.id, dispatch)).collect();
+        Ok(())
+    }
+
+    /// Looks at one stopped wave anew. A new one gets its number only with all others, in the order of the grid.
+    pub(super) fn refresh_wave(&mut self, id: WaveId) -> Result<Wave> {
+        let wave = self.target()?.wave(id)?;
+        if wave.dispatch.is_some() && self.dispatch_of(&wave).is_none() {
+            self.refresh_dispatches()?;
+        }
+        if self.threads.id_of(Key::Wave(id)).is_some() {
+            self.threads.put(Body::Wave(wave.clone()));
+        }
+        Ok(wave)
+    }
+}

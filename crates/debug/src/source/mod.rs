@@ -1,0 +1,162 @@
+//! The loaded code objects as source code: symbols, lines, functions and where breakpoints go.
+//!
+//! Addresses that leave this module are run-time addresses, apart from those of an [`Entry`], which are the file's.
+
+mod compiler;
+mod entries;
+pub(crate) mod flow;
+mod image;
+mod index;
+mod lines;
+mod resolve;
+mod strays;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub(crate) use entries::{Bytes, Entry};
+use gimli::{DW_AT_call_file, DW_AT_call_line, DW_TAG_inlined_subroutine};
+pub(crate) use image::{Function, Image};
+pub(crate) use lines::is_named as is_file_named;
+pub(crate) use resolve::{Spec, split_signature};
+
+use crate::target::Object;
+
+/// All loaded code objects.
+#[derive(Default)]
+pub(crate) struct Program {
+    images: Vec<Rc<Image>>,
+    /// The URIs and bases of the objects that have had their warning.
+    skipped: HashSet<(String, u64)>,
+}
+
+/// What the source says of an address, in one of the frames that hold it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    pub(crate) symbol: Option<Symbol>,
+    /// As GDB prints it in a frame.
+    pub(crate) function: Option<String>,
+    pub(crate) line: Option<Line>,
+    /// The inlined calls that lead here, outermost first.
+    pub(crate) inlined: Vec<InlinedId>,
+    /// The function's entry and those of the blocks in it that hold the address, outermost first.
+    pub(crate) blocks: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Symbol {
+    /// Demangled.
+    pub(crate) name: String,
+    pub(crate) range: Range<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Line {
+    /// As GDB prints it.
+    pub(crate) file: String,
+    /// Where to open it.
+    pub(crate) path: PathBuf,
+    pub(crate) number: u32,
+    /// The row of the line table, joined with the rows that follow it on the same line.
+    pub(crate) range: Range<u64>,
+    pub(crate) is_statement: bool,
+}
+
+/// Tells the inlined calls of one code object apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InlinedId(usize);
+
+impl Program {
+    /// Takes the list of what is loaded now. Gives a warning for each new object that cannot be debugged.
+    pub(crate) fn update(&mut self, objects: Vec<Object>) -> Vec<String> {
+        let (known, mut warnings) = (std::mem::take(&mut self.images), Vec::new());
+        for object in objects {
+            if let Some(image) = known.iter().find(|image| image.base() == object.base && image.uri() == object.uri) {
+                self.images.push(Rc::clone(image));
+                continue;
+            }
+            match Image::open(&object) {
+                Ok(image) => self.images.push(Rc::new(image)),
+                Err(reason) => {
+                    let warning = format!("skipping the code object {}: {reason}", object.uri);
+                    warnings.extend(self.skipped.insert((object.uri, object.base)).then_some(warning));
+                }
+            }
+        }
+        warnings
+    }
+
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.images.iter().map(Rc::as_ref)
+    }
+
+    pub(crate) fn image_at(&self, pc: u64) -> Option<&Image> {
+        self.images().find(|image| image.code().contains(&pc))
+    }
+
+    /// The innermost of [`Self::places`].
+    pub(crate) fn place(&self, pc: u64) -> Place {
+        self.places(pc).swap_remove(0)
+    }
+
+    /// The frames that hold `pc`, from the innermost inlined one to the real function. There is at least one.
+    pub(crate) fn places(&self, pc: u64) -> Vec<Place> {
+        self.image_at(pc).map_or_else(|| vec![Place::default()], |image| places_in(image, pc))
+    }
+
+    /// The first address at which the arguments of the function that starts at `entry` can be read.
+    pub(crate) fn after_prologue(&self, entry: u64) -> Option<u64> {
+        self.image_at(entry)?.after_prologue(entry)
+    }
+
+    /// The function or variable that holds a global address.
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<Symbol> {
+        self.images().find_map(|image| image.symbol_at(address))
+    }
+
+    pub(crate) fn function_names(&self) -> Vec<String> {
+        let described = self.images().filter_map(Image::index).flat_map(|index| &index.functions);
+        let symbols = self.images().flat_map(Image::functions).map(|function| function.symbol().name);
+        let symbols = symbols.map(|name| resolve::split_signature(&name).0.to_owned());
+        sorted(described.filter_map(Entry::qualified_name).chain(symbols))
+    }
+
+    pub(crate) fn file_names(&self) -> Vec<String> {
+        let files = self.images().filter_map(Image::lines).flat_map(lines::Lines::files_with_code);
+        sorted(files.filter_map(|file| Some(file.path.file_name()?.to_string_lossy().into_owned())))
+    }
+}
+
+fn places_in(image: &Image, pc: u64) -> Vec<Place> {
+    let (symbol, line) = (image.function_at(pc).map(Function::symbol), image.line_at(pc));
+    let function = symbol.as_ref().map(|symbol| symbol.name.clone());
+    let mut places = vec![Place { symbol, function, line, ..Place::default() }];
+    for block in image.blocks_at(pc) {
+        let mut place = places.remove(0);
+        if block.tag() == DW_TAG_inlined_subroutine {
+            places.insert(0, Place { line: call_line(image, &block, pc), ..place.clone() });
+            place.inlined.push(InlinedId(block.id()));
+            place.blocks.clear();
+        }
+        if place.blocks.is_empty() {
+            place.function = block.qualified_name().or(place.function);
+        }
+        place.blocks.push(block);
+        places.insert(0, place);
+    }
+    places
+}
+
+/// The line from which `call` was inlined, for as long as its code goes on after `pc`.
+fn call_line(image: &Image, call: &Entry, pc: u64) -> Option<Line> {
+    let file = image.lines()?.file(call.unit_number(), call.number(DW_AT_call_file)?)?;
+    let number = u32::try_from(call.number(DW_AT_call_line)?).ok().filter(|&number| number != 0)?;
+    let range = call.ranges().into_iter().map(|range| image.relocate(range)).find(|range| range.contains(&pc))?;
+    Some(Line { file: file.name.clone(), path: file.path.clone(), number, range, is_statement: true })
+}
+
+fn sorted(names: impl Iterator<Item = String>) -> Vec<String> {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,192 @@
+//! The addresses at which a breakpoint on a function or a line stops.
+
+use std::collections::BTreeMap;
+
+use wavetap_object::demangle;
+
+use super::{Entry, Image, Program};
+use crate::Result;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Spec {
+    /// `k`, `ns::k`, `k<int>`, `k(int*)` or a mangled name.
+    Function(String),
+    /// The file is the end of a path.
+    FunctionIn { file: String, name: String },
+    /// Likewise.
+    Line { file: String, line: u32 },
+}
+
+impl Program {
+    /// Empty if no loaded code matches.
+    pub(crate) fn resolve(&self, spec: &Spec) -> Result<Vec<u64>> {
+        let mut addresses: Vec<u64> = match spec {
+            Spec::Function(name) => self.images().flat_map(|image| function_stops(image, name)).collect(),
+            Spec::FunctionIn { file, name } => {
+                let mut stops = self.resolve(&Spec::Function(name.clone()))?;
+                let is_in_file =
+                    |place: &super::Place| place.line.as_ref().is_some_and(|it| super::is_file_named(&it.path, file));
+                stops.retain(|&stop| self.places(stop).iter().any(is_in_file));
+                stops
+            }
+            Spec::Line { file, line } => {
+                let starts = || self.images().flat_map(|image| statements(image, file).map(move |it| (image, it)));
+                let nearest = starts().map(|(_, (number, _))| number).filter(|number| number >= line).min();
+                let stops = |number| self.images().flat_map(move |image| line_stops(image, file, number));
+                nearest.into_iter().flat_map(stops).collect()
+            }
+        };
+        addresses.sort_unstable();
+        addresses.dedup();
+        Ok(addresses)
+    }
+
+    /// The first instructions of the functions of this name, with their entries. Inlined copies have no address.
+    pub(crate) fn functions_named(&self, name: &str) -> Vec<(u64, Option<Entry>)> {
+        let described = |image: &Image, start| (start, image.blocks_at(start).into_iter().next());
+        self.images().flat_map(|image| starts(image, name).map(move |start| described(image, start))).collect()
+    }
+}
+
+fn starts<'a>(image: &'a Image, name: &'a str) -> impl Iterator<Item = u64> + 'a {
+    let pattern = Pattern::new(name);
+    let matching = image.functions().iter().filter(move |function| pattern.matches_symbol(&function.name));
+    matching.map(|function| function.range.start)
+}
+
+fn function_stops(image: &Image, name: &str) -> Vec<u64> {
+    let past_prologue = |start| image.after_prologue(start).unwrap_or(start);
+    let (pattern, mut stops) = (Pattern::new(name), starts(image, name).map(past_prologue).collect::<Vec<_>>());
+    for function in image.index().iter().flat_map(|index| &index.functions) {
+        if let Some(start) = pattern.matches_entry(function).then(|| function.entry_pc()).flatten() {
+            let start = start.wrapping_add(image.base());
+            stops.push(if function.tag() == gimli::DW_TAG_subprogram { past_prologue(start) } else { start });
+        }
+    }
+    stops
+}
+
+/// The line and the address of each statement in `file`.
+fn statements<'a>(image: &'a Image, file: &'a str) -> impl Iterator<Item = (u32, u64)> + 'a {
+    let rows = image.lines().into_iter().flat_map(move |lines| lines.rows_of(file)).filter(|row| row.is_statement);
+    let calls = image.index().into_iter().flat_map(|index| &index.functions).filter_map(move |call| {
+        let caller = image.lines()?.file(call.unit_number(), call.number(gimli::DW_AT_call_file)?)?;
+        caller.is_named(file).then_some(())?;
+        Some((u32::try_from(call.number(gimli::DW_AT_call_line)?).ok()?, call.entry_pc()?))
+    });
+    rows.map(|row| (row.line, row.range.start)).chain(calls).map(|(line, at)| (line, at.wrapping_add(image.base())))
+}
+
+/// The first statement of the line in each function and each inlined copy.
+fn line_stops(image: &Image, file: &str, line: u32) -> Vec<u64> {
+    let mut first = BTreeMap::new();
+    for (_, address) in statements(image, file).filter(|&(number, _)| number == line) {
+        let places = super::places_in(image, address);
+        let is_on_line = |place: &&super::Place| place.line.as_ref().is_some_and(|it| it.number == line);
+        // The outermost, so that a line is one stop even if it calls a function that is defined on it.
+        let place = places.iter().rev().find(is_on_line).unwrap_or(&places[0]);
+        let start = place.symbol.as_ref().map(|symbol| symbol.range.start);
+        let body = start.and_then(|start| image.after_prologue(start)).filter(|_| start == Some(address));
+        let (owner, stop) = ((start, place.inlined.last().map(|call| call.0)), body.unwrap_or(address));
+        first.entry(owner).and_modify(|known: &mut u64| *known = stop.min(*known)).or_insert(stop);
+    }
+    first.into_values().collect()
+}
+
+/// A function's name as a user writes it.
+struct Pattern<'a> {
+    text: &'a str,
+    name: String,
+    parameters: Option<String>,
+    /// The last identifier, which a mangled name that matches must contain.
+    stem: &'a str,
+}
+
+impl<'a> Pattern<'a> {
+    fn new(text: &'a str) -> Self {
+        let text = text.trim().trim_matches('\'');
+        let (name, parameters) = split_signature(text);
+        let last = outside_brackets(name).filter(|&(_, letter)| letter == ':').last().map_or(0, |(at, _)| at + 1);
+        let stem = name[last..].trim_start_matches('~').split('<').next().filter(|it| !it.starts_with("operator"));
+        Self { text, name: squeezed(name), parameters: parameters.map(plain_parameters), stem: stem.unwrap_or("") }
+    }
+
+    fn matches_symbol(&self, mangled: &str) -> bool {
+        mangled == self.text
+            || mangled.contains(self.stem) && {
+                let demangled = demangle(mangled);
+                let (name, parameters) = split_signature(&demangled);
+                self.matches_name(name)
+                    && (self.parameters.is_none() || self.parameters == parameters.map(plain_parameters))
+            }
+    }
+
+    fn matches_entry(&self, function: &Entry) -> bool {
+        let by_name = || {
+            function.name().is_some_and(|name| name.contains(self.stem))
+                && function.qualified_name().is_some_and(|name| self.matches_name(&name))
+        };
+        self.parameters.is_none() && by_name()
+            || function.text(gimli::DW_AT_linkage_name).is_some_and(|mangled| self.matches_symbol(&mangled))
+    }
+
+    /// As in GDB, leading scopes and template arguments may be left out. A leading `::` asks for no scope.
+    fn matches_name(&self, name: &str) -> bool {
+        let bare: String = outside_brackets(name).map(|(_, letter)| letter).collect();
+        [squeezed(name), squeezed(&bare)].iter().any(|name| match self.name.strip_prefix("::") {
+            Some(whole) => name == whole,
+            None => name.strip_suffix(&self.name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::")),
+        })
+    }
+}
+
+/// The name and the parameters of `void ns::k<int>(int*) const`.
+pub(crate) fn split_signature(signature: &str) -> (&str, Option<&str>) {
+    let mut depth = 0;
+    let close = signature.rfind(')').filter(|&at| !signature[at..].contains(['>', ':']));
+    let open = close.and_then(|close| {
+        signature[..=close].rfind(|letter| {
+            depth += i32::from(letter == ')') - i32::from(letter == '(');
+            depth == 0
+        })
+    });
+    let (name, parameters) = match open.zip(close) {
+        Some((open, close)) if !signature[..open].ends_with("operator") => {
+            (signature[..open].trim_end(), Some(&signature[open + 1..close]))
+        }
+        _ => (signature, None),
+    };
+    let head = &name[..name.find("operator").unwrap_or(name.len())];
+    let result_end = outside_brackets(head).filter(|&(_, letter)| letter == ' ').last();
+    (result_end.map_or(name, |(at, _)| &name[at + 1..]), parameters)
+}
+
+/// The letters that no `<>` or `()` holds, with their positions.
+fn outside_brackets(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut depth = 0;
+    text.char_indices().filter(move |&(_, letter)| {
+        let was_outside = depth == 0;
+        depth += i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+        was_outside && depth == 0
+    })
+}
+
+fn squeezed(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+/// One spelling for `const int *` and `int const*`, and for `void` and nothing.
+fn plain_parameters(parameters: &str) -> String {
+    let plain = |parameter: &str| match parameter.trim().strip_prefix("const ") {
+        Some(rest) => {
+            let (base, marks) = rest.split_at(rest.find(['*', '&']).unwrap_or(rest.len()));
+            squeezed(&format!("{base}const{marks}"))
+        }
+        None => squeezed(parameter),
+    };
+    if parameters.trim() == "void" {
+        String::new()
+    } else {
+        parameters.split(',').map(plain).collect::<Vec<_>>().join(",")
+    }
+}

@@ -1,0 +1,160 @@
+//! The loaded code objects, and the breakpoints in them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use wavetap_isa::Chip;
+use wavetap_object::elf::Elf;
+use wavetap_object::{Input, Process};
+
+use super::abi::{self, ArchitectureId, ObjectId};
+use super::gpus::Gpus;
+use super::library::take;
+use crate::Result;
+use crate::error::refusal;
+use crate::target::{Address, Object, Space, Tid};
+
+/// A breakpoint instruction, and the bytes that it replaced.
+struct Patch {
+    trap: Vec<u8>,
+    replaced: Vec<u8>,
+}
+
+pub(super) struct Code {
+    process: Process,
+    objects: Vec<(ObjectId, Object)>,
+    breakpoints: RefCell<BTreeMap<u64, Patch>>,
+    /// The objects were loaded a while ago, so the memory or file that they came from may hold something else.
+    may_be_stale: bool,
+}
+
+impl Code {
+    pub(super) fn new(process: Tid) -> Self {
+        let process = Process::new(process.as_raw() as u32);
+        Self { process, objects: Vec::new(), breakpoints: RefCell::default(), may_be_stale: false }
+    }
+
+    pub(super) fn distrust_memory(&mut self) {
+        self.may_be_stale = true;
+    }
+
+    /// What the breakpoint at `address` replaced, if there is one.
+    pub(super) fn replaced(&self, address: u64) -> Option<Vec<u8>> {
+        self.breakpoints.borrow().get(&address).map(|patch| patch.replaced.clone())
+    }
+
+    /// Puts what breakpoints replaced into bytes that were read from `address`.
+    pub(super) fn hide_breakpoints(&self, address: Address, bytes: &mut [u8]) {
+        self.overlaps(address, bytes.len(), |_, patch, within, at| bytes[at] = patch.replaced[within]);
+    }
+
+    /// Visits each byte that a breakpoint shares with a range, by its index in the one and in the other.
+    fn overlaps(&self, address: Address, size: usize, mut visit: impl FnMut(u64, &mut Patch, usize, usize)) {
+        const LONGEST_TRAP: u64 = 8;
+        if !matches!(address.space, Space::Global | Space::Generic) {
+            return;
+        }
+        let near = address.offset.saturating_sub(LONGEST_TRAP)..address.offset.saturating_add(size as u64);
+        for (&start, patch) in self.breakpoints.borrow_mut().range_mut(near) {
+            for within in 0..patch.trap.len() {
+                let at = (start + within as u64).wrapping_sub(address.offset);
+                if at < size as u64 {
+                    visit(start, patch, within, at as usize);
+                }
+            }
+        }
+    }
+
+    fn read(&self, uri: &str, base: u64) -> Result<Arc<[u8]>, wavetap_object::Error> {
+        let input = Input::open(&uri.parse()?)?;
+        if self.may_be_stale && !self.process.has_loaded(&Elf::parse(input.bytes())?, base)? {
+            return Err(wavetap_object::Error::Invalid("it has changed since the program loaded it".into()));
+        }
+        Ok(input.bytes().into())
+    }
+
+    /// The chip that the code at `address` was compiled for.
+    fn chip_at(&self, address: u64) -> Option<Chip> {
+        self.objects.iter().find_map(|(_, object)| object.code_chip_at(address))
+    }
+}
+
+impl Gpus {
+    pub(super) fn objects(&mut self) -> Result<Vec<Object>> {
+        let ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
+        self.code.objects.retain(|(id, _)| ids.contains(id));
+        for id in ids {
+            if self.code.objects.iter().all(|(known, _)| *known != id) {
+                let uri = self.library.text(id, abi::object::URI)?;
+                let base = self.library.get(id, abi::object::LOAD_ADDRESS)?;
+                let bytes = self.code.read(&uri, base).map_err(|error| error.to_string());
+                self.code.objects.push((id, Object { uri, base, bytes }));
+            }
+        }
+        self.code.may_be_stale = false;
+        self.code.objects.sort_by_key(|(id, _)| id.0);
+        // The memory of unloaded code may be put to another use, so nothing is written back there.
+        let mut breakpoints = self.code.breakpoints.take();
+        breakpoints.retain(|&address, _| self.code.chip_at(address).is_some());
+        self.code.breakpoints.replace(breakpoints);
+        Ok(self.code.objects.iter().map(|(_, object)| object.clone()).collect())
+    }
+
+    pub(super) fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
+        let trap = self.trap(self.architecture_at(address)?)?;
+        let mut replaced = vec![0; trap.len()];
+        self.read(Address::global(address), None, &mut replaced)?;
+        self.write(Address::global(address), None, &trap)?;
+        self.code.breakpoints.get_mut().insert(address, Patch { trap, replaced });
+        Ok(())
+    }
+
+    pub(super) fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
+        let patch = self.code.breakpoints.get_mut().remove(&address);
+        patch.map_or(Ok(()), |patch| self.write(Address::global(address), None, &patch.replaced))
+    }
+
+    pub(super) fn remove_all_breakpoints(&mut self) -> Result<()> {
+        let patches = self.code.breakpoints.take().into_iter();
+        let results: Vec<_> =
+            patches.map(|(at, patch)| self.write(Address::global(at), None, &patch.replaced)).collect();
+        results.into_iter().collect()
+    }
+
+    /// Puts back the breakpoints that `bytes` have just overwritten. They now replace those.
+    pub(super) fn renew_breakpoints(&self, address: Address, bytes: &[u8]) -> Result<()> {
+        let mut damaged = BTreeMap::new();
+        self.code.overlaps(address, bytes.len(), |start, patch, within, at| {
+            patch.replaced[within] = bytes[at];
+            damaged.insert(start, patch.trap.clone());
+        });
+        damaged.iter().try_for_each(|(&start, trap)| self.write(Address::global(start), None, trap))
+    }
+
+    /// Whether memory has a breakpoint instruction at `address`, whoever put it there.
+    pub(super) fn is_trap(&self, architecture: ArchitectureId, address: u64) -> Result<bool> {
+        let trap = self.trap(architecture)?;
+        let mut bytes = vec![0; trap.len()];
+        self.read(Address::global(address), None, &mut bytes).map(|()| bytes == trap)
+    }
+
+    fn trap(&self, architecture: ArchitectureId) -> Result<Vec<u8>> {
+        let size = self.library.get(architecture, abi::architecture::BREAKPOINT_SIZE)?;
+        // SAFETY: the answer is an instruction of that size, which the caller owns.
+        Ok(unsafe { take(self.library.get(architecture, abi::architecture::BREAKPOINT)?, size) })
+    }
+
+    /// A process can have GPUs of several kinds, each with its own breakpoint instruction.
+    fn architecture_at(&self, address: u64) -> Result<ArchitectureId> {
+        let code = self.code.chip_at(address).ok_or_else(|| refusal!("{address:#x} is not in loaded GPU code."))?;
+        for agent in self.library.list(self.library.functions.process_agent_list, self.process)? {
+            if let Some((architecture, chip)) = self.architecture_of(agent)?
+                && chip.runs(code)
+            {
+                return Ok(architecture);
+            }
+        }
+        Err(refusal!("This amd-dbgapi cannot debug {code}. A newer one may."))
+    }
+}

@@ -1,0 +1,140 @@
+//! amd-dbgapi's attachment to one program.
+
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+
+use super::abi::{self, ProcessId, Progress, Status, WatchKind, WatchpointId};
+use super::callbacks::{self, Client};
+use super::code::Code;
+use super::library::{Library, call, unless};
+use super::state::Registers;
+use super::waves::Waves;
+use crate::error::refusal;
+use crate::target::host::Memory;
+use crate::target::{Tid, Trigger, WatchId};
+use crate::{Error, Result};
+
+/// The GPUs of a process. Other modules here add the methods for code, waves, registers and lists.
+pub(super) struct Gpus {
+    pub(super) library: Rc<Library>,
+    /// Zero once detached.
+    pub(super) process: ProcessId,
+    pub(super) client: Rc<Client>,
+    pub(super) code: Code,
+    pub(super) waves: Waves,
+    pub(super) registers: Registers,
+    pub(super) watchpoints: Vec<WatchId>,
+    pub(super) has_precise_memory: bool,
+    /// The runtime has shut down. The library may remember its queues, and fails fatally at any call that touches them.
+    pub(super) has_lost_runtime: bool,
+    notifier: libc::c_int,
+}
+
+impl Gpus {
+    pub(super) fn attach(library: Rc<Library>, id: Tid, memory: Rc<Memory>) -> Result<Self> {
+        let (client, mut process) = (Client::new(id, memory), ProcessId::default());
+        // SAFETY: the client lives until `detach`.
+        let attached = unsafe { call!(library, process_attach(Rc::as_ptr(&client).cast(), &mut process)) };
+        unless(Status::RESTRICTION, attached)?.ok_or_else(|| {
+            Error::Target(format!(
+                "The GPU driver will not have process {id} debugged. No other debugger may be attached to it, \
+                 and the driver must be that of Linux 6.5 or later."
+            ))
+        })?;
+        let (code, waves, registers) = (Code::new(id), Waves::default(), Registers::default());
+        let (watchpoints, has_precise_memory, has_lost_runtime) = Default::default();
+        let mut this = Self {
+            library,
+            process,
+            client,
+            code,
+            waves,
+            registers,
+            watchpoints,
+            has_precise_memory,
+            has_lost_runtime,
+            notifier: -1,
+        };
+        this.notifier = this.library.get(process, abi::process::NOTIFIER)?;
+        this.set_progress(Progress::NoForward)?;
+        Ok(this)
+    }
+
+    /// Takes the breakpoints out and lets all waves run.
+    pub(super) fn detach(&mut self) -> Result<()> {
+        if !self.is_attached() {
+            return Ok(());
+        }
+        let removed = self.remove_all_breakpoints().and(self.raise_exceptions());
+        let process = std::mem::take(&mut self.process);
+        let detached = unless(Status::PROCESS_EXITED, call!(self.library, process_detach(process))).map(drop);
+        if self.has_lost_runtime {
+            // The library has let go all the same.
+            callbacks::take_log();
+            return removed;
+        }
+        removed.and(detached.map_err(Error::from))
+    }
+
+    /// Lets go of a program that is no longer there.
+    pub(super) fn abandon(&mut self) -> Result<()> {
+        (self.code, self.waves) = (Code::new(Tid::from_raw(0)), Waves::default());
+        self.detach()
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        self.process != ProcessId::default()
+    }
+
+    /// Becomes readable when the library may have an event.
+    pub(super) fn notifier(&self) -> BorrowedFd<'_> {
+        assert!(self.is_attached());
+        // SAFETY: the library keeps the descriptor open while it is attached.
+        unsafe { BorrowedFd::borrow_raw(self.notifier) }
+    }
+
+    pub(super) fn set_progress(&self, progress: Progress) -> Result<()> {
+        Ok(call!(self.library, process_set_progress(self.process, progress))?)
+    }
+
+    pub(super) fn set_precise_memory(&mut self, is_precise: bool) -> Result<()> {
+        let set = call!(self.library, set_memory_precision(self.process, is_precise.into()));
+        unless(Status::NOT_SUPPORTED, set)?
+            .ok_or_else(|| refusal!("This GPU cannot report memory faults precisely."))?;
+        self.has_precise_memory = is_precise;
+        Ok(())
+    }
+
+    pub(super) fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId> {
+        let kind = match trigger {
+            Trigger::Write => WatchKind::StoreAndAtomic,
+            Trigger::Read => WatchKind::Load,
+            Trigger::Access => WatchKind::All,
+        };
+        let (size, mut id) = (range.end - range.start, WatchpointId::default());
+        let set = call!(self.library, set_watchpoint(self.process, range.start, size, kind, &mut id));
+        unless(Status::NO_WATCHPOINT_AVAILABLE, set)?
+            .ok_or_else(|| refusal!("The GPU has no free watchpoint. Delete or disable one."))?;
+        self.watchpoints.push(WatchId(id.0));
+        let end = self.library.get(id, abi::watchpoint::ADDRESS)? + self.library.get(id, abi::watchpoint::SIZE)?;
+        if end < range.end {
+            self.remove_watchpoint(WatchId(id.0))?;
+            return Err(refusal!("The GPU cannot watch {size} bytes at {:#x}. Watch a smaller part.", range.start));
+        }
+        Ok(WatchId(id.0))
+    }
+
+    /// One from before an `exec` is gone already.
+    pub(super) fn remove_watchpoint(&mut self, id: WatchId) -> Result<()> {
+        let Some(index) = self.watchpoints.iter().position(|&known| known == id) else { return Ok(()) };
+        self.watchpoints.swap_remove(index);
+        Ok(call!(self.library, remove_watchpoint(WatchpointId(id.0)))?)
+    }
+}
+
+impl Drop for Gpus {
+    fn drop(&mut self) {
+        _ = self.abandon();
+    }
+}

@@ -1,0 +1,124 @@
+//! Lists agents, queues, dispatches and waves.
+
+use std::ptr;
+
+use wavetap_isa::{Chip, WaveSize};
+
+use super::abi::{self, AgentId, ArchitectureId, DispatchId, QueueId, Status};
+use super::gpus::Gpus;
+use super::library::{call, unless};
+use crate::target::{Agent, Dispatch, Queue, Wave, WaveId};
+use crate::{Error, Result};
+
+impl Gpus {
+    pub(super) fn waves(&self) -> Result<Vec<Wave>> {
+        let mut waves = self.waves.stopped().map(|id| self.wave(id)).collect::<Result<Vec<_>>>()?;
+        waves.sort_by_key(|wave| (wave.dispatch, wave.position.map(|([x, y, z], index)| [z, y, x, index])));
+        Ok(waves)
+    }
+
+    pub(super) fn wave(&self, id: WaveId) -> Result<Wave> {
+        let library = &self.library;
+        let lanes = library.get(id, abi::wave::LANES)?;
+        let workgroup = unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::WORKGROUP))?;
+        let index = unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::NUMBER_IN_WORKGROUP))?;
+        Ok(Wave {
+            id,
+            agent: library.get(id, abi::wave::AGENT)?.0,
+            queue: library.get(id, abi::wave::QUEUE)?.0,
+            dispatch: unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::DISPATCH))?.map(|dispatch| dispatch.0),
+            position: workgroup.zip(index),
+            chip: self.chip(library.get(id, abi::wave::ARCHITECTURE)?)?,
+            size: if lanes == 32 { WaveSize::Wave32 } else { WaveSize::Wave64 },
+            pc: library.get(id, abi::wave::PC)?,
+            exec: library.get(id, abi::wave::EXEC)?,
+        })
+    }
+
+    fn chip(&self, architecture: ArchitectureId) -> Result<Chip> {
+        let machine = self.library.get(architecture, abi::architecture::MACHINE)?;
+        let unknown = || Error::Target(format!("This wavetap does not know the GPU with ELF number {machine:#x}."));
+        u8::try_from(machine).ok().and_then(Chip::from_machine).ok_or_else(unknown)
+    }
+
+    /// `None` if the library cannot debug the agent.
+    pub(super) fn architecture_of(&self, agent: AgentId) -> Result<Option<(ArchitectureId, Chip)>> {
+        if self.library.get(agent, abi::agent::STATE)? != abi::AGENT_SUPPORTED {
+            return Ok(None);
+        }
+        let architecture = self.library.get(agent, abi::agent::ARCHITECTURE)?;
+        Ok(Some((architecture, self.chip(architecture)?)))
+    }
+
+    pub(super) fn agents(&self) -> Result<Vec<Agent>> {
+        let library = &self.library;
+        let agent = |id: AgentId| {
+            let units = library.get(id, abi::agent::EXECUTION_UNITS)? as u64;
+            let (domain, slot) = (library.get(id, abi::agent::PCI_DOMAIN)?, library.get(id, abi::agent::PCI_SLOT)?);
+            Ok(Agent {
+                id: id.0,
+                name: library.text(id, abi::agent::NAME)?,
+                chip: self.architecture_of(id)?.map(|(_, chip)| chip),
+                capacity: Some((units, units * library.get(id, abi::agent::WAVES_PER_UNIT)? as u64)),
+                location: Some(format!("{domain:04x}:{:02x}:{:02x}.{}", slot >> 8, slot >> 3 & 0x1f, slot & 7)),
+            })
+        };
+        let mut ids = library.list(library.functions.process_agent_list, self.process)?;
+        ids.sort_by_key(|id| id.0);
+        ids.into_iter().map(agent).collect()
+    }
+
+    pub(super) fn queues(&self) -> Result<Vec<Queue>> {
+        if self.has_lost_runtime {
+            return Ok(Vec::new());
+        }
+        let library = &self.library;
+        let queue = |id: QueueId| {
+            let (mut read, mut write) = (0, 0);
+            // SAFETY: with no place for the packets, the library only counts them.
+            let counted =
+                unsafe { call!(library, queue_packet_list(id, &mut read, &mut write, &mut 0, ptr::null_mut())) };
+            let start = library.get(id, abi::queue::ADDRESS)?;
+            Ok(Queue {
+                id: id.0,
+                agent: library.get(id, abi::queue::AGENT)?.0,
+                kind: match library.get(id, abi::queue::KIND)? {
+                    1 => "HSA",
+                    257 => "PM4",
+                    513 => "DMA",
+                    514 => "XGMI",
+                    _ => "Unknown",
+                },
+                packets: unless(Status::NOT_SUPPORTED, counted)?.map(|()| read..write),
+                ring: Some(start..start + library.get(id, abi::queue::SIZE)?),
+            })
+        };
+        let mut ids = library.list(library.functions.process_queue_list, self.process)?;
+        ids.sort_by_key(|id| id.0);
+        ids.into_iter().map(queue).collect()
+    }
+
+    pub(super) fn dispatches(&self) -> Result<Vec<Dispatch>> {
+        if self.has_lost_runtime {
+            return Ok(Vec::new());
+        }
+        let library = &self.library;
+        let dispatch = |id: DispatchId| {
+            Ok(Dispatch {
+                id: id.0,
+                agent: library.get(id, abi::dispatch::AGENT)?.0,
+                queue: library.get(id, abi::dispatch::QUEUE)?.0,
+                packet: library.get(id, abi::dispatch::PACKET)?,
+                grid: library.get(id, abi::dispatch::GRID)?,
+                block: library.get(id, abi::dispatch::BLOCK)?.map(u32::from),
+                entry: library.get(id, abi::dispatch::ENTRY)?,
+                kernarg: library.get(id, abi::dispatch::KERNARG)?,
+                lds_size: library.get(id, abi::dispatch::LDS_SIZE)?,
+                scratch_size: library.get(id, abi::dispatch::SCRATCH_SIZE)?,
+            })
+        };
+        let mut ids = library.list(library.functions.process_dispatch_list, self.process)?;
+        ids.sort_by_key(|id| id.0);
+        ids.into_iter().map(dispatch).collect()
+    }
+}

@@ -1,0 +1,188 @@
+//! Finds amd-dbgapi, checks its version, and calls it.
+
+use std::env;
+use std::ffi::{CStr, c_char};
+use std::path::PathBuf;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::abi::{Functions, LOG_WARNING, List, ProcessId, Query, Status};
+use super::callbacks::{self, CALLBACKS};
+use crate::{Error, Result};
+
+const NAMES: [&str; 2] = ["librocm-dbgapi.so.0", "librocm-dbgapi.so"];
+const OLDEST: (u32, u32) = (0, 75);
+const NEWEST_TESTED: (u32, u32) = (0, 77);
+/// Names one of the library's log levels.
+const LOG_VARIABLE: &str = "WAVETAP_DBGAPI_LOG";
+const LOG_LEVELS: [&str; 6] = ["off", "error", "warning", "info", "trace", "verbose"];
+
+/// The library has one state for the whole process, and no lock.
+static IN_USE: AtomicBool = AtomicBool::new(false);
+
+/// A call that did not succeed.
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub(super) status: Status,
+    text: String,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Target(failure.text)
+    }
+}
+
+/// Makes `None` of one status that is no error to the caller.
+pub(super) fn unless<T>(status: Status, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    result.map(Some).or_else(|failure| if failure.status == status { Ok(None) } else { Err(failure) })
+}
+
+/// Calls a function of the library, and names it if it fails.
+macro_rules! call {
+    ($library:expr, $function:ident($($argument:expr),*)) => {
+        $library.check(($library.functions.$function)($($argument),*), stringify!($function))
+    };
+}
+pub(super) use call;
+
+/// amd-dbgapi, initialised.
+pub(super) struct Library {
+    pub(super) functions: Functions,
+}
+
+impl Library {
+    pub(super) fn load() -> Result<Self> {
+        let (library, path) = open()?;
+        let unfit = |problem: String| {
+            let (major, minor) = OLDEST;
+            Error::Target(format!(
+                "{} {problem}. Install amd-dbgapi {major}.{minor} or later (ROCm 6.2), and put it first in LD_LIBRARY_PATH.",
+                path.display()
+            ))
+        };
+        // SAFETY: the function has had this signature in every version.
+        let get_version =
+            unsafe { library.get::<extern "C" fn(&mut u32, &mut u32, &mut u32)>("amd_dbgapi_get_version") };
+        let (mut major, mut minor, mut patch) = (0, 0, 0);
+        get_version.map_err(|_| unfit("is not amd-dbgapi".into()))?(&mut major, &mut minor, &mut patch);
+        if (major, minor) < OLDEST {
+            return Err(unfit(format!("is amd-dbgapi {major}.{minor}.{patch}, which is too old")));
+        } else if (major, minor) > NEWEST_TESTED {
+            let (tested_major, tested_minor) = NEWEST_TESTED;
+            callbacks::log(format!(
+                "warning: amd-dbgapi {major}.{minor}.{patch} is newer than {tested_major}.{tested_minor}, the newest that wavetap was tested with"
+            ));
+        }
+        // SAFETY: the version has been checked, and the library is never unloaded.
+        let functions = unsafe { Functions::find(Box::leak(Box::new(library))) };
+        let functions = functions.map_err(|error| unfit(format!("lacks a function ({})", cause(&error))))?;
+        let level = env::var(LOG_VARIABLE).map_or(Ok(LOG_WARNING), |name| {
+            let unknown = || Error::Target(format!("{LOG_VARIABLE} must be one of {}.", LOG_LEVELS.join(", ")));
+            LOG_LEVELS.iter().position(|&level| level == name).map(|level| level as _).ok_or_else(unknown)
+        })?;
+        if IN_USE.swap(true, Ordering::Acquire) {
+            return Err(Error::Target("Another session of this process is using amd-dbgapi.".into()));
+        }
+        let this = Self { functions };
+        (this.functions.set_log_level)(level);
+        call!(this, initialize(&CALLBACKS))?;
+        Ok(this)
+    }
+
+    pub(super) fn check(&self, status: Status, function: &str) -> Result<(), Failure> {
+        if status == Status::SUCCESS {
+            return Ok(());
+        }
+        let mut text = c"unknown error".as_ptr();
+        _ = (self.functions.get_status_string)(status, &mut text);
+        // SAFETY: the text is a constant C string, ours or the library's.
+        let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+        Err(Failure { status, text: format!("amd_dbgapi_{function} failed: {text}.") })
+    }
+
+    pub(super) fn get<H, T: Default>(&self, handle: H, query: Query<H, T>) -> Result<T, Failure> {
+        let mut answer = T::default();
+        let get_info = (query.function)(&self.functions);
+        // SAFETY: the library writes no more than the size that it is given, and any bytes make a `T`.
+        let status = unsafe { get_info(handle, query.number, size_of::<T>(), (&raw mut answer).cast()) };
+        self.check(status, query.name).map(|()| answer)
+    }
+
+    pub(super) fn text<H>(&self, handle: H, query: Query<H, *mut c_char>) -> Result<String, Failure> {
+        let text = self.get(handle, query)?;
+        // SAFETY: the answer to such a query is a C string that the caller owns.
+        let bytes = unsafe { take(text.cast::<u8>(), libc::strlen(text)) };
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(super) fn list<H: Copy>(&self, function: List<H>, process: ProcessId) -> Result<Vec<H>, Failure> {
+        // SAFETY: with no place for the flag that says whether it has changed, the whole list is returned.
+        unsafe { self.collect(|count, items| function(process, count, items, ptr::null_mut())) }
+    }
+
+    /// # Safety
+    /// If `list` succeeds, it must have stored a count, and that many items that the caller owns.
+    pub(super) unsafe fn collect<H: Copy>(
+        &self,
+        list: impl FnOnce(*mut usize, *mut *mut H) -> Status,
+    ) -> Result<Vec<H>, Failure> {
+        let (mut count, mut items) = (0, ptr::null_mut());
+        self.check(list(&mut count, &mut items), "*_list")?;
+        // SAFETY: as the caller promises.
+        Ok(unsafe { take(items, count) })
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        _ = (self.functions.finalize)();
+        IN_USE.store(false, Ordering::Release);
+    }
+}
+
+/// Copies what the library has allocated for its caller, and frees it.
+///
+/// # Safety
+/// `items` must be null, or `count` items from the callback that allocates.
+pub(super) unsafe fn take<T: Copy>(items: *mut T, count: usize) -> Vec<T> {
+    if items.is_null() {
+        return Vec::new();
+    }
+    // SAFETY: as the caller promises.
+    unsafe {
+        let copy = std::slice::from_raw_parts(items, count).to_vec();
+        (CALLBACKS.deallocate_memory)(items.cast());
+        copy
+    }
+}
+
+/// Looks on the library path, and then under `ROCM_PATH`.
+fn open() -> Result<(libloading::Library, PathBuf)> {
+    let root = PathBuf::from(env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).unwrap_or("/opt/rocm".into()));
+    let folders = [PathBuf::new(), root.join("lib"), root.join("lib64")];
+    let mut broken = None;
+    for path in folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))) {
+        // SAFETY: loading runs the library's constructors, which the user's choice of path vouches for.
+        match unsafe { libloading::Library::new(&path) } {
+            Ok(library) => return Ok((library, path)),
+            // The loader names the file that it missed, which can also be one that the library needs.
+            Err(error) if cause(&error).starts_with(&format!("{}: cannot open", path.display())) => {}
+            Err(error) => broken = broken.or(Some(cause(&error))),
+        }
+    }
+    Err(Error::Target(match broken {
+        Some(problem) => format!("Cannot load amd-dbgapi: {problem}. Repair it, or set ROCM_PATH to another ROCm."),
+        None => format!(
+            "Cannot find amd-dbgapi: {} is neither on the library path nor in {}. Install ROCm's rocm-dbgapi, \
+             and set ROCM_PATH or LD_LIBRARY_PATH. To debug one kernel needs no ROCm: see `wavetap help debug`.",
+            NAMES[0],
+            folders[1].display()
+        ),
+    }))
+}
+
+/// The loader's own words.
+fn cause(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
+}

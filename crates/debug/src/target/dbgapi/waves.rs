@@ -1,0 +1,218 @@
+//! Stops and resumes waves.
+//!
+//! A breakpoint stays in the code while a wave passes it, because other waves may be running. The wave executes
+//! a copy of the instruction elsewhere, which amd-dbgapi calls displaced stepping.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::abi::{self, DisplacedId, Status, WaveCreation};
+use super::gpus::Gpus;
+use super::library::{call, take, unless};
+use crate::Result;
+use crate::error::refusal;
+use crate::target::{Event, Pace, Register, Signal, Stop, WatchId, WaveId};
+
+/// Bits of `amd_dbgapi_wave_stop_reasons_t`.
+const BREAKPOINT: u32 = 1 << 0;
+const WATCHPOINT: u32 = 1 << 1;
+const SINGLE_STEP: u32 = 1 << 2;
+
+/// The others, the gravest first, with the signal that GDB makes of each.
+const SIGNALS: [(u32, Signal, Option<&str>); 15] = [
+    (1 << 14, Signal::BUS, None),
+    (1 << 13, Signal::SEGV, None),
+    (1 << 15, Signal::ILL, None),
+    (1 << 9, Signal::FPE, Some("integer division by zero")),
+    (1 << 8, Signal::FPE, Some("invalid operation")),
+    (1 << 4, Signal::FPE, Some("division by zero")),
+    (1 << 5, Signal::FPE, Some("overflow")),
+    (1 << 6, Signal::FPE, Some("underflow")),
+    (1 << 3, Signal::FPE, Some("denormal input")),
+    (1 << 7, Signal::FPE, Some("inexact result")),
+    (1 << 11, Signal::ABRT, None),
+    (1 << 10, Signal::TRAP, None),
+    (1 << 12, Signal::TRAP, None),
+    (1 << 16, Signal::BUS, Some("uncorrectable ECC error")),
+    (1 << 17, Signal::ABRT, Some("fatal halt")),
+];
+
+pub(super) struct Waves {
+    /// Each stopped wave, with the PC at which it has nothing more to report.
+    stopped: BTreeMap<WaveId, Option<u64>>,
+    /// The waves that were resumed. Those that have ended stay here until all are stopped.
+    resumed: BTreeSet<WaveId>,
+    /// The waves that are passing a breakpoint.
+    displaced: BTreeMap<WaveId, DisplacedId>,
+    /// The waves that wait for room to do so.
+    queued: Vec<(WaveId, Pace)>,
+    /// The waves that were asked to stop, and have not answered.
+    stopping: BTreeSet<WaveId>,
+    /// The waves that the session has asked to step.
+    stepping: BTreeSet<WaveId>,
+    /// The stopped waves that have an exception to raise.
+    faulted: BTreeMap<WaveId, Signal>,
+    /// There can be waves that were never seen.
+    may_start: bool,
+}
+
+impl Default for Waves {
+    fn default() -> Self {
+        let (stopped, resumed, displaced, queued, stopping, stepping, faulted) = Default::default();
+        Self { stopped, resumed, displaced, queued, stopping, stepping, faulted, may_start: true }
+    }
+}
+
+impl Waves {
+    pub(super) fn stopped(&self) -> impl Iterator<Item = WaveId> {
+        self.stopped.keys().copied()
+    }
+
+    /// Whether the host has run since they were all stopped.
+    pub(super) fn may_start(&self) -> bool {
+        self.may_start
+    }
+
+    pub(super) fn are_stopping(&self) -> bool {
+        !self.stopping.is_empty()
+    }
+}
+
+impl Gpus {
+    pub(super) fn allow_new_waves(&mut self) -> Result<()> {
+        self.waves.may_start = true;
+        Ok(call!(self.library, process_set_wave_creation(self.process, WaveCreation::Normal))?)
+    }
+
+    pub(super) fn resume(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
+        let exceptions = signal.map_or(Ok(0), |signal| {
+            let bit = Signal::OF_WAVES.iter().position(|&it| it == signal);
+            bit.map(|bit| 1 << bit).ok_or_else(|| refusal!("A wave cannot be given {}.", signal.name()))
+        })?;
+        self.waves.faulted.remove(&wave);
+        // A wave is gone if its queue is.
+        let Some(pc) = unless(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::PC))? else {
+            self.waves.stopped.remove(&wave);
+            return Ok(());
+        };
+        let passes = signal.is_none() && (pace == Pace::Step || self.waves.stopped.get(&wave) == Some(&Some(pc)));
+        if let Some(instruction) = self.code.replaced(pc).filter(|_| passes) {
+            let mut id = DisplacedId::default();
+            // SAFETY: the library reads as many bytes as a breakpoint has, and those it replaced.
+            let started = unsafe { call!(self.library, displaced_stepping_start(wave, instruction.as_ptr(), &mut id)) };
+            match started {
+                Err(failure) if failure.status == Status::NO_DISPLACED_STEPPING_BUFFER => {
+                    self.waves.queued.push((wave, pace));
+                    return Ok(());
+                }
+                // Only in its own place can such an instruction raise its exception, which ends the program.
+                Err(failure) if failure.status == Status::ILLEGAL_INSTRUCTION => self.remove_breakpoint(pc)?,
+                started => started.map(|()| _ = self.waves.displaced.insert(wave, id))?,
+            }
+        }
+        let steps = pace == Pace::Step || self.waves.displaced.contains_key(&wave);
+        call!(self.library, wave_resume(wave, steps.into(), exceptions))?;
+        self.waves.stopped.remove(&wave);
+        self.waves.resumed.insert(wave);
+        if pace == Pace::Step {
+            self.waves.stepping.insert(wave);
+        }
+        Ok(())
+    }
+
+    /// The library leaves such waves halted when it detaches, and their program would wait for ever.
+    pub(super) fn raise_exceptions(&mut self) -> Result<()> {
+        let faulted = mem::take(&mut self.waves.faulted);
+        faulted.into_iter().try_for_each(|(wave, signal)| self.resume(wave, Pace::Run, Some(signal)))
+    }
+
+    /// Asks every running wave to stop, and lets no new one start.
+    pub(super) fn request_stop(&mut self) -> Result<()> {
+        if self.has_lost_runtime {
+            self.waves = Waves::default();
+            return Ok(());
+        }
+        self.waves.queued.clear();
+        if !mem::take(&mut self.waves.may_start) && self.waves.resumed.is_empty() {
+            return Ok(());
+        }
+        call!(self.library, process_set_wave_creation(self.process, WaveCreation::Stop))?;
+        let mut alive = BTreeSet::from_iter(self.library.list(self.library.functions.process_wave_list, self.process)?);
+        self.waves.stopped.retain(|wave, _| alive.remove(wave));
+        self.waves.resumed.clear();
+        for wave in alive {
+            if unless(Status::INVALID_WAVE_ID, call!(self.library, wave_stop(wave)))?.is_some() {
+                self.waves.stopping.insert(wave);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes note that a wave has stopped, and says what the session should hear of it.
+    pub(super) fn on_stop(&mut self, wave: WaveId) -> Result<Option<Event>> {
+        let Some(reasons) = unless(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::STOP_REASONS))? else {
+            return self.on_end(wave);
+        };
+        let was_asked = self.waves.stopping.remove(&wave);
+        let was_stepping = self.waves.stepping.remove(&wave);
+        self.waves.resumed.remove(&wave);
+        let displaced = self.waves.displaced.remove(&wave);
+        if let Some(id) = displaced {
+            call!(self.library, displaced_stepping_complete(wave, id))?;
+        }
+        let stop = match SIGNALS.iter().find(|(bit, ..)| reasons & bit != 0) {
+            Some(&(_, signal, cause)) => Some(Stop::Signal { signal, cause: cause.map(String::from), lane: None }),
+            None if reasons & BREAKPOINT != 0 => Some(self.back_to_breakpoint(wave)?),
+            None if reasons & WATCHPOINT != 0 => Some(Stop::Watchpoint(self.watchpoints_of(wave)?)),
+            None => (reasons & SINGLE_STEP != 0 && was_stepping).then_some(Stop::Stepped),
+        };
+        if let Some(Stop::Signal { signal, .. }) = stop
+            && signal != Signal::TRAP
+        {
+            self.waves.faulted.insert(wave, signal);
+        }
+        // A wave that has not got past its breakpoint has still reported it.
+        let has_reported = stop.is_some() || displaced.is_some() && reasons == 0;
+        let pc = has_reported.then(|| self.library.get(wave, abi::wave::PC)).transpose()?;
+        self.waves.stopped.insert(wave, pc);
+        if displaced.is_some() && !was_asked {
+            if stop.is_none() {
+                self.resume(wave, Pace::Run, None)?;
+            }
+            self.resume_queued()?;
+        }
+        Ok(stop.map(|stop| Event::Stopped(wave, stop)))
+    }
+
+    /// Takes note that a wave has ended before it could step or stop.
+    fn on_end(&mut self, wave: WaveId) -> Result<Option<Event>> {
+        self.waves.stopping.remove(&wave);
+        self.waves.resumed.remove(&wave);
+        if self.waves.displaced.remove(&wave).is_some() {
+            self.resume_queued()?;
+        }
+        Ok(self.waves.stepping.remove(&wave).then_some(Event::Ended(wave)))
+    }
+
+    fn resume_queued(&mut self) -> Result<()> {
+        mem::take(&mut self.waves.queued).into_iter().try_for_each(|(wave, pace)| self.resume(wave, pace, None))
+    }
+
+    fn back_to_breakpoint(&self, wave: WaveId) -> Result<Stop> {
+        let architecture = self.library.get(wave, abi::wave::ARCHITECTURE)?;
+        let past = self.library.get(architecture, abi::architecture::PC_AFTER_BREAKPOINT)?;
+        let address = self.library.get(wave, abi::wave::PC)?.wrapping_sub(past);
+        if self.code.replaced(address).is_none() && self.is_trap(architecture, address)? {
+            // The program has this instruction of its own.
+            return Ok(Stop::Signal { signal: Signal::TRAP, cause: None, lane: None });
+        }
+        self.set_register(wave, &Register::Pc, &address.to_le_bytes())?;
+        Ok(Stop::Breakpoint)
+    }
+
+    fn watchpoints_of(&self, wave: WaveId) -> Result<Vec<WatchId>> {
+        let list = self.library.get(wave, abi::wave::WATCHPOINTS)?;
+        // SAFETY: the caller owns the list.
+        Ok(unsafe { take(list.ids, list.count) }.into_iter().map(|id| WatchId(id.0)).collect())
+    }
+}

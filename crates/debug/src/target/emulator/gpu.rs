@@ -1,0 +1,117 @@
+//! The emulated GPU with its one dispatch, and the names of its waves.
+
+use wavetap_emu::debug::Workgroup;
+use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
+use wavetap_isa::{Chip, Generation};
+use wavetap_launch::Session;
+use wavetap_object::KernelDescriptor;
+
+use crate::Result;
+use crate::error::refusal;
+use crate::target::WaveId;
+
+/// As many as the virtual driver's GPU has, so that the same waves are resident.
+const COMPUTE_UNITS: u64 = 64;
+
+type Launch = Session<'static>;
+
+self_cell::self_cell! {
+    struct Running {
+        owner: Launch,
+        #[covariant]
+        dependent: Execution,
+    }
+}
+
+pub(super) struct Gpu {
+    running: Running,
+    pub(super) dispatch: Dispatch,
+    pub(super) descriptor: KernelDescriptor,
+    pub(super) names: Names,
+}
+
+/// Waves are numbered from 1 in the order of the grid, as if no workgroup were partial.
+#[derive(Clone, Copy)]
+pub(super) struct Names {
+    waves_per_group: u64,
+}
+
+impl Names {
+    pub(super) fn id(self, workgroup: u64, wave: &Wave) -> WaveId {
+        WaveId(workgroup * self.waves_per_group + u64::from(wave.index()) + 1)
+    }
+
+    /// The workgroup's number, and the wave's in it.
+    pub(super) fn place(self, id: WaveId) -> (u64, usize) {
+        let number = id.0.wrapping_sub(1);
+        (number / self.waves_per_group, (number % self.waves_per_group) as usize)
+    }
+}
+
+impl Gpu {
+    pub(super) fn new(session: Launch, dispatch: Dispatch) -> Result<Self, wavetap_launch::Error> {
+        let mut bytes = [0; KernelDescriptor::SIZE];
+        session.device().memory().read(dispatch.kernel_object, &mut bytes)?;
+        let descriptor = KernelDescriptor::new(bytes, session.device().target().chip());
+        let running = Running::try_new(session, |session| session.device().start(&dispatch))?;
+        let items: u64 = dispatch.block.into_iter().map(u64::from).product();
+        let names = Names { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
+        Ok(Self { running, dispatch, descriptor, names })
+    }
+
+    pub(super) fn session(&self) -> &Launch {
+        self.running.borrow_owner()
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        self.session().device().memory()
+    }
+
+    pub(super) fn chip(&self) -> Chip {
+        self.descriptor.chip()
+    }
+
+    /// The SIMDs, and the waves that they hold in all.
+    pub(super) fn capacity(&self) -> (u64, u64) {
+        let simds = COMPUTE_UNITS * if self.chip().generation() >= Generation::Gfx10 { 2 } else { 4 };
+        (simds, simds * u64::from(self.chip().max_waves_per_simd()))
+    }
+
+    pub(super) fn with<T>(&mut self, work: impl FnOnce(&mut Execution) -> T) -> T {
+        self.running.with_dependent_mut(|_, execution| work(execution))
+    }
+
+    /// Lends out a wave and its workgroup's LDS.
+    pub(super) fn with_wave<T>(&mut self, id: WaveId, work: impl FnOnce(&mut Wave, &mut [u8]) -> T) -> Result<T> {
+        let (number, index) = self.names.place(id);
+        let done = self.with(|execution| find(execution, number, index).map(|(wave, lds)| work(wave, lds)));
+        done.ok_or_else(|| refusal!("The wave has ended."))
+    }
+
+    /// `None` if the wave has ended.
+    pub(super) fn with_wave_in_session<T>(
+        &mut self,
+        id: WaveId,
+        work: impl FnOnce(&mut Wave, &Launch) -> T,
+    ) -> Option<T> {
+        let (number, index) = self.names.place(id);
+        self.running.with_dependent_mut(|session, execution| Some(work(find(execution, number, index)?.0, session)))
+    }
+
+    /// Visits the waves that have started and not ended, in the order of the grid.
+    pub(super) fn each_wave(&mut self, mut visit: impl FnMut(WaveId, &mut Wave, &Launch)) {
+        let names = self.names;
+        self.running.with_dependent_mut(|session, execution| {
+            for Workgroup { number, waves, .. } in execution.workgroups() {
+                for wave in waves.iter_mut().filter(|wave| wave.status() != Status::Ended) {
+                    visit(names.id(number, wave), wave, session);
+                }
+            }
+        });
+    }
+}
+
+fn find<'a>(execution: &'a mut Execution, number: u64, index: usize) -> Option<(&'a mut Wave, &'a mut [u8])> {
+    let Workgroup { waves, lds, .. } = execution.workgroup(number)?;
+    Some((waves.get_mut(index).filter(|wave| wave.status() != Status::Ended)?, lds))
+}

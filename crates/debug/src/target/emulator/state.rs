@@ -1,0 +1,191 @@
+//! Registers and memory, with amd-dbgapi's names and order.
+
+use wavetap_emu::debug::Register as Scalar;
+use wavetap_emu::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, Wave};
+use wavetap_isa::{Chip, Generation};
+
+use super::Emulator;
+use crate::error::refusal;
+use crate::target::{Address, Lane, Register, Space, State, WaveId};
+use crate::{Error, Result};
+
+/// Those that amd-dbgapi shows.
+const TTMPS: [u8; 9] = [4, 5, 6, 7, 8, 9, 10, 11, 13];
+
+fn sgpr_count(wave: &Wave, chip: Chip) -> u32 {
+    if chip.generation() == Generation::Gfx9 { wave.sgpr_count().next_multiple_of(16).min(102) } else { 106 }
+}
+
+/// The registers that follow the numbered ones, each with its size.
+fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register, Scalar, usize)> {
+    let (generation, mask) = (chip.generation(), wave.size().lanes() as usize / 8);
+    let named = [
+        Some(("m0", Scalar::M0, 4)),
+        Some(("pc", Scalar::Pc, 8)),
+        Some(("mode", Scalar::Mode, 4)),
+        (generation < Generation::Gfx12).then_some(("trapsts", Scalar::TrapStatus, 4)),
+        (generation == Generation::Gfx9).then_some(("xnack_mask", Scalar::XnackMask, 8)),
+        Some((if generation < Generation::Gfx12 { "flat_scratch" } else { "scratch_base" }, Scalar::FlatScratch, 8)),
+        Some(("status", Scalar::Status, 4)),
+        Some(("exec", Scalar::Exec, mask)),
+        Some(("vcc", Scalar::Vcc, mask)),
+    ];
+    let ttmps = TTMPS.into_iter().map(|number| (Register::named(&format!("ttmp{number}")), Scalar::Ttmp(number), 4));
+    ttmps.chain(named.into_iter().flatten().map(|(name, scalar, size)| (Register::named(name), scalar, size)))
+}
+
+/// Where a wave keeps a register.
+enum Home<'a> {
+    Lanes(&'a mut [u32]),
+    Scalar(&'a mut Wave, Scalar, usize),
+}
+
+impl<'a> Home<'a> {
+    fn of(wave: &'a mut Wave, chip: Chip, register: &Register) -> Result<Self> {
+        let home = match *register {
+            Register::Vector(number) if u32::from(number) < wave.vgpr_count() => Self::Lanes(wave.vgpr_mut(number)),
+            Register::Accumulator(number) if u32::from(number) < wave.agpr_count() => {
+                Self::Lanes(wave.agpr_mut(number))
+            }
+            Register::Scalar(number) if u32::from(number) < sgpr_count(wave, chip) => {
+                Self::Scalar(wave, Scalar::Sgpr(number), 4)
+            }
+            _ => {
+                let found = special_registers(wave, chip).find(|(name, ..)| name == register);
+                let (_, scalar, size) = found.ok_or_else(|| refusal!("This wave has no register ${register}."))?;
+                Self::Scalar(wave, scalar, size)
+            }
+        };
+        Ok(home)
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Lanes(lanes) => lanes.iter().flat_map(|lane| lane.to_le_bytes()).collect(),
+            Self::Scalar(wave, scalar, size) => wave.register(*scalar).to_le_bytes()[..*size].into(),
+        }
+    }
+
+    /// `None` if the size is wrong.
+    fn set(self, bytes: &[u8]) -> Option<()> {
+        match self {
+            Self::Lanes(lanes) if bytes.len() == size_of_val(lanes) => {
+                lanes.iter_mut().zip(bytes.as_chunks().0).for_each(|(lane, new)| *lane = u32::from_le_bytes(*new));
+            }
+            Self::Scalar(wave, scalar, size) if bytes.len() == size => {
+                let mut value = wave.register(scalar).to_le_bytes();
+                value[..size].copy_from_slice(bytes);
+                wave.set_register(scalar, u64::from_le_bytes(value));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// The debugger's side of a copy.
+enum Buffer<'a> {
+    Into(&'a mut [u8]),
+    From(&'a [u8]),
+}
+
+impl Buffer<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Into(bytes) => bytes.len(),
+            Self::From(bytes) => bytes.len(),
+        }
+    }
+
+    /// Copies from or to the bytes of `own` that `place` picks. The error is the index of the first that is not there.
+    fn exchange(&mut self, own: &mut [u8], place: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
+        (0..self.len()).try_for_each(|index| {
+            let byte = place(index as u64).and_then(|at| own.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
+            match self {
+                Self::Into(bytes) => bytes[index] = *byte,
+                Self::From(bytes) => *byte = bytes[index],
+            }
+            Ok(())
+        })
+    }
+
+    /// The same for global memory, in which the bytes may span adjacent ranges.
+    fn exchange_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
+        let mut done = 0;
+        while done < self.len() {
+            let address = start.wrapping_add(done as u64);
+            let left = memory.range_at(address).ok_or(done)?.end - address;
+            let piece = done..done + left.min((self.len() - done) as u64) as usize;
+            let copied = match self {
+                Self::Into(bytes) => memory.read(address, &mut bytes[piece.clone()]),
+                Self::From(bytes) => memory.write(address, &bytes[piece.clone()]),
+            };
+            done = copied.map(|()| piece.end).map_err(|_| done)?;
+        }
+        Ok(())
+    }
+}
+
+impl Emulator {
+    fn transfer(&self, address: Address, lane: Option<Lane>, mut buffer: Buffer) -> Result<()> {
+        let (aperture, within) = (address.offset & !0xffff_ffff, address.offset & 0xffff_ffff);
+        let (space, start) = match address.space {
+            Space::Generic if aperture == SHARED_APERTURE && lane.is_some() => (Space::Local, within),
+            Space::Generic if aperture == PRIVATE_APERTURE && lane.is_some() => (Space::Private, within),
+            space => (space, address.offset),
+        };
+        let mut gpu = self.gpu.borrow_mut();
+        let copied = match (space, lane) {
+            (Space::Global | Space::Generic, _) => {
+                let range = start..start.saturating_add(buffer.len() as u64);
+                self.breakpoints.lifted(range, || buffer.exchange_global(gpu.memory(), start))?
+            }
+            (_, None) => return Err(refusal!("{address} belongs to a wave. Select one with `thread`.")),
+            (Space::Local, Some(lane)) => {
+                gpu.with_wave(lane.wave, |_, lds| buffer.exchange(lds, |index| start.checked_add(index)))?
+            }
+            (Space::Private, Some(lane)) => gpu.with_wave(lane.wave, |wave, _| {
+                let (lanes, lane) = (u64::from(wave.size().lanes()), u64::from(lane.index));
+                buffer.exchange(wave.scratch_mut(), |index| {
+                    let offset = start.checked_add(index).filter(|&offset| offset >> 32 == 0 && lane < lanes)?;
+                    Some((offset / 4 * lanes + lane) * 4 + offset % 4)
+                })
+            })?,
+        };
+        copied.map_err(|index| Error::Memory(address.plus(index as u64).to_string()))
+    }
+
+    fn with_register<T>(&self, wave: WaveId, register: &Register, work: impl FnOnce(Home) -> T) -> Result<T> {
+        self.gpu.borrow_mut().with_wave(wave, |wave, _| Home::of(wave, self.chip, register).map(work))?
+    }
+}
+
+impl State for Emulator {
+    fn registers(&self, wave: WaveId) -> Result<Vec<Register>> {
+        self.gpu.borrow_mut().with_wave(wave, |wave, _| {
+            let numbered = |count: u32, name: fn(u8) -> Register| (0..=u8::MAX).take(count as usize).map(name);
+            (numbered(wave.vgpr_count(), Register::Vector))
+                .chain(numbered(wave.agpr_count(), Register::Accumulator))
+                .chain(numbered(sgpr_count(wave, self.chip), Register::Scalar))
+                .chain(special_registers(wave, self.chip).map(|(name, ..)| name))
+                .collect()
+        })
+    }
+
+    fn register(&self, wave: WaveId, register: &Register) -> Result<Vec<u8>> {
+        self.with_register(wave, register, |home| home.bytes())
+    }
+
+    fn set_register(&self, wave: WaveId, register: &Register, bytes: &[u8]) -> Result<()> {
+        let done = self.with_register(wave, register, |home| home.set(bytes))?;
+        done.ok_or_else(|| refusal!("${register} does not have {} bytes.", bytes.len()))
+    }
+
+    fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()> {
+        self.transfer(address, lane, Buffer::Into(bytes))
+    }
+
+    fn write(&self, address: Address, lane: Option<Lane>, bytes: &[u8]) -> Result<()> {
+        self.transfer(address, lane, Buffer::From(bytes))
+    }
+}

@@ -1,0 +1,189 @@
+//! Runs waves, and turns their stops into events.
+
+use std::time::Instant;
+
+use wavetap_emu::debug::{Register, Stop as Cause};
+use wavetap_emu::{Host, Outcome, Wave};
+use wavetap_launch::Session;
+
+use super::Emulator;
+use super::breakpoints::{self, Breakpoints};
+use crate::error::refusal;
+use crate::target::{Event, Exit, Pace, Signal, Stop, WatchId, WaveId};
+use crate::{Error, Result};
+
+/// The bits of `TRAPSTS.EXCP`, the gravest first.
+const ARITHMETIC: [(u8, &str); 7] = [
+    (6, "integer division by zero"),
+    (0, "invalid operation"),
+    (2, "division by zero"),
+    (3, "overflow"),
+    (4, "underflow"),
+    (1, "denormal input"),
+    (5, "inexact result"),
+];
+
+/// The signals that stand for an exception.
+const EXCEPTIONS: [Signal; 6] = [Signal::ABRT, Signal::TRAP, Signal::FPE, Signal::ILL, Signal::SEGV, Signal::BUS];
+
+/// The trap of `abort` and of a failed `assert`.
+const ASSERT_TRAP: u8 = 2;
+
+struct Deadline(Instant);
+
+impl Host for Deadline {
+    fn should_pause(&self) -> bool {
+        Instant::now() >= self.0
+    }
+}
+
+/// What it takes to put a stop in the session's terms.
+struct Interpreter<'a> {
+    breakpoints: &'a Breakpoints,
+    watch_ids: [WatchId; 4],
+    precise_memory: bool,
+}
+
+impl Interpreter<'_> {
+    /// Also moves the PC to where amd-dbgapi's client has it.
+    fn stop(&self, wave: &mut Wave, session: &Session) -> Option<Stop> {
+        let plain = |signal, cause: Option<&str>| Stop::Signal { signal, cause: cause.map(String::from), lane: None };
+        let (cause, trap) = (wave.stop()?, wave.pc().wrapping_sub(breakpoints::SIZE));
+        let signal = match cause {
+            Cause::Requested => return None,
+            Cause::Step => return Some(Stop::Stepped),
+            Cause::Trap(breakpoints::TRAP) if self.breakpoints.contains(trap) => {
+                wave.set_register(Register::Pc, trap);
+                return Some(Stop::Breakpoint);
+            }
+            Cause::Trap(ASSERT_TRAP) => return Some(plain(Signal::ABRT, None)),
+            Cause::Trap(_) => return Some(plain(Signal::TRAP, None)),
+            Cause::Watchpoints(hits) => {
+                let hit = (0..).zip(self.watch_ids).filter(|(bit, _)| hits >> bit & 1 != 0);
+                return Some(Stop::Watchpoint(hit.map(|(_, id)| id).collect()));
+            }
+            Cause::Arithmetic(raised) => {
+                let gravest = ARITHMETIC.iter().find(|(bit, _)| raised >> bit & 1 != 0);
+                return Some(plain(Signal::FPE, gravest.map(|&(_, name)| name)));
+            }
+            Cause::MemoryViolation => Signal::SEGV,
+            Cause::AddressError => Signal::BUS,
+            _ => Signal::ILL,
+        };
+        let fault = wave.fault()?;
+        let signal = if session.needs_runtime(fault) { Signal::ABRT } else { signal };
+        let (cause, lane) = (Some(session.explain(fault)), fault.lane.filter(|_| signal != Signal::ILL));
+        if let Some(instruction) = fault.instruction.filter(|_| self.precise_memory && signal != Signal::ILL) {
+            wave.set_register(Register::Pc, wave.pc() + instruction.size() as u64);
+        }
+        Some(Stop::Signal { signal, cause, lane })
+    }
+}
+
+impl Emulator {
+    pub(super) fn resume(&mut self, id: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
+        if let Some(signal) = signal {
+            if !EXCEPTIONS.contains(&signal) {
+                return Err(refusal!("A wave cannot be given {}.", signal.name()));
+            }
+            // This is what the runtime does with any exception that reaches it.
+            self.end(Exit::Signal(Signal::ABRT));
+            return Ok(());
+        }
+        let (gpu, steps) = (self.gpu.get_mut(), pace == Pace::Step);
+        let pc = gpu.with_wave(id, |wave, _| wave.pc())?;
+        let has_reported = self.stopped.remove(&id) == Some(Some(pc));
+        if steps {
+            self.stepping.push(id);
+        }
+        if !(self.breakpoints.contains(pc) && (steps || has_reported)) {
+            return gpu.with_wave(id, |wave, _| wave.resume(steps));
+        }
+        let (workgroup, index) = gpu.names.place(id);
+        self.breakpoints.lifted(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
+        let interpreter = self.interpreter();
+        let mut gpu = self.gpu.borrow_mut();
+        let stop = gpu.with_wave_in_session(id, |wave, session| {
+            if !steps && matches!(wave.stop(), None | Some(Cause::Step)) {
+                wave.resume(false);
+            }
+            interpreter.stop(wave, session).map(|stop| (wave.pc(), stop))
+        });
+        drop(gpu);
+        stop.flatten().into_iter().for_each(|(pc, stop)| self.report(id, pc, stop));
+        Ok(())
+    }
+
+    pub(super) fn next_event(&mut self, deadline: Instant) -> Result<Option<Event>> {
+        self.notice_ends();
+        while self.events.is_empty() && !self.has_ended {
+            let ran = self.gpu.get_mut().with(|it| it.run(&Deadline(deadline)).map(|outcome| (outcome, it.is_idle())));
+            let (outcome, is_idle) = ran.map_err(|fault| Error::Target(format!("The emulator failed: {fault}.")))?;
+            self.notice_stops();
+            self.notice_ends();
+            if outcome == Outcome::Finished && !self.control.hold_new_waves {
+                self.finish();
+            } else if is_idle || Instant::now() >= deadline {
+                break;
+            }
+        }
+        Ok(self.events.pop_front())
+    }
+
+    pub(super) fn stop_everything(&mut self) -> Vec<Event> {
+        self.notice_ends();
+        self.stepping.clear();
+        self.control.hold_new_waves = true;
+        self.apply_control();
+        self.gpu.get_mut().each_wave(|id, wave, _| {
+            if wave.stop().is_none() {
+                wave.interrupt();
+                self.stopped.insert(id, None);
+            }
+        });
+        self.events.drain(..).collect()
+    }
+
+    /// Hands out the results of a kernel that has finished.
+    pub(super) fn finish(&mut self) {
+        let outputs = self.gpu.get_mut().session().outputs().map_err(|error| error.to_string());
+        let printed = outputs.iter().flatten().filter(|output| output.path().is_none());
+        self.events.extend(printed.map(|output| Event::Notice(output.to_string().trim_end().into())));
+        let saved = outputs.and_then(|outputs| (self.save)(&outputs));
+        let exit = Exit::Code(saved.is_err().into());
+        self.events.extend(saved.err().map(Event::Notice));
+        self.end(exit);
+    }
+
+    fn end(&mut self, exit: Exit) {
+        if !std::mem::replace(&mut self.has_ended, true) {
+            self.events.retain(|event| !matches!(event, Event::Stopped(..)));
+            self.events.push_back(Event::Exited(exit));
+        }
+    }
+
+    fn interpreter(&self) -> Interpreter<'_> {
+        Interpreter { breakpoints: &self.breakpoints, watch_ids: self.watch_ids, precise_memory: self.precise_memory }
+    }
+
+    fn notice_stops(&mut self) {
+        let (interpreter, mut stops) = (self.interpreter(), Vec::new());
+        self.gpu.borrow_mut().each_wave(|id, wave, session| {
+            if wave.stop().is_some() && !self.stopped.contains_key(&id) {
+                stops.extend(interpreter.stop(wave, session).map(|stop| (id, wave.pc(), stop)));
+            }
+        });
+        stops.into_iter().for_each(|(id, pc, stop)| self.report(id, pc, stop));
+    }
+
+    fn report(&mut self, id: WaveId, pc: u64, stop: Stop) {
+        self.stopped.insert(id, Some(pc));
+        self.stepping.retain(|&other| other != id);
+        self.events.push_back(Event::Stopped(id, stop));
+    }
+
+    fn notice_ends(&mut self) {
+        let ended = self.stepping.extract_if(.., |id| self.gpu.get_mut().with_wave(*id, |_, _| ()).is_err());
+        self.events.extend(ended.map(Event::Ended));
+    }
+}

@@ -1,0 +1,164 @@
+//! What a program consists of.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wavetap_isa::{Chip, Isa, WaveSize};
+use wavetap_object::CodeObject;
+use wavetap_object::elf::{Elf, SegmentKind};
+
+use crate::Result;
+use crate::error::refusal;
+
+/// A host process or thread, by the kernel's number.
+pub(crate) type Tid = nix::unistd::Pid;
+
+/// A target's name for a wave. None is used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub(crate) struct WaveId(pub(crate) u64);
+
+/// A stopped wave.
+#[derive(Clone, Debug)]
+pub(crate) struct Wave {
+    pub(crate) id: WaveId,
+    pub(crate) agent: u64,
+    pub(crate) queue: u64,
+    /// This and the position are not known of a wave that started before the debugger came.
+    pub(crate) dispatch: Option<u64>,
+    /// The workgroup's coordinates, and the wave's number in it.
+    pub(crate) position: Option<([u32; 3], u32)>,
+    pub(crate) chip: Chip,
+    pub(crate) size: WaveSize,
+    pub(crate) pc: u64,
+    pub(crate) exec: u64,
+}
+
+impl Wave {
+    pub(crate) fn isa(&self) -> Result<Isa> {
+        Isa::new(self.chip, self.size).map_err(|error| refusal!("{error}."))
+    }
+
+    pub(crate) fn is_active(&self, lane: u32) -> bool {
+        lane < self.size.lanes() && self.exec >> lane & 1 == 1
+    }
+
+    pub(crate) fn active_lanes(&self) -> impl Iterator<Item = u32> {
+        (0..self.size.lanes()).filter(|&lane| self.is_active(lane))
+    }
+
+    /// `1:2:1:1`: its agent, its queue, its dispatch and itself.
+    pub(crate) fn numbers(&self) -> String {
+        let dispatch = self.dispatch.map_or("?".into(), |dispatch| dispatch.to_string());
+        format!("{}:{}:{dispatch}:{}", self.agent, self.queue, self.id.0)
+    }
+
+    /// A workgroup at the grid's edge can be smaller than the others.
+    pub(crate) fn workgroup_size(&self, dispatch: &Dispatch) -> Option<[u32; 3]> {
+        let (group, _) = self.position?;
+        let rest = |axis: usize| dispatch.grid[axis].saturating_sub(group[axis].saturating_mul(dispatch.block[axis]));
+        Some(std::array::from_fn(|axis| rest(axis).min(dispatch.block[axis]).max(1)))
+    }
+
+    /// A lane's coordinates in its workgroup. The last wave can have lanes to spare.
+    pub(crate) fn work_item(&self, dispatch: &Dispatch, lane: u32) -> Option<[u32; 3]> {
+        let ([x, y, z], number) = (self.workgroup_size(dispatch)?, self.position?.1 * self.size.lanes() + lane);
+        Some([number % x, number / x % y, number / x / y]).filter(|item| item[2] < z)
+    }
+
+    /// Where that is not known, all waves of a queue count as one workgroup.
+    pub(crate) fn shares_workgroup(&self, other: &Self) -> bool {
+        let workgroup = |wave: &Self| (wave.queue, wave.dispatch, wave.position.map(|(workgroup, _)| workgroup));
+        workgroup(self) == workgroup(other)
+    }
+}
+
+impl fmt::Display for Wave {
+    /// Writes `AMDGPU Wave 1:2:1:1 (0,0,0)/0`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AMDGPU Wave {} ", self.numbers())?;
+        match self.position {
+            Some(([x, y, z], index)) => write!(f, "({x},{y},{z})/{index}"),
+            None => write!(f, "(?,?,?)/?"),
+        }
+    }
+}
+
+/// A loaded code object.
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(crate) uri: String,
+    /// What to add to an address in the file.
+    pub(crate) base: u64,
+    /// The file, or why it cannot be read.
+    pub(crate) bytes: Result<Arc<[u8]>, String>,
+}
+
+impl Object {
+    /// The chip that the object was compiled for, if it has code at `address`.
+    pub(crate) fn code_chip_at(&self, address: u64) -> Option<Chip> {
+        let (bytes, address) = (self.bytes.as_ref().ok()?, address.wrapping_sub(self.base));
+        let elf = Elf::parse(bytes).ok()?;
+        let mut code = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && it.is_executable());
+        code.find(|segment| address.wrapping_sub(segment.address) < segment.data.len() as u64)?;
+        Some(CodeObject::parse(bytes).ok()?.target().chip())
+    }
+}
+
+/// A GPU.
+#[derive(Clone, Debug)]
+pub(crate) struct Agent {
+    pub(crate) id: u64,
+    pub(crate) name: String,
+    /// `None` if the target cannot debug it.
+    pub(crate) chip: Option<Chip>,
+    /// The SIMDs, and the waves that they hold in all.
+    pub(crate) capacity: Option<(u64, u64)>,
+    /// Its address on the PCI bus.
+    pub(crate) location: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Queue {
+    pub(crate) id: u64,
+    pub(crate) agent: u64,
+    pub(crate) kind: &'static str,
+    /// The numbers of the packets that are not done.
+    pub(crate) packets: Option<Range<u64>>,
+    /// The ring buffer.
+    pub(crate) ring: Option<Range<u64>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dispatch {
+    pub(crate) id: u64,
+    pub(crate) agent: u64,
+    pub(crate) queue: u64,
+    pub(crate) packet: u64,
+    /// In work-items.
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
+    /// The kernel's first instruction.
+    pub(crate) entry: u64,
+    pub(crate) kernarg: u64,
+    pub(crate) lds_size: u64,
+    pub(crate) scratch_size: u64,
+}
+
+/// A stopped thread of the host.
+#[derive(Clone, Debug)]
+pub(crate) struct HostThread {
+    pub(crate) name: String,
+    pub(crate) pc: u64,
+    /// The symbol that holds the PC.
+    pub(crate) function: Option<String>,
+    pub(crate) file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostLibrary {
+    pub(crate) path: PathBuf,
+    pub(crate) code: Range<u64>,
+}

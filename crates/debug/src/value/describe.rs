@@ -1,0 +1,221 @@
+//! Reads types from DWARF.
+
+use std::cell::OnceCell;
+
+use gimli::AttributeValue;
+
+use super::number::FloatFormat;
+use super::spelling::ANONYMOUS;
+use super::types::{Kind, Member, Record, Style, Type};
+use crate::source::Entry;
+use crate::target::Space;
+
+/// How many entries one type may consist of, not counting the members of records. Only damage needs more.
+const MAX_PARTS: u32 = 200;
+
+impl Type {
+    /// Why an array whose length is in a variable is opaque.
+    pub(crate) const VARIABLE_LENGTH: &str = "variable-length array";
+
+    /// The type that an entry describes.
+    pub(crate) fn described_by(entry: &Entry) -> Self {
+        Reader { containers: &[], budget: MAX_PARTS }.read(entry)
+    }
+
+    /// The type of a variable, or what a function returns.
+    pub(crate) fn of(entry: &Entry) -> Self {
+        Reader { containers: &[], budget: MAX_PARTS }.target(entry)
+    }
+}
+
+impl Record {
+    pub(crate) fn members(&self) -> &[Member] {
+        self.members.get_or_init(|| {
+            let entries = self.entry().into_iter().flat_map(Entry::children);
+            entries.filter_map(|entry| Reader { containers: &self.entries, budget: MAX_PARTS }.member(&entry)).collect()
+        })
+    }
+}
+
+/// The space that a number stands for, in an address class or in `DW_OP_xderef`, in the unit of an entry.
+pub(crate) fn space_numbered(number: u64, entry: &Entry) -> Option<Space> {
+    // Before version 22, clang had numbers of its own. AMD's has long had those that are documented.
+    let is_old = entry.compiler().is_some_and(|it| it.version < 22 && !it.is_amds);
+    match (number, is_old) {
+        (0, _) => Some(Space::Global),
+        (1, false) => Some(Space::Generic),
+        (2, true) | (3, _) => Some(Space::Local),
+        (1, true) | (5, _) => Some(Space::Private),
+        _ => None,
+    }
+}
+
+/// What AMD's clang gives a pointer in place of an address class.
+const DW_AT_LLVM_ADDRESS_SPACE: gimli::DwAt = gimli::DwAt(0x3e0e);
+
+struct Reader<'a> {
+    /// The records of which the type is a part, and which it therefore cannot be.
+    containers: &'a [Entry],
+    budget: u32,
+}
+
+impl Reader<'_> {
+    fn target(&mut self, entry: &Entry) -> Type {
+        match entry.link(gimli::DW_AT_type) {
+            Some(target) => self.read(&target),
+            None if entry.has(gimli::DW_AT_type) => damaged(),
+            None => Kind::Void.into(),
+        }
+    }
+
+    fn read(&mut self, entry: &Entry) -> Type {
+        if self.budget == 0 || self.containers.contains(entry) {
+            return damaged();
+        }
+        self.budget -= 1;
+        let size = entry.number(gimli::DW_AT_byte_size).unwrap_or(0) as usize;
+        let name = || entry.qualified_name().unwrap_or_else(|| "?".into());
+        let kind = match entry.tag() {
+            gimli::DW_TAG_base_type => return base(entry, name(), size),
+            gimli::DW_TAG_typedef => Kind::Alias { name: name(), target: self.target(entry) },
+            gimli::DW_TAG_const_type => Kind::Qualified { qualifier: "const", target: self.target(entry) },
+            gimli::DW_TAG_volatile_type => Kind::Qualified { qualifier: "volatile", target: self.target(entry) },
+            gimli::DW_TAG_restrict_type => Kind::Qualified { qualifier: "restrict", target: self.target(entry) },
+            gimli::DW_TAG_atomic_type => Kind::Qualified { qualifier: "_Atomic", target: self.target(entry) },
+            gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
+                self.pointer(entry)
+            }
+            gimli::DW_TAG_array_type => return self.array(entry),
+            gimli::DW_TAG_enumeration_type => self.enumeration(entry, size),
+            gimli::DW_TAG_structure_type => self.record(entry, "struct", size),
+            gimli::DW_TAG_class_type => self.record(entry, "class", size),
+            gimli::DW_TAG_union_type => self.record(entry, "union", size),
+            gimli::DW_TAG_subroutine_type | gimli::DW_TAG_subprogram => {
+                let parameters = entry.children().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter);
+                let mut parameters: Vec<_> = parameters.map(|parameter| self.target(&parameter)).collect();
+                parameters.extend(parameters.is_empty().then(|| Kind::Void.into()));
+                Kind::Function { result: self.target(entry), parameters }
+            }
+            _ => Kind::Opaque { name: name(), size, reason: "unsupported type" },
+        };
+        kind.into()
+    }
+
+    fn pointer(&mut self, entry: &Entry) -> Kind {
+        let containers = std::mem::take(&mut self.containers);
+        let target = self.target(entry);
+        self.containers = containers;
+        let class = entry.number(DW_AT_LLVM_ADDRESS_SPACE).or_else(|| entry.number(gimli::DW_AT_address_class));
+        // No class stands for both a global and a generic pointer. The second covers the first.
+        let Some(space) =
+            class.filter(|&class| class != 0).map_or(Some(Space::Generic), |it| space_numbered(it, entry))
+        else {
+            return Kind::Opaque { name: format!("{target} *"), size: 4, reason: "unsupported address space" };
+        };
+        match entry.tag() {
+            gimli::DW_TAG_pointer_type => Kind::Pointer { target, space },
+            gimli::DW_TAG_reference_type => Kind::Reference { target, space, mark: "&" },
+            _ => Kind::Reference { target, space, mark: "&&" },
+        }
+    }
+
+    fn array(&mut self, entry: &Entry) -> Type {
+        let count = |range: Entry| {
+            let constant = |name| range.link(name).is_none().then(|| range.number(name)).flatten();
+            let count = constant(gimli::DW_AT_count).or_else(|| constant(gimli::DW_AT_upper_bound)?.checked_add(1));
+            count.map(|count| count as usize)
+        };
+        if entry.children().any(|range| range.link(gimli::DW_AT_count).is_some()) {
+            let name = format!("{} [variable length]", self.target(entry));
+            return Kind::Opaque { name, size: 0, reason: Type::VARIABLE_LENGTH }.into();
+        }
+        let counts: Vec<_> = entry.children().take(MAX_PARTS as usize).map(count).collect();
+        let is_vector = entry.has(gimli::DW_AT_GNU_vector);
+        let wrap = |element, count| Kind::Array { element, count, is_vector }.into();
+        counts.into_iter().rev().fold(self.target(entry), wrap)
+    }
+
+    fn enumeration(&mut self, entry: &Entry, size: usize) -> Kind {
+        let enumerator = |child: Entry| Some((child.qualified_name()?, constant(&child)?));
+        let values: Vec<_> = entry.children().filter_map(enumerator).collect();
+        let is_signed = self.target(entry).is_signed() || values.iter().any(|&(_, value)| value < 0);
+        let name = tagged_name(entry, "enum");
+        if (1..=16).contains(&size) {
+            Kind::Enum { name, size, is_signed, values }
+        } else {
+            Kind::Opaque { name, size, reason: "incomplete type" }
+        }
+    }
+
+    fn record(&self, entry: &Entry, keyword: &str, size: usize) -> Kind {
+        let name = tagged_name(entry, keyword);
+        if entry.own(gimli::DW_AT_declaration).is_some() {
+            return Kind::Opaque { name, size, reason: "incomplete type" };
+        }
+        let entries = self.containers.iter().chain([entry]).cloned().collect();
+        Kind::Record(Record { name, size, is_union: keyword == "union", entries, members: OnceCell::new() })
+    }
+
+    fn member(&mut self, entry: &Entry) -> Option<Member> {
+        let is_base = entry.tag() == gimli::DW_TAG_inheritance;
+        (is_base || entry.tag() == gimli::DW_TAG_member && !entry.has(gimli::DW_AT_declaration)).then_some(())?;
+        let ty = self.target(entry);
+        let number = |name| entry.number(name).and_then(|number| u32::try_from(number).ok()).map(|it| it as usize);
+        let width = number(gimli::DW_AT_bit_size).filter(|width| (1..=64).contains(width) && ty.is_integral());
+        let bytes = if entry.has(gimli::DW_AT_data_member_location) {
+            number(gimli::DW_AT_data_member_location)
+        } else {
+            Some(0)
+        };
+        let offset = match (number(gimli::DW_AT_data_bit_offset), entry.number(gimli::DW_AT_bit_offset)) {
+            (Some(bits), _) => Some(bits),
+            // DWARF 2 counts from the high end of the unit that holds the field.
+            (None, Some(from_top)) => bytes.and_then(|bytes| {
+                let top = 8 * (bytes + number(gimli::DW_AT_byte_size)?);
+                top.checked_add_signed((from_top as isize).checked_neg()?)?.checked_sub(width?)
+            }),
+            (None, None) => bytes.map(|bytes| 8 * bytes),
+        };
+        let name = if is_base { ty.to_string() } else { entry.name().unwrap_or_default() };
+        Some(Member { name, ty, is_base, offset, width: width.map(|width| width as u32) })
+    }
+}
+
+/// The value of an enumerator or of a constant that has no place.
+pub(crate) fn constant(entry: &Entry) -> Option<i128> {
+    match entry.attribute(gimli::DW_AT_const_value)? {
+        AttributeValue::Sdata(value) => Some(value.into()),
+        value => value.udata_value().map(i128::from),
+    }
+}
+
+fn base(entry: &Entry, name: String, size: usize) -> Type {
+    let integer = |is_signed, style| Kind::Integer { name: name.clone(), size, is_signed, style };
+    let style = if size == 1 { Style::Character } else { Style::Number };
+    let encoding = gimli::DwAte(entry.number(gimli::DW_AT_encoding).unwrap_or(0) as u8);
+    let kind = match (encoding, size, FloatFormat::of(&name, size)) {
+        (gimli::DW_ATE_float, _, Some(format)) => Kind::Float { name, format },
+        (gimli::DW_ATE_boolean, 1..=16, _) => integer(false, Style::Boolean),
+        (gimli::DW_ATE_signed | gimli::DW_ATE_signed_char, 1..=16, _) => integer(true, style),
+        (gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF, 1..=16, _) => integer(false, style),
+        (gimli::DW_ATE_complex_float, 8 | 16, _) => {
+            let part = Type::float(if size == 8 { FloatFormat::Single } else { FloatFormat::Double });
+            return Record::of(&name, &[("real", part.clone()), ("imag", part)]);
+        }
+        _ => Kind::Opaque { name, size, reason: "unsupported type" },
+    };
+    kind.into()
+}
+
+/// C needs the keyword, and C++ does not.
+fn tagged_name(entry: &Entry, keyword: &str) -> String {
+    match entry.qualified_name() {
+        Some(name) if entry.is_cpp() => name,
+        Some(name) => format!("{keyword} {name}"),
+        None => format!("{keyword} {ANONYMOUS}"),
+    }
+}
+
+fn damaged() -> Type {
+    Kind::Opaque { name: "<unknown type>".into(), size: 0, reason: "damaged debug information" }.into()
+}

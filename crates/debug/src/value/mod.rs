@@ -1,0 +1,367 @@
+//! Typed values: where their bytes are, which of them are known, and how they print.
+
+mod describe;
+mod number;
+mod print;
+mod spelling;
+mod text;
+mod types;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub(crate) use describe::{constant, space_numbered};
+pub(crate) use number::{FloatFormat, Format, format_unit, unsigned};
+pub(crate) use print::{Printer, plain_form};
+pub(crate) use types::{Kind, Member, Record, Style, Type};
+
+use crate::error::refusal;
+use crate::stack::Storage;
+use crate::target::{Address, Lane, Space, State, WaveId};
+use crate::{Error, Result};
+
+/// GDB's `max-value-size`, but large enough for all of LDS.
+const MAX_SIZE: usize = 160 << 10;
+
+/// Why some bytes are not known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Gap {
+    OptimizedOut,
+    /// They are not there yet, or cannot be found.
+    Unavailable,
+    /// A callee has changed the register.
+    NotSaved,
+    /// What the place holds for this lane is not the variable.
+    InactiveLane,
+    /// The compiler does not say where a static variable is.
+    NoAddress,
+    /// A pointer to something that has no address.
+    Synthetic,
+    Error(String),
+}
+
+impl Gap {
+    /// What to say when the value is needed.
+    fn refusal(&self) -> Error {
+        match self {
+            Self::OptimizedOut | Self::Synthetic => refusal!("value has been optimized out"),
+            Self::Unavailable | Self::NotSaved => refusal!("value is not available"),
+            Self::InactiveLane => refusal!("value is not available in an inactive lane"),
+            Self::NoAddress => refusal!("value is not available: the debug information does not give its address"),
+            Self::Error(text) => refusal!("{text}"),
+        }
+    }
+}
+
+/// Some bytes of a value that lie together.
+#[derive(Clone, Debug)]
+pub(crate) struct Piece {
+    pub(crate) size: usize,
+    pub(crate) source: Result<Storage, Gap>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+struct Contents {
+    /// Zero in the gaps.
+    bytes: Vec<u8>,
+    gaps: Vec<(Range<usize>, Gap)>,
+}
+
+#[derive(Clone, Copy)]
+struct BitField {
+    shift: u32,
+    width: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub(crate) ty: Type,
+    pieces: Vec<Piece>,
+    field: Option<BitField>,
+    /// What the pieces held. They are read late, so that `&big[5]` reads nothing.
+    contents: Option<Contents>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub(crate) fn to_integer(self) -> i128 {
+        match self {
+            Self::Integer(number) => number,
+            Self::Float(number) => number as i128,
+        }
+    }
+
+    pub(crate) fn to_float(self) -> f64 {
+        match self {
+            Self::Integer(number) => number as f64,
+            Self::Float(number) => number,
+        }
+    }
+}
+
+impl Value {
+    /// Whatever the pieces do not cover has been optimized out.
+    pub(crate) fn in_pieces(ty: Type, pieces: Vec<Piece>) -> Self {
+        let pieces = cut(&pieces, 0..ty.size());
+        Self { ty, pieces, field: None, contents: None }
+    }
+
+    pub(crate) fn stored(ty: Type, source: Result<Storage, Gap>) -> Self {
+        Self { pieces: vec![Piece { size: ty.size(), source }], ty, field: None, contents: None }
+    }
+
+    /// A value that is in no place.
+    pub(crate) fn computed(ty: Type, mut bytes: Vec<u8>) -> Self {
+        bytes.resize(ty.size().min(MAX_SIZE), 0);
+        let contents = (ty.size() <= MAX_SIZE).then(|| Contents { bytes: bytes.clone(), gaps: Vec::new() });
+        Self { contents, ..Self::stored(ty, Ok(Storage::Computed(bytes))) }
+    }
+
+    /// The number, converted as C converts it.
+    pub(crate) fn from_number(ty: Type, number: Number) -> Self {
+        let bytes = match &*ty {
+            Kind::Float { format, .. } => format.encode(number.to_float()),
+            Kind::Integer { style: Style::Boolean, .. } => vec![u8::from(number.to_float() != 0.0)],
+            _ => number.to_integer().to_le_bytes().into(),
+        };
+        Self::computed(ty, bytes)
+    }
+
+    pub(crate) fn integer(ty: Type, number: impl Into<i128>) -> Self {
+        Self::from_number(ty, Number::Integer(number.into()))
+    }
+
+    pub(crate) fn pointer(target: &Type, address: Address) -> Self {
+        Self::integer(target.pointer(address.space), address.offset)
+    }
+
+    pub(crate) fn void() -> Self {
+        Self::computed(Kind::Void.into(), Vec::new())
+    }
+
+    pub(crate) fn type_name(&self) -> String {
+        self.ty.to_string()
+    }
+
+    pub(crate) fn is_pointer(&self) -> bool {
+        matches!(*self.ty, Kind::Pointer { .. })
+    }
+
+    pub(crate) fn is_true(&self) -> Result<bool> {
+        Ok(match *self.ty {
+            Kind::Pointer { space, .. } => self.number()?.to_integer() != null(space),
+            Kind::Array { .. } | Kind::Function { .. } => true,
+            _ => self.number()?.to_float() != 0.0,
+        })
+    }
+
+    /// What `x` and `break *` make of the value.
+    pub(crate) fn as_address(&self) -> Result<Address> {
+        match *self.ty {
+            Kind::Array { is_vector: false, .. } | Kind::Function { .. } => Ok(self.memory()?.0),
+            Kind::Array { .. } | Kind::Record(_) | Kind::Void => Err(refusal!("Value can't be converted to integer.")),
+            Kind::Pointer { space, .. } | Kind::Reference { space, .. } => {
+                Ok(Address { space, offset: self.number()?.to_integer() as u64 })
+            }
+            _ => Ok(Address { space: Space::Generic, offset: self.number()?.to_integer() as u64 }),
+        }
+    }
+
+    /// The memory that holds the value, and its size.
+    pub(crate) fn place(&self) -> Option<(Address, u64)> {
+        Some((self.memory().ok()?.0.specific(), self.pieces.first()?.size as u64))
+    }
+
+    /// The same value, whose memory is read through another wave if it is in LDS, and through none if it is global.
+    pub(crate) fn shared_with(mut self, wave: Option<WaveId>) -> Self {
+        if let [Piece { source: Ok(Storage::Memory(address, lane)), .. }] = &mut self.pieces[..] {
+            *address = address.specific();
+            if let (Space::Local, Some(wave)) = (address.space, wave) {
+                *lane = Some(Lane { wave, index: 0 });
+            }
+        }
+        self
+    }
+
+    pub(crate) fn memory(&self) -> Result<(Address, Option<Lane>)> {
+        match &self.pieces[..] {
+            [Piece { source: Ok(Storage::Memory(address, lane)), .. }] => Ok((*address, *lane)),
+            [Piece { source: Err(gap), .. }] => Err(gap.refusal()),
+            _ => Err(refusal!("Attempt to take address of value not located in memory.")),
+        }
+    }
+
+    /// What the same place holds now.
+    pub(crate) fn reread(&self, state: &dyn State) -> Result<Self> {
+        Self { contents: None, ..self.clone() }.read(state)
+    }
+
+    pub(crate) fn same_contents(&self, other: &Self) -> bool {
+        match (self.field, other.field) {
+            (None, None) => self.contents == other.contents,
+            _ => self.bytes().ok() == other.bytes().ok(),
+        }
+    }
+
+    /// Reads the bytes, unless that has been done.
+    pub(crate) fn read(mut self, state: &dyn State) -> Result<Self> {
+        if self.contents.is_some() {
+            return Ok(self);
+        }
+        let mut contents = Contents::default();
+        if self.ty.size() > MAX_SIZE {
+            return Err(refusal!("value requires {} bytes, which is more than max-value-size", self.ty.size()));
+        }
+        for piece in &self.pieces {
+            let range = contents.bytes.len()..contents.bytes.len() + piece.size;
+            contents.bytes.resize(range.end, 0);
+            match &piece.source {
+                Ok(_) if range.is_empty() || matches!(*self.ty, Kind::Function { .. }) => {}
+                Ok(storage) => storage.read(state, &mut contents.bytes[range])?,
+                Err(gap @ Gap::Error(_)) => return Err(gap.refusal()),
+                Err(gap) => contents.gaps.push((range, gap.clone())),
+            }
+        }
+        self.contents = Some(contents);
+        Ok(self)
+    }
+
+    /// Like [`Self::read`], for a list of values in which a failure is to be shown in the value's place.
+    pub(crate) fn read_or_explain(self, state: &dyn State) -> Self {
+        let explain = |error: Error| Self::stored(self.ty.clone(), Err(Gap::Error(error.to_string())));
+        self.clone().read(state).unwrap_or_else(explain)
+    }
+
+    /// The first reason why a part of the value is not known.
+    fn gap(&self) -> Option<&Gap> {
+        match &self.contents {
+            Some(contents) => contents.gaps.first().map(|(_, gap)| gap),
+            None => self.pieces.iter().find_map(|piece| piece.source.as_ref().err()).or(Some(&Gap::Unavailable)),
+        }
+    }
+
+    /// Whether it is, in whole or in part.
+    pub(crate) fn is_optimized_out(&self) -> bool {
+        self.gap() == Some(&Gap::OptimizedOut)
+    }
+
+    /// Whether nothing of the value is known.
+    fn is_blank(&self) -> bool {
+        self.contents
+            .as_ref()
+            .is_none_or(|it| it.gaps.iter().map(|(range, _)| range.len()).sum::<usize>() == it.bytes.len())
+    }
+
+    /// The bytes that have been read, if all are known.
+    pub(crate) fn bytes(&self) -> Result<Cow<'_, [u8]>> {
+        let bytes = match (self.gap(), &self.contents) {
+            (None, Some(contents)) => &contents.bytes,
+            (gap, _) => return Err(gap.unwrap_or(&Gap::Unavailable).refusal()),
+        };
+        let Some(BitField { shift, width }) = self.field else { return Ok(bytes.into()) };
+        let number = number::extend(unsigned(bytes) >> shift, width, self.ty.is_signed());
+        Ok(number.to_le_bytes().into_iter().take(self.ty.size()).collect())
+    }
+
+    pub(crate) fn number(&self) -> Result<Number> {
+        match &*self.ty {
+            Kind::Float { format, .. } => Ok(Number::Float(format.decode(&self.bytes()?))),
+            kind if kind.is_signed() => Ok(Number::Integer(number::signed(&self.bytes()?))),
+            Kind::Integer { .. } | Kind::Enum { .. } | Kind::Pointer { .. } | Kind::Reference { .. } => {
+                Ok(Number::Integer(unsigned(&self.bytes()?).cast_signed()))
+            }
+            _ => Err(refusal!("Argument to arithmetic operation not a number or boolean.")),
+        }
+    }
+
+    /// Writes the bytes of a value of the same type, and gives what the place then holds.
+    pub(crate) fn assign(&self, state: &dyn State, new: &[u8]) -> Result<Self> {
+        let mut bytes = new.to_vec();
+        if let Some(BitField { shift, width }) = self.field {
+            let old = self.reread(state)?.contents.unwrap_or_default().bytes;
+            let mask = (u128::MAX >> (128 - width)) << shift;
+            bytes = (unsigned(&old) & !mask | unsigned(new) << shift & mask).to_le_bytes().into();
+        }
+        let writable = |piece: &Piece| match &piece.source {
+            Ok(Storage::Computed(_)) => Err(refusal!("Left operand of assignment is not an lvalue.")),
+            Ok(storage) => Ok((storage.clone(), piece.size)),
+            Err(gap) => Err(gap.refusal()),
+        };
+        let mut rest = &bytes[..];
+        for (storage, size) in self.pieces.iter().map(writable).collect::<Result<Vec<_>>>()? {
+            storage.write(state, rest.split_off(..size).ok_or_else(|| refusal!("Invalid cast."))?)?;
+        }
+        self.reread(state)
+    }
+
+    /// The value of another type that starts `offset` bytes in.
+    pub(crate) fn part(&self, offset: usize, ty: Type) -> Self {
+        self.span(offset..offset.saturating_add(ty.size()), ty)
+    }
+
+    fn span(&self, range: Range<usize>, ty: Type) -> Self {
+        let pieces = match &self.pieces[..] {
+            // C lets an index go past the end of its array.
+            [Piece { source: Ok(memory @ Storage::Memory(..)), .. }] => {
+                vec![Piece { size: range.len(), source: Ok(memory.plus(range.start)) }]
+            }
+            [Piece { source: Err(gap), .. }] => vec![Piece { size: range.len(), source: Err(gap.clone()) }],
+            pieces => cut(pieces, range.clone()),
+        };
+        let contents = self.contents.as_ref().and_then(|all| {
+            let inside = all.gaps.iter().filter_map(|(gap, why)| Some((overlap(gap, &range)?, why.clone())));
+            let gaps = inside.map(|(gap, why)| (gap.start - range.start..gap.end - range.start, why)).collect();
+            Some(Contents { bytes: all.bytes.get(range.clone())?.to_vec(), gaps })
+        });
+        Self { ty, pieces, field: None, contents }
+    }
+
+    pub(crate) fn member(&self, member: &Member) -> Self {
+        let ty = member.ty.clone();
+        let Some(offset) = member.offset else {
+            return Self::stored(ty, Err(Gap::Error("Virtual base classes are not supported.".into())));
+        };
+        let Some(width) = member.width else { return self.part(offset / 8, ty) };
+        let field = Some(BitField { shift: offset as u32 % 8, width });
+        Self { field, ..self.span(offset / 8..offset.saturating_add(width as usize).div_ceil(8), ty) }
+    }
+
+    /// What a pointer or a reference that has been read leads to.
+    pub(crate) fn target(&self, lane: Option<Lane>) -> Result<Self> {
+        match &*self.ty {
+            Kind::Pointer { target, .. } if matches!(**target, Kind::Void) => {
+                Err(refusal!("Attempt to dereference a generic pointer."))
+            }
+            Kind::Pointer { target, .. } | Kind::Reference { target, .. } => {
+                Ok(Self::stored(target.clone(), Ok(Storage::Memory(self.as_address()?, lane))))
+            }
+            _ => Err(refusal!("Attempt to take contents of a non-pointer value.")),
+        }
+    }
+}
+
+/// The null pointer. Address 0 is in use in LDS and in private memory.
+pub(crate) fn null(space: Space) -> i128 {
+    if matches!(space, Space::Local | Space::Private) { u32::MAX.into() } else { 0 }
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
+    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|both| !both.is_empty())
+}
+
+/// The pieces that cover a range of the bytes.
+fn cut(pieces: &[Piece], range: Range<usize>) -> Vec<Piece> {
+    let (rest, mut end) = (Piece { size: usize::MAX, source: Err(Gap::OptimizedOut) }, 0_usize);
+    let part = |piece: &Piece| {
+        let start = end;
+        end = end.saturating_add(piece.size);
+        let part = overlap(&(start..end), &range)?;
+        Some(Piece { size: part.len(), source: piece.source.clone().map(|storage| storage.plus(part.start - start)) })
+    };
+    pieces.iter().chain([&rest]).filter_map(part).collect()
+}

@@ -1,0 +1,115 @@
+//! Types as GDB spells them.
+
+use std::fmt;
+
+use super::types::{Kind, Member, Record, Type};
+
+/// What stands for the name of a type that has none.
+pub(super) const ANONYMOUS: &str = "{...}";
+/// Only damage nests anonymous types more deeply.
+const MAX_DEPTH: usize = 8;
+
+/// How much is said of a record or an enumeration.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Name,
+    Body,
+    /// Within this many bodies, where only an anonymous type shows its own.
+    Member(usize),
+}
+
+impl Detail {
+    fn opens(self, name: &str) -> bool {
+        self == Self::Body || matches!(self, Self::Member(..MAX_DEPTH)) && name.ends_with(ANONYMOUS)
+    }
+}
+
+impl Type {
+    /// What `ptype` says. Methods and static members are left out.
+    pub(crate) fn definition(&self) -> String {
+        self.spell("", Detail::Body)
+    }
+
+    /// Writes the type around a declarator, such as `(*)` or `[4]`.
+    fn spell(&self, declarator: &str, detail: Detail) -> String {
+        let tight = |mark: &str, target: &Self| match target.surface() {
+            Kind::Array { .. } | Kind::Function { .. } => target.spell(&format!("({mark}{declarator})"), detail),
+            _ => target.spell(&format!("{mark}{declarator}"), detail),
+        };
+        let name = match self.surface() {
+            Kind::Void => "void",
+            Kind::Alias { target, .. } if detail == Detail::Body => return target.spell(declarator, detail),
+            Kind::Record(record) if detail.opens(&record.name) => &record_body(record, detail),
+            Kind::Enum { name, values, .. } if detail.opens(name) => &enum_body(name, values),
+            Kind::Integer { name, .. } | Kind::Float { name, .. } | Kind::Enum { name, .. } => name,
+            Kind::Record(Record { name, .. }) | Kind::Alias { name, .. } | Kind::Opaque { name, .. } => name,
+            Kind::Pointer { target, .. } => return tight("*", target),
+            Kind::Reference { target, mark, .. } => return tight(mark, target),
+            Kind::Array { element, count, is_vector } => {
+                let count = count.map_or_else(String::new, |count| count.to_string());
+                return match is_vector {
+                    true => {
+                        element.spell(format!("__attribute__ ((vector_size({count}))) {declarator}").trim_end(), detail)
+                    }
+                    false => element.spell(&format!("{declarator}[{count}]"), detail),
+                };
+            }
+            Kind::Function { result, parameters } => {
+                let parameters = parameters.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
+                return result.spell(&format!("{declarator}({parameters})"), detail);
+            }
+            Kind::Qualified { qualifier, target } if target.is_plain_pointer() => {
+                return target.spell(format!(" {qualifier} {}", declarator.trim_start()).trim_end(), detail);
+            }
+            Kind::Qualified { qualifier, target } => {
+                return format!("{qualifier} {}", target.spell(declarator, detail));
+            }
+        };
+        format!("{name} {declarator}").trim_end().into()
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.spell("", Detail::Name))
+    }
+}
+
+/// The keyword and the name. Names in C have their keyword already.
+fn heading(keyword: &str, name: &str) -> String {
+    let name = name.strip_prefix(keyword).and_then(|rest| rest.strip_prefix(' ')).unwrap_or(name);
+    format!("{keyword} {}", name.trim_end_matches(ANONYMOUS)).trim_end().into()
+}
+
+fn record_body(record: &Record, detail: Detail) -> String {
+    let depth = if let Detail::Member(depth) = detail { depth } else { 0 };
+    let keyword = match record.entry().map(|entry| entry.tag()) {
+        Some(gimli::DW_TAG_class_type) => "class",
+        Some(gimli::DW_TAG_union_type) => "union",
+        _ => "struct",
+    };
+    let (bases, fields): (Vec<&Member>, Vec<_>) = record.members().iter().partition(|member| member.is_base);
+    let bases = bases.iter().map(|base| &base.name[..]).collect::<Vec<_>>().join(", ");
+    let declaration = |field: &&Member| {
+        let width = field.width.map_or_else(String::new, |width| format!(" : {width}"));
+        format!("{}{width};", field.ty.spell(&field.name, Detail::Member(depth + 1)))
+    };
+    let mut lines: Vec<_> = fields.iter().map(declaration).collect();
+    lines.extend(lines.is_empty().then(|| "<no data fields>".into()));
+    let (indent, colon) = ("    ".repeat(depth), if bases.is_empty() { "" } else { " : " });
+    let lines = lines.join(&format!("\n{indent}    "));
+    format!("{}{colon}{bases} {{\n{indent}    {lines}\n{indent}}}", heading(keyword, &record.name))
+}
+
+/// A value is given only where it does not follow from the one before.
+fn enum_body(name: &str, values: &[(String, i128)]) -> String {
+    let implied = std::iter::once(0).chain(values.iter().map(|(_, value)| value + 1));
+    let enumerator = |((name, value), implied): (&(String, i128), i128)| {
+        if *value == implied { name.clone() } else { format!("{name} = {value}") }
+    };
+    format!(
+        "{} {{{}}}",
+        heading("enum", name),
+        values.iter().zip(implied).map(enumerator).collect::<Vec<_>>().join(", ")
+    )
+}

@@ -1,0 +1,225 @@
+//! C's types.
+
+use std::cell::OnceCell;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use super::number::FloatFormat;
+use crate::source::Entry;
+use crate::target::Space;
+
+#[derive(Clone)]
+pub(crate) struct Type(Rc<Kind>);
+
+pub(crate) enum Kind {
+    Void,
+    Integer {
+        name: String,
+        size: usize,
+        is_signed: bool,
+        style: Style,
+    },
+    Float {
+        name: String,
+        format: FloatFormat,
+    },
+    Enum {
+        name: String,
+        size: usize,
+        is_signed: bool,
+        values: Vec<(String, i128)>,
+    },
+    Pointer {
+        target: Type,
+        space: Space,
+    },
+    /// The mark is `&` or `&&`.
+    Reference {
+        target: Type,
+        space: Space,
+        mark: &'static str,
+    },
+    Array {
+        element: Type,
+        count: Option<usize>,
+        is_vector: bool,
+    },
+    Record(Record),
+    Function {
+        result: Type,
+        parameters: Vec<Type>,
+    },
+    Alias {
+        name: String,
+        target: Type,
+    },
+    Qualified {
+        qualifier: &'static str,
+        target: Type,
+    },
+    /// Its values cannot be shown, for this reason.
+    Opaque {
+        name: String,
+        size: usize,
+        reason: &'static str,
+    },
+}
+
+/// How an integer prints.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    Number,
+    Character,
+    Boolean,
+}
+
+/// A structure, class or union.
+pub(crate) struct Record {
+    pub(crate) name: String,
+    pub(crate) size: usize,
+    pub(crate) is_union: bool,
+    /// Its entry comes last, after those of the records that contain it.
+    pub(super) entries: Vec<Entry>,
+    /// Read on first use, because records can point to each other.
+    pub(super) members: OnceCell<Vec<Member>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    /// Empty for an anonymous structure or union. A base class has its type's.
+    pub(crate) name: String,
+    pub(crate) ty: Type,
+    pub(crate) is_base: bool,
+    /// In bits. A virtual base has none.
+    pub(crate) offset: Option<usize>,
+    /// Of a bit field.
+    pub(crate) width: Option<u32>,
+}
+
+impl Record {
+    /// A structure of plain members, one after another.
+    pub(crate) fn of(name: &str, members: &[(&str, Type)]) -> Type {
+        let mut size = 0;
+        let member = |(name, ty): &(&str, Type)| {
+            let offset = Some(8 * size);
+            size += ty.size();
+            Member { name: (*name).into(), ty: ty.clone(), is_base: false, offset, width: None }
+        };
+        let members = members.iter().map(member).collect::<Vec<_>>().into();
+        Kind::Record(Self { name: name.into(), size, is_union: false, entries: Vec::new(), members }).into()
+    }
+
+    pub(crate) fn entry(&self) -> Option<&Entry> {
+        self.entries.last()
+    }
+}
+
+impl From<Kind> for Type {
+    fn from(kind: Kind) -> Self {
+        Self(Rc::new(kind))
+    }
+}
+
+impl Deref for Type {
+    type Target = Kind;
+
+    /// What the type is beneath its typedefs and qualifiers.
+    fn deref(&self) -> &Kind {
+        match &*self.0 {
+            Kind::Alias { target, .. } | Kind::Qualified { target, .. } => target,
+            kind => kind,
+        }
+    }
+}
+
+impl Type {
+    pub(crate) fn integer(name: &str, size: usize, is_signed: bool) -> Self {
+        let style = match name {
+            "bool" | "_Bool" => Style::Boolean,
+            _ if size == 1 => Style::Character,
+            _ => Style::Number,
+        };
+        Kind::Integer { name: name.into(), size, is_signed, style }.into()
+    }
+
+    /// The integer type that C's arithmetic works in, for operands of this size.
+    pub(crate) fn promoted(size: usize, is_signed: bool) -> Self {
+        let (name, size) = match size {
+            ..=4 => ("int", 4),
+            5..=8 => ("long", 8),
+            _ => ("__int128", 16),
+        };
+        Self::integer(&format!("{}{name}", if is_signed { "" } else { "unsigned " }), size, is_signed)
+    }
+
+    pub(crate) fn int() -> Self {
+        Self::promoted(4, true)
+    }
+
+    pub(crate) fn float(format: FloatFormat) -> Self {
+        Kind::Float { name: format.name().into(), format }.into()
+    }
+
+    pub(crate) fn pointer(&self, space: Space) -> Self {
+        Kind::Pointer { target: self.clone(), space }.into()
+    }
+
+    pub(crate) fn array(&self, count: usize) -> Self {
+        Kind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
+    }
+
+    /// Whether it is a pointer by its own spelling, and not through a typedef.
+    pub(super) fn is_plain_pointer(&self) -> bool {
+        match &*self.0 {
+            Kind::Qualified { target, .. } => target.is_plain_pointer(),
+            kind => matches!(kind, Kind::Pointer { .. }),
+        }
+    }
+
+    /// What the type is, which may be a typedef or a qualifier.
+    pub(super) fn surface(&self) -> &Kind {
+        &self.0
+    }
+
+    /// The type without its outermost typedef.
+    pub(crate) fn unaliased(&self) -> &Self {
+        if let Kind::Alias { target, .. } = &*self.0 { target } else { self }
+    }
+}
+
+impl Kind {
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Void | Self::Function { .. } => 1,
+            Self::Integer { size, .. } | Self::Enum { size, .. } | Self::Opaque { size, .. } => *size,
+            Self::Record(record) => record.size,
+            Self::Float { format, .. } => format.size(),
+            Self::Pointer { space, .. } | Self::Reference { space, .. } => match space {
+                Space::Local | Space::Private => 4,
+                Space::Global | Space::Generic => 8,
+            },
+            Self::Array { element, count, is_vector } => {
+                // A vector of three has the room of four.
+                let count = count.map_or(0, |count| count + usize::from(*is_vector && count == 3));
+                element.size().saturating_mul(count)
+            }
+            Self::Alias { target, .. } | Self::Qualified { target, .. } => target.size(),
+        }
+    }
+
+    pub(crate) fn is_aggregate(&self) -> bool {
+        matches!(self, Self::Array { .. } | Self::Record(_))
+    }
+
+    pub(crate) fn is_signed(&self) -> bool {
+        matches!(self, Self::Integer { is_signed: true, .. } | Self::Enum { is_signed: true, .. })
+    }
+
+    pub(crate) fn is_integral(&self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Enum { .. })
+    }
+
+    pub(super) fn is_character(&self) -> bool {
+        matches!(self, Self::Integer { style: Style::Character, .. })
+    }
+}

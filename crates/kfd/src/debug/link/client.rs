@@ -1,0 +1,265 @@
+//! The debugger's end.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fs, io};
+
+use nix::sys::socket::{Shutdown, getsockopt, shutdown, sockopt};
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::{Address, Message};
+use crate::abi::debug::{Enable, RuntimeInfo, Snapshot, Trap, cut, operation};
+use crate::abi::{self, Errno, Request};
+use crate::config::Config;
+use crate::os::{lock, spawn_thread};
+use crate::topology::device_entry;
+use crate::user::Caller;
+
+/// How often a debugger that waits for an answer makes sure that the driver still lives.
+const PULSE: Duration = Duration::from_millis(200);
+
+/// What `/dev/kfd` is to a debugger: it passes each request to the [`Driver`](crate::Driver) in the program.
+pub struct DebuggerSide {
+    find: fn(u32) -> Option<(PathBuf, Config)>,
+    programs: Mutex<BTreeMap<u32, Arc<Mutex<Program>>>>,
+}
+
+impl DebuggerSide {
+    /// `find` is asked about each process to be debugged. It gives what that has passed, or will pass, to
+    /// [`Driver::debuggable`](crate::Driver::debuggable). `None` stands for a process with no GPU.
+    pub const fn new(find: fn(pid: u32) -> Option<(PathBuf, Config)>) -> Self {
+        Self { find, programs: Mutex::new(BTreeMap::new()) }
+    }
+
+    /// Serves an ioctl and returns its result, unless it is none that a debugger makes.
+    ///
+    /// # Safety
+    ///
+    /// `argument`, and the pointers and descriptors in it, must be what `kfd_ioctl.h` prescribes for `code`.
+    pub unsafe fn ioctl(&self, code: u32, argument: *mut u8) -> Option<Result<i32, Errno>> {
+        let (request, size) = Request::decode(code)?;
+        // SAFETY: the caller vouches for the pointers.
+        let caller = unsafe { Caller::new(argument, size) };
+        let mut result = 0;
+        let served = match request {
+            Request::GET_VERSION => caller.fill(|version| *version = abi::VERSION),
+            Request::DBG_TRAP => caller.with(|trap| {
+                let served = self.serve(&caller, trap).map(|count| result = count);
+                served.map_err(|errno| unless_gone(trap.pid, errno))
+            }),
+            _ => return None,
+        };
+        Some(served.map(|()| result))
+    }
+
+    fn serve(&self, caller: &Caller, trap: &mut Trap) -> Result<i32, Errno> {
+        let (address, ids) = trap.array();
+        let request = Message { trap: *trap, result: 0, array: caller.read::<u32>(address, ids)?.as_bytes().to_vec() };
+        let mut programs = lock(&self.programs);
+        let answer = match (trap.operation, programs.get(&trap.pid).cloned()) {
+            (operation::ENABLE, Some(_)) => return Err(Errno::ALREADY),
+            (operation::ENABLE, None) => {
+                let (program, answer) = Program::attach((self.find)(trap.pid), request)?;
+                programs.insert(trap.pid, program);
+                answer
+            }
+            (_, None) => return Err(Errno::INVALID),
+            (operation, Some(program)) => {
+                let mut program = lock(&program);
+                let answer = program.ask(request);
+                if operation == operation::DISABLE {
+                    program.doorbell = None;
+                    programs.remove(&trap.pid);
+                }
+                answer?
+            }
+        };
+        *trap = answer.trap;
+        caller.write(address, &answer.array)?;
+        if answer.result < 0 { Err(Errno(-answer.result)) } else { Ok(answer.result) }
+    }
+}
+
+/// That a process is gone comes before any other refusal. Its driver can outlive it by a moment, and go on answering.
+fn unless_gone(pid: u32, errno: Errno) -> Errno {
+    if errno == Errno::AGAIN || lives(pid) { errno } else { Errno::NO_PROCESS }
+}
+
+/// One that has ended stays listed, as a lone zombie, until its parent has waited for it.
+fn lives(pid: u32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"));
+    status.is_ok_and(|status| !(status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")))
+}
+
+/// A process that is being debugged.
+struct Program {
+    driver: Option<Connection>,
+    /// The rest is for the time before its driver starts.
+    config: Option<Config>,
+    notifier: OwnedFd,
+    /// The requests that the driver must then hear.
+    backlog: Vec<Message>,
+    doorbell: Option<Doorbell>,
+}
+
+impl Program {
+    fn attach(found: Option<(PathBuf, Config)>, enable: Message) -> Result<(Arc<Mutex<Self>>, Message), Errno> {
+        let pid = enable.trap.pid;
+        let notifier = enable.trap.operands::<Enable>().notifier;
+        // SAFETY: the caller vouches for the descriptor, and it is not -1.
+        let notifier = (notifier >= 0).then(|| unsafe { BorrowedFd::borrow_raw(notifier) }).ok_or(Errno::BAD_FILE)?;
+        let notifier = notifier.try_clone_to_owned().map_err(errno)?;
+        let (directory, config) = found.unzip();
+        let shared = Arc::new(Mutex::new(Self { driver: None, config, notifier, backlog: Vec::new(), doorbell: None }));
+
+        let mut program = lock(&shared);
+        let mut answer = None;
+        if let Some(directory) = directory {
+            let driver = Address::of_driver(&directory, pid);
+            let (doorbell, listener) = Doorbell::new(Address::of_debugger(&directory, pid)).map_err(errno)?;
+            answer = program.connect(&driver, std::slice::from_ref(&enable));
+            if answer.is_none() {
+                program.doorbell = Some(doorbell);
+                let shared = shared.clone();
+                spawn_thread("wavetap gpu", move || Self::await_driver(&shared, &listener, &driver)).map_err(errno)?;
+            }
+        }
+        let answer = answer.map_or_else(|| program.ask(enable), Ok)?;
+        drop(program);
+        Ok((shared, answer))
+    }
+
+    fn await_driver(shared: &Mutex<Self>, listener: &UnixListener, driver: &Address) {
+        // The program goes on when `_knock` is closed.
+        let Ok(_knock) = listener.accept() else { return };
+        let mut program = lock(shared);
+        if program.doorbell.take().is_some() {
+            let backlog = std::mem::take(&mut program.backlog);
+            program.connect(driver, &backlog);
+        }
+    }
+
+    /// Makes these requests of the driver, if there is one, and returns the last answer.
+    fn connect(&mut self, address: &Address, requests: &[Message]) -> Option<Message> {
+        let driver = Connection::open(address).ok()?;
+        let mut answer = None;
+        for request in requests {
+            let notifier = (request.trap.operation == operation::ENABLE).then(|| self.notifier.as_fd());
+            answer = Some(driver.ask(request, notifier).ok()?);
+        }
+        self.driver = Some(driver);
+        answer
+    }
+
+    fn ask(&mut self, request: Message) -> Result<Message, Errno> {
+        match &self.driver {
+            Some(driver) => driver.ask(&request, None).or(Err(Errno::NO_PROCESS)),
+            None => self.stand_in(request),
+        }
+    }
+
+    /// Answers as the driver will, until the runtime starts.
+    fn stand_in(&mut self, mut message: Message) -> Result<Message, Errno> {
+        let Message { trap, array, .. } = &mut message;
+        if matches!(trap.operation, operation::ENABLE | operation::SET_EXCEPTIONS_ENABLED | operation::SET_FLAGS) {
+            self.backlog.push(Message { trap: *trap, result: 0, array: Vec::new() });
+        }
+        match trap.operation {
+            operation::ENABLE => {
+                *array = trap.with(|args: &mut Enable| Ok(cut(&RuntimeInfo::new_zeroed(), &mut args.info_size)))?;
+            }
+            operation::SET_FLAGS => {
+                let mut settings = self.backlog.iter().rev().filter(|it| it.trap.operation == operation::SET_FLAGS);
+                trap.operands = settings.nth(1).map_or_else(Default::default, |before| before.trap.operands);
+            }
+            operation::DISABLE | operation::SET_EXCEPTIONS_ENABLED | operation::SEND_RUNTIME_EVENT => {}
+            operation::GET_QUEUE_SNAPSHOT => {
+                *array = trap.with(|args: &mut Snapshot| Ok(args.fill::<abi::debug::QueueEntry>(&[])))?
+            }
+            operation::GET_DEVICE_SNAPSHOT => {
+                let entries = self.config.iter().flat_map(|config| config.gpu_ids().map(|id| device_entry(config, id)));
+                *array = trap.with(|args: &mut Snapshot| Ok(args.fill(&entries.collect::<Vec<_>>())))?;
+            }
+            operation::QUERY_DEBUG_EVENT => return Err(Errno::AGAIN),
+            operation::QUERY_EXCEPTION_INFO => return Err(Errno::NO_DATA),
+            other if operation::needs_runtime(other) => return Err(Errno::NOT_PERMITTED),
+            _ => return Err(Errno::INVALID),
+        }
+        Ok(message)
+    }
+}
+
+/// The socket at which a driver that starts will knock. Dropping this ends the wait for it.
+struct Doorbell {
+    address: Address,
+    listener: UnixListener,
+}
+
+impl Doorbell {
+    fn new(address: Address) -> io::Result<(Self, UnixListener)> {
+        let listener = address.listen()?;
+        Ok((Self { address, listener: listener.try_clone()? }, listener))
+    }
+}
+
+impl Drop for Doorbell {
+    fn drop(&mut self) {
+        self.address.remove();
+        let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+    }
+}
+
+struct Connection {
+    stream: UnixStream,
+    /// A link that can be read for as long as the driver's process lives.
+    sign_of_life: PathBuf,
+}
+
+impl Connection {
+    fn open(address: &Address) -> io::Result<Self> {
+        let stream = address.connect()?;
+        stream.set_read_timeout(Some(PULSE))?;
+        let driver = getsockopt(&stream, sockopt::PeerCredentials)?.pid();
+        Ok(Self { stream, sign_of_life: format!("/proc/{driver}/exe").into() })
+    }
+
+    fn ask(&self, request: &Message, file: Option<BorrowedFd>) -> io::Result<Message> {
+        request.send(&self.stream, file)?;
+        loop {
+            match Message::receive(&self.stream) {
+                // A child that the program forked can keep the socket open after the driver has died.
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                    fs::read_link(&self.sign_of_life)?;
+                }
+                received => return received.map(|(answer, _)| answer),
+            }
+        }
+    }
+}
+
+fn errno(error: io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::IO, Errno)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{self, Command};
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_process_is_gone_before_its_parent_has_waited() {
+        let mut child = Command::new("true").spawn().unwrap();
+        while !fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap().contains(") Z ") {
+            thread::yield_now();
+        }
+        assert_eq!(unless_gone(child.id(), Errno::INVALID), Errno::NO_PROCESS);
+        assert_eq!(unless_gone(process::id(), Errno::INVALID), Errno::INVALID);
+        child.wait().unwrap();
+    }
+}

@@ -1,0 +1,148 @@
+//! A kernel's run, with an eye on a debugger that may come and go at any time.
+
+use wavetap_emu::debug::Stop as WaveStop;
+use wavetap_emu::{Dispatch, Execution, Fault, FaultKind, Outcome, Wave};
+
+use super::Queue;
+use crate::abi::Exception;
+use crate::debug::{ABORT_TRAP, Caught, SavedWaves, Settings};
+use crate::incident::Incident;
+use crate::memory::PageFault;
+
+/// Fields of `amd_queue_t`, by their distance from its read pointer.
+const SCRATCH_SIZE_REGISTER: u64 = 12;
+const SCRATCH_ADDRESS: u64 = 32;
+
+type Ending = Result<Outcome, Box<Fault>>;
+
+/// Like [`Execution::run`], but this pauses only when the queue is closed.
+pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution) -> Ending {
+    let (debugger, id) = (&queue.machine.debugger, queue.args.queue_id);
+    debugger.begin_kernel(id);
+    let ending = loop {
+        let ending = match debugger.settings(id) {
+            None => execution.run(queue),
+            Some(settings) => Debugged::new(queue, dispatch, execution, settings).run(),
+        };
+        if queue.is_closed() || !matches!(ending, Ok(Outcome::Paused)) {
+            break ending;
+        }
+    };
+    debugger.end_kernel(id);
+    ending
+}
+
+/// A kernel under one debugger.
+struct Debugged<'a, 'device> {
+    queue: &'a Queue,
+    kernel: u64,
+    execution: &'a mut Execution<'device>,
+    settings: Settings,
+    waves: SavedWaves,
+}
+
+impl<'a, 'device> Debugged<'a, 'device> {
+    fn new(queue: &'a Queue, dispatch: &Dispatch, execution: &'a mut Execution<'device>, settings: Settings) -> Self {
+        let packet = ((dispatch.packet - queue.args.ring) / 64) as u32;
+        let items: u32 = dispatch.block.iter().map(|&size| u32::from(size)).product();
+        let waves = SavedWaves::new(settings.format, packet, items);
+        Self { queue, kernel: dispatch.kernel_object, execution, settings, waves }
+    }
+
+    /// Pauses when the debugger has gone, or the queue is closed.
+    fn run(mut self) -> Ending {
+        let (debugger, id) = (&self.queue.machine.debugger, self.queue.args.queue_id);
+        // Waves get a turn between any two suspensions, however quickly those follow each other.
+        let mut has_had_turn = true;
+        loop {
+            self.execution.debug(Some(self.settings.control.clone()));
+            if has_had_turn && let Some(area) = &self.settings.suspend_into {
+                if let Some(ring) = self.waves.save(self.execution, area, self.settings.precise_memory) {
+                    // These lie beside the read pointer, which is there.
+                    let _ = self.point_to_scratch(ring.address, ring.size_register);
+                }
+                debugger.stay_suspended(id);
+                self.waves.restore(self.execution);
+                has_had_turn = false;
+            } else if self.execution.is_idle() {
+                debugger.await_attention(id);
+                has_had_turn = true;
+            } else {
+                if self.execution.run(self.queue)? == Outcome::Finished {
+                    return Ok(Outcome::Finished);
+                }
+                self.announce_stops()?;
+                has_had_turn = true;
+            }
+            match debugger.settings(id).filter(|it| it.attachment == self.settings.attachment) {
+                _ if self.queue.is_closed() => return Ok(Outcome::Paused),
+                Some(settings) => self.settings = settings,
+                None => return self.leave(),
+            }
+        }
+    }
+
+    fn leave(self) -> Ending {
+        // The waves' scratch comes back from the save area last, so that must last.
+        let _area = self.waves.area();
+        let unanswered = self.waves.release(self.execution);
+        self.execution.debug(None);
+        unanswered.map_or(Ok(Outcome::Paused), Err)
+    }
+
+    /// The emulator supplies scratch, so the runtime has never set these.
+    fn point_to_scratch(&self, address: u64, size_register: u32) -> Result<(), PageFault> {
+        use std::sync::atomic::Ordering::Relaxed;
+        let (space, read_pointer) = (self.queue.space(), self.queue.args.read_pointer);
+        space.u64_at(read_pointer + SCRATCH_ADDRESS)?.store(address, Relaxed);
+        space.u32_at(read_pointer + SCRATCH_SIZE_REGISTER)?.store(size_register, Relaxed);
+        Ok(())
+    }
+
+    /// Fails with a fault that the debugger has not asked for, which is then the runtime's.
+    fn announce_stops(&mut self) -> Result<(), Box<Fault>> {
+        let (queue, kernel) = (self.queue, self.kernel);
+        let mut stops: Vec<Caught> = Vec::new();
+        self.waves.new_stops(self.execution, |wave, stop| {
+            if stops.iter().all(|caught| caught.exception != exception_of(stop)) {
+                stops.push(catch(queue, kernel, wave, stop));
+            }
+        });
+        for Caught { exception, fault, .. } in &stops {
+            let Some((_, fault)) = fault else { continue };
+            if exception.mask() & self.settings.subscribed == 0 {
+                return Err(Box::new(fault.clone()));
+            }
+            queue.machine.observer.incident(Incident::Caught { kernel, fault });
+        }
+        if !stops.is_empty() {
+            queue.machine.debugger.announce(queue.args.queue_id, stops);
+        }
+        Ok(())
+    }
+}
+
+/// The exception that ROCr's trap handler raises.
+fn exception_of(stop: WaveStop) -> Exception {
+    match stop {
+        WaveStop::Trap(ABORT_TRAP) => Exception::Abort,
+        WaveStop::Arithmetic(_) => Exception::MathError,
+        WaveStop::MemoryViolation => Exception::MemoryViolation,
+        WaveStop::AddressError => Exception::ApertureViolation,
+        WaveStop::IllegalInstruction => Exception::IllegalInstruction,
+        _ => Exception::Trap,
+    }
+}
+
+fn catch(queue: &Queue, kernel: u64, wave: &Wave, stop: WaveStop) -> Caught {
+    let address = wave.fault().filter(|_| stop == WaveStop::MemoryViolation).and_then(|fault| match fault.kind {
+        FaultKind::Memory { address, .. } | FaultKind::ReadOnly { address, .. } => Some(address),
+        FaultKind::Fetch => Some(fault.pc),
+        _ => None,
+    });
+    Caught {
+        exception: exception_of(stop),
+        fault: wave.fault().map(|fault| (kernel, fault.clone())),
+        memory_fault: address.map(|address| queue.memory_exception(address)),
+    }
+}

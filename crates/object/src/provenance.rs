@@ -1,0 +1,95 @@
+//! The note that leads from rewritten code back to the original.
+//!
+//! After its version, it lists where each stretch of code starts, in ascending order. An entry has one or two LEB128
+//! numbers: four times the distance from the stretch before plus a kind, then for a kind other than [`OTHER`] the
+//! signed distance from the last original address.
+
+use gimli::{EndianSlice, LittleEndian, leb128};
+
+use crate::write::Draft;
+use crate::{CodeObject, Error, Result};
+
+const SECTION: &str = ".note.wavetap";
+const OWNER: &str = "wavetap";
+const KIND: u32 = 3;
+const VERSION: u32 = 1;
+
+const OTHER: u64 = 0;
+const COPIED: u64 = 1;
+const INSERTED: u64 = 2;
+
+/// What an instruction of rewritten code stands for. The original code is still in the object, at the same addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// It does the work of the instruction at this address.
+    Copied(u64),
+    /// It was inserted before or after the instruction at this address.
+    Inserted(u64),
+}
+
+impl Provenance {
+    /// The address of the original instruction.
+    pub fn address(self) -> u64 {
+        let (Self::Copied(address) | Self::Inserted(address)) = self;
+        address
+    }
+
+    /// The provenance of what lies `bytes` further on in the same stretch.
+    pub fn advanced(self, bytes: u64) -> Self {
+        match self {
+            Self::Copied(address) => Self::Copied(address.wrapping_add(bytes)),
+            inserted => inserted,
+        }
+    }
+}
+
+impl Draft<'_> {
+    /// Adds the note for [`CodeObject::provenance`]. Each stretch of new code starts at an address and lasts until the
+    /// next, so the addresses must ascend and the last must have `None`.
+    pub fn add_provenance(&mut self, stretches: impl IntoIterator<Item = (u64, Option<Provenance>)>) {
+        let (mut data, mut last_start, mut last_original) = (VERSION.to_le_bytes().to_vec(), 0, 0);
+        for (start, provenance) in stretches {
+            let kind = match provenance {
+                None => OTHER,
+                Some(Provenance::Copied(_)) => COPIED,
+                Some(Provenance::Inserted(_)) => INSERTED,
+            };
+            // A vector takes all that it gets.
+            _ = leb128::write::unsigned(&mut data, (start - last_start) << 2 | kind);
+            last_start = start;
+            if let Some(original) = provenance.map(Provenance::address) {
+                _ = leb128::write::signed(&mut data, original.wrapping_sub(last_original) as i64);
+                last_original = original;
+            }
+        }
+        self.add_note(SECTION, OWNER, KIND, &data);
+    }
+}
+
+pub(crate) fn find(object: &CodeObject<'_>, address: u64) -> Result<Option<Provenance>> {
+    let Some(note) = object.notes()?.into_iter().find(|note| note.owner == OWNER && note.kind.0 == KIND) else {
+        return Ok(None);
+    };
+    let damaged = || Error::malformed(note.offset, "the note on the rewritten code's addresses is damaged");
+    let (version, entries) = note.data.split_first_chunk().ok_or_else(damaged)?;
+    if u32::from_le_bytes(*version) > VERSION {
+        return Err(Error::Unsupported("a newer wavetap has rewritten the code object".into()));
+    }
+    let (mut entries, mut start, mut original) = (EndianSlice::new(entries, LittleEndian), 0u64, 0u64);
+    let mut found = None;
+    while !entries.is_empty() {
+        let head = leb128::read::unsigned(&mut entries).map_err(|_| damaged())?;
+        start = start.checked_add(head >> 2).ok_or_else(damaged)?;
+        let Some(distance) = address.checked_sub(start) else { break };
+        if head & 3 != OTHER {
+            original = original.wrapping_add_signed(leb128::read::signed(&mut entries).map_err(|_| damaged())?);
+        }
+        found = match head & 3 {
+            OTHER => None,
+            COPIED => Some(Provenance::Copied(original).advanced(distance)),
+            INSERTED => Some(Provenance::Inserted(original)),
+            _ => return Err(damaged()),
+        };
+    }
+    Ok(found)
+}

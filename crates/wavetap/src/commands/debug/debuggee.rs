@@ -1,0 +1,81 @@
+//! The arguments that say what to debug.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::process::Command;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use wavetap_debug::Subject;
+use wavetap_preload::{Debugging, VirtualGpu};
+
+use crate::gpus::Gpus;
+use crate::kernel::KernelArguments;
+use crate::status::Status;
+
+#[derive(clap::Args)]
+#[command(mut_args(KernelArguments::optional))]
+pub(crate) struct Debuggee {
+    /// Attach to a running process. It runs on when the debugger leaves
+    #[arg(long, short, value_name = "N", conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "threads", "strict"])]
+    pub pid: Option<u32>,
+    #[command(flatten)]
+    gpus: Gpus,
+    /// Host threads for the emulator [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Stop at code that only works because the emulator is forgiving
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten, next_help_heading = "One kernel")]
+    kernel: KernelArguments,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", last = true, conflicts_with = "input", help_heading = "Arguments")]
+    program: Vec<OsString>,
+}
+
+impl Debuggee {
+    /// What `run` will start, and what makes virtual GPUs reachable. That must outlive the session.
+    pub fn prepare(&self) -> Result<(Subject, Option<Rc<Debugging>>)> {
+        if let Some(pid) = self.pid {
+            let joined = if Debugging::is_inherited() { None } else { Debugging::join(pid)? };
+            return Ok((Subject::None, joined.map(Rc::new)));
+        }
+        let Some((name, arguments)) = self.program.split_first() else { return Ok((self.kernel()?, None)) };
+        let (name, arguments, gpus) = (name.clone(), arguments.to_vec(), self.virtual_gpus()?.map(Rc::new));
+        let kept = gpus.clone();
+        let command = move |typed: Option<&str>| {
+            let mut command = Command::new(if typed.is_some() { "/bin/sh".as_ref() } else { name.as_os_str() });
+            match typed {
+                Some(typed) => command.arg("-c").arg(format!("exec \"$0\" {typed}")).arg(&name),
+                None => command.args(&arguments),
+            };
+            gpus.iter().for_each(|gpus| gpus.prepare(&mut command));
+            command
+        };
+        Ok((Subject::Program(Box::new(command)), kept))
+    }
+
+    fn kernel(&self) -> Result<Subject> {
+        let mut options = wavetap_emu::Options::default();
+        (options.threads, options.strict) = (self.threads.unwrap_or(options.threads), self.strict);
+        match self.kernel.to_debug(options)? {
+            None => Err(Status::Usage.error("say what to debug: `-- PROGRAM`, `--pid N`, or a kernel as for `launch`")),
+            Some(_) if self.gpus.are_chosen() => {
+                Err(Status::Usage.error("--gpu and its kin are for a program; --target chooses one kernel's GPU"))
+            }
+            Some(run) => Ok(Subject::Kernel(Box::new(run))),
+        }
+    }
+
+    fn virtual_gpus(&self) -> Result<Option<Debugging>> {
+        let is_tuned = self.threads.is_some() || self.strict;
+        if Debugging::is_inherited() && !is_tuned && !self.gpus.are_chosen() {
+            return Ok(None);
+        }
+        let Some(mut settings) = self.gpus.settings(is_tuned)? else { return Ok(None) };
+        (settings.threads, settings.strict) = (self.threads, self.strict);
+        let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
+        Ok(Some(Debugging::start(VirtualGpu { library: &library, settings: &settings })?))
+    }
+}

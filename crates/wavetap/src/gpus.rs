@@ -1,0 +1,62 @@
+//! The options that choose the GPUs a program runs on.
+
+use anyhow::Result;
+use wavetap_emu::{Device, StartError};
+use wavetap_isa::Target;
+use wavetap_kfd::MAX_GPUS;
+use wavetap_preload::{Settings, has_real_gpu};
+
+use crate::status::{self, Status};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Gpus {
+    /// The virtual GPU, such as gfx942 or gfx90a:xnack+ [default: a real GPU, or else one that the program has code for]
+    #[arg(long, value_name = "TARGET")]
+    gpu: Option<String>,
+    /// The number of virtual GPUs [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_GPUS)))]
+    gpus: Option<u32>,
+    /// Each virtual GPU's memory, which costs host memory only once touched [default: 64]
+    #[arg(long, value_name = "GIB", value_parser = clap::value_parser!(u64).range(1..=512))]
+    gpu_memory: Option<u64>,
+}
+
+impl Gpus {
+    pub fn are_chosen(&self) -> bool {
+        self.gpu.is_some() || self.gpus.is_some() || self.gpu_memory.is_some()
+    }
+
+    /// `None` to use the machine's own GPU. `is_tuned` says that other options for the emulator were given.
+    pub fn settings(&self, is_tuned: bool) -> Result<Option<Settings>> {
+        if self.gpu.is_none() && has_real_gpu() {
+            if self.are_chosen() || is_tuned {
+                return Err(Status::Usage
+                    .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
+            }
+            status::note("running on this machine's GPU; --gpu chooses a virtual one");
+            return Ok(None);
+        }
+        if !cfg!(preloadable) {
+            return Err(
+                Status::Unsupported.error("the virtual GPU needs a wavetap that was built on Linux, for its glibc")
+            );
+        }
+        let mut settings = Settings::default();
+        settings.target = self.gpu.as_deref().map(emulated_target).transpose()?;
+        (settings.gpus, settings.memory) = (self.gpus, self.gpu_memory.map(|gib| gib << 30));
+        Ok(Some(settings))
+    }
+}
+
+fn emulated_target(text: &str) -> Result<Target> {
+    let target: Target = text.parse()?;
+    if target.chip().is_generic() {
+        let members: Vec<_> = target.chip().members().map(|chip| chip.name()).collect();
+        anyhow::bail!("{target} is no GPU; its code runs on {}", members.join(", "));
+    }
+    if !Device::emulates(target.chip()) {
+        return Err(Status::Unsupported.error(StartError::Target(target)));
+    }
+    Ok(target)
+}

@@ -1,0 +1,146 @@
+//! The arguments that name one kernel and say how to launch it.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use wavetap_debug::KernelRun;
+use wavetap_isa::Target;
+use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request};
+use wavetap_object::Entry;
+
+use crate::input::{self, Filter};
+use crate::output::{self, OutputFile};
+use crate::status::Status;
+
+#[derive(clap::Args, Clone)]
+pub(crate) struct KernelArguments {
+    #[arg(help = input::HELP, required = true)]
+    input: Option<OsString>,
+    /// The kernel's arguments
+    #[arg(value_name = "ARG")]
+    arguments: Vec<Argument>,
+    #[command(flatten)]
+    pub filter: Filter,
+    /// The number of workgroups
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions, required = true)]
+    grid: Option<[u32; 3]>,
+    /// The number of work-items in a workgroup
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions, required = true)]
+    block: Option<[u32; 3]>,
+    /// Dynamic LDS for each workgroup
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    lds: u32,
+    /// Scratch added for each lane, if the kernel has a dynamic stack
+    #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK)]
+    stack: u32,
+    /// Load another code object first, into the same executable
+    #[arg(long, value_name = "FILE")]
+    pub load: Vec<OsString>,
+    /// Set a device variable at the start
+    #[arg(long, value_name = "SYMBOL:ARG")]
+    pub set: Vec<Assignment>,
+    /// Save a device variable at the end; FILE - prints it
+    #[arg(long, value_name = "SYMBOL:FILE[:TYPE]")]
+    pub dump: Vec<Dump>,
+}
+
+impl KernelArguments {
+    /// For `#[command(mut_args(KernelArguments::optional))]`, in a command that can also do without a kernel.
+    pub fn optional(argument: clap::Arg) -> clap::Arg {
+        match argument.get_id().as_str() {
+            "input" => argument.required(false),
+            "grid" | "block" | "kernel" | "lds" | "stack" | "load" | "set" | "dump" => {
+                argument.required(false).requires("input")
+            }
+            _ => argument,
+        }
+    }
+
+    /// The kernel's code object, and what to ask of it.
+    pub fn find(&self) -> Result<(Entry, Request)> {
+        let (entry, kernel) = self.filter.search(&self.input)?.one_kernel()?;
+        let [grid, block] = [self.grid, self.block].map(Option::unwrap_or_default);
+        let mut request = Request::new(kernel, grid, block, self.arguments.clone());
+        (request.lds, request.stack) = (self.lds, self.stack);
+        Ok((entry, request))
+    }
+
+    /// The GPU that `--target` names, with the features that the code needs where it leaves them open.
+    pub fn gpu_for(&self, code: Target) -> Target {
+        let named = self.filter.target.as_deref().and_then(|text| text.parse::<Target>().ok());
+        let chosen = |named, needed| if named == wavetap_isa::Setting::Any { needed } else { named };
+        named.filter(|named| named.chip().runs(code.chip())).map_or(code, |named| {
+            named.with_xnack(chosen(named.xnack(), code.xnack())).with_sramecc(chosen(named.sramecc(), code.sramecc()))
+        })
+    }
+
+    /// The code object in each file of `--load` that runs on this GPU.
+    pub fn providers(&self, gpu: Target) -> Result<Vec<Entry>> {
+        let filter = Filter { target: Some(gpu.with_defaults().to_string()), kernel: None };
+        self.load.iter().map(|file| Ok(filter.search([file])?.one_object()?.entry)).collect()
+    }
+
+    /// The files that hold the code.
+    pub fn code_files<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Path> {
+        entry.uri().path().into_iter().chain(self.load.iter().map(Path::new))
+    }
+
+    /// The launch for a debugger, checked. `None` if no kernel was named.
+    pub fn to_debug(&self, options: wavetap_emu::Options) -> Result<Option<KernelRun>> {
+        let Some(input) = &self.input else { return Ok(None) };
+        if self.grid.is_none() || self.block.is_none() {
+            return Err(Status::Usage.error(format_args!(
+                "one kernel needs --grid and --block; to debug a whole program, write `wavetap debug -- {}`",
+                input.display()
+            )));
+        }
+        let (entry, request) = self.find()?;
+        let gpu = self.gpu_for(entry.code_object()?.required_target());
+        let save = |outputs: &[Output]| write_all(outputs)?.into_iter().try_for_each(|file| file.commit(&[]));
+        let mut run = KernelRun::new(gpu, request, move |outputs| save(outputs).map_err(|error| format!("{error:#}")));
+        let providers = self.providers(gpu)?;
+        run.code = providers.iter().chain([&entry]).map(|it| (it.uri().clone(), it.bytes().into())).collect();
+        (run.options, run.set, run.dump) = (options, self.set.clone(), self.dump.clone());
+        let files = run.check().map_err(classify)?;
+        output::protect(self.code_files(&entry), files.iter().map(AsRef::as_ref))?;
+        check_writable(files.iter().map(AsRef::as_ref))?;
+        Ok(Some(run))
+    }
+}
+
+/// A result that cannot be saved should not cost a whole run.
+pub(crate) fn check_writable<'a>(files: impl Iterator<Item = &'a Path>) -> Result<()> {
+    files.filter(|path| !path.exists() || path.is_dir()).try_for_each(|path| OutputFile::create(path).map(drop))
+}
+
+/// Writes a file, which takes its name when it is committed.
+pub(crate) fn write(path: &Path, contents: impl Fn(&mut OutputFile) -> std::io::Result<()>) -> Result<OutputFile> {
+    let mut file = OutputFile::create(path)?;
+    contents(&mut file).and_then(|()| file.flush()).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(file)
+}
+
+/// The same for each output that is meant for a file.
+pub(crate) fn write_all(outputs: &[Output]) -> Result<Vec<OutputFile>> {
+    outputs.iter().filter_map(|output| Some(write(output.path()?, |file| output.write_to(file)))).collect()
+}
+
+pub(crate) fn classify(error: Error) -> anyhow::Error {
+    match &error {
+        _ if error.is_unsupported() => Status::Unsupported.error(error),
+        Error::Stopped(stopped) if stopped.cause == Cause::Paused => {
+            Status::Timeout.error(format!("timed out: {error}"))
+        }
+        Error::Stopped(_) => Status::Finding.error(error),
+        _ => error.into(),
+    }
+}
+
+fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
+    let sizes: Option<Vec<u32>> =
+        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+    let sizes = sizes.filter(|sizes| sizes.len() <= 3).ok_or("expected one to three numbers above 0, such as 16,16")?;
+    Ok(std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
+}

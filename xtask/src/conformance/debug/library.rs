@@ -1,0 +1,42 @@
+//! An amd-dbgapi that is missing, too old or untested, and a process that cannot be attached to.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use wavetap_testkit::Compile;
+
+use super::{program, transcript};
+use crate::rocm::{in_order, stack};
+
+pub fn check(debugger: &dyn Fn() -> Command) -> Result<()> {
+    let root = tempfile::tempdir()?;
+    let run = |expected: i32, parts: &[&str]| {
+        let mut command = debugger();
+        command.env("ROCM_PATH", root.path()).env_remove("LD_LIBRARY_PATH");
+        command.args(["--batch", "--ex", "run", "--gpu", "gfx90a", "--"]).arg(program(&[])).arg("paused");
+        let (status, printed) = transcript(command)?;
+        ensure!(status == Some(expected), "status {status:?} after\n{printed}");
+        in_order(&printed, parts)
+    };
+    run(1, &["Cannot find amd-dbgapi", "set ROCM_PATH or LD_LIBRARY_PATH"])?;
+
+    // The real library, behind one that claims another version.
+    std::fs::create_dir(root.path().join("lib"))?;
+    let pose_as = |minor: u32| {
+        let source = format!("void amd_dbgapi_get_version(int *a, int *b, int *c) {{ *a = 0, *b = {minor}, *c = 1; }}");
+        let real = stack().join("conda/lib").display().to_string();
+        let flags = format!("-shared -fPIC -L{real} -Wl,-rpath,{real},--no-as-needed -lrocm-dbgapi");
+        std::fs::copy(Compile::c(source).flags(flags.split(' ')).path(), root.path().join("lib/librocm-dbgapi.so"))
+    };
+    pose_as(74)?;
+    run(1, &["is amd-dbgapi 0.74.1, which is too old", "Install amd-dbgapi 0.75 or later"])?;
+    pose_as(99)?;
+    run(0, &["warning: amd-dbgapi 0.99.1 is newer than", "received signal SIGTRAP"])?;
+
+    let mut command = debugger();
+    // No process has a number this high.
+    command.args(["--batch", "--pid", "99999999"]);
+    let (status, printed) = transcript(command)?;
+    ensure!(status == Some(1), "status {status:?} after\n{printed}");
+    in_order(&printed, &["no process 99999999"])
+}

@@ -1,0 +1,75 @@
+//! For a debugger's sake, the driver's threads are a second process. That must not harm any program.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use wavetap_testkit::{Compile, Run};
+
+use super::spinning::Spinning;
+use super::{Case, Gpu, run_all};
+use crate::conformance::Depth;
+use crate::rocm::{TARGETS, hipcc, in_order};
+
+/// Opens each of its arguments.
+const OPENER: &str = "#include <dlfcn.h>
+int main(int count, char **paths) { while (*++paths) if (!dlopen(*paths, RTLD_NOW | RTLD_GLOBAL)) return 1; }";
+const CALLER: &str = "void run(void); __attribute__((constructor)) static void start(void) { run(); }";
+/// GCC's library, which comes with the host's linker.
+const ADDRESS_SANITIZER: &str = "-lasan";
+const RESULT: &str = "total 80000\n";
+
+pub fn check(depth: Depth) -> Result<String> {
+    let cases: [Case; _] = [inside_dlopen, sanitized, interrupt, shared_fate];
+    run_all(depth, &cases.map(|case| (TARGETS[0], case)))?;
+    Ok("a kernel inside dlopen, AddressSanitizer, Ctrl-C, and the death of either process".into())
+}
+
+/// A program that runs a kernel from a library's constructor, with its arguments.
+fn program(gpu: &Gpu, flags: &[&str]) -> [PathBuf; 3] {
+    let shared = ["-shared", "-fPIC"];
+    [
+        Compile::c(OPENER).flags(flags).path(),
+        hipcc("constructor").flags(shared).flags([format!("--offload-arch={}", gpu.chip)]).path(),
+        Compile::c(CALLER).flags(shared).path(),
+    ]
+}
+
+fn inside_dlopen(gpu: &Gpu) -> Result<()> {
+    in_order(&gpu.run().args(program(gpu, &[])).text(), &[RESULT])
+}
+
+/// ROCm leaks, so only the sanitizer's word on threads counts.
+fn sanitized(gpu: &Gpu) -> Result<()> {
+    let output = gpu.run().env("LSAN_OPTIONS", "log_threads=1").args(program(gpu, &[ADDRESS_SANITIZER])).outcome();
+    let messages = String::from_utf8_lossy(&output.stderr);
+    let is_calm = messages.contains("Processing thread") && !messages.contains("was not suspended");
+    ensure!(output.stdout == RESULT.as_bytes() && is_calm, "{output:#?}");
+    Ok(())
+}
+
+/// Ctrl-C reaches the driver's process too. The program has a handler, so its GPU must go on.
+fn interrupt(gpu: &Gpu) -> Result<()> {
+    let program = Spinning::start(gpu, 3)?;
+    signal(-(program.run.id() as i32), libc::SIGINT)?;
+    program.finish()
+}
+
+/// Neither the program nor its driver outlives the other.
+fn shared_fate(gpu: &Gpu) -> Result<()> {
+    for kills_driver in [false, true] {
+        let Spinning { mut run, program, driver, .. } = Spinning::start(gpu, 3)?;
+        let _input = run.stdin.take();
+        signal(if kills_driver { driver } else { program }, libc::SIGKILL)?;
+        let status = run.wait()?;
+        ensure!(status.signal() == Some(libc::SIGKILL), "the program ended with {status}");
+        ensure!(!Path::new(&format!("/proc/{driver}")).exists(), "the driver's process is left");
+    }
+    Ok(())
+}
+
+fn signal(process: i32, signal: i32) -> Result<()> {
+    // SAFETY: the call takes no pointer.
+    ensure!(unsafe { libc::kill(process, signal) } == 0, std::io::Error::last_os_error());
+    Ok(())
+}
