@@ -61,11 +61,24 @@ impl Resource {
         self.field(119, 1) != 0
     }
 
+    /// Whether the data format is the invalid one, which switches every vector access off.
+    #[inline(always)]
+    fn is_unbound(self) -> bool {
+        match self.generation {
+            // With the lane added, these bits are part of the stride.
+            Generation::Gfx9 => self.field(111, 4) == 0 && !self.adds_lane(),
+            Generation::Gfx10 => self.field(108, 7) == 0,
+            _ => self.field(108, 6) == 0,
+        }
+    }
+
     /// If the records are interleaved: how many bytes of one stay together, and how many records take turns.
     #[inline(always)]
-    fn swizzle(self) -> Option<(u32, u32)> {
+    fn swizzle(self, indexed: bool) -> Option<(u32, u32)> {
         let element = match (self.generation >= Generation::Gfx11, self.field(62, 2)) {
             (false, 0 | 1) | (true, 0) => return None,
+            // From gfx11 on, hardware interleaves only an access that has an index.
+            (true, _) if !indexed && !self.adds_lane() => return None,
             (true, 3) => 16,
             _ => 4,
         };
@@ -74,11 +87,15 @@ impl Resource {
 
     #[inline(always)]
     fn check(self, indexed: bool, scalar_offset: u32) -> Check {
-        if self.generation == Generation::Gfx9 {
+        // The gfx9 manuals leave the scalar offset out of this, but hardware counts it, and rocBLAS relies on that.
+        let bytes = Check::Bytes(self.records().saturating_sub(scalar_offset));
+        if self.is_unbound() {
+            return Check::Never;
+        } else if self.generation == Generation::Gfx9 {
             return match indexed {
-                _ if self.adds_lane() && !indexed => Check::Always,
+                false if self.adds_lane() => Check::Always,
                 true if self.stride() != 0 => Check::Index,
-                _ => Check::Bytes(self.records()),
+                _ => bytes,
             };
         }
         match self.field(124, 2) {
@@ -86,8 +103,8 @@ impl Resource {
             1 => Check::Index,
             2 if self.records() == 0 => Check::Never,
             2 => Check::Always,
-            _ if self.swizzle().is_some() && self.stride() != 0 => Check::Record,
-            _ => Check::Bytes(self.records().saturating_sub(scalar_offset)),
+            _ if self.swizzle(indexed).is_some() && self.stride() != 0 => Check::Record,
+            _ => bytes,
         }
     }
 }
@@ -100,6 +117,8 @@ pub(super) struct BufferAddressing {
     index: Option<Source>,
     lanes: Source,
     offset: u32,
+    /// Whether the access converts a format. Others can use gfx9's format field as the high bits of the stride.
+    pub(super) formatted: bool,
 }
 
 impl BufferAddressing {
@@ -112,7 +131,7 @@ impl BufferAddressing {
             false => code.constant(0),
         };
         let (resource, scalar_offset) = (code.slots(Role::Base)?, code.scalar(Role::SOffset)?);
-        Ok(Self { resource, generation: code.generation(), scalar_offset, index, lanes, offset })
+        Ok(Self { resource, generation: code.generation(), scalar_offset, index, lanes, offset, formatted: false })
     }
 
     #[inline(always)]
@@ -124,11 +143,15 @@ impl BufferAddressing {
 impl Locate for BufferAddressing {
     fn place(&self, wave: &Wave, lane: usize, skip: u32, size: u32) -> Place {
         let (resource, scalar_offset) = (self.resource(wave), self.scalar_offset.read(wave) as u32);
-        let own_index = self.index.map_or(0, |index| wave.row(index)[lane]);
-        let index = own_index.wrapping_add(if resource.adds_lane() { lane as u32 } else { 0 });
+        let (own_index, indexed) = (self.index.map_or(0, |index| wave.row(index)[lane]), self.index.is_some());
+        // From gfx11 on, hardware takes the index in place of the lane, although the manuals add the two.
+        let adds_lane = resource.adds_lane() && !(indexed && self.generation >= Generation::Gfx11);
+        let index = own_index.wrapping_add(if adds_lane { lane as u32 } else { 0 });
         let offset = wave.row(self.lanes)[lane].wrapping_add(self.offset);
-        let (end, stride) = (u64::from(offset) + u64::from(skip + size), resource.stride());
-        let in_range = match resource.check(self.index.is_some(), scalar_offset) {
+        let end = u64::from(offset) + u64::from(skip + size);
+        let has_long_stride = adds_lane && self.generation == Generation::Gfx9 && !self.formatted;
+        let stride = resource.stride() | if has_long_stride { resource.field(111, 4) << 14 } else { 0 };
+        let in_range = match resource.check(indexed, scalar_offset) {
             Check::Always => true,
             Check::Never => false,
             Check::Bytes(limit) => end <= limit.into(),
@@ -136,7 +159,7 @@ impl Locate for BufferAddressing {
             Check::Record => index < resource.records() && end <= stride.into(),
         };
         let (base, offset) = (resource.base() + u64::from(scalar_offset), offset.wrapping_add(skip));
-        let Some((element, count)) = resource.swizzle().filter(|_| in_range) else {
+        let Some((element, count)) = resource.swizzle(indexed).filter(|_| in_range) else {
             let address = base + u64::from(index) * u64::from(stride) + u64::from(offset);
             return if in_range { Place::Global(address) } else { Place::Nowhere };
         };
@@ -158,7 +181,7 @@ impl Locate for BufferAddressing {
         let (resource, scalar_offset) = (self.resource(wave), self.scalar_offset.read(wave) as u32);
         let offsets = active_values(wave, self.lanes, half, active, self.offset);
         let base = resource.base() + u64::from(scalar_offset);
-        match (resource.check(false, scalar_offset), resource.adds_lane(), resource.swizzle()) {
+        match (resource.check(false, scalar_offset), resource.adds_lane(), resource.swizzle(false)) {
             (Check::Always, true, Some((4, count))) if count as usize == wave.lanes() => {
                 Span::interleaved(base, offsets, wave, half, size)
             }

@@ -148,7 +148,8 @@ impl Format {
 
 pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
     let (name, generation, site) = (code.inst.op().name(), code.generation(), Site::at(code.pc));
-    let addressing = BufferAddressing::of(code, code.inst.modifier(Modifier::Offset) as u32)?;
+    let mut addressing = BufferAddressing::of(code, code.inst.modifier(Modifier::Offset) as u32)?;
+    addressing.formatted = true;
     let own_format =
         name.starts_with('t').then(|| Format::decode(code.inst.modifier(Modifier::Format) as u32, generation));
     let (count, halves) = (name.rsplit('_').next().map_or(0, str::len).min(4), name.contains("d16"));

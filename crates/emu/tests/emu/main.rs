@@ -1,5 +1,6 @@
 //! The emulator through its public interface.
 
+mod buffers;
 mod builtins;
 mod debug;
 mod dispatch;
