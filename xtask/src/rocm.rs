@@ -1,5 +1,6 @@
 //! AMD's real stack, as `scripts/rocm-stack` installs it, and the programs of `xtask/rocm` built against it.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -88,6 +89,26 @@ pub fn hsa_program() -> PathBuf {
 pub fn debug_command(mut wavetap: Command) -> Command {
     wavetap.arg("debug").env("ROCM_PATH", dbgapi());
     wavetap
+}
+
+/// ROCm 7 with rocBLAS, in a tree that has its own C library.
+pub struct Rocm7(PathBuf);
+
+impl Rocm7 {
+    pub fn install() -> Self {
+        Self(install(&["rocm7"]))
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.0.join("rocm7").join(path)
+    }
+
+    /// A command that runs `program` with the tree as its `/usr`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(self.0.join("bin/in-rocm7"));
+        command.arg(program);
+        command
+    }
 }
 
 /// Debian 13's packages, with their own C library, ROCr 6.1 and HIP 5.7.

@@ -49,6 +49,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("handwritten", "A matrix product in assembly, against plain arithmetic", launches::check_handwritten),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
+    ("rocblas", "The solutions of rocBLAS 7 for matrix products, against plain arithmetic", rocm::gemm::check),
     ("profile-libraries", "Every kernel of rocRAND and rocSPARSE is rewritten for the profile", probes::libraries::check_profile),
     ("profile-suites", "Debian's tests of rocRAND under `run --tool profile`", crate::suites::check_profiled),
     ("debug", "Scripted sessions of `wavetap debug`, through amd-dbgapi and on the emulator", debug::check),

@@ -1,5 +1,6 @@
 //! `wavetap run` under AMD's own runtime.
 
+pub mod gemm;
 pub mod install;
 pub mod live;
 pub mod programs;

@@ -1,0 +1,80 @@
+//! The handwritten matrix products of rocBLAS 7, against plain arithmetic. `xtask/rocm/gemm_solutions.cpp` does the work.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use wavetap_emu::Device;
+use wavetap_isa::Chip;
+use wavetap_testkit::{Run, workspace_root};
+
+use crate::conformance::Depth;
+use crate::rocm::Rocm7;
+
+/// No tile divides the first, so kernels must mind every edge. Many solutions are offered only for the likes of the second.
+const SIZES: [&str; 2] = ["67x45x77", "80x48x96"];
+
+/// Chip, the types to run, and one in how many solutions.
+const SAMPLE: [(&str, &[&str], u32); 4] = [
+    ("gfx908", &["f32"], 40),
+    ("gfx90a", &["f16-f32-f16", "f64"], 60),
+    ("gfx942", &["bf16", "i8"], 60),
+    ("gfx1100", &["f16-f32-f16"], 20),
+];
+
+pub fn check(depth: Depth) -> Result<String> {
+    let (rocm, folder) = (Rocm7::install(), tempfile::tempdir()?);
+    let program = folder.path().join("gemm_solutions");
+    let mut compile = rocm.command("clang++-22");
+    compile.arg(workspace_root().join("xtask/rocm/gemm_solutions.cpp")).arg("-o").arg(&program);
+    compile
+        .args(["-O2", "-std=c++20", "-Wall", "-Werror", "-D__HIP_PLATFORM_AMD__", "-lrocblas", "-lamdhip64"])
+        .bytes();
+
+    let runs: Vec<_> = match depth {
+        Depth::Sample => SAMPLE.map(|(chip, types, every)| (chip, SIZES[0], types, every)).into(),
+        Depth::Full => {
+            chips(&rocm)?.iter().flat_map(|chip| SIZES.map(|size| (chip.name(), size, &[][..], 1))).collect()
+        }
+    };
+    let (mut products, mut failures) = (0, Vec::new());
+    for &(chip, size, types, every) in &runs {
+        match run(&rocm, depth, &program, chip, &[&[&*every.to_string(), size], types].concat()) {
+            Ok(count) => {
+                if depth == Depth::Full {
+                    println!("       {chip} at {size}: {count} products");
+                }
+                products += count;
+            }
+            Err(error) => failures.push(format!("{chip} at {size}: {error:#}")),
+        }
+    }
+    ensure!(failures.is_empty(), failures.join("\n"));
+    let chips: BTreeSet<_> = runs.iter().map(|run| run.0).collect();
+    Ok(format!("{products} products are exact, on {} chips", chips.len()))
+}
+
+/// The emulated chips that rocBLAS has kernels for.
+fn chips(rocm: &Rocm7) -> Result<BTreeSet<Chip>> {
+    let versions = fs::read_dir(rocm.path("usr/lib/x86_64-linux-gnu/rocblas"))?;
+    let library = versions.flatten().next().context("rocBLAS has no folder of kernels")?.path().join("library");
+    let chip_of = |name: &str| Chip::from_name(name.strip_prefix("TensileLibrary_lazy_")?.strip_suffix(".dat")?);
+    let files = fs::read_dir(library)?.flatten();
+    let chips: BTreeSet<_> =
+        files.filter_map(|file| chip_of(file.file_name().to_str()?)).filter(|&chip| Device::emulates(chip)).collect();
+    ensure!(!chips.is_empty(), "rocBLAS has kernels for no emulated chip");
+    Ok(chips)
+}
+
+/// Returns how many products were computed, if all were right.
+fn run(rocm: &Rocm7, depth: Depth, program: &Path, chip: &str, arguments: &[&str]) -> Result<u64> {
+    let mut command = rocm.command(depth.wavetap().get_program());
+    let output = command.args(["run", "--gpu", chip, "--timeout", "7200", "--"]).arg(program).args(arguments).outcome();
+    let [printed, said] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let (counts, complaints): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with("ran "));
+    ensure!(output.status.success(), "{} after {:?}\n{}\n{said}", output.status, counts.last(), complaints.join("\n"));
+    let products = counts.iter().filter_map(|line| line.split(' ').nth(1)?.parse::<u64>().ok()).sum();
+    ensure!(products > 0, "rocBLAS offers no solution");
+    Ok(products)
+}
