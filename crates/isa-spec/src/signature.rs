@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Layout, Result, fail, number};
+use crate::{Field, Layout, Result, fail, number};
 
 /// A set of the letters in [`Classes::LETTERS`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -162,6 +162,27 @@ pub struct Shape {
     pub suffix: String,
     /// How many entries `op_sel:[...]` and its kin have.
     pub list: u32,
+}
+
+impl Shape {
+    /// Whether hardware ignores a field that this operation lacks, even where LLVM insists on one value in it.
+    ///
+    /// A modifier of an operand that is there, such as `neg0` on an integer, is not ignored: its effect is undefined.
+    pub fn ignores(&self, field: &Field) -> bool {
+        let operand = |name: &str| self.operands.iter().find(|operand| operand.field == name);
+        let name = field.meaning();
+        let source_it_modifies = name.chars().find(char::is_ascii_digit).map(|number| format!("src{number}"));
+        match name {
+            _ if field.classes.is_some() || self.operands.is_empty() => true,
+            "omod" | "clamp" => operand("dst").is_none_or(|result| !result.is("float") || result.is("packed")),
+            "op_sel_dst" => operand("dst").is_none_or(|result| result.ty == "mask"),
+            "acc" | "sve" | "spare" | "dlc" | "scc" => true,
+            _ if ["neg", "abs", "sext", "op_sel", "src"].iter().any(|prefix| name.starts_with(prefix)) => {
+                source_it_modifies.is_some_and(|source| operand(&source).is_none())
+            }
+            _ => false,
+        }
+    }
 }
 
 impl Signature {

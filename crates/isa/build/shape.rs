@@ -21,9 +21,11 @@ impl Tables {
     pub fn add_shape(&mut self, layout: &Layout, shape: &Shape, roles: &BTreeMap<&str, &str>) -> usize {
         let fields = || layout.fields.iter().zip(&shape.uses);
         let (mut claimed, mut fixed, mut ignored, mut usual) = (layout.mask | layout.opcode.mask(), 0, 0, 0);
+        let mut only_for_llvm = 0;
         for (field, used) in fields() {
             match *used {
                 Use::Operand | Use::On => claimed |= field.bits.mask(),
+                Use::Fixed(_) if shape.ignores(field) => only_for_llvm |= field.bits.mask(),
                 Use::Fixed(_) | Use::Required(_) => fixed |= field.bits.mask(),
                 Use::Ignored(_) => ignored |= field.bits.mask(),
                 Use::Absent => {}
@@ -35,6 +37,7 @@ impl Tables {
         let slots: Vec<String> =
             shape.operands.iter().map(|operand| slot(layout, shape, operand, roles, &mut claimed)).collect();
         fixed &= !claimed & !ignored;
+        let canonical = fixed | only_for_llvm & !claimed & !ignored;
         usual &= !claimed;
         let unused = !claimed & !fixed & u128::MAX >> (128 - 32 * layout.words);
 
@@ -57,7 +60,7 @@ impl Tables {
         let extension = layout.extension.as_ref().map_or("None".into(), |name| format!("Some(Extension::{name})"));
         let source = format!(
             "Shape {{ encoding: Encoding::{}, extension: {extension}, words: {}, wave: {}, list: {}, second_half: {}, has_short_form: {}, \
-             slots: {}, modifiers: {}, present: {present}, modifier_bits: {}, fixed: {}, unused: {}, usual: {} }}",
+             slots: {}, modifiers: {}, present: {present}, modifier_bits: {}, fixed: {}, canonical: {}, unused: {}, usual: {} }}",
             layout.encoding,
             layout.words,
             layout.wave.unwrap_or(0),
@@ -68,6 +71,7 @@ impl Tables {
             self.modifiers.add(format!("&[{}]", modifiers.join(", "))),
             words(modifier_bits),
             words(fixed),
+            words(canonical),
             words(unused),
             words(usual),
         );

@@ -17,10 +17,33 @@ pub enum DecodeError {
     Truncated,
 }
 
+/// What may stand in the fields that an instruction does not use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UnusedFields {
+    /// Only what LLVM's disassembler accepts.
+    Canonical,
+    Anything,
+}
+
 impl Isa {
-    /// Decodes the instruction at the start of `bytes`.
+    /// Decodes the instruction at the start of `bytes` as hardware does, which ignores the fields that it does not use.
     #[inline]
     pub fn decode(self, bytes: &[u8]) -> Result<Inst, DecodeError> {
+        // Some forms differ only in such a field, so the canonical reading must come first.
+        match self.decode_canonical(bytes) {
+            Err(DecodeError::Invalid) => self.decode_bytes(bytes, UnusedFields::Anything),
+            decoded => decoded,
+        }
+    }
+
+    /// Decodes as LLVM's disassembler does, which refuses many instructions whose unused fields are not zero.
+    #[inline]
+    pub fn decode_canonical(self, bytes: &[u8]) -> Result<Inst, DecodeError> {
+        self.decode_bytes(bytes, UnusedFields::Canonical)
+    }
+
+    #[inline]
+    fn decode_bytes(self, bytes: &[u8], unused: UnusedFields) -> Result<Inst, DecodeError> {
         let mut words = Words::default();
         match bytes.first_chunk::<20>() {
             Some(chunk) => {
@@ -30,7 +53,7 @@ impl Isa {
                 words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes))
             }
         }
-        match self.decode_words(words) {
+        match self.decode_words(words, unused) {
             Some(inst) if inst.size() <= bytes.len() => Ok(inst),
             None if bytes.len() >= 4 => Err(DecodeError::Invalid),
             _ => Err(DecodeError::Truncated),
@@ -48,7 +71,7 @@ impl Isa {
         })
     }
 
-    pub(crate) fn decode_words(self, words: Words) -> Option<Inst> {
+    pub(crate) fn decode_words(self, words: Words, unused: UnusedFields) -> Option<Inst> {
         let patterns = &self.column().patterns[usize::from(self.wave_size() == WaveSize::Wave64)];
         let mut candidates = patterns.candidates(words[0]).iter().map(|&index| &PATTERNS[usize::from(index)]);
         let mut inst = Inst { words, length: 0, form: NO_FORM, partner: NO_FORM, isa: self };
@@ -56,10 +79,10 @@ impl Isa {
             let Some(form) = pattern.form(&inst.words) else { continue };
             (inst.form, inst.partner) = (form, NO_FORM);
             let shape = inst.shape();
-            let mut literal = inst.check();
+            let mut literal = inst.check(unused);
             if shape.encoding == Encoding::Vopd {
                 inst.partner = candidates.find_map(|pattern| pattern.form(&inst.words))?;
-                literal = Some(literal?.max(Inst { form: inst.partner, ..inst }.check()?));
+                literal = Some(literal?.max(Inst { form: inst.partner, ..inst }.check(unused)?));
             }
             if let Some(literal) = literal {
                 inst.length = shape.words + literal;
@@ -74,9 +97,10 @@ impl Isa {
 impl Inst {
     /// If the words are valid in this form, how many follow the encoding's own.
     #[inline]
-    fn check(&self) -> Option<u8> {
+    fn check(&self, unused: UnusedFields) -> Option<u8> {
         let shape = self.shape();
-        if !agrees(&self.words, &shape.fixed, &shape.usual) {
+        let fixed = if unused == UnusedFields::Canonical { &shape.canonical } else { &shape.fixed };
+        if !agrees(&self.words, fixed, &shape.usual) {
             return None;
         }
         let mut extra = 0;

@@ -1,6 +1,7 @@
 //! From an operation, its operands and its modifiers to an instruction.
 
 use crate::code::{VGPR, scalar_alignment};
+use crate::decode::UnusedFields;
 use crate::inst::HIGH_HALF;
 use crate::isa::Era;
 use crate::tables::{FORMS, NO_FORM, Slot, Words};
@@ -210,10 +211,10 @@ impl Builder {
             (None, None) => self.describes(inst),
             _ => false,
         };
-        with_unused
-            .into_iter()
-            .chain([words])
-            .filter_map(|words| self.isa.decode_words(words))
+        let attempts = with_unused.map(|words| (words, UnusedFields::Anything)).into_iter();
+        attempts
+            .chain([(words, UnusedFields::Canonical)])
+            .filter_map(|(words, unused)| self.isa.decode_words(words, unused))
             .find(|inst| inst.form == form && is_wanted(inst))
     }
 

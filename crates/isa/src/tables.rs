@@ -104,6 +104,8 @@ pub(crate) struct Shape {
     pub modifier_bits: [u32; 4],
     /// Bits that must be as in `usual`.
     pub fixed: [u32; 4],
+    /// The same, and those of `unused` that LLVM's disassembler also wants as in `usual`.
+    pub canonical: [u32; 4],
     /// Bits that mean nothing. Assemblers write them as in `usual`.
     pub unused: [u32; 4],
     pub usual: [u32; 4],

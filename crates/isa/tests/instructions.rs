@@ -151,6 +151,22 @@ fn no_words_panic_and_all_that_decode_encode_back() {
 }
 
 #[test]
+fn only_fields_that_an_instruction_does_not_use_are_ignored() {
+    let changed = |text: &str, bits: u64| {
+        let clean = assemble("gfx1100", text);
+        let bytes: Vec<u8> = clean.bytes().zip(bits.to_le_bytes()).map(|(byte, flip)| byte ^ flip).collect();
+        assert_eq!(isa("gfx1100").decode_canonical(&bytes), Err(DecodeError::Invalid), "{text}");
+        (clean, isa("gfx1100").decode(&bytes))
+    };
+    let (clean, decoded) = changed("v_dual_mov_b32 v6, 7 :: v_dual_add_nc_u32 v3, v0, v1", 9 << 9);
+    let decoded = decoded.unwrap();
+    assert_eq!((decoded.to_string(), decoded.reads()), (clean.to_string(), clean.reads()));
+    assert_eq!(decoded.rebuild().finish(), Ok(decoded));
+    // The manual does not say what negation does to an integer.
+    assert_eq!(changed("v_and_b32_e64 v0, v1, v2", 1 << 61).1, Err(DecodeError::Invalid));
+}
+
+#[test]
 fn another_offset() {
     for (chip, text, reachable, too_far) in [
         ("gfx900", "s_atomic_add_x2 s[2:3], s[4:5], ", 0xffff8, 1 << 21),

@@ -36,7 +36,7 @@ pub fn all(depth: Depth) -> Result<Vec<(Isa, Vec<Words>)>> {
 }
 
 pub fn decode(isa: Isa, words: &[u32]) -> Option<Inst> {
-    isa.decode(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).ok()
+    isa.decode_canonical(&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).ok()
 }
 
 /// `samples` for each form that the tables know and one for each that they do not.

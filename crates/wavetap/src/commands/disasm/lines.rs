@@ -172,7 +172,7 @@ impl<'a> Line<'a> {
         rest: &'a [u8],
         memo: &mut Memo<Text>,
     ) -> Line<'a> {
-        let (start, inst) = (out.len(), notes.region.isa.and_then(|isa| isa.decode(rest).ok()));
+        let (start, inst) = (out.len(), notes.region.isa.and_then(|isa| isa.decode_canonical(rest).ok()));
         let mut line = Line { address, bytes: &rest[..rest.len().min(4)], length: 0, class: None, branch_target: None };
         match &inst {
             Some(inst) => {

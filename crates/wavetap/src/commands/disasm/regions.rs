@@ -119,7 +119,7 @@ impl<'a> Region<'a> {
             let rest = &self.bytes[offset..];
             offset += if let Some((size, ())) = memo.get(isa, rest) {
                 size
-            } else if let Ok(inst) = isa.decode(rest) {
+            } else if let Ok(inst) = isa.decode_canonical(rest) {
                 memo.insert(&inst, ());
                 scan.reads_pc |= inst.op() == Op::SGetpcB64;
                 if inst.flow() != Flow::Next {
