@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Chip;
+use super::{Chip, spelling};
 
 /// The state of `xnack` or `sramecc` in a target ID.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,7 +32,7 @@ impl Setting {
 #[non_exhaustive]
 pub enum TargetError {
     /// The part before the first colon names no chip.
-    #[error("unknown target {0:?}; a target looks like gfx1100, gfx90a:xnack- or gfx11-generic")]
+    #[error("unknown target {0:?}; a target looks like gfx1100, gfx90a:xnack-, gfx11-generic or MI300X")]
     UnknownChip(String),
     /// A part after a colon is not a feature with its sign.
     #[error("unknown target feature {0:?}; the features are xnack+, xnack-, sramecc+ and sramecc-")]
@@ -57,6 +57,33 @@ impl Target {
     /// The chip with both features left open.
     pub fn new(chip: Chip) -> Self {
         Self { chip, sramecc: Setting::Any, xnack: Setting::Any }
+    }
+
+    /// Reads an ID from a file, exactly as the runtime would. It may start with `amdgcn-amd-amdhsa--`.
+    pub fn from_id(text: &str) -> Result<Self, TargetError> {
+        let id = text.strip_prefix("amdgcn-amd-amdhsa-").map_or(text, |rest| rest.trim_start_matches('-'));
+        let mut parts = id.split(':');
+        Self::with_features(parts.next().unwrap_or_default().parse()?, parts)
+    }
+
+    /// Each of `features` is a name with its sign, such as `xnack+`.
+    pub(super) fn with_features<'a>(chip: Chip, features: impl Iterator<Item = &'a str>) -> Result<Self, TargetError> {
+        let mut target = Self::new(chip);
+        for feature in features {
+            let (name, supported, slot) = match feature.strip_suffix(['+', '-']) {
+                Some("xnack") => ("xnack", chip.supports_xnack(), &mut target.xnack),
+                Some("sramecc") => ("sramecc", chip.supports_sramecc(), &mut target.sramecc),
+                _ => return Err(TargetError::UnknownFeature(feature.to_owned())),
+            };
+            if !supported {
+                return Err(TargetError::UnsupportedFeature(chip, name));
+            }
+            if *slot != Setting::Any {
+                return Err(TargetError::RepeatedFeature(name));
+            }
+            *slot = if feature.ends_with('+') { Setting::On } else { Setting::Off };
+        }
+        Ok(target)
     }
 
     /// Sets `xnack`, if the chip has it.
@@ -112,26 +139,10 @@ impl From<Chip> for Target {
 impl FromStr for Target {
     type Err = TargetError;
 
-    /// Also takes the runtime's spelling, which starts with `amdgcn-amd-amdhsa--`.
+    /// Reads a target as people write it: an ID in any case (`GFX90A`), with its features as in file names
+    /// (`gfx90a-xnack-`), without `gfx` (`1100`), as a version (`11.0.0`), or as a product (`MI300X`, `RX 7900 XTX`).
     fn from_str(text: &str) -> Result<Self, TargetError> {
-        let id = text.strip_prefix("amdgcn-amd-amdhsa-").map_or(text, |rest| rest.trim_start_matches('-'));
-        let mut parts = id.split(':');
-        let mut target = Self::new(parts.next().unwrap_or_default().parse()?);
-        for part in parts {
-            let (name, supported, slot) = match part.strip_suffix(['+', '-']) {
-                Some("xnack") => ("xnack", target.chip.supports_xnack(), &mut target.xnack),
-                Some("sramecc") => ("sramecc", target.chip.supports_sramecc(), &mut target.sramecc),
-                _ => return Err(TargetError::UnknownFeature(part.to_owned())),
-            };
-            if !supported {
-                return Err(TargetError::UnsupportedFeature(target.chip, name));
-            }
-            if *slot != Setting::Any {
-                return Err(TargetError::RepeatedFeature(name));
-            }
-            *slot = if part.ends_with('+') { Setting::On } else { Setting::Off };
-        }
-        Ok(target)
+        spelling::parse(text)
     }
 }
 

@@ -3,6 +3,7 @@
 mod chip;
 mod id;
 mod resources;
+mod spelling;
 mod table;
 
 pub use chip::{Chip, Generation, WaveSize};

@@ -164,7 +164,7 @@ pub(super) fn is_amd(id: &str) -> bool {
 fn target_of_id(id: &str) -> Option<Target> {
     let text = target_text(id)?;
     // Before target IDs, features were written as in `gfx906+sram-ecc`.
-    text.parse().ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
+    Target::from_id(text).ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
 }
 
 /// The end of an ID. The triple before it has three or four parts, and the target can hold dashes of its own.

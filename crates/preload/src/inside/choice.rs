@@ -32,7 +32,7 @@ struct File {
 impl File {
     /// Whether it has code for `gpu`, or SPIR-V, from which the runtime makes some.
     fn serves(&self, gpu: Target) -> bool {
-        self.targets.iter().any(|name| name.contains("spirv") || name.parse().is_ok_and(|code| gpu.runs(code)))
+        self.targets.iter().any(|name| name.contains("spirv") || Target::from_id(name).is_ok_and(|code| gpu.runs(code)))
     }
 
     fn lacks(&self, gpu: &str) -> String {
