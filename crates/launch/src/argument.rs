@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::npy::Layout;
-use crate::number::{NumberType, parse_integer};
+use wavetap_object::parse_integer;
+
+use crate::array::{InputFile, Layout};
+use crate::number::NumberType;
 
 /// Text that does not spell what was asked for.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -19,7 +21,7 @@ fn wrong<T>(message: impl Into<String>) -> Result<T, SyntaxError> {
 /// Where a buffer's first contents come from.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Contents {
-    File(PathBuf),
+    File(InputFile),
     Zeros { size: u64, layout: Option<Layout> },
 }
 
@@ -44,7 +46,7 @@ pub(crate) enum Kind {
 /// | `u8:1`, `i32:-3`, `f16:2.5` ... | A scalar |
 /// | `bytes:HEX` | Raw bytes |
 /// | `null` | No buffer |
-/// | `in:FILE` | A buffer filled from raw bytes or a NumPy array |
+/// | `in:FILE` | A buffer filled from raw bytes or a NumPy array. `FILE.npz#NAME` picks one of several |
 /// | `out:FILE:BYTES`, `out:FILE:f32x300` | A zeroed buffer that is saved afterwards |
 /// | `io:FILE:RESULT` | A buffer that is filled and saved |
 /// | `struct:ARG,ARG,...` | A struct by value, laid out as in C |
@@ -66,7 +68,7 @@ impl FromStr for Argument {
                 Err(_) => return wrong("bytes: takes two hexadecimal digits for each byte"),
             },
             ("in", "") => return wrong("expected in:FILE"),
-            ("in", file) => Kind::Buffer { contents: Contents::File(file.into()), result: None },
+            ("in", file) => Kind::Buffer { contents: Contents::File(InputFile::parse(file)), result: None },
             ("out", rest) => {
                 let (file, size) =
                     file_and_rest(rest, "expected out:FILE:BYTES, or a type and count as in out:FILE:f32x300")?;
@@ -74,16 +76,22 @@ impl FromStr for Argument {
             }
             ("io", rest) => {
                 let (file, result) = file_and_rest(rest, "expected io:FILE:RESULT")?;
-                Kind::Buffer { contents: Contents::File(file.into()), result: Some(result.into()) }
+                Kind::Buffer { contents: Contents::File(InputFile::parse(file)), result: Some(result.into()) }
             }
             ("struct", "") => Kind::Struct(Vec::new()),
             ("struct", members) => Kind::Struct(members.split(',').map(member).collect::<Result<_, _>>()?),
-            ("lds", size) => match parse_integer(size).and_then(|size| size.try_into().ok()) {
+            ("lds", size) => match parse_integer(size) {
                 Some(size) => Kind::Lds(size),
                 None => return wrong("expected lds:BYTES"),
             },
             (name, value) => match NumberType::named(name).map(|ty| ty.parse(value)) {
                 Some(Some(bytes)) => Kind::Scalar(bytes),
+                Some(None) if name.contains('f') && value.contains(['x', 'X']) => {
+                    return wrong(format!(
+                        "'{value}' could be a number or its bits: write bits as an integer of that size, such as \
+                         u32:0x3fc00000, and a hexadecimal float with its exponent, such as f32:0x1.8p0"
+                    ));
+                }
                 Some(None) => return wrong(format!("'{value}' is not a value of type {name}")),
                 None => {
                     return wrong(
@@ -122,13 +130,17 @@ fn member(text: &str) -> Result<Argument, SyntaxError> {
 
 /// Reads `1200`, `f32x300` or `f32x10x30`.
 fn zeros(text: &str) -> Result<Contents, SyntaxError> {
-    if let Some(size) = parse_integer(text).and_then(|size| size.try_into().ok()) {
+    if let Some(size) = parse_integer(text) {
         return Ok(Contents::Zeros { size, layout: None });
     }
     let typed = || {
         let (name, counts) = text.split_once('x')?;
-        let (ty, shape) = (NumberType::named(name)?, counts.split('x').map(|count| count.parse().ok()));
-        let shape: Vec<u64> = shape.collect::<Option<_>>()?;
+        let (ty, mut counts, mut shape) = (NumberType::named(name)?, counts.split('x'), Vec::<u64>::new());
+        while let Some(count) = counts.next() {
+            // The `x` of `0x` separates nothing.
+            let digits = if count == "0" { counts.next() } else { None };
+            shape.push(parse_integer(&digits.map_or(count.to_owned(), |digits| format!("0x{digits}")))?);
+        }
         let size = shape.iter().try_fold(ty.size as u64, |size, &count| size.checked_mul(count))?;
         Some(Contents::Zeros { size, layout: Some(Layout::new(ty, shape)) })
     };
@@ -189,6 +201,13 @@ mod tests {
     fn the_last_colon_ends_a_file_name() {
         let Kind::Buffer { contents, result } = "out:c:/a:b:0x10".parse::<Argument>().unwrap().kind else { panic!() };
         assert_eq!((contents, result), (Contents::Zeros { size: 16, layout: None }, Some("c:/a:b".into())));
+    }
+
+    #[test]
+    fn counts_can_be_hexadecimal() {
+        for (text, same) in [("f32x0x10", "f32x16"), ("u8x2x0x1fx0x3", "u8x2x31x3")] {
+            assert_eq!(zeros(text).unwrap(), zeros(same).unwrap());
+        }
     }
 
     #[test]

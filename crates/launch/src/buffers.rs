@@ -10,7 +10,8 @@ use memmap2::MmapOptions;
 use wavetap_emu::{Memory, Protection};
 
 use crate::argument::{Argument, Contents, Kind};
-use crate::npy::{self, Layout};
+use crate::array::{InputFile, Layout};
+use crate::number::NumberType;
 use crate::output::file_of;
 use crate::{Error, Output};
 
@@ -25,6 +26,8 @@ pub(crate) struct Buffers {
     pub(crate) memory: Arc<Memory>,
     names: Vec<(Range<u64>, String)>,
     saved: Vec<Saved>,
+    /// The type of each array that was read, by the file as the user wrote it.
+    pub(crate) array_types: Vec<(InputFile, NumberType)>,
 }
 
 /// The size and alignment of an argument, as C has them.
@@ -44,18 +47,8 @@ pub(crate) fn measure(argument: &Argument) -> (usize, usize) {
     }
 }
 
-/// The data in a file, which can be a NumPy array.
-pub(crate) fn with_data<T>(
-    path: &Path,
-    then: impl FnOnce(Option<Layout>, &[u8]) -> Result<T, Error>,
-) -> Result<T, Error> {
-    let file = contents(path).map_err(|source| Error::Read { path: path.to_owned(), source })?;
-    let (layout, data) = npy::split(&file).map_err(|problem| Error::Array { path: path.to_owned(), problem })?;
-    then(layout, data)
-}
-
 /// A file is mapped if it can be, so that a large one is not in memory twice.
-fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+pub(crate) fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     // SAFETY: the map lasts only while its bytes are copied, and no program's input may change while it is read.
     match unsafe { MmapOptions::new().populate().map(&file) } {
@@ -66,7 +59,7 @@ fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
 
 impl Buffers {
     pub(crate) fn new(memory: Arc<Memory>) -> Self {
-        Self { memory, names: Vec::new(), saved: Vec::new() }
+        Self { memory, names: Vec::new(), saved: Vec::new(), array_types: Vec::new() }
     }
 
     /// Allocates `size` bytes that start with `data`.
@@ -105,13 +98,16 @@ impl Buffers {
     }
 
     fn buffer(&mut self, name: String, contents: &Contents, result: Option<&Path>) -> Result<u64, Error> {
-        let mut fill = |size, layout, data: &[u8]| {
+        let mut fill = |size, layout: Option<Layout>, data: &[u8]| {
+            if let (Contents::File(file), Some(ty)) = (contents, layout.as_ref().and_then(|layout| layout.ty)) {
+                self.array_types.push((file.clone(), ty));
+            }
             let address = self.allocate(name.clone(), size, data, Protection::ReadWrite)?;
             result.map_or(Ok(()), |path| self.save(address..address + size, path, layout))?;
             Ok(address)
         };
         match contents {
-            Contents::File(path) => with_data(path, |layout, data| fill(data.len() as u64, layout, data)),
+            Contents::File(file) => file.with_data(|layout, data| fill(data.len() as u64, layout, data)),
             Contents::Zeros { size, layout } => fill(*size, layout.clone(), &[]),
         }
     }

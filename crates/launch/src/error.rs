@@ -28,7 +28,7 @@ pub enum Error {
     #[error("cannot read {}", path.display())]
     Read { path: PathBuf, source: std::io::Error },
     #[error("cannot use {}: {problem}", path.display())]
-    Array { path: PathBuf, problem: &'static str },
+    Array { path: PathBuf, problem: String },
     #[error("{} would be written twice", .0.display())]
     SameOutput(PathBuf),
     #[error(transparent)]

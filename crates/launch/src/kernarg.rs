@@ -6,8 +6,9 @@ use std::ops::Range;
 use wavetap_emu::{Dispatch, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
 use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
 
-use crate::argument::{Argument, Kind};
+use crate::argument::{Argument, Contents, Kind};
 use crate::buffers::{Buffers, measure};
+use crate::pointee::pointee_type;
 use crate::{Error, Request};
 
 type Parameter<'a> = wavetap_object::Argument<'a>;
@@ -40,6 +41,7 @@ pub(crate) fn build(
     let mut fields = Vec::new();
     for (number, (argument, offset)) in request.arguments.iter().zip(offsets).enumerate() {
         let mut bytes = buffers.encode(argument, &format!("argument {}", number + 1))?;
+        check_array_type(kernel, &explicit, number, argument, buffers)?;
         if let Kind::Lds(size) = argument.kind {
             let align = explicit.get(number).and_then(|parameter| parameter.pointee_align).unwrap_or(16).max(1);
             let start = dispatch.lds_size.checked_next_multiple_of(align).unwrap_or(u32::MAX);
@@ -124,6 +126,29 @@ fn check(kernel: &Kernel, parameters: &[&Parameter], arguments: &[Argument]) -> 
         }
     }
     Ok(parameters.iter().map(|parameter| parameter.offset as usize).collect())
+}
+
+/// Refuses an array whose elements the kernel would misread, such as NumPy's usual `float64` for a `float *`.
+fn check_array_type(
+    kernel: &Kernel,
+    parameters: &[&Parameter],
+    index: usize,
+    argument: &Argument,
+    buffers: &Buffers,
+) -> Result<(), Error> {
+    let Kind::Buffer { contents: Contents::File(file), .. } = &argument.kind else { return Ok(()) };
+    let given = buffers.array_types.iter().rfind(|(read, _)| read == file).map(|(_, ty)| *ty);
+    match given.zip(pointee_type(kernel, parameters, index)) {
+        Some((given, wanted)) if given.is_misread_as(wanted) => {
+            let (given, wanted, number) = (given.numpy_name(), wanted.numpy_name(), index + 1);
+            let problem = format!(
+                "it holds {given}, but argument {number} points to {wanted}; save it with .astype('{wanted}'), or with \
+                 .view('uint8') to pass the same bytes"
+            );
+            Err(Error::Array { path: file.path.clone(), problem })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The offsets that C would give, for a kernel that only tells the size of all its arguments, if that.

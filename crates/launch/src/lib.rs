@@ -22,12 +22,13 @@
 //! ```
 
 mod argument;
+mod array;
 mod buffers;
 mod error;
 mod kernarg;
-mod npy;
 mod number;
 mod output;
+mod pointee;
 mod report;
 mod session;
 mod variable;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use wavetap_object::parse_integer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Class {
@@ -56,16 +57,41 @@ impl NumberType {
         TYPES.into_iter().find(|ty| ty.size == size)
     }
 
+    /// Whether a kernel that expects `wanted` would misread an array of this type, rather than reuse its bits on purpose.
+    ///
+    /// NumPy makes 64-bit numbers unless it is told otherwise, so those are seldom meant as anything else.
+    pub(crate) fn is_misread_as(self, wanted: Self) -> bool {
+        let (is_float, wants_float) = (self.class == Class::Float, wanted.class == Class::Float);
+        let is_default = self.size == 8 && self.class != Class::Unsigned;
+        if is_float == wants_float { (is_default || is_float) && self.size != wanted.size } else { is_default }
+    }
+
+    /// The type's name in NumPy, such as `float32`.
+    pub(crate) fn numpy_name(self) -> String {
+        let kind = match self.class {
+            Class::Float => "float",
+            Class::Signed => "int",
+            Class::Unsigned | Class::Brain => "uint",
+        };
+        format!("{kind}{}", 8 * self.size)
+    }
+
     /// The bytes of a number, if it is one that the type can hold. A float is rounded to the nearest.
     pub(crate) fn parse(self, text: &str) -> Option<Vec<u8>> {
         let bits = 8 * self.size as u32;
         let value: u64 = match (self.class, self.size) {
-            (Class::Unsigned, _) => parse_integer(text).filter(|value| value >> bits == 0)? as u64,
-            (Class::Signed, _) => parse_integer(text).filter(|value| matches!(value >> (bits - 1), 0 | -1))? as u64,
-            (Class::Brain, _) => bf16::from_f32(rounded_to_odd(text.parse().ok()?)).to_bits().into(),
-            (Class::Float, 2) => f16::from_f32(rounded_to_odd(text.parse().ok()?)).to_bits().into(),
-            (Class::Float, 4) => text.parse::<f32>().ok()?.to_bits().into(),
-            (Class::Float, _) => text.parse::<f64>().ok()?.to_bits(),
+            (Class::Unsigned, _) => parse_integer::<i128>(text).filter(|value| value >> bits == 0)? as u64,
+            // In hexadecimal, people write the bits of a negative number.
+            (Class::Signed, _) if text.starts_with("0x") || text.starts_with("0X") => {
+                parse_integer::<i128>(text).filter(|value| value >> bits == 0)? as u64
+            }
+            (Class::Signed, _) => {
+                parse_integer::<i128>(text).filter(|value| matches!(value >> (bits - 1), 0 | -1))? as u64
+            }
+            (Class::Brain, _) => bf16::from_f32(rounded_to_odd(parse_double(text)?)).to_bits().into(),
+            (Class::Float, 2) => f16::from_f32(rounded_to_odd(parse_double(text)?)).to_bits().into(),
+            (Class::Float, 4) => text.parse().ok().or_else(|| Some(parse_double(text)? as f32))?.to_bits().into(),
+            (Class::Float, _) => parse_double(text)?.to_bits(),
         };
         let bytes = value.to_le_bytes()[..self.size].to_vec();
         let overflowed = self.show(&bytes).ends_with("inf") && !text.to_ascii_lowercase().contains("inf");
@@ -94,11 +120,9 @@ impl fmt::Display for NumberType {
     }
 }
 
-/// Decimal, or hexadecimal after `0x`.
-pub(crate) fn parse_integer(text: &str) -> Option<i128> {
-    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let (radix, digits) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).map_or((10, digits), |hex| (16, hex));
-    u64::from_str_radix(digits, radix).ok().map(|magnitude| sign * i128::from(magnitude))
+/// Decimal, or hexadecimal as `%a` prints it in C.
+fn parse_double(text: &str) -> Option<f64> {
+    text.parse().ok().or_else(|| hexf_parse::parse_hexf64(text, false).ok())
 }
 
 /// Narrows so that rounding the result to 16 bits gives the same as rounding `value` directly.
@@ -129,6 +153,13 @@ mod tests {
         for (ty, text) in [("i8", "128"), ("u8", "256"), ("u32", "-1"), ("i32", "1.5"), ("u8", ""), ("i8", "--1")] {
             assert_eq!(parse(ty, text), None, "{ty}:{text}");
         }
+    }
+
+    #[test]
+    fn hexadecimal_reads_as_in_c() {
+        assert_eq!(parse("i16", "0xfffe"), parse("i16", "-2"));
+        assert_eq!(parse("f32", "-0x1.8p3"), Some((-12f32).to_le_bytes().into()));
+        assert_eq!((parse("i16", "0x10000"), parse("f32", "0x3f800000")), (None, None));
     }
 
     #[test]

@@ -4,8 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::npy::Layout;
-use crate::number::NumberType;
+use crate::array::{self, Layout};
 
 /// The final contents of a buffer or a device variable. It displays as numbers, or in hexadecimal if it has no type.
 #[derive(Clone, Debug)]
@@ -26,13 +25,9 @@ impl Output {
         &self.bytes
     }
 
-    /// Writes what belongs in its file: a NumPy array if the name ends in `.npy`, and otherwise the bytes alone.
+    /// Writes what belongs in its file: a NumPy array if the name ends in `.npy` or `.npz`, and otherwise the bytes alone.
     pub fn write_to(&self, file: &mut dyn Write) -> io::Result<()> {
-        if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
-            let untyped = || Layout::new(NumberType::BYTE, vec![self.bytes.len() as u64]);
-            file.write_all(&self.layout.clone().unwrap_or_else(untyped).header())?;
-        }
-        file.write_all(&self.bytes)
+        array::write(file, &self.path, self.layout.as_ref(), &self.bytes)
     }
 }
 
@@ -49,10 +44,7 @@ impl fmt::Display for Output {
                 .chunks(16)
                 .try_for_each(|line| writeln!(f, "{}", line.chunks(1).map(hex::encode).collect::<Vec<_>>().join(" ")));
         };
-        // A vector has one number a line, and a matrix one run of adjacent elements.
-        let run = if layout.column_major { layout.shape.first() } else { layout.shape.last() };
-        let columns = run.filter(|_| layout.shape.len() > 1).map_or(1, |&count| count.max(1) as usize);
-        self.bytes.chunks(columns.saturating_mul(ty.size)).try_for_each(|line| {
+        self.bytes.chunks(layout.line_length().saturating_mul(ty.size)).try_for_each(|line| {
             writeln!(f, "{}", line.chunks(ty.size).map(|number| ty.show(number)).collect::<Vec<_>>().join(" "))
         })
     }

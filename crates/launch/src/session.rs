@@ -10,10 +10,10 @@ use wavetap_emu::{
 };
 use wavetap_isa::Target;
 use wavetap_object::elf::SymbolKind;
-use wavetap_object::{CodeObject, Field, Kernel, OsAbi, demangle};
+use wavetap_object::{CodeObject, Field, Kernel, KernelKind, OsAbi, demangle};
 
 use crate::argument::{Contents, Kind};
-use crate::buffers::{Buffers, measure, with_data};
+use crate::buffers::{Buffers, measure};
 use crate::kernarg::{self, counted};
 use crate::report::Reporter;
 use crate::{Argument, Assignment, Dump, Error, Output};
@@ -79,8 +79,13 @@ impl<'a> Session<'a> {
         &self.device
     }
 
-    /// Loads a code object. It can use the symbols of those before it.
+    /// Loads a code object, and runs the constructors of its variables. It can use the symbols of those before it.
     pub fn load(&mut self, object: &'a CodeObject<'a>) -> Result<Loaded, Error> {
+        self.load_watched(object, &())
+    }
+
+    /// Like [`Self::load`], but `host` can stop constructors that take too long.
+    pub fn load_watched(&mut self, object: &'a CodeObject<'a>, host: &dyn Host) -> Result<Loaded, Error> {
         let (gpu, code) = (self.device.target(), object.required_target());
         if object.os_abi() != OsAbi::Hsa || object.version().is_some_and(|version| version < 3) {
             return Err(Error::Unsupported("a code object that is not for HSA, or older than version 3,".into()));
@@ -96,6 +101,10 @@ impl<'a> Session<'a> {
             }
         }
         self.objects.push((object, loaded.clone()));
+        // The compiler puts them all into one kernel, which HIP launches with one work-item.
+        for kernel in object.kernels()?.into_iter().filter(|kernel| kernel.metadata.kind == KernelKind::Constructors) {
+            self.run(&Request::new(kernel.name, [1; 3], [1; 3], Vec::new()), host)?;
+        }
         Ok(loaded)
     }
 
@@ -110,8 +119,8 @@ impl<'a> Session<'a> {
         let range = self.variable(symbol)?;
         let size = (range.end - range.start) as usize;
         let bytes = match &value.kind {
-            Kind::Buffer { contents: Contents::File(path), result: None } if size != 8 => {
-                with_data(path, |_, data| Ok(data.to_vec()))?
+            Kind::Buffer { contents: Contents::File(file), result: None } if size != 8 => {
+                file.with_data(|_, data| Ok(data.to_vec()))?
             }
             Kind::Lds(_) => return Err(Error::Variable("lds: is only for a kernel's arguments".into())),
             _ if measure(value).0 != size => vec![0; measure(value).0],

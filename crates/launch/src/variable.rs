@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::argument::{Contents, Kind};
-use crate::buffers::{measure, with_data};
-use crate::npy::Layout;
+use crate::array::Layout;
+use crate::buffers::measure;
 use crate::number::NumberType;
 use crate::output::file_of;
 use crate::{Argument, Assignment, Dump, Error, Output};
@@ -61,8 +61,8 @@ impl Value {
             Kind::Struct(members) => members.iter().try_for_each(|member| self.append(member))?,
             Kind::Buffer { contents, result } => {
                 let (size, layout, data) = match contents {
-                    Contents::File(path) => {
-                        with_data(path, |layout, data| Ok((data.len() as u64, layout, data.into())))?
+                    Contents::File(file) => {
+                        file.with_data(|layout, data| Ok((data.len() as u64, layout, data.into())))?
                     }
                     Contents::Zeros { size, layout } => (*size, layout.clone(), Vec::new()),
                 };

@@ -22,6 +22,8 @@ pub struct KernelMetadata<'a> {
     pub name: Cow<'a, str>,
     /// The symbol of its descriptor.
     pub symbol: Cow<'a, str>,
+    /// Whether the program launches it, or the runtime does.
+    pub kind: KernelKind,
     /// Its source language.
     pub language: Option<Cow<'a, str>>,
     /// The bytes of its explicit and hidden arguments.
@@ -51,6 +53,19 @@ pub struct KernelMetadata<'a> {
     /// Whether the grid must hold only whole workgroups.
     pub uniform_workgroup_size: bool,
     arguments: Arguments<'a>,
+}
+
+/// Who launches a kernel, and when.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KernelKind {
+    /// The program, whenever it likes.
+    #[default]
+    Normal,
+    /// The runtime, once the object is loaded. It calls the constructors of device variables.
+    Constructors,
+    /// The runtime, before it unloads the object.
+    Destructors,
 }
 
 #[derive(Clone, Debug)]

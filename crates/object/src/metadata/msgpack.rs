@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rmp::Marker;
 
-use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelMetadata};
+use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelKind, KernelMetadata};
 use crate::reader::{Reader, text};
 use crate::{Error, Result};
 
@@ -172,6 +172,11 @@ fn kernel<'a>(decoder: &mut Decoder<'a>) -> Result<KernelMetadata<'a>> {
             b".group_segment_fixed_size" => kernel.lds_size = decoder.number()?,
             b".private_segment_fixed_size" => kernel.scratch_size = decoder.number()?,
             b".uses_dynamic_stack" => kernel.uses_dynamic_stack = decoder.number()? != 0,
+            b".kind" => match decoder.name()?.as_deref() {
+                Some("init") => kernel.kind = KernelKind::Constructors,
+                Some("fini") => kernel.kind = KernelKind::Destructors,
+                _ => {}
+            },
             b".sgpr_count" => kernel.sgprs = Some(decoder.number()?),
             b".vgpr_count" => kernel.vgprs = Some(decoder.number()?),
             b".agpr_count" => kernel.agprs = Some(decoder.number()?),

@@ -6,7 +6,7 @@ use std::str::Chars;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
-use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelMetadata, Value};
+use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelKind, KernelMetadata, Value};
 use crate::{Error, Result};
 
 impl Value {
@@ -64,6 +64,7 @@ fn kernel(record: &Value) -> KernelMetadata<'static> {
     let required = record.get("Attrs").map_or(&[][..], |attributes| list(attributes, "ReqdWorkGroupSize"));
     let mut end = 0;
     KernelMetadata {
+        kind: KernelKind::Normal,
         name: owned(record, "Name").unwrap_or_default(),
         symbol: owned(record, "SymbolName").unwrap_or_default(),
         language: owned(record, "Language"),

@@ -36,7 +36,7 @@ impl Search {
     }
 
     /// The one kernel that matches, as its code object and its mangled name, by the rules of [`Self::one_entry`].
-    /// A search without a name matches every kernel.
+    /// A search without a name matches every kernel but those of constructors and destructors.
     pub fn one_kernel(&self) -> Result<(Entry, String)> {
         if self.name.is_none() {
             let (inputs, observer, target) = (self.inputs.clone(), Arc::clone(&self.observer), self.target.clone());

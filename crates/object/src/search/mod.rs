@@ -14,7 +14,7 @@ pub use pattern::closest_names;
 use pattern::{Closeness, Pattern};
 use wavetap_isa::Target;
 
-use crate::{Bundle, Entry, EntryKind, Error, Result, Uri};
+use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
 
 /// Hears of what a [`Search`] meets on its way.
 pub trait Observer: Send + Sync {
@@ -205,7 +205,11 @@ impl Search {
             EntryKind::Elf if self.functions => {
                 entry.code_object()?.functions()?.into_iter().map(|it| it.name).collect()
             }
-            EntryKind::Elf => entry.code_object()?.kernels()?.into_iter().map(|it| it.name).collect(),
+            EntryKind::Elf => {
+                // The kernels that the runtime launches by itself are meant only if they are asked for.
+                let is_meant = |it: &Kernel| it.metadata.kind == KernelKind::Normal || self.name.as_deref() != Some("");
+                entry.code_object()?.kernels()?.into_iter().filter(is_meant).map(|it| it.name).collect()
+            }
             _ => Vec::new(),
         };
         let matches: Vec<_> = names.iter().filter_map(|name| Some((pattern.closeness(name)?, name))).collect();

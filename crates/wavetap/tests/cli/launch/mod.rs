@@ -1,9 +1,12 @@
 //! `wavetap launch`
 
 mod arguments;
+mod constructors;
 mod faults;
+mod numpy;
 mod shipped;
 mod strict;
+mod unused_fields;
 
 use std::fs;
 use std::path::PathBuf;

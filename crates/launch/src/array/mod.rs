@@ -1,0 +1,114 @@
+//! The files that fill buffers: raw bytes, NumPy's `.npy` arrays and its `.npz` archives.
+
+mod npy;
+mod npz;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+pub(crate) use npy::Layout;
+use npy::Order;
+
+use crate::Error;
+use crate::buffers::contents;
+
+/// Formats that people save arrays in and that we do not read. Their bytes are not the array's.
+const OTHER_FORMATS: [(&[&str], &str); 4] = [
+    (&[".csv", ".tsv"], "a table in text"),
+    (&[".pkl", ".pickle", ".pt", ".pth"], "a pickle"),
+    (&[".safetensors", ".h5", ".hdf5", ".mat"], "a container of arrays"),
+    (&[".npy.gz", ".npy.bz2", ".npy.xz", ".npy.zst"], "compressed"),
+];
+
+/// A file to read, and what the user has said about it: `FILE`, then any of `#NAME`, `#order=C`, `#order=F`, `#raw`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct InputFile {
+    pub(crate) path: PathBuf,
+    /// The array to take from an archive.
+    member: Option<String>,
+    /// The order in which the kernel wants the elements.
+    order: Option<Order>,
+    /// Whether the kernel gets the file's bytes, whatever they look like.
+    raw: bool,
+}
+
+impl InputFile {
+    /// Any other `#` is part of the file's name.
+    pub(crate) fn parse(text: &str) -> Self {
+        if let Some(path) = text.strip_suffix("#raw") {
+            return Self { path: path.into(), raw: true, ..Self::default() };
+        }
+        let (text, order) = match text.rsplit_once("#order=") {
+            Some((rest, "C" | "c")) => (rest, Some(Order::RowMajor)),
+            Some((rest, "F" | "f")) => (rest, Some(Order::ColumnMajor)),
+            _ => (text, None),
+        };
+        match text.split_once(".npz#") {
+            Some((stem, name)) => {
+                Self { path: format!("{stem}.npz").into(), member: Some(name.into()), order, raw: false }
+            }
+            None => Self { path: text.into(), member: None, order, raw: false },
+        }
+    }
+
+    /// Calls `then` with the bytes that the kernel gets, and with their layout if they are an array's.
+    pub(crate) fn with_data<T>(
+        &self,
+        then: impl FnOnce(Option<Layout>, &[u8]) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let file = contents(&self.path).map_err(|source| Error::Read { path: self.path.clone(), source })?;
+        let refuse = |problem| Error::Array { path: self.path.clone(), problem };
+        if self.raw {
+            return then(None, &file);
+        }
+        let (bytes, origin) = match npz::is_archive(&file, &self.path) {
+            true => npz::extract(&file, self.member.as_deref())
+                .map(|(bytes, origin)| (Cow::Owned(bytes), Some(origin)))
+                .map_err(refuse)?,
+            false => (Cow::Borrowed(&**file), None),
+        };
+        if origin.is_some() || bytes.starts_with(npy::MAGIC) {
+            let (layout, data) = npy::read(&bytes, self.order).map_err(refuse)?;
+            then(Some(layout.in_archive(origin)), &data)
+        } else if self.member.is_some() || self.order.is_some() {
+            Err(refuse("it is no NumPy file, so it has no named arrays and no order".into()))
+        } else if let Some(format) = other_format(&self.path, &bytes) {
+            Err(refuse(format!(
+                "it is {format}; save the array with numpy.save, or add #raw to the name to pass the file's own bytes"
+            )))
+        } else {
+            then(None, &bytes)
+        }
+    }
+}
+
+fn has_ending(path: &Path, ending: &str) -> bool {
+    path.to_string_lossy().to_ascii_lowercase().ends_with(ending)
+}
+
+fn other_format(path: &Path, bytes: &[u8]) -> Option<&'static str> {
+    let named = OTHER_FORMATS.iter().find(|(endings, _)| endings.iter().any(|ending| has_ending(path, ending)));
+    // Other text is a fair input for a kernel.
+    let is_table = || (has_ending(path, ".txt") || has_ending(path, ".dat")) && is_table_of_numbers(bytes);
+    named.map(|(_, format)| *format).or_else(|| is_table().then_some("a table in text"))
+}
+
+/// Whether this is what `numpy.savetxt` writes: several numbers, and perhaps comments.
+fn is_table_of_numbers(bytes: &[u8]) -> bool {
+    let lines = str::from_utf8(bytes).unwrap_or_default().lines().filter(|line| !line.starts_with('#'));
+    let mut words = lines.flat_map(|line| line.split([' ', '\t', ',', ';'])).filter(|word| !word.is_empty());
+    words.clone().nth(1).is_some() && words.all(|word| word.parse::<f64>().is_ok())
+}
+
+/// Writes a result in the format that the name of its file asks for.
+pub(crate) fn write(file: &mut dyn Write, name: &Path, layout: Option<&Layout>, data: &[u8]) -> io::Result<()> {
+    let layout = layout.map_or_else(|| Cow::Owned(Layout::bytes(data.len() as u64)), Cow::Borrowed);
+    if has_ending(name, ".npz") {
+        npz::write(file, layout.origin.as_ref(), &[&layout.header(), data])
+    } else if has_ending(name, ".npy") {
+        file.write_all(&layout.header()).and_then(|()| file.write_all(data))
+    } else {
+        file.write_all(data)
+    }
+}

@@ -1,0 +1,49 @@
+//! What a kernel's pointers point to, where its metadata or its mangled name tells.
+
+use wavetap_object::{Argument, Kernel, demangle};
+
+use crate::number::NumberType;
+
+/// The type behind the pointer that is number `index` of the `explicit` parameters, if it is a plain number.
+pub(crate) fn pointee_type(kernel: &Kernel, explicit: &[&Argument], index: usize) -> Option<NumberType> {
+    let signature = demangle(&kernel.name);
+    let spelling = match &explicit.get(index)?.type_name {
+        Some(name) => name,
+        None => *parameter_types(&signature).filter(|types| types.len() == explicit.len())?.get(index)?,
+    };
+    let (pointee, _) = spelling.rsplit_once('*')?;
+    let words: Vec<_> = pointee.split_whitespace().filter(|word| !["const", "volatile"].contains(word)).collect();
+    NumberType::named(match &*words.join(" ") {
+        "half" | "__half" | "_Float16" => "f16",
+        "float" => "f32",
+        "double" => "f64",
+        "short" => "i16",
+        "int" => "i32",
+        "long" | "long long" => "i64",
+        "unsigned short" | "ushort" => "u16",
+        "unsigned int" | "uint" => "u32",
+        "unsigned long" | "unsigned long long" | "ulong" => "u64",
+        _ => return None,
+    })
+}
+
+/// The parts of the list that ends a demangled name.
+fn parameter_types(signature: &str) -> Option<Vec<&str>> {
+    let list = signature.strip_suffix(')')?;
+    let (mut types, mut end, mut depth) = (Vec::new(), list.len(), 0);
+    for (at, mark) in list.char_indices().rev() {
+        match mark {
+            '(' | ',' if depth == 0 => {
+                types.push(&list[at + 1..std::mem::replace(&mut end, at)]);
+                if mark == '(' {
+                    types.reverse();
+                    return Some(types);
+                }
+            }
+            ')' | '>' => depth += 1,
+            '(' | '<' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
