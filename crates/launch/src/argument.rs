@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use wavetap_object::parse_integer;
+use wavetap_object::{NumberType, parse_integer};
 
 use crate::array::{InputFile, Layout};
-use crate::number::NumberType;
 
 /// Text that does not spell what was asked for.
 #[derive(Clone, Debug, thiserror::Error)]

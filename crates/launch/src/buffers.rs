@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use memmap2::MmapOptions;
 use wavetap_emu::{Memory, Protection};
+use wavetap_object::NumberType;
 
 use crate::argument::{Argument, Contents, Kind};
 use crate::array::{InputFile, Layout};
-use crate::number::NumberType;
 use crate::output::file_of;
 use crate::{Error, Output};
 

@@ -26,7 +26,6 @@ mod array;
 mod buffers;
 mod error;
 mod kernarg;
-mod number;
 mod output;
 mod pointee;
 mod report;

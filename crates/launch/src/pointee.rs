@@ -1,8 +1,6 @@
 //! What a kernel's pointers point to, where its metadata or its mangled name tells.
 
-use wavetap_object::{Argument, Kernel, demangle};
-
-use crate::number::NumberType;
+use wavetap_object::{Argument, Kernel, NumberType, demangle};
 
 /// The type behind the pointer that is number `index` of the `explicit` parameters, if it is a plain number.
 pub(crate) fn pointee_type(kernel: &Kernel, explicit: &[&Argument], index: usize) -> Option<NumberType> {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use wavetap_object::NumberType;
+
 use crate::argument::{Contents, Kind};
 use crate::array::Layout;
 use crate::buffers::measure;
-use crate::number::NumberType;
 use crate::output::file_of;
 use crate::{Argument, Assignment, Dump, Error, Output};
 

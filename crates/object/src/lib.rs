@@ -30,7 +30,7 @@ pub use demangle::{DemangleCache, demangle};
 pub use error::{Error, Result};
 pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelKind, KernelMetadata, Value};
-pub use number::parse_integer;
+pub use number::{NumberType, parse_integer};
 pub use process::{LoadedObject, Mapping, Process};
 pub use provenance::Provenance;
 pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names};

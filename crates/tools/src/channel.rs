@@ -51,7 +51,7 @@ impl std::str::FromStr for Capacity {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let fits = |bytes: &u32| bytes.is_power_of_two() && (Self::LEAST..=Self::MOST).contains(bytes);
-        let bytes = text.parse().ok().filter(fits);
+        let bytes = wavetap_object::parse_integer(text).filter(fits);
         bytes.map(Self).ok_or_else(|| format!("expected a power of two from {} to {}", Self::LEAST, Self::MOST))
     }
 }

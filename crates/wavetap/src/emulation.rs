@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use wavetap_emu::Stats;
 
+use crate::numbers;
+
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Emulator")]
 pub(crate) struct Emulation {
     /// End the run after this long, and say where its waves were
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = numbers::seconds)]
     pub timeout: Option<Duration>,
     /// Host threads; 1 makes a launch repeat exactly [default: one for each core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = numbers::count)]
     pub threads: Option<NonZeroUsize>,
     /// Fail on code that only works because the emulator is forgiving
     #[arg(long)]
@@ -40,9 +42,4 @@ pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
         "wave_instructions": stats.wave_instructions,
         "lane_instructions": stats.lane_instructions,
     })
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
 }

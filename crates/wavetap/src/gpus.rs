@@ -6,20 +6,21 @@ use wavetap_isa::Target;
 use wavetap_kfd::MAX_GPUS;
 use wavetap_preload::{Settings, has_real_gpu};
 
+use crate::numbers;
 use crate::status::{self, Status};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Gpus {
-    /// The virtual GPU, such as gfx942 or gfx90a:xnack+ [default: a real GPU, or else one that the program has code for]
+    /// The virtual GPU, such as gfx942, gfx90a:xnack+ or MI300X [default: a real GPU, or else one that the program has code for]
     #[arg(long, value_name = "TARGET")]
     gpu: Option<String>,
     /// The number of virtual GPUs [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_GPUS)))]
+    #[arg(long, value_name = "N", value_parser = numbers::up_to::<MAX_GPUS>)]
     gpus: Option<u32>,
     /// Each virtual GPU's memory, which costs host memory only once touched [default: 64]
-    #[arg(long, value_name = "GIB", value_parser = clap::value_parser!(u64).range(1..=512))]
-    gpu_memory: Option<u64>,
+    #[arg(long, value_name = "GIB", value_parser = numbers::up_to::<512>)]
+    gpu_memory: Option<u32>,
 }
 
 impl Gpus {
@@ -44,7 +45,7 @@ impl Gpus {
         }
         let mut settings = Settings::default();
         settings.target = self.gpu.as_deref().map(emulated_target).transpose()?;
-        (settings.gpus, settings.memory) = (self.gpus, self.gpu_memory.map(|gib| gib << 30));
+        (settings.gpus, settings.memory) = (self.gpus, self.gpu_memory.map(|gib| u64::from(gib) << 30));
         Ok(Some(settings))
     }
 }

@@ -13,7 +13,7 @@ pub(crate) const HELP: &str = "A file that holds AMD GPU code, a code object URI
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct Filter {
-    /// Only code that runs on this GPU, such as gfx1100 or gfx90a:xnack-
+    /// Only code that runs on this GPU, such as gfx1100, gfx90a:xnack- or MI300X
     #[arg(short, long, value_name = "ID")]
     pub target: Option<String>,
     /// Only this kernel: an exact mangled or demangled name, or else a glob or a part of the demangled name

@@ -11,6 +11,7 @@ use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request};
 use wavetap_object::Entry;
 
 use crate::input::{self, Filter};
+use crate::numbers;
 use crate::output::{self, OutputFile};
 use crate::status::Status;
 
@@ -24,16 +25,16 @@ pub(crate) struct KernelArguments {
     #[command(flatten)]
     pub filter: Filter,
     /// The number of workgroups
-    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions, required = true)]
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = numbers::dimensions, required = true)]
     grid: Option<[u32; 3]>,
     /// The number of work-items in a workgroup
-    #[arg(long, value_name = "X[,Y,Z]", value_parser = dimensions, required = true)]
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = numbers::dimensions, required = true)]
     block: Option<[u32; 3]>,
     /// Dynamic LDS for each workgroup
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = numbers::unsigned::<u32>)]
     lds: u32,
     /// Scratch added for each lane, if the kernel has a dynamic stack
-    #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK)]
+    #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK, value_parser = numbers::unsigned::<u32>)]
     stack: u32,
     /// Load another code object first, into the same executable
     #[arg(long, value_name = "FILE")]
@@ -136,11 +137,4 @@ pub(crate) fn classify(error: Error) -> anyhow::Error {
         Error::Stopped(_) => Status::Finding.error(error),
         _ => error.into(),
     }
-}
-
-fn dimensions(text: &str) -> Result<[u32; 3], &'static str> {
-    let sizes: Option<Vec<u32>> =
-        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
-    let sizes = sizes.filter(|sizes| sizes.len() <= 3).ok_or("expected one to three numbers above 0, such as 16,16")?;
-    Ok(std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
 }

@@ -7,6 +7,7 @@ mod gpus;
 mod input;
 mod instrumenting;
 mod kernel;
+mod numbers;
 mod output;
 mod status;
 mod terminal;

@@ -56,7 +56,7 @@ impl Shell<'_> {
             "." => self.line_at(&self.location("")?)?,
             _ => self.line_at(&self.location(anchor)?)?,
         };
-        let (first, last) = match (text, range.map(|(_, last)| last.trim().parse::<u32>().ok()), shown) {
+        let (first, last) = match (text, range.map(|(_, last)| wavetap_object::parse_integer::<u32>(last)), shown) {
             (_, Some(Some(last)), _) if anchor.is_empty() => up_to(last),
             (_, Some(Some(last)), _) => (here.number, last),
             (_, Some(None), _) => from(here.number),

@@ -1,5 +1,7 @@
 //! Reads places in the code: `saxpy`, `a.hip:7`, `7`, `+2`, `*0x1000`, `*saxpy+8`.
 
+use wavetap_object::parse_integer;
+
 use super::Shell;
 use super::text::suggestion;
 use crate::Result;
@@ -32,10 +34,6 @@ fn is_function_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit())
 }
 
-fn parse_number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
-}
-
 impl Shell<'_> {
     /// An empty text is where the selected frame is.
     pub(super) fn location(&self, text: &str) -> Result<Location> {
@@ -49,16 +47,16 @@ impl Shell<'_> {
             Ok(line) if line > 0 => Ok(Location::Source(Spec::Line { file, line })),
             _ => Err(refusal!("There is no line {number}.")),
         };
-        if let Ok(number) = text.parse::<i64>() {
+        if let Some(number) = parse_integer::<i64>(text) {
             let here = self.current_line()?;
             let origin = if text.starts_with(['+', '-']) { here.number.into() } else { 0 };
             return line(number.saturating_add(origin), here.file);
         }
         let malformed = || refusal!("Expected LINE, FUNCTION, FILE:LINE, FILE:FUNCTION or *ADDRESS, not `{text}`.");
         match split_file(unquoted(text)) {
-            Some((file, number)) => match number.trim().parse() {
-                Ok(number) if !unquoted(file).is_empty() => line(number, unquoted(file).into()),
-                Err(_) if !unquoted(file).is_empty() && is_function_name(unquoted(number)) => {
+            Some((file, number)) => match parse_integer(number) {
+                Some(number) if !unquoted(file).is_empty() => line(number, unquoted(file).into()),
+                None if !unquoted(file).is_empty() && is_function_name(unquoted(number)) => {
                     Ok(Location::Source(Spec::FunctionIn {
                         file: unquoted(file).into(),
                         name: unquoted(number).into(),
@@ -73,7 +71,8 @@ impl Shell<'_> {
 
     /// A function's address is not known until its code is loaded, and differs between runs.
     fn address_location(&self, text: &str) -> Result<Location> {
-        let (name, offset) = text.split_once('+').map_or((text, Some(0)), |(name, it)| (name, parse_number(it.trim())));
+        let (name, offset) =
+            text.split_once('+').map_or((text, Some(0)), |(name, it)| (name, parse_integer::<u64>(it)));
         let name = unquoted(name);
         let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
         let is_function = || !self.symbols().resolve(&Spec::Function(name.into())).unwrap_or_default().is_empty();

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use wavetap_object::parse_integer;
+
 use super::{Shell, say};
 use crate::Result;
 use crate::error::refusal;
@@ -53,7 +55,7 @@ impl Numbers {
         while text.starts_with(|c: char| c.is_ascii_digit()) {
             let (word, rest) = first_word(text);
             let (first, last) = word.split_once('-').unwrap_or((word, word));
-            let range = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
+            let range = parse_integer(first).zip(parse_integer(last)).filter(|(first, last)| first <= last);
             ranges.push(range.map(|(first, last)| first..=last).ok_or_else(|| not_numbers(word))?);
             text = rest;
         }

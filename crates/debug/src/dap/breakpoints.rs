@@ -134,8 +134,8 @@ impl Adapter {
         }
         let missing = |key| refusal!("The breakpoint has no `{key}`.");
         let first_hit = given(&wish.hit_condition).map_or(Ok(1), |text| {
-            let count = text.trim_start_matches(">=").trim().parse::<u32>();
-            count.map_err(|_| refusal!("A hit count is the number of the first hit to stop at, not `{text}`."))
+            let count = wavetap_object::parse_integer::<u32>(text.trim_start_matches(">="));
+            count.ok_or_else(|| refusal!("A hit count is the number of the first hit to stop at, not `{text}`."))
         })?;
         let condition = given(&wish.condition);
         let id = match list {

@@ -43,8 +43,8 @@ impl MemoryQuery {
 pub(super) fn parse_reference(text: &str, offset: i64) -> Result<Address> {
     let (space, number) = text.trim().split_once('#').unwrap_or(("generic", text.trim()));
     let space = Space::NAMES.iter().find(|(name, _)| *name == space).map(|&(_, space)| space);
-    let start = number.strip_prefix("0x").map_or_else(|| number.parse(), |digits| u64::from_str_radix(digits, 16));
-    let (space, start) = space.zip(start.ok()).ok_or_else(|| refusal!("`{text}` is not an address."))?;
+    let start: Option<u64> = wavetap_object::parse_integer(number);
+    let (space, start) = space.zip(start).ok_or_else(|| refusal!("`{text}` is not an address."))?;
     Ok(Address { space, offset: start.wrapping_add_signed(offset) })
 }
 

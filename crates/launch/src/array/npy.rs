@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use wavetap_object::NumberType;
+
 use super::npz::Origin;
-use crate::number::NumberType;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use wavetap_isa::{Flow, Inst, Op};
-use wavetap_object::DebugInfo;
+use wavetap_object::{DebugInfo, parse_integer};
 use wildmatch::WildMatch;
 
 use super::SyntaxError;
@@ -60,10 +60,8 @@ impl FromStr for Point {
         let word = WORDS.into_iter().find(|word| word.0 == text).map(|word| word.1);
         let point = word.or_else(|| match text.rsplit_once(':') {
             Some(("mnemonic", glob)) => Some(Self::Mnemonic(glob.into())),
-            Some((file, line)) => Some(Self::Line(file.into(), line.parse().ok()?)),
-            None => {
-                text.strip_prefix("0x").map_or(text.parse(), |hex| u64::from_str_radix(hex, 16)).ok().map(Self::Address)
-            }
+            Some((file, line)) => Some(Self::Line(file.into(), parse_integer(line)?)),
+            None => parse_integer(text).map(Self::Address),
         });
         let words = WORDS.map(|word| word.0).join(", ");
         point.ok_or_else(|| {

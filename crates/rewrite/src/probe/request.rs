@@ -142,20 +142,9 @@ as_text!(Argument);
 
 /// A number as the convention passes it: narrow integers are extended to a register.
 fn scalar(ty: &str, text: &str) -> Option<Value> {
-    let (bits, value) = match ty {
-        "f16" => (16, half::f16::from_f64(text.parse().ok()?).to_bits().into()),
-        "bf16" => (16, half::bf16::from_f64(text.parse().ok()?).to_bits().into()),
-        "f32" => (32, text.parse::<f32>().ok()?.to_bits().into()),
-        "f64" => (64, text.parse::<f64>().ok()?.to_bits()),
-        _ => {
-            let bits = ty.strip_prefix(['u', 'i'])?.parse().ok().filter(|bits| [8, 16, 32, 64].contains(bits))?;
-            let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-            let size = digits.strip_prefix("0x").map_or(digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()?;
-            let (value, lowest) = (sign * i128::from(size), if ty.starts_with('i') { -1 << (bits - 1) } else { 0 });
-            (bits, (lowest..lowest + (1 << bits)).contains(&value).then_some(value as u64)?)
-        }
-    };
-    Some(if bits == 64 { Value::U64(value) } else { Value::U32(value as u32) })
+    let ty = wavetap_object::NumberType::named(ty)?;
+    let value = ty.extend(&ty.parse(text)?);
+    Some(if ty.size == 8 { Value::U64(value) } else { Value::U32(value as u32) })
 }
 
 fn registers(text: &str) -> Option<Regs> {

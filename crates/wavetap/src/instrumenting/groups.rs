@@ -24,7 +24,7 @@ struct Flags {
     #[arg(long, value_name = "REGISTER")]
     result: Vec<Destination>,
     /// The probe's stack for each lane [default: what its code shows, plus 4096 where that is not all]
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", value_parser = crate::numbers::unsigned::<u32>)]
     probe_stack: Vec<u32>,
 }
 

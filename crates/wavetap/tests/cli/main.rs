@@ -16,6 +16,7 @@ mod profile;
 mod readelf;
 mod report;
 mod run;
+mod spellings;
 mod support;
 mod uri;
 mod walkthroughs;

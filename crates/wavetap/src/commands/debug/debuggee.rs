@@ -17,12 +17,12 @@ use crate::status::Status;
 #[command(mut_args(KernelArguments::optional))]
 pub(crate) struct Debuggee {
     /// Attach to a running process. It runs on when the debugger leaves
-    #[arg(long, short, value_name = "N", conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "threads", "strict"])]
+    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "threads", "strict"])]
     pub pid: Option<u32>,
     #[command(flatten)]
     gpus: Gpus,
     /// Host threads for the emulator [default: one for each core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = crate::numbers::count)]
     threads: Option<NonZeroUsize>,
     /// Stop at code that only works because the emulator is forgiving
     #[arg(long)]

@@ -42,7 +42,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "X[,Y,Z]", value_parser = work_items)]
     block: Option<u32>,
     /// The dynamic LDS of the launch
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = crate::numbers::unsigned::<u32>)]
     lds: u32,
     /// Print one JSON object a line; with --kernel, each has the arguments and the descriptor
     #[arg(long)]
@@ -68,10 +68,10 @@ enum Key {
 }
 
 fn work_items(text: &str) -> Result<u32, &'static str> {
-    let sizes: Vec<u32> = text.split(',').map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
-    let product = sizes.iter().copied().fold(1, u32::saturating_mul);
-    let valid = (1..=3).contains(&sizes.len()) && (1..=1024).contains(&product);
-    valid.then_some(product).ok_or("expected one to three sizes whose product is from 1 to 1024")
+    let product = crate::numbers::dimensions(text)?.into_iter().fold(1, u32::saturating_mul);
+    Some(product)
+        .filter(|&product| product <= 1024)
+        .ok_or("expected one to three sizes whose product is from 1 to 1024")
 }
 
 #[derive(Serialize)]

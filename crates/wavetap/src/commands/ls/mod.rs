@@ -30,7 +30,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with_all = ["target", "kernel"])]
     needs: Vec<String>,
     /// List what ROCm has loaded in a live process, with the load addresses
-    #[arg(long, value_name = "N", conflicts_with_all = ["inputs", "needs"])]
+    #[arg(long, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["inputs", "needs"])]
     pid: Option<u32>,
     /// Print one JSON object a line
     #[arg(long)]

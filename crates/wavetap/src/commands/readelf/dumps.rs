@@ -8,7 +8,7 @@ use super::{Page, printable};
 pub(super) fn write(page: &mut Page<'_>, as_hex: &[String], as_strings: &[String]) -> Result<()> {
     let sections = page.elf.sections();
     let names = |request: &String, section: &Section<'_>| {
-        number(request).map_or(*request == section.name, |it| it == section.index)
+        wavetap_object::parse_integer::<usize>(request).map_or(*request == section.name, |it| it == section.index)
     };
     for request in as_hex.iter().chain(as_strings) {
         if !sections.iter().any(|section| names(request, section)) {
@@ -37,10 +37,6 @@ pub(super) fn write(page: &mut Page<'_>, as_hex: &[String], as_strings: &[String
         }
     }
     Ok(())
-}
-
-fn number(request: &str) -> Option<usize> {
-    request.strip_prefix("0x").map_or(request.parse(), |digits| usize::from_str_radix(digits, 16)).ok()
 }
 
 fn is_printable(byte: u8) -> bool {

@@ -34,7 +34,7 @@ pub(crate) struct Options {
     #[arg(short, long, value_name = "NAME")]
     kernel: Option<String>,
     /// The most rows in a table; 0 shows all
-    #[arg(long, value_name = "N", default_value_t = ROWS)]
+    #[arg(long, value_name = "N", default_value_t = ROWS, value_parser = crate::numbers::unsigned::<usize>)]
     top: usize,
     /// Print the counts beside the source or the instructions, in place of the summary
     #[arg(long, value_name = "WHAT")]

@@ -1,5 +1,9 @@
 //! Numbers as people type them.
 
+mod types;
+
+pub use types::NumberType;
+
 /// Reads an integer in decimal, or in hexadecimal after `0x`. `None` if it is malformed or does not fit `T`.
 ///
 /// Every option and command that takes an integer reads it with this, so that all accept the same.

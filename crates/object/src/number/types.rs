@@ -3,7 +3,8 @@
 use std::fmt;
 
 use half::{bf16, f16};
-use wavetap_object::parse_integer;
+
+use super::parse_integer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Class {
@@ -15,12 +16,13 @@ enum Class {
 
 /// A type such as `u8` or `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NumberType {
+pub struct NumberType {
     name: &'static str,
     /// NumPy's spelling. It has no bfloat16, so those are saved as their bits.
-    pub(crate) numpy: &'static str,
+    pub numpy: &'static str,
     class: Class,
-    pub(crate) size: usize,
+    /// Its bytes.
+    pub size: usize,
 }
 
 const fn row(name: &'static str, numpy: &'static str, class: Class, size: usize) -> NumberType {
@@ -43,31 +45,35 @@ const TYPES: [NumberType; 12] = [
 ];
 
 impl NumberType {
-    pub(crate) const BYTE: Self = TYPES[0];
+    /// `u8`
+    pub const BYTE: Self = TYPES[0];
 
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    /// The type with this name, such as `bf16`.
+    pub fn named(name: &str) -> Option<Self> {
         TYPES.into_iter().find(|ty| ty.name == name)
     }
 
-    pub(crate) fn from_numpy(description: &str) -> Option<Self> {
+    /// The type that NumPy describes so, such as `<f4`.
+    pub fn from_numpy(description: &str) -> Option<Self> {
         TYPES.into_iter().find(|ty| ty.numpy == description)
     }
 
-    pub(crate) fn unsigned(size: usize) -> Option<Self> {
+    /// The unsigned integer of this many bytes.
+    pub fn unsigned(size: usize) -> Option<Self> {
         TYPES.into_iter().find(|ty| ty.size == size)
     }
 
     /// Whether a kernel that expects `wanted` would misread an array of this type, rather than reuse its bits on purpose.
     ///
     /// NumPy makes 64-bit numbers unless it is told otherwise, so those are seldom meant as anything else.
-    pub(crate) fn is_misread_as(self, wanted: Self) -> bool {
+    pub fn is_misread_as(self, wanted: Self) -> bool {
         let (is_float, wants_float) = (self.class == Class::Float, wanted.class == Class::Float);
         let is_default = self.size == 8 && self.class != Class::Unsigned;
         if is_float == wants_float { (is_default || is_float) && self.size != wanted.size } else { is_default }
     }
 
     /// The type's name in NumPy, such as `float32`.
-    pub(crate) fn numpy_name(self) -> String {
+    pub fn numpy_name(self) -> String {
         let kind = match self.class {
             Class::Float => "float",
             Class::Signed => "int",
@@ -77,7 +83,7 @@ impl NumberType {
     }
 
     /// The bytes of a number, if it is one that the type can hold. A float is rounded to the nearest.
-    pub(crate) fn parse(self, text: &str) -> Option<Vec<u8>> {
+    pub fn parse(self, text: &str) -> Option<Vec<u8>> {
         let bits = 8 * self.size as u32;
         let value: u64 = match (self.class, self.size) {
             (Class::Unsigned, _) => parse_integer::<i128>(text).filter(|value| value >> bits == 0)? as u64,
@@ -98,13 +104,19 @@ impl NumberType {
         (!overflowed).then_some(bytes)
     }
 
-    /// A number with as many digits as it takes to read it back.
-    pub(crate) fn show(self, bytes: &[u8]) -> String {
+    /// The 64 bits of a number. A signed integer is extended with its sign, and all else with zeros.
+    pub fn extend(self, bytes: &[u8]) -> u64 {
         let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         let unused = 64 - 8 * self.size;
+        if self.class == Class::Signed { ((value << unused) as i64 >> unused) as u64 } else { value }
+    }
+
+    /// A number with as many digits as it takes to read it back.
+    pub fn show(self, bytes: &[u8]) -> String {
+        let value = self.extend(bytes);
         let text = match (self.class, self.size) {
             (Class::Unsigned, _) => value.to_string(),
-            (Class::Signed, _) => ((value << unused) as i64 >> unused).to_string(),
+            (Class::Signed, _) => (value as i64).to_string(),
             (Class::Brain, _) => format!("{:?}", bf16::from_bits(value as u16).to_f32()),
             (Class::Float, 2) => format!("{:?}", f16::from_bits(value as u16).to_f32()),
             (Class::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
