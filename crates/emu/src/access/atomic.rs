@@ -19,8 +19,16 @@ struct Values {
     data: u64,
     /// What a compare-and-swap expects, or the second datum of an LDS operation.
     other: u64,
+    rules: FloatRules,
+}
+
+/// How an atomic treats denormals and NaNs.
+#[derive(Clone, Copy)]
+struct FloatRules {
     flush: bool,
     nans: Nans,
+    /// A sum of two NaNs is the one in memory, and not the operand.
+    keeps_old_nan: bool,
 }
 
 /// What an atomic makes of the value in memory.
@@ -30,8 +38,7 @@ pub(super) struct Atomic {
     function: fn(Values) -> u64,
     /// It adds integers, as most do, which is not worth a call.
     adds: bool,
-    flush: bool,
-    nans: Nans,
+    rules: FloatRules,
 }
 
 impl Atomic {
@@ -54,8 +61,10 @@ impl Atomic {
             _ => by_mode && single,
         };
         let nans = if code.generation() >= Generation::Gfx12 { Nans::Lose } else { Nans::SignalingWin };
+        let keeps_old_nan = space != Space::Lds && code.generation() < Generation::Gfx12;
+        let rules = FloatRules { flush, nans, keeps_old_nan };
         let adds = verb == "add" && ty != "f";
-        Ok(Self { wide, adds, function: function.ok_or(FaultKind::Unsupported("this atomic"))?, flush, nans })
+        Ok(Self { wide, adds, function: function.ok_or(FaultKind::Unsupported("this atomic"))?, rules })
     }
 
     #[inline(always)]
@@ -63,7 +72,7 @@ impl Atomic {
         if self.adds {
             return old.wrapping_add(data);
         }
-        (self.function)(Values { old, data, other, flush: self.flush, nans: self.nans })
+        (self.function)(Values { old, data, other, rules: self.rules })
     }
 }
 
@@ -123,24 +132,31 @@ fn float<F: Float>(code: u64, flush: bool) -> F {
 }
 
 fn add<F: Float>(v: Values) -> u64 {
-    let (old, data) = (float::<F>(v.old, v.flush), float::<F>(v.data, v.flush));
+    let (old, data) = (float::<F>(v.old, v.rules.flush), float::<F>(v.data, v.rules.flush));
     let sum = if F::FORMAT.bits() < 32 { exact::add(old, data, Rounding::NEAREST) } else { old + data };
-    float::<F>(sum.code(), v.flush).code()
+    let (first, second) = if v.rules.keeps_old_nan { (old, data) } else { (data, old) };
+    match [first, second].into_iter().find(|operand| operand.is_nan()) {
+        Some(nan) => nan.quieted(),
+        None if sum.is_nan() => F::invalid(),
+        None => float::<F>(sum.code(), v.rules.flush),
+    }
+    .code()
 }
 
 /// Denormals are flushed for the comparison only.
 fn select<F: Float>(v: Values, choose: fn(F, F, Nans) -> F) -> u64 {
-    let (old, data) = (float::<F>(v.old, v.flush), float::<F>(v.data, v.flush));
-    match choose(old, data, v.nans).code() {
+    let (old, data) = (float::<F>(v.old, v.rules.flush), float::<F>(v.data, v.rules.flush));
+    match choose(old, data, v.rules.nans).code() {
         chosen if chosen == old.code() => v.old,
         chosen if chosen == data.code() => v.data,
         quieted => quieted,
     }
 }
 
+/// Here too, denormals are flushed for the comparison only, although the manuals say otherwise.
 fn swap_if_equal<F: Float>(v: Values) -> u64 {
-    let equal = float::<F>(v.old, v.flush) == float::<F>(v.other, v.flush);
-    float::<F>(if equal { v.data } else { v.old }, v.flush).code()
+    let equal = float::<F>(v.old, v.rules.flush) == float::<F>(v.other, v.rules.flush);
+    if equal { v.data } else { v.old }
 }
 
 pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {

@@ -1,9 +1,9 @@
 //! The three steps that compilers put around Newton-Raphson iteration to make a correctly rounded quotient.
 //!
 //! Followed to the letter, the manuals' pseudocode does not divide: it scales by one power of two and back by
-//! another. This is the reading under which clang's sequence gives IEEE results, denormals included.
+//! another. These rules give the values that were captured on gfx1100 and gfx1201, and with them clang's sequence
+//! gives IEEE results, denormals included.
 
-use super::functions::frexp;
 use super::{Float, Rounding, exact};
 
 /// The power of two by which operands are moved away from the ends of the range.
@@ -20,18 +20,19 @@ pub(crate) fn is_ordinary<F: Float>(denominator: F, numerator: F) -> bool {
 }
 
 /// Scales `value`, which is the numerator or the denominator, so that no step of the iteration is denormal or
-/// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo.
+/// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo. A NaN is
+/// returned as it is.
 #[inline(always)]
 pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
     if numerator.is_zero() | denominator.is_zero() {
         return (F::invalid(), true);
     }
     let (bias, step) = (F::FORMAT.bias, step::<F>());
-    let (tiny_numerator, huge_quotient) = if F::FORMAT.bits() == 64 { (53, 768) } else { (23, 96) };
-    let quotient = frexp(numerator).1 - frexp(denominator).1;
-    let tiny_quotient = quotient <= 1 - bias;
+    let (tiny_numerator, far) = if F::FORMAT.bits() == 64 { (53, 768) } else { (24, 96) };
+    let quotient = numerator.exponent_field() - denominator.exponent_field();
+    let tiny_quotient = quotient <= -far;
     let only = |operand: F, shift: i32| (if value == operand { shift } else { 0 }, true);
-    let (shift, undo) = if quotient >= huge_quotient {
+    let (shift, undo) = if quotient >= far {
         only(denominator, step)
     } else if denominator.exponent_field() == 0 {
         (step, false)
@@ -42,14 +43,16 @@ pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, boo
     } else {
         (if numerator.exponent_field() <= tiny_numerator { step } else { 0 }, false)
     };
-    (value * F::from_code(((shift + bias) as u64) << F::FORMAT.mantissa_bits), undo)
+    let scaled = value * F::from_code(((shift + bias) as u64) << F::FORMAT.mantissa_bits);
+    (if value.is_nan() { value } else { scaled }, undo)
 }
 
 /// The iteration's last step, `residual * reciprocal + quotient`, with the scaling undone before it is rounded.
 #[inline(always)]
 pub(crate) fn fmas<F: Float>(residual: F, reciprocal: F, quotient: F, undo: bool, rounding: Rounding) -> F {
-    if !undo && rounding == Rounding::NEAREST {
-        return residual.fma(reciprocal, quotient);
+    let on_host = residual.fma(reciprocal, quotient);
+    if on_host.is_nan() || !undo && rounding.is_usual() && !on_host.may_differ_on_gpu() {
+        return on_host;
     }
     // Only a quotient near one end of the range was scaled, and it is still on that side of 1.
     let shift = if quotient.exponent_field() > F::FORMAT.bias { step::<F>() } else { -step::<F>() };
@@ -63,7 +66,7 @@ pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, roundin
     let negative = numerator.is_negative() != denominator.is_negative();
     let out_of_range = |exponent| exact::ldexp(if negative { -1.0 } else { 1.0 }, exponent, rounding);
     let underflow = -(F::FORMAT.bias + F::FORMAT.mantissa_bits as i32);
-    // A half-precision quotient is computed in single precision, where it is always in range.
+    // A half-precision quotient is computed in single precision, where it cannot underflow.
     let wide = F::FORMAT.bits() > 16;
     if numerator.is_nan() {
         numerator.quieted()
@@ -77,7 +80,7 @@ pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, roundin
         F::from_code(0).with_sign(negative)
     } else if wide && numerator.exponent_field() - denominator.exponent_field() < underflow {
         out_of_range(i32::MIN)
-    } else if wide && quotient.magnitude() >= F::INFINITY {
+    } else if quotient.magnitude() >= F::INFINITY {
         out_of_range(i32::MAX)
     } else {
         quotient.with_sign(negative)

@@ -23,6 +23,8 @@ pub(crate) trait Float:
     fn from_f64(value: f64) -> Self;
     /// `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
+    /// The same, for single-precision operands.
+    fn fma_of_f32(a: f32, b: f32, c: f32) -> Self;
 
     /// The NaN that an invalid operation gives.
     #[inline(always)]
@@ -64,6 +66,13 @@ pub(crate) trait Float:
     #[inline(always)]
     fn is_signaling(self) -> bool {
         self.is_nan() & (self.code() & Self::QUIET == 0)
+    }
+
+    /// Whether a GPU can give another result where the host's arithmetic gives this one. The two choose among NaNs
+    /// differently, and a GPU may flush what the host has rounded up to the smallest normal number.
+    #[inline(always)]
+    fn may_differ_on_gpu(self) -> bool {
+        self.is_nan() | (self.magnitude() == Self::SMALLEST_NORMAL)
     }
 
     /// Makes a signaling NaN quiet, and leaves other values alone.
@@ -108,6 +117,10 @@ macro_rules! host_float {
             #[inline(always)]
             fn fma(self, factor: Self, addend: Self) -> Self {
                 self.mul_add(factor, addend)
+            }
+            #[inline(always)]
+            fn fma_of_f32(a: f32, b: f32, c: f32) -> Self {
+                Self::from(a).mul_add(b.into(), c.into())
             }
         }
     };
@@ -160,6 +173,11 @@ impl Bf16 {
         let rounded = if value.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) };
         Self((rounded >> 16) as u16)
     }
+
+    #[inline(always)]
+    pub(crate) fn truncating(value: f32) -> Self {
+        Self((value.to_bits() >> 16) as u16)
+    }
 }
 
 /// Moves a rounded `f32` to its odd neighbour on the side of `error`, if it was inexact and is even. A later
@@ -197,7 +215,11 @@ macro_rules! narrow_float {
             }
             #[inline(always)]
             fn fma(self, factor: Self, addend: Self) -> Self {
-                let (product, addend) = (self.to_f64() * factor.to_f64(), addend.to_f64());
+                Self::fma_of_f32(self.to_f32(), factor.to_f32(), addend.to_f32())
+            }
+            #[inline(always)]
+            fn fma_of_f32(a: f32, b: f32, c: f32) -> Self {
+                let (product, addend) = (f64::from(a) * f64::from(b), f64::from(c));
                 let sum = product + addend;
                 // Knuth's two-sum recovers what the addition lost.
                 let share = sum - product;

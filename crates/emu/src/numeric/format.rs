@@ -25,11 +25,25 @@ pub(crate) struct Rounding {
     pub direction: Direction,
     /// An overflow gives the largest finite value, as `MODE.FP16_OVFL` asks.
     pub saturate: bool,
+    /// A result becomes zero if it is below the smallest normal number when rounded to the format's full precision.
+    /// That includes some results which, as denormals, would be rounded up to that number.
+    pub flush: bool,
 }
 
 impl Rounding {
-    pub(crate) const NEAREST: Self = Self { direction: Direction::NearestEven, saturate: false };
-    pub(crate) const TOWARD_ZERO: Self = Self { direction: Direction::TowardZero, saturate: false };
+    pub(crate) const NEAREST: Self = Self::toward(Direction::NearestEven);
+    pub(crate) const TOWARD_ZERO: Self = Self::toward(Direction::TowardZero);
+
+    /// Rounding that neither saturates nor flushes.
+    pub(crate) const fn toward(direction: Direction) -> Self {
+        Self { direction, saturate: false, flush: false }
+    }
+
+    /// Whether the host's arithmetic rounds normal results in this way.
+    #[inline(always)]
+    pub(crate) fn is_usual(self) -> bool {
+        self.direction == Direction::NearestEven && !self.saturate
+    }
 }
 
 /// The encodings that a format gives up for values other than numbers.
@@ -177,7 +191,10 @@ impl Format {
             Direction::Down => value.negative,
             Direction::TowardZero => false,
         };
-        let magnitude = if value.significand == 0 { 0 } else { self.round_magnitude(value, rounding.direction, away) };
+        let round = |value| self.round_magnitude(value, rounding.direction, away);
+        // Twice a value just below the normal range is inside it, where it is rounded to the full precision.
+        let is_tiny = || round(Real { exponent: value.exponent + 1, ..value }) < 2 << self.mantissa_bits;
+        let magnitude = if value.significand == 0 || rounding.flush && is_tiny() { 0 } else { round(value) };
         if magnitude > self.largest().into() {
             sign | if away && !rounding.saturate { self.beyond_range() } else { self.largest() }
         } else if magnitude == 0 && self.specials == Specials::MinusZeroIsNan {

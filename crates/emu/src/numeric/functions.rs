@@ -7,6 +7,8 @@ use super::{Float, Rounding, exact};
 /// What a minimum or maximum does with a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Nans {
+    /// Any NaN loses to a number, and none is made quiet, as with IEEE mode off.
+    LoseUnchanged,
     /// Any NaN loses to a number: IEEE 754-2019's `minimumNumber`.
     Lose,
     /// A quiet NaN loses and a signaling one wins: IEEE 754-2008's `minNum`.
@@ -31,26 +33,21 @@ pub(crate) fn max<F: Float>(a: F, b: F, nans: Nans) -> F {
 fn choose<F: Float>(a: F, b: F, a_is_better: bool, nans: Nans) -> F {
     let wins = |x: F| (nans == Nans::Win) & x.is_nan() | (nans == Nans::SignalingWin) & x.is_signaling();
     let take_a = wins(a) | !wins(b) & (a_is_better | b.is_nan());
-    if take_a { a } else { b }.quieted()
+    let chosen = if take_a { a } else { b };
+    if nans == Nans::LoseUnchanged { chosen } else { chosen.quieted() }
 }
 
 /// The middle value. With a NaN among the three it is their minimum.
 #[inline(always)]
 pub(crate) fn median<F: Float>(a: F, b: F, c: F, nans: Nans) -> F {
     let (low, high) = (min(a, b, nans), max(a, b, nans));
-    if a.is_nan() | b.is_nan() | c.is_nan() {
-        return min(low, c, nans);
-    }
-    // The first source that equals the largest is dropped, and in that comparison -0 equals +0.
-    let top = max(high, c, nans);
-    let is_top = |value: F| (value.code() == top.code()) | (value.is_zero() & top.is_zero());
-    if is_top(a) {
-        max(b, c, nans)
-    } else if is_top(b) {
-        max(a, c, nans)
-    } else {
-        high
-    }
+    if a.is_nan() | b.is_nan() | c.is_nan() { min(low, c, nans) } else { max(low, min(high, c, nans), nans) }
+}
+
+/// What stands for the addend when `a * b + c` picks its NaN: zero times infinity comes before a NaN in `c`.
+#[inline(always)]
+pub(crate) fn addend_or_invalid<F: Float>(a: F, b: F, c: F) -> F {
+    if a.is_zero() & b.is_infinite() | a.is_infinite() & b.is_zero() { F::invalid() } else { c }
 }
 
 /// C's `frexp`: a fraction in [0.5, 1) and its exponent. Zeros, infinities and NaNs come back with exponent 0.

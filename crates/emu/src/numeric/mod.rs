@@ -5,6 +5,7 @@
 //! any format in any direction. The host's rounding mode is never changed.
 
 pub(crate) mod division;
+pub(crate) mod dot;
 pub(crate) mod exact;
 mod float;
 mod format;

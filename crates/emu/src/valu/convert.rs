@@ -2,17 +2,16 @@
 
 use wavetap_isa::Op::{self, *};
 
-use super::rounding::{Exact, LaneFloat, Round, Usual, is_usual};
+use super::rounding::{Exact, LaneFloat, Round, Usual, fastest, is_usual};
 use crate::numeric::{Bf16, Direction, F16, Float, Rounding, exact};
 use crate::vector::{Env, Meaning, Old, lanes};
-use crate::wave::Mode;
 
 pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
     Some(match op {
         VCvtF64I32 => lanes(|a: i32| f64::from(a)),
         VCvtF64U32 => lanes(|a: u32| f64::from(a)),
-        VCvtF64F32 => lanes(|a: f32| f64::from(a)),
-        VCvtF32F16 => lanes(|a: F16| a.to_f32().quieted()),
+        VCvtF64F32 => lanes(widen_to_f64),
+        VCvtF32F16 => lanes(|a: F16, env| a.to_f32().passed_on(env)),
         VCvtF32Bf16 => lanes(Bf16::to_f32).keep_denormals(),
         VCvtF32Ubyte0 => lanes(|a: u32| f32::from(a as u8)),
         VCvtF32Ubyte1 => lanes(|a: u32| f32::from((a >> 8) as u8)),
@@ -24,14 +23,14 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
 
         VCvtF32I32 if is_usual::<f32>(env) => lanes(|a: i32| a as f32),
         VCvtF32U32 if is_usual::<f32>(env) => lanes(|a: u32| a as f32),
-        VCvtF32F64 if is_usual::<f32>(env) => lanes(Usual::convert::<f32>),
-        VCvtF16F32 if is_usual::<F16>(env) => lanes(F16::from_f32),
         VCvtF16I16 if is_usual::<F16>(env) => lanes(|a: i16| F16::from_f32(a.into())),
         VCvtF16U16 if is_usual::<F16>(env) => lanes(|a: u16| F16::from_f32(a.into())),
         VCvtF32I32 => lanes(|a: i32, env| Exact::convert::<f32>(a.into(), env)),
         VCvtF32U32 => lanes(|a: u32, env| Exact::convert::<f32>(a.into(), env)),
-        VCvtF32F64 => lanes(Exact::convert::<f32>),
-        VCvtF16F32 => lanes(|a: f32, env| Exact::convert::<F16>(a.into(), env)),
+        VCvtF32F64 => fastest::<f32>(lanes(Usual::convert::<f32>), lanes(Exact::convert::<f32>), env),
+        VCvtF16F32 => {
+            fastest::<F16>(lanes(F16::from_f32), lanes(|a: f32, env| Exact::convert::<F16>(a.into(), env)), env)
+        }
         VCvtF16I16 => lanes(|a: i16, env| Exact::convert::<F16>(a.into(), env)),
         VCvtF16U16 => lanes(|a: u16, env| Exact::convert::<F16>(a.into(), env)),
 
@@ -41,12 +40,12 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VCvtU32F64 => lanes(|a: f64| to_u32(a.trunc())),
         VCvtI16F16 => lanes(|a: F16| to_i16(a.to_f64().trunc())),
         VCvtU16F16 => lanes(|a: F16| to_u16(a.to_f64().trunc())),
-        VCvtFloorI32F32 => lanes(|a: f32| to_i32(a.floor().into())),
-        VCvtNearestI32F32 => lanes(|a: f32| to_i32((f64::from(a) + 0.5).floor())),
+        VCvtFloorI32F32 => lanes(|a: f32| to_i32(nan_as_infinity(a).floor())),
+        VCvtNearestI32F32 => lanes(|a: f32| to_i32((nan_as_infinity(a) + 0.5).floor())),
         VCvtNormI16F16 => lanes(snorm::<F16>),
         VCvtNormU16F16 => lanes(unorm::<F16>),
 
-        VPackB32F16 => lanes(|a: F16, b: F16| pack(a.0, b.0)),
+        VPackB32F16 => lanes(|a: F16, b: F16, env| pack(a.passed_on(env).0, b.passed_on(env).0)),
         VCvtPkU16U32 => lanes(|a: u32, b: u32| pack(a.min(0xffff) as u16, b.min(0xffff) as u16)),
         VCvtPkI16I32 => lanes(|a: i32, b: i32| pack(to_i16(a.into()), to_i16(b.into()))),
         VCvtPkU16F32 => lanes(|a: f32, b: f32| pack(to_u16(a.trunc().into()), to_u16(b.trunc().into()))),
@@ -56,25 +55,40 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VCvtPkNormI16F32 => lanes(|a: f32, b: f32| pack(snorm(a), snorm(b))),
         VCvtPkNormU16F32 => lanes(|a: f32, b: f32| pack(unorm(a), unorm(b))),
         VCvtPkU8F32 => lanes(into_byte),
-        VCvtPkaccumU8F32 => lanes(|a, byte, Old(word)| into_byte(a, byte, word)),
+        VCvtPkaccumU8F32 => lanes(|a, byte, Old(word), env| into_byte(a, byte, word, env)),
         VSatPkU8I16 => lanes(|a: i32| pack_bytes(a << 16 >> 16, a >> 16, 0, 255)),
         VAshrPkU8I32 => lanes(|a: i32, b: i32, by: u32| pack_bytes(a.wrapping_shr(by), b.wrapping_shr(by), 0, 255)),
         VAshrPkI8I32 => lanes(|a: i32, b: i32, by: u32| pack_bytes(a.wrapping_shr(by), b.wrapping_shr(by), -128, 127)),
 
         VCvtPkBf16F32 => lanes(|a: f32, b: f32| pack(Bf16::from_f32(a).0, Bf16::from_f32(b).0)),
-        VCvtPkF16F32 if env.mode.has(Mode::FP16_OVERFLOW) => {
-            lanes(|a, b, env| pack(half(a, Direction::NearestEven, env).0, half(b, Direction::NearestEven, env).0))
+        VCvtPkF16F32 if F16::rounding(env).saturate || F16::rounding(env).flush => {
+            lanes(|a, b, env| pack(half(a, Direction::NearestEven, env), half(b, Direction::NearestEven, env)))
         }
-        VCvtPkF16F32 => lanes(|a, b, env| pack(F16::from_f32(a).as_output(env).0, F16::from_f32(b).as_output(env).0)),
+        VCvtPkF16F32 => lanes(|a, b| pack(F16::from_f32(a).0, F16::from_f32(b).0)),
         VCvtPkRtzF16F32 => {
-            lanes(|a, b, env| pack(half(a, Direction::TowardZero, env).0, half(b, Direction::TowardZero, env).0))
+            lanes(|a, b, env| pack(half(a, Direction::TowardZero, env), half(b, Direction::TowardZero, env)))
         }
-        VCvtSrF16F32 => lanes(|a, random, env| half(a, Direction::Stochastic(random), env).0),
-        VCvtSrBf16F32 => lanes(|a: f32, random| {
-            exact::convert::<Bf16>(a.into(), Rounding { direction: Direction::Stochastic(random), saturate: false }).0
+        VCvtSrF16F32 => lanes(|a: f32, random, env| {
+            let rounding = Rounding { direction: Direction::Stochastic(random), flush: false, ..F16::rounding(env) };
+            exact::convert::<F16>(a.into(), rounding).as_output(env).0
         }),
+        VCvtSrBf16F32 => {
+            lanes(|a: f32, random| exact::convert::<Bf16>(a.into(), Rounding::toward(Direction::Stochastic(random))).0)
+        }
         _ => return None,
     })
+}
+
+/// The host's conversion makes every NaN quiet, which a GPU does only in IEEE mode.
+#[inline(always)]
+fn widen_to_f64(value: f32, env: Env) -> f64 {
+    let stays_signaling = value.passed_on(env).is_signaling();
+    f64::from_bits(f64::from(value).to_bits() & !if stays_signaling { <f64 as Float>::QUIET } else { 0 })
+}
+
+#[inline(always)]
+fn nan_as_infinity(value: f32) -> f64 {
+    if value.is_nan() { f32::INFINITY.copysign(value) } else { value }.into()
 }
 
 /// Rounds to the nearest integer of a range, and gives its low 32 bits. A NaN becomes 0.
@@ -116,7 +130,7 @@ fn unorm<F: Float>(value: F) -> u16 {
 }
 
 #[inline(always)]
-pub(super) fn pack(low: u16, high: u16) -> u32 {
+fn pack(low: u16, high: u16) -> u32 {
     u32::from(low) | u32::from(high) << 16
 }
 
@@ -126,8 +140,13 @@ fn pack_bytes(first: i32, second: i32, low: i32, high: i32) -> u16 {
 }
 
 #[inline(always)]
-fn into_byte(value: f32, byte: u32, word: u32) -> u32 {
-    with_byte(word, byte, saturate(value.into(), 0, 255) as u8)
+fn into_byte(value: f32, byte: u32, word: u32, env: Env) -> u32 {
+    let whole = match f32::rounding(env).direction {
+        Direction::Up => value.ceil(),
+        Direction::Down | Direction::TowardZero => value.floor(),
+        _ => value.round_ties_even(),
+    };
+    with_byte(word, byte, saturate(whole.into(), 0, 255) as u8)
 }
 
 /// `word` with byte number `index % 4` replaced.
@@ -137,6 +156,6 @@ pub(super) fn with_byte(word: u32, index: u32, byte: u8) -> u32 {
 }
 
 /// Narrows in a direction that the operation fixes.
-fn half(value: f32, direction: Direction, env: Env) -> F16 {
-    exact::convert::<F16>(value.into(), Rounding { direction, ..F16::rounding(env) }).as_output(env)
+fn half(value: f32, direction: Direction, env: Env) -> u16 {
+    exact::convert::<F16>(value.into(), Rounding { direction, ..F16::rounding(env) }).0
 }

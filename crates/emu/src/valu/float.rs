@@ -3,9 +3,9 @@
 use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
 
-use super::rounding::{Exact, LaneFloat, Round, Usual, is_usual, unfused};
-use crate::numeric::functions::{self, Nans, cos_turns, frexp, max, median, min, sin_turns};
-use crate::numeric::{Direction, F16, Float, Rounding, division, exact, power_of_two};
+use super::rounding::{Exact, LaneFloat, Round, Usual, fastest, is_usual, unfused};
+use crate::numeric::functions::{self, Nans, addend_or_invalid, cos_turns, frexp, max, median, min, sin_turns};
+use crate::numeric::{F16, Float, division, exact, power_of_two};
 use crate::vector::{Env, Meaning, Old, lanes};
 use crate::wave::Mode;
 
@@ -20,10 +20,10 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
 
 fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
     Some(match op {
-        VTruncF16 | VTruncF32 | VTruncF64 => lanes(|a: F| integral(a, f64::trunc)),
-        VFloorF16 | VFloorF32 | VFloorF64 => lanes(|a: F| integral(a, f64::floor)),
-        VCeilF16 | VCeilF32 | VCeilF64 => lanes(|a: F| integral(a, f64::ceil)),
-        VRndneF16 | VRndneF32 | VRndneF64 => lanes(|a: F| integral(a, f64::round_ties_even)),
+        VTruncF16 | VTruncF32 | VTruncF64 => lanes(|a: F, env| integral(a, f64::trunc, env)),
+        VFloorF16 | VFloorF32 | VFloorF64 => lanes(|a: F, env| integral(a, f64::floor, env)),
+        VCeilF16 | VCeilF32 | VCeilF64 => lanes(|a: F, env| integral(a, f64::ceil, env)),
+        VRndneF16 | VRndneF32 | VRndneF64 => lanes(|a: F, env| integral(a, f64::round_ties_even, env)),
         VFrexpMantF16 | VFrexpMantF32 | VFrexpMantF64 => lanes(|a: F| frexp(a).0),
         VFrexpExpI16F16 => lanes(|a: F16| frexp(a).1 as i16),
         VFrexpExpI32F32 | VFrexpExpI32F64 => lanes(|a: F| frexp(a).1),
@@ -39,21 +39,28 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         }
         VTrigPreopF64 => lanes(functions::two_over_pi_segment),
 
-        VDivScaleF32 | VDivScaleF64 => lanes(division::scale::<F>)
-            .shortcut(|_: F, b: F, c: F| division::is_ordinary(b, c), |a: F, _: F, _: F| (a.quieted(), false)),
-        VDivFmasF32 | VDivFmasF64 => {
-            lanes(|a: F, b: F, c: F, undo, env| division::fmas(a, b, c, undo, F::rounding(env)).as_output(env))
+        VDivScaleF32 | VDivScaleF64 => lanes(|a: F, b: F, c: F, env| {
+            let (scaled, undo) = division::scale(a, b, c);
+            (scaled.passed_on(env), undo)
+        })
+        .shortcut(
+            |_: F, b: F, c: F, _: Env| division::is_ordinary(b, c),
+            |a: F, _: F, _: F, env| (a.passed_on(env), false),
+        ),
+        VDivFmasF32 | VDivFmasF64 => lanes(div_fmas::<F>)
+            .shortcut(
+                |a: F, b: F, c: F, undo: bool, env| !undo & is_usual::<F>(env) & !a.fma(b, c).may_differ_on_gpu(),
+                |a: F, b: F, c: F, _: bool, env| a.fma(b, c).as_output(env),
+            )
+            .keep_denormals(),
+        VDivFixupF16 | VDivFixupLegacyF16 | VDivFixupF32 | VDivFixupF64 => {
+            // The quotient is not flushed, as a source or as the result.
+            lanes(|a: F, b: F, c: F, env| division::fixup(a, b.as_input(env), c.as_input(env), F::rounding(env)))
                 .shortcut(
-                    |_: F, _: F, _: F, undo: bool, env| !undo & is_usual::<F>(env),
-                    |a: F, b: F, c: F, _: bool, env| a.fma(b, c).as_output(env),
+                    |a: F, b: F, c: F, _: Env| division::is_ordinary(b, c) & (a.magnitude() < F::INFINITY),
+                    |a: F, b: F, c: F, _: Env| a.with_sign(b.is_negative() != c.is_negative()),
                 )
                 .keep_denormals()
-        }
-        VDivFixupF16 | VDivFixupLegacyF16 | VDivFixupF32 | VDivFixupF64 => {
-            lanes(|a: F, b: F, c: F, env| division::fixup(a, b, c, F::rounding(env))).shortcut(
-                |a: F, b: F, c: F, _: Env| division::is_ordinary(b, c) & (a.magnitude() < F::INFINITY),
-                |a: F, b: F, c: F, _: Env| a.with_sign(b.is_negative() != c.is_negative()),
-            )
         }
 
         VMinF16 | VMinF32 | VMinF64 => choice::<F>(lanes(|a: F, b: F, env| min(a, b, nans(env))), env),
@@ -61,8 +68,7 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         VMinimumF16 | VMinimumF32 | VMinimumF64 => choice::<F>(lanes(|a: F, b: F| min(a, b, Nans::Win)), env),
         VMaximumF16 | VMaximumF32 | VMaximumF64 => choice::<F>(lanes(|a: F, b: F| max(a, b, Nans::Win)), env),
 
-        _ if is_usual::<F>(env) => return rounded::<F, Usual>(op),
-        _ => return rounded::<F, Exact>(op),
+        _ => fastest::<F>(rounded::<F, Usual>(op)?, rounded::<F, Exact>(op)?, env),
     })
 }
 
@@ -70,7 +76,7 @@ fn rounded<F: LaneFloat, R: Round>(op: Op) -> Option<Meaning> {
     Some(match op {
         VAddF16 | VAddF32 | VAddF64 => lanes(R::add::<F>),
         VSubF16 | VSubF32 => lanes(|a: F, b: F, env| R::add(a, -b, env)),
-        VSubrevF16 | VSubrevF32 => lanes(|a: F, b: F, env| R::add(b, -a, env)),
+        VSubrevF16 | VSubrevF32 => lanes(|a: F, b: F, env| R::add(-a, b, env)),
         VMulF16 | VMulF32 | VMulF64 => lanes(R::mul::<F>),
         VFmaF16 | VFmaLegacyF16 | VFmaF32 | VFmaF64 | VFmaakF16 | VFmaakF32 => lanes(R::fma::<F>),
         VFmamkF16 | VFmamkF32 => lanes(|a: F, c: F, constant: F, env| R::fma(a, constant, c, env)),
@@ -83,8 +89,9 @@ fn rounded<F: LaneFloat, R: Round>(op: Op) -> Option<Meaning> {
         VLdexpF16 => lanes(|a: F16, exponent: i16, env| ldexp::<F16, R>(a, exponent.into(), env)),
         VLdexpF32 | VLdexpF64 => lanes(ldexp::<F, R>),
         VFractF16 | VFractF32 | VFractF64 => lanes(|a: F, env| {
-            // A tiny negative number would round up to 1.
-            let fraction = R::add(a, -integral(a, f64::floor), env);
+            // The sum can be -0 when rounding down, and that of a tiny negative number can round up to 1.
+            let fraction = R::add(a, -integral(a, f64::floor, env), env);
+            let fraction = if fraction.is_zero() { F::from_code(0) } else { fraction };
             if fraction.code() == F::ONE { F::from_code(F::ONE - 1) } else { fraction }
         }),
         _ => return None,
@@ -94,16 +101,13 @@ fn rounded<F: LaneFloat, R: Round>(op: Op) -> Option<Meaning> {
 fn below_64_bits<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
     Some(match op {
         VExpF16 | VExpF32 | VExpLegacyF32 | VSExpF16 | VSExpF32 => {
-            // The limit keeps an overflow apart from a true infinity.
-            let exp2 = |a: F, env| approximate(a, |a| if a.is_finite() { a.min(256.0) } else { a }.exp2(), env);
-            transcendental::<F>(lanes(exp2))
+            transcendental::<F>(lanes(|a: F, env| approximate(a, f64::exp2, env)))
         }
         VLogF16 | VLogF32 | VLogLegacyF32 | VSLogF16 | VSLogF32 => {
-            let log2 = |a: F, env| if a.to_f64() < 0.0 { F::invalid() } else { approximate(a, f64::log2, env) };
-            transcendental::<F>(lanes(log2))
+            transcendental::<F>(lanes(|a: F, env| approximate(a, f64::log2, env)))
         }
-        VSinF16 | VSinF32 => lanes(|a: F, env| approximate(a, sin_turns, env)),
-        VCosF16 | VCosF32 => lanes(|a: F, env| approximate(a, cos_turns, env)),
+        VSinF16 | VSinF32 => trigonometric::<F>(lanes(|a: F, env| approximate(a, sin_turns, env))),
+        VCosF16 | VCosF32 => trigonometric::<F>(lanes(|a: F, env| approximate(a, cos_turns, env))),
         _ => return choice_of_three::<F>(op).map(|meaning| choice::<F>(meaning, env)),
     })
 }
@@ -126,9 +130,17 @@ fn choice_of_three<F: LaneFloat>(op: Op) -> Option<Meaning> {
 
 /// Single-precision operations made for shaders: cube maps, and Direct3D 9's rule that zero times anything is zero.
 fn graphics(op: Op) -> Option<Meaning> {
+    let factors = |a: f32, b: f32| if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) };
     let mul = |a: f32, b: f32, env| if a == 0.0 || b == 0.0 { 0.0 } else { Exact::mul(a, b, env) };
-    let fma = |a: f32, b: f32, c: f32, env| if a == 0.0 || b == 0.0 { c.quieted() } else { Exact::fma(a, b, c, env) };
-    let mad = move |a: f32, b: f32, c: f32, env| Exact::add(mul(a, b, env).flushed(), c, env);
+    let fma = move |a: f32, b: f32, c: f32, env| {
+        let (a, b) = factors(a, b);
+        Exact::fma(a, b, c, env)
+    };
+    let mad = move |a: f32, b: f32, c: f32, env| {
+        let (a, b) = factors(a, b);
+        unfused::<f32, Exact>(a, b, c, env)
+    };
+    let cube = |meaning: Meaning| meaning.keep_denormals().scale_in_any_denormal_mode();
     Some(match op {
         VMulDx9ZeroF32 => lanes(mul),
         VMullitF32 => {
@@ -138,21 +150,24 @@ fn graphics(op: Op) -> Option<Meaning> {
         VFmacDx9ZeroF32 => lanes(move |a, b, Old(c), env| fma(a, b, c, env)).flush_denormals(),
         VMadLegacyF32 => lanes(mad).flush_denormals(),
         VMacLegacyF32 => lanes(move |a, b, Old(c), env| mad(a, b, c, env)).flush_denormals(),
-        VCubeidF32 => lanes(|x, y, z| cube_face(x, y, z)[0]).flush_denormals(),
-        VCubescF32 => lanes(|x, y, z| cube_face(x, y, z)[1].quieted()).flush_denormals(),
-        VCubetcF32 => lanes(|x, y, z| cube_face(x, y, z)[2].quieted()).flush_denormals(),
-        VCubemaF32 => lanes(|x, y, z, env| Exact::mul(cube_face(x, y, z)[3], 2.0, env)).flush_denormals(),
+        VCubeidF32 => cube(lanes(|x, y, z| cube_face(x, y, z)[0])),
+        VCubescF32 => cube(lanes(|x, y, z, env| cube_face(x, y, z)[1].passed_on(env))),
+        VCubetcF32 => cube(lanes(|x, y, z, env| cube_face(x, y, z)[2].passed_on(env))),
+        VCubemaF32 => cube(lanes(|x, y, z, env| Exact::fma(cube_face(x, y, z)[3].flushed(), 2.0, 0.0, env))),
         _ => return None,
     })
 }
 
 /// The number of the face that a direction points at, its two coordinates there, and its major axis.
 fn cube_face(x: f32, y: f32, z: f32) -> [f32; 4] {
-    if z.abs() >= x.abs() && z.abs() >= y.abs() {
-        if z < 0.0 { [5.0, -x, -y, z] } else { [4.0, x, -y, z] }
-    } else if y.abs() >= x.abs() {
-        if y < 0.0 { [3.0, x, -z, y] } else { [2.0, x, z, y] }
-    } else if x < 0.0 {
+    // Denormals count as zeros in the choice of the face, but are not flushed in the coordinates.
+    let size = |axis: f32| axis.flushed().abs();
+    let is_negative = |axis: f32| axis.flushed() < 0.0;
+    if size(z) >= size(x) && size(z) >= size(y) {
+        if is_negative(z) { [5.0, -x, -y, z] } else { [4.0, x, -y, z] }
+    } else if size(y) >= size(x) {
+        if is_negative(y) { [3.0, x, -z, y] } else { [2.0, x, z, y] }
+    } else if is_negative(x) {
         [1.0, z, -y, x]
     } else {
         [0.0, -z, -y, x]
@@ -160,32 +175,45 @@ fn cube_face(x: f32, y: f32, z: f32) -> [f32; 4] {
 }
 
 #[inline(always)]
-fn integral<F: Float>(value: F, round: impl Fn(f64) -> f64) -> F {
-    F::from_f64(round(value.to_f64())).quieted()
+fn integral<F: LaneFloat>(value: F, round: impl Fn(f64) -> f64, env: Env) -> F {
+    if value.is_nan() { value.passed_on(env) } else { F::from_f64(round(value.to_f64())) }
 }
 
 #[inline(always)]
 fn ldexp<F: LaneFloat, R: Round>(value: F, exponent: i32, env: Env) -> F {
-    if F::FORMAT.bits() < 64 {
+    let scaled = if F::FORMAT.bits() < 64 {
         R::convert(value.to_f64() * power_of_two(exponent.clamp(-512, 512)), env)
     } else if exponent.unsigned_abs() < 1023 {
         R::mul(value, F::from_f64(power_of_two(exponent)), env)
     } else {
         exact::ldexp(value.to_f64(), exponent, F::rounding(env))
-    }
+    };
+    if value.is_nan() { value.passed_on(env) } else { scaled }
+}
+
+#[inline(always)]
+fn div_fmas<F: LaneFloat>(a: F, b: F, c: F, undo: bool, env: Env) -> F {
+    let sum = division::fmas(a, b, c, undo, F::rounding(env));
+    sum.with_nans_of([a, b, addend_or_invalid(a, b, c)], env).as_output(env)
 }
 
 /// Computes in double precision and rounds to nearest, which is within the bounds that the manuals give.
 #[inline(always)]
 fn approximate<F: LaneFloat>(value: F, function: impl Fn(f64) -> f64, env: Env) -> F {
-    let result = function(value.to_f64());
-    let rounding = Rounding { direction: Direction::NearestEven, ..F::rounding(env) };
-    if rounding.saturate { exact::convert(result, rounding) } else { F::from_f64(result) }
+    let result = F::from_f64(function(value.to_f64())).with_nans_of([value], env);
+    // FP16_OVFL makes the result of every finite source finite, even that of a pole such as 1 / 0.
+    let saturates = F::rounding(env).saturate & result.is_infinite() & !value.is_infinite();
+    if saturates { F::from_code(result.code() - 1) } else { result }
 }
 
-/// The transcendental unit has no single-precision denormals.
+/// The transcendental unit ignores the rounding mode, and has no single-precision denormals.
 fn transcendental<F: Float>(meaning: Meaning) -> Meaning {
-    if F::FORMAT.bits() == 32 { meaning.flush_denormals() } else { meaning }
+    if F::FORMAT.bits() == 32 { meaning.flush_denormals() } else { meaning }.round_to_nearest()
+}
+
+/// The sine and the cosine run on that unit too, but treat denormals as MODE says.
+fn trigonometric<F: Float>(meaning: Meaning) -> Meaning {
+    if F::FORMAT.bits() == 32 { meaning.scale_in_any_denormal_mode() } else { meaning }.round_to_nearest()
 }
 
 /// An operation that picks one of its sources passes on a denormal that it was allowed to read.
@@ -195,5 +223,11 @@ fn choice<F: LaneFloat>(meaning: Meaning, env: Env) -> Meaning {
 
 #[inline(always)]
 fn nans(env: Env) -> Nans {
-    if env.mode.has(Mode::IEEE) && env.chip.generation() < Generation::Gfx12 { Nans::SignalingWin } else { Nans::Lose }
+    if env.chip.generation() >= Generation::Gfx12 {
+        Nans::Lose
+    } else if env.mode.has(Mode::IEEE) {
+        Nans::SignalingWin
+    } else {
+        Nans::LoseUnchanged
+    }
 }

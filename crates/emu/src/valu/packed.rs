@@ -2,10 +2,9 @@
 
 use wavetap_isa::Op::{self, *};
 
-use super::convert::pack;
-use super::rounding::{Exact, LaneFloat, Round, Usual, is_usual, unfused};
+use super::rounding::{Exact, LaneFloat, Round, Usual, fastest, is_usual, unfused};
 use crate::numeric::{F16, Float};
-use crate::vector::{Env, Meaning, Old, clamp, lanes, packed};
+use crate::vector::{Env, Meaning, Part, lanes, packed};
 
 pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
     let each_half = match op {
@@ -14,8 +13,7 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VPkSubU16 => VSubNcU16,
         VPkSubI16 => VSubNcI16,
         VPkMovB32 => return Some(lanes(move_pair).raw()),
-        _ if is_usual::<f32>(env) && is_usual::<F16>(env) => return mixed::<Usual>(op).or_else(|| by_name(op, env)),
-        _ => return mixed::<Exact>(op).or_else(|| by_name(op, env)),
+        _ => return mixed(op, env).or_else(|| by_name(op, env)),
     };
     super::meaning(each_half, env).map(packed)
 }
@@ -32,16 +30,23 @@ fn move_pair(a: u64, b: u64, env: Env) -> u64 {
     dword(a, 0) | dword(b, 1) << 32
 }
 
-fn mixed<R: Round>(op: Op) -> Option<Meaning> {
-    Some(match op {
-        VFmaMixF32 => lanes(mix::<R, true>).raw(),
-        VMadMixF32 => lanes(mix::<R, false>).raw(),
-        VFmaMixloF16 => lanes(mix_into_half::<R, true, false>).raw(),
-        VMadMixloF16 => lanes(mix_into_half::<R, false, false>).raw(),
-        VFmaMixhiF16 => lanes(mix_into_half::<R, true, true>).raw(),
-        VMadMixhiF16 => lanes(mix_into_half::<R, false, true>).raw(),
+fn mixed(op: Op, env: Env) -> Option<Meaning> {
+    let meaning = match op {
+        VFmaMixF32 => mix_into::<f32, true>(env),
+        VMadMixF32 => mix_into::<f32, false>(env),
+        VFmaMixloF16 => mix_into::<F16, true>(env).write_to(Part::LOW),
+        VMadMixloF16 => mix_into::<F16, false>(env).write_to(Part::LOW),
+        VFmaMixhiF16 => mix_into::<F16, true>(env).write_to(Part::HIGH),
+        VMadMixhiF16 => mix_into::<F16, false>(env).write_to(Part::HIGH),
         _ => return None,
-    })
+    };
+    Some(meaning.raw())
+}
+
+fn mix_into<F: LaneFloat, const FUSED: bool>(env: Env) -> Meaning {
+    let exact = lanes(mix::<F, Exact, FUSED>);
+    // The unfused form rounds to single precision on its way.
+    if FUSED || is_usual::<f32>(env) { fastest::<F>(lanes(mix::<F, Usual, FUSED>), exact, env) } else { exact }
 }
 
 /// `op_sel_hi` says that a source is a half, and `op_sel` which one.
@@ -54,20 +59,11 @@ fn mixed_source(word: u32, index: u8, env: Env) -> f32 {
 }
 
 #[inline(always)]
-fn mix<R: Round, const FUSED: bool>(a: u32, b: u32, c: u32, env: Env) -> f32 {
+fn mix<F: LaneFloat, R: Round, const FUSED: bool>(a: u32, b: u32, c: u32, env: Env) -> F {
     let (a, b, c) = (mixed_source(a, 0, env), mixed_source(b, 1, env), mixed_source(c, 2, env));
-    if FUSED { R::fma(a, b, c, env) } else { unfused::<f32, R>(a.flushed(), b.flushed(), c.flushed(), env).flushed() }
-}
-
-#[inline(always)]
-fn mix_into_half<R: Round, const FUSED: bool, const HIGH: bool>(
-    a: u32,
-    b: u32,
-    c: u32,
-    old: Old<u32>,
-    env: Env,
-) -> u32 {
-    let half = R::convert::<F16>(mix::<R, FUSED>(a, b, c, env).into(), env).as_output(env);
-    let half = if env.clamp { clamp(half, env) } else { half };
-    if HIGH { pack(old.0 as u16, half.0) } else { pack(half.0, (old.0 >> 16) as u16) }
+    if FUSED {
+        R::mixed_fma(a, b, c, env)
+    } else {
+        R::convert(unfused::<f32, R>(a.flushed(), b.flushed(), c.flushed(), env).flushed().into(), env)
+    }
 }

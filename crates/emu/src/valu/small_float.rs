@@ -1,12 +1,13 @@
 //! Conversions to and from floats of 8, 6 and 4 bits, with and without a block scale.
 
+use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
 use wavetap_isa::Role::{self, Src0, Src1, Src2};
 
 use super::bits::next_random;
 use super::convert::with_byte;
 use super::elements::{Element, Items, block_scale, each, flush, format_named, has_fnuz, values_of};
-use crate::numeric::{Direction, Format, Rounding};
+use crate::numeric::{Direction, Float, Format, Rounding};
 use crate::vector::{Env, Meaning, Old, Operation, lanes, whole};
 use crate::wave::{Mode, Precision, Wave};
 
@@ -49,12 +50,17 @@ fn format<const BF8: bool>(env: Env) -> Format {
 
 #[inline(never)]
 fn widen<const BF8: bool>(code: u8, env: Env) -> f32 {
-    values_of(format::<BF8>(env))[usize::from(code)] as f32
+    let value = values_of(format::<BF8>(env))[usize::from(code)] as f32;
+    if value.is_nan() && env.chip.generation() >= Generation::Gfx12 { f32::invalid() } else { value }
 }
 
 #[inline(never)]
 fn narrow<const BF8: bool>(value: f32, direction: Direction, env: Env) -> u8 {
-    format::<BF8>(env).encode(value.into(), Rounding { direction, saturate: env.mode.has(Mode::FP16_OVERFLOW) }) as u8
+    // gfx12 gives one NaN for all, and does not saturate an infinity. CDNA does, according to its manuals.
+    let on_gfx12 = env.chip.generation() >= Generation::Gfx12;
+    let value = if on_gfx12 && value.is_nan() { f32::invalid() } else { value };
+    let saturate = env.mode.has(Mode::FP16_OVERFLOW) && !(on_gfx12 && value.is_infinite());
+    format::<BF8>(env).encode(value.into(), Rounding { saturate, ..Rounding::toward(direction) }) as u8
 }
 
 /// One of gfx950's conversions, named `v_cvt_scalef32_[sr_][pk_|pk32_|2xpk16_]TO_FROM`. Widening multiplies by the
@@ -98,7 +104,7 @@ impl Scaled {
             let codes = std::array::from_fn(|lane| {
                 let direction =
                     if self.stochastic { Direction::Stochastic(randoms[lane]) } else { Direction::NearestEven };
-                self.to.encode(values[lane] * factors[lane], Rounding { direction, saturate })
+                self.to.encode(values[lane] * factors[lane], Rounding { saturate, ..Rounding::toward(direction) })
             });
             Element::Float(self.to).write(wave, operation, first + index, operation.active(wave), &codes);
             randoms = each(&randoms, next_random);

@@ -5,7 +5,7 @@
 
 use wavetap_isa::Op;
 
-use super::kernel::{Kernel, Operands};
+use super::kernel::{Kernel, OneLane, Operands};
 use super::meaning::Form;
 use super::{Env, MAX_ARGUMENTS, Origin, Type, VectorLowering};
 use crate::code::Step;
@@ -55,7 +55,7 @@ impl Number {
 
 /// An operation's lane function in one rounding mode.
 struct Rounded {
-    function: fn(&Arguments, &Env) -> (u64, bool),
+    function: OneLane,
     env: Env,
 }
 
@@ -109,7 +109,9 @@ impl VectorLowering<'_, '_> {
             return;
         }
         let roundings = [TO_NEAREST, UP, DOWN].map(|rounding| {
-            let env = Env { mode: Mode(self.env.mode.0 & !0xf | rounding), ..self.env };
+            // Flushing would hide that a tiny result is inexact.
+            let mode = result.precision().map_or(self.env.mode, |it| self.env.mode.with_outputs_flushed(it, false));
+            let env = Env { mode: Mode(mode.rounding_to_nearest().0 | rounding), ..self.env };
             match valu::meaning(op, env).map(|meaning| meaning.form) {
                 Some(Form::Lanes(rounded) | Form::Packed(rounded)) => Rounded { function: rounded.one, env },
                 _ => Rounded { function: kernel.one, env: self.env },

@@ -4,7 +4,7 @@
 //! lane's bit of the carry or condition. The result is a value, a `bool` for the lane's bit of a mask, or both.
 
 use super::Env;
-use crate::numeric::{Bf16, F16};
+use crate::numeric::{Bf16, F16, Float};
 use crate::wave::Precision;
 
 /// The most arguments that a lane function can have.
@@ -37,6 +37,17 @@ impl Type {
             Self::F32 => Some(Precision::Single),
             Self::F16 | Self::F64 => Some(Precision::HalfOrDouble),
             _ => None,
+        }
+    }
+
+    /// [`Float::may_differ_on_gpu`] for a result of this type.
+    #[inline(always)]
+    pub(super) fn may_differ_on_gpu(self, raw: u64) -> bool {
+        match self {
+            Self::F16 => F16::from_code(raw).may_differ_on_gpu(),
+            Self::F32 => f32::from_code(raw).may_differ_on_gpu(),
+            Self::F64 => f64::from_code(raw).may_differ_on_gpu(),
+            _ => false,
         }
     }
 }

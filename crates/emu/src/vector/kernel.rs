@@ -8,6 +8,9 @@ use crate::code::{Done, HostVectors, Routine, Step, Vectorised};
 use crate::device::Context;
 use crate::wave::{Half, Row, Slot, Source, Vectors, Wave, lanes_of};
 
+/// A lane function that takes the arguments of one lane, and gives its value and its bit of a mask.
+pub(super) type OneLane = fn(&[u64; MAX_ARGUMENTS], &Env) -> (u64, bool);
+
 /// Where a lane function finds its arguments and leaves its results.
 #[derive(Clone, Copy)]
 pub(crate) struct Operands {
@@ -19,6 +22,8 @@ pub(crate) struct Operands {
     pub(crate) mask_in: Slot,
     pub(crate) mask_out: Slot,
     pub(crate) env: Env,
+    /// See [`Kernel::correction`].
+    pub(super) correction: Option<OneLane>,
 }
 
 /// One lane's way to its arguments.
@@ -42,6 +47,22 @@ impl LaneOperands<'_> {
             Origin::Mask => (self.mask & 1 << self.lane).into(),
             Origin::Lane => (self.half * 32 + self.lane) as u64,
             Origin::Env => 0,
+        }
+    }
+
+    #[inline(always)]
+    fn arguments(&self, origins: &[Origin]) -> [u64; MAX_ARGUMENTS] {
+        std::array::from_fn(|at| origins.get(at).map_or(0, |&origin| self.raw(origin, at)))
+    }
+
+    /// Replaces the results of some lanes of this half with those of `correction`.
+    #[cold]
+    #[inline(never)]
+    fn correct(mut self, correction: OneLane, origins: &[Origin], lanes: u32, low: &mut Half, high: &mut Half) {
+        for lane in lanes_of(lanes.into()) {
+            self.lane = lane;
+            let (value, _) = correction(&self.arguments(origins), &self.operands.env);
+            (low[lane], high[lane]) = (value as u32, (value >> 32) as u32);
         }
     }
 }
@@ -74,6 +95,13 @@ impl<F: LaneFunction<A>, A> Routine<Operands> for AllLanes<F, A> {
                     lane += 1;
                 }
                 if let Some(ty) = F::Output::VALUE {
+                    if let (Some(_), Some(correction)) = (ty.precision(), operands.correction) {
+                        let doubtful = doubtful_lanes(ty, &low, &high) & active;
+                        if doubtful != 0 {
+                            let from = LaneOperands { operands, vectors: &wave.vectors, mask, half, lane: 0 };
+                            from.correct(correction, F::ORIGINS, doubtful, &mut low, &mut high);
+                        }
+                    }
                     wave.vectors.write(operands.destination[0], half, active, &low);
                     if ty.bits() == 64 {
                         wave.vectors.write(operands.destination[1], half, active, &high);
@@ -91,6 +119,17 @@ impl<F: LaneFunction<A>, A> Routine<Operands> for AllLanes<F, A> {
     }
 }
 
+/// The lanes whose results a GPU may give differently.
+#[inline(always)]
+fn doubtful_lanes(ty: Type, low: &Half, high: &Half) -> u32 {
+    let (mut lanes, mut lane) = (0, 0);
+    while lane < 32 {
+        lanes |= if ty.may_differ_on_gpu(u64::from(low[lane]) | u64::from(high[lane]) << 32) { 1 << lane } else { 0 };
+        lane += 1;
+    }
+    lanes
+}
+
 /// A lane function, compiled.
 pub(crate) struct Kernel {
     pub(crate) origins: &'static [Origin],
@@ -98,7 +137,9 @@ pub(crate) struct Kernel {
     /// Whether it gives a bit of a lane mask.
     pub(crate) flag: bool,
     /// The function for one lane.
-    pub(crate) one: fn(&[u64; MAX_ARGUMENTS], &Env) -> (u64, bool),
+    pub(crate) one: OneLane,
+    /// If the function is the host's arithmetic: a slower one, for the rare results that a GPU may give differently.
+    pub(super) correction: Option<OneLane>,
     all: Vectorised<Operands>,
     /// A test of a lane's arguments, and a quicker function for when every active lane passes it.
     pub(super) shortcut: Option<[Vectorised<Operands>; 2]>,
@@ -113,6 +154,7 @@ impl Kernel {
             one: |arguments, env| F::call(&(arguments, env)),
             all: Self::routine(function),
             shortcut: None,
+            correction: None,
         }
     }
 
@@ -121,6 +163,7 @@ impl Kernel {
     }
 
     pub(crate) fn step(&self, vectors: Option<HostVectors>, operands: Operands) -> Step {
+        let operands = Operands { correction: self.correction, ..operands };
         let Some(vectors) = vectors else { return self.lane_by_lane(operands) };
         let general = self.all.bind(vectors, operands);
         let Some([test, quick]) = &self.shortcut else { return general };
@@ -141,8 +184,13 @@ impl Kernel {
                 let (half, lane) = (number / 32, number % 32);
                 let mask = (masks >> (32 * half)) as u32;
                 let from = LaneOperands { operands, vectors: &wave.vectors, mask, half, lane };
-                let arguments = std::array::from_fn(|at| origins.get(at).map_or(0, |&origin| from.raw(origin, at)));
-                let (result, bit) = one(&arguments, &operands.env);
+                let arguments = from.arguments(origins);
+                let (mut result, bit) = one(&arguments, &operands.env);
+                if let Some(correction) = operands.correction
+                    && value.is_some_and(|ty| ty.may_differ_on_gpu(result))
+                {
+                    result = correction(&arguments, &operands.env).0;
+                }
                 for dword in 0..value.map_or(0, |ty| ty.bits().div_ceil(32)) as usize {
                     wave.row_mut(operands.destination[dword])[number] = (result >> (32 * dword)) as u32;
                 }

@@ -2,9 +2,9 @@
 
 use wavetap_isa::Chip;
 
-use super::Operation;
 use super::function::LaneFunction;
 use super::kernel::Kernel;
+use super::{Operation, Part};
 use crate::code::{Done, HostVectors, Step};
 use crate::wave::{Mode, Wave};
 
@@ -23,11 +23,14 @@ pub(crate) struct Env {
     pub(crate) abs: u8,
     pub(crate) byte_sel: u8,
     pub(crate) bitop3: u8,
+    /// The instruction is one half of a VOPD.
+    pub(crate) dual: bool,
 }
 
 /// What happens to denormal operands and results of types `F16`, `f32` and `f64`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Denormals {
+    #[default]
     ByMode,
     Keep,
     Flush,
@@ -39,27 +42,79 @@ pub(super) enum Form {
     Whole(Box<dyn FnOnce(Operation, Option<HostVectors>) -> Step>),
 }
 
+/// How an operation departs from the usual handling of operands. The methods of [`Meaning`] explain each field.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Handling {
+    pub(super) denormals: Denormals,
+    pub(super) raw: bool,
+    pub(super) rounds_to_nearest: bool,
+    pub(super) scales_in_any_denormal_mode: bool,
+    pub(super) ignores_clamp: bool,
+    pub(super) repeats_constants: bool,
+    pub(super) half: Option<Part>,
+}
+
 /// What a vector operation does.
 pub(crate) struct Meaning {
     pub(super) form: Form,
-    pub(super) denormals: Denormals,
-    pub(super) raw: bool,
+    pub(super) handling: Handling,
 }
 
 impl Meaning {
     #[inline(never)]
     fn new(form: Form) -> Self {
-        Self { form, denormals: Denormals::ByMode, raw: false }
+        Self { form, handling: Handling::default() }
     }
 
     /// The operation never flushes denormals, whatever MODE says.
-    pub(crate) fn keep_denormals(self) -> Self {
-        Self { denormals: Denormals::Keep, ..self }
+    pub(crate) fn keep_denormals(mut self) -> Self {
+        self.handling.denormals = Denormals::Keep;
+        self
     }
 
     /// The operation always flushes denormals, whatever MODE says.
-    pub(crate) fn flush_denormals(self) -> Self {
-        Self { denormals: Denormals::Flush, ..self }
+    pub(crate) fn flush_denormals(mut self) -> Self {
+        self.handling.denormals = Denormals::Flush;
+        self.scale_in_any_denormal_mode()
+    }
+
+    /// `omod` works even where MODE keeps denormal results.
+    pub(crate) fn scale_in_any_denormal_mode(mut self) -> Self {
+        self.handling.scales_in_any_denormal_mode = true;
+        self
+    }
+
+    /// The operation and its `omod` round to nearest, whatever MODE says.
+    pub(crate) fn round_to_nearest(mut self) -> Self {
+        self.handling.rounds_to_nearest = true;
+        self
+    }
+
+    /// The `clamp` bit has no effect on the float result.
+    pub(crate) fn ignore_clamp(mut self) -> Self {
+        self.handling.ignores_clamp = true;
+        self
+    }
+
+    /// An inline constant as the first or second source fills both halves of it.
+    pub(crate) fn repeat_constants(mut self) -> Self {
+        self.handling.repeats_constants = true;
+        self
+    }
+
+    /// The 16-bit result always goes to this half of the destination, and the other half is kept.
+    pub(crate) fn write_to(mut self, half: Part) -> Self {
+        self.handling.half = Some(half);
+        self
+    }
+
+    /// The operation uses the host's arithmetic, and `exact`, which takes the same arguments, follows the GPU's rules.
+    /// It is called only for the lanes in which the two can differ.
+    pub(crate) fn corrected_by(mut self, exact: Self) -> Self {
+        if let (Form::Lanes(kernel), Form::Lanes(exact)) = (&mut self.form, exact.form) {
+            kernel.correction = Some(exact.one);
+        }
+        self
     }
 
     /// Where `test` holds in every active lane, `quick` gives the same results. Both take the operation's arguments.
@@ -71,8 +126,9 @@ impl Meaning {
     }
 
     /// `op_sel`, `abs` and `neg` are not applied to the sources: the function reads them from [`Env`].
-    pub(crate) fn raw(self) -> Self {
-        Self { raw: true, ..self }
+    pub(crate) fn raw(mut self) -> Self {
+        self.handling.raw = true;
+        self
     }
 }
 

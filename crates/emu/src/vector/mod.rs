@@ -18,10 +18,10 @@ use wavetap_isa::{Extension, Generation, Inst, Modifier, Op, Role};
 pub(crate) use function::{Lane, LaneFunction, MAX_ARGUMENTS, Old, Origin, Output, Type, Value};
 pub(crate) use meaning::{Env, Meaning, lanes, packed, whole};
 pub(crate) use operation::Operation;
-pub(crate) use results::{Part, clamp};
+pub(crate) use results::Part;
 
 use self::kernel::{Kernel, Operands};
-use self::meaning::{Denormals, Form};
+use self::meaning::{Form, Handling};
 use self::operation::Place;
 use self::sources::Pick;
 use crate::code::{Lowered, Lowering, Step};
@@ -41,8 +41,7 @@ struct VectorLowering<'a, 'b> {
     env: Env,
     /// The lanes that the instruction writes.
     active: Slot,
-    denormals: Denormals,
-    raw: bool,
+    handling: Handling,
 }
 
 /// Lowers the current instruction, which is a vector ALU or matrix instruction.
@@ -70,7 +69,9 @@ pub(crate) fn lower_high_half_as(code: &mut Lowering, op: Op) -> Lowered {
 
 fn lower_with(code: &mut Lowering, op: Op, env: Env) -> Lowered {
     let meaning = valu::meaning(op, env).ok_or(FaultKind::Unsupported("this instruction"))?;
-    let mut this = VectorLowering { code, env, active: Slot::EXEC, denormals: meaning.denormals, raw: meaning.raw };
+    let handling = meaning.handling;
+    let mode = if handling.rounds_to_nearest { env.mode.rounding_to_nearest() } else { env.mode };
+    let mut this = VectorLowering { code, env: Env { mode, ..env }, active: Slot::EXEC, handling };
     match meaning.form {
         Form::Lanes(kernel) => this.lanes(&kernel),
         Form::Packed(kernel) => this.packed(&kernel),
@@ -93,9 +94,9 @@ fn lower_dual(code: &mut Lowering, [x, y]: [Inst; 2]) -> Lowered {
         let old = code.row(Role::Dst)?;
         saved = Some((regs.first, code.map(old.into(), |value| value)));
     }
-    lower_as(code, x.op())?;
+    lower_with(code, x.op(), Env { dual: true, ..env_of(code) })?;
     (code.inst, code.renamed) = (y, saved);
-    lower_as(code, y.op())?;
+    lower_with(code, y.op(), Env { dual: true, ..env_of(code) })?;
     (code.inst, code.renamed) = (pair, None);
     Ok(())
 }
@@ -105,18 +106,31 @@ pub(crate) fn env_of(code: &Lowering) -> Env {
     let implied = if code.generation() >= Generation::Gfx12 { Mode::IEEE | Mode::DX10_CLAMP } else { 0 };
     // `v_pk_fmac_f16` is packed, but its encoding has no selectors.
     let op_sel_hi = if code.inst.has_modifier(Modifier::OpSelHi0) { bits(&OP_SEL_HI) } else { 7 };
+    let (op_sel, op_sel_hi) = unlisted_selectors(code).unwrap_or((bits(&OP_SEL), op_sel_hi));
     Env {
         chip: code.chip(),
         mode: Mode(code.mode.0 | implied),
         clamp: code.has(Modifier::Clamp),
-        op_sel: bits(&OP_SEL),
+        op_sel,
         op_sel_hi,
         neg: bits(&[Modifier::Neg0, Modifier::Neg1, Modifier::Neg2]),
         neg_hi: bits(&[Modifier::NegHi0, Modifier::NegHi1, Modifier::NegHi2]),
         abs: bits(&[Modifier::Abs0, Modifier::Abs1, Modifier::Abs2]),
         byte_sel: code.inst.modifier(Modifier::ByteSel) as u8,
         bitop3: code.inst.modifier(Modifier::Bitop3) as u8,
+        dual: false,
     }
+}
+
+/// The `op_sel` and `op_sel_hi` of a dot product of 8-bit or 4-bit parts. From gfx11 on the hardware obeys these bits,
+/// but LLVM has no syntax for them, and so the decoder does not list them as modifiers.
+fn unlisted_selectors(code: &Lowering) -> Option<(u8, u8)> {
+    use Op::*;
+    let of_integers = matches!(code.inst.op(), VDot4I32Iu8 | VDot4U32U8 | VDot8I32Iu4 | VDot8U32U4);
+    let of_floats = matches!(code.inst.op(), VDot4F32Fp8Fp8 | VDot4F32Fp8Bf8 | VDot4F32Bf8Fp8 | VDot4F32Bf8Bf8);
+    let words = code.inst.words();
+    (code.generation() >= Generation::Gfx11 && (of_integers || of_floats))
+        .then(|| ((words[0] >> 11 & 3) as u8, (words[1] >> 27 & 3) as u8))
 }
 
 impl VectorLowering<'_, '_> {
@@ -202,6 +216,7 @@ impl VectorLowering<'_, '_> {
             mask_in: Slot::ZERO,
             mask_out: Slot::DISCARD,
             env: self.env,
+            correction: None,
         }
     }
 

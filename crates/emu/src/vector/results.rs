@@ -8,9 +8,9 @@ use super::sources::flush_kernel;
 use super::{Env, Type, VectorLowering, pair_at};
 use crate::code::{Lowered, Lowering, Step};
 use crate::fault::FaultKind;
-use crate::numeric::{Bf16, F16, Float, Rounding, exact};
+use crate::numeric::{Bf16, F16, Float, exact};
 use crate::valu::LaneFloat;
-use crate::wave::{Mode, Row, Slot, Source};
+use crate::wave::{Mode, Precision, Row, Slot, Source};
 
 /// Some bytes of a register.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +97,9 @@ impl VectorLowering<'_, '_> {
             let rest = *rest.ok_or(FaultKind::Illegal("a reserved dst_unused"))?;
             return Ok((Part::selected_by(self.code, Modifier::DstSel)?, rest));
         }
+        if let Some(half) = self.handling.half {
+            return Ok((half, Rest::Keep));
+        }
         // gfx9 zeroes the high half, except in the operations that it gave an `op_sel`.
         let keeps_other_half = self.code.generation() >= Generation::Gfx10 || inst.has_modifier(Modifier::OpSelDst);
         let half = if self.env.op_sel & 8 != 0 { Part::HIGH } else { Part::LOW };
@@ -119,24 +122,38 @@ impl VectorLowering<'_, '_> {
         if self.code.single {
             self.detect_exceptions(kernel, &operands, ty);
         }
+        let factor = ty.precision().and_then(|precision| self.output_factor(precision));
+        let flushed_precision = ty.precision().filter(|&precision| match self.handling.denormals {
+            _ if factor.is_some() => true,
+            Denormals::ByMode => self.env.mode.flushes_outputs(precision),
+            fixed => fixed == Denormals::Flush,
+        });
+        if let Some(precision) = flushed_precision {
+            // The lane function has to know, because a result is flushed before it is rounded as a denormal.
+            operands.env.mode = operands.env.mode.with_outputs_flushed(precision, true);
+        }
         self.code.push(kernel.step(self.code.vectors, operands));
-        let (mode, value) = (self.env.mode, pair_at(destination));
-        if let Some(precision) = ty.precision() {
-            let omod = self.code.inst.modifier(Modifier::Omod);
-            let flushes = mode.flushes_outputs(precision);
-            let honours_omod = self.code.generation() >= Generation::Gfx12 || flushes && !mode.has(Mode::IEEE);
-            if omod != 0 && honours_omod {
-                let factor = self.code.constant([1f32, 2.0, 4.0, 0.5][omod as usize % 4].to_bits());
-                self.emit(&scale_kernel(ty), &[value, [factor; 2]], destination);
-            } else if self.denormals == Denormals::Flush || self.denormals == Denormals::ByMode && flushes {
-                self.emit(&flush_kernel(ty), &[value], destination);
-            }
+        let value = pair_at(destination);
+        if let Some(factor) = factor {
+            let factor = self.code.constant(factor.to_bits());
+            self.emit(&scale_kernel(ty), &[value, [factor; 2]], destination);
+        } else if flushed_precision.is_some() {
+            self.emit(&flush_kernel(ty), &[value], destination);
         }
         if self.env.clamp
+            && !self.handling.ignores_clamp
             && let Some(clamp) = clamp_kernel(ty)
         {
             self.emit(&clamp, &[value], destination);
         }
+    }
+
+    /// What `omod` multiplies the result by, if the instruction has one and MODE lets it work.
+    fn output_factor(&self, precision: Precision) -> Option<f32> {
+        let mode = self.env.mode;
+        let denormals_allow = mode.flushes_outputs(precision) || self.handling.scales_in_any_denormal_mode;
+        let works = self.code.generation() >= Generation::Gfx12 || denormals_allow && !mode.has(Mode::IEEE);
+        [None, Some(2.0), Some(4.0), Some(0.5)][self.code.inst.modifier(Modifier::Omod) as usize % 4].filter(|_| works)
     }
 }
 
@@ -149,12 +166,16 @@ enum Rest {
     Keep,
 }
 
-/// `omod` flushes denormals, and gives no negative zero.
+/// `omod` makes any zero or denormal +0. A number that becomes denormal by halving is flushed, but keeps its sign.
 fn scale<F: LaneFloat>(value: F, factor: f32, env: Env) -> F {
-    let (value, factor, rounding) = (value.flushed(), F::from_f64(factor.into()), F::rounding(env));
-    let scaled = if rounding == Rounding::NEAREST { value * factor } else { exact::mul(value, factor, rounding) };
-    let scaled = scaled.flushed();
-    if scaled.is_zero() { F::from_code(0) } else { scaled }
+    let (halves, factor, rounding) = (factor < 1.0, F::from_f64(factor.into()), F::rounding(env));
+    match value.exponent_field() {
+        0 => F::from_code(0),
+        1 if halves => F::from_code(value.code() & F::SIGN),
+        _ if value.is_nan() => value,
+        _ if rounding.is_usual() => value * factor,
+        _ => exact::mul(value, factor, rounding),
+    }
 }
 
 fn scale_kernel(ty: Type) -> Kernel {
@@ -166,7 +187,7 @@ fn scale_kernel(ty: Type) -> Kernel {
 }
 
 #[inline(always)]
-pub(crate) fn clamp<F: Float>(value: F, env: Env) -> F {
+fn clamp<F: Float>(value: F, env: Env) -> F {
     match value.code() {
         _ if value.is_nan() && !env.mode.has(Mode::DX10_CLAMP) => value,
         _ if value.is_nan() || value.is_negative() => F::from_code(0),

@@ -22,7 +22,7 @@ impl VectorLowering<'_, '_> {
     pub(super) fn source(&mut self, index: usize, ty: Type, pick: Pick) -> Lowered<Pair> {
         let pair_of_dwords = pick != Pick::Plain && ty.bits() == 32;
         let mut value = self.rearranged(index, ty.bits() == 64 || pair_of_dwords)?;
-        if !self.raw {
+        if !self.handling.raw {
             let env = self.env;
             let (select, neg) = if pick == Pick::High { (env.op_sel_hi, env.neg_hi) } else { (env.op_sel, env.neg) };
             let bit = |bits: u8| bits >> index & 1 != 0;
@@ -53,6 +53,10 @@ impl VectorLowering<'_, '_> {
                 if self.env.op_sel_hi >> index & 1 == 0 && self.code.inst.op().name().contains("_mix") =>
             {
                 [self.code.constant(constant.bits(wavetap_isa::Type::F32).unwrap_or_default() as u32); 2]
+            }
+            Some(constant @ (Operand::Int(_) | Operand::Float(_))) if self.handling.repeats_constants && index < 2 => {
+                let bits = self.code.inst.operand_type(role).and_then(|ty| constant.bits(ty)).unwrap_or_default();
+                [self.code.constant(u32::from(bits as u16) * 0x1_0001); 2]
             }
             _ => self.code.fetch(role, wide)?,
         };
@@ -105,7 +109,7 @@ impl VectorLowering<'_, '_> {
     }
 
     fn flushed_input(&mut self, value: Pair, ty: Type) -> Pair {
-        let flush = ty.precision().is_some_and(|precision| match self.denormals {
+        let flush = ty.precision().is_some_and(|precision| match self.handling.denormals {
             Denormals::ByMode => self.env.mode.flushes_inputs(precision),
             fixed => fixed == Denormals::Flush,
         });

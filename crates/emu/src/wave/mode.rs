@@ -45,6 +45,18 @@ impl Mode {
         self.field(4, precision) & 2 == 0
     }
 
+    /// This mode, but with denormal results flushed or kept.
+    #[inline]
+    pub(crate) fn with_outputs_flushed(self, precision: Precision, flush: bool) -> Self {
+        let keep = 2 << (4 + 2 * precision as u32);
+        Self(if flush { self.0 & !keep } else { self.0 | keep })
+    }
+
+    /// This mode, but rounding to nearest in every precision.
+    pub(crate) fn rounding_to_nearest(self) -> Self {
+        Self(self.0 & !0xf)
+    }
+
     /// Whether any of `bits` is set. gfx12 has no IEEE and DX10_CLAMP bits, and behaves as if both were.
     #[inline]
     pub(crate) fn has(self, bits: u32) -> bool {

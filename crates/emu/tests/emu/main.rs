@@ -2,6 +2,7 @@
 
 mod buffers;
 mod builtins;
+mod captures;
 mod debug;
 mod dispatch;
 mod gpu;

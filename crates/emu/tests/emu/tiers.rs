@@ -26,7 +26,7 @@ const WAVES: u32 = 16;
 const DWORDS: u32 = 64 * 32 + 32;
 const NOP_7: u32 = 0xbf80_0007;
 
-/// Which of two NaNs an operation passes on is left open. So float results have registers of their own.
+/// Float results have registers of their own, so that other floats are made from them, and NaNs meet NaNs.
 #[derive(Clone, Copy, PartialEq)]
 enum Zone {
     Exact,
@@ -149,15 +149,6 @@ fn edge(rng: &mut Rng) -> u32 {
     [EDGES[rng.usize(..8)], rng.u32(..70), (rng.f32() - 0.5).to_bits(), rng.u32(..)][rng.usize(..4)]
 }
 
-fn without_nan_payloads(mut waves: Vec<u32>) -> Vec<u32> {
-    for lane in waves.chunks_mut(DWORDS as usize).flat_map(|wave| wave.chunks_mut(32).take(64)) {
-        lane[20..26].iter_mut().filter(|bits| f32::from_bits(**bits).is_nan()).for_each(|bits| *bits = !0);
-        let is_nan = |pair: &&mut [u32]| f64::from_bits(u64::from(pair[1]) << 32 | u64::from(pair[0])).is_nan();
-        lane[26..].chunks_mut(2).filter(is_nan).for_each(|pair| pair.fill(!0));
-    }
-    waves
-}
-
 /// What the last of `groups` workgroups leave, and the counts of instructions. A block gets host code once it has run 256 times.
 fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> (Vec<u32>, [u64; 2]) {
     let kernel = gpu.object().kernel("run").unwrap().clone();
@@ -180,7 +171,7 @@ fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> (Vec<u32>, [u
     let mut execution = gpu.device.start(&dispatch).unwrap();
     execution.run(&()).unwrap();
     let stats = execution.stats();
-    let result = without_nan_payloads(gpu.read(out, WAVES * DWORDS));
+    let result = gpu.read(out, WAVES * DWORDS);
     [out, input, dispatch.kernarg].into_iter().for_each(|buffer| _ = gpu.memory.unmap(buffer));
     (result, [stats.wave_instructions, stats.lane_instructions])
 }

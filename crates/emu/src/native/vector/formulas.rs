@@ -25,7 +25,8 @@ pub(super) struct Results<'g> {
     pub(super) mask: Option<Value<'g>>,
 }
 
-/// The results of `op`, if it has a formula. Floats round to nearest and keep their denormals.
+/// The results of `op`, if it has a formula. Floats round to nearest and keep their denormals. Like a GPU in IEEE
+/// mode, the host passes on the first NaN among the operands and makes it quiet, so their order matters.
 pub(super) fn results(op: Op, inputs: Inputs<'_>) -> Option<Results<'_>> {
     let dwords = |dwords| Results { dwords, mask: None };
     (single(op, inputs).map(|value| dwords(vec![value])))
@@ -82,7 +83,7 @@ fn single(op: Op, Inputs { sources, old: [old, _], mask }: Inputs<'_>) -> Option
 
         VAddF32 => a.apply(AddF32, b),
         VSubF32 => a.apply(AddF32, b ^ SIGN),
-        VSubrevF32 => b.apply(AddF32, a ^ SIGN),
+        VSubrevF32 => (a ^ SIGN).apply(AddF32, b),
         VMulF32 => a.apply(MultiplyF32, b),
         VFmaF32 | VFmaakF32 => a.apply3(FmaF32, b, c),
         VFmamkF32 => a.apply3(FmaF32, c, b),

@@ -4,6 +4,14 @@ template <class F> constexpr Format format_of = type_of<F>.format;
 template <class F> bool is_nan(F a) { return a != a; }
 template <class F> bool is_signaling(F a) { return is_nan(a) && !(to_bits(a) >> (mantissa_bits(format_of<F>) - 1) & 1); }
 template <class F> F flush(F a) { return from_bits<F>(flushed(format_of<F>, to_bits(a))); }
+template <class F> F quiet(F a) { return is_nan(a) ? from_bits<F>(to_bits(a) | quiet_bit(format_of<F>)) : a; }
+template <class F> F passed_on(F a) { return quiets_nans() ? quiet(a) : a; }
+
+// The result of a * b + c, or the NaN that it passes on. That of zero times infinity comes before the addend's.
+template <class F> F with_nan_of_sum(F result, F a, F b, F c) {
+  if (is_nan(a) || is_nan(b)) return passed_on(is_nan(a) ? a : b);
+  return is_nan(c) && !std::isnan(real(a) * real(b)) ? passed_on(c) : result;
+}
 
 // The x87 holds any half-precision a * b + c to within a rounding that cannot change the final one.
 f16 fused(f16 a, f16 b, f16 c) { return real(a) * real(b) + real(c); }
@@ -13,8 +21,8 @@ f64 fused(f64 a, f64 b, f64 c) { return fma(a, b, c); }
 // Multiplies and adds in two roundings, and has no denormals.
 template <class F> F unfused(F a, F b, F c) {
   F product = from_bits<F>(sizeof(F) == 2 ? saturated_half(to_bits(F(real(a) * real(b)))) : to_bits(F(a * b)));
-  feclearexcept(FE_OVERFLOW);
-  return flush(product) + c;
+  feclearexcept(FE_OVERFLOW | FE_UNDERFLOW);
+  return with_nan_of_sum<F>(flush(product) + c, a, b, c);
 }
 
 template <class F> F number_or_nan(F a, F b, bool larger, bool nan_wins) {
@@ -32,8 +40,9 @@ template <class F> F maximum(F a, F b) { return number_or_nan(a, b, true, true);
 
 template <class F> F middle(F a, F b, F c) {
   if (is_nan(a) || is_nan(b) || is_nan(c)) return smaller(smaller(a, b), c);
-  F top = larger(larger(a, b), c);
-  return top == a ? larger(b, c) : top == b ? larger(a, c) : larger(a, b);
+  F sorted[] = {a, b, c};
+  std::ranges::sort(sorted, [](F x, F y) { return x == y ? std::signbit(real(x)) > std::signbit(real(y)) : x < y; });
+  return sorted[1];
 }
 
 template <class F> bool in_class(F a, u32 mask) {
@@ -65,16 +74,16 @@ template <class F> void float_order(string type) {
   u32 two = KEEPS_OUTPUTS, three = KEEPS_OUTPUTS | KEEPS_HIGH_HALF;
   op(named("min"), [](F a, F b) { return smaller(a, b); }, two);
   op(named("max"), [](F a, F b) { return larger(a, b); }, two);
-  op("v_minimum_" + type, [](F a, F b) { return minimum(a, b); }, two);
-  op("v_maximum_" + type, [](F a, F b) { return maximum(a, b); }, two);
+  op("v_minimum_" + type, [](F a, F b) { return minimum(a, b); }, two | OWN_NANS);
+  op("v_maximum_" + type, [](F a, F b) { return maximum(a, b); }, two | OWN_NANS);
   if constexpr (sizeof(F) < 8) {
     op(named("min3"), [](F a, F b, F c) { return smaller(smaller(a, b), c); }, three);
     op(named("max3"), [](F a, F b, F c) { return larger(larger(a, b), c); }, three);
     op(named("med3"), [](F a, F b, F c) { return middle(a, b, c); }, three);
     op(named("minmax"), [](F a, F b, F c) { return larger(smaller(a, b), c); }, three);
     op(named("maxmin"), [](F a, F b, F c) { return smaller(larger(a, b), c); }, three);
-    op("v_minimum3_" + type, [](F a, F b, F c) { return minimum(minimum(a, b), c); }, three);
-    op("v_maximum3_" + type, [](F a, F b, F c) { return maximum(maximum(a, b), c); }, three);
+    op("v_minimum3_" + type, [](F a, F b, F c) { return minimum(minimum(a, b), c); }, three | OWN_NANS);
+    op("v_maximum3_" + type, [](F a, F b, F c) { return maximum(maximum(a, b), c); }, three | OWN_NANS);
     op("v_minimummaximum_" + type, [](F a, F b, F c) { return maximum(minimum(a, b), c); }, three);
     op("v_maximumminimum_" + type, [](F a, F b, F c) { return minimum(maximum(a, b), c); }, three);
   }
@@ -95,8 +104,10 @@ template <class F> void float_arithmetic(string type) {
   op("v_sub_" + type, [](F a, F b) { return F(a - b); });
   op("v_subrev_" + type, [](F a, F b) { return F(b - a); });
   op("v_mul_" + type, [](F a, F b) { return F(a * b); });
-  auto fma = [](F a, F b, F c) { return fused(a, b, c); };
-  op("v_fma_" + type, fma, KEEPS_HIGH_HALF), op("v_fmac_" + type, fma, ACCUMULATES);
+  // In the wider types the emulator documents that it passes on the addend's NaN even after zero times infinity.
+  auto fma = [](F a, F b, F c) { return sizeof(F) == 2 ? with_nan_of_sum(fused(a, b, c), a, b, c) : fused(a, b, c); };
+  u32 nans = sizeof(F) == 2 ? OWN_NANS : 0;
+  op("v_fma_" + type, fma, nans | KEEPS_HIGH_HALF), op("v_fmac_" + type, fma, nans | ACCUMULATES);
   op("v_ldexp_" + type, [](F a, Exponent b) { return F(ldexpl(a, std::clamp<int>(b, -5000, 5000))); });
   op("v_trunc_" + type, [](F a) { return F(truncl(a)); });
   op("v_floor_" + type, [](F a) { return F(floorl(a)); });
@@ -104,12 +115,12 @@ template <class F> void float_arithmetic(string type) {
   op("v_rndne_" + type, [](F a) { return F(nearest_even(a)); });
   op("v_fract_" + type, [](F a) {
     F fraction = a - F(floorl(a));
-    return fraction == 1 ? from_bits<F>(to_bits(fraction) - 1) : fraction;
+    return fraction == 0 ? F(0) : fraction == 1 ? from_bits<F>(to_bits(fraction) - 1) : fraction;
   });
   op("v_frexp_mant_" + type, [](F a) {
     int exponent;
     return F(frexpl(a, &exponent));
-  });
+  }, OWN_NANS);
   op("v_frexp_exp_i" + string(sizeof(F) == 2 ? "16_" : "32_") + type, [](F a) {
     return Exponent(std::isfinite(real(a)) && a != 0 ? ilogbl(a) + 1 : 0);
   });
@@ -125,16 +136,17 @@ template <class F> void float_arithmetic(string type) {
   if constexpr (sizeof(F) < 8) {
     both_units("exp", [](F a) { return F(exp2l(a)); });
     both_units("log", [](F a) { return F(log2l(a)); });
-    op("v_sin_" + type, [](F a) { return F(sine_of_turns(a)); }, APPROXIMATE);
-    op("v_cos_" + type, [](F a) { return F(cosine_of_turns(a)); }, APPROXIMATE);
-    op("v_fmamk_" + type, fma, LITERAL_1), op("v_fmaak_" + type, fma, LITERAL_2);
+    u32 trigonometric = APPROXIMATE | (sizeof(F) == 4 ? SCALES : 0), unfused_traits = FLUSHES | OWN_NANS;
+    op("v_sin_" + type, [](F a) { return F(sine_of_turns(a)); }, trigonometric);
+    op("v_cos_" + type, [](F a) { return F(cosine_of_turns(a)); }, trigonometric);
+    op("v_fmamk_" + type, fma, nans | LITERAL_1), op("v_fmaak_" + type, fma, nans | LITERAL_2);
     auto mad = [](F a, F b, F c) { return unfused(a, b, c); };
-    op("v_mad_" + type, mad, FLUSHES | KEEPS_HIGH_HALF), op("v_mac_" + type, mad, FLUSHES | ACCUMULATES);
-    op("v_madmk_" + type, mad, FLUSHES | LITERAL_1), op("v_madak_" + type, mad, FLUSHES | LITERAL_2);
+    op("v_mad_" + type, mad, unfused_traits | KEEPS_HIGH_HALF), op("v_mac_" + type, mad, unfused_traits | ACCUMULATES);
+    op("v_madmk_" + type, mad, unfused_traits | LITERAL_1), op("v_madak_" + type, mad, unfused_traits | LITERAL_2);
   }
 }
 
-// The three division helpers have no meaning apart, so the sequence that compilers emit is held against the host's `/`.
+// Captures pin what each division helper does. Here the sequence that compilers emit is held against the host's `/`.
 template <class F> void division(string type) {
   auto v = [](int reg) { return registers("v", reg, sizeof(F) / 4); };
   string n = v(A), d = v(B), scaled_d = v(2), scaled_n = v(6), r = v(10), e = v(12), q = v(14);
@@ -209,19 +221,24 @@ f64 trig_preop(f64 angle, u32 segment) {
 struct CubeFace { f32 id, s, t, major; };
 
 CubeFace cube_face(f32 x, f32 y, f32 z) {
-  if (fabs(z) >= fabs(x) && fabs(z) >= fabs(y)) return z < 0 ? CubeFace{5, -x, -y, z} : CubeFace{4, x, -y, z};
-  if (fabs(y) >= fabs(x)) return y < 0 ? CubeFace{3, x, -z, y} : CubeFace{2, x, z, y};
-  return x < 0 ? CubeFace{1, z, -y, x} : CubeFace{0, -z, -y, x};
+  f32 fx = flush(x), fy = flush(y), fz = flush(z);
+  if (fabs(fz) >= fabs(fx) && fabs(fz) >= fabs(fy)) return fz < 0 ? CubeFace{5, -x, -y, fz} : CubeFace{4, x, -y, fz};
+  if (fabs(fy) >= fabs(fx)) return fy < 0 ? CubeFace{3, x, -z, fy} : CubeFace{2, x, z, fy};
+  return fx < 0 ? CubeFace{1, z, -y, fx} : CubeFace{0, -z, -y, fx};
 }
 
 void single_precision_oddities() {
   op("v_mul_legacy_f32 v_mul_dx9_zero_f32", [](f32 a, f32 b) { return a == 0 || b == 0 ? 0 : a * b; });
-  auto zero_wins = [](f32 a, f32 b, f32 c) { return a == 0 || b == 0 ? (is_nan(c) ? NAN : c) : fmaf(a, b, c); };
-  op("v_fma_legacy_f32 v_fma_dx9_zero_f32", zero_wins, FLUSHES), op("v_fmac_legacy_f32 v_fmac_dx9_zero_f32", zero_wins, FLUSHES | ACCUMULATES);
+  u32 legacy = FLUSHES | OWN_NANS;
+  auto zero_wins = [](f32 a, f32 b, f32 c) {
+    if (a == 0 || b == 0) a = b = 0;
+    return with_nan_of_sum(fmaf(a, b, c), a, b, c);
+  };
+  op("v_fma_legacy_f32 v_fma_dx9_zero_f32", zero_wins, legacy), op("v_fmac_legacy_f32 v_fmac_dx9_zero_f32", zero_wins, legacy | ACCUMULATES);
   auto mad = [](f32 a, f32 b, f32 c) { return a == 0 || b == 0 ? unfused(0.f, 0.f, c) : unfused(a, b, c); };
-  op("v_mad_legacy_f32", mad, FLUSHES), op("v_mac_legacy_f32", mad, FLUSHES | ACCUMULATES);
-  op("v_fma_legacy_f16", [](f16 a, f16 b, f16 c) { return fused(a, b, c); });
-  op("v_mad_legacy_f16", [](f16 a, f16 b, f16 c) { return unfused(a, b, c); }, FLUSHES);
+  op("v_mad_legacy_f32", mad, legacy), op("v_mac_legacy_f32", mad, legacy | ACCUMULATES);
+  op("v_fma_legacy_f16", [](f16 a, f16 b, f16 c) { return with_nan_of_sum(fused(a, b, c), a, b, c); }, OWN_NANS);
+  op("v_mad_legacy_f16", [](f16 a, f16 b, f16 c) { return unfused(a, b, c); }, legacy);
   op("v_mullit_f32", [](f32 a, f32 b, f32 c) {
     f32 lowest = std::numeric_limits<f32>::lowest();
     return b > lowest && c > 0 ? (a == 0 || b == 0 ? 0 : a * b) : lowest;
@@ -229,10 +246,14 @@ void single_precision_oddities() {
   op("v_rcp_iflag_f32", [](f32 a) { return 1 / a; }, APPROXIMATE | FLUSHES);
   op("v_exp_legacy_f32", [](f32 a) { return f32(exp2l(a)); }, APPROXIMATE | FLUSHES);
   op("v_log_legacy_f32", [](f32 a) { return f32(log2l(a)); }, APPROXIMATE | FLUSHES);
-  op("v_cubeid_f32", [](f32 x, f32 y, f32 z) { return cube_face(x, y, z).id; }, FLUSHES);
-  op("v_cubesc_f32", [](f32 x, f32 y, f32 z) { return f32(value_of(F32, to_bits(cube_face(x, y, z).s))); }, FLUSHES);
-  op("v_cubetc_f32", [](f32 x, f32 y, f32 z) { return f32(value_of(F32, to_bits(cube_face(x, y, z).t))); }, FLUSHES);
-  op("v_cubema_f32", [](f32 x, f32 y, f32 z) { return 2 * cube_face(x, y, z).major; }, FLUSHES);
+  u32 cube = KEEPS_INPUTS | KEEPS_OUTPUTS | OWN_NANS | SCALES;
+  op("v_cubeid_f32", [](f32 x, f32 y, f32 z) { return cube_face(x, y, z).id; }, cube);
+  op("v_cubesc_f32", [](f32 x, f32 y, f32 z) { return passed_on(cube_face(x, y, z).s); }, cube);
+  op("v_cubetc_f32", [](f32 x, f32 y, f32 z) { return passed_on(cube_face(x, y, z).t); }, cube);
+  op("v_cubema_f32", [](f32 x, f32 y, f32 z) {
+    f32 major = cube_face(x, y, z).major;
+    return is_nan(major) ? passed_on(major) : 2 * major + 0.f;
+  }, cube);
 }
 
 template <class T> T saturate(real value) {
@@ -245,10 +266,20 @@ u32 pack(u16 low, u16 high) { return low | high << 16; }
 
 u16 narrowed(Format format, f32 value, int direction) {
   fesetround(direction), feclearexcept(FE_OVERFLOW);
-  volatile u64 bits = bits_of(format, value);
+  auto narrow = [&] { return bits_of(format, value); };
+  volatile u64 bits = narrow();
+  if (format == F16) bits = keeps_outputs(mode, F16) ? saturated_half(bits) : flushed_result(F16, saturated_half(bits), narrow);
   fesetround(FE_TONEAREST);
-  if (format == BF16) return bits;
-  return keeps_outputs(mode, F16) ? saturated_half(bits) : flushed(F16, saturated_half(bits));
+  return bits;
+}
+
+real nan_as_infinity(f32 a) { return is_nan(a) ? copysign(INFINITY, a) : a; }
+
+u8 rounded_byte(f32 a) {
+  round_as(mode, F32);
+  volatile real whole = nearbyintl(a);
+  fesetround(FE_TONEAREST);
+  return saturate<u8>(whole);
 }
 
 void conversions() {
@@ -264,8 +295,8 @@ void conversions() {
   op("v_cvt_u32_f64", [](f64 a) { return saturate<u32>(a); });
   op("v_cvt_i16_f16", [](f16 a) { return saturate<i16>(a); });
   op("v_cvt_u16_f16", [](f16 a) { return saturate<u16>(a); });
-  op("v_cvt_flr_i32_f32 v_cvt_floor_i32_f32", [](f32 a) { return saturate<i32>(floorl(a)); });
-  op("v_cvt_rpi_i32_f32 v_cvt_nearest_i32_f32", [](f32 a) { return saturate<i32>(floorl(a + 0.5l)); });
+  op("v_cvt_flr_i32_f32 v_cvt_floor_i32_f32", [](f32 a) { return saturate<i32>(floorl(nan_as_infinity(a))); });
+  op("v_cvt_rpi_i32_f32 v_cvt_nearest_i32_f32", [](f32 a) { return saturate<i32>(floorl(nan_as_infinity(a) + 0.5l)); });
   op("v_cvt_f32_f64", [](f64 a) { return f32(a); });
   op("v_cvt_f64_f32", [](f32 a) { return f64(a); });
   op("v_cvt_f16_f32", [](f32 a) { return f16(a); });
@@ -285,9 +316,9 @@ void conversions() {
   op("v_cvt_pk_i16_i32", [](i32 a, i32 b) { return pack(saturate<i16>(a), saturate<i16>(b)); });
   op("v_cvt_pk_u16_f32", [](f32 a, f32 b) { return pack(saturate<u16>(a), saturate<u16>(b)); });
   op("v_cvt_pk_i16_f32", [](f32 a, f32 b) { return pack(saturate<i16>(a), saturate<i16>(b)); });
-  auto into_byte = [](f32 a, u32 b, u32 c) { return (c & ~(255u << b % 4 * 8)) | saturate<u8>(nearest_even(a)) << b % 4 * 8; };
+  auto into_byte = [](f32 a, u32 b, u32 c) { return (c & ~(255u << b % 4 * 8)) | rounded_byte(a) << b % 4 * 8; };
   op("v_cvt_pk_u8_f32", into_byte), op("v_cvt_pkaccum_u8_f32", into_byte, ACCUMULATES);
-  op("v_pack_b32_f16", [](f16 a, f16 b) { return pack(to_bits(a), to_bits(b)); });
+  op("v_pack_b32_f16", [](f16 a, f16 b) { return pack(to_bits(passed_on(a)), to_bits(passed_on(b))); });
   op("v_cvt_pkrtz_f16_f32 v_cvt_pk_rtz_f16_f32", [](f32 a, f32 b) {
     return pack(narrowed(F16, a, FE_TOWARDZERO), narrowed(F16, b, FE_TOWARDZERO));
   }).holding(F16, F32, F32);
@@ -299,12 +330,16 @@ void floats() {
   float_order<f16>("f16"), float_order<f32>("f32"), float_order<f64>("f64");
   float_arithmetic<f16>("f16"), float_arithmetic<f32>("f32"), float_arithmetic<f64>("f64");
   division<f32>("f32"), division<f64>("f64");
-  // The first source is a quotient, which stands unless the true one is decided by a zero, an infinity or a NaN.
+  // The first source is a quotient, which stands unless the true one is decided by a zero, an infinity or a NaN. One
+  // that is not finite has overflowed.
   auto fixup = [](f16 quotient, f16 denominator, f16 numerator) {
+    if (!keeps_inputs(mode, F16)) denominator = flush(denominator), numerator = flush(numerator);
     real truth = real(numerator) / real(denominator);
-    return std::isfinite(truth) && truth != 0 ? from_bits<f16>((to_bits(quotient) & 0x7fff) | std::signbit(truth) << 15) : f16(truth);
+    if (!std::isfinite(truth) || truth == 0) return f16(truth);
+    return f16(copysignl(std::isfinite(real(quotient)) ? real(quotient) : 1e9l, truth));
   };
-  op("v_div_fixup_f16", fixup, KEEPS_HIGH_HALF), op("v_div_fixup_legacy_f16", fixup);
+  u32 fixes = KEEPS_INPUTS | KEEPS_OUTPUTS | OWN_NANS;
+  op("v_div_fixup_f16", fixup, fixes | KEEPS_HIGH_HALF), op("v_div_fixup_legacy_f16", fixup, fixes);
   op("v_trig_preop_f64", [](f64 a, u32 b) { return trig_preop(a, b); });
   single_precision_oddities(), conversions();
 }

@@ -55,6 +55,8 @@ enum Trait {
   SIGN_ONLY = 32768,   // takes abs and neg, but otherwise only moves bits
   SCALAR = 65536,      // runs once, on scalar registers
   NEAREST = 131072,    // whatever MODE says
+  OWN_NANS = 262144,   // the function decides whether a NaN stays signaling
+  SCALES = 524288,     // omod works even if MODE keeps denormal results
 };
 
 struct Operation {
@@ -183,20 +185,55 @@ u64 saturated_half(u64 bits) {
   return mode & FP16_OVFL && fetestexcept(FE_OVERFLOW) && (bits & 0x7fff) == 0x7c00 ? bits - 1 : bits;
 }
 
+bool quiets_nans() { return generation >= 12 || mode & IEEE; }
+u64 quiet_bit(Format format) { return 1ull << (mantissa_bits(format) - 1); }
+
+// With IEEE mode off, a NaN result is signaling if the first NaN among the sources is. Narrowing always makes it quiet.
+u64 with_signaling_kept(const Operation &op, const u64 *sources, u64 bits) {
+  if (quiets_nans() || op.is(OWN_NANS) || !std::isnan(value_of(op.result.format, bits))) return bits;
+  for (size_t i = 0; i < op.sources.size(); i++) {
+    Format format = op.sources[i].format;
+    if (!format || !std::isnan(value_of(format, sources[i]))) continue;
+    bool signals = !(sources[i] & quiet_bit(format)) && width(format) <= op.result.bits;
+    return signals ? (bits & ~quiet_bit(op.result.format)) | 1 : bits;
+  }
+  return bits;
+}
+
+// A result is flushed if it underflows, even one that is then rounded up to a normal number. A GPU decides that as x86
+// does, after rounding to the full precision, so the host's flag tells.
+template <class Compute> u64 flushed_result(Format format, u64 bits, Compute again) {
+  u64 smallest_normal = 1ull << mantissa_bits(format);
+  if (low_bits(bits, width(format) - 1) != smallest_normal) return flushed(format, bits);
+  feclearexcept(FE_UNDERFLOW);
+  volatile u64 same = again();
+  return fetestexcept(FE_UNDERFLOW) ? same - smallest_normal : bits;
+}
+
+// omod makes a zero or a denormal +0, and flushes what it makes tiny.
+u64 scaled(Format format, u64 bits, real factor) {
+  real value = value_of(format, flushed(format, bits));
+  if (std::isnan(value)) return bits;
+  if (value == 0) return 0;
+  auto scale = [&] { return bits_of(format, value_of(format, bits) * factor); };
+  u64 result = flushed_result(format, scale(), scale);
+  return format == F16 ? saturated_half(result) : result;
+}
+
 u64 compute(const Operation &op, const Form &form, const u64 *sources) {
   Format format = op.result.format;
   if (!format || op.is(SIGN_ONLY)) return op.apply(sources);
   if (mode & 15 && !op.is(APPROXIMATE | NEAREST)) round_as(mode, format);
   if (mode & FP16_OVFL) feclearexcept(FE_OVERFLOW);
-  u64 bits = op.apply(sources);
+  u64 bits = with_signaling_kept(op, sources, op.apply(sources));
+  // In the transcendental unit a pole counts as an overflow.
+  if (op.is(APPROXIMATE) && mode & FP16_OVFL && std::isfinite(value_of(format, sources[0]))) feraiseexcept(FE_OVERFLOW);
   if (format == F16) bits = saturated_half(bits);
-  if (op.is(FLUSHES) || (!op.is(KEEPS_OUTPUTS) && !keeps_outputs(mode, format))) bits = flushed(format, bits);
-  if (form.omod != 1 && (generation >= 12 || (!(mode & IEEE) && !keeps_outputs(mode, format)))) {
-    if (mode & 15) round_as(mode, format);
-    bits = flushed(format, bits_of(format, value_of(format, flushed(format, bits)) * form.omod));
-    if (format == F16) bits = saturated_half(bits);
-    if (value_of(format, bits) == 0) bits = 0;
-  }
+  bool mode_flushes = !keeps_outputs(mode, format);
+  bool scales = form.omod != 1 && (generation >= 12 || (!(mode & IEEE) && (mode_flushes || op.is(FLUSHES | SCALES))));
+  if (scales || op.is(FLUSHES) || (mode_flushes && !op.is(KEEPS_OUTPUTS)))
+    bits = op.is(APPROXIMATE) ? flushed(format, bits) : flushed_result(format, bits, [&] { return op.apply(sources); });
+  if (scales) bits = scaled(format, bits, form.omod);
   if (mode & 15) fesetround(FE_TONEAREST);
   return form.clamp ? clamped(format, bits) : bits;
 }

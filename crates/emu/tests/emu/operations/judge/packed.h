@@ -18,6 +18,23 @@ struct Selectors {
   }
 };
 
+u64 significand_of(real value) {
+  int exponent;
+  return std::isfinite(value) ? u64(ldexpl(frexpl(fabsl(value), &exponent), 64)) : 0;
+}
+
+// a * b + c, rounded to odd if it is inexact, so that a later rounding is the only one that counts.
+real sticky_fma(f32 a, f32 b, f32 c) {
+  int direction = fegetround();
+  volatile real product = real(a) * b, sum = product + c;
+  fesetround(FE_DOWNWARD);
+  volatile real below = product + c;
+  fesetround(FE_UPWARD);
+  volatile real above = product + c;
+  fesetround(direction);
+  return below < above ? (significand_of(below) & 1 ? below : above) : sum;
+}
+
 // A source is a half if its op_sel_hi is set. The last source is written as -|x|, or as a constant.
 void mixed_precision(string kind, string result, Selectors selectors, string last, bool clamp) {
   string text = "v_" + kind + "_mix" + result + " v0, v4, v8, " + last + bit_list("op_sel", selectors.op_sel, 3) +
@@ -29,15 +46,20 @@ void mixed_precision(string kind, string result, Selectors selectors, string las
       f32 in[3];
       for (int i = 0; i < 3; i++) {
         u32 bits = format(i) == F16 ? selectors.half(wave.v[A + 4 * i][lane], i, 0) : wave.v[A + 4 * i][lane];
-        in[i] = value_of(format(i), keeps_inputs(mode, format(i)) ? bits : flushed(format(i), bits));
+        if (!keeps_inputs(mode, format(i))) bits = flushed(format(i), bits);
+        in[i] = format(i) == F32 ? from_bits<f32>(bits) : f32(value_of(F16, bits));
+        if (format(i) == F16 && is_signaling(from_bits<f16>(bits))) in[i] = from_bits<f32>(0x7f800001);
       }
-      in[2] = last == "2.0" ? 2 : -fabs(in[2]);
-      round_as(mode, F32);
-      volatile f32 sum = kind == "fma" ? fused(in[0], in[1], in[2]) : flush(unfused(flush(in[0]), flush(in[1]), flush(in[2])));
+      in[2] = last == "2.0" ? 2 : from_bits<f32>(to_bits(in[2]) | 1u << 31);
+      if (kind == "mad") for (f32 &source : in) source = flush(source);
       Format out = result == "_f32" ? F32 : F16;
+      round_as(mode, kind == "fma" ? out : F32);
+      volatile real sum = kind == "fma" ? sticky_fma(in[0], in[1], in[2]) : flush(unfused(in[0], in[1], in[2]));
       round_as(mode, out), feclearexcept(FE_OVERFLOW);
-      u64 bits = out == F32 ? bits_of(F32, sum) : saturated_half(bits_of(F16, sum));
-      if (!keeps_outputs(mode, out)) bits = flushed(out, bits);
+      auto narrow = [&] { return bits_of(out, sum); };
+      u64 bits = out == F32 ? narrow() : saturated_half(narrow());
+      if (!keeps_outputs(mode, out)) bits = flushed_result(out, bits, narrow);
+      if (out == F32 && kind == "fma") bits = to_bits(with_nan_of_sum(from_bits<f32>(bits), in[0], in[1], in[2]));
       wave.set(D, lane, result == "hi_f16" ? 16 : 0, width(out), clamp ? clamped(out, bits) : bits);
     }
   }, [=](Wave &wave) {
@@ -55,14 +77,66 @@ i64 integer_dot(u32 a, u32 b, int bits, u32 signs) {
   return sum;
 }
 
-real float_dot(Format format, u32 a, u32 b, real sum, bool flushes, Selectors selectors = {0, 7}) {
+// Two factors, and the sum of their exponents as they are stored.
+struct Factors {
+  real a, b;
+  int exponent;
+};
+
+int stored_exponent(real value, int smallest) { return value == 0 || !std::isfinite(value) ? smallest : std::max(ilogbl(value), smallest); }
+int smallest_exponent(Format format) { return format == F16 ? -14 : -126; }
+
+// What the fixed-point adders of gfx11 and gfx12 make of a dot product, before it is rounded to `format`.
+real fixed_point_dot(const vector<Factors> &pairs, real addend, Format format) {
+  int lowest = smallest_exponent(format), product_place = -1000;
+  real plain = addend;
+  for (auto [a, b, exponent] : pairs) {
+    plain += a * b;
+    if (a * b != 0) product_place = std::max(product_place, exponent - 24);
+  }
+  if (!std::isfinite(plain)) return plain;
+  int place = std::max(product_place, stored_exponent(addend, lowest) - 26);
+  i64 sum = 0;
+  if (generation == 11) {
+    sum = ldexpl(fabsl(addend), -place);
+    for (auto [a, b, _] : pairs) {
+      i64 magnitude = ldexpl(fabsl(a * b), -place);
+      sum += std::signbit(a * b) == std::signbit(addend) ? magnitude : ~magnitude;
+    }
+    if (std::signbit(addend)) sum = -sum;
+    // Only f16 has denormal sums. The others must be normal once they are rounded to 24 bits.
+    if (format != F16 && ldexpl(f32(std::abs(sum)), place) < FLT_MIN) sum = 0;
+  } else {
+    for (auto [a, b, _] : pairs) sum += i64(floorl(ldexpl(a * b, -product_place)));
+    sum >>= std::min(place - product_place, 63);
+    if (place <= lowest || ldexpl(fabsl(addend), -place) >= 1) sum += i64(floorl(ldexpl(addend, -place)));
+  }
+  real value = ldexpl(sum, place);
+  return (format == F16 ? f32(f16(value)) : f32(value)) == 0 ? 0 : value;
+}
+
+// Two products of 16-bit floats and an addend, all as bits. The result has the addend's format.
+u64 float_dot(Format format, u32 a, u32 b, Format result, u64 c, Selectors selectors = {0, 7}) {
+  bool cdna_flushes = chip == "gfx90a" || is_cdna3();
   auto part = [&](u32 word, int source, int high) {
     u16 bits = selectors.half(word, source, high);
-    return value_of(format, flushes ? flushed(format, bits) : bits);
+    return value_of(format, cdna_flushes || (generation == 11 && format == BF16) ? flushed(format, bits) : bits);
   };
-  // The emulator promises a sum in double precision, and no more.
-  for (int high : {0, 1}) sum = f64(sum + part(a, 0, high) * part(b, 1, high));
-  return sum;
+  real sum = value_of(result, generation == 11 && result != F16 ? flushed(result, c) : c);
+  if (generation < 11) {
+    // On these the emulator promises a sum in double precision, and no more.
+    for (int high : {0, 1}) sum = f64(sum + part(a, 0, high) * part(b, 1, high));
+    return bits_of(result, sum);
+  }
+  vector<Factors> pairs;
+  for (int high : {0, 1}) {
+    real x = part(a, 0, high), y = part(b, 1, high);
+    pairs.push_back({x, y, stored_exponent(x, smallest_exponent(format)) + stored_exponent(y, smallest_exponent(format))});
+  }
+  sum = fixed_point_dot(pairs, sum, result);
+  if (result == BF16) return bits_of(F32, sum) >> 16;
+  u64 bits = bits_of(result, sum);
+  return result == F16 && mode & FP16_OVFL && std::isfinite(sum) && std::isinf(value_of(F16, bits)) ? bits - 1 : bits;
 }
 
 void dot_products() {
@@ -76,19 +150,17 @@ void dot_products() {
       op(name + "_i32_iu" + size, [=](u32 a, u32 b, i32 c) { return fit<i32>(integer_dot(a, b, bits, signs) + c); }, SATURATES).with(bit_list("neg_lo", signs, 3));
   }
   bool flushes = chip == "gfx90a" || is_cdna3();
-  u32 traits = PLAIN | NEAREST | (flushes ? FLUSHES : KEEPS_INPUTS | KEEPS_OUTPUTS);
+  u32 traits = PLAIN | NEAREST | OWN_NANS | (flushes ? FLUSHES : KEEPS_INPUTS | KEEPS_OUTPUTS);
   for (Format format : {F16, BF16}) {
     string type = format == F16 ? "f16" : "bf16";
     for (Selectors selectors : {Selectors{0, 7}, {0, 7, 1, 2}, {1, 6}})
-      op("v_dot2_f32_" + type, [=](u32 a, u32 b, f32 c) { return f32(float_dot(format, a, b, c, flushes, selectors)); }, traits)
+      op("v_dot2_f32_" + type, [=](u32 a, u32 b, f32 c) { return from_bits<f32>(float_dot(format, a, b, F32, to_bits(c), selectors)); }, traits)
           .with(selectors.text(3)).holding(F32, format, format);
-    op("v_dot2c_f32_" + type + " v_dot2acc_f32_" + type, [=](u32 a, u32 b, f32 c) { return f32(float_dot(format, a, b, c, flushes)); }, traits | ACCUMULATES)
+    op("v_dot2c_f32_" + type + " v_dot2acc_f32_" + type, [=](u32 a, u32 b, f32 c) { return from_bits<f32>(float_dot(format, a, b, F32, to_bits(c))); }, traits | ACCUMULATES)
         .holding(F32, format, format);
   }
-  op("v_dot2_f16_f16", [](u32 a, u32 b, u16 c) { return u16(bits_of(F16, float_dot(F16, a, b, value_of(F16, c), false))); }, PLAIN).holding(F16, F16, F16, F16);
-  op("v_dot2_bf16_bf16", [](u32 a, u32 b, u16 c) {
-    return u16(flushed(BF16, bits_of(BF16, float_dot(BF16, a, b, value_of(BF16, flushed(BF16, c)), true))));
-  }, PLAIN).holding(BF16, BF16, BF16, BF16);
+  op("v_dot2_f16_f16", [](u32 a, u32 b, u16 c) { return u16(float_dot(F16, a, b, F16, c)); }, PLAIN).holding(F16, F16, F16, F16);
+  op("v_dot2_bf16_bf16", [](u32 a, u32 b, u16 c) { return u16(float_dot(BF16, a, b, BF16, c)); }, PLAIN).holding(BF16, BF16, BF16, BF16);
 }
 
 void packed_operations() {

@@ -154,7 +154,10 @@ void scalar_floats() {
     for (auto [name, outcomes] : PREDICATES) borrow("cmp_" + name + "_" + type, operation("v_cmp_" + name + "_" + type));
   }
   for (string name : split("f32_i32 f32_u32 i32_f32 u32_f32 f16_f32 f32_f16 pk_rtz_f16_f32")) borrow("cvt_" + name, operation("v_cvt_" + name));
-  borrow("cvt_hi_f32_f16", op("", [](u32 a) { return f32(value_of(F16, keeps_inputs(mode, F16) ? a >> 16 : flushed(F16, a >> 16))); }).holding(F32, F16));
+  borrow("cvt_hi_f32_f16", op("", [](u32 a) {
+    f16 half = from_bits<f16>(keeps_inputs(mode, F16) ? a >> 16 : flushed(F16, a >> 16));
+    return is_signaling(passed_on(half)) ? from_bits<f32>(0x7f800001) : f32(half);
+  }).holding(F32, F16));
 }
 
 void control_flow() {

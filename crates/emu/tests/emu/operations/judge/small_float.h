@@ -16,6 +16,9 @@ struct Small {
   // With `random`, rounds stochastically.
   u32 code(real value, bool saturate, const u32 *random = nullptr) const {
     u32 sign = std::signbit(value) << (bits - 1), beyond = values.size() - 1, nan = fnuz ? 128 : sign | (has_infinity ? 126 : 127);
+    // gfx12 gives the negative NaN for every NaN, and saturates only what is finite.
+    if (generation >= 12 && std::isnan(value)) return nan | 128;
+    if (generation >= 12 && std::isinf(value)) saturate = false;
     if (std::isnan(value)) return has_nan ? nan : sign | (beyond - 1);
     u32 code = std::upper_bound(values.begin(), values.end(), fabsl(value)) - values.begin() - 1;
     if (code < beyond) {
@@ -91,9 +94,13 @@ void unscaled_conversions(string type) {
   }
   for (string other : {"fp8", "bf8"})
     op("v_dot4_f32_" + type + "_" + other, [=](u32 a, u32 b, f32 c) {
-      f64 sum = -fabs(c);
-      for (int i = 0; i < 4; i++) sum += f64(format->value(byte_of(a, i)) * small(other).value(byte_of(b, i)));
-      return f32(sum);
+      auto exponent = [](string name, real value) { return stored_exponent(value, name == "fp8" ? -6 : -14); };
+      vector<Factors> pairs;
+      for (int i = 0; i < 4; i++) {
+        real x = format->value(byte_of(a, i)), y = small(other).value(byte_of(b, i));
+        pairs.push_back({x, y, exponent(type, x) + exponent(other, y)});
+      }
+      return f32(fixed_point_dot(pairs, -fabs(c), F32));
     }, KEEPS_INPUTS | KEEPS_OUTPUTS | NEAREST).with(" neg_lo:[0,0,1] neg_hi:[0,0,1]");
 }
 
