@@ -1,6 +1,6 @@
 //! From a source operand to the value that a lane function sees: fetch, DPP, selection, sign, denormals.
 
-use wavetap_isa::{Extension, Modifier, Operand, Role};
+use wavetap_isa::{Class, Extension, Modifier, Operand, Role};
 
 use super::kernel::Kernel;
 use super::meaning::Denormals;
@@ -48,10 +48,7 @@ impl VectorLowering<'_, '_> {
             _ => Role::Src2,
         };
         let mut value = match self.code.inst.operand(role) {
-            // A mixed-precision source that is not marked as a half takes an inline constant in single precision.
-            Some(constant @ Operand::Float(_))
-                if self.env.op_sel_hi >> index & 1 == 0 && self.code.inst.op().name().contains("_mix") =>
-            {
+            Some(constant @ Operand::Float(_)) if self.takes_f32_constant(index, role) => {
                 [self.code.constant(constant.bits(wavetap_isa::Type::F32).unwrap_or_default() as u32); 2]
             }
             Some(constant @ (Operand::Int(_) | Operand::Float(_))) if self.handling.repeats_constants && index < 2 => {
@@ -76,7 +73,19 @@ impl VectorLowering<'_, '_> {
         Ok(value)
     }
 
-    /// The same, in consecutive rows.
+    /// Whether a source that can have 16 bits gets an inline float in single precision. A 16-bit integer does, and so
+    /// does a mixed-precision source that is not marked as a half.
+    fn takes_f32_constant(&self, index: usize, role: Role) -> bool {
+        if self.code.inst.op().name().contains("_mix") {
+            self.env.op_sel_hi >> index & 1 == 0
+        } else {
+            // The sources of the scalar comparisons of halves are listed with this type too.
+            self.code.inst.class() == Class::VectorAlu
+                && self.code.inst.operand_type(role) == Some(wavetap_isa::Type::B16)
+        }
+    }
+
+    /// A source after DPP or SDWA, in consecutive rows.
     pub(super) fn rearranged_rows(&mut self, index: usize) -> Lowered<Row> {
         let value = self.rearranged(index, self.code.is_wide([Role::Src0, Role::Src1][index]))?;
         let rows = self.code.temporaries(2);
