@@ -12,7 +12,7 @@ mod target;
 mod tests;
 mod value;
 
-pub use console::Console;
+pub use console::{Console, Script};
 pub use dap::serve_dap;
 pub use error::Error;
 use error::Result;

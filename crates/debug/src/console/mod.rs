@@ -12,6 +12,7 @@ mod locations;
 mod memory;
 mod motion;
 mod preview;
+mod script;
 mod settings;
 mod stops;
 mod text;
@@ -20,7 +21,7 @@ mod values;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{BufReader, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, mem};
@@ -28,6 +29,7 @@ use std::{fs, mem};
 use wavetap_object::sources::Sources;
 
 use self::commands::Repeat;
+pub use self::script::Script;
 use crate::error::refusal;
 use crate::session::{BreakpointId, Halt, Session, Subject};
 use crate::source::Program;
@@ -145,6 +147,11 @@ impl Console {
         self.notebook.exit_status
     }
 
+    /// To be called when no more lines will come. It fails if they have ended inside a `commands`.
+    pub fn end_input(&mut self) -> Result<()> {
+        self.notebook.recording.take().map_or(Ok(()), |_| Err(refusal!("The input has a `commands` with no `end`.")))
+    }
+
     /// Does what dropping it would, and tells of any failure.
     pub fn close(mut self, out: &mut dyn Write) -> Result<()> {
         self.with_shell(out, |shell| shell.let_go())
@@ -204,6 +211,10 @@ impl Shell<'_> {
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') || self.notebook.exit_status.is_some() {
             return Ok(());
+        } else if line.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+            return Err(refusal!("This line is not text in UTF-8. Save the script in that encoding."));
+        } else if line.starts_with('\u{1b}') {
+            return Err(refusal!("This line starts with a terminal's escape code, such as a colour. Remove it."));
         } else if self.notebook.recording.is_some() {
             return self.record(line);
         }
@@ -220,11 +231,12 @@ impl Shell<'_> {
         } else if self.notebook.depth == DEEPEST {
             return Err(refusal!("{file} sources itself."));
         }
-        let bytes = fs::read(file).map_err(|error| refusal!("Cannot read {file}: {error}."))?;
-        let text = String::from_utf8(bytes).map_err(|_| refusal!("{file} is not text in UTF-8."))?;
+        let unreadable = |error| refusal!("Cannot read {file}: {error}.");
+        let script = Script::new(BufReader::new(fs::File::open(file).map_err(unreadable)?));
         self.notebook.depth += 1;
-        let result = text.trim_start_matches('\u{feff}').lines().zip(1..).try_for_each(|(line, number)| {
-            self.check_interrupt().and_then(|()| self.execute(line)).map_err(|error| match error {
+        let result = script.zip(1..).try_for_each(|(line, number)| {
+            let line = line.map_err(unreadable)?;
+            self.check_interrupt().and_then(|()| self.execute(&line)).map_err(|error| match error {
                 Error::Output(_) => error,
                 _ => refusal!("{file}:{number}: Error in sourced command file:\n{error}"),
             })

@@ -5,6 +5,7 @@ mod containers;
 mod damage;
 mod dap;
 mod debug;
+mod debug_scripts;
 mod disasm;
 mod extract;
 mod frame;

@@ -17,7 +17,7 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wavetap_debug::Console;
+use wavetap_debug::{Console, Script};
 
 type Candidates = (usize, Vec<String>);
 
@@ -105,15 +105,21 @@ fn edit(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Message>
     if prompts.peek().is_none() {
         return Ok(());
     }
+    if !io::stdin().is_terminal() {
+        let mut script = Script::new(io::stdin().lock());
+        for _ in prompts {
+            _ = messages.send(Message::Line(script.next().map_or(Err(ReadlineError::Eof), |line| Ok(line?))));
+        }
+        return Ok(());
+    }
     let config =
         Config::builder().completion_type(CompletionType::List).bracketed_paste(false).max_history_size(1000)?;
     let mut editor = Editor::<_, FileHistory>::with_config(config.build())?;
     editor.set_helper(Some(Completion(messages.clone())));
-    let is_typed = io::stdin().is_terminal();
     // Without its history the debugger still works.
-    let history = history_file().filter(|_| is_typed).inspect(|file| _ = editor.load_history(file));
+    let history = history_file().inspect(|file| _ = editor.load_history(file));
     for prompt in prompts {
-        let line = editor.readline(if is_typed { prompt } else { "" });
+        let line = editor.readline(prompt);
         if let Ok(line) = &line
             && !prompt.contains('?')
             && editor.add_history_entry(line)?

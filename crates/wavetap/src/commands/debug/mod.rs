@@ -80,6 +80,10 @@ impl Options {
                 Ok(()) => {}
             }
         }
+        if let Err(error) = console.end_input() {
+            has_failed = true;
+            print(&mut io::stderr(), &error.to_string());
+        }
         let asked = console.exit_status().unwrap_or(0);
         console.close(&mut out)?;
         match keyboard.fatal_signal().map_or(asked, |signal| 128 + signal) {

@@ -1,0 +1,87 @@
+//! Reads the lines of a script, from a file or from a pipe, as editors save them.
+
+use std::io::{self, BufRead};
+
+use encoding_rs::{Decoder, UTF_8};
+
+/// The lines of a script, each as soon as it has arrived.
+///
+/// The text is UTF-8, or UTF-16 with a byte order mark. A line ends with LF, CRLF, CR or the end of the input. Bytes
+/// that are not text become U+FFFD, which does no harm in a comment and is refused in a command.
+pub struct Script<R> {
+    input: R,
+    /// `None` at the end of the input.
+    decoder: Option<Decoder>,
+    text: String,
+    /// How much of `text` has been given out.
+    position: usize,
+    /// Whether the last line ended with a CR, to which an LF may belong.
+    is_after_return: bool,
+}
+
+impl<R: BufRead> Script<R> {
+    /// Reads nothing yet.
+    pub fn new(input: R) -> Self {
+        Self { input, decoder: Some(UTF_8.new_decoder()), text: String::new(), position: 0, is_after_return: false }
+    }
+
+    /// Replaces `text` with what comes next, and says whether the input had not ended before.
+    fn read_more(&mut self) -> io::Result<bool> {
+        let Some(decoder) = &mut self.decoder else { return Ok(false) };
+        let bytes = match self.input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
+            bytes => bytes?,
+        };
+        let is_last = bytes.is_empty();
+        self.position = 0;
+        self.text =
+            String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).ok_or(io::ErrorKind::OutOfMemory)?);
+        let (_, length, _) = decoder.decode_to_string(bytes, &mut self.text, is_last);
+        self.input.consume(length);
+        self.decoder.take_if(|_| is_last);
+        Ok(true)
+    }
+
+    fn read_line(&mut self) -> io::Result<Option<String>> {
+        let mut line = String::new();
+        loop {
+            while let Some(character) = self.text[self.position..].chars().next() {
+                self.position += character.len_utf8();
+                let is_after_return = std::mem::replace(&mut self.is_after_return, character == '\r');
+                match character {
+                    '\n' if is_after_return => {}
+                    // Files that were joined keep their byte order marks.
+                    '\u{feff}' if line.is_empty() => {}
+                    '\n' | '\r' => return Ok(Some(line)),
+                    _ => line.push(character),
+                }
+            }
+            if !self.read_more()? {
+                return Ok(Some(line).filter(|line| !line.is_empty()));
+            }
+        }
+    }
+}
+
+impl<R: BufRead> Iterator for Script<R> {
+    type Item = io::Result<String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read_line().transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_the_same_however_the_bytes_arrive() {
+        let text = "\u{feff}é\r\n\r\nb\rc\n\u{feff}d";
+        let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for (bytes, piece) in [text.as_bytes(), &wide].into_iter().flat_map(|bytes| (1..8).map(move |it| (bytes, it))) {
+            let lines: io::Result<Vec<_>> = Script::new(io::BufReader::with_capacity(piece, bytes)).collect();
+            assert_eq!(lines.unwrap(), ["é", "", "b", "c", "d"], "in pieces of {piece}");
+        }
+    }
+}
