@@ -13,6 +13,7 @@ mod error;
 mod expand;
 mod kernel;
 pub mod limits;
+mod loaded;
 mod metadata;
 mod number;
 mod process;

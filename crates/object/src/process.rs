@@ -45,13 +45,6 @@ pub struct LoadedObject {
     pub load_address: u64,
 }
 
-impl LoadedObject {
-    /// Opens the bytes that were loaded. This fails if the program has since freed or deleted them.
-    pub fn open(&self) -> Result<Input> {
-        Input::open(&self.uri.parse()?)
-    }
-}
-
 impl Process {
     /// The process with this ID.
     pub fn new(pid: u32) -> Self {
@@ -67,7 +60,7 @@ impl Process {
     /// The code objects that it has loaded, oldest first, or `None` if it does not use ROCr.
     pub fn code_objects(self) -> Result<Option<Vec<LoadedObject>>> {
         let Some(list) = self.find_list()? else { return Ok(None) };
-        let memory = File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))?;
+        let memory = self.memory()?;
         // The process can change the list under a reader, so only a reading that repeats is believed.
         let mut last = None;
         for _ in 0..100 {
@@ -80,15 +73,23 @@ impl Process {
         Err(Error::Invalid(format!("the list of code objects in process {} is damaged, or keeps changing", self.0)))
     }
 
-    /// Whether the code and constants of `elf` are what the process has at `load_address`.
+    /// Whether the code and constants of `elf` are what the process has at `load_address`, breakpoints aside.
     pub fn has_loaded(self, elf: &Elf, load_address: u64) -> Result<bool> {
-        let memory = File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))?;
+        let memory = self.memory()?;
         let mut fixed = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && !it.is_writable());
         Ok(fixed.all(|segment| {
             let mut bytes = vec![0; segment.data.len()];
             memory.read_exact_at(&mut bytes, load_address.wrapping_add(segment.address)).is_ok()
-                && bytes == segment.data
+                && (bytes == segment.data || bytes.chunks(4).zip(segment.data.chunks(4)).all(is_same_or_breakpoint))
         }))
+    }
+
+    pub(crate) fn id(self) -> u32 {
+        self.0
+    }
+
+    pub(crate) fn memory(self) -> Result<File> {
+        File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))
     }
 
     fn find_list(self) -> Result<Option<u64>> {
@@ -118,6 +119,12 @@ impl Process {
             _ => format!("cannot read process {}: {error}", self.0),
         })
     }
+}
+
+fn is_same_or_breakpoint((loaded, stored): (&[u8], &[u8])) -> bool {
+    /// `s_trap 1`, before gfx11 and from it on.
+    const BREAKPOINTS: [u32; 2] = [0xbf92_0001, 0xbf90_0001];
+    loaded == stored || BREAKPOINTS.iter().any(|trap| loaded == trap.to_le_bytes())
 }
 
 fn parse_mapping(line: &[u8]) -> Option<Mapping> {

@@ -31,9 +31,10 @@ impl Location {
         let mut addresses = match self {
             Self::Source(spec) => program.resolve(spec)?,
             Self::Offset(function, offset) => {
-                let places =
-                    program.resolve(&Spec::Function(function.clone()))?.into_iter().map(|it| program.place(it));
-                let symbols = places.filter_map(|place| place.symbol).filter(|it| it.name.contains(function.as_str()));
+                let stops = program.resolve(&Spec::Function(function.clone()))?.into_iter();
+                let symbols = stops
+                    .filter_map(|stop| program.function_symbol_at(stop))
+                    .filter(|it| it.name.contains(function.as_str()));
                 symbols.map(|symbol| symbol.range.start.wrapping_add(*offset)).collect()
             }
             Self::Address(address) => vec![*address],

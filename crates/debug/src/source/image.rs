@@ -1,6 +1,7 @@
 //! One loaded code object. Each table is read when it is first needed, for most objects are never looked at.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use super::entries::{Entry, Tree};
 use super::flow::Flow;
 use super::index::Index;
 use super::lines::Lines;
+use super::resolve::{Spec, Stops};
 use super::{Line, Symbol, strays};
 use crate::target::Object;
 
@@ -30,6 +32,8 @@ pub(crate) struct Image {
     tree: OnceCell<Result<Rc<Tree>, String>>,
     lines: OnceCell<Lines>,
     index: OnceCell<Index>,
+    /// Each load resolves every breakpoint again, and must not search the older objects anew.
+    pub(super) stops: RefCell<BTreeMap<Spec, Rc<Stops>>>,
 }
 
 /// A function of the symbol table.
@@ -78,6 +82,7 @@ impl Image {
             tree: OnceCell::new(),
             lines: OnceCell::new(),
             index: OnceCell::new(),
+            stops: RefCell::default(),
             bytes: Arc::clone(&bytes),
         })
     }

@@ -11,7 +11,7 @@ mod lines;
 mod resolve;
 mod strays;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -20,6 +20,8 @@ pub(crate) use entries::{Bytes, Entry};
 use gimli::{DW_AT_call_file, DW_AT_call_line, DW_TAG_inlined_subroutine};
 pub(crate) use image::{Function, Image};
 pub(crate) use lines::is_named as is_file_named;
+#[cfg(test)]
+pub(crate) use resolve::SEARCHES;
 pub(crate) use resolve::{Spec, split_signature};
 
 use crate::target::Object;
@@ -27,7 +29,10 @@ use crate::target::Object;
 /// All loaded code objects.
 #[derive(Default)]
 pub(crate) struct Program {
+    /// In the order of loading.
     images: Vec<Rc<Image>>,
+    /// The same, by the start of their code.
+    by_address: Vec<Rc<Image>>,
     /// The URIs and bases of the objects that have had their warning.
     skipped: HashSet<(String, u64)>,
 }
@@ -72,8 +77,9 @@ impl Program {
     /// Takes the list of what is loaded now. Gives a warning for each new object that cannot be debugged.
     pub(crate) fn update(&mut self, objects: Vec<Object>) -> Vec<String> {
         let (known, mut warnings) = (std::mem::take(&mut self.images), Vec::new());
+        let known: HashMap<_, _> = known.iter().map(|image| (image.base(), image)).collect();
         for object in objects {
-            if let Some(image) = known.iter().find(|image| image.base() == object.base && image.uri() == object.uri) {
+            if let Some(image) = known.get(&object.base).filter(|image| image.uri() == object.uri) {
                 self.images.push(Rc::clone(image));
                 continue;
             }
@@ -85,6 +91,8 @@ impl Program {
                 }
             }
         }
+        self.by_address = self.images.iter().filter(|image| !image.code().is_empty()).cloned().collect();
+        self.by_address.sort_by_key(|image| image.code().start);
         warnings
     }
 
@@ -93,7 +101,8 @@ impl Program {
     }
 
     pub(crate) fn image_at(&self, pc: u64) -> Option<&Image> {
-        self.images().find(|image| image.code().contains(&pc))
+        let below = &self.by_address[..self.by_address.partition_point(|image| image.code().start <= pc)];
+        below.last().map(Rc::as_ref).filter(|image| image.code().contains(&pc))
     }
 
     /// The innermost of [`Self::places`].
@@ -109,6 +118,11 @@ impl Program {
     /// The first address at which the arguments of the function that starts at `entry` can be read.
     pub(crate) fn after_prologue(&self, entry: u64) -> Option<u64> {
         self.image_at(entry)?.after_prologue(entry)
+    }
+
+    /// The function of the symbol table that holds `pc`.
+    pub(crate) fn function_symbol_at(&self, pc: u64) -> Option<Symbol> {
+        self.image_at(pc)?.function_at(pc).map(Function::symbol)
     }
 
     /// The function or variable that holds a global address.

@@ -1,13 +1,14 @@
 //! The addresses at which a breakpoint on a function or a line stops.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use wavetap_object::demangle;
 
 use super::{Entry, Image, Program};
 use crate::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Spec {
     /// `k`, `ns::k`, `k<int>`, `k(int*)` or a mangled name.
     Function(String),
@@ -17,25 +18,56 @@ pub(crate) enum Spec {
     Line { file: String, line: u32 },
 }
 
+/// Where a breakpoint goes in one code object.
+pub(super) struct Stops {
+    /// For a line, the first from it on that has code in this object.
+    line: Option<u32>,
+    addresses: Vec<u64>,
+}
+
+impl Stops {
+    fn of(image: &Image, spec: &Spec) -> Rc<Self> {
+        let known = image.stops.borrow().get(spec).cloned();
+        known.unwrap_or_else(|| {
+            let stops = Rc::new(Self::search(image, spec));
+            image.stops.borrow_mut().insert(spec.clone(), stops.clone());
+            stops
+        })
+    }
+
+    fn search(image: &Image, spec: &Spec) -> Self {
+        #[cfg(test)]
+        SEARCHES.set(SEARCHES.get() + 1);
+        match spec {
+            Spec::Function(name) => Self { line: None, addresses: function_stops(image, name) },
+            Spec::FunctionIn { file, name } => {
+                let mut addresses = function_stops(image, name);
+                let is_in_file =
+                    |place: &super::Place| place.line.as_ref().is_some_and(|it| super::is_file_named(&it.path, file));
+                addresses.retain(|&stop| super::places_in(image, stop).iter().any(is_in_file));
+                Self { line: None, addresses }
+            }
+            Spec::Line { file, line } => {
+                let line = statements(image, file).map(|(number, _)| number).filter(|number| number >= line).min();
+                Self { line, addresses: line.map_or(Vec::new(), |line| line_stops(image, file, line)) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+thread_local! {
+    /// How often this thread has searched an object.
+    pub(crate) static SEARCHES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 impl Program {
     /// Empty if no loaded code matches.
     pub(crate) fn resolve(&self, spec: &Spec) -> Result<Vec<u64>> {
-        let mut addresses: Vec<u64> = match spec {
-            Spec::Function(name) => self.images().flat_map(|image| function_stops(image, name)).collect(),
-            Spec::FunctionIn { file, name } => {
-                let mut stops = self.resolve(&Spec::Function(name.clone()))?;
-                let is_in_file =
-                    |place: &super::Place| place.line.as_ref().is_some_and(|it| super::is_file_named(&it.path, file));
-                stops.retain(|&stop| self.places(stop).iter().any(is_in_file));
-                stops
-            }
-            Spec::Line { file, line } => {
-                let starts = || self.images().flat_map(|image| statements(image, file).map(move |it| (image, it)));
-                let nearest = starts().map(|(_, (number, _))| number).filter(|number| number >= line).min();
-                let stops = |number| self.images().flat_map(move |image| line_stops(image, file, number));
-                nearest.into_iter().flat_map(stops).collect()
-            }
-        };
+        let found: Vec<_> = self.images().map(|image| Stops::of(image, spec)).collect();
+        let nearest_line = found.iter().filter_map(|stops| stops.line).min();
+        let nearest = found.iter().filter(|stops| stops.line == nearest_line);
+        let mut addresses: Vec<u64> = nearest.flat_map(|stops| &stops.addresses).copied().collect();
         addresses.sort_unstable();
         addresses.dedup();
         Ok(addresses)

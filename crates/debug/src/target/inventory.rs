@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use wavetap_isa::{Chip, Isa, WaveSize};
 use wavetap_object::CodeObject;
-use wavetap_object::elf::{Elf, SegmentKind};
+use wavetap_object::elf::SegmentKind;
 
 use crate::Result;
 use crate::error::refusal;
@@ -97,13 +97,19 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    /// The chip that the object was compiled for, if it has code at `address`.
-    pub(crate) fn code_chip_at(&self, address: u64) -> Option<Chip> {
-        let (bytes, address) = (self.bytes.as_ref().ok()?, address.wrapping_sub(self.base));
-        let elf = Elf::parse(bytes).ok()?;
-        let mut code = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && it.is_executable());
-        code.find(|segment| address.wrapping_sub(segment.address) < segment.data.len() as u64)?;
-        Some(CodeObject::parse(bytes).ok()?.target().chip())
+    /// The chip that the object was compiled for, and the addresses of its code. `None` if it cannot be read.
+    pub(crate) fn code(&self) -> Option<(Chip, Vec<Range<u64>>)> {
+        let object = CodeObject::parse(self.bytes.as_ref().ok()?).ok()?;
+        let segments = object.elf().segments().iter().filter(|it| it.kind == SegmentKind::LOAD && it.is_executable());
+        let ranges = segments.map(|segment| {
+            let start = self.base.wrapping_add(segment.address);
+            start..start.saturating_add(segment.data.len() as u64)
+        });
+        Some((object.target().chip(), ranges.collect()))
+    }
+
+    pub(crate) fn has_code_at(&self, address: u64) -> bool {
+        self.code().is_some_and(|(_, ranges)| ranges.iter().any(|range| range.contains(&address)))
     }
 }
 

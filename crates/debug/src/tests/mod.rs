@@ -4,6 +4,7 @@ mod backtraces;
 mod damage;
 mod expressions;
 mod lines;
+mod modules;
 mod variables;
 
 use std::time::Duration;

@@ -4,4 +4,5 @@ mod damage;
 mod demangle;
 mod descriptor;
 mod exercise;
+mod loaded;
 mod uri;

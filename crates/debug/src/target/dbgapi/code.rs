@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wavetap_isa::Chip;
-use wavetap_object::elf::Elf;
 use wavetap_object::{Input, Process};
 
-use super::abi::{self, ArchitectureId, ObjectId};
+use super::abi::{self, ArchitectureId};
 use super::gpus::Gpus;
 use super::library::take;
 use crate::Result;
@@ -21,9 +20,18 @@ struct Patch {
     replaced: Vec<u8>,
 }
 
+struct Segment {
+    end: u64,
+    /// What the code was compiled for.
+    chip: Chip,
+}
+
 pub(super) struct Code {
     process: Process,
-    objects: Vec<(ObjectId, Object)>,
+    /// By amd-dbgapi's number for them, which rises in the order of loading.
+    objects: BTreeMap<u64, Object>,
+    /// Their executable segments, by address.
+    segments: BTreeMap<u64, Segment>,
     breakpoints: RefCell<BTreeMap<u64, Patch>>,
     /// The objects were loaded a while ago, so the memory or file that they came from may hold something else.
     may_be_stale: bool,
@@ -32,7 +40,8 @@ pub(super) struct Code {
 impl Code {
     pub(super) fn new(process: Tid) -> Self {
         let process = Process::new(process.as_raw() as u32);
-        Self { process, objects: Vec::new(), breakpoints: RefCell::default(), may_be_stale: false }
+        let (objects, segments, breakpoints) = Default::default();
+        Self { process, objects, segments, breakpoints, may_be_stale: false }
     }
 
     pub(super) fn distrust_memory(&mut self) {
@@ -67,38 +76,51 @@ impl Code {
     }
 
     fn read(&self, uri: &str, base: u64) -> Result<Arc<[u8]>, wavetap_object::Error> {
-        let input = Input::open(&uri.parse()?)?;
-        if self.may_be_stale && !self.process.has_loaded(&Elf::parse(input.bytes())?, base)? {
-            return Err(wavetap_object::Error::Invalid("it has changed since the program loaded it".into()));
+        // A loader may patch the code that it loads. Right after the load, the URI is then still the best guess.
+        let guess = |error| if self.may_be_stale { Err(error) } else { Input::open(&uri.parse()?) };
+        Ok(self.process.open_loaded(uri, base).or_else(guess)?.bytes().into())
+    }
+
+    fn add(&mut self, id: u64, uri: String, base: u64) {
+        let object = Object { bytes: self.read(&uri, base).map_err(|error| error.to_string()), uri, base };
+        if let Some((chip, ranges)) = object.code() {
+            self.segments.extend(ranges.into_iter().map(|range| (range.start, Segment { end: range.end, chip })));
         }
-        Ok(input.bytes().into())
+        self.objects.insert(id, object);
+    }
+
+    /// Forgets the objects that are not in `loaded`, which is sorted, and the breakpoints in them.
+    fn keep_only(&mut self, loaded: &[u64]) {
+        for (_, object) in self.objects.extract_if(.., |id, _| loaded.binary_search(id).is_err()) {
+            for range in object.code().into_iter().flat_map(|(_, ranges)| ranges) {
+                self.segments.remove(&range.start);
+                // The memory of unloaded code may be put to another use, so nothing is written back there.
+                self.breakpoints.get_mut().extract_if(range, |_, _| true).for_each(drop);
+            }
+        }
     }
 
     /// The chip that the code at `address` was compiled for.
     fn chip_at(&self, address: u64) -> Option<Chip> {
-        self.objects.iter().find_map(|(_, object)| object.code_chip_at(address))
+        let (_, segment) = self.segments.range(..=address).next_back()?;
+        (address < segment.end).then_some(segment.chip)
     }
 }
 
 impl Gpus {
+    /// This is called after every load, so only the new objects are read.
     pub(super) fn objects(&mut self) -> Result<Vec<Object>> {
-        let ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
-        self.code.objects.retain(|(id, _)| ids.contains(id));
+        let mut ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
+        ids.sort_by_key(|id| id.0);
+        self.code.keep_only(&ids.iter().map(|id| id.0).collect::<Vec<_>>());
         for id in ids {
-            if self.code.objects.iter().all(|(known, _)| *known != id) {
+            if !self.code.objects.contains_key(&id.0) {
                 let uri = self.library.text(id, abi::object::URI)?;
-                let base = self.library.get(id, abi::object::LOAD_ADDRESS)?;
-                let bytes = self.code.read(&uri, base).map_err(|error| error.to_string());
-                self.code.objects.push((id, Object { uri, base, bytes }));
+                self.code.add(id.0, uri, self.library.get(id, abi::object::LOAD_ADDRESS)?);
             }
         }
         self.code.may_be_stale = false;
-        self.code.objects.sort_by_key(|(id, _)| id.0);
-        // The memory of unloaded code may be put to another use, so nothing is written back there.
-        let mut breakpoints = self.code.breakpoints.take();
-        breakpoints.retain(|&address, _| self.code.chip_at(address).is_some());
-        self.code.breakpoints.replace(breakpoints);
-        Ok(self.code.objects.iter().map(|(_, object)| object.clone()).collect())
+        Ok(self.code.objects.values().cloned().collect())
     }
 
     pub(super) fn insert_breakpoint(&mut self, address: u64) -> Result<()> {

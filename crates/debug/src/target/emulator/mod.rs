@@ -105,7 +105,7 @@ impl Target for Emulator {
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        if !self.objects.iter().any(|object| object.code_chip_at(address).is_some()) {
+        if !self.objects.iter().any(|object| object.has_code_at(address)) {
             return Err(refusal!("{address:#x} is not in loaded GPU code."));
         }
         self.breakpoints.insert(address)

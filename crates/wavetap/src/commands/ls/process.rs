@@ -13,7 +13,7 @@ use crate::{output, status, terminal};
 
 #[derive(Serialize)]
 struct Loaded {
-    /// As the loader spells it.
+    /// As the loader spells it, unless the object is no longer there and was found in the process's memory.
     uri: String,
     load_address: u64,
     /// `None` if the program has freed or deleted the bytes that it loaded.
@@ -44,9 +44,12 @@ pub(super) fn run(pid: u32, filter: &Filter, json: bool) -> Result<()> {
     })?;
     let is_filtered = filter.target.is_some() || filter.kernel.is_some();
     let mut rows = Vec::new();
-    for object in objects {
-        let found = object.uri.parse().and_then(|uri| {
-            let search = Search::new(vec![uri], Arc::new(Silent));
+    for mut object in objects {
+        let found = Process::new(pid).open_loaded(&object.uri, object.load_address).and_then(|input| {
+            if input.uri().path().is_none() {
+                object.uri = input.uri().to_string();
+            }
+            let search = Search::new(vec![input.uri().clone()], Arc::new(Silent));
             search.target(filter.target.as_deref()).kernel(filter.kernel.as_deref()).one_object()
         });
         let details = match found.map(|found| Row::of(&found.entry)) {
