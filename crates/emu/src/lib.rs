@@ -34,6 +34,7 @@ mod loader;
 mod memory;
 mod native;
 mod numeric;
+mod overrun;
 mod scalar;
 mod strict;
 mod valu;
@@ -44,5 +45,6 @@ pub use device::{Device, Dispatch, Execution, Host, Options, Outcome, StartError
 pub use fault::{Fault, FaultKind};
 pub use loader::{Executable, LoadError, Loaded};
 pub use memory::{Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
+pub use overrun::LdsOverrun;
 pub use strict::{Violation, predates_alu_waits};
 pub use wave::{Location, Status, Wave};

@@ -27,6 +27,8 @@ pub struct Config {
     pub gpus: u32,
     /// Each one's memory in bytes. Only the pages that are touched cost host memory.
     pub memory: u64,
+    /// What the topology says of the links to the host. The emulator's atomics work on all memory either way.
+    pub has_pcie_atomics: bool,
     /// Whether to fail on code that only works because the emulator is forgiving.
     pub strict: bool,
     /// Host threads for each dispatch; one a core if `None`.
@@ -36,7 +38,14 @@ pub struct Config {
 impl Config {
     /// One GPU with 64 GiB. Features that `target` leaves open are set as on a default system.
     pub fn new(target: Target) -> Self {
-        Self { target: target.with_defaults(), gpus: 1, memory: 64 << 30, strict: false, threads: None }
+        Self {
+            target: target.with_defaults(),
+            gpus: 1,
+            memory: 64 << 30,
+            has_pcie_atomics: true,
+            strict: false,
+            threads: None,
+        }
     }
 
     /// The chip's family as `amdgpu_drm.h` numbers it. ROCr picks image layouts by it.

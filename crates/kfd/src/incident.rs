@@ -1,6 +1,6 @@
 //! What the driver tells its owner.
 
-use wavetap_emu::{Execution, Fault, Stats};
+use wavetap_emu::{Execution, Fault, LdsOverrun, Stats};
 use wavetap_isa::Chip;
 
 /// Something that the user should hear of. The runtime is told only after the observer has returned.
@@ -20,6 +20,13 @@ pub enum Incident<'a> {
         kernel: u64,
         /// What happened, and where.
         fault: &'a Fault,
+    },
+    /// A kernel has accessed LDS out of range, and has gone on as it would on hardware.
+    LdsOverrun {
+        /// The address of the kernel's descriptor.
+        kernel: u64,
+        /// What it did.
+        overrun: LdsOverrun,
     },
     /// A debugger has attached, but the driver cannot show it the waves of this chip.
     Undebuggable(Chip),

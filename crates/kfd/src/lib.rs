@@ -21,7 +21,7 @@ mod user;
 
 pub use abi::Errno;
 pub use config::{CLOCK_HZ, Config, MAX_GPUS};
-pub use debug::DebuggerSide;
+pub use debug::{ABORT_TRAP, DebuggerSide};
 pub use driver::Driver;
 pub use incident::{Incident, Observer};
 pub use os::spawn_thread;

@@ -28,6 +28,10 @@ const DEBUGGING: u64 = 1 << 7 | (WATCHPOINTS.ilog2() as u64) << 8 | 0xf << 15;
 /// watchpoints are the process's own.
 const DEBUG_PROPERTIES: u32 = 29 << 4 | 1 << 10 | 1 << 11;
 
+/// Bits of a link's `flags`: that they are valid, and that it carries atomics of neither 32 nor 64 bits.
+const LINK_ENABLED: u64 = 1;
+const NO_ATOMICS: u64 = 1 << 2 | 1 << 3;
+
 const SYSTEM_HEAP: u64 = 0;
 /// Device memory that the CPU and other GPUs can reach, as with a large BAR.
 const PUBLIC_DEVICE_HEAP: u64 = 1;
@@ -50,6 +54,7 @@ struct Node {
     caches: &'static [(u64, u64)],
     /// The nodes at the other end of a PCIe link. The runtime derives the links between GPUs.
     links: Vec<u32>,
+    link_flags: u64,
 }
 
 fn cpu(config: &Config) -> Node {
@@ -61,6 +66,7 @@ fn cpu(config: &Config) -> Node {
         memory: os::host_memory(),
         caches: &[],
         links: config.gpu_ids().map(GpuId::node).collect(),
+        link_flags: LINK_ENABLED,
     }
 }
 
@@ -150,6 +156,7 @@ fn gpu(config: &Config, id: GpuId) -> Node {
         memory: config.memory,
         caches: &[(1, 16), (2, 4096)],
         links: vec![0],
+        link_flags: if config.has_pcie_atomics { LINK_ENABLED } else { LINK_ENABLED | NO_ATOMICS },
     }
 }
 
@@ -185,7 +192,7 @@ impl Node {
                 ("node_from", self.number.into()),
                 ("node_to", to.into()),
                 ("weight", 20),
-                ("flags", 1),
+                ("flags", self.link_flags),
             ];
             write(&node, &format!("io_links/{index}/properties"), &lines(&link))?;
         }

@@ -28,7 +28,7 @@ pub struct Debugging(Option<Injection>);
 impl Debugging {
     /// Makes virtual GPUs for the programs that are given to [`Debugging::prepare`].
     pub fn start(gpu: VirtualGpu) -> Result<Self, Error> {
-        let orders = Orders { settings: gpu.settings.clone(), deadline: None };
+        let orders = Orders::new(gpu.settings.clone(), None);
         Ok(Self::new(Some(Injection::new(gpu.library, &orders).map_err(Error::Session)?)))
     }
 
@@ -42,7 +42,7 @@ impl Debugging {
         }
     }
 
-    /// Whether this process is itself under a `wavetap run` with a virtual GPU. It then needs no `Debugging`.
+    /// Whether this process is itself under a `wavetap run` with a virtual GPU. It then has the hooks already.
     pub fn is_inherited() -> bool {
         inside::is_active()
     }

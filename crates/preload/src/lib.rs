@@ -14,6 +14,8 @@
 mod debugger;
 mod heap;
 mod hooks;
+mod hsa;
+mod images;
 mod inside;
 mod output_name;
 mod session;
@@ -25,4 +27,4 @@ pub use heap::Heap;
 pub use output_name::{NameError, OutputName};
 pub use session::{Counts, Settings, Verdict};
 pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};
-pub use tools::{Buffer, Collected, Collector, Instrumentation, Setting};
+pub use tools::{Buffer, Collected, Collector, Instrumentation, Setting, has_outer_tools};

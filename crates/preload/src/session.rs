@@ -32,6 +32,8 @@ pub struct Settings {
     pub gpus: Option<u32>,
     /// Each GPU's memory, in bytes.
     pub memory: Option<u64>,
+    /// Whether to tell the runtime that the GPUs' links to the host carry no atomics.
+    pub lacks_pcie_atomics: bool,
     /// Whether to fail on code that only works because the emulator is forgiving.
     pub strict: bool,
     /// Host threads for each dispatch.
@@ -106,6 +108,38 @@ pub(crate) struct Orders {
     pub settings: Settings,
     /// When to stop the GPUs and say where their waves are.
     pub deadline: Option<SystemTime>,
+    /// The runs that this one was started under. Each gets a [`Record`] of every process too.
+    pub outer: Vec<OuterRun>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OuterRun {
+    directory: OsString,
+    /// Its [`Settings::stats`].
+    pub stats: Option<OutputName>,
+}
+
+impl OuterRun {
+    pub(crate) fn session(&self) -> Session {
+        Session(self.directory.clone().into())
+    }
+}
+
+impl Orders {
+    /// If this process is itself under a run, the orders keep what that has asked for, and its GPUs are the default.
+    pub(crate) fn new(mut settings: Settings, deadline: Option<SystemTime>) -> Self {
+        let current = Session::current().and_then(|session| Some((session.orders().ok()?, session)));
+        let Some((mut around, session)) = current else { return Self { settings, deadline, outer: Vec::new() } };
+        let Settings { target, gpus, memory, lacks_pcie_atomics, strict, threads, stats } = around.settings;
+        settings.target = settings.target.or(target);
+        settings.gpus = settings.gpus.or(gpus);
+        settings.memory = settings.memory.or(memory);
+        settings.threads = settings.threads.or(threads);
+        settings.lacks_pcie_atomics |= lacks_pcie_atomics;
+        settings.strict |= strict;
+        around.outer.push(OuterRun { directory: session.0.into(), stats });
+        Self { settings, deadline: deadline.into_iter().chain(around.deadline).min(), outer: around.outer }
+    }
 }
 
 /// What a process that has opened the GPU tells the supervisor. It is kept current, so it survives a crash.

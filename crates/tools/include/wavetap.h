@@ -24,7 +24,9 @@ struct wavetap_ring {
   unsigned long long device_padding[15];
   unsigned long long consumed;  // by the host, which zeroes what it has read
   unsigned long long capacity;  // a power of two
-  unsigned long long host_padding[14];
+  // What to add to the address of `reserved`. A system with no PCIe atomics keeps that word in the GPU's memory.
+  unsigned long long counter_offset;
+  unsigned long long host_padding[13];
   // The words follow.
 };
 
@@ -32,7 +34,7 @@ struct wavetap_ring {
 extern "C" {
 #endif
 // The host fills this in. Its name carries the version of the layout above.
-WAVETAP_DEVICE __attribute__((weak, used, visibility("protected"))) struct wavetap_ring *wavetap_channel_v1;
+WAVETAP_DEVICE __attribute__((weak, used, visibility("protected"))) struct wavetap_ring *wavetap_channel_v2;
 #ifdef __cplusplus
 }
 #endif
@@ -44,7 +46,7 @@ WAVETAP_DEVICE __attribute__((weak, used, visibility("protected"))) struct wavet
 // `size` must be from 1 to WAVETAP_MAX_RECORD, and the same in all lanes; anything else traps.
 WAVETAP_DEVICE static inline __attribute__((always_inline)) void wavetap_emit(const void *record, unsigned size) {
   typedef unsigned long long position;
-  WAVETAP_GLOBAL struct wavetap_ring *ring = (WAVETAP_GLOBAL struct wavetap_ring *)(position)wavetap_channel_v1;
+  WAVETAP_GLOBAL struct wavetap_ring *ring = (WAVETAP_GLOBAL struct wavetap_ring *)(position)wavetap_channel_v2;
   if (size - 1 >= WAVETAP_MAX_RECORD || size != (unsigned)__builtin_amdgcn_readfirstlane(size)) __builtin_trap();
   if (!ring) return;
 
@@ -53,8 +55,9 @@ WAVETAP_DEVICE static inline __attribute__((always_inline)) void wavetap_emit(co
   unsigned bytes = __builtin_popcountll(active) * size, length = 1 + (bytes + 3) / 4;
 
   // The wave reserves and waits as one. A lane that waited alone would hold up the lanes that the host waits for.
+  WAVETAP_GLOBAL position *reserved = (WAVETAP_GLOBAL position *)((position)&ring->reserved + ring->counter_offset);
   position start = 0;
-  if (rank == 0) start = __atomic_fetch_add(&ring->reserved, length, __ATOMIC_RELAXED);
+  if (rank == 0) start = __atomic_fetch_add(reserved, length, __ATOMIC_RELAXED);
   start = (position)(unsigned)__builtin_amdgcn_readfirstlane(start >> 32) << 32 |
           (unsigned)__builtin_amdgcn_readfirstlane(start);
   position capacity = ring->capacity;

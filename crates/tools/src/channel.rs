@@ -16,7 +16,8 @@ struct Ring {
     device_padding: [AtomicU64; 15],
     consumed: AtomicU64,
     capacity: AtomicU64,
-    host_padding: [AtomicU64; 14],
+    counter_offset: AtomicU64,
+    host_padding: [AtomicU64; 13],
 }
 
 /// The bytes of records that a channel holds before its writers must wait.
@@ -67,12 +68,23 @@ pub struct Channel<'a> {
 
 impl<'a> Channel<'a> {
     /// The name of the device variable that must be set to the ring's address.
-    pub const VARIABLE: &'static str = "wavetap_channel_v1";
+    pub const VARIABLE: &'static str = "wavetap_channel_v2";
+    /// Its name in code that ignores [`Self::move_counter`]. The ring is otherwise the same.
+    const VARIABLE_V1: &'static str = "wavetap_channel_v1";
 
     /// The addresses of that variable in `object`. Each probe's file that was merged in has its own.
     pub fn variables(object: &CodeObject<'_>) -> crate::Result<Vec<u64>> {
+        Self::variables_named(object, &[Self::VARIABLE, Self::VARIABLE_V1])
+    }
+
+    /// Whether `object` has code that always counts in the ring itself, with atomics on the host's memory.
+    pub fn needs_host_atomics(object: &CodeObject<'_>) -> crate::Result<bool> {
+        Ok(!Self::variables_named(object, &[Self::VARIABLE_V1])?.is_empty())
+    }
+
+    fn variables_named(object: &CodeObject<'_>, names: &[&str]) -> crate::Result<Vec<u64>> {
         let mut symbols = object.symbols()?;
-        symbols.retain(|symbol| symbol.name == Self::VARIABLE && symbol.is_defined() && symbol.size == 8);
+        symbols.retain(|symbol| names.contains(&&*symbol.name) && symbol.is_defined() && symbol.size == 8);
         Ok(symbols.iter().map(|symbol| symbol.value).collect())
     }
 
@@ -90,6 +102,14 @@ impl<'a> Channel<'a> {
         };
         ring.capacity.store(length as u64, Release);
         Self { ring, words, consumed: 0, batch: Vec::new() }
+    }
+
+    /// Has waves reserve room by adding to the 64-bit word that lies `offset` bytes from the ring, wrapping around.
+    ///
+    /// That word must be zero, and no wave may have used the ring yet. It can be in the GPU's own memory, since the
+    /// host never reads it. The channel then needs no atomics on the host's memory.
+    pub fn move_counter(&self, offset: u64) {
+        self.ring.counter_offset.store(offset, Release);
     }
 
     /// Writes out the records that are complete, up to one ring full, and says whether there were any.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use wavetap_emu::{Device, StartError};
 use wavetap_isa::Target;
 use wavetap_kfd::MAX_GPUS;
-use wavetap_preload::{Settings, has_real_gpu};
+use wavetap_preload::{Debugging, Settings, has_real_gpu};
 
 use crate::numbers;
 use crate::status::{self, Status};
@@ -21,16 +21,21 @@ pub(crate) struct Gpus {
     /// Each virtual GPU's memory, which costs host memory only once touched [default: 64]
     #[arg(long, value_name = "GIB", value_parser = numbers::up_to::<512>)]
     gpu_memory: Option<u32>,
+    /// Tell the runtime that the system has no PCIe atomics, as many desktops and virtual machines have not
+    #[arg(long)]
+    no_pcie_atomics: bool,
 }
 
 impl Gpus {
     pub fn are_chosen(&self) -> bool {
-        self.gpu.is_some() || self.gpus.is_some() || self.gpu_memory.is_some()
+        self.gpu.is_some() || self.gpus.is_some() || self.gpu_memory.is_some() || self.no_pcie_atomics
     }
 
     /// `None` to use the machine's own GPU. `is_tuned` says that other options for the emulator were given.
     pub fn settings(&self, is_tuned: bool) -> Result<Option<Settings>> {
-        if self.gpu.is_none() && has_real_gpu() {
+        // Under another `run`, the GPU that seems real is that one's, and options can change it.
+        let changes_outer_gpu = Debugging::is_inherited() && (self.are_chosen() || is_tuned);
+        if self.gpu.is_none() && !changes_outer_gpu && has_real_gpu() {
             if self.are_chosen() || is_tuned {
                 return Err(Status::Usage
                     .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
@@ -46,6 +51,7 @@ impl Gpus {
         let mut settings = Settings::default();
         settings.target = self.gpu.as_deref().map(emulated_target).transpose()?;
         (settings.gpus, settings.memory) = (self.gpus, self.gpu_memory.map(|gib| u64::from(gib) << 30));
+        settings.lacks_pcie_atomics = self.no_pcie_atomics;
         Ok(Some(settings))
     }
 }

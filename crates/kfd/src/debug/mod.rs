@@ -30,4 +30,4 @@ pub(crate) use state::{Caught, Debugger, Settings};
 pub(crate) const WATCHPOINTS: usize = 4;
 
 /// `llvm.trap`, which `abort` and `assert` end in.
-pub(crate) const ABORT_TRAP: u8 = 2;
+pub const ABORT_TRAP: u8 = 2;

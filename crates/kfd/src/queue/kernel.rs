@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
+use wavetap_emu::{Dispatch, FaultKind, Host, LdsOverrun, Outcome, StartError};
 use wavetap_isa::Generation;
 
 use super::{Queue, Stop, debugged};
@@ -37,9 +37,12 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     })?;
     let outcome = debugged::run(queue, &dispatch, &mut execution);
     queue.space().forget_pageable();
-    machine.observer.executed(execution.stats());
+    let (kernel, stats) = (dispatch.kernel_object, execution.stats());
+    machine.observer.executed(stats);
+    if let Some(overrun) = LdsOverrun::of(&dispatch, &stats) {
+        machine.observer.incident(Incident::LdsOverrun { kernel, overrun });
+    }
 
-    let kernel = dispatch.kernel_object;
     match outcome {
         Ok(Outcome::Finished) => Ok(()),
         Ok(Outcome::Paused) => {

@@ -1,14 +1,15 @@
 //! ROCr's interface for tools. It finds a loaded tool by `HSA_AMD_TOOL_PRIORITY`, and gives `OnLoad` its API table.
 //!
-//! Beside installing [`tools`], it changes the way of waiting. HIP waits for a kernel by spinning, which costs nothing
+//! Beside installing [`images`] and [`tools`], it changes the way of waiting. HIP waits for a kernel by spinning, which costs nothing
 //! beside a real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{inside, tools};
+use crate::{images, inside, tools};
 
 type Wait = unsafe extern "C" fn(signal: u64, condition: u32, value: i64, timeout: u64, state: u32) -> i64;
 
@@ -34,18 +35,20 @@ struct CoreTable {
 }
 
 static RUNTIMES_WAIT: OnceLock<Wait> = OnceLock::new();
+/// A run within a run names this library twice. Hooks that hid themselves would never reach the runtime.
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 #[unsafe(export_name = "wavetap_hook_HSA_AMD_TOOL_PRIORITY")]
 static PRIORITY: u32 = 0;
 
 #[unsafe(export_name = "wavetap_hook_OnLoad")]
 unsafe extern "C" fn on_load(tables: *mut Tables, _version: u64, _failures: u64, _names: *const c_void) -> bool {
+    if IS_INSTALLED.swap(true, Ordering::Relaxed) {
+        return true;
+    }
     if inside::has_virtual_gpu() {
         // SAFETY: ROCr passes its own tables.
-        unsafe {
-            super::agents::expect_gpu((*tables).core.cast());
-            super::images::install((*tables).core.cast());
-        }
+        unsafe { super::agents::expect_gpu((*tables).core.cast()) };
     }
     // SAFETY: ROCr passes its tables for tools to change, before any thread can use them.
     let core = unsafe { &mut *(*tables).core };
@@ -56,14 +59,20 @@ unsafe extern "C" fn on_load(tables: *mut Tables, _version: u64, _failures: u64,
     if is_known && inside::is_active() {
         core.signal_wait_scacquire = wait;
     }
-    // SAFETY: these are ROCr's tables, during `OnLoad`.
-    unsafe { tools::hooks::install(&*tables.cast()) };
+    // SAFETY: these are ROCr's tables, during `OnLoad`, and they have none of these hooks yet.
+    unsafe {
+        images::hooks::install(&*tables.cast());
+        tools::hooks::install(&*tables.cast());
+    }
     true
 }
 
 #[unsafe(export_name = "wavetap_hook_OnUnload")]
 extern "C" fn on_unload() {
-    tools::hooks::uninstall();
+    if IS_INSTALLED.swap(false, Ordering::Relaxed) {
+        tools::hooks::uninstall();
+        images::hooks::uninstall();
+    }
 }
 
 unsafe extern "C" fn wait(signal: u64, condition: u32, wanted: i64, timeout: u64, state: u32) -> i64 {

@@ -11,7 +11,6 @@ mod drm;
 mod ending;
 mod files;
 mod hsa;
-mod images;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};

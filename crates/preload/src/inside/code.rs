@@ -1,52 +1,24 @@
 //! Names for the addresses of the code that this process has loaded.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::process;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use wavetap_emu::predates_alu_waits;
-use wavetap_object::elf::Elf;
-use wavetap_object::{CodeObject, Input, LoadedObject, Process, Provenance, demangle};
+use wavetap_object::{CodeObject, LoadedObject, Process, Provenance, demangle};
 
-/// Copies of the objects that were loaded from buffers. One that is loaded again costs nothing more.
-static IMAGES: Mutex<BTreeSet<&'static [u8]>> = Mutex::new(BTreeSet::new());
+use crate::images::{Bytes, Image};
 
-pub(crate) fn keep_image(bytes: &[u8]) {
-    let mut images = IMAGES.lock().unwrap_or_else(PoisonError::into_inner);
-    if !images.contains(bytes) {
-        images.insert(bytes.to_vec().leak());
-    }
-}
-
-enum Image {
-    Kept(&'static [u8]),
-    Opened(Input),
-}
-
-impl Image {
-    /// By now, the place that the loader names can hold nothing, or another object.
-    fn find(loaded: &LoadedObject) -> Option<Self> {
-        let is_loaded = |bytes| {
-            let has_loaded =
-                Elf::parse(bytes).and_then(|elf| Process::new(process::id()).has_loaded(&elf, loaded.load_address));
-            has_loaded.unwrap_or(false)
-        };
-        let kept =
-            IMAGES.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().find(|&bytes| is_loaded(bytes));
-        kept.map(Self::Kept).or_else(|| loaded.open().ok().map(Self::Opened))
-    }
-
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Kept(bytes) => bytes,
-            Self::Opened(input) => input.bytes(),
-        }
-    }
+/// A runtime that loads no tools gives the hooks no chance to keep an object, so then its URI must do.
+fn bytes_of(loaded: &LoadedObject) -> Option<Bytes> {
+    Image::at(loaded.load_address).and_then(|image| image.bytes()).or_else(|| {
+        let input = Process::new(process::id()).open_loaded(&loaded.uri, loaded.load_address).ok()?;
+        Some(Arc::new(input.bytes().to_vec()))
+    })
 }
 
 /// The code objects of this process. The kernels with which ROCr copies memory are in none.
-pub(super) struct Code(Vec<(LoadedObject, OnceCell<Option<Image>>)>);
+pub(super) struct Code(Vec<(LoadedObject, OnceCell<Option<Bytes>>)>);
 
 impl Code {
     pub(super) fn loaded() -> Self {
@@ -58,8 +30,8 @@ impl Code {
     fn at<T>(&self, address: u64, look: impl FnOnce(&CodeObject, u64) -> Option<T>) -> Option<T> {
         let below = self.0.iter().filter(|(loaded, _)| loaded.load_address <= address);
         let (loaded, image) = below.max_by_key(|(loaded, _)| loaded.load_address)?;
-        let image = image.get_or_init(|| Image::find(loaded)).as_ref()?;
-        look(&CodeObject::parse(image.bytes()).ok()?, address - loaded.load_address)
+        let image = image.get_or_init(|| bytes_of(loaded)).as_deref()?;
+        look(&CodeObject::parse(image.as_ref()).ok()?, address - loaded.load_address)
     }
 
     pub(super) fn kernel(&self, descriptor: u64) -> String {

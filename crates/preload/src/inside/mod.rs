@@ -19,9 +19,9 @@ use std::{fs, process, ptr, thread};
 use wavetap_isa::Target;
 use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topology};
 
-pub(crate) use self::code::keep_image;
 use self::observer::Recorder;
-use crate::session::{Orders, Record, Session, Settings, Verdict};
+use crate::OutputName;
+use crate::session::{Orders, OuterRun, Record, Session, Settings, Verdict};
 
 /// What the process knows of the machine. A forked child keeps it.
 struct Setup {
@@ -72,6 +72,7 @@ fn configure(settings: &Settings, target: Target) -> Config {
     let mut config = Config::new(target);
     config.gpus = settings.gpus.unwrap_or(config.gpus);
     config.memory = settings.memory.unwrap_or(config.memory);
+    config.has_pcie_atomics = !settings.lacks_pcie_atomics;
     (config.strict, config.threads) = (settings.strict, settings.threads);
     config
 }
@@ -165,10 +166,12 @@ impl Process {
     fn new() -> io::Result<&'static Self> {
         let Setup { session, orders, config, is_debugged, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
         let pid = process::id();
-        let stats_file =
-            orders.settings.stats.as_ref().map(|name| name.expand(pid).unwrap_or_else(|error| refuse(error)));
-        let record = Record { pid, stats_file: stats_file.map(Into::into), ..Record::default() };
-        let recorder = Arc::new(Recorder::new(session, record)?);
+        let record = |stats: &Option<OutputName>| {
+            let stats_file = stats.as_ref().map(|name| name.expand(pid).unwrap_or_else(|error| refuse(error)));
+            Record { pid, stats_file: stats_file.map(Into::into), ..Record::default() }
+        };
+        let outer = orders.outer.iter().map(|run| (run.session(), record(&run.stats)));
+        let recorder = Arc::new(Recorder::new(session, record(&orders.settings.stats), outer)?);
         let driver = if sanitizer_objects(*is_debugged) {
             Driver::new(config.clone(), recorder.clone())?
         } else {
@@ -224,8 +227,9 @@ fn exit(verdict: Verdict) -> ! {
 fn refuse(problem: impl Display) -> ! {
     say(problem);
     if let Some(session) = Session::current() {
-        let _ =
-            session.add_record(&Record { pid: process::id(), verdict: Some(Verdict::BadInput), ..Record::default() });
+        let record = Record { pid: process::id(), verdict: Some(Verdict::BadInput), ..Record::default() };
+        let outer = session.orders().map(|orders| orders.outer).unwrap_or_default();
+        outer.iter().map(OuterRun::session).chain([session]).for_each(|session| _ = session.add_record(&record));
     }
     exit(Verdict::BadInput)
 }

@@ -3,40 +3,72 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use wavetap_emu::{FaultKind, Stats};
-use wavetap_kfd::{Incident, Observer};
+use wavetap_kfd::{ABORT_TRAP, Incident, Observer};
 
 use super::code::Code;
 use super::{describe, exit, say};
+use crate::images::{self, lock};
 use crate::session::{Counts, Record, Session, Verdict};
 
 pub(super) struct Recorder {
-    file: File,
-    record: Mutex<Record>,
+    /// The record for this process's own run, and then one for each run around that.
+    records: Mutex<Vec<(File, Record)>>,
     counting: bool,
     /// The warnings that have been given. Their cause can come back many times.
     warned: Mutex<HashSet<String>>,
+    /// The kernels whose LDS overrun has had its note, each by its descriptor and by [`images::generation`].
+    overrunning: Mutex<HashSet<(u64, u64)>>,
 }
 
 impl Recorder {
-    pub(super) fn new(session: &Session, record: Record) -> io::Result<Self> {
-        let (file, counting) = (session.add_record(&record)?, record.stats_file.is_some());
-        Ok(Self { file, record: Mutex::new(record), counting, warned: Mutex::default() })
+    pub(super) fn new(
+        session: &Session,
+        record: Record,
+        outer: impl Iterator<Item = (Session, Record)>,
+    ) -> io::Result<Self> {
+        let mut records = vec![(session.add_record(&record)?, record)];
+        for (session, record) in outer {
+            match session.add_record(&record) {
+                // That run has ended.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => records.push((file?, record)),
+            }
+        }
+        let counting = records.iter().any(|(_, record)| record.stats_file.is_some());
+        Ok(Self { records: Mutex::new(records), counting, warned: Mutex::default(), overrunning: Mutex::default() })
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut Record)) {
-        let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
-        change(&mut record);
-        if let Err(error) = record.save(&self.file) {
-            say(format_args!("cannot keep this process's results: {error}"));
-            exit(record.verdict.unwrap_or(Verdict::BadInput));
+    pub(super) fn update(&self, change: impl Fn(&mut Record)) {
+        self.update_from(0, change);
+    }
+
+    fn update_from(&self, first: usize, change: impl Fn(&mut Record)) {
+        for (file, record) in &mut lock(&self.records)[first..] {
+            change(record);
+            if let Err(error) = record.save(file) {
+                say(format_args!("cannot keep this process's results: {error}"));
+                exit(record.verdict.unwrap_or(Verdict::BadInput));
+            }
         }
     }
 
+    /// A debugger shows a fault in its own way, and may end the program before that is delivered. A run around the
+    /// debugger must still fail.
+    fn tell_outer_runs(&self, fault: &FaultKind) {
+        let verdict = match fault {
+            // Breakpoints are traps too.
+            &FaultKind::Trap(id) if id != ABORT_TRAP => return,
+            FaultKind::Unsupported(_) | FaultKind::HostMemory => Verdict::Unsupported,
+            _ => Verdict::Finding,
+        };
+        self.update_from(1, |record| _ = record.verdict.get_or_insert(verdict));
+    }
+
     fn warn(&self, warning: String) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+        if lock(&self.warned).insert(warning.clone()) {
             say(warning);
         }
     }
@@ -67,6 +99,12 @@ impl Observer for Recorder {
             Incident::Caught { kernel, fault } => {
                 if matches!(fault.kind, FaultKind::Unsupported(_) | FaultKind::Strict(_) | FaultKind::Lds { .. }) {
                     self.warn(describe::fault(kernel, fault));
+                }
+                self.tell_outer_runs(&fault.kind);
+            }
+            Incident::LdsOverrun { kernel, overrun } => {
+                if lock(&self.overrunning).insert((kernel, images::generation())) {
+                    self.warn(overrun.note(Code::loaded().kernel(kernel)));
                 }
             }
             Incident::Undebuggable(chip) => self.warn(format!(

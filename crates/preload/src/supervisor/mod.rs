@@ -89,7 +89,7 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     let mut injection = None;
     if let Some(VirtualGpu { library, settings }) = gpu {
         let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
-        let orders = Orders { settings: settings.clone(), deadline };
+        let orders = Orders::new(settings.clone(), deadline);
         injection.insert(Injection::new(library, &orders).map_err(Error::Session)?).apply(&mut program);
     }
     let session = injection.as_ref().map(|injection| &injection.session);

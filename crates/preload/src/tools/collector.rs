@@ -48,6 +48,10 @@ impl Collector {
         let working_directory = env::current_dir().unwrap_or_default().into();
         exchange.write_orders(&Orders { instrumentation, working_directory })?;
         exchange.address_to(library)?;
+        if super::has_outer_tools() {
+            // The program stays with the enclosing run's tools, and these collect nothing.
+            return Ok(Self { exchange, _directory: directory });
+        }
 
         let others = env::var_os("HSA_TOOLS_LIB").filter(|others| !others.is_empty());
         let libraries: Vec<_> = others.into_iter().chain([quoted(library.as_os_str())]).collect();
@@ -91,6 +95,13 @@ impl Collected {
                 Event::Failed { is_unsupported } => {
                     self.verdict.get_or_insert(if is_unsupported { Verdict::Unsupported } else { Verdict::BadInput });
                     report.partial_because.push(format!("the tools failed in process {pid}"));
+                    report.partial_because.dedup();
+                }
+                Event::Unfinished { kernels } => {
+                    let reason = format!(
+                        "process {pid} left {kernels} of its dispatches unfinished, whose last writes may be missing"
+                    );
+                    report.partial_because.push(reason);
                     report.partial_because.dedup();
                 }
                 Event::Finished => is_finished = true,

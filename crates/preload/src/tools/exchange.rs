@@ -105,6 +105,10 @@ pub(super) enum Event {
     Failed {
         is_unsupported: bool,
     },
+    /// So many kernels faulted or were still running at the end, so the copies may lack what they wrote.
+    Unfinished {
+        kernels: u64,
+    },
     /// The copies are final, and the trace is complete.
     Finished,
 }

@@ -2,7 +2,8 @@
 //! the process is killed outright.
 //!
 //! Memory is read through `/proc`, as AMD's debugger reads it. That needs nothing of the runtime, which may
-//! be half torn down, or be the very thing that crashed.
+//! be half torn down, or be the very thing that crashed. Such a read misses the GPU's caches, which
+//! [`completion`](super::completion) deals with.
 
 use std::ffi::c_int;
 use std::fs::{self, File};
@@ -190,6 +191,9 @@ pub(super) fn release(process: &Process, executable: Executable) {
 }
 
 pub(super) fn finish(process: &Process) {
+    if let kernels @ 1.. = process.completion.close(|_| true) {
+        process.check(process.journal.add(&Event::Unfinished { kernels }).map_err(Into::into));
+    }
     Trace::drain(process);
     lock(&process.watched).copy(process, |_| true);
     process.check(process.journal.add(&Event::Finished).map_err(Into::into));

@@ -1,7 +1,7 @@
 //! Loads each code object, or what the tools make of it.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::ptr;
 use std::sync::Arc;
@@ -19,24 +19,17 @@ use super::keeper::{self, Contents};
 use super::process::{Process, Result, Stream, cannot_write, lock};
 use super::queues::Queues;
 use super::variables::{Buffers, Variables};
+use crate::images::Source;
 
 /// One wave of this kernel of HIP's fills in the heap while others still clear it, with no barrier. Slowed down, it can
 /// leave a heap whose every `malloc` fails.
-const RACY_KERNEL: &str = "__amd_rocclr_initHeap";
+pub(super) const RACY_KERNEL: &str = "__amd_rocclr_initHeap";
 
 /// An executable, and the GPU that an object is loaded for.
 type Destination = (Executable, Agent);
 
-/// The bytes behind one of the program's readers.
-pub(super) enum Image {
-    /// They really last until the reader is destroyed.
-    Borrowed(&'static [u8]),
-    Owned(Vec<u8>),
-}
-
 #[derive(Default)]
 pub(super) struct Loader {
-    pub readers: HashMap<Reader, Image>,
     instrumenter: Option<Instrumenter>,
     workers: Option<ThreadPool>,
     sites: Option<Stream>,
@@ -77,17 +70,17 @@ impl Loader {
     ) -> std::result::Result<LoadedObject, Failure> {
         // SAFETY: the caller vouches for the options.
         let load = |reader| unsafe { process.runtime.load(destination, reader, options) };
-        let image = self.readers.remove(&reader);
-        let bytes = image.as_ref().map(|image| match image {
-            Image::Borrowed(bytes) => *bytes,
-            Image::Owned(bytes) => bytes,
-        });
-        // What is no code object is for the runtime to refuse.
-        let loaded = match bytes.and_then(|bytes| CodeObject::parse(bytes).ok()) {
+        // SAFETY: as above.
+        let may_be_replaced = may_be_replaced(if options.is_null() { c"" } else { unsafe { CStr::from_ptr(options) } });
+        if may_be_replaced && !process.orders.is_empty() {
+            process.check::<()>(Err("the tools cannot see code that the loader's option -substitute replaces".into()));
+        }
+        let source = Source::of(reader).filter(|_| !may_be_replaced);
+        // What is no code object is for the runtime to refuse. If it does not, `Queues` names the kernels that run.
+        let loaded = match source.as_ref().and_then(|source| CodeObject::parse(source.bytes()).ok()) {
             Some(original) => self.load_object(process, destination, &original, reader, &load),
             None => load(reader),
         };
-        self.readers.extend(image.map(|image| (reader, image)));
         loaded.map(|placement| placement.handle)
     }
 
@@ -283,6 +276,12 @@ impl Loader {
             unsafe { (process.runtime.reader_destroy)(reader) };
         }
     }
+}
+
+/// Whether ROCr's `-substitute` option may have it load a file of the user's in place of the object that it is given.
+fn may_be_replaced(options: &CStr) -> bool {
+    let appended = std::env::var("LOADER_OPTIONS_APPEND").unwrap_or_default();
+    [&*options.to_string_lossy(), &appended].iter().any(|options| options.contains("-substitute"))
 }
 
 /// Numbers the saved objects. It goes on counting if the runtime is started again.

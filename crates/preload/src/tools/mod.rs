@@ -6,11 +6,13 @@
 //! the reports once the program is gone, has something to show however that ended.
 
 mod collector;
+mod completion;
 mod exchange;
 pub(crate) mod hooks;
-mod hsa;
 mod keeper;
 mod loading;
+mod memory;
+mod nesting;
 mod process;
 mod queues;
 mod trace;
@@ -19,3 +21,6 @@ mod variables;
 pub use collector::{Collected, Collector};
 pub use exchange::{Buffer, Instrumentation, Setting};
 pub(crate) use keeper::{conclude, flush};
+pub use nesting::has_outer_tools;
+
+use crate::hsa;

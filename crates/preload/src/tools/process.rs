@@ -9,9 +9,10 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::completion::Completion;
 use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
 use super::hsa::Api;
 use super::keeper::Watched;
@@ -19,6 +20,7 @@ use super::loading::Loader;
 use super::queues::Queues;
 use super::trace::Trace;
 use crate::OutputName;
+pub(super) use crate::images::lock;
 use crate::inside::say;
 
 /// Anything that goes wrong inside the program ends as a message, so it needs no type.
@@ -37,6 +39,7 @@ pub(super) struct Process {
     pub watched: Mutex<Watched>,
     pub trace: Mutex<Option<Trace>>,
     pub queues: Queues,
+    pub completion: Completion,
 }
 
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
@@ -78,6 +81,7 @@ impl Process {
             watched: Mutex::default(),
             trace: Mutex::default(),
             queues: Queues::default(),
+            completion: Completion::default(),
         }));
         CURRENT.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
         Some(process)
@@ -165,9 +169,4 @@ fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
     let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
     // With the journal gone, so is the collector.
     _ = journal.add(&Event::Failed { is_unsupported });
-}
-
-/// A panic in a hook aborts the process, so a poisoned lock guards nothing that is broken.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

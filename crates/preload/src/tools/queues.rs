@@ -4,16 +4,22 @@
 //! too little if the rewritten kernel has grown.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use wavetap_object::{CodeObject, demangle};
+use wavetap_tools::Report;
+use wavetap_tools::report::NotCovered;
 
+use super::completion::Progress;
+use super::exchange::Event;
 use super::hsa::{Executable, Packet, Placement, WritePackets};
+use super::loading::RACY_KERNEL;
 use super::process::{Process, Result, Stream, lock};
+use crate::images::Image;
 
 const KERNEL_DISPATCH: u8 = 2;
 
@@ -22,11 +28,13 @@ pub(super) struct Queues {
     /// By the address of the descriptor.
     kernels: Mutex<HashMap<u64, Kernel>>,
     log: Mutex<Option<Stream>>,
+    /// The descriptors of the kernels that have been named as not covered when they ran.
+    left_out: Mutex<HashSet<u64>>,
 }
 
 struct Kernel {
     name: String,
-    uri: Arc<str>,
+    image: Option<Arc<Image>>,
     executable: Executable,
     gpu: usize,
     more_scratch: u32,
@@ -46,7 +54,7 @@ struct Dispatch<'a> {
     work_items: [u32; 3],
     lds: u32,
     scratch: u32,
-    uri: Option<&'a str>,
+    uri: Option<String>,
 }
 
 impl Queues {
@@ -56,8 +64,9 @@ impl Queues {
         Ok(Self::are_watched(process))
     }
 
+    /// With nothing asked for, the program may still have counters of its own, and a real GPU keeps those in its cache.
     pub fn are_watched(process: &Process) -> bool {
-        process.orders.dispatches.is_some() || !process.orders.plan.is_empty()
+        !process.orders.is_empty() || !crate::inside::is_active()
     }
 
     /// Learns the kernels of `loaded`, which stands in for `original`.
@@ -71,13 +80,13 @@ impl Queues {
     ) -> Result<()> {
         let sizes = |kernel: &wavetap_object::Kernel| (kernel.descriptor.scratch_size(), kernel.descriptor.lds_size());
         let before: HashMap<_, _> = original.kernels()?.iter().map(|it| (it.name.to_string(), sizes(it))).collect();
-        let (kernels, uri) = (loaded.kernels()?, Arc::<str>::from(at.uri.as_str()));
+        let (kernels, image) = (loaded.kernels()?, Image::at(at.bias));
         lock(&self.kernels).extend(kernels.iter().map(|kernel| {
             let (name, now) = (kernel.name.to_string(), sizes(kernel));
             let before = before.get(&name).copied().unwrap_or(now);
             let (more_scratch, more_lds) = (now.0.saturating_sub(before.0), now.1.saturating_sub(before.1));
             let address = at.bias.wrapping_add(kernel.descriptor_address);
-            (address, Kernel { name, uri: uri.clone(), executable, gpu, more_scratch, more_lds })
+            (address, Kernel { name, image: image.clone(), executable, gpu, more_scratch, more_lds })
         }));
         Ok(())
     }
@@ -86,11 +95,31 @@ impl Queues {
         lock(&self.kernels).retain(|_, kernel| kernel.executable != executable);
     }
 
+    /// Names a kernel that runs unchanged, if that was not said when it was loaded.
+    fn check_coverage(&self, process: &Process, descriptor: u64, kernel: Option<&Kernel>) {
+        let is_left_out = kernel.is_none_or(|kernel| kernel.name == RACY_KERNEL && process.orders.kernel.is_none());
+        if is_left_out && !process.orders.plan.is_empty() && lock(&self.left_out).insert(descriptor) {
+            let mut coverage = Report::default();
+            coverage.tools.clone_from(&process.orders.plan.tools);
+            coverage.not_covered.insert(match kernel {
+                Some(kernel) => {
+                    NotCovered::new(&kernel.name, "its waves race, so slowing it down can break device malloc")
+                }
+                None => NotCovered::new(
+                    format!("the kernel at {descriptor:#x}"),
+                    "it is in no code object that wavetap saw the runtime load",
+                ),
+            });
+            process.check(process.journal.add(&Event::Coverage(coverage)).map_err(Into::into));
+        }
+    }
+
     fn dispatch(&self, process: &Process, packet: &mut Packet) {
         /// It goes on counting if the runtime is started again.
         static INDEX: AtomicU64 = AtomicU64::new(0);
         let kernels = lock(&self.kernels);
         let kernel = kernels.get(&packet.kernel_object);
+        self.check_coverage(process, packet.kernel_object, kernel);
         if let Some(kernel) = kernel {
             packet.private_segment_size = packet.private_segment_size.saturating_add(kernel.more_scratch);
             packet.group_segment_size = packet.group_segment_size.saturating_add(kernel.more_lds);
@@ -108,7 +137,7 @@ impl Queues {
                 work_items,
                 lds: packet.group_segment_size,
                 scratch: packet.private_segment_size,
-                uri: kernel.map(|kernel| &*kernel.uri),
+                uri: kernel.and_then(|kernel| Some(kernel.image.as_ref()?.uri())),
             });
             process.check(line.map_err(Into::into).and_then(|line| log.append((line + "\n").as_bytes())));
         }
@@ -120,15 +149,22 @@ pub(super) unsafe extern "C" fn on_packets(
     packets: *const Packet,
     count: u64,
     _: u64,
-    _: *mut c_void,
+    progress: *mut c_void,
     write: WritePackets,
 ) {
-    // SAFETY: the runtime passes `count` packets.
-    let mut packets = unsafe { std::slice::from_raw_parts(packets, count as usize) }.to_vec();
-    if let Some(process) = Process::current() {
-        let dispatches = packets.iter_mut().filter(|packet| packet.header as u8 == KERNEL_DISPATCH);
-        dispatches.for_each(|packet| process.queues.dispatch(process, packet));
+    // SAFETY: the runtime passes `count` packets, and the queue's `Progress`, which was leaked.
+    let (submitted, progress) =
+        unsafe { (std::slice::from_raw_parts(packets, count as usize), &*progress.cast::<Progress>()) };
+    let mut packets = Vec::with_capacity(2 * submitted.len());
+    for mut packet in submitted.iter().copied() {
+        match Process::current().filter(|_| packet.header as u8 == KERNEL_DISPATCH) {
+            Some(process) => {
+                process.queues.dispatch(process, &mut packet);
+                progress.submit(packet, &mut packets);
+            }
+            None => packets.push(packet),
+        }
     }
-    // SAFETY: the copy has as many packets.
-    unsafe { write(packets.as_ptr(), count) }
+    // SAFETY: there are so many packets.
+    unsafe { write(packets.as_ptr(), packets.len() as u64) }
 }

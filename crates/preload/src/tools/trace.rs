@@ -2,33 +2,28 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use wavetap_tools::Channel;
-
 use super::hsa::Agent;
 use super::keeper::IS_WRITING;
+use super::memory::Rings;
 use super::process::{Process, Result, Stream, lock};
 
 pub(super) struct Trace {
-    address: u64,
-    channel: Channel<'static>,
+    channel: Rings,
     out: Stream,
     records: Vec<u8>,
 }
 
 impl Trace {
-    /// The address of the ring, which is made on first use. It is null if no trace was asked for.
+    /// The address of the ring for `agent`. It is null if no trace was asked for.
     pub fn address(process: &Process, agent: Agent) -> Result<u64> {
-        let (mut trace, capacity) = (lock(&process.trace), process.orders.trace_buffer);
+        let mut trace = lock(&process.trace);
         if let (None, Some(name)) = (&*trace, &process.orders.trace) {
-            let (out, memory) = (process.open(name)?, process.runtime.allocate_shared(agent, capacity.footprint())?);
-            // SAFETY: the memory is fresh, and the trace is dropped before the runtime's shutdown frees it.
-            let channel = unsafe { Channel::new(memory, capacity) };
-            *trace = Some(Self { address: memory as u64, channel, out, records: Vec::new() });
+            *trace = Some(Self { channel: Rings::default(), out: process.open(name)?, records: Vec::new() });
         }
-        Ok(trace.as_ref().map_or(0, |trace| trace.address))
+        trace.as_mut().map_or(Ok(0), |trace| trace.channel.address(process, agent))
     }
 
-    /// Writes out up to one ring full of records, and says whether there were any.
+    /// Writes out up to one ring full of records for each GPU, and says whether there were any.
     pub fn drain(process: &Process) -> bool {
         let Some(Self { channel, out, records, .. }) = &mut *lock(&process.trace) else { return false };
         records.clear();

@@ -11,6 +11,7 @@ use wavetap_tools::Channel;
 use super::exchange::{Buffer, Event, Setting};
 use super::hsa::{Agent, Executable};
 use super::keeper::{self, Contents};
+use super::memory::{Allocation, NO_ATOMICS};
 use super::process::{Process, Result, lock};
 use super::trace::Trace;
 
@@ -19,10 +20,11 @@ pub(super) struct Variables {
     named: HashMap<String, Range<u64>>,
     /// Those that must point to the channel.
     channels: Vec<u64>,
+    needs_host_atomics: bool,
 }
 
-/// The addresses of the buffers that exist, by the index of their setting and their offset in its value.
-pub(super) type Buffers = HashMap<(usize, usize), u64>;
+/// The buffers that exist, by the index of their setting and their offset in its value.
+pub(super) type Buffers = HashMap<(usize, usize), Allocation>;
 
 impl Variables {
     pub fn find(process: &Process, object: &CodeObject, bias: u64) -> Result<Self> {
@@ -51,7 +53,9 @@ impl Variables {
             }
         }
         let channels = if orders.trace.is_some() { Channel::variables(object)? } else { Vec::new() };
-        Ok(Self { named: found, channels: channels.iter().map(|address| bias.wrapping_add(*address)).collect() })
+        let needs_host_atomics = !channels.is_empty() && Channel::needs_host_atomics(object)?;
+        let channels = channels.iter().map(|address| bias.wrapping_add(*address)).collect();
+        Ok(Self { named: found, channels, needs_host_atomics })
     }
 
     /// Sets and watches the variables, whose object has just reached the GPU.
@@ -75,6 +79,10 @@ impl Variables {
             // SAFETY: the range is that of a variable of a loaded object.
             Ok(unsafe { process.runtime.write_device(range.start, bytes) }?)
         };
+        if self.needs_host_atomics && !process.runtime.has_host_atomics(agent) {
+            let advice = "compile it again with the one that `wavetap header` prints";
+            return Err(format!("cannot trace code that has an older wavetap.h, since {NO_ATOMICS}; {advice}").into());
+        }
         for &pointer in &self.channels {
             write(Channel::VARIABLE, &(pointer..pointer + 8), &Trace::address(process, agent)?.to_le_bytes())?;
         }
@@ -103,24 +111,23 @@ impl Variables {
 fn value(process: &Process, agent: Agent, index: usize, setting: &Setting, buffers: &mut Buffers) -> Result<Vec<u8>> {
     let mut bytes = setting.bytes.clone();
     for buffer in &setting.buffers {
-        let address = match buffers.get(&(index, buffer.offset)) {
-            Some(&address) => address,
+        let allocation = match buffers.get(&(index, buffer.offset)) {
+            Some(&allocation) => allocation,
             None => allocate(process, agent, index, buffer)?,
         };
-        buffers.insert((index, buffer.offset), address);
+        buffers.insert((index, buffer.offset), allocation);
+        let address = allocation.address_for(agent, &setting.symbol)?;
         bytes[buffer.offset..][..8].copy_from_slice(&address.to_le_bytes());
     }
     Ok(bytes)
 }
 
-fn allocate(process: &Process, agent: Agent, setting: usize, buffer: &Buffer) -> Result<u64> {
+fn allocate(process: &Process, agent: Agent, setting: usize, buffer: &Buffer) -> Result<Allocation> {
     let data = fs::read(process.exchange.data_of(setting, buffer))?;
-    let memory = process.runtime.allocate_shared(agent, buffer.size)?;
-    // SAFETY: the memory is fresh, and has the buffer's size.
-    unsafe { memory.copy_from(data.as_ptr(), data.len().min(buffer.size)) };
+    let allocation = Allocation::new(process, agent, buffer.size, &data)?;
     if let Some(output) = buffer.output {
-        let addresses = memory as u64..memory as u64 + buffer.size as u64;
+        let addresses = allocation.address..allocation.address + buffer.size as u64;
         lock(&process.watched).add(None, addresses, Contents::Output { output, gpu: 0 });
     }
-    Ok(memory as u64)
+    Ok(allocation)
 }

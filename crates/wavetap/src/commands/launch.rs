@@ -139,12 +139,8 @@ impl Options {
             }
             (result, _) => result.map_err(classify)?,
         };
-        if stats.lds_out_of_range > 0 {
-            status::note(format_args!(
-                "{} accesses were beyond the workgroup's {} bytes of LDS, and read zero or were dropped: --lds adds \
-                 dynamic LDS, and --strict shows the first",
-                stats.lds_out_of_range, dispatch.lds_size
-            ));
+        if let Some(overrun) = wavetap_emu::LdsOverrun::of(dispatch, &stats) {
+            status::note(overrun.note(format_args!("kernel {}", wavetap_object::demangle(&request.kernel))));
         }
         Ok(stats)
     }

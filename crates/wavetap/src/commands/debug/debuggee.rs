@@ -17,7 +17,7 @@ use crate::status::Status;
 #[command(mut_args(KernelArguments::optional))]
 pub(crate) struct Debuggee {
     /// Attach to a running process. It runs on when the debugger leaves
-    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "threads", "strict"])]
+    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "no_pcie_atomics", "threads", "strict"])]
     pub pid: Option<u32>,
     #[command(flatten)]
     gpus: Gpus,
@@ -69,10 +69,8 @@ impl Debuggee {
     }
 
     fn virtual_gpus(&self) -> Result<Option<Debugging>> {
-        let is_tuned = self.threads.is_some() || self.strict;
-        if Debugging::is_inherited() && !is_tuned && !self.gpus.are_chosen() {
-            return Ok(None);
-        }
+        // Under `run`, the program gets a session inside that one's, which then hears of the faults that are caught.
+        let is_tuned = self.threads.is_some() || self.strict || Debugging::is_inherited();
         let Some(mut settings) = self.gpus.settings(is_tuned)? else { return Ok(None) };
         (settings.threads, settings.strict) = (self.threads, self.strict);
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;

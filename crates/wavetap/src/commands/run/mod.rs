@@ -52,6 +52,11 @@ impl Options {
                 Status::Unsupported.error("these options need a wavetap that was built on Linux, for its glibc")
             );
         }
+        if self.live.is_wanted() && wavetap_preload::has_outer_tools() {
+            return Err(Status::Usage.error(
+                "the `wavetap run` around this one already instruments the program; give all such options to one of the two",
+            ));
+        }
         let tools = cfg!(preloadable)
             .then(|| self.live.attach(&mut program, &library, self.emulation.stats.as_deref()))
             .transpose()?;
