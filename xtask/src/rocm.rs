@@ -80,9 +80,22 @@ pub fn module(target: &str, factor: u32) -> PathBuf {
 
 /// The program that writes packets by hand.
 pub fn hsa_program() -> PathBuf {
+    with_rocr("hsa.c")
+}
+
+/// Puts `loader.c` into `folder` as `loader`, with the two builds of `loaded.c` that it reads. `header` is `wavetap.h`.
+pub fn install_loader(folder: &Path, target: &str, header: &str) -> Result<()> {
+    for (name, factor) in [("module", "-DFACTOR=3"), ("other", "-DFACTOR=5")] {
+        let code = Compile::file(source("loaded.c")).with_file("wavetap.h", header).gpu(target);
+        std::fs::copy(code.flags(["-O2", "-g", factor]).path(), folder.join(name))?;
+    }
+    Ok(std::fs::copy(with_rocr("loader.c"), folder.join("loader")).map(drop)?)
+}
+
+fn with_rocr(name: &str) -> PathBuf {
     let conda = stack().join("conda").display().to_string();
     let flags = [format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")];
-    Compile::file(source("hsa.c")).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
+    Compile::file(source(name)).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
 }
 
 /// `wavetap debug`, with the real amd-dbgapi where it looks for it.

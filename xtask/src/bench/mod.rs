@@ -6,6 +6,7 @@ mod disasm;
 mod emu;
 mod kernels;
 mod large;
+mod modules;
 mod probes;
 mod profile;
 mod run;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
     ("probes", "The cost of a call, and `instrument` beside llvm-objdump", probes::run),
     ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
     ("debug", "`wavetap debug` beside GDB", debug::run),
+    ("modules", "The debugger's time as a breakpoint matches in more and more modules", modules::run),
 ];
 
 /// Measure wavetap beside a peer

@@ -159,8 +159,10 @@ fn variables(bench: &Bench) -> Result<()> {
 /// `kernels.hip` has device `malloc`, and a managed variable.
 fn heap(bench: &Bench) -> Result<()> {
     bench.run("--tool profile --tool memtrace --report report --").arg(hip_program("kernels")).text();
-    let report = fs::read_to_string(bench.path("report"))?;
-    ensure!(report.contains("give_back") && !report.contains("initHeap"), "the heap's set-up must run unchanged");
+    let report = bench.json("report")?.remove(0);
+    let [counted, left_out] = ["functions", "not_covered"].map(|key| report[key].to_string());
+    ensure!(counted.contains("give_back") && !counted.contains("initHeap"), "the heap's set-up must run unchanged");
+    ensure!(left_out.contains("initHeap"), "the heap's set-up must be named as not covered: {left_out}");
     let output = bench.run("--dump managed:- --").arg(hip_program("kernels")).outcome();
     ensure!(String::from_utf8_lossy(&output.stderr).contains("managed is __managed__"), "{output:?}");
     Ok(())
@@ -240,10 +242,14 @@ fn gpus(bench: &Bench) -> Result<()> {
         let gpus: Vec<_> = log.iter().filter(|line| line["kernel"] == "_Z4workPii").map(|line| &line["gpu"]).collect();
         ensure!(gpus == [2, 2, 1, 0, 0, 0], "{gpus:?}");
     }
-    bench.run("--gpus 3 -k work --probe probes:number --at entry --arg u32:1 --trace trace -- ./app").text();
     let mut expected: Vec<_> = [1500, 500, 1000].into_iter().flat_map(|lanes| 0..lanes).collect();
     expected.sort_unstable();
-    ensure!(bench.sorted_records("trace")? == expected, "the trace of three GPUs is not whole");
+    for system in ["--gpus 3", "--gpus 3 --no-pcie-atomics"] {
+        bench
+            .run(&format!("{system} -k work --probe probes:number --at entry --arg u32:1 --trace trace -- ./app"))
+            .text();
+        ensure!(bench.sorted_records("trace")? == expected, "the trace with {system} is not whole");
+    }
     Ok(())
 }
 

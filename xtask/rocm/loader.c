@@ -1,0 +1,176 @@
+// Loads a code object in one of the ways that ROCr offers, spoils the place that it came from, and runs a kernel.
+//
+//   loader WAY KERNEL ENDING [TIMES]
+//
+// The object is the file `module`, and `other` is another build of it. Each of the TIMES loads stays loaded.
+#define _GNU_SOURCE
+#include <hsa/amd_hsa_kernel_code.h>
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+#include <hsa/hsa_ven_amd_loader.h>
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define EXPECT(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: not %s\n", __LINE__, #condition), _exit(99)))
+#define HSA(call) EXPECT((call) == HSA_STATUS_SUCCESS)
+#define IS(text, word) (!strcmp(text, word))
+
+enum { ROOM = 1 << 16, PADDING = 5000 };
+
+static hsa_agent_t gpu;
+static hsa_region_t shared;
+static hsa_signal_t done;
+static hsa_executable_t executable;
+static char module[ROOM], other[ROOM], in_bss[ROOM], in_data[ROOM] = {1};
+static size_t size;
+
+static hsa_status_t find_gpu(hsa_agent_t agent, void *) {
+  hsa_device_type_t type;
+  HSA(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+  if (type == HSA_DEVICE_TYPE_GPU) gpu = agent;
+  return HSA_STATUS_SUCCESS;
+}
+
+static hsa_status_t find_shared(hsa_region_t region, void *) {
+  uint32_t flags = 0;
+  hsa_region_get_info(region, HSA_REGION_INFO_GLOBAL_FLAGS, &flags);
+  if (flags & HSA_REGION_GLOBAL_FLAG_KERNARG) shared = region;
+  return HSA_STATUS_SUCCESS;
+}
+
+static hsa_status_t survive(const hsa_amd_event_t *, void *) {
+  hsa_signal_store_screlease(done, 0);
+  return HSA_STATUS_SUCCESS;
+}
+
+static int save(const char *path, const char *bytes, size_t length, size_t offset) {
+  int file = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
+  EXPECT(pwrite(file, bytes, length, offset) == length);
+  return file;
+}
+
+// The buffer that a way loads from, or null if it loads from a file.
+static char *buffer_for(const char *way) {
+  if (IS(way, "bss")) return in_bss;
+  if (IS(way, "data")) return in_data;
+  if (IS(way, "heap") || IS(way, "deprecated") || IS(way, "handmade")) return malloc(ROOM);
+  if (IS(way, "mapping")) return mmap(NULL, ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE, save("file", other, ROOM, 0), 0);
+  return NULL;
+}
+
+static void load(const char *way) {
+  hsa_code_object_reader_t reader;
+  hsa_ven_amd_loader_1_02_pfn_t extension;
+  char *buffer = buffer_for(way);
+  if (buffer) memcpy(buffer, module, size);
+  HSA(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
+
+  if (IS(way, "deprecated")) {
+    hsa_code_object_t object;
+    HSA(hsa_code_object_deserialize(buffer, size, NULL, &object));
+    HSA(hsa_executable_load_code_object(executable, gpu, object, NULL));
+    HSA(hsa_executable_freeze(executable, NULL));
+    memcpy((void *)object.handle, other, size);
+    return;
+  } else if (buffer) {
+    HSA(hsa_code_object_reader_create_from_memory(buffer, size, &reader));
+  } else if (IS(way, "part") || IS(way, "part-by-minor-version")) {
+    if (IS(way, "part")) HSA(hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof extension, &extension));
+    else HSA(hsa_system_get_extension_table(HSA_EXTENSION_AMD_LOADER, 1, 2, &extension));
+    int file = save("file", module, ROOM, PADDING);
+    HSA(extension.hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size(file, PADDING, size, &reader));
+  } else {
+    int file = save("file", module, size, 0);
+    if (IS(way, "nameless")) EXPECT(unlink("file") == 0);
+    HSA(hsa_code_object_reader_create_from_file(file, &reader));
+    close(file);
+  }
+  HSA(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
+  HSA(hsa_executable_freeze(executable, NULL));
+  HSA(hsa_code_object_reader_destroy(reader));
+
+  if (buffer && !IS(way, "mapping")) memcpy(buffer, other, ROOM);
+  if (IS(way, "deleted") || IS(way, "replaced")) EXPECT(unlink("file") == 0);
+  if (IS(way, "overwritten") || IS(way, "replaced")) save("file", other, size, 0);
+}
+
+static uint64_t address_of(const char *name) {
+  hsa_executable_symbol_t symbol;
+  uint64_t address = 0;
+  HSA(hsa_executable_get_symbol_by_name(executable, name, &gpu, &symbol));
+  HSA(hsa_executable_symbol_get_info(symbol, strstr(name, ".kd") ? HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT
+                                                                  : HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS, &address));
+  return address;
+}
+
+// A descriptor that no loader has seen, for the same code.
+static uint64_t copy_of_descriptor(uint64_t descriptor) {
+  amd_kernel_code_t *copy;
+  HSA(hsa_memory_allocate(shared, sizeof *copy, (void **)&copy));
+  HSA(hsa_memory_copy(copy, (void *)descriptor, 64));
+  copy->kernel_code_entry_byte_offset += descriptor - (uint64_t)copy;
+  return (uint64_t)copy;
+}
+
+static const char *owner_of(void *pointer) {
+  hsa_amd_pointer_info_t info = {.size = sizeof info};
+  HSA(hsa_amd_pointer_info(pointer, &info, NULL, NULL, NULL));
+  return info.agentOwner.handle == gpu.handle ? "gpu" : "host";
+}
+
+// Says whose memory the kernel's atomics went to.
+static void print_owners(void) {
+  uint64_t *ring, *tally;
+  HSA(hsa_memory_copy(&ring, (void *)address_of("wavetap_channel_v2"), sizeof ring));
+  HSA(hsa_memory_copy(&tally, (void *)address_of("tally"), sizeof tally));
+  // The ring's first word is its own counter, and word 18 is the offset of the one that is used.
+  printf("tally on %s, counter on %s, %lu in the ring's own\n", owner_of(tally), owner_of((char *)ring + ring[18]), ring[0]);
+}
+
+int main(int count, char **arguments) {
+  char *way = arguments[1], *ending = arguments[3], *kernel;
+  EXPECT(asprintf(&kernel, "%s.kd", arguments[2]) > 0);
+  size = read(open("module", O_RDONLY), module, ROOM);
+  EXPECT(size < ROOM && read(open("other", O_RDONLY), other, ROOM) > 0);
+
+  hsa_queue_t *queue;
+  unsigned *values, **kernarg;
+  HSA(hsa_init());
+  HSA(hsa_iterate_agents(find_gpu, NULL));
+  HSA(hsa_agent_iterate_regions(gpu, find_shared, NULL));
+  HSA(hsa_signal_create(1, 0, NULL, &done));
+  HSA(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue));
+  HSA(hsa_memory_allocate(shared, 64 * sizeof *values, (void **)&values));
+  HSA(hsa_memory_allocate(shared, 512, (void **)&kernarg));
+  *values = 0;
+  *kernarg = IS(ending, "fault") || IS(ending, "survive") ? NULL : values;
+  if (IS(ending, "survive")) HSA(hsa_amd_register_system_event_handler(survive, NULL));
+
+  for (int times = count > 4 ? atoi(arguments[4]) : 1; times > 0; times--) {
+    load(way);
+    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+    hsa_kernel_dispatch_packet_t *slot = (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
+    *slot = (hsa_kernel_dispatch_packet_t){
+        .header = HSA_PACKET_TYPE_INVALID, .setup = 1,
+        .workgroup_size_x = 64, .workgroup_size_y = 1, .workgroup_size_z = 1,
+        .grid_size_x = 64,      .grid_size_y = 1,      .grid_size_z = 1,
+        .kernel_object = IS(way, "handmade") ? copy_of_descriptor(address_of(kernel)) : address_of(kernel),
+        .kernarg_address = kernarg, .completion_signal = done,
+    };
+    hsa_signal_store_relaxed(done, 1);
+    // The packet asks for no fence.
+    __atomic_store_n(&slot->header, HSA_PACKET_TYPE_KERNEL_DISPATCH, __ATOMIC_RELEASE);
+    hsa_signal_store_screlease(queue->doorbell_signal, index);
+    if (IS(ending, "leave")) return 0;
+    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED)) continue;
+  }
+
+  if (IS(ending, "owners")) print_owners();
+  if (IS(ending, "close")) HSA(hsa_queue_destroy(queue));
+  if (IS(ending, "hold")) printf("%d\n", getpid()), fflush(stdout), getchar();
+}
