@@ -22,8 +22,9 @@ impl LdsOverrun {
         let accesses =
             if self.accesses == 1 { "1 access was".into() } else { format!("{} accesses were", self.accesses) };
         format!(
-            "in {kernel}, {accesses} beyond the workgroup's {} bytes of LDS, where loads give zero and stores are dropped: \
-             the launch may need more dynamic LDS (--lds, or HIP's shared memory size), and --strict shows the first",
+            "in {kernel}, {accesses} beyond the workgroup's {} bytes of LDS, where loads give zero and stores are \
+             dropped: the launch may need more dynamic LDS (--lds, or HIP's shared memory size), and --strict shows \
+             the first",
             self.lds_size
         )
     }

@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use crate::{CodeObject, Error, Input, Process, Result, Uri};
 
 impl Process {
-    /// Opens the code object that the loader lists with `uri` and `load_address`. [`Input::uri`] says where it was found.
+    /// Opens the code object that the loader lists with `uri` and `load_address`.
+    /// [`Input::uri`] says where it was found.
     ///
     /// A URI only says where an object came from, so what it opens is compared with the loaded code. A file may have
     /// been replaced or deleted since, and for a static buffer ROCr names the program's file, which never held the

@@ -1,7 +1,7 @@
 //! ROCr's interface for tools. It finds a loaded tool by `HSA_AMD_TOOL_PRIORITY`, and gives `OnLoad` its API table.
 //!
-//! Beside installing [`images`] and [`tools`], it changes the way of waiting. HIP waits for a kernel by spinning, which costs nothing
-//! beside a real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
+//! Beside installing [`images`] and [`tools`], it changes the way of waiting. HIP waits for a kernel by spinning,
+//! which costs nothing beside a real GPU. Beside the emulator it takes a core from the very kernel that it waits for.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;

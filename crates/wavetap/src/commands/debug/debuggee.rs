@@ -17,7 +17,8 @@ use crate::status::Status;
 #[command(mut_args(KernelArguments::optional))]
 pub(crate) struct Debuggee {
     /// Attach to a running process. It runs on when the debugger leaves
-    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "no_pcie_atomics", "threads", "strict"])]
+    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>)]
+    #[arg(conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "no_pcie_atomics", "threads", "strict"])]
     pub pid: Option<u32>,
     #[command(flatten)]
     gpus: Gpus,

@@ -54,7 +54,8 @@ impl Options {
         }
         if self.live.is_wanted() && wavetap_preload::has_outer_tools() {
             return Err(Status::Usage.error(
-                "the `wavetap run` around this one already instruments the program; give all such options to one of the two",
+                "the `wavetap run` around this one already instruments the program; \
+                 give all such options to one of the two",
             ));
         }
         let tools = cfg!(preloadable)
