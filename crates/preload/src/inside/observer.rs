@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Mutex;
 
-use wavetap_emu::{FaultKind, Stats};
+use wavetap_emu::{FaultKind, LdsOverrun, Stats};
 use wavetap_kfd::{ABORT_TRAP, Incident, Observer};
 
 use super::code::Code;
@@ -73,6 +73,13 @@ impl Recorder {
         }
     }
 
+    /// Looking up the kernel's name takes too long to do for each of its dispatches.
+    fn note_overrun(&self, kernel: u64, overrun: LdsOverrun) {
+        if lock(&self.overrunning).insert((kernel, images::generation())) {
+            self.warn(overrun.note(Code::loaded().kernel(kernel)));
+        }
+    }
+
     fn conclude(&self, verdict: Verdict) {
         self.update(|record| _ = record.verdict.get_or_insert(verdict));
     }
@@ -102,11 +109,7 @@ impl Observer for Recorder {
                 }
                 self.tell_outer_runs(&fault.kind);
             }
-            Incident::LdsOverrun { kernel, overrun } => {
-                if lock(&self.overrunning).insert((kernel, images::generation())) {
-                    self.warn(overrun.note(Code::loaded().kernel(kernel)));
-                }
-            }
+            Incident::LdsOverrun { kernel, overrun } => self.note_overrun(kernel, overrun),
             Incident::Undebuggable(chip) => self.warn(format!(
                 "the waves of a virtual {chip} cannot be debugged, only the host's threads; use another --gpu, such as gfx942"
             )),
