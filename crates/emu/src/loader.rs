@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wavetap_object::CodeObject;
 use wavetap_object::elf::{Binding, FileKind, Relocation, RelocationKind, SegmentKind, Symbol, SymbolKind};
+use wavetap_object::text::escape;
 
 use crate::memory::{Memory, MemoryError, Protection};
 
@@ -16,11 +17,11 @@ use crate::memory::{Memory, MemoryError, Protection};
 pub enum LoadError {
     #[error("the code object is not linked: make it a shared object, as `ld.lld -shared` does")]
     NotLinked,
-    #[error("symbol {0} is undefined: load the code object that defines it first")]
+    #[error("symbol {} is undefined: load the code object that defines it first", escape(.0))]
     Undefined(String),
-    #[error("symbol {0} is undefined and has a type, so the ROCm loader would not look for it in other objects")]
+    #[error("symbol {} is undefined and has a type, so the ROCm loader would not look for it in other objects", escape(.0))]
     TypedImport(String),
-    #[error("symbol {0} is already defined by an object that was loaded before")]
+    #[error("symbol {} is already defined by an object that was loaded before", escape(.0))]
     AlreadyDefined(String),
     #[error("the ROCm loader does not apply relocations of type {}", .0.name().map_or(.0.0.to_string(), |name| format!("R_AMDGPU_{name}")))]
     Relocation(RelocationKind),

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use wavetap_emu::{LoadError, MemoryError, StartError};
 use wavetap_isa::Target;
+use wavetap_object::text::escape;
 
 use crate::Stopped;
 
-/// Why a launch did not give its results.
+/// Why a launch did not give its results. A message can have several lines, and escapes the names that it quotes.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the variants")]
@@ -17,9 +18,9 @@ pub enum Error {
     Arguments { problem: String, takes: String },
     #[error("{0}")]
     Shape(String),
-    #[error("{0}")]
+    #[error("{}", escape(.0))]
     Variable(String),
-    #[error("no loaded code object has a kernel {0}")]
+    #[error("no loaded code object has a kernel {}", escape(.0))]
     NoKernel(String),
     #[error("code for {code} cannot run on {gpu}")]
     WrongTarget { code: Target, gpu: Target },

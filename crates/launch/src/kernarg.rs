@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use wavetap_emu::{Dispatch, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
+use wavetap_object::text::escape;
 use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
 
 use crate::argument::{Argument, Contents, Kind};
@@ -160,7 +161,8 @@ fn lay_out(kernel: &Kernel, declared: usize, arguments: &[Argument]) -> Result<V
     };
     let offsets = arguments.iter().map(measure).map(&mut place).collect();
     if declared > 0 && (end > declared || arguments.is_empty()) {
-        let takes = format!("{} takes {declared} bytes, which its metadata does not describe", demangle(&kernel.name));
+        let name = demangle(&kernel.name);
+        let takes = format!("{} takes {declared} bytes, which its metadata does not describe", escape(&name));
         return Err(Error::Arguments { problem: format!("the arguments have {}", counted(end, "byte")), takes });
     }
     Ok(offsets)
@@ -175,11 +177,12 @@ fn expectation(parameter: &Parameter) -> String {
 }
 
 fn signature(kernel: &Kernel, parameters: &[&Parameter]) -> String {
-    let mut text = format!("{} takes{}", demangle(&kernel.name), if parameters.is_empty() { " none" } else { ":" });
+    let name = demangle(&kernel.name);
+    let mut text = format!("{} takes{}", escape(&name), if parameters.is_empty() { " none" } else { ":" });
     for (number, parameter) in (1..).zip(parameters) {
         let source: Vec<_> = [&parameter.type_name, &parameter.name].into_iter().flatten().map(|it| &**it).collect();
         let separator = if source.is_empty() { "" } else { ": " };
-        _ = write!(text, "\n{number:>4}  {}{separator}{}", source.join(" "), expectation(parameter));
+        _ = write!(text, "\n{number:>4}  {}{separator}{}", escape(&source.join(" ")), expectation(parameter));
     }
     text
 }

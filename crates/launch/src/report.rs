@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use wavetap_emu::{Execution, Fault, FaultKind, Location, Stats, Status, Wave};
+use wavetap_object::text::escape;
 use wavetap_object::{DebugInfo, Field, Function, Kernel, Provenance, demangle};
 
 use crate::Session;
@@ -70,7 +71,8 @@ impl<'s, 'a> Reporter<'s, 'a> {
                 (if unsupported { Cause::Unsupported } else { Cause::Fault }, [heading, self.fault(fault)])
             }
         };
-        Stopped { cause, fault: fault.cloned(), stats: execution.stats(), report: lines.concat().join("\n  ") }
+        let lines: Vec<_> = lines.iter().flatten().map(|line| escape(line)).collect();
+        Stopped { cause, fault: fault.cloned(), stats: execution.stats(), report: lines.join("\n  ") }
     }
 
     fn fault(&self, fault: &Fault) -> Vec<String> {

@@ -1,7 +1,9 @@
 //! Source lines and inlined frames from DWARF.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, LittleEndian};
@@ -9,7 +11,8 @@ use gimli::{EndianArcSlice, LittleEndian};
 use crate::elf::{Elf, FileKind, RelocationKind, Section, SectionKind};
 use crate::expand::{Method, expand};
 use crate::reader::Reader;
-use crate::{Error, Result};
+use crate::sources::user_frame;
+use crate::{Checksum, Error, Result};
 
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,6 +56,7 @@ pub(crate) type RawFrame<'a> = addr2line::Frame<'a, EndianArcSlice<LittleEndian>
 
 /// The debug information of one code object. It holds its own copy, and parses each unit on first use.
 pub struct DebugInfo {
+    dwarf: Arc<gimli::Dwarf<EndianArcSlice<LittleEndian>>>,
     context: addr2line::Context<EndianArcSlice<LittleEndian>>,
     /// Where the line table starts in the file, if there is one.
     offset: Option<u64>,
@@ -65,8 +69,9 @@ impl DebugInfo {
             Ok::<_, Error>(EndianArcSlice::new(Arc::from(bytes), LittleEndian))
         })?;
         let offset = elf.section_by_name(".debug_line").map(|section| section.offset);
-        let context = addr2line::Context::from_dwarf(dwarf).map_err(|error| damaged(offset, error))?;
-        Ok(Self { context, offset })
+        let dwarf = Arc::new(dwarf);
+        let context = addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).map_err(|error| damaged(offset, error))?;
+        Ok(Self { dwarf, context, offset })
     }
 
     /// Whether the object has a line table at all.
@@ -81,6 +86,32 @@ impl DebugInfo {
         }
         let location = self.context.find_location(address).map_err(|error| damaged(self.offset, error))?;
         Ok(location.as_ref().and_then(SourceLocation::from_dwarf))
+    }
+
+    /// Like [`Self::location`], but code that was inlined from the toolchain's headers is at the line that uses it.
+    pub fn user_location(&self, address: u64) -> Result<Option<SourceLocation>> {
+        let frames = self.raw_frames(address)?;
+        let locations: Vec<_> =
+            frames.iter().filter_map(|it| SourceLocation::from_dwarf(it.location.as_ref()?)).collect();
+        Ok(user_frame(&locations, |location| &location.file).cloned())
+    }
+
+    /// The checksums that the compiler recorded for source files, by [`SourceLocation::file`].
+    pub fn checksums(&self) -> HashMap<PathBuf, Checksum> {
+        let (mut checksums, mut headers) = (HashMap::new(), self.dwarf.units());
+        while let Ok(Some(header)) = headers.next() {
+            let Ok(unit) = self.dwarf.unit(header) else { continue };
+            let Some(table) = unit.line_program.as_ref().map(|program| program.header()) else { continue };
+            let path = |bytes: &[u8]| PathBuf::from(&*String::from_utf8_lossy(bytes));
+            let path_in = |value| self.dwarf.attr_string(&unit, value).ok().map(|bytes| path(&bytes));
+            checksums.extend(table.file_names().iter().filter_map(|file| {
+                // Directory 0 is where the compiler ran, and the others can be relative to it.
+                let mut whole = unit.comp_dir.as_deref().map(path).unwrap_or_default();
+                whole.extend(file.directory(table).filter(|_| file.directory_index() != 0).and_then(path_in));
+                Some((whole.join(path_in(file.path_name())?), Checksum::recorded(table, file)?))
+            }));
+        }
+        checksums
     }
 
     /// The rows of the line table that overlap `addresses`, each with the addresses that it covers.

@@ -2,17 +2,19 @@
 
 use std::fmt::Display;
 
+use crate::text::escape;
+
 /// The result of reading.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a file could not be read, or holds no answer to a question.
 ///
-/// Messages can quote names from the file, so escape control characters before they reach a terminal.
+/// Messages [escape] the names that they quote. Only that of [`Error::Ambiguous`] has more than one line.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The bytes break their format.
-    #[error("{reason} (at offset {offset:#x})")]
+    #[error("{} (at offset {offset:#x})", escape(reason))]
     Malformed {
         /// Where, counted from the start of the file or object that was being read.
         offset: u64,
@@ -20,16 +22,27 @@ pub enum Error {
         reason: String,
     },
     /// The input is valid as far as can be told, but this version cannot handle it.
-    #[error("{0}")]
+    #[error("{}", escape(.0))]
     Unsupported(String),
     /// The input goes beyond one of the [`limits`](crate::limits).
-    #[error("{0}")]
+    #[error("{}", escape(.0))]
     Limit(String),
     /// A request makes no sense for this input.
-    #[error("{0}")]
+    #[error("{}", escape(.0))]
     Invalid(String),
+    /// One object or kernel is needed, and several match.
+    #[error("{}:{}", escape(heading), choices.iter().map(|it| format!("\n  {}", escape(it))).collect::<String>())]
+    Ambiguous {
+        /// What matches, and how to choose.
+        heading: String,
+        /// The first few that match.
+        choices: Vec<String>,
+    },
+    /// A file lost its end after it was opened.
+    #[error("the file was truncated while it was in use")]
+    Truncated,
     /// The file's code has been moved to one of these `.kpack` archives, which this version cannot read.
-    #[error("its GPU code was moved to a .kpack archive, which wavetap cannot read: {}", .0.join(", "))]
+    #[error("its GPU code was moved to a .kpack archive, which wavetap cannot read: {}", escape(&.0.join(", ")))]
     MovedToKpack(Vec<String>),
     /// A search found no entry at all. Its observer has heard why, unless the input's bundles are simply empty.
     #[error("no AMD GPU code found")]
@@ -38,7 +51,7 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// Another error, with the file or object that it concerns.
-    #[error("{place}: {cause}")]
+    #[error("{}: {cause}", escape(place))]
     Within {
         /// A path, a URI or the name of a part.
         place: String,

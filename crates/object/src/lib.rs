@@ -4,6 +4,7 @@
 //! [`Search`] does that for many inputs at once, and narrows them by target and kernel.
 //! [`CodeObject`] reads one GPU ELF file: its target, [`Kernel`]s, [`Function`]s and [`DebugInfo`].
 
+mod checksum;
 mod code_object;
 mod container;
 mod debug_info;
@@ -21,9 +22,11 @@ mod provenance;
 mod reader;
 mod search;
 pub mod sources;
+pub mod text;
 mod uri;
 pub mod write;
 
+pub use checksum::Checksum;
 pub use code_object::{CodeObject, Function, OsAbi};
 pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input, first_bundle_targets};
 pub use debug_info::{DebugInfo, Frame, SourceLocation};

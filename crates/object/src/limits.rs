@@ -15,5 +15,8 @@ pub const MAX_CONTAINER_DEPTH: usize = 8;
 /// How deep the maps and arrays of metadata may nest.
 pub const MAX_METADATA_DEPTH: usize = 64;
 
+/// The largest source file that is read, in bytes.
+pub const MAX_SOURCE_SIZE: u64 = 64 << 20;
+
 /// The longest demangled name, in bytes. A name that would be longer stays mangled.
 pub const MAX_DEMANGLED_LENGTH: usize = 1 << 20;

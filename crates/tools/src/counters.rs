@@ -1,14 +1,16 @@
 //! From the counters of a loaded code object to a report.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
+use std::path::Path;
 
 use wavetap_isa::{Class, Inst, Isa, WaveSize};
 use wavetap_object::{CodeObject, DebugInfo};
 
 use crate::device::memtrace::Measures;
 use crate::manifest::{COUNTER_BYTES, COUNTERS_OF_ACCESS, COUNTERS_OF_RUN, CountedFunction, Manifest, Run};
-use crate::report::{Access, Block, Frame, Function, Instruction, Report};
+use crate::report::{Access, Block, Frame, Function, Instruction, NotCovered, Report};
 use crate::{Error, Result};
 
 /// The counters of a code object that a built-in tool has instrumented.
@@ -37,7 +39,24 @@ impl Counters {
     /// The report before anything has run: the tools, and the kernels that they miss.
     pub fn coverage(&self) -> Report {
         let Manifest { tools, not_covered, .. } = &self.manifest;
-        Report { tools: tools.clone(), not_covered: not_covered.clone(), ..Report::default() }
+        Report { tools: tools.clone(), not_covered: not_covered.iter().cloned().collect(), ..Report::default() }
+    }
+
+    /// The mangled names of the kernels that count what they do.
+    pub fn covered_kernels(&self) -> HashSet<&str> {
+        let mut kernels: HashSet<_> = self.manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        self.manifest.not_covered.iter().for_each(|refused| _ = kernels.remove(refused.kernel.as_str()));
+        kernels
+    }
+
+    /// Like [`Self::report`], where all that has run is one dispatch of `kernel`.
+    pub fn report_of_launch(&self, object: &CodeObject<'_>, values: &[u8], kernel: &str) -> Result<Report> {
+        let mut report = self.report(object, values)?;
+        if !self.covered_kernels().contains(kernel) && report.not_covered.iter().all(|it| it.kernel != kernel) {
+            report.not_covered.push(NotCovered::new(kernel, NotCovered::NOT_INSTRUMENTED));
+        }
+        report.not_covered.iter_mut().for_each(|it| it.dispatches = Some(u64::from(it.kernel == kernel)));
+        Ok(report)
     }
 
     /// The report for `values`, which are the bytes at [`Self::addresses`] once kernels of `object` have run.
@@ -45,14 +64,22 @@ impl Counters {
         let mut report = self.coverage();
         let values: Vec<u64> = values.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
         // Counts without lines are worth more than an error.
-        let debug_info = std::cell::LazyCell::new(|| object.debug_info().ok().filter(DebugInfo::has_lines));
+        let debug_info = LazyCell::new(|| object.debug_info().ok().filter(DebugInfo::has_lines));
+        let checksums = LazyCell::new(|| debug_info.as_ref().map(DebugInfo::checksums).unwrap_or_default());
+        let mut code_hashes = HashMap::new();
         for (kernel, counted, first) in self.manifest.copies() {
             let values = values.get(first..first + counted.counters()).ok_or(Error::DamagedNote)?;
             if values.iter().any(|&value| value != 0) {
                 let wave_size = WaveSize::from_lanes(counted.wave_size).ok_or(Error::DamagedNote)?;
                 let isa = Isa::new(object.chip(), wave_size).map_err(wavetap_rewrite::Error::from)?;
                 let reader = Reader { object, isa, debug_info: debug_info.as_ref(), sources: HashMap::new() };
-                report.functions.push(reader.function(&kernel.name, counted, values)?);
+                let mut function = reader.function(&kernel.name, counted, values)?;
+                function.code_hash =
+                    *code_hashes.entry(&kernel.name).or_insert_with(|| self.manifest.code_hash(kernel));
+                let files: HashSet<_> = function.sources.iter().flatten().map(|frame| &frame.file).collect();
+                let with_checksum = |file: &String| Some((file.clone(), *checksums.get(Path::new(file))?));
+                function.checksums = files.into_iter().filter_map(with_checksum).collect();
+                report.functions.push(function);
             }
         }
         Ok(report)
@@ -91,11 +118,15 @@ impl Reader<'_> {
             name: counted.name.clone(),
             kernel: kernel.to_owned(),
             target: self.object.target().to_string(),
+            code_hash: None,
+            build: None,
+            reports: Vec::new(),
             wave_size: counted.wave_size,
             address: counted.address,
             blocks,
             accesses,
             sources: sources.into_iter().map(|(frames, _)| frames).collect(),
+            checksums: BTreeMap::new(),
         })
     }
 

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use wavetap_object::CodeObject;
+use wavetap_object::text::write_json;
 use wavetap_rewrite::probe::{Link, Probes, Request};
 use wavetap_rewrite::{Refusal, Rewriter};
 
@@ -168,7 +169,7 @@ impl Instrumenter {
         let has_probes = !self.plan.probes.is_empty();
         let calls = has_probes.then(|| self.probes.plan(&mut rewriter, self.next_site)).transpose()?;
         let has_tools = !self.plan.tools.is_empty();
-        let placement = has_tools.then(|| Placement::new(&mut rewriter, &self.plan.tools)).transpose()?;
+        let placement = has_tools.then(|| Placement::new(object, &mut rewriter, &self.plan.tools)).transpose()?;
         let mut rewritten = rewriter.rewrite(|site| {
             placement.as_ref().map_or(Ok(()), |placement| placement.insert(site))?;
             calls.as_ref().map_or(Ok(()), |calls| calls.insert(site))
@@ -184,7 +185,7 @@ impl Instrumenter {
         if let Some(calls) = calls {
             let lines = self.plan.describes_sites.then(|| object.debug_info()).transpose()?;
             for site in lines.iter().flat_map(|lines| calls.sites(lines)) {
-                serde_json::to_writer(&mut done.sites, &site?).expect("a site holds only numbers and text");
+                write_json(&mut done.sites, &site?).expect("a site holds only numbers and text");
                 done.sites.push(b'\n');
             }
             self.next_site += calls.site_count();

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use wavetap_object::CodeObject;
+use wavetap_object::{Checksum, CodeObject};
 use wavetap_rewrite::{Note, Rewritten};
 
 use crate::report::NotCovered;
@@ -45,6 +45,9 @@ pub(crate) struct CountedFunction {
     pub name: String,
     pub address: u64,
     pub wave_size: u32,
+    /// Of its original instructions. It is the same whichever tools count them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<Checksum>,
     pub runs: Vec<Run>,
     /// Their addresses.
     pub accesses: Vec<u64>,
@@ -88,6 +91,18 @@ impl Manifest {
             let function = &self.functions[index];
             Some((kernel, function, std::mem::replace(next, *next + function.counters())))
         })
+    }
+
+    /// See [`Function::code_hash`](crate::report::Function::code_hash).
+    pub fn code_hash(&self, kernel: &CountedKernel) -> Option<Checksum> {
+        let mut functions: Vec<_> = kernel.functions.iter().map(|&index| &self.functions[index]).collect();
+        functions.sort_by_key(|function| function.address);
+        let mut bytes = Vec::new();
+        for function in functions {
+            bytes.extend(function.address.to_le_bytes());
+            bytes.extend(function.checksum?.to_bytes());
+        }
+        Some(Checksum::of(&bytes))
     }
 
     pub fn counters(&self) -> usize {

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 use wavetap_isa::{Flow, Op, Reg, Regs};
+use wavetap_object::{Checksum, CodeObject};
 use wavetap_rewrite::analysis::{Function, FunctionId};
 use wavetap_rewrite::{Data, Rewriter, Site, When};
 
@@ -46,9 +47,10 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    pub fn new(rewriter: &mut Rewriter<'_>, tools: &BTreeSet<Tool>) -> Result<Self> {
+    pub fn new(object: &CodeObject<'_>, rewriter: &mut Rewriter<'_>, tools: &BTreeSet<Tool>) -> Result<Self> {
         let functions = rewriter.program().functions();
-        let (points, functions): (Vec<_>, Vec<_>) = functions.par_iter().map(|it| choose_points(it, tools)).unzip();
+        let (points, functions): (Vec<_>, Vec<_>) =
+            functions.par_iter().map(|it| choose_points(object, it, tools)).unzip();
 
         let (mut kernels, mut shares, mut size) = (Vec::new(), Vec::new(), 0);
         for kernel in rewriter.kernels() {
@@ -111,7 +113,7 @@ impl Placement {
     }
 }
 
-fn choose_points(function: &Function, tools: &BTreeSet<Tool>) -> (Points, CountedFunction) {
+fn choose_points(object: &CodeObject<'_>, function: &Function, tools: &BTreeSet<Tool>) -> (Points, CountedFunction) {
     let instructions = function.instructions();
     let (mut starts, mut runs, mut accesses) = (Vec::new(), Vec::new(), Vec::new());
     for block in function.blocks().iter().filter(|_| tools.contains(&Tool::Profile)) {
@@ -130,12 +132,18 @@ fn choose_points(function: &Function, tools: &BTreeSet<Tool>) -> (Points, Counte
         name: function.name().to_owned(),
         address: function.address(),
         wave_size: function.isa().wave_size().lanes(),
+        checksum: checksum(object, function),
         runs,
         accesses: accesses.iter().map(|&index| instructions[index].address).collect(),
     };
     let mut is_counted = vec![false; instructions.len()];
     starts.iter().chain(&accesses).for_each(|&index| is_counted[index] = true);
     (Points { runs: starts, accesses, is_counted }, counted)
+}
+
+fn checksum(object: &CodeObject<'_>, function: &Function) -> Option<Checksum> {
+    let (start, end) = (function.instructions().first()?.address, function.instructions().last()?.end());
+    object.bytes_at(start)?.get(..end.checked_sub(start)? as usize).map(Checksum::of)
 }
 
 fn ends_run(function: &Function, index: usize) -> bool {

@@ -94,7 +94,7 @@ impl KernelArguments {
         if self.grid.is_none() || self.block.is_none() {
             return Err(Status::Usage.error(format_args!(
                 "one kernel needs --grid and --block; to debug a whole program, write `wavetap debug -- {}`",
-                input.display()
+                shlex::try_quote(&input.to_string_lossy())?
             )));
         }
         let (entry, request) = self.find()?;
@@ -130,11 +130,11 @@ pub(crate) fn write_all(outputs: &[Output]) -> Result<Vec<OutputFile>> {
 
 pub(crate) fn classify(error: Error) -> anyhow::Error {
     match &error {
-        _ if error.is_unsupported() => Status::Unsupported.error(error),
+        _ if error.is_unsupported() => Status::Unsupported.multiline_error(error),
         Error::Stopped(stopped) if stopped.cause == Cause::Paused => {
-            Status::Timeout.error(format!("timed out: {error}"))
+            Status::Timeout.multiline_error(format!("timed out: {error}"))
         }
-        Error::Stopped(_) => Status::Finding.error(error),
+        Error::Stopped(_) => Status::Finding.multiline_error(error),
         _ => error.into(),
     }
 }

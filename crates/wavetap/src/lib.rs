@@ -9,6 +9,7 @@ mod instrumenting;
 mod kernel;
 mod numbers;
 mod output;
+mod source;
 mod status;
 mod terminal;
 

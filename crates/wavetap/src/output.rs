@@ -39,7 +39,7 @@ impl Write for Screen {
 
 /// Writes `value` as one line of JSON.
 pub(crate) fn json_line(out: &mut (impl Write + ?Sized), value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
+    wavetap_object::text::write_json(&mut *out, value)?;
     out.write_all(b"\n")
 }
 

@@ -23,8 +23,13 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    /// An error that ends the command with this status.
+    /// An error that ends the command with this status. The message is escaped, and so stays on one line.
     pub fn error(self, message: impl fmt::Display) -> anyhow::Error {
+        self.multiline_error(terminal::escape(&message.to_string()))
+    }
+
+    /// Like [`Self::error`], for a message with line breaks of its own. The names in it must be escaped already.
+    pub fn multiline_error(self, message: impl fmt::Display) -> anyhow::Error {
         Failure { code: self as u8, message: Some(message.to_string()) }.into()
     }
 }
@@ -54,7 +59,7 @@ static REPORTED: AtomicU16 = AtomicU16::new(u16::MAX);
 /// Prints an error and lets the command go on. It will still end with that error's status.
 pub(crate) fn report(error: &anyhow::Error) {
     if let Some(collected) = COLLECTED.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
-        return collected.push(format!("{error:#}"));
+        return collected.push(describe(error));
     }
     let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
@@ -64,8 +69,18 @@ pub(crate) fn report(error: &anyhow::Error) {
     let default = if error.chain().any(unsupported) { Status::Unsupported } else { Status::BadInput };
     REPORTED.fetch_min(failure.map_or(default as u8, |failure| failure.code).into(), Ordering::Relaxed);
     if failure.is_none_or(|failure| failure.message.is_some()) {
-        say("error", AnsiColor::Red, &format!("{error:#}"));
+        say("error", AnsiColor::Red, &describe(error));
     }
+}
+
+/// An error with its causes. A line break in it could come from a name, and is kept only in the types that escape theirs.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let part = |cause: &(dyn std::error::Error + 'static)| {
+        let is_escaped =
+            cause.is::<Failure>() || cause.is::<wavetap_object::Error>() || cause.is::<wavetap_launch::Error>();
+        if is_escaped { cause.to_string() } else { terminal::escape(&cause.to_string()).into_owned() }
+    };
+    error.chain().map(part).collect::<Vec<_>>().join(": ")
 }
 
 static COLLECTED: Mutex<Option<Vec<String>>> = Mutex::new(None);
@@ -84,14 +99,19 @@ pub(crate) fn has_failed() -> bool {
 
 /// Prints a remark that does not change the status.
 pub(crate) fn note(message: impl fmt::Display) {
+    multiline_note(terminal::escape(&message.to_string()));
+}
+
+/// Like [`note`], for a message with line breaks of its own. The names in it must be escaped already.
+pub(crate) fn multiline_note(message: impl fmt::Display) {
     say("note", AnsiColor::Cyan, &message.to_string());
 }
 
 fn say(label: &str, color: AnsiColor, message: &str) {
     let style = Style::new().bold().fg_color(Some(color.into()));
-    let lines: Vec<_> = message.split('\n').map(terminal::escape).collect();
+    let message = terminal::escape_keeping_layout(message);
     // With standard error gone, there is nobody left to tell.
-    terminal::without_progress(|| _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", lines.join("\n")));
+    terminal::without_progress(|| _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {message}"));
 }
 
 /// Reports how the command ended, and gives the process's status.

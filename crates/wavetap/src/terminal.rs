@@ -6,15 +6,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-
-/// Spells out the characters with which a name from a file could steer the terminal or reorder its line.
-pub(crate) fn escape(text: &str) -> Cow<'_, str> {
-    let steers = |it: char| it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
-        return Cow::Borrowed(text);
-    }
-    text.chars().map(|it| if steers(it) { it.escape_default().to_string() } else { it.to_string() }).collect()
-}
+pub(crate) use wavetap_object::text::{escape, escape_keeping_layout};
 
 /// The columns of the terminal, if standard output is one.
 pub(crate) fn width() -> Option<usize> {

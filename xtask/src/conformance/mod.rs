@@ -55,6 +55,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("profile-suites", "Debian's tests of rocRAND under `run --tool profile`", crate::suites::check_profiled),
     ("debug", "Scripted sessions of `wavetap debug`, through amd-dbgapi and on the emulator", debug::check),
     ("live", "Tools and probes in running HIP programs", rocm::live::check),
+    ("live-reports", "What `run` says of kernels that no tool covers, and of hostile names", rocm::reports::check),
     ("hsa", "Each way of loading code, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
     ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::hosts::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),

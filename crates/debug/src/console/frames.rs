@@ -1,5 +1,7 @@
 //! `backtrace`, `frame`, `up` and `down`.
 
+use wavetap_object::text::escape;
+
 use super::commands::nothing;
 use super::text::first_word;
 use super::{Shell, say};
@@ -13,7 +15,7 @@ impl Shell<'_> {
     pub(super) fn frame_line(&mut self, at: Position) -> Result<String> {
         if let Body::Host(id) = self.session.thread(at.thread)?.body {
             let thread = self.session.target()?.host_thread(id)?;
-            let file = thread.file.map_or(String::new(), |file| format!(" from {}", file.display()));
+            let file = thread.file.map_or(String::new(), |file| format!(" from {}", escape(&file.to_string_lossy())));
             return Ok(format!("{:#018x} in {} (){file}", thread.pc, thread.function.as_deref().unwrap_or("??")));
         }
         self.describe_frame(at, &self.session.frame(at)?)

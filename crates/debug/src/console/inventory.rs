@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use wavetap_object::text::escape;
+
 use super::text::{Numbers, first_word, marked};
 use super::{Shell, say};
 use crate::Result;
@@ -54,7 +56,7 @@ impl Shell<'_> {
 
     pub(super) fn info_libraries(&mut self, text: &str) -> Result<()> {
         let host = self.ask(|target| target.host_libraries())?.into_iter();
-        let host = host.map(|library| (library.code, "No", library.path.display().to_string()));
+        let host = host.map(|library| (library.code, "No", escape(&library.path.to_string_lossy()).into_owned()));
         let gpu = self.session.program().images().map(|image| {
             (image.code(), if image.has_debug_info() { "Yes" } else { "Yes (*)" }, image.uri().to_owned())
         });

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use wavetap_object::text::escape;
+
 use super::{Shell, say};
 use crate::Result;
 use crate::error::refusal;
@@ -27,7 +29,7 @@ impl Shell<'_> {
     /// Prints one line, and makes it the place that `list` starts from.
     pub(super) fn show_line(&mut self, prefix: &str, line: &Line) -> Result<()> {
         (self.notebook.listing.here, self.notebook.listing.shown) = (Some(line.clone()), None);
-        match self.notebook.sources.line(&line.path.to_string_lossy(), line.number) {
+        match self.notebook.sources.trusted_line(&line.path.to_string_lossy(), line.checksum, line.number) {
             Some(text) => say!(self, "{prefix}{}\t{text}", line.number),
             None => say!(self, "{prefix}{}\tin {}", line.number, line.file),
         }
@@ -66,15 +68,17 @@ impl Shell<'_> {
             _ => from(here.number.saturating_sub(size / 2).max(1)),
         };
         let path = here.path.to_string_lossy();
-        let lines = self.notebook.sources.lines(&path);
-        let lines =
-            lines.map_err(|error| refusal!("Cannot read {path}: {error}. Name its folder with `directory`."))?;
-        let count = u32::try_from(lines.len()).unwrap_or(u32::MAX);
+        let unreadable = |error| refusal!("Cannot read {}: {error}. Name its folder with `directory`.", escape(&path));
+        let file = self.notebook.sources.requested_file(&path, here.checksum).map_err(unreadable)?;
+        let count = file.line_count();
         if first > count {
             return Err(refusal!("Line number {first} out of range; \"{}\" has {count} lines.", here.file));
         }
+        if file.differs_from(here.checksum) {
+            say!(self, "warning: {} has changed since it was compiled.", here.file);
+        }
         for number in first..=last.min(count) {
-            say!(self, "{number}\t{}", lines[number as usize - 1]);
+            say!(self, "{number}\t{}", file.line(number).unwrap_or_default());
         }
         (self.notebook.listing.here, self.notebook.listing.shown) = (Some(here), Some((first, last.min(count))));
         Ok(())
@@ -91,12 +95,12 @@ impl Shell<'_> {
         };
         let any = Location::Source(Spec::Line { file: file.clone(), line: 1 });
         let known = any.resolve(program)?.first().and_then(|&address| any.place_in(program, address).line);
-        let (file, path) = match known {
-            Some(known) => (known.file, known.path),
-            None if Path::new(file).is_file() => (file.clone(), file.into()),
+        let (file, path, checksum) = match known {
+            Some(known) => (known.file, known.path, known.checksum),
+            None if Path::new(file).is_file() => (file.clone(), file.into(), None),
             None => return Err(unknown()),
         };
-        Ok(Line { file, path, number: *line, range: 0..0, is_statement: true })
+        Ok(Line { file, path, checksum, number: *line, range: 0..0, is_statement: true })
     }
 
     pub(super) fn info_line(&mut self, text: &str) -> Result<()> {

@@ -86,8 +86,14 @@ pub(crate) struct Shell<'a> {
 }
 
 /// Prints a line, and ends the command if that fails.
+///
+/// Names are escaped where they are read from the program, because only there can their line breaks be told from ours.
+/// Anything else that a terminal would obey is caught here.
 macro_rules! say {
-    ($shell:expr, $($text:tt)*) => { writeln!($shell.out, $($text)*).map_err($crate::Error::Output)? };
+    ($shell:expr, $($text:tt)*) => {
+        writeln!($shell.out, "{}", wavetap_object::text::escape_keeping_layout(&format!($($text)*)))
+            .map_err($crate::Error::Output)?
+    };
 }
 use say;
 

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use wavetap_object::text::escape;
 
 use super::Adapter;
 use super::variables::Handle;
@@ -23,7 +24,9 @@ pub(super) struct StackQuery {
 }
 
 pub(super) fn source(line: &Line) -> Json {
-    json!({ "name": line.path.file_name().map(|name| name.to_string_lossy()), "path": line.path.to_string_lossy() })
+    // The editor shows the name, and opens the path.
+    let name = line.path.file_name().map(|name| escape(&name.to_string_lossy()).into_owned());
+    json!({ "name": name, "path": line.path.to_string_lossy() })
 }
 
 impl Adapter {

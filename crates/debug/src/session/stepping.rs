@@ -43,9 +43,7 @@ fn key(line: Option<&Line>) -> Option<(PathBuf, u32)> {
 
 /// Whether a line is in HIP's or the compiler's headers. Each `threadIdx.x` is two calls into those.
 fn is_plumbing(line: Option<&Line>) -> bool {
-    line.is_none_or(|line| {
-        ["/include/hip/", "/lib/clang/"].iter().any(|part| line.path.to_string_lossy().contains(part))
-    })
+    line.is_none_or(|line| wavetap_object::sources::is_toolchain_header(&line.path.to_string_lossy()))
 }
 
 fn is_call(instruction: &Inst) -> bool {

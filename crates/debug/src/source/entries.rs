@@ -187,8 +187,10 @@ impl Entry {
         self.tree.nodes.binary_search_by_key(&place, |node| (node.unit, node.offset)).ok().map(|id| self.at(id))
     }
 
+    /// Escaped for printing.
     pub(crate) fn name(&self) -> Option<String> {
-        self.text(gimli::DW_AT_name).or_else(|| self.link(gimli::DW_AT_import)?.text(gimli::DW_AT_name))
+        let name = self.text(gimli::DW_AT_name).or_else(|| self.link(gimli::DW_AT_import)?.text(gimli::DW_AT_name))?;
+        Some(wavetap_object::text::escape(&name).into_owned())
     }
 
     /// What a `using` leads to. Any other entry stands for itself.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use wavetap_isa::{Inst, Isa, Operand, Space, Special};
 use wavetap_object::elf::{SymbolKind, SymbolSection};
+use wavetap_object::text::escape;
 use wavetap_object::{CodeObject, OsAbi, demangle};
 
 use super::compiler::Compiler;
@@ -50,7 +51,7 @@ pub(crate) struct Function {
 
 impl Function {
     pub(super) fn symbol(&self) -> Symbol {
-        Symbol { name: demangle(&self.name).into_owned(), range: self.range.clone() }
+        Symbol { name: escape(&demangle(&self.name)).into_owned(), range: self.range.clone() }
     }
 }
 
@@ -196,7 +197,7 @@ impl Image {
 
     /// The address of the symbol table's variable of this name, mangled or not.
     pub(crate) fn variable_named(&self, name: &str) -> Option<u64> {
-        let found = self.variables().iter().find(|(mangled, _)| mangled == name || demangle(mangled) == name);
+        let found = self.variables().iter().find(|(mangled, _)| mangled == name || escape(&demangle(mangled)) == name);
         found.map(|(_, range)| range.start)
     }
 
@@ -212,7 +213,7 @@ impl Image {
         }
         self.function_at(address).map(Function::symbol).or_else(|| {
             let (name, range) = self.variables().iter().find(|(_, range)| range.contains(&address))?;
-            Some(Symbol { name: demangle(name).into_owned(), range: range.clone() })
+            Some(Symbol { name: escape(&demangle(name)).into_owned(), range: range.clone() })
         })
     }
 
@@ -248,6 +249,7 @@ impl Image {
         Some(Line {
             file: file.name.clone(),
             path: file.path.clone(),
+            checksum: file.checksum,
             number,
             range: self.relocate(row.range),
             is_statement,

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use gimli::{Reader, UnitRef};
+use wavetap_object::Checksum;
+use wavetap_object::text::escape;
 
 use super::entries::{Bytes, Tree};
 
@@ -17,9 +19,10 @@ pub(super) struct Lines {
 }
 
 pub(super) struct File {
-    /// As the compiler was given it.
+    /// As the compiler was given it, escaped for printing.
     pub(super) name: String,
     pub(super) path: PathBuf,
+    pub(super) checksum: Option<Checksum>,
 }
 
 #[derive(Clone)]
@@ -129,11 +132,16 @@ impl File {
         let directory = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
         let name = directory.unwrap_or_default().join(text(file.path_name())?);
         let path = tidied(&unit.comp_dir.clone().and_then(path).unwrap_or_default().join(&name));
-        Some(Self { name: name.to_string_lossy().into_owned(), path })
+        Some(Self {
+            name: escape(&name.to_string_lossy()).into_owned(),
+            path,
+            checksum: Checksum::recorded(header, file),
+        })
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {
-        is_named(&self.path, name)
+        // The second form finds a file by the escaped name under which it was printed.
+        is_named(&self.path, name) || Path::new(&self.name).ends_with(name)
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) use lines::is_named as is_file_named;
 #[cfg(test)]
 pub(crate) use resolve::SEARCHES;
 pub(crate) use resolve::{Spec, split_signature};
+use wavetap_object::Checksum;
+use wavetap_object::text::escape;
 
 use crate::target::Object;
 
@@ -52,7 +54,7 @@ pub(crate) struct Place {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Symbol {
-    /// Demangled.
+    /// Demangled, and escaped for printing.
     pub(crate) name: String,
     pub(crate) range: Range<u64>,
 }
@@ -63,6 +65,7 @@ pub(crate) struct Line {
     pub(crate) file: String,
     /// Where to open it.
     pub(crate) path: PathBuf,
+    pub(crate) checksum: Option<Checksum>,
     pub(crate) number: u32,
     /// The row of the line table, joined with the rows that follow it on the same line.
     pub(crate) range: Range<u64>,
@@ -139,7 +142,7 @@ impl Program {
 
     pub(crate) fn file_names(&self) -> Vec<String> {
         let files = self.images().filter_map(Image::lines).flat_map(lines::Lines::files_with_code);
-        sorted(files.filter_map(|file| Some(file.path.file_name()?.to_string_lossy().into_owned())))
+        sorted(files.filter_map(|file| Some(escape(&file.path.file_name()?.to_string_lossy()).into_owned())))
     }
 }
 
@@ -168,7 +171,14 @@ fn call_line(image: &Image, call: &Entry, pc: u64) -> Option<Line> {
     let file = image.lines()?.file(call.unit_number(), call.number(DW_AT_call_file)?)?;
     let number = u32::try_from(call.number(DW_AT_call_line)?).ok().filter(|&number| number != 0)?;
     let range = call.ranges().into_iter().map(|range| image.relocate(range)).find(|range| range.contains(&pc))?;
-    Some(Line { file: file.name.clone(), path: file.path.clone(), number, range, is_statement: true })
+    Some(Line {
+        file: file.name.clone(),
+        path: file.path.clone(),
+        checksum: file.checksum,
+        number,
+        range,
+        is_statement: true,
+    })
 }
 
 fn sorted(names: impl Iterator<Item = String>) -> Vec<String> {

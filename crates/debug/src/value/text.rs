@@ -40,7 +40,7 @@ fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for chunk in bytes.utf8_chunks() {
         for letter in chunk.valid().chars() {
-            if letter.is_ascii() || letter.is_control() {
+            if letter.is_ascii() || wavetap_object::text::needs_escape(letter) {
                 text.extend(letter.encode_utf8(&mut [0; 4]).bytes().map(|byte| escaped(byte, b'"')));
             } else {
                 text.push(letter);

@@ -105,6 +105,5 @@ fn several_objects(what: &str, candidates: &[Candidate]) -> Error {
 
 fn several(heading: &str, choices: impl ExactSizeIterator<Item = String>) -> Error {
     let more = choices.len().checked_sub(LISTED).filter(|&more| more > 0).map(|more| format!("and {more} more"));
-    let lines: Vec<String> = choices.take(LISTED).chain(more).collect();
-    Error::Invalid(format!("{heading}:\n  {}", lines.join("\n  ")))
+    Error::Ambiguous { heading: heading.to_owned(), choices: choices.take(LISTED).chain(more).collect() }
 }

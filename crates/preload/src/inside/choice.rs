@@ -36,7 +36,8 @@ impl File {
     }
 
     fn lacks(&self, gpu: &str) -> String {
-        format!("{} has no code for {gpu}; it has {}", self.path.display(), self.targets.join(", "))
+        let problem = format!("{} has no code for {gpu}; it has {}", self.path.display(), self.targets.join(", "));
+        wavetap_object::text::escape(&problem).into_owned()
     }
 }
 

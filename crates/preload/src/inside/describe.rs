@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use wavetap_emu::{Execution, Fault, FaultKind, Status, Wave};
+use wavetap_object::text::escape;
 
 use super::code::Code;
 
@@ -13,7 +14,7 @@ const MAX_PLACES: usize = 8;
 
 pub(super) fn fault(kernel: u64, fault: &Fault) -> String {
     let code = Code::loaded();
-    let mut text = format!("GPU fault in {}: {}", code.kernel(kernel), fault.kind);
+    let mut text = format!("GPU fault in {}: {}", escape(&code.kernel(kernel)), fault.kind);
     let _ = write!(text, "\n  {}", wave_name(fault.workgroup, fault.wave));
     if let Some(lane) = fault.lane {
         let _ = write!(text, ", lane {lane}");
@@ -36,7 +37,7 @@ pub(super) fn fault(kernel: u64, fault: &Fault) -> String {
 
 pub(super) fn halted(kernel: u64, execution: &Execution) -> String {
     let code = Code::loaded();
-    let mut text = format!("time ran out in {}", code.kernel(kernel));
+    let mut text = format!("time ran out in {}", escape(&code.kernel(kernel)));
     let mut places = BTreeMap::<u64, Vec<&Wave>>::new();
     execution.waves().into_iter().for_each(|wave| places.entry(wave.pc()).or_default().push(wave));
     for (&pc, waves) in places.iter().take(MAX_PLACES) {
@@ -67,7 +68,7 @@ fn backtrace(code: &Code, text: &mut String, pc: u64, callers: &[u64]) {
     let left_out = CALLS_AT_AN_END..runs.len().saturating_sub(CALLS_AT_AN_END);
     for (index, run) in runs.iter().enumerate() {
         if !left_out.contains(&index) {
-            text.extend(code.frames(run[0]).iter().map(|frame| format!("\n    at {frame}")));
+            text.extend(code.frames(run[0]).iter().map(|frame| format!("\n    at {}", escape(frame))));
             text.extend((run.len() > 1).then(|| format!(", {} times", run.len())));
         } else if index == left_out.start {
             let calls: usize = runs[left_out.clone()].iter().map(|run| run.len()).sum();

@@ -214,7 +214,8 @@ pub(crate) fn status(file: RawFd) -> Option<libc::stat> {
 
 /// Prints to the program's standard error in one piece, since other threads and processes print there too.
 pub(crate) fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("wavetap: {message}\n").as_bytes());
+    let line = format!("wavetap: {message}\n");
+    let _ = io::stderr().write_all(wavetap_object::text::escape_keeping_layout(&line).as_bytes());
 }
 
 /// Ends the process without its exit handlers, which would wait for the GPU.

@@ -1,6 +1,6 @@
 //! The side outside the program.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 use wavetap_object::CodeObject;
+use wavetap_tools::report::{Merger, NotCovered};
 use wavetap_tools::{Counters, Matches, Report};
 
 use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
@@ -69,27 +70,35 @@ impl Collector {
             Some(&Event::Started { pid, .. }) => pid,
             _ => 0,
         });
-        let mut collected = Collected::default();
-        journals.into_iter().try_for_each(|(events, journal)| collected.add(&journal, events))?;
+        let (mut collected, mut sums) = (Collected::default(), Sums::new());
+        journals.into_iter().try_for_each(|(events, journal)| collected.add(&mut sums, &journal, events))?;
+        collected.reports = sums.into_iter().map(|(name, sum)| (name, sum.finish())).collect();
         Ok(collected)
     }
 }
 
+/// What will become [`Collected::reports`].
+type Sums = BTreeMap<Option<PathBuf>, Merger>;
+
 impl Collected {
-    fn add(&mut self, journal: &Journal, events: Vec<Event>) -> io::Result<()> {
+    fn add(&mut self, sums: &mut Sums, journal: &Journal, events: Vec<Event>) -> io::Result<()> {
         let mut events = events.into_iter();
         let Some(Event::Started { pid, report: name, outputs }) = events.next() else { return Ok(()) };
-        let report = self.reports.entry(name.map(PathBuf::from)).or_default();
+        // The counts go straight into `sum`. `report` gathers what else there is to say about this process.
+        let (sum, mut report) = (sums.entry(name.map(PathBuf::from)).or_default(), Report::default());
+        let mut gaps = Gaps::default();
         let (mut is_finished, mut copies) = (false, Vec::new());
         for event in events {
             match event {
                 Event::Chosen { matches, coverage } => {
                     self.chosen_objects += 1;
                     Matches::add_up(&mut self.matches, &matches);
-                    report.merge(coverage);
+                    sum.add(gaps.take_from(coverage));
                 }
-                Event::Coverage(coverage) => report.merge(coverage),
-                Event::Counters { copy } => report.merge(counted(journal, copy).map_err(io::Error::other)?),
+                Event::Coverage(coverage) => sum.add(gaps.take_from(coverage)),
+                Event::CountsDispatches => gaps.are_counted = true,
+                Event::NotCovered { kernel, number } => gaps.ran.push(kernel.dispatched(journal.dispatches(number)?)),
+                Event::Counters { copy } => sum.add(gaps.take_from(counted(journal, copy).map_err(io::Error::other)?)),
                 Event::Output { copy, gpu, output } => copies.push((gpu, copy, output)),
                 Event::Found { symbol } => _ = self.variables.insert(symbol),
                 Event::Failed { is_unsupported } => {
@@ -117,7 +126,38 @@ impl Collected {
         if !is_finished {
             report.partial_because.push(format!("process {pid} did not exit normally"));
         }
+        report.not_covered = gaps.finish();
+        sum.add(report);
         Ok(())
+    }
+}
+
+/// The kernels of one process that the tools do not cover.
+#[derive(Default)]
+struct Gaps {
+    /// Those that could not be rewritten, whether or not they ran.
+    refused: Vec<NotCovered>,
+    /// Those that ran, for whatever reason they were not covered.
+    ran: Vec<NotCovered>,
+    /// Whether `ran` is known at all.
+    are_counted: bool,
+}
+
+impl Gaps {
+    fn take_from(&mut self, mut report: Report) -> Report {
+        self.refused.append(&mut report.not_covered);
+        report
+    }
+
+    fn finish(mut self) -> Vec<NotCovered> {
+        let reasons: HashMap<_, _> = self.refused.iter().map(|refused| (&refused.kernel, &refused.reason)).collect();
+        for kernel in &mut self.ran {
+            if let Some(&reason) = reasons.get(&kernel.kernel) {
+                kernel.reason.clone_from(reason);
+            }
+        }
+        self.refused.iter_mut().for_each(|refused| refused.dispatches = self.are_counted.then_some(0));
+        [self.refused, self.ran].concat()
     }
 }
 

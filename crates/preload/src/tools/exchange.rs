@@ -5,11 +5,12 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use wavetap_tools::report::NotCovered;
 use wavetap_tools::{Capacity, Matches, Plan, Report};
 
 use crate::OutputName;
@@ -87,6 +88,13 @@ pub(super) enum Event {
     },
     /// The tools that an object was instrumented for, and the kernels that they miss.
     Coverage(Report),
+    /// Each kernel that runs without being covered will have an event [`Self::NotCovered`].
+    CountsDispatches,
+    /// A kernel that is not covered has been dispatched. [`Journal::dispatches`] with this number says how often.
+    NotCovered {
+        kernel: NotCovered,
+        number: usize,
+    },
     /// The copy with this number is of the counters of the object with this number.
     Counters {
         copy: usize,
@@ -210,6 +218,22 @@ impl Journal {
     /// Where the code object is whose counters a copy holds.
     pub fn object(&self, number: usize) -> PathBuf {
         self.0.join(format!("object-{number}"))
+    }
+
+    /// Overwrites the count for an [`Event::NotCovered`] in place, so that it is right however the process ends.
+    pub fn set_dispatches(&self, number: usize, count: u64) -> io::Result<()> {
+        let mut file = File::options().write(true).create(true).truncate(false).open(self.dispatches_file(number))?;
+        file.write_all(&count.to_le_bytes())
+    }
+
+    pub fn dispatches(&self, number: usize) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        File::open(self.dispatches_file(number))?.read_exact(&mut bytes)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn dispatches_file(&self, number: usize) -> PathBuf {
+        self.0.join(format!("dispatches-{number}"))
     }
 
     /// Replaces a copy in one step.

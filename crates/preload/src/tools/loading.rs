@@ -231,6 +231,7 @@ impl Loader {
     ) -> Result<()> {
         let parse_or_original = |bytes: Option<_>| bytes.map_or_else(|| Ok(original.clone()), CodeObject::parse);
         let loaded = parse_or_original(substitute.map(|it| &*it.bytes))?;
+        let counters = Counters::find(&loaded)?;
         if Queues::are_watched(process) {
             process.queues.learn(
                 destination.0,
@@ -238,12 +239,12 @@ impl Loader {
                 placement,
                 &loaded,
                 original,
+                counters.as_ref(),
             )?;
         }
         // The copies of a merged probe's variables go unused.
         let own = parse_or_original(substitute.and_then(|it| it.passed.as_deref()))?;
         let variables = Variables::find(process, &own, placement.bias)?;
-        let counters = Counters::find(&loaded)?;
         if let Some(counters) = &counters {
             process.journal.add(&Event::Coverage(counters.coverage()))?;
         }

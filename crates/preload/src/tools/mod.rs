@@ -16,6 +16,7 @@ mod nesting;
 mod process;
 mod queues;
 mod trace;
+mod uncovered;
 mod variables;
 
 pub use collector::{Collected, Collector};

@@ -164,7 +164,7 @@ fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
     // A mistake in the options comes back with every code object.
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if lock(&SAID).insert(message.clone()) {
-        say(message);
+        say(wavetap_object::text::escape(&message));
     }
     let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
     // With the journal gone, so is the collector.

@@ -4,21 +4,21 @@
 //! too little if the rewritten kernel has grown.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use wavetap_object::{CodeObject, demangle};
-use wavetap_tools::Report;
-use wavetap_tools::report::NotCovered;
+use wavetap_tools::Counters;
 
 use super::completion::Progress;
 use super::exchange::Event;
 use super::hsa::{Executable, Packet, Placement, WritePackets};
 use super::loading::RACY_KERNEL;
 use super::process::{Process, Result, Stream, lock};
+use super::uncovered::Uncovered;
 use crate::images::Image;
 
 const KERNEL_DISPATCH: u8 = 2;
@@ -28,8 +28,7 @@ pub(super) struct Queues {
     /// By the address of the descriptor.
     kernels: Mutex<HashMap<u64, Kernel>>,
     log: Mutex<Option<Stream>>,
-    /// The descriptors of the kernels that have been named as not covered when they ran.
-    left_out: Mutex<HashSet<u64>>,
+    uncovered: Mutex<Uncovered>,
 }
 
 struct Kernel {
@@ -39,6 +38,8 @@ struct Kernel {
     gpu: usize,
     more_scratch: u32,
     more_lds: u32,
+    /// Whether a tool counts what it does.
+    is_covered: bool,
 }
 
 /// A line of the log. Nothing is known of a kernel that was loaded past the hooks.
@@ -61,6 +62,9 @@ impl Queues {
     /// Opens the log, and says whether queues must be intercepted at all.
     pub fn start(&self, process: &Process) -> Result<bool> {
         *lock(&self.log) = process.orders.dispatches.as_ref().map(|name| process.open(name)).transpose()?;
+        if Uncovered::is_wanted(process) {
+            process.journal.add(&Event::CountsDispatches)?;
+        }
         Ok(Self::are_watched(process))
     }
 
@@ -77,7 +81,9 @@ impl Queues {
         at: &Placement,
         loaded: &CodeObject,
         original: &CodeObject,
+        counters: Option<&Counters>,
     ) -> Result<()> {
+        let covered = counters.map(Counters::covered_kernels).unwrap_or_default();
         let sizes = |kernel: &wavetap_object::Kernel| (kernel.descriptor.scratch_size(), kernel.descriptor.lds_size());
         let before: HashMap<_, _> = original.kernels()?.iter().map(|it| (it.name.to_string(), sizes(it))).collect();
         let (kernels, image) = (loaded.kernels()?, Image::at(at.bias));
@@ -86,7 +92,8 @@ impl Queues {
             let before = before.get(&name).copied().unwrap_or(now);
             let (more_scratch, more_lds) = (now.0.saturating_sub(before.0), now.1.saturating_sub(before.1));
             let address = at.bias.wrapping_add(kernel.descriptor_address);
-            (address, Kernel { name, image: image.clone(), executable, gpu, more_scratch, more_lds })
+            let is_covered = covered.contains(name.as_str());
+            (address, Kernel { name, image: image.clone(), executable, gpu, more_scratch, more_lds, is_covered })
         }));
         Ok(())
     }
@@ -95,51 +102,46 @@ impl Queues {
         lock(&self.kernels).retain(|_, kernel| kernel.executable != executable);
     }
 
-    /// Names a kernel that runs unchanged, if that was not said when it was loaded.
-    fn check_coverage(&self, process: &Process, descriptor: u64, kernel: Option<&Kernel>) {
-        let is_left_out = kernel.is_none_or(|kernel| kernel.name == RACY_KERNEL && process.orders.kernel.is_none());
-        if is_left_out && !process.orders.plan.is_empty() && lock(&self.left_out).insert(descriptor) {
-            let mut coverage = Report::default();
-            coverage.tools.clone_from(&process.orders.plan.tools);
-            coverage.not_covered.insert(match kernel {
-                Some(kernel) => {
-                    NotCovered::new(&kernel.name, "its waves race, so slowing it down can break device malloc")
-                }
-                None => NotCovered::new(
-                    format!("the kernel at {descriptor:#x}"),
-                    "it is in no code object that wavetap saw the runtime load",
-                ),
-            });
-            process.check(process.journal.add(&Event::Coverage(coverage)).map_err(Into::into));
-        }
-    }
-
     fn dispatch(&self, process: &Process, packet: &mut Packet) {
         /// It goes on counting if the runtime is started again.
         static INDEX: AtomicU64 = AtomicU64::new(0);
         let kernels = lock(&self.kernels);
         let kernel = kernels.get(&packet.kernel_object);
-        self.check_coverage(process, packet.kernel_object, kernel);
         if let Some(kernel) = kernel {
             packet.private_segment_size = packet.private_segment_size.saturating_add(kernel.more_scratch);
             packet.group_segment_size = packet.group_segment_size.saturating_add(kernel.more_lds);
         }
+        let is_left_out = if Uncovered::is_wanted(process) {
+            kernel.is_none_or(|kernel| !kernel.is_covered)
+        } else {
+            // Any other kernel that should have got a probe, and did not, was named when it was loaded.
+            let is_spared = |kernel: &Kernel| kernel.name == RACY_KERNEL && process.orders.kernel.is_none();
+            !process.orders.plan.is_empty() && kernel.is_none_or(is_spared)
+        };
+        if is_left_out {
+            process.check(lock(&self.uncovered).count(process, kernel.map(|kernel| &*kernel.name)));
+        }
         if let Some(log) = &mut *lock(&self.log) {
             let (work_items, block) = (packet.grid_size, packet.workgroup_size);
-            let line = serde_json::to_string(&Dispatch {
-                index: INDEX.fetch_add(1, Ordering::Relaxed),
-                pid: process.pid,
-                gpu: kernel.map(|kernel| kernel.gpu),
-                kernel: kernel.map(|kernel| &*kernel.name),
-                demangled: kernel.map(|kernel| demangle(&kernel.name)),
-                grid: [0, 1, 2].map(|axis| work_items[axis].div_ceil(block[axis].max(1).into())),
-                block,
-                work_items,
-                lds: packet.group_segment_size,
-                scratch: packet.private_segment_size,
-                uri: kernel.and_then(|kernel| Some(kernel.image.as_ref()?.uri())),
-            });
-            process.check(line.map_err(Into::into).and_then(|line| log.append((line + "\n").as_bytes())));
+            let mut line = Vec::new();
+            let written = wavetap_object::text::write_json(
+                &mut line,
+                &Dispatch {
+                    index: INDEX.fetch_add(1, Ordering::Relaxed),
+                    pid: process.pid,
+                    gpu: kernel.map(|kernel| kernel.gpu),
+                    kernel: kernel.map(|kernel| &*kernel.name),
+                    demangled: kernel.map(|kernel| demangle(&kernel.name)),
+                    grid: [0, 1, 2].map(|axis| work_items[axis].div_ceil(block[axis].max(1).into())),
+                    block,
+                    work_items,
+                    lds: packet.group_segment_size,
+                    scratch: packet.private_segment_size,
+                    uri: kernel.and_then(|kernel| Some(kernel.image.as_ref()?.uri())),
+                },
+            );
+            line.push(b'\n');
+            process.check(written.map_err(Into::into).and_then(|()| log.append(&line)));
         }
     }
 }

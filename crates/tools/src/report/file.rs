@@ -6,8 +6,10 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use wavetap_object::demangle;
+use wavetap_object::text::write_json;
 
-use super::{Counts, Function, Line, NotCovered, Report, Traffic};
+use super::views::InBuild;
+use super::{Counts, Function, KernelBuild, Line, NotCovered, Report, Traffic};
 use crate::{Error, Result, Tool};
 
 const FORMAT: &str = "wavetap-report";
@@ -21,7 +23,7 @@ struct Saved<'a> {
     tools: &'a BTreeSet<Tool>,
     partial: bool,
     partial_because: &'a [String],
-    not_covered: &'a BTreeSet<NotCovered>,
+    not_covered: &'a [NotCovered],
     #[serde(flatten)]
     profile: Option<SavedProfile<'a>>,
     #[serde(flatten)]
@@ -43,8 +45,13 @@ struct SavedKernel<'a> {
     name: &'a str,
     demangled: Cow<'a, str>,
     target: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build: Option<u32>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    reports: &'a [String],
     #[serde(flatten)]
     counts: Counts,
+    classes: BTreeMap<&'a str, Counts>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +64,8 @@ struct SavedMemtrace<'a> {
 struct AtLine<'a, T> {
     #[serde(flatten)]
     line: Line<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build: Option<u32>,
     #[serde(flatten)]
     sum: T,
 }
@@ -82,8 +91,8 @@ struct Header {
 impl Report {
     /// Writes the report as one line of JSON.
     pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
-        fn at_lines<T>(sums: Vec<(Option<Line<'_>>, T)>) -> Vec<AtLine<'_, T>> {
-            sums.into_iter().filter_map(|(line, sum)| Some(AtLine { line: line?, sum })).collect()
+        fn at_lines<T>(sums: Vec<(InBuild<Option<Line<'_>>>, T)>) -> Vec<AtLine<'_, T>> {
+            sums.into_iter().filter_map(|((line, build), sum)| Some(AtLine { line: line?, build, sum })).collect()
         }
         let has_profile = self.tools.contains(&Tool::Profile);
         let functions = self.functions.iter().map(|function| SavedFunction {
@@ -91,7 +100,6 @@ impl Report {
             counts: has_profile.then(|| function.counts()),
             function,
         });
-        let kernel = |((name, target), counts)| SavedKernel { name, demangled: demangle(name), target, counts };
         let saved = Saved {
             format: FORMAT,
             version: VERSION,
@@ -101,8 +109,8 @@ impl Report {
             not_covered: &self.not_covered,
             profile: has_profile.then(|| SavedProfile {
                 counts: self.counts(),
-                kernels: self.kernels().into_iter().map(kernel).collect(),
-                classes: self.classes().into_iter().collect(),
+                kernels: self.saved_kernels(),
+                classes: self.rank(|_, instruction| instruction.class.as_str()).into_iter().collect(),
                 lines: at_lines(self.lines()),
             }),
             memtrace: self.tools.contains(&Tool::Memtrace).then(|| SavedMemtrace {
@@ -111,8 +119,26 @@ impl Report {
             }),
             functions: functions.collect(),
         };
-        serde_json::to_writer(&mut out, &saved)?;
+        write_json(&mut out, &saved)?;
         out.write_all(b"\n")
+    }
+
+    fn saved_kernels(&self) -> Vec<SavedKernel<'_>> {
+        let mut classes = BTreeMap::<KernelBuild<'_>, BTreeMap<&str, Counts>>::new();
+        for ((kernel, class), counts) in self.rank(|function, it| (function.kernel_build(), it.class.as_str())) {
+            classes.entry(kernel).or_default().insert(class, counts);
+        }
+        let reports: BTreeMap<_, _> = self.numbered_builds().map(|it| (it.kernel_build(), &it.reports[..])).collect();
+        let saved = self.kernels().into_iter().map(|(kernel, counts)| SavedKernel {
+            name: kernel.name,
+            demangled: demangle(kernel.name),
+            target: kernel.target,
+            build: kernel.build,
+            reports: reports.get(&kernel).copied().unwrap_or_default(),
+            counts,
+            classes: classes.remove(&kernel).unwrap_or_default(),
+        });
+        saved.collect()
     }
 
     /// Reads what [`Report::write_json`] wrote, and checks it against its own totals.

@@ -1,29 +1,207 @@
-//! Adding one report to another.
+//! Adding up reports.
+//!
+//! The unit that is merged is a build: one kernel with the functions that it called, as one compilation made them.
+//! Counts are added within a build and never across builds. Two builds are the same if their [code
+//! hashes](Function::code_hash) are, and if they agree on every instruction and source line that both of them show.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{Access, Frame, Function, Instruction, Report, add};
+use wavetap_object::Checksum;
 
-impl Report {
-    /// Adds the counts of `other`. Functions are the same if their names, targets, addresses and code are; two builds
-    /// of one kernel stay apart.
-    pub fn merge(&mut self, other: Report) {
-        self.tools.extend(other.tools);
-        self.not_covered.extend(other.not_covered);
-        self.partial_because.extend(other.partial_because);
+use super::{Access, Frame, Function, Instruction, NotCovered, Report, add};
 
-        let mut by_name = HashMap::<String, Vec<usize>>::new();
-        for (index, function) in self.functions.iter().enumerate() {
-            by_name.entry(function.name.clone()).or_default().push(index);
+/// Adds up any number of reports, in time that is proportional to their size.
+#[derive(Debug, Default)]
+pub struct Merger {
+    /// Without its functions and its kernels that are not covered.
+    sum: Report,
+    /// The dispatches of each kernel and reason. Those that were not counted have an entry of their own.
+    not_covered: BTreeMap<(String, String, bool), u64>,
+    /// In the order of their first appearance.
+    builds: Vec<Build>,
+    /// Leads to the few builds that an incoming one could be the same as.
+    index: HashMap<Query, BTreeSet<usize>>,
+}
+
+impl Merger {
+    /// Adds a report.
+    pub fn add(&mut self, report: Report) {
+        self.add_with_origin(report, None);
+    }
+
+    /// Adds a report, and remembers the name of its file for [`Function::reports`].
+    pub fn add_file(&mut self, report: Report, file: &str) {
+        self.add_with_origin(report, Some(file));
+    }
+
+    fn add_with_origin(&mut self, report: Report, file: Option<&str>) {
+        self.sum.tools.extend(report.tools);
+        self.sum.partial_because.extend(report.partial_because);
+        for NotCovered { kernel, reason, dispatches } in report.not_covered {
+            add(self.not_covered.entry((kernel, reason, dispatches.is_some())).or_default(), dispatches.unwrap_or(0));
         }
+        for mut build in split_into_builds(report.functions) {
+            // A saved sum knows the reports that its builds first came from.
+            if build.reports.is_empty() {
+                build.reports.extend(file.map(str::to_owned));
+            }
+            self.add_build(build);
+        }
+    }
+
+    fn add_build(&mut self, build: Build) {
+        let candidates = build.queries(Wanted::compatible_with).filter_map(|query| self.index.get(&query)).flatten();
+        let same = candidates.copied().find(|&number| self.builds[number].is_same_as(&build));
+        let number = match same {
+            Some(number) => {
+                self.builds[number].absorb(build);
+                number
+            }
+            None => {
+                self.builds.push(build);
+                self.builds.len() - 1
+            }
+        };
+        for query in self.builds[number].queries(Wanted::satisfied_by) {
+            self.index.entry(query).or_default().insert(number);
+        }
+    }
+
+    /// The sum. The builds of a kernel that has several are numbered in the order in which they were first added.
+    pub fn finish(self) -> Report {
+        let Self { mut sum, not_covered, builds, .. } = self;
+        sum.not_covered.extend(not_covered.into_iter().map(|((kernel, reason, is_counted), dispatches)| NotCovered {
+            kernel,
+            reason,
+            dispatches: is_counted.then_some(dispatches),
+        }));
+
+        let mut builds_of_kernel = HashMap::<String, u32>::new();
+        let mut next_number = |build: &Build| {
+            let count = builds_of_kernel.entry(build.functions[0].kernel.clone()).or_default();
+            *count += 1;
+            *count
+        };
+        let numbers: Vec<u32> = builds.iter().map(&mut next_number).collect();
+        for (Build { mut functions, code_hash, reports, .. }, number) in builds.into_iter().zip(numbers) {
+            let number = (builds_of_kernel[&functions[0].kernel] > 1).then_some(number);
+            functions.sort_by_key(|function| !function.is_kernel());
+            functions.iter_mut().for_each(|function| (function.build, function.code_hash) = (number, code_hash));
+            if number.is_some() {
+                functions[0].reports = reports.into_iter().collect();
+            }
+            sum.functions.append(&mut functions);
+        }
+        sum
+    }
+}
+
+/// A report lists the functions of each build together, with the kernel first.
+fn split_into_builds(functions: Vec<Function>) -> Vec<Build> {
+    let (mut builds, mut latest) = (Vec::<Build>::new(), HashMap::new());
+    for mut function in functions {
+        let key = (function.kernel.clone(), function.target.clone(), function.code_hash, function.build);
+        let open = latest.get(&key).copied().filter(|&number: &usize| {
+            !function.is_kernel() && !builds[number].by_address.contains_key(&function.address)
+        });
+        let number = open.unwrap_or_else(|| {
+            builds.push(Build { code_hash: function.code_hash, ..Build::default() });
+            latest.insert(key, builds.len() - 1);
+            builds.len() - 1
+        });
+        builds[number].reports.extend(function.reports.drain(..));
+        builds[number].push(function);
+    }
+    builds
+}
+
+/// A kernel and the functions that it called. It has at least one of them.
+#[derive(Debug, Default)]
+struct Build {
+    functions: Vec<Function>,
+    by_address: HashMap<u64, usize>,
+    names: HashSet<String>,
+    code_hash: Option<Checksum>,
+    /// A hash of the kernel's own instructions and their lines. Only a profile shows them all.
+    listing_hash: Option<u64>,
+    reports: BTreeSet<String>,
+}
+
+/// A search for builds. Either hash of a build can be unknown, and then rules nothing out.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Query {
+    kernel: String,
+    target: String,
+    code_hash: Wanted,
+    listing_hash: Wanted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Wanted {
+    Any,
+    Unknown,
+    Exactly(u64),
+}
+
+impl Wanted {
+    /// What to search for, to find each build whose hash does not contradict this one.
+    fn compatible_with(hash: Option<u64>) -> Vec<Self> {
+        hash.map_or(vec![Self::Any], |hash| vec![Self::Exactly(hash), Self::Unknown])
+    }
+
+    /// The searches that must find a build with this hash.
+    fn satisfied_by(hash: Option<u64>) -> Vec<Self> {
+        vec![Self::Any, hash.map_or(Self::Unknown, Self::Exactly)]
+    }
+}
+
+fn hash_of(items: impl IntoIterator<Item = impl Hash>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    items.into_iter().for_each(|item| item.hash(&mut hasher));
+    hasher.finish()
+}
+
+impl Build {
+    fn push(&mut self, function: Function) {
+        self.by_address.insert(function.address, self.functions.len());
+        self.names.insert(function.name.clone());
+        if function.is_kernel() && !function.blocks.is_empty() {
+            self.listing_hash = Some(hash_of(function.instructions().map(|it| function.code_of(it))));
+        }
+        self.functions.push(function);
+    }
+
+    /// Each combination of what `wanted` gives for the two hashes.
+    fn queries(&self, wanted: fn(Option<u64>) -> Vec<Wanted>) -> impl Iterator<Item = Query> {
+        let Function { kernel, target, .. } = &self.functions[0];
+        wanted(self.code_hash.map(|hash| hash_of([hash]))).into_iter().flat_map(move |code_hash| {
+            let query =
+                move |listing_hash| Query { kernel: kernel.clone(), target: target.clone(), code_hash, listing_hash };
+            wanted(self.listing_hash).into_iter().map(query)
+        })
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        #[cfg(test)]
+        tests::COMPARISONS.set(tests::COMPARISONS.get() + 1);
+        let has_same_hash = self.code_hash.zip(other.code_hash).map(|(ours, theirs)| ours == theirs);
+        let fits = |theirs: &Function| match self.by_address.get(&theirs.address) {
+            Some(&index) => self.functions[index].is_same_code(theirs),
+            // Unless the hashes say otherwise, a function of the same name at another address has moved.
+            None => has_same_hash == Some(true) || !self.names.contains(&theirs.name),
+        };
+        has_same_hash != Some(false) && other.functions.iter().all(fits)
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.code_hash = self.code_hash.or(other.code_hash);
+        self.listing_hash = self.listing_hash.or(other.listing_hash);
+        self.reports.extend(other.reports);
         for function in other.functions {
-            let namesakes = by_name.entry(function.name.clone()).or_default();
-            match namesakes.iter().find(|&&index| self.functions[index].is_same_code(&function)) {
+            match self.by_address.get(&function.address) {
                 Some(&index) => self.functions[index].absorb(function),
-                None => {
-                    namesakes.push(self.functions.len());
-                    self.functions.push(function);
-                }
+                None => self.push(function),
             }
         }
     }
@@ -47,8 +225,7 @@ impl Function {
                     && self.instructions().zip(other.instructions()).all(|(ours, theirs)| is_same(ours, theirs))
             }
         };
-        (&self.kernel, &self.target, self.wave_size) == (&other.kernel, &other.target, other.wave_size)
-            && self.address == other.address
+        (&self.name, self.wave_size) == (&other.name, other.wave_size)
             && has_same_blocks()
             && other.accesses.iter().all(fits)
     }
@@ -75,25 +252,35 @@ impl Function {
             add(&mut ours.waves, theirs.waves);
             ours.instructions.iter_mut().zip(&theirs.instructions).for_each(|(ours, theirs)| ours.absorb(theirs));
         }
+        let mut new_accesses = Vec::new();
         for theirs in &other.accesses {
             match self.find_access(theirs) {
                 Ok(index) => self.accesses[index].absorb(theirs),
-                Err(index) => {
-                    let mut access = theirs.clone();
-                    access.instruction.source = self.adopt_source(other.frames(&theirs.instruction));
-                    self.accesses.insert(index, access);
-                }
+                Err(_) => new_accesses.push(theirs),
             }
+        }
+        if !new_accesses.is_empty() {
+            self.adopt(&other, &new_accesses);
+        }
+        for (file, checksum) in other.checksums {
+            self.checksums.entry(file).or_insert(checksum);
         }
     }
 
-    fn adopt_source(&mut self, frames: &[Frame]) -> Option<usize> {
-        (!frames.is_empty()).then(|| {
-            self.sources.iter().position(|known| known == frames).unwrap_or_else(|| {
-                self.sources.push(frames.to_vec());
-                self.sources.len() - 1
-            })
-        })
+    /// Takes over accesses that only `other` has executed, with their places in the source.
+    fn adopt(&mut self, other: &Self, accesses: &[&Access]) {
+        let mut known: HashMap<Vec<Frame>, usize> = self.sources.iter().cloned().zip(0..).collect();
+        for &access in accesses {
+            let (mut access, frames) = (access.clone(), other.frames(&access.instruction));
+            access.instruction.source = (!frames.is_empty()).then(|| {
+                *known.entry(frames.to_vec()).or_insert_with(|| {
+                    self.sources.push(frames.to_vec());
+                    self.sources.len() - 1
+                })
+            });
+            self.accesses.push(access);
+        }
+        self.accesses.sort_by_key(|access| access.instruction.address);
     }
 }
 
@@ -114,6 +301,46 @@ impl Access {
             if let Some(theirs) = theirs {
                 add(ours.get_or_insert(0), theirs);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use serde_json::json;
+
+    use super::*;
+
+    thread_local! {
+        pub(super) static COMPARISONS: Cell<usize> = const { Cell::new(0) };
+    }
+
+    /// A report of a kernel with one instruction, which one wave has executed.
+    fn report(kernel: &str, code_hash: Option<usize>, instruction: &str) -> Report {
+        let instruction = json!({ "address": 0, "text": instruction, "class": "control", "waves": 1, "lanes": 64 });
+        let function = json!({
+            "name": kernel, "kernel": kernel, "target": "gfx90a", "wave_size": 64, "address": 0,
+            "code_hash": code_hash.map(|number| format!("{number:032x}")),
+            "blocks": [{ "address": 0, "waves": 1, "instructions": [instruction] }], "accesses": [], "sources": [],
+        });
+        Report { functions: vec![serde_json::from_value(function).unwrap()], ..Report::default() }
+    }
+
+    #[test]
+    fn a_report_is_compared_only_with_its_own_build_however_many_others_there_are() {
+        const REPORTS: usize = 1000;
+        let different_kernels = |number| report(&format!("k{number}"), Some(0), "s_endpgm");
+        let different_hashes = |number| report("k", Some(number), "s_endpgm");
+        let different_code_without_hashes = |number| report("k", None, &format!("s_nop {number}"));
+        let series: [fn(usize) -> Report; 3] = [different_kernels, different_hashes, different_code_without_hashes];
+        for report in series {
+            COMPARISONS.set(0);
+            let mut merger = Merger::default();
+            (0..REPORTS).chain(0..REPORTS).for_each(|number| merger.add(report(number)));
+            let counts: Vec<_> = merger.finish().kernels().iter().map(|(_, counts)| counts.wave_instructions).collect();
+            assert_eq!((counts, COMPARISONS.get()), (vec![2; REPORTS], REPORTS));
         }
     }
 }

@@ -8,13 +8,15 @@ mod merge;
 mod pprof;
 mod views;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
+use wavetap_object::Checksum;
 
-pub use views::{Line, Traffic};
+pub use merge::Merger;
+pub use views::{KernelBuild, Line, Traffic};
 
 use crate::Tool;
 
@@ -26,13 +28,13 @@ pub struct Report {
     pub tools: BTreeSet<Tool>,
     /// Why counts may be missing, as when a process crashed. Empty if the report is complete.
     pub partial_because: Vec<String>,
-    /// Kernels that ran unchanged, or would have.
-    pub not_covered: BTreeSet<NotCovered>,
-    /// The kernels and device functions that ran.
+    /// Kernels that ran without being counted, or would have.
+    pub not_covered: Vec<NotCovered>,
+    /// The kernels and device functions that ran. Each kernel comes before the functions that it called.
     pub functions: Vec<Function>,
 }
 
-/// A kernel that could not be rewritten.
+/// A kernel that the tools do not count.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NotCovered {
@@ -40,12 +42,23 @@ pub struct NotCovered {
     pub kernel: String,
     /// What stood in the way.
     pub reason: String,
+    /// How often it was dispatched, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dispatches: Option<u64>,
 }
 
 impl NotCovered {
+    /// The reason for a kernel that the tools were never applied to.
+    pub const NOT_INSTRUMENTED: &str = "it was not instrumented";
+
     /// Names a kernel, with the reason.
     pub fn new(kernel: impl Into<String>, reason: impl ToString) -> Self {
-        Self { kernel: kernel.into(), reason: reason.to_string() }
+        Self { kernel: kernel.into(), reason: reason.to_string(), dispatches: None }
+    }
+
+    /// The same, with a known number of dispatches.
+    pub fn dispatched(self, dispatches: u64) -> Self {
+        Self { dispatches: Some(dispatches), ..self }
     }
 }
 
@@ -59,6 +72,15 @@ pub struct Function {
     pub kernel: String,
     /// What it was compiled for.
     pub target: String,
+    /// Tells the builds of `kernel` apart: it covers the addresses and the code of that and of all that it can call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code_hash: Option<Checksum>,
+    /// If the report has several builds of `kernel`, the number of this one, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<u32>,
+    /// In the first function of a numbered build, the files of the reports that the build came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<String>,
     /// The lanes of a wave.
     pub wave_size: u32,
     /// Its address in the original code object.
@@ -69,6 +91,9 @@ pub struct Function {
     pub accesses: Vec<Access>,
     /// The places in the source that [`Instruction::source`] refers to, each from the innermost inlined frame out.
     pub sources: Vec<Vec<Frame>>,
+    /// The checksums that the compiler recorded for the files of `sources`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, Checksum>,
 }
 
 /// One of the source functions that an instruction belongs to.

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use wavetap_object::demangle;
+use wavetap_object::text::escape;
 
 use super::{Function, Instruction, Report};
 use crate::Tool;
@@ -37,8 +38,14 @@ impl Report {
                 profile.message.number(DEFAULT_SAMPLE_TYPE, name);
             }
         }
-        for reason in &self.partial_because {
-            let comment = profile.string(&format!("partial: {reason}"));
+        let partial = self.partial_because.iter().map(|reason| format!("partial: {reason}"));
+        let missed = self.missed_kernels().into_iter().map(|kernel| format!("not covered: {kernel}"));
+        let builds = self.numbered_builds().map(|first| {
+            let from = first.reports.iter().map(|file| format!(", from {file}")).collect::<String>();
+            format!("{}: {}{from}", in_build(&demangle(&first.kernel), first.build), first.target)
+        });
+        for comment in partial.chain(missed).chain(builds) {
+            let comment = profile.string(&comment);
             profile.message.number(COMMENT, comment);
         }
         for function in &self.functions {
@@ -55,6 +62,11 @@ impl Report {
         gzip.write_all(profile.message.as_ref())?;
         gzip.finish().map(drop)
     }
+}
+
+/// pprof adds up the functions that have one name, so the build must be part of it.
+fn in_build(name: &str, build: Option<u32>) -> String {
+    build.map_or_else(|| name.to_owned(), |number| format!("{name} [build {number}]"))
 }
 
 /// Protocol buffers let repeated fields interleave, so each table entry is written when it is first needed.
@@ -82,17 +94,18 @@ impl Profile {
             return index;
         }
         let index = self.strings.len() as u64;
-        self.message.bytes(STRING_TABLE, text);
+        // pprof prints names as they are.
+        self.message.bytes(STRING_TABLE, &*escape(text));
         self.strings.insert(text.to_owned(), index);
         index
     }
 
-    fn function(&mut self, name: &str, file: &str) -> u64 {
-        let key = [self.string(name), self.string(file)];
+    fn function(&mut self, name: &str, build: Option<u32>, file: &str) -> u64 {
+        let key = [self.string(&in_build(name, build)), self.string(file)];
         if let Some(&id) = self.functions.get(&key) {
             return id;
         }
-        let (id, demangled) = (self.functions.len() as u64 + 1, self.string(&demangle(name)));
+        let (id, demangled) = (self.functions.len() as u64 + 1, self.string(&in_build(&demangle(name), build)));
         self.message.bytes(FUNCTION, Message::of([(1, id), (2, demangled), (3, key[0]), (4, key[1])]));
         self.functions.insert(key, id);
         id
@@ -105,11 +118,11 @@ impl Profile {
         for (depth, frame) in frames.iter().enumerate() {
             // A line table may give the outermost function a bare name; the symbol is always whole.
             let inlined = frame.function.as_deref().filter(|_| depth + 1 < frames.len());
-            let id = self.function(inlined.unwrap_or(&function.name), &frame.file);
+            let id = self.function(inlined.unwrap_or(&function.name), function.build, &frame.file);
             location.bytes(4, Message::of([(1, id), (2, frame.line.into())]));
         }
         if frames.is_empty() {
-            location.bytes(4, Message::of([(1, self.function(&function.name, ""))]));
+            location.bytes(4, Message::of([(1, self.function(&function.name, function.build, ""))]));
         }
         self.message.bytes(LOCATION, location);
 
@@ -117,12 +130,15 @@ impl Profile {
         if !function.is_kernel() {
             self.locations += 1;
             let mut caller = Message::of([(1, self.locations), (2, 1)]);
-            caller.bytes(4, Message::of([(1, self.function(&function.kernel, ""))]));
+            caller.bytes(4, Message::of([(1, self.function(&function.kernel, function.build, ""))]));
             self.message.bytes(LOCATION, caller);
             sample.number(1, self.locations);
         }
         values.for_each(|value| sample.number(2, value.min(i64::MAX as u64)));
         sample.bytes(3, Message::of([(1, self.string("class")), (2, self.string(&instruction.class))]));
+        if let Some(build) = function.build {
+            sample.bytes(3, Message::of([(1, self.string("build")), (2, self.string(&build.to_string()))]));
+        }
         self.message.bytes(SAMPLE, sample);
     }
 }

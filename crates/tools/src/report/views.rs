@@ -2,13 +2,25 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
+use wavetap_object::sources::user_frame;
+use wavetap_object::{Checksum, demangle};
 
-use super::{Access, Block, Counts, Frame, Function, Instruction, Report, add};
+use super::{Access, Block, Counts, Frame, Function, Instruction, NotCovered, Report, add};
 
-/// Code from these folders is counted at the line that uses it: nobody tunes `threadIdx` or `atomicAdd`.
-const TOOLCHAIN_HEADERS: [&str; 3] = ["/include/hip/", "/lib/clang/", "/wavetap.h"];
+/// One build of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct KernelBuild<'a> {
+    /// The kernel's mangled name.
+    pub name: &'a str,
+    /// See [`Function::build`].
+    pub build: Option<u32>,
+    /// What it was compiled for.
+    pub target: &'a str,
+}
 
 /// A line of a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -18,7 +30,13 @@ pub struct Line<'a> {
     pub file: &'a str,
     /// The line, from 1.
     pub line: u32,
+    /// The file's checksum, if the compiler recorded one.
+    #[serde(skip)]
+    pub checksum: Option<Checksum>,
 }
+
+/// What a table sums over, with the [number of its build](Function::build) so that builds stay apart.
+pub(super) type InBuild<T> = (T, Option<u32>);
 
 /// The sum of some [`Access`]es.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -102,9 +120,25 @@ impl Function {
 
     /// The line that one of its instructions is counted at: the innermost outside the toolchain's own headers.
     pub fn line(&self, instruction: &Instruction) -> Option<Line<'_>> {
-        let frames = self.frames(instruction);
-        let is_users = |frame: &&Frame| !TOOLCHAIN_HEADERS.iter().any(|folder| frame.file.contains(folder));
-        frames.iter().find(is_users).or(frames.first()).map(|frame| Line { file: &frame.file, line: frame.line })
+        let Frame { file, line, .. } = user_frame(self.frames(instruction), |frame| &frame.file)?;
+        Some(Line { file, line: *line, checksum: self.checksums.get(file).copied() })
+    }
+
+    /// The build of the kernel that it ran in.
+    pub fn kernel_build(&self) -> KernelBuild<'_> {
+        KernelBuild { name: &self.kernel, build: self.build, target: &self.target }
+    }
+}
+
+impl fmt::Display for NotCovered {
+    /// Writes `KERNEL: REASON (N dispatches)`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", demangle(&self.kernel), self.reason)?;
+        match self.dispatches {
+            None => Ok(()),
+            Some(1) => write!(f, " (1 dispatch)"),
+            Some(count) => write!(f, " ({count} dispatches)"),
+        }
     }
 }
 
@@ -114,27 +148,40 @@ impl Report {
         !self.partial_because.is_empty()
     }
 
+    /// The kernels that are not covered and that ran, or may have, with the most dispatches first.
+    pub fn missed_kernels(&self) -> Vec<&NotCovered> {
+        let mut missed: Vec<_> = self.not_covered.iter().filter(|kernel| kernel.dispatches != Some(0)).collect();
+        missed.sort_by_key(|kernel| Reverse(kernel.dispatches));
+        missed
+    }
+
+    /// The first function of each build of the kernels that have several. It is the kernel, if that counted anything.
+    pub fn numbered_builds(&self) -> impl Iterator<Item = &Function> {
+        let builds = self.functions.chunk_by(|one, next| one.kernel_build() == next.kernel_build());
+        builds.map(|functions| &functions[0]).filter(|first| first.build.is_some())
+    }
+
     /// All that the profile counted.
     pub fn counts(&self) -> Counts {
         self.functions.iter().map(Function::counts).sum()
     }
 
-    /// The profile by kernel, with all that each called, the busiest first. The keys are mangled name and target.
-    pub fn kernels(&self) -> Vec<((&str, &str), Counts)> {
-        self.rank(|function, _| (function.kernel.as_str(), function.target.as_str()))
+    /// The profile by kernel, with all that each called, the busiest first.
+    pub fn kernels(&self) -> Vec<(KernelBuild<'_>, Counts)> {
+        self.rank(|function, _| function.kernel_build())
     }
 
-    /// The profile by class of instruction, the busiest first.
-    pub fn classes(&self) -> Vec<(&str, Counts)> {
-        self.rank(|_, instruction| instruction.class.as_str())
+    /// The profile by class of instruction and number of build, the busiest first.
+    pub fn classes(&self) -> Vec<(InBuild<&str>, Counts)> {
+        self.rank(|function, instruction| (instruction.class.as_str(), function.build))
     }
 
-    /// The profile by source line, the busiest first. `None` stands for all code that has no line.
-    pub fn lines(&self) -> Vec<(Option<Line<'_>>, Counts)> {
-        self.rank(Function::line)
+    /// The profile by source line and number of build, the busiest first. Code that has no line is under `None`.
+    pub fn lines(&self) -> Vec<(InBuild<Option<Line<'_>>>, Counts)> {
+        self.rank(|function, instruction| (function.line(instruction), function.build))
     }
 
-    fn rank<'a, K: Ord>(&'a self, key: impl Fn(&'a Function, &'a Instruction) -> K) -> Vec<(K, Counts)> {
+    pub(super) fn rank<'a, K: Ord>(&'a self, key: impl Fn(&'a Function, &'a Instruction) -> K) -> Vec<(K, Counts)> {
         let mut sums = BTreeMap::<K, Counts>::new();
         for function in &self.functions {
             for instruction in function.instructions().filter(|instruction| instruction.waves > 0) {
@@ -151,11 +198,11 @@ impl Report {
         self.functions.iter().flat_map(|function| function.accesses.iter().map(move |access| (function, access)))
     }
 
-    /// The memory trace by source line, the costliest first. `None` stands for all code that has no line.
-    pub fn traffic(&self) -> Vec<(Option<Line<'_>>, Traffic)> {
+    /// The memory trace by source line and number of build, the costliest first. Code that has no line is under `None`.
+    pub fn traffic(&self) -> Vec<(InBuild<Option<Line<'_>>>, Traffic)> {
         let mut sums = BTreeMap::<_, Traffic>::new();
         for (function, access) in self.accesses() {
-            sums.entry(function.line(&access.instruction)).or_default().include(access);
+            sums.entry((function.line(&access.instruction), function.build)).or_default().include(access);
         }
         let mut ranked = Vec::from_iter(sums);
         ranked.sort_by_key(|(_, traffic)| Reverse(traffic.cost()));

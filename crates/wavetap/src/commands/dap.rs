@@ -36,7 +36,7 @@ impl Options {
         Ok(wavetap_debug::serve_dap(|arguments| {
             let configuration = Configuration::try_parse_from(arguments).map_err(|error| problem(&error))?;
             let (prepared, mut problems) = status::collect(|| configuration.debuggee.prepare());
-            problems.extend(prepared.as_ref().err().map(|error| format!("{error:#}")));
+            problems.extend(prepared.as_ref().err().map(status::describe));
             let (subject, reached) =
                 prepared.ok().filter(|_| problems.is_empty()).ok_or_else(|| problems.join("\n"))?;
             gpus.replace(reached);

@@ -101,7 +101,8 @@ impl Options {
         };
 
         // What the tools and probes have found is worth most when the kernel has failed.
-        let report = counters.map(|counters| read_report(&counters, &object, &memory, bias)).transpose()?;
+        let report =
+            counters.map(|counters| read_report(&counters, &object, &memory, bias, &request.kernel)).transpose()?;
         trace.map_or(Ok(()), Trace::commit)?;
         if stats.is_ok() || self.results.trace.is_some() {
             instrumenter.commit()?;
@@ -134,7 +135,7 @@ impl Options {
         let result = session.execute(request, dispatch, &watch);
         let stats = match (result, watch.end()) {
             (Err(Error::Stopped(stopped)), true) if stopped.cause == Cause::Paused => {
-                status::note(format_args!("interrupted: {stopped}"));
+                status::multiline_note(format_args!("interrupted: {stopped}"));
                 return Err(status::exit_with(128 + SIGINT as u8));
             }
             (result, _) => result.map_err(classify)?,
@@ -168,11 +169,11 @@ impl Options {
     }
 }
 
-fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: u64) -> Result<Report> {
+fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: u64, kernel: &str) -> Result<Report> {
     let addresses = counters.addresses();
     let mut values = vec![0; (addresses.end - addresses.start) as usize];
     memory.read(bias.wrapping_add(addresses.start), &mut values)?;
-    Ok(counters.report(object, &values)?)
+    Ok(counters.report_of_launch(object, &values, kernel)?)
 }
 
 /// Pauses the kernel at a deadline or at Ctrl-C.

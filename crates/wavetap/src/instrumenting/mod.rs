@@ -16,6 +16,7 @@ use wavetap_tools::{Matches, Plan, Tool};
 
 use crate::output::OutputFile;
 use crate::status::{self, Status};
+use crate::terminal::escape;
 use groups::Groups;
 
 /// How many refused kernels a message names.
@@ -112,7 +113,7 @@ impl Instrumenter {
     pub fn check(&self, skips_refused: bool) -> Result<()> {
         let requests = self.inner.probes().requests();
         check_matches(requests, &self.matches)?;
-        let mut lines: Vec<_> = self.refusals.iter().map(Refusal::to_string).collect();
+        let mut lines: Vec<_> = self.refusals.iter().map(|it| escape(&it.to_string()).into_owned()).collect();
         if skips_refused || requests.is_empty() {
             lines.iter().for_each(|line| status::note(format_args!("left unchanged: {line}")));
             return Ok(());
@@ -125,7 +126,7 @@ impl Instrumenter {
             count => {
                 lines.truncate(LISTED);
                 lines.extend((count > LISTED).then(|| format!("and {} more", count - LISTED)));
-                Err(status.error(format!("cannot instrument {count} kernels:\n  {}", lines.join("\n  "))))
+                Err(status.multiline_error(format!("cannot instrument {count} kernels:\n  {}", lines.join("\n  "))))
             }
         }
     }

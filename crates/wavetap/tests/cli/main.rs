@@ -2,6 +2,7 @@
 
 mod addr2line;
 mod containers;
+mod control_characters;
 mod damage;
 mod dap;
 mod debug;
@@ -16,7 +17,9 @@ mod memtrace;
 mod profile;
 mod readelf;
 mod report;
+mod report_builds;
 mod run;
+mod source_files;
 mod spellings;
 mod support;
 mod uri;

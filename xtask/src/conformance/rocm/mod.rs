@@ -4,3 +4,4 @@ pub mod gemm;
 pub mod install;
 pub mod live;
 pub mod programs;
+pub mod reports;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use wavetap_object::elf::{Elf, SectionKind, SegmentKind, SymbolKind};
+use wavetap_object::text::escape;
 use wavetap_object::{Input, Mapping, Process, Uri, demangle};
 
 use super::ptrace;
@@ -27,7 +28,8 @@ pub(crate) fn libraries(process: Tid) -> Result<Vec<HostLibrary>> {
 
 /// Says where a stopped thread is.
 pub(crate) fn describe_thread(id: Tid) -> Result<HostThread> {
-    let name = fs::read_to_string(format!("/proc/{id}/task/{id}/comm")).unwrap_or_default().trim_end().to_owned();
+    let name = fs::read_to_string(format!("/proc/{id}/task/{id}/comm")).unwrap_or_default();
+    let name = escape(name.trim_end()).into_owned();
     let pc = ptrace::pc(id).map_err(|errno| crate::Error::Target(format!("Cannot read thread {id}: {errno}.")))?;
     let mappings = mappings(id)?;
     let file = mappings.iter().find(|mapping| mapping.range.contains(&pc)).and_then(|it| Some(&it.file.as_ref()?.0));
@@ -85,5 +87,5 @@ fn symbol(elf: &Elf, address: u64) -> Option<String> {
     let table = elf.section_by_kind(SectionKind::SYMTAB).or_else(|| elf.section_by_kind(SectionKind::DYNSYM))?;
     let symbols = elf.symbols_in(table).ok()?;
     let found = symbols.iter().find(|it| it.kind == SymbolKind::FUNC && address.wrapping_sub(it.value) < it.size)?;
-    Some(demangle(&found.name).into_owned())
+    Some(escape(&demangle(&found.name)).into_owned())
 }

@@ -101,7 +101,7 @@ fn tell(news: &str) {
 
 fn print(out: &mut dyn Write, text: &str) {
     // A closed output ends the debugger at the next command's first line.
-    _ = text.split('\n').try_for_each(|line| writeln!(out, "{}", terminal::escape(line)));
+    _ = writeln!(out, "{}", terminal::escape_keeping_layout(text));
 }
 
 /// Respells the options that GDB takes with one dash, which would read as several letters.

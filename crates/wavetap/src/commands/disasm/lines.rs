@@ -6,6 +6,7 @@ use std::ops::Range;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use wavetap_isa::{Class, Flow, Operand, Role};
+use wavetap_object::text::write_json;
 
 use super::memo::Memo;
 use super::notes::Notes;
@@ -263,14 +264,14 @@ impl<'a> Line<'a> {
         fn field(out: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
             append(out, [",\"", key, "\":"]);
             // Strings and numbers always serialise, and a vector takes all that it gets.
-            let _ = serde_json::to_writer(out, value);
+            let _ = write_json(out, value);
         }
         out.truncate(start + self.length);
         // Only the name of a label can need escapes.
         if self.branch_target.is_some() {
             let raw = out.split_off(start);
             out.pop();
-            let _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(&raw));
+            let _ = write_json(&mut *out, &String::from_utf8_lossy(&raw));
         } else {
             out.push(b'"');
         }

@@ -1,11 +1,13 @@
 //! The source lines that instructions come from.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use wavetap_object::{CodeObject, DebugInfo, SourceLocation};
+use wavetap_object::{Checksum, CodeObject, DebugInfo, SourceLocation};
 
 use super::regions::Region;
+use crate::source::RequestedSources;
 use crate::status;
 
 /// From `address` on, the code belongs to another line, or to none.
@@ -20,8 +22,8 @@ pub(super) struct Sources {
     debug_info: DebugInfo,
     shows_places: bool,
     shows_text: bool,
-    /// The lines of each file; none if it cannot be read.
-    files: HashMap<String, Vec<String>>,
+    checksums: HashMap<PathBuf, Checksum>,
+    files: RequestedSources,
 }
 
 impl Sources {
@@ -33,7 +35,8 @@ impl Sources {
                 object.target()
             ));
         }
-        Ok(Sources { debug_info, shows_places, shows_text, files: HashMap::new() })
+        let checksums = if shows_text { debug_info.checksums() } else { HashMap::new() };
+        Ok(Sources { debug_info, shows_places, shows_text, checksums, files: RequestedSources::default() })
     }
 
     pub fn marks(&mut self, region: &Region<'_>) -> Result<Vec<Mark>> {
@@ -61,10 +64,7 @@ impl Sources {
     }
 
     fn line(&mut self, file: &str, line: u32) -> Option<String> {
-        let lines = self.files.entry(file.to_owned()).or_insert_with(|| {
-            let lines = wavetap_object::sources::read(file.as_ref());
-            lines.inspect_err(|error| status::note(format_args!("cannot read {file}: {error}"))).unwrap_or_default()
-        });
-        lines.get((line as usize).checked_sub(1)?).cloned()
+        let checksum = self.checksums.get(Path::new(file)).copied();
+        Some(self.files.file(file, checksum)?.line(line)?.to_owned())
     }
 }

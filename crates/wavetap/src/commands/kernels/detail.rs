@@ -92,7 +92,7 @@ pub(super) fn write_if_alone(out: &mut dyn Write, rows: &[Row]) -> io::Result<()
     writeln!(out, "Symbol     {}", escape(&first.name))?;
     writeln!(out, "Object     {}", first.uri)?;
     let choice = if others.is_empty() { "" } else { " (the first row; choose another with --target or by URI)" };
-    writeln!(out, "Target     {}, wave{}{choice}", first.target, first.wave_size)?;
+    writeln!(out, "Target     {}, wave{}{choice}", escape(&first.target), first.wave_size)?;
     writeln!(out, "Entry      {:#x}", detail.entry)?;
     match (detail.required_workgroup_size, detail.max_workgroup_size) {
         (Some([x, y, z]), _) => writeln!(out, "Workgroup  exactly {x},{y},{z}")?,

@@ -86,16 +86,18 @@ fn decoded(note: &Note<'_>) -> Option<String> {
         }
         (NoteKind::AMD_HSA_ISA_VERSION, _) => {
             let isa = note.isa_version().ok()?;
-            let (vendor, architecture, [major, minor, stepping]) = (isa.vendor, isa.architecture, isa.version);
+            let (vendor, architecture, [major, minor, stepping]) =
+                (printable(&isa.vendor), printable(&isa.architecture), isa.version);
             format!(
                 "Vendor: {vendor}, Architecture: {architecture}, Major: {major}, Minor: {minor}, Stepping: {stepping}"
             )
         }
         (NoteKind::AMD_HSA_PRODUCER, [_, major, minor, ..]) => {
-            format!("{}, Major: {major}, Minor: {minor}", text_from(12)?)
+            format!("{}, Major: {major}, Minor: {minor}", printable(&text_from(12)?))
         }
-        (NoteKind::AMD_HSA_PRODUCER_OPTIONS, _) => text_from(2)?.into_owned(),
-        (NoteKind::AMD_HSA_METADATA | NoteKind::AMD_HSA_ISA_NAME, _) => note.text().into_owned(),
+        (NoteKind::AMD_HSA_PRODUCER_OPTIONS, _) => printable(&text_from(2)?),
+        (NoteKind::AMD_HSA_ISA_NAME, _) => printable(&note.text()),
+        (NoteKind::AMD_HSA_METADATA, _) => note.text().into_owned(),
         (NoteKind::AMD_PAL_METADATA, pairs) => {
             pairs.as_chunks().0.iter().map(|[key, value]| format!("{key:#x}: {value:#x}\n")).collect()
         }

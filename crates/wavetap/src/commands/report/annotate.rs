@@ -3,16 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use wavetap_object::demangle;
-use wavetap_object::sources::Sources;
-use wavetap_tools::report::{Counts, Function, Instruction, Traffic};
+use wavetap_object::sources::{SourceFile, Sources};
+use wavetap_tools::report::{Counts, Function, Instruction, Line, Traffic};
 use wavetap_tools::{Report, Tool};
 
+use super::caveats;
 use super::numbers::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, profile_cells, traffic_cells};
-use super::summary::{place, text, write_caveats};
-use crate::status;
+use super::table::{place, text};
+use crate::source::RequestedSources;
 use crate::terminal::{escape, write_table};
 
 /// The source lines that are shown on each side of one that ran.
@@ -26,13 +28,13 @@ pub(super) enum Listing {
     Disasm,
 }
 
-pub(super) fn write(out: &mut dyn Write, report: &Report, listing: Listing, sources: &mut Sources) -> Result<()> {
-    write_caveats(out, report, usize::MAX)?;
+pub(super) fn write(out: &mut dyn Write, report: &Report, listing: Listing, source_dirs: Vec<PathBuf>) -> Result<()> {
+    caveats::write(out, report, usize::MAX)?;
     let columns = Columns { report, total: report.counts() };
     match listing {
-        Listing::Source => source(out, &columns, sources),
+        Listing::Source => source(out, &columns, &mut RequestedSources::with_source_dirs(source_dirs)),
         Listing::Disasm => {
-            let mut functions = Vec::from_iter(&report.functions);
+            let (mut functions, sources) = (Vec::from_iter(&report.functions), &mut Sources::new(source_dirs));
             functions.sort_by_cached_key(|function| Reverse(function.counts().wave_instructions));
             functions.into_iter().try_for_each(|function| disassembly(out, &columns, function, sources))
         }
@@ -68,35 +70,37 @@ impl Columns<'_> {
     }
 }
 
-fn source(out: &mut dyn Write, columns: &Columns, sources: &mut Sources) -> Result<()> {
-    let mut files = BTreeMap::<&str, BTreeMap<u32, (Counts, Traffic)>>::new();
-    for (line, counts) in columns.report.lines().into_iter().filter_map(|(line, sum)| Some((line?, sum))) {
-        files.entry(line.file).or_default().entry(line.line).or_default().0 = counts;
+fn source(out: &mut dyn Write, columns: &Columns, sources: &mut RequestedSources) -> Result<()> {
+    // Each build gets a listing of its own, since the file may have changed between them.
+    let mut files = BTreeMap::<_, BTreeMap<u32, (Counts, Traffic)>>::new();
+    for ((line, build), counts) in columns.report.lines() {
+        let Some(Line { file, line, checksum, .. }) = line else { continue };
+        files.entry((file, build, checksum)).or_default().entry(line).or_default().0 = counts;
     }
-    for (line, traffic) in columns.report.traffic().into_iter().filter_map(|(line, sum)| Some((line?, sum))) {
-        files.entry(line.file).or_default().entry(line.line).or_default().1 = traffic;
+    for ((line, build), traffic) in columns.report.traffic() {
+        let Some(Line { file, line, checksum, .. }) = line else { continue };
+        files.entry((file, build, checksum)).or_default().entry(line).or_default().1 = traffic;
     }
     if files.is_empty() {
         bail!("the report has no source lines: build with -g or -gline-tables-only, or use --annotate disasm");
     }
-    for (file, mut lines) in files {
-        let text = sources.lines(file).unwrap_or_else(|error| {
-            status::note(format_args!("cannot read {file}: {error}; --source-dir says where to look"));
-            &[]
-        });
+    for ((file, build, checksum), mut lines) in files {
+        let text = sources.file(file, checksum);
+        let line_count = text.map_or(0, SourceFile::line_count);
         for line in Vec::from_iter(lines.keys().copied()) {
-            let around = line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(text.len() as u32);
+            let around = line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(line_count);
             around.for_each(|line| _ = lines.entry(line).or_default());
         }
         let (mut rows, mut last) = (Vec::new(), None);
         for (line, sums) in lines {
-            if last.replace(line).is_some_and(|last| line - last > 1) && !text.is_empty() {
+            if last.replace(line).is_some_and(|last| line - last > 1) && line_count > 0 {
                 rows.push(columns.remark("...".into()));
             }
-            let text = text.get((line as usize).wrapping_sub(1)).cloned().unwrap_or_default();
+            let text = text.and_then(|text| text.line(line)).unwrap_or_default().to_owned();
             rows.push(columns.row(sums, line.to_string(), text));
         }
-        columns.write(out, file, rows)?;
+        let build = build.map(|number| format!(" (build {number})")).unwrap_or_default();
+        columns.write(out, &format!("{file}{build}"), rows)?;
     }
     Ok(())
 }
@@ -122,5 +126,6 @@ fn disassembly(out: &mut dyn Write, columns: &Columns, function: &Function, sour
     }
     let caller =
         if function.is_kernel() { String::new() } else { format!(", called in {}", demangle(&function.kernel)) };
-    columns.write(out, &format!("{} ({}{caller})", demangle(&function.name), function.target), rows)
+    let build = function.build.map(|number| format!("build {number}, ")).unwrap_or_default();
+    columns.write(out, &format!("{} ({build}{}{caller})", demangle(&function.name), function.target), rows)
 }

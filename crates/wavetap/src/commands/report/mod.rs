@@ -1,8 +1,10 @@
 //! `wavetap report`
 
 mod annotate;
+mod caveats;
 mod numbers;
 mod summary;
+mod table;
 
 use std::fs;
 use std::io::Write;
@@ -12,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
 use wavetap_object::sources::Sources;
 use wavetap_tools::Report;
+use wavetap_tools::report::Merger;
 
 use crate::output::{self, OutputFile};
 use crate::status::Status;
@@ -68,27 +71,32 @@ impl Options {
         if let Some(path) = &self.pprof {
             save(path, |out| report.write_pprof(out))?;
         }
-        let (mut out, mut sources) = (output::stdout(), Sources::new(self.source_dir));
+        let mut out = output::stdout();
         let rows = if self.top == 0 { usize::MAX } else { self.top };
         match self.annotate {
             _ if printed > 0 => {}
             _ if self.json => report.write_json(&mut out)?,
-            Some(listing) => annotate::write(&mut out, &report, listing, &mut sources)?,
-            None => summary::write(&mut out, &report, rows, &mut sources)?,
+            Some(listing) => annotate::write(&mut out, &report, listing, self.source_dir)?,
+            None => summary::write(&mut out, &report, rows, &mut Sources::new(self.source_dir))?,
         }
         Ok(out.flush()?)
     }
 
     fn sum(&self) -> Result<Report> {
-        let mut sum = Report::default();
+        let mut merger = Merger::default();
         for path in &self.files {
             let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            sum.merge(Report::from_json(&bytes).with_context(|| path.display().to_string())?);
+            let name = path.display().to_string();
+            merger.add_file(Report::from_json(&bytes).with_context(|| name.clone())?, &name);
         }
+        let mut sum = merger.finish();
         if let Some(name) = &self.kernel {
-            let is_exact = sum.functions.iter().any(|function| function.kernel == *name);
-            sum.functions.retain(|it| if is_exact { it.kernel == *name } else { demangle(&it.kernel).contains(name) });
-            if sum.functions.is_empty() {
+            let kernels = sum.functions.iter().map(|it| &it.kernel);
+            let is_exact = kernels.chain(sum.not_covered.iter().map(|it| &it.kernel)).any(|kernel| kernel == name);
+            let matches = |kernel: &str| if is_exact { kernel == name } else { demangle(kernel).contains(name) };
+            sum.functions.retain(|it| matches(&it.kernel));
+            sum.not_covered.retain(|it| matches(&it.kernel));
+            if sum.functions.is_empty() && sum.not_covered.is_empty() {
                 bail!("no kernel in the report matches {name}");
             }
         }

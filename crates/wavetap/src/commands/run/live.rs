@@ -168,7 +168,8 @@ impl Attached<'_> {
         for (path, report) in &mut collected.reports {
             report.tools.extend(&options.instrumenting.tool);
             if report.tools.is_empty() {
-                let gaps = report.not_covered.iter();
+                // With no tool at all, every kernel that ran would be listed. Only those that lack their probes matter.
+                let gaps = report.not_covered.iter().filter(|gap| gap.dispatches.is_none());
                 gaps.for_each(|it| status::note(format_args!("not covered: {}: {}", demangle(&it.kernel), it.reason)));
                 let has_results = !wanted.is_empty() || options.results.trace.is_some();
                 let reasons = report.partial_because.iter().filter(|_| has_results);

@@ -1,0 +1,95 @@
+//! Keeps text from a binary from acting on the terminal that shows it.
+//!
+//! Names, metadata and paths in a code object can hold any character. Printed as they are, they could clear the
+//! screen, reverse the rest of their line, or start a line that looks like one of ours.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+/// Spells out the characters that are not plain text, as `\n` or `\u{1b}`. The result is always one line.
+///
+/// Backslashes stay as they are, so text that is escaped twice does not change the second time.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    escape_except(text, &[])
+}
+
+/// Like [`escape`], for text that wavetap has laid out with line breaks and tabs of its own.
+///
+/// This cannot tell our line breaks from those in a name, so names must be escaped before they go into such text.
+pub fn escape_keeping_layout(text: &str) -> Cow<'_, str> {
+    escape_except(text, &['\n', '\t'])
+}
+
+fn escape_except<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    if is_printable_ascii(text) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if needs_escape(character) && !kept.contains(&character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// Nearly all names pass this test. It has no early exit, which lets the compiler vectorise it.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |printable, byte| printable & (b' '..=b'~').contains(&byte))
+}
+
+/// Whether [`escape`] spells a character out.
+pub fn needs_escape(character: char) -> bool {
+    let sets_direction =
+        matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let breaks_line = matches!(character, '\u{2028}' | '\u{2029}');
+    let is_forbidden_in_svg = matches!(character, '\u{fffe}' | '\u{ffff}');
+    character.is_control() || sets_direction || breaks_line || is_forbidden_in_svg
+}
+
+/// Writes `value` as compact JSON that is safe to print. A parser gets every string back unchanged.
+///
+/// JSON itself only demands escapes below U+0020, but terminals also obey characters such as U+009B.
+pub fn write_json(out: impl Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, EscapingFormatter))?)
+}
+
+struct EscapingFormatter;
+
+impl serde_json::ser::Formatter for EscapingFormatter {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if is_printable_ascii(fragment) {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|character| match needs_escape(character) {
+            true => write!(out, "\\u{:04x}", u32::from(character)),
+            false => write!(out, "{character}"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAME: &str = "größe\x1b[2J\n\t\x7f\u{9b}\u{202e}\u{2028}\\";
+
+    #[test]
+    fn control_characters_are_spelled_out_and_letters_stay() {
+        let expected = r"größe\u{1b}[2J\n\t\u{7f}\u{9b}\u{202e}\u{2028}\";
+        assert_eq!([escape(NAME), escape(expected)], [expected; 2]);
+        assert_eq!(escape_keeping_layout("a\tb\r\n"), "a\tb\\r\n");
+    }
+
+    #[test]
+    fn json_is_plain_text_and_loses_nothing() {
+        let mut json = Vec::new();
+        write_json(&mut json, NAME).unwrap();
+        assert_eq!(str::from_utf8(&json).unwrap(), r#""größe\u001b[2J\n\t\u007f\u009b\u202e\u2028\\""#);
+        assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), NAME);
+    }
+}
