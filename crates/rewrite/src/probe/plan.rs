@@ -57,11 +57,13 @@ pub struct SiteRecord<'a> {
     pub function: &'a str,
     /// The instruction's address in the original.
     pub address: u64,
+    /// The same in hex with `0x`, as disassemblers show it and as `addr2line` and `--at` take it.
+    pub address_hex: String,
     /// Its text.
     pub instruction: String,
     /// Whether the call comes after it.
     pub after: bool,
-    /// Its source file, if the object has lines.
+    /// Its source file, if the object has lines. Code from the toolchain's headers is at the line that uses it.
     pub file: Option<String>,
     /// Its line there.
     pub line: Option<u32>,
@@ -283,12 +285,13 @@ impl Plan<'_> {
     pub fn sites<'s>(&'s self, lines: &'s DebugInfo) -> impl Iterator<Item = Result<SiteRecord<'s>>> {
         self.sites.iter().enumerate().map(|(index, planned)| {
             let Instruction { address, inst } = planned.instruction;
-            let (location, access) = (lines.location(address)?, inst.memory());
+            let (location, access) = (lines.user_location(address)?, inst.memory());
             Ok(SiteRecord {
                 site: self.number(index),
                 probe: &self.probes.requests[planned.group].function,
                 function: &self.functions[planned.function].0,
                 address,
+                address_hex: format!("{address:#x}"),
                 instruction: inst.to_string(),
                 after: planned.place.when == When::After,
                 line: location.as_ref().map(|location| location.line),

@@ -99,6 +99,7 @@ fn no_command_prints_a_control_character_or_a_forged_line() {
         ("disasm k --cfg graph.dot", 1),
         ("addr2line k ADDRESS", 0),
         ("addr2line k ADDRESS --json", 0),
+        ("addr2line -Cfie k ADDRESS", 0),
         ("launch k --grid 1 --block 1", 1),
         (&format!("launch {FIRST}"), 1),
         (&format!("launch {FIRST} i32:1"), 3),

@@ -1,6 +1,7 @@
 //! The command, as a user runs it: one module a subcommand, and in `support` what they share.
 
 mod addr2line;
+mod addr2line_binutils;
 mod containers;
 mod control_characters;
 mod damage;
