@@ -6,9 +6,8 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::MmapOptions;
 use wavetap_emu::{Memory, Protection};
-use wavetap_object::NumberType;
+use wavetap_object::{MappedFile, NumberType};
 
 use crate::argument::{Argument, Contents, Kind};
 use crate::array::{InputFile, Layout};
@@ -50,9 +49,8 @@ pub(crate) fn measure(argument: &Argument) -> (usize, usize) {
 /// A file is mapped if it can be, so that a large one is not in memory twice.
 pub(crate) fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    // SAFETY: the map lasts only while its bytes are copied, and no program's input may change while it is read.
-    match unsafe { MmapOptions::new().populate().map(&file) } {
-        Ok(map) if !map.is_empty() => Ok(Box::new(map)),
+    match MappedFile::new(&file, path) {
+        Ok(map) if !map.is_empty() => Ok(Box::new(map.populate())),
         _ => file.read_to_end(&mut bytes).map(|_| Box::new(bytes) as _),
     }
 }

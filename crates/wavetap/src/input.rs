@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use wavetap_object::{Error, Observer, Search, Uri};
 
-use crate::{status, terminal};
+use crate::status::{self, Status};
+use crate::terminal;
 
 /// The help for an INPUT argument.
 pub(crate) const HELP: &str = "A file that holds AMD GPU code, a code object URI, or a directory";
@@ -28,6 +29,12 @@ impl Filter {
         terminal::show_progress(0.0);
         Ok(Search::new(inputs, Arc::new(Reporter)).target(self.target.as_deref()).kernel(self.kernel.as_deref()))
     }
+}
+
+/// Makes an input that is truncated while it is in use end the command with an error, where it would get `SIGBUS`.
+pub(crate) fn watch_for_truncation() {
+    let exit = || signal_hook::low_level::exit(Status::BadInput as i32);
+    wavetap_object::watch_for_truncation(|error| status::report(&error.into()), exit);
 }
 
 struct Reporter;

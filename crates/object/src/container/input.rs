@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use super::bundle::Body;
 use super::walk::{self, Walk};
@@ -10,8 +11,6 @@ use crate::limits::MAX_EXPANDED_SIZE;
 use crate::{Error, Origin, Result, Span, Uri};
 
 /// A file, or the part of a file or process that a URI names. Its content decides how it is read, never its name.
-///
-/// Files are mapped, so one that shrinks while it is open ends the process with `SIGBUS`.
 ///
 /// ```no_run
 /// use wavetap_object::{Input, Uri};
@@ -31,8 +30,16 @@ pub struct Input {
 
 impl Input {
     /// Opens a file or reads a process's memory, and expands any compressed bundle on the way.
+    ///
+    /// A file is mapped. If it is truncated while in use, the process gets `SIGBUS`, unless it has called
+    /// [`watch_for_truncation`](crate::watch_for_truncation).
     pub fn open(uri: &Uri) -> Result<Self> {
-        Self::resolve(uri).map_err(|error| error.within(uri.label()))
+        Self::resolve(uri, false).map_err(|error| error.within(uri.label()))
+    }
+
+    /// Like [`Self::open`], but copies the bytes into memory, so that later changes to the file do not matter.
+    pub fn read(uri: &Uri) -> Result<Self> {
+        Self::resolve(uri, true).map_err(|error| error.within(uri.label()))
     }
 
     /// Reads bytes that are already in memory. The URIs of their contents derive from `uri`.
@@ -40,11 +47,16 @@ impl Input {
         Self { region: Region::owned(bytes, uri), parent: None }
     }
 
-    fn resolve(uri: &Uri) -> Result<Self> {
+    fn resolve(uri: &Uri, copies: bool) -> Result<Self> {
         let (first, inner) = uri.spans().split_first().map_or((None, &[][..]), |(first, inner)| (Some(*first), inner));
+        let copies = copies && uri.path().is_some_and(Path::is_file);
+        let whole_file = |path| if copies { Region::read(path, None) } else { Region::open(path) };
         let mut input = match (uri.origin(), first) {
-            (Origin::File(path), None) => Self { region: Region::open(path)?, parent: None },
-            (Origin::File(path), Some(span)) => Self::cut(Region::open(path)?, span)?,
+            (Origin::File(path), Some(Span { offset, size: Some(size) })) if copies => {
+                Self { region: Region::read(path, Some((offset, size)))?, parent: None }
+            }
+            (Origin::File(path), None) => Self { region: whole_file(path)?, parent: None },
+            (Origin::File(path), Some(span)) => Self::cut(whole_file(path)?, span)?,
             (Origin::Memory(pid), span) => Self { region: read_memory(*pid, span.unwrap_or_default())?, parent: None },
         };
         for &span in inner {

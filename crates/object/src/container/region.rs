@@ -1,19 +1,17 @@
 //! Shared bytes that know their own URI.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::{Mmap, UncheckedAdvice};
-
 use crate::limits::MAX_EXPANDED_SIZE;
-use crate::{Error, Result, Uri};
+use crate::{Error, MappedFile, Result, Uri};
 
 enum Backing {
-    Mapped(Mmap),
+    Mapped(MappedFile),
     Owned(Vec<u8>),
 }
 
@@ -42,10 +40,22 @@ impl Region {
         if !kind.is_file() {
             return Err(io::Error::other(if kind.is_dir() { "is a directory" } else { "not a regular file" }).into());
         }
-        // SAFETY: the mapping is only read. That no other process changes the file meanwhile cannot be enforced;
-        // like every linker and debugger, we take that risk to avoid reading gigabytes.
-        let map = unsafe { Mmap::map(&File::open(path)?) }?;
+        let map = MappedFile::new(&File::open(path)?, path)?;
         Ok(Self { range: 0..map.len(), backing: Arc::new(Backing::Mapped(map)), uri })
+    }
+
+    /// Copies the bytes of a regular file at an offset and of a size, or else all of them.
+    pub fn read(path: &Path, span: Option<(u64, u64)>) -> Result<Self> {
+        let mut file = File::open(path)?;
+        let length = file.metadata()?.len();
+        let (offset, size) = span.unwrap_or((0, length));
+        let mut bytes = Vec::with_capacity(size.min(length) as usize);
+        file.seek(SeekFrom::Start(offset))?;
+        if file.take(size).read_to_end(&mut bytes)? as u64 != size {
+            return Err(if span.is_some() { cut_short("the range", offset, size, length) } else { Error::Truncated });
+        }
+        let whole = Uri::file(path);
+        Ok(Self::owned(bytes, if span.is_some() { whole.part(offset, size) } else { whole }))
     }
 
     pub fn uri(&self) -> &Uri {
@@ -59,8 +69,7 @@ impl Region {
     /// `size` bytes at `offset`, which `what` names if they are not all there.
     pub fn part(&self, offset: u64, size: u64, what: &str) -> Result<Self> {
         if offset.checked_add(size).is_none_or(|end| end > self.size()) {
-            let left = self.size().saturating_sub(offset);
-            return Err(Error::malformed(offset, format!("{what} is cut short: it has {left} of its {size} bytes")));
+            return Err(cut_short(what, offset, size, self.size()));
         }
         let start = self.range.start + offset as usize;
         let (backing, uri) = (Arc::clone(&self.backing), self.uri.part(offset, size));
@@ -82,13 +91,15 @@ impl Region {
 
     /// Takes the pages out of this process's resident memory. They come back if they are read again.
     pub fn release(&self) {
-        if let Backing::Mapped(map) = &*self.backing
-            && !self.range.is_empty()
-        {
-            // SAFETY: the mapping is a shared, read-only one of a file, so dropping pages changes no contents.
-            _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, self.range.start, self.range.len()) };
+        if let Backing::Mapped(map) = &*self.backing {
+            map.release(self.range.clone());
         }
     }
+}
+
+fn cut_short(what: &str, offset: u64, size: u64, end: u64) -> Error {
+    let left = end.saturating_sub(offset);
+    Error::malformed(offset, format!("{what} is cut short: it has {left} of its {size} bytes"))
 }
 
 impl Deref for Region {

@@ -199,7 +199,8 @@ impl Probes {
     /// Reads the files that `requests` name.
     pub fn open(requests: Vec<Request>, link: Link) -> Result<Self> {
         let open = |path: &PathBuf| {
-            let input = Input::open(&Uri::from_argument(path.as_os_str())?)?;
+            // Under `run`, the user's program keeps the probes for as long as it runs, and they may be rebuilt meanwhile.
+            let input = Input::read(&Uri::from_argument(path.as_os_str())?)?;
             let mut entries = input.entries().collect::<Result<Vec<_>, _>>()?;
             entries.retain(|entry| entry.kind() == EntryKind::Elf);
             let empty = || Error::Invalid(format!("{} holds no AMD GPU machine code", path.display()));

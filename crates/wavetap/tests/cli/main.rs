@@ -23,5 +23,6 @@ mod run;
 mod source_files;
 mod spellings;
 mod support;
+mod truncation;
 mod uri;
 mod walkthroughs;
