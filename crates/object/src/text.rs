@@ -39,7 +39,11 @@ fn escape_except<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
 
 /// Nearly all names pass this test. It has no early exit, which lets the compiler vectorise it.
 fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |printable, byte| printable & (b' '..=b'~').contains(&byte))
+    let mut is_printable = true;
+    for &byte in text.as_bytes() {
+        is_printable &= matches!(byte, b' '..=b'~');
+    }
+    is_printable
 }
 
 /// Whether [`escape`] spells a character out.
@@ -62,7 +66,8 @@ struct EscapingFormatter;
 
 impl serde_json::ser::Formatter for EscapingFormatter {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        if is_printable_ascii(fragment) {
+        // A fragment has nothing below a space, so DEL is the only ASCII character to look for.
+        if fragment.is_ascii() && memchr::memchr(0x7f, fragment.as_bytes()).is_none() {
             return out.write_all(fragment.as_bytes());
         }
         fragment.chars().try_for_each(|character| match needs_escape(character) {

@@ -236,7 +236,7 @@ fn gpus(bench: &Bench) -> Result<()> {
             format!("--link {link} --probe probes:count --at entry --arg u32:1 --set lanes:u64:7 --dump lanes:-");
         let options = format!("--gpus 3 -k work {probe} --set tally:out:-:u32x5 --tool profile --report report");
         let text = bench.run(&format!("{options} --dispatches log -- ./app")).text();
-        ensure!(text.starts_with("63\n600\n600\n600\n600\n600\n1507\n507\n1007\nProfile"), "--link {link}: {text}");
+        ensure!(text.starts_with("63\n600\n600\n600\n600\n600\n1507\n507\n1007\nNot covered"), "--link {link}: {text}");
         bench.holds_work("report", 6)?;
         let log = bench.json("log")?;
         let gpus: Vec<_> = log.iter().filter(|line| line["kernel"] == "_Z4workPii").map(|line| &line["gpu"]).collect();
