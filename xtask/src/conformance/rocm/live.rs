@@ -267,7 +267,10 @@ fn without_the_emulator(bench: &Bench) -> Result<()> {
         let probe = "--link external --probe probes:number --at entry --arg u32:2 --dump lanes:- --trace trace";
         let output = run(&format!("--tool profile --report report {probe} -- ./app")).outcome();
         let is_real = String::from_utf8_lossy(&output.stderr).contains("running on this machine's GPU");
-        ensure!(is_real && output.status.success() && output.stdout.starts_with(b"63\n3000\nProfile"), "{output:?}");
+        ensure!(
+            is_real && output.status.success() && output.stdout.starts_with(b"63\n3000\nNot covered"),
+            "{output:?}"
+        );
         ensure!(bench.holds_work("report", 3)?["partial"] == false, "the report of {inner:?} is partial");
         ensure!(bench.sorted_records("trace")?.into_iter().eq(0..3000), "the trace of {inner:?} is not whole");
 
