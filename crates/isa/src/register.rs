@@ -202,6 +202,8 @@ pub struct RegSet([u64; Reg::INDICES / 64]);
 impl RegSet {
     /// No register.
     pub const EMPTY: RegSet = RegSet([0; Reg::INDICES / 64]);
+    /// Every register.
+    pub(crate) const ALL: RegSet = RegSet([u64::MAX; Reg::INDICES / 64]);
 
     /// Adds a register or a run of them.
     #[inline]

@@ -10,6 +10,7 @@ mod bulk;
 mod footprint;
 mod format;
 mod lanes;
+mod lds_use;
 mod place;
 mod run;
 mod scalar;
@@ -20,6 +21,7 @@ use std::sync::atomic::{Ordering, fence};
 use wavetap_isa::{Direction, Modifier, Op, Space};
 
 pub(crate) use footprint::lower as lower_footprint;
+pub(crate) use lds_use::lower as lower_lds_use;
 pub(crate) use run::LdsRun;
 pub(crate) use scalar::lower as lower_scalar;
 

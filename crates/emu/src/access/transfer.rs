@@ -72,10 +72,14 @@ pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
 }
 
 /// Each lane's loaded value goes to its own place after the LDS address in M0.
-pub(super) fn into_lds(code: &mut Lowering, value: Row, size: u32) -> Lowered {
+pub(super) fn lds_destination(code: &mut Lowering, size: u32) -> LdsAddressing {
     let m0_mask = code.chip().max_lds().next_power_of_two() - 1;
     let lanes = consecutive(code, if size > 4 { 16 } else { 4 }, m0_mask).into();
-    let lds = LdsAddressing { lanes, offset: code.inst.modifier(Modifier::Offset) as u32 };
+    LdsAddressing { lanes, offset: code.inst.modifier(Modifier::Offset) as u32 }
+}
+
+pub(super) fn into_lds(code: &mut Lowering, value: Row, size: u32) -> Lowered {
+    let lds = lds_destination(code, size);
     transfer(code, Addressing::Lds(lds), size.max(4), value, Way::Store)
 }
 

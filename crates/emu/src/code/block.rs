@@ -152,6 +152,7 @@ impl Translator {
             mode: wave.mode,
             vectors: self.vectors,
             ecc: self.ecc,
+            strict: self.strict,
             single: self.single,
             first_agpr: wave.grant.first_agpr,
             indexing: Flavor::of(wave).indexing(),
@@ -195,6 +196,10 @@ pub(crate) fn can_lower(inst: &Inst) -> bool {
 fn lower(code: &mut Lowering) -> Lowered {
     if code.single && !code.mode.has(Mode::VSKIP) {
         access::lower_footprint(code)?;
+        (code.next_row, code.next_slot) = (0, 0);
+    }
+    if code.strict {
+        access::lower_lds_use(code)?;
         (code.next_row, code.next_slot) = (0, 0);
     }
     match code.inst.class() {

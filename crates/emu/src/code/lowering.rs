@@ -75,6 +75,8 @@ pub(crate) struct Lowering<'a> {
     pub(crate) ecc: bool,
     /// The instruction is a block by itself, and records what a debugger may want to stop for.
     pub(crate) single: bool,
+    /// Whether strict mode must be told which bytes of LDS are used.
+    pub(crate) strict: bool,
     /// A register that is to be read from a temporary.
     pub(crate) renamed: Option<(Reg, Row)>,
     /// The instruction changes something that the cache is keyed by, or the wave's status.
@@ -99,6 +101,7 @@ impl<'a> Lowering<'a> {
             vectors: None,
             ecc: false,
             single: false,
+            strict: false,
             renamed: None,
             ends_block: false,
             polls: false,

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use super::rules::RuleSet;
 use super::{immediate, registers};
 use crate::{
-    Class, Counters, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special, Waits,
+    Class, Counters, Direction, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special,
+    Waits,
 };
 
 /// A set of kinds of instruction, one bit each. An instruction can be of several.
@@ -58,6 +59,17 @@ pub(super) mod kind {
     pub const LDS_BY_M0: Kinds = 1 << 31;
     /// Reads its destination as a source. Keeping a part of it does not count.
     pub const ACCUMULATES: Kinds = 1 << 32;
+    pub const SMEM: Kinds = 1 << 33;
+    pub const V_NOP: Kinds = 1 << 34;
+    /// A packed operation, or a conversion that can fill a part of a register. LLVM pads these like `DST_SEL`.
+    pub const PACKS: Kinds = 1 << 35;
+    pub const BUFFER: Kinds = 1 << 36;
+    /// An image instruction that names its address registers one by one, in two or more extra words.
+    pub const LONG_IMAGE: Kinds = 1 << 37;
+    pub const FLOAT_ATOMIC: Kinds = 1 << 38;
+    pub const DENORM_MODE: Kinds = 1 << 39;
+    /// A load whose data goes to LDS, which AMD calls LDS DMA.
+    pub const INTO_LDS: Kinds = 1 << 40;
 
     pub const XDL: Kinds = XDL_SHORT | XDL_LONG;
     pub const SGEMM: Kinds = SGEMM_SHORT | SGEMM_LONG;
@@ -65,6 +77,7 @@ pub(super) mod kind {
     pub const MFMA: Kinds = XDL | SGEMM | DGEMM;
     /// The vector ALU apart from matrices.
     pub const VALU: Kinds = PLAIN | TRANS | DOT;
+    pub const ANY_VALU: Kinds = VALU | MFMA | WMMA;
     pub const MEMORY: Kinds = VMEM | LDS;
 }
 
@@ -83,6 +96,9 @@ const BY_NAME: &[(Kinds, &[&str])] = &[
     (FMA_F64, &["v_fma_f64", "v_fmac_f64"]),
     (ACC_READ, &["v_accvgpr_read"]),
     (ACC_WRITE, &["v_accvgpr_write"]),
+    (V_NOP, &["v_nop"]),
+    (PACKS, &["v_pk_", "v_dot", "v_fma_mix", "v_mad_mix", "v_cvt_sr_", "v_cvt_scalef32_"]),
+    (DENORM_MODE, &["s_denorm_mode"]),
     (SETREG, &["s_setreg_"]),
     (GETREG, &["s_getreg_"]),
     (SETVSKIP, &["s_setvskip"]),
@@ -131,7 +147,8 @@ impl Facts {
             Class::ScalarAlu => (SALU, 0),
             Class::VectorAlu => (vector_kinds(inst) | if named & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
             Class::Matrix if named & WMMA == 0 => mfma(inst),
-            Class::VectorMemory => (VMEM | memory_kinds(inst), 0),
+            Class::ScalarMemory => (SMEM, 0),
+            Class::VectorMemory => (VMEM | memory_kinds(inst) | gfx10_memory_kinds(inst), 0),
             Class::Lds => (LDS | memory_kinds(inst), 0),
             _ => (0, 0),
         };
@@ -158,6 +175,17 @@ impl Facts {
     #[inline]
     pub fn registers(&self) -> RegSet {
         self.reads | self.writes
+    }
+
+    /// The instruction itself.
+    #[inline]
+    pub fn inst(&self) -> &Inst {
+        &self.inst
+    }
+
+    /// The wait states that the instruction puts between its neighbours.
+    pub(super) fn wait_states(&self) -> u8 {
+        if self.inst.op() == Op::SNop { (immediate(&self.inst) & 0xf) as u8 + 1 } else { 1 }
     }
 
     pub(super) fn is(&self, kinds: Kinds) -> bool {
@@ -230,10 +258,22 @@ fn memory_kinds(inst: &Inst) -> Kinds {
     match access.space {
         Space::Gds => MESSAGE,
         Space::Lds | Space::Image => 0,
-        _ if access.to_lds => LDS_BY_M0,
+        _ if access.to_lds => LDS_BY_M0 | INTO_LDS,
         _ if registers(inst, Role::Data).len() > 2 && !offset_in_sgpr => WIDE_STORE,
         _ => 0,
     }
+}
+
+/// The kinds of vector memory instruction that only gfx10's rules tell apart.
+fn gfx10_memory_kinds(inst: &Inst) -> Kinds {
+    let is_atomic = inst.memory().is_some_and(|access| access.direction == Direction::Atomic);
+    let is_float = || ["_f32", "_f64", "_flt"].iter().any(|it| inst.op().name().contains(it));
+    let by_encoding = match inst.encoding() {
+        Encoding::Buffer => BUFFER,
+        Encoding::Image if inst.size() >= 16 => LONG_IMAGE,
+        _ => 0,
+    };
+    by_encoding | if is_atomic && is_float() { FLOAT_ATOMIC } else { 0 }
 }
 
 /// The kind and the passes of an MFMA.

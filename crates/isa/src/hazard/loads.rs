@@ -1,9 +1,10 @@
-//! The wait counters: which registers a load may not have filled yet.
+//! The wait counters: which registers a load may not have filled yet, and which loads into LDS may be under way.
 //!
 //! A counter only tells how many operations are under way. Waiting until it is at most N proves that a load is done
 //! if N is zero, or if N later operations cannot finish before it. Hardware stalls rather than let a counter
 //! overflow, so a counter is always at most its limit.
 
+use super::facts::kind::INTO_LDS;
 use super::{Facts, Hazard, Need, registers};
 use crate::{Class, Counter, Direction, Encoding, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
 
@@ -35,6 +36,7 @@ struct Load {
     inst: Inst,
     address: u64,
     target: Halves,
+    is_into_lds: bool,
     counter: Counter,
     /// The operations that cannot finish before this one, or `None` if any may.
     later: Option<u8>,
@@ -75,11 +77,21 @@ impl Loads {
             if is_at_risk { self.hazard(facts, |counter| counters().filter(delivers).eq([counter])) } else { None };
         for counter in counters() {
             self.count(inst, counter);
-            if delivers(&counter) && !facts.writes.is_empty() {
+            if delivers(&counter) && (!facts.writes.is_empty() || facts.is(INTO_LDS)) {
                 self.add(facts, address, counter);
             }
         }
         hazard
+    }
+
+    /// The loads into LDS that may be under way, each as the hazard that a use of its bytes would be.
+    ///
+    /// The youngest comes first. They finish in order, so these are always the last few that were issued.
+    pub fn pending_into_lds(&self) -> impl Iterator<Item = Hazard> {
+        self.pending.iter().rev().filter(|load| load.is_into_lds).map(|load| {
+            let need = Need::LoadIntoLds { counter: load.counter, count: load.later.unwrap_or(0) };
+            Hazard { earlier: load.inst, address: load.address, need }
+        })
     }
 
     fn hazard(&self, facts: &Facts, arrives_by: impl Fn(Counter) -> bool) -> Option<Hazard> {
@@ -108,7 +120,7 @@ impl Loads {
         let (target, later) = (Halves::written_by(facts), self.finishes_in_order(&facts.inst).then_some(0));
         // Keeps the list short in a loop that never waits.
         self.pending.retain(|load| (load.address, load.counter, load.later) != (address, counter, None));
-        self.pending.push(Load { inst: facts.inst, address, target, counter, later });
+        self.pending.push(Load { inst: facts.inst, address, target, is_into_lds: facts.is(INTO_LDS), counter, later });
         self.busy |= facts.writes;
     }
 

@@ -1,24 +1,37 @@
 //! Dependencies between instructions that the hardware leaves to the program.
 //!
 //! A [`Pipeline`] knows the wait states that must separate two instructions, and [`Loads`] knows which registers
-//! a load has yet to fill. Both follow one path through the code, an instruction at a time.
+//! a load has yet to fill. Both follow one path through the code, an instruction at a time. A [`Padder`] supplies
+//! what inserted code needs.
 
+mod alu_counters;
 mod detours;
+mod errata;
 mod facts;
 mod loads;
+mod padder;
 mod pipeline;
 mod rules;
 mod scalar_pairs;
 #[cfg(test)]
 mod tests;
+mod traits;
 
 use std::fmt;
 
+pub use errata::{faulty_branch_offset, vccz_update, waits_for_all};
 pub use facts::Facts;
 pub use loads::{FlatLanes, Loads};
-pub use pipeline::{Pipeline, disarm, drain, reach, rule_names, wait_states};
+pub use padder::Padder;
+pub use pipeline::{Pipeline, reach, rule_names, wait_states};
+pub use traits::{SCHEDULING_MODE, Traits};
 
-use crate::{Counter, Inst, Isa, Op, Operand, Reg, RegSet, Role, Waits};
+use crate::{Counter, Inst, Isa, Op, Operand, Reg, RegSet, Regs, Role, Waits};
+
+/// The most wait states that one `s_nop` gives on every chip.
+const LONGEST_NOP: u8 = 8;
+/// Moving a VGPR onto itself gives the vector ALU work that changes nothing. Every wave has this one.
+const SPARE_VGPR: Regs = Regs::new(Reg::Vgpr(0), 1);
 
 /// An instruction came too soon after an earlier one.
 #[derive(Clone, Copy, Debug)]
@@ -41,10 +54,14 @@ pub enum Need {
     WaitStates { rule: &'static str, required: u8, present: u8 },
     /// Any vector ALU instruction.
     VectorInstruction { rule: &'static str },
+    /// A vector ALU instruction other than `v_nop`, which is discarded before it reaches the ALU.
+    VectorWork { rule: &'static str },
     /// An `s_wait_alu` with this mask, before `register` is read.
     AluWait { register: Reg, mask: u16 },
     /// A wait until `counter` is at most `count`, before `register` is used.
     Load { register: Reg, counter: Counter, count: u8 },
+    /// The same wait, before any wave uses the bytes of LDS that a load writes.
+    LoadIntoLds { counter: Counter, count: u8 },
 }
 
 impl Hazard {
@@ -54,8 +71,11 @@ impl Hazard {
         match self.need {
             Need::WaitStates { required, present, .. } => nops(isa, required - present),
             Need::VectorInstruction { .. } => vec![bare(isa, Op::VNop)],
+            Need::VectorWork { .. } => vec![errata::rewrite(isa, SPARE_VGPR)],
             Need::AluWait { mask, .. } => vec![alu_wait(isa, mask)],
-            Need::Load { counter, count, .. } => isa.wait(Waits::default().with(counter, count)),
+            Need::Load { counter, count, .. } | Need::LoadIntoLds { counter, count } => {
+                isa.wait(Waits::default().with(counter, count))
+            }
         }
     }
 }
@@ -69,6 +89,8 @@ impl fmt::Display for Hazard {
                 write!(f, "{rule} after {present} of {required} wait states")
             }
             Need::VectorInstruction { rule } => write!(f, "{rule} with no VALU instruction between them"),
+            Need::VectorWork { rule } => write!(f, "{rule} with no VALU instruction other than v_nop between them"),
+            Need::LoadIntoLds { .. } => write!(f, "LDS is used while a load into it may be under way"),
             Need::AluWait { register, .. } => write!(f, "{register} is read while its write may be under way"),
             Need::Load { register, .. } => write!(f, "{register} is used while its load may be under way"),
         }?;
@@ -90,9 +112,7 @@ fn alu_wait(isa: Isa, mask: u16) -> Inst {
 }
 
 fn nops(isa: Isa, wait_states: u8) -> Vec<Inst> {
-    // The longest `s_nop` that every chip honours.
-    const LONGEST: u8 = 8;
-    let lengths = (0..wait_states).step_by(LONGEST.into()).map(|done| (wait_states - done).min(LONGEST));
+    let lengths = (0..wait_states).step_by(LONGEST_NOP.into()).map(|done| (wait_states - done).min(LONGEST_NOP));
     lengths.map(|length| with_immediate(isa, Op::SNop, u16::from(length) - 1)).collect()
 }
 

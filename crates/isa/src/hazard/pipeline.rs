@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 
 use super::facts::Facts;
-use super::facts::kind::{MFMA, VALU, WMMA};
+use super::facts::kind::{ANY_VALU, MFMA, V_NOP};
 use super::rules::{Rule, RuleSet, Wait};
 use super::scalar_pairs::ScalarPairs;
-use super::{Hazard, Need, alu_wait, bare, immediate, nops};
-use crate::{Chip, Flow, Generation, Inst, Isa, Op, RegSet};
+use super::{Hazard, Need};
+use crate::{Chip, Flow, Inst, Isa, RegSet};
 
 /// The recent instructions of a wave, as far as later ones must keep their distance from them.
 ///
 /// As in LLVM, wait states are not tracked across a call, a return or an indirect jump.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
-    isa: Isa,
+    rules: RuleSet,
     /// Oldest first. One that has closed can stay until those before it have.
     windows: VecDeque<Window>,
     scalar_pairs: Option<ScalarPairs>,
@@ -27,8 +27,8 @@ struct Window {
     address: u64,
     /// The wait states since.
     elapsed: u8,
-    /// One of its rules asks for a vector instruction, and none has come.
-    awaits_vector: bool,
+    /// The rule that asks for a vector instruction, if it has one and none has come.
+    awaits_vector: Option<&'static Rule>,
     /// What later MFMAs have written. In a chain of them, the last one decides when a register is ready.
     superseded: RegSet,
 }
@@ -42,7 +42,7 @@ impl Window {
     fn need(&self, rule: &Rule, second: &Facts) -> Option<(u8, Need)> {
         let (required, present) = (rule.wait_states(&self.first), self.elapsed);
         let need = match rule.wait {
-            Wait::VectorInstruction if self.awaits_vector => (0, Need::VectorInstruction { rule: rule.name }),
+            wait if wait.is_vector() => (0, vector_need(self.awaits_vector?)),
             _ if present < required => (required - present, Need::WaitStates { rule: rule.name, required, present }),
             _ => return None,
         };
@@ -54,15 +54,26 @@ impl Window {
     }
 }
 
+fn vector_need(&Rule { name: rule, wait, .. }: &Rule) -> Need {
+    if wait == Wait::VectorWork { Need::VectorWork { rule } } else { Need::VectorInstruction { rule } }
+}
+
 impl Pipeline {
     /// The pipeline of a wave that has just started.
     pub fn new(isa: Isa) -> Self {
-        Self { isa, windows: VecDeque::new(), scalar_pairs: ScalarPairs::new(isa) }
+        Self { rules: RuleSet::checked_on(isa.chip()), windows: VecDeque::new(), scalar_pairs: ScalarPairs::new(isa) }
     }
 
-    /// An empty pipeline somewhere inside a kernel, where gfx12's rule on SGPRs may hold for every pair.
-    pub fn midway(isa: Isa) -> Self {
-        Self { scalar_pairs: ScalarPairs::new(isa).map(ScalarPairs::all_armed), ..Self::new(isa) }
+    /// An empty pipeline somewhere inside a kernel. It also has the rules that are only padded for.
+    pub(super) fn for_padding(isa: Isa) -> Self {
+        let mut pipeline = Self { rules: RuleSet::of(isa.chip()), ..Self::new(isa) };
+        pipeline.arm_scalar_pairs();
+        pipeline
+    }
+
+    /// Takes it that gfx12's rule on SGPRs holds for every pair.
+    pub(super) fn arm_scalar_pairs(&mut self) {
+        self.scalar_pairs.iter_mut().for_each(ScalarPairs::arm_all);
     }
 
     /// The worst hazard that `inst` would meet if it came next.
@@ -79,49 +90,40 @@ impl Pipeline {
     /// The same as [`Pipeline::issue`], but quicker.
     pub fn issue_known(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
         let hazard = self.hazard(facts);
+        self.record(facts, address);
+        hazard
+    }
+
+    /// Records that an instruction comes next, without checking it.
+    pub(super) fn record(&mut self, facts: &Facts, address: u64) {
         self.advance(facts);
-        if !facts.begins.is_empty() {
-            let awaits_vector = facts.begins.iter().any(|rule| rule.wait == Wait::VectorInstruction);
-            let first = facts.clone();
+        let begins = facts.begins.and(self.rules);
+        if !begins.is_empty() {
+            let (first, awaits_vector) = (facts.clone(), begins.iter().find(|rule| rule.wait.is_vector()));
             self.windows.push_back(Window { first, address, elapsed: 0, awaits_vector, superseded: RegSet::EMPTY });
         }
         if let Some(pairs) = &mut self.scalar_pairs {
             pairs.issue(facts, address);
         }
-        hazard
     }
 
-    /// Returns the padding that must go before `inst`, and issues both.
-    pub fn pad(&mut self, inst: &Inst) -> Vec<Inst> {
-        let mut padding = Vec::new();
-        while let Some(hazard) = self.check(inst) {
-            padding.extend(self.issue_all(hazard.remedy()));
-        }
-        self.issue(inst, 0);
-        padding
+    /// Something that is missing before every instruction could follow.
+    pub(super) fn need_of_any(&self) -> Option<Need> {
+        let remaining = self.windows.iter().map(Window::remaining).max().filter(|&count| count > 0);
+        (self.windows.iter().find_map(|window| window.awaits_vector).map(vector_need))
+            .or(remaining.map(|required| Need::WaitStates {
+                rule: "an unknown instruction follows",
+                required,
+                present: 0,
+            }))
+            .or_else(|| self.scalar_pairs.as_ref()?.pending())
     }
 
-    /// Issues and returns the least padding after which any instruction may follow.
-    pub fn settle(&mut self) -> Vec<Inst> {
-        let mut padding = nops(self.isa, self.windows.iter().map(Window::remaining).max().unwrap_or(0));
-        if self.windows.iter().any(|window| window.awaits_vector) {
-            padding.push(bare(self.isa, Op::VNop));
-        }
-        padding.extend(self.scalar_pairs.as_ref().and_then(ScalarPairs::pending).map(|mask| alu_wait(self.isa, mask)));
-        self.issue_all(padding)
-    }
-
-    fn issue_all(&mut self, padding: Vec<Inst>) -> Vec<Inst> {
-        for inst in &padding {
-            self.issue(inst, 0);
-        }
-        padding
-    }
-
-    fn hazard(&self, second: &Facts) -> Option<Hazard> {
+    pub(super) fn hazard(&self, second: &Facts) -> Option<Hazard> {
+        let ends = second.ends.and(self.rules);
         let mut worst = None;
         for window in &self.windows {
-            for rule in window.first.begins.and(second.ends).iter() {
+            for rule in window.first.begins.and(ends).iter() {
                 if let Some((missing, need)) = window.need(rule, second)
                     && worst.is_none_or(|(most, _)| missing >= most)
                 {
@@ -137,15 +139,17 @@ impl Pipeline {
         if matches!(facts.inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump) {
             self.windows.clear();
         }
-        let elapsed = if facts.inst.op() == Op::SNop { (immediate(&facts.inst) & 0xf) as u8 + 1 } else { 1 };
+        let elapsed = facts.wait_states();
         for window in &mut self.windows {
             window.elapsed = window.elapsed.saturating_add(elapsed);
-            window.awaits_vector &= !facts.is(VALU | WMMA);
+            window
+                .awaits_vector
+                .take_if(|rule| facts.is(ANY_VALU) && !(facts.is(V_NOP) && rule.wait == Wait::VectorWork));
             if facts.is(MFMA) {
                 window.superseded |= facts.writes;
             }
         }
-        while self.windows.front().is_some_and(|window| window.remaining() == 0 && !window.awaits_vector) {
+        while self.windows.front().is_some_and(|window| window.remaining() == 0 && window.awaits_vector.is_none()) {
             self.windows.pop_front();
         }
     }
@@ -166,31 +170,7 @@ pub fn reach(inst: &Inst) -> u8 {
     Facts::new(inst).reach
 }
 
-/// Padding after which any instruction may follow, whatever came before.
-///
-/// On RDNA it also covers the errata for which LLVM waits on the dependency counters.
-pub fn drain(isa: Isa) -> Vec<Inst> {
-    const MOST_PASSES: u8 = 16;
-    if isa.chip().generation() >= Generation::Gfx10 {
-        return vec![bare(isa, Op::VNop), alu_wait(isa, 0)];
-    }
-    let longest = RuleSet::of(isa.chip()).iter().map(|rule| match rule.wait {
-        Wait::States(count) => count,
-        Wait::Passes(more) => MOST_PASSES.saturating_add_signed(more),
-        Wait::VectorInstruction => 0,
-    });
-    nops(isa, longest.max().unwrap_or(0))
-}
-
-/// The instructions that lift gfx12's rule on SGPRs from every pair; none on other chips.
-///
-/// The rule holds for a pair once the vector ALU has read it. Code that is inserted into a kernel and reads SGPRs
-/// that way ends with these, or the kernel's own code may come to need waits that it does not have.
-pub fn disarm(isa: Isa) -> Vec<Inst> {
-    ScalarPairs::new(isa).map_or_else(Vec::new, |pairs| vec![bare(isa, Op::DsNop); pairs.nops_to_disarm.into()])
-}
-
-/// The names of the rules that hold on a chip, as [`Need`] gives them.
+/// The names of the rules that are checked on a chip, as [`Need`] gives them.
 pub fn rule_names(chip: Chip) -> impl Iterator<Item = &'static str> {
-    RuleSet::of(chip).iter().map(|rule| rule.name)
+    RuleSet::checked_on(chip).iter().map(|rule| rule.name)
 }

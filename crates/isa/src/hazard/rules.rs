@@ -30,7 +30,7 @@ const RULES: &[Rule] = &[
     rule("the VALU reads EXEC from the VALU",          GFX94, (VALU, WritesExec),      (VALU, ReadsValue),                  States(2)),
     rule("a lane access follows a VALU write of EXEC", GFX94, (VALU, WritesExec),      (LANE_ACCESS, Follows),              States(4)),
     rule("v_permlane follows v_cmpx",                  CDNA4, (VALU, WritesExec),      (PERMLANE, Follows),                 States(4)),
-    rule("v_permlane follows v_cmpx",        RDNA3 | RDNA4,   (VALU, WritesExec),      (PERMLANE, Follows),                 VectorInstruction),
+    rule("v_permlane follows v_cmpx", RDNA1 | RDNA3 | RDNA4,  (VALU, WritesExec),      (PERMLANE, Follows),                 VectorWork),
 
     // Vector results
     rule("DPP reads a VALU result",                    GCN,   (VALU, WritesVectors),    (DPP, Reads),                      States(2)),
@@ -84,13 +84,30 @@ const RULES: &[Rule] = &[
     rule("a DGEMM result is read",                     CDNA4,   (DGEMM_16X16, WritesVectors), (MFMA | VALU, Multiplies),    States(19)),
     rule("a DGEMM result goes to memory",              CDNA2_4, (DGEMM_16X16, WritesVectors), (MEMORY, Reads),              States(18)),
     rule("a double-precision FMA follows DGEMM",       CDNA2_4, (DGEMM, Runs),                (FMA_F64, Follows),           States(2)),
+
+    // Only one of LLVM and the manuals has these. Inserted code is padded for them, and strict mode lets them pass.
+    padding("vector work follows a write of VSKIP",       GCN,   (SETREG | SETVSKIP, Runs),          (ANY_VALU | MEMORY, Follows), States(2)),
+    padding("vector memory follows a VALU write of EXEC", GCN,   (VALU, WritesExec),                 (VMEM, Follows),        States(5)),
+    padding("DPP reads or keeps a new value",             GCN,   (ANY_VALU | MEMORY, WritesVectors), (DPP, Touches),         States(2)),
+    padding("the VALU takes a mask from the VALU",        GFX94, (VALU, WritesSgprs),                (ANY_VALU, Depends),    States(2)),
+    padding("the VALU touches a partly written VGPR",     GFX94, (DST_SEL | PACKS, WritesVectors), (ANY_VALU, Touches),   States(1)),
+    padding("the VALU keeps a transcendental result",     GFX94, (TRANS, WritesVectors),             (PLAIN | DOT, Depends), States(1)),
+    padding("a load into LDS reads a late result",        GFX94, (DST_SEL | PACKS | TRANS, WritesVectors), (INTO_LDS, Reads), States(1)),
+    padding("MFMA overwrites a wide store's data",        CDNA2, (WIDE_STORE, Stores),               (MFMA, Writes),         States(1)),
+    padding("MFMA overwrites a wide store's data",        GFX94, (WIDE_STORE, Stores),               (MFMA, Writes),         States(2)),
+    padding("v_accvgpr_write overwrites another",         CDNA1, (ACC_WRITE, WritesVectors),         (ACC_WRITE, Writes),    States(3)),
+    padding("memory follows a move of an AGPR",           CDNA1, (ACC_READ | ACC_WRITE, Runs),       (MEMORY, Follows),      States(1)),
+    padding("memory follows DGEMM",                       CDNA2, (DGEMM, Runs),                      (MEMORY, Follows),      States(1)),
+    padding("a buffer access follows a long image access", RDNA1, (LONG_IMAGE, Runs),                (BUFFER, Follows),      States(1)),
+    padding("s_denorm_mode follows a float atomic", RDNA1 | RDNA2, (FLOAT_ATOMIC, Runs),             (DENORM_MODE, Follows), States(3)),
+    padding("v_permlane follows v_cmpx",                  RDNA2, (VALU, WritesExec),                 (PERMLANE, Follows),    VectorWork),
 ];
 
 const LANE_ACCESS: Kinds = READLANE | READFIRSTLANE | WRITELANE;
 const SHORT: Kinds = XDL_SHORT | SGEMM_SHORT;
 
 /// A set of chip families, one bit each.
-type Families = u8;
+type Families = u16;
 
 const GFX8: Families = 1 << 0;
 const VEGA: Families = 1 << 1;
@@ -98,8 +115,10 @@ const CDNA1: Families = 1 << 2;
 const CDNA2: Families = 1 << 3;
 const CDNA3: Families = 1 << 4;
 const CDNA4: Families = 1 << 5;
-const RDNA3: Families = 1 << 6;
-const RDNA4: Families = 1 << 7;
+const RDNA1: Families = 1 << 6;
+const RDNA2: Families = 1 << 7;
+const RDNA3: Families = 1 << 8;
+const RDNA4: Families = 1 << 9;
 const GFX94: Families = CDNA3 | CDNA4;
 const CDNA2_3: Families = CDNA2 | CDNA3;
 const CDNA2_4: Families = CDNA2 | GFX94;
@@ -120,11 +139,24 @@ impl RuleSet {
             (Generation::Gfx9, _) if chip.has_unified_vgprs() => CDNA2,
             (Generation::Gfx9, _) if chip.has_agprs() => CDNA1,
             (Generation::Gfx9, _) => VEGA,
+            (Generation::Gfx10, (_, 1, _)) => RDNA1,
+            (Generation::Gfx10, _) => RDNA2,
             (Generation::Gfx11, _) => RDNA3,
             (Generation::Gfx12, _) => RDNA4,
             _ => 0,
         };
         Self((1 << RULES.len()) - 1).filter(|rule| rule.families & family != 0)
+    }
+
+    /// The rules that strict mode checks on one chip.
+    pub fn checked_on(chip: Chip) -> Self {
+        Self::of(chip).filter(|rule| rule.is_checked)
+    }
+
+    /// The most wait states that any of the rules asks for, whatever the first instruction is.
+    pub fn most_wait_states(self) -> u8 {
+        const MOST_PASSES: u8 = 16;
+        self.iter().map(|rule| rule.wait.states(MOST_PASSES)).max().unwrap_or(0)
     }
 
     pub fn is_empty(self) -> bool {
@@ -159,6 +191,7 @@ pub(super) struct Rule {
     pub first: (Kinds, First),
     pub second: (Kinds, Second),
     pub wait: Wait,
+    is_checked: bool,
 }
 
 const fn rule(
@@ -168,7 +201,17 @@ const fn rule(
     second: (Kinds, Second),
     wait: Wait,
 ) -> Rule {
-    Rule { name, families, first, second, wait }
+    Rule { name, families, first, second, wait, is_checked: true }
+}
+
+const fn padding(
+    name: &'static str,
+    families: Families,
+    first: (Kinds, First),
+    second: (Kinds, Second),
+    wait: Wait,
+) -> Rule {
+    Rule { is_checked: false, ..rule(name, families, first, second, wait) }
 }
 
 /// What the first instruction does.
@@ -200,6 +243,10 @@ pub(super) enum Second {
     Reads,
     /// Reads one, other than as a carry or a mask.
     ReadsValue,
+    /// Reads one in any way, even without naming it.
+    Depends,
+    /// Reads or writes one in any way.
+    Touches,
     SelectsLane,
     Writes,
     /// Reads one, other than as its accumulator.
@@ -218,7 +265,25 @@ pub(super) enum Wait {
     States(u8),
     /// As many wait states as the first instruction has passes, and this many more.
     Passes(i8),
+    /// Any vector ALU instruction.
     VectorInstruction,
+    /// One other than `v_nop`.
+    VectorWork,
+}
+
+impl Wait {
+    /// The wait states after an instruction with so many passes.
+    fn states(self, passes: u8) -> u8 {
+        match self {
+            States(count) => count,
+            Passes(more) => passes.saturating_add_signed(more),
+            VectorInstruction | VectorWork => 0,
+        }
+    }
+
+    pub fn is_vector(self) -> bool {
+        matches!(self, VectorInstruction | VectorWork)
+    }
 }
 
 impl Rule {
@@ -249,6 +314,8 @@ impl Rule {
             SameHardwareRegister => return first.hardware_register() == second.hardware_register(),
             Reads => second.sources(),
             ReadsValue => second.values(),
+            Depends => second.reads,
+            Touches => second.registers(),
             SelectsLane => registers(&second.inst, Role::Src1),
             Writes => second.writes,
             Multiplies => second.factors(),
@@ -264,10 +331,6 @@ impl Rule {
 
     /// The wait states that the rule asks for after `first`.
     pub fn wait_states(&self, first: &Facts) -> u8 {
-        match self.wait {
-            States(count) => count,
-            Passes(more) => first.passes.saturating_add_signed(more),
-            VectorInstruction => 0,
-        }
+        self.wait.states(first.passes)
     }
 }

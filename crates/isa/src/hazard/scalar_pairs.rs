@@ -1,23 +1,26 @@
 //! gfx12's rule on SGPRs. Once the vector ALU has read a register of an aligned pair, a new value in that pair
 //! may be read only after an `s_wait_alu`.
 
+use super::alu_counters::{SALU_WRITES, is_vcc, valu_writes, waits_for};
 use super::facts::kind::{SALU, VALU, WMMA};
 use super::facts::{Facts, sgprs};
-use super::{Hazard, Need, immediate};
+use super::{Hazard, Need};
 use crate::{Class, Encoding, Generation, Inst, Isa, Op, Reg, RegSet, Regs};
 
-/// The masks of `s_wait_alu` that wait for each kind of write: the bits of the one counter are zero.
-const SALU_WRITES: u16 = 0xfffe;
-const VALU_WRITES_VCC: u16 = 0xfffd;
-const VALU_WRITES_SGPR: u16 = 0xf1ff;
+/// How many `ds_nop` in a row lift the rule from every pair. `None` where the chip has no such rule.
+pub(super) fn nops_to_disarm(isa: Isa) -> Option<u8> {
+    let applies = isa.chip().generation() == Generation::Gfx12 && !isa.chip().is_gfx125x();
+    applies.then(|| (isa.wave_size().lanes() / 8) as u8)
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct ScalarPairs {
     /// The registers for which the rule holds.
     armed: RegSet,
+    /// Whether `armed` is only a guess. Then it is not known which reads and writes end an earlier write's hazard.
+    is_guess: bool,
     writes: Vec<Write>,
-    /// This many `ds_nop` in a row lift the rule.
-    pub nops_to_disarm: u8,
+    nops_to_disarm: u8,
     nops_in_a_row: u8,
 }
 
@@ -33,21 +36,24 @@ struct Write {
 impl ScalarPairs {
     /// `None` where the chip has no such rule.
     pub fn new(isa: Isa) -> Option<Self> {
-        let applies = isa.chip().generation() == Generation::Gfx12 && !isa.chip().is_gfx125x();
-        let nops_to_disarm = (isa.wave_size().lanes() / 8) as u8;
-        applies.then(|| Self { armed: RegSet::EMPTY, writes: Vec::new(), nops_to_disarm, nops_in_a_row: 0 })
+        Some(Self {
+            armed: RegSet::EMPTY,
+            is_guess: false,
+            writes: Vec::new(),
+            nops_to_disarm: nops_to_disarm(isa)?,
+            nops_in_a_row: 0,
+        })
     }
 
-    pub fn all_armed(self) -> Self {
-        Self {
-            armed: RegSet::from_iter([Regs::new(Reg::Sgpr(0), 106), Regs::new(Reg::Ttmp(0), 16), Regs::VCC]),
-            ..self
-        }
+    pub fn arm_all(&mut self) {
+        self.is_guess = true;
+        self.armed = RegSet::from_iter([Regs::new(Reg::Sgpr(0), 106), Regs::new(Reg::Ttmp(0), 16), Regs::VCC]);
     }
 
-    /// The mask that waits for every write under way.
-    pub fn pending(&self) -> Option<u16> {
-        self.writes.iter().map(|write| write.mask).reduce(|all, mask| all & mask)
+    /// The wait for every write that is under way.
+    pub fn pending(&self) -> Option<Need> {
+        let mask = self.writes.iter().fold(u16::MAX, |all, write| all & write.mask);
+        self.writes.first().map(|write| Need::AluWait { register: write.register, mask })
     }
 
     pub fn hazard(&self, facts: &Facts) -> Option<Hazard> {
@@ -69,7 +75,7 @@ impl ScalarPairs {
             self.armed = RegSet::EMPTY;
         }
         if inst.op() == Op::SWaitcntDepctr {
-            self.writes.retain(|write| immediate(&inst) as u16 & !write.mask != 0);
+            self.writes.retain(|write| !waits_for(&inst, write.mask));
         } else if matches!(inst.encoding(), Encoding::Smem | Encoding::Buffer | Encoding::Image) {
             self.writes.clear();
         }
@@ -77,17 +83,19 @@ impl ScalarPairs {
             if is_vector(facts) {
                 self.armed |=
                     [0, 1].into_iter().filter_map(|half| Reg::from_index(register.index() & !1 | half)).collect();
-            } else {
-                self.writes.retain(|write| write.mask != vector_write_mask(register));
+            } else if !self.is_guess {
+                self.writes.retain(|write| write.mask != valu_writes(register));
             }
         }
         if facts.is(SALU) || is_vector(facts) {
             for register in (facts.writes & self.armed).iter() {
-                let mask = if is_vector(facts) { vector_write_mask(register) } else { SALU_WRITES };
+                let mask = if is_vector(facts) { valu_writes(register) } else { SALU_WRITES };
                 // VCC has one state for both halves.
-                self.writes.retain(|old| {
-                    old.register != register && !(is_vcc(old.register) && is_vcc(register) && old.mask != mask)
-                });
+                let is_replaced = |old: &Write| match old.mask == mask {
+                    true => old.register == register,
+                    false => !self.is_guess && (old.register == register || is_vcc(old.register) && is_vcc(register)),
+                };
+                self.writes.retain(|old| !is_replaced(old));
                 self.writes.push(Write { register, mask, inst, address });
             }
         }
@@ -96,14 +104,6 @@ impl ScalarPairs {
 
 fn is_vector(facts: &Facts) -> bool {
     facts.is(VALU | WMMA)
-}
-
-fn is_vcc(register: Reg) -> bool {
-    matches!(register, Reg::VccLo | Reg::VccHi)
-}
-
-fn vector_write_mask(register: Reg) -> u16 {
-    if is_vcc(register) { VALU_WRITES_VCC } else { VALU_WRITES_SGPR }
 }
 
 /// The registers that an instruction reads, if the rule cares about its kind.

@@ -28,34 +28,31 @@ fn a_return_from_a_trap_waits_only_for_trapsts() {
     assert_eq!([wait_states(&trapsts, &rfe), wait_states(&mode, &rfe)], [1, 0]);
 }
 
-#[test]
-fn padding_covers_what_is_left_of_a_wait() {
-    let lines = ["v_mfma_f32_32x32x8f16 v[0:15], v[16:17], v[16:17], 0", "v_mov_b32 v20, 0", "v_mov_b32 v21, v0"];
-    let [mfma, independent, dependent] = assemble("gfx90a", lines);
-    assert_eq!(reach(&mfma), 19);
-    let mut pipeline = Pipeline::new(mfma.isa());
-    assert!(pipeline.pad(&mfma).is_empty() && pipeline.pad(&independent).is_empty());
-    assert_eq!(text(pipeline.clone().settle()), "s_nop 7; s_nop 7; s_nop 1");
-    assert_eq!(text(pipeline.pad(&dependent)), "s_nop 7; s_nop 7; s_nop 1");
-    assert_eq!(text(pipeline.settle()), "s_nop 1");
-}
-
-#[test]
-fn draining_outlasts_the_longest_rule() {
-    assert_eq!(text(drain(isa("gfx900"))), "s_nop 4");
-    assert_eq!(text(drain(isa("gfx950"))), "s_nop 7; s_nop 7; s_nop 3");
-    assert_eq!(drain(isa("gfx1100")).len(), 2);
-}
-
-#[test]
-fn gfx12_waits_for_an_sgpr_until_it_is_disarmed() {
-    let [write, read] = assemble("gfx1201", ["s_mov_b32 s3, 0", "s_mov_b32 s8, s3"]);
-    let mut pipeline = Pipeline::midway(write.isa());
-    pipeline.pad(&write);
-    assert_eq!(text(pipeline.pad(&read)), text(assemble("gfx1201", ["s_wait_alu 0xfffe"]).into()));
-    for inst in disarm(write.isa()).iter().chain([&write, &read]) {
-        assert!(pipeline.pad(inst).is_empty());
+/// The lines as one piece of inserted code, in a kernel that has the instruction `kernel`.
+fn padded<const N: usize>(chip: &str, kernel: &str, lines: [&str; N]) -> String {
+    let [kernel] = assemble(chip, [kernel]);
+    let mut padder = Padder::new(kernel.isa(), Traits::of(&kernel));
+    let mut code = padder.leave_kernel().to_vec();
+    for inst in assemble(chip, lines) {
+        code.extend(padder.pad(&Facts::new(&inst)).iter().chain([&inst]));
     }
+    code.extend(padder.return_to_kernel(false));
+    text(code)
+}
+
+#[test]
+fn only_a_kernel_with_matrices_costs_their_wait_states() {
+    let (mfma, line) = ("v_mfma_f32_32x32x8f16 v[0:15], v[16:17], v[16:17], 0", "v_mov_b32_e32 v21, v0");
+    assert_eq!(reach(&assemble("gfx90a", [mfma])[0]), 19);
+    assert_eq!(padded("gfx90a", mfma, [line]), format!("s_nop 7; s_nop 7; s_nop 2; {line}; s_nop 1"));
+    assert_eq!(padded("gfx90a", "s_endpgm", [line]), format!("s_nop 2; {line}; s_nop 1"));
+    assert_eq!(padded("gfx90a", mfma, ["s_mov_b32 s3, 0"]), "s_mov_b32 s3, 0");
+}
+
+#[test]
+fn inserted_code_takes_every_sgpr_of_gfx12_to_be_armed() {
+    let expected = ["s_wait_alu 0", "s_mov_b32 s3, 0", "s_wait_alu 0xfffe", "s_cmp_eq_u32 s3, 0"];
+    assert_eq!(padded("gfx1201", "s_endpgm", [expected[1], expected[3]]), text(assemble("gfx1201", expected).into()));
 }
 
 /// LLVM's scheduling model gives an MFMA's passes as its reciprocal throughput.

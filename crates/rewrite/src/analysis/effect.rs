@@ -2,6 +2,7 @@
 //!
 //! Nine in ten instructions of a library have occurred in it before, so each distinct one is decoded and examined once.
 
+use wavetap_isa::hazard::Traits;
 use wavetap_isa::{
     Class, Counters, DecodeError, Extension, Flow, Inst, Isa, Op, Operand, Reg, RegSet, Role, Space, Waits,
 };
@@ -39,7 +40,7 @@ pub(crate) struct Effect {
     pub is_immovable: bool,
     /// Whether it is a load, or a wait.
     pub concerns_loads: bool,
-    pub is_matrix: bool,
+    pub traits: Traits,
     pub uses_lds: bool,
     /// Whether it may change how floats are computed.
     pub writes_mode: bool,
@@ -56,7 +57,7 @@ pub(crate) struct Digest {
     pub sets_modes: bool,
     pub may_call: bool,
     pub is_immovable: bool,
-    pub has_matrices: bool,
+    pub traits: Traits,
     pub uses_lds: bool,
     pub writes_mode: bool,
 }
@@ -70,7 +71,7 @@ impl Digest {
         self.sets_modes |= matches!(op, Op::SSetGprIdxOn | Op::SSetvskip);
         self.may_call |= effect.may_call;
         self.is_immovable |= effect.is_immovable;
-        self.has_matrices |= effect.is_matrix;
+        self.traits |= &effect.traits;
         self.uses_lds |= effect.uses_lds;
         self.writes_mode |= effect.writes_mode;
     }
@@ -93,7 +94,7 @@ impl Effect {
             is_immovable: inst.class() == Class::Branch
                 && ["fork", "join", "s_rfe", "subvector"].iter().any(|part| inst.op().name().contains(part)),
             concerns_loads: !waits.is_empty() || !counters.is_empty() && !writes.is_empty(),
-            is_matrix: inst.class() == Class::Matrix,
+            traits: Traits::of(&inst),
             uses_lds: inst.class() == Class::Lds && inst.memory().is_some_and(|it| it.space == Space::Lds),
             writes_mode: writes_mode(&inst),
         }

@@ -19,8 +19,6 @@ const CAPACITY: usize = 1 << 15;
 pub(crate) struct Known {
     pub effect: Effect,
     pub facts: Facts,
-    /// Whether gfx9 may need wait states before it. Plain scalar work never does.
-    pub is_sensitive: bool,
     /// The first register of each aligned pair of SGPRs from which it has the vector ALU read.
     pub vector_pairs: RegSet,
 }
@@ -30,16 +28,7 @@ impl Known {
         let effect = Effect::of(inst);
         let is_vector = matches!(inst.class(), Class::VectorAlu | Class::Matrix);
         let pairs = effect.reads.scalars().iter().filter_map(|reg| Reg::from_index(reg.index() & !1));
-        Self {
-            facts: Facts::new(&inst),
-            is_sensitive: match inst.class() {
-                Class::ScalarAlu => inst.op().name().contains("etreg") || inst.indexes_registers(),
-                Class::ScalarMemory => false,
-                _ => effect.waits.is_empty(),
-            },
-            vector_pairs: pairs.filter(|_| is_vector).collect(),
-            effect,
-        }
+        Self { facts: Facts::new(&inst), vector_pairs: pairs.filter(|_| is_vector).collect(), effect }
     }
 
     pub fn inst(&self) -> &Inst {

@@ -78,6 +78,7 @@ pub struct Code<'a> {
     /// Whether lanes that EXEC disables may be written.
     pub(crate) whole_wave: bool,
     pub(crate) writes_mode: bool,
+    pub(crate) sets_scheduling_mode: bool,
     /// Whether this is the call of a probe, which is skipped when no lane is active.
     pub(crate) is_call: bool,
     /// The number of the first scratch slot above those that the code accesses.
@@ -112,6 +113,7 @@ impl<'a> Code<'a> {
             merged: RegSet::EMPTY,
             whole_wave: false,
             writes_mode: false,
+            sets_scheduling_mode: false,
             is_call: false,
             slots: 0,
             defined: RegSet::EMPTY,
@@ -283,6 +285,7 @@ impl<'a> Code<'a> {
         self.clobbered |= writes;
         self.whole_wave |= known.effect.writes_inactive_lanes();
         self.writes_mode |= known.effect.writes_mode;
+        self.sets_scheduling_mode |= known.effect.traits.sets_scheduling_mode;
     }
 }
 

@@ -21,6 +21,11 @@ impl Code<'_> {
         self.op(op, to, &[from])
     }
 
+    /// Copies SCC to an SGPR, as 0 or 1.
+    pub(crate) fn copy_scc(&mut self, to: Reg) -> Result<()> {
+        self.op(Op::SCselectB32, to, &[Operand::Int(1), Operand::Int(0)])
+    }
+
     /// Copies all at once, so that a destination may be another move's source.
     pub(crate) fn move_all(&mut self, mut moves: Vec<(Reg, Operand)>) -> Result<()> {
         moves.retain(|&(to, from)| from != to.into());

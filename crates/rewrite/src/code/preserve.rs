@@ -4,7 +4,8 @@
 //! a vector it is a free VGPR, or else a slot in scratch. If not even the VGPR for the scalars is free, `spill` makes
 //! room first.
 
-use wavetap_isa::{Generation, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::hazard::{SCHEDULING_MODE, vccz_update};
+use wavetap_isa::{Op, Operand, Reg, RegSet, Regs, Role};
 
 use super::spill::Eviction;
 use super::{Code, Item, MODE, Recipe, hardware_register};
@@ -32,7 +33,8 @@ pub(crate) struct Surroundings {
 enum Scalar {
     Register(Reg),
     Scc,
-    Mode,
+    /// The bits of a hardware register that this operand of `s_getreg` names.
+    Mode(Operand),
 }
 
 #[derive(Clone, Copy)]
@@ -145,6 +147,11 @@ impl Code<'_> {
         Ok(holder)
     }
 
+    fn changed_modes(&self) -> impl Iterator<Item = Operand> {
+        let scheduling = self.sets_scheduling_mode.then_some(Operand::Imm(SCHEDULING_MODE));
+        self.writes_mode.then_some(FLOAT_MODE).into_iter().chain(scheduling)
+    }
+
     fn find_homes(&self, live: Live, around: &Surroundings) -> Result<Homes> {
         let (isa, room) = (self.isa(), self.kernel.room);
         let exec = set(isa.exec());
@@ -154,7 +161,7 @@ impl Code<'_> {
         let mut vectors = if whole_wave { (lost | self.merged) & live.all() } else { lost & live.active }.vectors();
         let mut scalars = (lost & (live.active | exec)).scalars();
         let mut homes = Homes { end: around.first_slot, ..Homes::default() };
-        if vectors.is_empty() && scalars.is_empty() && !self.writes_mode {
+        if vectors.is_empty() && scalars.is_empty() && self.changed_modes().next().is_none() {
             return Ok(homes);
         }
 
@@ -168,7 +175,7 @@ impl Code<'_> {
         }
         // The helper needs to last only through the moves, so the code may overwrite it in between.
         homes.helper = (dead & self.touched).scalars().iter().next().or_else(|| free_sgprs.take());
-        let count = |scalars: RegSet| scalars.len() + usize::from(self.writes_mode);
+        let count = |scalars: RegSet| scalars.len() + self.changed_modes().count();
         let mut spare = Vec::new();
         if homes.helper.is_none() || count(scalars) > free_sgprs.len() {
             if homes.helper.is_none() {
@@ -201,7 +208,7 @@ impl Code<'_> {
         let registers = homes.helper.filter(|&it| scalars.contains(it)).into_iter().chain((scalars & exec).iter());
         let in_order = (registers.map(Scalar::Register))
             .chain(scalars.contains(Reg::Scc).then_some(Scalar::Scc))
-            .chain(self.writes_mode.then_some(Scalar::Mode))
+            .chain(self.changed_modes().map(Scalar::Mode))
             .chain(ordinary.iter().map(Scalar::Register));
         let lanes = spare.iter().flat_map(|&reg| (0..isa.wave_size().lanes()).map(move |lane| (reg, lane as i8)));
         let sgprs = std::iter::from_fn(|| free_sgprs.take()).map(ScalarHome::Sgpr);
@@ -235,11 +242,10 @@ impl Code<'_> {
         }
         self.move_vectors(homes, false, |regs| !merged.contains(regs.first))?;
         self.move_scalars(homes, &homes.scalars, false)?;
-        // Before gfx10, only a write of all of VCC updates VCCZ.
         let is_vcc = |scalar| matches!(scalar, Scalar::Register(Reg::VccLo | Reg::VccHi));
         let writes_vcc = homes.scalars.iter().any(|it| is_vcc(it.0)) || self.changed.intersects(&set(Regs::VCC));
-        if writes_vcc && self.isa().chip().generation() < Generation::Gfx10 {
-            self.op(Op::SMovB64, Regs::VCC, &[Regs::VCC.into()])?;
+        if writes_vcc && let Some(update) = vccz_update(self.isa()) {
+            self.push(update)?;
         }
         homes.eviction.as_ref().map_or(Ok(()), |eviction| eviction.load(self))
     }
@@ -284,14 +290,14 @@ impl Code<'_> {
     }
 
     fn move_scalar(&mut self, scalar: Scalar, sgpr: Reg, saving: bool) -> Result<()> {
-        let mode = |op, role| self.isa().build(op).operand(role, sgpr).operand(Role::Imm, FLOAT_MODE);
+        let mode = |op, role, bits| self.isa().build(op).operand(role, sgpr).operand(Role::Imm, bits);
         match (scalar, saving) {
             (Scalar::Register(reg), true) => self.mov(sgpr, reg),
             (Scalar::Register(reg), false) => self.mov(reg, sgpr),
-            (Scalar::Scc, true) => self.op(Op::SCselectB32, sgpr, &[Operand::Int(1), Operand::Int(0)]),
+            (Scalar::Scc, true) => self.copy_scc(sgpr),
             (Scalar::Scc, false) => self.test(Op::SCmpLgU32, &[sgpr.into(), Operand::Int(0)]),
-            (Scalar::Mode, true) => self.build(mode(Op::SGetregB32, Role::Dst)),
-            (Scalar::Mode, false) => self.build(mode(Op::SSetregB32, Role::Src0)),
+            (Scalar::Mode(bits), true) => self.build(mode(Op::SGetregB32, Role::Dst, bits)),
+            (Scalar::Mode(bits), false) => self.build(mode(Op::SSetregB32, Role::Src0, bits)),
         }
     }
 

@@ -4,6 +4,7 @@
 //! no need to understand it: data, function pointers and comparisons among them. Only where control is passed does an
 //! original address have to become that of the copy.
 
+use wavetap_isa::hazard::{vccz_update, waits_for_all};
 use wavetap_isa::{Flow, Generation, Inst, Op, Operand, Reg, Regs, Role};
 use wavetap_object::Provenance;
 
@@ -25,6 +26,12 @@ impl Copier<'_> {
     pub(super) fn instruction(&mut self, site: &Site<'_>, place: &Place<'_>) -> Result<()> {
         let (isa, inst) = (self.kernel.isa(), site.inst);
         let taken = place.block.taken.filter(|_| site.index() + 1 == place.block.instructions.end);
+        self.update_vccz(site);
+        if matches!(inst.op(), Op::SBarrier | Op::SSetpcB64) && taken.is_none() {
+            // The kernel has waited for its own operations, but inserted code leaves its stores in flight.
+            self.stream.mark(Provenance::Inserted(site.instruction().address));
+            self.stream.extend(&isa.wait(waits_for_all(&inst)));
+        }
         self.stream.mark(Provenance::Copied(site.instruction().address));
         match (inst.flow(), taken) {
             (Flow::Jump | Flow::Branch, Some(edge)) => self.stream.jump(&inst, place.target(edge)),
@@ -46,6 +53,20 @@ impl Copier<'_> {
         Ok(())
     }
 
+    /// LLVM trusts VCCZ on gfx9 only in the block that wrote VCC, and a new label may have split that block.
+    fn update_vccz(&mut self, site: &Site<'_>) {
+        if !self.stream.has_new_label {
+            return;
+        }
+        if matches!(site.inst.op(), Op::SCbranchVccz | Op::SCbranchVccnz) {
+            self.stream.mark(Provenance::Inserted(site.instruction().address));
+            self.stream.extend(vccz_update(self.kernel.isa()).as_slice());
+        } else if !Regs::VCC.iter().all(|half| site.function().writes(site.index()).contains(half)) {
+            return;
+        }
+        self.stream.has_new_label = false;
+    }
+
     /// Stands for the code that follows a function, where compilers let control go only if it cannot get there.
     pub(super) fn dead_end(&mut self) -> Result<()> {
         let isa = self.kernel.isa();
@@ -63,7 +84,12 @@ impl Copier<'_> {
         };
         self.stream.mark(Provenance::Inserted(site.instruction().address));
         let mut code = site.code(When::Before);
-        if site.live(When::After).active.contains(Reg::Scc) { code.keeping_scc(correct) } else { correct(&mut code) }?;
+        if site.live(When::After).active.contains(Reg::Scc) {
+            code.keeping_scc(correct)?;
+            return self.pacer.write(&mut self.stream, &code, Prior::Kernel(&site.loading(When::Before)));
+        }
+        // This only writes the pair again, and the kernel has waited for whatever the first write needs.
+        correct(&mut code)?;
         self.pacer.write(&mut self.stream, &code, Prior::Nothing)
     }
 

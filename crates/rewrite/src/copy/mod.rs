@@ -55,19 +55,19 @@ impl Copy {
     /// Copies the kernel with this index. There is no copy if nothing is inserted.
     pub fn of(context: &Context<'_>, cache: &Cache, index: usize) -> Result<Option<Self>> {
         let kernel = &context.kernels[index];
-        let isa = kernel.isa();
+        let nop = branch(kernel.isa(), Op::SNop)?;
         let mut copier = Copier {
             context,
             cache,
             kernel,
-            stream: Stream::default(),
+            stream: Stream::new(nop),
             pacer: Pacer::new(kernel),
             copies: kernel.functions().iter().copied().zip(0..).collect(),
             usage: Usage::default(),
             stack_starts: Vec::new(),
             clause: None,
             is_changed: false,
-            nop: branch(isa, Op::SNop)?,
+            nop,
         };
         copier.stream.add_targets(kernel.functions().len());
         for function in kernel.functions().iter().map(|&id| context.program.function(id)) {
@@ -137,7 +137,7 @@ impl Copier<'_> {
         let first_target = self.stream.add_targets(blocks.len() + 1);
         let (dead_end, loading) = (Target(first_target + blocks.len()), Loading::at_blocks(function));
         self.stream.start_function(function.address());
-        self.stream.bind(Target(self.copies[&function.id()]));
+        self.stream.bind(Target(self.copies[&function.id()]), function.address());
 
         let visit = |site: &mut Site<'_>| (context.visit)(site).and_then(|()| site.finish());
         let mut entry = None;
@@ -156,7 +156,7 @@ impl Copier<'_> {
         for (number, block) in blocks.iter().enumerate() {
             let place = Place { block, first_target, block_count: blocks.len() };
             let mut loading = loading[number];
-            self.stream.bind(Target(first_target + number));
+            self.stream.bind(Target(first_target + number), function.instructions()[block.instructions.start].address);
             for index in block.instructions.clone() {
                 let mut copy =
                     |site: &mut Site<'_>| self.site(site, &place).map_err(|error| error.within(site.instruction()));
@@ -174,7 +174,7 @@ impl Copier<'_> {
             }
             has_dead_end |= matches!(block.taken, Some(Edge::Outside(_)));
         }
-        self.stream.bind(dead_end);
+        self.stream.bind(dead_end, function.address());
         if has_dead_end { self.dead_end() } else { Ok(()) }
     }
 
@@ -223,7 +223,7 @@ impl Copier<'_> {
     }
 
     fn finish(mut self) -> Result<Copy> {
-        let (kernel, mut head) = (self.kernel, Stream::default());
+        let (kernel, mut head) = (self.kernel, Stream::new(self.nop));
         let descriptor = kernel.initial_state(&self.usage)?;
         let mut prologue = Code::new(kernel, self.cache, self.nop, RegSet::EMPTY, Live::NONE, RegSet::EMPTY);
         prologue.prologue(&descriptor, &self.usage)?;
@@ -236,6 +236,6 @@ impl Copier<'_> {
             self.stack_starts.iter().for_each(|&position| self.stream.words[position] = start);
         }
         let resources = kernel.resources(descriptor, &self.usage)?;
-        Ok(Copy { stream: self.stream.link(kernel.isa(), head.words)?, resources })
+        Ok(Copy { stream: self.stream.link(head.words, || self.pacer.before_island())?, resources })
     }
 }

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use wavetap_isa::hazard::faulty_branch_offset;
 use wavetap_isa::{Inst, Isa, Op, Operand, Role};
 use wavetap_object::Provenance;
 
@@ -28,7 +29,7 @@ pub(super) struct Unresolved {
 }
 
 /// Positions count words.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Stream {
     pub words: Vec<u32>,
     pub literals: Vec<Unresolved>,
@@ -36,14 +37,27 @@ pub(super) struct Stream {
     pub starts: Vec<usize>,
     /// Positions, ascending, each with what the code from there on stands for. Every function and zone starts one.
     pub stretches: Vec<(usize, Provenance)>,
+    /// Set wherever a place is added that a branch leads to and that the original does not have.
+    pub has_new_label: bool,
+    nop: Inst,
     targets: Vec<usize>,
     jumps: Vec<(usize, Target)>,
     cuts: Vec<usize>,
 }
 
 impl Stream {
+    /// `nop` is the `s_nop 0` of the instruction set.
+    pub fn new(nop: Inst) -> Self {
+        let (words, literals, starts, stretches, targets, jumps, cuts) = Default::default();
+        Self { words, literals, starts, stretches, has_new_label: false, nop, targets, jumps, cuts }
+    }
+
     pub fn push(&mut self, inst: &Inst) {
         self.words.extend(inst.words());
+    }
+
+    pub fn extend(&mut self, instructions: &[Inst]) {
+        instructions.iter().for_each(|inst| self.push(inst));
     }
 
     /// Overwrites the last instruction with one of the same size.
@@ -80,8 +94,26 @@ impl Stream {
         self.targets.len() - count
     }
 
-    pub fn bind(&mut self, target: Target) {
+    /// Places `target` here, before what stands for the instruction at `address`.
+    pub fn bind(&mut self, target: Target, address: u64) {
+        let start = self.words.len();
+        self.avoid_faulty_offset(|stream, from| {
+            stream.jumps.binary_search_by_key(&from, |jump| jump.0).is_ok_and(|found| stream.jumps[found].1 == target)
+        });
+        if self.words.len() > start {
+            self.stretches.pop_if(|empty| empty.0 == start);
+            self.stretches.push((start, Provenance::Inserted(address)));
+        }
         self.targets[target.0] = self.words.len();
+    }
+
+    /// Pads before a label until no branch to it has the offset that the chip gets wrong.
+    /// `leads_here` tells whether there is such a branch at a position.
+    pub fn avoid_faulty_offset(&mut self, leads_here: impl Fn(&Self, usize) -> bool) {
+        let Some(offset) = faulty_branch_offset(self.nop.isa().chip()) else { return };
+        while self.words.len().checked_sub(offset + 1).is_some_and(|from| leads_here(self, from)) {
+            self.words.extend(self.nop.words());
+        }
     }
 
     /// Appends a branch or a direct call, whose distance is filled in later.
@@ -94,11 +126,14 @@ impl Stream {
     pub fn may_cut(&mut self) {
         if self.words.len() - self.cuts.last().unwrap_or(&0) >= ZONE_WORDS {
             self.cuts.push(self.words.len());
+            self.has_new_label = true;
         }
     }
 
     /// Puts `prologue` in front, adds the islands, and aims every branch.
-    pub fn link(mut self, isa: Isa, prologue: Vec<u32>) -> Result<Self> {
+    /// `before_island` gives the padding that the jump around an island needs.
+    pub fn link(mut self, prologue: Vec<u32>, mut before_island: impl FnMut() -> Vec<Inst>) -> Result<Self> {
+        let isa = self.nop.isa();
         if self.words.len() <= i16::MAX as usize {
             self.cuts.clear();
         }
@@ -114,17 +149,26 @@ impl Stream {
         }
 
         let hop = branch(isa, Op::SBranch)?.words()[0];
+        // These words never run. They make every branch to, from or across an island longer than the faulty offset.
+        let margin = self.nop.words().repeat(faulty_branch_offset(isa.chip()).map_or(0, |offset| offset + 1));
         let (mut words, mut shifts, mut first_hops) = (prologue, Vec::new(), Vec::new());
         let zone_starts = [0].into_iter().chain(self.cuts.iter().copied());
         for (number, (start, end)) in zone_starts.zip(self.cuts.iter().copied().chain([self.words.len()])).enumerate() {
             shifts.push(words.len() - start);
             words.extend(&self.words[start..end]);
-            first_hops.push(words.len() + 1);
-            if let Some(island) = islands.get(number).filter(|island| !island.is_empty()) {
-                let (around, after) = (words.len(), words.len() + 1 + island.len());
-                words.resize(after, hop);
-                aim(&mut words, around, after)?;
-            }
+            let Some(island) = islands.get(number).filter(|island| !island.is_empty()) else {
+                first_hops.push(0);
+                continue;
+            };
+            words.extend(before_island().iter().flat_map(Inst::words));
+            let around = words.len();
+            words.push(hop);
+            words.extend(&margin);
+            first_hops.push(words.len());
+            words.resize(words.len() + island.len(), hop);
+            words.extend(&margin);
+            let after = words.len();
+            aim(&mut words, around, after)?;
         }
         let moved = |position: usize| position + shifts[zone(position)];
         let hop_at = |island: usize, target: Target| first_hops[island] + islands[island][&target];
@@ -166,7 +210,7 @@ impl Stream {
             literals: self.literals.iter().map(literal).collect(),
             starts: self.starts.iter().map(|&start| from_zero(start)).collect(),
             stretches,
-            ..Self::default()
+            ..Self::new(self.nop)
         })
     }
 

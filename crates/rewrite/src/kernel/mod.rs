@@ -7,6 +7,7 @@ mod implicit;
 mod prologue;
 mod survey;
 
+use wavetap_isa::hazard::Traits;
 use wavetap_isa::{Isa, RegSet};
 use wavetap_object::{ArgumentKind, KernelDescriptor};
 
@@ -43,7 +44,7 @@ pub struct Kernel {
     pub(crate) reserved: RegSet,
     pub(crate) frame: Frame,
     pub(crate) writes_mode: bool,
-    pub(crate) has_matrices: bool,
+    pub(crate) traits: Traits,
     pub(crate) uses_lds: bool,
 }
 
@@ -68,7 +69,7 @@ impl Kernel {
             reserved: RegSet::EMPTY,
             frame: Frame::new(kernel, program.function(id), &survey),
             writes_mode: survey.writes_mode,
-            has_matrices: survey.has_matrices,
+            traits: survey.traits,
             uses_lds: survey.uses_lds,
             functions,
         };

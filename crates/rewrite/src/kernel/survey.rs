@@ -1,5 +1,6 @@
 //! Looks through the functions of a kernel or probe for what limits rewriting.
 
+use wavetap_isa::hazard::Traits;
 use wavetap_isa::{Flow, RegSet, Regs};
 use wavetap_object::CodeObject;
 
@@ -14,7 +15,7 @@ pub(crate) struct Survey {
     /// Whether an index or a function pointer can lead to registers that no instruction here names.
     pub reaches_further: bool,
     pub writes_mode: bool,
-    pub has_matrices: bool,
+    pub traits: Traits,
     pub uses_lds: bool,
 }
 
@@ -28,7 +29,7 @@ impl Survey {
             survey.written |= digest.writes;
             survey.reaches_further |= digest.is_indexed;
             survey.writes_mode |= digest.writes_mode;
-            survey.has_matrices |= digest.has_matrices;
+            survey.traits |= &digest.traits;
             survey.uses_lds |= digest.uses_lds;
         }
         survey

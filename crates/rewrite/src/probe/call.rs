@@ -1,5 +1,6 @@
 //! The code of one call, by the AMDGPU calling convention.
 
+use wavetap_isa::hazard::SCHEDULING_MODE;
 use wavetap_isa::{Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role, Type};
 use wavetap_object::Field;
 
@@ -86,6 +87,10 @@ impl Site<'_> {
                 code.reading(regs);
             }
         }
+        // Computing another argument can overwrite SCC, so it is copied first.
+        let wants_scc = call.arguments.iter().any(|argument| argument.0 == Value::Registers(Reg::Scc.into()));
+        let scc = wants_scc.then(|| code.sgprs(1)).transpose()?;
+        scc.map_or(Ok(()), |copy| code.copy_scc(copy.first))?;
         let earlier = self.recall(code, call)?;
         let earlier = |reg: Reg| earlier.iter().find(|pair| pair.0 == reg).map_or(reg, |pair| pair.1);
         let constant = |bits: u64| vec![Operand::constant(bits as u32), Operand::constant((bits >> 32) as u32)];
@@ -101,6 +106,7 @@ impl Site<'_> {
                 Value::Exec => each(code.isa().exec()),
                 Value::Address => each(code.address_from(call.part, &earlier)?),
                 Value::Size => constant(inst.memory().ok_or_else(lacks)?.bytes.into()),
+                Value::Registers(Regs { first: Reg::Scc, .. }) if let Some(copy) = scc => each(copy),
                 Value::Registers(regs) => each(kernel.fold_regs(regs)),
                 Value::Data(data, offset) => each(code.address_of(data, offset)?),
                 Value::Operand(role) => match inst.operand(role).ok_or_else(lacks)? {
@@ -212,13 +218,18 @@ impl Code<'_> {
         Ok(())
     }
 
+    fn set_hardware_register(&mut self, bits: Operand, value: u32) -> Result<()> {
+        let set = self.isa().build(Op::SSetregImm32B32).operand(Role::Imm, bits);
+        self.build(set.operand(Role::Constant, Operand::Literal(value)))
+    }
+
     fn enter(&mut self, callee: &Callee) -> Result<()> {
         if let Some(scale) = callee.stack_scale {
             self.clobbered.insert(STACK_POINTER);
             self.touched.insert(STACK_POINTER);
             self.items.push(Item::Stack { bytes: callee.stack, scale });
         }
-        // The probe was compiled for the mode in which kernels start.
+        // The probe was compiled for the modes in which kernels start.
         if self.kernel.writes_mode {
             let fields = [
                 Field::FloatRoundMode32,
@@ -227,8 +238,10 @@ impl Code<'_> {
                 Field::FloatDenormMode16_64,
             ];
             let mode = fields.into_iter().rev().fold(0, |mode, field| mode << 2 | self.kernel.descriptor.get(field));
-            let reset = self.isa().build(Op::SSetregImm32B32).operand(Role::Imm, hardware_register(MODE, 0, 8));
-            self.build(reset.operand(Role::Constant, Operand::Literal(mode)))?;
+            self.set_hardware_register(hardware_register(MODE, 0, 8), mode)?;
+        }
+        if self.kernel.traits.sets_scheduling_mode {
+            self.set_hardware_register(Operand::Imm(SCHEDULING_MODE), 0)?;
         }
         let (Entry::Direct(address) | Entry::Slot(address)) = callee.entry;
         self.image_address(RETURN_ADDRESS, address)?;

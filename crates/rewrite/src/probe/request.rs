@@ -83,9 +83,10 @@ pub struct Argument {
     pub(super) width: Option<u8>,
 }
 
-const NAMED: [(&str, Value); 10] = [
+const NAMED: [(&str, Value); 11] = [
     ("pc", Value::Pc),
     ("exec", Value::Exec),
+    ("scc", Value::Registers(Regs::new(Reg::Scc, 1))),
     ("address", Value::Address),
     ("size", Value::Size),
     ("dst", Value::Operand(Role::Dst)),

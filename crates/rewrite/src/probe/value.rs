@@ -21,7 +21,7 @@ pub enum Value {
     Address,
     /// The bytes that the lane accesses there, in 32 bits.
     Size,
-    /// What these registers hold at the call.
+    /// What these registers hold at the call. [`Reg::Scc`] gives 0 or 1.
     Registers(Regs),
     /// An operand of the instruction, without its modifiers. A source has the value that the instruction reads, even
     /// after the instruction has overwritten it.

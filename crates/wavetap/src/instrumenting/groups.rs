@@ -16,8 +16,8 @@ struct Flags {
     /// Call after the point, not before it
     #[arg(long, action = ArgAction::Append, num_args = 0, default_missing_value = "true")]
     after: Vec<bool>,
-    /// The next argument: a scalar such as u32:7, pc, exec, site, address, size, a register such as s4 or v[2:3], or
-    /// the instruction's dst, src0, src1, src2, data or data2
+    /// The next argument: a scalar such as u32:7, pc, exec, scc, site, address, size, a register such as s4 or v[2:3],
+    /// or the instruction's dst, src0, src1, src2, data or data2
     #[arg(long, value_name = "VALUE")]
     arg: Vec<Argument>,
     /// Store the return value in this register, or in dst

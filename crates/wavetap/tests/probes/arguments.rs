@@ -5,6 +5,7 @@ use std::path::Path;
 
 use wavetap_testkit::{Run, llvm};
 
+use crate::assembly::Handwritten;
 use crate::support::{Scratch, json_lines};
 use crate::{GPUS, Gpu, compile, numbers};
 
@@ -50,6 +51,21 @@ fn record(kernel: &Path, recorder: &Path, options: &str) -> Recording {
 
 fn recorder(gpu: Gpu) -> std::path::PathBuf {
     compile(RECORDER, gpu, &[])
+}
+
+#[test]
+fn scc_is_the_kernels_even_where_nothing_else_reads_it() {
+    // Each call overwrites SCC, and so does computing a buffer's address, which comes first.
+    let accesses = "s_cmp_eq_u32 4, 4\nSTORE\nSTORE\ns_cmp_eq_u32 4, 5\nSTORE\nSTORE";
+    let resource = "s_mov_b64 s[8:9], 0\ns_mov_b64 s[10:11], 0\ns_mov_b32 s12, 0\ns_nop 4";
+    let body = format!("{resource}\n{accesses}\nFINISH").replace("STORE", "buffer_store_dword v0, off, s[8:11], s12");
+    for gpu in GPUS {
+        let options = "--grid 1 --block 1 out:-:u32x1 --probe probe:four --at mnemonic:buffer_*";
+        let arguments = "--arg address --arg u64:0 --arg scc --arg u32:0";
+        let recording =
+            record(&Handwritten::new(gpu).assemble(&body), &recorder(gpu), &format!("{options} {arguments}"));
+        assert_eq!(recording.records.iter().map(|record| record[2]).collect::<Vec<_>>(), [1, 1, 0, 0], "{gpu:?}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod arguments;
 mod assembly;
 mod bad_input;
 mod files;
+mod hazards;
 mod invisible;
 mod library;
 mod provenance;

@@ -73,7 +73,8 @@ impl Group {
     ) -> News {
         let Runner { cache, memory, plan, host, stats } = runner;
         let (lds, barrier, dispatch, strict) = (&mut self.lds[..], &mut self.barrier, &plan.dispatch, plan.strict);
-        let mut context = Context { memory, lds, barrier, host: *host, dispatch, stats, strict, changed: false };
+        let (lds_loads, host) = (&mut self.lds_loads, *host);
+        let mut context = Context { memory, lds, barrier, lds_loads, host, dispatch, stats, strict, changed: false };
         let mut news = News::default();
         for wave in self.waves[waves].iter_mut().filter(|wave| wave.stop().is_none()) {
             if wave.status == Status::AtBarrier && wave.barriers_passed < context.barrier.completions {

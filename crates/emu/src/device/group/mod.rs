@@ -12,6 +12,7 @@ use super::{Dispatch, Host, Stats};
 use crate::code::{Block, Cache, Done};
 use crate::fault::{Fault, FaultKind, Raised};
 use crate::memory::View;
+use crate::strict::GroupLdsLoads;
 use crate::wave::{Slot, Status, Wave, lanes_of};
 
 /// The instructions that a wave may execute before the next wave of its workgroup gets to.
@@ -71,6 +72,7 @@ pub(crate) struct Context<'a> {
     pub(crate) memory: &'a mut View,
     pub(crate) lds: &'a mut [u8],
     pub(crate) barrier: &'a mut Barrier,
+    pub(crate) lds_loads: &'a mut GroupLdsLoads,
     pub(crate) host: &'a dyn Host,
     pub(crate) dispatch: &'a Dispatch,
     pub(crate) stats: &'a mut Stats,
@@ -110,6 +112,8 @@ pub(super) struct Group {
     count: usize,
     lds: Vec<u8>,
     barrier: Barrier,
+    /// Only strict mode keeps these.
+    lds_loads: GroupLdsLoads,
     turns: u32,
     was_stuck: bool,
 }
@@ -133,6 +137,7 @@ impl Group {
         (self.number, self.turns, self.was_stuck, self.taken_in, self.stuck_in) = (number, 0, false, 0, 0);
         if plan.strict {
             self.lds.as_chunks_mut().0.fill(POISON.to_le_bytes());
+            self.lds_loads.clear();
         }
         self.count
     }
@@ -168,7 +173,8 @@ impl Group {
     fn round(&mut self, runner: &mut Runner, waves: Range<usize>, fuel: i32) -> Result<Round, Box<Fault>> {
         let Runner { cache, memory, plan, host, stats } = runner;
         let (lds, barrier, dispatch, strict) = (&mut self.lds[..], &mut self.barrier, &plan.dispatch, plan.strict);
-        let mut context = Context { memory, lds, barrier, host: *host, dispatch, stats, strict, changed: false };
+        let (lds_loads, host) = (&mut self.lds_loads, *host);
+        let mut context = Context { memory, lds, barrier, lds_loads, host, dispatch, stats, strict, changed: false };
         let mut round = Round::default();
         for wave in &mut self.waves[waves] {
             if wave.status == Status::AtBarrier && wave.barriers_passed < context.barrier.completions {
@@ -252,7 +258,7 @@ fn run_checked(block: &Block, wave: &mut Wave, context: &mut Context) -> Done {
         wave.pc = member.pc;
         context.host.trace(member.pc, wave.exec());
         if let Some(mut checker) = wave.checker.take() {
-            checker.before(wave, context.memory, member).map_err(FaultKind::Strict)?;
+            checker.before(wave, context, member).map_err(FaultKind::Strict)?;
             wave.checker = Some(checker);
         }
         wave.pc = block.end;

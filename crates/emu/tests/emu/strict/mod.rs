@@ -1,6 +1,7 @@
 //! Each rule of strict mode lets a correct kernel pass, and stops it once the wait is gone or too short.
 
 mod grants;
+mod lds_loads;
 mod loads;
 mod wait_states;
 
@@ -35,6 +36,11 @@ fn rows<const N: usize>(table: &'static str, chip: &str) -> Vec<[&'static str; N
 ///
 /// `s[0:1]` and `v[2:3]` point to a buffer, `v1` and M0 are zero, and there are 128 bytes of LDS and 16 of scratch.
 pub fn run_all(chip: &str, pieces: &[String]) -> Vec<Option<Box<Fault>>> {
+    run_in_workgroups(chip, 32, pieces)
+}
+
+/// Like [`run_all`], with so many work-items.
+fn run_in_workgroups(chip: &str, size: u16, pieces: &[String]) -> Vec<Option<Box<Fault>>> {
     let facts = Chip::from_name(chip).unwrap();
     let mut descriptor = String::from(".amdhsa_next_free_vgpr 128\n");
     if facts.has_unified_vgprs() {
@@ -76,7 +82,7 @@ pub fn run_all(chip: &str, pieces: &[String]) -> Vec<Option<Box<Fault>>> {
     let mut options = threads(1);
     options.strict = true;
     let gpu = Gpu::new(&Compile::assembly(source).gpu(chip), options);
-    (0..pieces.len()).map(|number| gpu.run(&gpu.dispatch(&format!("k{number}"), 1, 32, &[])).err()).collect()
+    (0..pieces.len()).map(|number| gpu.run(&gpu.dispatch(&format!("k{number}"), 1, size, &[])).err()).collect()
 }
 
 /// Runs pairs of a correct piece and a broken one, and gives the faults of the broken ones.

@@ -29,6 +29,16 @@ fn each_rule_fires_one_wait_state_short() {
 }
 
 #[test]
+fn v_nop_does_not_separate_v_cmpx_from_v_permlane() {
+    let pair = ["v_mov_b32 v6, v6", "v_nop; v_nop_e64"]
+        .map(|between| format!("v_cmpx_eq_u32 v0, v0; {between}; v_permlane16_b32 v4, v5, 0, 0"));
+    for chip in ["gfx1010", "gfx1100", "gfx1151", "gfx1201"] {
+        let message = faults_of_broken(chip, std::slice::from_ref(&pair))[0].to_string();
+        assert!(message.contains("other than v_nop") && message.contains("needs `v_mov_b32"), "{chip}: {message}");
+    }
+}
+
+#[test]
 fn gfx12_waits_for_an_sgpr_that_the_valu_has_read() {
     let cases = [
         ("s_mov_b32 s9, 1", "0xfffe", "s_mov_b32 s10, s9"),
