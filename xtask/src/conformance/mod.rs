@@ -7,6 +7,7 @@ mod disassembly;
 mod files;
 mod gdb;
 mod hsa;
+mod inserted;
 mod launches;
 mod occupancy;
 mod opcodes;
@@ -43,6 +44,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
     ("probes", "Random and shipped kernels with a probe at every instruction", probes::everywhere::check),
+    ("inserted", "llc's hazard passes find nothing to add to rewritten code", inserted::check),
     ("probes-libraries", "rocRAND and rocSPARSE take a probe at each memory access", probes::libraries::check),
     ("probes-handwritten", "The share of amd-aiter's kernels that take one", probes::libraries::check_handwritten),
     ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),

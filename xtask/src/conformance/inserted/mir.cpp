@@ -1,0 +1,90 @@
+// mir CHIP FEATURES: for each line of hexadecimal words, prints the instruction as a line of LLVM's machine IR.
+// A branch's target is printed as `%bb.TARGET`. The line is empty where LLVM decodes nothing.
+
+#include <iostream>
+#include <map>
+#include <sstream>
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/MC/MCAsmInfo.h>
+#include <llvm/MC/MCContext.h>
+#include <llvm/MC/MCDisassembler/MCDisassembler.h>
+#include <llvm/MC/MCInst.h>
+#include <llvm/MC/MCInstrInfo.h>
+#include <llvm/MC/MCRegisterInfo.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/MCTargetOptions.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+
+using namespace llvm;
+
+// The disassembler gives the opcodes and registers of one chip, while the passes know only "pseudo" ones, which all
+// chips share. LLVM's static libraries have the two translations, but its installed headers do not declare them.
+namespace llvm::AMDGPU {
+int getMCOpcode(uint16_t pseudo, unsigned encodingFamily);
+MCRegister mc2PseudoReg(MCRegister real);
+} // namespace llvm::AMDGPU
+
+static std::map<unsigned, unsigned> pseudoOpcodes(const MCInstrInfo &instructions) {
+  const unsigned encodingFamilies = 13;
+  std::map<unsigned, unsigned> pseudos;
+  for (unsigned pseudo = 0; pseudo < instructions.getNumOpcodes(); ++pseudo)
+    for (unsigned family = 0; family < encodingFamilies; ++family)
+      if (int real = AMDGPU::getMCOpcode(pseudo, family); real >= 0)
+        pseudos.emplace(real, pseudo);
+  return pseudos;
+}
+
+static std::string spell(const MCInst &inst, const MCInstrDesc &description, StringRef name,
+                         const MCRegisterInfo &registers) {
+  auto reg = [&](MCRegister real) { return "$" + StringRef(registers.getName(AMDGPU::mc2PseudoReg(real))).lower(); };
+  std::vector<std::string> results, sources;
+  for (unsigned at = 0; at < description.getNumOperands(); ++at) {
+    // The disassembler fills a tied operand with any register, or leaves it out. It stands for the result.
+    int tied = description.getOperandConstraint(at, MCOI::TIED_TO);
+    unsigned index = tied >= 0 ? tied : at;
+    MCOperand operand = index < inst.getNumOperands() ? inst.getOperand(index) : MCOperand::createImm(0);
+    std::string text = operand.isReg() ? reg(operand.getReg()) : itostr(operand.isImm() ? operand.getImm() : 0);
+    if (description.isBranch() && description.operands()[at].OperandType == MCOI::OPERAND_PCREL)
+      text = "%bb.TARGET";
+    (at < description.getNumDefs() ? results : sources).push_back(text);
+  }
+  for (MCRegister implicit : description.implicit_defs())
+    sources.push_back("implicit-def " + reg(implicit));
+  for (MCRegister implicit : description.implicit_uses())
+    sources.push_back("implicit " + reg(implicit));
+  return join(results, ", ") + (results.empty() ? "" : " = ") + name.str() + " " + join(sources, ", ");
+}
+
+int main(int argc, char **argv) {
+  if (argc != 3)
+    return 2;
+  LLVMInitializeAMDGPUTargetInfo();
+  LLVMInitializeAMDGPUTargetMC();
+  LLVMInitializeAMDGPUDisassembler();
+  std::string error;
+  Triple triple("amdgcn-amd-amdhsa");
+  const Target *target = TargetRegistry::lookupTarget(triple, error);
+  const MCRegisterInfo &registers = *target->createMCRegInfo(triple);
+  const MCInstrInfo &instructions = *target->createMCInstrInfo();
+  const MCSubtargetInfo &chip = *target->createMCSubtargetInfo(triple, argv[1], argv[2]);
+  MCContext context(triple, target->createMCAsmInfo(registers, triple, MCTargetOptions()), &registers, &chip);
+  const MCDisassembler &disassembler = *target->createMCDisassembler(chip, context);
+  const auto pseudos = pseudoOpcodes(instructions);
+
+  for (std::string line; std::getline(std::cin, line); std::cout << '\n') {
+    std::istringstream words(line);
+    std::vector<uint8_t> bytes;
+    for (uint32_t word; words >> std::hex >> word;)
+      for (int shift = 0; shift < 32; shift += 8)
+        bytes.push_back(word >> shift);
+    MCInst inst;
+    uint64_t size;
+    if (disassembler.getInstruction(inst, size, bytes, 0, nulls()) == MCDisassembler::Fail)
+      continue;
+    auto pseudo = pseudos.find(inst.getOpcode());
+    unsigned opcode = pseudo == pseudos.end() ? inst.getOpcode() : pseudo->second;
+    std::cout << spell(inst, instructions.get(opcode), instructions.getName(opcode), registers);
+  }
+}
