@@ -15,7 +15,7 @@ impl Process {
     pub fn open_loaded(self, uri: &str, load_address: u64) -> Result<Input> {
         let uri: Uri = uri.parse()?;
         let open = |uri: &Uri| {
-            let input = Input::open(uri)?;
+            let input = Input::read(uri)?;
             // The loader writes into the code of objects before version 3, so they cannot be compared.
             let is_loaded = CodeObject::parse(input.bytes()).is_ok_and(|object| {
                 object.version().is_some_and(|version| version < 3)

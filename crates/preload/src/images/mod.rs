@@ -102,7 +102,7 @@ impl Image {
         match *last {
             Some((known, is_equal)) if known == state => is_equal,
             _ => {
-                let stored = Input::open(uri);
+                let stored = Input::read(uri);
                 let is_equal = stored.is_ok_and(|stored| self.read().is_none_or(|own| own.bytes() == stored.bytes()));
                 last.insert((state, is_equal)).1
             }
