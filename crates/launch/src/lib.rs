@@ -25,6 +25,7 @@ mod argument;
 mod array;
 mod buffers;
 mod error;
+mod files;
 mod kernarg;
 mod output;
 mod pointee;
@@ -34,6 +35,7 @@ mod variable;
 
 pub use argument::{Argument, Assignment, Dump, SyntaxError};
 pub use error::Error;
+pub use files::BufferFiles;
 pub use output::Output;
 pub use report::{Cause, Stopped};
 pub use session::{Request, Session};

@@ -12,6 +12,7 @@
 //! names, as it does for the `wavetap` executable, which is also the library that gets preloaded.
 
 mod debugger;
+mod directory;
 mod heap;
 mod hooks;
 mod hsa;

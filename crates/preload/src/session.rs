@@ -213,6 +213,10 @@ impl Session {
 
     /// Makes a file for [`Record::save`]. A process that calls `exec` can come to have several.
     pub(crate) fn add_record(&self, record: &Record) -> io::Result<File> {
+        self.create_record(record).inspect_err(|_| crate::directory::mark_incomplete(&self.0))
+    }
+
+    fn create_record(&self, record: &Record) -> io::Result<File> {
         let file = tempfile::NamedTempFile::new_in(&self.0)?;
         record.save(file.as_file())?;
         let name = self.0.join("records").join(file.path().file_name().unwrap_or_default());

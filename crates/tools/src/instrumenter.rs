@@ -105,7 +105,7 @@ impl Instrumenter {
         }
         let mut run = || {
             // Unlike a pipe, a file needs no thread to fill it, and cannot raise SIGPIPE.
-            let mut input = tempfile::tempfile()?;
+            let mut input = wavetap_output::private_file()?;
             input.write_all(object.bytes()).and_then(|()| input.rewind())?;
             command.stdin(input).stderr(Stdio::inherit()).output()
         };

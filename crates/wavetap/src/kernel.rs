@@ -1,19 +1,18 @@
 //! The arguments that name one kernel and say how to launch it.
 
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use wavetap_debug::KernelRun;
 use wavetap_isa::Target;
 use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request};
 use wavetap_object::Entry;
+use wavetap_output::OutputFile;
 
+use crate::files::Files;
 use crate::input::{self, Filter};
 use crate::numbers;
-use crate::output::{self, OutputFile};
-use crate::status::Status;
+use crate::status::{self, Status};
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct KernelArguments {
@@ -83,9 +82,12 @@ impl KernelArguments {
         self.load.iter().map(|file| Ok(filter.search([file])?.one_object()?.entry)).collect()
     }
 
-    /// The files that hold the code.
-    pub fn code_files<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Path> {
-        entry.uri().path().into_iter().chain(self.load.iter().map(Path::new))
+    /// The files that the launch reads and writes.
+    pub fn files(&self) -> Result<Files> {
+        let mut files = Files::with_code(self.input.iter().chain(&self.load))?;
+        files.buffers(self.arguments.iter().flat_map(Argument::files));
+        files.buffers(self.set.iter().flat_map(Assignment::files)).write(self.dump.iter().map(Dump::file));
+        Ok(files)
     }
 
     /// The launch for a debugger, checked. `None` if no kernel was named.
@@ -99,33 +101,29 @@ impl KernelArguments {
         }
         let (entry, request) = self.find()?;
         let gpu = self.gpu_for(entry.code_object()?.required_target());
-        let save = |outputs: &[Output]| write_all(outputs)?.into_iter().try_for_each(|file| file.commit(&[]));
-        let mut run = KernelRun::new(gpu, request, move |outputs| save(outputs).map_err(|error| format!("{error:#}")));
+        let mut run = KernelRun::new(gpu, request, save_for_debugger);
         let providers = self.providers(gpu)?;
         run.code = providers.iter().chain([&entry]).map(|it| (it.uri().clone(), it.bytes().into())).collect();
         (run.options, run.set, run.dump) = (options, self.set.clone(), self.dump.clone());
-        let files = run.check().map_err(classify)?;
-        output::protect(self.code_files(&entry), files.iter().map(AsRef::as_ref))?;
-        check_writable(files.iter().map(AsRef::as_ref))?;
+        run.check().map_err(classify)?;
+        self.files()?.check()?;
         Ok(Some(run))
     }
 }
 
-/// A result that cannot be saved should not cost a whole run.
-pub(crate) fn check_writable<'a>(files: impl Iterator<Item = &'a Path>) -> Result<()> {
-    files.filter(|path| !path.exists() || path.is_dir()).try_for_each(|path| OutputFile::create(path).map(drop))
+/// Writes each output that is meant for a file. None takes its name until it is committed.
+pub(crate) fn write_all(outputs: &[Output]) -> wavetap_output::Result<Vec<OutputFile>> {
+    let write =
+        |output: &Output| Some(OutputFile::create(output.path()?).and_then(|it| it.fill(|out| output.write_to(out))));
+    outputs.iter().filter_map(write).collect()
 }
 
-/// Writes a file, which takes its name when it is committed.
-pub(crate) fn write(path: &Path, contents: impl Fn(&mut OutputFile) -> std::io::Result<()>) -> Result<OutputFile> {
-    let mut file = OutputFile::create(path)?;
-    contents(&mut file).and_then(|()| file.flush()).with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(file)
-}
-
-/// The same for each output that is meant for a file.
-pub(crate) fn write_all(outputs: &[Output]) -> Result<Vec<OutputFile>> {
-    outputs.iter().filter_map(|output| Some(write(output.path()?, |file| output.write_to(file)))).collect()
+/// The debugger prints a failure and goes on, but a script must not take its session for a success.
+fn save_for_debugger(outputs: &[Output]) -> Result<(), String> {
+    write_all(outputs).and_then(OutputFile::commit_all).map_err(|error| {
+        status::report(&status::exit_with(Status::BadInput as u8));
+        error.to_string()
+    })
 }
 
 pub(crate) fn classify(error: Error) -> anyhow::Error {

@@ -3,6 +3,7 @@
 
 mod commands;
 mod emulation;
+mod files;
 mod gpus;
 mod input;
 mod instrumenting;

@@ -1,12 +1,15 @@
 //! Exit statuses, and how errors reach the user.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
+use wavetap_output::Sink;
 
 use crate::terminal;
 
@@ -66,7 +69,12 @@ pub(crate) fn report(error: &anyhow::Error) {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported)
     };
-    let default = if error.chain().any(unsupported) { Status::Unsupported } else { Status::BadInput };
+    let default = match error.chain().find_map(wavetap_output::Error::find) {
+        Some(wavetap_output::Error::NamedTwice(_)) => Status::Usage,
+        Some(wavetap_output::Error::Stalled(_)) => Status::Timeout,
+        _ if error.chain().any(unsupported) => Status::Unsupported,
+        _ => Status::BadInput,
+    };
     REPORTED.fetch_min(failure.map_or(default as u8, |failure| failure.code).into(), Ordering::Relaxed);
     if failure.is_none_or(|failure| failure.message.is_some()) {
         say("error", AnsiColor::Red, &describe(error));
@@ -110,8 +118,24 @@ pub(crate) fn multiline_note(message: impl fmt::Display) {
 fn say(label: &str, color: AnsiColor, message: &str) {
     let style = Style::new().bold().fg_color(Some(color.into()));
     let message = terminal::escape_keeping_layout(message);
+    let mut text = AutoStream::new(Vec::new(), AutoStream::choice(&io::stderr()));
+    _ = writeln!(text, "{style}{label}:{style:#} {message}");
+    // Standard error can be the same stalled pipe as standard output, and must not hold up `--timeout` either.
+    static ERRORS: LazyLock<Mutex<Sink<io::Stderr>>> =
+        LazyLock::new(|| Mutex::new(Sink::new(io::stderr(), "standard error")));
+    let write = || ERRORS.lock().unwrap_or_else(PoisonError::into_inner).write_all(&text.into_inner());
     // With standard error gone, there is nobody left to tell.
-    terminal::without_progress(|| _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {message}"));
+    _ = terminal::without_progress(write);
+}
+
+/// The outcome of steps that each ran whatever became of the others: the first failure, with a note for each later
+/// one. A listing whose reader has left is no failure, and so cannot hide one.
+pub(crate) fn combine(outcomes: impl IntoIterator<Item = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let mut failures = outcomes.into_iter().filter_map(Result::err).filter(|error| !error.chain().any(is_closed_pipe));
+    let Some(first) = failures.next() else { return Ok(()) };
+    let mut said = HashSet::from([format!("{first:#}")]);
+    failures.map(|error| format!("{error:#}")).filter(|message| said.insert(message.clone())).for_each(note);
+    Err(first)
 }
 
 /// Reports how the command ended, and gives the process's status.
@@ -126,6 +150,7 @@ pub(crate) fn conclude(result: anyhow::Result<()>) -> ExitCode {
     ExitCode::from(u8::try_from(REPORTED.load(Ordering::Relaxed)).unwrap_or(0))
 }
 
+/// Whether the reader of a listing has left. The errors of all other outputs are `wavetap_output::Error`s.
 fn is_closed_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
     let direct = cause.downcast_ref().map(io::Error::kind);
     direct.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind()) == Some(io::ErrorKind::BrokenPipe)

@@ -215,7 +215,8 @@ pub(crate) fn status(file: RawFd) -> Option<libc::stat> {
 /// Prints to the program's standard error in one piece, since other threads and processes print there too.
 pub(crate) fn say(message: impl Display) {
     let line = format!("wavetap: {message}\n");
-    let _ = io::stderr().write_all(wavetap_object::text::escape_keeping_layout(&line).as_bytes());
+    let _ = wavetap_output::Sink::new(io::stderr(), "standard error")
+        .write_all(wavetap_object::text::escape_keeping_layout(&line).as_bytes());
 }
 
 /// Ends the process without its exit handlers, which would wait for the GPU.

@@ -50,6 +50,8 @@ pub struct Report {
     pub verdict: Option<(u32, Verdict)>,
     /// The counts for each file that [`Settings::stats`] came to name.
     pub stats: BTreeMap<PathBuf, Counts>,
+    /// Whether a process could not leave its record in the temporary directory.
+    pub is_incomplete: bool,
 }
 
 /// Why a program could not be run.
@@ -65,7 +67,7 @@ pub enum Error {
         source: io::Error,
     },
     /// The directory that the program's processes share failed.
-    #[error("cannot use a temporary directory in {}", env::temp_dir().display())]
+    #[error("cannot use a temporary directory in {}", wavetap_output::temporary_root().display())]
     Session(#[source] io::Error),
     /// This process has outlived the `wavetap run` that gave it its GPU.
     #[error("the `wavetap run` that started process {0} has ended, and with it the way to its virtual GPU")]
@@ -103,7 +105,8 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     let pid = child.id();
     let ending = wait(child, timeout, session).map_err(Error::Wait)?;
 
-    let mut report = Report { pid, ending, verdict: None, stats: BTreeMap::new() };
+    let is_incomplete = session.is_some_and(|session| crate::directory::is_incomplete(session.directory()));
+    let mut report = Report { pid, ending, verdict: None, stats: BTreeMap::new(), is_incomplete };
     for record in session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)? {
         record.driver.into_iter().filter(|&driver| driver != record.pid).for_each(descendants::reap_if_adopted);
         report.verdict = report.verdict.or(record.verdict.map(|verdict| (record.pid, verdict)));
@@ -123,8 +126,7 @@ pub(crate) struct Injection {
 
 impl Injection {
     pub(crate) fn new(library: &Path, orders: &Orders) -> io::Result<Self> {
-        let directory =
-            tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
+        let directory = crate::directory::create()?;
         let session = Session::create(directory.path(), orders)?;
         let mut library = library.to_owned();
         // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.

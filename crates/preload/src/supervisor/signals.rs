@@ -54,6 +54,8 @@ pub(super) fn spawn(program: &mut Command) -> io::Result<Child> {
             (action.sa_sigaction, action.sa_flags) =
                 (forward as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
             forwarded().for_each(|signal| _ = libc::sigaction(signal, &action, ptr::null_mut()));
+            // One that came while the temporary directories were being made is for the program too.
+            wavetap_output::HeldSignals::deliver_pending();
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         child

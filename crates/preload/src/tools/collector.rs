@@ -9,15 +9,18 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 use wavetap_object::CodeObject;
+use wavetap_output::{Inputs, SharedDescriptor, Stream, is_regular_file};
 use wavetap_tools::report::{Merger, NotCovered};
 use wavetap_tools::{Counters, Matches, Report};
 
 use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
-use crate::Verdict;
+use crate::{Verdict, directory};
 
 /// Gathers what the tools find in all processes of a program.
 pub struct Collector {
     exchange: Exchange,
+    instrumentation: Instrumentation,
+    _pipes: Vec<Stream>,
     _directory: TempDir,
 }
 
@@ -30,6 +33,14 @@ pub struct Collected {
     /// For each of [`Instrumentation::outputs`] by its index and name, the bytes of each copy: by process, then by
     /// GPU, then in order of loading.
     pub outputs: BTreeMap<(usize, PathBuf), Vec<Vec<u8>>>,
+    /// Outputs, in the same terms, whose variable was loaded by a process that ended before it was ever copied.
+    pub missing: BTreeSet<(usize, PathBuf)>,
+    /// The files that the processes were started with, which no result may replace.
+    pub inputs: Inputs,
+    /// The streams that no process wrote, and whose old files could not be emptied.
+    pub stale: Vec<wavetap_output::Error>,
+    /// Whether a process could not leave its results in the temporary directory.
+    pub is_incomplete: bool,
     /// The variables that were asked for and exist.
     pub variables: BTreeSet<String>,
     /// How many code objects had a chosen kernel.
@@ -42,37 +53,54 @@ pub struct Collected {
 
 impl Collector {
     /// Sets the environment that makes the ROCm runtime in `program` load `library`, which must be this executable.
-    pub fn attach(program: &mut Command, library: &Path, instrumentation: Instrumentation) -> io::Result<Self> {
-        let directory =
-            tempfile::Builder::new().prefix("wavetap-").tempdir_in(std::path::absolute(env::temp_dir())?)?;
+    pub fn attach(program: &mut Command, library: &Path, mut instrumentation: Instrumentation) -> io::Result<Self> {
+        let directory = directory::create()?;
         let exchange = Exchange(directory.path().to_owned());
-        let working_directory = env::current_dir().unwrap_or_default().into();
-        exchange.write_orders(&Orders { instrumentation, working_directory })?;
-        exchange.address_to(library)?;
-        if super::has_outer_tools() {
-            // The program stays with the enclosing run's tools, and these collect nothing.
-            return Ok(Self { exchange, _directory: directory });
+        let (mut descriptors, mut pipes) = (Vec::new(), Vec::new());
+        for (name, path) in instrumentation.streams().filter_map(|name| Some((name, name.fixed()?))) {
+            match SharedDescriptor::named(&path)? {
+                Some(descriptor) => descriptors.push((name.clone(), descriptor)),
+                None => pipes.extend(exchange.keep_pipe_open(&path)?),
+            }
         }
-
-        let others = env::var_os("HSA_TOOLS_LIB").filter(|others| !others.is_empty());
-        let libraries: Vec<_> = others.into_iter().chain([quoted(library.as_os_str())]).collect();
-        program.env(VARIABLE, directory.path()).env("HSA_TOOLS_LIB", libraries.join(OsStr::new(" ")));
-        // Without this, a runtime that was built for rocprofiler's newer interface loads no tool.
-        program.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
-        Ok(Self { exchange, _directory: directory })
+        instrumentation.descriptors = descriptors;
+        let orders = Orders { instrumentation, working_directory: env::current_dir().unwrap_or_default().into() };
+        exchange.write_orders(&orders)?;
+        exchange.address_to(library)?;
+        // If an enclosing run has tools, the program stays with those, and these collect nothing.
+        if !super::has_outer_tools() {
+            let others = env::var_os("HSA_TOOLS_LIB").filter(|others| !others.is_empty());
+            let libraries: Vec<_> = others.into_iter().chain([quoted(library.as_os_str())]).collect();
+            program.env(VARIABLE, directory.path()).env("HSA_TOOLS_LIB", libraries.join(OsStr::new(" ")));
+            // Without this, a runtime that was built for rocprofiler's newer interface loads no tool.
+            program.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+        }
+        Ok(Self { exchange, instrumentation: orders.instrumentation, _pipes: pipes, _directory: directory })
     }
 
-    /// Reads what the processes have left so far.
-    pub fn collect(self) -> io::Result<Collected> {
+    /// Reads what the processes have left so far. `pid` is the ID of the first of them.
+    pub fn collect(self, pid: u32) -> io::Result<Collected> {
         let journals = self.exchange.journals()?.into_iter().map(|journal| Ok((journal.events()?, journal)));
         let mut journals = journals.collect::<io::Result<Vec<_>>>()?;
         journals.sort_by_key(|(events, _)| match events.first() {
             Some(&Event::Started { pid, .. }) => pid,
             _ => 0,
         });
-        let (mut collected, mut sums) = (Collected::default(), Sums::new());
-        journals.into_iter().try_for_each(|(events, journal)| collected.add(&mut sums, &journal, events))?;
+        let (mut collected, has_processes) = (Collected::default(), !journals.is_empty());
+        collected.inputs.merge(&self.instrumentation.inputs);
+        let mut sums = Sums::new();
+        for (events, journal) in journals {
+            collected.add(&self.instrumentation, &mut sums, &journal, events)?;
+        }
         collected.reports = sums.into_iter().map(|(name, sum)| (name, sum.finish())).collect();
+        collected.missing.retain(|output| !collected.outputs.contains_key(output));
+        collected.is_incomplete = directory::is_incomplete(&self.exchange.0);
+
+        // A name that differs from process to process is left to those processes, if there were any.
+        let unclaimed = self.instrumentation.streams().filter(|name| name.fixed().is_some() || !has_processes);
+        for path in unclaimed.filter_map(|name| name.expand(pid).ok()).filter(|path| is_regular_file(path)) {
+            collected.stale.extend(self.exchange.open_stream(&path, &collected.inputs).err());
+        }
         Ok(collected)
     }
 }
@@ -81,7 +109,13 @@ impl Collector {
 type Sums = BTreeMap<Option<PathBuf>, Merger>;
 
 impl Collected {
-    fn add(&mut self, sums: &mut Sums, journal: &Journal, events: Vec<Event>) -> io::Result<()> {
+    fn add(
+        &mut self,
+        orders: &Instrumentation,
+        sums: &mut Sums,
+        journal: &Journal,
+        events: Vec<Event>,
+    ) -> io::Result<()> {
         let mut events = events.into_iter();
         let Some(Event::Started { pid, report: name, outputs }) = events.next() else { return Ok(()) };
         // The counts go straight into `sum`. `report` gathers what else there is to say about this process.
@@ -100,7 +134,12 @@ impl Collected {
                 Event::NotCovered { kernel, number } => gaps.ran.push(kernel.dispatched(journal.dispatches(number)?)),
                 Event::Counters { copy } => sum.add(gaps.take_from(counted(journal, copy).map_err(io::Error::other)?)),
                 Event::Output { copy, gpu, output } => copies.push((gpu, copy, output)),
-                Event::Found { symbol } => _ = self.variables.insert(symbol),
+                Event::Uses(inputs) => self.inputs.merge(&inputs),
+                Event::Found { symbol } => {
+                    let named = |output: usize| Some((output, outputs.get(output)?.into()));
+                    self.missing.extend(orders.outputs_of(&symbol).filter_map(named));
+                    self.variables.insert(symbol);
+                }
                 Event::Failed { is_unsupported } => {
                     self.verdict.get_or_insert(if is_unsupported { Verdict::Unsupported } else { Verdict::BadInput });
                     report.partial_because.push(format!("the tools failed in process {pid}"));

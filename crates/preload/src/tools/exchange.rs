@@ -4,16 +4,17 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use wavetap_output::{Inputs, SharedDescriptor};
 use wavetap_tools::report::NotCovered;
 use wavetap_tools::{Capacity, Matches, Plan, Report};
 
-use crate::OutputName;
+use crate::{OutputName, directory};
 
 /// Names the directory. Where it is not set, the tools do nothing.
 pub(super) const VARIABLE: &str = "WAVETAP_TOOLS";
@@ -44,6 +45,26 @@ pub struct Instrumentation {
     pub dumps: Vec<(String, usize)>,
     /// The names of what is brought back.
     pub outputs: Vec<OutputName>,
+    /// The files that no output may replace.
+    pub inputs: Inputs,
+    /// When to stop waiting for the readers of outputs.
+    pub deadline: Option<SystemTime>,
+    /// The streams whose names stand for descriptors of the collector's process. The collector fills this in.
+    pub(super) descriptors: Vec<(OutputName, SharedDescriptor)>,
+}
+
+impl Instrumentation {
+    /// The outputs that the program's processes write as they run.
+    pub(super) fn streams(&self) -> impl Iterator<Item = &OutputName> {
+        [&self.dispatches, &self.sites, &self.trace].into_iter().flatten()
+    }
+
+    /// The indices in [`Self::outputs`] that a device variable with this name fills.
+    pub(super) fn outputs_of(&self, symbol: &str) -> impl Iterator<Item = usize> {
+        let dumps = self.dumps.iter().filter(move |(name, _)| name == symbol).map(|&(_, output)| output);
+        let settings = self.settings.iter().filter(move |setting| setting.symbol == symbol);
+        dumps.chain(settings.flat_map(|setting| &setting.buffers).filter_map(|buffer| buffer.output))
+    }
 }
 
 /// A value for a device variable, in every object that defines it.
@@ -81,6 +102,8 @@ pub(super) enum Event {
         report: Option<OsString>,
         outputs: Vec<OsString>,
     },
+    /// The files that the process was started with.
+    Uses(Inputs),
     /// An object had chosen kernels. `coverage` names those that could not be rewritten.
     Chosen {
         matches: Vec<Matches>,
@@ -173,21 +196,13 @@ impl Exchange {
         file.lock().map(|()| Held(file))
     }
 
-    /// Opens an output that any number of processes append to. The first to come empties it.
-    pub fn append_to(&self, path: &Path) -> io::Result<File> {
-        let _alone = self.lock("opening")?;
-        let mark = self.0.join(format!("begun-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(path)));
-        let file = File::options().append(true).create(true).open(path)?;
-        if File::create_new(mark).is_ok() && !path.starts_with("/dev") && file.metadata()?.is_file() {
-            file.set_len(0)?;
-        }
-        Ok(file)
-    }
-
     pub fn add_journal(&self) -> io::Result<Journal> {
-        let directory = tempfile::tempdir_in(self.0.join("processes"))?.keep();
-        File::create(directory.join("journal"))?;
-        Ok(Journal(directory))
+        let create = || {
+            let directory = tempfile::tempdir_in(self.0.join("processes"))?;
+            File::create(directory.path().join("journal"))?;
+            Ok(Journal(directory.keep()))
+        };
+        create().inspect_err(|_| directory::mark_incomplete(&self.0))
     }
 
     pub fn journals(&self) -> io::Result<Vec<Journal>> {
@@ -201,7 +216,9 @@ pub(super) struct Journal(PathBuf);
 impl Journal {
     pub fn add(&self, event: &Event) -> io::Result<()> {
         let line = serde_json::to_string(event)? + "\n";
-        File::options().append(true).open(self.0.join("journal"))?.write_all(line.as_bytes())
+        let journal = File::options().append(true).open(self.0.join("journal"));
+        let added = journal.and_then(|mut journal| journal.write_all(line.as_bytes()));
+        added.inspect_err(|_| directory::mark_incomplete(&self.0.join("../..")))
     }
 
     /// The events up to the first that is incomplete.

@@ -297,6 +297,8 @@ fn save(process: &Process, name: &str, bytes: &[u8]) -> Result<Option<File>> {
     let Some(directory) = &process.orders.save_objects else { return Ok(None) };
     let directory = process.path(directory)?;
     let path = directory.join(format!("{}-{name}.hsaco", process.pid));
-    let saved = fs::create_dir_all(&directory).and_then(|()| fs::write(&path, bytes)).and_then(|()| File::open(&path));
-    saved.map(Some).map_err(|error| cannot_write(&path, error))
+    fs::create_dir_all(&directory).map_err(|error| cannot_write(&path, error))?;
+    process.orders.inputs.check(&path)?;
+    wavetap_output::save_from_program(&path, bytes)?;
+    path.is_file().then(|| File::open(&path)).transpose().map_err(|error| cannot_write(&path, error))
 }

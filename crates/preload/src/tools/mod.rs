@@ -15,6 +15,7 @@ mod memory;
 mod nesting;
 mod process;
 mod queues;
+mod streams;
 mod trace;
 mod uncovered;
 mod variables;

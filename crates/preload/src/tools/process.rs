@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr};
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::SystemTime;
 
 use super::completion::Completion;
 use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
@@ -18,6 +17,7 @@ use super::hsa::Api;
 use super::keeper::Watched;
 use super::loading::Loader;
 use super::queues::Queues;
+use super::streams::own_inputs;
 use super::trace::Trace;
 use crate::OutputName;
 pub(super) use crate::images::lock;
@@ -63,11 +63,11 @@ impl Process {
             return None;
         }
         let opened = exchange.orders().and_then(|orders| Ok((orders, exchange.add_journal()?)));
-        let (Orders { instrumentation: orders, working_directory }, journal) =
+        let (Orders { instrumentation: mut orders, working_directory }, journal) =
             opened.inspect_err(|error| say(format_args!("cannot start the tools: {error}"))).ok()?;
         let pid = std::process::id();
         let unknown = "this version of the ROCm runtime has an interface for tools that wavetap does not know";
-        let runtime = announce(&journal, &orders, pid).and_then(|()| Ok(runtime.ok_or(unknown)?));
+        let runtime = announce(&journal, &mut orders, pid).and_then(|()| Ok(runtime.ok_or(unknown)?));
         let runtime = runtime.inspect_err(|error| fail(&journal, error.as_ref())).ok()?;
 
         let process: &Self = Box::leak(Box::new(Self {
@@ -84,6 +84,10 @@ impl Process {
             completion: Completion::default(),
         }));
         CURRENT.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
+        if let Some(deadline) = process.orders.deadline {
+            wavetap_output::stop_waiting_when(move || SystemTime::now() >= deadline);
+        }
+        process.orders.streams().for_each(|name| _ = process.check(process.clear(name)));
         Some(process)
     }
 
@@ -97,14 +101,22 @@ impl Process {
     }
 
     pub fn open(&self, name: &OutputName) -> Result<Stream> {
-        let path = self.path(name)?;
-        // Opening standard output anew would give it a position of its own, and the program would write over it.
-        let is_printed = name.fixed().is_some_and(|path| path == Path::new("-") || path == Path::new("/dev/stdout"));
-        let printed = || io::stdout().as_fd().try_clone_to_owned().map(File::from);
-        match if is_printed { printed() } else { self.exchange.append_to(&path) } {
-            Ok(file) => Ok(Stream { file: Some(file), path: if is_printed { "standard output".into() } else { path } }),
-            Err(error) => Err(cannot_write(&path, error)),
+        let stream = match self.shared_descriptor(name) {
+            Some(descriptor) => descriptor.open(&name.expand(self.pid)?)?,
+            None => self.exchange.open_stream(&self.path(name)?, &self.orders.inputs)?,
+        };
+        Ok(Stream(Some(stream)))
+    }
+
+    fn clear(&self, name: &OutputName) -> Result<()> {
+        if self.shared_descriptor(name).is_none() {
+            self.exchange.clear_stream(&self.path(name)?, &self.orders.inputs)?;
         }
+        Ok(())
+    }
+
+    fn shared_descriptor(&self, name: &OutputName) -> Option<&wavetap_output::SharedDescriptor> {
+        self.orders.descriptors.iter().find(|(shared, _)| shared == name).map(|(_, descriptor)| descriptor)
     }
 
     /// Appends while no other process does, since a pipe takes a long write in pieces.
@@ -116,16 +128,20 @@ impl Process {
 }
 
 /// Begins the journal with the names of this process's outputs. It needs that line even if they are wrong.
-fn announce(journal: &Journal, orders: &Instrumentation, pid: u32) -> Result<()> {
+/// Then adds the process's own files to those that no output may replace.
+fn announce(journal: &Journal, orders: &mut Instrumentation, pid: u32) -> Result<()> {
     let expand = |name: &OutputName| Ok(name.expand(pid)?.into_os_string());
     let outputs: Result<Vec<_>> = orders.outputs.iter().map(expand).collect();
     match outputs.and_then(|outputs| Ok((orders.report.as_ref().map(expand).transpose()?, outputs))) {
-        Ok((report, outputs)) => Ok(journal.add(&Event::Started { pid, report, outputs })?),
+        Ok((report, outputs)) => journal.add(&Event::Started { pid, report, outputs })?,
         Err(error) => {
             journal.add(&Event::Started { pid, report: None, outputs: Vec::new() })?;
-            Err(error)
+            return Err(error);
         }
     }
+    let inputs = own_inputs();
+    orders.inputs.merge(&inputs);
+    Ok(journal.add(&Event::Uses(inputs))?)
 }
 
 /// The file that this code was loaded from.
@@ -139,23 +155,18 @@ fn own_library() -> Option<PathBuf> {
     Some(OsStr::from_bytes(name?.to_bytes()).into())
 }
 
-/// An output that other processes may append to as well.
-pub(super) struct Stream {
-    /// `None` after an error, which is thus reported once.
-    file: Option<File>,
-    path: PathBuf,
-}
+/// An output that other processes may append to as well. It is `None` after an error, which is thus reported once.
+pub(super) struct Stream(Option<wavetap_output::Stream>);
 
 impl Stream {
-    /// Appends in one piece, with no buffer that a crash could lose.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = self.file.as_mut().map_or(Ok(()), |file| file.write_all(bytes));
-        written.inspect_err(|_| self.file = None).map_err(|error| cannot_write(&self.path, error))
+        let written = self.0.as_mut().map_or(Ok(()), |stream| stream.append(bytes));
+        Ok(written.inspect_err(|_| self.0 = None)?)
     }
 }
 
 pub(super) fn cannot_write(path: &Path, error: io::Error) -> Box<dyn std::error::Error + Send + Sync> {
-    format!("cannot write {}: {error}", path.display()).into()
+    wavetap_output::Error::writing(path, error).into()
 }
 
 fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
@@ -167,6 +178,6 @@ fn fail(journal: &Journal, error: &(dyn std::error::Error + 'static)) {
         say(wavetap_object::text::escape(&message));
     }
     let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
-    // With the journal gone, so is the collector.
+    // If the journal cannot take this, it has other means to tell the collector.
     _ = journal.add(&Event::Failed { is_unsupported });
 }

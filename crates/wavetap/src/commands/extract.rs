@@ -1,15 +1,14 @@
 //! `wavetap extract`
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use wavetap_object::{Entry, EntryKind, Origin};
 
+use crate::files::Files;
 use crate::input::{self, Filter};
 use crate::output::{self, Folder};
-use crate::status::Status;
 use crate::terminal::escape;
 
 /// Write code objects to files, decompressed
@@ -33,15 +32,14 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let (search, mut out) = (self.filter.search(&self.inputs)?, output::stdout());
+        let (search, mut files) = (self.filter.search(&self.inputs)?, Files::with_code(&self.inputs)?);
         if self.output == Path::new("-") {
-            if io::stdout().is_terminal() {
-                return Err(Status::Usage.error("standard output is a terminal; redirect it, or give -o a directory"));
-            }
-            out.write_all(search.one_entry()?.entry.bytes())?;
-            return Ok(out.flush()?);
+            output::refuse_terminal(&self.output)?;
+            files.write([&self.output]).check()?;
+            let entry = search.one_entry()?.entry;
+            return Ok(wavetap_output::save(&self.output, |out| out.write_all(entry.bytes()))?);
         }
-        let (mut folder, mut paths) = (Folder::new(&self.output), Vec::new());
+        let (mut folder, mut paths) = (Folder::new(&self.output, &files), Vec::new());
         search.for_each(|found| {
             std::fs::create_dir_all(&self.output)
                 .with_context(|| format!("cannot create {}", self.output.display()))?;
@@ -50,8 +48,7 @@ impl Options {
             anyhow::Ok(())
         })?;
         // Only now, so that a closed pipe cannot cut the work short.
-        paths.iter().try_for_each(|path| writeln!(out, "{}", escape(&path.to_string_lossy())))?;
-        Ok(out.flush()?)
+        output::print(|out| paths.iter().try_for_each(|path| writeln!(out, "{}", escape(&path.to_string_lossy()))))
     }
 }
 

@@ -9,11 +9,13 @@ use anyhow::{Context, Result, bail};
 use wavetap_object::elf::{EM_AMDGPU, Header};
 use wavetap_object::write::replace_entries;
 use wavetap_object::{Entry, EntryKind, Input, Uri};
+use wavetap_output::OutputFile;
 use wavetap_rewrite::probe::Link;
 
+use crate::files::Files;
 use crate::input::Filter;
 use crate::instrumenting::{Instrumenter, Instrumenting, classify};
-use crate::output::{self, OutputFile};
+use crate::output;
 use crate::status::{self, Status};
 
 const EXAMPLES: &str = "\
@@ -31,7 +33,7 @@ Examples:
 pub(crate) struct Options {
     /// A code object, its URI, a bundle, or a HIP program or library
     input: OsString,
-    /// The file to write, of the same kind as the input
+    /// The file to write, of the same kind as the input; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -61,7 +63,11 @@ impl Options {
         let mut instrumenter = self.instrumenting.start()?;
         let chosen = self.choose(&instrumenter)?;
 
-        let (mut out, mut provider) = (OutputFile::create(&self.output)?, None);
+        // A new copy of a program is as executable and as private as the original. It is writable, or the same command
+        // would be refused the second time.
+        let original = uri.path().filter(|_| is_host).and_then(|path| path.metadata().ok());
+        let mode = original.map(|file| file.permissions().mode() & 0o777 | 0o200);
+        let (mut out, mut provider) = (OutputFile::create_seekable(&self.output, mode)?, None);
         replace_entries(&input, &mut out, |entry| {
             let Some(kernels) = chosen.get(&entry.uri().to_string()) else { return anyhow::Ok(None) };
             let done = instrumenter.rewrite(&entry.code_object()?, |name| kernels.contains(name));
@@ -74,18 +80,16 @@ impl Options {
         })?;
         instrumenter.check(self.skip_refused)?;
 
-        if let Some(mode) = uri.path().filter(|_| is_host).and_then(|path| path.metadata().ok()) {
-            out.set_mode(mode.permissions().mode() & 0o777)?;
-        }
+        let mut files = Vec::from_iter(instrumenter.into_sites());
         if let Some((path, bytes)) = self.provider.as_deref().zip(provider) {
-            OutputFile::create(path)?.commit(&bytes)?;
+            files.push(OutputFile::create(path)?.fill(|out| out.write_all(&bytes))?);
         }
-        instrumenter.commit()?;
-        out.commit(&[])
+        Ok(OutputFile::commit_all(files.into_iter().chain([out]))?)
     }
 
     fn check_usage(&self, input: &Uri) -> Result<()> {
-        let needs_provider = self.instrumenting.link == Link::External && self.instrumenting.inputs().next().is_some();
+        let has_probe_file = self.instrumenting.groups.requests.iter().any(|request| request.file.is_some());
+        let needs_provider = self.instrumenting.link == Link::External && has_probe_file;
         if !self.instrumenting.is_wanted() {
             return Err(Status::Usage.error("there is nothing to insert: give a --tool or a --probe"));
         } else if needs_provider != self.provider.is_some() {
@@ -93,8 +97,10 @@ impl Options {
                 Status::Usage.error("--provider FILE and --link external with a probe from a file need each other")
             );
         }
-        let written = [Some(&*self.output), self.provider.as_deref(), self.instrumenting.sites.as_deref()];
-        output::protect(input.path().into_iter().chain(self.instrumenting.inputs()), written.into_iter().flatten())
+        output::refuse_terminal(&self.output)?;
+        let mut files = Files::default();
+        self.instrumenting.add_inputs(files.read_code(input.clone()));
+        files.write([&self.output]).write(&self.provider).write(&self.instrumenting.sites).check()
     }
 
     /// Code for a target that cannot be rewritten, or that a probe is not built for, is passed over unless that

@@ -1,18 +1,18 @@
 //! `wavetap launch`
 
-use std::io::Write;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGINT;
 use wavetap_emu::{Dispatch, Host, Memory, Stats};
-use wavetap_launch::{Cause, Error, Output, Request, Session};
+use wavetap_launch::{Cause, Error, Request, Session};
 use wavetap_object::{CodeObject, Entry};
+use wavetap_output::{OutputFile, is_regular_file};
 use wavetap_tools::{Channel, Counters, Report};
 
+use crate::commands::report::show;
 use crate::emulation::{Emulation, stats_json};
 use crate::instrumenting::Instrumenting;
 use crate::instrumenting::results::{self, Results};
@@ -75,9 +75,10 @@ impl Options {
         // Waves that wait for room in the channel wait for the host.
         options.detect_deadlocks &= self.results.trace.is_none();
         let mut session = Session::new(target, options).map_err(classify)?;
+        let watch = Watch::new(self.emulation.timeout);
         let (mut channels, mut bias) = (Vec::new(), 0);
         let mut load = |object| {
-            bias = session.load(object).map_err(classify)?.base;
+            bias = session.load_watched(object, &watch).map_err(classify)?.base;
             channels.extend(Channel::variables(object)?.iter().map(|address| bias.wrapping_add(*address)));
             anyhow::Ok(())
         };
@@ -88,13 +89,9 @@ impl Options {
 
         let memory = session.device().memory().clone();
         let dispatch = self.prepare(&mut session, &request)?;
-        let code = self.kernel.code_files(&entry);
-        let extras = [&self.instrumenting.sites, &self.results.report, &self.results.trace, &self.emulation.stats];
-        let written = extras.into_iter().filter_map(|path| path.as_deref()).chain(session.output_files());
-        output::protect(code.chain(self.instrumenting.inputs()), written)?;
         let open = |path| Trace::open(&memory, &channels, path, self.results.trace_buffer);
         let mut trace = self.results.trace.as_deref().map(open).transpose()?;
-        let execute = || self.execute(&session, &request, &dispatch);
+        let execute = || self.execute(&session, &request, &dispatch, &watch);
         let stats = match &mut trace {
             Some(trace) => trace.during(execute),
             None => execute(),
@@ -103,18 +100,20 @@ impl Options {
         // What the tools and probes have found is worth most when the kernel has failed.
         let report =
             counters.map(|counters| read_report(&counters, &object, &memory, bias, &request.kernel)).transpose()?;
-        trace.map_or(Ok(()), Trace::commit)?;
-        if stats.is_ok() || self.results.trace.is_some() {
-            instrumenter.commit()?;
-        }
-        let deliver = |report: Report| results::deliver(&report, self.results.report.as_deref());
+        let has_trace = trace.is_some();
+        let traced = trace.map_or(Ok(()), Trace::commit);
+        let sites = instrumenter.into_sites().filter(|_| stats.is_ok() || has_trace);
+        let saved = [traced, OutputFile::commit_all(sites).map_err(Into::into)];
         match stats {
-            Ok(stats) => self.save(&session.outputs()?, &stats).and_then(|()| report.map_or(Ok(()), deliver)),
+            Ok(stats) => {
+                let delivered = self.deliver(Some((&session, &stats)), report.as_ref());
+                status::combine(saved.into_iter().chain([delivered]))
+            }
             Err(error) => {
-                if let Some(mut report) = report.filter(|report| !report.functions.is_empty()) {
-                    report.partial_because.push("the launch did not finish".into());
-                    deliver(report).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
-                }
+                let mut report = report.filter(|report| !report.functions.is_empty());
+                report.iter_mut().for_each(|report| report.partial_because.push("the launch did not finish".into()));
+                let delivered = status::combine(saved.into_iter().chain([self.deliver(None, report.as_ref())]));
+                delivered.unwrap_or_else(|error| status::note(format_args!("{error:#}")));
                 Err(error)
             }
         }
@@ -124,16 +123,16 @@ impl Options {
         let dispatch = session.prepare(request).map_err(classify)?;
         self.kernel.set.iter().try_for_each(|assignment| session.set(assignment))?;
         self.kernel.dump.iter().try_for_each(|dump| session.dump(dump))?;
-        let report = self.results.report.as_deref().filter(|path| *path != "-");
-        kernel::check_writable(session.output_files().chain(self.stats_file()).chain(report))?;
+        let mut files = self.kernel.files()?;
+        self.instrumenting.add_inputs(&mut files);
+        let extras = [&self.instrumenting.sites, &self.results.report, &self.results.trace, &self.emulation.stats];
+        files.write(extras.into_iter().flatten()).check()?;
         Ok(dispatch)
     }
 
-    fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch) -> Result<Stats> {
-        let deadline = self.emulation.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let watch = Watch::new(deadline)?;
-        let result = session.execute(request, dispatch, &watch);
-        let stats = match (result, watch.end()) {
+    fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch, watch: &Watch) -> Result<Stats> {
+        let (result, is_interrupted) = watch.catching_ctrl_c(|| session.execute(request, dispatch, watch))?;
+        let stats = match (result, is_interrupted) {
             (Err(Error::Stopped(stopped)), true) if stopped.cause == Cause::Paused => {
                 status::multiline_note(format_args!("interrupted: {stopped}"));
                 return Err(status::exit_with(128 + SIGINT as u8));
@@ -146,26 +145,36 @@ impl Options {
         Ok(stats)
     }
 
-    fn stats_file(&self) -> Option<&Path> {
-        self.emulation.stats.as_deref().filter(|path| path.as_os_str() != "-")
-    }
+    /// Saves and prints the report, and the results of a kernel that has finished. Regular files go first, since a
+    /// pipe can close or stall.
+    fn deliver(&self, finished: Option<(&Session, &Stats)>, report: Option<&Report>) -> Result<()> {
+        let outputs = finished.map_or(Ok(Vec::new()), |(session, _)| session.outputs())?;
+        let stats = finished.map(|(_, stats)| stats_json(stats));
+        let (stats_file, report_file) = (self.emulation.stats.as_deref(), self.results.report.as_deref());
+        let save_report = || match report_file.zip(report) {
+            Some((path, report)) => Ok(wavetap_output::save(path, |out| report.write_json(out))?),
+            None => Ok(()),
+        };
+        let write_stats = || {
+            let write = |(path, stats)| OutputFile::create(path)?.fill(|out| output::json_line(out, stats));
+            stats_file.zip(stats.as_ref()).map(write).transpose()
+        };
+        let is_report_file = report_file.is_some_and(is_regular_file);
+        let is_stats_file = stats_file.is_some_and(is_regular_file);
 
-    /// No file takes its name until all are written.
-    fn save(&self, outputs: &[Output], stats: &Stats) -> Result<()> {
-        let mut files = kernel::write_all(outputs)?;
-        if let Some(path) = self.stats_file() {
-            files.push(kernel::write(path, |file| output::json_line(file, &stats_json(stats)))?);
-        }
-        files.into_iter().try_for_each(|file| file.commit(&[]))?;
-
-        let mut out = output::stdout();
-        for output in outputs.iter().filter(|output| output.path().is_none()) {
-            write!(out, "{output}")?;
-        }
-        if self.emulation.stats.is_some() && self.stats_file().is_none() {
-            output::json_line(&mut out, &stats_json(stats))?;
-        }
-        Ok(out.flush()?)
+        let mut outcomes = Vec::from_iter(is_report_file.then(save_report));
+        // No buffer replaces its file until all are written, so that a launch with `io:` can be repeated if it fails.
+        let save_buffers = || {
+            let stats = if is_stats_file { write_stats()? } else { None };
+            OutputFile::commit_all(kernel::write_all(&outputs)?.into_iter().chain(stats))
+        };
+        outcomes.push(save_buffers().map_err(Into::into));
+        let mut printed = outputs.iter().filter(|output| output.path().is_none());
+        outcomes.push(output::print(|out| printed.try_for_each(|output| write!(out, "{output}"))));
+        outcomes.extend((!is_stats_file).then(|| Ok(OutputFile::commit_all(write_stats()?)?)));
+        outcomes.extend((!is_report_file).then(save_report));
+        outcomes.extend(report.filter(|_| report_file.is_none_or(|path| path != "-")).map(show));
+        status::combine(outcomes)
     }
 }
 
@@ -176,24 +185,31 @@ fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: 
     Ok(counters.report_of_launch(object, &values, kernel)?)
 }
 
-/// Pauses the kernel at a deadline or at Ctrl-C.
+/// Pauses the kernel at a deadline or at Ctrl-C. From then on, no output waits for a stalled reader.
+#[derive(Clone)]
 struct Watch {
     deadline: Option<Instant>,
     interrupted: Arc<AtomicBool>,
 }
 
 impl Watch {
-    fn new(deadline: Option<Instant>) -> Result<Self> {
-        let interrupted = Arc::new(AtomicBool::new(false));
-        // Once the flag is set, Ctrl-C ends the process as usual.
-        signal_hook::flag::register_conditional_default(SIGINT, interrupted.clone())?;
-        signal_hook::flag::register(SIGINT, interrupted.clone())?;
-        Ok(Self { deadline, interrupted })
+    fn new(timeout: Option<Duration>) -> Self {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let watch = Self { deadline, interrupted: Arc::default() };
+        let for_outputs = watch.clone();
+        wavetap_output::stop_waiting_when(move || for_outputs.should_pause());
+        watch
     }
 
-    /// Stops catching Ctrl-C, and says whether it came.
-    fn end(self) -> bool {
-        self.interrupted.swap(true, Ordering::Relaxed)
+    /// Catches the first Ctrl-C during `work`, and says whether it came.
+    fn catching_ctrl_c<T>(&self, work: impl FnOnce() -> T) -> Result<(T, bool)> {
+        // Once this is set, Ctrl-C ends the process as usual.
+        let is_fatal = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register_conditional_default(SIGINT, is_fatal.clone())?;
+        signal_hook::flag::register(SIGINT, is_fatal.clone())?;
+        signal_hook::flag::register(SIGINT, self.interrupted.clone())?;
+        let result = work();
+        Ok((result, is_fatal.swap(true, Ordering::Relaxed)))
     }
 }
 

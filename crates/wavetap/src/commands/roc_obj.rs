@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Parser;
 use wavetap_object::{Entry, Error, Input, Origin, Uri};
+use wavetap_output::OutputFile;
 
+use crate::files::Files;
 use crate::output::{self, Folder};
 use crate::status;
 use crate::terminal::escape;
@@ -99,7 +101,11 @@ impl Extract {
             self.uris.extend(lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
         }
         ensure!(!self.uris.is_empty(), "no URI was given, as an argument or on standard input");
-        let (mut out, mut folder, mut written) = (output::stdout(), Folder::new(&self.output), HashSet::new());
+        let mut files = Files::default();
+        self.uris.iter().filter_map(|text| text.parse().ok()).for_each(|uri| _ = files.read_code(uri));
+        files.write(to_stdout.then_some(&self.output)).check()?;
+        let mut printed = to_stdout.then(|| OutputFile::create(&self.output)).transpose()?;
+        let (mut folder, mut written, mut log) = (Folder::new(&self.output, &files), HashSet::new(), Vec::new());
         for text in &self.uris {
             let input = match text.parse().and_then(|uri| Input::open(&uri)) {
                 Ok(input) if input.bytes().is_empty() => continue,
@@ -109,16 +115,18 @@ impl Extract {
                     continue;
                 }
             };
-            if to_stdout {
+            if let Some(out) = &mut printed {
                 out.write_all(input.bytes())?;
             } else if written.insert(input.uri().clone()) {
                 let path = folder.write(&file_stem(text, &input), "co", input.bytes())?;
                 if self.verbose {
-                    writeln!(out, "Extract request: {} to {}", input.uri(), escape(&path.to_string_lossy()))?;
+                    writeln!(log, "Extract request: {} to {}", input.uri(), escape(&path.to_string_lossy()))?;
                 }
             }
         }
-        Ok(out.flush()?)
+        OutputFile::commit_all(printed)?;
+        // Only now, so that a closed pipe cannot cut the work short.
+        output::print(|out| out.write_all(&log))
     }
 }
 

@@ -6,15 +6,16 @@ pub(crate) mod trace;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use wavetap_object::CodeObject;
+use wavetap_output::OutputFile;
 use wavetap_rewrite::Refusal;
 use wavetap_rewrite::probe::{Link, Request};
 use wavetap_tools::{Matches, Plan, Tool};
 
-use crate::output::OutputFile;
+use crate::files::Files;
 use crate::status::{self, Status};
 use crate::terminal::escape;
 use groups::Groups;
@@ -55,15 +56,18 @@ impl Instrumenting {
         plan
     }
 
-    /// The files that the options read.
-    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.groups.requests.iter().filter_map(|request| request.file.as_deref())
+    /// Adds the files of the probes and of the rewriter, which can be a file or a shell command.
+    pub fn add_inputs(&self, files: &mut Files) {
+        files.read(self.groups.requests.iter().filter_map(|request| request.file.as_deref()));
+        if let Some(rewriter) = &self.rewriter {
+            files.read([rewriter]).run(rewriter.to_string_lossy().split_whitespace());
+        }
     }
 
     pub fn start(&self) -> Result<Instrumenter> {
         Ok(Instrumenter {
             inner: wavetap_tools::Instrumenter::new(self.plan())?,
-            sites: self.sites.as_deref().map(OutputFile::create).transpose()?,
+            sites: self.sites.as_deref().map(|path| OutputFile::create_seekable(path, None)).transpose()?,
             matches: Vec::new(),
             refusals: Vec::new(),
         })
@@ -131,9 +135,9 @@ impl Instrumenter {
         }
     }
 
-    /// Gives the file of sites its name.
-    pub fn commit(self) -> Result<()> {
-        self.sites.map_or(Ok(()), |file| file.commit(&[]))
+    /// The file of sites, for the caller to commit.
+    pub fn into_sites(self) -> Option<OutputFile> {
+        self.sites
     }
 }
 

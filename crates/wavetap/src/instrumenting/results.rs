@@ -1,11 +1,8 @@
 //! The options with which `launch` and `run` deliver what instrumented code has found.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
-use wavetap_tools::{Capacity, Report};
-
-use crate::commands::report;
+use wavetap_tools::Capacity;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Instrumenting")]
@@ -22,9 +19,3 @@ pub(crate) struct Results {
 }
 
 pub(crate) const NO_TOOL: &str = "--report needs a --tool, or code that was instrumented with one";
-
-/// Saves a report if it has a file, and prints its summary unless that file is standard output.
-pub(crate) fn deliver(report: &Report, file: Option<&Path>) -> Result<()> {
-    file.map_or(Ok(()), |file| report::save(file, |out| report.write_json(out)))?;
-    if file.is_some_and(|file| file == "-") { Ok(()) } else { report::show(report) }
-}

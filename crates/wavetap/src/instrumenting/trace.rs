@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavetap_emu::{Memory, Protection};
+use wavetap_output::{Error, OutputFile};
 use wavetap_tools::{Capacity, Channel};
-
-use crate::output::OutputFile;
 
 pub(crate) const NO_CHANNEL: &str =
     "--trace has nothing to receive: no code includes wavetap.h, which `wavetap header` prints";
@@ -20,8 +19,7 @@ const NAP: Duration = Duration::from_micros(100);
 
 pub(crate) struct Trace<'a> {
     channel: Channel<'a>,
-    /// `None` for standard output.
-    file: Option<OutputFile>,
+    file: OutputFile,
     path: &'a Path,
     failure: Option<io::Error>,
 }
@@ -30,7 +28,7 @@ impl<'a> Trace<'a> {
     /// Makes the ring, and stores its address in the variables at `pointers`.
     pub fn open(memory: &'a Memory, pointers: &[u64], path: &'a Path, capacity: Capacity) -> Result<Self> {
         ensure!(!pointers.is_empty(), NO_CHANNEL);
-        let file = (path != "-").then(|| OutputFile::create(path)).transpose()?;
+        let file = OutputFile::create(path)?;
         let ring = memory.allocate(capacity.footprint() as u64, Protection::ReadWrite)?;
         pointers.iter().try_for_each(|&pointer| memory.write(pointer, &ring.to_le_bytes()))?;
         let (bytes, _) = memory.translate(ring).context("the channel is not mapped")?;
@@ -64,19 +62,15 @@ impl<'a> Trace<'a> {
 
     /// After an error the records are dropped, or the kernel would wait forever.
     fn drain(&mut self) -> bool {
-        let out: &mut dyn Write = match &mut self.file {
-            _ if self.failure.is_some() => &mut io::sink(),
-            Some(file) => file,
-            None => &mut io::stdout(),
-        };
+        let out: &mut dyn Write = if self.failure.is_some() { &mut io::sink() } else { &mut self.file };
         let drained = self.channel.drain(out).and_then(|any| out.flush().map(|()| any));
         drained.map_err(|error| self.failure.get_or_insert(error)).unwrap_or(true)
     }
 
     pub fn commit(self) -> Result<()> {
         match self.failure {
-            Some(error) => Err(error).with_context(|| format!("cannot write {}", self.path.display())),
-            None => self.file.map_or(Ok(()), |file| file.commit(&[])),
+            Some(cause) => Err(Error::writing(self.path, cause).into()),
+            None => Ok(self.file.commit()?),
         }
     }
 }

@@ -57,6 +57,11 @@ impl Debuggee {
         Ok((Subject::Program(Box::new(command)), kept))
     }
 
+    /// Fails if a result of the kernel would replace a file of commands.
+    pub fn protect_scripts(&self, scripts: &[std::path::PathBuf]) -> Result<()> {
+        self.kernel.files()?.read(scripts).read(["/dev/stdin"]).check_names()
+    }
+
     fn kernel(&self) -> Result<Subject> {
         let mut options = wavetap_emu::Options::default();
         (options.threads, options.strict) = (self.threads.unwrap_or(options.threads), self.strict);

@@ -4,6 +4,7 @@
 //! answer a SIGTERM at the prompt.
 
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, mpsc};
@@ -134,7 +135,7 @@ fn edit(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Message>
 fn history_file() -> Option<PathBuf> {
     let chosen = env::var_os("XDG_STATE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let folder = chosen.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("wavetap");
-    fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok().map(|()| folder.join("history"))
 }
 
 /// Asks the main thread, which has the session.

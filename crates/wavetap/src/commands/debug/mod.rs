@@ -47,9 +47,10 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
+        self.debuggee.protect_scripts(&self.scripts)?;
         let (subject, _gpus) = self.debuggee.prepare()?;
         let mut console = Console::new(subject, tell);
-        let (mut out, mut keyboard) = (output::stdout(), Keyboard::new(console.interrupt_flag())?);
+        let (mut out, mut keyboard) = (output::transcript(), Keyboard::new(console.interrupt_flag())?);
         if let Some(pid) = self.debuggee.pid {
             console.attach(pid, &mut out)?;
         }

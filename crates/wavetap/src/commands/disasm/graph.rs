@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use wavetap_object::{Search, demangle};
 use wavetap_rewrite::analysis::{Edge, Function, Program};
 
-use crate::output::OutputFile;
 use crate::{status, terminal};
 
 /// Sizes in the picture, in pixels, for a 12-pixel monospace font.
@@ -40,7 +39,8 @@ pub(super) fn draw(search: &Search, path: &Path) -> Result<()> {
     }
     let graph = Graph::of(function, &program);
     let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    OutputFile::create(path)?.commit(if is_svg { graph.svg() } else { graph.dot() }?.as_bytes())
+    let text = if is_svg { graph.svg() } else { graph.dot() }?;
+    Ok(wavetap_output::save(path, |out| out.write_all(text.as_bytes()))?)
 }
 
 impl Graph {

@@ -21,6 +21,7 @@ use wavetap_isa::Isa;
 use wavetap_object::{CodeObject, EntryKind, Found};
 use wavetap_rewrite::analysis::Program;
 
+use crate::files::Files;
 use crate::input::{self, Filter};
 use crate::status::{self, Status};
 use crate::{output, terminal};
@@ -70,6 +71,7 @@ impl Options {
     pub fn run(self) -> Result<()> {
         let search = self.filter.search(&self.inputs)?.including_functions();
         if let Some(path) = &self.cfg {
+            Files::with_code(&self.inputs)?.write([path]).check()?;
             return graph::draw(&search, path);
         }
         let (mut out, mut printed, mut passed_over) = (output::stdout(), false, None);

@@ -13,10 +13,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
 use wavetap_object::sources::Sources;
+use wavetap_output::save;
 use wavetap_tools::Report;
 use wavetap_tools::report::Merger;
 
-use crate::output::{self, OutputFile};
+use crate::files::Files;
+use crate::output;
 use crate::status::Status;
 
 /// Rows of each table, unless `--top` says otherwise.
@@ -62,8 +64,7 @@ impl Options {
         if printed + usize::from(self.json || self.annotate.is_some()) > 1 {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
-        output::protect(self.files.iter().map(PathBuf::as_path), self.pprof.as_deref().into_iter())?;
-        output::keep_apart([&self.output, &self.pprof].into_iter().filter_map(Option::as_deref))?;
+        Files::default().read(&self.files).write(self.output.iter().chain(&self.pprof)).check()?;
         let report = self.sum()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;
@@ -109,15 +110,4 @@ pub(crate) fn show(report: &Report) -> Result<()> {
     let mut out = output::stdout();
     summary::write(&mut out, report, ROWS, &mut Sources::new(Vec::new()))?;
     Ok(out.flush()?)
-}
-
-/// Writes a file whole or not at all; `-` is standard output.
-pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    if path == "-" {
-        let mut out = output::stdout();
-        return Ok(write(&mut out).and_then(|()| out.flush())?);
-    }
-    let mut file = OutputFile::create(path)?;
-    write(&mut file).with_context(|| format!("cannot write {}", path.display()))?;
-    file.commit(&[])
 }

@@ -2,18 +2,23 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
-use wavetap_launch::{Assignment, Dump, Output};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use wavetap_launch::{Assignment, BufferFiles, Dump, Output};
 use wavetap_object::demangle;
+use wavetap_output::{HeldSignals, Inputs, temporary_root};
 use wavetap_preload::{Buffer, Collected, Collector, Instrumentation, OutputName, Setting, Verdict};
 use wavetap_tools::{Channel, Instrumenter};
 
-use super::output_name;
-use crate::commands::report::save;
+use super::delivery::Delivery;
+use super::{lost_results, output_name};
+use crate::commands::report::show;
+use crate::files::Files;
 use crate::instrumenting::results::{self, Results};
 use crate::instrumenting::{Instrumenting, check_matches, trace};
-use crate::output::{self, OutputFile};
+use crate::output;
 use crate::status::{self, Status};
 
 #[derive(clap::Args)]
@@ -52,6 +57,17 @@ pub(super) struct Attached<'a> {
     collector: Collector,
     wanted: Vec<Wanted<'a>>,
     report: Option<OutputName>,
+    /// This comes after the collector, so that its directory is gone before a signal can end the command.
+    signals: HeldSignals,
+}
+
+/// The tools, once the program has ended.
+pub(super) struct Finished<'a> {
+    options: &'a Live,
+    /// `None` if it could not be read.
+    collected: Option<Collected>,
+    wanted: Vec<Wanted<'a>>,
+    pub signals: HeldSignals,
 }
 
 impl Live {
@@ -63,19 +79,37 @@ impl Live {
             || self.set.len() + self.dump.len() > 0
     }
 
+    /// Adds the files of the probes and of the rewriter.
+    pub fn add_inputs(&self, files: &mut Files) {
+        self.instrumenting.add_inputs(files);
+    }
+
+    /// The names of all output files but those of [`Live::buffers`].
+    pub fn outputs(&self) -> impl Iterator<Item = &Path> {
+        let named = [&self.results.report, &self.results.trace, &self.instrumenting.sites, &self.dispatches];
+        named.into_iter().filter_map(Option::as_deref).chain(self.dump.iter().map(Dump::file))
+    }
+
+    /// The files of the buffers of `--set`.
+    pub fn buffers(&self) -> impl Iterator<Item = BufferFiles<'_>> {
+        self.set.iter().flat_map(Assignment::files)
+    }
+
     /// Checks all that can be checked before the program starts, and sets its environment.
-    pub fn attach(&self, program: &mut Command, library: &Path, stats: Option<&Path>) -> Result<Attached<'_>> {
+    pub fn attach(
+        &self,
+        program: &mut Command,
+        library: &Path,
+        inputs: Inputs,
+        deadline: Option<SystemTime>,
+    ) -> Result<Attached<'_>> {
         if self.kernel.is_some() && !self.instrumenting.is_wanted() {
             return Err(
                 Status::Usage.error("--kernel chooses what to rewrite, so it needs --tool, --probe or --rewriter")
             );
         }
-        let read = [Path::new(program.get_program())].into_iter().chain(self.instrumenting.inputs());
-        let written = [&self.results.report, &self.results.trace, &self.instrumenting.sites, &self.dispatches];
-        let written = written.into_iter().filter_map(Option::as_deref).chain(self.dump.iter().map(Dump::file));
-        output::protect(read, written.chain(stats))?;
-
         let mut orders = Instrumentation::default();
+        (orders.inputs, orders.deadline) = (inputs, deadline);
         orders.plan = self.instrumenting.plan();
         Instrumenter::new(orders.plan.clone())?;
         // The program may change its directory before it loads any code.
@@ -86,15 +120,18 @@ impl Live {
         }
         (orders.kernel, orders.trace_buffer) = (self.kernel.clone(), self.results.trace_buffer);
         orders.report = self.results.report.as_deref().map(output_name).transpose()?;
-        orders.trace = self.results.trace.as_deref().map(stream_name).transpose()?;
-        orders.sites = self.instrumenting.sites.as_deref().map(stream_name).transpose()?;
-        orders.dispatches = self.dispatches.as_deref().map(stream_name).transpose()?;
+        orders.trace = self.results.trace.as_deref().map(output_name).transpose()?;
+        orders.sites = self.instrumenting.sites.as_deref().map(output_name).transpose()?;
+        orders.dispatches = self.dispatches.as_deref().map(output_name).transpose()?;
         orders.save_objects = self.save_objects.as_deref().map(directory_name).transpose()?;
         let wanted = self.order_variables(&mut orders)?;
 
         let report = orders.report.clone();
-        let collector = Collector::attach(program, library, orders).context("cannot use a temporary directory")?;
-        Ok(Attached { options: self, collector, wanted, report })
+        // Until the program is there to take them, signals would leave the temporary directories behind.
+        let signals = HeldSignals::start();
+        let collector = Collector::attach(program, library, orders)
+            .with_context(|| format!("cannot use a temporary directory in {}", temporary_root().display()))?;
+        Ok(Attached { options: self, collector, wanted, report, signals })
     }
 
     fn order_variables(&self, orders: &mut Instrumentation) -> Result<Vec<Wanted<'_>>> {
@@ -150,48 +187,82 @@ impl Live {
     }
 }
 
-impl Attached<'_> {
+impl<'a> Attached<'a> {
+    /// Reads what the processes have left. `pid` is the ID of the first of them.
+    pub fn collect(self, pid: u32, delivery: &mut Delivery) -> Finished<'a> {
+        let Self { options, collector, wanted, report, signals } = self;
+        let collect = || {
+            let mut collected = collector.collect(pid).context("cannot read what the tools have collected")?;
+            delivery.inputs.merge(&collected.inputs);
+            if collected.reports.is_empty() && !options.instrumenting.tool.is_empty() {
+                collected.reports.entry(report.map(|name| name.expand(pid)).transpose()?).or_default();
+            }
+            anyhow::Ok(collected)
+        };
+        let collected = collect().map_err(|error| delivery.fail(error)).ok();
+        Finished { options, collected, wanted, signals }
+    }
+}
+
+impl Finished<'_> {
     /// Saves and prints the results. `cut_short` says why the program did not do all its work, if it did not.
-    pub fn finish(self, pid: u32, cut_short: Option<String>) -> Result<()> {
-        let Self { options, collector, wanted, report: report_name } = self;
-        let mut collected = collector.collect().context("cannot read what the tools have collected")?;
-        // One result that cannot be saved must not cost the others.
-        let mut outcomes = Vec::new();
+    pub fn deliver(&mut self, cut_short: Option<String>, delivery: &mut Delivery) {
+        let (options, Some(mut collected)) = (self.options, self.collected.take()) else { return };
+        if collected.is_incomplete {
+            delivery.fail(lost_results());
+        }
+        collected.stale.drain(..).for_each(|error| delivery.fail(error));
         for ((index, path), copies) in &collected.outputs {
-            outcomes.push(deliver_output(&wanted[*index], path, copies));
+            deliver_output(&self.wanted[*index], path, copies, delivery).unwrap_or_else(|error| delivery.fail(error));
+        }
+        for (index, path) in &collected.missing {
+            let what = if let Wanted::Variable(dump) = self.wanted[*index] { dump.symbol() } else { "a buffer" };
+            let fate = if path == "-" { "printed".into() } else { format!("saved to {}", path.display()) };
+            delivery.fail(anyhow!("{what} was not {fate}: its process was killed or called exec before it was copied"));
         }
 
-        if collected.reports.is_empty() && !options.instrumenting.tool.is_empty() {
-            collected.reports.entry(report_name.map(|name| name.expand(pid)).transpose()?).or_default();
-        }
         let mut has_report = false;
-        for (path, report) in &mut collected.reports {
+        for (path, mut report) in std::mem::take(&mut collected.reports) {
             report.tools.extend(&options.instrumenting.tool);
+            report.partial_because.extend(collected.is_incomplete.then(|| "some results were lost".into()));
             if report.tools.is_empty() {
                 // With no tool at all, every kernel that ran would be listed. Only those that lack their probes matter.
                 let gaps = report.not_covered.iter().filter(|gap| gap.dispatches.is_none());
                 gaps.for_each(|it| status::note(format_args!("not covered: {}: {}", demangle(&it.kernel), it.reason)));
-                let has_results = !wanted.is_empty() || options.results.trace.is_some();
+                let has_results = !self.wanted.is_empty() || options.results.trace.is_some();
                 let reasons = report.partial_because.iter().filter(|_| has_results);
                 reasons.for_each(|reason| status::note(format_args!("the results may be partial: {reason}")));
             } else {
                 report.partial_because.splice(..0, cut_short.clone());
-                outcomes.push(results::deliver(report, path.as_deref()));
+                deliver_report(Rc::new(report), path.as_deref(), delivery);
                 has_report = true;
             }
         }
-        outcomes.into_iter().collect::<Result<()>>()?;
 
-        match collected.verdict {
+        let judged = match collected.verdict {
+            // What was lost may be the very thing that the checks below would miss.
+            _ if collected.is_incomplete => Ok(()),
             Some(Verdict::Unsupported) => Err(Status::Unsupported.error("the tools have failed, as said above")),
-            Some(_) => bail!("the tools have failed, as said above"),
+            Some(_) => Err(anyhow!("the tools have failed, as said above")),
             None if options.results.report.is_some() && !has_report => Err(Status::Usage.error(results::NO_TOOL)),
             None => options.check_found(&collected),
-        }
+        };
+        judged.unwrap_or_else(|error| delivery.fail(error));
     }
 }
 
-fn deliver_output(wanted: &Wanted, path: &Path, copies: &[Vec<u8>]) -> Result<()> {
+/// Saves a report if it has a file, and prints its summary unless that file is standard output.
+fn deliver_report(report: Rc<wavetap_tools::Report>, path: Option<&Path>, delivery: &mut Delivery) {
+    if let Some(path) = path {
+        let report = report.clone();
+        delivery.save(path, move |out| report.write_json(out));
+    }
+    if path.is_none_or(|path| path != "-") {
+        delivery.print(move || show(&report));
+    }
+}
+
+fn deliver_output(wanted: &Wanted, path: &Path, copies: &[Vec<u8>], delivery: &mut Delivery) -> Result<()> {
     let output = match wanted {
         Wanted::Buffer(output) => output.clone(),
         Wanted::Variable(dump) => {
@@ -205,18 +276,12 @@ fn deliver_output(wanted: &Wanted, path: &Path, copies: &[Vec<u8>]) -> Result<()
         }
     };
     let output = output.with_copies(path, copies);
-    save(path, |out| if output.path().is_some() { output.write_to(out) } else { write!(out, "{output}") })
-}
-
-/// The name of a file that processes append to. It must not keep what an earlier run wrote, even if none of them comes.
-fn stream_name(path: &Path) -> Result<OutputName> {
-    let name = output_name(path)?;
-    if let Some(path) =
-        name.fixed().filter(|path| path != "-" && !path.starts_with("/dev") && (path.is_file() || !path.exists()))
-    {
-        OutputFile::create(&path)?.commit(&[])?;
+    if output.path().is_some() {
+        delivery.save(path, move |out| output.write_to(out));
+    } else {
+        delivery.print(move || output::print(|out| write!(out, "{output}")));
     }
-    Ok(name)
+    Ok(())
 }
 
 fn directory_name(path: &Path) -> Result<OutputName> {

@@ -1,19 +1,27 @@
 //! `wavetap run`
 
+mod delivery;
 mod live;
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::Write;
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
+use wavetap_launch::BufferFiles;
+use wavetap_output::{Inputs, check_writable, is_regular_file, temporary_root};
 use wavetap_preload::{Counts, Ending, OutputName, Report, Settings, Verdict, VirtualGpu, end_like, supervise};
 
+use self::delivery::Delivery;
 use crate::emulation::{Emulation, stats_json};
+use crate::files::Files;
 use crate::gpus::Gpus;
-use crate::output::{self, OutputFile};
+use crate::output;
 use crate::status::{self, Status};
 
 /// Run an unmodified HIP or HSA program on a virtual GPU
@@ -44,6 +52,7 @@ impl Options {
     pub fn run(self) -> Result<()> {
         let mut program = Command::new(&self.command[0]);
         program.args(&self.command[1..]);
+        let inputs = self.check_files()?;
         let settings = self.virtual_gpus()?;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
         let gpu = settings.as_ref().map(|settings| VirtualGpu { library: &library, settings });
@@ -58,14 +67,24 @@ impl Options {
                  give all such options to one of the two",
             ));
         }
-        let tools = cfg!(preloadable)
-            .then(|| self.live.attach(&mut program, &library, self.emulation.stats.as_deref()))
-            .transpose()?;
+        let deadline = self.emulation.timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
+        if let Some(deadline) = deadline {
+            wavetap_output::stop_waiting_when(move || SystemTime::now() >= deadline);
+        }
+        let attach = || self.live.attach(&mut program, &library, inputs.clone(), deadline);
+        let tools = cfg!(preloadable).then(attach).transpose()?;
         let report = supervise(program, gpu, self.emulation.timeout)?;
 
-        // Trouble with the counts must not hide how the program ended.
-        let saved = settings.and_then(|settings| settings.stats).map_or(Ok(()), |name| save_stats(&name, &report));
-        let saved = tools.map_or(Ok(()), |tools| tools.finish(report.pid, cut_short(&report))).and(saved);
+        let mut delivery = Delivery::new(inputs);
+        let mut finished = tools.map(|tools| tools.collect(report.pid, &mut delivery));
+        if report.is_incomplete {
+            delivery.fail(lost_results());
+        } else if let Some(name) = settings.and_then(|settings| settings.stats) {
+            save_stats(&name, &report, &mut delivery);
+        }
+        finished.iter_mut().for_each(|tools| tools.deliver(cut_short(&report), &mut delivery));
+        // Trouble with the results must not hide how the program ended.
+        let saved = delivery.finish(finished.map(|tools| tools.signals));
         if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.verdict.is_none() {
             return saved;
         }
@@ -78,6 +97,27 @@ impl Options {
                 Err(Status::Timeout.error(format_args!("the program was ended after {seconds} s")))
             }
         }
+    }
+
+    /// Fails if an output would replace an input or another output. Returns the inputs, since each process expands the
+    /// names with `%` for itself, and they must then be checked again.
+    fn check_files(&self) -> Result<Inputs> {
+        let mut files = Files::default();
+        self.live.add_inputs(files.run(&self.command).read(["/dev/stdin"]));
+        for name in self.live.outputs().chain(self.emulation.stats.as_deref()) {
+            files.write([likely_path(name)?]);
+        }
+        for BufferFiles { input, result } in self.live.buffers() {
+            let result = result.map(likely_path).transpose()?;
+            files.buffers([BufferFiles { input, result: result.as_deref() }]);
+        }
+        files.check_names()?;
+        // In `run --trace ./app data`, the option was taken for a flag. Nothing else shows that `app` is the program.
+        for name in self.live.outputs().chain(self.emulation.stats.as_deref()) {
+            let name = likely_path(name)?;
+            ensure!(!is_program(&name), "{} is a program, and would be lost; write to another file", name.display());
+        }
+        Ok(files.inputs().clone())
     }
 
     /// The settings, or `None` to use the machine's own GPU.
@@ -106,6 +146,24 @@ fn parse_name(path: &Path) -> Result<OutputName> {
     path.to_str().ok_or_else(|| wrong(&"not UTF-8"))?.parse().map_err(|error| wrong(&error))
 }
 
+/// What a name comes to in a process with this environment, and with an ID that no real one has.
+fn likely_path(name: &Path) -> Result<PathBuf> {
+    Ok(parse_name(name)?.expand(u32::MAX).unwrap_or_else(|_| name.to_owned()))
+}
+
+fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    is_regular_file(path)
+        && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && (start == *b"\x7fELF" || start.starts_with(b"#!"))
+}
+
+fn lost_results() -> anyhow::Error {
+    let root = temporary_root();
+    anyhow!("results were lost, since a process could not write to {}; free space there, or set TMPDIR", root.display())
+}
+
 /// The variable that numbers this process, if a launcher has started it as one of several ranks.
 fn rank_variable() -> Option<&'static str> {
     const LAUNCHERS: [(&str, &str); 3] = [
@@ -118,35 +176,29 @@ fn rank_variable() -> Option<&'static str> {
 
 fn output_name(path: &Path) -> Result<OutputName> {
     let name = parse_name(path)?;
-    if let Some(rank) =
-        rank_variable().filter(|_| name.fixed().is_some_and(|it| *it != *"-" && !it.starts_with("/dev")))
-    {
+    if let Some(rank) = rank_variable().filter(|_| name.fixed().is_some_and(|path| is_regular_file(&path))) {
         let path = path.display();
         status::note(format_args!("every rank that writes {path} replaces the others; put %q{{{rank}}} in the name"));
     }
     // A folder that is missing should not come to light only after a long run.
-    if let Some(path) = name.fixed().filter(|path| path != "-" && (!path.exists() || path.is_dir())) {
-        OutputFile::create(&path)?;
-    }
+    name.fixed().as_deref().map_or(Ok(()), check_writable)?;
     Ok(name)
 }
 
-fn save_stats(name: &OutputName, report: &Report) -> Result<()> {
-    let save = |path: &Path, counts: &Counts| {
+fn save_stats(name: &OutputName, report: &Report, delivery: &mut Delivery) {
+    let mut stats = report.stats.clone();
+    if stats.is_empty() && report.verdict.is_none() {
+        // No process opened the GPU.
+        match name.expand(report.pid) {
+            Ok(path) => _ = stats.insert(path, Counts::default()),
+            Err(error) => delivery.fail(error),
+        }
+    }
+    for (path, counts) in stats {
         let mut json = stats_json(&counts.stats());
         json["dispatches"] = counts.dispatches.into();
-        let line = format!("{json}\n").into_bytes();
-        if path == "-" {
-            let mut out = output::stdout();
-            return Ok(out.write_all(&line).and_then(|()| out.flush())?);
-        }
-        OutputFile::create(path)?.commit(&line)
-    };
-    if report.stats.is_empty() && report.verdict.is_none() {
-        // No process opened the GPU.
-        return save(&name.expand(report.pid)?, &Counts::default());
+        delivery.save(&path, move |out| output::json_line(out, &json));
     }
-    report.stats.iter().try_for_each(|(path, counts)| save(path, counts))
 }
 
 fn overruled(pid: u32, verdict: Verdict) -> anyhow::Error {
