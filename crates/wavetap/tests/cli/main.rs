@@ -15,6 +15,7 @@ mod kernels;
 mod launch;
 mod ls;
 mod memtrace;
+mod outputs;
 mod profile;
 mod readelf;
 mod report;

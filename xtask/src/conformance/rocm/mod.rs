@@ -3,5 +3,6 @@
 pub mod gemm;
 pub mod install;
 pub mod live;
+pub mod outputs;
 pub mod programs;
 pub mod reports;
