@@ -49,8 +49,8 @@ const CASES: &[(&str, &str)] = &[
     (
         "a stalled reader does not hold up the timeout",
         r#"mkfifo pipe; exec 3<>pipe
-        status timeout -s KILL 60 "$WAVETAP" run --gpu "$GPU" --timeout 3 $trace - -- ./app >pipe 2>&1
-        [ "$(cat status)" = 124 ]"#,
+        timeout -s KILL 60 "$WAVETAP" run --gpu "$GPU" --timeout 3 $trace - -- ./app >pipe 2>&1 || code=$?
+        [ "$code" = 124 ]"#,
     ),
     (
         "after an exec, a dump is either saved or an error",
