@@ -26,9 +26,9 @@ pub enum Error {
     WrongTarget { code: Target, gpu: Target },
     #[error("{0} cannot be launched")]
     Unsupported(String),
-    #[error("cannot read {}", path.display())]
+    #[error("cannot read {}", escape(&path.to_string_lossy()))]
     Read { path: PathBuf, source: std::io::Error },
-    #[error("cannot use {}: {problem}", path.display())]
+    #[error("cannot use {}: {}", escape(&path.to_string_lossy()), escape(problem))]
     Array { path: PathBuf, problem: String },
     #[error("{} would be written twice", .0.display())]
     SameOutput(PathBuf),
