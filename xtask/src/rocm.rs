@@ -95,7 +95,8 @@ pub fn install_loader(folder: &Path, target: &str, header: &str) -> Result<()> {
 fn with_rocr(name: &str) -> PathBuf {
     let conda = stack().join("conda").display().to_string();
     let flags = [format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")];
-    Compile::file(source(name)).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
+    let header = std::fs::read(source("rocr.h")).expect("the header is in the checkout");
+    Compile::file(source(name)).with_file("rocr.h", header).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
 }
 
 /// `wavetap debug`, with the real amd-dbgapi where it looks for it.

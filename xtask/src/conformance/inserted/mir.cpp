@@ -1,23 +1,11 @@
 // mir CHIP FEATURES: for each line of hexadecimal words, prints the instruction as a line of LLVM's machine IR.
 // A branch's target is printed as `%bb.TARGET`. The line is empty where LLVM decodes nothing.
 
-#include <iostream>
 #include <map>
-#include <sstream>
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/MC/MCAsmInfo.h>
-#include <llvm/MC/MCContext.h>
-#include <llvm/MC/MCDisassembler/MCDisassembler.h>
-#include <llvm/MC/MCInst.h>
-#include <llvm/MC/MCInstrInfo.h>
-#include <llvm/MC/MCRegisterInfo.h>
-#include <llvm/MC/MCSubtargetInfo.h>
-#include <llvm/MC/MCTargetOptions.h>
-#include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/TargetSelect.h>
 
-using namespace llvm;
+#include "llvm_decoder.h"
 
 // The disassembler gives the opcodes and registers of one chip, while the passes know only "pseudo" ones, which all
 // chips share. LLVM's static libraries have the two translations, but its installed headers do not declare them.
@@ -60,31 +48,10 @@ static std::string spell(const MCInst &inst, const MCInstrDesc &description, Str
 int main(int argc, char **argv) {
   if (argc != 3)
     return 2;
-  LLVMInitializeAMDGPUTargetInfo();
-  LLVMInitializeAMDGPUTargetMC();
-  LLVMInitializeAMDGPUDisassembler();
-  std::string error;
-  Triple triple("amdgcn-amd-amdhsa");
-  const Target *target = TargetRegistry::lookupTarget(triple, error);
-  const MCRegisterInfo &registers = *target->createMCRegInfo(triple);
-  const MCInstrInfo &instructions = *target->createMCInstrInfo();
-  const MCSubtargetInfo &chip = *target->createMCSubtargetInfo(triple, argv[1], argv[2]);
-  MCContext context(triple, target->createMCAsmInfo(registers, triple, MCTargetOptions()), &registers, &chip);
-  const MCDisassembler &disassembler = *target->createMCDisassembler(chip, context);
-  const auto pseudos = pseudoOpcodes(instructions);
-
-  for (std::string line; std::getline(std::cin, line); std::cout << '\n') {
-    std::istringstream words(line);
-    std::vector<uint8_t> bytes;
-    for (uint32_t word; words >> std::hex >> word;)
-      for (int shift = 0; shift < 32; shift += 8)
-        bytes.push_back(word >> shift);
-    MCInst inst;
-    uint64_t size;
-    if (disassembler.getInstruction(inst, size, bytes, 0, nulls()) == MCDisassembler::Fail)
-      continue;
+  forEachInstruction(argv[1], argv[2], [](const MCInst &inst, const MCInstrInfo &instructions, const MCRegisterInfo &registers) {
+    static const auto pseudos = pseudoOpcodes(instructions);
     auto pseudo = pseudos.find(inst.getOpcode());
     unsigned opcode = pseudo == pseudos.end() ? inst.getOpcode() : pseudo->second;
     std::cout << spell(inst, instructions.get(opcode), instructions.getName(opcode), registers);
-  }
+  });
 }

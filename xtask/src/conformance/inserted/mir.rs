@@ -16,7 +16,9 @@ pub const INDEX_MARK: &str = "debug-instr-number ";
 static TRANSLATOR: LazyLock<PathBuf> = LazyLock::new(|| {
     let flags =
         llvm("llvm-config").args(["--link-static", "--cxxflags", "--ldflags", "--libs", "amdgpudisassembler"]).text();
-    let compile = Compile::named("mir.cpp", include_str!("mir.cpp")).compiler("clang++-22");
+    let compile = Compile::named("mir.cpp", include_str!("mir.cpp"))
+        .with_file("llvm_decoder.h", include_str!("../llvm_decoder.h"))
+        .compiler("clang++-22");
     // Dropping the unused code saves linking the libraries that it needs.
     compile.flags(flags.split_whitespace()).flags(["-fuse-ld=lld", "-Wl,--gc-sections"]).path()
 });

@@ -25,6 +25,7 @@ enum Difference {
 pub fn check(depth: Depth) -> Result<String> {
     let flags = llvm("llvm-config").args(["--cxxflags", "--ldflags", "--libs"]).text();
     let judge = Compile::named("describe.cpp", include_str!("describe.cpp"))
+        .with_file("llvm_decoder.h", include_str!("../llvm_decoder.h"))
         .compiler("clang++-22")
         .flags(flags.split_whitespace())
         .path();
