@@ -71,11 +71,13 @@ impl FromStr for Argument {
             ("out", rest) => {
                 let (file, size) =
                     file_and_rest(rest, "expected out:FILE:BYTES, or a type and count as in out:FILE:f32x300")?;
-                Kind::Buffer { contents: zeros(size)?, result: Some(file.into()) }
+                Kind::Buffer { contents: zeros(size)?, result: Some(result_file(file)?) }
             }
             ("io", rest) => {
                 let (file, result) = file_and_rest(rest, "expected io:FILE:RESULT")?;
-                Kind::Buffer { contents: Contents::File(InputFile::parse(file)), result: Some(result.into()) }
+                let input = InputFile::parse(file);
+                let result = if result == file { input.path.clone() } else { result_file(result)? };
+                Kind::Buffer { contents: Contents::File(input), result: Some(result) }
             }
             ("struct", "") => Kind::Struct(Vec::new()),
             ("struct", members) => Kind::Struct(members.split(',').map(member).collect::<Result<_, _>>()?),
@@ -115,6 +117,15 @@ fn file_and_rest<'a>(text: &'a str, expected: &str) -> Result<(&'a str, &'a str)
     text.rsplit_once(':')
         .filter(|(file, rest)| !file.is_empty() && !rest.is_empty())
         .map_or_else(|| wrong(expected), Ok)
+}
+
+fn result_file(name: &str) -> Result<PathBuf, SyntaxError> {
+    let path = InputFile::parse(name).path;
+    if path.as_os_str() == name {
+        Ok(path)
+    } else {
+        wrong(format!("only an input takes a suffix with #; name the result {}", path.display()))
+    }
 }
 
 fn member(text: &str) -> Result<Argument, SyntaxError> {
@@ -217,7 +228,20 @@ mod tests {
 
     #[test]
     fn malformed_arguments_are_refused() {
-        let texts = ["", "7", "in", "out:f", "out:f:f32", "out:f:f33x1", "io:f", "bytes:abc", "struct:u8:1,", "null:1"];
+        let texts = [
+            "",
+            "7",
+            "in",
+            "out:f",
+            "out:f:f32",
+            "out:f:f33x1",
+            "io:f",
+            "bytes:abc",
+            "struct:u8:1,",
+            "null:1",
+            "out:a.npz#x:4",
+            "io:a.npz#x:b.npz#x",
+        ];
         for text in texts {
             assert!(text.parse::<Argument>().is_err(), "{text}");
         }

@@ -11,7 +11,6 @@ use wavetap_object::{MappedFile, NumberType};
 
 use crate::argument::{Argument, Contents, Kind};
 use crate::array::{InputFile, Layout};
-use crate::output::file_of;
 use crate::{Error, Output};
 
 /// A range that is saved after the launch.
@@ -101,7 +100,9 @@ impl Buffers {
                 self.array_types.push((file.clone(), ty));
             }
             let address = self.allocate(name.clone(), size, data, Protection::ReadWrite)?;
-            result.map_or(Ok(()), |path| self.save(address..address + size, path, layout))?;
+            if let Some(path) = result {
+                self.save(address..address + size, path, layout);
+            }
             Ok(address)
         };
         match contents {
@@ -110,18 +111,8 @@ impl Buffers {
         }
     }
 
-    pub(crate) fn save(&mut self, range: Range<u64>, path: &Path, layout: Option<Layout>) -> Result<(), Error> {
-        // Any number of results can go to a device such as /dev/null.
-        let is_device = || path.metadata().is_ok_and(|metadata| !metadata.is_file());
-        if self.files().any(|other| other == path) && !is_device() {
-            return Err(Error::SameOutput(path.to_owned()));
-        }
+    pub(crate) fn save(&mut self, range: Range<u64>, path: &Path, layout: Option<Layout>) {
         self.saved.push(Saved { range, path: path.to_owned(), layout });
-        Ok(())
-    }
-
-    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        self.saved.iter().filter_map(|saved| file_of(&saved.path))
     }
 
     pub(crate) fn read(&self, range: &Range<u64>) -> Result<Vec<u8>, Error> {

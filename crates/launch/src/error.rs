@@ -30,8 +30,6 @@ pub enum Error {
     Read { path: PathBuf, source: std::io::Error },
     #[error("cannot use {}: {}", escape(&path.to_string_lossy()), escape(problem))]
     Array { path: PathBuf, problem: String },
-    #[error("{} would be written twice", .0.display())]
-    SameOutput(PathBuf),
     #[error(transparent)]
     Stopped(Box<Stopped>),
     #[error(transparent)]

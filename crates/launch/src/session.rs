@@ -1,7 +1,6 @@
 //! An emulated GPU with code objects on it.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use wavetap_emu::{
@@ -81,11 +80,11 @@ impl<'a> Session<'a> {
 
     /// Loads a code object, and runs the constructors of its variables. It can use the symbols of those before it.
     pub fn load(&mut self, object: &'a CodeObject<'a>) -> Result<Loaded, Error> {
-        self.load_watched(object, &())
+        self.load_with(object, Request::DEFAULT_STACK, &())
     }
 
-    /// Like [`Self::load`], but `host` can stop constructors that take too long.
-    pub fn load_watched(&mut self, object: &'a CodeObject<'a>, host: &dyn Host) -> Result<Loaded, Error> {
+    /// Like [`Self::load`], with a [stack](Request::stack) for the constructors, and a `host` that can stop them.
+    pub fn load_with(&mut self, object: &'a CodeObject<'a>, stack: u32, host: &dyn Host) -> Result<Loaded, Error> {
         let (gpu, code) = (self.device.target(), object.required_target());
         if object.os_abi() != OsAbi::Hsa || object.version().is_some_and(|version| version < 3) {
             return Err(Error::Unsupported("a code object that is not for HSA, or older than version 3,".into()));
@@ -103,7 +102,7 @@ impl<'a> Session<'a> {
         self.objects.push((object, loaded.clone()));
         // The compiler puts them all into one kernel, which HIP launches with one work-item.
         for kernel in object.kernels()?.into_iter().filter(|kernel| kernel.metadata.kind == KernelKind::Constructors) {
-            self.run(&Request::new(kernel.name, [1; 3], [1; 3], Vec::new()), host)?;
+            self.run(&Request { stack, ..Request::new(kernel.name, [1; 3], [1; 3], Vec::new()) }, host)?;
         }
         Ok(loaded)
     }
@@ -140,7 +139,8 @@ impl<'a> Session<'a> {
     pub fn dump(&mut self, dump: &Dump) -> Result<(), Error> {
         let range = self.variable(&dump.symbol)?;
         let layout = dump.layout(range.end - range.start)?;
-        self.buffers.save(range, &dump.file, layout)
+        self.buffers.save(range, &dump.file, layout);
+        Ok(())
     }
 
     /// The bytes of a device variable, by its mangled or demangled name.
@@ -223,11 +223,6 @@ impl<'a> Session<'a> {
     pub fn run(&mut self, request: &Request, host: &dyn Host) -> Result<Stats, Error> {
         let dispatch = self.prepare(request)?;
         self.execute(request, &dispatch, host)
-    }
-
-    /// The files that the [`outputs`](Self::outputs) so far are meant for.
-    pub fn output_files(&self) -> impl Iterator<Item = &Path> {
-        self.buffers.files()
     }
 
     /// What the `out:` and `io:` buffers and the dumped variables hold now, in the order in which they were given.

@@ -108,8 +108,8 @@ impl Output {
     #[must_use]
     pub fn with_copies(self, path: &Path, copies: &[Vec<u8>]) -> Self {
         let bytes = copies.concat();
-        let flat = |ty: NumberType| Layout::new(ty, vec![(bytes.len() / ty.size) as u64]);
-        let layout = if copies.len() > 1 { self.layout.and_then(|layout| layout.ty).map(flat) } else { self.layout };
+        let flatten = |layout: Layout| if copies.len() > 1 { layout.flattened(bytes.len()) } else { layout };
+        let layout = self.layout.map(flatten);
         Self { path: path.to_owned(), layout, bytes }
     }
 }

@@ -40,7 +40,9 @@ impl Gpus {
                 return Err(Status::Usage
                     .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
             }
-            status::note("running on this machine's GPU; --gpu chooses a virtual one");
+            if !Debugging::is_inherited() {
+                status::note("running on this machine's GPU; --gpu chooses a virtual one");
+            }
             return Ok(None);
         }
         if !cfg!(preloadable) {

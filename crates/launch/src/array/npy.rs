@@ -48,6 +48,12 @@ impl Layout {
         Self { origin, ..self }
     }
 
+    /// A vector of `size` bytes, with the same type and the same place in its archive.
+    pub(crate) fn flattened(self, size: usize) -> Self {
+        let ty = self.ty.unwrap_or(NumberType::BYTE);
+        Self::new(ty, vec![(size / ty.size) as u64]).in_archive(self.origin)
+    }
+
     /// How many elements go on a line of text: one of a vector, and one run of adjacent elements of a matrix.
     pub(crate) fn line_length(&self) -> usize {
         let run = if self.order == Order::ColumnMajor { self.shape.first() } else { self.shape.last() };

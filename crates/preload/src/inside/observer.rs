@@ -76,7 +76,7 @@ impl Recorder {
     /// Looking up the kernel's name takes too long to do for each of its dispatches.
     fn note_overrun(&self, kernel: u64, overrun: LdsOverrun) {
         if lock(&self.overrunning).insert((kernel, images::generation())) {
-            self.warn(overrun.note(Code::loaded().kernel(kernel)));
+            self.warn(overrun.note(wavetap_object::text::escape(&Code::loaded().kernel(kernel))));
         }
     }
 

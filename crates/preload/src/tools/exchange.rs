@@ -5,12 +5,12 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use wavetap_output::{Inputs, SharedDescriptor};
+use wavetap_output::{FileId, Inputs, SharedDescriptor};
 use wavetap_tools::report::NotCovered;
 use wavetap_tools::{Capacity, Matches, Plan, Report};
 
@@ -170,8 +170,7 @@ impl Exchange {
 
     /// Whether the orders are for another file than `library`. A process under two wavetaps has the hooks of both.
     pub fn is_for_another(&self, library: &Path) -> bool {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        identity(library).zip(identity(&self.0.join("library"))).is_some_and(|(own, wanted)| own != wanted)
+        FileId::of(library).zip(FileId::of(&self.0.join("library"))).is_some_and(|(own, wanted)| own != wanted)
     }
 
     pub fn orders(&self) -> io::Result<Orders> {

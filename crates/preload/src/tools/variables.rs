@@ -71,6 +71,12 @@ impl Variables {
         keeper::start()?;
         let symbols = self.named.keys().map(String::as_str).chain(self.channels.first().map(|_| Channel::VARIABLE));
         symbols.into_iter().try_for_each(|symbol| process.journal.add(&Event::Found { symbol: symbol.into() }))?;
+        for (symbol, output) in &process.orders.dumps {
+            if let Some(range) = self.named.get(symbol) {
+                let contents = Contents::Output { output: *output, gpu: process.runtime.gpu_number(agent) };
+                lock(&process.watched).add(Some(executable), range.clone(), contents);
+            }
+        }
         let write = |symbol: &str, range: &Range<u64>, bytes: &[u8]| -> Result<()> {
             let size = range.end - range.start;
             if size != bytes.len() as u64 {
@@ -95,12 +101,6 @@ impl Variables {
                     _ => value(process, agent, index, setting, buffers)?,
                 };
                 write(&setting.symbol, range, &bytes)?;
-            }
-        }
-        for (symbol, output) in &process.orders.dumps {
-            if let Some(range) = self.named.get(symbol) {
-                let contents = Contents::Output { output: *output, gpu: process.runtime.gpu_number(agent) };
-                lock(&process.watched).add(Some(executable), range.clone(), contents);
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use wavetap_object::elf::{EM_AMDGPU, Header};
 use wavetap_object::write::replace_entries;
-use wavetap_object::{Entry, EntryKind, Input, Uri};
+use wavetap_object::{Entry, EntryKind, Input, Kernel, KernelKind, Uri};
 use wavetap_output::OutputFile;
 use wavetap_rewrite::probe::Link;
 
@@ -114,7 +114,9 @@ impl Options {
                 return anyhow::Ok(());
             }
             let object = entry.code_object()?;
-            let names = object.kernels()?.into_iter().map(|kernel| kernel.name.into_owned());
+            // Constructors run when the object is loaded, before anything could give a probe its variables.
+            let is_meant = |kernel: &Kernel| kernel.metadata.kind == KernelKind::Normal || self.filter.kernel.is_some();
+            let names = object.kernels()?.into_iter().filter(is_meant).map(|kernel| kernel.name.into_owned());
             let names: HashSet<_> = names.filter(|name| found.wants(name)).collect();
             match instrumenter.check_object(&object) {
                 _ if names.is_empty() => {}

@@ -78,7 +78,7 @@ impl Options {
         let watch = Watch::new(self.emulation.timeout);
         let (mut channels, mut bias) = (Vec::new(), 0);
         let mut load = |object| {
-            bias = session.load_watched(object, &watch).map_err(classify)?.base;
+            bias = session.load_with(object, request.stack, &watch).map_err(classify)?.base;
             channels.extend(Channel::variables(object)?.iter().map(|address| bias.wrapping_add(*address)));
             anyhow::Ok(())
         };

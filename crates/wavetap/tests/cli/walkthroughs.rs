@@ -64,6 +64,16 @@ fn a_trace_of_a_hundred_channels_arrives_whole() {
 }
 
 #[test]
+fn a_probe_compiled_with_the_first_version_of_the_channel_still_traces() {
+    let scratch = Scratch::new();
+    let header = wavetap("header").text().replace("channel_v2", "channel_v1").replace(" + ring->counter_offset", "");
+    scratch.write("kernel", small_object("gfx90a"));
+    scratch.write("probe", Compile::c(EMITTER).with_file("wavetap.h", header).gpu("gfx90a").flags(["-O2"]).bytes());
+    let launch = "launch kernel --grid 1 --block 3 out:x:4 --probe probe:emit --at entry --arg u32:1 --trace -";
+    assert_eq!(scratch.wavetap(launch).bytes(), [1, 0, 0, 2, 0, 0]);
+}
+
+#[test]
 fn a_trace_needs_code_that_emits() {
     let scratch = Scratch::new();
     scratch.write("kernel", small_object("gfx90a"));

@@ -163,6 +163,8 @@ fn heap(bench: &Bench) -> Result<()> {
     let [counted, left_out] = ["functions", "not_covered"].map(|key| report[key].to_string());
     ensure!(counted.contains("give_back") && !counted.contains("initHeap"), "the heap's set-up must run unchanged");
     ensure!(left_out.contains("initHeap"), "the heap's set-up must be named as not covered: {left_out}");
+    let output = bench.run("--probe probes:count --at entry --arg u32:1 --").arg(hip_program("kernels")).outcome();
+    ensure!(String::from_utf8_lossy(&output.stderr).contains("not covered: __amd_rocclr_initHeap"), "{output:?}");
     let output = bench.run("--dump managed:- --").arg(hip_program("kernels")).outcome();
     ensure!(String::from_utf8_lossy(&output.stderr).contains("managed is __managed__"), "{output:?}");
     Ok(())

@@ -1,7 +1,6 @@
 //! What it takes to start one kernel, again and again.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetap_emu::Options;
@@ -52,11 +51,11 @@ impl KernelRun {
         Self { gpu, code, request, options, set, dump, save: Arc::new(save) }
     }
 
-    /// Checks that the kernel can start, and names the files that its outputs are meant for.
-    pub fn check(&self) -> Result<Vec<PathBuf>, wavetap_launch::Error> {
+    /// Checks that the kernel can start.
+    pub fn check(&self) -> Result<(), wavetap_launch::Error> {
         let Prepared { session, dispatch, .. } = self.prepare()?;
         session.device().start(&dispatch)?;
-        Ok(session.output_files().map(Path::to_owned).collect())
+        Ok(())
     }
 
     /// The code objects, at the addresses that they have in every run. If they cannot be loaded there are none,
@@ -77,7 +76,8 @@ impl KernelRun {
     fn load<'a>(&self, parsed: &'a [CodeObject<'a>]) -> Result<(Session<'a>, Vec<Object>), wavetap_launch::Error> {
         let (mut session, mut objects) = (Session::new(self.gpu, self.options)?, Vec::new());
         for (object, (uri, bytes)) in parsed.iter().zip(&self.code) {
-            objects.push(Object { uri: uri.to_string(), base: session.load(object)?.base, bytes: Ok(bytes.clone()) });
+            let base = session.load_with(object, self.request.stack, &())?.base;
+            objects.push(Object { uri: uri.to_string(), base, bytes: Ok(bytes.clone()) });
         }
         Ok((session, objects))
     }

@@ -218,7 +218,11 @@ impl Finished<'_> {
         for (index, path) in &collected.missing {
             let what = if let Wanted::Variable(dump) = self.wanted[*index] { dump.symbol() } else { "a buffer" };
             let fate = if path == "-" { "printed".into() } else { format!("saved to {}", path.display()) };
-            delivery.fail(anyhow!("{what} was not {fate}: its process was killed or called exec before it was copied"));
+            let cause = match collected.verdict {
+                Some(_) => "the tools failed",
+                None => "its process was killed or called exec",
+            };
+            delivery.fail(anyhow!("{what} was not {fate}: {cause} before it was copied"));
         }
 
         let mut has_report = false;
@@ -226,8 +230,8 @@ impl Finished<'_> {
             report.tools.extend(&options.instrumenting.tool);
             report.partial_because.extend(collected.is_incomplete.then(|| "some results were lost".into()));
             if report.tools.is_empty() {
-                // With no tool at all, every kernel that ran would be listed. Only those that lack their probes matter.
-                let gaps = report.not_covered.iter().filter(|gap| gap.dispatches.is_none());
+                // `--report` with no tool is an error, and would list every kernel that ran.
+                let gaps = report.not_covered.iter().filter(|_| options.results.report.is_none());
                 gaps.for_each(|it| status::note(format_args!("not covered: {}: {}", demangle(&it.kernel), it.reason)));
                 let has_results = !self.wanted.is_empty() || options.results.trace.is_some();
                 let reasons = report.partial_because.iter().filter(|_| has_results);

@@ -113,7 +113,8 @@ impl Options {
         }
         files.check_names()?;
         // In `run --trace ./app data`, the option was taken for a flag. Nothing else shows that `app` is the program.
-        for name in self.live.outputs().chain(self.emulation.stats.as_deref()) {
+        let results = self.live.buffers().filter_map(|buffer| buffer.result);
+        for name in self.live.outputs().chain(self.emulation.stats.as_deref()).chain(results) {
             let name = likely_path(name)?;
             ensure!(!is_program(&name), "{} is a program, and would be lost; write to another file", name.display());
         }

@@ -136,7 +136,7 @@ fn wrong_arguments_show_what_the_kernel_takes() {
     bench.fails("recurse out:a:4 u32:1 --block 2000", 1, &["at most 1024"]);
     bench.fails("recurse out:a:4 u32:1 --grid 0", 2, &["--grid"]);
     bench.fails("recurse out:a:4 u32:1 --lds 100000", 1, &["LDS"]);
-    bench.fails("sum_view struct:i8:1,null,i16:0 out:a:4 out:a:4", 1, &["a would be written twice"]);
+    bench.fails("sum_view struct:i8:1,null,i16:0 out:a:4 out:a:4", 2, &["a is named for two outputs"]);
 }
 
 #[test]

@@ -42,6 +42,9 @@ fn one_array_of_an_archive_is_chosen_by_name_and_the_others_survive() {
     let printed = bench.numpy("print({name: array.tolist() for name, array in np.load('both.npz').items()})");
     assert_eq!(printed, "{'first': [0, 1, 2, 3], 'second': [[2.0, 4.0, 6.0], [8.0, 10.0, 12.0]]}\n");
 
+    bench.prints("twice --block 6 io:both.npz#second:both.npz#second");
+    assert_eq!(bench.numpy("print(np.load('both.npz')['second'][1, 2])"), "24.0\n");
+
     bench.prints("fill --block 3 out:new.npz:u32x3");
     assert_eq!(bench.numpy("print(repr(np.load('new.npz')['arr_0']))"), "array([0, 1, 2], dtype=uint32)\n");
 }
