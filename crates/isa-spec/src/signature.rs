@@ -183,6 +183,15 @@ impl Shape {
             _ => false,
         }
     }
+
+    /// Whether hardware obeys a field for which LLVM has no syntax. These are the selectors of halves in the dot
+    /// products of 8-bit and 4-bit parts, the only packed operations that have three whole registers as sources.
+    pub fn obeys_unlisted(&self, layout: &Layout, field: &Field) -> bool {
+        let is_whole_register = |operand: &Operand| operand.registers() == 1 && operand.ty.ends_with("32");
+        let is_dot_product =
+            layout.encoding == "Vop3p" && self.operands.len() == 4 && self.operands.iter().all(is_whole_register);
+        is_dot_product && field.meaning().starts_with("op_sel")
+    }
 }
 
 impl Signature {

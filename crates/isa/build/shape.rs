@@ -25,7 +25,9 @@ impl Tables {
         for (field, used) in fields() {
             match *used {
                 Use::Operand | Use::On => claimed |= field.bits.mask(),
-                Use::Fixed(_) if shape.ignores(field) => only_for_llvm |= field.bits.mask(),
+                Use::Fixed(_) if shape.ignores(field) || shape.obeys_unlisted(layout, field) => {
+                    only_for_llvm |= field.bits.mask()
+                }
                 Use::Fixed(_) | Use::Required(_) => fixed |= field.bits.mask(),
                 Use::Ignored(_) => ignored |= field.bits.mask(),
                 Use::Absent => {}
