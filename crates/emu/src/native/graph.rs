@@ -68,6 +68,8 @@ pub(super) enum Place {
     Mask(Slot),
     /// In a scalar run. A vector run reads it as [`Node::Uniform`].
     Scalar(Slot),
+    /// No place in the wave. Storing a mask here with any lane set leaves for the exact version of a vector run.
+    Exit,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -136,13 +138,26 @@ impl Graph {
         list.push(Node::Store(place, value.id));
     }
 
+    /// Adds a node of another graph, and gives its value unless it is a store. `copies` has those of its operands.
+    pub(super) fn copy<'g>(&'g self, node: Node, copies: &[Option<Value<'g>>]) -> Option<Value<'g>> {
+        let copy_of = |id: Id| copies[id].expect("operands come before their users");
+        match node {
+            Node::Constant(_) | Node::Uniform(_) | Node::Load(_) => Some(self.intern(node)),
+            Node::Apply(opcode, operands) => Some(self.intern(Node::Apply(opcode, operands.map(|id| copy_of(id).id)))),
+            Node::Store(place, value) => {
+                self.store(place, copy_of(value));
+                None
+            }
+        }
+    }
+
     /// Whether the graph, with stores to the places `more`, would read a scalar register that it also writes as a
     /// mask of `dwords`. Host code goes over eight lanes at a time, so it would see that register half written.
     pub(super) fn reads_own_mask(&self, more: impl Iterator<Item = Place>, dwords: usize) -> bool {
         let Nodes { known, stores, .. } = &*self.0.borrow();
         stores.keys().copied().chain(more).any(|place| match place {
             Place::Mask(slot) => (0..dwords).any(|dword| known.contains_key(&Node::Uniform(slot.plus(dword)))),
-            Place::Row(_) | Place::Scalar(_) => false,
+            Place::Row(_) | Place::Scalar(_) | Place::Exit => false,
         })
     }
 

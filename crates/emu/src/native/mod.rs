@@ -21,6 +21,8 @@ use self::graph::Graph;
 use self::program::Program;
 use crate::code::{HostVectors, Lowering, Step};
 use crate::scalar::is_hint;
+use crate::vector::env_of;
+use crate::wave::Mode;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -128,12 +130,15 @@ impl Compiler {
         if self.pieces.is_empty() {
             return Some(());
         }
+        let ieee = env_of(code).mode.has(Mode::IEEE);
         let (mut program, mut routines) = (Program::new(), Vec::new());
         for pieces in self.pieces.chunk_by(|a, b| a.step == b.step) {
             routines.push((pieces[0].step, program.code.align()));
             for Piece { kind, graph, .. } in pieces {
-                let emit = if *kind == Kind::Scalar { scalar::emit } else { vector::emit };
-                emit(&mut program, &graph.live_nodes(), code.size())?;
+                match kind {
+                    Kind::Scalar => scalar::emit(&mut program, &graph.live_nodes(), code.size())?,
+                    Kind::Vector => vector::emit(&mut program, &graph.live_nodes(), code.size(), ieee)?,
+                }
             }
             program.code.ret();
         }

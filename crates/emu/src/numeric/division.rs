@@ -69,9 +69,9 @@ pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, roundin
     // A half-precision quotient is computed in single precision, where it cannot underflow.
     let wide = F::FORMAT.bits() > 16;
     if numerator.is_nan() {
-        numerator.quieted()
+        numerator
     } else if denominator.is_nan() {
-        denominator.quieted()
+        denominator
     } else if numerator.is_zero() & denominator.is_zero() | numerator.is_infinite() & denominator.is_infinite() {
         F::invalid()
     } else if denominator.is_zero() | numerator.is_infinite() {

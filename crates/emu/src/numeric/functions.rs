@@ -58,7 +58,7 @@ pub(crate) fn frexp<F: Float>(value: F) -> (F, i32) {
     let normal = value * F::from_code(((bias + lift) as u64) << width);
     let fraction = F::from_code(normal.code() & !F::INFINITY | (F::ONE - F::SMALLEST_NORMAL));
     let special = value.is_zero() | (value.magnitude() >= F::INFINITY);
-    if special { (value.quieted(), 0) } else { (fraction, normal.exponent_field() - lift - bias + 1) }
+    if special { (value, 0) } else { (fraction, normal.exponent_field() - lift - bias + 1) }
 }
 
 /// The one bit that stands for the value's class in the mask of `v_cmp_class`.

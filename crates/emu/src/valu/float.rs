@@ -24,7 +24,7 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         VFloorF16 | VFloorF32 | VFloorF64 => lanes(|a: F, env| integral(a, f64::floor, env)),
         VCeilF16 | VCeilF32 | VCeilF64 => lanes(|a: F, env| integral(a, f64::ceil, env)),
         VRndneF16 | VRndneF32 | VRndneF64 => lanes(|a: F, env| integral(a, f64::round_ties_even, env)),
-        VFrexpMantF16 | VFrexpMantF32 | VFrexpMantF64 => lanes(|a: F| frexp(a).0),
+        VFrexpMantF16 | VFrexpMantF32 | VFrexpMantF64 => lanes(|a: F, env| frexp(a).0.passed_on(env)),
         VFrexpExpI16F16 => lanes(|a: F16| frexp(a).1 as i16),
         VFrexpExpI32F32 | VFrexpExpI32F64 => lanes(|a: F| frexp(a).1),
 
@@ -55,12 +55,14 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
             .keep_denormals(),
         VDivFixupF16 | VDivFixupLegacyF16 | VDivFixupF32 | VDivFixupF64 => {
             // The quotient is not flushed, as a source or as the result.
-            lanes(|a: F, b: F, c: F, env| division::fixup(a, b.as_input(env), c.as_input(env), F::rounding(env)))
-                .shortcut(
-                    |a: F, b: F, c: F, _: Env| division::is_ordinary(b, c) & (a.magnitude() < F::INFINITY),
-                    |a: F, b: F, c: F, _: Env| a.with_sign(b.is_negative() != c.is_negative()),
-                )
-                .keep_denormals()
+            lanes(|a: F, b: F, c: F, env| {
+                division::fixup(a, b.as_input(env), c.as_input(env), F::rounding(env)).passed_on(env)
+            })
+            .shortcut(
+                |a: F, b: F, c: F, _: Env| division::is_ordinary(b, c) & (a.magnitude() < F::INFINITY),
+                |a: F, b: F, c: F, _: Env| a.with_sign(b.is_negative() != c.is_negative()),
+            )
+            .keep_denormals()
         }
 
         VMinF16 | VMinF32 | VMinF64 => choice::<F>(lanes(|a: F, b: F, env| min(a, b, nans(env))), env),

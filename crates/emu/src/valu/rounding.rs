@@ -114,10 +114,7 @@ impl Round for Exact {
 
     #[inline(never)]
     fn fma<F: LaneFloat>(a: F, b: F, c: F, env: Env) -> F {
-        // The wider FMAs also run as host code, which must give the same bits. The host passes on a NaN in the addend
-        // even after zero times infinity, and a test for that would slow down the commonest instruction of all.
-        let addend = if F::FORMAT.bits() == 16 { addend_or_invalid(a, b, c) } else { c };
-        exact::fma(a, b, c, F::rounding(env)).with_nans_of([a, b, addend], env)
+        exact::fma(a, b, c, F::rounding(env)).with_nans_of([a, b, addend_or_invalid(a, b, c)], env)
     }
 
     #[inline(never)]

@@ -176,14 +176,66 @@ fn run(gpu: &Gpu, program: &[Inst], waves: &[u32], groups: u32) -> (Vec<u32>, [u
     (result, [stats.wave_instructions, stats.lane_instructions])
 }
 
+/// One GPU that makes host code, and one that goes lane by lane.
+struct Tiers {
+    hot: Gpu,
+    plain: Gpu,
+    isa: Isa,
+}
+
+impl Tiers {
+    fn new(source: &str, target: (&str, u32)) -> Self {
+        let mut plain = threads(1);
+        plain.host_vectors = false;
+        let [hot, plain] = [threads(1), plain].map(|options| Gpu::new(&compile(source, target), options));
+        let size = hot.object().kernel("run").unwrap().descriptor.wave_size();
+        Self { isa: Isa::new(hot.object().chip(), size).unwrap(), hot, plain }
+    }
+
+    /// Runs the program on both. Every other wave has all its lanes active.
+    fn compare(&self, program: &[Inst], dword: impl FnMut() -> u32) {
+        let chip = self.hot.object().chip();
+        let mut waves: Vec<u32> = std::iter::repeat_with(dword).take((WAVES * DWORDS) as usize).collect();
+        waves.chunks_mut(DWORDS as usize).step_by(2).for_each(|wave| wave[64 * 32 + 12..][..2].fill(!0));
+        let (expected, counts) = run(&self.plain, program, &waves, WAVES);
+        let (found, found_counts) = run(&self.hot, program, &waves, 20 * WAVES);
+        if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
+            let (lane, register) = (at % DWORDS as usize / 32, at % 32);
+            let program: String = program.iter().map(|inst| format!("\n{inst}")).collect();
+            panic!("{chip:?}: lane {lane}, register {register}: {:#x}, not {:#x}{program}", found[at], expected[at]);
+        }
+        assert_eq!(found_counts, counts.map(|count| 20 * count), "{chip:?}");
+    }
+}
+
+#[test]
+fn hot_float_arithmetic_gives_the_same_nans_with_ieee_mode_on_and_off() {
+    const SPECIAL: [u32; 8] = [0, 0, 0, 0x7f80_0000, 0x7ff0_0000, 0x7f80_0123, 0xfff0_0456, 0x7ff8_0789];
+    for (seed, target, ieee) in [(1, ("gfx942", 64), 1), (2, ("gfx942", 64), 0), (3, ("gfx1100", 32), 0)] {
+        let set_mode = format!(r#"volatile("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 9, 1), {ieee}\n" "#);
+        let (tiers, rng) = (Tiers::new(&SOURCE.replace("volatile(", &set_mode), target), &mut Rng::with_seed(seed));
+        let floats = tiers.isa.ops().filter(|&op| matches!(Zone::of(op), Some(Zone::Single | Zone::Double)));
+        let templates: Vec<_> = floats.filter_map(|op| Template::of(op, tiers.isa, rng)).collect();
+        for _ in 0..60 {
+            // With results all over the registers, a long run has too many to check, and checks its sources.
+            let mut hand: Vec<_> = (0..rng.usize(1..60)).map(|_| templates[rng.usize(..templates.len())]).collect();
+            if rng.bool() {
+                hand.iter_mut().for_each(|template| template.1 = Zone::Exact);
+            }
+            let program: Vec<_> = hand.iter().map(|it| it.instruction(tiers.isa, rng, &templates)).collect();
+            // One special value sends eight lanes to the exact version, so a missing check shows only if they are rare.
+            let rarity = [2, 8, 64][rng.usize(..3)];
+            let mut dword = || if rng.u8(..rarity) == 0 { SPECIAL[rng.usize(..8)] } else { rng.f32().to_bits() };
+            tiers.compare(&program, &mut dword);
+        }
+    }
+}
+
 #[test]
 fn hot_blocks_give_the_same_results() {
     for (seed, target) in [(3, ("gfx942", 64)), (6, ("gfx1030", 64)), (7, ("gfx1100", 32)), (10, ("gfx1201", 64))] {
-        let mut plain = threads(1);
-        plain.host_vectors = false;
-        let [hot, plain] = [threads(1), plain].map(|options| Gpu::new(&compile(SOURCE, target), options));
-        let size = hot.object().kernel("run").unwrap().descriptor.wave_size();
-        let (isa, rng) = (Isa::new(hot.object().chip(), size).unwrap(), &mut Rng::with_seed(seed));
+        let tiers = Tiers::new(SOURCE, target);
+        let (isa, rng) = (tiers.isa, &mut Rng::with_seed(seed));
         let templates: Vec<_> = isa.ops().filter_map(|op| Template::of(op, isa, rng)).collect();
         let (masking, templates): (Vec<_>, Vec<_>) = templates.into_iter().partition(Template::writes_exec);
         let (scalars, vectors): (Vec<_>, Vec<_>) = templates.iter().copied().partition(Template::is_scalar);
@@ -199,19 +251,7 @@ fn hot_blocks_give_the_same_results() {
                 hand.insert(rng.usize(hand.len() / 2..=hand.len()), masking[rng.usize(..masking.len())]);
             }
             let program: Vec<_> = hand.iter().map(|template| template.instruction(isa, rng, &vectors)).collect();
-            let mut waves: Vec<u32> = (0..WAVES * DWORDS).map(|_| edge(rng)).collect();
-            waves.chunks_mut(DWORDS as usize).step_by(2).for_each(|wave| wave[64 * 32 + 12..][..2].fill(!0));
-            let (expected, counts) = run(&plain, &program, &waves, WAVES);
-            let (found, found_counts) = run(&hot, &program, &waves, 20 * WAVES);
-            if let Some(at) = (0..found.len()).find(|&at| found[at] != expected[at]) {
-                let (lane, register) = (at % DWORDS as usize / 32, at % 32);
-                let program: String = program.iter().map(|inst| format!("\n{inst}")).collect();
-                panic!(
-                    "{target:?}: lane {lane}, register {register}: {:#x}, not {:#x}{program}",
-                    found[at], expected[at]
-                );
-            }
-            assert_eq!(found_counts, counts.map(|count| 20 * count), "{target:?}");
+            tiers.compare(&program, || edge(rng));
         }
     }
 }

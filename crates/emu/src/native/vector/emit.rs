@@ -2,10 +2,13 @@
 
 use wavetap_isa::WaveSize;
 
+use super::nans::{self, Versions};
 use crate::native::graph::{Node, Opcode, Place};
 use crate::native::program::{CONSTANTS, Program, ROWS, SCALARS, address_of, temporary};
 use crate::native::registers::{self, Machine, Register};
-use crate::native::x86::{Address, Arithmetic, BROADCAST_BYTE, BROADCAST_DWORD, Condition, Gpr, LOAD, STORE, Ymm};
+use crate::native::x86::{
+    Address, Arithmetic, BROADCAST_BYTE, BROADCAST_DWORD, Condition, Gpr, Jump, LOAD, STORE, Ymm,
+};
 use crate::wave::Slot;
 
 /// Values live in the registers below these two.
@@ -25,8 +28,20 @@ const WORTH_SKIPPING: usize = 24;
 /// A program's first constants: each lane's bit in a byte of a mask.
 pub(in crate::native) const LANE_BITS: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
 
-/// Adds one loop for when every lane is active, and another that writes only those that are.
-pub(in crate::native) fn emit(program: &mut Program, nodes: &[Option<Node>], size: WaveSize) -> Option<()> {
+/// Adds the code of a run. `ieee` says whether signaling NaNs become quiet.
+pub(in crate::native) fn emit(program: &mut Program, nodes: &[Option<Node>], size: WaveSize, ieee: bool) -> Option<()> {
+    let Some(Versions { quick, exact }) = nans::versions(nodes, ieee) else { return loops(program, nodes, None, size) };
+    let start = program.code.bytes.len();
+    loops(program, &quick, Some(&exact), size).or_else(|| {
+        // Too many values had to wait for the check.
+        program.code.bytes.truncate(start);
+        loops(program, &exact, None, size)
+    })
+}
+
+/// Adds one loop for when every lane is active, and another that writes only those that are. Where `nodes` exit, the
+/// current eight lanes go through `exact`, and the rest through the second loop, which is right for any EXEC.
+fn loops(program: &mut Program, nodes: &[Option<Node>], exact: Option<&[Option<Node>]>, size: WaveSize) -> Option<()> {
     let code = &mut program.code;
     code.load(Gpr::RAX, address_of(Slot::EXEC));
     if size == WaveSize::Wave64 {
@@ -39,7 +54,7 @@ pub(in crate::native) fn emit(program: &mut Program, nodes: &[Option<Node>], siz
         Some(Node::Store(Place::Mask(slot), _)) => Some(*slot),
         _ => None,
     });
-    let mut lanes = Loop { program, size, masks: masks.collect(), all: true };
+    let mut lanes = Loop { program, size, masks: masks.collect(), all: true, exits: Vec::new() };
     lanes.collected().for_each(|(_, collector)| lanes.program.code.set(collector, 0));
     lanes.program.code.arithmetic_by(Arithmetic::Compare, Gpr::RAX, u32::MAX);
     let some = lanes.program.code.jump(Some(Condition::NotEqual));
@@ -47,7 +62,10 @@ pub(in crate::native) fn emit(program: &mut Program, nodes: &[Option<Node>], siz
     let done = lanes.program.code.jump(None);
     lanes.program.code.aim_here(some);
     lanes.all = false;
-    lanes.emit(nodes)?;
+    let next_lanes = lanes.emit(nodes)?;
+    if let Some(exact) = exact {
+        lanes.emit_exact(exact, next_lanes)?;
+    }
     lanes.program.code.aim_here(done);
     for (slot, collector) in lanes.collected() {
         lanes.program.code.store(address_of(slot), collector, size == WaveSize::Wave64);
@@ -72,6 +90,8 @@ struct Loop<'a> {
     masks: Vec<Slot>,
     /// Whether every lane is active.
     all: bool,
+    /// The jumps to the exact version.
+    exits: Vec<Jump>,
 }
 
 impl Loop<'_> {
@@ -79,7 +99,8 @@ impl Loop<'_> {
         self.masks.clone().into_iter().zip(COLLECTORS)
     }
 
-    fn emit(&mut self, nodes: &[Option<Node>]) -> Option<()> {
+    /// Gives the position of the code that moves on to the next eight lanes.
+    fn emit(&mut self, nodes: &[Option<Node>]) -> Option<usize> {
         let (start, code) = (self.program.code.bytes.len(), &mut self.program.code);
         let skips =
             !self.all && self.masks.len() <= COLLECTORS.len() && nodes.iter().flatten().count() >= WORTH_SKIPPING;
@@ -94,12 +115,24 @@ impl Loop<'_> {
         registers::emit(nodes, self)?;
         let (collected, code) = (self.collected(), &mut self.program.code);
         skip.into_iter().for_each(|skip| code.aim_here(skip));
+        let next_lanes = code.bytes.len();
         collected.for_each(|(_, collector)| code.rotate_right_by(collector, 8, self.size == WaveSize::Wave64));
         code.offset(ROWS, ROWS, 32);
         code.offset(MASK_BYTES, MASK_BYTES, 1);
         code.arithmetic(Arithmetic::Compare, MASK_BYTES, END, true);
         let again = code.jump(Some(Condition::NotEqual));
         code.aim(again, start);
+        Some(next_lanes)
+    }
+
+    fn emit_exact(&mut self, nodes: &[Option<Node>], next_lanes: usize) -> Option<()> {
+        let over = self.program.code.jump(None);
+        self.exits.drain(..).for_each(|exit| self.program.code.aim_here(exit));
+        self.load_mask(EXEC, Slot::EXEC)?;
+        registers::emit(nodes, self)?;
+        let back = self.program.code.jump(None);
+        self.program.code.aim(back, next_lanes);
+        self.program.code.aim_here(over);
         Some(())
     }
 
@@ -147,6 +180,11 @@ impl Machine for Loop<'_> {
                 code.transfer(LOAD, SPARE, Address(ROWS, row.offset()));
                 code.apply(Opcode::Select, SPARE, [SPARE, ymm(source), EXEC])?;
                 code.transfer(STORE, SPARE, Address(ROWS, row.offset()));
+            }
+            Place::Exit => {
+                code.top_bits(ymm(source));
+                code.arithmetic_by(Arithmetic::Compare, Gpr::RAX, 0);
+                self.exits.push(code.jump(Some(Condition::NotEqual)));
             }
             Place::Scalar(_) => return None,
         }

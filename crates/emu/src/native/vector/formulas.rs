@@ -25,8 +25,8 @@ pub(super) struct Results<'g> {
     pub(super) mask: Option<Value<'g>>,
 }
 
-/// The results of `op`, if it has a formula. Floats round to nearest and keep their denormals. Like a GPU in IEEE
-/// mode, the host passes on the first NaN among the operands and makes it quiet, so their order matters.
+/// The results of `op`, if it has a formula. Floats round to nearest and keep their denormals. Like a GPU, the host
+/// passes on the first NaN among the operands, so their order matters. [`super::nans`] deals with where the two differ.
 pub(super) fn results(op: Op, inputs: Inputs<'_>) -> Option<Results<'_>> {
     let dwords = |dwords| Results { dwords, mask: None };
     (single(op, inputs).map(|value| dwords(vec![value])))

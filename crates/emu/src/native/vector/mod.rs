@@ -2,6 +2,7 @@
 
 mod emit;
 mod formulas;
+mod nans;
 mod operands;
 
 use wavetap_isa::{Inst, RegSet};

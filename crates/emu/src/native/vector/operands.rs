@@ -10,7 +10,7 @@ use crate::native::arithmetic::{Pair, SIGN};
 use crate::native::graph::{Graph, Place, Value};
 use crate::numeric::Direction;
 use crate::vector::{Env, env_of};
-use crate::wave::{Mode, Precision, Slot};
+use crate::wave::{Precision, Slot};
 
 /// What the current instruction stores, in order; nothing if it needs more than formulas can say.
 pub(super) fn stores<'g>(code: &Lowering, graph: &'g Graph) -> Option<Vec<(Place, Value<'g>)>> {
@@ -44,7 +44,7 @@ impl<'g> Operands<'_, 'g> {
         let (name, mode) = (self.code.inst.op().name(), self.env.mode);
         [("f32", Precision::Single), ("f64", Precision::HalfOrDouble)].into_iter().all(|(ty, precision)| {
             let flushes = mode.flushes_inputs(precision) || mode.flushes_outputs(precision);
-            !name.contains(ty) || mode.rounding(precision) == Direction::NearestEven && !flushes && mode.has(Mode::IEEE)
+            !name.contains(ty) || mode.rounding(precision) == Direction::NearestEven && !flushes
         })
     }
 

@@ -25,7 +25,7 @@ use wavetap_testkit::workspace_root;
 
 use crate::gpu::{Gpu, compile, threads};
 
-const CARDS: [&str; 3] = ["gfx1030", "gfx1100", "gfx1201"];
+const CARDS: [&str; 6] = ["gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1201"];
 const UNWRITTEN: u64 = 0xa5a5_a5a5_a5a5_a5a5;
 /// A case has this many dwords of memory: six inputs and the two of the result.
 const DWORDS: usize = 8;
@@ -118,10 +118,18 @@ fn read_cases() -> Vec<Case> {
     cases
 }
 
+/// Whether the card's assembly has names such as `v0.l` for the halves of a register.
+fn names_halves(card: &str) -> bool {
+    matches!(card, "gfx1100" | "gfx1201")
+}
+
 /// Loads the inputs from the memory at `s[10:11]`, runs the case, and stores the result after them.
 fn assembly_of(case: &Case) -> String {
-    // gfx10 has no names for the halves of a register.
-    let body = if case.card == "gfx1030" { case.assembly.replace(".l", "") } else { case.assembly.clone() };
+    let body = if names_halves(&case.card) {
+        case.assembly.clone()
+    } else {
+        format!("{} ", case.assembly).replace(".l,", ",").replace(".l ", " ")
+    };
     let moves: String = (0..6).map(|register| format!("v_mov_b32 v{register}, s{register};")).collect();
     format!(
         "s_load_dwordx8 s[0:7], s[10:11], 0; s_add_u32 s8, s10, 24; s_addc_u32 s9, s11, 0; s_waitcnt 0; {moves}\
@@ -153,7 +161,7 @@ fn check(card: &str) {
     assert!(!cases.is_empty(), "there are no cases for {card}");
     let register_halves = ["-Xclang", "-target-feature", "-Xclang", "+real-true16"];
     let kernel =
-        compile(&source_of(&cases), (card, 32)).flags(register_halves.into_iter().filter(|_| card != "gfx1030"));
+        compile(&source_of(&cases), (card, 32)).flags(register_halves.into_iter().filter(|_| names_halves(card)));
     let mut memory = vec![0; DWORDS * cases.len()];
     for (case, dwords) in cases.iter().zip(memory.chunks_mut(DWORDS)) {
         dwords[..case.inputs.len()].copy_from_slice(&case.inputs);
@@ -179,6 +187,17 @@ fn check(card: &str) {
     }
     println!("{card}: {} cases", cases.len());
     assert!(failures.is_empty(), "{} failures on {card}:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn results_are_those_of_cdna_cards() {
+    check("gfx942");
+    check("gfx950");
+}
+
+#[test]
+fn results_are_those_of_a_gfx1010_card() {
+    check("gfx1010");
 }
 
 #[test]

@@ -104,10 +104,8 @@ template <class F> void float_arithmetic(string type) {
   op("v_sub_" + type, [](F a, F b) { return F(a - b); });
   op("v_subrev_" + type, [](F a, F b) { return F(b - a); });
   op("v_mul_" + type, [](F a, F b) { return F(a * b); });
-  // In the wider types the emulator documents that it passes on the addend's NaN even after zero times infinity.
-  auto fma = [](F a, F b, F c) { return sizeof(F) == 2 ? with_nan_of_sum(fused(a, b, c), a, b, c) : fused(a, b, c); };
-  u32 nans = sizeof(F) == 2 ? OWN_NANS : 0;
-  op("v_fma_" + type, fma, nans | KEEPS_HIGH_HALF), op("v_fmac_" + type, fma, nans | ACCUMULATES);
+  auto fma = [](F a, F b, F c) { return with_nan_of_sum(quiet(fused(a, b, c)), a, b, c); };
+  op("v_fma_" + type, fma, OWN_NANS | KEEPS_HIGH_HALF), op("v_fmac_" + type, fma, OWN_NANS | ACCUMULATES);
   op("v_ldexp_" + type, [](F a, Exponent b) { return F(ldexpl(a, std::clamp<int>(b, -5000, 5000))); });
   op("v_trunc_" + type, [](F a) { return F(truncl(a)); });
   op("v_floor_" + type, [](F a) { return F(floorl(a)); });
@@ -120,7 +118,7 @@ template <class F> void float_arithmetic(string type) {
   op("v_frexp_mant_" + type, [](F a) {
     int exponent;
     return F(frexpl(a, &exponent));
-  }, OWN_NANS);
+  });
   op("v_frexp_exp_i" + string(sizeof(F) == 2 ? "16_" : "32_") + type, [](F a) {
     return Exponent(std::isfinite(real(a)) && a != 0 ? ilogbl(a) + 1 : 0);
   });
@@ -139,7 +137,7 @@ template <class F> void float_arithmetic(string type) {
     u32 trigonometric = APPROXIMATE | (sizeof(F) == 4 ? SCALES : 0), unfused_traits = FLUSHES | OWN_NANS;
     op("v_sin_" + type, [](F a) { return F(sine_of_turns(a)); }, trigonometric);
     op("v_cos_" + type, [](F a) { return F(cosine_of_turns(a)); }, trigonometric);
-    op("v_fmamk_" + type, fma, nans | LITERAL_1), op("v_fmaak_" + type, fma, nans | LITERAL_2);
+    op("v_fmamk_" + type, fma, OWN_NANS | LITERAL_1), op("v_fmaak_" + type, fma, OWN_NANS | LITERAL_2);
     auto mad = [](F a, F b, F c) { return unfused(a, b, c); };
     op("v_mad_" + type, mad, unfused_traits | KEEPS_HIGH_HALF), op("v_mac_" + type, mad, unfused_traits | ACCUMULATES);
     op("v_madmk_" + type, mad, unfused_traits | LITERAL_1), op("v_madak_" + type, mad, unfused_traits | LITERAL_2);
@@ -168,7 +166,8 @@ template <class F> void division(string type) {
   int bits = 8 * sizeof(F);
   Case &added = add(text, [=](Wave &wave, const Wave &) {
     EACH_ACTIVE_LANE(wave) {
-      wave.set(D, lane, 0, bits, to_bits(from_bits<F>(wave.get(A, lane, 0, bits)) / from_bits<F>(wave.get(B, lane, 0, bits))));
+      F a = from_bits<F>(wave.get(A, lane, 0, bits)), b = from_bits<F>(wave.get(B, lane, 0, bits));
+      wave.set(D, lane, 0, bits, to_bits(is_nan(a) || is_nan(b) ? passed_on(is_nan(a) ? a : b) : a / b));
       for (int reg : temporaries) wave.v[reg][lane] = 0;
     }
     wave.vcc &= ~all_lanes();
@@ -334,6 +333,7 @@ void floats() {
   // that is not finite has overflowed.
   auto fixup = [](f16 quotient, f16 denominator, f16 numerator) {
     if (!keeps_inputs(mode, F16)) denominator = flush(denominator), numerator = flush(numerator);
+    if (is_nan(numerator) || is_nan(denominator)) return passed_on(is_nan(numerator) ? numerator : denominator);
     real truth = real(numerator) / real(denominator);
     if (!std::isfinite(truth) || truth == 0) return f16(truth);
     return f16(copysignl(std::isfinite(real(quotient)) ? real(quotient) : 1e9l, truth));
