@@ -1,15 +1,17 @@
 //! Buffer loads and stores that convert between a format in memory and numbers in registers.
+//!
+//! What is special to gfx11 and later follows results that were captured on gfx1100 and gfx1201.
 
 use wavetap_isa::{Access, Direction, Generation, Modifier, Role};
 
 use super::address::Locate;
 use super::buffer::{BufferAddressing, Resource};
 use super::place::{Place, Port};
+use super::selectors::{self, Selector};
 use super::transfer::into_lds;
 use crate::code::{Lowered, Lowering, Step};
-use crate::fault::FaultKind;
 use crate::memory::Site;
-use crate::numeric::F16;
+use crate::numeric::{self, F16, Rounding};
 use crate::vector::Part;
 use crate::wave::{Slot, lanes_of};
 
@@ -51,6 +53,7 @@ const LAYOUTS: [(&[u32], u8, u8); 14] = [
 struct Format {
     widths: &'static [u32],
     number: Number,
+    generation: Generation,
 }
 
 impl Format {
@@ -61,11 +64,12 @@ impl Format {
             return Some(Self {
                 widths: LAYOUTS.get((code & 15).checked_sub(1)?)?.0,
                 number: NUMBERS[(code >> 4).min(6)],
+                generation,
             });
         }
         let mut all = LAYOUTS.iter().flat_map(|&(widths, gfx10, later)| {
             let set = if generation == Generation::Gfx10 { gfx10 } else { later };
-            lanes_of(set.into()).map(move |number| Self { widths, number: NUMBERS[number] })
+            lanes_of(set.into()).map(move |number| Self { widths, number: NUMBERS[number], generation })
         });
         all.nth(code.checked_sub(1)?)
     }
@@ -85,6 +89,16 @@ impl Format {
 
     fn is_integer(self) -> bool {
         matches!(self.number, Number::Uint | Number::Sint)
+    }
+
+    /// Gives the values that `selectors` pick from `values`.
+    fn select(self, values: [u32; 4], selectors: [Selector; 4]) -> [u32; 4] {
+        selectors.map(|selector| match selector {
+            Selector::Zero => 0,
+            Selector::One if self.is_integer() => 1,
+            Selector::One => 1f32.to_bits(),
+            Selector::Component(index) => values[index],
+        })
     }
 
     /// The position and width of each component.
@@ -113,17 +127,24 @@ impl Format {
     }
 
     fn pack(self, values: [u32; 4]) -> u128 {
+        let from_gfx11 = self.generation >= Generation::Gfx11;
+        let number = match self.number {
+            Number::Uscaled if from_gfx11 => Number::Unorm,
+            Number::Sscaled if from_gfx11 => Number::Snorm,
+            number => number,
+        };
         let component = |(value, (shift, width)): (u32, (u32, u32))| {
             let largest = u32::MAX >> (32 - width);
             let (float, most) = (f64::from(f32::from_bits(value)), f64::from(largest / 2));
-            let raw = match self.number {
+            let raw = match number {
                 Number::Unorm => (float.clamp(0.0, 1.0) * f64::from(largest)).round_ties_even() as u32,
-                Number::Snorm => (float.clamp(-1.0, 1.0) * most).round_ties_even() as i32 as u32,
+                Number::Snorm => (float.clamp(-1.0, 1.0) * most).round() as i32 as u32,
                 Number::Uscaled => (float as u32).min(largest),
                 Number::Sscaled => float.clamp(-most - 1.0, most) as i32 as u32,
                 Number::Uint => value.min(largest),
                 Number::Sint => f64::from(value as i32).clamp(-most - 1.0, most) as i32 as u32,
                 Number::Float if width == 32 => value,
+                Number::Float if width == 16 && from_gfx11 => truncated_half(value).into(),
                 Number::Float if width < 16 && float < 0.0 => 0,
                 Number::Float => u32::from(F16::from_f32(f32::from_bits(value)).0) >> 15u32.saturating_sub(width),
             };
@@ -141,8 +162,26 @@ impl Format {
         }
     }
 
+    /// From the 32 bits that a conversion gives to a register's half.
     fn narrow(self, value: u32) -> u16 {
-        if self.is_integer() { value as u16 } else { F16::from_f32(f32::from_bits(value)).0 }
+        let saturates = self.generation >= Generation::Gfx11;
+        match self.number {
+            Number::Uint if saturates => value.min(u16::MAX.into()) as u16,
+            Number::Sint if saturates => (value as i32).clamp(i16::MIN.into(), i16::MAX.into()) as u16,
+            Number::Uint | Number::Sint => value as u16,
+            Number::Float => truncated_half(value),
+            _ => F16::from_f32(f32::from_bits(value)).0,
+        }
+    }
+}
+
+/// Rounds the bits of an `f32` toward zero. A signaling NaN stays one.
+fn truncated_half(bits: u32) -> u16 {
+    let value = f32::from_bits(bits);
+    if value.is_nan() {
+        (bits >> 16 & 0x8000 | 0x7c00 | (bits >> 13 & 0x3ff).max(1)) as u16
+    } else {
+        numeric::Format::F16.encode(value.into(), Rounding::TOWARD_ZERO) as u16
     }
 }
 
@@ -163,26 +202,38 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
     code.push(Step::new(move |wave, context| {
         let resource = addressing.resource(wave);
         let format = own_format.unwrap_or_else(|| Format::of(resource, generation));
+        let format = format.unwrap_or(Format { widths: &[], number: Number::Uint, generation });
+        let (size, components) = (format.size() as usize, format.widths.len());
+        let selectors = match (own_format, loads) {
+            (Some(_), _) => selectors::IN_ORDER,
+            (None, true) => selectors::of_load(resource, components, generation),
+            (None, false) => selectors::of_store(resource, components, generation),
+        };
         let mut port = Port { wave, context, site };
         for lane in lanes_of(port.wave.exec()) {
-            let place = format.map_or(Place::Nowhere, |format| addressing.place(port.wave, lane, 0, format.size()));
-            let format = format.unwrap_or(Format { widths: &[], number: Number::Uint });
-            let in_lane = |kind: FaultKind| kind.in_lane(lane);
-            if loads {
-                let mut bytes = [0; 16];
-                port.read(place, &mut bytes[..format.size() as usize]).map_err(in_lane)?;
-                let values =
-                    select(format, format.unpack(u128::from_le_bytes(bytes)), own_format.is_none().then_some(resource));
-                let narrowed: [u32; 2] = bytemuck::must_cast(values.map(|value| format.narrow(value)));
-                for (dword, &value) in if halves { &narrowed[..] } else { &values }.iter().enumerate() {
-                    port.wave.row_mut(rows.plus(dword))[lane] = value;
-                }
-            } else {
+            // An element is in range only as a whole, but swizzling can put its dwords in different places.
+            let in_range = !matches!(addressing.place(port.wave, lane, 0, size as u32), Place::Nowhere);
+            let mut bytes = [0; 16];
+            if !loads {
                 let dword = |number: usize| port.wave.row(rows.plus(number))[lane];
                 let given =
                     |n: usize| if halves { format.widen((dword(n / 2) >> (n % 2 * 16)) as u16) } else { dword(n) };
-                let bits = format.pack(std::array::from_fn(|n| if n < count { given(n) } else { 0 }));
-                port.write(place, &bits.to_le_bytes()[..format.size() as usize]).map_err(in_lane)?;
+                let missing = if generation >= Generation::Gfx12 { given(0) } else { 0 };
+                let values = std::array::from_fn(|n| if n < count { given(n) } else { missing });
+                bytes = format.pack(format.select(values, selectors)).to_le_bytes();
+            }
+            for (piece, skip) in bytes[..if in_range { size } else { 0 }].chunks_mut(4).zip((0..).step_by(4)) {
+                let place = addressing.place(port.wave, lane, skip, piece.len() as u32);
+                let done = if loads { port.read(place, piece) } else { port.write(place, piece) };
+                done.map_err(|kind| kind.in_lane(lane))?;
+            }
+            if loads {
+                let values = format.select(format.unpack(u128::from_le_bytes(bytes)), selectors);
+                let narrowed: [u32; 2] =
+                    bytemuck::must_cast(values.map(|value| if halves { format.narrow(value) } else { 0 }));
+                for (dword, &value) in if halves { &narrowed[..] } else { &values }.iter().enumerate() {
+                    port.wave.row_mut(rows.plus(dword))[lane] = value;
+                }
             }
         }
         Ok(())
@@ -195,15 +246,4 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
         code.insert(rows.plus(dword).into(), code.row(Role::Dst)?.plus(dword), part, !code.ecc, Slot::EXEC);
     }
     Ok(())
-}
-
-/// A resource can reorder the components, or put constants in their place.
-fn select(format: Format, values: [u32; 4], resource: Option<Resource>) -> [u32; 4] {
-    let Some(resource) = resource else { return values };
-    std::array::from_fn(|component| match resource.field(96 + 3 * component as u32, 3) {
-        1 if format.is_integer() => 1,
-        1 => 1f32.to_bits(),
-        chosen @ 4.. => values[chosen as usize - 4],
-        _ => 0,
-    })
 }

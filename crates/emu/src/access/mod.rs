@@ -14,6 +14,7 @@ mod lds_use;
 mod place;
 mod run;
 mod scalar;
+mod selectors;
 mod transfer;
 
 use std::sync::atomic::{Ordering, fence};

@@ -1,5 +1,6 @@
 //! The emulator through its public interface.
 
+mod buffer_formats;
 mod buffers;
 mod builtins;
 mod captures;

@@ -17,6 +17,8 @@ real component_value(string kind, int bits, u64 code) {
 void formatted(string name, string modifier, const Layout &layout, string kind, bool loads, int first_half, u32 resource_format) {
   int count = layout.widths.size(), bits = first_half < 0 ? 32 : 16, first = std::max(first_half, 0), size = 0;
   for (int width : layout.widths) size += width;
+  // From gfx11 on, a store treats a scaled format as the normalised one.
+  if (!loads && generation >= 11 && kind.ends_with("SCALED")) kind = kind.substr(0, 1) + "NORM";
   bool integer = kind.ends_with("INT");
   auto in_register = [=](real value) { return integer ? u64(i64(value)) : bits_of(bits == 32 ? F32 : F16, f32(value)); };
   auto each_component = [=](const u8 *bytes, function<void(int, u64)> visit) {
@@ -34,6 +36,8 @@ void formatted(string name, string modifier, const Layout &layout, string kind, 
   }, [=](Wave &wave) {
     set_resource(wave, 0, 4096), wave.s[8] = 24;
     wave.s[7] = (wave.s[7] & ~0x7f000) | resource_format << 12;
+    // A store of two components takes y as the second only if the resource selects a constant for z.
+    if (count == 2) wave.s[7] &= ~0700;
     EACH_LANE {
       // A store's bytes wait in LDS, which the instruction does not touch.
       u8 *bytes = (loads ? wave.global : wave.lds) + 32 * lane;
