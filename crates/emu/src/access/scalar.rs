@@ -59,7 +59,9 @@ impl Addressing {
         let Some(generation) = self.resource else { return Place::Global(self.address(wave).wrapping_add(skip)) };
         let (resource, (offset, aligned)) = (Resource::read(wave, self.base, generation), self.offset(wave));
         let offset = offset.wrapping_add(skip);
-        let in_range = offset & aligned < u64::from(resource.stride().max(1)) * u64::from(resource.records());
+        let limit = u64::from(resource.stride().max(1)) * u64::from(resource.records());
+        // A dword that lies only in part inside the buffer counts as outside.
+        let in_range = offset & aligned < limit & aligned;
         if in_range { Place::Global((resource.base() + offset) & aligned) } else { Place::Nowhere }
     }
 
