@@ -96,7 +96,7 @@ impl Meaning {
         self
     }
 
-    /// An inline constant as the first or second source fills both halves of it.
+    /// An inline constant fills both halves of each source that holds 16-bit floats.
     pub(crate) fn repeat_constants(mut self) -> Self {
         self.handling.repeats_constants = true;
         self

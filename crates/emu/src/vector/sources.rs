@@ -51,7 +51,7 @@ impl VectorLowering<'_, '_> {
             Some(constant @ Operand::Float(_)) if self.takes_f32_constant(index, role) => {
                 [self.code.constant(constant.bits(wavetap_isa::Type::F32).unwrap_or_default() as u32); 2]
             }
-            Some(constant @ (Operand::Int(_) | Operand::Float(_))) if self.handling.repeats_constants && index < 2 => {
+            Some(constant @ (Operand::Int(_) | Operand::Float(_))) if self.repeats_constant(index, role) => {
                 let bits = self.code.inst.operand_type(role).and_then(|ty| constant.bits(ty)).unwrap_or_default();
                 [self.code.constant(u32::from(bits as u16) * 0x1_0001); 2]
             }
@@ -83,6 +83,12 @@ impl VectorLowering<'_, '_> {
             self.code.inst.class() == Class::VectorAlu
                 && self.code.inst.operand_type(role) == Some(wavetap_isa::Type::B16)
         }
+    }
+
+    /// Whether an inline constant fills both halves of a source. An addend in single precision has no halves.
+    fn repeats_constant(&self, index: usize, role: Role) -> bool {
+        self.handling.repeats_constants
+            && (index < 2 || self.code.inst.operand_type(role) != Some(wavetap_isa::Type::F32))
     }
 
     /// A source after DPP or SDWA, in consecutive rows.
