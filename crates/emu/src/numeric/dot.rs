@@ -1,10 +1,10 @@
-//! How gfx11 and gfx12 add up a dot product of floats.
+//! How gfx950, gfx11 and gfx12 add up a dot product of floats.
 //!
 //! Their adders work in fixed point. The largest term decides the weight of the last bit, called the unit here, and
 //! every term loses what it has below that before the sum is rounded to nearest. MODE plays no part. The rules come
-//! from results captured on gfx1100 and gfx1201, and no manual states them.
+//! from results captured on gfx950, gfx1100 and gfx1201, and no manual states them.
 //!
-//! A term has fewer than 30 bits above the unit, so all of this is exact in `f64`, where it vectorises.
+//! A term has fewer than 40 bits above the unit, so all of this is exact in `f64`, where it vectorises.
 
 use super::{Bf16, Float, Format, power_of_two};
 
@@ -30,6 +30,25 @@ impl Product {
         let unit = if a * b == 0.0 { power_of_two(-500) } else { unit };
         Self { value: a * b, unit, has_nan_factor: a.is_nan() | b.is_nan() }
     }
+}
+
+/// gfx950 truncates the products, and then rounds down at every step but the last. It keeps denormals, and has one NaN.
+#[inline(always)]
+pub(crate) fn sum_on_gfx950<F: Float>(products: [Product; 2], addend: F) -> F {
+    let rounded_down = |value: f64, unit: f64| in_units(value, unit).floor() * unit;
+    let (c, product_unit) = (addend.to_f64(), coarsest_unit(products));
+    let (mut of_products, mut total) = (0.0, c);
+    for Product { value, .. } in products {
+        of_products += in_units(value, product_unit).trunc() * product_unit;
+        // A product of bf16 factors can overflow on its own.
+        total += if value.abs() >= power_of_two(128) { value * f64::INFINITY } else { value };
+    }
+    let unit = larger(product_unit, 4.0 * addend_unit::<F>(c));
+    // The products get eight more bits than the addend, and their sum with it is cut to 32 bits.
+    let sum = rounded_down(of_products, unit * power_of_two(-8)) + rounded_down(c, unit);
+    let sum = rounded_down(sum, larger(leading_bit(sum), f32::MIN_POSITIVE.into()) * power_of_two(-31));
+    let rounded = F::from_f64(if total.is_finite() { sum } else { total }) + F::from_code(0);
+    if total.is_nan() { F::invalid() } else { rounded }
 }
 
 /// gfx11 takes the sign of the addend as positive. It negates terms of the other sign by inverting their bits, which

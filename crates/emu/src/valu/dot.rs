@@ -5,7 +5,7 @@ use wavetap_isa::Op::{self, *};
 
 use super::elements::values_of;
 use super::rounding::LaneFloat;
-use crate::numeric::dot::{Product, sum_on_gfx11, sum_on_gfx12};
+use crate::numeric::dot::{Product, sum_on_gfx11, sum_on_gfx12, sum_on_gfx950};
 use crate::numeric::{Bf16, F16, Float, Format};
 use crate::vector::{Env, Meaning, Old, lanes};
 
@@ -78,8 +78,9 @@ trait Adder: 'static {
     fn dot2<F: Float, R: Float>(a: u32, b: u32, c: R) -> R;
 }
 
-/// Sums in double precision and rounds once. No captures say what gfx9 and gfx10 really do.
+/// Sums in double precision and rounds once. No captures say what gfx10 and the rest of gfx9 really do.
 struct Precise<const FLUSH: bool>;
+struct Gfx950;
 struct Gfx11;
 struct Gfx12;
 
@@ -88,6 +89,13 @@ impl<const FLUSH: bool> Adder for Precise<FLUSH> {
     fn dot2<F: Float, R: Float>(a: u32, b: u32, c: R) -> R {
         let value = |word| factor::<F>(word, FLUSH);
         R::from_f64(c.to_f64() + value(a) * value(b) + value(a >> 16) * value(b >> 16))
+    }
+}
+
+impl Adder for Gfx950 {
+    #[inline(always)]
+    fn dot2<F: Float, R: Float>(a: u32, b: u32, c: R) -> R {
+        sum_on_gfx950(two_products::<F>(a, b, false), c)
     }
 }
 
@@ -122,7 +130,8 @@ fn two_products<F: Float>(a: u32, b: u32, flush: bool) -> [Product; 2] {
 
 fn into_f32<F: Float + 'static>(op: Op, env: Env) -> Meaning {
     let meaning = match env.chip.generation() {
-        // CDNA 2 and later flush every denormal in the sum.
+        Generation::Gfx9 if env.chip.version() == (9, 5, 0) => return using::<F, Gfx950>(op).keep_denormals(),
+        // CDNA 2 and 3 flush every denormal in the sum, according to their manuals.
         Generation::Gfx9 if env.chip.has_unified_vgprs() => return using::<F, Precise<true>>(op).flush_denormals(),
         generation if generation < Generation::Gfx11 => return using::<F, Precise<false>>(op).keep_denormals(),
         Generation::Gfx11 => using::<F, Gfx11>(op),

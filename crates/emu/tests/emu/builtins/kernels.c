@@ -276,7 +276,7 @@ static void product(void) {
 }
 
 static u32 dot(f16x2 a, f16x2 b, float c) {
-  int flushes = on("gfx90a") || on("gfx942") || on("gfx950");
+  int flushes = on("gfx90a") || on("gfx942");
   return BITS((float)(c + half(a.x, flushes) * half(b.x, flushes) + half(a.y, flushes) * half(b.y, flushes)));
 }
 

@@ -115,15 +115,34 @@ real fixed_point_dot(const vector<Factors> &pairs, real addend, Format format) {
   return (format == F16 ? f32(f16(value)) : f32(value)) == 0 ? 0 : value;
 }
 
+// The same for gfx950, whose results are all single precision.
+real gfx950_dot(const vector<Factors> &pairs, real addend) {
+  int product_place = -1000;
+  real plain = addend;
+  for (auto [a, b, exponent] : pairs) {
+    plain += fabsl(a * b) >= 0x1p128L ? copysignl(INFINITY, a * b) : a * b;
+    if (a * b != 0) product_place = std::max(product_place, exponent - 24);
+  }
+  if (!std::isfinite(plain)) return plain;
+  i64 products = 0;
+  for (auto [a, b, _] : pairs) products += i64(ldexpl(a * b, -product_place));
+  int addend_place = std::max(product_place, stored_exponent(addend, -126) - 24), place = addend_place - 8;
+  i64 sum = i64(floorl(ldexpl(products, product_place - place))) + 256 * i64(floorl(ldexpl(addend, -addend_place)));
+  int last_place = std::max(place, stored_exponent(ldexpl(sum, place), -126) - 31);
+  real value = ldexpl(sum >> (last_place - place), last_place);
+  return f32(value) == 0 ? 0 : value;
+}
+
+bool dot_flushes() { return chip == "gfx90a" || chip == "gfx942"; }
+
 // Two products of 16-bit floats and an addend, all as bits. The result has the addend's format.
 u64 float_dot(Format format, u32 a, u32 b, Format result, u64 c, Selectors selectors = {0, 7}) {
-  bool cdna_flushes = chip == "gfx90a" || is_cdna3();
   auto part = [&](u32 word, int source, int high) {
     u16 bits = selectors.half(word, source, high);
-    return value_of(format, cdna_flushes || (generation == 11 && format == BF16) ? flushed(format, bits) : bits);
+    return value_of(format, dot_flushes() || (generation == 11 && format == BF16) ? flushed(format, bits) : bits);
   };
   real sum = value_of(result, generation == 11 && result != F16 ? flushed(result, c) : c);
-  if (generation < 11) {
+  if (generation < 11 && chip != "gfx950") {
     // On these the emulator promises a sum in double precision, and no more.
     for (int high : {0, 1}) sum = f64(sum + part(a, 0, high) * part(b, 1, high));
     return bits_of(result, sum);
@@ -133,7 +152,7 @@ u64 float_dot(Format format, u32 a, u32 b, Format result, u64 c, Selectors selec
     real x = part(a, 0, high), y = part(b, 1, high);
     pairs.push_back({x, y, stored_exponent(x, smallest_exponent(format)) + stored_exponent(y, smallest_exponent(format))});
   }
-  sum = fixed_point_dot(pairs, sum, result);
+  sum = chip == "gfx950" ? gfx950_dot(pairs, sum) : fixed_point_dot(pairs, sum, result);
   if (result == BF16) return bits_of(F32, sum) >> 16;
   u64 bits = bits_of(result, sum);
   return result == F16 && mode & FP16_OVFL && std::isfinite(sum) && std::isinf(value_of(F16, bits)) ? bits - 1 : bits;
@@ -149,8 +168,7 @@ void dot_products() {
     for (u32 signs = 0; signs < 4; signs++)
       op(name + "_i32_iu" + size, [=](u32 a, u32 b, i32 c) { return fit<i32>(integer_dot(a, b, bits, signs) + c); }, SATURATES).with(bit_list("neg_lo", signs, 3));
   }
-  bool flushes = chip == "gfx90a" || is_cdna3();
-  u32 traits = PLAIN | NEAREST | OWN_NANS | (flushes ? FLUSHES : KEEPS_INPUTS | KEEPS_OUTPUTS);
+  u32 traits = PLAIN | NEAREST | OWN_NANS | (dot_flushes() ? FLUSHES : KEEPS_INPUTS | KEEPS_OUTPUTS);
   for (Format format : {F16, BF16}) {
     string type = format == F16 ? "f16" : "bf16";
     for (Selectors selectors : {Selectors{0, 7}, {0, 7, 1, 2}, {1, 6}})
