@@ -197,6 +197,11 @@ impl FromStr for Dump {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let (symbol, rest) = symbol_and_rest(text, "expected SYMBOL:FILE")?;
+        if let Some((_, shape)) =
+            rest.rsplit_once(':').filter(|(_, last)| matches!(zeros(last), Ok(Contents::Zeros { layout: Some(_), .. })))
+        {
+            return wrong(format!("a variable has its own size, so give a type such as f32, not {shape}"));
+        }
         let typed = rest.rsplit_once(':').and_then(|(file, name)| Some((file, Some(NumberType::named(name)?))));
         let (file, ty) = typed.unwrap_or((rest, None));
         Ok(Self { symbol: symbol.to_owned(), file: file.into(), ty })

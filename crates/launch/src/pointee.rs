@@ -11,18 +11,23 @@ pub(crate) fn pointee_type(kernel: &Kernel, explicit: &[&Argument], index: usize
     };
     let (pointee, _) = spelling.rsplit_once('*')?;
     let words: Vec<_> = pointee.split_whitespace().filter(|word| !["const", "volatile"].contains(word)).collect();
-    NumberType::named(match &*words.join(" ") {
-        "half" | "__half" | "_Float16" => "f16",
-        "float" => "f32",
-        "double" => "f64",
-        "short" => "i16",
-        "int" => "i32",
-        "long" | "long long" => "i64",
-        "unsigned short" | "ushort" => "u16",
-        "unsigned int" | "uint" => "u32",
-        "unsigned long" | "unsigned long long" | "ulong" => "u64",
-        _ => return None,
-    })
+    // A vector, `HIP_vector_type<float, 4u>` or OpenCL's `float4`, counts as its elements.
+    let name = words.join(" ");
+    let element = name.strip_prefix("HIP_vector_type<").and_then(|rest| rest.split(',').next()).unwrap_or(&name);
+    NumberType::named(
+        match if element == "_Float16" { element } else { element.trim_end_matches(|it: char| it.is_ascii_digit()) } {
+            "half" | "__half" | "_Float16" => "f16",
+            "float" => "f32",
+            "double" => "f64",
+            "short" => "i16",
+            "int" => "i32",
+            "long" | "long long" => "i64",
+            "unsigned short" | "ushort" => "u16",
+            "unsigned int" | "uint" => "u32",
+            "unsigned long" | "unsigned long long" | "ulong" => "u64",
+            _ => return None,
+        },
+    )
 }
 
 /// The parts of the list that ends a demangled name.

@@ -117,6 +117,11 @@ pub fn is_regular_file(path: &Path) -> bool {
     matches!(Destination::of(path), Ok(Destination::File(_)))
 }
 
+/// Whether an output with this name goes to standard output, as `-` and `/dev/stdout` do.
+pub fn is_standard_output(path: &Path) -> bool {
+    matches!(Destination::of(path), Ok(Destination::Descriptor(libc::STDOUT_FILENO)))
+}
+
 /// Fails if an output with this name is sure to fail, so that the mistake does not cost a long run. Changes nothing.
 pub fn check_writable(path: &Path) -> Result<()> {
     let check = || match Destination::of(path)? {

@@ -20,7 +20,7 @@ mod stream;
 mod temporary;
 
 pub use descriptor::SharedDescriptor;
-pub use destination::{check_distinct, check_writable, is_regular_file};
+pub use destination::{check_distinct, check_writable, is_regular_file, is_standard_output};
 pub use error::{Error, Result};
 pub use file::{OutputFile, save, save_from_program};
 pub use inputs::{FileId, Inputs};

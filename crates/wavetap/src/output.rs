@@ -24,6 +24,11 @@ pub(crate) fn transcript() -> Box<dyn Write> {
     buffered(Printer { sink: Sink::new(io::stdout(), "-"), is_listing: false })
 }
 
+/// Buffered standard error, for a listing that has no room on standard output.
+pub(crate) fn stderr() -> Box<dyn Write> {
+    Box::new(BufWriter::new(Sink::new(io::stderr(), "standard error")))
+}
+
 fn buffered(printer: Printer) -> Box<dyn Write> {
     if io::stdout().is_terminal() {
         Box::new(LineWriter::new(Screen(printer)))

@@ -21,6 +21,13 @@ const OTHER_FORMATS: [(&[&str], &str); 4] = [
     (&[".npy.gz", ".npy.bz2", ".npy.xz", ".npy.zst"], "compressed"),
 ];
 
+#[derive(Clone, Copy, Debug)]
+enum FileFormat {
+    Raw,
+    Npy,
+    Npz,
+}
+
 /// A file to read, and what the user has said about it: `FILE`, then any of `#NAME`, `#order=C`, `#order=F`, `#raw`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct InputFile {
@@ -59,8 +66,13 @@ impl InputFile {
     ) -> Result<T, Error> {
         let file = contents(&self.path).map_err(|source| Error::Read { path: self.path.clone(), source })?;
         let refuse = |problem| Error::Array { path: self.path.clone(), problem };
+        let untyped = |bytes: &[u8]| {
+            let mut layout = Layout::bytes(bytes.len() as u64);
+            (layout.ty, layout.read_from) = (None, Some((self.path.clone(), FileFormat::Raw)));
+            Some(layout)
+        };
         if self.raw {
-            return then(None, &file);
+            return then(untyped(&file), &file);
         }
         let (bytes, origin) = match npz::is_archive(&file, &self.path) {
             true => npz::extract(&file, self.member.as_deref())
@@ -69,8 +81,10 @@ impl InputFile {
             false => (Cow::Borrowed(&**file), None),
         };
         if origin.is_some() || bytes.starts_with(npy::MAGIC) {
-            let (layout, data) = npy::read(&bytes, self.order).map_err(refuse)?;
-            then(Some(layout.in_archive(origin)), &data)
+            let (mut layout, data) = npy::read(&bytes, self.order).map_err(refuse)?;
+            let format = if origin.is_some() { FileFormat::Npz } else { FileFormat::Npy };
+            (layout.origin, layout.read_from) = (origin, Some((self.path.clone(), format)));
+            then(Some(layout), &data)
         } else if self.member.is_some() || self.order.is_some() {
             Err(refuse("it is no NumPy file, so it has no named arrays and no order".into()))
         } else if let Some(format) = other_format(&self.path, &bytes) {
@@ -78,7 +92,7 @@ impl InputFile {
                 "it is {format}; save the array with numpy.save, or add #raw to the name to pass the file's own bytes"
             )))
         } else {
-            then(None, &bytes)
+            then(untyped(&bytes), &bytes)
         }
     }
 }
@@ -101,14 +115,18 @@ fn is_table_of_numbers(bytes: &[u8]) -> bool {
     words.clone().nth(1).is_some() && words.all(|word| word.parse::<f64>().is_ok())
 }
 
-/// Writes a result in the format that the name of its file asks for.
+/// Writes a result in the format that the name of its file asks for. A file that is changed in place keeps its format.
 pub(crate) fn write(file: &mut dyn Write, name: &Path, layout: Option<&Layout>, data: &[u8]) -> io::Result<()> {
     let layout = layout.map_or_else(|| Cow::Owned(Layout::bytes(data.len() as u64)), Cow::Borrowed);
-    if has_ending(name, ".npz") {
-        npz::write(file, layout.origin.as_ref(), &[&layout.header(), data])
-    } else if has_ending(name, ".npy") {
-        file.write_all(&layout.header()).and_then(|()| file.write_all(data))
-    } else {
-        file.write_all(data)
+    let format = match &layout.read_from {
+        Some((path, format)) if path == name => *format,
+        _ if has_ending(name, ".npz") => FileFormat::Npz,
+        _ if has_ending(name, ".npy") => FileFormat::Npy,
+        _ => FileFormat::Raw,
+    };
+    match format {
+        FileFormat::Npz => npz::write(file, layout.origin.as_ref(), &[&layout.header(), data]),
+        FileFormat::Npy => file.write_all(&layout.header()).and_then(|()| file.write_all(data)),
+        FileFormat::Raw => file.write_all(data),
     }
 }

@@ -1,9 +1,11 @@
 //! NumPy's `.npy` files: a header that describes one array, and its bytes.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use wavetap_object::NumberType;
 
+use super::FileFormat;
 use super::npz::Origin;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -27,6 +29,8 @@ pub(crate) struct Layout {
     shape: Vec<u64>,
     order: Order,
     pub(super) origin: Option<Origin>,
+    /// The file that it was read from, and the format that it had there.
+    pub(super) read_from: Option<(PathBuf, FileFormat)>,
 }
 
 impl PartialEq for Layout {
@@ -37,21 +41,29 @@ impl PartialEq for Layout {
 
 impl Layout {
     pub(crate) fn new(ty: NumberType, shape: Vec<u64>) -> Self {
-        Self { description: format!("'{}'", ty.numpy), ty: Some(ty), shape, order: Order::RowMajor, origin: None }
+        Self {
+            description: format!("'{}'", ty.numpy),
+            ty: Some(ty),
+            shape,
+            order: Order::RowMajor,
+            origin: None,
+            read_from: None,
+        }
     }
 
     pub(super) fn bytes(count: u64) -> Self {
         Self::new(NumberType::BYTE, vec![count])
     }
 
-    pub(super) fn in_archive(self, origin: Option<Origin>) -> Self {
-        Self { origin, ..self }
-    }
-
     /// A vector of `size` bytes, with the same type and the same place in its archive.
     pub(crate) fn flattened(self, size: usize) -> Self {
         let ty = self.ty.unwrap_or(NumberType::BYTE);
-        Self::new(ty, vec![(size / ty.size) as u64]).in_archive(self.origin)
+        Self {
+            ty: self.ty,
+            origin: self.origin,
+            read_from: self.read_from,
+            ..Self::new(ty, vec![(size / ty.size) as u64])
+        }
     }
 
     /// How many elements go on a line of text: one of a vector, and one run of adjacent elements of a matrix.
@@ -163,5 +175,5 @@ fn parse(file: &[u8]) -> Option<(Layout, &[u8])> {
         value("shape")?.strip_prefix('(')?.split_once(')')?.0.split(',').map(|it| it.trim().trim_end_matches('L'));
     let shape = counts.filter(|count| !count.is_empty()).map(|count| count.parse().ok()).collect::<Option<_>>()?;
     let order = if value("fortran_order")?.starts_with("True") { Order::ColumnMajor } else { Order::RowMajor };
-    Some((Layout { description, ty: None, shape, order, origin: None }, data))
+    Some((Layout { description, ty: None, shape, order, origin: None, read_from: None }, data))
 }

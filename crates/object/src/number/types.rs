@@ -65,11 +65,12 @@ impl NumberType {
 
     /// Whether a kernel that expects `wanted` would misread an array of this type, rather than reuse its bits on purpose.
     ///
-    /// NumPy makes 64-bit numbers unless it is told otherwise, so those are seldom meant as anything else.
+    /// Bytes and unsigned integers are the usual carriers of bits. NumPy makes 64-bit numbers unless it is told
+    /// otherwise, so those are seldom meant as bits.
     pub fn is_misread_as(self, wanted: Self) -> bool {
-        let (is_float, wants_float) = (self.class == Class::Float, wanted.class == Class::Float);
-        let is_default = self.size == 8 && self.class != Class::Unsigned;
-        if is_float == wants_float { (is_default || is_float) && self.size != wanted.size } else { is_default }
+        let gives_bits = self.size == 1 || self.class == Class::Unsigned;
+        let takes_bits = wanted.class == Class::Unsigned && (self.size < 8 || wanted.size == 8);
+        !gives_bits && !takes_bits && self != wanted
     }
 
     /// The type's name in NumPy, such as `float32`.

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGINT;
 use wavetap_emu::{Dispatch, Host, Memory, Stats};
-use wavetap_launch::{Cause, Error, Request, Session};
+use wavetap_launch::{Cause, Error, Output, Request, Session};
 use wavetap_object::{CodeObject, Entry};
-use wavetap_output::{OutputFile, is_regular_file};
+use wavetap_output::{OutputFile, is_regular_file, is_standard_output};
 use wavetap_tools::{Channel, Counters, Report};
 
 use crate::commands::report::show;
@@ -173,7 +173,9 @@ impl Options {
         outcomes.push(output::print(|out| printed.try_for_each(|output| write!(out, "{output}"))));
         outcomes.extend((!is_stats_file).then(|| Ok(OutputFile::commit_all(write_stats()?)?)));
         outcomes.extend((!is_report_file).then(save_report));
-        outcomes.extend(report.filter(|_| report_file.is_none_or(|path| path != "-")).map(show));
+        let binary_outputs = outputs.iter().filter_map(Output::path).chain(self.results.trace.as_deref());
+        let summary = report.filter(|_| !report_file.is_some_and(is_standard_output));
+        outcomes.extend(summary.map(|report| show(report, binary_outputs)));
         status::combine(outcomes)
     }
 }

@@ -281,6 +281,32 @@ fn a_full_disk_or_a_closed_pipe_fails_every_output() {
 }
 
 #[test]
+fn a_summary_stays_out_of_the_data_on_standard_output() {
+    let scratch = setup();
+    let profiled = format!("{LAUNCH} out:result:4000 --tool profile");
+    scratch.wavetap(&format!("{profiled} --report report")).text();
+    for line in [&format!("{profiled} --report /dev/stdout"), "report report -o /dev/stdout"] {
+        assert_eq!(scratch.wavetap(line).json().len(), 1, "{line}");
+    }
+    let traced = |more| scratch.wavetap(&format!("{TRACED} out:result:4000 --trace - {more}")).outcome();
+    let (plain, profiled) = (traced(""), traced("--tool profile"));
+    assert!(!plain.stdout.is_empty() && profiled.stdout.len() == plain.stdout.len());
+    assert!(String::from_utf8_lossy(&profiled.stderr).contains("Profile"));
+}
+
+#[test]
+fn a_report_does_not_replace_the_source_that_it_shows() {
+    let scratch = Scratch::new();
+    let source = scratch.write("k.c", "__attribute__((amdgpu_kernel)) void k(int *out) { *out = 1; }");
+    let mut compile = wavetap_testkit::llvm("clang");
+    compile.args("--target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -O2 -g k.c -o kernel".split(' '));
+    compile.current_dir(scratch.root()).bytes();
+    scratch.wavetap("launch kernel --grid 1 --block 1 out:o:4 --tool profile --report report").text();
+    scratch.wavetap("report report --annotate source -o k.c").fails(1, "k.c is an input");
+    assert!(std::fs::read_to_string(source).unwrap().contains("*out = 1"));
+}
+
+#[test]
 fn a_closed_pipe_costs_no_other_output() {
     let scratch = setup();
     scratch.wavetap(&format!("{TRACED} out:old:4000 --trace -")).stdout(closed_pipe()).fails(1, "Broken pipe");

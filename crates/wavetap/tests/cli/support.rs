@@ -2,9 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::{SigHandler, Signal, signal};
 use serde_json::Value;
 use tempfile::TempDir;
 use wavetap_testkit::{Compile, Run, sample};
@@ -15,6 +17,13 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_wavetap");
 pub fn wavetap(arguments: &str) -> Command {
     let mut command = Command::new(BINARY);
     command.args(arguments.split_whitespace()).env_remove("CLICOLOR_FORCE");
+    // Tests that run in the background or under `nohup` inherit these signals as ignored, and would wait for ever.
+    let restore = |ignored| {
+        // SAFETY: the default action is no handler.
+        unsafe { signal(ignored, SigHandler::SigDfl) }.map(drop)
+    };
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { command.pre_exec(move || Ok([Signal::SIGINT, Signal::SIGHUP].into_iter().try_for_each(restore)?)) };
     command
 }
 

@@ -68,10 +68,8 @@ enum Key {
 }
 
 fn work_items(text: &str) -> Result<u32, &'static str> {
-    let product = crate::numbers::dimensions(text)?.into_iter().fold(1, u32::saturating_mul);
-    Some(product)
-        .filter(|&product| product <= 1024)
-        .ok_or("expected one to three sizes whose product is from 1 to 1024")
+    let product = crate::numbers::dimensions(text).ok().map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));
+    product.filter(|&product| product <= 1024).ok_or("expected one to three sizes whose product is from 1 to 1024")
 }
 
 #[derive(Serialize)]

@@ -6,6 +6,7 @@ mod numbers;
 mod summary;
 mod table;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
 use wavetap_object::sources::Sources;
-use wavetap_output::save;
+use wavetap_output::{is_standard_output, save};
 use wavetap_tools::Report;
 use wavetap_tools::report::Merger;
 
@@ -60,12 +61,14 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let printed = [&self.output, &self.pprof].into_iter().flatten().filter(|path| *path == Path::new("-")).count();
+        let printed = [&self.output, &self.pprof].into_iter().flatten().filter(|path| is_standard_output(path)).count();
         if printed + usize::from(self.json || self.annotate.is_some()) > 1 {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
-        Files::default().read(&self.files).write(self.output.iter().chain(&self.pprof)).check()?;
         let report = self.sum()?;
+        let frames = report.functions.iter().flat_map(|function| function.sources.iter().flatten());
+        let sources: BTreeSet<_> = frames.map(|frame| &frame.file).collect();
+        Files::default().read(&self.files).read(sources).write(self.output.iter().chain(&self.pprof)).check()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;
         }
@@ -106,8 +109,9 @@ impl Options {
 }
 
 /// Prints the summary that follows a launch or a run.
-pub(crate) fn show(report: &Report) -> Result<()> {
-    let mut out = output::stdout();
+pub(crate) fn show<'a>(report: &Report, outputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    // The summary must not end up inside a trace or a buffer that goes to standard output.
+    let mut out = if outputs.into_iter().any(is_standard_output) { output::stderr() } else { output::stdout() };
     summary::write(&mut out, report, ROWS, &mut Sources::new(Vec::new()))?;
     Ok(out.flush()?)
 }

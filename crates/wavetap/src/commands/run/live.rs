@@ -47,7 +47,7 @@ pub(super) struct Live {
 
 /// Something that the program's processes bring back.
 enum Wanted<'a> {
-    Buffer(Output),
+    Buffer(Box<Output>),
     Variable(&'a Dump),
 }
 
@@ -145,7 +145,7 @@ impl Live {
             let (value, mut buffers) = (assignment.value()?, Vec::new());
             for pointee in value.buffers {
                 let mut want =
-                    |result: Output| want(result.path().unwrap_or("-".as_ref()), Wanted::Buffer(result.clone()));
+                    |result: Output| want(result.path().unwrap_or("-".as_ref()), Wanted::Buffer(result.clone().into()));
                 let output = pointee.result.map(&mut want).transpose()?;
                 buffers.push(Buffer {
                     offset: pointee.offset,
@@ -238,7 +238,7 @@ impl Finished<'_> {
                 reasons.for_each(|reason| status::note(format_args!("the results may be partial: {reason}")));
             } else {
                 report.partial_because.splice(..0, cut_short.clone());
-                deliver_report(Rc::new(report), path.as_deref(), delivery);
+                deliver_report(Rc::new(report), path.as_deref(), options.results.trace.clone(), delivery);
                 has_report = true;
             }
         }
@@ -256,19 +256,24 @@ impl Finished<'_> {
 }
 
 /// Saves a report if it has a file, and prints its summary unless that file is standard output.
-fn deliver_report(report: Rc<wavetap_tools::Report>, path: Option<&Path>, delivery: &mut Delivery) {
+fn deliver_report(
+    report: Rc<wavetap_tools::Report>,
+    path: Option<&Path>,
+    trace: Option<PathBuf>,
+    delivery: &mut Delivery,
+) {
     if let Some(path) = path {
         let report = report.clone();
         delivery.save(path, move |out| report.write_json(out));
     }
-    if path.is_none_or(|path| path != "-") {
-        delivery.print(move || show(&report));
+    if !path.is_some_and(wavetap_output::is_standard_output) {
+        delivery.print(move || show(&report, trace.as_deref()));
     }
 }
 
 fn deliver_output(wanted: &Wanted, path: &Path, copies: &[Vec<u8>], delivery: &mut Delivery) -> Result<()> {
     let output = match wanted {
-        Wanted::Buffer(output) => output.clone(),
+        Wanted::Buffer(output) => Output::clone(output),
         Wanted::Variable(dump) => {
             if copies.len() > 1 {
                 let (count, symbol) = (copies.len(), dump.symbol());

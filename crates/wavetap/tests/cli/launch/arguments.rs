@@ -96,6 +96,7 @@ fn device_variables_are_set_and_dumped() {
     );
     assert_eq!((bench.read("total"), bench.read("sunk")), (36u64.to_le_bytes().into(), 37u32.to_le_bytes().into()));
     bench.fails("variables --set factor:u64:2", 1, &["factor has 4 bytes, but u64:2 has 8"]);
+    bench.fails("variables --dump table:file:i16x3", 2, &["not i16x3"]);
     bench.fails("variables --dump totl:file", 1, &["no device variable is named totl", "total"]);
 }
 

@@ -35,5 +35,5 @@ fn their_kernel_is_not_one_to_choose_from() {
 #[test]
 fn a_constructor_can_fault_or_time_out() {
     bench("*(volatile int *)16 = 1;", "gfx90a").fails("k out:o:8", 3, &["amdgcn.device.init", "k.cpp:1"]);
-    bench("while (!value) {}", "gfx90a").fails("k out:o:8 --timeout 0.2", 124, &["amdgcn.device.init"]);
+    bench("for (;;) value = value + 1;", "gfx90a").fails("k out:o:8 --timeout 0.2", 124, &["amdgcn.device.init"]);
 }

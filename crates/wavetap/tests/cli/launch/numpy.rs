@@ -50,6 +50,19 @@ fn one_array_of_an_archive_is_chosen_by_name_and_the_others_survive() {
 }
 
 #[test]
+fn a_file_that_is_changed_in_place_keeps_its_format() {
+    let bench = Bench::new("gfx90a");
+    bench.numpy(
+        "np.save(open('array', 'wb'), matrix); np.savez(open('archive', 'wb'), a=matrix); matrix.tofile('raw.npy')",
+    );
+    for file in ["array", "archive", "raw.npy"] {
+        bench.prints(&format!("twice --block 6 io:{file}:{file}"));
+    }
+    let sums = "print(np.load('array').sum(), np.load('archive')['a'].sum(), np.fromfile('raw.npy', 'f4').sum())";
+    assert_eq!(bench.numpy(sums), "42.0 42.0 42.0\n");
+}
+
+#[test]
 fn a_damaged_archive_is_refused() {
     let bench = Bench::new("gfx90a");
     bench.numpy("np.savez('whole', matrix)");
@@ -107,6 +120,7 @@ fn an_array_of_another_type_than_the_kernel_reads_is_refused() {
         );
         bench.fails("k u64:0 in:f8.npy io:i4.npy:-", 1, &["f8.npy", "float64", "argument 2", ".astype('float32')"]);
         bench.fails("k u64:0 in:f4.npy io:i8.npy:-", 1, &["i8.npy", "int64", "argument 3", ".astype('int32')"]);
+        bench.fails("k u64:0 in:i4.npy io:i4.npy:-", 1, &["i4.npy", "int32", "argument 2"]);
         assert_eq!(bench.prints("k u64:0 in:f4.npy io:i4.npy:-"), "5");
     }
 }
