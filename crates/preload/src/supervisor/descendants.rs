@@ -1,9 +1,13 @@
 //! Finding all of a program's processes. It stays in the caller's process group, so that job control works.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
-use std::{fs, io};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use wavetap_output::FileId;
 
 /// Makes this process the parent of any descendant that loses its own, so that [`kill_all`] still finds it.
 pub(super) fn adopt_orphans() {
@@ -44,21 +48,38 @@ pub(super) fn is_running(pid: u32) -> bool {
     parent(pid).is_some()
 }
 
-/// Kills every descendant of this process, parents first, so that no script goes on to its next command.
-pub(super) fn kill_all() {
-    let mut family = HashSet::from([process::id()]);
+/// Kills every descendant of this process. A nested `wavetap run` or `debug` loses only its program at first, and gets
+/// `grace` to save its results and remove its temporary directories.
+pub(super) fn kill_all(grace: Duration) {
+    let executable = |process: &dyn Display| FileId::of(format!("/proc/{process}/exe").as_ref());
+    let nested = kill_all_but(|pid| executable(&pid).is_some_and(|file| Some(file) == executable(&"self")));
+    let start = Instant::now();
+    while start.elapsed() < grace && nested.iter().any(|&pid| is_running(pid)) {
+        thread::sleep(Duration::from_millis(5));
+    }
+    kill_all_but(|_| false);
+}
+
+/// Kills parents first, so that no script goes on to its next command. Returns the spared processes that had children.
+fn kill_all_but(is_spared: impl Fn(u32) -> bool) -> HashSet<u32> {
+    let (mut family, mut spared, mut parents) = (HashSet::from([process::id()]), HashSet::new(), HashSet::new());
     loop {
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let is_next = |pid: &u32| !family.contains(pid) && parent(*pid).is_some_and(|parent| family.contains(&parent));
-        let next: Vec<u32> = pids.filter(is_next).collect();
+        let with_parent = pids.filter(|pid| !family.contains(pid)).filter_map(|pid| Some((pid, parent(pid)?)));
+        let next: Vec<(u32, u32)> = with_parent.filter(|(_, parent)| family.contains(parent)).collect();
         if next.is_empty() {
-            return;
+            return &spared & &parents;
         }
-        for pid in next {
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::kill(pid as i32, libc::SIGKILL) };
+        for (pid, parent) in next {
+            if is_spared(pid) {
+                spared.insert(pid);
+            } else {
+                // SAFETY: the call takes no pointer.
+                unsafe { libc::kill(pid as i32, libc::SIGKILL) };
+            }
             family.insert(pid);
+            parents.insert(parent);
         }
     }
 }

@@ -164,6 +164,6 @@ fn wait(child: Child, timeout: Option<Duration>, session: Option<&Session>) -> i
     while start.elapsed() < GRACE && session.is_some_and(|it| it.records().is_ok_and(|all| all.iter().any(is_busy))) {
         thread::sleep(Duration::from_millis(5));
     }
-    descendants::kill_all();
+    descendants::kill_all(GRACE);
     Ok(Ending::TimedOut)
 }

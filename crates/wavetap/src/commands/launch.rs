@@ -203,15 +203,15 @@ impl Watch {
         watch
     }
 
-    /// Catches the first Ctrl-C during `work`, and says whether it came.
+    /// Catches Ctrl-C during `work`, and says whether it came. It can come twice, as it does from `timeout -s INT`.
     fn catching_ctrl_c<T>(&self, work: impl FnOnce() -> T) -> Result<(T, bool)> {
         // Once this is set, Ctrl-C ends the process as usual.
         let is_fatal = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register_conditional_default(SIGINT, is_fatal.clone())?;
-        signal_hook::flag::register(SIGINT, is_fatal.clone())?;
         signal_hook::flag::register(SIGINT, self.interrupted.clone())?;
         let result = work();
-        Ok((result, is_fatal.swap(true, Ordering::Relaxed)))
+        is_fatal.store(true, Ordering::Relaxed);
+        Ok((result, self.interrupted.load(Ordering::Relaxed)))
     }
 }
 

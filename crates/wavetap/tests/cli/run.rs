@@ -59,6 +59,17 @@ fn signals_reach_the_program() {
 }
 
 #[test]
+fn a_nested_run_saves_its_results_and_cleans_up_at_the_outer_timeout() {
+    let (temporary, results) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let inner = format!("'{}' run --gpu gfx90a --stats stats -- sleep 60", crate::support::BINARY);
+    let mut outer = shell(&["--timeout", "3"], &inner);
+    let status = outer.env("TMPDIR", temporary.path()).current_dir(results.path()).outcome().status;
+    assert_eq!(status.code(), Some(124));
+    assert!(results.path().join("stats").exists());
+    assert_eq!(std::fs::read_dir(temporary.path()).unwrap().count(), 0);
+}
+
+#[test]
 fn the_program_does_not_outlive_a_killed_run() {
     let directory = tempfile::tempdir().unwrap();
     let mut child = shell(&[], "echo; sleep 5 >&-; echo alive")
