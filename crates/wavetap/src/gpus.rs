@@ -40,9 +40,8 @@ impl Gpus {
                 return Err(Status::Usage
                     .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
             }
-            if !Debugging::is_inherited() {
-                status::note("running on this machine's GPU; --gpu chooses a virtual one");
-            }
+            let gpu = if Debugging::is_inherited() { "the enclosing run's GPU" } else { "this machine's GPU" };
+            status::note(format_args!("running on {gpu}; --gpu chooses a virtual one"));
             return Ok(None);
         }
         if !cfg!(preloadable) {

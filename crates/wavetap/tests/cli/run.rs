@@ -8,11 +8,11 @@ use std::process::{Child, Command, Stdio};
 
 use wavetap_testkit::{Compile, Run, workspace_root};
 
-use crate::support::{BINARY, Expect};
+use crate::support::{BINARY, Expect, wavetap};
 
 fn run(options: &[&str]) -> Command {
-    let mut command = Command::new(BINARY);
-    command.arg("run").args((!options.contains(&"--gpu")).then_some("--gpu=gfx90a")).args(options).arg("--");
+    let mut command = wavetap("run");
+    command.args((!options.contains(&"--gpu")).then_some("--gpu=gfx90a")).args(options).arg("--");
     command
 }
 
@@ -61,7 +61,7 @@ fn signals_reach_the_program() {
 #[test]
 fn a_nested_run_saves_its_results_and_cleans_up_at_the_outer_timeout() {
     let (temporary, results) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let inner = format!("'{}' run --gpu gfx90a --stats stats -- sleep 60", crate::support::BINARY);
+    let inner = format!("'{BINARY}' run --gpu gfx90a --stats stats -- sleep 60");
     let mut outer = shell(&["--timeout", "3"], &inner);
     let status = outer.env("TMPDIR", temporary.path()).current_dir(results.path()).outcome().status;
     assert_eq!(status.code(), Some(124));

@@ -45,7 +45,7 @@ pub fn code_that_the_tools_miss_is_named(folder: &Folder) -> Result<()> {
     ends(
         &mut folder.run("--tool profile -- ./loader handmade fill exit"),
         Some(0),
-        &["in no code object that wavetap saw"],
+        &["Not covered: unknown kernels", "(1 dispatch)"],
     )?;
     let mut replaced = folder.run("--tool profile -- ./loader heap fill exit");
     ends(replaced.env("LOADER_OPTIONS_APPEND", "-substitute:0=other"), Some(1), &["option -substitute"]).map(drop)

@@ -268,7 +268,7 @@ fn without_the_emulator(bench: &Bench) -> Result<()> {
         };
         let probe = "--link external --probe probes:number --at entry --arg u32:2 --dump lanes:- --trace trace";
         let output = run(&format!("--tool profile --report report {probe} -- ./app")).outcome();
-        let is_real = String::from_utf8_lossy(&output.stderr).contains("running on this machine's GPU");
+        let is_real = String::from_utf8_lossy(&output.stderr).contains("running on the enclosing run's GPU");
         ensure!(
             is_real && output.status.success() && output.stdout.starts_with(b"63\n3000\nNot covered"),
             "{output:?}"
