@@ -1,13 +1,11 @@
 //! The guest memory that a launch allocates, and what to call it.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetap_emu::{Memory, Protection};
-use wavetap_object::{MappedFile, NumberType};
+use wavetap_object::NumberType;
 
 use crate::argument::{Argument, Contents, Kind};
 use crate::array::{InputFile, Layout};
@@ -42,15 +40,6 @@ pub(crate) fn measure(argument: &Argument) -> (usize, usize) {
             // An empty struct of C++ takes one byte.
             (end.next_multiple_of(align).max(1), align)
         }
-    }
-}
-
-/// A file is mapped if it can be, so that a large one is not in memory twice.
-pub(crate) fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    match MappedFile::new(&file, path) {
-        Ok(map) if !map.is_empty() => Ok(Box::new(map.populate())),
-        _ => file.read_to_end(&mut bytes).map(|_| Box::new(bytes) as _),
     }
 }
 

@@ -4,14 +4,16 @@ mod npy;
 mod npz;
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 pub(crate) use npy::Layout;
 use npy::Order;
+use wavetap_object::MappedFile;
 
 use crate::Error;
-use crate::buffers::contents;
 
 /// Formats that people save arrays in and that we do not read. Their bytes are not the array's.
 const OTHER_FORMATS: [(&[&str], &str); 4] = [
@@ -94,6 +96,15 @@ impl InputFile {
         } else {
             then(untyped(&bytes), &bytes)
         }
+    }
+}
+
+/// A file is mapped if it can be, so that a large one is not in memory twice.
+fn contents(path: &Path) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    match MappedFile::new(&file, path) {
+        Ok(map) if !map.is_empty() => Ok(Box::new(map.populate())),
+        _ => file.read_to_end(&mut bytes).map(|_| Box::new(bytes) as _),
     }
 }
 
