@@ -227,7 +227,13 @@ impl Connection {
         Ok(Self { stream, sign_of_life: format!("/proc/{driver}/exe").into() })
     }
 
+    /// After one failure, every later request fails too. A dying driver may still send the answer that was given up
+    /// on, and it must not pass for the answer to the next request.
     fn ask(&self, request: &Message, file: Option<BorrowedFd>) -> io::Result<Message> {
+        self.exchange(request, file).inspect_err(|_| _ = shutdown(self.stream.as_raw_fd(), Shutdown::Both))
+    }
+
+    fn exchange(&self, request: &Message, file: Option<BorrowedFd>) -> io::Result<Message> {
         request.send(&self.stream, file)?;
         loop {
             match Message::receive(&self.stream) {
@@ -261,5 +267,17 @@ mod tests {
         assert_eq!(unless_gone(child.id(), Errno::INVALID), Errno::NO_PROCESS);
         assert_eq!(unless_gone(process::id(), Errno::INVALID), Errno::INVALID);
         child.wait().unwrap();
+    }
+
+    #[test]
+    fn a_late_answer_is_not_taken_for_that_of_the_next_request() {
+        let (stream, driver) = UnixStream::pair().unwrap();
+        stream.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+        let connection = Connection { stream, sign_of_life: "/proc/0/exe".into() };
+        let message = Message { trap: Trap::new_zeroed(), result: 0, array: Vec::new() };
+
+        assert!(connection.ask(&message, None).is_err());
+        let _ = message.send(&driver, None);
+        assert!(connection.ask(&message, None).is_err());
     }
 }
