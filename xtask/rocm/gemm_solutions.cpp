@@ -5,6 +5,9 @@
 // It takes one solution in EVERY, for each pair of transposes. The numbers are small integers, so that each type holds
 // every sum exactly, in whatever order it is added up. NaNs fill the gaps between columns and the room behind each
 // matrix: a kernel that reads too far gives a NaN, and one that writes too far is found out.
+//
+// A solution that is wrong runs again with finite numbers in the gaps of the factors. If it is then right, its line says
+// that it "multiplies the gaps by zero", and the caller decides whether that is a known fault of the kernel.
 
 #define ROCBLAS_BETA_FEATURES_API
 #define ROCBLAS_NO_DEPRECATED_WARNINGS
@@ -29,6 +32,8 @@ using Bytes = std::vector<unsigned char>;
 
 // Four of these bytes, or two or eight, are a NaN in every float format.
 constexpr unsigned char NAN_BYTE = 0xff;
+// These are a finite number that is not zero.
+constexpr unsigned char FINITE_BYTE = 0x42;
 constexpr size_t ROOM_BEHIND = 64 << 10;
 
 // A type of rocBLAS, and how to write and read one number of it.
@@ -100,6 +105,12 @@ struct Matrix {
     auto next = [&] { return double(random() % 3) - 1; };
     for (int column = 0; column < columns; column++)
       for (int row = 0; row < rows; row++) put(row, column, {next(), next()});
+    upload(NAN_BYTE);
+  }
+
+  // Copies the matrix to the GPU, with `gap` between its columns.
+  void upload(unsigned char gap) {
+    for (int column = 0; column + 1 < columns; column++) memset(&bytes[offset(rows, column)], gap, format.size * (stride - rows));
     MUST(hipMemcpy(on_gpu, bytes.data(), bytes.size(), hipMemcpyHostToDevice));
   }
 
@@ -155,11 +166,20 @@ int check(rocblas_handle handle, const Types &types, Size size, rocblas_operatio
   std::sort(solutions.begin(), solutions.end());
 
   std::string name = types.name + " " + "NTC"[op_a - rocblas_operation_none] + "NTC"[op_b - rocblas_operation_none];
-  for (int i = 0; i < offered; i += every, ran++) {
+  auto problem_of = [&](int solution) -> std::string {
     MUST(hipMemset(d.on_gpu, NAN_BYTE, d.bytes.size()));
-    rocblas_status status = call(rocblas_gemm_ex, solutions[i], rocblas_gemm_flags_none);
-    std::string problem = status ? rocblas_status_to_string(status) : d.difference();
-    if (!problem.empty()) printf("wrong: %s, solution %d: %s\n", name.c_str(), solutions[i], problem.c_str()), wrong++;
+    rocblas_status status = call(rocblas_gemm_ex, solution, rocblas_gemm_flags_none);
+    return status ? rocblas_status_to_string(status) : d.difference();
+  };
+  for (int i = 0; i < offered; i += every, ran++) {
+    std::string problem = problem_of(solutions[i]);
+    if (problem.empty()) continue;
+    a.upload(FINITE_BYTE), b.upload(FINITE_BYTE);
+    if (problem_of(solutions[i]).empty())
+      printf("multiplies the gaps by zero: %s, solution %d\n", name.c_str(), solutions[i]);
+    else
+      printf("wrong: %s, solution %d: %s\n", name.c_str(), solutions[i], problem.c_str()), wrong++;
+    a.upload(NAN_BYTE), b.upload(NAN_BYTE);
   }
   printf("ran %d of %d: %s\n", ran, offered, name.c_str());
   return wrong;

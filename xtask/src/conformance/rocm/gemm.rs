@@ -23,6 +23,11 @@ const SAMPLE: [(&str, &[&str], u32); 4] = [
     ("gfx1100", &["f16-f32-f16"], 20),
 ];
 
+/// Solutions for gfx942 that give NaNs through a fault of their own. Their last loop is unrolled, and only its first step
+/// checks the index against K. The later steps multiply what follows a column of B by the zero that the range check gives
+/// for A. They must be exact when B has finite numbers there.
+const MULTIPLY_THE_GAPS: [i32; 6] = [-621296739, -621296737, -621296736, -621292757, -621292755, -621292754];
+
 pub fn check(depth: Depth) -> Result<String> {
     let (rocm, folder) = (Rocm7::install(), tempfile::tempdir()?);
     let program = folder.path().join("gemm_solutions");
@@ -73,7 +78,10 @@ fn run(rocm: &Rocm7, depth: Depth, program: &Path, chip: &str, arguments: &[&str
     let output = command.args(["run", "--gpu", chip, "--timeout", "7200", "--"]).arg(program).args(arguments).outcome();
     let [printed, said] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let (counts, complaints): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with("ran "));
-    ensure!(output.status.success(), "{} after {:?}\n{}\n{said}", output.status, counts.last(), complaints.join("\n"));
+    let known = MULTIPLY_THE_GAPS.map(|solution| format!("multiplies the gaps by zero: f32 NN, solution {solution}"));
+    let is_known = |line: &&str| chip == "gfx942" && known.iter().any(|known| known == line);
+    let is_right = output.status.success() && complaints.iter().all(is_known);
+    ensure!(is_right, "{} after {:?}\n{}\n{said}", output.status, counts.last(), complaints.join("\n"));
     let products = counts.iter().filter_map(|line| line.split(' ').nth(1)?.parse::<u64>().ok()).sum();
     ensure!(products > 0, "rocBLAS offers no solution");
     Ok(products)
