@@ -66,6 +66,18 @@ const SOURCE: &str = "
     turn = turn - 1;
   }
 
+  // The second workgroup works for a while, tells the first, and waits for its answer.
+  KERNEL handshake(u32 *flags, u64 delay) {
+    if (GROUP == 0) {
+      while (!LOAD(&flags[0])) {}
+      STORE(&flags[1], 1);
+    } else {
+      for (u32 step = 0; step < delay; step++) __asm__ volatile(\"\");
+      STORE(&flags[0], 1);
+      while (!LOAD(&flags[1])) {}
+    }
+  }
+
   KERNEL never(u32 *flag, u64 groups) {
     if (ITEM < 64) while (!LOAD(flag + GROUP)) __builtin_amdgcn_s_sleep(1);
     BARRIER();
@@ -100,6 +112,16 @@ fn result(gpu: &Gpu, kernel: &str, groups: u32) -> Vec<u32> {
 #[test]
 fn workgroups_can_wait_for_later_ones() {
     gpus().for_each(|gpu| assert_eq!(result(&gpu, "backwards", 40), (1..=40).rev().collect::<Vec<_>>()));
+}
+
+/// With one of these delays, the store falls into the very turn in which its workgroup is tested for being stuck.
+#[test]
+fn a_workgroup_that_has_just_stored_is_not_stuck() {
+    let gpu = Gpu::new(&compile(SOURCE, ("gfx90a", 64)), threads(1));
+    for delay in (950_000..1_050_000).step_by(10_000) {
+        let outcome = gpu.run(&gpu.dispatch("handshake", 2, 64, &[gpu.buffer(2), delay]));
+        assert_eq!(outcome.unwrap(), Outcome::Finished, "with a delay of {delay}");
+    }
 }
 
 #[test]

@@ -36,18 +36,34 @@ fn vectors(wave: &Wave) -> impl Iterator<Item = u32> {
     numbers.flat_map(move |number| wave.row(Row::register(number, grant.size)).iter().copied())
 }
 
+/// What a test for a cycle has seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Observed {
+    Cycle,
+    NoCycle,
+    /// Global memory has changed. That can free other workgroups, so this turn must count as progress.
+    Store,
+}
+
 impl Group {
     /// Runs the workgroup for a while. A loop that reads no memory is endless, but it is not stuck on anything.
     #[cold]
     pub(super) fn is_stuck(&mut self, runner: &mut Runner) -> Result<bool, Box<Fault>> {
         self.waves.iter_mut().for_each(|wave| wave.last_read = None);
         // Loops of different lengths would take long to line up, so each wave gets to cycle alone if it can.
-        let mut alone = true;
+        let mut observed = Observed::Cycle;
         for index in 0..self.count {
-            alone = alone && self.cycles_alone(index, runner)?;
+            if observed == Observed::Cycle {
+                observed = self.watch_alone(index, runner)?;
+            }
         }
         // That can have put the waves out of their usual step, which they find again during the first try.
-        if !alone && !self.cycles_together(runner)? && !self.cycles_together(runner)? {
+        for _ in 0..2 {
+            if observed == Observed::NoCycle {
+                observed = self.watch_together(runner)?;
+            }
+        }
+        if observed != Observed::Cycle {
             return Ok(false);
         }
         let reads = self.waves().iter().any(|wave| wave.last_read.is_some());
@@ -60,35 +76,36 @@ impl Group {
             || wave.status == Status::AtBarrier && wave.barriers_passed < self.barrier.completions
     }
 
-    fn cycles_alone(&mut self, index: usize, runner: &mut Runner) -> Result<bool, Box<Fault>> {
+    fn watch_alone(&mut self, index: usize, runner: &mut Runner) -> Result<Observed, Box<Fault>> {
         if !self.can_run(index) {
-            return Ok(true);
+            return Ok(Observed::Cycle);
         }
         let (before, lds, barrier) = (Snapshot::of(&self.waves[index]), self.lds.clone(), self.barrier);
         for _ in 0..BLOCKS {
-            let changed = self.round(runner, index..index + 1, 1)?.changed;
-            if changed || self.barrier != barrier || self.lds != lds {
+            if self.round(runner, index..index + 1, 1)?.changed {
+                return Ok(Observed::Store);
+            } else if self.barrier != barrier || self.lds != lds {
                 break;
             } else if before.matches(&self.waves[index]) {
-                return Ok(true);
+                return Ok(Observed::Cycle);
             }
         }
-        Ok(false)
+        Ok(Observed::NoCycle)
     }
 
     /// For loops with a barrier in them.
-    fn cycles_together(&mut self, runner: &mut Runner) -> Result<bool, Box<Fault>> {
+    fn watch_together(&mut self, runner: &mut Runner) -> Result<Observed, Box<Fault>> {
         let before: Vec<_> = self.waves().iter().map(Snapshot::of).collect();
         let (lds, arrived) = (self.lds.clone(), self.barrier.arrived);
         for _ in 0..ROUNDS {
             if self.round(runner, 0..self.count, WAVE_FUEL)?.changed {
-                break;
+                return Ok(Observed::Store);
             }
             let same_waves = before.iter().zip(&self.waves).all(|(before, wave)| before.matches(wave));
             if same_waves && self.barrier.arrived == arrived && self.lds == lds {
-                return Ok(true);
+                return Ok(Observed::Cycle);
             }
         }
-        Ok(false)
+        Ok(Observed::NoCycle)
     }
 }
