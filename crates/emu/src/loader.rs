@@ -65,6 +65,8 @@ impl Executable {
         }
         let mut exports = object.symbols()?;
         exports.retain(|it| it.kind == SymbolKind::OBJECT && it.binding != Binding::LOCAL && it.is_defined());
+        // Every object with constructors or destructors has kernels of these names, and nothing imports them.
+        exports.retain(|it| !["amdgcn.device.init.kd", "amdgcn.device.fini.kd"].contains(&&*it.name));
         if let Some(twice) = exports.iter().find(|symbol| self.exports.contains_key(&*symbol.name)) {
             return Err(LoadError::AlreadyDefined(twice.name.to_string()));
         }

@@ -100,8 +100,8 @@ impl<'a> Session<'a> {
             }
         }
         self.objects.push((object, loaded.clone()));
-        // The compiler puts them all into one kernel, which HIP launches with one work-item.
-        for kernel in object.kernels()?.into_iter().filter(|kernel| kernel.metadata.kind == KernelKind::Constructors) {
+        // HIP launches these with one work-item.
+        for kernel in constructors(object)? {
             self.run(&Request { stack, ..Request::new(kernel.name, [1; 3], [1; 3], Vec::new()) }, host)?;
         }
         Ok(loaded)
@@ -229,6 +229,18 @@ impl<'a> Session<'a> {
     pub fn outputs(&self) -> Result<Vec<Output>, Error> {
         self.buffers.outputs()
     }
+}
+
+/// The kernels that run each constructor of an object once.
+fn constructors<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Error> {
+    let mut kernels = object.kernels()?;
+    kernels.retain(|kernel| kernel.metadata.kind == KernelKind::Constructors);
+    // The compiler adds a kernel that calls all of `.init_array`. In HIP code, the entries can be kernels themselves.
+    let entries = object.elf().section_by_name(".init_array").map_or(0, |section| section.size / 8);
+    if entries > 0 && kernels.len() as u64 > entries {
+        kernels.retain(|kernel| kernel.name != "amdgcn.device.init");
+    }
+    Ok(kernels)
 }
 
 /// The grid in work-items and the block, if the kernel was compiled for them.

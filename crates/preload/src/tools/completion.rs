@@ -46,7 +46,8 @@ impl Progress {
         }
     }
 
-    fn unfinished_at(&self, deadline: Instant) -> u64 {
+    /// Waits for the dispatches, and gives the number that have not finished by `deadline`.
+    pub fn unfinished_at(&self, deadline: Instant) -> u64 {
         loop {
             // SAFETY: a queue's signal is never destroyed, and `Completion::close` comes before the runtime's shutdown.
             let finished = Self::START.abs_diff(unsafe { self.signal.value() });

@@ -18,6 +18,7 @@ use super::hsa::{Agent, Executable, Failure, LoadedObject, Placement, Reader};
 use super::keeper::{self, Contents};
 use super::process::{Process, Result, Stream, cannot_write, lock};
 use super::queues::Queues;
+use super::uncovered::Uncovered;
 use super::variables::{Buffers, Variables};
 use crate::images::Source;
 
@@ -37,6 +38,8 @@ pub(super) struct Loader {
     shared: HashMap<(Agent, Arc<[u8]>), u64>,
     /// What waits for its executable to reach the GPU.
     pending: Vec<Pending>,
+    /// The variables of `--set`, which must be set again if constructors run.
+    settable: HashMap<Executable, Vec<(Agent, Variables)>>,
     /// What was loaded in place of the program's objects. The runtime and debuggers read it until it is unloaded.
     substitutes: Vec<(Executable, Reader, Arc<[u8]>)>,
     buffers: Buffers,
@@ -246,7 +249,16 @@ impl Loader {
         let own = parse_or_original(substitute.and_then(|it| it.passed.as_deref()))?;
         let variables = Variables::find(process, &own, placement.bias)?;
         if let Some(counters) = &counters {
-            process.journal.add(&Event::Coverage(counters.coverage()))?;
+            let mut coverage = counters.coverage();
+            if !Uncovered::is_wanted(process) {
+                // Nothing will notice which kernels run, so name all that could.
+                let (covered, refused) = (counters.covered_kernels(), coverage.not_covered.iter());
+                let known: HashSet<_> = refused.map(|kernel| kernel.kernel.clone()).collect();
+                let others =
+                    kernel_names(&loaded)?.into_iter().filter(|it| !covered.contains(&**it) && !known.contains(it));
+                coverage.not_covered.extend(others.map(|name| NotCovered::new(name, NotCovered::NOT_INSTRUMENTED)));
+            }
+            process.journal.add(&Event::Coverage(coverage))?;
         }
         let counters = counters.map(|counters| {
             let [start, end] =
@@ -267,11 +279,22 @@ impl Loader {
                 lock(&process.watched).add(Some(executable), addresses, Contents::Counters(object));
                 process.check(keeper::start());
             }
+            if !process.orders.settings.is_empty() {
+                self.settable.entry(executable).or_default().push((destination.1, variables));
+            }
+        }
+    }
+
+    /// The constructors of an executable have run, and may have overwritten what the user has set.
+    pub fn constructed(&mut self, process: &Process, executable: Executable) {
+        for (agent, variables) in self.settable.get(&executable).into_iter().flatten() {
+            process.check(variables.set(process, *agent, &mut self.buffers));
         }
     }
 
     pub fn destroyed(&mut self, process: &Process, executable: Executable) {
         self.pending.retain(|pending| pending.destination.0 != executable);
+        self.settable.remove(&executable);
         for (_, reader, _bytes) in self.substitutes.extract_if(.., |it| it.0 == executable) {
             // SAFETY: the reader is the tools' own, and nothing that was loaded from it is left.
             unsafe { (process.runtime.reader_destroy)(reader) };

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use wavetap_object::{CodeObject, demangle};
+use wavetap_object::{CodeObject, KernelKind, demangle};
 use wavetap_tools::Counters;
 
 use super::completion::Progress;
@@ -22,6 +23,7 @@ use super::uncovered::Uncovered;
 use crate::images::Image;
 
 const KERNEL_DISPATCH: u8 = 2;
+const CONSTRUCTOR_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct Queues {
@@ -40,6 +42,7 @@ struct Kernel {
     more_lds: u32,
     /// Whether a tool counts what it does.
     is_covered: bool,
+    kind: KernelKind,
 }
 
 /// A line of the log. Nothing is known of a kernel that was loaded past the hooks.
@@ -93,7 +96,8 @@ impl Queues {
             let (more_scratch, more_lds) = (now.0.saturating_sub(before.0), now.1.saturating_sub(before.1));
             let address = at.bias.wrapping_add(kernel.descriptor_address);
             let is_covered = covered.contains(name.as_str());
-            (address, Kernel { name, image: image.clone(), executable, gpu, more_scratch, more_lds, is_covered })
+            let (image, kind) = (image.clone(), kernel.metadata.kind);
+            (address, Kernel { name, image, executable, gpu, more_scratch, more_lds, is_covered, kind })
         }));
         Ok(())
     }
@@ -102,7 +106,8 @@ impl Queues {
         lock(&self.kernels).retain(|_, kernel| kernel.executable != executable);
     }
 
-    fn dispatch(&self, process: &Process, packet: &mut Packet) {
+    /// If the packet runs the constructors of an executable, returns that.
+    fn dispatch(&self, process: &Process, packet: &mut Packet) -> Option<Executable> {
         /// It goes on counting if the runtime is started again.
         static INDEX: AtomicU64 = AtomicU64::new(0);
         let kernels = lock(&self.kernels);
@@ -143,6 +148,7 @@ impl Queues {
             line.push(b'\n');
             process.check(written.map_err(Into::into).and_then(|()| log.append(&line)));
         }
+        kernel.filter(|kernel| kernel.kind == KernelKind::Constructors).map(|kernel| kernel.executable)
     }
 }
 
@@ -157,16 +163,24 @@ pub(super) unsafe extern "C" fn on_packets(
     // SAFETY: the runtime passes `count` packets, and the queue's `Progress`, which was leaked.
     let (submitted, progress) =
         unsafe { (std::slice::from_raw_parts(packets, count as usize), &*progress.cast::<Progress>()) };
-    let mut packets = Vec::with_capacity(2 * submitted.len());
+    let (mut packets, mut constructed) = (Vec::with_capacity(2 * submitted.len()), Vec::new());
     for mut packet in submitted.iter().copied() {
         match Process::current().filter(|_| packet.header as u8 == KERNEL_DISPATCH) {
             Some(process) => {
-                process.queues.dispatch(process, &mut packet);
+                constructed.extend(process.queues.dispatch(process, &mut packet));
                 progress.submit(packet, &mut packets);
             }
             None => packets.push(packet),
         }
     }
     // SAFETY: there are so many packets.
-    unsafe { write(packets.as_ptr(), packets.len() as u64) }
+    unsafe { write(packets.as_ptr(), packets.len() as u64) };
+    // `--set` comes after the constructors, as under `launch`. HIP waits for them next, so waiting here delays nothing.
+    let has_work = |process: &&Process| !constructed.is_empty() && !process.orders.settings.is_empty();
+    if let Some(process) = Process::current().filter(has_work) {
+        if progress.unfinished_at(Instant::now() + CONSTRUCTOR_PATIENCE) > 0 {
+            process.check::<()>(Err("--set cannot follow the constructors, which do not finish".into()));
+        }
+        constructed.into_iter().for_each(|executable| lock(&process.loader).constructed(process, executable));
+    }
 }

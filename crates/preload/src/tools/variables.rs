@@ -77,21 +77,18 @@ impl Variables {
                 lock(&process.watched).add(Some(executable), range.clone(), contents);
             }
         }
-        let write = |symbol: &str, range: &Range<u64>, bytes: &[u8]| -> Result<()> {
-            let size = range.end - range.start;
-            if size != bytes.len() as u64 {
-                return Err(format!("{symbol} has {size} bytes, but its value has {}", bytes.len()).into());
-            }
-            // SAFETY: the range is that of a variable of a loaded object.
-            Ok(unsafe { process.runtime.write_device(range.start, bytes) }?)
-        };
         if self.needs_host_atomics && !process.runtime.has_host_atomics(agent) {
             let advice = "compile it again with the one that `wavetap header` prints";
             return Err(format!("cannot trace code that has an older wavetap.h, since {NO_ATOMICS}; {advice}").into());
         }
         for &pointer in &self.channels {
-            write(Channel::VARIABLE, &(pointer..pointer + 8), &Trace::address(process, agent)?.to_le_bytes())?;
+            write(process, Channel::VARIABLE, &(pointer..pointer + 8), &Trace::address(process, agent)?.to_le_bytes())?;
         }
+        self.set(process, agent, buffers)
+    }
+
+    /// Gives the variables of `--set` their values.
+    pub fn set(&self, process: &Process, agent: Agent, buffers: &mut Buffers) -> Result<()> {
         for (index, setting) in process.orders.settings.iter().enumerate() {
             if let Some(range) = self.named.get(&setting.symbol) {
                 let bytes = match &setting.buffers[..] {
@@ -100,11 +97,20 @@ impl Variables {
                     }
                     _ => value(process, agent, index, setting, buffers)?,
                 };
-                write(&setting.symbol, range, &bytes)?;
+                write(process, &setting.symbol, range, &bytes)?;
             }
         }
         Ok(())
     }
+}
+
+fn write(process: &Process, symbol: &str, range: &Range<u64>, bytes: &[u8]) -> Result<()> {
+    let size = range.end - range.start;
+    if size != bytes.len() as u64 {
+        return Err(format!("{symbol} has {size} bytes, but its value has {}", bytes.len()).into());
+    }
+    // SAFETY: the range is that of a variable of a loaded object.
+    Ok(unsafe { process.runtime.write_device(range.start, bytes) }?)
 }
 
 /// The bytes of a setting, with the addresses of its buffers filled in.

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use wavetap_testkit::{Compile, Run, example_binary, workspace_root};
 
 use crate::conformance::Depth;
-use crate::rocm::{TARGETS, hip_program, hsa_program, module};
+use crate::rocm::{TARGETS, hip_program, hipcc, hsa_program, module};
 
 const SIGTERM: i32 = 15;
 const SIGPIPE: i32 = 13;
@@ -152,6 +152,8 @@ fn modules(bench: &Bench) -> Result<()> {
 
 fn variables(bench: &Bench) -> Result<()> {
     prints(&mut bench.run("--set offset:i32:1000 --dump offset:-:i32 -- ./app"), "1063\n1000\n")?;
+    let flags = ["-fgpu-allow-device-init".into(), format!("--offload-arch={}", bench.target)];
+    prints(bench.run("--set first:i32:7 --").arg(hipcc("constructed").flags(flags).path()), "49\n")?;
     let probe = "--probe probes:count --at entry --arg u32:2 --kernel other --set lanes:u64:5 --dump lanes:-";
     prints(&mut bench.run(&format!("{probe} --set tally:out:-:u32x3 -- ./app")), "63\n64\n64\n0\n261\n")
 }

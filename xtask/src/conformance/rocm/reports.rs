@@ -47,6 +47,9 @@ fn uncovered_kernels(depth: Depth, directory: &Path) -> Result<()> {
         let mut gaps = report["not_covered"].as_array().context("not_covered")?.iter();
         ensure!(gaps.any(|gap| gap["kernel"] == "_Z4workPii" && gap["dispatches"] == 3), "{}", report["not_covered"]);
     }
+    // With no option, dispatches are not counted.
+    let text = run(depth, directory, "-- ./app").text();
+    ensure!(text.contains("Not covered: work(int*, int): it was not instrumented\n"), "{text}");
     Ok(())
 }
 

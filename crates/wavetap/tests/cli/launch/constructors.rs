@@ -26,6 +26,24 @@ fn constructors_run_once_in_order_and_before_set() {
 }
 
 #[test]
+fn those_of_hip_code_run_once_too() {
+    let source = r#"struct Counter { volatile int value; __attribute__((device)) Counter() { value = value + 42; } };
+        __attribute__((device)) Counter first;
+        extern "C" __attribute__((global)) void k(int *out) { *out = first.value; }"#;
+    let compile = Compile::hip(source).gpu("gfx90a").flags(["-O2", "-fgpu-allow-device-init"]);
+    assert_eq!(Bench::of(compile).prints("k out:-:i32x1"), "42");
+}
+
+#[test]
+fn each_loaded_object_runs_its_own() {
+    let source = r#"struct Other { volatile int value; Other() { value = 5; } } other;"#;
+    let other = Compile::named("other.cpp", source).gpu("gfx90a").flags(["-O2"]).path();
+    let printed =
+        bench("value = 1;", "gfx90a").prints(&format!("k out:-:i32x2 --dump other:- --load {}", other.display()));
+    assert_eq!(printed, "1, 2, 5");
+}
+
+#[test]
 fn their_kernel_is_not_one_to_choose_from() {
     let bench = bench("value = 1;", "gfx90a");
     let mut command = bench.directory.wavetap("launch --grid 1 --block 1");
