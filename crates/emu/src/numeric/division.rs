@@ -4,6 +4,7 @@
 //! another. These rules give the values that were captured on gfx1100 and gfx1201, and with them clang's sequence
 //! gives IEEE results, denormals included.
 
+use super::functions::frexp;
 use super::{Float, Rounding, exact};
 
 /// The power of two by which operands are moved away from the ends of the range.
@@ -23,28 +24,41 @@ pub(crate) fn is_ordinary<F: Float>(denominator: F, numerator: F) -> bool {
 /// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo. A NaN is
 /// returned as it is.
 #[inline(always)]
-pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F) -> (F, bool) {
-    if numerator.is_zero() | denominator.is_zero() {
-        return (F::invalid(), true);
-    }
+pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F, rounding: Rounding) -> (F, bool) {
     let (bias, step) = (F::FORMAT.bias, step::<F>());
     let (tiny_numerator, far) = if F::FORMAT.bits() == 64 { (53, 768) } else { (24, 96) };
     let quotient = numerator.exponent_field() - denominator.exponent_field();
-    let tiny_quotient = quotient <= -far;
-    let only = |operand: F, shift: i32| (if value == operand { shift } else { 0 }, true);
-    let (shift, undo) = if quotient >= far {
-        only(denominator, step)
+    let undo = quotient.abs() >= far;
+    if numerator.is_zero() | denominator.is_zero() {
+        return (F::invalid(), undo);
+    }
+    let is_denominator = value == denominator;
+    let shift = if quotient >= far {
+        step * i32::from(is_denominator)
     } else if denominator.exponent_field() == 0 {
-        (step, false)
+        step
     } else if denominator.exponent_field() >= 2 * bias - 1 {
-        if tiny_quotient { only(denominator, -step) } else { (-step, false) }
-    } else if tiny_quotient {
-        only(numerator, step)
+        -step * i32::from(is_denominator || !undo)
+    } else if undo {
+        step * i32::from(!is_denominator)
     } else {
-        (if numerator.exponent_field() <= tiny_numerator { step } else { 0 }, false)
+        step * i32::from(numerator.exponent_field() <= tiny_numerator)
     };
-    let scaled = value * F::from_code(((shift + bias) as u64) << F::FORMAT.mantissa_bits);
-    (if value.is_nan() { value } else { scaled }, undo)
+    let stays = shift == 0 || value.is_zero() || value.magnitude() >= F::INFINITY;
+    (if stays { value } else { shifted(value, shift, rounding) }, undo)
+}
+
+/// `value * 2^shift`, with the oddities of `v_div_scale` below the normal range. A real numerator or denominator never
+/// gets there.
+fn shifted<F: Float>(value: F, shift: i32, rounding: Rounding) -> F {
+    let (is_double, field) = (F::FORMAT.bits() == 64, frexp(value).1 - 1 + F::FORMAT.bias + shift);
+    match field {
+        1.. => exact::ldexp(value.to_f64(), shift, rounding),
+        // Further down, the exponent wraps around and the result overflows.
+        _ if field < if is_double { -11 } else { 0 } => exact::ldexp(value.to_f64(), i32::MAX, rounding),
+        _ if rounding.flush => F::from_code(value.code() & F::SIGN),
+        _ => exact::ldexp(value.to_f64(), shift, if is_double { rounding } else { Rounding::TOWARD_ZERO }),
+    }
 }
 
 /// The iteration's last step, `residual * reciprocal + quotient`, with the scaling undone before it is rounded.
@@ -97,7 +111,10 @@ mod tests {
         let edges = (0..F::SIGN).step_by(F::SMALLEST_NORMAL as usize).flat_map(|it| [it, it + F::SMALLEST_NORMAL - 1]);
         let values: Vec<F> = edges.map(F::from_code).filter(|&it| is_ordinary(it, it)).collect();
         for (&denominator, &numerator) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
-            assert!(F::FORMAT.bits() == 16 || scale(numerator, denominator, numerator) == (numerator, false));
+            assert!(
+                F::FORMAT.bits() == 16
+                    || scale(numerator, denominator, numerator, Rounding::NEAREST) == (numerator, false)
+            );
             assert!(fixup(numerator, -denominator, numerator, Rounding::NEAREST) == -numerator);
         }
         values.len().pow(2)

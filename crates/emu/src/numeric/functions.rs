@@ -82,7 +82,7 @@ pub(crate) fn cos_turns(turns: f64) -> f64 {
     sin_turns(0.25 - (turns - turns.round_ties_even()).abs())
 }
 
-/// The first 1201 bits after the binary point of 2/π.
+/// The first 1184 bits after the binary point of 2/π. The manuals say 1201, but cards have no more.
 const TWO_OVER_PI: [u64; 19] = [
     0xa2f9_836e_4e44_1529,
     0xfc27_57d1_f534_ddc0,
@@ -102,7 +102,7 @@ const TWO_OVER_PI: [u64; 19] = [
     0x7527_bac7_ebe5_f17b,
     0x3d07_39f7_8a52_92ea,
     0x6bfb_5fb1_1f8d_5d08,
-    0x5603_3046_fc7b_0000,
+    0x5603_3046_0000_0000,
 ];
 
 /// 53 bits of 2/π at their true weight, for reducing `angle`: the given `segment` after those leading bits whose

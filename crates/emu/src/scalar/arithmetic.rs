@@ -1,6 +1,6 @@
 //! Scalar arithmetic. Operations are written like lane functions, with SCC in the place of the lane mask.
 
-use wavetap_isa::{Generation, Op, Operand, Role};
+use wavetap_isa::{Op, Operand, Role};
 
 use crate::code::{Lowered, Lowering, Scalar, ScalarDestination, Step};
 use crate::fault::FaultKind;
@@ -13,8 +13,9 @@ pub(super) fn lower(code: &mut Lowering) -> Option<Lowered> {
 }
 
 fn integer(code: &mut Lowering) -> Option<Lowered> {
-    // The older manuals give SCC to the first source only if it is strictly greater.
-    let ties_win = code.chip().is_gfx94x() || code.generation() >= Generation::Gfx11;
+    // The newer manuals set SCC if the sources of a maximum are equal, but a gfx1201 card does not. No result from
+    // CDNA 3 is known, so that follows its manual.
+    let ties_win = code.chip().is_gfx94x();
     Some(match code.inst.op() {
         Op::SMovB32 | Op::SMovB64 | Op::SMovkI32 => apply(code, |a: u64| a),
         Op::SCmovB32 | Op::SCmovB64 | Op::SCmovkI32 => {

@@ -12,7 +12,7 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VCvtF64U32 => lanes(|a: u32| f64::from(a)),
         VCvtF64F32 => lanes(widen_to_f64),
         VCvtF32F16 => lanes(|a: F16, env| a.to_f32().passed_on(env)),
-        VCvtF32Bf16 => lanes(Bf16::to_f32).keep_denormals(),
+        VCvtF32Bf16 => lanes(|a: u16, env| Bf16(a).to_f32().quieted().as_input(env)),
         VCvtF32Ubyte0 => lanes(|a: u32| f32::from(a as u8)),
         VCvtF32Ubyte1 => lanes(|a: u32| f32::from((a >> 8) as u8)),
         VCvtF32Ubyte2 => lanes(|a: u32| f32::from((a >> 16) as u8)),
@@ -60,21 +60,20 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VAshrPkU8I32 => lanes(|a: i32, b: i32, by: u32| pack_bytes(a.wrapping_shr(by), b.wrapping_shr(by), 0, 255)),
         VAshrPkI8I32 => lanes(|a: i32, b: i32, by: u32| pack_bytes(a.wrapping_shr(by), b.wrapping_shr(by), -128, 127)),
 
-        VCvtPkBf16F32 => lanes(|a: f32, b: f32| pack(Bf16::from_f32(a).0, Bf16::from_f32(b).0)),
-        VCvtPkF16F32 if F16::rounding(env).saturate || F16::rounding(env).flush => {
-            lanes(|a, b, env| pack(half(a, Direction::NearestEven, env), half(b, Direction::NearestEven, env)))
-        }
-        VCvtPkF16F32 => lanes(|a, b| pack(F16::from_f32(a).0, F16::from_f32(b).0)),
-        VCvtPkRtzF16F32 => {
-            lanes(|a, b, env| pack(half(a, Direction::TowardZero, env), half(b, Direction::TowardZero, env)))
-        }
-        VCvtSrF16F32 => lanes(|a: f32, random, env| {
-            let rounding = Rounding { direction: Direction::Stochastic(random), flush: false, ..F16::rounding(env) };
-            exact::convert::<F16>(a.into(), rounding).as_output(env).0
+        VCvtPkBf16F32 if F16::rounding(env).saturate => lanes(|a: f32, b: f32| {
+            let narrow =
+                |value: f32| exact::convert::<Bf16>(value.into(), Rounding { saturate: true, ..Rounding::NEAREST }).0;
+            pack(narrow(a), narrow(b))
         }),
-        VCvtSrBf16F32 => {
-            lanes(|a: f32, random| exact::convert::<Bf16>(a.into(), Rounding::toward(Direction::Stochastic(random))).0)
-        }
+        VCvtPkBf16F32 => lanes(|a: f32, b: f32| pack(Bf16::from_f32(a).0, Bf16::from_f32(b).0)),
+        // The manual says that this always rounds to nearest, but an MI350X rounds as MODE says.
+        VCvtPkF16F32 if F16::rounding(env) != Rounding::NEAREST => lanes(|a: f32, b: f32, env| {
+            pack(Exact::convert::<F16>(a.into(), env).0, Exact::convert::<F16>(b.into(), env).0)
+        }),
+        VCvtPkF16F32 => lanes(|a, b| pack(F16::from_f32(a).0, F16::from_f32(b).0)),
+        VCvtPkRtzF16F32 => lanes(|a, b, env| pack(truncated_half(a, env), truncated_half(b, env))),
+        VCvtSrF16F32 => lanes(|a, random, env| stochastic::<F16>(a, random, env).as_output(env).0),
+        VCvtSrBf16F32 => lanes(|a, random, env| stochastic::<Bf16>(a, random, env).0),
         _ => return None,
     })
 }
@@ -155,7 +154,12 @@ pub(super) fn with_byte(word: u32, index: u32, byte: u8) -> u32 {
     word & !(0xff << (index % 4 * 8)) | u32::from(byte) << (index % 4 * 8)
 }
 
-/// Narrows in a direction that the operation fixes.
-fn half(value: f32, direction: Direction, env: Env) -> u16 {
-    exact::convert::<F16>(value.into(), Rounding { direction, ..F16::rounding(env) }).0
+fn truncated_half(value: f32, env: Env) -> u16 {
+    exact::convert::<F16>(value.into(), Rounding { direction: Direction::TowardZero, ..F16::rounding(env) }).0
+}
+
+/// Rounds stochastically. Here `FP16_OVFL` makes even a true infinity finite.
+fn stochastic<F: Float>(value: f32, random: u32, env: Env) -> F {
+    let rounded: F = exact::convert(value.into(), Rounding::toward(Direction::Stochastic(random)));
+    F::from_code(rounded.code() - u64::from(rounded.is_infinite() && F16::rounding(env).saturate))
 }

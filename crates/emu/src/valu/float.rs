@@ -40,12 +40,12 @@ fn any_width<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         VTrigPreopF64 => lanes(functions::two_over_pi_segment),
 
         VDivScaleF32 | VDivScaleF64 => lanes(|a: F, b: F, c: F, env| {
-            let (scaled, undo) = division::scale(a, b, c);
-            (scaled.passed_on(env), undo)
+            let (scaled, undo) = division::scale(a, b, c, F::rounding(env));
+            (passed_on_by_div_scale(scaled, env), undo)
         })
         .shortcut(
             |_: F, b: F, c: F, _: Env| division::is_ordinary(b, c),
-            |a: F, _: F, _: F, env| (a.passed_on(env), false),
+            |a: F, _: F, _: F, env| (passed_on_by_div_scale(a, env), false),
         ),
         VDivFmasF32 | VDivFmasF64 => lanes(div_fmas::<F>)
             .shortcut(
@@ -108,8 +108,12 @@ fn below_64_bits<F: LaneFloat>(op: Op, env: Env) -> Option<Meaning> {
         VLogF16 | VLogF32 | VLogLegacyF32 | VSLogF16 | VSLogF32 => {
             transcendental::<F>(lanes(|a: F, env| approximate(a, f64::log2, env)))
         }
-        VSinF16 | VSinF32 => trigonometric::<F>(lanes(|a: F, env| approximate(a, sin_turns, env))),
-        VCosF16 | VCosF32 => trigonometric::<F>(lanes(|a: F, env| approximate(a, cos_turns, env))),
+        // The sine and the cosine run on the transcendental unit too, but treat denormals as MODE says.
+        VSinF16 | VSinF32 => lanes(|a: F, env| approximate(a, sin_turns, env)).round_to_nearest(),
+        VCosF16 | VCosF32 => {
+            let cosine = lanes(|a: F, env| approximate(a, cos_turns, env)).round_to_nearest();
+            if op == VCosF32 { cosine.scale_in_any_denormal_mode() } else { cosine }
+        }
         _ => return choice_of_three::<F>(op).map(|meaning| choice::<F>(meaning, env)),
     })
 }
@@ -193,6 +197,12 @@ fn ldexp<F: LaneFloat, R: Round>(value: F, exponent: i32, env: Env) -> F {
     if value.is_nan() { value.passed_on(env) } else { scaled }
 }
 
+/// On gfx11, a signaling NaN stays so even in IEEE mode.
+#[inline(always)]
+fn passed_on_by_div_scale<F: LaneFloat>(value: F, env: Env) -> F {
+    if env.chip.generation() == Generation::Gfx11 { value } else { value.passed_on(env) }
+}
+
 #[inline(always)]
 fn div_fmas<F: LaneFloat>(a: F, b: F, c: F, undo: bool, env: Env) -> F {
     let sum = division::fmas(a, b, c, undo, F::rounding(env));
@@ -211,11 +221,6 @@ fn approximate<F: LaneFloat>(value: F, function: impl Fn(f64) -> f64, env: Env) 
 /// The transcendental unit ignores the rounding mode, and has no single-precision denormals.
 fn transcendental<F: Float>(meaning: Meaning) -> Meaning {
     if F::FORMAT.bits() == 32 { meaning.flush_denormals() } else { meaning }.round_to_nearest()
-}
-
-/// The sine and the cosine run on that unit too, but treat denormals as MODE says.
-fn trigonometric<F: Float>(meaning: Meaning) -> Meaning {
-    if F::FORMAT.bits() == 32 { meaning.scale_in_any_denormal_mode() } else { meaning }.round_to_nearest()
 }
 
 /// An operation that picks one of its sources passes on a denormal that it was allowed to read.

@@ -51,7 +51,7 @@ fn format<const BF8: bool>(env: Env) -> Format {
 #[inline(never)]
 fn widen<const BF8: bool>(code: u8, env: Env) -> f32 {
     let value = values_of(format::<BF8>(env))[usize::from(code)] as f32;
-    if value.is_nan() && env.chip.generation() >= Generation::Gfx12 { f32::invalid() } else { value }
+    if value.is_nan() && !has_fnuz(env.chip) { f32::invalid() } else { value }
 }
 
 #[inline(never)]
@@ -61,6 +61,15 @@ fn narrow<const BF8: bool>(value: f32, direction: Direction, env: Env) -> u8 {
     let value = if on_gfx12 && value.is_nan() { f32::invalid() } else { value };
     let saturate = env.mode.has(Mode::FP16_OVERFLOW) && !(on_gfx12 && value.is_infinite());
     format::<BF8>(env).encode(value.into(), Rounding { saturate, ..Rounding::toward(direction) }) as u8
+}
+
+/// The field of MODE that decides about a format's denormals. Formats of 8 bits and fewer always keep theirs.
+fn precision(format: Format) -> Option<Precision> {
+    match format {
+        Format::F32 | Format::BF16 => Some(Precision::Single),
+        Format::F16 => Some(Precision::HalfOrDouble),
+        _ => None,
+    }
 }
 
 /// One of gfx950's conversions, named `v_cvt_scalef32_[sr_][pk_|pk32_|2xpk16_]TO_FROM`. Widening multiplies by the
@@ -98,17 +107,29 @@ impl Scaled {
         // Every source is read before the first write, since the result may overlap them.
         let values: Vec<_> = (0..self.count).map(|index| self.source(wave, operation, index)).collect();
         let mut randoms = operation.read(wave, Src1, 0);
-        let saturate = env.mode.has(Mode::FP16_OVERFLOW) && self.to != Format::F32;
         let first = self.first_element(self.to, env.op_sel >> 2 & 3, env.op_sel >> 3);
         for (index, values) in values.iter().enumerate() {
-            let codes = std::array::from_fn(|lane| {
-                let direction =
-                    if self.stochastic { Direction::Stochastic(randoms[lane]) } else { Direction::NearestEven };
-                self.to.encode(values[lane] * factors[lane], Rounding { saturate, ..Rounding::toward(direction) })
-            });
+            let codes = std::array::from_fn(|lane| self.convert(values[lane], factors[lane], randoms[lane], env));
             Element::Float(self.to).write(wave, operation, first + index, operation.active(wave), &codes);
             randoms = each(&randoms, next_random);
         }
+    }
+
+    fn convert(self, value: f64, factor: f64, random: u32, env: Env) -> u64 {
+        // Only as many random bits count as the source's mantissa is longer than the result's.
+        let random = random & !(u32::MAX >> self.from.mantissa_bits.saturating_sub(self.to.mantissa_bits));
+        let rounding = Rounding {
+            direction: if self.stochastic { Direction::Stochastic(random) } else { Direction::NearestEven },
+            saturate: env.mode.has(Mode::FP16_OVERFLOW) && self.to != Format::F32,
+            flush: precision(self.to).is_some_and(|precision| env.mode.flushes_outputs(precision)),
+        };
+        let scaled = match (value * factor, self.to.bits()) {
+            (nan, 8) if nan.is_nan() => -f64::NAN,
+            // These formats have no NaN, and give their largest value.
+            (nan, ..8) if nan.is_nan() => nan.copysign(value),
+            (scaled, _) => scaled,
+        };
+        self.to.encode(scaled, rounding)
     }
 
     fn source(self, wave: &Wave, operation: &Operation, index: usize) -> Items {
@@ -117,8 +138,8 @@ impl Scaled {
         let role: Role = [Src0, Src1][source];
         let first = self.first_element(self.from, env.op_sel & 3, env.op_sel & 1);
         let mut values = Element::Float(self.from).read(wave, operation, role, first + index);
-        if self.from == Format::F32 && env.mode.flushes_inputs(Precision::Single) {
-            values = flush(&values, Format::F32);
+        if precision(self.from).is_some_and(|precision| env.mode.flushes_inputs(precision)) {
+            values = flush(&values, self.from);
         }
         let (abs, neg) = (env.abs >> source & 1 != 0, env.neg >> source & 1 != 0);
         each(&values, |value| if abs { value.abs() } else { value } * if neg { -1.0 } else { 1.0 })

@@ -68,3 +68,16 @@ pub(super) fn permute(code: &mut Lowering, value: Pair, wide: bool) -> Lowered<(
     ));
     Ok((rows, Slot::DPP_LANES))
 }
+
+/// The index of the source that DPP takes from another lane. The manuals say that it is always the first, but cards
+/// swap the sources of some reversed operations before DPP acts (llvm/llvm-project, pull request 216835).
+pub(super) fn moved_source(code: &Lowering) -> usize {
+    use wavetap_isa::Op::*;
+    match code.inst.op() {
+        VSubrevU16 | VSubrevNcU32 | VSubrevCoU32 | VSubrevCoCiU32 => 1,
+        VLshlrevB16 | VLshlrevB32 | VLshrrevB16 | VLshrrevB32 | VAshrrevI16 | VAshrrevI32 => {
+            usize::from(code.generation() < wavetap_isa::Generation::Gfx11)
+        }
+        _ => 0,
+    }
+}

@@ -100,9 +100,10 @@ impl VectorLowering<'_, '_> {
         if let Some(half) = self.handling.half {
             return Ok((half, Rest::Keep));
         }
-        // gfx9 zeroes the high half, except in the operations that it gave an `op_sel`.
-        let keeps_other_half = self.code.generation() >= Generation::Gfx10 || inst.has_modifier(Modifier::OpSelDst);
         let half = if self.env.op_sel & 8 != 0 { Part::HIGH } else { Part::LOW };
+        // gfx9 zeroes the high half when it writes the low one, except in the operations that are new in it.
+        let keeps_other_half =
+            self.code.generation() >= Generation::Gfx10 || inst.has_modifier(Modifier::OpSelDst) || half == Part::HIGH;
         Ok((if ty.bits() == 16 && keeps_other_half { half } else { Part::WHOLE }, Rest::Keep))
     }
 

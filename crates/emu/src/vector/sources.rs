@@ -64,7 +64,7 @@ impl VectorLowering<'_, '_> {
                     value[0] = self.code.extract(value[0], part, signed).into();
                 }
             }
-            Some(Extension::Dpp16 | Extension::Dpp8) if index == 0 => {
+            Some(Extension::Dpp16 | Extension::Dpp8) if index == dpp::moved_source(self.code) => {
                 let (rows, active) = dpp::permute(self.code, value, wide)?;
                 (value, self.active) = (pair_at(rows), active);
             }

@@ -24,6 +24,8 @@ impl Mode {
     pub(crate) const GPR_INDEXING: u32 = 1 << 27;
     /// gfx9 only: vector instructions are skipped.
     pub(crate) const VSKIP: u32 = 1 << 28;
+    /// All that gfx12 has left: rounding, denormals, `FP16_OVFL` and the prefetch of scalar data.
+    pub(crate) const GFX12_BITS: u32 = 0x0180_00ff;
 
     #[inline]
     fn field(self, first: u32, precision: Precision) -> u32 {

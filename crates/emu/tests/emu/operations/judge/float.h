@@ -134,9 +134,9 @@ template <class F> void float_arithmetic(string type) {
   if constexpr (sizeof(F) < 8) {
     both_units("exp", [](F a) { return F(exp2l(a)); });
     both_units("log", [](F a) { return F(log2l(a)); });
-    u32 trigonometric = APPROXIMATE | (sizeof(F) == 4 ? SCALES : 0), unfused_traits = FLUSHES | OWN_NANS;
-    op("v_sin_" + type, [](F a) { return F(sine_of_turns(a)); }, trigonometric);
-    op("v_cos_" + type, [](F a) { return F(cosine_of_turns(a)); }, trigonometric);
+    u32 unfused_traits = FLUSHES | OWN_NANS;
+    op("v_sin_" + type, [](F a) { return F(sine_of_turns(a)); }, APPROXIMATE);
+    op("v_cos_" + type, [](F a) { return F(cosine_of_turns(a)); }, APPROXIMATE | (sizeof(F) == 4 ? SCALES : 0));
     op("v_fmamk_" + type, fma, OWN_NANS | LITERAL_1), op("v_fmaak_" + type, fma, OWN_NANS | LITERAL_2);
     auto mad = [](F a, F b, F c) { return unfused(a, b, c); };
     op("v_mad_" + type, mad, unfused_traits | KEEPS_HIGH_HALF), op("v_mac_" + type, mad, unfused_traits | ACCUMULATES);
@@ -198,7 +198,7 @@ const vector<bool> &two_over_pi() {
     Number power = divide(one, n);
     for (int k = 0; k < 400; k++) pi = plus(pi, divide(power, 2 * k + 1), k % 2 ? -weight : weight), power = divide(power, n * n);
   }
-  for (Number rest = plus(one, one, 1); bits.size() < 1201;) {
+  for (Number rest = plus(one, one, 1); bits.size() < 1184;) {
     rest = plus(rest, rest, 1);
     bits.push_back(rest >= pi);
     if (bits.back()) rest = plus(rest, pi, -1);
@@ -210,7 +210,7 @@ f64 trig_preop(f64 angle, u32 segment) {
   int exponent = to_bits(angle) >> 52 & 2047;
   size_t first = 53 * (segment % 32) + std::max(exponent - 1077, 0);
   real sum = 0;
-  for (size_t i = first; i < first + 53 && i < 1201; i++) sum += ldexpl(two_over_pi()[i], -1 - int(i));
+  for (size_t i = first; i < first + 53 && i < 1184; i++) sum += ldexpl(two_over_pi()[i], -1 - int(i));
   fesetround(FE_TOWARDZERO);
   volatile f64 result = ldexpl(sum, exponent >= 1968 ? 128 : 0);
   fesetround(FE_TONEAREST);
@@ -268,6 +268,7 @@ u16 narrowed(Format format, f32 value, int direction) {
   auto narrow = [&] { return bits_of(format, value); };
   volatile u64 bits = narrow();
   if (format == F16) bits = keeps_outputs(mode, F16) ? saturated_half(bits) : flushed_result(F16, saturated_half(bits), narrow);
+  if (format == BF16 && mode & FP16_OVFL && std::isfinite(value) && (bits & 0x7fff) == 0x7f80) bits = bits - 1;
   fesetround(FE_TONEAREST);
   return bits;
 }
@@ -300,7 +301,10 @@ void conversions() {
   op("v_cvt_f64_f32", [](f32 a) { return f64(a); });
   op("v_cvt_f16_f32", [](f32 a) { return f16(a); });
   op("v_cvt_f32_f16", [](f16 a) { return f32(a); });
-  op("v_cvt_f32_bf16", [](u16 a) { return u32(a) << 16; }, PLAIN);
+  op("v_cvt_f32_bf16", [](u16 a) {
+    f32 value = quiet(from_bits<f32>(u32(a) << 16));
+    return u32(to_bits(keeps_inputs(mode, F32) && keeps_outputs(mode, F32) ? value : flush(value)));
+  }, PLAIN);
   op("v_cvt_i32_i16", [](i16 a) { return i32(a); });
   op("v_cvt_u32_u16", [](u16 a) { return u32(a); });
   op("v_cvt_off_f32_i4", [](u32 a) { return sign_extend(a, 4) / 16.f; });
@@ -321,7 +325,11 @@ void conversions() {
   op("v_cvt_pkrtz_f16_f32 v_cvt_pk_rtz_f16_f32", [](f32 a, f32 b) {
     return pack(narrowed(F16, a, FE_TOWARDZERO), narrowed(F16, b, FE_TOWARDZERO));
   }).holding(F16, F32, F32);
-  op("v_cvt_pk_f16_f32", [](f32 a, f32 b) { return pack(narrowed(F16, a, FE_TONEAREST), narrowed(F16, b, FE_TONEAREST)); }).holding(F16, F32, F32);
+  op("v_cvt_pk_f16_f32", [](f32 a, f32 b) {
+    round_as(mode, F16);
+    int direction = fegetround();
+    return pack(narrowed(F16, a, direction), narrowed(F16, b, direction));
+  }).holding(F16, F32, F32);
   op("v_cvt_pk_bf16_f32", [](f32 a, f32 b) { return pack(narrowed(BF16, a, FE_TONEAREST), narrowed(BF16, b, FE_TONEAREST)); }).holding(BF16, F32, F32);
 }
 

@@ -70,6 +70,10 @@ struct Operation {
 
   bool is(u32 trait) const { return traits & trait; }
   bool writes_mask() const { return is(CARRY_OUT) || (result.bits == 1 && !is(SCALAR) && !(is(WRITES_EXEC) && generation >= 10)); }
+  int dpp_source() const {
+    bool reversed = name.find("rev_") != string::npos && !result.format && sources.size() > 1;
+    return reversed && (name.starts_with("v_sub") || generation < 11);
+  }
   int named_sources() const { return sources.size() - is(ACCUMULATES); }
   Operation &with(string text) { return modifiers = text, traits |= PLAIN, *this; }
   Operation &holding(Format d, Format a, Format b = BITS, Format c = BITS) {
@@ -108,7 +112,7 @@ struct Form {
   real omod = 1;
   string constant;
   u64 constant_bits = 0;
-  // DPP: where a lane's first source comes from (-1 for nowhere), and which lanes may be written.
+  // DPP: where a lane's moved source comes from (-1 for nowhere), and which lanes may be written.
   function<int(int)> from;
   bool zero_fill = false, fetch_inactive = false;
   u64 writable = ~0ull;
@@ -160,7 +164,7 @@ u64 fetch(const Operation &op, const Form &form, const Wave &wave, int i, int la
   if (op.is(SCALAR) || (i == 0 && form.scalar_first)) bits = low_bits(wave.pair(reg) >> first, type.bits);
   if (i == 0 && !form.constant.empty()) bits = form.constant_bits;
   if (is_literal(op, i)) bits = literal(type);
-  if (i == 0 && form.from) {
+  if (i == op.dpp_source() && form.from) {
     int from = form.from(lane);
     bits = from >= 0 && (form.fetch_inactive || wave.active(from)) ? wave.get(reg, from, first, type.bits) : 0;
   }

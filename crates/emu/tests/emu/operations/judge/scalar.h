@@ -47,7 +47,7 @@ template <class T> void scalar_order(string type) {
   }
   // For equal operands, the maximum sets SCC only on CDNA 3 and from gfx11 on.
   scalar("s_min_" + type, [](T a, T b) { return scc = a < b, std::min(a, b); });
-  scalar("s_max_" + type, [](T a, T b) { return scc = generation < 11 && !is_cdna3() ? a > b : a >= b, std::max(a, b); });
+  scalar("s_max_" + type, [](T a, T b) { return scc = is_cdna3() ? a >= b : a > b, std::max(a, b); });
 }
 
 template <class T> void scalar_bits(string size) {

@@ -14,7 +14,7 @@ struct Small {
   }
 
   // With `random`, rounds stochastically.
-  u32 code(real value, bool saturate, const u32 *random = nullptr) const {
+  u32 code(real value, bool saturate, const u32 *random = nullptr, Format source = F32) const {
     u32 sign = std::signbit(value) << (bits - 1), beyond = values.size() - 1, nan = fnuz ? 128 : sign | (has_infinity ? 126 : 127);
     // gfx12 gives the negative NaN for every NaN, and saturates only what is finite.
     if (generation >= 12 && std::isnan(value)) return nan | 128;
@@ -23,17 +23,15 @@ struct Small {
     u32 code = std::upper_bound(values.begin(), values.end(), fabsl(value)) - values.begin() - 1;
     if (code < beyond) {
       real fraction = (fabsl(value) - values[code]) / (values[code + 1] - values[code]);
-      code += random ? rounds_up(fraction, *random, mantissa) : fraction > 0.5 || (fraction == 0.5 && code % 2);
+      code += random ? rounds_up(fraction, *random, mantissa_bits(source) - mantissa) : fraction > 0.5 || (fraction == 0.5 && code % 2);
     }
     if (code == beyond && (saturate || !has_nan)) code--;
     if (code == beyond && !has_infinity) return nan;
     return fnuz && code == 0 ? 0 : sign | code;
   }
 
-  // The random fraction is added to as many bits as an f32 has below the format's last place.
-  static bool rounds_up(real fraction, u32 random, int mantissa) {
-    return floorl(ldexpl(fraction, 23 - mantissa)) + (random >> (9 + mantissa)) >= ldexpl(1, 23 - mantissa);
-  }
+  // The random fraction is added to as many bits as the source has below the format's last place.
+  static bool rounds_up(real fraction, u32 random, int bits) { return floorl(ldexpl(fraction, bits)) + (random >> (32 - bits)) >= ldexpl(1, bits); }
 
   int mantissa;
 };
@@ -108,12 +106,11 @@ u16 stochastic_half(Format format, f32 value, u32 random) {
   fesetround(FE_TOWARDZERO);
   volatile u16 truncated = bits_of(format, value);
   fesetround(FE_TONEAREST);
-  if (!std::isfinite(value)) return truncated;
+  if (!std::isfinite(value)) return truncated - (std::isinf(value) && mode & FP16_OVFL);
   real low = fabsl(value_of(format, truncated)), step = ldexpl(1, std::max(ilogbl(low), format == F16 ? -14 : -126) - mantissa_bits(format));
-  u16 bits = truncated + Small::rounds_up((fabs(value) - low) / step, random, mantissa_bits(format));
-  if (format == BF16) return bits;
-  if (mode & FP16_OVFL && (bits & 0x7fff) == 0x7c00) bits--;
-  return keeps_outputs(mode, F16) ? bits : flushed(F16, bits);
+  u16 bits = truncated + Small::rounds_up((fabs(value) - low) / step, random, 23 - mantissa_bits(format));
+  if (mode & FP16_OVFL && std::isinf(value_of(format, bits))) bits--;
+  return format == BF16 || keeps_outputs(mode, F16) ? bits : flushed(F16, bits);
 }
 
 real scale_of(u8 exponent) { return exponent == 255 ? NAN : ldexpl(1, exponent - 127); }
@@ -137,6 +134,7 @@ void scaled_conversion(bool narrows, bool stochastic, string packing, string sma
   if (select && narrows) text += small_bits == 8 ? bit_list("op_sel", select << 2, 4) : bit_list("op_sel", 1 << sources, sources + 1);
   if (select && !narrows) text += bit_list("op_sel", select | high_result << 2, 3);
 
+  Format precision = wide == F16 ? F16 : F32;
   auto place = [=](int i) { return two_sources ? std::pair{i % 2 ? b : a, i / 2 * bits} : std::pair{a, i * bits}; };
   Case &added = add(text, [=](Wave &wave, const Wave &before) {
     mode = wave.mode;
@@ -147,18 +145,20 @@ void scaled_conversion(bool narrows, bool stochastic, string packing, string sma
         int at = select * small_bits + i * format->bits;
         if (narrows) {
           u64 source = before.get(place(i).first, lane, place(i).second, bits);
-          real value = value_of(wide, wide == F32 && !keeps_inputs(mode, F32) ? flushed(F32, source) : source);
-          wave.set(D, lane, at, format->bits, format->code(value / factor, mode & FP16_OVFL, stochastic ? &random : nullptr));
+          real value = value_of(wide, keeps_inputs(mode, precision) ? source : flushed(wide, source)), quotient = value / factor;
+          if (std::isnan(quotient)) quotient = copysignl(NAN, format->has_nan ? -1 : value);
+          wave.set(D, lane, at, format->bits, format->code(quotient, mode & FP16_OVFL, stochastic ? &random : nullptr, wide));
         } else {
           feclearexcept(FE_OVERFLOW);
-          u64 result = bits_of(wide, format->value(before.get(a, lane, at, format->bits)) * factor);
-          wave.set(D, lane, (i + high_result) * bits, bits, wide == F16 ? saturated_half(result) : result);
+          auto widen = [&] { return bits_of(wide, format->value(before.get(a, lane, at, format->bits)) * factor); };
+          u64 result = wide == F16 ? saturated_half(widen()) : widen();
+          wave.set(D, lane, (i + high_result) * bits, bits, keeps_outputs(mode, precision) ? result : flushed_result(wide, result, widen));
         }
       }
     }
   }, [=](Wave &wave) {
     EACH_LANE {
-      wave.set(scale, lane, 23, 8, !narrows && below(32) == 0 ? 255 : random_scale());
+      wave.set(scale, lane, 23, 8, below(32) == 0 ? 255 : random_scale());
       for (int i = 0; i < count && narrows; i++)
         wave.set(place(i).first, lane, place(i).second, bits, bits_of(wide, [](real value) { return std::isnan(value) ? NAN : value; }(value_of(wide, random_float(wide)))));
     }
