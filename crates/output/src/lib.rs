@@ -24,7 +24,7 @@ pub use destination::{check_distinct, check_writable, is_regular_file, is_standa
 pub use error::{Error, Result};
 pub use file::{OutputFile, save, save_from_program};
 pub use inputs::{FileId, Inputs};
-pub use signals::HeldSignals;
+pub use signals::{HeldSignals, ending_signals};
 pub use sink::{Sink, stop_waiting_when};
 pub use stream::Stream;
 pub use temporary::{private_directory, private_file, temporary_root};

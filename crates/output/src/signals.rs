@@ -5,8 +5,12 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
-/// The signals with which people and job schedulers end a command.
-const ENDING: [Signal; 4] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
+/// The signals that people and job schedulers end a command with, except those that this process ignores. A signal
+/// that is ignored, as under `nohup`, must stay so, also in a program that the command starts.
+pub fn ending_signals() -> impl Iterator<Item = Signal> {
+    let all = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
+    all.into_iter().filter(|&signal| !is_ignored(signal))
+}
 
 /// The signal that has arrived while it was held, or 0.
 static PENDING: AtomicI32 = AtomicI32::new(0);
@@ -27,8 +31,7 @@ impl HeldSignals {
         let noting = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
         // SAFETY: the handler only stores to an atomic variable.
         let replace = |signal| Some((signal, unsafe { sigaction(signal, &noting) }.ok()?));
-        // A signal that is ignored, as under `nohup`, must still be ignored in a program that is started meanwhile.
-        Self(ENDING.into_iter().filter(|&signal| !is_ignored(signal)).filter_map(replace).collect())
+        Self(ending_signals().filter_map(replace).collect())
     }
 
     /// Delivers the signal that was noted, if any. This is for code that has since installed handlers of its own.

@@ -85,7 +85,7 @@ pub(crate) fn json_line(out: &mut (impl Write + ?Sized), value: &impl Serialize)
 
 /// Fails if `-o -` would fill a terminal with a binary file.
 pub(crate) fn refuse_terminal(path: &Path) -> Result<()> {
-    if path == "-" && io::stdout().is_terminal() {
+    if wavetap_output::is_standard_output(path) && io::stdout().is_terminal() {
         return Err(Status::Usage.error("standard output is a terminal; redirect it, or give -o another place"));
     }
     Ok(())

@@ -51,7 +51,8 @@ impl Shell<'_> {
         let Listing { size, shown, .. } = self.notebook.listing;
         let from = |first: u32| (first, first.saturating_add(size - 1));
         let up_to = |last: u32| (last.saturating_sub(size - 1).max(1), last);
-        let range = text.rsplit_once(',').filter(|(_, last)| last.trim().bytes().all(|it| it.is_ascii_digit()));
+        let is_last_line = |last: &str| last.trim().is_empty() || wavetap_object::parse_integer::<u32>(last).is_some();
+        let range = text.rsplit_once(',').filter(|(_, last)| is_last_line(last));
         let anchor = range.map_or(text, |(first, _)| first).trim();
         let here = match anchor {
             "" | "+" | "-" => self.current_line()?,

@@ -115,12 +115,15 @@ fn has_ending(path: &Path, ending: &str) -> bool {
 fn other_format(path: &Path, bytes: &[u8]) -> Option<&'static str> {
     let named = OTHER_FORMATS.iter().find(|(endings, _)| endings.iter().any(|ending| has_ending(path, ending)));
     // Other text is a fair input for a kernel.
-    let is_table = || (has_ending(path, ".txt") || has_ending(path, ".dat")) && is_table_of_numbers(bytes);
-    named.map(|(_, format)| *format).or_else(|| is_table().then_some("a table in text"))
+    named.map(|(_, format)| *format).or_else(|| is_table_of_numbers(bytes).then_some("a table in text"))
 }
 
 /// Whether this is what `numpy.savetxt` writes: several numbers, and perhaps comments.
 fn is_table_of_numbers(bytes: &[u8]) -> bool {
+    // A look at the first byte saves reading most raw files twice.
+    if !bytes.first().is_some_and(|byte| matches!(byte, b' '..=b'~')) {
+        return false;
+    }
     let lines = str::from_utf8(bytes).unwrap_or_default().lines().filter(|line| !line.starts_with('#'));
     let mut words = lines.flat_map(|line| line.split([' ', '\t', ',', ';'])).filter(|word| !word.is_empty());
     words.clone().nth(1).is_some() && words.all(|word| word.parse::<f64>().is_ok())

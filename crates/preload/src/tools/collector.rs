@@ -93,7 +93,6 @@ impl Collector {
             collected.add(&self.instrumentation, &mut sums, &journal, events)?;
         }
         collected.reports = sums.into_iter().map(|(name, sum)| (name, sum.finish())).collect();
-        collected.missing.retain(|output| !collected.outputs.contains_key(output));
         collected.is_incomplete = directory::is_incomplete(&self.exchange.0);
 
         // A name that differs from process to process is left to those processes, if there were any.
@@ -121,7 +120,7 @@ impl Collected {
         // The counts go straight into `sum`. `report` gathers what else there is to say about this process.
         let (sum, mut report) = (sums.entry(name.map(PathBuf::from)).or_default(), Report::default());
         let mut gaps = Gaps::default();
-        let (mut is_finished, mut copies) = (false, Vec::new());
+        let (mut is_finished, mut copies, mut missing) = (false, Vec::new(), BTreeSet::new());
         for event in events {
             match event {
                 Event::Chosen { matches, coverage } => {
@@ -136,8 +135,7 @@ impl Collected {
                 Event::Output { copy, gpu, output } => copies.push((gpu, copy, output)),
                 Event::Uses(inputs) => self.inputs.merge(&inputs),
                 Event::Found { symbol } => {
-                    let named = |output: usize| Some((output, outputs.get(output)?.into()));
-                    self.missing.extend(orders.outputs_of(&symbol).filter_map(named));
+                    missing.extend(orders.outputs_of(&symbol));
                     self.variables.insert(symbol);
                 }
                 Event::Failed { is_unsupported } => {
@@ -161,7 +159,9 @@ impl Collected {
         for (_, copy, output) in copies {
             let all = self.outputs.entry((output, outputs[output].clone().into())).or_default();
             all.push(fs::read(journal.copy(copy))?);
+            missing.remove(&output);
         }
+        self.missing.extend(missing.into_iter().filter_map(|output| Some((output, outputs.get(output)?.into()))));
         if !is_finished {
             report.partial_because.push(format!("process {pid} did not exit normally"));
         }

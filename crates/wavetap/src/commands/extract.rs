@@ -1,7 +1,7 @@
 //! `wavetap extract`
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use wavetap_object::{Entry, EntryKind, Origin};
@@ -33,7 +33,7 @@ pub(crate) struct Options {
 impl Options {
     pub fn run(self) -> Result<()> {
         let (search, mut files) = (self.filter.search(&self.inputs)?, Files::with_code(&self.inputs)?);
-        if self.output == Path::new("-") {
+        if wavetap_output::is_standard_output(&self.output) {
             output::refuse_terminal(&self.output)?;
             files.write([&self.output]).check()?;
             let entry = search.one_entry()?.entry;

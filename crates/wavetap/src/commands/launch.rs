@@ -1,18 +1,17 @@
 //! `wavetap launch`
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::SIGINT;
 use wavetap_emu::{Dispatch, Host, Memory, Stats};
 use wavetap_launch::{Cause, Error, Output, Request, Session};
 use wavetap_object::{CodeObject, Entry};
-use wavetap_output::{OutputFile, is_regular_file, is_standard_output};
+use wavetap_output::{OutputFile, ending_signals, is_regular_file, is_standard_output};
 use wavetap_tools::{Channel, Counters, Report};
 
-use crate::commands::report::show;
+use crate::commands::report::{show, sources_of};
 use crate::emulation::{Emulation, stats_json};
 use crate::instrumenting::Instrumenting;
 use crate::instrumenting::results::{self, Results};
@@ -131,11 +130,10 @@ impl Options {
     }
 
     fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch, watch: &Watch) -> Result<Stats> {
-        let (result, is_interrupted) = watch.catching_ctrl_c(|| session.execute(request, dispatch, watch))?;
-        let stats = match (result, is_interrupted) {
-            (Err(Error::Stopped(stopped)), true) if stopped.cause == Cause::Paused => {
+        let stats = match watch.catching_signals(|| session.execute(request, dispatch, watch))? {
+            (Err(Error::Stopped(stopped)), Some(signal)) if stopped.cause == Cause::Paused => {
                 status::multiline_note(format_args!("interrupted: {stopped}"));
-                return Err(status::exit_with(128 + SIGINT as u8));
+                return Err(status::exit_with(128 + signal));
             }
             (result, _) => result.map_err(classify)?,
         };
@@ -152,7 +150,10 @@ impl Options {
         let stats = finished.map(|(_, stats)| stats_json(stats));
         let (stats_file, report_file) = (self.emulation.stats.as_deref(), self.results.report.as_deref());
         let save_report = || match report_file.zip(report) {
-            Some((path, report)) => Ok(wavetap_output::save(path, |out| report.write_json(out))?),
+            Some((path, report)) => {
+                sources_of(report).check(path)?;
+                Ok(wavetap_output::save(path, |out| report.write_json(out))?)
+            }
             None => Ok(()),
         };
         let write_stats = || {
@@ -187,36 +188,44 @@ fn read_report(counters: &Counters, object: &CodeObject, memory: &Memory, bias: 
     Ok(counters.report_of_launch(object, &values, kernel)?)
 }
 
-/// Pauses the kernel at a deadline or at Ctrl-C. From then on, no output waits for a stalled reader.
+/// Pauses the kernel at a deadline, or at a signal such as Ctrl-C. From then on, no output waits for a stalled reader.
 #[derive(Clone)]
 struct Watch {
     deadline: Option<Instant>,
-    interrupted: Arc<AtomicBool>,
+    /// The number of the signal that has come, or 0.
+    signal: Arc<AtomicUsize>,
 }
 
 impl Watch {
     fn new(timeout: Option<Duration>) -> Self {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let watch = Self { deadline, interrupted: Arc::default() };
+        let watch = Self { deadline, signal: Arc::default() };
         let for_outputs = watch.clone();
         wavetap_output::stop_waiting_when(move || for_outputs.should_pause());
         watch
     }
 
-    /// Catches Ctrl-C during `work`, and says whether it came. It can come twice, as it does from `timeout -s INT`.
-    fn catching_ctrl_c<T>(&self, work: impl FnOnce() -> T) -> Result<(T, bool)> {
-        // Once this is set, Ctrl-C ends the process as usual.
+    /// Catches the signals that end a command during `work`, and says which came. One can come twice, as it does from
+    /// `timeout`.
+    fn catching_signals<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Option<u8>)> {
+        // Once this is set, the signals end the process as usual.
         let is_fatal = Arc::new(AtomicBool::new(false));
-        signal_hook::flag::register_conditional_default(SIGINT, is_fatal.clone())?;
-        signal_hook::flag::register(SIGINT, self.interrupted.clone())?;
+        for signal in ending_signals() {
+            signal_hook::flag::register_conditional_default(signal as _, is_fatal.clone())?;
+            signal_hook::flag::register_usize(signal as _, self.signal.clone(), signal as usize)?;
+        }
         let result = work();
         is_fatal.store(true, Ordering::Relaxed);
-        Ok((result, self.interrupted.load(Ordering::Relaxed)))
+        Ok((result, self.signal()))
+    }
+
+    fn signal(&self) -> Option<u8> {
+        Some(self.signal.load(Ordering::Relaxed) as u8).filter(|&signal| signal != 0)
     }
 }
 
 impl Host for Watch {
     fn should_pause(&self) -> bool {
-        self.interrupted.load(Ordering::Relaxed) || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.signal().is_some() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

@@ -40,6 +40,20 @@ fn piped_commands_need_no_options_and_an_empty_line_repeats_nothing() {
 }
 
 #[test]
+fn a_range_of_lines_can_be_in_hex() {
+    assert_eq!(debug("").feed("list 0x2,0x3").text(), debug("").feed("list 2,3").text());
+}
+
+#[test]
+fn lds_accesses_that_were_dropped_are_named() {
+    let source =
+        "__attribute__((amdgpu_kernel)) void k(int at) { *(volatile __attribute__((address_space(3))) int *)at = 1; }";
+    let mut command = wavetap("debug --batch --ex run --grid 1 --block 1");
+    command.arg(Compile::c(source).gpu("gfx942").flags(["-O2", "-w"]).path()).arg("i32:64");
+    command.fails(0, "1 access was beyond the workgroup's 0 bytes of LDS");
+}
+
+#[test]
 fn a_kernel_has_no_pending_breakpoints() {
     debug("").feed("break tripel").fails(1, "Function \"tripel\" not defined in GPU code.  Did you mean \"triple\"?");
     debug("").feed("break triple.c:99").fails(1, "No GPU code at or after line 99");

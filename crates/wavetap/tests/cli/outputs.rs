@@ -274,10 +274,26 @@ fn a_full_disk_or_a_closed_pipe_fails_every_output() {
     for line in writers("/dev/stdout").into_iter().chain(["extract kernel -o -".into()]) {
         scratch.wavetap(&line).stdout(closed_pipe()).fails(1, "Broken pipe");
     }
-    for line in ["header", "completions bash"] {
+    for line in ["header", "completions bash", "--help"] {
         wavetap(line).stdout(File::create("/dev/full").unwrap()).fails(1, "No space left");
         assert_eq!(wavetap(line).stdout(closed_pipe()).ends_with(0).1, "");
     }
+}
+
+#[test]
+fn a_report_does_not_replace_the_source_that_it_is_about() {
+    let scratch = Scratch::new();
+    let here = format!("-fdebug-compilation-dir={}", scratch.root().display());
+    scratch.write("k.c", KERNEL);
+    scratch.write("kernel", Compile::named("k.c", KERNEL).gpu("gfx90a").flags(["-O2", "-g", &here]).bytes());
+    scratch.wavetap(&format!("{LAUNCH} out:out:4 --tool profile --report k.c")).fails(1, "is an input");
+    assert_eq!(read(&scratch, "k.c"), KERNEL.as_bytes());
+}
+
+#[test]
+fn a_code_object_does_not_share_standard_output() {
+    let line = "instrument kernel -o - --probe probe:p --at memory --arg address --sites /dev/stdout";
+    setup().wavetap(line).fails(2, "only one result");
 }
 
 #[test]

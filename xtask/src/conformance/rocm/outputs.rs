@@ -55,7 +55,9 @@ const CASES: &[(&str, &str)] = &[
     (
         "after an exec, a dump is either saved or an error",
         r#"status run --dump offset:old -- ./app replace 2>said
-        if [ "$(cat old)" = OLD ]; then [ "$(cat status)" = 1 ] && grep 'was not saved to old' said; fi"#,
+        if [ "$(cat old)" = OLD ]; then [ "$(cat status)" = 1 ] && grep 'was not saved to old' said; fi
+        run --dump offset:one -- ./app; status run --dump offset:two -- sh -c './app; ./app replace' 2>said
+        if cmp one two; then [ "$(cat status)" = 1 ] && grep "one process's copy of offset was not saved" said; fi"#,
     ),
     (
         // Only root could make a full disk. Without these folders, the processes' writes fail in the same places.

@@ -146,6 +146,9 @@ impl Emulator {
 
     /// Hands out the results of a kernel that has finished.
     pub(super) fn finish(&mut self) {
+        let stats = self.gpu.get_mut().with(|execution| execution.stats());
+        let overrun = wavetap_emu::LdsOverrun::of(&self.gpu.get_mut().dispatch, &stats);
+        self.events.extend(overrun.map(|overrun| Event::Notice(format!("warning: {}", overrun.note("the kernel")))));
         let outputs = self.gpu.get_mut().session().outputs().map_err(|error| error.to_string());
         let printed = outputs.iter().flatten().filter(|output| output.path().is_none());
         self.events.extend(printed.map(|output| Event::Notice(output.to_string().trim_end().into())));

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
 use wavetap_object::sources::Sources;
-use wavetap_output::{is_standard_output, save};
+use wavetap_output::{Inputs, is_standard_output, save};
 use wavetap_tools::Report;
 use wavetap_tools::report::Merger;
 
@@ -66,9 +66,9 @@ impl Options {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
         let report = self.sum()?;
-        let frames = report.functions.iter().flat_map(|function| function.sources.iter().flatten());
-        let sources: BTreeSet<_> = frames.map(|frame| &frame.file).collect();
-        Files::default().read(&self.files).read(sources).write(self.output.iter().chain(&self.pprof)).check()?;
+        Files::default().read(&self.files).write(self.output.iter().chain(&self.pprof)).check()?;
+        let sources = sources_of(&report);
+        self.output.iter().chain(&self.pprof).try_for_each(|path| sources.check(path))?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;
         }
@@ -106,6 +106,14 @@ impl Options {
         }
         Ok(sum)
     }
+}
+
+/// The source files that a report names. Its summary reads them, so they count as inputs.
+pub(crate) fn sources_of(report: &Report) -> Inputs {
+    let frames = report.functions.iter().flat_map(|function| function.sources.iter().flatten());
+    let mut sources = Inputs::default();
+    sources.add(BTreeSet::from_iter(frames.map(|frame| &frame.file)));
+    sources
 }
 
 /// Prints the summary that follows a launch or a run.

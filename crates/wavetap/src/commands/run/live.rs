@@ -14,7 +14,7 @@ use wavetap_tools::{Channel, Instrumenter};
 
 use super::delivery::Delivery;
 use super::{lost_results, output_name};
-use crate::commands::report::show;
+use crate::commands::report::{show, sources_of};
 use crate::files::Files;
 use crate::instrumenting::results::{self, Results};
 use crate::instrumenting::{Instrumenting, check_matches, trace};
@@ -211,18 +211,20 @@ impl Finished<'_> {
         if collected.is_incomplete {
             delivery.fail(lost_results());
         }
+        collected.reports.values().for_each(|report| delivery.inputs.merge(&sources_of(report)));
         collected.stale.drain(..).for_each(|error| delivery.fail(error));
         for ((index, path), copies) in &collected.outputs {
             deliver_output(&self.wanted[*index], path, copies, delivery).unwrap_or_else(|error| delivery.fail(error));
         }
-        for (index, path) in &collected.missing {
+        for output @ (index, path) in &collected.missing {
             let what = if let Wanted::Variable(dump) = self.wanted[*index] { dump.symbol() } else { "a buffer" };
+            let whose = if collected.outputs.contains_key(output) { "one process's copy of " } else { "" };
             let fate = if path == "-" { "printed".into() } else { format!("saved to {}", path.display()) };
             let cause = match collected.verdict {
                 Some(_) => "the tools failed",
                 None => "its process was killed or called exec",
             };
-            delivery.fail(anyhow!("{what} was not {fate}: {cause} before it was copied"));
+            delivery.fail(anyhow!("{whose}{what} was not {fate}: {cause} before it was copied"));
         }
 
         let mut has_report = false;

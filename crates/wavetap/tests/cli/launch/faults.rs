@@ -1,9 +1,10 @@
 //! Launches that do not finish.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use wavetap_testkit::Run;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::{Bench, line_of};
 
@@ -71,22 +72,27 @@ fn a_timeout_says_where_the_waves_were() {
 }
 
 #[test]
-fn ctrl_c_says_where_the_waves_were() {
-    let bench = Bench::new("gfx90a");
-    let child = bench.command("endless out:count:4 --timeout 60").stderr(Stdio::piped()).spawn().unwrap();
-    let catches_sigint = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
-        u64::from_str_radix(mask.trim(), 16).unwrap() & 2 != 0
-    };
-    while !catches_sigint() {
-        std::thread::sleep(Duration::from_millis(10));
+fn a_signal_says_where_the_waves_were_and_keeps_the_report() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        let bench = Bench::new("gfx90a");
+        let mut command = bench.command("endless out:count:4 --timeout 60 --tool profile --report report");
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        while !catches_sigterm(child.id()) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        std::thread::sleep(Duration::from_millis(100));
+        kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        let outcome = child.wait_with_output().unwrap();
+        let message = String::from_utf8_lossy(&outcome.stderr);
+        assert_eq!(outcome.status.code(), Some(128 + signal as i32), "{message}");
+        assert!(message.contains("interrupted") && message.contains(&line_of("endless")), "{message}");
+        assert_eq!(bench.files(), [bench.directory.path("report")]);
+        assert!(String::from_utf8_lossy(&bench.read("report")).contains(r#""partial":true"#));
     }
-    std::thread::sleep(Duration::from_millis(100));
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).bytes();
-    let outcome = child.wait_with_output().unwrap();
-    let message = String::from_utf8_lossy(&outcome.stderr);
-    assert_eq!(outcome.status.code(), Some(130), "{message}");
-    assert!(message.contains("interrupted") && message.contains(&line_of("endless")), "{message}");
-    assert!(bench.files().is_empty());
+}
+
+fn catches_sigterm(pid: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+    u64::from_str_radix(mask.trim(), 16).unwrap() & 1 << (Signal::SIGTERM as u32 - 1) != 0
 }
