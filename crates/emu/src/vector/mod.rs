@@ -62,9 +62,12 @@ pub(crate) fn lower_as(code: &mut Lowering, op: Op) -> Lowered {
     lower_with(code, op, env_of(code))
 }
 
-/// The same, on the high half of the source.
+/// The same, on the high half of the source. An inline float is passed on as the number that it is.
 pub(crate) fn lower_high_half_as(code: &mut Lowering, op: Op) -> Lowered {
-    lower_with(code, op, Env { op_sel: 1, ..env_of(code) })
+    match code.inst.operand(Role::Src0) {
+        Some(wavetap_isa::Operand::Float(_)) => lower_as(code, Op::VMovB32),
+        _ => lower_with(code, op, Env { op_sel: 1, ..env_of(code) }),
+    }
 }
 
 fn lower_with(code: &mut Lowering, op: Op, env: Env) -> Lowered {
@@ -107,7 +110,7 @@ pub(crate) fn env_of(code: &Lowering) -> Env {
     // `v_pk_fmac_f16` is packed, but its encoding has no selectors.
     let op_sel_hi = if code.inst.has_modifier(Modifier::OpSelHi0) { bits(&OP_SEL_HI) } else { 7 };
     let (op_sel, op_sel_hi) = unlisted_selectors(code).unwrap_or((bits(&OP_SEL), op_sel_hi));
-    // `v_mov_b16` obeys these bits too, which LLVM has no syntax for.
+    // `v_mov_b16` obeys `abs` and `neg`, although LLVM has no syntax for them there.
     let words = code.inst.words();
     let is_half_move = code.inst.op() == Op::VMovB16 && code.inst.encoding() == wavetap_isa::Encoding::Vop3;
     let (abs, neg) = if is_half_move {

@@ -74,10 +74,14 @@ impl VectorLowering<'_, '_> {
     }
 
     /// Whether a source that can have 16 bits gets an inline float in single precision. A 16-bit integer does, and so
-    /// does a mixed-precision source that is not marked as a half.
+    /// do a mixed-precision source that is not marked as a half, and that of a transcendental with a scalar result.
     fn takes_f32_constant(&self, index: usize, role: Role) -> bool {
-        if self.code.inst.op().name().contains("_mix") {
+        use wavetap_isa::Op::{VSExpF16, VSLogF16, VSRcpF16, VSRsqF16, VSSqrtF16};
+        let op = self.code.inst.op();
+        if op.name().contains("_mix") {
             self.env.op_sel_hi >> index & 1 == 0
+        } else if matches!(op, VSExpF16 | VSLogF16 | VSRcpF16 | VSRsqF16 | VSSqrtF16) {
+            true
         } else {
             // The sources of the scalar comparisons of halves are listed with this type too.
             self.code.inst.class() == Class::VectorAlu

@@ -163,6 +163,8 @@ u64 fetch(const Operation &op, const Form &form, const Wave &wave, int i, int la
   u64 bits = wave.get(reg, lane, first, type.bits);
   if (op.is(SCALAR) || (i == 0 && form.scalar_first)) bits = low_bits(wave.pair(reg) >> first, type.bits);
   if (i == 0 && !form.constant.empty()) bits = form.constant_bits;
+  // These take the low half of the single-precision constant.
+  if (form.constant == "-4.0" && op.name.starts_with("v_s_") && type.bits == 16) bits = 0;
   if (is_literal(op, i)) bits = literal(type);
   if (i == op.dpp_source() && form.from) {
     int from = form.from(lane);

@@ -45,7 +45,7 @@ template <class T> void scalar_order(string type) {
     scalar("s_cmp_" + name + "_" + type, [outcomes](T a, T b) { return satisfies(a, b, outcomes); });
     immediate("s_cmpk_" + name + "_" + type, [outcomes](u32 a, u16 b) { return scc = satisfies(T(a), Short(b), outcomes), a; });
   }
-  // For equal operands, the maximum sets SCC only on CDNA 3 and from gfx11 on.
+  // For equal operands, the maximum sets SCC only on CDNA 3.
   scalar("s_min_" + type, [](T a, T b) { return scc = a < b, std::min(a, b); });
   scalar("s_max_" + type, [](T a, T b) { return scc = is_cdna3() ? a >= b : a > b, std::max(a, b); });
 }
