@@ -24,6 +24,7 @@
 mod argument;
 mod array;
 mod buffers;
+mod constructors;
 mod error;
 mod files;
 mod kernarg;

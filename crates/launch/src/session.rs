@@ -9,13 +9,13 @@ use wavetap_emu::{
 };
 use wavetap_isa::Target;
 use wavetap_object::elf::SymbolKind;
-use wavetap_object::{CodeObject, Field, Kernel, KernelKind, OsAbi, demangle};
+use wavetap_object::{CodeObject, Field, Kernel, OsAbi, demangle};
 
 use crate::argument::{Contents, Kind};
 use crate::buffers::{Buffers, measure};
 use crate::kernarg::{self, counted};
 use crate::report::Reporter;
-use crate::{Argument, Assignment, Dump, Error, Output};
+use crate::{Argument, Assignment, Dump, Error, Output, constructors};
 
 /// Code reaches a `__managed__` variable through a pointer of its name, which the runtime sets. The symbol with this
 /// ending holds the initial value, and here serves as the variable.
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         }
         self.objects.push((object, loaded.clone()));
         // HIP launches these with one work-item.
-        for kernel in constructors(object)? {
+        for kernel in constructors::kernels(object)? {
             self.run(&Request { stack, ..Request::new(kernel.name, [1; 3], [1; 3], Vec::new()) }, host)?;
         }
         Ok(loaded)
@@ -229,18 +229,6 @@ impl<'a> Session<'a> {
     pub fn outputs(&self) -> Result<Vec<Output>, Error> {
         self.buffers.outputs()
     }
-}
-
-/// The kernels that run each constructor of an object once.
-fn constructors<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Error> {
-    let mut kernels = object.kernels()?;
-    kernels.retain(|kernel| kernel.metadata.kind == KernelKind::Constructors);
-    // The compiler adds a kernel that calls all of `.init_array`. In HIP code, the entries can be kernels themselves.
-    let entries = object.elf().section_by_name(".init_array").map_or(0, |section| section.size / 8);
-    if entries > 0 && kernels.len() as u64 > entries {
-        kernels.retain(|kernel| kernel.name != "amdgcn.device.init");
-    }
-    Ok(kernels)
 }
 
 /// The grid in work-items and the block, if the kernel was compiled for them.

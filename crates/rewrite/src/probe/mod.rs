@@ -38,6 +38,12 @@ impl Rewriter<'_> {
         if !link::is_compatible(own, other) {
             return Err(Error::Invalid(format!("the probe {name} is built for {other}, but the kernels for {own}")));
         }
+        if object.elf().section_by_name(".init_array").is_some_and(|constructors| constructors.size > 0) {
+            return Err(Error::Invalid(format!(
+                "the file of the probe {name} has variables with constructors, which nothing would run; \
+                 give them constant values, or use --set"
+            )));
+        }
         let mut callee = Callee::new(object, name, self.kernels().first())?;
         callee.entry = self.linker.link(&mut self.draft, object, &callee, link)?;
         Ok(self.declare(callee))

@@ -56,6 +56,14 @@ fn options_that_make_no_sense() {
 }
 
 #[test]
+fn a_probe_whose_variables_have_constructors() {
+    let source =
+        format!("{PROBE} __attribute__((constructor)) void start(void) {{ *(volatile unsigned *)&total = 1; }}");
+    let (kernel, probe) = (compile(KERNEL, GFX90A, &[]), compile(&source, GFX90A, &[]));
+    assert_refused(&kernel, &probe, "--probe probe:nothing --at entry", 1, "variables with constructors");
+}
+
+#[test]
 fn launch_does_not_write_over_its_code() {
     let scratch = Scratch::new();
     let code = fs::read(compile(KERNEL, GFX90A, &[])).unwrap();

@@ -27,11 +27,16 @@ fn constructors_run_once_in_order_and_before_set() {
 
 #[test]
 fn those_of_hip_code_run_once_too() {
-    let source = r#"struct Counter { volatile int value; __attribute__((device)) Counter() { value = value + 42; } };
-        __attribute__((device)) Counter first;
-        extern "C" __attribute__((global)) void k(int *out) { *out = first.value; }"#;
-    let compile = Compile::hip(source).gpu("gfx90a").flags(["-O2", "-fgpu-allow-device-init"]);
-    assert_eq!(Bench::of(compile).prints("k out:-:i32x1"), "42");
+    let source = r#"#define DEVICE __attribute__((device))
+        struct Counter { volatile int value; DEVICE Counter() { value = value + 42; } };
+        DEVICE Counter first;
+        DEVICE int second;
+        ATTRIBUTE DEVICE void construct() { second += 5; }
+        extern "C" __attribute__((global)) void k(int *out) { out[0] = first.value, out[1] = second; }"#;
+    for (attribute, expected) in [("-DATTRIBUTE=", "42, 0"), ("-DATTRIBUTE=__attribute__((constructor))", "42, 5")] {
+        let compile = Compile::hip(source).gpu("gfx90a").flags(["-O2", "-fgpu-allow-device-init", attribute]);
+        assert_eq!(Bench::of(compile).prints("k out:-:i32x2"), expected);
+    }
 }
 
 #[test]
