@@ -29,9 +29,16 @@ impl Default for Examining {
 impl Examining {
     /// Applies letters such as `8xw`.
     fn with(mut self, letters: &str) -> Result<Self> {
-        let (digits, letters) = letters.split_at(letters.find(|c: char| !c.is_ascii_digit()).unwrap_or(letters.len()));
-        self.count =
-            if digits.is_empty() { 1 } else { digits.parse().map_err(|_| refusal!("{digits} is too many."))? };
+        let is_hex = letters.strip_prefix("0x").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let rest = letters[if is_hex { 2 } else { 0 }..].trim_start_matches(|c: char| c.is_ascii_digit());
+        let (digits, letters) = letters.split_at(letters.len() - rest.len());
+        if is_hex && letters.starts_with(|c: char| c.is_ascii_hexdigit()) {
+            return Err(refusal!("The letter after {digits} could be a digit or a format. Give the count in decimal."));
+        }
+        self.count = match digits {
+            "" => 1,
+            _ => wavetap_object::parse_integer(digits).ok_or_else(|| refusal!("{digits} is too many."))?,
+        };
         let mut size = None;
         for letter in letters.chars() {
             match "bhwg".find(letter) {

@@ -17,12 +17,15 @@ pub struct Script<R> {
     position: usize,
     /// Whether the last line ended with a CR, to which an LF may belong.
     is_after_return: bool,
+    /// The lines so far of a command that is continued.
+    command: String,
 }
 
 impl<R: BufRead> Script<R> {
     /// Reads nothing yet.
     pub fn new(input: R) -> Self {
-        Self { input, decoder: Some(UTF_8.new_decoder()), text: String::new(), position: 0, is_after_return: false }
+        let (text, command) = Default::default();
+        Self { input, decoder: Some(UTF_8.new_decoder()), text, position: 0, is_after_return: false, command }
     }
 
     /// Replaces `text` with what comes next, and says whether the input had not ended before.
@@ -40,6 +43,22 @@ impl<R: BufRead> Script<R> {
         self.input.consume(length);
         self.decoder.take_if(|_| is_last);
         Ok(true)
+    }
+
+    /// As in GDB, a backslash at the end of a line joins the next one to it. The line itself then counts as empty, so
+    /// that later ones keep their numbers.
+    fn read_command(&mut self) -> io::Result<Option<String>> {
+        let line = self.read_line()?;
+        let is_continued = line.as_ref().is_some_and(|line| line.ends_with('\\'));
+        if line.is_none() && self.command.is_empty() {
+            return Ok(None);
+        }
+        self.command.extend(line);
+        if is_continued {
+            self.command.pop();
+            return Ok(Some(String::new()));
+        }
+        Ok(Some(std::mem::take(&mut self.command)))
     }
 
     fn read_line(&mut self) -> io::Result<Option<String>> {
@@ -67,7 +86,7 @@ impl<R: BufRead> Iterator for Script<R> {
     type Item = io::Result<String>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read_line().transpose()
+        self.read_command().transpose()
     }
 }
 
@@ -77,11 +96,11 @@ mod tests {
 
     #[test]
     fn lines_are_the_same_however_the_bytes_arrive() {
-        let text = "\u{feff}é\r\n\r\nb\rc\n\u{feff}d";
+        let text = "\u{feff}é\r\n\r\nb\rc\n\u{feff}d\\\r\ne";
         let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for (bytes, piece) in [text.as_bytes(), &wide].into_iter().flat_map(|bytes| (1..8).map(move |it| (bytes, it))) {
             let lines: io::Result<Vec<_>> = Script::new(io::BufReader::with_capacity(piece, bytes)).collect();
-            assert_eq!(lines.unwrap(), ["é", "", "b", "c", "d"], "in pieces of {piece}");
+            assert_eq!(lines.unwrap(), ["é", "", "b", "c", "", "de"], "in pieces of {piece}");
         }
     }
 }

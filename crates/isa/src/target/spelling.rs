@@ -8,7 +8,7 @@ const PRODUCTS: &[(&str, &str)] = &[
     ("gfx900", "mi25 vega56 vega64"),
     ("gfx906", "mi50 mi60 vii"),
     ("gfx908", "mi100"),
-    ("gfx90a", "mi200 mi210 mi250 mi250x"),
+    ("gfx90a", "mi200 mi210 mi250 mi250x mi250x/mi250"),
     ("gfx942", "mi300 mi300a mi300x mi308x mi325 mi325x"),
     ("gfx950", "mi350 mi350x mi355 mi355x"),
     ("gfx1010", "5600 5600xt 5700 5700xt w5700"),
@@ -19,9 +19,9 @@ const PRODUCTS: &[(&str, &str)] = &[
     ("gfx1032", "6600 6600xt 6650xt w6600"),
     ("gfx1034", "6400 6500xt"),
     ("gfx1035", "660m 680m"),
-    ("gfx1100", "7900 7900gre 7900xt 7900xtx w7800 w7900"),
+    ("gfx1100", "7900 7900gre 7900m 7900xt 7900xtx w7800 w7900"),
     ("gfx1101", "7700 7700xt 7800xt w7700 v710"),
-    ("gfx1102", "7600 7600xt 7700s w7500 w7600"),
+    ("gfx1102", "7600 7600m 7600mxt 7600s 7600xt 7700s w7500 w7600"),
     ("gfx1103", "740m 760m 780m"),
     ("gfx1150", "880m 890m strixpoint"),
     ("gfx1151", "8040s 8050s 8060s strixhalo"),
@@ -31,7 +31,7 @@ const PRODUCTS: &[(&str, &str)] = &[
 ];
 
 /// What stands around the model in a product's full name.
-const BRAND_WORDS: [&str; 8] = ["amd", "instinct", "radeon", "(tm)", "rx", "ai", "pro", "graphics"];
+const BRAND_WORDS: [&str; 10] = ["amd", "instinct", "radeon", "(tm)", "rx", "ai", "pro", "graphics", "oam", "vf"];
 
 /// Reads a target in any of the spellings that [`Target`]'s `FromStr` lists.
 pub(super) fn parse(text: &str) -> Result<Target, TargetError> {
@@ -86,6 +86,7 @@ mod tests {
             ("hipv4-amdgcn-amd-amdhsa--gfx908:xnack-", "gfx908:xnack-"),
             ("MI300X", "gfx942"),
             ("AMD Instinct MI250X:xnack+", "gfx90a:xnack+"),
+            ("AMD Instinct MI300X VF", "gfx942"),
             ("mi-100", "gfx908"),
             ("7900XTX", "gfx1100"),
             ("RX7800XT", "gfx1101"),

@@ -40,8 +40,11 @@ fn piped_commands_need_no_options_and_an_empty_line_repeats_nothing() {
 }
 
 #[test]
-fn a_range_of_lines_can_be_in_hex() {
-    assert_eq!(debug("").feed("list 0x2,0x3").text(), debug("").feed("list 2,3").text());
+fn lines_and_counts_can_be_in_hex() {
+    let session = |commands: &str| debug("--batch").feed(format!("break 4\nrun\n{commands}")).text();
+    let decimal = session("list 2,3\nx/16xb $pc");
+    assert!(decimal.contains("3\t  struct pair both"), "{decimal}");
+    assert_eq!(session("list 0x2,0x3\nx/0x10xb $pc"), decimal);
 }
 
 #[test]

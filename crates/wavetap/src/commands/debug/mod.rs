@@ -60,11 +60,14 @@ impl Options {
             out.flush()?;
         }
 
+        // With no commands to run, `--batch` must mean those that are piped in.
+        let reads_input =
+            !self.batch || self.commands.is_empty() && self.scripts.is_empty() && !io::stdin().is_terminal();
         let mut first = self.scripts.iter().map(|file| format!("source {}", file.display())).chain(self.commands);
         let mut has_failed = false;
         while console.exit_status().is_none() && keyboard.fatal_signal().is_none() {
             let line = match first.next() {
-                None if self.batch => None,
+                None if !reads_input => None,
                 None => keyboard.read(&mut console)?,
                 line => line,
             };
