@@ -20,7 +20,7 @@ const OTHER_FORMATS: [(&[&str], &str); 4] = [
     (&[".csv", ".tsv"], "a table in text"),
     (&[".pkl", ".pickle", ".pt", ".pth"], "a pickle"),
     (&[".safetensors", ".h5", ".hdf5", ".mat"], "a container of arrays"),
-    (&[".npy.gz", ".npy.bz2", ".npy.xz", ".npy.zst"], "compressed"),
+    (&[".gz", ".bz2", ".xz", ".zst"], "compressed"),
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -73,11 +73,13 @@ impl InputFile {
             (layout.ty, layout.read_from) = (None, Some((self.path.clone(), FileFormat::Raw)));
             Some(layout)
         };
-        if self.raw {
+        // `FILE.npz#raw` also names an array, if the archive has one that is called so.
+        let names_array = self.raw && npz::is_archive(&file, &self.path) && npz::extract(&file, Some("raw")).is_ok();
+        if self.raw && !names_array {
             return then(untyped(&file), &file);
         }
         let (bytes, origin) = match npz::is_archive(&file, &self.path) {
-            true => npz::extract(&file, self.member.as_deref())
+            true => npz::extract(&file, if names_array { Some("raw") } else { self.member.as_deref() })
                 .map(|(bytes, origin)| (Cow::Owned(bytes), Some(origin)))
                 .map_err(refuse)?,
             false => (Cow::Borrowed(&**file), None),
@@ -113,18 +115,21 @@ fn has_ending(path: &Path, ending: &str) -> bool {
 }
 
 fn other_format(path: &Path, bytes: &[u8]) -> Option<&'static str> {
+    // `ndarray.dump` writes a pickle under any name.
+    if has_ending(path, ".npy") && matches!(bytes, [0x80, 2..=5, ..]) {
+        return Some("a pickle");
+    }
     let named = OTHER_FORMATS.iter().find(|(endings, _)| endings.iter().any(|ending| has_ending(path, ending)));
     // Other text is a fair input for a kernel.
-    named.map(|(_, format)| *format).or_else(|| is_table_of_numbers(bytes).then_some("a table in text"))
+    let is_table = || !has_ending(path, ".bin") && !has_ending(path, ".raw") && is_table_of_numbers(bytes);
+    named.map(|(_, format)| *format).or_else(|| is_table().then_some("a table in text"))
 }
 
 /// Whether this is what `numpy.savetxt` writes: several numbers, and perhaps comments.
 fn is_table_of_numbers(bytes: &[u8]) -> bool {
-    // A look at the first byte saves reading most raw files twice.
-    if !bytes.first().is_some_and(|byte| matches!(byte, b' '..=b'~')) {
-        return false;
-    }
-    let lines = str::from_utf8(bytes).unwrap_or_default().lines().filter(|line| !line.starts_with('#'));
+    // A file of zeros is valid text, and would otherwise be read to its end.
+    let text = if bytes.first() == Some(&0) { "" } else { str::from_utf8(bytes).unwrap_or_default() };
+    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
     let mut words = lines.flat_map(|line| line.split([' ', '\t', ',', ';'])).filter(|word| !word.is_empty());
     words.clone().nth(1).is_some() && words.all(|word| word.parse::<f64>().is_ok())
 }

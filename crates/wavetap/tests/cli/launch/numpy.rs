@@ -95,11 +95,16 @@ fn other_formats_are_not_taken_for_raw_numbers() {
     let bench = Bench::new("gfx90a");
     bench.numpy(
         "np.savetxt('a.txt', matrix, header='x y z'); np.savetxt('a.csv', matrix, delimiter=','); matrix.dump('a.pkl')
-np.save('dict', {'a': matrix})",
+np.save('dict', {'a': matrix}); np.savetxt('a.gz', matrix); matrix.dump('dumped.npy')",
     );
-    for (file, cause) in [("a.txt", "text"), ("a.csv", "text"), ("a.pkl", "pickle"), ("dict.npy", "Python objects")] {
+    bench.write("a.out", "\u{feff}\n\t1\t2\n".as_bytes());
+    for (file, cause) in
+        [("a.txt", "text"), ("a.out", "text"), ("a.csv", "text"), ("a.pkl", "pickle"), ("dict.npy", "Python objects")]
+    {
         bench.fails(&format!("twice io:{file}:-"), 1, &[file, cause]);
     }
+    bench.fails("twice io:a.gz:-", 1, &["compressed"]);
+    bench.fails("twice io:dumped.npy:-", 1, &["pickle"]);
     bench.write("words.txt", b"\0\0\0\0any text");
     bench.write("zero.csv", b"\0\0\0\x001,2");
     for (argument, file) in [("words.txt", "words.txt"), ("zero.csv#raw", "zero.csv")] {
