@@ -13,6 +13,7 @@ use wavetap_tools::{Channel, Counters, Report};
 
 use crate::commands::report::{show, sources_of};
 use crate::emulation::{Emulation, stats_json};
+use crate::files::Files;
 use crate::instrumenting::Instrumenting;
 use crate::instrumenting::results::{self, Results};
 use crate::instrumenting::trace::Trace;
@@ -99,6 +100,7 @@ impl Options {
         // What the tools and probes have found is worth most when the kernel has failed.
         let report =
             counters.map(|counters| read_report(&counters, &object, &memory, bias, &request.kernel)).transpose()?;
+        self.files()?.read(report.iter().flat_map(sources_of)).check_names()?;
         let has_trace = trace.is_some();
         let traced = trace.map_or(Ok(()), Trace::commit);
         let sites = instrumenter.into_sites().filter(|_| stats.is_ok() || has_trace);
@@ -122,11 +124,16 @@ impl Options {
         let dispatch = session.prepare(request).map_err(classify)?;
         self.kernel.set.iter().try_for_each(|assignment| session.set(assignment))?;
         self.kernel.dump.iter().try_for_each(|dump| session.dump(dump))?;
+        self.files()?.check()?;
+        Ok(dispatch)
+    }
+
+    fn files(&self) -> Result<Files> {
         let mut files = self.kernel.files()?;
         self.instrumenting.add_inputs(&mut files);
         let extras = [&self.instrumenting.sites, &self.results.report, &self.results.trace, &self.emulation.stats];
-        files.write(extras.into_iter().flatten()).check()?;
-        Ok(dispatch)
+        files.write(extras.into_iter().flatten());
+        Ok(files)
     }
 
     fn execute(&self, session: &Session, request: &Request, dispatch: &Dispatch, watch: &Watch) -> Result<Stats> {
@@ -150,10 +157,7 @@ impl Options {
         let stats = finished.map(|(_, stats)| stats_json(stats));
         let (stats_file, report_file) = (self.emulation.stats.as_deref(), self.results.report.as_deref());
         let save_report = || match report_file.zip(report) {
-            Some((path, report)) => {
-                sources_of(report).check(path)?;
-                Ok(wavetap_output::save(path, |out| report.write_json(out))?)
-            }
+            Some((path, report)) => Ok(wavetap_output::save(path, |out| report.write_json(out))?),
             None => Ok(()),
         };
         let write_stats = || {

@@ -281,12 +281,14 @@ fn a_full_disk_or_a_closed_pipe_fails_every_output() {
 }
 
 #[test]
-fn a_report_does_not_replace_the_source_that_it_is_about() {
+fn no_result_of_a_launch_replaces_the_source_in_its_summary() {
     let scratch = Scratch::new();
     let here = format!("-fdebug-compilation-dir={}", scratch.root().display());
     scratch.write("k.c", KERNEL);
     scratch.write("kernel", Compile::named("k.c", KERNEL).gpu("gfx90a").flags(["-O2", "-g", &here]).bytes());
-    scratch.wavetap(&format!("{LAUNCH} out:out:4 --tool profile --report k.c")).fails(1, "is an input");
+    for outputs in ["out:out:4 --report k.c", "out:out:4 --stats k.c", "out:k.c:4"] {
+        scratch.wavetap(&format!("{LAUNCH} --tool profile {outputs}")).fails(1, "is an input");
+    }
     assert_eq!(read(&scratch, "k.c"), KERNEL.as_bytes());
 }
 

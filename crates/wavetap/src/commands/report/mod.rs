@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use wavetap_object::demangle;
 use wavetap_object::sources::Sources;
-use wavetap_output::{Inputs, is_standard_output, save};
+use wavetap_output::{is_standard_output, save};
 use wavetap_tools::Report;
 use wavetap_tools::report::Merger;
 
@@ -66,9 +66,8 @@ impl Options {
             return Err(Status::Usage.error("only one result can go to standard output"));
         }
         let report = self.sum()?;
-        Files::default().read(&self.files).write(self.output.iter().chain(&self.pprof)).check()?;
-        let sources = sources_of(&report);
-        self.output.iter().chain(&self.pprof).try_for_each(|path| sources.check(path))?;
+        let outputs = self.output.iter().chain(&self.pprof);
+        Files::default().read(&self.files).read(sources_of(&report)).write(outputs).check()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;
         }
@@ -109,11 +108,9 @@ impl Options {
 }
 
 /// The source files that a report names. Its summary reads them, so they count as inputs.
-pub(crate) fn sources_of(report: &Report) -> Inputs {
+pub(crate) fn sources_of(report: &Report) -> BTreeSet<&String> {
     let frames = report.functions.iter().flat_map(|function| function.sources.iter().flatten());
-    let mut sources = Inputs::default();
-    sources.add(BTreeSet::from_iter(frames.map(|frame| &frame.file)));
-    sources
+    frames.map(|frame| &frame.file).collect()
 }
 
 /// Prints the summary that follows a launch or a run.

@@ -182,7 +182,13 @@ impl Live {
                 "no device variable is named {name} in the code that was loaded"
             );
         }
-        ensure!(self.results.trace.is_none() || collected.variables.contains(Channel::VARIABLE), trace::NO_CHANNEL);
+        if self.results.trace.is_some() && !collected.variables.contains(Channel::VARIABLE) {
+            ensure!(
+                probes.is_empty() || collected.chosen_objects > 0,
+                "--trace has received nothing: no probe has run"
+            );
+            bail!(trace::NO_CHANNEL);
+        }
         Ok(())
     }
 }
@@ -194,6 +200,7 @@ impl<'a> Attached<'a> {
         let collect = || {
             let mut collected = collector.collect(pid).context("cannot read what the tools have collected")?;
             delivery.inputs.merge(&collected.inputs);
+            delivery.inputs.add(collected.reports.values().flat_map(sources_of));
             if collected.reports.is_empty() && !options.instrumenting.tool.is_empty() {
                 collected.reports.entry(report.map(|name| name.expand(pid)).transpose()?).or_default();
             }
@@ -211,7 +218,6 @@ impl Finished<'_> {
         if collected.is_incomplete {
             delivery.fail(lost_results());
         }
-        collected.reports.values().for_each(|report| delivery.inputs.merge(&sources_of(report)));
         collected.stale.drain(..).for_each(|error| delivery.fail(error));
         for ((index, path), copies) in &collected.outputs {
             deliver_output(&self.wanted[*index], path, copies, delivery).unwrap_or_else(|error| delivery.fail(error));
