@@ -91,6 +91,14 @@ pub(crate) fn refuse_terminal(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Fails if several results would be mixed on standard output.
+pub(crate) fn refuse_sharing<'a>(results: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    if results.into_iter().filter(|path| wavetap_output::is_standard_output(path)).count() > 1 {
+        return Err(Status::Usage.error("only one result can go to standard output"));
+    }
+    Ok(())
+}
+
 /// A directory in which no file replaces an input, or another file from the same command.
 pub(crate) struct Folder<'a> {
     path: PathBuf,

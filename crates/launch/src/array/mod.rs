@@ -74,15 +74,12 @@ impl InputFile {
             Some(layout)
         };
         // `FILE.npz#raw` also names an array, if the archive has one that is called so.
-        let names_array = self.raw && npz::is_archive(&file, &self.path) && npz::extract(&file, Some("raw")).is_ok();
-        if self.raw && !names_array {
-            return then(untyped(&file), &file);
-        }
-        let (bytes, origin) = match npz::is_archive(&file, &self.path) {
-            true => npz::extract(&file, if names_array { Some("raw") } else { self.member.as_deref() })
-                .map(|(bytes, origin)| (Cow::Owned(bytes), Some(origin)))
-                .map_err(refuse)?,
-            false => (Cow::Borrowed(&**file), None),
+        let member = if self.raw { Some("raw") } else { self.member.as_deref() };
+        let (bytes, origin) = match npz::is_archive(&file, &self.path).then(|| npz::extract(&file, member)) {
+            Some(Ok((bytes, origin))) => (Cow::Owned(bytes), Some(origin)),
+            _ if self.raw => return then(untyped(&file), &file),
+            Some(Err(problem)) => return Err(refuse(problem)),
+            None => (Cow::Borrowed(&**file), None),
         };
         if origin.is_some() || bytes.starts_with(npy::MAGIC) {
             let (mut layout, data) = npy::read(&bytes, self.order).map_err(refuse)?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use wavetap_object::elf::{EM_AMDGPU, Header};
 use wavetap_object::write::replace_entries;
 use wavetap_object::{Entry, EntryKind, Input, Kernel, KernelKind, Uri};
-use wavetap_output::{OutputFile, is_standard_output};
+use wavetap_output::OutputFile;
 use wavetap_rewrite::probe::Link;
 
 use crate::files::Files;
@@ -98,10 +98,7 @@ impl Options {
             );
         }
         output::refuse_terminal(&self.output)?;
-        let outputs = [&self.output].into_iter().chain(&self.provider).chain(&self.instrumenting.sites);
-        if outputs.filter(|path| is_standard_output(path)).count() > 1 {
-            return Err(Status::Usage.error("only one result can go to standard output"));
-        }
+        output::refuse_sharing([&self.output].into_iter().chain(&self.provider).chain(&self.instrumenting.sites))?;
         let mut files = Files::default();
         self.instrumenting.add_inputs(files.read_code(input.clone()));
         files.write([&self.output]).write(&self.provider).write(&self.instrumenting.sites).check()

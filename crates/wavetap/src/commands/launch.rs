@@ -89,6 +89,8 @@ impl Options {
 
         let memory = session.device().memory().clone();
         let dispatch = self.prepare(&mut session, &request)?;
+        let mut files = self.files()?;
+        files.check()?;
         let open = |path| Trace::open(&memory, &channels, path, self.results.trace_buffer);
         let mut trace = self.results.trace.as_deref().map(open).transpose()?;
         let execute = || self.execute(&session, &request, &dispatch, &watch);
@@ -100,7 +102,9 @@ impl Options {
         // What the tools and probes have found is worth most when the kernel has failed.
         let report =
             counters.map(|counters| read_report(&counters, &object, &memory, bias, &request.kernel)).transpose()?;
-        self.files()?.read(report.iter().flat_map(sources_of)).check_names()?;
+        if let Some(report) = &report {
+            files.read(sources_of(report)).check_names()?;
+        }
         let has_trace = trace.is_some();
         let traced = trace.map_or(Ok(()), Trace::commit);
         let sites = instrumenter.into_sites().filter(|_| stats.is_ok() || has_trace);
@@ -124,7 +128,6 @@ impl Options {
         let dispatch = session.prepare(request).map_err(classify)?;
         self.kernel.set.iter().try_for_each(|assignment| session.set(assignment))?;
         self.kernel.dump.iter().try_for_each(|dump| session.dump(dump))?;
-        self.files()?.check()?;
         Ok(dispatch)
     }
 

@@ -20,7 +20,6 @@ use wavetap_tools::report::Merger;
 
 use crate::files::Files;
 use crate::output;
-use crate::status::Status;
 
 /// Rows of each table, unless `--top` says otherwise.
 const ROWS: usize = 10;
@@ -61,13 +60,11 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let printed = [&self.output, &self.pprof].into_iter().flatten().filter(|path| is_standard_output(path)).count();
-        if printed + usize::from(self.json || self.annotate.is_some()) > 1 {
-            return Err(Status::Usage.error("only one result can go to standard output"));
-        }
+        let outputs = || self.output.iter().chain(&self.pprof);
+        let listing = (self.json || self.annotate.is_some()).then(|| PathBuf::from("-"));
+        output::refuse_sharing(outputs().chain(&listing))?;
         let report = self.sum()?;
-        let outputs = self.output.iter().chain(&self.pprof);
-        Files::default().read(&self.files).read(sources_of(&report)).write(outputs).check()?;
+        Files::default().read(&self.files).read(sources_of(&report)).write(outputs()).check()?;
         if let Some(path) = &self.output {
             save(path, |out| report.write_json(out))?;
         }
@@ -77,7 +74,7 @@ impl Options {
         let mut out = output::stdout();
         let rows = if self.top == 0 { usize::MAX } else { self.top };
         match self.annotate {
-            _ if printed > 0 => {}
+            _ if outputs().any(|path| is_standard_output(path)) => {}
             _ if self.json => report.write_json(&mut out)?,
             Some(listing) => annotate::write(&mut out, &report, listing, self.source_dir)?,
             None => summary::write(&mut out, &report, rows, &mut Sources::new(self.source_dir))?,

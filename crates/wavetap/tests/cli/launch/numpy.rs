@@ -91,6 +91,17 @@ fn fortran_order_is_refused_until_the_user_chooses() {
 }
 
 #[test]
+fn raw_names_an_array_if_the_archive_has_one_called_so() {
+    let bench = Bench::new("gfx90a");
+    bench.numpy(
+        "np.savez('with.npz', raw=matrix, other=matrix + 1); np.savez('without.npz', matrix); np.save('a', matrix)",
+    );
+    assert_eq!(bench.prints("twice io:with.npz#raw:-"), bench.prints("twice io:a.npy:-"));
+    bench.prints("twice io:without.npz#raw:copy");
+    assert_eq!(bench.read("copy")[4..], bench.read("without.npz")[4..]);
+}
+
+#[test]
 fn other_formats_are_not_taken_for_raw_numbers() {
     let bench = Bench::new("gfx90a");
     bench.numpy(
