@@ -1,16 +1,13 @@
 //! Outputs that name a descriptor, such as `-`, `/dev/stdout` and `/dev/fd/3`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{FromRawFd, RawFd};
-use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use serde::{Deserialize, Serialize};
 
-use crate::destination::{Destination, open_without_waiting};
-use crate::{Error, FileId, Result, Stream};
+use crate::FileId;
 
 /// A copy of a descriptor that this process's parent has opened for writing.
 pub(crate) fn inherited(number: RawFd) -> io::Result<File> {
@@ -29,53 +26,11 @@ pub(crate) fn file_id(number: RawFd) -> Option<FileId> {
     Some(FileId::from(&duplicate(number).ok()?.metadata().ok()?))
 }
 
-fn duplicate(number: RawFd) -> io::Result<File> {
+pub(crate) fn duplicate(number: RawFd) -> io::Result<File> {
     // SAFETY: the call takes no pointer. If it succeeds, the new descriptor has no other owner.
     unsafe { Ok(File::from_raw_fd(Errno::result(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3))?)) }
 }
 
-fn status_flags(file: &File) -> io::Result<OFlag> {
+pub(crate) fn status_flags(file: &File) -> io::Result<OFlag> {
     Ok(OFlag::from_bits_retain(fcntl(file, FcntlArg::F_GETFL)?))
-}
-
-/// A descriptor of this process, described so that its descendants can write to it.
-///
-/// The number alone is not enough. A script in between may have redirected it, or closed it so that it now stands for
-/// one of the program's own files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SharedDescriptor {
-    number: RawFd,
-    file: FileId,
-    /// The descriptor's name under `/proc`, which any process of the same user can open.
-    link: PathBuf,
-}
-
-impl SharedDescriptor {
-    /// The descriptor that `path` stands for, if it stands for one.
-    pub fn named(path: &Path) -> Result<Option<Self>> {
-        let describe = || {
-            let Destination::Descriptor(number) = Destination::of(path)? else { return Ok(None) };
-            let file = inherited(number)?;
-            let metadata = file.metadata()?;
-            // A descendant that opens the link has a position of its own. Nothing is overwritten if all writers append.
-            if metadata.is_file() {
-                fcntl(&file, FcntlArg::F_SETFL(status_flags(&file)? | OFlag::O_APPEND))?;
-            }
-            let link = fs::canonicalize("/proc/self")?.join(format!("fd/{number}"));
-            Ok(Some(Self { number, file: FileId::from(&metadata), link }))
-        };
-        describe().map_err(|cause| Error::writing(path, cause))
-    }
-
-    /// Opens it in a descendant. `name` is what the user called it.
-    pub fn open(&self, name: &Path) -> Result<Stream> {
-        let opened = if file_id(self.number) == Some(self.file) {
-            duplicate(self.number)
-        } else if FileId::of(&self.link) == Some(self.file) {
-            open_without_waiting(&self.link)
-        } else {
-            Err(io::Error::other("this process has not inherited it, and cannot reach it through /proc"))
-        };
-        opened.map(|file| Stream::new(file, name)).map_err(|cause| Error::writing(name, cause))
-    }
 }

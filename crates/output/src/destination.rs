@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess};
 
+use crate::draft::{self, existing};
 use crate::sink::Patience;
-use crate::{Error, FileId, Result, descriptor, draft};
+use crate::{Error, FileId, Result, descriptor};
 
 /// Linux follows no more symbolic links than this in one name.
 const MOST_LINKS: usize = 40;
@@ -102,14 +103,6 @@ pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
 
 pub(crate) fn is_pipe(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo())
-}
-
-/// Turns "no such file" into `None`.
-pub(crate) fn existing(metadata: io::Result<fs::Metadata>) -> io::Result<Option<fs::Metadata>> {
-    match metadata {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        metadata => metadata.map(Some),
-    }
 }
 
 /// Whether an output with this name would create or replace a regular file. If not, it may have to wait for a reader.

@@ -18,7 +18,6 @@ use nix::unistd::{AccessFlags, eaccess, linkat};
 use tempfile::NamedTempFile;
 
 use crate::HeldSignals;
-use crate::destination::existing;
 
 /// The mode of a new file, before the umask.
 pub(crate) const DEFAULT_MODE: u32 = 0o666;
@@ -35,6 +34,14 @@ pub(crate) enum Signals {
 impl Signals {
     pub fn hold(self) -> Option<HeldSignals> {
         (self == Self::Hold).then(HeldSignals::start)
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn existing(metadata: io::Result<fs::Metadata>) -> io::Result<Option<fs::Metadata>> {
+    match metadata {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        metadata => metadata.map(Some),
     }
 }
 

@@ -3,36 +3,12 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, descriptor};
-
-/// What a file is known by under all its names: its device and its inode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FileId(u64, u64);
-
-impl FileId {
-    /// The file that `path` leads to, if there is one.
-    pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::from)
-    }
-}
-
-impl From<&fs::Metadata> for FileId {
-    fn from(file: &fs::Metadata) -> Self {
-        Self(file.dev(), file.ino())
-    }
-}
-
-impl fmt::Display for FileId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.0, self.1)
-    }
-}
+use crate::{Error, FileId, Result, descriptor};
 
 /// A set of regular files. They are recognised through symbolic links, hard links and descriptors.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,7 +40,7 @@ impl Inputs {
     }
 
     /// Whether the output with this name is one of the files.
-    pub fn contains(&self, output: &Path) -> bool {
+    fn contains(&self, output: &Path) -> bool {
         let file = if output == "-" { descriptor::file_id(libc::STDOUT_FILENO) } else { FileId::of(output) };
         file.is_some_and(|file| self.0.contains(&file))
     }

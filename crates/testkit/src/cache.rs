@@ -18,7 +18,7 @@ pub fn cache_dir() -> PathBuf {
 ///
 /// `fill` works in a temporary directory that is renamed when it returns, so an entry is whole or absent.
 /// Callers that want the same entry wait for each other.
-pub fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathBuf {
+pub(crate) fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathBuf {
     let entry = cache_dir().join(entry);
     if entry.exists() {
         return entry;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Run, cache_dir, cached, llvm};
+use crate::cache::cached;
+use crate::{Run, cache_dir, llvm};
 
 /// One run of clang. The result is cached under a hash of all that went in, so a second run costs nothing.
 ///

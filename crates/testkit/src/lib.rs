@@ -15,7 +15,7 @@ mod targets;
 mod workspace;
 
 pub use bundles::{bundle, compressed_bundle, unbundle};
-pub use cache::{cache_dir, cached};
+pub use cache::cache_dir;
 pub use compile::Compile;
 pub use judge::{Run, assert_same_lines, llvm};
 pub use launches::KnownLaunch;

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Run, cached};
+use crate::Run;
+use crate::cache::cached;
 
 /// A file of another project that holds AMD GPU code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

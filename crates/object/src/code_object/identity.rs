@@ -4,8 +4,8 @@ use std::fmt;
 
 use wavetap_isa::{Chip, Setting, Target};
 
+use crate::bytes::Reader;
 use crate::elf::{EM_AMDGPU, Elf, Header, Note, NoteKind};
-use crate::reader::Reader;
 use crate::{Error, Result};
 
 /// The runtime that a code object is meant for.

@@ -3,16 +3,19 @@
 mod fingerprint;
 mod functions;
 mod identity;
-mod kept;
+mod kernel_cache;
+mod kernels;
+pub(crate) mod provenance;
 
 pub use functions::Function;
 pub(crate) use identity::Identity;
 pub use identity::OsAbi;
-use kept::KeptKernels;
+use kernel_cache::KeptKernels;
+pub use provenance::Provenance;
 use wavetap_isa::{Chip, Target};
 
 use crate::elf::{Elf, Note, NoteKind, Relocation, Section, SectionKind, Segment, Symbol};
-use crate::{DebugInfo, Error, Kernel, Provenance, Result, Value, debug_info, provenance};
+use crate::{DebugInfo, Error, Kernel, Result, Value, debug_info};
 
 /// An AMDGPU ELF file of any version and OS ABI. It borrows its bytes, and reads each table only when asked for it.
 ///
@@ -157,7 +160,9 @@ impl<'a> CodeObject<'a> {
 
     /// A section such as `.debug_info`, expanded and with its relocations applied. One that is missing is empty.
     pub fn debug_section(&self, name: &str) -> Result<Vec<u8>> {
-        self.elf.section_by_name(name).map_or(Ok(Vec::new()), |section| debug_info::contents(&self.elf, section))
+        self.elf
+            .section_by_name(name)
+            .map_or(Ok(Vec::new()), |section| debug_info::section_contents(&self.elf, section))
     }
 
     /// What the instruction at `address` stands for in the original, if wavetap has made it in rewriting this object.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::entry::is_amd;
 use super::walk::{self, Walk};
 use super::{Entry, EntryKind, Region, Slot, compressed};
-use crate::expand::{allowance, check_size};
+use crate::bytes::decompress::{allowance, check_size};
 use crate::{Error, Result, Uri};
 
 /// How a [`Bundle`] is stored.
@@ -93,7 +93,7 @@ impl Bundle {
     }
 
     /// About how many bytes its entries have together.
-    pub fn expanded_size(&self) -> u64 {
+    pub(crate) fn expanded_size(&self) -> u64 {
         match &self.0.body {
             Body::Slots(_, slots) => slots.iter().map(|slot| slot.region.size()).fold(0, u64::saturating_add),
             Body::Compressed(header) => header.expanded_size,

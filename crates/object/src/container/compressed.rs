@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use md5::{Digest, Md5};
 
 use super::Region;
-use crate::expand::{Method, allowance, check_size, expand};
-use crate::reader::Reader;
+use crate::bytes::Reader;
+use crate::bytes::decompress::{Method, allowance, check_size, expand};
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";

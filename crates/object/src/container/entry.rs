@@ -174,7 +174,7 @@ pub(super) fn target_text(id: &str) -> Option<&str> {
 }
 
 /// Whether `bytes` start like a code object, whatever state the rest is in.
-pub(super) fn is_gpu_elf(bytes: &[u8]) -> bool {
+pub(crate) fn is_gpu_elf(bytes: &[u8]) -> bool {
     bytes.starts_with(elf::MAGIC) && bytes.get(18..20) == Some(&EM_AMDGPU.to_le_bytes())
 }
 

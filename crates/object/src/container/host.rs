@@ -5,8 +5,8 @@ use object::read::pe::{PeFile32, PeFile64};
 use object::{FileKind, Object, ObjectSection};
 
 use super::{Region, plain};
+use crate::bytes::text;
 use crate::elf::{self, Elf};
-use crate::reader::text;
 use crate::{Error, Result, Value};
 
 /// What a section's name says of its contents.

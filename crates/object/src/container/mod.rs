@@ -13,12 +13,16 @@ mod offload_binary;
 mod peek;
 mod plain;
 mod region;
+mod uri;
 mod walk;
 
 pub use bundle::{Bundle, BundleFormat};
+pub(crate) use entry::is_gpu_elf;
 pub use entry::{Entry, EntryKind};
 pub use input::Input;
 pub use peek::first_bundle_targets;
+pub(crate) use plain::MAGIC as BUNDLE_MAGIC;
+pub use uri::{Origin, Span, Uri};
 pub use walk::Contents;
 
 use region::Region;

@@ -3,7 +3,7 @@
 //! A record of version 1 has one image. Version 2, from LLVM 23 on, has any number.
 
 use super::{Region, Slot};
-use crate::reader::{Reader, c_string};
+use crate::bytes::{Reader, c_string};
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x10\xff\x10\xad";

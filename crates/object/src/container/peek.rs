@@ -3,7 +3,7 @@
 use super::entry::{is_amd, target_text};
 use super::{compressed, plain};
 use crate::Result;
-use crate::reader::text;
+use crate::bytes::text;
 
 /// Room for the table of a bundle with a thousand entries.
 const TABLE_BYTES: u64 = 1 << 16;

@@ -1,10 +1,10 @@
 //! The plain bundles of clang-offload-bundler: a table of entries, then their bytes.
 
 use super::{Region, Slot};
-use crate::reader::{Reader, text};
+use crate::bytes::{Reader, text};
 use crate::{Error, Result};
 
-pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(crate) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// Real IDs have under 100 characters.
 const MAX_ID_LENGTH: u64 = 1024;

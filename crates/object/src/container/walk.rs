@@ -11,9 +11,9 @@ use super::bundle::Body;
 use super::entry::{is_gpu_code, is_gpu_elf};
 use super::host::{self, Role};
 use super::{Bundle, BundleFormat, Region, Slot, compressed, offload_binary, plain};
+use crate::bytes::text;
 use crate::elf::{self, Elf};
 use crate::limits::MAX_CONTAINER_DEPTH;
-use crate::reader::text;
 use crate::{Error, Result};
 
 /// What the headers of an [`Input`](crate::Input) tell. Damage in one place hides nothing in another.

@@ -13,7 +13,7 @@ pub use constants::{Binding, FileKind, NoteKind, RelocationKind, SectionKind, Se
 pub use note::{IsaVersion, Note};
 pub use tables::{DynamicEntry, Relocation, Symbol, SymbolSection};
 
-use crate::reader::{Reader, c_string, slice};
+use crate::bytes::{Reader, c_string, slice};
 use crate::{Error, Result};
 
 /// The first four bytes of every ELF file.
@@ -150,7 +150,7 @@ impl Section<'_> {
     }
 
     /// `SHF_COMPRESSED`
-    pub fn is_compressed(&self) -> bool {
+    pub(crate) fn is_compressed(&self) -> bool {
         self.flags & 0x800 != 0
     }
 }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::{Elf, NoteKind, SectionKind, SegmentKind};
-use crate::reader::{Reader, c_string};
-use crate::{Result, Value};
+use crate::Result;
+use crate::bytes::{Reader, c_string};
 
 /// One note.
 #[derive(Clone, Debug)]
@@ -65,11 +65,6 @@ impl<'a> Note<'a> {
     /// The description as text, up to the first NUL.
     pub fn text(&self) -> Cow<'a, str> {
         c_string(self.data)
-    }
-
-    /// The description as MessagePack.
-    pub fn msgpack(&self) -> Result<Value> {
-        Value::from_msgpack_at(self.data, self.offset)
     }
 
     /// The description as that of `NT_AMD_HSA_ISA_VERSION`.

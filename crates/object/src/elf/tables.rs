@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{
     Binding, Elf, FileKind, RelocationKind, SHN_XINDEX, Section, SectionKind, SegmentKind, SymbolKind, Visibility,
 };
-use crate::reader::{Reader, c_string};
+use crate::bytes::{Reader, c_string};
 use crate::{Error, Result};
 
 /// Where a symbol is defined.

@@ -78,7 +78,7 @@ impl KernelDescriptor {
     }
 
     /// Takes the fields that an `amd_kernel_code_t` shares with a descriptor.
-    pub fn from_legacy_header(header: &[u8; LEGACY_HEADER_SIZE], chip: Chip) -> Self {
+    pub(crate) fn from_legacy_header(header: &[u8; LEGACY_HEADER_SIZE], chip: Chip) -> Self {
         let mut bytes = [0; Self::SIZE];
         // The LDS, scratch and kernarg sizes, the entry, and the two resource words.
         for (to, from, length) in [(0, 64, 4), (4, 60, 4), (8, 72, 4), (16, 16, 8), (48, 48, 8)] {

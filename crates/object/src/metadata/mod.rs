@@ -10,8 +10,8 @@ use std::borrow::Cow;
 pub use argument::{Access, AddressSpace, Argument, ArgumentKind};
 pub use value::Value;
 
+use crate::Result;
 use crate::elf::{Note, NoteKind};
-use crate::{Field, KernelDescriptor, Result};
 
 /// A kernel's record in the metadata. Handwritten kernels omit many keys, and the hardware obeys the descriptor
 /// where the two disagree.
@@ -98,25 +98,16 @@ impl<'a> KernelMetadata<'a> {
         !matches!(self.arguments, Arguments::Unknown)
     }
 
-    pub(crate) fn from_descriptor(
-        name: Cow<'a, str>,
-        symbol: Cow<'a, str>,
-        descriptor: &KernelDescriptor,
-        legacy_header: Option<&[u8]>,
-    ) -> Self {
-        let count = |at: usize| legacy_header.map(|header| u16::from_le_bytes([header[at], header[at + 1]]).into());
-        Self {
-            name,
-            symbol,
-            kernarg_size: descriptor.get(Field::KernargSize),
-            lds_size: descriptor.lds_size(),
-            scratch_size: descriptor.scratch_size(),
-            uses_dynamic_stack: descriptor.is_set(Field::UsesDynamicStack),
-            sgprs: count(84),
-            vgprs: count(86),
-            arguments: Arguments::Unknown,
-            ..Self::default()
-        }
+    /// Empty metadata for a kernel that no note describes.
+    pub(crate) fn unrecorded(name: Cow<'a, str>, symbol: Cow<'a, str>) -> Self {
+        Self { name, symbol, arguments: Arguments::Unknown, ..Self::default() }
+    }
+}
+
+impl Note<'_> {
+    /// Decodes the note's data as MessagePack.
+    pub fn msgpack(&self) -> Result<Value> {
+        Value::from_msgpack_at(self.data, self.offset)
     }
 }
 

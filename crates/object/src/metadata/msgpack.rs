@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rmp::Marker;
 
 use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelKind, KernelMetadata};
-use crate::reader::{Reader, text};
+use crate::bytes::{Reader, text};
 use crate::{Error, Result};
 
 /// A scalar, or the start of a container with its length.

@@ -3,8 +3,8 @@
 use rmp::encode::{self, ByteBuf};
 
 use super::msgpack::{Decoder, Token};
+use crate::bytes::text;
 use crate::limits::MAX_METADATA_DEPTH;
-use crate::reader::text;
 use crate::{Error, Result};
 
 /// A node of metadata.
@@ -121,7 +121,7 @@ impl Value {
     }
 
     /// Like [`Self::get`], for changing the value.
-    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+    fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
         let Self::Map(pairs) = self else { return None };
         pairs.iter_mut().find(|pair| pair.0.as_str() == Some(key)).map(|pair| &mut pair.1)
     }
@@ -159,11 +159,6 @@ impl Value {
 
     /// The items of an array.
     pub fn as_array(&self) -> Option<&[Self]> {
-        if let Self::Array(items) = self { Some(items) } else { None }
-    }
-
-    /// Like [`Self::as_array`], for changing the items.
-    pub fn as_array_mut(&mut self) -> Option<&mut Vec<Self>> {
         if let Self::Array(items) = self { Some(items) } else { None }
     }
 

@@ -4,10 +4,9 @@ use std::io::{Seek, Write};
 
 use super::host;
 use super::records::{PAGE, longs};
+use crate::container::BUNDLE_MAGIC;
 use crate::elf::MAGIC;
 use crate::{Bundle, BundleFormat, Entry, Error, Input, Result};
-
-const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// Writes `input` to the empty file `out`, with each entry for which `replace` returns new bytes replaced by them.
 ///

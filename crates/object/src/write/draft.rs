@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::records::{self, PAGE};
+use crate::code_object::provenance;
 use crate::elf::{
     Binding, FileKind, Note, NoteKind, RelocationKind, Section, SectionKind, SegmentKind, Symbol, SymbolKind,
     SymbolSection,
 };
-use crate::{CodeObject, Error, Result, Value};
+use crate::{CodeObject, Error, Provenance, Result, Value};
 
 pub(super) const WRITE: u64 = 1;
 pub(super) const ALLOC: u64 = 2;
@@ -204,6 +205,12 @@ impl<'a> Draft<'a> {
         let (index, mut bytes) = (self.push(section, SectionKind::NOTE, 0, 4), Vec::new());
         records::note(&mut bytes, owner, kind, data);
         self.set_bytes(index, bytes);
+    }
+
+    /// Adds the note that [`CodeObject::provenance`] reads. Each range of new code starts at the given address and ends
+    /// where the next starts, so the addresses must ascend and the last must have `None`.
+    pub fn add_provenance(&mut self, ranges: impl IntoIterator<Item = (u64, Option<Provenance>)>) {
+        self.add_note(provenance::SECTION, provenance::OWNER, provenance::KIND, &provenance::encode(ranges));
     }
 
     /// The `size` bytes at `address`, to be changed.

@@ -53,7 +53,8 @@ impl Draft<'_> {
         let (elf, mut sections) = (self.object.elf().clone(), Sections::new(EndianVec::new(LittleEndian)));
         let mut old_sizes = HashMap::new();
         sections.for_each_mut(|id, writer| {
-            let old = elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |it| debug_info::contents(&elf, it))?;
+            let old =
+                elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |it| debug_info::section_contents(&elf, it))?;
             old_sizes.insert(id, old.len());
             writer.write(&old).map_err(unwritable)
         })?;

@@ -36,9 +36,9 @@ impl RandomKernels {
     /// Scratch bytes that cover the recursive and indirect calls.
     pub const STACK: usize = 8192;
     /// The kernels' third argument, a `u32`. The input and the zeroed result buffer come before it.
-    pub const ARGUMENT: u32 = 77;
+    const ARGUMENT: u32 = 77;
     /// The size of the result buffer.
-    pub const RESULT_BYTES: usize = Self::GROUPS * GROUP_BYTES + CELLS_BYTES;
+    const RESULT_BYTES: usize = Self::GROUPS * GROUP_BYTES + CELLS_BYTES;
 
     /// Writes one kernel for each seed.
     pub fn new(seeds: Range<u64>) -> Self {
@@ -75,7 +75,7 @@ impl RandomKernels {
     }
 
     /// The contents of the input buffer: edge cases among ordinary values.
-    pub fn input() -> Vec<u8> {
+    fn input() -> Vec<u8> {
         const INTEGERS: [u64; 8] =
             [0, 1, u64::MAX, 1 << 63, u64::MAX >> 1, 0x8000_0000, 0x7fff_ffff_8000_8080, 0xffff_ffff];
         const FLOATS: [f64; 12] =

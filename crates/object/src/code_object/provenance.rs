@@ -6,12 +6,11 @@
 
 use gimli::{EndianSlice, LittleEndian, leb128};
 
-use crate::write::Draft;
 use crate::{CodeObject, Error, Result};
 
-const SECTION: &str = ".note.wavetap";
-const OWNER: &str = "wavetap";
-const KIND: u32 = 3;
+pub(crate) const SECTION: &str = ".note.wavetap";
+pub(crate) const OWNER: &str = "wavetap";
+pub(crate) const KIND: u32 = 3;
 const VERSION: u32 = 1;
 
 const OTHER: u64 = 0;
@@ -43,30 +42,28 @@ impl Provenance {
     }
 }
 
-impl Draft<'_> {
-    /// Adds the note for [`CodeObject::provenance`]. Each stretch of new code starts at an address and lasts until the
-    /// next, so the addresses must ascend and the last must have `None`.
-    pub fn add_provenance(&mut self, stretches: impl IntoIterator<Item = (u64, Option<Provenance>)>) {
-        let (mut data, mut last_start, mut last_original) = (VERSION.to_le_bytes().to_vec(), 0, 0);
-        for (start, provenance) in stretches {
-            let kind = match provenance {
-                None => OTHER,
-                Some(Provenance::Copied(_)) => COPIED,
-                Some(Provenance::Inserted(_)) => INSERTED,
-            };
-            // A vector takes all that it gets.
-            _ = leb128::write::unsigned(&mut data, (start - last_start) << 2 | kind);
-            last_start = start;
-            if let Some(original) = provenance.map(Provenance::address) {
-                _ = leb128::write::signed(&mut data, original.wrapping_sub(last_original) as i64);
-                last_original = original;
-            }
+/// Encodes the note's data. `ranges` has the start of each range of new code, in ascending order.
+pub(crate) fn encode(ranges: impl IntoIterator<Item = (u64, Option<Provenance>)>) -> Vec<u8> {
+    let (mut data, mut last_start, mut last_original) = (VERSION.to_le_bytes().to_vec(), 0, 0);
+    for (start, provenance) in ranges {
+        let kind = match provenance {
+            None => OTHER,
+            Some(Provenance::Copied(_)) => COPIED,
+            Some(Provenance::Inserted(_)) => INSERTED,
+        };
+        // A vector takes all that it gets.
+        _ = leb128::write::unsigned(&mut data, (start - last_start) << 2 | kind);
+        last_start = start;
+        if let Some(original) = provenance.map(Provenance::address) {
+            _ = leb128::write::signed(&mut data, original.wrapping_sub(last_original) as i64);
+            last_original = original;
         }
-        self.add_note(SECTION, OWNER, KIND, &data);
     }
+    data
 }
 
-pub(crate) fn find(object: &CodeObject<'_>, address: u64) -> Result<Option<Provenance>> {
+/// Looks `address` up in the note of `object`, if it has one.
+pub(super) fn find(object: &CodeObject<'_>, address: u64) -> Result<Option<Provenance>> {
     let Some(note) = object.notes()?.into_iter().find(|note| note.owner == OWNER && note.kind.0 == KIND) else {
         return Ok(None);
     };

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
-use crate::{CodeObject, Error, Input, Process, Result, Uri};
+use super::Process;
+use crate::container::is_gpu_elf;
+use crate::{CodeObject, Error, Input, Result, Uri};
 
 impl Process {
     /// Opens the code object that the loader lists with `uri` and `load_address`.
@@ -40,14 +42,11 @@ impl Process {
             .into_iter()
             .filter_map(|mapping| mapping.range.start.checked_add(span.offset.checked_sub(mapping.file?.1)?));
         let starts_like_gpu_code = |&address: &u64| {
-            const AMDGPU: [u8; 2] = 224u16.to_le_bytes();
             let mut header = [0; 20];
-            memory.read_exact_at(&mut header, address).is_ok()
-                && header.starts_with(b"\x7fELF")
-                && header.ends_with(&AMDGPU)
+            memory.read_exact_at(&mut header, address).is_ok() && is_gpu_elf(&header)
         };
         let size = span.size.map_or(String::new(), |size| format!("&size={size}"));
-        let view = |address| format!("memory://{}#offset={address:#x}{size}", self.id()).parse();
+        let view = |address| format!("memory://{}#offset={address:#x}{size}", self.0).parse();
         addresses.collect::<BTreeSet<_>>().into_iter().filter(starts_like_gpu_code).map(view).collect()
     }
 }

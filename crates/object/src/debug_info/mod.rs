@@ -1,5 +1,8 @@
 //! Source lines and inlined frames from DWARF.
 
+mod sections;
+pub mod sources;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -7,11 +10,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, LittleEndian};
+pub(crate) use sections::section_contents;
+use sources::user_frame;
 
-use crate::elf::{Elf, FileKind, RelocationKind, Section, SectionKind};
-use crate::expand::{Method, expand};
-use crate::reader::Reader;
-use crate::sources::user_frame;
+use crate::elf::Elf;
 use crate::{Checksum, Error, Result};
 
 /// A place in a source file.
@@ -65,7 +67,8 @@ pub struct DebugInfo {
 impl DebugInfo {
     pub(crate) fn load(elf: &Elf<'_>) -> Result<Self> {
         let dwarf = gimli::Dwarf::load(|id| {
-            let bytes = elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |section| contents(elf, section))?;
+            let bytes =
+                elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |section| section_contents(elf, section))?;
             Ok::<_, Error>(EndianArcSlice::new(Arc::from(bytes), LittleEndian))
         })?;
         let offset = elf.section_by_name(".debug_line").map(|section| section.offset);
@@ -79,16 +82,8 @@ impl DebugInfo {
         self.offset.is_some()
     }
 
-    /// The source line of the instruction at `address`. An address outside every line range has none.
-    pub fn location(&self, address: u64) -> Result<Option<SourceLocation>> {
-        if address == u64::MAX {
-            return Ok(None);
-        }
-        let location = self.context.find_location(address).map_err(|error| damaged(self.offset, error))?;
-        Ok(location.as_ref().and_then(SourceLocation::from_dwarf))
-    }
-
-    /// Like [`Self::location`], but code that was inlined from the toolchain's headers is at the line that uses it.
+    /// The source line of the instruction at `address`, if it has one. Code that was inlined from the toolchain's
+    /// headers counts as the line of the user's code that calls it.
     pub fn user_location(&self, address: u64) -> Result<Option<SourceLocation>> {
         let frames = self.raw_frames(address)?;
         let locations: Vec<_> =
@@ -162,41 +157,4 @@ impl fmt::Debug for DebugInfo {
 
 fn damaged(offset: Option<u64>, error: gimli::Error) -> Error {
     Error::malformed(offset.unwrap_or(0), format!("damaged debug information: {error}"))
-}
-
-/// A debug section as a linker would leave it: expanded, and with its relocations applied.
-pub(crate) fn contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
-    let mut bytes = if section.is_compressed() { expanded(elf, section)? } else { section.data.to_vec() };
-    let applies = |table: &&Section<'_>| elf.header().kind == FileKind::REL && table.info as usize == section.index;
-    if let Some(table) = elf.relocation_sections().find(applies) {
-        let symbols = elf.symbols_in(elf.linked_section(table)?)?;
-        for relocation in elf.relocations_in(table)? {
-            let width = match relocation.kind {
-                RelocationKind::ABS32 => 4,
-                RelocationKind::ABS64 => 8,
-                _ => continue,
-            };
-            let place = bytes.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width));
-            let (place, symbol) = (place.zip(symbols.get(relocation.symbol)))
-                .ok_or_else(|| Error::malformed(table.offset, format!("{} has a stray relocation", table.name)))?;
-            let addend = match table.kind {
-                SectionKind::RELA => relocation.addend as u64,
-                _ => Reader::new(place, 0, "an addend").word(width == 8)?,
-            };
-            place.copy_from_slice(&elf.address_of(symbol).wrapping_add(addend).to_le_bytes()[..width]);
-        }
-    }
-    Ok(bytes)
-}
-
-fn expanded(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
-    let wide = elf.header().is_64();
-    let mut reader = Reader::new(section.data, section.offset, "a compressed section");
-    let (method, size, _align) = (reader.word(wide)? as u32, reader.word(wide)?, reader.word(wide)?);
-    let method = match method {
-        1 => Method::Zlib,
-        2 => Method::Zstd,
-        _ => return Err(Error::Unsupported(format!("{} has the unknown compression {method}", section.name))),
-    };
-    expand(method, reader.rest(), size, reader.offset())
 }

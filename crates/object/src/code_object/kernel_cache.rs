@@ -4,8 +4,8 @@ use std::fmt;
 use std::mem::transmute;
 use std::sync::{Arc, OnceLock};
 
-use super::CodeObject;
-use crate::{Kernel, Result, kernel};
+use super::{CodeObject, kernels};
+use crate::{Kernel, Result};
 
 /// Shared by the clones of one object. The kernels really borrow from its bytes, but a cell that named that lifetime
 /// would keep a `CodeObject<'long>` from being used as a `CodeObject<'short>`.
@@ -19,7 +19,7 @@ impl<'a> CodeObject<'a> {
         }
         // SAFETY: the kernels borrow only from the object's bytes. Every clone that shares the cell has the same bytes,
         // and gets the kernels back for no longer than it has borrowed those.
-        let found = unsafe { transmute::<Vec<Kernel<'a>>, Vec<Kernel<'static>>>(kernel::find_all(self)?) };
+        let found = unsafe { transmute::<Vec<Kernel<'a>>, Vec<Kernel<'static>>>(kernels::find_all(self)?) };
         Ok(self.kernels.0.get_or_init(|| found))
     }
 }

@@ -1,5 +1,7 @@
 //! What a live process has mapped, and what ROCr has loaded in it.
 
+mod loaded;
+
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
@@ -74,7 +76,7 @@ impl Process {
     }
 
     /// Whether the code and constants of `elf` are what the process has at `load_address`, breakpoints aside.
-    pub fn has_loaded(self, elf: &Elf, load_address: u64) -> Result<bool> {
+    fn has_loaded(self, elf: &Elf, load_address: u64) -> Result<bool> {
         let memory = self.memory()?;
         let mut fixed = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && !it.is_writable());
         Ok(fixed.all(|segment| {
@@ -84,11 +86,7 @@ impl Process {
         }))
     }
 
-    pub(crate) fn id(self) -> u32 {
-        self.0
-    }
-
-    pub(crate) fn memory(self) -> Result<File> {
+    fn memory(self) -> Result<File> {
         File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))
     }
 
