@@ -37,13 +37,14 @@ fn escape_except<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     Cow::Owned(escaped)
 }
 
-/// Nearly all names pass this test. It has no early exit, which lets the compiler vectorise it.
+/// Nearly all names pass this test, and every name that is printed takes it. A chunk of 16 bytes is checked without an
+/// early exit, so that the compiler vectorises it. The last chunk overlaps the one before, so no bytes are left over.
+#[inline]
 fn is_printable_ascii(text: &str) -> bool {
-    let mut is_printable = true;
-    for &byte in text.as_bytes() {
-        is_printable &= matches!(byte, b' '..=b'~');
-    }
-    is_printable
+    let is_printable = |byte: &u8| matches!(byte, b' '..=b'~');
+    let Some(last) = text.as_bytes().last_chunk::<16>() else { return text.as_bytes().iter().all(is_printable) };
+    let check = |chunk: &[u8; 16]| chunk.iter().fold(true, |all, byte| all & is_printable(byte));
+    text.as_bytes().as_chunks().0.iter().all(check) && check(last)
 }
 
 /// Whether [`escape`] spells a character out.
@@ -66,8 +67,7 @@ struct EscapingFormatter;
 
 impl serde_json::ser::Formatter for EscapingFormatter {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        // A fragment has nothing below a space, so DEL is the only ASCII character to look for.
-        if fragment.is_ascii() && memchr::memchr(0x7f, fragment.as_bytes()).is_none() {
+        if is_printable_ascii(fragment) {
             return out.write_all(fragment.as_bytes());
         }
         fragment.chars().try_for_each(|character| match needs_escape(character) {
@@ -88,6 +88,14 @@ mod tests {
         let expected = r"größe\u{1b}[2J\n\t\u{7f}\u{9b}\u{202e}\u{2028}\";
         assert_eq!([escape(NAME), escape(expected)], [expected; 2]);
         assert_eq!(escape_keeping_layout("a\tb\r\n"), "a\tb\\r\n");
+    }
+
+    #[test]
+    fn a_control_character_is_found_at_every_position_of_a_long_name() {
+        for (before, after) in (0..40).flat_map(|before| (0..40).map(move |after| (before, after))) {
+            let (before, after) = ("a".repeat(before), "a".repeat(after));
+            assert_eq!(escape(&format!("{before}\x7f{after}")), format!("{before}\\u{{7f}}{after}"));
+        }
     }
 
     #[test]

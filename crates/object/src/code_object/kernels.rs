@@ -16,7 +16,7 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
     }
     let mut unclaimed: Vec<Option<&Symbol<'a>>> =
         symbols.iter().filter(|symbol| symbol_stem(object, symbol).is_some()).map(Some).collect();
-    let by_stem: HashMap<&str, usize> =
+    let by_stem: HashMap<&str, usize, foldhash::fast::RandomState> =
         unclaimed.iter().flatten().filter_map(|symbol| symbol_stem(object, symbol)).zip(0..).collect();
     let finder = CodeFinder::new(object, &symbols);
 

@@ -17,6 +17,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+// Mangled names are often hundreds of bytes long, which makes the standard library's hash a large part of a look-up.
+use foldhash::fast::RandomState;
 use parser::Parser;
 
 use crate::limits::MAX_DEMANGLED_LENGTH;
@@ -35,7 +37,7 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 
 /// Remembers demangled names, for libraries that repeat each kernel for every target. Threads can share it.
 #[derive(Debug, Default)]
-pub struct DemangleCache(RwLock<HashMap<Box<str>, Arc<str>>>);
+pub struct DemangleCache(RwLock<HashMap<Box<str>, Arc<str>, RandomState>>);
 
 impl DemangleCache {
     /// Repeats lie close together, so forgetting everything at this count costs little and bounds the memory.

@@ -41,7 +41,9 @@ impl<'a> Decoder<'a> {
         self.0.take(length)
     }
 
-    #[inline]
+    /// Reads the next token. Most of the time of `wavetap kernels` is spent here, and a call costs more than decoding a
+    /// short string or number does, so those are always inlined.
+    #[inline(always)]
     pub fn token(&mut self) -> Result<Token<'a>> {
         Ok(match Marker::from_u8(self.0.u8()?) {
             Marker::FixStr(length) => Token::String(self.0.take(length.into())?),
@@ -51,6 +53,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
+    #[inline(never)]
     fn rare_token(&mut self, marker: Marker) -> Result<Token<'a>> {
         Ok(match marker {
             Marker::Null => Token::Nil,

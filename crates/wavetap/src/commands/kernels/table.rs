@@ -82,13 +82,14 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     }
 
     let (name_width, mut line) = (room(&widths).max(1), String::new());
+    let spaces = " ".repeat(widths.into_iter().max().unwrap_or(0) + gap);
     let mut write_line = |cells: [&str; COLUMNS.len()], name: &str| {
         line.clear();
         for ((column, width), cell) in COLUMNS.iter().zip(widths).zip(cells).filter(|((_, width), _)| *width != 0) {
             let before = if column.is_number { width - cell.len() } else { 0 };
-            line.extend(std::iter::repeat_n(' ', before));
+            line.push_str(&spaces[..before]);
             line.push_str(cell);
-            line.extend(std::iter::repeat_n(' ', width - cell.len() - before + gap));
+            line.push_str(&spaces[..width - cell.len() - before + gap]);
         }
         let name = escape(name);
         if name.len() <= name_width {
