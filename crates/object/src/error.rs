@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The bytes break their format.
+    /// The bytes do not follow their format.
     #[error("{} (at offset {offset:#x})", escape(reason))]
     Malformed {
         /// Where, counted from the start of the file or object that was being read.
@@ -27,7 +27,7 @@ pub enum Error {
     /// The input goes beyond one of the [`limits`](crate::limits).
     #[error("{}", escape(.0))]
     Limit(String),
-    /// A request makes no sense for this input.
+    /// The request cannot be answered for this input, as when no kernel has the given name.
     #[error("{}", escape(.0))]
     Invalid(String),
     /// One object or kernel is needed, and several match.
@@ -38,16 +38,16 @@ pub enum Error {
         /// The first few that match.
         choices: Vec<String>,
     },
-    /// A file lost its end after it was opened.
+    /// A file was truncated after it was opened.
     #[error("the file was truncated while it was in use")]
     Truncated,
     /// The file's code has been moved to one of these `.kpack` archives, which this version cannot read.
     #[error("its GPU code was moved to a .kpack archive, which wavetap cannot read: {}", escape(&.0.join(", ")))]
     MovedToKpack(Vec<String>),
-    /// A search found no entry at all. Its observer has heard why, unless the input's bundles are simply empty.
+    /// A search found no entry at all. If that is due to errors, they were passed to its [`Observer`](crate::Observer).
     #[error("no AMD GPU code found")]
     NothingReadable,
-    /// The operating system refused.
+    /// A system call failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// Another error, with the file or object that it concerns.
@@ -70,7 +70,7 @@ impl Error {
         Self::Within { place: place.to_string(), cause: Box::new(self) }
     }
 
-    /// Whether the input may be fine, and the fault lies with this library.
+    /// Whether the input may be valid, and only this version of the library cannot handle it.
     pub fn is_unsupported(&self) -> bool {
         match self {
             Self::Within { cause, .. } => cause.is_unsupported(),

@@ -10,18 +10,18 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Checksum([u8; 16]);
 
 impl Checksum {
-    /// Computes it.
+    /// Computes the digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Md5::digest(bytes).into())
     }
 
-    /// What a line table records for one of its files, if anything.
+    /// The checksum that a DWARF line table records for one of its files, if any.
     pub fn recorded<R: gimli::Reader>(table: &gimli::LineProgramHeader<R>, file: &gimli::FileEntry<R>) -> Option<Self> {
         // A table has checksums for all its files or for none, so a compiler writes zeros for those that it lacks.
         Some(Self(*file.md5())).filter(|checksum| table.file_has_md5() && checksum.0 != [0; 16])
     }
 
-    /// The digest itself.
+    /// The 16 bytes of the digest.
     pub fn to_bytes(self) -> [u8; 16] {
         self.0
     }

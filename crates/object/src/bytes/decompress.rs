@@ -1,4 +1,4 @@
-//! Decompression within the limits.
+//! Decompresses zlib and zstd data, within the [limits](crate::limits) on its size.
 
 use std::io::{self, Read};
 
@@ -11,25 +11,28 @@ pub(crate) enum Method {
     Zstd,
 }
 
-/// The most bytes that this many compressed bytes may expand to.
-pub(crate) fn allowance(compressed: usize) -> u64 {
+/// The largest size that `compressed` bytes of compressed data may decompress to.
+pub(crate) fn size_limit(compressed: usize) -> u64 {
     (compressed as u64).saturating_mul(MAX_EXPANSION_RATIO).clamp(SMALL_EXPANDED_SIZE, MAX_EXPANDED_SIZE)
 }
 
-pub(crate) fn check_size(size: u64, allowance: u64) -> Result<()> {
-    if size <= allowance {
+/// Fails if the size that a header claims is beyond the limit.
+pub(crate) fn check_size(size: u64, size_limit: u64) -> Result<()> {
+    if size <= size_limit {
         return Ok(());
     }
-    Err(Error::Limit(format!("compressed data claims to expand to {size} bytes, beyond the limit of {allowance}")))
+    Err(Error::Limit(format!("compressed data claims to decompress to {size} bytes, beyond the limit of {size_limit}")))
 }
 
-/// Expands `payload`, which lies at `offset`, to exactly `size` bytes.
-pub(crate) fn expand(method: Method, payload: &[u8], size: u64, offset: u64) -> Result<Vec<u8>> {
-    check_size(size, allowance(payload.len()))?;
+/// Decompresses `payload`, which must give exactly `size` bytes. `offset` is its position in the file, for errors.
+pub(crate) fn decompress(method: Method, payload: &[u8], size: u64, offset: u64) -> Result<Vec<u8>> {
+    check_size(size, size_limit(payload.len()))?;
     let damaged = |error: io::Error| Error::malformed(offset, format!("damaged compressed data: {error}"));
-    // Pages that are only reserved cost nothing, so a false size does no harm here.
+    // Reserving the claimed size is harmless even if the claim is false: pages cost no memory until they are written.
     let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize).map_err(|_| Error::Limit(format!("no memory to expand {size} bytes")))?;
+    bytes
+        .try_reserve_exact(size as usize)
+        .map_err(|_| Error::Limit(format!("not enough memory to decompress {size} bytes")))?;
     let length = match method {
         Method::Zlib => {
             let mut decoder = flate2::bufread::ZlibDecoder::new(payload);
@@ -39,7 +42,10 @@ pub(crate) fn expand(method: Method, payload: &[u8], size: u64, offset: u64) -> 
         Method::Zstd => zstd::bulk::Decompressor::new()?.decompress_to_buffer(payload, &mut bytes).map_err(damaged)?,
     };
     if length as u64 != size {
-        return Err(Error::malformed(offset, format!("compressed data does not expand to its stated {size} bytes")));
+        return Err(Error::malformed(
+            offset,
+            format!("compressed data does not decompress to its stated {size} bytes"),
+        ));
     }
     Ok(bytes)
 }

@@ -28,9 +28,10 @@ impl MappedFile {
         // SAFETY: the mapping is only read. That no other process changes the file meanwhile cannot be enforced;
         // like every linker and debugger, we take that risk to avoid reading gigabytes.
         let map = unsafe { Mmap::map(file) }?;
-        if REACTION.get().is_some() {
+        if TRUNCATION_HANDLER.get().is_some() {
             let metadata = file.metadata()?;
-            let watched = Watched { path: path.to_owned(), inode: (metadata.dev(), metadata.ino()), size: map.len() };
+            let watched =
+                WatchedFile { path: path.to_owned(), inode: (metadata.dev(), metadata.ino()), size: map.len() };
             watched_files().insert(map.as_ptr().addr(), watched);
         }
         Ok(Self(map))
@@ -61,25 +62,26 @@ impl Deref for MappedFile {
 }
 
 impl Drop for MappedFile {
-    /// Not every truncation raises the signal. The rest of the file's last page reads as zeros, and a system call that
-    /// is given lost pages fails with "bad address".
+    /// Checks the file's size once more, because not every truncation raises `SIGBUS`. The rest of the file's last page
+    /// reads as zeros, and a system call that is given lost pages only fails with "bad address".
     fn drop(&mut self) {
-        let Some(reaction) = REACTION.get() else { return };
+        let Some(truncation_handler) = TRUNCATION_HANDLER.get() else { return };
         let watched = watched_files().remove(&self.0.as_ptr().addr());
-        if let Some(watched) = watched.filter(Watched::has_shrunk) {
-            (reaction.report)(watched.error());
+        if let Some(watched) = watched.filter(WatchedFile::has_shrunk) {
+            (truncation_handler.report)(watched.error());
         }
     }
 }
 
-struct Watched {
+struct WatchedFile {
     path: PathBuf,
-    /// With its device. A file that was replaced by another of the same name has lost nothing.
+    /// The device and inode numbers. They tell a truncated file from a shorter one that has replaced it, which leaves
+    /// the mapping intact.
     inode: (u64, u64),
     size: usize,
 }
 
-impl Watched {
+impl WatchedFile {
     fn has_shrunk(&self) -> bool {
         self.path.metadata().is_ok_and(|now| (now.dev(), now.ino()) == self.inode && now.len() < self.size as u64)
     }
@@ -89,27 +91,28 @@ impl Watched {
     }
 }
 
-struct Reaction {
+/// The arguments of [`watch_for_truncation`].
+struct TruncationHandler {
     report: fn(Error),
     exit: fn() -> !,
 }
 
-static REACTION: OnceLock<Reaction> = OnceLock::new();
+static TRUNCATION_HANDLER: OnceLock<TruncationHandler> = OnceLock::new();
 
 /// The live mappings, by their first address.
-fn watched_files() -> MutexGuard<'static, BTreeMap<usize, Watched>> {
-    static WATCHED: Mutex<BTreeMap<usize, Watched>> = Mutex::new(BTreeMap::new());
+fn watched_files() -> MutexGuard<'static, BTreeMap<usize, WatchedFile>> {
+    static WATCHED: Mutex<BTreeMap<usize, WatchedFile>> = Mutex::new(BTreeMap::new());
     WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// From now on, calls `report` with an error that names any mapped file that is found to be truncated.
 ///
-/// If a thread has tried to read what was lost, it cannot go on, so `exit` is called next. Both calls then interrupt
-/// that read, and must not wait for a lock that can be held while an input is read.
+/// A thread that has tried to read a lost page cannot continue, so in that case `exit` is called next. Both functions
+/// then run in a signal handler, and must not wait for a lock that can be held while an input is read.
 ///
 /// This installs a handler for `SIGBUS`, so only the owner of the process may call it.
 pub fn watch_for_truncation(report: fn(Error), exit: fn() -> !) {
-    if REACTION.set(Reaction { report, exit }).is_ok() {
+    if TRUNCATION_HANDLER.set(TruncationHandler { report, exit }).is_ok() {
         let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) = on_bus_error;
         // SAFETY: all zeros are a valid action, and the handler has the signature that `SA_SIGINFO` calls for.
         unsafe {
@@ -123,15 +126,15 @@ pub fn watch_for_truncation(report: fn(Error), exit: fn() -> !) {
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
     // SAFETY: the kernel passes a valid record, which holds an address if it has this code.
     let address = unsafe { ((*info).si_code == libc::BUS_ADRERR).then(|| (*info).si_addr().addr()) };
-    if let Some((address, reaction)) = address.zip(REACTION.get()) {
+    if let Some((address, truncation_handler)) = address.zip(TRUNCATION_HANDLER.get()) {
         // Unlike most handlers, this one may lock and allocate. It has interrupted a read of mapped bytes, and neither
         // the allocator nor a holder of this lock makes one. The lock stays held until the process ends, so that other
         // threads that meet the same fault do not report it again.
         let watched = watched_files();
         if let Some((_, file)) = watched.range(..=address).next_back().filter(|(start, it)| address - **start < it.size)
         {
-            (reaction.report)(file.error());
-            (reaction.exit)();
+            (truncation_handler.report)(file.error());
+            (truncation_handler.exit)();
         }
     }
     // SAFETY: both calls are safe in a handler. The signal ends the process as usual once the handler returns.

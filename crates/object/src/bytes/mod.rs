@@ -7,4 +7,4 @@ mod reader;
 
 pub use checksum::Checksum;
 pub use mapped_file::{MappedFile, watch_for_truncation};
-pub(crate) use reader::{Reader, c_string, slice, text};
+pub(crate) use reader::{Reader, c_string, lossy_text, slice};

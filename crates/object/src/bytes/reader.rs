@@ -1,4 +1,4 @@
-//! A cursor over little-endian bytes whose errors carry an offset.
+//! A cursor that reads little-endian numbers. Its errors give the offset in the file.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use crate::{Error, Result};
 pub(crate) struct Reader<'a> {
     rest: &'a [u8],
     offset: u64,
-    /// Names the structure in errors.
+    /// The structure that is being read, such as "the ELF header", for error messages.
     what: &'static str,
 }
 
@@ -78,10 +78,11 @@ pub(crate) fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
 
 /// The text up to the first NUL.
 pub(crate) fn c_string(bytes: &[u8]) -> Cow<'_, str> {
-    text(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
+    lossy_text(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
 }
 
-/// The strict check is several times faster than the lossy one, and nearly always passes.
-pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
+/// Decodes UTF-8, replacing invalid bytes. The strict check is tried first because it is several times faster than
+/// `from_utf8_lossy`, and nearly always passes.
+pub(crate) fn lossy_text(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

@@ -17,14 +17,15 @@ pub struct Function<'a> {
     pub name: Cow<'a, str>,
     /// The address of its first instruction.
     pub address: u64,
-    /// Its instructions. Where the symbol has no size, as in handwritten assembly, they reach past any labels to the
-    /// next function or variable, and so can end in padding.
+    /// Its instructions. If the symbol has no size, as in handwritten assembly, the code extends past any labels to the
+    /// next function or variable, so it can end in padding.
     pub code: &'a [u8],
     /// The index of its section.
     pub section: usize,
     /// Whether a dispatch starts here.
     pub is_kernel: bool,
-    /// A kernel's own wave size. Other functions get the one that all kernels share, or else the chip's default.
+    /// The wave size. A kernel's comes from its descriptor. A device function has no descriptor, so it gets the size
+    /// that all kernels of the object share, or else the chip's default.
     pub wave_size: WaveSize,
 }
 
@@ -36,27 +37,30 @@ impl Function<'_> {
 }
 
 pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Function<'a>>> {
-    let (symbols, kernels) = (object.symbols()?, object.kept_kernels()?);
-    let mut marks: Vec<Mark<'_, 'a>> = symbols.iter().filter_map(|symbol| Mark::of(object, symbol)).collect();
-    marks.sort_by_key(|mark| (mark.place, mark.symbol.size == 0, mark.symbol.binding == Binding::LOCAL));
-    let mut starts: Vec<Place> = marks.iter().map(|mark| mark.place).collect();
+    let (symbols, kernels) = (object.symbols()?, object.cached_kernels()?);
+    let mut boundaries: Vec<Boundary<'_, 'a>> =
+        symbols.iter().filter_map(|symbol| Boundary::of(object, symbol)).collect();
+    boundaries.sort_by_key(|boundary| {
+        (boundary.position, boundary.symbol.size == 0, boundary.symbol.binding == Binding::LOCAL)
+    });
+    let mut starts: Vec<SectionAddress> = boundaries.iter().map(|boundary| boundary.position).collect();
     starts.extend(kernels.iter().map(|kernel| (kernel.section, kernel.entry)));
     starts.sort_unstable();
 
-    let code_at = |place @ (section, address): Place, stated_end: Option<u64>| {
+    let code_at = |position @ (section, address): SectionAddress, stated_end: Option<u64>| {
         let section = object.sections().get(section)?;
         let rest = section.data.get(usize::try_from(address.checked_sub(section.address)?).ok()?..)?;
-        let next = starts.get(starts.partition_point(|&start| start <= place)).filter(|next| next.0 == place.0);
+        let next = starts.get(starts.partition_point(|&start| start <= position)).filter(|next| next.0 == position.0);
         let end = stated_end.filter(|&end| end > address).or(next.map(|next| next.1));
         Some(&rest[..end.map_or(u64::MAX, |end| end - address).min(rest.len() as u64) as usize])
     };
-    let stated_end = |place: Place| {
-        let mark = marks.get(marks.partition_point(|mark| mark.place < place))?;
-        (mark.place == place).then(|| place.1.saturating_add(mark.symbol.size))
+    let stated_end = |position: SectionAddress| {
+        let boundary = boundaries.get(boundaries.partition_point(|boundary| boundary.position < position))?;
+        (boundary.position == position).then(|| position.1.saturating_add(boundary.symbol.size))
     };
 
     let kernel_functions = kernels.iter().filter_map(|kernel| {
-        // The symbol of an old kernel covers its header as well.
+        // The symbol of a kernel with a legacy header starts at that header, not at the code.
         let start = if kernel.legacy_header.is_some() { kernel.descriptor_address } else { kernel.entry };
         Some(Function {
             name: kernel.name.clone(),
@@ -68,11 +72,12 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Function<'a>>>
         })
     });
     let wave_size = shared_wave_size(object, kernels).unwrap_or(object.chip().default_wave_size());
-    let device_functions = marks.iter().filter(|mark| mark.symbol.kind == SymbolKind::FUNC).filter_map(|mark| {
-        let ((section, address), name) = (mark.place, mark.symbol.name.clone());
-        let code = code_at(mark.place, stated_end(mark.place))?;
-        Some(Function { name, address, code, section, is_kernel: false, wave_size })
-    });
+    let device_functions =
+        boundaries.iter().filter(|boundary| boundary.symbol.kind == SymbolKind::FUNC).filter_map(|boundary| {
+            let ((section, address), name) = (boundary.position, boundary.symbol.name.clone());
+            let code = code_at(boundary.position, stated_end(boundary.position))?;
+            Some(Function { name, address, code, section, is_kernel: false, wave_size })
+        });
     let mut functions: Vec<_> = kernel_functions.chain(device_functions).collect();
     functions.sort_by_key(|function| (function.section, function.address));
     functions.dedup_by_key(|function| (function.section, function.address));
@@ -80,23 +85,24 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Function<'a>>>
 }
 
 /// A section's index and an address in it.
-type Place = (usize, u64);
+type SectionAddress = (usize, u64);
 
-/// A symbol in a code section that ends whatever comes before it, which a label does not.
-struct Mark<'s, 'a> {
-    place: Place,
+/// A symbol in a code section that ends the function before it: a function, a variable or a kernel. A label is not one.
+struct Boundary<'s, 'a> {
+    position: SectionAddress,
     symbol: &'s Symbol<'a>,
 }
 
-impl<'s, 'a> Mark<'s, 'a> {
+impl<'s, 'a> Boundary<'s, 'a> {
     fn of(object: &CodeObject<'a>, symbol: &'s Symbol<'a>) -> Option<Self> {
         let SymbolSection::Index(section) = symbol.section else { return None };
         let ends_code = matches!(symbol.kind, SymbolKind::FUNC | SymbolKind::OBJECT | SymbolKind::AMDGPU_HSA_KERNEL);
         (ends_code && object.sections().get(section)?.is_executable())
-            .then(|| Self { place: (section, object.elf().address_of(symbol)), symbol })
+            .then(|| Self { position: (section, object.elf().address_of(symbol)), symbol })
     }
 }
 
+/// The wave size of the object's kernels and graphics shaders, if they all have the same.
 fn shared_wave_size(object: &CodeObject<'_>, kernels: &[Kernel<'_>]) -> Option<WaveSize> {
     let mut sizes: Vec<_> = kernels.iter().map(|kernel| kernel.descriptor.wave_size()).collect();
     if object.os_abi() == OsAbi::Pal {

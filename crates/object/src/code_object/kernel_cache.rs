@@ -1,4 +1,4 @@
-//! Keeps the kernels of a code object, since most of its other tables are found through them.
+//! Caches the kernels of a code object. Finding them means parsing all the metadata, and many queries start from them.
 
 use std::fmt;
 use std::mem::transmute;
@@ -7,13 +7,15 @@ use std::sync::{Arc, OnceLock};
 use super::{CodeObject, kernels};
 use crate::{Kernel, Result};
 
-/// Shared by the clones of one object. The kernels really borrow from its bytes, but a cell that named that lifetime
-/// would keep a `CodeObject<'long>` from being used as a `CodeObject<'short>`.
+/// The kernels of one code object, shared by its clones.
+///
+/// The kernels really borrow from the object's bytes. They are stored as `'static` because a cell is invariant in its
+/// lifetime, so naming the real one would keep a `CodeObject<'long>` from being used as a `CodeObject<'short>`.
 #[derive(Clone, Default)]
-pub(super) struct KeptKernels(Arc<OnceLock<Vec<Kernel<'static>>>>);
+pub(super) struct KernelCache(Arc<OnceLock<Vec<Kernel<'static>>>>);
 
 impl<'a> CodeObject<'a> {
-    pub(crate) fn kept_kernels(&self) -> Result<&[Kernel<'a>]> {
+    pub(crate) fn cached_kernels(&self) -> Result<&[Kernel<'a>]> {
         if let Some(kernels) = self.kernels.0.get() {
             return Ok(kernels);
         }
@@ -24,7 +26,7 @@ impl<'a> CodeObject<'a> {
     }
 }
 
-impl fmt::Debug for KeptKernels {
+impl fmt::Debug for KernelCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeptKernels").finish_non_exhaustive()
     }

@@ -14,33 +14,36 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
     if symbols.is_empty() && !records.is_empty() {
         return Err(Error::malformed(0, "the object has no symbol table, so its kernels cannot be found"));
     }
-    let mut unclaimed: Vec<Option<&Symbol<'a>>> =
-        symbols.iter().filter(|symbol| symbol_stem(object, symbol).is_some()).map(Some).collect();
-    let by_stem: HashMap<&str, usize, foldhash::fast::RandomState> =
-        unclaimed.iter().flatten().filter_map(|symbol| symbol_stem(object, symbol)).zip(0..).collect();
+    let mut unpaired: Vec<Option<&Symbol<'a>>> =
+        symbols.iter().filter(|symbol| kernel_name_of(object, symbol).is_some()).map(Some).collect();
+    let by_kernel_name: HashMap<&str, usize, foldhash::fast::RandomState> =
+        unpaired.iter().flatten().filter_map(|symbol| kernel_name_of(object, symbol)).zip(0..).collect();
     let finder = CodeFinder::new(object, &symbols);
 
-    // Handwritten metadata often keeps the names of the kernel that it was copied from.
-    let only_pair = records.len() == 1 && unclaimed.len() == 1;
-    let mut kernels = Vec::with_capacity(unclaimed.len());
+    // Handwritten metadata often keeps the names of the kernel that it was copied from. A lone record therefore belongs
+    // to a lone descriptor, whatever their names.
+    let only_pair = records.len() == 1 && unpaired.len() == 1;
+    let mut kernels = Vec::with_capacity(unpaired.len());
     for (offset, record) in records {
         let stem = record.symbol.strip_suffix(".kd").or(record.symbol.strip_suffix("@kd"));
-        let index = [stem.unwrap_or(&record.symbol), &record.name].iter().find_map(|it| by_stem.get(it).copied());
+        let index =
+            [stem.unwrap_or(&record.symbol), &record.name].iter().find_map(|it| by_kernel_name.get(it).copied());
         let index = index.or(only_pair.then_some(0));
         let missing = || Error::malformed(offset, format!("kernel {} has metadata but no descriptor", record.name));
-        // Linking objects that each hold a copy of one template kernel repeats its record.
-        if let Some(symbol) = unclaimed[index.ok_or_else(missing)?].take() {
+        // A record is repeated when several linked objects each held a copy of one template kernel. The first one
+        // counts.
+        if let Some(symbol) = unpaired[index.ok_or_else(missing)?].take() {
             kernels.push(finder.kernel(symbol, Some(record))?);
         }
     }
-    for symbol in unclaimed.into_iter().flatten() {
+    for symbol in unpaired.into_iter().flatten() {
         kernels.push(finder.kernel(symbol, None)?);
     }
     Ok(kernels)
 }
 
-/// The kernel's name, if `symbol` marks a descriptor of either form.
-fn symbol_stem<'s>(object: &CodeObject<'_>, symbol: &'s Symbol<'_>) -> Option<&'s str> {
+/// The kernel's name, if `symbol` marks a kernel descriptor or a legacy `amd_kernel_code_t` header.
+fn kernel_name_of<'s>(object: &CodeObject<'_>, symbol: &'s Symbol<'_>) -> Option<&'s str> {
     object.elf().section_of(symbol).filter(|section| section.kind != SectionKind::NOBITS)?;
     match symbol.kind {
         SymbolKind::AMDGPU_HSA_KERNEL => Some(&symbol.name),
@@ -49,10 +52,11 @@ fn symbol_stem<'s>(object: &CodeObject<'_>, symbol: &'s Symbol<'_>) -> Option<&'
     }
 }
 
-/// Leads from a descriptor to its code.
+/// Builds a [`Kernel`] from the symbol of its descriptor, by finding the code that the descriptor points to.
 struct CodeFinder<'s, 'a> {
     object: &'s CodeObject<'a>,
-    /// Only for a relocatable file, whose descriptors do not yet hold the distance to the code.
+    /// The symbols of a relocatable file. Its descriptors do not hold the offset to their code until it is linked, so
+    /// the code is found by name.
     by_name: Option<HashMap<&'s str, &'s Symbol<'a>>>,
 }
 
@@ -64,8 +68,9 @@ impl<'s, 'a> CodeFinder<'s, 'a> {
 
     fn kernel(&self, symbol: &Symbol<'a>, record: Option<KernelMetadata<'a>>) -> Result<Kernel<'a>> {
         let (elf, chip) = (self.object.elf(), self.object.chip());
-        let home = elf.section_of(symbol).map_or((0, 0), |section| (section.index, section.offset));
-        let damaged = |what: &str| Error::malformed(home.1, format!("the descriptor {} {what}", symbol.name));
+        let (section_index, section_offset) =
+            elf.section_of(symbol).map_or((0, 0), |section| (section.index, section.offset));
+        let damaged = |what: &str| Error::malformed(section_offset, format!("the descriptor {} {what}", symbol.name));
         let outside = || damaged("lies outside its section");
         let bytes = elf.bytes_from(symbol).ok_or_else(outside)?;
         let legacy_header = match symbol.kind {
@@ -76,7 +81,7 @@ impl<'s, 'a> CodeFinder<'s, 'a> {
             Some(header) => KernelDescriptor::from_legacy_header(header, chip),
             None => KernelDescriptor::new(*bytes.first_chunk().ok_or_else(outside)?, chip),
         };
-        let stem_length = symbol_stem(self.object, symbol).map_or(0, str::len);
+        let stem_length = kernel_name_of(self.object, symbol).map_or(0, str::len);
         let stem = match &symbol.name {
             Cow::Borrowed(name) => Cow::Borrowed(&name[..stem_length]),
             Cow::Owned(name) => Cow::Owned(name[..stem_length].to_owned()),
@@ -84,14 +89,14 @@ impl<'s, 'a> CodeFinder<'s, 'a> {
 
         let descriptor_address = elf.address_of(symbol);
         let entry = descriptor_address.wrapping_add_signed(descriptor.entry_offset());
-        let place = match &self.by_name {
-            _ if legacy_header.is_some() => Some((home.0, entry)),
+        let code = match &self.by_name {
+            _ if legacy_header.is_some() => Some((section_index, entry)),
             Some(by_name) => by_name.get(&*stem).and_then(|it| Some((elf.section_of(it)?.index, elf.address_of(it)))),
             None => (elf.sections().iter())
                 .find(|section| section.is_allocated() && entry.wrapping_sub(section.address) < section.size)
                 .map(|section| (section.index, entry)),
         };
-        let (section, entry) = place.ok_or_else(|| damaged("leads to no code"))?;
+        let (section, entry) = code.ok_or_else(|| damaged("does not point to any code"))?;
         let metadata = record.unwrap_or_else(|| metadata_from_descriptor(stem, symbol, &descriptor, legacy_header));
         let name = metadata.name.clone();
         Ok(Kernel { name, metadata, descriptor, descriptor_address, entry, section, legacy_header })

@@ -1,17 +1,17 @@
-//! One GPU ELF file.
+//! A code object: one GPU ELF file, with its target, kernels and functions.
 
 mod fingerprint;
 mod functions;
-mod identity;
 mod kernel_cache;
 mod kernels;
 pub(crate) mod provenance;
+mod target_info;
 
 pub use functions::Function;
-pub(crate) use identity::Identity;
-pub use identity::OsAbi;
-use kernel_cache::KeptKernels;
+use kernel_cache::KernelCache;
 pub use provenance::Provenance;
+pub use target_info::OsAbi;
+pub(crate) use target_info::TargetInfo;
 use wavetap_isa::{Chip, Target};
 
 use crate::elf::{Elf, Note, NoteKind, Relocation, Section, SectionKind, Segment, Symbol};
@@ -24,16 +24,16 @@ use crate::{DebugInfo, Error, Kernel, Result, Value, debug_info};
 #[derive(Clone, Debug)]
 pub struct CodeObject<'a> {
     elf: Elf<'a>,
-    identity: Identity,
-    kernels: KeptKernels,
+    target_info: TargetInfo,
+    kernels: KernelCache,
 }
 
 impl<'a> CodeObject<'a> {
     /// Reads the headers and finds the target.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let elf = Elf::parse(bytes)?;
-        let identity = Identity::of(&elf)?;
-        Ok(Self { elf, identity, kernels: KeptKernels::default() })
+        let target_info = TargetInfo::of(&elf)?;
+        Ok(Self { elf, target_info, kernels: KernelCache::default() })
     }
 
     /// The underlying ELF tables.
@@ -46,21 +46,21 @@ impl<'a> CodeObject<'a> {
         self.elf.bytes()
     }
 
-    /// What the code was compiled for. Before version 4 a file cannot tell a feature that is on from one left
-    /// open, so its features show as open here.
+    /// The target that the code was compiled for. Before code object version 4, a file cannot tell a feature that is on
+    /// from one that may have any setting, so its features show as "any" here.
     pub fn target(&self) -> Target {
-        self.identity.target
+        self.target_info.target
     }
 
-    /// What the runtime demands of a GPU before it loads this object. It differs from [`Self::target`] only before
-    /// version 4, where the runtime takes each feature as either on or off.
+    /// The target that a GPU must match for the runtime to load this object. It differs from [`Self::target`] only
+    /// before version 4, where the runtime takes each feature to be either on or off.
     pub fn required_target(&self) -> Target {
-        self.identity.required
+        self.target_info.required
     }
 
     /// The chip of [`Self::target`].
     pub fn chip(&self) -> Chip {
-        self.identity.target.chip()
+        self.target_info.target.chip()
     }
 
     /// The runtime that the object is meant for.
@@ -70,7 +70,7 @@ impl<'a> CodeObject<'a> {
 
     /// The code object version, from 1 on. Only HSA objects have one.
     pub fn version(&self) -> Option<u32> {
-        self.identity.version
+        self.target_info.version
     }
 
     /// All sections, with the null section first.
@@ -120,12 +120,12 @@ impl<'a> CodeObject<'a> {
 
     /// All kernels, in the order of the metadata. Those that have a descriptor but no metadata come last.
     pub fn kernels(&self) -> Result<Vec<Kernel<'a>>> {
-        self.kept_kernels().map(<[_]>::to_vec)
+        self.cached_kernels().map(<[_]>::to_vec)
     }
 
     /// The kernel with exactly this mangled name.
     pub fn kernel(&self, name: &str) -> Result<Kernel<'a>> {
-        let kernel = self.kept_kernels()?.iter().find(|kernel| kernel.name == name).cloned();
+        let kernel = self.cached_kernels()?.iter().find(|kernel| kernel.name == name).cloned();
         kernel.ok_or_else(|| Error::Invalid(format!("no kernel is named {name}")))
     }
 
@@ -153,19 +153,22 @@ impl<'a> CodeObject<'a> {
         Ok(merged)
     }
 
-    /// The DWARF source lines and inlined frames. An object without them gives a value that finds nothing.
+    /// The DWARF source lines and inlined frames. If the object has none, this succeeds and every look-up finds
+    /// nothing.
     pub fn debug_info(&self) -> Result<DebugInfo> {
         DebugInfo::load(&self.elf)
     }
 
-    /// A section such as `.debug_info`, expanded and with its relocations applied. One that is missing is empty.
+    /// The bytes of a section such as `.debug_info`, decompressed and with its relocations applied. A missing section
+    /// gives no bytes.
     pub fn debug_section(&self, name: &str) -> Result<Vec<u8>> {
         self.elf
             .section_by_name(name)
             .map_or(Ok(Vec::new()), |section| debug_info::section_contents(&self.elf, section))
     }
 
-    /// What the instruction at `address` stands for in the original, if wavetap has made it in rewriting this object.
+    /// The original instruction that the one at `address` was copied from or inserted at, if wavetap has rewritten this
+    /// object and the address is in the new code.
     pub fn provenance(&self, address: u64) -> Result<Option<Provenance>> {
         provenance::find(self, address)
     }

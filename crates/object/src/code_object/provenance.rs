@@ -1,8 +1,10 @@
-//! The note that leads from rewritten code back to the original.
+//! The ELF note that maps addresses in rewritten code back to the original instructions.
 //!
-//! After its version, it lists where each stretch of code starts, in ascending order. An entry has one or two LEB128
-//! numbers: four times the distance from the stretch before plus a kind, then for a kind other than [`OTHER`] the
-//! signed distance from the last original address.
+//! The note holds a 32-bit version, and then an entry for each range of new code, in ascending order. An entry has one
+//! or two LEB128 numbers:
+//!
+//! 1. The distance from the start of the previous range, shifted left by 2, with the range's kind in the low bits.
+//! 2. Unless the kind is [`OTHER`], the signed distance of the original address from that of the previous entry.
 
 use gimli::{EndianSlice, LittleEndian, leb128};
 
@@ -13,11 +15,12 @@ pub(crate) const OWNER: &str = "wavetap";
 pub(crate) const KIND: u32 = 3;
 const VERSION: u32 = 1;
 
+/// The kinds of ranges. `OTHER` is code that belongs to no original instruction, and also ends the last range.
 const OTHER: u64 = 0;
 const COPIED: u64 = 1;
 const INSERTED: u64 = 2;
 
-/// What an instruction of rewritten code stands for. The original code is still in the object, at the same addresses.
+/// Where an instruction of rewritten code comes from. The original code is still in the object, at the same addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {
     /// It does the work of the instruction at this address.
@@ -33,7 +36,7 @@ impl Provenance {
         address
     }
 
-    /// The provenance of what lies `bytes` further on in the same stretch.
+    /// The provenance of the instruction that lies `bytes` further on in the same range of code.
     pub fn advanced(self, bytes: u64) -> Self {
         match self {
             Self::Copied(address) => Self::Copied(address.wrapping_add(bytes)),
@@ -51,7 +54,7 @@ pub(crate) fn encode(ranges: impl IntoIterator<Item = (u64, Option<Provenance>)>
             Some(Provenance::Copied(_)) => COPIED,
             Some(Provenance::Inserted(_)) => INSERTED,
         };
-        // A vector takes all that it gets.
+        // Writing to a vector cannot fail.
         _ = leb128::write::unsigned(&mut data, (start - last_start) << 2 | kind);
         last_start = start;
         if let Some(original) = provenance.map(Provenance::address) {
@@ -67,7 +70,7 @@ pub(super) fn find(object: &CodeObject<'_>, address: u64) -> Result<Option<Prove
     let Some(note) = object.notes()?.into_iter().find(|note| note.owner == OWNER && note.kind.0 == KIND) else {
         return Ok(None);
     };
-    let damaged = || Error::malformed(note.offset, "the note on the rewritten code's addresses is damaged");
+    let damaged = || Error::malformed(note.offset, "the note that maps rewritten code to the original is damaged");
     let (version, entries) = note.data.split_first_chunk().ok_or_else(damaged)?;
     if u32::from_le_bytes(*version) > VERSION {
         return Err(Error::Unsupported("a newer wavetap has rewritten the code object".into()));
@@ -75,13 +78,13 @@ pub(super) fn find(object: &CodeObject<'_>, address: u64) -> Result<Option<Prove
     let (mut entries, mut start, mut original) = (EndianSlice::new(entries, LittleEndian), 0u64, 0u64);
     let mut found = None;
     while !entries.is_empty() {
-        let head = leb128::read::unsigned(&mut entries).map_err(|_| damaged())?;
-        start = start.checked_add(head >> 2).ok_or_else(damaged)?;
+        let tag = leb128::read::unsigned(&mut entries).map_err(|_| damaged())?;
+        start = start.checked_add(tag >> 2).ok_or_else(damaged)?;
         let Some(distance) = address.checked_sub(start) else { break };
-        if head & 3 != OTHER {
+        if tag & 3 != OTHER {
             original = original.wrapping_add_signed(leb128::read::signed(&mut entries).map_err(|_| damaged())?);
         }
-        found = match head & 3 {
+        found = match tag & 3 {
             OTHER => None,
             COPIED => Some(Provenance::Copied(original).advanced(distance)),
             INSERTED => Some(Provenance::Inserted(original)),

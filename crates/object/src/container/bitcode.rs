@@ -1,7 +1,7 @@
-//! The GPU that a bare file of LLVM bitcode was compiled for.
+//! Finds the GPU that a file of LLVM bitcode was compiled for, when no bundle around it names one.
 //!
-//! LLVM writes function attributes as plain runs of characters, each a 6-bit variable-width number, at any bit of the
-//! file. So a search finds `target-cpu`, with no need to parse the stream.
+//! LLVM writes a function attribute as a run of characters, each a variable-width number in chunks of 6 bits (VBR6).
+//! The run can start at any bit, so searching for `target-cpu` at each of 8 shifts finds it without parsing the stream.
 
 use memchr::memmem;
 use wavetap_isa::Chip;
@@ -24,7 +24,7 @@ pub(super) fn chip(bytes: &[u8]) -> Option<Chip> {
     })
 }
 
-/// The low five bits, the flag that another chunk follows, and the rest.
+/// A character as VBR6: its low five bits, the flag that another chunk follows, and its remaining bits.
 fn encode(character: u8) -> u32 {
     u32::from(character & 31) | 32 | u32::from(character >> 5) << 6
 }

@@ -1,25 +1,25 @@
-//! A set of entries that hold the same code for different GPUs.
+//! Bundles: sets of entries that hold the same code for different GPUs.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::entry::is_amd;
-use super::walk::{self, Walk};
-use super::{Entry, EntryKind, Region, Slot, compressed};
-use crate::bytes::decompress::{allowance, check_size};
+use super::entry::is_amd_id;
+use super::walk::{self, BundleFinder};
+use super::{Entry, EntryKind, RawEntry, Region, compressed};
+use crate::bytes::decompress::{check_size, size_limit};
 use crate::{Error, Result, Uri};
 
 /// How a [`Bundle`] is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BundleFormat {
-    /// One entry that fills its file.
+    /// A code object, bitcode or SPIR-V that is a file by itself, with no container.
     Bare,
-    /// The bare images in one host file's data.
+    /// The code objects that lie in the data of one host file, outside any container.
     Embedded,
     /// A bundle of clang-offload-bundler.
     Plain,
-    /// The same, compressed.
+    /// A compressed bundle of clang-offload-bundler.
     Compressed,
     /// A run of OffloadBinary records, from `-fgpu-rdc` with clang's new driver.
     OffloadBinary,
@@ -40,31 +40,33 @@ impl fmt::Display for BundleFormat {
     }
 }
 
+/// What the headers of a bundle tell. The entries of a compressed one are unknown until it is decompressed.
 #[derive(Debug)]
 pub(super) enum Body {
-    Slots(BundleFormat, Vec<Slot>),
+    Uncompressed(BundleFormat, Vec<RawEntry>),
     Compressed(compressed::Header),
 }
 
 #[derive(Debug)]
-struct Parts {
+struct BundleData {
     region: Region,
     body: Body,
     number: usize,
     member: Option<Arc<str>>,
+    /// How many containers lie around it.
     depth: usize,
 }
 
 /// The entries from which the runtime picks one for a GPU, usually those of one source file. Clones are cheap.
 #[derive(Clone, Debug)]
-pub struct Bundle(Arc<Parts>);
+pub struct Bundle(Arc<BundleData>);
 
 impl Bundle {
     pub(super) fn new(region: Region, body: Body, number: usize, member: Option<Arc<str>>, depth: usize) -> Self {
-        Self(Arc::new(Parts { region, body, number, member, depth }))
+        Self(Arc::new(BundleData { region, body, number, member, depth }))
     }
 
-    /// Where it is stored. For scattered entries, this is the file around them.
+    /// Where it is stored. If its entries are scattered over a host file, this is that file.
     pub fn uri(&self) -> &Uri {
         self.0.region.uri()
     }
@@ -74,7 +76,7 @@ impl Bundle {
         &self.0.region
     }
 
-    /// Its place among the bundles of its input, from 1.
+    /// Its position among the bundles of its input, counted from 1.
     pub fn number(&self) -> usize {
         self.0.number
     }
@@ -87,20 +89,23 @@ impl Bundle {
     /// How it is stored.
     pub fn format(&self) -> BundleFormat {
         match self.0.body {
-            Body::Slots(format, _) => format,
+            Body::Uncompressed(format, _) => format,
             Body::Compressed(_) => BundleFormat::Compressed,
         }
     }
 
-    /// About how many bytes its entries have together.
-    pub(crate) fn expanded_size(&self) -> u64 {
+    /// Roughly the size of all its entries together, once decompressed.
+    pub(crate) fn decompressed_size(&self) -> u64 {
         match &self.0.body {
-            Body::Slots(_, slots) => slots.iter().map(|slot| slot.region.size()).fold(0, u64::saturating_add),
-            Body::Compressed(header) => header.expanded_size,
+            Body::Uncompressed(_, raw_entries) => {
+                raw_entries.iter().map(|raw_entry| raw_entry.region.size()).fold(0, u64::saturating_add)
+            }
+            Body::Compressed(header) => header.decompressed_size,
         }
     }
 
-    /// Its AMD GPU entries, each damaged one as an error. Every call expands a compressed bundle anew.
+    /// Its AMD GPU entries, with an error in place of each damaged one. A compressed bundle is decompressed again on
+    /// every call.
     pub fn entries(&self) -> Vec<Result<Entry>> {
         let mut entries = self.all_entries();
         entries.retain(|entry| !entry.as_ref().is_ok_and(|entry| entry.kind() == EntryKind::Other));
@@ -109,9 +114,10 @@ impl Bundle {
 
     /// Like [`Self::entries`], with the host's entry and those of other vendors.
     pub fn all_entries(&self) -> Vec<Result<Entry>> {
-        let mut opener = Opener { outermost: self, allowance: allowance(self.0.region.len()), entries: Vec::new() };
-        opener.bundle(self);
-        opener.entries
+        let mut collector =
+            EntryCollector { outermost: self, size_limit: size_limit(self.0.region.len()), entries: Vec::new() };
+        collector.add_bundle(self);
+        collector.entries
     }
 
     /// Whether both are clones of one value.
@@ -119,59 +125,62 @@ impl Bundle {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Takes its pages of a mapped file out of resident memory.
     pub(crate) fn release(&self) {
         self.0.region.release();
     }
 }
 
 /// Gathers the entries of a bundle, and of any that lie inside it.
-struct Opener<'a> {
+struct EntryCollector<'a> {
     outermost: &'a Bundle,
-    /// All levels of compression share one allowance, so that nesting does not multiply it.
-    allowance: u64,
+    /// How many more bytes may be decompressed. All levels share this limit, so that nesting does not multiply it.
+    size_limit: u64,
     entries: Vec<Result<Entry>>,
 }
 
-impl Opener<'_> {
-    fn bundle(&mut self, bundle: &Bundle) {
-        let Parts { region, body, depth, .. } = &*bundle.0;
+impl EntryCollector<'_> {
+    fn add_bundle(&mut self, bundle: &Bundle) {
+        let BundleData { region, body, depth, .. } = &*bundle.0;
         match body {
-            Body::Slots(_, slots) => self.slots(region, slots, *depth),
-            Body::Compressed(header) => match self.expand(region, header) {
-                Ok(expanded) => self.nested(&expanded, *depth),
-                Err(error) => self.entries.push(Err(region.blame(error))),
+            Body::Uncompressed(_, raw_entries) => self.add_entries(region, raw_entries, *depth),
+            Body::Compressed(header) => match self.decompress(region, header) {
+                Ok(decompressed) => self.add_nested(&decompressed, *depth),
+                Err(error) => self.entries.push(Err(region.locate_error(error))),
             },
         }
     }
 
-    fn slots(&mut self, region: &Region, slots: &[Slot], depth: usize) {
-        // Containers that overlap could make a small file unfold without end.
-        let mut room = region.size();
-        for slot in slots {
-            let nests = slot.id.as_deref().is_some_and(is_amd) && walk::is_container(&slot.region);
-            if nests && let Some(left) = room.checked_sub(slot.region.size()) {
-                room = left;
-                self.nested(&slot.region, depth);
+    fn add_entries(&mut self, region: &Region, raw_entries: &[RawEntry], depth: usize) {
+        // Nested containers must fit in their parent together. Otherwise overlapping ones could make a small file yield
+        // an unbounded number of entries.
+        let mut remaining = region.size();
+        for raw_entry in raw_entries {
+            let is_nested_container =
+                raw_entry.id.as_deref().is_some_and(is_amd_id) && walk::is_container(&raw_entry.region);
+            if is_nested_container && let Some(left) = remaining.checked_sub(raw_entry.region.size()) {
+                remaining = left;
+                self.add_nested(&raw_entry.region, depth);
             } else {
-                self.entries.push(Entry::new(slot.clone(), self.outermost));
+                self.entries.push(Entry::new(raw_entry.clone(), self.outermost));
             }
         }
     }
 
-    fn expand(&mut self, region: &Region, header: &compressed::Header) -> Result<Region> {
-        check_size(header.expanded_size, self.allowance)?;
-        self.allowance -= header.expanded_size;
-        let expanded = header.expand(region)?;
-        if !walk::is_container(&expanded) && EntryKind::of(&expanded) == EntryKind::Other {
-            return Err(Error::malformed(0, "a compressed bundle expands to something that is no bundle"));
+    fn decompress(&mut self, region: &Region, header: &compressed::Header) -> Result<Region> {
+        check_size(header.decompressed_size, self.size_limit)?;
+        self.size_limit -= header.decompressed_size;
+        let decompressed = header.decompress(region)?;
+        if !walk::is_container(&decompressed) && EntryKind::of(&decompressed) == EntryKind::Other {
+            return Err(Error::malformed(0, "a compressed bundle holds neither a bundle nor GPU code"));
         }
-        self.entries.extend(header.verify(&expanded).err().map(|error| Err(region.blame(error))));
-        Ok(expanded)
+        self.entries.extend(header.verify(&decompressed).err().map(|error| Err(region.locate_error(error))));
+        Ok(decompressed)
     }
 
-    fn nested(&mut self, region: &Region, depth: usize) {
-        let contents = Walk::over(region, depth + 1);
+    fn add_nested(&mut self, region: &Region, depth: usize) {
+        let contents = BundleFinder::find_in(region, depth + 1);
         self.entries.extend(contents.errors.into_iter().map(Err));
-        contents.bundles.iter().for_each(|bundle| self.bundle(bundle));
+        contents.bundles.iter().for_each(|bundle| self.add_bundle(bundle));
     }
 }

@@ -1,4 +1,4 @@
-//! Compressed bundles, header versions 1 to 3.
+//! The compressed bundles of clang-offload-bundler, with header versions 1 to 3.
 
 use std::io::{self, Read};
 
@@ -6,7 +6,7 @@ use md5::{Digest, Md5};
 
 use super::Region;
 use crate::bytes::Reader;
-use crate::bytes::decompress::{Method, allowance, check_size, expand};
+use crate::bytes::decompress::{Method, check_size, decompress, size_limit};
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
@@ -18,8 +18,8 @@ pub(super) struct Header {
     start: usize,
     /// The size of header and payload.
     pub size: u64,
-    pub expanded_size: u64,
-    /// The first bytes of the expanded form's MD5.
+    pub decompressed_size: u64,
+    /// The first 8 bytes of the MD5 digest of the decompressed data.
     hash: [u8; 8],
 }
 
@@ -36,66 +36,68 @@ impl Header {
             }
         };
         let stated_size = if version > 1 { Some(reader.word(version == 3)?) } else { None };
-        let (expanded_size, hash) = (reader.word(version == 3)?, reader.array()?);
-        check_size(expanded_size, allowance(bytes.len()))?;
+        let (decompressed_size, hash) = (reader.word(version == 3)?, reader.array()?);
+        check_size(decompressed_size, size_limit(bytes.len()))?;
         let start = reader.offset();
         let size = match stated_size {
             Some(size) if size < start => return Err(Error::malformed(8, "a compressed bundle ends in its header")),
             Some(size) => size,
             None => {
-                let length = stream_length(method, reader.rest(), expanded_size);
+                let length = stream_length(method, reader.rest(), decompressed_size);
                 start + length.map_err(|error| Error::malformed(start, format!("damaged compressed data: {error}")))?
             }
         };
-        Ok(Self { method, start: start as usize, size, expanded_size, hash })
+        Ok(Self { method, start: start as usize, size, decompressed_size, hash })
     }
 
-    /// Whether a bundle starts here: four letters alone occur by chance.
+    /// Whether a compressed bundle starts here. Its four-letter magic can occur by chance, so the version, the method
+    /// and the magic of the payload are checked too.
     pub fn is_plausible(bytes: &[u8]) -> bool {
         let Some(&[version @ 1..=3, 0, method @ 0..=1, 0]) = bytes.get(4..8) else { return false };
         let payload = bytes.get([20, 24, 32][usize::from(version) - 1]..).unwrap_or_default();
         payload.starts_with(if method == 0 { b"\x78" } else { b"\x28\xb5\x2f\xfd" })
     }
 
-    /// Expands the bundle that `region` holds exactly.
-    pub fn expand(&self, region: &Region) -> Result<Region> {
-        let bytes = expand(self.method, &region[self.start..], self.expanded_size, self.start as u64)?;
-        Ok(Region::owned(bytes, region.uri().expanded(self.expanded_size)))
+    /// Decompresses the bundle. `region` must hold its header and payload, and nothing more.
+    pub fn decompress(&self, region: &Region) -> Result<Region> {
+        let bytes = decompress(self.method, &region[self.start..], self.decompressed_size, self.start as u64)?;
+        Ok(Region::owned(bytes, region.uri().decompressed(self.decompressed_size)))
     }
 
-    /// Expands at most the first `most` bytes of the bundle that starts `bytes`.
-    pub fn expand_start(&self, bytes: &[u8], most: u64) -> io::Result<Vec<u8>> {
+    /// Decompresses only the first `limit` bytes of the bundle at the start of `bytes`.
+    pub fn decompress_prefix(&self, bytes: &[u8], limit: u64) -> io::Result<Vec<u8>> {
         let (payload, mut start) = (&bytes[self.start..], Vec::new());
         match self.method {
-            Method::Zlib => flate2::bufread::ZlibDecoder::new(payload).take(most).read_to_end(&mut start)?,
+            Method::Zlib => flate2::bufread::ZlibDecoder::new(payload).take(limit).read_to_end(&mut start)?,
             Method::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(payload)?.single_frame();
-                // clang's window can be as long as the bundle, which is more than zstd allows unasked.
+                // clang can use a window as long as the bundle, which is more than zstd accepts by default.
                 decoder.window_log_max(31)?;
-                decoder.take(most).read_to_end(&mut start)?
+                decoder.take(limit).read_to_end(&mut start)?
             }
         };
         Ok(start)
     }
 
-    /// LLVM's zstd frames have no checksum, so only this notices a flipped bit.
-    pub fn verify(&self, expanded: &[u8]) -> Result<()> {
-        if self.method == Method::Zlib || self.hash == [0; 8] || Md5::digest(expanded)[..8] == self.hash {
+    /// Checks the decompressed data against the header's hash. zlib has a checksum of its own, but LLVM's zstd frames
+    /// have none, so only this notices a flipped bit.
+    pub fn verify(&self, decompressed: &[u8]) -> Result<()> {
+        if self.method == Method::Zlib || self.hash == [0; 8] || Md5::digest(decompressed)[..8] == self.hash {
             return Ok(());
         }
-        Err(Error::malformed(self.start as u64 - 8, "the expanded bundle does not match its checksum"))
+        Err(Error::malformed(self.start as u64 - 8, "the decompressed bundle does not match its checksum"))
     }
 }
 
-/// Version 1 does not state its size, so the stream has to tell.
-fn stream_length(method: Method, payload: &[u8], expanded_size: u64) -> io::Result<u64> {
+/// The length of a compressed stream, for version 1, whose header does not state it.
+fn stream_length(method: Method, payload: &[u8], decompressed_size: u64) -> io::Result<u64> {
     match method {
         Method::Zstd => zstd::zstd_safe::find_frame_compressed_size(payload)
             .map(|length| length as u64)
             .map_err(|code| io::Error::other(zstd::zstd_safe::get_error_name(code))),
         Method::Zlib => {
             let mut decoder = flate2::bufread::ZlibDecoder::new(payload);
-            io::copy(&mut decoder.by_ref().take(expanded_size + 1), &mut io::sink())?;
+            io::copy(&mut decoder.by_ref().take(decompressed_size + 1), &mut io::sink())?;
             Ok(decoder.total_in())
         }
     }

@@ -1,11 +1,11 @@
-//! One piece of code in a container.
+//! The entries of a bundle, and the IDs that name their targets.
 
 use std::fmt;
 
 use wavetap_isa::{Chip, Target};
 
-use super::{Bundle, Region, Slot, bitcode};
-use crate::code_object::Identity;
+use super::{Bundle, RawEntry, Region, bitcode};
+use crate::code_object::TargetInfo;
 use crate::elf::{self, EM_AMDGPU, Elf};
 use crate::{CodeObject, Error, Result, Uri};
 
@@ -50,45 +50,46 @@ impl fmt::Display for EntryKind {
     }
 }
 
-/// A code object, or bitcode or SPIR-V, with the place where it was found. Clones share the bytes, and an entry of a
-/// compressed bundle keeps the whole expanded bundle in memory.
+/// A code object, or bitcode or SPIR-V, with the URI at which it was found. Clones share the bytes. An entry of a
+/// compressed bundle keeps the whole decompressed bundle in memory.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    slot: Slot,
+    raw_entry: RawEntry,
     kind: EntryKind,
-    identity: Option<Identity>,
-    /// The target that the ID names, or that bare bitcode was compiled for.
-    label: Option<Target>,
+    target_info: Option<TargetInfo>,
+    /// The target that the entry's ID names or, for bitcode without an ID, that its functions name.
+    declared_target: Option<Target>,
     bundle: Bundle,
 }
 
 impl Entry {
-    pub(super) fn new(slot: Slot, bundle: &Bundle) -> Result<Self> {
-        let foreign = slot.id.as_deref().is_some_and(|id| !is_amd(id));
-        let kind = if foreign { EntryKind::Other } else { EntryKind::of(&slot.region) };
-        let identity = match kind {
-            EntryKind::Elf => match Elf::parse(&slot.region).and_then(|elf| Identity::of(&elf)) {
+    pub(super) fn new(raw_entry: RawEntry, bundle: &Bundle) -> Result<Self> {
+        let is_foreign = raw_entry.id.as_deref().is_some_and(|id| !is_amd_id(id));
+        let kind = if is_foreign { EntryKind::Other } else { EntryKind::of(&raw_entry.region) };
+        let target_info = match kind {
+            EntryKind::Elf => match Elf::parse(&raw_entry.region).and_then(|elf| TargetInfo::of(&elf)) {
                 // Code for a chip newer than this library can still be listed and extracted.
                 Err(error) if error.is_unsupported() => None,
-                identity => Some(identity.map_err(|error| slot.region.blame(error))?),
+                target_info => Some(target_info.map_err(|error| raw_entry.region.locate_error(error))?),
             },
-            EntryKind::Other if !foreign && !slot.region.is_empty() => {
-                let reason = format!("entry {} is no ELF file, bitcode or SPIR-V", slot.id.unwrap_or_default());
-                return Err(slot.region.blame(Error::malformed(0, reason)));
+            EntryKind::Other if !is_foreign && !raw_entry.region.is_empty() => {
+                let reason =
+                    format!("entry {} is not an ELF file, bitcode or SPIR-V", raw_entry.id.unwrap_or_default());
+                return Err(raw_entry.region.locate_error(Error::malformed(0, reason)));
             }
             _ => None,
         };
-        let label = match &slot.id {
+        let declared_target = match &raw_entry.id {
             Some(id) => target_of_id(id),
-            None if kind == EntryKind::Bitcode => bitcode::chip(&slot.region).map(Target::new),
+            None if kind == EntryKind::Bitcode => bitcode::chip(&raw_entry.region).map(Target::new),
             None => None,
         };
-        Ok(Self { slot, kind, identity, label, bundle: bundle.clone() })
+        Ok(Self { raw_entry, kind, target_info, declared_target, bundle: bundle.clone() })
     }
 
     /// A URI that opens this entry again.
     pub fn uri(&self) -> &Uri {
-        self.slot.region.uri()
+        self.raw_entry.region.uri()
     }
 
     /// What it holds.
@@ -96,14 +97,14 @@ impl Entry {
         self.kind
     }
 
-    /// Its bytes, expanded.
+    /// Its bytes, decompressed.
     pub fn bytes(&self) -> &[u8] {
-        &self.slot.region
+        &self.raw_entry.region
     }
 
-    /// Its name in the bundle, such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`. A bare image has none.
+    /// Its name in the bundle, such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`. Code outside a container has none.
     pub fn id(&self) -> Option<&str> {
-        self.slot.id.as_deref()
+        self.raw_entry.id.as_deref()
     }
 
     /// The bundle that it belongs to.
@@ -113,29 +114,30 @@ impl Entry {
 
     /// The target in a code object's header, or else in the ID. SPIR-V and unknown chips have none.
     pub fn target(&self) -> Option<Target> {
-        self.identity.map(|identity| identity.target).or(self.label)
+        self.target_info.map(|target_info| target_info.target).or(self.declared_target)
     }
 
-    /// [`Self::target`] as text. Without one, the ID's word for it, such as `amdgcnspirv`, or `unknown`.
+    /// [`Self::target`] as text. If that is unknown, the last part of the ID, such as `amdgcnspirv`, or else `unknown`.
     pub fn target_name(&self) -> String {
-        let stated = || self.id().and_then(target_text).unwrap_or("unknown").to_owned();
+        let stated = || self.id().and_then(target_part_of_id).unwrap_or("unknown").to_owned();
         self.target().map_or_else(stated, |target| target.to_string())
     }
 
-    /// Whether the runtime would choose and load this for `gpu`: it goes by the ID first, and then by the header.
+    /// Whether the runtime would load this entry on `gpu`. The runtime chooses by the ID and then checks the ELF
+    /// header, so both must match.
     pub fn runs_on(&self, gpu: Target) -> bool {
-        let demands = [self.label, self.identity.map(|identity| identity.required)];
-        demands.iter().any(Option::is_some) && demands.into_iter().flatten().all(|code| gpu.runs(code))
+        let required = [self.declared_target, self.target_info.map(|target_info| target_info.required)];
+        required.iter().any(Option::is_some) && required.into_iter().flatten().all(|code| gpu.runs(code))
     }
 
-    /// What the runtime demands of a GPU for this entry; see [`CodeObject::required_target`].
+    /// The target that a GPU must match to load this entry; see [`CodeObject::required_target`].
     pub fn required_target(&self) -> Option<Target> {
-        self.identity.map(|identity| identity.required).or(self.label)
+        self.target_info.map(|target_info| target_info.required).or(self.declared_target)
     }
 
     /// The version of an HSA code object.
     pub fn version(&self) -> Option<u32> {
-        self.identity?.version
+        self.target_info?.version
     }
 
     /// Reads it as a code object.
@@ -147,42 +149,45 @@ impl Entry {
         parsed.map_err(|error| self.blame(error))
     }
 
-    /// Adds this entry's URI to an error that names no place yet.
+    /// Adds this entry's URI to an error, unless the error already says which file it is about.
     pub fn blame(&self, error: Error) -> Error {
-        self.slot.region.blame(error)
+        self.raw_entry.region.locate_error(error)
     }
 
+    /// Takes its pages of a mapped file out of resident memory.
     pub(crate) fn release(&self) {
-        self.slot.region.release();
+        self.raw_entry.region.release();
     }
 }
 
-pub(super) fn is_amd(id: &str) -> bool {
+/// Whether an entry's ID names an AMD GPU, rather than the host or another vendor's GPU.
+pub(super) fn is_amd_id(id: &str) -> bool {
     !id.starts_with("host-") && (id.contains("amdgcn") || id.contains("-amd-") || id.contains("-r600-"))
 }
 
 fn target_of_id(id: &str) -> Option<Target> {
-    let text = target_text(id)?;
+    let text = target_part_of_id(id)?;
     // Before target IDs, features were written as in `gfx906+sram-ecc`.
     Target::from_id(text).ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
 }
 
-/// The end of an ID. The triple before it has three or four parts, and the target can hold dashes of its own.
-pub(super) fn target_text(id: &str) -> Option<&str> {
+/// The target at the end of an ID. Counting dashes would not find it: the triple before it has three or four parts, and
+/// the target can hold dashes of its own.
+pub(super) fn target_part_of_id(id: &str) -> Option<&str> {
     let text = id.find("-gfx").map_or(id.rsplit('-').next()?, |dash| &id[dash + 1..]);
     (!text.is_empty() && text != "amdhsa").then_some(text)
 }
 
-/// Whether `bytes` start like a code object, whatever state the rest is in.
+/// Whether `bytes` start with the ELF magic and the AMDGPU machine number. The rest may still be damaged.
 pub(crate) fn is_gpu_elf(bytes: &[u8]) -> bool {
     bytes.starts_with(elf::MAGIC) && bytes.get(18..20) == Some(&EM_AMDGPU.to_le_bytes())
 }
 
-/// Whether a file by itself is GPU code, with no ID to say so.
+/// Whether a file is GPU code, judged by its content because it has no ID.
 pub(super) fn is_gpu_code(region: &Region) -> bool {
     match EntryKind::of(region) {
         EntryKind::Elf => is_gpu_elf(region),
-        // The triple stands as plain text in the string table, which comes last.
+        // The triple is plain text in the string table, which is at the end of the file.
         EntryKind::Bitcode => memchr::memmem::rfind(region, b"amdgcn-").is_some(),
         // Compute modules declare the capability `Kernel` first; graphics shaders do not.
         EntryKind::Spirv => (region.get(20..).unwrap_or_default().as_chunks::<8>().0.iter())

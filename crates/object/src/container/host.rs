@@ -1,30 +1,30 @@
-//! The sections of host programs, libraries and objects: ELF, PE and COFF.
+//! Finds the sections that can hold GPU code in host programs, libraries and objects: ELF, PE and COFF.
 
 use object::read::coff::{CoffBigFile, CoffFile};
 use object::read::pe::{PeFile32, PeFile64};
 use object::{FileKind, Object, ObjectSection};
 
 use super::{Region, plain};
-use crate::bytes::text;
+use crate::bytes::lossy_text;
 use crate::elf::{self, Elf};
 use crate::{Error, Result, Value};
 
 /// What a section's name says of its contents.
-pub(super) enum Role {
+pub(super) enum SectionRole {
     /// A run of bundles or OffloadBinary records.
     Bundles,
     /// One entry, with this ID.
     Entry(String),
     /// The names of `.kpack` archives.
     Kpack,
-    /// Anything, bare images among it.
+    /// Any other data. Code objects and bundles may lie anywhere in it.
     Data,
 }
 
-impl Role {
+impl SectionRole {
     fn of(name: &str) -> Option<Self> {
         if let Some(id) = name.as_bytes().strip_prefix(plain::MAGIC) {
-            return Some(Self::Entry(text(id).into_owned()));
+            return Some(Self::Entry(lossy_text(id).into_owned()));
         }
         // A linked PE file keeps only eight characters of a name.
         match name {
@@ -36,14 +36,14 @@ impl Role {
     }
 }
 
-/// The sections that can hold GPU code. A file of any other format is one piece of data.
-pub(super) fn sections(file: &Region) -> Result<Vec<(Role, Region)>> {
+/// The sections that can hold GPU code. A file of an unknown format counts as one section of data.
+pub(super) fn sections(file: &Region) -> Result<Vec<(SectionRole, Region)>> {
     let data = &**file;
     let damaged = |error: object::Error| Error::malformed(0, format!("damaged Windows file: {error}"));
     let ranges = match FileKind::parse(data) {
         _ if data.starts_with(elf::MAGIC) && data.get(5) != Some(&2) => {
             let elf = Elf::parse(data)?;
-            elf.sections().iter().map(|it| (Role::of(&it.name), it.offset, it.data.len() as u64)).collect()
+            elf.sections().iter().map(|it| (SectionRole::of(&it.name), it.offset, it.data.len() as u64)).collect()
         }
         Ok(FileKind::Pe32) => windows_ranges(&PeFile32::parse(data).map_err(damaged)?),
         Ok(FileKind::Pe64) => windows_ranges(&PeFile64::parse(data).map_err(damaged)?),
@@ -53,27 +53,30 @@ pub(super) fn sections(file: &Region) -> Result<Vec<(Role, Region)>> {
         _ => Vec::new(),
     };
     if ranges.is_empty() {
-        return Ok(vec![(Role::Data, file.clone())]);
+        return Ok(vec![(SectionRole::Data, file.clone())]);
     }
     if ranges.iter().map(|range| range.2).fold(0, u64::saturating_add) / 2 > file.size() {
         return Err(Error::malformed(0, "the sections claim far more bytes than the file has"));
     }
-    let moved = ranges.iter().any(|range| matches!(range.0, Some(Role::Kpack)));
+    let has_kpack_reference = ranges.iter().any(|range| matches!(range.0, Some(SectionRole::Kpack)));
     let ranges = ranges.into_iter().filter(|range| range.2 != 0);
     ranges
         .filter_map(|(role, offset, size)| Some((role?, file.part(offset, size, "a section"))))
-        // Moving the code out zeroes whole pages, and can leave the stumps of bundles at the edges.
-        .filter(|(role, _)| !(moved && matches!(role, Role::Bundles)))
+        // The tool that moves code to a `.kpack` archive zeroes only whole pages, so fragments of bundles can remain at
+        // the edges. They are not damage, and must not be reported.
+        .filter(|(role, _)| !(has_kpack_reference && matches!(role, SectionRole::Bundles)))
         .map(|(role, section)| Ok((role, section?)))
         .collect()
 }
 
-fn windows_ranges<'a>(file: &impl Object<'a>) -> Vec<(Option<Role>, u64, u64)> {
+fn windows_ranges<'a>(file: &impl Object<'a>) -> Vec<(Option<SectionRole>, u64, u64)> {
     let stored = file.sections().filter_map(|section| Some((section.file_range()?, section.name_bytes().ok())));
-    stored.map(|((offset, size), name)| (Role::of(&text(name.unwrap_or_default())), offset, size)).collect()
+    stored
+        .map(|((offset, size), name)| (SectionRole::of(&lossy_text(name.unwrap_or_default())), offset, size))
+        .collect()
 }
 
-/// The error that tells where a file's code has gone.
+/// The error for a file whose GPU code is in `.kpack` archives. It names them.
 pub(super) fn kpack_reference(section: &[u8]) -> Error {
     let paths = Value::from_msgpack(section).ok().and_then(|marker| {
         let paths = marker.get("kpack_search_paths")?.as_array()?;

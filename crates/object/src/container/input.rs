@@ -5,8 +5,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::bundle::Body;
-use super::walk::{self, Walk};
-use super::{Bundle, BundleFormat, Contents, Entry, EntryKind, Region, Slot, compressed};
+use super::walk::{self, BundleFinder};
+use super::{Bundle, BundleFormat, Contents, Entry, EntryKind, RawEntry, Region, compressed};
 use crate::limits::MAX_EXPANDED_SIZE;
 use crate::{Error, Origin, Result, Span, Uri};
 
@@ -24,12 +24,12 @@ use crate::{Error, Origin, Result, Span, Uri};
 #[derive(Clone, Debug)]
 pub struct Input {
     region: Region,
-    /// What `region` was cut from.
+    /// The file or decompressed bundle that `region` is a part of, if it is only a part.
     parent: Option<Region>,
 }
 
 impl Input {
-    /// Opens a file or reads a process's memory, and expands any compressed bundle on the way.
+    /// Opens a file or reads a process's memory. If the URI leads into a compressed bundle, that is decompressed.
     ///
     /// A file is mapped. If it is truncated while in use, the process gets `SIGBUS`, unless it has called
     /// [`watch_for_truncation`](crate::watch_for_truncation).
@@ -47,36 +47,38 @@ impl Input {
         Self { region: Region::owned(bytes, uri), parent: None }
     }
 
-    fn resolve(uri: &Uri, copies: bool) -> Result<Self> {
+    fn resolve(uri: &Uri, should_copy: bool) -> Result<Self> {
         let (first, inner) = uri.spans().split_first().map_or((None, &[][..]), |(first, inner)| (Some(*first), inner));
-        let copies = copies && uri.path().is_some_and(Path::is_file);
-        let whole_file = |path| if copies { Region::read(path, None) } else { Region::open(path) };
+        let should_copy = should_copy && uri.path().is_some_and(Path::is_file);
+        let whole_file = |path| if should_copy { Region::read(path, None) } else { Region::open(path) };
         let mut input = match (uri.origin(), first) {
-            (Origin::File(path), Some(Span { offset, size: Some(size) })) if copies => {
+            (Origin::File(path), Some(Span { offset, size: Some(size) })) if should_copy => {
                 Self { region: Region::read(path, Some((offset, size)))?, parent: None }
             }
             (Origin::File(path), None) => Self { region: whole_file(path)?, parent: None },
-            (Origin::File(path), Some(span)) => Self::cut(whole_file(path)?, span)?,
+            (Origin::File(path), Some(span)) => Self::from_span(whole_file(path)?, span)?,
             (Origin::Memory(pid), span) => Self { region: read_memory(*pid, span.unwrap_or_default())?, parent: None },
         };
         for &span in inner {
             if !input.region.starts_with(compressed::MAGIC) {
-                return Err(Error::Invalid("inner_offset leads into something that is no compressed bundle".into()));
+                return Err(Error::Invalid(
+                    "the URI has an inner_offset, but its range is not a compressed bundle".into(),
+                ));
             }
             let header = compressed::Header::parse(&input.region)?;
-            let expanded = header.expand(&input.region.part(0, header.size, "the compressed bundle")?)?;
-            header.verify(&expanded)?;
-            input = Self::cut(expanded, span)?;
+            let decompressed = header.decompress(&input.region.part(0, header.size, "the compressed bundle")?)?;
+            header.verify(&decompressed)?;
+            input = Self::from_span(decompressed, span)?;
         }
         Ok(input)
     }
 
-    fn cut(parent: Region, span: Span) -> Result<Self> {
+    fn from_span(parent: Region, span: Span) -> Result<Self> {
         let rest = parent.rest(span.offset)?;
         let size = match span.size {
             Some(size) => size,
             None if span.offset == 0 => rest.size(),
-            None => walk::own_size(&rest).ok_or_else(missing_size)??,
+            None => walk::size_from_headers(&rest).ok_or_else(missing_size_error)??,
         };
         Ok(Self { region: parent.part(span.offset, size, "the range")?, parent: Some(parent) })
     }
@@ -93,12 +95,18 @@ impl Input {
 
     /// Finds the bundles, reading little more than their headers.
     pub fn contents(&self) -> Contents {
-        let contents = match self.labelled_slot() {
-            Some(slot) => {
-                let bundle = Bundle::new(self.region.clone(), Body::Slots(BundleFormat::Bare, vec![slot]), 1, None, 0);
+        let contents = match self.entry_with_id() {
+            Some(raw_entry) => {
+                let bundle = Bundle::new(
+                    self.region.clone(),
+                    Body::Uncompressed(BundleFormat::Bare, vec![raw_entry]),
+                    1,
+                    None,
+                    0,
+                );
                 Contents { bundles: vec![bundle], errors: Vec::new() }
             }
-            None => Walk::over(&self.region, 0),
+            None => BundleFinder::find_in(&self.region, 0),
         };
         self.region.release();
         contents
@@ -110,28 +118,31 @@ impl Input {
         errors.into_iter().map(Err).chain(bundles.into_iter().flat_map(|bundle| bundle.entries()))
     }
 
-    /// Bitcode and SPIR-V do not tell their target as an ELF header does, so ask the container around them.
-    fn labelled_slot(&self) -> Option<Slot> {
-        let needs_label = matches!(EntryKind::of(&self.region), EntryKind::Bitcode | EntryKind::Spirv);
-        let bundles = Walk::over(self.parent.as_ref().filter(|_| needs_label)?, 0).bundles;
+    /// If the URI names bitcode or SPIR-V inside a container, that entry with its ID. Unlike an ELF header, their bytes
+    /// may not name the target, so it is taken from the container.
+    fn entry_with_id(&self) -> Option<RawEntry> {
+        let needs_id = matches!(EntryKind::of(&self.region), EntryKind::Bitcode | EntryKind::Spirv);
+        let bundles = BundleFinder::find_in(self.parent.as_ref().filter(|_| needs_id)?, 0).bundles;
         let stored = bundles.iter().filter(|bundle| bundle.format() != BundleFormat::Compressed);
         let entry = stored.flat_map(Bundle::entries).flatten().find(|entry| entry.uri() == self.uri())?;
-        Some(Slot { id: entry.id().map(str::to_owned), region: self.region.clone() })
+        Some(RawEntry { id: entry.id().map(str::to_owned), region: self.region.clone() })
     }
 }
 
-fn missing_size() -> Error {
-    Error::Invalid("the URI has no size, and no code object starts at its offset; quote it to keep its &size=".into())
+fn missing_size_error() -> Error {
+    Error::Invalid(
+        "the URI has no size, and no code object starts at its offset; in a shell, quote it to keep its &size=".into(),
+    )
 }
 
 fn read_memory(pid: u32, span: Span) -> Result<Region> {
     let memory = File::open(format!("/proc/{pid}/mem"))
         .map_err(|error| Error::Invalid(format!("cannot read the memory of process {pid}: {error}")))?;
-    // Reads in steps and stops at the first hole, so that a false size allocates nothing.
-    let read = |most: u64| {
+    // Reads in steps and stops at the first unmapped page, so that a false size does not cause a large allocation.
+    let read = |limit: u64| {
         let (mut bytes, mut step) = (Vec::new(), vec![0; 1 << 20]);
         loop {
-            let wanted = (most - bytes.len() as u64).min(step.len() as u64) as usize;
+            let wanted = (limit - bytes.len() as u64).min(step.len() as u64) as usize;
             match memory.read_at(&mut step[..wanted], span.offset.saturating_add(bytes.len() as u64)) {
                 Ok(length @ 1..) => bytes.extend_from_slice(&step[..length]),
                 _ => break,
@@ -146,14 +157,14 @@ fn read_memory(pid: u32, span: Span) -> Result<Region> {
         }
         return read(size).part(0, size, "the readable memory");
     }
-    let mut most = 1 << 16;
+    let mut limit = 1 << 16;
     loop {
-        let region = read(most);
-        let whole = walk::own_size(&region).ok_or_else(missing_size)?;
+        let region = read(limit);
+        let whole = walk::size_from_headers(&region).ok_or_else(missing_size_error)?;
         let whole = whole.and_then(|size| region.part(0, size, "the readable memory"));
-        if whole.is_ok() || region.size() < most || most >= MAX_EXPANDED_SIZE {
+        if whole.is_ok() || region.size() < limit || limit >= MAX_EXPANDED_SIZE {
             return whole;
         }
-        most *= 2;
+        limit *= 2;
     }
 }

@@ -1,7 +1,7 @@
-//! The files that GPU code ships in.
+//! Finds GPU code in the files that it ships in: bundles, archives, and host programs and libraries.
 //!
-//! [`walk`] finds the bundles of a file from headers alone. A bundle is expanded and checked only when its entries
-//! are asked for, so that a caller decides how many are in memory at once.
+//! [`walk`] finds the bundles of a file from headers alone. A bundle is decompressed and checked only when its entries
+//! are asked for, so that the caller decides how many are in memory at once.
 
 mod bitcode;
 mod bundle;
@@ -27,10 +27,10 @@ pub use walk::Contents;
 
 use region::Region;
 
-/// An entry as its container describes it, before anyone has looked at its bytes.
+/// An entry as its container lists it. [`Entry::new`] examines its bytes.
 #[derive(Clone, Debug)]
-struct Slot {
-    /// Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`; a bare image has none.
+struct RawEntry {
+    /// The entry's ID, such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`. Code outside a container has none.
     id: Option<String>,
     region: Region,
 }

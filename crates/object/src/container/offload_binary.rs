@@ -2,7 +2,7 @@
 //!
 //! A record of version 1 has one image. Version 2, from LLVM 23 on, has any number.
 
-use super::{Region, Slot};
+use super::{RawEntry, Region};
 use crate::bytes::{Reader, c_string};
 use crate::{Error, Result};
 
@@ -19,7 +19,7 @@ pub(super) fn is_plausible(bytes: &[u8]) -> bool {
 }
 
 /// The images of the record at the start of `region`, and the record's size.
-pub(super) fn parse(region: &Region) -> Result<(Vec<Slot>, u64)> {
+pub(super) fn parse(region: &Region) -> Result<(Vec<RawEntry>, u64)> {
     let mut header = Reader::new(region, 0, "an offload record");
     let (_magic, version, size, entries_offset) = (header.u32()?, header.u32()?, header.u64()?, header.u64()?);
     let count = match version {
@@ -29,15 +29,15 @@ pub(super) fn parse(region: &Region) -> Result<(Vec<Slot>, u64)> {
     };
     let record = region.part(0, size.max(HEADER_SIZE), "an offload record")?;
     let mut entries = Reader::new(tail(&record, entries_offset), entries_offset, "an offload record's entry");
-    let slots = (0..count).map(|_| entry(&record, &mut entries, version)).collect::<Result<_>>()?;
-    Ok((slots, record.size()))
+    let raw_entries = (0..count).map(|_| entry(&record, &mut entries, version)).collect::<Result<_>>()?;
+    Ok((raw_entries, record.size()))
 }
 
 fn tail(record: &[u8], offset: u64) -> &[u8] {
     record.get(offset as usize..).unwrap_or_default()
 }
 
-fn entry(record: &Region, entry: &mut Reader<'_>, version: u32) -> Result<Slot> {
+fn entry(record: &Region, entry: &mut Reader<'_>, version: u32) -> Result<RawEntry> {
     let (_image_kind, offload_kind, _flags) = (entry.u16()?, entry.u16()?, entry.u32()?);
     let (strings_offset, string_count) = (entry.u64()?, entry.u64()?);
     let image = record.part(entry.u64()?, entry.u64()?, "an offload record's image")?;
@@ -57,7 +57,7 @@ fn entry(record: &Region, entry: &mut Reader<'_>, version: u32) -> Result<Slot> 
             _ => {}
         }
     }
-    // HIP was 3 before these numbers became bits.
+    // LLVM numbered HIP 3 at first, and 4 once the offload kinds became bit flags.
     let language = if matches!(offload_kind, 3 | 4) { "hip" } else { "openmp" };
-    Ok(Slot { id: Some(format!("{language}-{triple}--{arch}")), region: image })
+    Ok(RawEntry { id: Some(format!("{language}-{triple}--{arch}")), region: image })
 }

@@ -1,7 +1,7 @@
 //! The plain bundles of clang-offload-bundler: a table of entries, then their bytes.
 
-use super::{Region, Slot};
-use crate::bytes::{Reader, text};
+use super::{RawEntry, Region};
+use crate::bytes::{Reader, lossy_text};
 use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -41,21 +41,22 @@ impl<'a> Table<'a> {
         ends.filter(|&end| end <= available).fold(self.end, u64::max)
     }
 
-    /// Just past the start of the last entry within `available` bytes, even if that entry is cut short.
+    /// One more than the offset of the last entry that starts within `available` bytes, even if it is cut short. A
+    /// search for further bundles resumes from there, so that it does not find that entry again.
     pub fn last_start(&self, available: u64) -> u64 {
         self.rows.iter().filter(|row| row.0 < available && row.1 != 0).map(|row| row.0 + 1).max().unwrap_or(0)
     }
 
     /// The entries of the bundle at the start of `region`.
-    pub fn slots(&self, region: &Region) -> impl Iterator<Item = Result<Slot>> {
+    pub fn raw_entries(&self, region: &Region) -> impl Iterator<Item = Result<RawEntry>> {
         self.rows.iter().map(move |&(offset, size, id)| {
-            let id = text(id).into_owned();
+            let id = lossy_text(id).into_owned();
             if size != 0 && offset < self.end {
                 return Err(Error::malformed(offset, format!("entry {id} overlaps the bundle's table")));
             }
-            // An empty entry, such as the host's, loses nothing when the file is cut before it.
+            // An empty entry, such as the host's, is still valid if the file is truncated before its offset.
             let offset = if size == 0 { offset.min(region.size()) } else { offset };
-            Ok(Slot { region: region.part(offset, size, &format!("entry {id}"))?, id: Some(id) })
+            Ok(RawEntry { region: region.part(offset, size, &format!("entry {id}"))?, id: Some(id) })
         })
     }
 }

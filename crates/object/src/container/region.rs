@@ -1,4 +1,4 @@
-//! Shared bytes that know their own URI.
+//! A range of bytes in a mapped file or a buffer, together with the URI that names it.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -15,6 +15,7 @@ enum Backing {
     Owned(Vec<u8>),
 }
 
+/// Clones and parts share the bytes, and keep them alive.
 #[derive(Clone)]
 pub(crate) struct Region {
     backing: Arc<Backing>,
@@ -44,7 +45,7 @@ impl Region {
         Ok(Self { range: 0..map.len(), backing: Arc::new(Backing::Mapped(map)), uri })
     }
 
-    /// Copies the bytes of a regular file at an offset and of a size, or else all of them.
+    /// Copies a regular file into memory: the `span`, which is an offset and a size, or else all of it.
     pub fn read(path: &Path, span: Option<(u64, u64)>) -> Result<Self> {
         let mut file = File::open(path)?;
         let length = file.metadata()?.len();
@@ -66,7 +67,7 @@ impl Region {
         self.range.len() as u64
     }
 
-    /// `size` bytes at `offset`, which `what` names if they are not all there.
+    /// The `size` bytes at `offset`. If they are not all there, the error calls them `what`.
     pub fn part(&self, offset: u64, size: u64, what: &str) -> Result<Self> {
         if offset.checked_add(size).is_none_or(|end| end > self.size()) {
             return Err(cut_short(what, offset, size, self.size()));
@@ -84,8 +85,8 @@ impl Region {
         self.part(offset, self.size() - offset, "the rest")
     }
 
-    /// Adds this place to an error whose offset counts from here.
-    pub fn blame(&self, error: Error) -> Error {
+    /// Adds this region's URI to an error whose offset counts from the region's start, unless it has a URI already.
+    pub fn locate_error(&self, error: Error) -> Error {
         if matches!(error, Error::Within { .. }) { error } else { error.within(self.uri.label()) }
     }
 

@@ -28,14 +28,14 @@ pub enum Origin {
 pub struct Span {
     /// Where it starts.
     pub offset: u64,
-    /// Its length; `None` leaves that to the headers of what lies there.
+    /// Its length. With `None`, the length is read from the headers of the code object or bundle at `offset`.
     pub size: Option<u64>,
 }
 
 /// Names some bytes of a file or a process: `file://PATH#offset=N&size=N` or `memory://PID#offset=N&size=N`.
 ///
-/// If those bytes are a compressed bundle, `&inner_offset=N&inner_size=N` names a part of its expanded form, and can
-/// be repeated to go deeper.
+/// If those bytes are a compressed bundle, `&inner_offset=N&inner_size=N` names a part of the decompressed data. It can
+/// be repeated for nested bundles.
 ///
 /// ```
 /// let uri: wavetap_object::Uri = "file:///opt/my%20app?offset=0x1000&size=010".parse()?;
@@ -75,12 +75,16 @@ impl Uri {
         let bad = |why: &str| Error::Invalid(format!("bad URI {}: {why}", String::from_utf8_lossy(text)));
         let scheme = scheme(text).ok_or_else(|| bad("it must start with file:// or memory://"))?;
         let mut halves = text[scheme.len() + 3..].splitn(2, |byte| b"#?".contains(byte));
-        let (place, range) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
+        let (path_or_pid, range) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
         let spans = parse_spans(&String::from_utf8_lossy(range)).map_err(|why| bad(&why))?;
         let origin = match &scheme.to_ascii_lowercase()[..] {
-            b"file" => Origin::File(PathBuf::from(OsString::from_vec(percent_decode(place).collect())).into()),
+            b"file" => Origin::File(PathBuf::from(OsString::from_vec(percent_decode(path_or_pid).collect())).into()),
             b"memory" if spans.is_empty() => return Err(bad("a memory URI needs #offset=N&size=N")),
-            b"memory" => Origin::Memory(String::from_utf8_lossy(place).parse().map_err(|_| bad("no process ID"))?),
+            b"memory" => Origin::Memory(
+                String::from_utf8_lossy(path_or_pid)
+                    .parse()
+                    .map_err(|_| bad("memory:// must be followed by a process ID"))?,
+            ),
             _ => return Err(bad("it must start with file:// or memory://")),
         };
         Ok(Self { origin, spans })
@@ -96,7 +100,7 @@ impl Uri {
         if let Origin::File(path) = &self.origin { Some(path) } else { None }
     }
 
-    /// The bytes in the origin, followed by those inside each level of compression. A whole file has none.
+    /// The range in the file or process, followed by a range for each level of compression. A whole file has none.
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }
@@ -110,14 +114,14 @@ impl Uri {
         part
     }
 
-    /// The expanded form, of `size` bytes, of the compressed bundle that this names.
-    pub(crate) fn expanded(&self, size: u64) -> Self {
+    /// The URI of the `size` bytes that the compressed bundle at this URI decompresses to.
+    pub(crate) fn decompressed(&self, size: u64) -> Self {
         let mut inner = self.clone();
         inner.spans.push(Span { offset: 0, size: Some(size) });
         inner
     }
 
-    /// How a message names it: a whole file by its path.
+    /// The name to use in a message: the path for a whole file, and otherwise the URI.
     pub(crate) fn label(&self) -> String {
         self.path().filter(|_| self.spans.is_empty()).map_or_else(|| self.to_string(), |it| it.display().to_string())
     }
@@ -136,7 +140,7 @@ fn parse_spans(range: &str) -> Result<Vec<Span>, String> {
         let (inner, field) = key.strip_prefix("inner_").map_or((false, key), |field| (true, field));
         let field =
             ["offset", "size"].iter().position(|&it| it == field).ok_or_else(|| format!("unknown key {key}"))?;
-        let value = parse_number(value).ok_or_else(|| format!("{value:?} is no decimal, hex or octal number"))?;
+        let value = parse_number(value).ok_or_else(|| format!("{value:?} is not a decimal, hex or octal number"))?;
         if levels.is_empty() {
             levels.push([None; 2]);
         }

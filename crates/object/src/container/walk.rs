@@ -9,20 +9,21 @@ use object::read::archive::{ArchiveFile, ArchiveMember};
 
 use super::bundle::Body;
 use super::entry::{is_gpu_code, is_gpu_elf};
-use super::host::{self, Role};
-use super::{Bundle, BundleFormat, Region, Slot, compressed, offload_binary, plain};
-use crate::bytes::text;
+use super::host::{self, SectionRole};
+use super::{Bundle, BundleFormat, RawEntry, Region, compressed, offload_binary, plain};
+use crate::bytes::lossy_text;
 use crate::elf::{self, Elf};
 use crate::limits::MAX_CONTAINER_DEPTH;
 use crate::{Error, Result};
 
-/// What the headers of an [`Input`](crate::Input) tell. Damage in one place hides nothing in another.
+/// The bundles of an [`Input`](crate::Input), as its headers list them. Damage in one part of the input does not hide
+/// the bundles in another.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Contents {
     /// The bundles, in the order of the file.
     pub bundles: Vec<Bundle>,
-    /// What could not be read, each with its place.
+    /// What could not be read. Each error says where.
     pub errors: Vec<Error>,
 }
 
@@ -45,8 +46,9 @@ fn is_plausible(bytes: &[u8]) -> bool {
     }
 }
 
-/// The size that the bundle or ELF file at the start of `region` gives itself.
-pub(super) fn own_size(region: &Region) -> Option<Result<u64>> {
+/// The size of the bundle or ELF file at the start of `region`, according to its own headers. `None` if neither starts
+/// there.
+pub(super) fn size_from_headers(region: &Region) -> Option<Result<u64>> {
     Some(match region.first_chunk()? {
         elf::MAGIC => Elf::parse(region).map(|elf| elf.size()),
         _ if region.starts_with(plain::MAGIC) => plain::Table::parse(region).map(|table| table.size(u64::MAX)),
@@ -56,63 +58,68 @@ pub(super) fn own_size(region: &Region) -> Option<Result<u64>> {
     })
 }
 
+/// Walks through one file and the archive members in it, and collects their bundles.
 #[derive(Default)]
-pub(super) struct Walk {
+pub(super) struct BundleFinder {
     contents: Contents,
     depth: usize,
     member: Option<Arc<str>>,
-    /// The OffloadBinary records and bare images of the current file, which form sets across its sections.
-    records: Vec<Slot>,
-    images: Vec<Slot>,
+    /// The OffloadBinary records, and the code objects outside any container, of the current file. They can lie in any
+    /// of its sections, so they are grouped into bundles only once the whole file has been read.
+    records: Vec<RawEntry>,
+    images: Vec<RawEntry>,
 }
 
-impl Walk {
-    pub fn over(region: &Region, depth: usize) -> Contents {
-        let mut walk = Self { depth, ..Self::default() };
-        walk.file(region);
-        walk.contents
+impl BundleFinder {
+    pub fn find_in(region: &Region, depth: usize) -> Contents {
+        let mut finder = Self { depth, ..Self::default() };
+        finder.read_file(region);
+        finder.contents
     }
 
-    fn fail(&mut self, region: &Region, error: Error) {
-        self.contents.errors.push(region.blame(error));
+    fn record_error(&mut self, region: &Region, error: Error) {
+        self.contents.errors.push(region.locate_error(error));
     }
 
     fn push(&mut self, region: Region, body: Body) {
-        if !matches!(&body, Body::Slots(_, slots) if slots.is_empty()) {
+        if !matches!(&body, Body::Uncompressed(_, raw_entries) if raw_entries.is_empty()) {
             let number = self.contents.bundles.len() + 1;
             self.contents.bundles.push(Bundle::new(region, body, number, self.member.clone(), self.depth));
         }
     }
 
-    fn file(&mut self, region: &Region) {
+    fn read_file(&mut self, region: &Region) {
         let outcome = if self.depth > MAX_CONTAINER_DEPTH {
             Err(Error::Limit(format!("containers nest beyond the limit of {MAX_CONTAINER_DEPTH} levels")))
         } else if ARCHIVE_MAGICS.iter().any(|magic| region.starts_with(magic)) {
-            self.archive(region)
+            self.read_archive(region)
         } else if is_container(region) {
-            self.run(region)
+            self.read_sequence(region)
         } else if is_gpu_code(region) {
             let whole = region.rest(0);
-            whole.map(|it| self.push(it.clone(), Body::Slots(BundleFormat::Bare, vec![Slot { id: None, region: it }])))
+            whole.map(|it| {
+                self.push(it.clone(), Body::Uncompressed(BundleFormat::Bare, vec![RawEntry { id: None, region: it }]))
+            })
         } else {
-            self.host(region)
+            self.read_host_file(region)
         };
         if let Err(error) = outcome {
-            self.fail(region, error);
+            self.record_error(region, error);
         }
 
-        // Linking joins the records of several source files. Each file's start where a target comes round again.
+        // Linking concatenates the records of several source files. Each source file has one record for each target, so
+        // a new bundle starts where the first target appears again.
         let mut records = std::mem::take(&mut self.records).into_iter().peekable();
         while let Some(first) = records.next() {
             let id = first.id.clone();
             let set = std::iter::once(first).chain(std::iter::from_fn(|| records.next_if(|it| it.id != id))).collect();
-            self.push(region.clone(), Body::Slots(BundleFormat::OffloadBinary, set));
+            self.push(region.clone(), Body::Uncompressed(BundleFormat::OffloadBinary, set));
         }
         let images = std::mem::take(&mut self.images);
-        self.push(region.clone(), Body::Slots(BundleFormat::Embedded, images));
+        self.push(region.clone(), Body::Uncompressed(BundleFormat::Embedded, images));
     }
 
-    fn archive(&mut self, region: &Region) -> Result<()> {
+    fn read_archive(&mut self, region: &Region) -> Result<()> {
         let mut offset = 0;
         let damaged = |offset, error: object::Error| Error::malformed(offset, format!("damaged archive: {error}"));
         for member in ArchiveFile::parse(&**region).map_err(|error| damaged(0, error))?.members() {
@@ -120,20 +127,20 @@ impl Walk {
             offset = member.file_range().0.saturating_add(member.file_range().1);
             match self.archive_member(region, &member) {
                 Ok(contents) => {
-                    let outer = self.member.replace(text(member.name()).into());
+                    let outer = self.member.replace(lossy_text(member.name()).into());
                     self.depth += 1;
-                    self.file(&contents);
+                    self.read_file(&contents);
                     self.depth -= 1;
                     self.member = outer;
                 }
-                Err(error) => self.fail(region, error),
+                Err(error) => self.record_error(region, error),
             }
         }
         Ok(())
     }
 
     fn archive_member(&self, archive: &Region, member: &ArchiveMember<'_>) -> Result<Region> {
-        let what = format!("member {}", text(member.name()));
+        let what = format!("member {}", lossy_text(member.name()));
         if !member.is_thin() {
             return archive.part(member.file_range().0, member.file_range().1, &what);
         }
@@ -145,41 +152,42 @@ impl Walk {
         opened.map_err(|error| error.within(what).within(archive.uri().label()))
     }
 
-    fn host(&mut self, region: &Region) -> Result<()> {
-        let sections = host::sections(region).inspect_err(|_| self.scan(region))?;
+    fn read_host_file(&mut self, region: &Region) -> Result<()> {
+        let sections = host::sections(region).inspect_err(|_| self.scan_unknown_bytes(region))?;
         let mut per_target = Vec::new();
         for (role, section) in sections {
             let outcome = match role {
-                Role::Bundles => self.run(&section),
-                Role::Kpack => Err(host::kpack_reference(&section).within(region.uri().label())),
-                Role::Entry(id) => {
-                    per_target.push(Slot { id: Some(id), region: section });
+                SectionRole::Bundles => self.read_sequence(&section),
+                SectionRole::Kpack => Err(host::kpack_reference(&section).within(region.uri().label())),
+                SectionRole::Entry(id) => {
+                    per_target.push(RawEntry { id: Some(id), region: section });
                     continue;
                 }
-                Role::Data => {
-                    self.scan(&section);
+                SectionRole::Data => {
+                    self.scan_unknown_bytes(&section);
                     continue;
                 }
             };
             if let Err(error) = outcome {
-                self.fail(&section, error);
+                self.record_error(&section, error);
             }
         }
-        self.push(region.clone(), Body::Slots(BundleFormat::Sections, per_target));
+        self.push(region.clone(), Body::Uncompressed(BundleFormat::Sections, per_target));
         Ok(())
     }
 
-    /// Bundles with only zeros between them. They are walked by size, because a magic can occur inside a payload.
-    fn run(&mut self, region: &Region) -> Result<()> {
+    /// Reads bundles that follow each other with only zeros between them. Each is skipped by its size, because
+    /// searching for the next magic could find one inside a payload.
+    fn read_sequence(&mut self, region: &Region) -> Result<()> {
         let (mut rest, errors) = (region.rest(0)?, self.contents.errors.len());
         while let Some(padding) = rest.iter().position(|&byte| byte != 0) {
             rest = rest.rest(padding as u64)?;
-            match self.item(&rest) {
+            match self.read_item(&rest) {
                 Ok(size) if self.contents.errors.len() == errors => rest = rest.rest(size)?,
-                // After a damaged entry, nothing tells where its bytes end.
+                // After a damaged entry there is no telling where the next bundle starts, so the rest is searched.
                 outcome => {
-                    let size = outcome.map_err(|error| self.fail(&rest, error)).unwrap_or(1);
-                    self.scan(&rest.rest(size)?);
+                    let size = outcome.map_err(|error| self.record_error(&rest, error)).unwrap_or(1);
+                    self.scan_unknown_bytes(&rest.rest(size)?);
                     break;
                 }
             }
@@ -187,8 +195,8 @@ impl Walk {
         Ok(())
     }
 
-    /// Searches bytes of unknown layout: a host's data, or what follows damage.
-    fn scan(&mut self, region: &Region) {
+    /// Searches for magic numbers in bytes of unknown layout: the data of a host file, or what follows damage.
+    fn scan_unknown_bytes(&mut self, region: &Region) {
         let magics = BUNDLE_MAGICS.into_iter().chain([&elf::MAGIC[..]]);
         let mut starts: Vec<usize> = magics.flat_map(|magic| memmem::find_iter(region, magic)).collect();
         starts.sort_unstable();
@@ -198,36 +206,38 @@ impl Walk {
                 && is_plausible(&region[start..])
                 && let Ok(rest) = region.rest(start as u64)
             {
-                match self.item(&rest) {
+                match self.read_item(&rest) {
                     Ok(size) => end = start as u64 + size,
-                    Err(error) => self.fail(&rest, error),
+                    Err(error) => self.record_error(&rest, error),
                 }
             }
         }
     }
 
-    /// Takes the bundle, record or image at the start of `rest`, and returns its size.
-    fn item(&mut self, rest: &Region) -> Result<u64> {
+    /// Reads the bundle, OffloadBinary record or code object at the start of `rest`, and returns its size.
+    fn read_item(&mut self, rest: &Region) -> Result<u64> {
         if rest.starts_with(plain::MAGIC) {
             let table = plain::Table::parse(rest)?;
             let bundle = rest.part(0, table.size(rest.size()), "a bundle")?;
-            let mut slots = Vec::new();
-            for slot in table.slots(rest) {
-                slot.map(|slot| slots.push(slot)).unwrap_or_else(|error| self.fail(rest, error));
+            let mut raw_entries = Vec::new();
+            for raw_entry in table.raw_entries(rest) {
+                raw_entry
+                    .map(|raw_entry| raw_entries.push(raw_entry))
+                    .unwrap_or_else(|error| self.record_error(rest, error));
             }
-            self.push(bundle.clone(), Body::Slots(BundleFormat::Plain, slots));
+            self.push(bundle.clone(), Body::Uncompressed(BundleFormat::Plain, raw_entries));
             Ok(bundle.size().max(table.last_start(rest.size())))
         } else if rest.starts_with(compressed::MAGIC) {
             let header = compressed::Header::parse(rest)?;
             self.push(rest.part(0, header.size, "a compressed bundle")?, Body::Compressed(header));
             Ok(header.size)
         } else if rest.starts_with(offload_binary::MAGIC) {
-            let (slots, size) = offload_binary::parse(rest)?;
-            self.records.extend(slots);
+            let (raw_entries, size) = offload_binary::parse(rest)?;
+            self.records.extend(raw_entries);
             Ok(size)
         } else if is_gpu_elf(rest) {
             let size = Elf::parse(rest)?.size().max(elf::MAGIC.len() as u64);
-            self.images.push(Slot { id: None, region: rest.part(0, size, "a code object")? });
+            self.images.push(RawEntry { id: None, region: rest.part(0, size, "a code object")? });
             Ok(size)
         } else {
             Err(Error::malformed(0, "a bundle should start here, but its magic is missing"))

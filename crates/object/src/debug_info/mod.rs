@@ -1,4 +1,4 @@
-//! Source lines and inlined frames from DWARF.
+//! Reads source lines and inlined frames from DWARF. [`sources`] finds the files that they name.
 
 mod sections;
 pub mod sources;
@@ -16,7 +16,7 @@ use sources::user_frame;
 use crate::elf::Elf;
 use crate::{Checksum, Error, Result};
 
-/// A place in a source file.
+/// A position in a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct SourceLocation {
@@ -53,7 +53,7 @@ pub struct Frame {
     pub location: Option<SourceLocation>,
 }
 
-/// A [`Frame`] that borrows its texts.
+/// A [`Frame`] that borrows its strings from the DWARF sections.
 pub(crate) type RawFrame<'a> = addr2line::Frame<'a, EndianArcSlice<LittleEndian>>;
 
 /// The debug information of one code object. It holds its own copy, and parses each unit on first use.

@@ -1,13 +1,13 @@
 //! Prepares the bytes of a DWARF section for reading.
 
 use crate::bytes::Reader;
-use crate::bytes::decompress::{Method, expand};
+use crate::bytes::decompress::{Method, decompress};
 use crate::elf::{Elf, FileKind, RelocationKind, Section, SectionKind};
 use crate::{Error, Result};
 
-/// A debug section as a linker would leave it: expanded, and with its relocations applied.
+/// The bytes of a debug section as a linker would leave them: decompressed, and with its relocations applied.
 pub(crate) fn section_contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
-    let mut bytes = if section.is_compressed() { expanded(elf, section)? } else { section.data.to_vec() };
+    let mut bytes = if section.is_compressed() { decompressed(elf, section)? } else { section.data.to_vec() };
     let applies = |table: &&Section<'_>| elf.header().kind == FileKind::REL && table.info as usize == section.index;
     if let Some(table) = elf.relocation_sections().find(applies) {
         let symbols = elf.symbols_in(elf.linked_section(table)?)?;
@@ -17,20 +17,21 @@ pub(crate) fn section_contents(elf: &Elf<'_>, section: &Section<'_>) -> Result<V
                 RelocationKind::ABS64 => 8,
                 _ => continue,
             };
-            let place = bytes.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width));
-            let (place, symbol) = (place.zip(symbols.get(relocation.symbol)))
-                .ok_or_else(|| Error::malformed(table.offset, format!("{} has a stray relocation", table.name)))?;
+            let field = bytes.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width));
+            let (field, symbol) = (field.zip(symbols.get(relocation.symbol))).ok_or_else(|| {
+                Error::malformed(table.offset, format!("{} has a relocation with a bad offset or symbol", table.name))
+            })?;
             let addend = match table.kind {
                 SectionKind::RELA => relocation.addend as u64,
-                _ => Reader::new(place, 0, "an addend").word(width == 8)?,
+                _ => Reader::new(field, 0, "an addend").word(width == 8)?,
             };
-            place.copy_from_slice(&elf.address_of(symbol).wrapping_add(addend).to_le_bytes()[..width]);
+            field.copy_from_slice(&elf.address_of(symbol).wrapping_add(addend).to_le_bytes()[..width]);
         }
     }
     Ok(bytes)
 }
 
-fn expanded(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
+fn decompressed(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
     let wide = elf.header().is_64();
     let mut reader = Reader::new(section.data, section.offset, "a compressed section");
     let (method, size, _align) = (reader.word(wide)? as u32, reader.word(wide)?, reader.word(wide)?);
@@ -39,5 +40,5 @@ fn expanded(elf: &Elf<'_>, section: &Section<'_>) -> Result<Vec<u8>> {
         2 => Method::Zstd,
         _ => return Err(Error::Unsupported(format!("{} has the unknown compression {method}", section.name))),
     };
-    expand(method, reader.rest(), size, reader.offset())
+    decompress(method, reader.rest(), size, reader.offset())
 }

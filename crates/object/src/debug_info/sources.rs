@@ -31,8 +31,8 @@ pub fn is_toolchain_header(path: &str) -> bool {
     TOOLCHAIN_HEADERS.iter().any(|part| path.contains(part))
 }
 
-/// The frame that stands for an instruction: the innermost that is not in a [toolchain header](is_toolchain_header),
-/// or else the innermost of all. `frames` go from the innermost outwards.
+/// The frame to show for an instruction: the innermost that is not in a [toolchain header](is_toolchain_header), or
+/// else the innermost of all. `frames` go from the innermost outwards.
 pub fn user_frame<T>(frames: &[T], path: impl Fn(&T) -> &str) -> Option<&T> {
     frames.iter().find(|frame| !is_toolchain_header(path(frame))).or(frames.first())
 }
@@ -41,19 +41,20 @@ pub fn user_frame<T>(frames: &[T], path: impl Fn(&T) -> &str) -> Option<&T> {
 #[derive(Debug, Default)]
 pub struct Sources {
     directories: Vec<PathBuf>,
-    /// By the path and the checksum in the debug information.
+    /// The result of each search, by the path and the checksum in the debug information.
     found: HashMap<(String, Option<Checksum>), io::Result<Arc<SourceFile>>>,
-    /// By canonical path, since debug information can spell one path in any number of ways.
+    /// The files that were read, by canonical path, since debug information can spell one path in many ways.
     read: HashMap<PathBuf, Arc<SourceFile>>,
 }
 
 impl Sources {
-    /// A file is looked for by ever shorter ends of its path in each of `directories`, and then where it was compiled.
+    /// Looks in `directories` first, and then at the path that the compiler recorded. For `/a/b/c.hip`, each directory
+    /// is tried with `a/b/c.hip`, then `b/c.hip`, then `c.hip`.
     pub fn new(directories: Vec<PathBuf>) -> Self {
         Self { directories, ..Self::default() }
     }
 
-    /// Puts a directory before the others, and forgets what has been read.
+    /// Searches `directory` before all others from now on, and empties the cache.
     pub fn prefer(&mut self, directory: PathBuf) {
         self.directories.insert(0, directory);
         self.found.clear();
@@ -100,9 +101,9 @@ impl Sources {
 
 /// Where the file at `path` may be now, if it has moved into one of `directories`.
 fn moved_paths(path: &str, directories: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-    let ends = std::iter::successors(Some(path), |end| Some(end.split_once('/')?.1));
-    let ends = ends.filter(|end| !end.starts_with('/'));
-    ends.flat_map(move |end| directories.iter().map(move |directory| directory.join(end)))
+    let suffixes = std::iter::successors(Some(path), |end| Some(end.split_once('/')?.1));
+    let suffixes = suffixes.filter(|end| !end.starts_with('/'));
+    suffixes.flat_map(move |end| directories.iter().map(move |directory| directory.join(end)))
 }
 
 fn has_source_extension(path: &Path) -> bool {
@@ -112,7 +113,7 @@ fn has_source_extension(path: &Path) -> bool {
 /// The text of a source file, with its tabs expanded.
 #[derive(Debug)]
 pub struct SourceFile {
-    /// With all links resolved.
+    /// The canonical path.
     path: PathBuf,
     checksum: Checksum,
     text: String,
@@ -122,17 +123,18 @@ pub struct SourceFile {
 
 impl SourceFile {
     fn read(path: &Path) -> io::Result<Self> {
-        let size_if_fit = |metadata: fs::Metadata| match metadata.len() {
+        let checked_size = |metadata: fs::Metadata| match metadata.len() {
             _ if !metadata.is_file() => Err(io::Error::other("not a regular file")),
             ..=MAX_SOURCE_SIZE => Ok(metadata.len()),
             _ => Err(io::Error::other(format!("larger than the limit of {} MiB", MAX_SOURCE_SIZE >> 20))),
         };
         // Merely opening a device can have effects, so the kind of file is checked first. It is checked again
         // afterwards in case the file was replaced, and the flags keep a FIFO or a terminal harmless until then.
-        size_if_fit(fs::metadata(path)?)?;
+        checked_size(fs::metadata(path)?)?;
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-        // The files in /proc pass for regular ones of size 0, and some of them never end.
-        let (size, mut bytes) = (size_if_fit(file.metadata()?)?, Vec::new());
+        // The read stops at the stated size, because files in /proc look like regular files of size 0, and some never
+        // end.
+        let (size, mut bytes) = (checked_size(file.metadata()?)?, Vec::new());
         file.take(size).read_to_end(&mut bytes)?;
 
         let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\t', "    ");

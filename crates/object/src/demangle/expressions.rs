@@ -1,8 +1,8 @@
-//! The rules for expressions, which reach names through `enable_if`, `decltype` and array bounds.
+//! The grammar of expressions, which appear in names through `enable_if`, `decltype` and array bounds.
 
 use super::operators::{self, Form, Operator};
 use super::parser::{Parser, sequence};
-use super::tree::{Binding, Id, Node};
+use super::tree::{Id, Node, Precedence};
 
 impl Parser<'_> {
     pub fn expression(&mut self) -> Option<Id> {
@@ -19,8 +19,8 @@ impl Parser<'_> {
                 (b'f', ..) => this.fold(),
                 (b'u', ..) => {
                     this.take(1)?;
-                    let (name, arguments) = (this.source_name()?, this.commas(Self::template_argument)?);
-                    Some(sequence!(this, Binding::Postfix; name, Node::Parentheses(arguments)))
+                    let (name, arguments) = (this.source_name()?, this.comma_list(Self::template_argument)?);
+                    Some(sequence!(this, Precedence::Postfix; name, Node::Parentheses(arguments)))
                 }
                 (b'1'..=b'9', ..) | (b's', b'r', _) | (b'o' | b'd', b'n', _) => this.unresolved_name(global),
                 _ => this.keyword_expression(),
@@ -28,89 +28,94 @@ impl Parser<'_> {
         })
     }
 
-    fn operand(&mut self, context: Binding, allows_equal: bool) -> Option<Id> {
+    fn operand(&mut self, context: Precedence, allows_equal: bool) -> Option<Id> {
         let operand = self.expression()?;
         Some(self.add(Node::Operand(operand, context, allows_equal)))
     }
 
-    fn operation(&mut self, Operator { sign, form, binding }: Operator, global: bool) -> Option<Id> {
+    fn operation(&mut self, Operator { sign, form, precedence }: Operator, global: bool) -> Option<Id> {
         let scope = if global { "::" } else { "" };
         Some(match form {
-            Form::Step if !self.eat("_") => sequence!(self, binding; self.operand(binding, true)?, sign),
-            Form::Prefix | Form::Step => sequence!(self, binding; sign, self.operand(binding, false)?),
+            Form::Increment if !self.eat("_") => sequence!(self, precedence; self.operand(precedence, true)?, sign),
+            Form::Prefix | Form::Increment => sequence!(self, precedence; sign, self.operand(precedence, false)?),
             Form::Binary => {
-                let assigns = binding == Binding::Assignment;
-                let left = self.operand(if assigns { Binding::Or } else { binding }, !assigns)?;
+                let assigns = precedence == Precedence::Assignment;
+                let left = self.operand(if assigns { Precedence::Or } else { precedence }, !assigns)?;
                 let gap = if sign == "," { "" } else { " " };
-                let whole = sequence!(self, binding; left, gap, sign, " ", self.operand(binding, assigns)?);
-                if matches!(sign, ">" | ">>") { self.add(Node::Greater(whole)) } else { whole }
+                let expression = sequence!(self, precedence; left, gap, sign, " ", self.operand(precedence, assigns)?);
+                if matches!(sign, ">" | ">>") { self.add(Node::Greater(expression)) } else { expression }
             }
-            Form::Member => sequence!(self, binding; self.operand(binding, true)?, sign, self.operand(binding, false)?),
-            Form::Subscript => sequence!(self, binding; self.operand(binding, false)?, "[", self.expression()?, "]"),
+            Form::Member => {
+                sequence!(self, precedence; self.operand(precedence, true)?, sign, self.operand(precedence, false)?)
+            }
+            Form::Subscript => {
+                sequence!(self, precedence; self.operand(precedence, false)?, "[", self.expression()?, "]")
+            }
             Form::Call => {
-                sequence!(self, binding; self.expression()?, Node::Parentheses(self.commas(Self::expression)?))
+                sequence!(self, precedence; self.expression()?, Node::Parentheses(self.comma_list(Self::expression)?))
             }
             Form::Conditional => {
-                let (condition, then) = (self.operand(binding, false)?, self.expression()?);
-                sequence!(self, binding; condition, " ? ", then, " : ", self.operand(Binding::Assignment, true)?)
+                let (condition, then) = (self.operand(precedence, false)?, self.expression()?);
+                sequence!(self, precedence; condition, " ? ", then, " : ", self.operand(Precedence::Assignment, true)?)
             }
-            Form::Delete => sequence!(self, binding; scope, sign, " ", self.expression()?),
+            Form::Delete => sequence!(self, precedence; scope, sign, " ", self.expression()?),
             Form::New => {
                 let placement = self.list_until(|this| this.eat("_"), Self::expression)?;
-                let class = self.type_()?;
+                let type_node = self.type_()?;
                 self.eat("pi");
                 let arguments = self.list_until(|this| this.eat("E"), Self::expression)?;
                 let [placement, arguments] = [placement, arguments].map(|list| match self.tree.items(list) {
                     [] => self.add(""),
-                    _ => sequence!(self; Node::Parentheses(self.add(Node::Commas(list)))),
+                    _ => sequence!(self; Node::Parentheses(self.add(Node::CommaList(list)))),
                 });
-                sequence!(self, binding; scope, sign, placement, " ", class, arguments)
+                sequence!(self, precedence; scope, sign, placement, " ", type_node, arguments)
             }
         })
     }
 
     fn keyword_expression(&mut self) -> Option<Id> {
-        let applied = |this: &mut Self, keyword, binding, rule: fn(&mut Self) -> Option<Id>| {
-            Some(sequence!(this, binding; keyword, Node::Parentheses(rule(this)?)))
+        let applied = |this: &mut Self, keyword, precedence, rule: fn(&mut Self) -> Option<Id>| {
+            Some(sequence!(this, precedence; keyword, Node::Parentheses(rule(this)?)))
         };
         let cast = |this: &mut Self, keyword| {
             Some(
-                sequence!(this, Binding::Postfix; keyword, Node::Angles(this.type_()?), Node::Parentheses(this.expression()?)),
+                sequence!(this, Precedence::Postfix; keyword, Node::Angles(this.type_()?), Node::Parentheses(this.expression()?)),
             )
         };
         match self.take(2)? {
-            "st" => applied(self, "sizeof ", Binding::Unary, Self::type_),
-            "sz" => applied(self, "sizeof ", Binding::Unary, Self::expression),
-            "at" => applied(self, "alignof ", Binding::Unary, Self::type_),
-            "az" => applied(self, "alignof ", Binding::Unary, Self::expression),
-            "ti" => applied(self, "typeid ", Binding::Postfix, Self::type_),
-            "te" => applied(self, "typeid ", Binding::Postfix, Self::expression),
-            "nx" => applied(self, "noexcept ", Binding::Unary, Self::expression),
-            "sP" => applied(self, "sizeof... ", Binding::Primary, |this| this.commas(Self::template_argument)),
-            "sZ" if self.peek(0) == b'T' => applied(self, "sizeof...", Binding::Primary, Self::expansion),
-            "sZ" => applied(self, "sizeof... ", Binding::Primary, Self::function_parameter),
+            "st" => applied(self, "sizeof ", Precedence::Unary, Self::type_),
+            "sz" => applied(self, "sizeof ", Precedence::Unary, Self::expression),
+            "at" => applied(self, "alignof ", Precedence::Unary, Self::type_),
+            "az" => applied(self, "alignof ", Precedence::Unary, Self::expression),
+            "ti" => applied(self, "typeid ", Precedence::Postfix, Self::type_),
+            "te" => applied(self, "typeid ", Precedence::Postfix, Self::expression),
+            "nx" => applied(self, "noexcept ", Precedence::Unary, Self::expression),
+            "sP" => applied(self, "sizeof... ", Precedence::Primary, |this| this.comma_list(Self::template_argument)),
+            "sZ" if self.peek(0) == b'T' => applied(self, "sizeof...", Precedence::Primary, Self::expansion),
+            "sZ" => applied(self, "sizeof... ", Precedence::Primary, Self::function_parameter),
             "sc" => cast(self, "static_cast"),
             "dc" => cast(self, "dynamic_cast"),
             "cc" => cast(self, "const_cast"),
             "rc" => cast(self, "reinterpret_cast"),
             "cv" => {
-                let outer = std::mem::replace(&mut self.leaves_arguments, true);
+                let outer = std::mem::replace(&mut self.in_conversion_type, true);
                 let target = self.type_()?;
-                self.leaves_arguments = outer;
-                let operands = if self.eat("_") { self.commas(Self::expression) } else { self.expression() }?;
-                Some(sequence!(self, Binding::Cast; Node::Parentheses(target), Node::Parentheses(operands)))
+                self.in_conversion_type = outer;
+                let operands = if self.eat("_") { self.comma_list(Self::expression) } else { self.expression() }?;
+                Some(sequence!(self, Precedence::Cast; Node::Parentheses(target), Node::Parentheses(operands)))
             }
             "cp" => {
-                let (callee, arguments) = (self.expression()?, self.commas(Self::expression)?);
-                Some(sequence!(self, Binding::Postfix; Node::Parentheses(callee), Node::Parentheses(arguments)))
+                let (callee, arguments) = (self.expression()?, self.comma_list(Self::expression)?);
+                Some(sequence!(self, Precedence::Postfix; Node::Parentheses(callee), Node::Parentheses(arguments)))
             }
             "sp" => self.expansion(),
-            "il" => Some(sequence!(self; "{", self.commas(Self::initializer)?, "}")),
+            "il" => Some(sequence!(self; "{", self.comma_list(Self::initializer)?, "}")),
             "tl" => {
-                // The braces of an array member stand without its type.
-                let class = self.type_()?;
-                let class = if matches!(self.tree.node(class), Node::Array(..)) { self.add("") } else { class };
-                Some(sequence!(self; class, "{", self.commas(Self::initializer)?, "}"))
+                // LLVM prints the initialiser of an array member without its type.
+                let type_node = self.type_()?;
+                let type_node =
+                    if matches!(self.tree.node(type_node), Node::Array(..)) { self.add("") } else { type_node };
+                Some(sequence!(self; type_node, "{", self.comma_list(Self::initializer)?, "}"))
             }
             "tr" => Some(self.add("throw")),
             "tw" => Some(sequence!(self; "throw ", self.expression()?)),
@@ -145,7 +150,7 @@ impl Parser<'_> {
             Some(sequence!(this; " ", body, ";"))
         };
         let all = self.list_until(|this| this.eat("E"), requirement)?;
-        Some(sequence!(self; " {", Node::Sequence(all, Binding::Primary), " }"))
+        Some(sequence!(self; " {", Node::Sequence(all, Precedence::Primary), " }"))
     }
 
     fn initializer(&mut self) -> Option<Id> {
@@ -161,7 +166,7 @@ impl Parser<'_> {
             })
         };
         let designators = self.list_until(|this| !at_designator(this), designator)?;
-        Some(sequence!(self; Node::Sequence(designators, Binding::Primary), " = ", self.expression()?))
+        Some(sequence!(self; Node::Sequence(designators, Precedence::Primary), " = ", self.expression()?))
     }
 
     fn function_parameter(&mut self) -> Option<Id> {
@@ -185,14 +190,14 @@ impl Parser<'_> {
         let body = match side {
             "fl" => sequence!(self; "...", sign, pack(self)?),
             "fr" => sequence!(self; pack(self)?, sign, "..."),
-            "fL" => sequence!(self; self.operand(Binding::Cast, true)?, sign, "...", sign, pack(self)?),
-            "fR" => sequence!(self; pack(self)?, sign, "...", sign, self.operand(Binding::Cast, true)?),
+            "fL" => sequence!(self; self.operand(Precedence::Cast, true)?, sign, "...", sign, pack(self)?),
+            "fR" => sequence!(self; pack(self)?, sign, "...", sign, self.operand(Precedence::Cast, true)?),
             _ => return None,
         };
         Some(self.add(Node::Parentheses(body)))
     }
 
-    /// From an `L` to its `E`.
+    /// Parses `<expr-primary>`: a literal, from its `L` to its `E`.
     pub fn literal(&mut self) -> Option<Id> {
         self.expect("L")?;
         let value = match (self.peek(0), self.peek(1)) {
@@ -216,12 +221,12 @@ impl Parser<'_> {
     fn integer(&mut self, code: u8) -> Option<Id> {
         let suffixes = [(b'i', ""), (b'j', "u"), (b'l', "l"), (b'm', "ul"), (b'x', "ll"), (b'y', "ull")];
         let suffix = suffixes.into_iter().find(|it| it.0 == code).map(|it| it.1);
-        let class = self.type_()?;
+        let type_node = self.type_()?;
         let (sign, digits) = (if self.eat("n") { "-" } else { "" }, self.digits());
         Some(match suffix {
             _ if digits.is_empty() => return None,
             Some(suffix) => sequence!(self; sign, digits, suffix),
-            None => sequence!(self; Node::Parentheses(class), sign, digits),
+            None => sequence!(self; Node::Parentheses(type_node), sign, digits),
         })
     }
 }

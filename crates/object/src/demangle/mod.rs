@@ -1,4 +1,4 @@
-//! C++ names, spelled as llvm-cxxfilt spells them.
+//! Demangles C++ names, and spells them as llvm-cxxfilt does.
 //!
 //! Users paste names from LLVM's tools into `--kernel`, so the spelling must match to the character. The demangling
 //! crates follow GNU's spelling instead, and are too slow for a library of 100,000 kernels. The grammar is that of
@@ -40,7 +40,8 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 pub struct DemangleCache(RwLock<HashMap<Box<str>, Arc<str>, RandomState>>);
 
 impl DemangleCache {
-    /// Repeats lie close together, so forgetting everything at this count costs little and bounds the memory.
+    /// The cache is emptied when it has this many names. That bounds its memory and costs little, because the copies of
+    /// a name lie close together in a library.
     const CAPACITY: usize = 1 << 15;
 
     /// The same as [`demangle`].

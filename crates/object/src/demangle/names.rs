@@ -1,50 +1,51 @@
-//! The rules for names.
+//! The grammar of names: `<name>` and its parts in the Itanium C++ ABI.
 
 use super::operators;
-use super::parser::{NameFacts, Parser, sequence};
+use super::parser::{NameInfo, Parser, sequence};
 use super::tree::{Id, Node};
 
 impl<'a> Parser<'a> {
-    /// `facts` is given for the name of the entity itself, whose template arguments the parameters refer to.
-    pub fn name(&mut self, facts: Option<&mut NameFacts>) -> Option<Id> {
+    /// Parses `<name>`. The caller passes `info` only for the name of the function or variable itself, because later
+    /// template parameters refer to the arguments of that name.
+    pub fn name(&mut self, info: Option<&mut NameInfo>) -> Option<Id> {
         self.nested(|this| match this.peek(0) {
-            b'N' => this.nested_name(facts),
-            b'Z' => this.local_name(facts),
-            _ => this.unscoped_name(facts),
+            b'N' => this.nested_name(info),
+            b'Z' => this.local_name(info),
+            _ => this.unscoped_name(info),
         })
     }
 
-    fn unscoped_name(&mut self, mut facts: Option<&mut NameFacts>) -> Option<Id> {
+    fn unscoped_name(&mut self, mut info: Option<&mut NameInfo>) -> Option<Id> {
         let scope = self.eat("St").then(|| self.add("std"));
         let is_substitution = self.peek(0) == b'S';
         let name =
-            if is_substitution { self.substitution() } else { self.unqualified_name(scope, facts.as_deref_mut()) }?;
+            if is_substitution { self.substitution() } else { self.unqualified_name(scope, info.as_deref_mut()) }?;
         if self.peek(0) != b'I' {
             return (!is_substitution).then_some(name);
         }
         self.substitutions.extend((!is_substitution).then_some(name));
-        self.with_arguments(name, facts)
+        self.with_arguments(name, info)
     }
 
-    pub fn with_arguments(&mut self, name: Id, facts: Option<&mut NameFacts>) -> Option<Id> {
-        let arguments = self.template_arguments(facts.is_some())?;
-        if let Some(facts) = facts {
-            facts.is_template = true;
+    pub fn with_arguments(&mut self, name: Id, info: Option<&mut NameInfo>) -> Option<Id> {
+        let arguments = self.template_arguments(info.is_some())?;
+        if let Some(info) = info {
+            info.is_template = true;
         }
         Some(self.add(Node::Suffixed(name, arguments)))
     }
 
-    fn nested_name(&mut self, mut facts: Option<&mut NameFacts>) -> Option<Id> {
+    fn nested_name(&mut self, mut info: Option<&mut NameInfo>) -> Option<Id> {
         self.expect("N")?;
         let (has_explicit_this, qualifiers) = (self.eat("H"), self.qualifiers());
         let reference = [("R", " &"), ("O", " &&")].into_iter().find(|it| self.eat(it.0)).map_or("", |it| it.1);
-        if let Some(facts) = facts.as_deref_mut() {
-            *facts = NameFacts { has_explicit_this, qualifiers, reference, ..NameFacts::default() };
+        if let Some(info) = info.as_deref_mut() {
+            *info = NameInfo { has_explicit_this, qualifiers, reference, ..NameInfo::default() };
         }
         let mut prefix = None;
         while !self.eat("E") {
-            if let Some(facts) = facts.as_deref_mut() {
-                facts.is_template = false;
+            if let Some(info) = info.as_deref_mut() {
+                info.is_template = false;
             }
             let name = match (self.peek(0), self.peek(1), prefix) {
                 (b'S', _, None) => {
@@ -53,8 +54,8 @@ impl<'a> Parser<'a> {
                 }
                 (b'T', _, None) => self.template_parameter(),
                 (b'D', b't' | b'T', None) => self.decltype(),
-                (b'I', _, Some(prefix)) => self.with_arguments(prefix, facts.as_deref_mut()),
-                _ => self.unqualified_name(prefix, facts.as_deref_mut()),
+                (b'I', _, Some(prefix)) => self.with_arguments(prefix, info.as_deref_mut()),
+                _ => self.unqualified_name(prefix, info.as_deref_mut()),
             }?;
             prefix = Some(name);
             // `M` marks a variable whose initialiser holds the lambda that follows.
@@ -66,20 +67,20 @@ impl<'a> Parser<'a> {
         prefix
     }
 
-    fn local_name(&mut self, facts: Option<&mut NameFacts>) -> Option<Id> {
+    fn local_name(&mut self, info: Option<&mut NameInfo>) -> Option<Id> {
         self.expect("Z")?;
         let function = self.encoding()?;
         self.expect("E")?;
-        let outer = std::mem::take(&mut self.levels);
+        let outer = std::mem::take(&mut self.template_levels);
         let entity = if self.eat("s") {
             self.add("string literal")
         } else {
             if self.eat("d") {
                 self.index(10)?;
             }
-            self.name(facts)?
+            self.name(info)?
         };
-        self.levels = outer;
+        self.template_levels = outer;
         self.skip_discriminator();
         Some(sequence!(self; function, "::", entity))
     }
@@ -94,21 +95,21 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn unqualified_name(&mut self, scope: Option<Id>, facts: Option<&mut NameFacts>) -> Option<Id> {
+    fn unqualified_name(&mut self, scope: Option<Id>, info: Option<&mut NameInfo>) -> Option<Id> {
         let is_friend = scope.is_some() && self.eat("F");
         self.eat("L");
         let mut scope = scope;
         let name = match (self.peek(0), self.peek(1)) {
             (b'1'..=b'9', _) => self.source_name()?,
-            (b'U', _) => self.unnamed_type(facts.is_some())?,
-            (b'D', b'C') => sequence!(self; self.take(2).and(Some("["))?, self.commas(Self::source_name)?, "]"),
+            (b'U', _) => self.unnamed_type(info.is_some())?,
+            (b'D', b'C') => sequence!(self; self.take(2).and(Some("["))?, self.comma_list(Self::source_name)?, "]"),
             (b'C' | b'D', _) => {
-                if let Node::Standard(letter, _) = self.tree.node(scope?) {
-                    scope = Some(self.add(Node::Standard(letter, true)));
+                if let Node::StdAbbreviation(letter, _) = self.tree.node(scope?) {
+                    scope = Some(self.add(Node::StdAbbreviation(letter, true)));
                 }
-                self.constructor(scope?, facts)?
+                self.constructor(scope?, info)?
             }
-            _ => self.operator_name(facts)?,
+            _ => self.operator_name(info)?,
         };
         let name = self.abi_tags(name)?;
         let name = if is_friend { sequence!(self; "friend ", name) } else { name };
@@ -133,23 +134,23 @@ impl<'a> Parser<'a> {
         Some(name)
     }
 
-    fn constructor(&mut self, class: Id, facts: Option<&mut NameFacts>) -> Option<Id> {
+    fn constructor(&mut self, class: Id, info: Option<&mut NameInfo>) -> Option<Id> {
         let (tilde, inherited) = (if self.take(1)? == "D" { "~" } else { "" }, self.eat("I"));
         self.take(1).filter(|variant| ("0"..="5").contains(variant))?;
         if inherited {
             self.name(None)?;
         }
-        facts.into_iter().for_each(|facts| facts.has_no_result = true);
+        info.into_iter().for_each(|info| info.has_no_return_type = true);
         Some(sequence!(self; tilde, Node::ClassName(class)))
     }
 
-    pub fn operator_name(&mut self, facts: Option<&mut NameFacts>) -> Option<Id> {
+    pub fn operator_name(&mut self, info: Option<&mut NameInfo>) -> Option<Id> {
         if self.eat("cv") {
-            let outer = (self.leaves_arguments, self.allows_forward);
-            (self.leaves_arguments, self.allows_forward) = (true, outer.1 || facts.is_some());
+            let outer = (self.in_conversion_type, self.allows_forward_references);
+            (self.in_conversion_type, self.allows_forward_references) = (true, outer.1 || info.is_some());
             let target = self.type_()?;
-            (self.leaves_arguments, self.allows_forward) = outer;
-            facts.into_iter().for_each(|facts| facts.has_no_result = true);
+            (self.in_conversion_type, self.allows_forward_references) = outer;
+            info.into_iter().for_each(|info| info.has_no_return_type = true);
             return Some(sequence!(self; "operator ", target));
         }
         Some(match self.take(2)? {
@@ -164,7 +165,7 @@ impl<'a> Parser<'a> {
 
     fn unnamed_type(&mut self, names_entity: bool) -> Option<Id> {
         if names_entity {
-            self.levels.clear();
+            self.template_levels.clear();
         }
         let (label, signature) = match self.take(2)? {
             "Ut" => ("'unnamed", self.add("")),
@@ -180,7 +181,7 @@ impl<'a> Parser<'a> {
         self.expect("S")?;
         if let letter @ (b'a' | b'b' | b's' | b'i' | b'o' | b'd') = self.peek(0) {
             self.take(1)?;
-            let (plain, tagged) = (self.add(Node::Standard(letter, false)), self.peek(0) == b'B');
+            let (plain, tagged) = (self.add(Node::StdAbbreviation(letter, false)), self.peek(0) == b'B');
             let name = self.abi_tags(plain)?;
             self.substitutions.extend(tagged.then_some(name));
             return Some(name);

@@ -1,19 +1,20 @@
 //! The parser's state, its cursor, and the outermost rules of the grammar.
 
-use super::tree::{Binding, Id, List, Node, Tree};
+use super::tree::{Id, List, Node, Precedence, Tree};
 
 const MAX_DEPTH: u32 = 192;
 
 /// Builds a sequence from strings, nodes and ids, evaluated from left to right.
 macro_rules! sequence {
-    ($parser:ident, $binding:expr; $($part:expr),+) => {{
+    ($parser:ident, $precedence:expr; $($part:expr),+) => {{
         let parts = [$({ let part = $part; $crate::demangle::parser::Part::into_id(part, &mut $parser.tree) }),+];
-        $parser.sequence(&parts, $binding)
+        $parser.sequence(&parts, $precedence)
     }};
-    ($parser:ident; $($part:expr),+) => { sequence!($parser, $crate::demangle::tree::Binding::Primary; $($part),+) };
+    ($parser:ident; $($part:expr),+) => { sequence!($parser, $crate::demangle::tree::Precedence::Primary; $($part),+) };
 }
 pub(super) use sequence;
 
+/// What can be a part of a [`sequence!`]: a string, a node, or the ID of a node.
 pub(super) trait Part<'a> {
     fn into_id(self, tree: &mut Tree<'a>) -> Id;
 }
@@ -38,10 +39,10 @@ impl<'a> Part<'a> for &'a str {
 
 /// What a function's name tells about the signature that follows it.
 #[derive(Default)]
-pub(super) struct NameFacts {
+pub(super) struct NameInfo {
     pub is_template: bool,
     /// Constructors, destructors and conversions have no return type.
-    pub has_no_result: bool,
+    pub has_no_return_type: bool,
     pub has_explicit_this: bool,
     pub qualifiers: &'static str,
     pub reference: &'static str,
@@ -54,18 +55,22 @@ pub(super) struct Parser<'a> {
     pub tree: Tree<'a>,
     /// What `S_`, `S0_` and so on stand for.
     pub substitutions: Vec<Id>,
-    /// What `T_`, `T0_` and so on stand for, at each level of templates.
-    pub levels: Vec<Vec<Id>>,
-    /// The level whose undeclared parameters are a lambda's `auto`.
+    /// What `T_`, `T0_` and so on stand for, with one list for each level of nested templates.
+    pub template_levels: Vec<Vec<Id>>,
+    /// The template level of the lambda that is being parsed. Undeclared parameters of that level are its `auto`
+    /// parameters.
     pub lambda_level: Option<usize>,
-    /// How many type, value and template parameters have been given made-up names.
-    pub invented: [u32; 3],
-    /// A conversion's type can use parameters whose arguments come after it. These are the placeholders.
+    /// How many type, value and template parameters have been given synthetic names, such as `$T0`.
+    pub synthetic_names: [u32; 3],
+    /// The type of a conversion operator can use template parameters whose arguments come later in the name. Each such
+    /// use is a placeholder node and the parameter's index, and is filled in once the arguments are known.
     pub forward_references: Vec<(Id, usize)>,
-    pub allows_forward: bool,
-    /// Within a conversion's type, arguments belong to the conversion.
-    pub leaves_arguments: bool,
-    /// Constraints name parameters of templates that the name does not mention.
+    pub allows_forward_references: bool,
+    /// Whether the type of a conversion operator is being parsed. Template arguments that follow it belong to the
+    /// operator, not to the type.
+    pub in_conversion_type: bool,
+    /// Whether a constraint is being parsed. It can use parameters of templates that the name does not mention, so
+    /// those are printed as they are mangled.
     pub in_constraint: bool,
     /// The items of the lists that are being read.
     stack: Vec<Id>,
@@ -113,12 +118,12 @@ impl<'a> Parser<'a> {
         part.into_id(&mut self.tree)
     }
 
-    pub fn sequence(&mut self, parts: &[Id], binding: Binding) -> Id {
+    pub fn sequence(&mut self, parts: &[Id], precedence: Precedence) -> Id {
         let list = self.tree.list(parts);
-        self.add(Node::Sequence(list, binding))
+        self.add(Node::Sequence(list, precedence))
     }
 
-    /// Applies a rule that can lead back to itself.
+    /// Applies a recursive rule, and fails rather than overflow the stack.
     pub fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Option<Id>) -> Option<Id> {
         self.depth += 1;
         let result = if self.depth > MAX_DEPTH { None } else { rule(self) };
@@ -126,7 +131,7 @@ impl<'a> Parser<'a> {
         result
     }
 
-    /// Applies `rule` until `ends`.
+    /// Applies `rule` repeatedly until `ends` returns true, and collects the results.
     pub fn list_until(
         &mut self,
         ends: impl Fn(&mut Self) -> bool,
@@ -142,17 +147,17 @@ impl<'a> Parser<'a> {
         Some(list)
     }
 
-    /// Applies `rule` up to and including an `E`.
-    pub fn commas(&mut self, rule: fn(&mut Self) -> Option<Id>) -> Option<Id> {
+    /// Parses a list of `rule` that ends in `E`, to be printed with commas.
+    pub fn comma_list(&mut self, rule: fn(&mut Self) -> Option<Id>) -> Option<Id> {
         let list = self.list_until(|this| this.eat("E"), rule)?;
-        Some(self.add(Node::Commas(list)))
+        Some(self.add(Node::CommaList(list)))
     }
 
     /// Parameter types, where a lone `void` means none.
     pub fn parameters(&mut self, ends: impl Fn(&mut Self) -> bool) -> Option<Id> {
         self.eat("v");
         let list = self.list_until(ends, Self::type_)?;
-        Some(self.add(Node::Commas(list)))
+        Some(self.add(Node::CommaList(list)))
     }
 
     /// A whole mangled name.
@@ -166,32 +171,32 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A function with its signature, a variable, or something that the compiler made.
+    /// Parses `<encoding>`: a function with its signature, a variable, or a special name such as that of a vtable.
     pub fn encoding(&mut self) -> Option<Id> {
-        let outer = std::mem::take(&mut self.levels);
+        let outer = std::mem::take(&mut self.template_levels);
         let entity = self.nested(if matches!(self.peek(0), b'G' | b'T') { Self::special_name } else { Self::entity });
-        self.levels = outer;
+        self.template_levels = outer;
         entity
     }
 
     fn entity(&mut self) -> Option<Id> {
-        let (mut facts, pending) = (NameFacts::default(), self.forward_references.len());
-        let name = self.name(Some(&mut facts))?;
+        let (mut info, pending) = (NameInfo::default(), self.forward_references.len());
+        let name = self.name(Some(&mut info))?;
         for (placeholder, index) in self.forward_references.split_off(pending) {
-            let argument = *self.levels.first()?.get(index)?;
+            let argument = *self.template_levels.first()?.get(index)?;
             self.tree.replace(placeholder, self.tree.node(argument));
         }
         let ends = |this: &mut Self| matches!(this.peek(0), 0 | b'E' | b'.' | b'_' | b'Q');
         if ends(self) {
             return Some(name);
         }
-        let mut suffix = sequence!(self; facts.qualifiers, facts.reference);
+        let mut suffix = sequence!(self; info.qualifiers, info.reference);
         if self.eat("Ua9enable_ifI") {
-            suffix = sequence!(self; suffix, " [enable_if:", self.commas(Self::template_argument)?, "]");
+            suffix = sequence!(self; suffix, " [enable_if:", self.comma_list(Self::template_argument)?, "]");
         }
-        let result = if facts.is_template && !facts.has_no_result { Some(self.type_()?) } else { None };
+        let result = if info.is_template && !info.has_no_return_type { Some(self.type_()?) } else { None };
         let mut parameters = if ends(self) { None } else { self.parameters(ends) }?;
-        if facts.has_explicit_this {
+        if info.has_explicit_this {
             parameters = sequence!(self; "this ", parameters);
         }
         if self.eat("Q") {

@@ -1,18 +1,20 @@
-//! Turns a tree into text. A C type wraps around what it declares, as in `int (*)[4]`, so each node has a part
-//! before and a part after.
+//! Turns a parsed name into text. A C type wraps around what it declares, as in `int (*name)[4]`, so each node is
+//! printed as a left part and a right part.
 
 use std::fmt::Write;
 
-use super::tree::{Binding, Id, List, Node, Tree};
+use super::tree::{Id, List, Node, Precedence, Tree};
 
-/// A forward reference can make a cycle, and substitutions can chain deeper than the name nests.
+/// The printer needs a depth limit of its own: a forward reference can make a cycle, and substitutions can chain deeper
+/// than the mangled name nests.
 const MAX_DEPTH: u32 = 768;
 
-/// Gives up on text longer than `limit`, which substitutions can reach from a short name.
+/// Prints the tree, or gives `None` if the text would be longer than `limit`. Substitutions let a short name grow
+/// exponentially.
 pub(super) fn print(tree: &Tree<'_>, root: Id, limit: usize) -> Option<String> {
     let out = String::with_capacity(256);
     let mut printer = Printer { tree, out, limit, steps: 0, depth: 0, pack: None, enclosure: Enclosure::None };
-    printer.whole(root)?;
+    printer.print_node(root)?;
     Some(printer.out)
 }
 
@@ -20,7 +22,7 @@ struct Printer<'t, 'a> {
     tree: &'t Tree<'a>,
     out: String,
     limit: usize,
-    /// Empty packs take time and leave no text.
+    /// The nodes visited so far. This is limited as well as the text, because empty packs take time but print nothing.
     steps: usize,
     depth: u32,
     /// The index and length of the pack that is being expanded, once one has been met.
@@ -31,11 +33,12 @@ struct Printer<'t, 'a> {
 /// What lies around the text that is being printed.
 #[derive(Clone, Copy, PartialEq)]
 enum Enclosure {
-    /// No template arguments.
+    /// The text is not inside template arguments.
     None,
+    /// It is directly inside template arguments, where a `>` operator needs parentheses.
     Angles,
-    /// Other brackets, within template arguments.
-    Shielded,
+    /// It is inside other brackets within template arguments, where `>` is unambiguous again.
+    NestedBrackets,
 }
 
 impl<'a> Printer<'_, 'a> {
@@ -44,12 +47,12 @@ impl<'a> Printer<'_, 'a> {
         Some(())
     }
 
-    fn whole(&mut self, id: Id) -> Option<()> {
-        self.before(id)?;
-        self.after(id)
+    fn print_node(&mut self, id: Id) -> Option<()> {
+        self.print_left(id)?;
+        self.print_right(id)
     }
 
-    fn guarded(&mut self, body: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+    fn within_limits(&mut self, body: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         (self.steps, self.depth) = (self.steps + 1, self.depth + 1);
         if self.depth > MAX_DEPTH || self.steps > self.limit || self.out.len() > self.limit {
             return None;
@@ -59,16 +62,17 @@ impl<'a> Printer<'_, 'a> {
         Some(())
     }
 
-    fn element(&mut self, pack: List) -> Option<Id> {
+    fn pack_element(&mut self, pack: List) -> Option<Id> {
         let items = self.tree.items(pack);
         items.get(self.pack.get_or_insert((0, items.len())).0).copied()
     }
 
-    /// Follows `id` through packs and through whatever `next` leads on from.
+    /// Starting at `id`, steps into the current element of a pack, or to the child that `next` picks, for as long as
+    /// there is one.
     fn follow(&mut self, mut id: Id, mut next: impl FnMut(Node<'a>) -> Option<Id>) -> Id {
         for _ in 0..MAX_DEPTH {
             let inner = match self.tree.node(id) {
-                Node::Pack(pack) => self.element(pack),
+                Node::Pack(pack) => self.pack_element(pack),
                 node => next(node),
             };
             let Some(inner) = inner else { break };
@@ -82,22 +86,22 @@ impl<'a> Printer<'_, 'a> {
         self.tree.node(id)
     }
 
-    fn wraps(&mut self, id: Id) -> bool {
+    fn is_array_or_function(&mut self, id: Id) -> bool {
         matches!(self.unqualified(id), Node::Array(..) | Node::Function { .. })
     }
 
-    fn has_part_after(&mut self, id: Id) -> bool {
+    fn has_right_part(&mut self, id: Id) -> bool {
         let core = self.follow(id, |node| match node {
             Node::Qualified(it, _) | Node::Pointer(it) | Node::Reference(it, _) | Node::MemberPointer(_, it) => {
                 Some(it)
             }
             _ => None,
         });
-        self.wraps(core)
+        self.is_array_or_function(core)
     }
 
     /// A reference to a reference is one reference, and an rvalue one only if both are.
-    fn collapse(&mut self, id: Id) -> (Id, &'static str) {
+    fn collapse_references(&mut self, id: Id) -> (Id, &'static str) {
         let mut sign = "&&";
         let referent = self.follow(id, |node| {
             let Node::Reference(inner, rvalue) = node else { return None };
@@ -108,7 +112,7 @@ impl<'a> Printer<'_, 'a> {
     }
 
     fn indirection(&mut self, target: Id, sign: &str) -> Option<()> {
-        self.before(target)?;
+        self.print_left(target)?;
         match self.unqualified(target) {
             Node::Array(..) => self.text(" ("),
             Node::Function { .. } => self.text("("),
@@ -122,33 +126,34 @@ impl<'a> Printer<'_, 'a> {
         self.enclosure = match (open, outer) {
             ("<", _) => Enclosure::Angles,
             (_, Enclosure::None) => Enclosure::None,
-            _ => Enclosure::Shielded,
+            _ => Enclosure::NestedBrackets,
         };
         self.text(open)?;
-        self.whole(id)?;
+        self.print_node(id)?;
         self.enclosure = outer;
         self.text(close)
     }
 
-    fn operand(&mut self, id: Id, context: Binding, allows_equal: bool) -> Option<()> {
+    fn operand(&mut self, id: Id, context: Precedence, allows_equal: bool) -> Option<()> {
         let inner = if let Node::Greater(inner) = self.tree.node(id) { inner } else { id };
-        let binding = if let Node::Sequence(_, binding) = self.tree.node(inner) { binding } else { Binding::Primary };
-        if binding < context || (binding == context && allows_equal) {
-            self.whole(id)
+        let precedence =
+            if let Node::Sequence(_, precedence) = self.tree.node(inner) { precedence } else { Precedence::Primary };
+        if precedence < context || (precedence == context && allows_equal) {
+            self.print_node(id)
         } else {
             self.enclosed("(", id, ")")
         }
     }
 
-    fn commas(&mut self, list: List) -> Option<()> {
+    fn comma_list(&mut self, list: List) -> Option<()> {
         let start = self.out.len();
         for &item in self.tree.items(list) {
-            let before = self.out.len();
-            self.text(if before > start { ", " } else { "" })?;
-            let after = self.out.len();
-            self.operand(item, Binding::Comma, false)?;
-            if self.out.len() == after {
-                self.out.truncate(before);
+            let previous_end = self.out.len();
+            self.text(if previous_end > start { ", " } else { "" })?;
+            let item_start = self.out.len();
+            self.operand(item, Precedence::Comma, false)?;
+            if self.out.len() == item_start {
+                self.out.truncate(previous_end);
             }
         }
         Some(())
@@ -156,7 +161,7 @@ impl<'a> Printer<'_, 'a> {
 
     fn expansion(&mut self, pattern: Id) -> Option<()> {
         let (outer, start) = (self.pack.take(), self.out.len());
-        self.whole(pattern)?;
+        self.print_node(pattern)?;
         match self.pack {
             None => self.text("...")?,
             Some((_, 0)) => self.out.truncate(start),
@@ -164,7 +169,7 @@ impl<'a> Printer<'_, 'a> {
                 for index in 1..length {
                     self.pack = Some((index, length));
                     self.text(", ")?;
-                    self.whole(pattern)?;
+                    self.print_node(pattern)?;
                 }
             }
         }
@@ -179,86 +184,88 @@ impl<'a> Printer<'_, 'a> {
         });
         match self.tree.node(name) {
             Node::Text(name) => self.text(name),
-            Node::Standard(letter, _) => self.text(standard(letter).1),
+            Node::StdAbbreviation(letter, _) => self.text(std_abbreviation(letter).1),
             _ => Some(()),
         }
     }
 
-    fn before(&mut self, id: Id) -> Option<()> {
-        self.guarded(|this| match this.tree.node(id) {
+    fn print_left(&mut self, id: Id) -> Option<()> {
+        self.within_limits(|this| match this.tree.node(id) {
             Node::Text(text) => this.text(text),
             Node::Number(number) => write!(this.out, "{number}").ok(),
             Node::Float(bits, true) => write!(this.out, "{}f", hex_float(f32::from_bits(bits as u32).into())).ok(),
             Node::Float(bits, false) => this.text(&hex_float(f64::from_bits(bits))),
-            Node::Sequence(list, _) => this.tree.items(list).iter().try_for_each(|&item| this.whole(item)),
-            Node::Commas(list) => this.commas(list),
-            Node::Scoped(scope, name) => this.whole(scope).and(this.text("::")).and_then(|()| this.whole(name)),
-            Node::Suffixed(name, suffix) => this.whole(name).and_then(|()| this.whole(suffix)),
-            Node::Standard(letter, spelled_out) => {
-                let (short, template, arguments) = standard(letter);
+            Node::Sequence(list, _) => this.tree.items(list).iter().try_for_each(|&item| this.print_node(item)),
+            Node::CommaList(list) => this.comma_list(list),
+            Node::Scoped(scope, name) => {
+                this.print_node(scope).and(this.text("::")).and_then(|()| this.print_node(name))
+            }
+            Node::Suffixed(name, suffix) => this.print_node(name).and_then(|()| this.print_node(suffix)),
+            Node::StdAbbreviation(letter, spelled_out) => {
+                let (short, template, arguments) = std_abbreviation(letter);
                 let (name, arguments) = if spelled_out { (template, arguments) } else { (short, "") };
                 write!(this.out, "std::{name}{arguments}").ok()
             }
             Node::ClassName(scope) => this.class_name(scope),
             Node::Angles(inner) => this.enclosed("<", inner, ">"),
-            Node::Greater(inner) if this.enclosure == Enclosure::Shielded => this.whole(inner),
+            Node::Greater(inner) if this.enclosure == Enclosure::NestedBrackets => this.print_node(inner),
             Node::Parentheses(inner) | Node::Greater(inner) => this.enclosed("(", inner, ")"),
             Node::Operand(inner, context, allows_equal) => this.operand(inner, context, allows_equal),
-            Node::Qualified(inner, qualifiers) => this.before(inner).and(this.text(qualifiers)),
+            Node::Qualified(inner, qualifiers) => this.print_left(inner).and(this.text(qualifiers)),
             Node::Pointer(target) => this.indirection(target, "*"),
             Node::Reference(..) => {
-                let (referent, sign) = this.collapse(id);
+                let (referent, sign) = this.collapse_references(id);
                 this.indirection(referent, sign)
             }
             Node::MemberPointer(class, member) => {
-                this.before(member)?;
-                let opening = if this.wraps(member) { "(" } else { " " };
-                this.text(opening).and_then(|()| this.whole(class)).and(this.text("::*"))
+                this.print_left(member)?;
+                let opening = if this.is_array_or_function(member) { "(" } else { " " };
+                this.text(opening).and_then(|()| this.print_node(class)).and(this.text("::*"))
             }
-            Node::Array(element, _) => this.before(element),
+            Node::Array(element, _) => this.print_left(element),
             Node::Function { result, name, .. } => {
                 if let Some(result) = result {
-                    this.before(result)?;
-                    let gap = if name.is_some() && this.has_part_after(result) { "" } else { " " };
+                    this.print_left(result)?;
+                    let gap = if name.is_some() && this.has_right_part(result) { "" } else { " " };
                     this.text(gap)?;
                 }
-                name.map_or(Some(()), |name| this.whole(name))
+                name.map_or(Some(()), |name| this.print_node(name))
             }
-            Node::Pack(pack) => this.element(pack).map_or(Some(()), |item| this.before(item)),
+            Node::Pack(pack) => this.pack_element(pack).map_or(Some(()), |item| this.print_left(item)),
             Node::Expansion(pattern) => this.expansion(pattern),
         })
     }
 
-    fn after(&mut self, id: Id) -> Option<()> {
+    fn print_right(&mut self, id: Id) -> Option<()> {
         let inner = match self.tree.node(id) {
             Node::Qualified(inner, _) => inner,
-            Node::Pointer(target) | Node::MemberPointer(_, target) => self.close(target),
+            Node::Pointer(target) | Node::MemberPointer(_, target) => self.close_declarator(target),
             Node::Reference(..) => {
-                let (referent, _) = self.collapse(id);
-                self.close(referent)
+                let (referent, _) = self.collapse_references(id);
+                self.close_declarator(referent)
             }
             Node::Array(element, bound) => {
-                self.guarded(|this| this.enclosed(if this.out.ends_with(']') { "[" } else { " [" }, bound, "]"))?;
+                self.within_limits(|this| this.enclosed(if this.out.ends_with(']') { "[" } else { " [" }, bound, "]"))?;
                 element
             }
             Node::Function { result, parameters, suffix, .. } => {
-                return self.guarded(|this| {
+                return self.within_limits(|this| {
                     this.enclosed("(", parameters, ")")?;
-                    result.map_or(Some(()), |result| this.after(result))?;
-                    this.whole(suffix)
+                    result.map_or(Some(()), |result| this.print_right(result))?;
+                    this.print_node(suffix)
                 });
             }
-            Node::Pack(pack) => match self.element(pack) {
+            Node::Pack(pack) => match self.pack_element(pack) {
                 Some(item) => item,
                 None => return Some(()),
             },
             _ => return Some(()),
         };
-        self.guarded(|this| this.after(inner))
+        self.within_limits(|this| this.print_right(inner))
     }
 
-    fn close(&mut self, target: Id) -> Id {
-        if self.wraps(target) {
+    fn close_declarator(&mut self, target: Id) -> Id {
+        if self.is_array_or_function(target) {
             self.out.push(')');
         }
         target
@@ -266,7 +273,7 @@ impl<'a> Printer<'_, 'a> {
 }
 
 /// The short name, template and arguments behind an abbreviation.
-fn standard(letter: u8) -> (&'static str, &'static str, &'static str) {
+fn std_abbreviation(letter: u8) -> (&'static str, &'static str, &'static str) {
     const STREAM: &str = "<char, std::char_traits<char>>";
     match letter {
         b'a' => ("allocator", "allocator", ""),

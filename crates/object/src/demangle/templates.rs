@@ -1,23 +1,23 @@
-//! The rules for template parameters and arguments.
+//! The grammar of template parameters and arguments.
 
 use super::parser::{Parser, sequence};
 use super::tree::{Id, Node};
 
 impl Parser<'_> {
-    /// With `binds`, these become what the parameters of the outermost level stand for.
+    /// Parses `<template-args>`. With `binds`, later uses of `T_`, `T0_` and so on refer to these arguments.
     pub fn template_arguments(&mut self, binds: bool) -> Option<Id> {
         self.expect("I")?;
         if binds {
-            self.levels = vec![Vec::new()];
+            self.template_levels = vec![Vec::new()];
         }
         let argument = |this: &mut Self| {
             let argument = this.template_argument()?;
             if binds {
                 let meaning = match this.tree.node(argument) {
-                    Node::Commas(pack) => this.add(Node::Pack(pack)),
+                    Node::CommaList(pack) => this.add(Node::Pack(pack)),
                     _ => argument,
                 };
-                this.levels.first_mut()?.push(meaning);
+                this.template_levels.first_mut()?.push(meaning);
             }
             Some(argument)
         };
@@ -26,16 +26,17 @@ impl Parser<'_> {
             self.constraint()?;
         }
         self.expect("E")?;
-        let commas = self.add(Node::Commas(list));
-        Some(self.add(Node::Angles(commas)))
+        let comma_list = self.add(Node::CommaList(list));
+        Some(self.add(Node::Angles(comma_list)))
     }
 
     pub fn template_argument(&mut self) -> Option<Id> {
         self.nested(|this| match (this.peek(0), this.peek(1)) {
             (b'X', _) => this.take(1).and_then(|_| this.expression()).filter(|_| this.eat("E")),
-            (b'J', _) => this.take(1).and_then(|_| this.commas(Self::template_argument)),
+            (b'J', _) => this.take(1).and_then(|_| this.comma_list(Self::template_argument)),
             (b'L', _) => this.literal(),
-            // Overloads that differ only in a parameter's declaration state it, and it is not shown.
+            // An argument can be preceded by its parameter's declaration, to tell overloads apart. LLVM does not print
+            // that.
             _ if this.at_declaration() => this.declaration(false).and_then(|_| this.template_argument()),
             _ => this.type_(),
         })
@@ -49,12 +50,12 @@ impl Parser<'_> {
         if self.in_constraint {
             return Some(self.add(&start[..start.len() - self.rest.len() - 1]));
         }
-        if self.allows_forward && level == 0 {
+        if self.allows_forward_references && level == 0 {
             let placeholder = self.add("");
             self.forward_references.push((placeholder, index));
             return Some(placeholder);
         }
-        if let Some(&meaning) = self.levels.get(level).and_then(|meanings| meanings.get(index)) {
+        if let Some(&meaning) = self.template_levels.get(level).and_then(|meanings| meanings.get(index)) {
             return Some(meaning);
         }
         (self.lambda_level == Some(level)).then(|| self.add("auto"))
@@ -71,29 +72,30 @@ impl Parser<'_> {
         self.peek(0) == b'T' && b"yptnk".contains(&self.peek(1))
     }
 
-    /// A template parameter's declaration, under a made-up name. With `binds`, it joins the innermost level.
+    /// Parses the declaration of a template parameter, and gives it a synthetic name. With `binds`, the parameter is
+    /// added to the innermost template level.
     fn declaration(&mut self, binds: bool) -> Option<Id> {
         let dots = if self.eat("Tp") { "..." } else { "" };
         let code = self.take(2)?;
         let concept = if code == "Tk" { Some(self.concept()?) } else { None };
         let kind = ["Ty", "Tn", "Tt"].iter().position(|&it| it == code).or(concept.and(Some(0)))?;
-        let (prefix, count) = (["$T", "$N", "$TT"][kind], self.invented[kind]);
-        self.invented[kind] += 1;
+        let (prefix, count) = (["$T", "$N", "$TT"][kind], self.synthetic_names[kind]);
+        self.synthetic_names[kind] += 1;
         let name = if count == 0 { self.add(prefix) } else { sequence!(self; prefix, Node::Number(count - 1)) };
         if binds {
-            self.levels.last_mut()?.push(name);
+            self.template_levels.last_mut()?.push(name);
         }
         let introducer = match code {
             "Tn" => self.type_()?,
             "Tt" => {
-                self.levels.push(Vec::new());
+                self.template_levels.push(Vec::new());
                 let declaration = |this: &mut Self| this.nested(|this| this.declaration(true));
                 let inner = self.list_until(|this| matches!(this.peek(0), b'E' | b'Q'), declaration)?;
                 if self.eat("Q") {
                     self.constraint()?;
                 }
-                self.levels.pop().and(self.expect("E"))?;
-                sequence!(self; "template<", Node::Commas(inner), "> typename")
+                self.template_levels.pop().and(self.expect("E"))?;
+                sequence!(self; "template<", Node::CommaList(inner), "> typename")
             }
             _ => concept.unwrap_or_else(|| self.add("typename")),
         };
@@ -107,15 +109,15 @@ impl Parser<'_> {
         name
     }
 
-    /// What follows `Ul`, up to and including its `E`.
+    /// Parses a lambda's signature: what follows `Ul`, up to and including its `E`.
     pub fn lambda_signature(&mut self) -> Option<Id> {
-        let level = self.levels.len();
+        let level = self.template_levels.len();
         let outer = self.lambda_level.replace(level);
         let mut head = self.add("");
         if self.at_declaration() {
-            self.levels.push(Vec::new());
+            self.template_levels.push(Vec::new());
             let declarations = self.list_until(|this| !this.at_declaration(), |this| this.declaration(true))?;
-            head = sequence!(self; "<", Node::Commas(declarations), ">");
+            head = sequence!(self; "<", Node::CommaList(declarations), ">");
         }
         if self.eat("Q") {
             head = sequence!(self; head, " requires ", self.constraint()?, " ");
@@ -126,7 +128,7 @@ impl Parser<'_> {
             signature = sequence!(self; signature, " requires ", self.constraint()?);
         }
         self.expect("E")?;
-        self.levels.truncate(level);
+        self.template_levels.truncate(level);
         self.lambda_level = outer;
         Some(signature)
     }

@@ -1,6 +1,6 @@
 //! A parsed name. Substitutions make it a graph: many nodes can point to one.
 
-/// A node's place in its [`Tree`].
+/// A node's index in its [`Tree`].
 #[derive(Clone, Copy)]
 pub(super) struct Id(u32);
 
@@ -13,7 +13,7 @@ pub(super) struct List {
 
 /// How tightly an expression binds, from tightest to loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Binding {
+pub(super) enum Precedence {
     Primary,
     Postfix,
     Unary,
@@ -38,26 +38,29 @@ pub(super) enum Binding {
 #[derive(Clone, Copy)]
 pub(super) enum Node<'a> {
     Text(&'a str),
-    /// A number that stands nowhere in the mangled name.
+    /// A number that does not appear as text in the mangled name.
     Number(u32),
-    /// A literal's bits, and whether they are a `float`'s.
+    /// The bits of a floating-point literal, and whether it is a `float` rather than a `double`.
     Float(u64, bool),
     /// Its children one after another.
-    Sequence(List, Binding),
+    Sequence(List, Precedence),
     /// Its children with commas between them.
-    Commas(List),
+    CommaList(List),
+    /// `scope::name`.
     Scoped(Id, Id),
-    /// A name and what follows it without changing its constructor's name: template arguments or an ABI tag.
+    /// A name followed by template arguments or an ABI tag. A constructor is named without that suffix.
     Suffixed(Id, Id),
     /// An abbreviation such as `Ss`, by its letter, and whether it is spelled out.
-    Standard(u8, bool),
-    /// The last plain name in its child.
+    StdAbbreviation(u8, bool),
+    /// The name of a constructor: the last name in its child, without scope or suffix.
     ClassName(Id),
     Angles(Id),
     Parentheses(Id),
-    /// An operand, in parentheses unless it binds tighter than this, or as tightly and the flag is set.
-    Operand(Id, Binding, bool),
-    /// A `>` or `>>` expression, which LLVM 22 encloses unless brackets within template arguments already do.
+    /// An operand, with the precedence of its operator. It gets parentheses unless it binds tighter than that, or
+    /// equally tightly and the flag is set.
+    Operand(Id, Precedence, bool),
+    /// A `>` or `>>` expression. LLVM 22 puts it in parentheses, unless it is already inside brackets within template
+    /// arguments.
     Greater(Id),
     /// A type and its qualifiers, such as ` const`.
     Qualified(Id, &'static str),

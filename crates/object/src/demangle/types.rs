@@ -1,4 +1,4 @@
-//! The rules for types.
+//! The grammar of types: `<type>` in the Itanium C++ ABI.
 
 use super::parser::{Parser, sequence};
 use super::tree::{Id, Node};
@@ -58,7 +58,7 @@ impl Parser<'_> {
             }
             (b'S', second) if second != b't' => {
                 let known = self.substitution()?;
-                if self.peek(0) != b'I' || self.leaves_arguments {
+                if self.peek(0) != b'I' || self.in_conversion_type {
                     return Some(known);
                 }
                 self.with_arguments(known, None).inspect(|&new| self.substitutions.push(new))
@@ -67,7 +67,7 @@ impl Parser<'_> {
         }
     }
 
-    /// A type that later ones can refer back to.
+    /// Parses a type that becomes a substitution, so that later parts of the name can refer back to it.
     fn compound_type(&mut self) -> Option<Id> {
         let node = match (self.peek(0), self.peek(1)) {
             _ if self.at_function_type() => return self.function_type(),
@@ -104,7 +104,7 @@ impl Parser<'_> {
             (b'T', b'e') => sequence!(self; "enum ", self.name_after(2)?),
             (b'T', _) => {
                 let parameter = self.template_parameter()?;
-                if self.peek(0) != b'I' || self.leaves_arguments {
+                if self.peek(0) != b'I' || self.in_conversion_type {
                     return Some(parameter);
                 }
                 self.substitutions.push(parameter);
@@ -113,7 +113,7 @@ impl Parser<'_> {
             (b'u', _) => {
                 let name = self.take(1).and_then(|_| self.identifier())?;
                 if self.eat("I") {
-                    sequence!(self; name, Node::Parentheses(self.commas(Self::type_)?))
+                    sequence!(self; name, Node::Parentheses(self.comma_list(Self::type_)?))
                 } else {
                     self.add(name)
                 }
@@ -132,7 +132,7 @@ impl Parser<'_> {
         self.name(None)
     }
 
-    /// A number, an expression or nothing, and then `_`.
+    /// Skips a code of `code_length` letters, and parses a size: a number, an expression or nothing, and then `_`.
     fn size_after(&mut self, code_length: usize) -> Option<Id> {
         self.take(code_length)?;
         let size = if matches!(self.peek(0), b'0'..=b'9' | b'_') {
@@ -178,7 +178,7 @@ impl Parser<'_> {
         let exceptions = if self.eat("DO") {
             sequence!(self; " noexcept", Node::Parentheses(self.expression().filter(|_| self.eat("E"))?))
         } else if self.eat("Dw") {
-            sequence!(self; " throw", Node::Parentheses(self.commas(Self::type_)?))
+            sequence!(self; " throw", Node::Parentheses(self.comma_list(Self::type_)?))
         } else {
             sequence!(self; if self.eat("Do") { " noexcept" } else { "" })
         };

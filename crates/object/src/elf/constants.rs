@@ -1,4 +1,5 @@
-//! The numbers of ELF and of its AMDGPU supplement. They are open sets: a value with no name survives and prints.
+//! The constants of ELF and of its AMDGPU supplement. They are newtypes rather than enums, so that an unknown value can
+//! still be stored and printed.
 
 macro_rules! constants {
     ($(#[$doc:meta])* $name:ident($repr:ty), $prefix:literal { $($constant:ident = $value:expr),* $(,)? }) => {

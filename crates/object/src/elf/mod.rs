@@ -68,15 +68,15 @@ impl Header {
         if !matches!(ident[4..6], [1 | 2, 1]) {
             return Err(Error::malformed(4, "not a little-endian ELF file of 32 or 64 bits"));
         }
-        let wide = ident[4] == 2;
+        let is_64 = ident[4] == 2;
         Ok(Self {
             ident,
             kind: FileKind(reader.u16()?),
             machine: reader.u16()?,
             version: reader.u32()?,
-            entry: reader.word(wide)?,
-            segments_offset: reader.word(wide)?,
-            sections_offset: reader.word(wide)?,
+            entry: reader.word(is_64)?,
+            segments_offset: reader.word(is_64)?,
+            sections_offset: reader.word(is_64)?,
             flags: reader.u32()?,
             size: reader.u16()?,
             segment_header_size: reader.u16()?,
@@ -107,7 +107,7 @@ impl Header {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Section<'a> {
-    /// Its place in the section table.
+    /// Its index in the section table.
     pub index: usize,
     /// Its name.
     pub name: Cow<'a, str>,
@@ -242,7 +242,7 @@ impl<'a> Elf<'a> {
         &self.segments
     }
 
-    /// Where the file ends, going by its own tables.
+    /// The size of the file according to its own tables, for a file that is embedded in other data.
     pub fn size(&self) -> u64 {
         let header = &self.header;
         let tables = [
@@ -283,23 +283,23 @@ fn check_header_size(stated: u16, expected: u64, table: u64) -> Result<()> {
 }
 
 fn read_sections<'a>(bytes: &'a [u8], header: &Header) -> Result<Vec<Section<'a>>> {
-    let (start, wide) = (header.sections_offset, header.is_64());
+    let (start, is_64) = (header.sections_offset, header.is_64());
     if start == 0 {
         return Ok(Vec::new());
     }
-    let entry_size = if wide { 64 } else { 40 };
+    let entry_size = if is_64 { 64 } else { 40 };
     check_header_size(header.section_header_size, entry_size, start)?;
     let table = |count: u64| {
         let table = contents(bytes, start, count.saturating_mul(entry_size), || "the section table".into())?;
         Ok::<_, Error>(Reader::new(table, start, "the section table"))
     };
-    // Counts that outgrow 16 bits stand in the null section.
+    // A section count or index that does not fit in 16 bits is stored in the null section's header.
     let count = match header.section_count {
-        0 => read_section(&mut table(1)?, 0, wide)?.1.size,
+        0 => read_section(&mut table(1)?, 0, is_64)?.1.size,
         count => count.into(),
     };
     let mut reader = table(count)?;
-    let raw = (0..count as usize).map(|index| read_section(&mut reader, index, wide)).collect::<Result<Vec<_>>>()?;
+    let raw = (0..count as usize).map(|index| read_section(&mut reader, index, is_64)).collect::<Result<Vec<_>>>()?;
     let names_index = match (header.names_section, raw.first()) {
         (SHN_XINDEX, Some((_, null))) => null.link as usize,
         (index, _) => index.into(),
@@ -307,7 +307,12 @@ fn read_sections<'a>(bytes: &'a [u8], header: &Header) -> Result<Vec<Section<'a>
     let names = match raw.get(names_index) {
         _ if names_index == 0 => &[],
         Some((_, names)) => contents(bytes, names.offset, names.size, || "the table of section names".into())?,
-        None => return Err(Error::malformed(start, format!("the section names are in no section: {names_index}"))),
+        None => {
+            return Err(Error::malformed(
+                start,
+                format!("the table of section names, section {names_index}, does not exist"),
+            ));
+        }
     };
     let complete = |(name, mut section): (u32, Section<'a>)| {
         section.name = c_string(names.get(name as usize..).unwrap_or_default());
@@ -319,41 +324,41 @@ fn read_sections<'a>(bytes: &'a [u8], header: &Header) -> Result<Vec<Section<'a>
     raw.into_iter().map(complete).collect()
 }
 
-fn read_section<'a>(reader: &mut Reader<'_>, index: usize, wide: bool) -> Result<(u32, Section<'a>)> {
+fn read_section<'a>(reader: &mut Reader<'_>, index: usize, is_64: bool) -> Result<(u32, Section<'a>)> {
     let name = reader.u32()?;
     let section = Section {
         index,
         name: Cow::Borrowed(""),
         kind: SectionKind(reader.u32()?),
-        flags: reader.word(wide)?,
-        address: reader.word(wide)?,
-        offset: reader.word(wide)?,
-        size: reader.word(wide)?,
+        flags: reader.word(is_64)?,
+        address: reader.word(is_64)?,
+        offset: reader.word(is_64)?,
+        size: reader.word(is_64)?,
         link: reader.u32()?,
         info: reader.u32()?,
-        align: reader.word(wide)?,
-        entry_size: reader.word(wide)?,
+        align: reader.word(is_64)?,
+        entry_size: reader.word(is_64)?,
         data: &[],
     };
     Ok((name, section))
 }
 
 fn read_segments<'a>(bytes: &'a [u8], header: &Header) -> Result<Vec<Segment<'a>>> {
-    let (start, wide) = (header.segments_offset, header.is_64());
+    let (start, is_64) = (header.segments_offset, header.is_64());
     if header.segment_count == 0 {
         return Ok(Vec::new());
     }
-    let entry_size = if wide { 56 } else { 32 };
+    let entry_size = if is_64 { 56 } else { 32 };
     check_header_size(header.segment_header_size, entry_size, start)?;
     let table = contents(bytes, start, u64::from(header.segment_count) * entry_size, || "the segment table".into())?;
     let mut reader = Reader::new(table, start, "the segment table");
     let read = |index| {
         let kind = SegmentKind(reader.u32()?);
-        let early_flags = if wide { Some(reader.u32()?) } else { None };
-        let (offset, address, physical_address) = (reader.word(wide)?, reader.word(wide)?, reader.word(wide)?);
-        let (file_size, memory_size) = (reader.word(wide)?, reader.word(wide)?);
-        let flags = early_flags.map_or_else(|| reader.u32(), Ok)?;
-        let align = reader.word(wide)?;
+        let flags_if_64 = if is_64 { Some(reader.u32()?) } else { None };
+        let (offset, address, physical_address) = (reader.word(is_64)?, reader.word(is_64)?, reader.word(is_64)?);
+        let (file_size, memory_size) = (reader.word(is_64)?, reader.word(is_64)?);
+        let flags = flags_if_64.map_or_else(|| reader.u32(), Ok)?;
+        let align = reader.word(is_64)?;
         let data = contents(bytes, offset, file_size, || format!("segment {index}"))?;
         Ok(Segment { kind, flags, offset, address, physical_address, memory_size, align, data })
     };

@@ -1,4 +1,4 @@
-//! Notes.
+//! ELF notes, which hold a code object's metadata and, in old versions, its target.
 
 use std::borrow::Cow;
 
@@ -14,7 +14,7 @@ pub struct Note<'a> {
     pub owner: Cow<'a, str>,
     /// Its type. The named constants hold only where [`Note::is_amd`].
     pub kind: NoteKind,
-    /// Its description.
+    /// Its contents, which ELF calls the descriptor.
     pub data: &'a [u8],
     /// Where `data` lies in the file.
     pub offset: u64,
@@ -39,7 +39,7 @@ impl<'a> Note<'a> {
         while reader.rest().iter().any(|&byte| byte != 0) {
             let (owner_size, size, kind) = (reader.u32()?, reader.u32()?, NoteKind(reader.u32()?));
             let owner = c_string(reader.take(owner_size.into())?);
-            // Version 1 objects pad to 4 while they claim 8.
+            // Code objects of version 1 claim an alignment of 8, but pad their notes to 4.
             let align = if align == 8 && !owner.starts_with("AMD") { 8 } else { 4 };
             let pad = |reader: &mut Reader<'_>| {
                 let padding = (offset.wrapping_sub(reader.offset()) % align).min(reader.rest().len() as u64);
@@ -62,18 +62,19 @@ impl<'a> Note<'a> {
         self.kind == kind && self.is_amd()
     }
 
-    /// The description as text, up to the first NUL.
+    /// Reads the note's data as text, up to the first NUL.
     pub fn text(&self) -> Cow<'a, str> {
         c_string(self.data)
     }
 
-    /// The description as that of `NT_AMD_HSA_ISA_VERSION`.
+    /// Decodes the note's data as that of `NT_AMD_HSA_ISA_VERSION`.
     pub fn isa_version(&self) -> Result<IsaVersion<'a>> {
         let mut reader = Reader::new(self.data, self.offset, "the ISA version note");
         let (vendor_size, _) = (reader.u16()?, reader.u16()?);
         let version = [reader.u32()?, reader.u32()?, reader.u32()?];
         let vendor = c_string(reader.take(vendor_size.into())?);
-        // Some producers count a final NUL that they do not write.
+        // The stated length of the architecture is ignored, because some producers count a final NUL that they do not
+        // write.
         Ok(IsaVersion { vendor, architecture: c_string(reader.rest()), version })
     }
 }

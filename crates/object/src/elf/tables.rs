@@ -1,4 +1,4 @@
-//! Symbols, relocations and dynamic entries.
+//! Reads the symbol tables, relocations and dynamic section of an ELF file.
 
 use std::borrow::Cow;
 
@@ -31,9 +31,9 @@ pub struct Symbol<'a> {
     pub value: u64,
     /// `st_size`, which is 0 in most handwritten assembly.
     pub size: u64,
-    /// What it names.
+    /// Its type, such as function or variable.
     pub kind: SymbolKind,
-    /// Who can see it.
+    /// Whether it is local, global or weak.
     pub binding: Binding,
     /// `st_other`
     pub other: u8,
@@ -63,7 +63,7 @@ pub struct Relocation {
     pub kind: RelocationKind,
     /// An index into the symbol table that the section links to; 0 for none.
     pub symbol: usize,
-    /// `r_addend`; 0 in a `REL` section, where the addend stands at the patched place.
+    /// `r_addend`. It is 0 in a `REL` section, which stores the addend in the bytes that are patched.
     pub addend: i64,
 }
 
@@ -86,21 +86,23 @@ impl<'a> Elf<'a> {
 
     /// The entries of a `SYMTAB` or `DYNSYM` section, with the null symbol first.
     pub fn symbols_in(&self, table: &Section<'a>) -> Result<Vec<Symbol<'a>>> {
-        let wide = self.header.is_64();
+        let is_64 = self.header.is_64();
         let names = self.linked_section(table)?.data;
         let extends = |it: &&Section<'_>| it.kind == SectionKind::SYMTAB_SHNDX && it.link as usize == table.index;
         let large_indices = self.sections.iter().find(extends).map_or(&[][..], |it| it.data.as_chunks::<4>().0);
         let mut reader = Reader::new(table.data, table.offset, "a symbol table");
         let mut symbols = Vec::with_capacity(table.data.len() / 24);
-        // Names may share their ends, which must not turn a small table into an endless job.
+        // Symbols may share the bytes of their names. Without a budget, a small table in which all point to one long
+        // name would take quadratic time.
         let mut name_budget = 64 * (names.len() + table.data.len());
         while !reader.rest().is_empty() {
             let at = reader.offset();
             let name = names.get(reader.u32()? as usize..);
             let name = c_string(name.ok_or_else(|| Error::malformed(at, "a symbol's name lies outside its table"))?);
-            name_budget = (name_budget.checked_sub(name.len()))
-                .ok_or_else(|| Error::malformed(at, "the symbols' names overlap beyond reason"))?;
-            let early = if wide { None } else { Some((reader.word(false)?, reader.word(false)?)) };
+            name_budget = (name_budget.checked_sub(name.len())).ok_or_else(|| {
+                Error::malformed(at, "the symbols' names are far longer in total than their string table")
+            })?;
+            let value_and_size_32 = if is_64 { None } else { Some((reader.word(false)?, reader.word(false)?)) };
             let (info, other) = (reader.u8()?, reader.u8()?);
             let section = match (reader.u16()?, large_indices.get(symbols.len())) {
                 (0, _) => SymbolSection::Undefined,
@@ -109,7 +111,7 @@ impl<'a> Elf<'a> {
                 (special @ 0xff00.., _) => SymbolSection::Special(special),
                 (index, _) => SymbolSection::Index(index.into()),
             };
-            let (value, size) = match early {
+            let (value, size) = match value_and_size_32 {
                 Some(fields) => fields,
                 None => (reader.u64()?, reader.u64()?),
             };
@@ -148,14 +150,14 @@ impl<'a> Elf<'a> {
 
     /// The entries of a `REL` or `RELA` section.
     pub fn relocations_in(&self, section: &Section<'a>) -> Result<Vec<Relocation>> {
-        let wide = self.header.is_64();
+        let is_64 = self.header.is_64();
         let mut reader = Reader::new(section.data, section.offset, "a relocation table");
         let mut relocations = Vec::with_capacity(section.data.len() / 24);
         while !reader.rest().is_empty() {
-            let (offset, info) = (reader.word(wide)?, reader.word(wide)?);
-            let (symbol, kind) = if wide { (info >> 32, info as u32) } else { (info >> 8, info as u32 & 0xff) };
+            let (offset, info) = (reader.word(is_64)?, reader.word(is_64)?);
+            let (symbol, kind) = if is_64 { (info >> 32, info as u32) } else { (info >> 8, info as u32 & 0xff) };
             let addend = match section.kind {
-                SectionKind::RELA if wide => reader.u64()? as i64,
+                SectionKind::RELA if is_64 => reader.u64()? as i64,
                 SectionKind::RELA => i64::from(reader.u32()? as i32),
                 _ => 0,
             };
@@ -173,11 +175,11 @@ impl<'a> Elf<'a> {
     /// The entries of the dynamic section, up to and including the one that ends it.
     pub fn dynamic_entries(&self) -> Result<Vec<DynamicEntry>> {
         let Some((offset, table)) = self.dynamic_table() else { return Ok(Vec::new()) };
-        let wide = self.header.is_64();
+        let is_64 = self.header.is_64();
         let mut reader = Reader::new(table, offset, "the dynamic section");
         let mut entries: Vec<DynamicEntry> = Vec::new();
         while !reader.rest().is_empty() && entries.last().is_none_or(|entry| entry.tag != 0) {
-            entries.push(DynamicEntry { tag: reader.word(wide)?, value: reader.word(wide)? });
+            entries.push(DynamicEntry { tag: reader.word(is_64)?, value: reader.word(is_64)? });
         }
         Ok(entries)
     }

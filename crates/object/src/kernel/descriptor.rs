@@ -47,7 +47,7 @@ impl UserSgpr {
         }
     }
 
-    /// The bit that asks for it.
+    /// The bit of the descriptor that enables it.
     pub fn field(self) -> Field {
         match self {
             Self::PrivateSegmentBuffer => Field::EnableSgprPrivateSegmentBuffer,
@@ -80,7 +80,8 @@ impl KernelDescriptor {
     /// Takes the fields that an `amd_kernel_code_t` shares with a descriptor.
     pub(crate) fn from_legacy_header(header: &[u8; LEGACY_HEADER_SIZE], chip: Chip) -> Self {
         let mut bytes = [0; Self::SIZE];
-        // The LDS, scratch and kernarg sizes, the entry, and the two resource words.
+        // The offset in the descriptor, the offset in the header and the length of: the LDS size, the scratch size, the
+        // kernarg size, the entry offset, and COMPUTE_PGM_RSRC1 and 2.
         for (to, from, length) in [(0, 64, 4), (4, 60, 4), (8, 72, 4), (16, 16, 8), (48, 48, 8)] {
             bytes[to..to + length].copy_from_slice(&header[from..from + length]);
         }
@@ -168,12 +169,12 @@ impl KernelDescriptor {
 
     /// The size of its waves.
     pub fn wave_size(&self) -> WaveSize {
-        let narrow = self.is_set(Field::EnableWavefrontSize32) || !self.chip.supports_wave_size(WaveSize::Wave64);
-        if narrow { WaveSize::Wave32 } else { WaveSize::Wave64 }
+        let is_wave32 = self.is_set(Field::EnableWavefrontSize32) || !self.chip.supports_wave_size(WaveSize::Wave64);
+        if is_wave32 { WaveSize::Wave32 } else { WaveSize::Wave64 }
     }
 
-    /// The VGPRs that it asks for, in whole granules. With a unified file this includes the AGPRs; gfx908 gets as
-    /// many AGPRs again.
+    /// The VGPRs that each lane is allocated, rounded up to whole granules. With a unified register file this includes
+    /// the AGPRs. gfx908 allocates the same number of AGPRs in addition.
     pub fn vgprs(&self) -> u32 {
         (self.get(Field::GranulatedWorkitemVgprCount) + 1) * self.chip.vgpr_encoding_granule(self.wave_size())
     }
@@ -197,8 +198,8 @@ impl KernelDescriptor {
         self.set(Field::AccumOffset, offset.max(1).div_ceil(4) - 1)
     }
 
-    /// The SGPRs that it asks for, in whole granules and with VCC, FLAT_SCRATCH and XNACK_MASK among them. From
-    /// gfx10 on, every wave gets 128.
+    /// The SGPRs that each wave is allocated, rounded up to whole granules and including VCC, FLAT_SCRATCH and
+    /// XNACK_MASK. From gfx10 on, every wave gets 128.
     pub fn sgprs(&self) -> u32 {
         if self.chip.generation() >= Generation::Gfx10 {
             return 128;
@@ -228,7 +229,7 @@ impl KernelDescriptor {
         self.set(self.user_sgpr_field(), count)
     }
 
-    /// The values that it asks for, each with the number of its first SGPR.
+    /// The user SGPRs that it enables, each with the number of its first register.
     pub fn user_sgprs(&self) -> impl Iterator<Item = (UserSgpr, u32)> {
         UserSgpr::ALL.into_iter().filter(|value| self.is_set(value.field())).scan(0, |next, value| {
             *next += value.dwords();

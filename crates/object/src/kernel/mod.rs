@@ -1,4 +1,4 @@
-//! Kernels: the descriptor that the hardware obeys, joined with the metadata that the runtime reads.
+//! A kernel: its descriptor, which the hardware reads, together with its metadata, which the runtime reads.
 
 mod descriptor;
 mod field;
@@ -25,7 +25,7 @@ pub struct Kernel<'a> {
     pub metadata: KernelMetadata<'a>,
     /// Its descriptor. For a kernel with a [`legacy_header`](Self::legacy_header), the fields that both forms share.
     pub descriptor: KernelDescriptor,
-    /// The address that a dispatch packet names.
+    /// The address of its descriptor, which a dispatch packet gives as its `kernel_object`.
     pub descriptor_address: u64,
     /// The address of its first instruction.
     pub entry: u64,

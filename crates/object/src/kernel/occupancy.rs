@@ -47,8 +47,9 @@ pub struct Occupancy {
 }
 
 impl Kernel<'_> {
-    /// The occupancy for workgroups of `block` work-items that each add `dynamic_lds` bytes of LDS. Without `block`,
-    /// the size is the one that the kernel requires, or else the better end of the range that it allows.
+    /// The occupancy for workgroups of `block` work-items, each with `dynamic_lds` bytes of dynamic LDS. Without
+    /// `block`, the workgroup size is the one that the kernel requires, or else the smallest or largest that it allows,
+    /// whichever gives more waves.
     ///
     /// It is 0 where the kernel cannot be launched in that way.
     pub fn occupancy(&self, block: Option<u32>, dynamic_lds: u32) -> Occupancy {
@@ -80,15 +81,16 @@ impl Kernel<'_> {
     }
 
     fn waves_by_sgprs(&self) -> u32 {
-        // One step lies inside a granule of the descriptor, so the metadata decides there.
-        let granted = self.descriptor.sgprs();
-        let used = self.metadata.sgprs.map_or(granted, |used| used.clamp(granted - 7, granted));
-        let steps: &[u32] = match self.descriptor.chip().generation() {
+        // The descriptor counts SGPRs in granules of 8, but the threshold of 100 lies inside a granule. So the
+        // metadata's exact count is used, as far as it agrees with the descriptor.
+        let allocated = self.descriptor.sgprs();
+        let used = self.metadata.sgprs.map_or(allocated, |used| used.clamp(allocated - 7, allocated));
+        let thresholds: &[u32] = match self.descriptor.chip().generation() {
             Generation::Gfx6 | Generation::Gfx7 => &[48, 56, 64, 72, 80],
             Generation::Gfx8 | Generation::Gfx9 => &[80, 88, 100],
             _ => return u32::MAX,
         };
-        10 - steps.iter().filter(|&&step| used > step).count() as u32
+        10 - thresholds.iter().filter(|&&threshold| used > threshold).count() as u32
     }
 }
 
@@ -124,8 +126,8 @@ impl ComputeUnit {
         (self.wave_slots / waves).min(by_barriers).min(self.lds / lds.max(1)).max(1)
     }
 
-    /// For workgroups of `fewest` to `most` waves. Where the small ones fill the unit better, they may grow for as
-    /// long as none has to leave.
+    /// The waves on each SIMD, for workgroups that may have from `fewest` to `most` waves. If the smallest workgroups
+    /// fill the unit better than the largest, they are counted at the largest size at which as many of them still fit.
     fn waves_per_simd(&self, fewest: u32, most: u32, lds: u32) -> u32 {
         let (small, large) = (self.workgroups(fewest, lds), self.workgroups(most, lds));
         let waves =

@@ -1,10 +1,10 @@
-//! Kernel arguments.
+//! The arguments of a kernel, as its metadata describes them.
 
 use std::borrow::Cow;
 use std::fmt;
 
 /// Version 2 writes `GlobalBuffer` where later versions write `global_buffer`.
-fn same_word(modern: &str, text: &str) -> bool {
+fn is_same_keyword(modern: &str, text: &str) -> bool {
     let letters = modern.bytes().filter(|&byte| byte != b'_');
     modern == text || letters.eq(text.bytes().map(|byte| byte.to_ascii_lowercase()))
 }
@@ -26,9 +26,9 @@ macro_rules! keywords {
                 }
             }
 
-            /// Looks a spelling up.
+            /// The value with this spelling, in the metadata of any version.
             pub fn from_name(text: &str) -> Option<Self> {
-                [$(Self::$variant),*].into_iter().find(|value| same_word(value.name(), text))
+                [$(Self::$variant),*].into_iter().find(|value| is_same_keyword(value.name(), text))
             }
         }
 
@@ -145,7 +145,7 @@ impl ArgumentKind {
         self.name().starts_with("hidden_")
     }
 
-    pub(super) fn from_any_name(text: &str) -> Self {
+    pub(super) fn from_name_or_unknown(text: &str) -> Self {
         let hidden = text.starts_with("hidden_") || text.starts_with("Hidden");
         Self::from_name(text).unwrap_or(if hidden { Self::HiddenUnknown } else { Self::Unknown })
     }

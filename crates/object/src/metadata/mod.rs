@@ -1,4 +1,4 @@
-//! What the metadata notes say of each kernel.
+//! Reads what the metadata notes say about each kernel: MessagePack from code object version 3 on, and YAML before.
 
 mod argument;
 mod msgpack;
@@ -59,12 +59,12 @@ pub struct KernelMetadata<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KernelKind {
-    /// The program, whenever it likes.
+    /// An ordinary kernel, which the program launches.
     #[default]
     Normal,
-    /// The runtime, once the object is loaded. It calls the constructors of device variables.
+    /// The runtime launches it after loading the object. It calls the constructors of device variables.
     Constructors,
-    /// The runtime, before it unloads the object.
+    /// The runtime launches it before unloading the object. It calls their destructors.
     Destructors,
 }
 
@@ -72,7 +72,8 @@ pub enum KernelKind {
 enum Arguments<'a> {
     /// The kernel has no record.
     Unknown,
-    /// MessagePack at an offset. Arguments are most of the metadata, and most readers never look at them.
+    /// The undecoded MessagePack, and its offset in the file. Arguments make up most of the metadata, and most callers
+    /// never look at them, so they are decoded on demand.
     Encoded(&'a [u8], u64),
     Decoded(Vec<Argument<'a>>),
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rmp::Marker;
 
 use super::{Access, AddressSpace, Argument, ArgumentKind, Arguments, KernelKind, KernelMetadata};
-use crate::bytes::{Reader, text};
+use crate::bytes::{Reader, lossy_text};
 use crate::{Error, Result};
 
 /// A scalar, or the start of a container with its length.
@@ -36,7 +36,7 @@ impl<'a> Decoder<'a> {
         Ok(self.0.take(size)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
-    fn counted(&mut self, size: u64) -> Result<&'a [u8]> {
+    fn length_prefixed(&mut self, size: u64) -> Result<&'a [u8]> {
         let length = self.big_endian(size)?;
         self.0.take(length)
     }
@@ -70,12 +70,12 @@ impl<'a> Decoder<'a> {
             Marker::I64 => Token::Signed(self.big_endian(8)? as i64),
             Marker::F32 => Token::Float(f32::from_be_bytes(self.0.array()?).into()),
             Marker::F64 => Token::Float(f64::from_be_bytes(self.0.array()?)),
-            Marker::Str8 => Token::String(self.counted(1)?),
-            Marker::Str16 => Token::String(self.counted(2)?),
-            Marker::Str32 => Token::String(self.counted(4)?),
-            Marker::Bin8 => Token::Binary(self.counted(1)?),
-            Marker::Bin16 => Token::Binary(self.counted(2)?),
-            Marker::Bin32 => Token::Binary(self.counted(4)?),
+            Marker::Str8 => Token::String(self.length_prefixed(1)?),
+            Marker::Str16 => Token::String(self.length_prefixed(2)?),
+            Marker::Str32 => Token::String(self.length_prefixed(4)?),
+            Marker::Bin8 => Token::Binary(self.length_prefixed(1)?),
+            Marker::Bin16 => Token::Binary(self.length_prefixed(2)?),
+            Marker::Bin32 => Token::Binary(self.length_prefixed(4)?),
             Marker::FixArray(length) => Token::Array(length.into()),
             Marker::Array16 => Token::Array(self.big_endian(2)?),
             Marker::Array32 => Token::Array(self.big_endian(4)?),
@@ -105,7 +105,7 @@ impl<'a> Decoder<'a> {
     #[inline]
     fn expect<T>(&mut self, what: &str, pick: impl FnOnce(Token<'a>) -> Option<T>) -> Result<T> {
         let offset = self.offset();
-        pick(self.token()?).ok_or_else(|| Error::malformed(offset, format!("the metadata lacks {what} here")))
+        pick(self.token()?).ok_or_else(|| Error::malformed(offset, format!("expected {what} in the metadata")))
     }
 
     pub fn map(&mut self) -> Result<u64> {
@@ -125,10 +125,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn string(&mut self) -> Result<Cow<'a, str>> {
-        self.key().map(text)
+        self.key().map(lossy_text)
     }
 
-    /// The assembler turns a name such as `y` or `1` into a boolean or a number.
+    /// Reads a name, or gives `None` if the value is not a string. The assembler stores a name such as `y` or `1` as a
+    /// boolean or a number.
     fn name(&mut self) -> Result<Option<Cow<'a, str>>> {
         let offset = self.offset();
         Ok(Self::new(self.skip()?, offset).string().ok())
@@ -212,7 +213,7 @@ fn argument<'a>(decoder: &mut Decoder<'a>) -> Result<Argument<'a>> {
             b".type_name" => type_name = decoder.name()?,
             b".offset" => offset = Some(decoder.number()?),
             b".size" => size = Some(decoder.number()?),
-            b".value_kind" => kind = ArgumentKind::from_any_name(&decoder.string()?),
+            b".value_kind" => kind = ArgumentKind::from_name_or_unknown(&decoder.string()?),
             b".address_space" => address_space = AddressSpace::from_name(&decoder.string()?),
             b".access" => declared = Access::from_name(&decoder.string()?),
             b".actual_access" => actual = Access::from_name(&decoder.string()?),

@@ -3,7 +3,7 @@
 use rmp::encode::{self, ByteBuf};
 
 use super::msgpack::{Decoder, Token};
-use crate::bytes::text;
+use crate::bytes::lossy_text;
 use crate::limits::MAX_METADATA_DEPTH;
 use crate::{Error, Result};
 
@@ -41,7 +41,8 @@ impl Value {
         Self::decode(&mut Decoder::new(bytes, offset), 0)
     }
 
-    /// Copies a note's MessagePack with each kernel's record edited. Only one record is a tree at a time.
+    /// Copies a note's MessagePack, and lets `edit` change each kernel's record. Records are decoded one at a time, to
+    /// save memory.
     pub(crate) fn edit_kernels(bytes: &[u8], offset: u64, mut edit: impl FnMut(&mut Self)) -> Result<Vec<u8>> {
         let (mut decoder, mut out) = (Decoder::new(bytes, offset), ByteBuf::with_capacity(bytes.len()));
         let keys = decoder.map()?;
@@ -81,7 +82,7 @@ impl Value {
             Token::Unsigned(number) => Self::Unsigned(number),
             Token::Signed(number) => Self::Signed(number),
             Token::Float(number) => Self::Float(number),
-            Token::String(bytes) => Self::String(text(bytes).into_owned()),
+            Token::String(bytes) => Self::String(lossy_text(bytes).into_owned()),
             Token::Binary(bytes) => Self::Binary(bytes.to_vec()),
             Token::Array(length) => Self::Array(repeat(length, child)?),
             Token::Map(length) => Self::Map(repeat(length, || Ok((child()?, child()?)))?),
@@ -167,7 +168,7 @@ impl Value {
         if let Self::Map(pairs) = self { Some(pairs) } else { None }
     }
 
-    /// Adds the tree of a further note: its kernels and `printf` formats are appended, and other keys keep their
+    /// Merges in the metadata of another note. Its kernels and `printf` formats are appended, and other keys keep their
     /// first value.
     pub(crate) fn merge(&mut self, other: Self) {
         let Self::Map(pairs) = other else { return };
@@ -183,7 +184,8 @@ impl Value {
     }
 }
 
-/// Collects `length` items. The file states that length, so only a modest one is believed in advance.
+/// Collects `length` items. That length comes from the file and may be false, so only a little room is reserved in
+/// advance.
 fn repeat<T>(length: u64, mut next: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
     let mut items = Vec::with_capacity(length.min(64) as usize);
     for _ in 0..length {

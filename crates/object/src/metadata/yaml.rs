@@ -85,7 +85,7 @@ fn kernel(record: &Value) -> KernelMetadata<'static> {
     }
 }
 
-/// This version states alignments and no offsets, so `end` follows the layout.
+/// Version 2 gives each argument's alignment but no offset. `end` is where the previous argument ends, and is advanced.
 fn argument(record: &Value, end: &mut u32) -> Argument<'static> {
     let number = |key| record.get(key)?.as_u32();
     let access = |key| Access::from_name(string(record, key)?);
@@ -97,7 +97,7 @@ fn argument(record: &Value, end: &mut u32) -> Argument<'static> {
         type_name: owned(record, "TypeName"),
         offset,
         size,
-        kind: string(record, "ValueKind").map_or(ArgumentKind::Unknown, ArgumentKind::from_any_name),
+        kind: string(record, "ValueKind").map_or(ArgumentKind::Unknown, ArgumentKind::from_name_or_unknown),
         address_space: string(record, "AddrSpaceQual").and_then(AddressSpace::from_name),
         access: access("ActualAccQual").or(access("AccQual")),
         pointee_align: number("PointeeAlign"),

@@ -1,4 +1,4 @@
-//! Numbers as people type them.
+//! Parses and prints numbers as users type them in options and commands.
 
 mod types;
 
@@ -28,7 +28,7 @@ mod tests {
     }
 
     #[test]
-    fn what_does_not_fit_is_refused() {
+    fn malformed_and_out_of_range_integers_are_refused() {
         for text in ["", "0x", "256", "0x100", "-1", "--1", "ff", "1.0"] {
             assert_eq!(parse_integer::<u8>(text), None, "{text}");
         }

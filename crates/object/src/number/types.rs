@@ -11,7 +11,7 @@ enum Class {
     Unsigned,
     Signed,
     Float,
-    Brain,
+    Bfloat,
 }
 
 /// A type such as `u8` or `f32`.
@@ -21,7 +21,7 @@ pub struct NumberType {
     /// NumPy's spelling. It has no bfloat16, so those are saved as their bits.
     pub numpy: &'static str,
     class: Class,
-    /// Its bytes.
+    /// Its size in bytes.
     pub size: usize,
 }
 
@@ -41,7 +41,7 @@ const TYPES: [NumberType; 12] = [
     row("f16", "<f2", Class::Float, 2),
     row("f32", "<f4", Class::Float, 4),
     row("f64", "<f8", Class::Float, 8),
-    row("bf16", "<u2", Class::Brain, 2),
+    row("bf16", "<u2", Class::Bfloat, 2),
 ];
 
 impl NumberType {
@@ -53,7 +53,7 @@ impl NumberType {
         TYPES.into_iter().find(|ty| ty.name == name)
     }
 
-    /// The type that NumPy describes so, such as `<f4`.
+    /// The type with this NumPy description, such as `<f4`.
     pub fn from_numpy(description: &str) -> Option<Self> {
         TYPES.into_iter().find(|ty| ty.numpy == description)
     }
@@ -65,12 +65,13 @@ impl NumberType {
 
     /// Whether a kernel that expects `wanted` would misread an array of this type, rather than reuse its bits on purpose.
     ///
-    /// Bytes and unsigned integers are the usual carriers of bits. NumPy makes 64-bit numbers unless it is told
-    /// otherwise, so those are seldom meant as bits.
+    /// Bytes and unsigned integers often hold the raw bits of another type, so they are accepted on either side. The
+    /// exception is a 64-bit array for a narrower unsigned type: 64 bits are NumPy's default, and so more likely a
+    /// mistake.
     pub fn is_misread_as(self, wanted: Self) -> bool {
-        let gives_bits = self.size == 1 || self.class == Class::Unsigned;
-        let takes_bits = wanted.class == Class::Unsigned && (self.size < 8 || wanted.size == 8);
-        !gives_bits && !takes_bits && self != wanted
+        let holds_raw_bits = self.size == 1 || self.class == Class::Unsigned;
+        let takes_raw_bits = wanted.class == Class::Unsigned && (self.size < 8 || wanted.size == 8);
+        !holds_raw_bits && !takes_raw_bits && self != wanted
     }
 
     /// The type's name in NumPy, such as `float32`.
@@ -78,7 +79,7 @@ impl NumberType {
         let kind = match self.class {
             Class::Float => "float",
             Class::Signed => "int",
-            Class::Unsigned | Class::Brain => "uint",
+            Class::Unsigned | Class::Bfloat => "uint",
         };
         format!("{kind}{}", 8 * self.size)
     }
@@ -88,14 +89,14 @@ impl NumberType {
         let bits = 8 * self.size as u32;
         let value: u64 = match (self.class, self.size) {
             (Class::Unsigned, _) => parse_integer::<i128>(text).filter(|value| value >> bits == 0)? as u64,
-            // In hexadecimal, people write the bits of a negative number.
+            // Hexadecimal gives the raw bits, so `0xfffe` is a valid `i16`, and means -2.
             (Class::Signed, _) if text.starts_with("0x") || text.starts_with("0X") => {
                 parse_integer::<i128>(text).filter(|value| value >> bits == 0)? as u64
             }
             (Class::Signed, _) => {
                 parse_integer::<i128>(text).filter(|value| matches!(value >> (bits - 1), 0 | -1))? as u64
             }
-            (Class::Brain, _) => bf16::from_f32(rounded_to_odd(parse_double(text)?)).to_bits().into(),
+            (Class::Bfloat, _) => bf16::from_f32(rounded_to_odd(parse_double(text)?)).to_bits().into(),
             (Class::Float, 2) => f16::from_f32(rounded_to_odd(parse_double(text)?)).to_bits().into(),
             (Class::Float, 4) => text.parse().ok().or_else(|| Some(parse_double(text)? as f32))?.to_bits().into(),
             (Class::Float, _) => parse_double(text)?.to_bits(),
@@ -105,20 +106,21 @@ impl NumberType {
         (!overflowed).then_some(bytes)
     }
 
-    /// The 64 bits of a number. A signed integer is extended with its sign, and all else with zeros.
+    /// Widens a little-endian number to 64 bits. A signed integer is sign-extended, and any other type is
+    /// zero-extended.
     pub fn extend(self, bytes: &[u8]) -> u64 {
         let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         let unused = 64 - 8 * self.size;
         if self.class == Class::Signed { ((value << unused) as i64 >> unused) as u64 } else { value }
     }
 
-    /// A number with as many digits as it takes to read it back.
+    /// Prints a little-endian number, with enough digits to parse it back exactly.
     pub fn show(self, bytes: &[u8]) -> String {
         let value = self.extend(bytes);
         let text = match (self.class, self.size) {
             (Class::Unsigned, _) => value.to_string(),
             (Class::Signed, _) => (value as i64).to_string(),
-            (Class::Brain, _) => format!("{:?}", bf16::from_bits(value as u16).to_f32()),
+            (Class::Bfloat, _) => format!("{:?}", bf16::from_bits(value as u16).to_f32()),
             (Class::Float, 2) => format!("{:?}", f16::from_bits(value as u16).to_f32()),
             (Class::Float, 4) => format!("{:?}", f32::from_bits(value as u32)),
             (Class::Float, _) => format!("{:?}", f64::from_bits(value)),
@@ -138,7 +140,8 @@ fn parse_double(text: &str) -> Option<f64> {
     text.parse().ok().or_else(|| hexf_parse::parse_hexf64(text, false).ok())
 }
 
-/// Narrows so that rounding the result to 16 bits gives the same as rounding `value` directly.
+/// Converts to `f32` with round-to-odd, so that rounding the result to 16 bits gives the same as rounding `value`
+/// directly.
 fn rounded_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
     if !nearest.is_finite() || f64::from(nearest) == value || nearest.to_bits() & 1 == 1 {
@@ -183,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn only_infinity_gives_infinity() {
+    fn a_float_that_overflows_is_refused_but_infinity_is_accepted() {
         assert_eq!(parse("f16", "70000"), None);
         assert_eq!(parse("f16", "-inf"), Some(vec![0x00, 0xfc]));
     }

@@ -11,9 +11,10 @@ impl Process {
     /// Opens the code object that the loader lists with `uri` and `load_address`.
     /// [`Input::uri`] says where it was found.
     ///
-    /// A URI only says where an object came from, so what it opens is compared with the loaded code. A file may have
-    /// been replaced or deleted since, and for a static buffer ROCr names the program's file, which never held the
-    /// object. In those cases the object is looked for in the process's own view of that offset.
+    /// A URI only says where an object came from, so its bytes are compared with the loaded code. The file may have
+    /// been replaced or deleted since. For an object in a static buffer, ROCr names the program's file, which never
+    /// held the object. In those cases the object is looked for in the process's memory, wherever that file offset is
+    /// mapped.
     pub fn open_loaded(self, uri: &str, load_address: u64) -> Result<Input> {
         let uri: Uri = uri.parse()?;
         let open = |uri: &Uri| {
@@ -25,14 +26,16 @@ impl Process {
             });
             if is_loaded { Ok(input) } else { Err(Error::Invalid("it has changed since the program loaded it".into())) }
         };
-        open(&uri).or_else(|error| self.views_of(&uri)?.iter().find_map(|view| open(view).ok()).ok_or(error))
+        open(&uri).or_else(|error| {
+            self.candidates_in_memory(&uri)?.iter().find_map(|candidate| open(candidate).ok()).ok_or(error)
+        })
     }
 
-    /// The places in memory that have the offset of `uri` in some mapped file, and start like a code object.
+    /// The addresses at which the file offset of `uri` is mapped, in any file, and which start like a code object.
     ///
     /// Paths are not compared, since the file may have been renamed or reached through a link. Neither are the ends of
     /// mappings, since `.bss` carries on where a mapping of its file stops.
-    fn views_of(self, uri: &Uri) -> Result<Vec<Uri>> {
+    fn candidates_in_memory(self, uri: &Uri) -> Result<Vec<Uri>> {
         if uri.path().is_none() {
             return Ok(Vec::new());
         }
@@ -46,7 +49,7 @@ impl Process {
             memory.read_exact_at(&mut header, address).is_ok() && is_gpu_elf(&header)
         };
         let size = span.size.map_or(String::new(), |size| format!("&size={size}"));
-        let view = |address| format!("memory://{}#offset={address:#x}{size}", self.0).parse();
-        addresses.collect::<BTreeSet<_>>().into_iter().filter(starts_like_gpu_code).map(view).collect()
+        let candidate = |address| format!("memory://{}#offset={address:#x}{size}", self.0).parse();
+        addresses.collect::<BTreeSet<_>>().into_iter().filter(starts_like_gpu_code).map(candidate).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! What a live process has mapped, and what ROCr has loaded in it.
+//! Reads the memory mappings of a live process, and the list of code objects that ROCr has loaded in it.
 
 mod loaded;
 
@@ -33,7 +33,7 @@ pub struct Mapping {
     pub readable: bool,
     /// Whether it can store to them.
     pub writable: bool,
-    /// The file that they show, and the offset of the first.
+    /// The file that is mapped there, and the file offset of the first address.
     pub file: Option<(PathBuf, u64)>,
 }
 
@@ -55,15 +55,15 @@ impl Process {
 
     /// Its mappings, by address.
     pub fn mappings(self) -> Result<Vec<Mapping>> {
-        let maps = fs::read(format!("/proc/{}/maps", self.0)).map_err(|error| self.refused(error))?;
+        let maps = fs::read(format!("/proc/{}/maps", self.0)).map_err(|error| self.access_error(error))?;
         Ok(maps.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect())
     }
 
     /// The code objects that it has loaded, oldest first, or `None` if it does not use ROCr.
     pub fn code_objects(self) -> Result<Option<Vec<LoadedObject>>> {
-        let Some(list) = self.find_list()? else { return Ok(None) };
+        let Some(list) = self.find_r_debug()? else { return Ok(None) };
         let memory = self.memory()?;
-        // The process can change the list under a reader, so only a reading that repeats is believed.
+        // The process keeps running and can change the list meanwhile, so it is read until two readings agree.
         let mut last = None;
         for _ in 0..100 {
             let objects = read_list(&memory, list);
@@ -78,8 +78,8 @@ impl Process {
     /// Whether the code and constants of `elf` are what the process has at `load_address`, breakpoints aside.
     fn has_loaded(self, elf: &Elf, load_address: u64) -> Result<bool> {
         let memory = self.memory()?;
-        let mut fixed = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && !it.is_writable());
-        Ok(fixed.all(|segment| {
+        let mut read_only = elf.segments().iter().filter(|it| it.kind == SegmentKind::LOAD && !it.is_writable());
+        Ok(read_only.all(|segment| {
             let mut bytes = vec![0; segment.data.len()];
             memory.read_exact_at(&mut bytes, load_address.wrapping_add(segment.address)).is_ok()
                 && (bytes == segment.data || bytes.chunks(4).zip(segment.data.chunks(4)).all(is_same_or_breakpoint))
@@ -87,17 +87,17 @@ impl Process {
     }
 
     fn memory(self) -> Result<File> {
-        File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.refused(error))
+        File::open(format!("/proc/{}/mem", self.0)).map_err(|error| self.access_error(error))
     }
 
-    fn find_list(self) -> Result<Option<u64>> {
+    fn find_r_debug(self) -> Result<Option<u64>> {
         let is_runtime =
             |path: &PathBuf| path.file_name().is_some_and(|it| it.as_bytes().starts_with(b"libhsa-runtime64"));
         let mut files = self.mappings()?.into_iter().filter_map(|mapping| Some((mapping.range.start, mapping.file?)));
         let Some((base, (path, _))) = files.find(|(_, (path, offset))| *offset == 0 && is_runtime(path)) else {
             return Ok(None);
         };
-        // Going through its root finds the file of a process in a container.
+        // The path goes through the process's own root directory, in case it runs in a container.
         let mut rooted = std::ffi::OsString::from(format!("/proc/{}/root", self.0));
         rooted.push(&path);
         let library = Input::open(&Uri::file(rooted))?;
@@ -108,11 +108,11 @@ impl Process {
         Ok(Some(base.wrapping_add(symbol.value)))
     }
 
-    fn refused(self, error: io::Error) -> Error {
+    fn access_error(self, error: io::Error) -> Error {
         Error::Invalid(match error.kind() {
             io::ErrorKind::NotFound => format!("there is no process {}", self.0),
             io::ErrorKind::PermissionDenied => {
-                format!("reading process {} needs the right to trace it; see kernel.yama.ptrace_scope", self.0)
+                format!("reading process {} needs permission to trace it; see kernel.yama.ptrace_scope", self.0)
             }
             _ => format!("cannot read process {}: {error}", self.0),
         })

@@ -9,11 +9,12 @@ use super::{Candidate, Found, Search};
 use crate::{Entry, EntryKind, Error, Result, demangle};
 
 /// How many choices a message lists.
-const LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 impl Search {
-    /// The one entry that matches. Identical copies count as one, and of a chip's variants the one that a default
-    /// system would load is taken. If several remain, the error lists them.
+    /// The one entry that matches. Identical copies count as one. If a chip has several variants, such as `xnack+` and
+    /// `xnack-`, the one that a system with default settings would load is taken. If several remain, the error lists
+    /// them.
     pub fn one_entry(&self) -> Result<Found> {
         self.choose_entry(self.candidates()?)
     }
@@ -29,7 +30,7 @@ impl Search {
         let entry = first.load()?;
         for other in &candidates[1..] {
             if other.size != first.size || other.load()?.bytes() != entry.bytes() {
-                return Err(several_objects("code objects match", &candidates));
+                return Err(ambiguous_objects("code objects match", &candidates));
             }
         }
         Ok(Found { entry, names: self.name.as_ref().map(|_| Arc::new(first.names.iter().cloned().collect())) })
@@ -46,14 +47,14 @@ impl Search {
         let names: BTreeSet<&String> = candidates.iter().flat_map(|candidate| &candidate.names).collect();
         if names.len() > 1 {
             let choices = names.iter().map(|name| demangle(name).into_owned());
-            return Err(several(&format!("{} kernels match; choose one with --kernel", names.len()), choices));
+            return Err(ambiguous(&format!("{} kernels match; choose one with --kernel", names.len()), choices));
         }
         let first = &candidates[0];
         let (entry, name) = (first.load()?, &first.names[0]);
         let fingerprint = |entry: &Entry| entry.code_object()?.fingerprint(name).map_err(|error| entry.blame(error));
         for other in &candidates[1..] {
             if other.target != first.target || fingerprint(&other.load()?)? != fingerprint(&entry)? {
-                return Err(several_objects(
+                return Err(ambiguous_objects(
                     &format!("code objects have different copies of {}", demangle(name)),
                     &candidates,
                 ));
@@ -62,7 +63,8 @@ impl Search {
         Ok((entry, name.clone()))
     }
 
-    /// Keeps what the runtime would pick from each bundle. Nothing is dropped unless the chip is settled.
+    /// Keeps only the entry that the runtime would pick from each bundle. That needs one GPU, so nothing is dropped
+    /// unless the search has a target or all candidates are for one chip.
     fn preferred(&self, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
         let chips: BTreeSet<_> = candidates.iter().map(|candidate| candidate.target.map(Target::chip)).collect();
         let only_chip = chips.first().copied().flatten().filter(|_| chips.len() == 1);
@@ -91,19 +93,19 @@ fn machine_code(mut candidates: Vec<Candidate>) -> Result<Vec<Candidate>> {
     Ok(candidates)
 }
 
-fn several_objects(what: &str, candidates: &[Candidate]) -> Error {
+fn ambiguous_objects(what: &str, candidates: &[Candidate]) -> Error {
     let targets: BTreeSet<&str> = candidates.iter().map(|candidate| &*candidate.target_name).collect();
-    if targets.len() > 1 && candidates.len() > LISTED {
+    if targets.len() > 1 && candidates.len() > MAX_LISTED {
         let heading = format!("{} {what}; choose a target with --target", candidates.len());
-        return several(&heading, targets.into_iter().map(str::to_owned));
+        return ambiguous(&heading, targets.into_iter().map(str::to_owned));
     }
-    let means = if targets.len() > 1 { "with --target or by its URI" } else { "by its URI" };
+    let how_to_choose = if targets.len() > 1 { "with --target or by its URI" } else { "by its URI" };
     let width = targets.iter().map(|target| target.len()).max().unwrap_or(0);
     let choices = candidates.iter().map(|candidate| format!("{:width$}  {}", candidate.target_name, candidate.uri));
-    several(&format!("{} {what}; choose one {means}", candidates.len()), choices)
+    ambiguous(&format!("{} {what}; choose one {how_to_choose}", candidates.len()), choices)
 }
 
-fn several(heading: &str, choices: impl ExactSizeIterator<Item = String>) -> Error {
-    let more = choices.len().checked_sub(LISTED).filter(|&more| more > 0).map(|more| format!("and {more} more"));
-    Error::Ambiguous { heading: heading.to_owned(), choices: choices.take(LISTED).chain(more).collect() }
+fn ambiguous(heading: &str, choices: impl ExactSizeIterator<Item = String>) -> Error {
+    let more = choices.len().checked_sub(MAX_LISTED).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    Error::Ambiguous { heading: heading.to_owned(), choices: choices.take(MAX_LISTED).chain(more).collect() }
 }

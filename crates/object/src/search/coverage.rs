@@ -1,4 +1,7 @@
-//! Whether everything in the input has code for a GPU.
+//! Checks whether every bundle in the input has code for a GPU, as `wavetap ls --needs` does.
+//!
+//! Some libraries ship one file for each target, such as `Kernels-gfx90a.hsaco` and `Kernels-gfx942.hsaco`. Files whose
+//! paths differ only in the target are called siblings here, and are judged as one set.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,11 +24,11 @@ pub enum Verdict {
     Present,
 }
 
-/// A bundle, or a set of sibling files, that has no ready code for a GPU.
+/// A bundle, or a set of files whose paths differ only in the target, that has no compiled code for a GPU.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Gap {
-    /// What it offers.
+    /// What it has instead.
     pub verdict: Verdict,
     /// A bundle's URI, or a path. For siblings, the path has `*` in the place of the target.
     pub place: String,
@@ -59,30 +62,33 @@ impl Coverage {
 }
 
 /// One bundle's verdict for each GPU.
-struct Row {
+struct BundleVerdicts {
     bundle: Gap,
     verdicts: Vec<Verdict>,
 }
 
-/// The rows of each file, in sets of files whose paths differ only by target.
-type Sets = BTreeMap<String, BTreeMap<String, Vec<Row>>>;
+/// The verdicts on the bundles of each file, by the file's [`sibling_pattern`] and then by its path.
+type SiblingSets = BTreeMap<String, BTreeMap<String, Vec<BundleVerdicts>>>;
 
 impl Search {
-    /// Checks each bundle against each of `gpus` by the runtime's rules. The filters play no part.
+    /// Checks each bundle against each of `gpus` by the runtime's rules. The search's target and kernel are ignored.
     pub fn coverage(&self, gpus: &[Target]) -> Result<Vec<Coverage>> {
         let gpus: Vec<Target> = gpus.iter().map(|gpu| gpu.with_xnack(gpu.with_defaults().xnack())).collect();
-        let recorder = Recorder { observer: &*self.observer, unknown: Default::default() };
-        let (mut sets, mut current) = (Sets::new(), None::<Bundle>);
-        let judge = |entry: Entry| {
+        let recorder = GapRecorder { observer: &*self.observer, unknown: Default::default() };
+        let (mut sets, mut current) = (SiblingSets::new(), None::<Bundle>);
+        let examine = |entry: Entry| {
             let verdicts: Vec<Verdict> = gpus.iter().map(|&gpu| verdict(&entry, gpu)).collect();
             let target = entry.required_target().map_or_else(|| entry.target_name(), |target| target.to_string());
             Ok((entry.bundle().clone(), target, verdicts))
         };
-        stream::visit(stream::bundles(&self.inputs, &recorder), &recorder, judge, |(bundle, target, verdicts)| {
+        stream::visit(stream::bundles(&self.inputs, &recorder), &recorder, examine, |(bundle, target, verdicts)| {
             let file = bundle.uri().path().map_or_else(|| bundle.uri().to_string(), |it| it.display().to_string());
-            let rows = sets.entry(without_targets(&file)).or_default().entry(file.clone()).or_default();
+            let rows = sets.entry(sibling_pattern(&file)).or_default().entry(file.clone()).or_default();
             if !current.replace(bundle.clone()).is_some_and(|previous| previous.is(&bundle)) {
-                rows.push(Row { bundle: describe(&bundle, file), verdicts: vec![Verdict::Missing; gpus.len()] });
+                rows.push(BundleVerdicts {
+                    bundle: missing_gap(&bundle, file),
+                    verdicts: vec![Verdict::Missing; gpus.len()],
+                });
             }
             if let Some(row) = rows.last_mut() {
                 row.bundle.targets.insert(target);
@@ -113,7 +119,7 @@ fn verdict(entry: &Entry, gpu: Target) -> Verdict {
     }
 }
 
-fn describe(bundle: &Bundle, file: String) -> Gap {
+fn missing_gap(bundle: &Bundle, file: String) -> Gap {
     let numbered = !matches!(bundle.format(), BundleFormat::Bare | BundleFormat::Embedded);
     Gap {
         verdict: Verdict::Missing,
@@ -125,9 +131,9 @@ fn describe(bundle: &Bundle, file: String) -> Gap {
     }
 }
 
-/// A program loads the one sibling that suits its GPU, so the set is as good as that file.
-fn add_set(coverage: &mut Coverage, pattern: &str, files: &BTreeMap<String, Vec<Row>>, gpu: usize) {
-    let verdicts = |rows: &'_ [Row]| rows.iter().map(|row| row.verdicts[gpu]).collect::<BTreeSet<_>>();
+/// Adds the gaps of one set of siblings. A program loads only the file that suits its GPU, so the best file decides.
+fn add_set(coverage: &mut Coverage, pattern: &str, files: &BTreeMap<String, Vec<BundleVerdicts>>, gpu: usize) {
+    let verdicts = |rows: &'_ [BundleVerdicts]| rows.iter().map(|row| row.verdicts[gpu]).collect::<BTreeSet<_>>();
     let Some(best) = files.values().max_by_key(|rows| (verdicts(rows).pop_first(), verdicts(rows).pop_last())) else {
         return;
     };
@@ -144,7 +150,7 @@ fn add_set(coverage: &mut Coverage, pattern: &str, files: &BTreeMap<String, Vec<
 }
 
 /// Puts `*` in the place of each target in a path, as in `Kernels-gfx90a-xnack+.hsaco` or `gfx11-generic/a.co`.
-fn without_targets(path: &str) -> String {
+fn sibling_pattern(path: &str) -> String {
     let mut pieces = path.split("gfx");
     let mut pattern = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -172,13 +178,13 @@ fn without_feature(text: &str) -> Option<&str> {
     Some(["+", "-", "_on", "_off"].iter().find_map(|sign| rest.strip_prefix(sign)).unwrap_or(rest))
 }
 
-/// Turns what cannot be examined into gaps, so that it never counts as a pass.
-struct Recorder<'a> {
+/// Records each error as a gap with an unknown verdict, so that an unreadable file never counts as a pass.
+struct GapRecorder<'a> {
     observer: &'a dyn Observer,
     unknown: std::sync::Mutex<Vec<Gap>>,
 }
 
-impl Observer for Recorder<'_> {
+impl Observer for GapRecorder<'_> {
     fn problem(&self, error: Error) {
         let Error::Within { place, cause } = &error else { return self.observer.problem(error) };
         if !matches!(**cause, Error::NothingReadable)
@@ -199,15 +205,15 @@ impl Observer for Recorder<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::without_targets;
+    use super::sibling_pattern;
 
     #[test]
-    fn siblings_share_a_pattern() {
+    fn paths_that_differ_only_in_the_target_share_a_pattern() {
         for name in
             ["gfx90a", "gfx90a-xnack+", "gfx90a-xnack-", "gfx942:sramecc+:xnack-", "gfx10-3-generic", "gfx11-generic"]
         {
-            assert_eq!(without_targets(&format!("/lib/Kernels.so-000-{name}.hsaco")), "/lib/Kernels.so-000-*.hsaco");
+            assert_eq!(sibling_pattern(&format!("/lib/Kernels.so-000-{name}.hsaco")), "/lib/Kernels.so-000-*.hsaco");
         }
-        assert_eq!(without_targets("/gfxlib/gfx942/a_gfx942_2.co"), "/gfxlib/*/a_*_2.co");
+        assert_eq!(sibling_pattern("/gfxlib/gfx942/a_gfx942_2.co"), "/gfxlib/*/a_*_2.co");
     }
 }

@@ -1,4 +1,4 @@
-//! The files under a directory.
+//! Lists the files under a directory, each only once.
 
 use std::collections::HashSet;
 use std::io;

@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 pub use coverage::{Coverage, Gap, Verdict};
 pub use pattern::closest_names;
-use pattern::{Closeness, Pattern};
+use pattern::{MatchQuality, Pattern};
 use wavetap_isa::Target;
 
 use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
 
-/// Hears of what a [`Search`] meets on its way.
+/// Is told about the errors and the progress of a [`Search`].
 pub trait Observer: Send + Sync {
     /// Something could not be read. The search goes on with the rest.
     fn problem(&self, error: Error);
@@ -40,13 +40,13 @@ impl Found {
         self.names.as_ref().is_none_or(|names| names.contains(name))
     }
 
-    /// Whether the search has a name.
+    /// Whether the search was given a kernel name.
     pub fn is_narrowed(&self) -> bool {
         self.names.is_some()
     }
 }
 
-/// A search through inputs. Each of its methods reads them anew, and fails if nothing matches.
+/// A search through inputs. Each of its methods reads them again, and fails if nothing matches.
 pub struct Search {
     inputs: Vec<Uri>,
     observer: Arc<dyn Observer>,
@@ -55,7 +55,7 @@ pub struct Search {
     functions: bool,
 }
 
-/// What is kept of an entry that matches, so that its bundle need not stay expanded.
+/// A summary of an entry that matches. Keeping the entry itself would keep its decompressed bundle in memory.
 struct Candidate {
     bundle: Bundle,
     uri: Uri,
@@ -66,9 +66,9 @@ struct Candidate {
     names: Vec<String>,
 }
 
-/// What the filters turned away, for the message when nothing is left.
+/// The targets that the input has, and whether any passed the filter. If none did, the error lists them.
 #[derive(Default)]
-struct Tally {
+struct TargetFilterResult {
     targets: BTreeSet<String>,
     passed: bool,
 }
@@ -114,7 +114,7 @@ impl Search {
         if self.name.is_none() {
             return self.visit_targets(|entry| map(Found { entry, names: None }), sink);
         }
-        // An exact name in the last object overrules partial ones in the first, so names are settled beforehand.
+        // An exact match in the last object overrules partial matches in the first, so a first pass chooses the names.
         let candidates = self.candidates()?;
         let mut bundles: Vec<Bundle> = candidates.iter().map(|candidate| candidate.bundle.clone()).collect();
         bundles.dedup_by(|one, other| one.is(other));
@@ -126,12 +126,12 @@ impl Search {
             let found = names.get(entry.uri()).map(|it| Found { entry: entry.clone(), names: Some(Arc::clone(it)) });
             Ok(found.map(|found| map(found).map_err(|error| entry.blame(error))))
         };
-        // Damaged entries were reported the first time round, so only the failures of `map` are news.
-        let quiet = Quiet(&*self.observer);
-        stream::visit(steps, &quiet, map_wanted, |result| self.unless_failed(result).map_or(Ok(()), &mut sink))
+        // The first pass has reported the damaged entries already, so this one reports only the errors of `map`.
+        let progress_only = ProgressOnly(&*self.observer);
+        stream::visit(steps, &progress_only, map_wanted, |result| self.report_error(result).map_or(Ok(()), &mut sink))
     }
 
-    fn unless_failed<T>(&self, result: Option<Result<T>>) -> Option<T> {
+    fn report_error<T>(&self, result: Option<Result<T>>) -> Option<T> {
         result?.map_err(|error| self.observer.problem(error)).ok()
     }
 
@@ -150,22 +150,22 @@ impl Search {
             let name = entry.target_name();
             let runs = gpu.is_some_and(|gpu| entry.runs_on(gpu));
             let passes = runs || self.target.as_ref().is_none_or(|wanted| *wanted == name);
-            let offer = entry.required_target().map_or(name, |target| target.to_string());
-            Ok((offer, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
+            let offered_target = entry.required_target().map_or(name, |target| target.to_string());
+            Ok((offered_target, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
         };
-        let (observer, mut tally) = (&*self.observer, Tally::default());
+        let (observer, mut filtered) = (&*self.observer, TargetFilterResult::default());
         stream::visit(stream::bundles(&self.inputs, observer), observer, filter, |(name, result)| {
-            tally.targets.insert(name);
-            tally.passed |= result.is_some();
-            self.unless_failed(result).map_or(Ok(()), &mut sink)
+            filtered.targets.insert(name);
+            filtered.passed |= result.is_some();
+            self.report_error(result).map_or(Ok(()), &mut sink)
         })?;
-        Ok(self.judge(tally)?)
+        Ok(self.fail_if_no_target_matched(filtered)?)
     }
 
-    fn judge(&self, tally: Tally) -> Result<()> {
-        let present = Vec::from_iter(tally.targets).join(", ");
+    fn fail_if_no_target_matched(&self, filtered: TargetFilterResult) -> Result<()> {
+        let present = Vec::from_iter(filtered.targets).join(", ");
         match &self.target {
-            _ if tally.passed => Ok(()),
+            _ if filtered.passed => Ok(()),
             Some(wanted) if !present.is_empty() => {
                 let cause = wanted.parse::<Target>().map_or_else(|it| it.to_string(), |it| format!("no code for {it}"));
                 Err(Error::Invalid(format!("{cause}; the input has {present}")))
@@ -178,18 +178,18 @@ impl Search {
     fn candidates(&self) -> Result<Vec<Candidate>> {
         let pattern = self.name.as_deref().map(Pattern::new);
         let examine = |entry: Entry| {
-            let (closeness, names) = match &pattern {
+            let (match_quality, names) = match &pattern {
                 Some(pattern) => self.matching_names(&entry, pattern)?,
-                None => (Some(Closeness::Exact), Vec::new()),
+                None => (Some(MatchQuality::Exact), Vec::new()),
             };
-            Ok((closeness, Candidate::of(&entry, names)))
+            Ok((match_quality, Candidate::of(&entry, names)))
         };
         let (mut best, mut candidates) = (None, Vec::new());
-        self.visit_targets(examine, |(closeness, candidate)| {
-            if closeness > best {
-                (best, candidates) = (closeness, Vec::new());
+        self.visit_targets(examine, |(match_quality, candidate)| {
+            if match_quality > best {
+                (best, candidates) = (match_quality, Vec::new());
             }
-            candidates.extend((closeness == best && best.is_some()).then_some(candidate));
+            candidates.extend((match_quality == best && best.is_some()).then_some(candidate));
             Ok::<_, Error>(())
         })?;
         match (&self.name, &self.target) {
@@ -199,20 +199,22 @@ impl Search {
         }
     }
 
-    /// The closest names in `entry`, and how close they are.
-    fn matching_names(&self, entry: &Entry, pattern: &Pattern<'_>) -> Result<(Option<Closeness>, Vec<String>)> {
+    /// The names in `entry` that match best, and how well they match.
+    fn matching_names(&self, entry: &Entry, pattern: &Pattern<'_>) -> Result<(Option<MatchQuality>, Vec<String>)> {
         let names: Vec<_> = match entry.kind() {
             EntryKind::Elf if self.functions => {
                 entry.code_object()?.functions()?.into_iter().map(|it| it.name).collect()
             }
             EntryKind::Elf => {
-                // The kernels that the runtime launches by itself are meant only if they are asked for.
-                let is_meant = |it: &Kernel| it.metadata.kind == KernelKind::Normal || self.name.as_deref() != Some("");
-                entry.code_object()?.kernels()?.into_iter().filter(is_meant).map(|it| it.name).collect()
+                // The empty name stands for "any kernel" in `one_kernel`. That must not match constructors and
+                // destructors, which the runtime launches by itself.
+                let is_wanted =
+                    |it: &Kernel| it.metadata.kind == KernelKind::Normal || self.name.as_deref() != Some("");
+                entry.code_object()?.kernels()?.into_iter().filter(is_wanted).map(|it| it.name).collect()
             }
             _ => Vec::new(),
         };
-        let matches: Vec<_> = names.iter().filter_map(|name| Some((pattern.closeness(name)?, name))).collect();
+        let matches: Vec<_> = names.iter().filter_map(|name| Some((pattern.match_quality(name)?, name))).collect();
         let best = matches.iter().map(|found| found.0).max();
         Ok((best, matches.into_iter().filter(|found| Some(found.0) == best).map(|found| found.1.to_string()).collect()))
     }
@@ -237,10 +239,10 @@ impl Candidate {
     }
 }
 
-/// Passes on only progress.
-struct Quiet<'a>(&'a dyn Observer);
+/// Forwards progress, and drops errors.
+struct ProgressOnly<'a>(&'a dyn Observer);
 
-impl Observer for Quiet<'_> {
+impl Observer for ProgressOnly<'_> {
     fn problem(&self, _: Error) {}
 
     fn progress(&self, done: f64) {

@@ -1,12 +1,12 @@
-//! Matching a kernel by name.
+//! Matches kernel names against what the user gave as `--kernel`.
 
 use wildmatch::WildMatch;
 
 use crate::DemangleCache;
 
-/// How closely a name matches. Only the closest matches in all the input count.
+/// How well a name matches, from worst to best. Only the best matches in the whole input count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Closeness {
+pub(super) enum MatchQuality {
     /// A glob that matches a part of the demangled name, or a part of the mangled one.
     Loose,
     /// A part of the demangled name, or a glob that matches either name whole.
@@ -14,17 +14,18 @@ pub(super) enum Closeness {
     Exact,
 }
 
-/// Keeps those of some mangled names that match `pattern` best, by the rules of [`Search::kernel`](crate::Search::kernel).
+/// Keeps the mangled `names` that match `pattern` best, by the rules of [`Search::kernel`](crate::Search::kernel).
 pub fn closest_names(pattern: &str, names: Vec<String>) -> Vec<String> {
     let pattern = Pattern::new(pattern);
-    let matches: Vec<_> = names.into_iter().filter_map(|name| Some((pattern.closeness(&name)?, name))).collect();
-    let best = matches.iter().map(|&(closeness, _)| closeness).max();
-    matches.into_iter().filter(|&(closeness, _)| Some(closeness) == best).map(|(_, name)| name).collect()
+    let matches: Vec<_> = names.into_iter().filter_map(|name| Some((pattern.match_quality(&name)?, name))).collect();
+    let best = matches.iter().map(|&(match_quality, _)| match_quality).max();
+    matches.into_iter().filter(|&(match_quality, _)| Some(match_quality) == best).map(|(_, name)| name).collect()
 }
 
 pub(super) struct Pattern<'a> {
     text: &'a str,
-    /// Anchored and not. A `*` may as well be a pointer's, so the text is also tried as it stands.
+    /// If the text has wildcards: a glob for the whole name, and one for any part of it. A `*` can also be that of a
+    /// pointer type, so the text is tried literally too.
     globs: Option<[WildMatch; 2]>,
     names: DemangleCache,
 }
@@ -35,15 +36,15 @@ impl<'a> Pattern<'a> {
         Self { text, globs, names: DemangleCache::default() }
     }
 
-    pub fn closeness(&self, name: &str) -> Option<Closeness> {
+    pub fn match_quality(&self, name: &str) -> Option<MatchQuality> {
         let demangled = self.names.get(name);
         let glob = |index: usize, name: &str| self.globs.as_ref().is_some_and(|globs| globs[index].matches(name));
         if name == self.text || *demangled == *self.text {
-            Some(Closeness::Exact)
+            Some(MatchQuality::Exact)
         } else if demangled.contains(self.text) || glob(0, &demangled) || glob(0, name) {
-            Some(Closeness::Partial)
+            Some(MatchQuality::Partial)
         } else {
-            (name.contains(self.text) || glob(1, &demangled)).then_some(Closeness::Loose)
+            (name.contains(self.text) || glob(1, &demangled)).then_some(MatchQuality::Loose)
         }
     }
 }

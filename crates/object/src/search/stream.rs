@@ -7,10 +7,12 @@ use rayon::prelude::*;
 use super::{Observer, files};
 use crate::{Bundle, Entry, Error, Input, Result, Uri};
 
-/// A batch closes at this many expanded bytes once it has a bundle for each thread, and in any case at the second.
-const BATCH_BYTES: [u64; 2] = [32 << 20, 192 << 20];
-/// Every open file costs a mapping, and a process has only so many.
-const BATCH_BUNDLES: usize = 256;
+/// A batch ends at this many decompressed bytes, once it has a bundle for each thread.
+const BATCH_BYTES: u64 = 32 << 20;
+/// A batch ends at this size even if some threads have no bundle, to bound the memory in use.
+const MAX_BATCH_BYTES: u64 = 192 << 20;
+/// Every open file takes a memory mapping, and Linux limits how many a process can have.
+const MAX_BATCH_BUNDLES: usize = 256;
 
 /// A bundle, with the share of all the work that is done after it.
 pub(super) type Step = (Bundle, f64);
@@ -24,8 +26,8 @@ pub(super) fn bundles<'a>(inputs: &'a [Uri], observer: &'a dyn Observer) -> impl
             Some(directory) => files::under(directory).into_iter().map(|path| path.map(Uri::file)).collect(),
             None => vec![Ok(input.clone())],
         };
-        let (file_count, mut barren) = (files.len(), true);
-        // The last round has no file, and passes judgement on the input as a whole.
+        let (file_count, mut found_nothing) = (files.len(), true);
+        // A final `None` follows the files. It reports the input as a whole if none of them held any code.
         files.into_iter().map(Some).chain([None]).enumerate().flat_map(move |(file_index, file)| {
             let (bundles, errors) = match file.map(|uri| Input::open(&uri?)) {
                 Some(Ok(file)) => {
@@ -33,10 +35,10 @@ pub(super) fn bundles<'a>(inputs: &'a [Uri], observer: &'a dyn Observer) -> impl
                     (contents.bundles, contents.errors)
                 }
                 Some(Err(error)) => (Vec::new(), vec![error]),
-                None if barren => (Vec::new(), vec![Error::NothingReadable.within(input.label())]),
+                None if found_nothing => (Vec::new(), vec![Error::NothingReadable.within(input.label())]),
                 None => Default::default(),
             };
-            barren &= bundles.is_empty() && errors.is_empty();
+            found_nothing &= bundles.is_empty() && errors.is_empty();
             errors.into_iter().for_each(|error| observer.problem(error));
             let bundle_count = bundles.len();
             bundles.into_iter().enumerate().map(move |(index, bundle)| {
@@ -81,10 +83,10 @@ pub(super) fn visit<T: Send, E>(
 fn next_batch(steps: &mut impl Iterator<Item = Step>) -> Vec<Step> {
     let (mut batch, mut bytes) = (Vec::new(), 0u64);
     for step in steps {
-        bytes = bytes.saturating_add(step.0.expanded_size());
+        bytes = bytes.saturating_add(step.0.decompressed_size());
         batch.push(step);
-        if batch.len() == BATCH_BUNDLES || bytes >= BATCH_BYTES[usize::from(batch.len() < rayon::current_num_threads())]
-        {
+        let limit = if batch.len() < rayon::current_num_threads() { MAX_BATCH_BYTES } else { BATCH_BYTES };
+        if batch.len() == MAX_BATCH_BUNDLES || bytes >= limit {
             break;
         }
     }

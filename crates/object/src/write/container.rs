@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 
 use super::host;
-use super::records::{PAGE, longs};
+use super::records::{PAGE, push_u64s};
 use crate::container::BUNDLE_MAGIC;
 use crate::elf::MAGIC;
 use crate::{Bundle, BundleFormat, Entry, Error, Input, Result};
@@ -25,7 +25,8 @@ pub fn replace_entries<E: From<Error>>(
     match &contents.bundles[..] {
         [] => Err(Error::NothingReadable.into()),
         [bundle]
-            if bundle.format() == BundleFormat::Bare || is_offload(bundle) && !input.bytes().starts_with(MAGIC) =>
+            if bundle.format() == BundleFormat::Bare
+                || is_clang_bundle(bundle) && !input.bytes().starts_with(MAGIC) =>
         {
             let start = offset_in(input, bundle);
             if start != 0 {
@@ -36,7 +37,7 @@ pub fn replace_entries<E: From<Error>>(
         }
         bundles if input.bytes().starts_with(MAGIC) => {
             let bundles: Vec<_> =
-                bundles.iter().filter(|it| is_offload(it)).map(|it| (offset_in(input, it), it)).collect();
+                bundles.iter().filter(|it| is_clang_bundle(it)).map(|it| (offset_in(input, it), it)).collect();
             host::write(input.bytes(), &bundles, out, rebuild)
         }
         _ => Err(unsupported_container().into()),
@@ -50,7 +51,7 @@ pub(super) fn unsupported_container() -> Error {
     ))
 }
 
-fn is_offload(bundle: &Bundle) -> bool {
+fn is_clang_bundle(bundle: &Bundle) -> bool {
     matches!(bundle.format(), BundleFormat::Plain | BundleFormat::Compressed)
 }
 
@@ -70,12 +71,12 @@ fn rebuild<E: From<Error>>(
     }
     let id = |entry: &Entry| entry.id().unwrap_or_default().to_owned();
     let mut table = BUNDLE_MAGIC.to_vec();
-    longs(&mut table, &[entries.len() as u64]);
+    push_u64s(&mut table, &[entries.len() as u64]);
     let mut bytes = vec![0; table.len() + entries.iter().map(|entry| 24 + id(entry).len()).sum::<usize>()];
     for (entry, new) in entries.iter().zip(replaced) {
         let contents = new.as_deref().unwrap_or(entry.bytes());
         bytes.resize(bytes.len().next_multiple_of(PAGE as usize), 0);
-        longs(&mut table, &[bytes.len() as u64, contents.len() as u64, id(entry).len() as u64]);
+        push_u64s(&mut table, &[bytes.len() as u64, contents.len() as u64, id(entry).len() as u64]);
         table.extend(id(entry).bytes());
         bytes.extend(contents);
     }

@@ -31,7 +31,7 @@ pub enum Protection {
 }
 
 impl Protection {
-    /// That of a loaded section.
+    /// The protection of a loaded section.
     pub fn of(section: &Section<'_>) -> Self {
         match (section.is_executable(), section.is_writable()) {
             (true, _) => Self::Executable,
@@ -61,9 +61,9 @@ pub enum Contents<'a> {
 /// A relocation for the loader.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DynamicRelocation {
-    /// The address of what it fills.
+    /// The address that the loader patches.
     pub address: u64,
-    /// How it fills it.
+    /// How the loader computes the value.
     pub kind: RelocationKind,
     /// The name of a symbol that is not local.
     pub symbol: Option<String>,
@@ -72,7 +72,7 @@ pub struct DynamicRelocation {
 }
 
 impl DynamicRelocation {
-    /// Those of `object`.
+    /// The dynamic relocations of `object`.
     pub fn all_of(object: &CodeObject<'_>) -> Result<Vec<Self>> {
         let symbols = object.dynamic_symbols()?;
         let relocations = object.dynamic_relocations()?.into_iter().map(|relocation| {
@@ -97,11 +97,11 @@ impl Symbol<'_> {
     }
 }
 
-pub(super) struct Part<'a> {
-    /// Its `data` is that of the original, or empty.
+pub(super) struct DraftSection<'a> {
+    /// The section's header. Its `data` is not kept up to date: `bytes` has the current contents.
     pub header: Section<'a>,
     pub bytes: Cow<'a, [u8]>,
-    /// Whether it lies in one of the original's segments.
+    /// Whether it is still at its original address, in one of the original's segments.
     pub in_place: bool,
 }
 
@@ -111,10 +111,11 @@ pub(super) struct Part<'a> {
 /// describe them move, to the end of the image.
 pub struct Draft<'a> {
     pub(super) object: CodeObject<'a>,
-    pub(super) parts: Vec<Part<'a>>,
+    pub(super) sections: Vec<DraftSection<'a>>,
     pub(super) symbols: Vec<Symbol<'a>>,
     pub(super) relocations: Vec<DynamicRelocation>,
-    /// The first free address, and the flags of the section before it if another can share its segment.
+    /// The first free address, and the flags of the section that ends there. A new section with the same flags can
+    /// share its segment. The flags are `None` after a gap or a section of zeros.
     end: (u64, Option<u64>),
 }
 
@@ -132,11 +133,11 @@ impl<'a> Draft<'a> {
             .filter(|&end| end < MAX_IMAGE_SIZE)
             .ok_or_else(|| Error::malformed(0, "the program headers are damaged"))?;
         let stored_end = loads.map(|it| it.offset.saturating_add(it.data.len() as u64)).max().unwrap_or(0);
-        let is_stray = |section: &&Section<'_>| {
+        let is_damaged = |section: &&Section<'_>| {
             let outside = section.offset.saturating_add(section.data.len() as u64) > stored_end;
             section.align > PAGE << 8 || section.is_allocated() && !section.data.is_empty() && outside
         };
-        if let Some(section) = object.sections().iter().find(is_stray) {
+        if let Some(section) = object.sections().iter().find(is_damaged) {
             return Err(Error::malformed(section.offset, format!("the header of section {} is damaged", section.name)));
         }
         let mut symbols = object.symbols()?;
@@ -147,14 +148,14 @@ impl<'a> Draft<'a> {
         if symbols.is_empty() || object.sections().is_empty() {
             return Err(Error::Unsupported("the code object has no symbol table".into()));
         }
-        let part = |section: &Section<'a>| Part {
+        let draft_section = |section: &Section<'a>| DraftSection {
             header: section.clone(),
             bytes: section.data.into(),
             in_place: section.is_allocated(),
         };
         Ok(Self {
             object: object.clone(),
-            parts: object.sections().iter().map(part).collect(),
+            sections: object.sections().iter().map(draft_section).collect(),
             symbols,
             relocations: DynamicRelocation::all_of(object)?,
             end: (end, None),
@@ -178,7 +179,7 @@ impl<'a> Draft<'a> {
         contents: Contents<'a>,
     ) -> (usize, u64) {
         let index = self.add_section_at(0, name, protection, align, contents);
-        (index, self.place(index))
+        (index, self.move_to_end(index))
     }
 
     /// Adds a loaded section within a gap that [`Self::reserve`] has left, and returns its index.
@@ -194,15 +195,15 @@ impl<'a> Draft<'a> {
             Contents::Bytes(bytes) => (SectionKind::PROGBITS, bytes.len() as u64, bytes),
             Contents::Zeros(size) => (SectionKind::NOBITS, size, Cow::default()),
         };
-        let index = self.push(name, kind, protection.flags(), align);
-        let part = &mut self.parts[index];
-        (part.header.address, part.header.size, part.bytes) = (address, size, bytes);
+        let index = self.push_section(name, kind, protection.flags(), align);
+        let section = &mut self.sections[index];
+        (section.header.address, section.header.size, section.bytes) = (address, size, bytes);
         index
     }
 
     /// Adds a section that holds one note and is not loaded.
     pub fn add_note(&mut self, section: &str, owner: &str, kind: u32, data: &[u8]) {
-        let (index, mut bytes) = (self.push(section, SectionKind::NOTE, 0, 4), Vec::new());
+        let (index, mut bytes) = (self.push_section(section, SectionKind::NOTE, 0, 4), Vec::new());
         records::note(&mut bytes, owner, kind, data);
         self.set_bytes(index, bytes);
     }
@@ -215,14 +216,13 @@ impl<'a> Draft<'a> {
 
     /// The `size` bytes at `address`, to be changed.
     pub fn bytes_mut(&mut self, address: u64, size: usize) -> Result<&mut [u8]> {
-        let holds = |part: &&mut Part<'_>| {
-            part.header.is_allocated() && address.wrapping_sub(part.header.address) < part.bytes.len() as u64
+        let holds = |section: &&mut DraftSection<'_>| {
+            section.header.is_allocated() && address.wrapping_sub(section.header.address) < section.bytes.len() as u64
         };
-        let bytes = self
-            .parts
-            .iter_mut()
-            .find(holds)
-            .and_then(|part| part.bytes.to_mut()[(address - part.header.address) as usize..].get_mut(..size));
+        let bytes =
+            self.sections.iter_mut().find(holds).and_then(|section| {
+                section.bytes.to_mut()[(address - section.header.address) as usize..].get_mut(..size)
+            });
         bytes.ok_or_else(|| Error::Invalid(format!("no section holds {size} bytes at {address:#x}")))
     }
 
@@ -236,10 +236,10 @@ impl<'a> Draft<'a> {
         self.relocations.push(relocation);
     }
 
-    /// Shows `edit` the metadata record of each kernel.
+    /// Lets `edit` change the metadata record of each kernel.
     pub fn edit_kernel_metadata(&mut self, mut edit: impl FnMut(&mut Value)) -> Result<()> {
-        for index in 0..self.parts.len() {
-            let Part { header, bytes, .. } = &self.parts[index];
+        for index in 0..self.sections.len() {
+            let DraftSection { header, bytes, .. } = &self.sections[index];
             if header.kind != SectionKind::NOTE {
                 continue;
             }
@@ -251,14 +251,14 @@ impl<'a> Draft<'a> {
                 }
                 records::note(&mut rewritten, &note.owner, note.kind.0, &data);
             }
-            self.parts[index].header.align = 4;
+            self.sections[index].header.align = 4;
             self.set_bytes(index, rewritten);
         }
         Ok(())
     }
 
-    pub(super) fn push(&mut self, name: &str, kind: SectionKind, flags: u64, align: u64) -> usize {
-        let index = self.parts.len();
+    pub(super) fn push_section(&mut self, name: &str, kind: SectionKind, flags: u64, align: u64) -> usize {
+        let index = self.sections.len();
         let (name, align) = (name.to_owned().into(), align.max(1));
         let header = Section {
             index,
@@ -274,19 +274,19 @@ impl<'a> Draft<'a> {
             entry_size: 0,
             data: &[],
         };
-        self.parts.push(Part { header, bytes: Cow::default(), in_place: false });
+        self.sections.push(DraftSection { header, bytes: Cow::default(), in_place: false });
         index
     }
 
-    /// Replaces a section's contents. A loaded section then needs a new place.
+    /// Replaces a section's contents. The size may change, so a loaded section must be moved afterwards.
     pub(super) fn set_bytes(&mut self, index: usize, bytes: Vec<u8>) {
-        let part = &mut self.parts[index];
-        (part.header.size, part.bytes, part.in_place) = (bytes.len() as u64, bytes.into(), false);
+        let section = &mut self.sections[index];
+        (section.header.size, section.bytes, section.in_place) = (bytes.len() as u64, bytes.into(), false);
     }
 
     /// Moves a section to the end of the image.
-    pub(super) fn place(&mut self, index: usize) -> u64 {
-        let header = &mut self.parts[index].header;
+    pub(super) fn move_to_end(&mut self, index: usize) -> u64 {
+        let header = &mut self.sections[index].header;
         let align = if self.end.1 == Some(header.flags) { header.align.max(1) } else { header.align.max(PAGE) };
         header.address = self.end.0.next_multiple_of(align);
         self.end = (header.address + header.size, (header.kind != SectionKind::NOBITS).then_some(header.flags));

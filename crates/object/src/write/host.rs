@@ -1,14 +1,14 @@
-//! Gives a linked host file larger bundles.
+//! Replaces the bundles in a linked host program or library. The new bundles may be larger than the old ones.
 //!
-//! All bundles move to a new segment at the end, with the program headers behind them. The section header of
-//! `.hip_fatbin` follows, so that every tool finds the new bundles, and so do the records through which the program
+//! All bundles move to a new segment at the end of the file, followed by the program headers. The section header of
+//! `.hip_fatbin` is updated, so that other tools find the new bundles. So are the records through which the program
 //! registers them with HIP.
 
 use std::collections::HashMap;
 use std::io::{self, Seek, SeekFrom, Write};
 
 use super::container::unsupported_container;
-use super::records::{self, ENTRY_SIZE, PAGE, ProgramHeader, SECTION_SIZE, SEGMENT_SIZE, longs};
+use super::records::{self, ENTRY_SIZE, PAGE, PROGRAM_HEADER_SIZE, ProgramHeader, SECTION_HEADER_SIZE, push_u64s};
 use crate::elf::{Elf, FileKind, Section, SectionKind, SegmentKind, SymbolSection};
 use crate::{Bundle, Error, Result};
 
@@ -25,7 +25,7 @@ pub(super) fn write<E: From<Error>>(
 ) -> Result<(), E> {
     let host = Host::new(file, bundles)?;
     let (old, mut patch) = (&host.fatbin, |offset: u64, bytes: &[u8]| write_at(out, offset, bytes));
-    // The old bundles become a hole in the file.
+    // The old bundles are not copied, which leaves a hole in the output file.
     patch(0, &file[..old.offset as usize])?;
     patch(old.offset + old.size, &file[(old.offset + old.size) as usize..])?;
 
@@ -50,11 +50,12 @@ fn write_at(out: &mut (impl Write + Seek), offset: u64, bytes: &[u8]) -> Result<
     Ok(written?)
 }
 
+/// A file offset, and the bytes to write there.
 type Patch = (u64, Vec<u8>);
 
-fn long_patch(offset: u64, values: &[u64]) -> Patch {
+fn u64_patch(offset: u64, values: &[u64]) -> Patch {
     let mut bytes = Vec::new();
-    longs(&mut bytes, values);
+    push_u64s(&mut bytes, values);
     (offset, bytes)
 }
 
@@ -63,7 +64,8 @@ struct Host<'a> {
     fatbin: Section<'a>,
     /// The file offset of the new segment.
     start: u64,
-    /// Its address less its offset. Older kernels find the program headers by the first segment's.
+    /// The new segment's address minus its file offset. This must be the same as for the first segment, because older
+    /// Linux kernels use that difference to compute the address of the program headers.
     bias: u64,
     align: u64,
 }
@@ -85,12 +87,13 @@ impl<'a> Host<'a> {
         Ok(Self { start: start.max(file.len() as u64).next_multiple_of(align), elf, fatbin, bias, align })
     }
 
-    /// The new program headers, which follow the bundles that stop at `end`, and what points to either.
+    /// The patches that write the new program headers after the bundles, which end at `end`, and that update the file
+    /// header and the section header of `.hip_fatbin`.
     fn header_patches(&self, end: u64) -> Vec<Patch> {
         let mut headers: Vec<_> = self.elf.segments().iter().map(ProgramHeader::of).collect();
-        let (table, table_size) = (end.next_multiple_of(8), (headers.len() as u64 + 1) * SEGMENT_SIZE);
+        let (table, table_size) = (end.next_multiple_of(8), (headers.len() as u64 + 1) * PROGRAM_HEADER_SIZE);
         let segment = |kind, offset: u64, align| {
-            ProgramHeader::filled(kind, READ, (offset, offset + self.bias), table + table_size - offset, align)
+            ProgramHeader::file_backed(kind, READ, (offset, offset + self.bias), table + table_size - offset, align)
         };
         let after_loads = headers.iter().rposition(|it| it.kind == SegmentKind::LOAD).map_or(0, |last| last + 1);
         headers.insert(after_loads, segment(SegmentKind::LOAD, self.start, self.align));
@@ -99,16 +102,17 @@ impl<'a> Host<'a> {
         }
         let mut bytes = Vec::new();
         headers.iter().for_each(|header| header.write(&mut bytes));
-        let section = self.elf.header().sections_offset + self.fatbin.index as u64 * SECTION_SIZE;
+        let section = self.elf.header().sections_offset + self.fatbin.index as u64 * SECTION_HEADER_SIZE;
         vec![
             (table, bytes),
-            long_patch(records::SEGMENTS_OFFSET as u64, &[table]),
+            u64_patch(records::SEGMENTS_OFFSET as u64, &[table]),
             (records::SEGMENT_COUNT as u64, (headers.len() as u16).to_le_bytes().into()),
-            long_patch(section + 16, &[self.start + self.bias, self.start, end - self.start]),
+            u64_patch(section + 16, &[self.start + self.bias, self.start, end - self.start]),
         ]
     }
 
-    /// Repoints the registration records, whether a relocation or the file holds the address, and the symbols.
+    /// The patches that point the registration records and the symbols to the moved bundles. A record's address is
+    /// either in a relocation or in the record itself.
     fn pointer_patches(&self, moved: &HashMap<u64, u64>) -> Result<Vec<Patch>> {
         let unregistered =
             || Error::Unsupported("the host file does not register its bundles in the way that clang does".into());
@@ -127,13 +131,13 @@ impl<'a> Host<'a> {
             let stored = u64::from_le_bytes(std::array::from_fn(|byte| record[RECORD_POINTER + byte]));
             let new = |old: u64| moved.get(&old).copied().ok_or_else(unregistered);
             match relocated.get(&(records.address + within)) {
-                // It follows its symbol.
+                // This relocation is relative to a symbol, and the symbol is patched below.
                 Some((_, relocation)) if relocation.symbol != 0 => {}
                 Some(&(addend, relocation)) => {
                     let new = new(relocation.addend as u64)?;
-                    patches.extend([long_patch(addend, &[new]), long_patch(records.offset + within, &[new])]);
+                    patches.extend([u64_patch(addend, &[new]), u64_patch(records.offset + within, &[new])]);
                 }
-                None => patches.push(long_patch(records.offset + within, &[new(stored)?])),
+                None => patches.push(u64_patch(records.offset + within, &[new(stored)?])),
             }
         }
         let tables =
@@ -143,7 +147,7 @@ impl<'a> Host<'a> {
                 if let Some(&new) = moved.get(&symbol.value)
                     && symbol.section == SymbolSection::Index(self.fatbin.index)
                 {
-                    patches.push(long_patch(table.offset + index as u64 * ENTRY_SIZE + 8, &[new, 0]));
+                    patches.push(u64_patch(table.offset + index as u64 * ENTRY_SIZE + 8, &[new, 0]));
                 }
             }
         }

@@ -1,7 +1,7 @@
-//! Describes moved code in DWARF.
+//! Adds DWARF for rewritten code.
 //!
-//! The original's units stay true, since its code stays where it was. One more unit gives the new code its source
-//! lines and inlined frames. Variables are not described there.
+//! The original's compilation units stay valid, since its code stays where it was. One more unit gives the new code its
+//! source lines and inlined frames. It does not describe variables.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -28,7 +28,8 @@ pub struct MovedCode<'a> {
     pub name: &'a str,
     /// Its new addresses.
     pub range: Range<u64>,
-    /// New addresses, ascending, each with the old address that stands for the code up to the next.
+    /// Pairs of a new and an old address, in ascending order of the new. The code from one new address to the next gets
+    /// the source line of the old address.
     pub origins: Vec<(u64, u64)>,
 }
 
@@ -49,7 +50,8 @@ impl Draft<'_> {
         root.set(constants::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
         root.set(constants::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
 
-        // With the old contents in front, the offsets in the new unit come out right.
+        // Each section starts with its old contents, so that gimli computes the right offsets for the new unit after
+        // them.
         let (elf, mut sections) = (self.object.elf().clone(), Sections::new(EndianVec::new(LittleEndian)));
         let mut old_sizes = HashMap::new();
         sections.for_each_mut(|id, writer| {
@@ -61,7 +63,7 @@ impl Draft<'_> {
         dwarf.write(&mut sections).map_err(unwritable)?;
         sections.for_each_mut(|id, writer| {
             if writer.len() > old_sizes[&id] {
-                let index = self.table(id.name(), SectionKind::PROGBITS, 0, (0, 1), 0);
+                let index = self.find_or_add_table(id.name(), SectionKind::PROGBITS, 0, (0, 1), 0);
                 self.set_bytes(index, writer.take());
             }
             Ok(())
@@ -118,48 +120,55 @@ impl Unit {
         let outermost = source.raw_frames(function.origins[0].1)?.pop().and_then(|frame| frame.function);
         let subprogram = self.dwarf.unit.add(self.dwarf.unit.root(), constants::DW_TAG_subprogram);
         self.name(subprogram, outermost.as_ref().map_or(function.name.replace('\0', "?").as_bytes(), |it| &it.name));
-        self.cover(subprogram, start..end);
+        self.set_range(subprogram, start..end);
         self.dwarf.unit.line_program.begin_sequence(Some(Address::Constant(start)));
         let origins = || function.origins.iter().map(|origin| origin.1);
         let rows = source.row_ranges(origins().min().unwrap_or(0)..origins().max().unwrap_or(0).saturating_add(1))?;
         let (mut open, mut current) = (Vec::new(), None::<&Range<u64>>);
         for &(address, origin) in &function.origins {
-            // Compilers start a row wherever the inlined frames change.
+            // The frames need no new look-up within one row, because compilers start a row wherever the inlined frames
+            // change.
             if current.is_some_and(|row| row.contains(&origin)) {
                 continue;
             }
             current = rows.get(rows.partition_point(|row| row.end <= origin)).filter(|row| row.contains(&origin));
             let frames = source.raw_frames(origin)?;
-            let (file, line, column) = self.place(frames.first());
+            let (file, line, column) = self.source_position(frames.first());
             let row = self.dwarf.unit.line_program.row();
             (row.address_offset, row.file, row.line, row.column) = (address - start, file, line, column);
             self.dwarf.unit.line_program.generate_row();
-            self.nest(subprogram, &mut open, &frames, address);
+            self.update_inlined_calls(subprogram, &mut open, &frames, address);
         }
-        self.nest(subprogram, &mut open, &[], end);
+        self.update_inlined_calls(subprogram, &mut open, &[], end);
         self.dwarf.unit.line_program.end_sequence(end - start);
         Ok(DwarfRange::StartLength { begin: Address::Constant(start), length: end - start })
     }
 
     /// The file, line and column of a frame. Line 0 stands for none.
-    fn place(&mut self, frame: Option<&RawFrame<'_>>) -> (FileId, u64, u64) {
+    fn source_position(&mut self, frame: Option<&RawFrame<'_>>) -> (FileId, u64, u64) {
         let location = frame.and_then(|frame| frame.location.as_ref());
         let [line, column] = location.map_or([None; 2], |it| [it.line, it.column]).map(|it| it.unwrap_or(0).into());
         (self.file(location.and_then(|location| location.file).unwrap_or("?")), line, column)
     }
 
     /// Ends the inlined calls that the code at `address` has left, and begins those that it has entered.
-    fn nest(&mut self, subprogram: UnitEntryId, open: &mut Vec<Inlined>, frames: &[RawFrame<'_>], address: u64) {
+    fn update_inlined_calls(
+        &mut self,
+        subprogram: UnitEntryId,
+        open: &mut Vec<Inlined>,
+        frames: &[RawFrame<'_>],
+        address: u64,
+    ) {
         let calls = frames.windows(2).rev();
         let kept = open.iter().zip(calls.clone()).take_while(|(it, call)| it.original == call[0].dw_die_offset).count();
         for ended in open.drain(kept..) {
-            self.cover(ended.entry, ended.start..address);
+            self.set_range(ended.entry, ended.start..address);
         }
         for call in calls.skip(kept) {
             let parent = open.last().map_or(subprogram, |outer| outer.entry);
             let id = self.dwarf.unit.add(parent, constants::DW_TAG_inlined_subroutine);
             call[0].function.iter().for_each(|function| self.name(id, &function.name));
-            let ((file, line, column), entry) = (self.place(call.get(1)), self.dwarf.unit.get_mut(id));
+            let ((file, line, column), entry) = (self.source_position(call.get(1)), self.dwarf.unit.get_mut(id));
             entry.set(constants::DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
             entry.set(constants::DW_AT_call_line, AttributeValue::Udata(line));
             entry.set(constants::DW_AT_call_column, AttributeValue::Udata(column));
@@ -169,11 +178,12 @@ impl Unit {
 
     fn name(&mut self, entry: UnitEntryId, name: &[u8]) {
         let attribute = if name.starts_with(b"_Z") { constants::DW_AT_linkage_name } else { constants::DW_AT_name };
-        // gimli would count offsets into `.debug_str` from its own first string, not from the original's.
+        // The name is stored inline, because gimli would count offsets into `.debug_str` from its own first string, and
+        // not from the original's.
         self.dwarf.unit.get_mut(entry).set(attribute, AttributeValue::String(name.into()));
     }
 
-    fn cover(&mut self, entry: UnitEntryId, addresses: Range<u64>) {
+    fn set_range(&mut self, entry: UnitEntryId, addresses: Range<u64>) {
         let entry = self.dwarf.unit.get_mut(entry);
         entry.set(constants::DW_AT_low_pc, AttributeValue::Address(Address::Constant(addresses.start)));
         entry.set(constants::DW_AT_high_pc, AttributeValue::Udata(addresses.end - addresses.start));

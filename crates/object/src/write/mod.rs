@@ -1,7 +1,7 @@
 //! Writes code objects, bundles and host files.
 //!
-//! Nothing that a file already holds moves in memory. A [`Draft`] grows a code object past its last address, and
-//! [`replace_entries`] puts grown objects back into the container that they came from.
+//! The code and data that a file already holds keep their addresses. A [`Draft`] appends to a code object, and
+//! [`replace_entries`] puts the larger objects back into the container that they came from.
 
 mod container;
 mod draft;

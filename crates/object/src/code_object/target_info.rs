@@ -46,28 +46,31 @@ impl fmt::Display for OsAbi {
     }
 }
 
+/// What the ELF header says about the target and the code object version. The oldest objects say it in notes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Identity {
+pub(crate) struct TargetInfo {
     pub target: Target,
+    /// See [`CodeObject::required_target`](super::CodeObject::required_target).
     pub required: Target,
     pub version: Option<u32>,
 }
 
-impl Identity {
+impl TargetInfo {
     pub fn of(elf: &Elf<'_>) -> Result<Self> {
         let header = elf.header();
         if header.machine != EM_AMDGPU {
             return Err(Error::malformed(18, format!("not an AMD GPU object: its machine is {}", header.machine)));
         }
         let version = match (OsAbi::of(header), header.abi_version()) {
-            (OsAbi::Hsa, 0) => Some(stated_version(&elf.notes()?)?),
+            (OsAbi::Hsa, 0) => Some(version_from_notes(&elf.notes()?)?),
             (OsAbi::Hsa, abi_version) => Some(u32::from(abi_version) + 2),
             _ => None,
         };
         let (flags, machine) = (header.flags, header.flags as u8);
-        // The oldest objects keep feature bits where later ones name an r600 chip.
+        // The oldest objects name their chip in a note. They keep feature bits in the low byte of `e_flags`, where
+        // values below 0x20 would otherwise mean an r600 chip, and those only have 32-bit files.
         let required = if machine == 0 || (header.is_64() && machine < 0x20) {
-            target_of_notes(&elf.notes()?)?
+            target_from_notes(&elf.notes()?)?
         } else {
             let unknown = || Error::Unsupported(format!("unknown target: e_flags names the GPU {machine:#x}"));
             let target = Target::new(Chip::from_machine(machine).ok_or_else(unknown)?);
@@ -76,25 +79,26 @@ impl Identity {
                 let target = target.with_xnack(setting(flags >> 8)).with_sramecc(setting(flags >> 10));
                 return Ok(Self { target, required: target, version });
             }
-            target.with_xnack(switch(flags & 0x100 != 0)).with_sramecc(switch(flags & 0x200 != 0))
+            target.with_xnack(on_or_off(flags & 0x100 != 0)).with_sramecc(on_or_off(flags & 0x200 != 0))
         };
         Ok(Self { target: Target::new(required.chip()), required, version })
     }
 }
 
-fn switch(on: bool) -> Setting {
+fn on_or_off(on: bool) -> Setting {
     if on { Setting::On } else { Setting::Off }
 }
 
-fn stated_version(notes: &[Note<'_>]) -> Result<u32> {
+fn version_from_notes(notes: &[Note<'_>]) -> Result<u32> {
     let note = notes.iter().find(|note| note.is(NoteKind::AMD_HSA_CODE_OBJECT_VERSION));
     note.map_or(Ok(2), |note| Reader::new(note.data, note.offset, "the version note").u32())
 }
 
-fn target_of_notes(notes: &[Note<'_>]) -> Result<Target> {
+fn target_from_notes(notes: &[Note<'_>]) -> Result<Target> {
     if let Some(note) = notes.iter().find(|note| note.is(NoteKind::AMD_HSA_ISA_VERSION)) {
         let stated = note.isa_version()?.version;
-        // Steppings once told `xnack` apart, and two chips have since been renamed.
+        // Old compilers gave a chip another stepping when `xnack` was on, and two gfx8 chips have since been
+        // renumbered.
         let (version, xnack) = match stated.map(|part| part.min(255) as u8) {
             [9, 0, stepping @ (1 | 3 | 5 | 7)] => ((9, 0, stepping - 1), true),
             [8, 0, 0] => ((8, 0, 2), false),
@@ -102,7 +106,7 @@ fn target_of_notes(notes: &[Note<'_>]) -> Result<Target> {
             [major, minor, stepping] => ((major, minor, stepping), major == 8),
         };
         let unknown = || Error::Unsupported(format!("unknown target: a note names the ISA version {stated:?}"));
-        return Ok(Target::new(Chip::from_version(version).ok_or_else(unknown)?).with_xnack(switch(xnack)));
+        return Ok(Target::new(Chip::from_version(version).ok_or_else(unknown)?).with_xnack(on_or_off(xnack)));
     }
     let name = notes.iter().find(|note| note.is(NoteKind::AMD_HSA_ISA_NAME)).map(Note::text);
     let chip = name.as_deref().and_then(|name| name[name.find("gfx")?..].split([':', '+']).next());
