@@ -1,4 +1,4 @@
-//! Outputs that name a descriptor, such as `-`, `/dev/stdout` and `/dev/fd/3`.
+//! Access to the descriptors that an output can name, as `-`, `/dev/stdout` and `/dev/fd/3` do.
 
 use std::fs::File;
 use std::io;
@@ -9,12 +9,13 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use crate::FileId;
 
-/// A copy of a descriptor that this process's parent has opened for writing.
+/// Duplicates a descriptor, which this process must have inherited and which must be open for writing.
 pub(crate) fn inherited(number: RawFd) -> io::Result<File> {
     // SAFETY: the call takes no pointer, and only fails if the descriptor is not open.
     let flags = Errno::result(unsafe { libc::fcntl(number, libc::F_GETFD) })?;
     let file = duplicate(number)?;
-    // All that this process has opened itself is closed on `exec`, so the user cannot have meant such a descriptor.
+    // Every descriptor that this process opens itself has `FD_CLOEXEC`, and an inherited one cannot have it. The user
+    // can only have meant an inherited one.
     if flags & libc::FD_CLOEXEC != 0 || status_flags(&file)? & OFlag::O_ACCMODE == OFlag::O_RDONLY {
         return Err(Errno::EBADF.into());
     }

@@ -1,4 +1,4 @@
-//! What the name of an output leads to.
+//! Resolves the name of an output to a descriptor, a special file or a regular file, and checks that it can be written.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -11,15 +11,15 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, eaccess};
 
-use crate::draft::{self, existing};
-use crate::sink::Patience;
+use crate::sink::WaitBudget;
+use crate::staging::{self, if_exists};
 use crate::{Error, FileId, Result, descriptor};
 
 /// Linux follows no more symbolic links than this in one name.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub(crate) enum Destination {
-    /// A descriptor that this process has inherited. To open it again by its name would give it a second position, and
+    /// A descriptor that this process has inherited. Opening it again by name would give a second file position, and
     /// the two writers would overwrite each other.
     Descriptor(RawFd),
     /// A named pipe, a device, or a descriptor of another process. It is opened and written, and never replaced.
@@ -35,10 +35,11 @@ impl Destination {
         if path == "-" {
             return Ok(Self::Descriptor(libc::STDOUT_FILENO));
         }
-        // The kernel gets the first look, since it may forbid following another user's link.
-        existing(fs::metadata(path))?;
+        // Let the kernel resolve the whole path first. It may forbid following another user's link, and the loop below
+        // must not get around that.
+        if_exists(fs::metadata(path))?;
         let mut path = std::path::absolute(path)?;
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let names_directory = path.as_os_str().as_bytes().ends_with(b"/");
             let (parent, name) =
                 path.parent().zip(path.file_name()).filter(|_| !names_directory).ok_or(Errno::EISDIR)?;
@@ -60,7 +61,7 @@ impl Destination {
     /// Looks at a directory entry itself. A symbolic link counts as a file to replace, and is not followed.
     pub fn of_entry(path: &Path) -> io::Result<Self> {
         let path = std::path::absolute(path)?;
-        match existing(fs::symlink_metadata(&path))? {
+        match if_exists(fs::symlink_metadata(&path))? {
             Some(entry) if entry.is_dir() => Err(Errno::EISDIR.into()),
             Some(entry) if entry.is_file() => {
                 // With `--stats log >>log`, replacing the file would lose all that standard output has written to it.
@@ -73,18 +74,18 @@ impl Destination {
         }
     }
 
-    /// Opens the destination itself, to add to its end. `name` is what the user called it.
-    pub fn open(&self, name: &Path, mut patience: Patience) -> io::Result<File> {
+    /// Opens the destination directly, for appending. `name` is what the user called it.
+    pub fn open(&self, name: &Path, mut wait_budget: WaitBudget) -> io::Result<File> {
         match self {
             Self::Descriptor(number) => descriptor::inherited(*number),
             Self::File(path) => {
-                draft::check_replaceable(path)?;
+                staging::check_replaceable(path)?;
                 File::options().append(true).create(true).open(path)
             }
             // A blocking `open` of a named pipe would wait for a reader with no time limit.
             Self::Special(path) => loop {
                 match open_without_waiting(path) {
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => patience.pause(name)?,
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => wait_budget.pause(name)?,
                     opened => return opened,
                 }
             },
@@ -115,13 +116,14 @@ pub fn is_standard_output(path: &Path) -> bool {
     matches!(Destination::of(path), Ok(Destination::Descriptor(libc::STDOUT_FILENO)))
 }
 
-/// Fails if an output with this name is sure to fail, so that the mistake does not cost a long run. Changes nothing.
+/// Fails if an output with this name cannot be written, so that the user finds out before a long run rather than after
+/// it. No file is changed.
 pub fn check_writable(path: &Path) -> Result<()> {
     let check = || match Destination::of(path)? {
         Destination::Descriptor(number) => descriptor::inherited(number).map(drop),
         // Opening and closing a named pipe would tell its reader that the output has ended.
         Destination::Special(path) => Ok(eaccess(&path, AccessFlags::W_OK)?),
-        Destination::File(path) => draft::create(&path, draft::DEFAULT_MODE, draft::Signals::Hold).map(drop),
+        Destination::File(path) => staging::create(&path, staging::DEFAULT_MODE, staging::SignalPolicy::Hold).map(drop),
     };
     check().map_err(|cause| Error::writing(path, cause))
 }

@@ -10,15 +10,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The system refused.
+    /// A system call failed.
     #[error("cannot write {}: {cause}", label(path))]
     Write {
         /// The output, as the user named it.
         path: PathBuf,
-        /// What the system said.
+        /// The system's error.
         cause: io::Error,
     },
-    /// The time for [waiting](crate::stop_waiting_when) ran out.
+    /// The output's reader stopped reading, and the [time to wait](crate::stop_waiting_when) for it ran out.
     #[error("gave up waiting for a reader to take {}", label(.0))]
     Stalled(PathBuf),
     /// The output is one of the command's [`Inputs`](crate::Inputs).
@@ -30,7 +30,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Names the output that `cause` is about, unless a [`Sink`](crate::Sink) has done so already.
+    /// An error in writing `path`. If `cause` came from a [`Sink`](crate::Sink), it names the output already and is
+    /// unwrapped.
     pub fn writing(path: &Path, cause: io::Error) -> Self {
         cause.downcast().unwrap_or_else(|cause| Self::Write { path: path.to_owned(), cause })
     }

@@ -6,7 +6,7 @@ use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
-/// What a file is known by under all its names: its device and its inode.
+/// A file's device and inode numbers, which are the same under all its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(u64, u64);
 

@@ -15,14 +15,15 @@ use crate::{Error, FileId, Result, descriptor};
 pub struct Inputs(BTreeSet<FileId>);
 
 impl Inputs {
-    /// Adds each of these that is a regular file. A pipe or a terminal loses nothing by being written too.
+    /// Adds each path that leads to a regular file. A pipe or a terminal can be both read and written without losing
+    /// data.
     pub fn add(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         let files = paths.into_iter().filter_map(|path| fs::metadata(path).ok()).filter(fs::Metadata::is_file);
         self.0.extend(files.map(|file| FileId::from(&file)));
     }
 
-    /// Adds the files that a command line names: the program, also where `PATH` leads to it, and each argument that is
-    /// the name of a file or ends in `=FILE`.
+    /// Adds the files that a command line names: the program, which is also looked up in `PATH`, and each argument that
+    /// is the name of a file or ends in `=FILE`.
     pub fn add_command(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         for (index, word) in words.into_iter().enumerate() {
             let word = word.as_ref();

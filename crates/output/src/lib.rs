@@ -1,16 +1,16 @@
-//! The one way in which wavetap opens an output. `docs/outputs.md` gives the rules as users see them.
+//! Opens and writes every output of wavetap, so that all follow the same rules: no input is replaced, a file appears
+//! whole or not at all, and a failed write is always reported.
 //!
-//! Before a command does its work, it holds each output's name against its [`Inputs`], and calls [`check_distinct`]
+//! Before a command does its work, it checks each output's name against its [`Inputs`], and calls [`check_distinct`]
 //! and [`check_writable`]. It then writes an [`OutputFile`], which appears whole or not at all, or a [`Stream`], which
-//! grows while a program runs. Both write through a [`Sink`], which names the output in its errors and can stop
-//! waiting for a stalled reader.
+//! grows while a program runs. Both write through a [`Sink`], which names the output in its errors and can stop waiting
+//! for a stalled reader.
 //!
-//! The crate is also used inside the user's program, whose signal handlers are its own. [`Stream`], [`Sink`] and
-//! [`save_from_program`] are meant for that, and install none.
+//! The crate is also used inside the user's program, whose signal handlers it must not replace. [`Stream`], [`Sink`]
+//! and [`save_from_program`] install none, and are safe there.
 
 mod descriptor;
 mod destination;
-mod draft;
 mod error;
 mod file;
 mod file_id;
@@ -18,6 +18,7 @@ mod inputs;
 mod shared_descriptor;
 mod signals;
 mod sink;
+mod staging;
 mod stream;
 mod temporary;
 

@@ -13,8 +13,8 @@ use crate::{Error, FileId, Result, Stream};
 
 /// A descriptor of this process, described so that its descendants can write to it.
 ///
-/// The number alone is not enough. A script in between may have redirected it, or closed it so that it now stands for
-/// one of the program's own files.
+/// The number alone is not enough. A script between wavetap and the descendant may have redirected it, or closed it so
+/// that the number now stands for one of the program's own files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SharedDescriptor {
     number: RawFd,
@@ -30,7 +30,8 @@ impl SharedDescriptor {
             let Destination::Descriptor(number) = Destination::of(path)? else { return Ok(None) };
             let file = inherited(number)?;
             let metadata = file.metadata()?;
-            // A descendant that opens the link has a position of its own. Nothing is overwritten if all writers append.
+            // A descendant that opens the link gets a file position of its own, so all writers must append, or they
+            // would overwrite each other.
             if metadata.is_file() {
                 fcntl(&file, FcntlArg::F_SETFL(status_flags(&file)? | OFlag::O_APPEND))?;
             }

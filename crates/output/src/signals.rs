@@ -1,12 +1,12 @@
-//! Putting off the signals that would end the process while it has a temporary file to remove.
+//! Defers the signals that would end the process while it has a temporary file to remove, and suppresses `SIGPIPE`.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
-/// The signals that people and job schedulers end a command with, except those that this process ignores. A signal
-/// that is ignored, as under `nohup`, must stay so, also in a program that the command starts.
+/// The signals that users and job schedulers send to end a command, except those that this process ignores. An ignored
+/// signal, as under `nohup`, must stay ignored, also in a program that the command starts.
 pub fn ending_signals() -> impl Iterator<Item = Signal> {
     let all = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
     all.into_iter().filter(|&signal| !is_ignored(signal))
@@ -15,7 +15,8 @@ pub fn ending_signals() -> impl Iterator<Item = Signal> {
 /// The signal that has arrived while it was held, or 0.
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
-/// While this lasts, Ctrl-C and its kin are only noted. Dropping it restores the handlers, and delivers the signal.
+/// Defers the [`ending_signals`] while it exists. Dropping it restores their handlers, and raises a signal that has
+/// arrived meanwhile.
 ///
 /// A signal mask would not do, because any thread of the process can receive the signal. Handlers belong to the whole
 /// process too, so only one thread at a time may hold signals, and never one inside the user's program.
@@ -25,16 +26,16 @@ pub struct HeldSignals(Vec<(Signal, SigAction)>);
 impl HeldSignals {
     /// Starts to hold signals back.
     pub fn start() -> Self {
-        extern "C" fn note(signal: c_int) {
+        extern "C" fn record_signal(signal: c_int) {
             PENDING.store(signal, Ordering::SeqCst);
         }
-        let noting = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+        let recording = SigAction::new(SigHandler::Handler(record_signal), SaFlags::SA_RESTART, SigSet::empty());
         // SAFETY: the handler only stores to an atomic variable.
-        let replace = |signal| Some((signal, unsafe { sigaction(signal, &noting) }.ok()?));
+        let replace = |signal| Some((signal, unsafe { sigaction(signal, &recording) }.ok()?));
         Self(ending_signals().filter_map(replace).collect())
     }
 
-    /// Delivers the signal that was noted, if any. This is for code that has since installed handlers of its own.
+    /// Raises the deferred signal now, if there is one. This is for code that has since installed handlers of its own.
     pub fn deliver_pending() {
         if let Ok(signal) = Signal::try_from(PENDING.swap(0, Ordering::SeqCst)) {
             _ = raise(signal);
@@ -66,7 +67,8 @@ pub(crate) fn without_sigpipe<T>(write: impl FnOnce() -> crate::Result<T>) -> cr
     let before = sigpipe.thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK);
     let written = write();
     if matches!(&written, Err(crate::Error::Write { cause, .. }) if cause.kind() == std::io::ErrorKind::BrokenPipe) {
-        // The write has raised the signal for this thread. It is taken away here, before the mask would let it in.
+        // The write has raised `SIGPIPE` for this thread. Consume it, or it would be delivered when the mask is
+        // restored.
         // SAFETY: the set is initialised, the details may be null, and all zeros are a valid time to wait.
         unsafe { libc::sigtimedwait(sigpipe.as_ref(), std::ptr::null_mut(), &std::mem::zeroed()) };
     }

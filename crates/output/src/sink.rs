@@ -13,37 +13,41 @@ use nix::sys::stat::fstat;
 
 use crate::Error;
 
-/// How long an output may still wait in all once the time is up, so that a reader that is well gets the last results.
+/// The total time that an output may still wait after the timeout, so that a slow but working reader gets the last
+/// results.
 const GRACE: Duration = Duration::from_millis(500);
-/// How often a waiting writer looks whether the time is up.
+/// How often a waiting writer checks for the timeout.
 const INTERVAL: Duration = Duration::from_millis(20);
 
 static IS_TIME_UP: OnceLock<Box<dyn Fn() -> bool + Send + Sync>> = OnceLock::new();
 
-/// Limits the waiting of every output of this process, as `--timeout` must. Only the first call has an effect.
+/// Limits how long the outputs of this process wait for their readers, so that a stalled reader cannot defeat
+/// `--timeout`. Only the first call has an effect.
 ///
-/// Once `is_time_up` holds, an output whose reader makes it wait soon fails with [`Error::Stalled`].
+/// Once `is_time_up` returns true, an output waits for a short grace period at most, and then fails with
+/// [`Error::Stalled`].
 pub fn stop_waiting_when(is_time_up: impl Fn() -> bool + Send + Sync + 'static) {
     _ = IS_TIME_UP.set(Box::new(is_time_up));
 }
 
 /// How much longer one output may wait for its reader.
-pub(crate) struct Patience {
+pub(crate) struct WaitBudget {
     grace_left: Duration,
-    /// Whether the grace is used up even before the time is up.
-    is_brief: bool,
+    /// Whether the grace period runs from the start, rather than from the timeout.
+    is_grace_only: bool,
 }
 
-impl Default for Patience {
+impl Default for WaitBudget {
     fn default() -> Self {
-        Self { grace_left: GRACE, is_brief: false }
+        Self { grace_left: GRACE, is_grace_only: false }
     }
 }
 
-impl Patience {
-    /// For a reader that has been there before, and has probably left for good.
-    pub fn brief() -> Self {
-        Self { is_brief: true, ..Self::default() }
+impl WaitBudget {
+    /// Waits only for the grace period. This is for a pipe whose reader was there before, and has probably left for
+    /// good.
+    pub fn grace_only() -> Self {
+        Self { is_grace_only: true, ..Self::default() }
     }
 
     /// Sleeps for a moment, or fails if the output called `name` has waited enough.
@@ -55,9 +59,10 @@ impl Patience {
         self.wait(name, sleep).map(drop)
     }
 
-    /// Lets `is_ready` wait for up to the time that it is given, and passes on its answer.
+    /// Calls `is_ready` with the longest time that it may block, and returns its answer. Fails once the grace period is
+    /// over.
     fn wait(&mut self, name: &Path, is_ready: impl FnOnce(Duration) -> io::Result<bool>) -> io::Result<bool> {
-        if !self.is_brief && !IS_TIME_UP.get().is_some_and(|is_time_up| is_time_up()) {
+        if !self.is_grace_only && !IS_TIME_UP.get().is_some_and(|is_time_up| is_time_up()) {
             return is_ready(INTERVAL);
         }
         let start = Instant::now();
@@ -71,9 +76,9 @@ impl Patience {
 pub struct Sink<F> {
     file: F,
     name: PathBuf,
-    /// Whether a write can block for as long as a reader likes.
+    /// Whether a write can block indefinitely, as on a pipe, a socket or a terminal.
     can_stall: bool,
-    patience: Patience,
+    wait_budget: WaitBudget,
 }
 
 impl<F: AsFd> Sink<F> {
@@ -84,7 +89,7 @@ impl<F: AsFd> Sink<F> {
             libc::S_IFCHR => file.as_fd().is_terminal(),
             _ => false,
         });
-        Self { file, name: name.into(), can_stall, patience: Patience::default() }
+        Self { file, name: name.into(), can_stall, wait_budget: WaitBudget::default() }
     }
 
     pub(crate) fn file(&self) -> &F {
@@ -103,13 +108,13 @@ impl<F: AsFd> Sink<F> {
                 ready => Ok(ready? > 0),
             }
         };
-        while !self.patience.wait(&self.name, has_room)? {}
+        while !self.wait_budget.wait(&self.name, has_room)? {}
         Ok(())
     }
 
     fn write_some(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
-        // Other processes share the descriptor, so it cannot be made non-blocking. Instead, no more is written than a
-        // pipe with any room is sure to take at once.
+        // Other processes share the descriptor, so it cannot be made non-blocking. Instead, wait until the pipe has
+        // room, and write at most `PIPE_BUF` bytes, which it then takes without blocking.
         if self.can_stall && IS_TIME_UP.get().is_some() {
             self.wait_for_room()?;
             bytes = &bytes[..bytes.len().min(libc::PIPE_BUF)];

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::destination::{Destination, is_pipe, open_without_waiting};
 use crate::signals::without_sigpipe;
-use crate::sink::Patience;
+use crate::sink::WaitBudget;
 use crate::{Error, Result, Sink};
 
 /// An output that any number of processes append to, with no buffer that a crash could lose.
@@ -22,7 +22,7 @@ impl Stream {
     pub fn begin(path: &Path) -> Result<Self> {
         let open = || {
             let destination = Destination::of(path)?;
-            let file = destination.open(path, Patience::default())?;
+            let file = destination.open(path, WaitBudget::default())?;
             if let Destination::File(_) = destination {
                 file.set_len(0)?;
             }
@@ -33,11 +33,12 @@ impl Stream {
 
     /// Opens the output for a later writer. A named pipe whose reader has left is an error.
     pub fn join(path: &Path) -> Result<Self> {
-        let opened = Destination::of(path).and_then(|destination| destination.open(path, Patience::brief()));
+        let opened = Destination::of(path).and_then(|destination| destination.open(path, WaitBudget::grace_only()));
         opened.map(|file| Self::new(file, path)).map_err(|cause| Error::writing(path, cause))
     }
 
-    /// Opens `path` if it is a named pipe that has a reader. While the result lasts, the reader sees no end of file.
+    /// Opens `path` if it is a named pipe that has a reader. As long as the result is kept, the reader sees no end of
+    /// file when other writers close the pipe.
     pub fn keep_pipe_open(path: &Path) -> Option<Self> {
         is_pipe(path).then(|| open_without_waiting(path).ok()).flatten().map(|file| Self::new(file, path))
     }

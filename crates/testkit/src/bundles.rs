@@ -1,4 +1,4 @@
-//! Bundles made by clang-offload-bundler.
+//! Makes and unpacks bundles with clang-offload-bundler.
 
 use std::fs;
 use std::process::Command;

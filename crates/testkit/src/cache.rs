@@ -29,7 +29,8 @@ pub(crate) fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathB
     let lock = File::create(entry.with_added_extension("lock")).unwrap_or_else(|error| unwritable(error));
     lock.lock().unwrap_or_else(|error| unwritable(error));
     if !entry.exists() {
-        // The lock makes the name ours, and a fixed name lets this run clear what a killed one left.
+        // The lock keeps other processes from using this name. It is fixed, so that this run can remove what a killed
+        // run left behind.
         let partial = entry.with_added_extension("partial");
         let _ = fs::remove_dir_all(&partial);
         fs::create_dir(&partial).unwrap_or_else(|error| unwritable(error));

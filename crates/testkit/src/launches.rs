@@ -20,7 +20,7 @@ pub struct KnownLaunch {
     /// The number of work-items in the grid.
     pub work_items: u64,
     target: String,
-    shape: [&'static str; 2],
+    grid_and_block: [&'static str; 2],
     arguments: Vec<String>,
     expected: Vec<u8>,
     files: TempDir,
@@ -75,7 +75,8 @@ impl Builder {
         self
     }
 
-    /// Adds the buffer that is checked, with its first contents.
+    /// Adds the output buffer that is checked against `expected`. `first` is its initial contents, if it is also an
+    /// input.
     fn result<T: Element>(mut self, first: Option<&[T]>, expected: &[T]) -> Self {
         self.expected = bytes_of(expected);
         let path = self.files.path().join("result");
@@ -92,11 +93,21 @@ impl Builder {
         input: PathBuf,
         target: &str,
         kernel: &'static str,
-        shape: [&'static str; 2],
+        grid_and_block: [&'static str; 2],
     ) -> KnownLaunch {
-        let work_items = shape.join(",").split(',').map(|size| size.parse::<u64>().expect("a size")).product();
+        let work_items = grid_and_block.join(",").split(',').map(|size| size.parse::<u64>().expect("a size")).product();
         let Self { arguments, expected, files } = self;
-        KnownLaunch { name, input, kernel, work_items, target: target.to_owned(), shape, arguments, expected, files }
+        KnownLaunch {
+            name,
+            input,
+            kernel,
+            work_items,
+            target: target.to_owned(),
+            grid_and_block,
+            arguments,
+            expected,
+            files,
+        }
     }
 }
 
@@ -114,7 +125,7 @@ impl KnownLaunch {
     /// It leaves out a wait state that the manual asks for, so it does not pass `--strict`.
     pub fn handwritten(target: &str) -> Self {
         let ([rows, columns, depth], mut rng) = ([70, 128, 512], Rng::with_seed(7));
-        let [a, b] = [rows, columns].map(|count| small(&mut rng, count * depth));
+        let [a, b] = [rows, columns].map(|count| small_integers(&mut rng, count * depth));
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b);
         let product: Vec<f32> = a.chunks(depth).flat_map(|a| b.chunks(depth).map(move |b| dot(a, b))).collect();
         let [a, b]: [Vec<u16>; 2] = [a, b].map(|all| all.iter().map(|value| (value.to_bits() >> 16) as u16).collect());
@@ -157,13 +168,13 @@ impl KnownLaunch {
             ("stream", ["8", "256"], Builder::new().input(&x[..2048]).input(&y[..2048]).result(None, &stream)),
             ("matmul", ["2,1", "16,16"], Builder::new().input(&x).input(&y).result(None, &matmul)),
         ]
-        .map(|(name, shape, builder)| builder.launch(name, input.clone(), target, name, shape))
+        .map(|(name, grid_and_block, builder)| builder.launch(name, input.clone(), target, name, grid_and_block))
         .into()
     }
 
     /// What follows `wavetap launch` and the input file.
     pub fn arguments(&self) -> Vec<OsString> {
-        let [grid, block] = self.shape;
+        let [grid, block] = self.grid_and_block;
         let options = ["--target", &self.target, "--kernel", self.kernel, "--grid", grid, "--block", block];
         options.into_iter().chain(self.arguments.iter().map(String::as_str)).map(OsString::from).collect()
     }
@@ -182,11 +193,11 @@ impl KnownLaunch {
 }
 
 /// Small whole numbers, whose sums are exact in any order.
-fn small(rng: &mut Rng, count: usize) -> Vec<f32> {
+fn small_integers(rng: &mut Rng, count: usize) -> Vec<f32> {
     (0..count).map(|_| f32::from(rng.i8(-9..=9))).collect()
 }
 
-/// A random matrix of 300 by 300 in compressed rows, and a vector.
+/// A random sparse matrix of 300 by 300 in CSR format, and a vector.
 struct Sparse {
     offsets: Vec<i32>,
     columns: Vec<i32>,
@@ -202,11 +213,11 @@ impl Sparse {
             columns.extend((0..300).filter(|_| rng.u8(..) < density));
             offsets.push(columns.len() as i32);
         }
-        Self { values: small(&mut rng, columns.len()), x: small(&mut rng, 300), offsets, columns }
+        Self { values: small_integers(&mut rng, columns.len()), x: small_integers(&mut rng, 300), offsets, columns }
     }
 
     /// Twice the product of the matrix, or of its transpose, and the vector.
-    fn times_two(&self, transposed: bool) -> Vec<f32> {
+    fn doubled_product(&self, transposed: bool) -> Vec<f32> {
         let mut y = vec![0.0; 300];
         for (row, bounds) in self.offsets.windows(2).enumerate() {
             for at in bounds[0] as usize..bounds[1] as usize {
@@ -226,14 +237,14 @@ impl Sparse {
 
 fn product(target: &str) -> KnownLaunch {
     let matrix = Sparse::new();
-    let builder = matrix.arguments().values("f32:0").result(None, &matrix.times_two(false)).values("i32:0");
+    let builder = matrix.arguments().values("f32:0").result(None, &matrix.doubled_product(false)).values("i32:0");
     let kernel = "csrmvn_general_kernel<512u, 8u, int, int, float, float>";
     builder.launch("product", RealFile::Rocsparse.path(), target, kernel, ["5", "512"])
 }
 
 fn atomics(target: &str) -> KnownLaunch {
     let matrix = Sparse::new();
-    let builder = matrix.arguments().result(None, &matrix.times_two(true)).values("i32:0");
+    let builder = matrix.arguments().result(None, &matrix.doubled_product(true)).values("i32:0");
     let kernel = "csrmvt_general_kernel<256u, 8u, int, int, float, float>";
     builder.launch("atomics", RealFile::Rocsparse.path(), target, kernel, ["10", "256"])
 }
@@ -241,7 +252,7 @@ fn atomics(target: &str) -> KnownLaunch {
 /// Each of four workgroups sums its share of a sparse dot product.
 fn reduction(target: &str) -> KnownLaunch {
     let mut rng = Rng::with_seed(3);
-    let (values, y) = (small(&mut rng, 3000), small(&mut rng, 500));
+    let (values, y) = (small_integers(&mut rng, 3000), small_integers(&mut rng, 500));
     let indices: Vec<i32> = (0..3000).map(|_| rng.i32(0..500)).collect();
     let mut sums = [0.0; 4];
     (0..3000).for_each(|at| sums[at / 256 % 4] += values[at] * y[indices[at] as usize]);
@@ -260,7 +271,7 @@ fn scan(target: &str) -> KnownLaunch {
     builder.launch("scan", RealFile::Rocsparse.path(), target, kernel, ["1", "256"])
 }
 
-/// A stable radix sort, checked by where it takes each key's index.
+/// A stable radix sort. Each key carries its index as its value, and the order of those values is checked.
 fn sort(target: &str) -> KnownLaunch {
     let mut rng = Rng::with_seed(5);
     let keys: Vec<i32> = (0..700).map(|_| rng.i32(-200..200) * 1_000_003).collect();

@@ -1,27 +1,28 @@
-//! Outside judges and real files for the tests.
+//! What the tests share: it compiles test programs, runs the LLVM tools that give the expected results, and downloads
+//! real libraries.
 //!
 //! Everything here panics with a message that names the cause, so a test whose tool is missing fails.
 
 mod bundles;
 mod cache;
+mod command;
 mod compile;
-mod judge;
 mod launches;
 mod probe;
 mod random;
-mod real;
+mod real_files;
 mod samples;
 mod targets;
 mod workspace;
 
 pub use bundles::{bundle, compressed_bundle, unbundle};
 pub use cache::cache_dir;
+pub use command::{Run, assert_same_lines, llvm};
 pub use compile::Compile;
-pub use judge::{Run, assert_same_lines, llvm};
 pub use launches::KnownLaunch;
 pub use probe::{assert_called_everywhere, clobbering_probe};
 pub use random::RandomKernels;
-pub use real::{RealFile, roc_obj_script};
+pub use real_files::{RealFile, roc_obj_script};
 pub use samples::{Sample, sample};
 pub use targets::TARGETS;
 pub use workspace::{Profile, example_binary, wavetap_binary, workspace_root};

@@ -1,4 +1,4 @@
-//! The probe that shows whether a kernel can tell that it is instrumented.
+//! A probe that overwrites every register it may, to check that instrumentation preserves a kernel's state.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,7 +14,7 @@ pub fn clobbering_probe(target: &str, lanes: u32) -> Compile {
 /// Runs the launch that `launch` makes twice under `--strict`: as it is, and with `function` of `probe` called at
 /// every instruction. `check` sees the result of each.
 ///
-/// Panics unless the calls are as many as the lane instructions of the first run.
+/// Panics unless the probe's count of lanes equals the `lane_instructions` of the first run.
 #[track_caller]
 pub fn assert_called_everywhere(
     launch: impl Fn() -> Command,

@@ -1,4 +1,4 @@
-//! The checkout, and the command built from it.
+//! Finds the checkout, and builds the `wavetap` command and the examples from it.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use crate::Run;
 
 /// The top directory of the checkout.
 pub fn workspace_root() -> PathBuf {
-    // Cargo's value at run time comes first: a shared target directory outlives the checkout that filled it.
+    // Prefer the variable's value at run time to that at compile time, because a shared target directory can hold a
+    // binary that was built in another checkout.
     let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
     let root = Path::new(&package).ancestors().find(|directory| directory.join("Cargo.lock").exists());
     root.expect("the package lies in the workspace").to_owned()

@@ -1,4 +1,5 @@
-//! The host's end of the channel that `wavetap.h` gives to probes. The header describes the ring.
+//! The host's end of the ring buffer through which probes send records. `wavetap.h` has the GPU's end, and describes
+//! the layout.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -25,9 +26,9 @@ struct Ring {
 pub struct Capacity(u32);
 
 impl Capacity {
-    /// The first power of two that takes the largest record from each of 64 lanes, and the batch's length.
-    const LEAST: u32 = 32 << 10;
-    const MOST: u32 = 1 << 30;
+    /// The smallest power of two that holds one batch: its length, and the largest record from each of 64 lanes.
+    const MIN: u32 = 32 << 10;
+    const MAX: u32 = 1 << 30;
 
     /// The bytes of memory that [`Channel::new`] needs.
     pub fn footprint(self) -> usize {
@@ -51,9 +52,9 @@ impl std::str::FromStr for Capacity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let fits = |bytes: &u32| bytes.is_power_of_two() && (Self::LEAST..=Self::MOST).contains(bytes);
+        let fits = |bytes: &u32| bytes.is_power_of_two() && (Self::MIN..=Self::MAX).contains(bytes);
         let bytes = wavetap_object::parse_integer(text).filter(fits);
-        bytes.map(Self).ok_or_else(|| format!("expected a power of two from {} to {}", Self::LEAST, Self::MOST))
+        bytes.map(Self).ok_or_else(|| format!("expected a power of two from {} to {}", Self::MIN, Self::MAX))
     }
 }
 
@@ -61,7 +62,8 @@ impl std::str::FromStr for Capacity {
 pub struct Channel<'a> {
     ring: &'a Ring,
     words: &'a [AtomicU32],
-    /// The device could overwrite the copy in the ring.
+    /// The position up to which the ring has been read. The copy in the ring is not trusted, since the GPU could
+    /// overwrite it.
     consumed: u64,
     batch: Vec<u8>,
 }
@@ -69,7 +71,8 @@ pub struct Channel<'a> {
 impl<'a> Channel<'a> {
     /// The name of the device variable that must be set to the ring's address.
     pub const VARIABLE: &'static str = "wavetap_channel_v2";
-    /// Its name in code that ignores [`Self::move_counter`]. The ring is otherwise the same.
+    /// The variable's name in probes that were built with version 1 of the header. They ignore [`Self::move_counter`],
+    /// and use the ring in the same way otherwise.
     const VARIABLE_V1: &'static str = "wavetap_channel_v1";
 
     /// The addresses of that variable in `object`. Each probe's file that was merged in has its own.
@@ -77,7 +80,7 @@ impl<'a> Channel<'a> {
         Self::variables_named(object, &[Self::VARIABLE, Self::VARIABLE_V1])
     }
 
-    /// Whether `object` has code that always counts in the ring itself, with atomics on the host's memory.
+    /// Whether `object` has a probe that ignores [`Self::move_counter`], and so needs atomics on the host's memory.
     pub fn needs_host_atomics(object: &CodeObject<'_>) -> crate::Result<bool> {
         Ok(!Self::variables_named(object, &[Self::VARIABLE_V1])?.is_empty())
     }
@@ -104,7 +107,8 @@ impl<'a> Channel<'a> {
         Self { ring, words, consumed: 0, batch: Vec::new() }
     }
 
-    /// Has waves reserve room by adding to the 64-bit word that lies `offset` bytes from the ring, wrapping around.
+    /// Moves the counter with which waves reserve room in the ring to the 64-bit word at `offset` bytes from the ring's
+    /// address. The addition wraps, so any address can be reached.
     ///
     /// That word must be zero, and no wave may have used the ring yet. It can be in the GPU's own memory, since the
     /// host never reads it. The channel then needs no atomics on the host's memory.
@@ -112,9 +116,10 @@ impl<'a> Channel<'a> {
         self.ring.counter_offset.store(offset, Release);
     }
 
-    /// Writes out the records that are complete, up to one ring full, and says whether there were any.
+    /// Writes the complete records to `out`, at most one ringful, and returns whether there were any.
     ///
-    /// The batch that `out` fails on is gone. A caller that goes on draining keeps the GPU from waiting forever.
+    /// If `out` fails, that batch is lost. The caller should still go on draining, or the GPU would wait for room
+    /// forever.
     pub fn drain(&mut self, out: &mut dyn Write) -> io::Result<bool> {
         let (start, words) = (self.consumed, self.words);
         let word = |position: u64| &words[position as usize & (words.len() - 1)];

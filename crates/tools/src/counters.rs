@@ -1,4 +1,4 @@
-//! From the counters of a loaded code object to a report.
+//! Turns the counters of an instrumented code object into a report, once its kernels have run.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -9,7 +9,9 @@ use wavetap_isa::{Class, Inst, Isa, WaveSize};
 use wavetap_object::{CodeObject, DebugInfo};
 
 use crate::device::memtrace::Measures;
-use crate::manifest::{COUNTER_BYTES, COUNTERS_OF_ACCESS, COUNTERS_OF_RUN, CountedFunction, Manifest, Run};
+use crate::manifest::{
+    COUNTER_BYTES, COUNTERS_PER_ACCESS, COUNTERS_PER_RUN, CountedFunction, InstructionRun, Manifest,
+};
 use crate::report::{Access, Block, Frame, Function, Instruction, NotCovered, Report};
 use crate::{Error, Result};
 
@@ -31,25 +33,25 @@ impl Counters {
         Ok(Some(Self { manifest, addresses }))
     }
 
-    /// Where they are, before the load bias is added.
+    /// The addresses of the counters in the code object, before the load bias is added.
     pub fn addresses(&self) -> Range<u64> {
         self.addresses.clone()
     }
 
-    /// The report before anything has run: the tools, and the kernels that they miss.
+    /// A report with no counts: it names only the tools, and the kernels that they do not cover.
     pub fn coverage(&self) -> Report {
         let Manifest { tools, not_covered, .. } = &self.manifest;
         Report { tools: tools.clone(), not_covered: not_covered.iter().cloned().collect(), ..Report::default() }
     }
 
-    /// The mangled names of the kernels that count what they do.
+    /// The mangled names of the kernels that were instrumented.
     pub fn covered_kernels(&self) -> HashSet<&str> {
         let mut kernels: HashSet<_> = self.manifest.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
         self.manifest.not_covered.iter().for_each(|refused| _ = kernels.remove(refused.kernel.as_str()));
         kernels
     }
 
-    /// Like [`Self::report`], where all that has run is one dispatch of `kernel`.
+    /// Like [`Self::report`], for the case that only one dispatch of `kernel` has run.
     pub fn report_of_launch(&self, object: &CodeObject<'_>, values: &[u8], kernel: &str) -> Result<Report> {
         let mut report = self.report(object, values)?;
         if !self.covered_kernels().contains(kernel) && report.not_covered.iter().all(|it| it.kernel != kernel) {
@@ -63,16 +65,16 @@ impl Counters {
     pub fn report(&self, object: &CodeObject<'_>, values: &[u8]) -> Result<Report> {
         let mut report = self.coverage();
         let values: Vec<u64> = values.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
-        // Counts without lines are worth more than an error.
+        // Damaged debug information is ignored, since counts without source lines are still useful.
         let debug_info = LazyCell::new(|| object.debug_info().ok().filter(DebugInfo::has_lines));
         let checksums = LazyCell::new(|| debug_info.as_ref().map(DebugInfo::checksums).unwrap_or_default());
         let mut code_hashes = HashMap::new();
-        for (kernel, counted, first) in self.manifest.copies() {
+        for (kernel, counted, first) in self.manifest.counter_ranges() {
             let values = values.get(first..first + counted.counters()).ok_or(Error::DamagedNote)?;
             if values.iter().any(|&value| value != 0) {
                 let wave_size = WaveSize::from_lanes(counted.wave_size).ok_or(Error::DamagedNote)?;
                 let isa = Isa::new(object.chip(), wave_size).map_err(wavetap_rewrite::Error::from)?;
-                let reader = Reader { object, isa, debug_info: debug_info.as_ref(), sources: HashMap::new() };
+                let reader = FunctionReader { object, isa, debug_info: debug_info.as_ref(), sources: HashMap::new() };
                 let mut function = reader.function(&kernel.name, counted, values)?;
                 function.code_hash =
                     *code_hashes.entry(&kernel.name).or_insert_with(|| self.manifest.code_hash(kernel));
@@ -86,19 +88,20 @@ impl Counters {
     }
 }
 
-/// Describes the original instructions of one function.
-struct Reader<'a> {
+/// Decodes the original instructions of one function, and pairs them with their counts and source lines.
+struct FunctionReader<'a> {
     object: &'a CodeObject<'a>,
     isa: Isa,
     debug_info: Option<&'a DebugInfo>,
     sources: HashMap<Vec<Frame>, usize>,
 }
 
-impl Reader<'_> {
+impl FunctionReader<'_> {
     fn function(mut self, kernel: &str, counted: &CountedFunction, values: &[u64]) -> Result<Function> {
-        let (of_runs, of_accesses) = values.split_at(counted.runs.len() * COUNTERS_OF_RUN);
+        let (run_values, access_values) = values.split_at(counted.runs.len() * COUNTERS_PER_RUN);
         let mut blocks: Vec<Block> = Vec::new();
-        for (&Run(mut address, length, starts_block), &[waves, lanes]) in counted.runs.iter().zip(of_runs.as_chunks().0)
+        for (&InstructionRun(mut address, length, starts_block), &[waves, lanes]) in
+            counted.runs.iter().zip(run_values.as_chunks().0)
         {
             if starts_block {
                 blocks.push(Block { address, waves, instructions: Vec::new() });
@@ -109,7 +112,7 @@ impl Reader<'_> {
                 address = address.wrapping_add(inst.size() as u64);
             }
         }
-        let accesses = counted.accesses.iter().zip(of_accesses.as_chunks().0).filter(|(_, values)| values[0] > 0);
+        let accesses = counted.accesses.iter().zip(access_values.as_chunks().0).filter(|(_, values)| values[0] > 0);
         let accesses = accesses.map(|(&address, &values)| self.access(address, values)).collect::<Result<_>>()?;
 
         let mut sources = Vec::from_iter(self.sources);
@@ -130,7 +133,7 @@ impl Reader<'_> {
         })
     }
 
-    fn access(&mut self, address: u64, [waves, lanes, lines, conflicts]: [u64; COUNTERS_OF_ACCESS]) -> Result<Access> {
+    fn access(&mut self, address: u64, [waves, lanes, lines, conflicts]: [u64; COUNTERS_PER_ACCESS]) -> Result<Access> {
         let (inst, instruction) = self.instruction(address, waves, lanes)?;
         let (access, measures) = (inst.memory().ok_or(Error::DamagedNote)?, Measures::of(&inst));
         let requests = if inst.class() == Class::ScalarMemory { waves } else { lanes };
@@ -140,7 +143,8 @@ impl Reader<'_> {
             direction: access.direction.name().into(),
             bytes: requests.saturating_mul(u64::from(access.bytes) * u64::from(access.addresses)),
             cache_lines: measures.cache_lines.then_some(lines),
-            // An instruction's two addresses lie equally far apart in every lane, so they conflict alike.
+            // Only the first of an instruction's two addresses was measured. They are equally far apart in every lane,
+            // so the second has as many conflicts.
             bank_conflicts: measures.bank_conflicts.then_some(conflicts.saturating_mul(access.addresses.into())),
         })
     }

@@ -1,6 +1,6 @@
 //! Why a tool or a report failed.
 
-/// The result of instrumenting, or of reading what came of it.
+/// The result of instrumenting a code object, or of reading counters or a report.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a tool or a report failed.
@@ -18,16 +18,16 @@ pub enum Error {
     Rewriter {
         /// Its file or command.
         program: std::ffi::OsString,
-        /// What it did.
+        /// What went wrong, as the rest of a sentence.
         problem: String,
     },
-    /// The file is something else.
+    /// The file is not a report.
     #[error("not a wavetap report; --report FILE writes one")]
     NotAReport,
-    /// The file was a report once.
+    /// The file is a report, but is truncated or inconsistent.
     #[error("the report is damaged: {0}")]
     DamagedReport(String),
-    /// The note of an instrumented code object does not fit its code.
+    /// The note that describes the counters cannot be parsed, or does not match the object's code.
     #[error("the note that describes the object's counters is damaged")]
     DamagedNote,
     /// A later release wrote the file.
@@ -43,7 +43,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the input may be fine, and the fault lies with this library.
+    /// Whether the input may be valid, and only this version of the library cannot handle it.
     pub fn is_unsupported(&self) -> bool {
         match self {
             Self::Object(error) => error.is_unsupported(),

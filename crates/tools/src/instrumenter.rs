@@ -17,17 +17,18 @@ use crate::placement::Placement;
 use crate::report::NotCovered;
 use crate::{Error, Result, Tool};
 
-/// All that is to be done to a code object, as plain data.
+/// The instrumentation to apply to each code object. It is plain data, so that it can be sent to another process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
-    /// A program that gets the object on its standard input and prints another: a file, or else a shell command.
+    /// The user's own rewriter: an executable file, or else a shell command. It reads a code object on its standard
+    /// input, and writes the new one to its standard output.
     pub rewriter: Option<OsString>,
     /// The built-in tools.
     pub tools: BTreeSet<Tool>,
     /// The probes to call.
     pub probes: Vec<Request>,
-    /// How the probes are reached.
+    /// How the code of the probes is linked to the kernels that call it.
     pub link: Link,
     /// Whether [`Instrumented::sites`] is wanted.
     pub describes_sites: bool,
@@ -40,14 +41,14 @@ impl Plan {
     }
 }
 
-/// Carries out a [`Plan`]. The sites of probes are numbered through all the objects that it rewrites.
+/// Carries out a [`Plan`]. Probe sites get consecutive numbers across all the objects that it rewrites.
 pub struct Instrumenter {
     plan: Plan,
     probes: Probes,
     next_site: u32,
 }
 
-/// What came of rewriting one object.
+/// The result of rewriting one object.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Instrumented {
@@ -55,7 +56,7 @@ pub struct Instrumented {
     pub bytes: Option<Vec<u8>>,
     /// The object that defines the external probes. It must be loaded first.
     pub provider: Option<Vec<u8>>,
-    /// The chosen kernels that stay as they were.
+    /// The chosen kernels that could not be instrumented, each with the reason. They are left unchanged.
     pub refusals: Vec<Refusal>,
     /// What each point of each probe has matched.
     pub matches: Vec<Matches>,
@@ -67,9 +68,9 @@ pub struct Instrumented {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Matches {
-    /// Those that get a call.
+    /// The number of instructions that get a call.
     pub called: usize,
-    /// Those that lack an operand or an address that the call needs.
+    /// The number that get none, because they lack an operand or an address that the call would pass.
     pub lacking: usize,
 }
 
@@ -94,8 +95,9 @@ impl Instrumenter {
         &self.probes
     }
 
-    /// The first step: what the plan's own rewriter makes of `object`, if there is one and it changes anything.
-    pub fn pass_through(&self, object: &CodeObject<'_>) -> Result<Option<Vec<u8>>> {
+    /// The first step: runs the plan's [rewriter](Plan::rewriter) on `object`. `None` if the plan has none, or if it
+    /// changes nothing.
+    pub fn run_external_rewriter(&self, object: &CodeObject<'_>) -> Result<Option<Vec<u8>>> {
         let Some(program) = &self.plan.rewriter else { return Ok(None) };
         let failed = |problem: String| Error::Rewriter { program: program.clone(), problem };
         let mut command =
@@ -111,12 +113,12 @@ impl Instrumenter {
         };
         let output = run().map_err(|error| failed(format!("cannot be run: {error}")))?;
         if !output.status.success() {
-            return Err(failed(format!("has failed ({})", output.status)));
+            return Err(failed(format!("failed ({})", output.status)));
         }
         match CodeObject::parse(&output.stdout).map(|new| new.chip()) {
             Ok(chip) if chip == object.chip() => Ok(Some(output.stdout).filter(|new| new != object.bytes())),
-            Ok(chip) => Err(failed(format!("has made code for {chip} out of code for {}", object.chip()))),
-            Err(error) => Err(failed(format!("has printed no code object: {error}"))),
+            Ok(chip) => Err(failed(format!("wrote code for {chip}, but was given code for {}", object.chip()))),
+            Err(error) => Err(failed(format!("did not write a code object to its standard output: {error}"))),
         }
     }
 
@@ -128,15 +130,15 @@ impl Instrumenter {
         if self.plan.probes.is_empty() { has_tools() } else { Ok(false) }
     }
 
-    /// Why no kernel of `object` can be rewritten, if that is no mistake in the plan: it is of the wrong kind, or lacks
-    /// a function of the program's own that is to be called.
+    /// The reason why no kernel of `object` can be rewritten, if it lies in the object rather than in the plan: the
+    /// object is of an unsupported kind, or does not define a probe that should come from the program itself.
     pub fn obstacle(&self, object: &CodeObject<'_>) -> Result<Option<wavetap_rewrite::Error>> {
         if self.is_done_with(object)? {
             return Ok(None);
         }
-        let mut own = self.plan.probes.iter().filter(|probe| probe.file.is_none());
+        let mut own_probes = self.plan.probes.iter().filter(|probe| probe.file.is_none());
         let find = |probe: &Request| Rewriter::new(object, |_| false)?.add_own_probe(&probe.function).map(drop);
-        Ok(Rewriter::check(object).and_then(|()| own.try_for_each(find)).err())
+        Ok(Rewriter::check(object).and_then(|()| own_probes.try_for_each(find)).err())
     }
 
     /// The code objects of probes that would be merged into `object`.
@@ -151,8 +153,9 @@ impl Instrumenter {
         self.rewrite_sharing(object, is_chosen, &[])
     }
 
-    /// Like [`Instrumenter::rewrite`], where the [`Instrumenter::merged_objects`] are loaded already, each with a bias.
-    /// Their copies in the result use the variables of those.
+    /// Like [`Instrumenter::rewrite`], for when the [`Instrumenter::merged_objects`] are already loaded. `loaded` has
+    /// the load bias and the bytes of each. The probes in the result use the variables of those objects, not copies of
+    /// their own.
     pub fn rewrite_sharing(
         &mut self,
         object: &CodeObject<'_>,

@@ -1,7 +1,7 @@
 //! The note in an instrumented code object that says what its counters count.
 //!
-//! The original code and its line table stay where they were, so addresses are all that the note needs. Instructions
-//! are decoded, and lines looked up, only for the functions that turn out to have run.
+//! The original code and its line table stay where they were, so the note only needs addresses. Instructions are
+//! decoded, and lines looked up, only for the functions that turn out to have run.
 
 use std::collections::BTreeSet;
 
@@ -17,15 +17,15 @@ const VERSION: u32 = 1;
 
 /// Every counter has 64 bits.
 pub(crate) const COUNTER_BYTES: usize = 8;
-/// Waves and lanes.
-pub(crate) const COUNTERS_OF_RUN: usize = 2;
-/// Waves, lanes, cache lines and bank conflicts.
-pub(crate) const COUNTERS_OF_ACCESS: usize = 4;
+/// An [`InstructionRun`] counts waves and lanes.
+pub(crate) const COUNTERS_PER_RUN: usize = 2;
+/// A memory access counts waves, lanes, cache lines and bank conflicts.
+pub(crate) const COUNTERS_PER_ACCESS: usize = 4;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub tools: BTreeSet<Tool>,
-    /// The array of counters. It has those of each function of each kernel, in order.
+    /// The symbol of the array of counters. It holds those of each function of each kernel, in order.
     pub symbol: String,
     pub functions: Vec<CountedFunction>,
     pub kernels: Vec<CountedKernel>,
@@ -39,28 +39,28 @@ pub(crate) struct CountedKernel {
     pub functions: Vec<usize>,
 }
 
-/// Its counters are those of its runs, then those of its accesses.
+/// A function with counters: first those of its runs, then those of its memory accesses.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct CountedFunction {
     pub name: String,
     pub address: u64,
     pub wave_size: u32,
-    /// Of its original instructions. It is the same whichever tools count them.
+    /// The checksum of its original instructions, so it does not depend on which tools were applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<Checksum>,
-    pub runs: Vec<Run>,
-    /// Their addresses.
+    pub runs: Vec<InstructionRun>,
+    /// The addresses of its memory instructions.
     pub accesses: Vec<u64>,
 }
 
-/// Instructions that the same waves execute with the same lanes: the address, how many there are, and whether they
-/// start a block.
+/// Consecutive instructions that always execute together and with the same EXEC mask, so that they can share counters.
+/// The fields are the first address, the number of instructions, and whether the run starts a basic block.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Run(pub u64, pub u32, pub bool);
+pub(crate) struct InstructionRun(pub u64, pub u32, pub bool);
 
 impl CountedFunction {
     pub fn counters(&self) -> usize {
-        self.runs.len() * COUNTERS_OF_RUN + self.accesses.len() * COUNTERS_OF_ACCESS
+        self.runs.len() * COUNTERS_PER_RUN + self.accesses.len() * COUNTERS_PER_ACCESS
     }
 }
 
@@ -84,10 +84,12 @@ impl Manifest {
         rewritten.add_note(Note { kind: KIND, version: VERSION, data: &data });
     }
 
-    /// Each function of each kernel, with the index of its first counter.
-    pub fn copies(&self) -> impl Iterator<Item = (&CountedKernel, &CountedFunction, usize)> {
-        let copies = self.kernels.iter().flat_map(|kernel| kernel.functions.iter().map(move |&index| (kernel, index)));
-        copies.scan(0, |next, (kernel, index)| {
+    /// Each function of each kernel, with the index of its first counter. A function that several kernels call has
+    /// separate counters in each.
+    pub fn counter_ranges(&self) -> impl Iterator<Item = (&CountedKernel, &CountedFunction, usize)> {
+        let counter_ranges =
+            self.kernels.iter().flat_map(|kernel| kernel.functions.iter().map(move |&index| (kernel, index)));
+        counter_ranges.scan(0, |next, (kernel, index)| {
             let function = &self.functions[index];
             Some((kernel, function, std::mem::replace(next, *next + function.counters())))
         })
@@ -106,6 +108,6 @@ impl Manifest {
     }
 
     pub fn counters(&self) -> usize {
-        self.copies().map(|(_, function, _)| function.counters()).sum()
+        self.counter_ranges().map(|(_, function, _)| function.counters()).sum()
     }
 }

@@ -1,7 +1,8 @@
-//! Where the tools count, and which counter each place gets.
+//! Chooses the instructions at which the tools count, and assigns a counter to each.
 //!
-//! Within a block, the lanes stay the same until an instruction writes EXEC. So the profile cuts blocks into runs at
-//! those, and counts waves and lanes once a run. It also cuts after calls and traps, which a wave may not return from.
+//! Within a basic block, the active lanes stay the same until an instruction writes EXEC. The profile therefore splits
+//! blocks into runs after such instructions, and counts waves and lanes once for each run. It also splits after calls
+//! and traps, from which a wave may not return.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,15 +12,15 @@ use wavetap_object::{Checksum, CodeObject};
 use wavetap_rewrite::analysis::{Function, FunctionId};
 use wavetap_rewrite::{Data, Rewriter, Site, When};
 
-use crate::device::counting::{self, Amount, Place};
+use crate::device::counting::{self, Amount, CounterLocation};
 use crate::device::memtrace;
 use crate::manifest::{
-    COUNTER_BYTES, COUNTERS_OF_ACCESS, COUNTERS_OF_RUN, CountedFunction, CountedKernel, Manifest, Run,
+    COUNTER_BYTES, COUNTERS_PER_ACCESS, COUNTERS_PER_RUN, CountedFunction, CountedKernel, InstructionRun, Manifest,
 };
 use crate::{Result, Tool};
 
 /// The instructions of one function that get counters, by their indices.
-struct Points {
+struct CountedInstructions {
     runs: Vec<usize>,
     accesses: Vec<usize>,
     /// For each instruction, whether it is in either list. Few are, and this saves searching for the rest.
@@ -27,13 +28,14 @@ struct Points {
 }
 
 /// The counters of one kernel.
-struct Share {
-    /// Its offset in the array.
+struct KernelCounters {
+    /// Their offset in the object's array of counters.
     start: u64,
-    /// Registers that hold its address while the kernel runs, if it has two to spare and would use them twice.
+    /// SGPRs that hold the address of these counters while the kernel runs. They are reserved only if the kernel has
+    /// two to spare, and counts in more than one place.
     base: Option<Regs>,
     has_scalar_atomics: bool,
-    /// For each of its functions, the offset of its counters in the share.
+    /// For each of the kernel's functions, the offset of its counters from `start`.
     functions: HashMap<FunctionId, u64>,
 }
 
@@ -41,79 +43,86 @@ pub(crate) struct Placement {
     pub manifest: Manifest,
     data: Data,
     /// In the order of the program's functions, as those of the manifest are.
-    points: Vec<Points>,
+    counted: Vec<CountedInstructions>,
     /// In the order of the rewriter's kernels.
-    shares: Vec<Share>,
+    kernel_counters: Vec<KernelCounters>,
 }
 
 impl Placement {
     pub fn new(object: &CodeObject<'_>, rewriter: &mut Rewriter<'_>, tools: &BTreeSet<Tool>) -> Result<Self> {
         let functions = rewriter.program().functions();
-        let (points, functions): (Vec<_>, Vec<_>) =
-            functions.par_iter().map(|it| choose_points(object, it, tools)).unzip();
+        let (counted, functions): (Vec<_>, Vec<_>) =
+            functions.par_iter().map(|it| choose_instructions(object, it, tools)).unzip();
 
-        let (mut kernels, mut shares, mut size) = (Vec::new(), Vec::new(), 0);
+        let (mut kernels, mut kernel_counters, mut size) = (Vec::new(), Vec::new(), 0);
         for kernel in rewriter.kernels() {
             let has_scalar_atomics = kernel.isa().has(Op::SAtomicAddU64);
-            let mut share = Share { start: size, base: None, has_scalar_atomics, functions: HashMap::new() };
+            let mut counters =
+                KernelCounters { start: size, base: None, has_scalar_atomics, functions: HashMap::new() };
             for id in kernel.functions() {
-                share.functions.insert(*id, size - share.start);
+                counters.functions.insert(*id, size - counters.start);
                 size += (functions[id.index()].counters() * COUNTER_BYTES) as u64;
             }
             let functions = kernel.functions().iter().map(|id| id.index()).collect();
             kernels.push(CountedKernel { name: kernel.name().to_owned(), functions });
-            shares.push(share);
+            kernel_counters.push(counters);
         }
-        for (kernel, share) in shares.iter_mut().enumerate() {
-            let places = |id: &FunctionId| points[id.index()].runs.len() + points[id.index()].accesses.len();
-            if share.functions.keys().map(places).sum::<usize>() > 1 {
-                share.base = rewriter.reserve_sgprs(kernel, 2);
+        for (kernel, counters) in kernel_counters.iter_mut().enumerate() {
+            let counted_instructions =
+                |id: &FunctionId| counted[id.index()].runs.len() + counted[id.index()].accesses.len();
+            if counters.functions.keys().map(counted_instructions).sum::<usize>() > 1 {
+                counters.base = rewriter.reserve_sgprs(kernel, 2);
             }
         }
-        // Objects in one executable must not share the name of a variable, and do not share that of a kernel.
+        // Code objects that are loaded together must not define the same variable. Their kernels already have different
+        // names, so the array is named after the first kernel.
         let symbol = format!("{}.counters", kernels.first().map_or("wavetap", |kernel| &kernel.name));
         let data = rewriter.add_data(&symbol, size.max(COUNTER_BYTES as u64))?;
         let manifest = Manifest { tools: tools.clone(), symbol, functions, kernels, not_covered: BTreeSet::new() };
-        Ok(Self { manifest, data, points, shares })
+        Ok(Self { manifest, data, counted, kernel_counters })
     }
 
-    /// Adds what belongs at one instruction.
+    /// Inserts the counting code that belongs at one instruction, if any.
     pub fn insert(&self, site: &mut Site<'_>) -> wavetap_rewrite::Result<()> {
-        let share = &self.shares[site.kernel()];
-        if let Some(base) = share.base.filter(|_| site.is_entry() && site.function().is_kernel()) {
-            site.insert(When::Entry, |code| counting::keep_address(code, self.data, share.start, base))?;
+        let counters = &self.kernel_counters[site.kernel()];
+        if let Some(base) = counters.base.filter(|_| site.is_entry() && site.function().is_kernel()) {
+            site.insert(When::Entry, |code| counting::load_base_address(code, self.data, counters.start, base))?;
         }
         let (function, inst) = (site.function().id(), &site.instruction().inst);
-        let points = &self.points[function.index()];
-        if !points.is_counted[site.index()] {
+        let counted = &self.counted[function.index()];
+        if !counted.is_counted[site.index()] {
             return Ok(());
         }
-        let place = |counter: usize| {
-            let offset = share.functions[&function] + (counter * COUNTER_BYTES) as u64;
-            Place {
+        let location = |counter: usize| {
+            let offset = counters.functions[&function] + (counter * COUNTER_BYTES) as u64;
+            CounterLocation {
                 data: self.data,
-                start: share.start,
-                base: share.base,
+                start: counters.start,
+                base: counters.base,
                 offset,
-                has_scalar_atomics: share.has_scalar_atomics,
+                has_scalar_atomics: counters.has_scalar_atomics,
             }
         };
-        if let Ok(run) = points.runs.binary_search(&site.index()) {
-            let place = place(run * COUNTERS_OF_RUN);
-            site.insert(When::Before, |code| counting::add(code, place, &[Amount::One, Amount::Lanes], inst))?;
+        if let Ok(run) = counted.runs.binary_search(&site.index()) {
+            let location = location(run * COUNTERS_PER_RUN);
+            site.insert(When::Before, |code| counting::add(code, location, &[Amount::One, Amount::Lanes], inst))?;
         }
-        if let Ok(access) = points.accesses.binary_search(&site.index()) {
-            let place = place(points.runs.len() * COUNTERS_OF_RUN + access * COUNTERS_OF_ACCESS);
+        if let Ok(access) = counted.accesses.binary_search(&site.index()) {
+            let location = location(counted.runs.len() * COUNTERS_PER_RUN + access * COUNTERS_PER_ACCESS);
             site.insert(When::Before, |code| {
                 let [lines, conflicts] = memtrace::measure(code, inst)?;
-                counting::add(code, place, &[Amount::One, Amount::Lanes, lines, conflicts], inst)
+                counting::add(code, location, &[Amount::One, Amount::Lanes, lines, conflicts], inst)
             })?;
         }
         Ok(())
     }
 }
 
-fn choose_points(object: &CodeObject<'_>, function: &Function, tools: &BTreeSet<Tool>) -> (Points, CountedFunction) {
+fn choose_instructions(
+    object: &CodeObject<'_>,
+    function: &Function,
+    tools: &BTreeSet<Tool>,
+) -> (CountedInstructions, CountedFunction) {
     let instructions = function.instructions();
     let (mut starts, mut runs, mut accesses) = (Vec::new(), Vec::new(), Vec::new());
     for block in function.blocks().iter().filter(|_| tools.contains(&Tool::Profile)) {
@@ -121,14 +130,18 @@ fn choose_points(object: &CodeObject<'_>, function: &Function, tools: &BTreeSet<
         let is_last = |&index: &usize| index + 1 == block.instructions.end || ends_run(function, index);
         for end in block.instructions.clone().filter(is_last).map(|last| last + 1) {
             starts.push(start);
-            runs.push(Run(instructions[start].address, (end - start) as u32, start == block.instructions.start));
+            runs.push(InstructionRun(
+                instructions[start].address,
+                (end - start) as u32,
+                start == block.instructions.start,
+            ));
             start = end;
         }
     }
     if tools.contains(&Tool::Memtrace) {
         accesses.extend((0..instructions.len()).filter(|&index| instructions[index].inst.memory().is_some()));
     }
-    let counted = CountedFunction {
+    let described = CountedFunction {
         name: function.name().to_owned(),
         address: function.address(),
         wave_size: function.isa().wave_size().lanes(),
@@ -138,7 +151,7 @@ fn choose_points(object: &CodeObject<'_>, function: &Function, tools: &BTreeSet<
     };
     let mut is_counted = vec![false; instructions.len()];
     starts.iter().chain(&accesses).for_each(|&index| is_counted[index] = true);
-    (Points { runs: starts, accesses, is_counted }, counted)
+    (CountedInstructions { runs: starts, accesses, is_counted }, described)
 }
 
 fn checksum(object: &CodeObject<'_>, function: &Function) -> Option<Checksum> {

@@ -78,9 +78,8 @@ impl Parser<'_> {
             Some(sequence!(this, precedence; keyword, Node::Parentheses(rule(this)?)))
         };
         let cast = |this: &mut Self, keyword| {
-            Some(
-                sequence!(this, Precedence::Postfix; keyword, Node::Angles(this.type_()?), Node::Parentheses(this.expression()?)),
-            )
+            let (target, operand) = (this.type_()?, this.expression()?);
+            Some(sequence!(this, Precedence::Postfix; keyword, Node::Angles(target), Node::Parentheses(operand)))
         };
         match self.take(2)? {
             "st" => applied(self, "sizeof ", Precedence::Unary, Self::type_),

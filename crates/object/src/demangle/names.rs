@@ -206,7 +206,8 @@ impl<'a> Parser<'a> {
         let base = if self.peek(0).is_ascii_digit() {
             self.simple_id()?
         } else if self.eat("dn") {
-            sequence!(self; "~", if self.peek(0).is_ascii_digit() { self.simple_id()? } else { self.unresolved_type()? })
+            let class = if self.peek(0).is_ascii_digit() { self.simple_id()? } else { self.unresolved_type()? };
+            sequence!(self; "~", class)
         } else {
             self.eat("on");
             let operator = self.operator_name(None)?;

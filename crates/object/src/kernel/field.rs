@@ -131,7 +131,7 @@ fields! {
     EnableSgprWorkgroupIdY = "enable_sgpr_workgroup_id_y", 52, 8, 1, always;
     /// Pass the workgroup's z index.
     EnableSgprWorkgroupIdZ = "enable_sgpr_workgroup_id_z", 52, 9, 1, always;
-    /// Pass the wave's index in its workgroup, and the workgroup's number of waves.
+    /// Pass information about the workgroup, such as its number of waves.
     EnableSgprWorkgroupInfo = "enable_sgpr_workgroup_info", 52, 10, 1, always;
     /// Pass work-item IDs: 0 for x, 1 for x and y, 2 for all three.
     EnableVgprWorkitemId = "enable_vgpr_workitem_id", 52, 11, 2, always;

@@ -63,7 +63,8 @@ impl NumberType {
         TYPES.into_iter().find(|ty| ty.size == size)
     }
 
-    /// Whether a kernel that expects `wanted` would misread an array of this type, rather than reuse its bits on purpose.
+    /// Whether passing an array of this type to a kernel that expects `wanted` is a mistake, rather than a deliberate
+    /// reinterpretation of its bits.
     ///
     /// Bytes and unsigned integers often hold the raw bits of another type, so they are accepted on either side. The
     /// exception is a 64-bit array for a narrower unsigned type: 64 bits are NumPy's default, and so more likely a

@@ -140,7 +140,7 @@ impl Loader {
         original: &CodeObject,
         chosen: &HashSet<String>,
     ) -> Result<Option<Substitute>> {
-        let passed = instrumenter.pass_through(original)?;
+        let passed = instrumenter.run_external_rewriter(original)?;
         let object = passed.as_deref().map_or_else(|| Ok(original.clone()), CodeObject::parse)?;
         let mut coverage = Report::default();
         coverage.tools.clone_from(&process.orders.plan.tools);

@@ -52,7 +52,7 @@ impl RandomKernels {
         self.seeds.clone().map(kernel_name)
     }
 
-    /// The compilation, to which the caller adds a target and an optimisation level.
+    /// The compiler command for the kernels. The caller adds a target and an optimisation level.
     pub fn compile(&self) -> Compile {
         compile(&self.source)
     }

@@ -1,4 +1,4 @@
-//! The C that kernels are put together from. `$name` is a hole:
+//! The templates of C code that random kernels are made of. `$name` is a hole, which the writer fills:
 //!
 //! | Hole | Filled with |
 //! |---|---|
@@ -99,7 +99,7 @@ pub const FLOAT: &[&str] = &[
     "$x - __builtin_fabs$f($x)",
     "($T)($x + $x) * ($T)2",
     "($T)($x * $x) * ($T)0.5",
-    // Which zero is the smaller is left open, and adding zero hides the choice.
+    // It is unspecified whether -0 or +0 is the smaller. Adding zero turns either into +0.
     "__builtin_elementwise_minnum($x, $x) + ($T)0",
     "__builtin_elementwise_maxnum($x, $x) + ($T)0",
     "__builtin_elementwise_minnum(__builtin_elementwise_maxnum(($T)($x + $x), ($T)0), ($T)1) + ($T)0",
@@ -188,7 +188,7 @@ pub const ATOMIC: &[&str] = &[
     "__atomic_fetch_max(&$cells.$T[9], $x, __ATOMIC_SEQ_CST);",
     "__atomic_fetch_min((i$BITS *)&$cells.$T[10], $x, RELAXED);",
     "__atomic_fetch_max((i$BITS *)&$cells.$T[11], $x, RELAXED);",
-    // Each ticket is drawn once, whoever draws it.
+    // Each value of the counter is returned exactly once, so the sum of their squares does not depend on the order.
     "{ $T k = __atomic_fetch_add(&$cells.$T[12], 1, RELAXED); __atomic_fetch_add(&$cells.$T[13], k * k, RELAXED); }",
     "{ $T k = 0, add = $x; while (!__atomic_compare_exchange_n(&$cells.$T[14], &k, k + add, 0, RELAXED, RELAXED)); }",
     // Sums of small integers are exact in any order.

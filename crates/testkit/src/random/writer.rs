@@ -43,7 +43,7 @@ impl Writer {
 
     fn function(&mut self, name: &str) -> String {
         self.variables = [("a", Unsigned(32)), ("b", Signed(64)), ("c", Float(32)), ("d", Float(64))]
-            .map(|(name, of)| (name.to_owned(), of))
+            .map(|(name, ty)| (name.to_owned(), ty))
             .into();
         let body = self.body(2);
         self.functions.push(name.to_owned());
@@ -57,10 +57,10 @@ impl Writer {
         let mut text = "PHASE { BEGIN s.sum = 0;\n".to_owned();
         self.variables.clear();
         for index in 0..self.rng.usize(4..8) {
-            let of = self.any_type();
-            fields += &format!(" {of} v{index};");
-            text += &format!("s.v{index} = {};\n", load(of, &format!("item * {} + group", 2 * index + 1)));
-            self.variables.push((format!("s.v{index}"), of));
+            let ty = self.any_type();
+            fields += &format!(" {ty} v{index};");
+            text += &format!("s.v{index} = {};\n", load(ty, &format!("item * {} + group", 2 * index + 1)));
+            self.variables.push((format!("s.v{index}"), ty));
         }
         text += "} BARRIER\n";
         for phase in 0..self.rng.usize(1..4) {
@@ -68,8 +68,8 @@ impl Writer {
             text += &format!("PHASE {{ u64 sum = s.sum;\n{}s.sum = sum; }} BARRIER\n", self.body(3));
         }
         text += "PHASE { MINE.sum = s.sum; u64 sum = shared->slots[0][item].u64 - shared->slots[1][item].u32;\n";
-        for (variable, of) in &self.variables {
-            text += &format!("FOLD(sum, {});\n", of.bits_of(variable));
+        for (variable, ty) in &self.variables {
+            text += &format!("FOLD(sum, {});\n", ty.bits_of(variable));
         }
         format!("KERNEL({name}, {fields})\n{text}MINE.variables = sum; }}\nEND\n")
     }
@@ -82,7 +82,7 @@ impl Writer {
 
     fn statement(&mut self, depth: u32) -> String {
         let in_kernel = self.phase.is_some();
-        let (patterns, of) = match self.rng.u32(..16) {
+        let (patterns, ty) = match self.rng.u32(..16) {
             0..4 if depth > 0 => (patterns::CONTROL, Unsigned(32)),
             4 => (patterns::PRIVATE, Unsigned(32)),
             5 | 6 if in_kernel => (patterns::SHARED, self.any_type().unsigned()),
@@ -95,18 +95,18 @@ impl Writer {
         // Both holes of one atomic statement must name the same memory.
         let [cells, own] =
             self.pick(&[["shared->cells", "shared->slots[$write][item].$T"], ["result->global", "MINE.own.$T"]]);
-        self.fill(&pattern.replace("$cells", cells).replace("$own", own), of, 1, depth)
+        self.fill(&pattern.replace("$cells", cells).replace("$own", own), ty, 1, depth)
     }
 
     /// Every value goes into the sum, so that a later assignment cannot hide a wrong one.
     fn assignment(&mut self) -> String {
-        let of = self.any_type();
-        let value = self.operand(of, EXPRESSION_DEPTH);
+        let ty = self.any_type();
+        let value = self.operand(ty, EXPRESSION_DEPTH);
         let (variable, variable_type) = self.variable();
         format!(
-            "{{ {of} t = {value}; FOLD(sum, {}); {variable} = {}; }}",
-            of.bits_of("t"),
-            of.convert("t", variable_type)
+            "{{ {ty} t = {value}; FOLD(sum, {}); {variable} = {}; }}",
+            ty.bits_of("t"),
+            ty.convert("t", variable_type)
         )
     }
 
@@ -129,48 +129,48 @@ impl Writer {
         text
     }
 
-    fn operand(&mut self, of: Type, depth: u32) -> String {
-        let text = self.maybe_uniform(|this| if depth == 0 { this.leaf(of) } else { this.operation(of, depth - 1) });
-        format!("(({of})({text}))")
+    fn operand(&mut self, ty: Type, depth: u32) -> String {
+        let text = self.maybe_uniform(|this| if depth == 0 { this.leaf(ty) } else { this.operation(ty, depth - 1) });
+        format!("(({ty})({text}))")
     }
 
-    fn operation(&mut self, of: Type, depth: u32) -> String {
-        let patterns = match (of, self.rng.u32(..8)) {
+    fn operation(&mut self, ty: Type, depth: u32) -> String {
+        let patterns = match (ty, self.rng.u32(..8)) {
             (_, 0) => {
                 let from = self.any_type();
-                return from.convert(&self.operand(from, depth), of);
+                return from.convert(&self.operand(from, depth), ty);
             }
             (Float(32 | 64), 1..4) => patterns::FLOAT_WIDE,
             (Float(_), _) => patterns::FLOAT,
-            (_, 1..4) if of.bits() == 32 => patterns::INTEGER_32,
-            (_, 1) if of.bits() == 64 => patterns::INTEGER_64,
+            (_, 1..4) if ty.bits() == 32 => patterns::INTEGER_32,
+            (_, 1) if ty.bits() == 64 => patterns::INTEGER_64,
             _ => patterns::INTEGER,
         };
         let pattern = self.pick(patterns);
-        self.fill(pattern, of, depth, 0)
+        self.fill(pattern, ty, depth, 0)
     }
 
-    fn leaf(&mut self, of: Type) -> String {
+    fn leaf(&mut self, ty: Type) -> String {
         match self.rng.u32(..8) {
-            0 => self.constant(of),
-            _ if self.uniform => load(of, &format!("{} + {}", self.pick(&["group", "argument"]), self.rng.u8(..))),
-            1 => load(of, &format!("item * {} + {}", self.rng.u8(1..9), self.rng.u8(..))),
+            0 => self.constant(ty),
+            _ if self.uniform => load(ty, &format!("{} + {}", self.pick(&["group", "argument"]), self.rng.u8(..))),
+            1 => load(ty, &format!("item * {} + {}", self.rng.u8(1..9), self.rng.u8(..))),
             _ => {
                 // The best of three draws, so that most operands need no conversion.
                 let draws = [(); 3].map(|()| self.variable());
-                let distance = |from: Type| (from != of, matches!(from, Float(_)) != matches!(of, Float(_)));
+                let distance = |from: Type| (from != ty, matches!(from, Float(_)) != matches!(ty, Float(_)));
                 let (variable, from) = draws.into_iter().min_by_key(|&(_, from)| distance(from)).expect("three draws");
-                match (from, of) {
+                match (from, ty) {
                     (Float(_), Unsigned(_)) => from.bits_of(&variable),
-                    _ => from.convert(&variable, of),
+                    _ => from.convert(&variable, ty),
                 }
             }
         }
     }
 
     /// Inline constants and literals, which are encoded differently.
-    fn constant(&mut self, of: Type) -> String {
-        match (of, self.rng.bool()) {
+    fn constant(&mut self, ty: Type) -> String {
+        match (ty, self.rng.bool()) {
             (Float(_), true) => self.pick(&["0.5", "1.0", "-1.0", "2.0", "-4.0", "0.15915494309189532"]).to_owned(),
             (Float(_), false) => format!("{:?}", (self.rng.f64() - 0.5) * 100.0),
             (_, true) => self.rng.i32(-17..66).to_string(),
@@ -179,19 +179,19 @@ impl Writer {
     }
 
     fn condition(&mut self, depth: u32) -> String {
-        let of = self.any_type();
-        let patterns = match (of, self.rng.u32(..8)) {
+        let ty = self.any_type();
+        let patterns = match (ty, self.rng.u32(..8)) {
             (_, 0) if depth > 0 => patterns::LOGIC,
             (Float(_), 1..3) => patterns::FLOAT_CONDITION,
-            (_, 1..4) if !matches!(of, Float(_)) => patterns::INTEGER_CONDITION,
+            (_, 1..4) if !matches!(ty, Float(_)) => patterns::INTEGER_CONDITION,
             _ => patterns::COMPARISON,
         };
         let pattern = self.pick(patterns);
-        format!("(!!({}))", self.maybe_uniform(|this| this.fill(pattern, of, 0, 0)))
+        format!("(!!({}))", self.maybe_uniform(|this| this.fill(pattern, ty, 0, 0)))
     }
 
     /// `depth` limits the expressions in the holes, and `block_depth` the statements.
-    fn fill(&mut self, pattern: &str, of: Type, depth: u32, block_depth: u32) -> String {
+    fn fill(&mut self, pattern: &str, ty: Type, depth: u32, block_depth: u32) -> String {
         let mut pieces = pattern.split('$');
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -199,13 +199,13 @@ impl Writer {
             let half = self.phase.unwrap_or(0) % 2;
             let depth = self.rng.u32(..=depth);
             text += &match hole {
-                "x" => self.operand(of, depth),
+                "x" => self.operand(ty, depth),
                 "if" => self.condition(depth),
-                "T" => of.to_string(),
-                "U" => of.unsigned().to_string(),
-                "BITS" => of.bits().to_string(),
-                "f" => ["f16", "f", ""][of.bits() as usize / 32].to_owned(),
-                "n" => self.rng.u32(..of.bits()).to_string(),
+                "T" => ty.to_string(),
+                "U" => ty.unsigned().to_string(),
+                "BITS" => ty.bits().to_string(),
+                "f" => ["f16", "f", ""][ty.bits() as usize / 32].to_owned(),
+                "n" => self.rng.u32(..ty.bits()).to_string(),
                 "write" => half.to_string(),
                 "read" => (1 - half).to_string(),
                 "block" => {
@@ -222,9 +222,9 @@ impl Writer {
 }
 
 /// A value of the input.
-fn load(of: Type, index: &str) -> String {
-    match of {
+fn load(ty: Type, index: &str) -> String {
+    match ty {
         Float(bits) => format!("in->f{}[({index}) % TABLE]", bits.max(32)),
-        _ => format!("((const {of} *)in->u64)[({index}) % TABLE]"),
+        _ => format!("((const {ty} *)in->u64)[({index}) % TABLE]"),
     }
 }

@@ -1,6 +1,6 @@
-//! Adds to counters, with one atomic a wave and counter, whichever lanes are active.
+//! Emits the code that adds to counters. A wave makes one atomic addition to each counter, whichever lanes are active.
 //!
-//! Where the scalar unit has atomics, that takes no vector register and leaves EXEC alone. Elsewhere lane 0 does it.
+//! On chips with scalar atomics, that needs no VGPR and leaves EXEC alone. On the others, lane 0 makes a vector atomic.
 
 use wavetap_isa::{Class, Generation, Inst, Modifier, Op, Operand, Reg, Regs, Role};
 use wavetap_rewrite::{Code, Data, Result};
@@ -8,15 +8,15 @@ use wavetap_rewrite::{Code, Data, Result};
 use super::{for_lanes, halves};
 use crate::manifest::COUNTER_BYTES;
 
-/// The offsets that fit in the instruction on every chip that has it.
-const SCALAR_REACH: u64 = 1 << 20;
-const VECTOR_REACH: u64 = 1 << 11;
-/// gfx12 keeps an atomic within its compute unit unless it is told otherwise.
+/// Offsets below these limits fit in the instruction's offset field on every chip that has the instruction.
+const SCALAR_OFFSET_LIMIT: u64 = 1 << 20;
+const VECTOR_OFFSET_LIMIT: u64 = 1 << 11;
+/// The scope of the whole GPU. By default, a gfx12 atomic is atomic only within its compute unit.
 const DEVICE_SCOPE: i32 = 2;
 
-/// Where some consecutive counters are.
+/// The location of some consecutive counters.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct CounterLocation {
     pub data: Data,
     /// The offset of the kernel's counters in `data`.
     pub start: u64,
@@ -31,28 +31,29 @@ pub(crate) struct Place {
 #[derive(Clone, Copy)]
 pub(crate) enum Amount {
     Nothing,
-    /// Must be the first, since the others build on it.
+    /// It must come first in a list. It also zeroes the high half of the 64-bit value, which the others rely on.
     One,
+    /// The number of active lanes.
     Lanes,
     Sgpr(Reg),
 }
 
 /// Puts the address of a kernel's counters into the registers that are reserved for it.
-pub(crate) fn keep_address(code: &mut Code<'_>, data: Data, start: u64, base: Regs) -> Result<()> {
+pub(crate) fn load_base_address(code: &mut Code<'_>, data: Data, start: u64, base: Regs) -> Result<()> {
     let address = code.address_of(data, start)?;
     code.op(Op::SMovB64, base, &[address.into()])
 }
 
-/// Adds `amounts` to the counters from `place` on. `next` is the instruction that follows.
-pub(crate) fn add(code: &mut Code<'_>, place: Place, amounts: &[Amount], next: &Inst) -> Result<()> {
-    let is_scalar = place.has_scalar_atomics;
-    let end = place.offset + (amounts.len() * COUNTER_BYTES) as u64;
-    let (base, offset) = match place.base {
-        Some(base) if end <= if is_scalar { SCALAR_REACH } else { u32::MAX.into() } => (base, place.offset),
-        _ => (code.address_of(place.data, place.start + place.offset)?, 0),
+/// Adds `amounts` to the counters from `location` on. `next` is the instruction that follows.
+pub(crate) fn add(code: &mut Code<'_>, location: CounterLocation, amounts: &[Amount], next: &Inst) -> Result<()> {
+    let is_scalar = location.has_scalar_atomics;
+    let end = location.offset + (amounts.len() * COUNTER_BYTES) as u64;
+    let (base, offset) = match location.base {
+        Some(base) if end <= if is_scalar { SCALAR_OFFSET_LIMIT } else { u32::MAX.into() } => (base, location.offset),
+        _ => (code.address_of(location.data, location.start + location.offset)?, 0),
     };
     if !is_scalar {
-        return add_by_lane(code, base, offset, amounts);
+        return add_with_vector_atomics(code, base, offset, amounts);
     }
     let (isa, value) = (code.isa(), code.sgprs(2)?);
     for (&amount, offset) in amounts.iter().zip((offset as i32..).step_by(COUNTER_BYTES)) {
@@ -66,19 +67,19 @@ pub(crate) fn add(code: &mut Code<'_>, place: Place, amounts: &[Amount], next: &
         code.build(atomic.modifier(Modifier::Offset, offset))?;
     }
     if next.class() == Class::ScalarMemory {
-        // A scalar atomic must be a clause of its own.
+        // A scalar atomic must not share a clause with another scalar memory instruction, and `s_nop` ends the clause.
         code.build(isa.build(Op::SNop).operand(Role::Imm, Operand::Imm(0)))?;
     }
     Ok(())
 }
 
-fn add_by_lane(code: &mut Code<'_>, base: Regs, mut offset: u64, amounts: &[Amount]) -> Result<()> {
+fn add_with_vector_atomics(code: &mut Code<'_>, base: Regs, mut offset: u64, amounts: &[Amount]) -> Result<()> {
     let (isa, lanes, value) = (code.isa(), code.sgprs(1)?.first, code.vgprs(2)?);
     count_lanes(code, lanes)?;
     code.op(for_lanes(isa, [Op::SMovB32, Op::SMovB64]), isa.exec(), &[Operand::Int(1)])?;
-    // The high half of every amount is zero, so it can be the lane's offset as well.
+    // The high half of every amount is zero, so that register also serves as the address offset of 0.
     let [low, mut lane_offset] = halves(value);
-    if offset + (amounts.len() * COUNTER_BYTES) as u64 > VECTOR_REACH {
+    if offset + (amounts.len() * COUNTER_BYTES) as u64 > VECTOR_OFFSET_LIMIT {
         lane_offset = code.vgprs(1)?.first;
         code.op(Op::VMovB32, lane_offset, &[Operand::constant(std::mem::take(&mut offset) as u32)])?;
     }

@@ -1,7 +1,8 @@
-//! Measures one wave's access on the device: the distinct cache lines, and the passes through the banks of LDS.
+//! Emits the code that measures one memory access of a wave: the distinct cache lines that it touches, and the passes
+//! that it takes through the banks of LDS.
 //!
-//! Both are loops on the scalar unit over a mask of lanes. Each turn takes the first lane's line or word, and strikes
-//! out every lane that shares it. `docs/tools.md` states the model.
+//! Both are scalar loops over a mask of lanes. Each iteration reads the first remaining lane's cache line or LDS word,
+//! and removes every lane that shares it from the mask.
 
 use wavetap_isa::{Access, Chip, Generation, Inst, Op, Operand, Reg, Regs, Role, Space, Special};
 use wavetap_rewrite::{Code, Result};
@@ -18,7 +19,7 @@ const FIELD_MASK: [Op; 2] = [Op::SBfmB32, Op::SBfmB64];
 
 const ZERO: Operand = Operand::Int(0);
 const ONE: Operand = Operand::Int(1);
-/// The bytes of an LDS bank, and of a lane's share of a row of scratch.
+/// The width of an LDS bank in bytes. Scratch memory interleaves the lanes in units of the same size.
 const WORD: u32 = 4;
 
 /// What can be measured of an instruction.
@@ -37,7 +38,7 @@ impl Measures {
     }
 }
 
-/// The line of the first-level cache that an access goes through.
+/// The size of a line in the first-level cache that an access goes through.
 fn line_bytes(chip: Chip, space: Space) -> u32 {
     let is_wide = chip.generation() > Generation::Gfx9 || chip.has_architected_flat_scratch();
     if is_wide && space != Space::Constant { 128 } else { 64 }
@@ -48,7 +49,7 @@ fn banks(chip: Chip) -> u32 {
     if matches!(chip.version(), (9, 5, _)) { 64 } else { 32 }
 }
 
-/// Emits the measuring of `inst`, and returns the cache lines and the bank conflicts.
+/// Emits code that measures `inst`. Returns the amounts to add to its counters of cache lines and bank conflicts.
 pub(crate) fn measure(code: &mut Code<'_>, inst: &Inst) -> Result<[Amount; 2]> {
     let (measures, mut amounts) = (Measures::of(inst), [Amount::Nothing; 2]);
     let Some(access) = inst.memory().filter(|_| measures.cache_lines || measures.bank_conflicts) else {
@@ -119,7 +120,8 @@ impl<'a, 'k> Meter<'a, 'k> {
         }
         self.mask(MOV, left_last, &[left_first.into()])?;
 
-        // A lane's bytes lie in the line of the first or in that of the last. Flat lanes keep their address for LDS.
+        // An access can straddle two cache lines, so the lines of each lane's first and last byte are both counted. A
+        // flat access needs its address again for the bank conflicts, so that is not overwritten.
         let first = if self.access.space == Space::Flat { self.code.vgprs(2)? } else { self.address };
         let (last, shift) = (self.vector, Operand::constant(line_bytes(isa.chip(), self.access.space).ilog2()));
         let sum = isa.build(Op::VMadU64U32).operand(Role::Dst, last).operand(Role::CarryOut, self.matches);
@@ -142,8 +144,8 @@ impl<'a, 'k> Meter<'a, 'k> {
         Ok(count)
     }
 
-    /// Scratch holds a row for each word of private memory, with the lanes side by side. So an offset becomes a place in
-    /// a row, and an access a request for each of its words.
+    /// Turns private offsets into offsets in scratch memory. Scratch is swizzled: it holds word 0 of every lane, then
+    /// word 1 of every lane, and so on. An access of several words therefore makes a separate request for each.
     fn interleave(&mut self, reach: Reg, requests: Reg) -> Result<()> {
         let (lanes, low) = (self.code.isa().wave_size().lanes(), self.address.first);
         self.code.op(Op::VLshrrevB32, low, &[Operand::constant(WORD.ilog2()), low.into()])?;
@@ -194,7 +196,8 @@ impl<'a, 'k> Meter<'a, 'k> {
         Ok(extra)
     }
 
-    /// Moves the first aligned `size` lanes of which any is in `left` from there to `group`.
+    /// Takes the next group of lanes that LDS serves together: the first aligned block of `size` lanes that has any in
+    /// `left`. Those lanes move from `left` to `group`.
     fn take_group(&mut self, left: Regs, group: Regs, size: u32) -> Result<()> {
         if size < self.code.isa().wave_size().lanes() {
             self.mask(FIRST_LANE, self.lane, &[left.into()])?;
@@ -218,7 +221,7 @@ impl<'a, 'k> Meter<'a, 'k> {
         self.code.branch(Op::SCbranchScc1, again)
     }
 
-    /// Copies what the first of `lanes` holds in `vectors` to the scalar pair.
+    /// Copies the values that the first of `lanes` holds in `vectors` to the pair of scalar registers.
     fn read_first(&mut self, lanes: Regs, vectors: &[Reg; 2]) -> Result<()> {
         self.mask(FIRST_LANE, self.lane, &[lanes.into()])?;
         let mut pairs = halves(self.scalar).into_iter().zip(vectors);

@@ -1,11 +1,11 @@
-//! The code that the tools put into a kernel.
+//! Emits the GPU instructions that the tools insert into a kernel.
 
 pub(crate) mod counting;
 pub(crate) mod memtrace;
 
 use wavetap_isa::{Isa, Op, Reg, Regs, WaveSize};
 
-/// Of an operation's forms for 32 and 64 bits, the one that works on a lane mask.
+/// Picks the 32-bit or the 64-bit form of an operation, whichever is as wide as a lane mask.
 fn for_lanes(isa: Isa, [narrow, wide]: [Op; 2]) -> Op {
     if isa.wave_size() == WaveSize::Wave32 { narrow } else { wide }
 }

@@ -1,4 +1,4 @@
-//! A report as JSON. Beside the counts it holds their sums, so that a script need not compute them.
+//! Saves and loads a report as JSON. The file also holds the sums of the counts, so that scripts need not compute them.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use super::{Counts, Function, KernelBuild, Line, NotCovered, Report, Traffic};
 use crate::{Error, Result, Tool};
 
 const FORMAT: &str = "wavetap-report";
-/// Keys may be added within a version. It rises when one changes its meaning or goes.
+/// Keys may be added within a version. The version rises when a key is removed or changes its meaning.
 const VERSION: u32 = 1;
 
 #[derive(Serialize)]
@@ -79,7 +79,7 @@ struct SavedFunction<'a> {
     function: &'a Function,
 }
 
-/// What every version starts with.
+/// The keys that are read before the rest: the format, its version, and the totals to check against.
 #[derive(Deserialize)]
 struct Header {
     format: Option<String>,

@@ -1,4 +1,4 @@
-//! Adding up reports.
+//! Adds up reports.
 //!
 //! The unit that is merged is a build: one kernel with the functions that it called, as one compilation made them.
 //! Counts are added within a build and never across builds. Two builds are the same if their [code
@@ -14,14 +14,14 @@ use super::{Access, Frame, Function, Instruction, NotCovered, Report, add};
 /// Adds up any number of reports, in time that is proportional to their size.
 #[derive(Debug, Default)]
 pub struct Merger {
-    /// Without its functions and its kernels that are not covered.
+    /// The sum so far. Its `functions` and `not_covered` stay empty until [`Self::finish`].
     sum: Report,
-    /// The dispatches of each kernel and reason. Those that were not counted have an entry of their own.
+    /// The dispatches of kernels that are not covered, by kernel, reason and whether the number of dispatches is known.
     not_covered: BTreeMap<(String, String, bool), u64>,
     /// In the order of their first appearance.
     builds: Vec<Build>,
-    /// Leads to the few builds that an incoming one could be the same as.
-    index: HashMap<Query, BTreeSet<usize>>,
+    /// Finds the few builds that a new one could be the same as, so that it need not be compared with all.
+    index: HashMap<IndexKey, BTreeSet<usize>>,
 }
 
 impl Merger {
@@ -42,7 +42,7 @@ impl Merger {
             add(self.not_covered.entry((kernel, reason, dispatches.is_some())).or_default(), dispatches.unwrap_or(0));
         }
         for mut build in split_into_builds(report.functions) {
-            // A saved sum knows the reports that its builds first came from.
+            // A report that is itself a sum already names the reports that its builds came from.
             if build.reports.is_empty() {
                 build.reports.extend(file.map(str::to_owned));
             }
@@ -51,11 +51,11 @@ impl Merger {
     }
 
     fn add_build(&mut self, build: Build) {
-        let candidates = build.queries(Wanted::compatible_with).filter_map(|query| self.index.get(&query)).flatten();
+        let candidates = build.index_keys(HashFilter::compatible_with).filter_map(|key| self.index.get(&key)).flatten();
         let same = candidates.copied().find(|&number| self.builds[number].is_same_as(&build));
         let number = match same {
             Some(number) => {
-                self.builds[number].absorb(build);
+                self.builds[number].merge(build);
                 number
             }
             None => {
@@ -63,8 +63,8 @@ impl Merger {
                 self.builds.len() - 1
             }
         };
-        for query in self.builds[number].queries(Wanted::satisfied_by) {
-            self.index.entry(query).or_default().insert(number);
+        for key in self.builds[number].index_keys(HashFilter::satisfied_by) {
+            self.index.entry(key).or_default().insert(number);
         }
     }
 
@@ -128,29 +128,30 @@ struct Build {
     reports: BTreeSet<String>,
 }
 
-/// A search for builds. Either hash of a build can be unknown, and then rules nothing out.
+/// A key of [`Merger::index`]. Either hash of a build can be unknown, and an unknown hash matches any other. Each build
+/// is therefore stored and looked up under several keys.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Query {
+struct IndexKey {
     kernel: String,
     target: String,
-    code_hash: Wanted,
-    listing_hash: Wanted,
+    code_hash: HashFilter,
+    listing_hash: HashFilter,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Wanted {
+enum HashFilter {
     Any,
     Unknown,
     Exactly(u64),
 }
 
-impl Wanted {
-    /// What to search for, to find each build whose hash does not contradict this one.
+impl HashFilter {
+    /// The filters to look up, to find each build whose hash does not contradict this one.
     fn compatible_with(hash: Option<u64>) -> Vec<Self> {
         hash.map_or(vec![Self::Any], |hash| vec![Self::Exactly(hash), Self::Unknown])
     }
 
-    /// The searches that must find a build with this hash.
+    /// The filters under which a build with this hash is stored.
     fn satisfied_by(hash: Option<u64>) -> Vec<Self> {
         vec![Self::Any, hash.map_or(Self::Unknown, Self::Exactly)]
     }
@@ -172,13 +173,17 @@ impl Build {
         self.functions.push(function);
     }
 
-    /// Each combination of what `wanted` gives for the two hashes.
-    fn queries(&self, wanted: fn(Option<u64>) -> Vec<Wanted>) -> impl Iterator<Item = Query> {
+    /// A key for each combination of the filters that `filters` gives for the two hashes.
+    fn index_keys(&self, filters: fn(Option<u64>) -> Vec<HashFilter>) -> impl Iterator<Item = IndexKey> {
         let Function { kernel, target, .. } = &self.functions[0];
-        wanted(self.code_hash.map(|hash| hash_of([hash]))).into_iter().flat_map(move |code_hash| {
-            let query =
-                move |listing_hash| Query { kernel: kernel.clone(), target: target.clone(), code_hash, listing_hash };
-            wanted(self.listing_hash).into_iter().map(query)
+        filters(self.code_hash.map(|hash| hash_of([hash]))).into_iter().flat_map(move |code_hash| {
+            let key = move |listing_hash| IndexKey {
+                kernel: kernel.clone(),
+                target: target.clone(),
+                code_hash,
+                listing_hash,
+            };
+            filters(self.listing_hash).into_iter().map(key)
         })
     }
 
@@ -194,13 +199,13 @@ impl Build {
         has_same_hash != Some(false) && other.functions.iter().all(fits)
     }
 
-    fn absorb(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) {
         self.code_hash = self.code_hash.or(other.code_hash);
         self.listing_hash = self.listing_hash.or(other.listing_hash);
         self.reports.extend(other.reports);
         for function in other.functions {
             match self.by_address.get(&function.address) {
-                Some(&index) => self.functions[index].absorb(function),
+                Some(&index) => self.functions[index].merge(function),
                 None => self.push(function),
             }
         }
@@ -240,35 +245,35 @@ impl Function {
         other.accesses.iter().all(|access| ours.any(|code| code == other.code_of(&access.instruction)))
     }
 
-    fn find_access(&self, wanted: &Access) -> Result<usize, usize> {
-        self.accesses.binary_search_by_key(&wanted.instruction.address, |access| access.instruction.address)
+    fn find_access(&self, filters: &Access) -> Result<usize, usize> {
+        self.accesses.binary_search_by_key(&filters.instruction.address, |access| access.instruction.address)
     }
 
-    fn absorb(&mut self, mut other: Self) {
+    fn merge(&mut self, mut other: Self) {
         if self.blocks.len() < other.blocks.len() {
             std::mem::swap(self, &mut other);
         }
         for (ours, theirs) in self.blocks.iter_mut().zip(&other.blocks) {
             add(&mut ours.waves, theirs.waves);
-            ours.instructions.iter_mut().zip(&theirs.instructions).for_each(|(ours, theirs)| ours.absorb(theirs));
+            ours.instructions.iter_mut().zip(&theirs.instructions).for_each(|(ours, theirs)| ours.merge(theirs));
         }
         let mut new_accesses = Vec::new();
         for theirs in &other.accesses {
             match self.find_access(theirs) {
-                Ok(index) => self.accesses[index].absorb(theirs),
+                Ok(index) => self.accesses[index].merge(theirs),
                 Err(_) => new_accesses.push(theirs),
             }
         }
         if !new_accesses.is_empty() {
-            self.adopt(&other, &new_accesses);
+            self.add_accesses(&other, &new_accesses);
         }
         for (file, checksum) in other.checksums {
             self.checksums.entry(file).or_insert(checksum);
         }
     }
 
-    /// Takes over accesses that only `other` has executed, with their places in the source.
-    fn adopt(&mut self, other: &Self, accesses: &[&Access]) {
+    /// Adds accesses that only `other` has executed, together with their source locations.
+    fn add_accesses(&mut self, other: &Self, accesses: &[&Access]) {
         let mut known: HashMap<Vec<Frame>, usize> = self.sources.iter().cloned().zip(0..).collect();
         for &access in accesses {
             let (mut access, frames) = (access.clone(), other.frames(&access.instruction));
@@ -285,15 +290,15 @@ impl Function {
 }
 
 impl Instruction {
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         add(&mut self.waves, other.waves);
         add(&mut self.lanes, other.lanes);
     }
 }
 
 impl Access {
-    fn absorb(&mut self, other: &Self) {
-        self.instruction.absorb(&other.instruction);
+    fn merge(&mut self, other: &Self) {
+        self.instruction.merge(&other.instruction);
         add(&mut self.bytes, other.bytes);
         for (ours, theirs) in
             [(&mut self.cache_lines, other.cache_lines), (&mut self.bank_conflicts, other.bank_conflicts)]

@@ -1,7 +1,6 @@
-//! What the tools found, in a form that needs no binary to be read again.
+//! The results of the tools. A report is self-contained: reading it needs no code object.
 //!
-//! A [`Report`] lists the functions that ran, each with its original instructions and their source lines. Its JSON is
-//! described in `docs/tools.md`.
+//! A [`Report`] lists the functions that ran, each with its original instructions and their source lines.
 
 mod file;
 mod merge;
@@ -20,7 +19,7 @@ pub use views::{KernelBuild, Line, Traffic};
 
 use crate::Tool;
 
-/// The findings of one launch, one process, or several that were merged.
+/// The counts of one launch, one process, or several that were merged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -28,7 +27,7 @@ pub struct Report {
     pub tools: BTreeSet<Tool>,
     /// Why counts may be missing, as when a process crashed. Empty if the report is complete.
     pub partial_because: Vec<String>,
-    /// Kernels that ran without being counted, or would have.
+    /// The kernels that were not instrumented, whether or not they ran.
     pub not_covered: Vec<NotCovered>,
     /// The kernels and device functions that ran. Each kernel comes before the functions that it called.
     pub functions: Vec<Function>,
@@ -40,7 +39,7 @@ pub struct Report {
 pub struct NotCovered {
     /// Its mangled name.
     pub kernel: String,
-    /// What stood in the way.
+    /// Why it was not instrumented.
     pub reason: String,
     /// How often it was dispatched, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,7 +71,8 @@ pub struct Function {
     pub kernel: String,
     /// What it was compiled for.
     pub target: String,
-    /// Tells the builds of `kernel` apart: it covers the addresses and the code of that and of all that it can call.
+    /// A hash that tells different builds of `kernel` apart. It covers the addresses and the code of the kernel and of
+    /// every function that it can call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code_hash: Option<Checksum>,
     /// If the report has several builds of `kernel`, the number of this one, from 1.
@@ -89,7 +89,8 @@ pub struct Function {
     pub blocks: Vec<Block>,
     /// The memory trace: the accesses that were executed, by address.
     pub accesses: Vec<Access>,
-    /// The places in the source that [`Instruction::source`] refers to, each from the innermost inlined frame out.
+    /// The source locations that [`Instruction::source`] refers to. Each is a list of frames, from the innermost
+    /// inlined one outwards.
     pub sources: Vec<Vec<Frame>>,
     /// The checksums that the compiler recorded for the files of `sources`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -135,7 +136,7 @@ pub struct Instruction {
     pub source: Option<usize>,
     /// How often a wave executed it.
     pub waves: u64,
-    /// The sum of the lanes that were active then.
+    /// The active lanes, summed over those executions.
     pub lanes: u64,
 }
 
@@ -146,7 +147,7 @@ pub struct Access {
     /// The instruction, and how often it ran.
     #[serde(flatten)]
     pub instruction: Instruction,
-    /// Where it goes, such as `global` or `lds`.
+    /// Its address space, such as `global` or `lds`.
     pub space: String,
     /// `load`, `store` or `atomic`.
     pub direction: String,
@@ -158,7 +159,7 @@ pub struct Access {
     pub bank_conflicts: Option<u64>,
 }
 
-/// Executed instructions. Sums stop at the largest value, which only a damaged file can reach.
+/// Counts of executed instructions. Sums saturate at `u64::MAX`, which only a damaged file can reach.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {

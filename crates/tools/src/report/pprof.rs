@@ -1,4 +1,4 @@
-//! A report in the format of Google's pprof: a gzipped `perftools.profiles.Profile` message.
+//! Exports a report for Google's pprof, as a gzipped `perftools.profiles.Profile` message.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -73,7 +73,7 @@ fn in_build(name: &str, build: Option<u32>) -> String {
 struct Profile {
     message: Message,
     strings: HashMap<String, u64>,
-    /// By the strings of name and file.
+    /// The ID of each function, by the indices of its name and its file in the string table.
     functions: HashMap<[u64; 2], u64>,
     locations: u64,
 }
@@ -94,7 +94,7 @@ impl Profile {
             return index;
         }
         let index = self.strings.len() as u64;
-        // pprof prints names as they are.
+        // pprof does not escape control characters, so that is done here.
         self.message.bytes(STRING_TABLE, &*escape(text));
         self.strings.insert(text.to_owned(), index);
         index
@@ -116,7 +116,7 @@ impl Profile {
         let mut location = Message::of([(1, self.locations), (2, 1), (3, instruction.address)]);
         let frames = function.frames(instruction);
         for (depth, frame) in frames.iter().enumerate() {
-            // A line table may give the outermost function a bare name; the symbol is always whole.
+            // A line table may give the outermost function only its short name, so its symbol's full name is used.
             let inlined = frame.function.as_deref().filter(|_| depth + 1 < frames.len());
             let id = self.function(inlined.unwrap_or(&function.name), function.build, &frame.file);
             location.bytes(4, Message::of([(1, id), (2, frame.line.into())]));

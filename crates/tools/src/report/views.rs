@@ -35,7 +35,7 @@ pub struct Line<'a> {
     pub checksum: Option<Checksum>,
 }
 
-/// What a table sums over, with the [number of its build](Function::build) so that builds stay apart.
+/// The key of a table's row together with the [number of its build](Function::build), so that builds are summed apart.
 pub(super) type InBuild<T> = (T, Option<u32>);
 
 /// The sum of some [`Access`]es.
@@ -155,7 +155,8 @@ impl Report {
         missed
     }
 
-    /// The first function of each build of the kernels that have several. It is the kernel, if that counted anything.
+    /// For the kernels that have several builds, the first function of each build. That is the kernel itself, unless it
+    /// counted nothing.
     pub fn numbered_builds(&self) -> impl Iterator<Item = &Function> {
         let builds = self.functions.chunk_by(|one, next| one.kernel_build() == next.kernel_build());
         builds.map(|functions| &functions[0]).filter(|first| first.build.is_some())
@@ -166,7 +167,7 @@ impl Report {
         self.functions.iter().map(Function::counts).sum()
     }
 
-    /// The profile by kernel, with all that each called, the busiest first.
+    /// The profile by kernel, including the functions that each called, the busiest first.
     pub fn kernels(&self) -> Vec<(KernelBuild<'_>, Counts)> {
         self.rank(|function, _| function.kernel_build())
     }

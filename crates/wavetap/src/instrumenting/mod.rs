@@ -103,7 +103,7 @@ impl Instrumenter {
         object: &CodeObject,
         is_chosen: impl FnMut(&str) -> bool,
     ) -> Result<Option<Instrumented>> {
-        let passed = self.inner.pass_through(object)?;
+        let passed = self.inner.run_external_rewriter(object)?;
         let object = passed.as_deref().map_or_else(|| Ok(object.clone()), CodeObject::parse)?;
         let mut done = self.inner.rewrite(&object, is_chosen)?;
         Matches::add_up(&mut self.matches, &done.matches);

@@ -1,4 +1,4 @@
-//! Running the programs that others wrote, and comparing with what they print.
+//! Runs external programs such as LLVM's tools, and compares their output with ours.
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     #[should_panic(expected = "unknown directive")]
-    fn a_failing_judge_shows_its_message() {
+    fn a_program_that_fails_has_its_error_output_shown() {
         llvm("llvm-mc").feed(".nonsense").text();
     }
 }

@@ -1,4 +1,4 @@
-//! Shipped files, fetched from their package registries into the cache.
+//! Real libraries that hold GPU code. They are downloaded from their package registries into the cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,8 +1,8 @@
-//! The new contents of a regular file, before they take its name.
+//! Replaces a regular file atomically. The new contents are written to a staged file, which then takes the name.
 //!
-//! A draft has no name at all while it is written, so nothing is left behind however the process ends. Linux cannot
-//! link a file over an existing one, so a draft that replaces a file needs a temporary name just before the rename.
-//! Signals are held back for that moment.
+//! The staged file has no name at all while it is written, so nothing is left behind however the process ends. Linux
+//! cannot link a file over an existing one, so to replace a file it needs a temporary name just before the rename.
+//! Signals are deferred for that moment.
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, File, Metadata, Permissions};
@@ -23,22 +23,23 @@ use crate::HeldSignals;
 pub(crate) const DEFAULT_MODE: u32 = 0o666;
 const PRIVATE_MODE: u32 = 0o600;
 
-/// What to do about signals while a draft has a temporary name.
+/// What to do about signals while a staged file has a temporary name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Signals {
+pub(crate) enum SignalPolicy {
+    /// Defer them, so that Ctrl-C cannot leave the temporary file behind.
     Hold,
     /// For code inside the user's program, whose handlers must not be touched.
     LeaveAlone,
 }
 
-impl Signals {
+impl SignalPolicy {
     pub fn hold(self) -> Option<HeldSignals> {
         (self == Self::Hold).then(HeldSignals::start)
     }
 }
 
 /// Turns "no such file" into `None`.
-pub(crate) fn existing(metadata: io::Result<fs::Metadata>) -> io::Result<Option<fs::Metadata>> {
+pub(crate) fn if_exists(metadata: io::Result<fs::Metadata>) -> io::Result<Option<fs::Metadata>> {
     match metadata {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         metadata => metadata.map(Some),
@@ -47,8 +48,8 @@ pub(crate) fn existing(metadata: io::Result<fs::Metadata>) -> io::Result<Option<
 
 /// Fails if `path` is a read-only file, and otherwise gives the file that is there, if any.
 pub(crate) fn check_replaceable(path: &Path) -> io::Result<Option<Metadata>> {
-    let Some(old) = existing(fs::symlink_metadata(path))?.filter(Metadata::is_file) else { return Ok(None) };
-    // Neither a rename nor root is stopped by the file's mode, but its owner has meant to keep it.
+    let Some(old) = if_exists(fs::symlink_metadata(path))?.filter(Metadata::is_file) else { return Ok(None) };
+    // The file's mode would stop neither a rename nor root, but it shows that the owner wants to keep the file.
     if old.permissions().readonly() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
     }
@@ -56,11 +57,12 @@ pub(crate) fn check_replaceable(path: &Path) -> io::Result<Option<Metadata>> {
     Ok(Some(old))
 }
 
-/// Starts a draft for the file at the absolute `path`. `mode` is for a file that does not exist yet.
-pub(crate) fn create(path: &Path, mode: u32, signals: Signals) -> io::Result<File> {
+/// Creates the staged file that will become the absolute `path`. `mode` applies if no file exists there yet.
+pub(crate) fn create(path: &Path, mode: u32, signals: SignalPolicy) -> io::Result<File> {
     let mode = if check_replaceable(path)?.is_some() { PRIVATE_MODE } else { mode };
     match File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).mode(mode).open(directory(path)) {
-        // Some file systems, such as NFS, cannot create a file without a name. It can lose its name at once, though.
+        // Some file systems, such as NFS, cannot create a file without a name. There it gets one, and is unlinked at
+        // once.
         Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EISDIR)) => {
             let _held = signals.hold();
             Ok(create_named(path, mode)?.into_file())
@@ -69,15 +71,15 @@ pub(crate) fn create(path: &Path, mode: u32, signals: Signals) -> io::Result<Fil
     }
 }
 
-/// Gives a complete draft its name. The caller holds signals back, if it may.
-pub(crate) fn publish(draft: &File, path: &Path) -> io::Result<()> {
+/// Gives a complete staged file its name. The caller defers signals, if it may.
+pub(crate) fn publish(staged: &File, path: &Path) -> io::Result<()> {
     let old = check_replaceable(path)?;
     let link = |name: &Path| {
-        let source = format!("/proc/thread-self/fd/{}", draft.as_raw_fd());
+        let source = format!("/proc/thread-self/fd/{}", staged.as_raw_fd());
         Ok(linkat(AT_FDCWD, source.as_str(), AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)?)
     };
     match &old {
-        Some(old) => copy_access_rights(path, old, draft)?,
+        Some(old) => copy_access_rights(path, old, staged)?,
         None if link(path).is_ok() => return Ok(()),
         None => {}
     }
@@ -85,20 +87,21 @@ pub(crate) fn publish(draft: &File, path: &Path) -> io::Result<()> {
         return Ok(linked.persist(path)?);
     }
 
-    // A file that has lost its name cannot be linked again, so its contents are copied.
-    let (mut source, mut copy) = (draft, create_named(path, PRIVATE_MODE)?);
+    // A file that was unlinked cannot be linked again, so its contents are copied.
+    let (mut source, mut copy) = (staged, create_named(path, PRIVATE_MODE)?);
     source.rewind()?;
     io::copy(&mut source, copy.as_file_mut())?;
-    flush_to_server(copy.as_file())?;
+    check_delayed_errors(copy.as_file())?;
     match &old {
         Some(old) => copy_access_rights(path, old, copy.as_file())?,
-        None => set_mode(copy.as_file(), draft.metadata()?.mode())?,
+        None => set_mode(copy.as_file(), staged.metadata()?.mode())?,
     }
     Ok(copy.persist(path).map(drop)?)
 }
 
-/// A network file system may report a full disk only when a descriptor is closed, and Rust ignores that error.
-pub(crate) fn flush_to_server(file: &File) -> io::Result<()> {
+/// Closes a duplicate of the descriptor, to see its error. A network file system may report a full disk only on close,
+/// and dropping a `File` ignores that.
+pub(crate) fn check_delayed_errors(file: &File) -> io::Result<()> {
     Ok(nix::unistd::close(file.try_clone()?)?)
 }
 
@@ -120,7 +123,8 @@ fn copy_access_rights(path: &Path, old: &Metadata, new: &File) -> io::Result<()>
     _ = fchown(new, Some(old.uid()), None);
     let keeps_group = fchown(new, None, Some(old.gid())).is_ok();
     let keeps_list = copy_access_list(path, new).is_ok();
-    // Otherwise the group's rights would go to other people than before, so it gets only those that everyone has.
+    // If the group or the list could not be copied, the old group permissions would apply to other people than before.
+    // The group then keeps only the permissions that everyone has.
     let group = if keeps_group && keeps_list { 0o070 } else { (old.mode() & 0o007) << 3 };
     set_mode(new, old.mode() & (0o707 | group))
 }
@@ -134,8 +138,8 @@ fn set_mode(file: &File, mode: u32) -> io::Result<()> {
 fn copy_access_list(from: &Path, to: &File) -> io::Result<()> {
     const NAME: &CStr = c"system.posix_acl_access";
     /// Linux allows no longer value for an extended attribute.
-    const LONGEST: usize = 1 << 16;
-    let (from, to, mut list) = (CString::new(from.as_os_str().as_bytes())?, to.as_raw_fd(), vec![0u8; LONGEST]);
+    const MAX_LENGTH: usize = 1 << 16;
+    let (from, to, mut list) = (CString::new(from.as_os_str().as_bytes())?, to.as_raw_fd(), vec![0u8; MAX_LENGTH]);
     // SAFETY: the names are C strings, and `list` has room for the lengths that are passed with it.
     let copied = unsafe {
         match Errno::result(libc::getxattr(from.as_ptr(), NAME.as_ptr(), list.as_mut_ptr().cast(), list.len())) {
@@ -161,10 +165,10 @@ mod tests {
     fn a_file_system_without_unnamed_files_gets_the_same_result() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("result");
-        for (contents, draft_mode) in [("first", 0o700), ("second", PRIVATE_MODE)] {
-            let mut draft = create_named(&path, draft_mode).unwrap().into_file();
-            draft.write_all(contents.as_bytes()).unwrap();
-            publish(&draft, &path).unwrap();
+        for (contents, staged_mode) in [("first", 0o700), ("second", PRIVATE_MODE)] {
+            let mut staged = create_named(&path, staged_mode).unwrap().into_file();
+            staged.write_all(contents.as_bytes()).unwrap();
+            publish(&staged, &path).unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), contents);
             assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o700);
             assert_eq!(folder.path().read_dir().unwrap().count(), 1);
