@@ -1,4 +1,4 @@
-//! `wavetap addr2line`
+//! `wavetap addr2line`: maps code addresses to functions and source lines.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ use crate::output;
 use crate::status::{self, Status};
 use crate::terminal::escape;
 
-/// Give the function, source line and inlined frames of addresses
+/// Show the function, source line and inlined frames at code addresses
 #[derive(clap::Args)]
 #[command(
     override_usage = "\
@@ -33,7 +33,7 @@ pub(crate) struct Options {
     /// Addresses in hex, with or without 0x, or in decimal from wavetap's JSON [default: read from standard input]
     #[arg(value_name = "ADDRESS")]
     addresses: Vec<Address>,
-    /// Where the object was loaded, in hex; it is subtracted from each address
+    /// The address at which the object was loaded, in hex; it is subtracted from each address
     #[arg(long, visible_alias = "load-bias", value_name = "ADDRESS", value_parser = hex, default_value = "0")]
     bias: u64,
     #[command(flatten)]
@@ -42,13 +42,13 @@ pub(crate) struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    binutils: Option<Binutils>,
+    binutils: Option<BinutilsOptions>,
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Options of binutils' addr2line (any of them also selects its layout)")]
-struct Binutils {
-    /// The input
+#[command(next_help_heading = "Options of binutils' addr2line (with any of them, the output is in its format)")]
+struct BinutilsOptions {
+    /// The input, in place of the INPUT argument
     #[arg(short, long, value_name = "INPUT", value_hint = clap::ValueHint::AnyPath)]
     exe: Option<OsString>,
     /// Print the function before each line
@@ -73,14 +73,15 @@ struct Binutils {
 
 fn hex(text: &str) -> Result<u64> {
     let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
-    u64::from_str_radix(digits, 16).map_err(|_| anyhow!("{text:?} is no hexadecimal address"))
+    u64::from_str_radix(digits, 16).map_err(|_| anyhow!("{text:?} is not a hexadecimal address"))
 }
 
-/// The readings of an address. Disassemblers print hex without `0x`, but the numbers in JSON are decimal.
+/// An address as it was typed, which may be in either base: disassemblers print hex without `0x`, but the numbers in
+/// JSON are decimal.
 #[derive(Clone, Copy)]
 struct Address {
     hex: u64,
-    /// If it could be a number from JSON, which has no leading zeros.
+    /// Its value in decimal, if it could be a number from JSON: only decimal digits, and no leading zero.
     decimal: Option<u64>,
 }
 
@@ -134,11 +135,11 @@ impl Options {
 
         let mut out = output::stdout();
         let mut print = |address: Result<Address>| {
-            let answer = address.and_then(|address| symbolizer.answer(symbolizer.choose_reading(address)));
+            let answer = address.and_then(|address| symbolizer.answer(symbolizer.choose_base(address)));
             match (answer.inspect_err(status::report), &self.binutils) {
                 (Ok(answer), _) if self.json => output::json_line(&mut out, &answer)?,
                 (Ok(answer), None) => write_answer(&mut out, &answer)?,
-                // Programs that drive binutils' addr2line count on an answer to every question.
+                // Programs that drive binutils' addr2line expect an answer for every address, even a bad one.
                 (answer, Some(binutils)) if !self.json => binutils.write(&mut out, &answer.unwrap_or_default())?,
                 _ => {}
             }
@@ -159,14 +160,14 @@ struct Symbolizer<'a> {
     lines: DebugInfo,
     bias: u64,
     demangles: bool,
-    /// Each of these is said once, since there can be millions of addresses.
+    /// Each note is printed only once, since there can be millions of addresses.
     decimal_note: Once,
     ambiguity_note: Once,
 }
 
 impl Symbolizer<'_> {
-    /// An address is in hex, unless only its decimal reading can be that of an instruction.
-    fn choose_reading(&self, Address { hex, decimal }: Address) -> u64 {
+    /// Reads an address as hex, unless only its decimal value is the address of an instruction.
+    fn choose_base(&self, Address { hex, decimal }: Address) -> u64 {
         let is_code = |address: u64| {
             address.checked_sub(self.bias).is_some_and(|it| self.functions.iter().any(|f| f.range().contains(&it)))
         };
@@ -184,11 +185,13 @@ impl Symbolizer<'_> {
 
     fn answer(&self, address: u64) -> Result<Answer> {
         let Self { functions, lines, .. } = self;
-        let spell = |name: &str| if self.demangles { demangle(name).into_owned() } else { name.to_owned() };
-        let in_file = address.checked_sub(self.bias).with_context(|| format!("{address:#x} lies below the bias"))?;
-        let mut around = functions.iter().filter(|function| function.range().contains(&in_file));
-        let function = around.next();
-        if function.is_some_and(|first| around.any(|other| other.section != first.section)) {
+        let display_name = |name: &str| if self.demangles { demangle(name).into_owned() } else { name.to_owned() };
+        let in_file = address
+            .checked_sub(self.bias)
+            .with_context(|| format!("{address:#x} lies below the bias, so it is not in the loaded object"))?;
+        let mut containing = functions.iter().filter(|function| function.range().contains(&in_file));
+        let function = containing.next();
+        if function.is_some_and(|first| containing.any(|other| other.section != first.section)) {
             let message = format!("{address:#x} lies in several sections of this relocatable object; link it first");
             return Err(Status::Unsupported.error(message));
         }
@@ -196,11 +199,11 @@ impl Symbolizer<'_> {
         for frame in lines.frames(in_file)? {
             let (file, line, column) =
                 frame.location.map(|it| (Some(it.file), Some(it.line), Some(it.column))).unwrap_or_default();
-            frames.push(FrameRow { function: frame.function.map(|name| spell(&name)), file, line, column });
+            frames.push(FrameRow { function: frame.function.map(|name| display_name(&name)), file, line, column });
         }
         // The symbol has the full name even where the debug information has a short one, or none.
         let mut outermost = frames.pop().unwrap_or_default();
-        outermost.function = function.map(|function| spell(&function.name)).or(outermost.function);
+        outermost.function = function.map(|function| display_name(&function.name)).or(outermost.function);
         frames.push(outermost);
         let (symbol, offset) = function.map(|it| (it.name.to_string(), in_file - it.address)).unzip();
         Ok(Answer { address, symbol, offset, frames })
@@ -209,18 +212,18 @@ impl Symbolizer<'_> {
 
 fn write_answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     for (depth, frame) in answer.frames.iter().enumerate() {
-        let lead = if depth == 0 { format!("{:#x}:", answer.address) } else { "  inlined into".to_owned() };
-        let place = match (&frame.file, frame.line, frame.column) {
+        let prefix = if depth == 0 { format!("{:#x}:", answer.address) } else { "  inlined into".to_owned() };
+        let location = match (&frame.file, frame.line, frame.column) {
             (Some(file), Some(line), Some(column @ 1..)) => format!(" at {file}:{line}:{column}"),
             (Some(file), Some(line), _) => format!(" at {file}:{line}"),
             _ => ", no line".to_owned(),
         };
-        writeln!(out, "{lead} {}{}", escape(frame.function.as_deref().unwrap_or("no function")), escape(&place))?;
+        writeln!(out, "{prefix} {}{}", escape(frame.function.as_deref().unwrap_or("no function")), escape(&location))?;
     }
     Ok(())
 }
 
-impl Binutils {
+impl BinutilsOptions {
     fn write(&self, out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         if self.shows_addresses {
             write!(out, "{:#018x}{}", answer.address, if self.pretty_print { ": " } else { "\n" })?;

@@ -1,4 +1,4 @@
-//! `wavetap completions`
+//! `wavetap completions`: prints a completion script for a shell.
 
 use std::io::Write;
 
@@ -17,12 +17,14 @@ Examples:
   source <(wavetap completions bash)
   wavetap completions fish > ~/.config/fish/completions/wavetap.fish")]
 pub(crate) struct Options {
+    /// The shell to print the script for
     shell: Shell,
 }
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        // Target IDs are an open set to the parser, but the chips' names are worth offering.
+        // These options accept more than a list could hold, so the parser has no possible values for them. The script
+        // still offers the names of the chips.
         let chips = || Chip::all().filter(|chip| chip.generation() > Generation::R600).map(Chip::name);
         let offer_chips = |arg: clap::Arg| match arg.get_long() {
             Some("target" | "needs" | "gpu") => arg.value_parser(PossibleValuesParser::new(chips())),

@@ -1,4 +1,4 @@
-//! `wavetap extract`
+//! `wavetap extract`: copies the code objects out of their containers.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use crate::input::{self, Filter};
 use crate::output::{self, Folder};
 use crate::terminal::escape;
 
-/// Write code objects to files, decompressed
+/// Copy the code objects in a file to files of their own, decompressed
 ///
 /// Each file is named after its input, bundle and target, such as librocrand.so-1-gfx90a-xnack+.co, and its path is
 /// printed.
@@ -23,7 +23,7 @@ Examples:
 pub(crate) struct Options {
     #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
     inputs: Vec<OsString>,
-    /// The directory to write to; - writes the one matching object to standard output
+    /// The directory to write to, which is created if needed; with -, the one matching object goes to standard output
     #[arg(short, long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     output: PathBuf,
     #[command(flatten)]
@@ -47,25 +47,29 @@ impl Options {
             paths.push(folder.write(stem.as_ref(), extension, found.entry.bytes())?);
             anyhow::Ok(())
         })?;
-        // Only now, so that a closed pipe cannot cut the work short.
+        // The paths are printed after all files are written, so that a closed pipe cannot stop the extraction.
         output::print(|out| paths.iter().try_for_each(|path| writeln!(out, "{}", escape(&path.to_string_lossy()))))
     }
 }
 
-/// Parts of the name come from the file, so only harmless characters are kept, and only so many.
+/// The stem and extension of an entry's file. Parts of the name come from the input, so they are limited in length and
+/// to harmless characters.
 fn file_name(entry: &Entry) -> (String, &'static str) {
     let source = match entry.uri().origin() {
         Origin::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         Origin::Memory(pid) => format!("pid{pid}"),
     };
-    let tame = |text: &str, length: usize| -> String {
-        let tame = |it: char| if it.is_ascii_alphanumeric() || "._+-".contains(it) { it } else { '_' };
-        text.replace(':', "-").chars().map(tame).take(length).collect()
+    let sanitize = |text: &str, length: usize| -> String {
+        let sanitize = |it: char| if it.is_ascii_alphanumeric() || "._+-".contains(it) { it } else { '_' };
+        text.replace(':', "-").chars().map(sanitize).take(length).collect()
     };
     let extension = match entry.kind() {
         EntryKind::Bitcode => "bc",
         EntryKind::Spirv => "spv",
         _ => "co",
     };
-    (format!("{}-{}-{}", tame(&source, 160), entry.bundle().number(), tame(&entry.target_name(), 40)), extension)
+    (
+        format!("{}-{}-{}", sanitize(&source, 160), entry.bundle().number(), sanitize(&entry.target_name(), 40)),
+        extension,
+    )
 }

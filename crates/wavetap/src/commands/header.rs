@@ -1,4 +1,4 @@
-//! `wavetap header`
+//! `wavetap header`: prints the C header for probes.
 
 use std::io::Write;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::output;
 
-/// Print wavetap.h, with which a probe sends records to --trace
+/// Print wavetap.h, the C header that lets a probe write records to the --trace file
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  wavetap header > wavetap.h")]
 pub(crate) struct Options {}

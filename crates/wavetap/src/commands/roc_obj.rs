@@ -1,4 +1,4 @@
-//! Stand-ins for ROCm's scripts `roc-obj-ls` and `roc-obj-extract`, with their arguments, columns and file names.
+//! Replacements for ROCm's scripts `roc-obj-ls` and `roc-obj-extract`, with the same arguments, columns and file names.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -15,7 +15,7 @@ use crate::output::{self, Folder};
 use crate::status;
 use crate::terminal::escape;
 
-/// Runs the stand-in, if the program was called by one's name.
+/// Runs one of the replacements, if `program` has its name, as a symbolic link to wavetap can.
 pub(crate) fn run_as(program: &Path) -> Option<Result<()>> {
     match program.file_name()?.to_str()? {
         "roc-obj-ls" => Some(List::parse().run()),
@@ -24,16 +24,17 @@ pub(crate) fn run_as(program: &Path) -> Option<Result<()>> {
     }
 }
 
-/// List the URIs of the code objects in host programs (wavetap's stand-in)
+/// List the URIs of the code objects in host programs (wavetap's version of ROCm's script)
 #[derive(Parser)]
 #[command(name = "roc-obj-ls", after_help = "Example:\n  roc-obj-ls -v librocrand.so")]
 struct List {
     /// Print a heading for each bundle
     #[arg(short)]
     verbose: bool,
-    /// The original prints its own workings for this.
+    /// Accepted and ignored. ROCm's script prints debugging output for it.
     #[arg(short, hide = true)]
     debug: bool,
+    /// The programs or libraries to list
     #[arg(value_name = "EXECUTABLE")]
     files: Vec<PathBuf>,
 }
@@ -68,13 +69,13 @@ impl List {
 
 fn write_row(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     let id = entry.id().map_or_else(|| format!("hipv4-amdgcn-amd-amdhsa--{}", entry.target_name()), str::to_owned);
-    // The original leaves these characters of a path as they are.
-    let spare = |uri: String, it: char| uri.replace(&format!("%{:02X}", it as u8), it.encode_utf8(&mut [0; 4]));
-    let uri = "!$&'()*+,:;=@[]".chars().fold(entry.uri().to_string(), spare);
+    // ROCm's script does not percent-encode these characters in a path.
+    let decode = |uri: String, it: char| uri.replace(&format!("%{:02X}", it as u8), it.encode_utf8(&mut [0; 4]));
+    let uri = "!$&'()*+,:;=@[]".chars().fold(entry.uri().to_string(), decode);
     writeln!(out, "{:<8}{:40}{:28}{uri}", entry.bundle().number(), escape(&id), "")
 }
 
-/// Write the bytes that URIs name to files called NAME-offsetN-sizeN.co (wavetap's stand-in)
+/// Write the bytes that URIs name to files called NAME-offsetN-sizeN.co (wavetap's version of ROCm's script)
 #[derive(Parser)]
 #[command(
     name = "roc-obj-extract",
@@ -87,7 +88,7 @@ struct Extract {
     /// Say what is extracted
     #[arg(short)]
     verbose: bool,
-    /// More are read from standard input, one a line, unless that is a terminal
+    /// The code objects to extract; more URIs are read from standard input, one a line, unless that is a terminal
     #[arg(value_name = "URI")]
     uris: Vec<String>,
 }
@@ -125,12 +126,13 @@ impl Extract {
             }
         }
         OutputFile::commit_all(printed)?;
-        // Only now, so that a closed pipe cannot cut the work short.
+        // The log is printed after all files are written, so that a closed pipe cannot stop the extraction.
         output::print(|out| out.write_all(&log))
     }
 }
 
-/// The numbers of the outermost range stay as `text` spells them.
+/// The name of an extracted file, without its extension. As in ROCm's script, the offset and size are spelled as they
+/// are in `text`.
 fn file_stem(text: &str, input: &Input) -> OsString {
     let mut stem = match input.uri().origin() {
         Origin::File(path) => path.file_name().unwrap_or_default().to_owned(),

@@ -1,4 +1,4 @@
-//! One kernel's arguments and descriptor.
+//! The details of a single kernel: its arguments and the fields of its descriptor.
 
 use std::io::{self, Write};
 
@@ -62,7 +62,7 @@ impl Detail {
     }
 }
 
-/// What a reader of the table would not expect.
+/// Notes on anything unusual in the descriptor, such as a value that disagrees with the metadata in the table.
 fn notes(kernel: &Kernel<'_>) -> Vec<String> {
     let (metadata, descriptor) = (&kernel.metadata, &kernel.descriptor);
     let reserved = descriptor.reserved_bits().into_iter();
@@ -75,15 +75,17 @@ fn notes(kernel: &Kernel<'_>) -> Vec<String> {
         ("bytes of LDS", metadata.lds_size, descriptor.lds_size()),
         ("bytes of scratch", metadata.scratch_size, descriptor.scratch_size()),
     ];
-    for (what, stated, granted) in amounts.into_iter().filter(|amount| amount.1 != amount.2) {
-        notes.push(format!("the metadata says {stated} {what}, but the hardware obeys the descriptor's {granted}"));
+    for (what, in_metadata, in_descriptor) in amounts.into_iter().filter(|amount| amount.1 != amount.2) {
+        notes.push(format!(
+            "the metadata says {in_metadata} {what}, but the hardware obeys the descriptor's {in_descriptor}"
+        ));
     }
     notes.extend(kernel.legacy_header.map(|_| "these fields come from an amd_kernel_code_t header".to_owned()));
     notes
 }
 
 /// Writes the detail of the first row, if all rows are copies of one kernel.
-pub(super) fn write_if_alone(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
+pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     let [first, others @ ..] = rows else { return Ok(()) };
     let Some(detail) = first.detail.as_ref().filter(|_| others.iter().all(|row| row.name == first.name)) else {
         return Ok(());
@@ -122,7 +124,7 @@ fn write_arguments(out: &mut dyn Write, detail: &Detail) -> io::Result<()> {
     if arguments.is_empty() { Ok(()) } else { write_table(out, &[0, 1], &table) }
 }
 
-/// A field's value in the terms that a programmer thinks in.
+/// Explains a field's encoded value, such as `24 VGPRs`. It is empty if the number speaks for itself.
 fn meaning(descriptor: &KernelDescriptor, field: Field) -> String {
     let pick = |words: [&str; 4]| words[descriptor.get(field) as usize & 3].to_owned();
     let registers = |(value, first): (UserSgpr, u32)| format!("s[{first}:{}]", first + value.dwords() - 1);

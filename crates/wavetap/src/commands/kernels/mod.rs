@@ -1,4 +1,4 @@
-//! `wavetap kernels`
+//! `wavetap kernels`: lists the resources that each kernel uses.
 
 mod detail;
 mod table;
@@ -18,9 +18,14 @@ use detail::Detail;
 
 /// Show each kernel's registers, spills, LDS, scratch and occupancy
 ///
-/// If only one kernel matches, its arguments and descriptor follow. The counts are the metadata's: from CDNA 2 on
-/// VGPR includes AGPR, and spills never include those of a called function. WAVES is per SIMD, and is an upper bound
-/// unless --block and --lds give the launch.
+/// If only one kernel matches, its arguments and descriptor are shown too.
+///
+/// The counts come from the kernel's metadata. From CDNA 2 on, VGPR includes the AGPRs. SPILLS counts vector (v) and
+/// scalar (s) registers, but not those that a called function spills. LDS is in bytes per workgroup, and SCRATCH in
+/// bytes per lane, with a + if the kernel also needs a dynamic stack.
+///
+/// WAVES is the occupancy in waves per SIMD, and LIMIT is the resource that bounds it. WAVES is an upper bound, unless
+/// you describe the launch with --block and --lds.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,16 +37,16 @@ pub(crate) struct Options {
     inputs: Vec<OsString>,
     #[command(flatten)]
     filter: Filter,
-    /// Put the heaviest kernels first by this measure, or order them by name or target
+    /// Sort by this column: the highest counts first, or the lowest occupancy first
     #[arg(long, value_name = "KEY")]
-    sort: Option<Key>,
+    sort: Option<SortKey>,
     /// Only kernels that spill or use scratch
     #[arg(long, visible_alias = "scratch")]
     spills: bool,
-    /// The workgroup size of the launch
+    /// Compute the occupancy for workgroups of this size
     #[arg(long, value_name = "X[,Y,Z]", value_parser = work_items)]
     block: Option<u32>,
-    /// The dynamic LDS of the launch
+    /// Compute the occupancy with this much dynamic LDS per workgroup
     #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = crate::numbers::unsigned::<u32>)]
     lds: u32,
     /// Print one JSON object a line; with --kernel, each has the arguments and the descriptor
@@ -50,7 +55,7 @@ pub(crate) struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Key {
+enum SortKey {
     Name,
     Target,
     #[value(alias = "vgpr")]
@@ -98,8 +103,8 @@ impl Options {
     pub fn run(self) -> Result<()> {
         let (search, names) = (self.filter.search(&self.inputs)?, DemangleCache::default());
         let mut out = output::stdout();
-        let any = if self.json && self.sort.is_none() {
-            self.stream(&search, &names, &mut out)?
+        let has_rows = if self.json && self.sort.is_none() {
+            self.stream_json(&search, &names, &mut out)?
         } else {
             let mut rows = Vec::new();
             let keep = |more| {
@@ -112,33 +117,33 @@ impl Options {
                 rows.iter().try_for_each(|row| output::json_line(&mut out, row))?;
             } else if !rows.is_empty() {
                 table::write(&mut out, &rows)?;
-                detail::write_if_alone(&mut out, &rows)?;
+                detail::write_if_one_kernel(&mut out, &rows)?;
             }
             !rows.is_empty()
         };
-        if !any && !status::has_failed() {
+        if !has_rows && !status::has_failed() {
             status::note(if self.spills {
                 "no kernel spills or uses scratch"
             } else {
-                "no entry has a compiled kernel"
+                "the input has no kernels in machine code; bitcode and SPIR-V are not examined"
             });
         }
         Ok(out.flush()?)
     }
 
-    /// Prints JSON without keeping it, and tells whether there was any.
-    fn stream(&self, search: &Search, names: &DemangleCache, out: &mut dyn Write) -> Result<bool> {
+    /// Prints each object's JSON as soon as it is ready, to save memory. Returns whether there was any.
+    fn stream_json(&self, search: &Search, names: &DemangleCache, out: &mut dyn Write) -> Result<bool> {
         let lines = |found: Found| {
             let mut lines = Vec::new();
             self.rows(&found, names)?.iter().try_for_each(|row| output::json_line(&mut lines, row))?;
             Ok(lines)
         };
-        let mut any = false;
+        let mut has_rows = false;
         search.map_each(lines, |lines| {
-            any |= !lines.is_empty();
+            has_rows |= !lines.is_empty();
             anyhow::Ok(out.write_all(&lines)?)
         })?;
-        Ok(any)
+        Ok(has_rows)
     }
 
     fn rows(&self, found: &Found, names: &DemangleCache) -> Result<Vec<Row>, Error> {
@@ -181,16 +186,16 @@ fn spills_or_uses_scratch(kernel: &Kernel<'_>) -> bool {
     metadata.uses_dynamic_stack || amounts != [0; 4]
 }
 
-fn sort(rows: &mut [Row], key: Key) {
+fn sort(rows: &mut [Row], key: SortKey) {
     match key {
-        Key::Name => rows.sort_by(|one, other| one.demangled.cmp(&other.demangled)),
-        Key::Target => rows.sort_by_cached_key(|row| row.target.parse::<wavetap_isa::Target>().ok()),
-        Key::Vgprs => rows.sort_by_key(|row| Reverse(row.vgprs)),
-        Key::Agprs => rows.sort_by_key(|row| Reverse(row.agprs)),
-        Key::Sgprs => rows.sort_by_key(|row| Reverse(row.sgprs)),
-        Key::Spills => rows.sort_by_key(|row| Reverse((row.vgpr_spills, row.sgpr_spills))),
-        Key::Lds => rows.sort_by_key(|row| Reverse(row.lds)),
-        Key::Scratch => rows.sort_by_key(|row| Reverse(row.scratch)),
-        Key::Occupancy => rows.sort_by_key(|row| row.waves_per_simd),
+        SortKey::Name => rows.sort_by(|one, other| one.demangled.cmp(&other.demangled)),
+        SortKey::Target => rows.sort_by_cached_key(|row| row.target.parse::<wavetap_isa::Target>().ok()),
+        SortKey::Vgprs => rows.sort_by_key(|row| Reverse(row.vgprs)),
+        SortKey::Agprs => rows.sort_by_key(|row| Reverse(row.agprs)),
+        SortKey::Sgprs => rows.sort_by_key(|row| Reverse(row.sgprs)),
+        SortKey::Spills => rows.sort_by_key(|row| Reverse((row.vgpr_spills, row.sgpr_spills))),
+        SortKey::Lds => rows.sort_by_key(|row| Reverse(row.lds)),
+        SortKey::Scratch => rows.sort_by_key(|row| Reverse(row.scratch)),
+        SortKey::Occupancy => rows.sort_by_key(|row| row.waves_per_simd),
     }
 }

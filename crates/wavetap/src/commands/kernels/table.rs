@@ -1,4 +1,4 @@
-//! The table of kernels.
+//! Prints the table of kernels, and fits it to the terminal.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -37,25 +37,25 @@ const COLUMNS: [Column; 10] = [
     Column { heading: "FILE", cell: |row, out| out.write_str(file_name(row)), is_number: false },
 ];
 
-/// The columns to leave out, in this order, until the names have room.
-const DISPENSABLE: [&str; 6] = ["AGPR", "LIMIT", "SGPR", "FILE", "LDS", "SCRATCH"];
-const LEAST_NAME_WIDTH: usize = 16;
-const MOST_FILE_WIDTH: usize = 40;
+/// The columns that a narrow terminal loses, in this order, until the names have room.
+const OPTIONAL_COLUMNS: [&str; 6] = ["AGPR", "LIMIT", "SGPR", "FILE", "LDS", "SCRATCH"];
+const MIN_NAME_WIDTH: usize = 16;
+const MAX_FILE_WIDTH: usize = 40;
 
 /// The path or process of a row, percent-encoded and so with one byte a character.
 fn origin(row: &Row) -> &str {
     row.uri.split('#').next().unwrap_or_default()
 }
 
-/// The end of a long name is kept, since siblings differ there.
+/// The name of a row's file. A long one loses its start, since the files of a library differ at the end.
 fn file_name(row: &Row) -> &str {
     let name = origin(row).rsplit('/').next().unwrap_or_default();
-    &name[name.len().saturating_sub(MOST_FILE_WIDTH)..]
+    &name[name.len().saturating_sub(MAX_FILE_WIDTH)..]
 }
 
 /// On a terminal, names are cut to fit. In a pipe they are whole.
 pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
-    // All cells in one string, since there can be a million rows.
+    // All cells go into one string, to avoid an allocation for each. There can be a million rows.
     let (mut text, mut cell_lengths) = (String::new(), Vec::with_capacity(rows.len() * COLUMNS.len()));
     let mut widths = COLUMNS.map(|column| column.heading.len());
     for row in rows {
@@ -75,8 +75,8 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     if rows.array_windows().all(|[one, next]| one.uri == next.uri || origin(one) == origin(next)) {
         hide("FILE", &mut widths);
     }
-    for heading in DISPENSABLE {
-        if room(&widths) < LEAST_NAME_WIDTH {
+    for heading in OPTIONAL_COLUMNS {
+        if room(&widths) < MIN_NAME_WIDTH {
             hide(heading, &mut widths);
         }
     }

@@ -1,4 +1,4 @@
-//! `wavetap ls`
+//! `wavetap ls`: lists code objects.
 
 mod needs;
 mod process;
@@ -13,7 +13,7 @@ use wavetap_object::Entry;
 use crate::input::{self, Filter};
 use crate::{output, terminal};
 
-/// List the code objects in files, or check that they will run on a GPU
+/// List the code objects in files, or check that the files have code for a GPU
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -26,10 +26,11 @@ pub(crate) struct Options {
     inputs: Vec<OsString>,
     #[command(flatten)]
     filter: Filter,
-    /// Name each bundle that has no code for these GPUs, and exit with 3 if there is one
+    /// Check that every bundle has code for these GPUs (comma-separated); name those that do not, and exit with status
+    /// 3
     #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with_all = ["target", "kernel"])]
     needs: Vec<String>,
-    /// List what ROCm has loaded in a live process, with the load addresses
+    /// List the code objects that the running process with this ID has loaded, with their load addresses
     #[arg(long, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["inputs", "needs"])]
     pid: Option<u32>,
     /// Print one JSON object a line

@@ -1,4 +1,4 @@
-//! `wavetap ls --needs`
+//! `wavetap ls --needs`: says whether the input has code for each of some GPUs.
 
 use std::io::{self, Write};
 
@@ -19,7 +19,7 @@ pub(super) fn run(search: &Search, ids: &[String], json: bool) -> Result<()> {
         Some(Verdict::Unknown) => Some(Status::Unsupported),
         _ => None,
     };
-    // Settled before printing, so that a closed pipe cannot turn a finding into a pass.
+    // The exit status is set before printing, so that a closed pipe cannot turn missing code into success.
     status.inspect(|&status| status::report(&status::exit_with(status as u8)));
     let mut out = output::stdout();
     for answer in &answers {
@@ -28,7 +28,7 @@ pub(super) fn run(search: &Search, ids: &[String], json: bool) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn word(verdict: Verdict) -> &'static str {
+fn verdict_name(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Missing => "missing",
         Verdict::CompiledAtRunTime => "compiled at run time",
@@ -40,10 +40,14 @@ fn word(verdict: Verdict) -> &'static str {
 fn write_json(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
     let gap = |gap: &Gap| {
         let Gap { place, bundle, member, targets, reason, .. } = gap;
-        json!({"verdict": word(gap.verdict), "place": place, "bundle": bundle, "member": member, "has": targets, "reason": reason})
+        json!({
+            "verdict": verdict_name(gap.verdict), "place": place, "bundle": bundle, "member": member, "has": targets,
+            "reason": reason,
+        })
     };
     let gaps: Vec<_> = answer.gaps.iter().map(gap).collect();
-    let line = json!({"target": answer.gpu.to_string(), "verdict": word(answer.verdict()), "bundles": answer.total, "gaps": gaps});
+    let (target, verdict) = (answer.gpu.to_string(), verdict_name(answer.verdict()));
+    let line = json!({"target": target, "verdict": verdict, "bundles": answer.total, "gaps": gaps});
     output::json_line(out, &line)
 }
 
@@ -57,7 +61,7 @@ fn write_text(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
         writeln!(
             out,
             "{}",
-            escape(&format!("{gpu}: {}: {} ({bundle}{member}{detail})", word(gap.verdict), gap.place))
+            escape(&format!("{gpu}: {}: {} ({bundle}{member}{detail})", verdict_name(gap.verdict), gap.place))
         )?;
     }
     let count = |verdict| gaps.iter().filter(|gap| gap.verdict == verdict).count();

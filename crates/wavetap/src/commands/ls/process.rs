@@ -1,4 +1,4 @@
-//! `wavetap ls --pid`
+//! `wavetap ls --pid`: lists the code objects that a live process has loaded.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -12,8 +12,9 @@ use crate::input::Filter;
 use crate::{output, status, terminal};
 
 #[derive(Serialize)]
-struct Loaded {
-    /// As the loader spells it, unless the object is no longer there and was found in the process's memory.
+struct LoadedRow {
+    /// The URI that the loader gives. If the object is no longer there, the URI at which it was found in the process's
+    /// memory.
     uri: String,
     load_address: u64,
     /// `None` if the program has freed or deleted the bytes that it loaded.
@@ -29,10 +30,10 @@ struct Details {
     version: Option<u32>,
 }
 
-/// An object that cannot be read is still loaded, and gets a row without details.
-struct Silent;
+/// An object that cannot be read is no error here. It is still loaded, and gets a row without details.
+struct IgnoreErrors;
 
-impl Observer for Silent {
+impl Observer for IgnoreErrors {
     fn problem(&self, _error: Error) {}
 }
 
@@ -49,7 +50,7 @@ pub(super) fn run(pid: u32, filter: &Filter, json: bool) -> Result<()> {
             if input.uri().path().is_none() {
                 object.uri = input.uri().to_string();
             }
-            let search = Search::new(vec![input.uri().clone()], Arc::new(Silent));
+            let search = Search::new(vec![input.uri().clone()], Arc::new(IgnoreErrors));
             search.target(filter.target.as_deref()).kernel(filter.kernel.as_deref()).one_object()
         });
         let details = match found.map(|found| Row::of(&found.entry)) {
@@ -57,7 +58,7 @@ pub(super) fn run(pid: u32, filter: &Filter, json: bool) -> Result<()> {
             Err(_) if is_filtered => continue,
             Err(_) => None,
         };
-        rows.push(Loaded { uri: object.uri, load_address: object.load_address, details });
+        rows.push(LoadedRow { uri: object.uri, load_address: object.load_address, details });
     }
     if rows.is_empty() {
         ensure!(!is_filtered, "process {pid} has loaded no code object that matches");

@@ -1,18 +1,18 @@
-//! `-h`
+//! Prints the file header (`-h`).
 
 use wavetap_isa::Chip;
 use wavetap_object::elf::{FileKind, Header};
 use wavetap_object::{CodeObject, OsAbi, Result};
 
-use super::Page;
+use super::Printer;
 
-pub(super) fn write(page: &mut Page<'_>) -> Result<()> {
-    let header = page.elf.header();
-    writeln!(page, "ELF Header:");
-    writeln!(page, "  Magic:   {}", header.ident.map(|byte| format!("{byte:02x} ")).concat());
-    // Counts that outgrow their fields stand in the null section.
-    let null = page.elf.sections().first();
-    let escaped = |stated: u16, marker: u16, real: Option<u64>| match real.filter(|_| stated == marker) {
+pub(super) fn write(printer: &mut Printer<'_>) -> Result<()> {
+    let header = printer.elf.header();
+    writeln!(printer, "ELF Header:");
+    writeln!(printer, "  Magic:   {}", header.ident.map(|byte| format!("{byte:02x} ")).concat());
+    // A section count or index that does not fit in its field is stored in the null section's header.
+    let null = printer.elf.sections().first();
+    let with_real_value = |stated: u16, marker: u16, real: Option<u64>| match real.filter(|_| stated == marker) {
         Some(real) => format!("{stated} ({real})"),
         None => stated.to_string(),
     };
@@ -28,16 +28,19 @@ pub(super) fn write(page: &mut Page<'_>) -> Result<()> {
         ("Entry point address", format!("{:#x}", header.entry)),
         ("Start of program headers", format!("{} (bytes into file)", header.segments_offset)),
         ("Start of section headers", format!("{} (bytes into file)", header.sections_offset)),
-        ("Flags", flags(page).join(", ")),
+        ("Flags", flags(printer).join(", ")),
         ("Size of this header", format!("{} (bytes)", header.size)),
         ("Size of program headers", format!("{} (bytes)", header.segment_header_size)),
         ("Number of program headers", header.segment_count.to_string()),
         ("Size of section headers", format!("{} (bytes)", header.section_header_size)),
-        ("Number of section headers", escaped(header.section_count, 0, null.map(|null| null.size))),
-        ("Section header string table index", escaped(header.names_section, 0xffff, null.map(|null| null.link.into()))),
+        ("Number of section headers", with_real_value(header.section_count, 0, null.map(|null| null.size))),
+        (
+            "Section header string table index",
+            with_real_value(header.names_section, 0xffff, null.map(|null| null.link.into())),
+        ),
     ];
     for (label, value) in fields {
-        writeln!(page, "  {:35}{value}", format!("{label}:"));
+        writeln!(printer, "  {:35}{value}", format!("{label}:"));
     }
     Ok(())
 }
@@ -65,8 +68,8 @@ fn os_abi(header: &Header) -> String {
     }
 }
 
-fn flags(page: &Page<'_>) -> Vec<String> {
-    let header = page.elf.header();
+fn flags(printer: &Printer<'_>) -> Vec<String> {
+    let header = printer.elf.header();
     let (flags, machine) = (header.flags, header.flags as u8);
     let abi_version = (OsAbi::of(header) == OsAbi::Hsa).then(|| header.abi_version());
     let mut words = vec![format!("{flags:#x}")];
@@ -75,7 +78,7 @@ fn flags(page: &Page<'_>) -> Vec<String> {
     }
     // The oldest objects keep feature bits in the low byte, and name their chip in a note.
     if abi_version == Some(0) && machine < 0x20 {
-        words.extend(CodeObject::parse(page.elf.bytes()).ok().map(|object| object.chip().to_string()));
+        words.extend(CodeObject::parse(printer.elf.bytes()).ok().map(|object| object.chip().to_string()));
         words
             .extend([(1, "xnack on"), (2, "trap handler")].iter().filter(|it| flags & it.0 != 0).map(|it| it.1.into()));
         return words;

@@ -1,4 +1,5 @@
-//! `wavetap readelf`. The text follows GNU readelf 2.47, so that scripts written for it keep working.
+//! `wavetap readelf`: prints the ELF structure of code objects. The text follows GNU readelf 2.47, so that scripts
+//! written for it keep working.
 
 mod dumps;
 mod dynamic;
@@ -24,8 +25,12 @@ use crate::input::{self, Filter};
 use crate::terminal::escape;
 use crate::{output, status};
 
-/// Show the ELF structure of code objects, with GNU readelf's flags and text
+/// The heading in `--help` of the options that choose what is printed.
+const PARTS: &str = "Parts to show";
+
+/// Show the ELF structure of code objects, with GNU readelf's options and output format
 #[derive(clap::Args)]
+#[command(override_usage = "wavetap readelf <PART TO SHOW>... [OPTIONS] <INPUT>...")]
 #[command(disable_help_flag = true, args_override_self = true, infer_long_args = true)]
 #[command(group(ArgGroup::new("PARTS").required(true).multiple(true)))]
 #[command(after_help = "\
@@ -37,54 +42,54 @@ pub(crate) struct Options {
     #[arg(value_name = "INPUT", required = true, help = input::HELP, value_hint = clap::ValueHint::AnyPath)]
     inputs: Vec<OsString>,
     /// The same as -h -l -S -g -s -r -d -n -u -V -I --got-contents
-    #[arg(short, long, group = "PARTS")]
+    #[arg(short, long, group = "PARTS", help_heading = PARTS)]
     all: bool,
     /// The same as -h -l -S
-    #[arg(short = 'e', long, group = "PARTS")]
+    #[arg(short = 'e', long, group = "PARTS", help_heading = PARTS)]
     headers: bool,
     /// The file header
-    #[arg(short = 'h', long, group = "PARTS")]
+    #[arg(short = 'h', long, group = "PARTS", help_heading = PARTS)]
     file_header: bool,
     /// The program headers
-    #[arg(short = 'l', long, visible_alias = "segments", group = "PARTS")]
+    #[arg(short = 'l', long, visible_alias = "segments", group = "PARTS", help_heading = PARTS)]
     program_headers: bool,
     /// The section headers
-    #[arg(short = 'S', long, visible_alias = "sections", group = "PARTS")]
+    #[arg(short = 'S', long, visible_alias = "sections", group = "PARTS", help_heading = PARTS)]
     section_headers: bool,
     /// The section groups
-    #[arg(short = 'g', long, group = "PARTS")]
+    #[arg(short = 'g', long, group = "PARTS", help_heading = PARTS)]
     section_groups: bool,
     /// The symbol tables
-    #[arg(short, long, visible_alias = "symbols", group = "PARTS")]
+    #[arg(short, long, visible_alias = "symbols", group = "PARTS", help_heading = PARTS)]
     syms: bool,
     /// The dynamic symbol table
-    #[arg(long, group = "PARTS")]
+    #[arg(long, group = "PARTS", help_heading = PARTS)]
     dyn_syms: bool,
     /// The relocations
-    #[arg(short, long, group = "PARTS")]
+    #[arg(short, long, group = "PARTS", help_heading = PARTS)]
     relocs: bool,
     /// The dynamic section
-    #[arg(short, long, group = "PARTS")]
+    #[arg(short, long, group = "PARTS", help_heading = PARTS)]
     dynamic: bool,
     /// The notes, with the metadata decoded
-    #[arg(short, long, group = "PARTS")]
+    #[arg(short, long, group = "PARTS", help_heading = PARTS)]
     notes: bool,
-    #[arg(short, long, hide = true, group = "PARTS")]
+    #[arg(short, long, hide = true, group = "PARTS", help_heading = PARTS)]
     unwind: bool,
     /// The symbol version sections
-    #[arg(short = 'V', long, group = "PARTS")]
+    #[arg(short = 'V', long, group = "PARTS", help_heading = PARTS)]
     version_info: bool,
     /// The lengths of the hash tables' buckets
-    #[arg(short = 'I', long, group = "PARTS")]
+    #[arg(short = 'I', long, group = "PARTS", help_heading = PARTS)]
     histogram: bool,
     /// The global offset table
-    #[arg(long, group = "PARTS")]
+    #[arg(long, group = "PARTS", help_heading = PARTS)]
     got_contents: bool,
     /// A section's bytes, by name or number
-    #[arg(short = 'x', long, value_name = "SECTION", group = "PARTS")]
+    #[arg(short = 'x', long, value_name = "SECTION", group = "PARTS", help_heading = PARTS)]
     hex_dump: Vec<String>,
     /// A section's strings, by name or number
-    #[arg(short = 'p', long, value_name = "SECTION", group = "PARTS")]
+    #[arg(short = 'p', long, value_name = "SECTION", group = "PARTS", help_heading = PARTS)]
     string_dump: Vec<String>,
     /// Demangle the names of symbols
     #[arg(short = 'C', long)]
@@ -99,11 +104,11 @@ pub(crate) struct Options {
     help: Option<bool>,
 }
 
-/// The text for one object, and what there is to say about it on standard error.
+/// The text for one object, and the notes and errors about it that go to standard error.
 #[derive(Default)]
-struct Report {
+struct Listing {
     text: String,
-    remarks: Vec<String>,
+    notes_for_user: Vec<String>,
     errors: Vec<Error>,
 }
 
@@ -120,68 +125,68 @@ impl Options {
             (several || !is_whole).then_some(title)
         };
         let mut out = output::stdout();
-        let print = |report: Report| {
-            out.write_all(report.text.as_bytes())?;
+        let print = |listing: Listing| {
+            out.write_all(listing.text.as_bytes())?;
             out.flush()?;
-            report.remarks.iter().for_each(status::note);
-            report.errors.into_iter().for_each(|error| status::report(&error.into()));
+            listing.notes_for_user.iter().for_each(status::note);
+            listing.errors.into_iter().for_each(|error| status::report(&error.into()));
             anyhow::Ok(())
         };
-        self.filter.search(&self.inputs)?.map_each(|found| self.report(&found.entry, title(&found.entry)), print)
+        self.filter.search(&self.inputs)?.map_each(|found| self.listing(&found.entry, title(&found.entry)), print)
     }
 
-    fn report(&self, entry: &Entry, title: Option<String>) -> Result<Report, Error> {
+    fn listing(&self, entry: &Entry, title: Option<String>) -> Result<Listing, Error> {
         if entry.kind() != EntryKind::Elf {
-            let remarks = vec![format!("{} is {}, not an ELF file", entry.uri(), entry.kind())];
-            return Ok(Report { remarks, ..Report::default() });
+            let notes_for_user = vec![format!("{} is {}, not an ELF file", entry.uri(), entry.kind())];
+            return Ok(Listing { notes_for_user, ..Listing::default() });
         }
         let elf = Elf::parse(entry.bytes())?;
-        let mut page = Page { elf: &elf, wide: self.wide, demangle: self.demangle, report: Report::default() };
+        let mut printer = Printer { elf: &elf, wide: self.wide, demangle: self.demangle, listing: Listing::default() };
         if let Some(title) = title {
-            writeln!(page, "\nFile: {title}");
+            writeln!(printer, "\nFile: {title}");
         }
         if elf.sections().is_empty() && (self.all || self.syms || self.dyn_syms || self.relocs || self.histogram) {
             let lack = "has no section table, so its symbols, relocations and hash tables are not shown";
-            page.report.remarks.push(format!("{} {lack}", entry.uri()));
+            printer.listing.notes_for_user.push(format!("{} {lack}", entry.uri()));
         }
         let headers = self.all || self.headers;
         let header = headers || self.file_header;
-        type Part<'a> = &'a dyn Fn(&mut Page<'_>) -> Result<(), Error>;
+        type Part<'a> = &'a dyn Fn(&mut Printer<'_>) -> Result<(), Error>;
         let parts: [(bool, Part<'_>); 13] = [
             (header, &header::write),
-            (headers || self.section_headers, &|page| sections::write(page, header)),
+            (headers || self.section_headers, &|printer| sections::write(printer, header)),
             (self.all || self.section_groups, &sections::write_groups),
-            (headers || self.program_headers, &|page| segments::write(page, header)),
+            (headers || self.program_headers, &|printer| segments::write(printer, header)),
             (self.all || self.dynamic, &dynamic::write),
             (self.all || self.relocs, &symbols::write_relocations),
             (self.all || self.unwind, &sections::write_unwind),
-            (self.all || self.syms || self.dyn_syms, &|page| symbols::write(page, self.all || self.syms)),
+            (self.all || self.syms || self.dyn_syms, &|printer| symbols::write(printer, self.all || self.syms)),
             (self.all || self.histogram, &dynamic::write_histograms),
             (self.all || self.version_info, &dynamic::write_versions),
-            (true, &|page| dumps::write(page, &self.hex_dump, &self.string_dump)),
+            (true, &|printer| dumps::write(printer, &self.hex_dump, &self.string_dump)),
             (self.all || self.got_contents, &got::write),
             (self.all || self.notes, &notes::write),
         ];
         for (_, write) in parts.into_iter().filter(|part| part.0) {
-            let outcome = write(&mut page);
-            page.report.errors.extend(outcome.err().map(|error| entry.blame(error)));
+            let outcome = write(&mut printer);
+            printer.listing.errors.extend(outcome.err().map(|error| entry.blame(error)));
         }
-        Ok(page.report)
+        Ok(printer.listing)
     }
 }
 
-/// One object and the text that is growing for it.
-struct Page<'a> {
+/// Prints the parts of one object into a [`Listing`].
+struct Printer<'a> {
     elf: &'a Elf<'a>,
     wide: bool,
     demangle: bool,
-    report: Report,
+    listing: Listing,
 }
 
-impl Page<'_> {
+impl Printer<'_> {
     /// Lets `write!` append, with no error to handle.
     fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) {
-        _ = fmt::Write::write_fmt(&mut self.report.text, arguments);
+        _ = fmt::Write::write_fmt(&mut self.listing.text, arguments);
     }
 
     fn is_64(&self) -> bool {
@@ -198,7 +203,7 @@ impl Page<'_> {
         if self.demangle { self.fit(&demangle(name), width) } else { self.fit(name, width) }
     }
 
-    /// A name from the file for a column of `width`, cut unless the page is wide.
+    /// Makes a name from the file printable, and cuts it to `width` unless `--wide` was given.
     fn fit(&self, name: &str, width: usize) -> String {
         let name = printable(name);
         if self.wide || name.len() <= width {

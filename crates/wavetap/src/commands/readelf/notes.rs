@@ -1,45 +1,51 @@
-//! `-n`
+//! Prints the notes (`-n`), and decodes AMD's.
 
 use wavetap_object::elf::{Note, NoteKind, SectionKind, SegmentKind};
 use wavetap_object::{Result, Value};
 
 use super::symbols::words;
-use super::{Page, printable};
+use super::{Printer, printable};
 
 const GNU_BUILD_ID: NoteKind = NoteKind(3);
 
-pub(super) fn write(page: &mut Page<'_>) -> Result<()> {
-    let elf = page.elf;
+pub(super) fn write(printer: &mut Printer<'_>) -> Result<()> {
+    let elf = printer.elf;
     for section in elf.sections().iter().filter(|it| it.kind == SectionKind::NOTE && it.size != 0) {
-        writeln!(page, "\nDisplaying notes found in: {}", printable(&section.name));
-        write_notes(page, &Note::parse_all(section.data, section.offset, section.align)?)?;
+        writeln!(printer, "\nDisplaying notes found in: {}", printable(&section.name));
+        write_notes(printer, &Note::parse_all(section.data, section.offset, section.align)?)?;
     }
     for segment in elf.segments().iter().filter(|it| it.kind == SegmentKind::NOTE && elf.sections().is_empty()) {
         let (offset, length) = (segment.offset, segment.data.len());
-        writeln!(page, "\nDisplaying notes found at file offset {offset:#010x} with length {length:#010x}:");
-        write_notes(page, &Note::parse_all(segment.data, segment.offset, segment.align)?)?;
+        writeln!(printer, "\nDisplaying notes found at file offset {offset:#010x} with length {length:#010x}:");
+        write_notes(printer, &Note::parse_all(segment.data, segment.offset, segment.align)?)?;
     }
     Ok(())
 }
 
-fn write_notes(page: &mut Page<'_>, notes: &[Note<'_>]) -> Result<()> {
-    writeln!(page, "  Owner                Data size \tDescription");
+fn write_notes(printer: &mut Printer<'_>, notes: &[Note<'_>]) -> Result<()> {
+    writeln!(printer, "  Owner                Data size \tDescription");
     for note in notes {
-        let owner = page.fit(if note.owner.is_empty() { "(NONE)" } else { &note.owner }, 20);
-        write!(page, "  {owner:20} {:#010x}\t{}{}", note.data.len(), title(note), if page.wide { '\t' } else { '\n' });
+        let owner = printer.fit(if note.owner.is_empty() { "(NONE)" } else { &note.owner }, 20);
+        write!(
+            printer,
+            "  {owner:20} {:#010x}\t{}{}",
+            note.data.len(),
+            title(note),
+            if printer.wide { '\t' } else { '\n' }
+        );
         if note.is(NoteKind::AMDGPU_METADATA) {
-            write!(page, "    ");
-            write_value(page, &note.msgpack()?, 4);
-            writeln!(page);
+            write!(printer, "    ");
+            write_value(printer, &note.msgpack()?, 4);
+            writeln!(printer);
         } else if let Some(lines) = decoded(note) {
-            lines.lines().for_each(|line| writeln!(page, "    {}", printable(line)));
+            lines.lines().for_each(|line| writeln!(printer, "    {}", printable(line)));
         } else if !note.data.is_empty() {
-            write!(page, "   description data: ");
-            note.data.iter().for_each(|byte| write!(page, "{byte:02x} "));
-            writeln!(page);
+            write!(printer, "   description data: ");
+            note.data.iter().for_each(|byte| write!(printer, "{byte:02x} "));
+            writeln!(printer);
         }
-        if !page.report.text.ends_with('\n') {
-            writeln!(page);
+        if !printer.listing.text.ends_with('\n') {
+            writeln!(printer);
         }
     }
     Ok(())
@@ -69,7 +75,7 @@ fn title(note: &Note<'_>) -> String {
     }
 }
 
-/// The description as lines of text, if its layout is known and it follows that.
+/// The note's data as lines of text, if its type is known and the data has the right size.
 fn decoded(note: &Note<'_>) -> Option<String> {
     let numbers = words(note.data);
     let text_from = |start: usize| Some(String::from_utf8_lossy(note.data.get(start..)?.split(|&it| it == 0).next()?));
@@ -105,29 +111,29 @@ fn decoded(note: &Note<'_>) -> Option<String> {
     })
 }
 
-fn write_value(page: &mut Page<'_>, value: &Value, indent: usize) {
+fn write_value(printer: &mut Printer<'_>, value: &Value, indent: usize) {
     let mut write_items = |open: char, items: &mut dyn Iterator<Item = (Option<&Value>, &Value)>, close: char| {
-        writeln!(page, "{open}");
+        writeln!(printer, "{open}");
         for (key, item) in items {
-            write!(page, "{:1$}", "", indent + 2);
+            write!(printer, "{:1$}", "", indent + 2);
             if let Some(key) = key {
-                write_value(page, key, indent + 2);
-                write!(page, ": ");
+                write_value(printer, key, indent + 2);
+                write!(printer, ": ");
             }
-            write_value(page, item, indent + 2);
-            writeln!(page, ",");
+            write_value(printer, item, indent + 2);
+            writeln!(printer, ",");
         }
-        write!(page, "{:indent$}{close}", "");
+        write!(printer, "{:indent$}{close}", "");
     };
     match value {
         Value::Array(items) => write_items('[', &mut items.iter().map(|item| (None, item)), ']'),
         Value::Map(pairs) => write_items('{', &mut pairs.iter().map(|(key, item)| (Some(key), item)), '}'),
-        Value::Bool(flag) => write!(page, "{flag}"),
-        Value::Unsigned(number) => write!(page, "{number}"),
-        Value::Signed(number) => write!(page, "{number}"),
-        Value::Float(number) => write!(page, "{number:.6}"),
-        Value::String(text) => write!(page, "\"{}\"", printable(text)),
-        Value::Binary(_) => write!(page, "(bin)"),
-        _ => write!(page, "(nil)"),
+        Value::Bool(flag) => write!(printer, "{flag}"),
+        Value::Unsigned(number) => write!(printer, "{number}"),
+        Value::Signed(number) => write!(printer, "{number}"),
+        Value::Float(number) => write!(printer, "{number:.6}"),
+        Value::String(text) => write!(printer, "\"{}\"", printable(text)),
+        Value::Binary(_) => write!(printer, "(bin)"),
+        _ => write!(printer, "(nil)"),
     }
 }

@@ -1,53 +1,53 @@
-//! `-S`, `-g` and `-u`
+//! Prints the section headers (`-S`), section groups (`-g`) and the answer to `-u`.
 
 use wavetap_object::Result;
 use wavetap_object::elf::{Section, SectionKind};
 
-use super::{Page, plural, printable, symbols};
+use super::{Printer, plural, printable, symbols};
 
 const LLVM_KINDS: u32 = 0x6fff_4c00;
 
-pub(super) fn write(page: &mut Page<'_>, after_header: bool) -> Result<()> {
-    let (header, sections) = (page.elf.header(), page.elf.sections());
+pub(super) fn write(printer: &mut Printer<'_>, after_header: bool) -> Result<()> {
+    let (header, sections) = (printer.elf.header(), printer.elf.sections());
     let count = sections.len();
     if count == 0 {
-        writeln!(page, "\nThere are no sections in this file.");
+        writeln!(printer, "\nThere are no sections in this file.");
         return Ok(());
     }
     if !after_header {
         let (verb, noun) = (plural(count, "is", "are"), plural(count, "header", "headers"));
-        writeln!(page, "There {verb} {count} section {noun}, starting at offset {:#x}:", header.sections_offset);
+        writeln!(printer, "There {verb} {count} section {noun}, starting at offset {:#x}:", header.sections_offset);
     }
-    writeln!(page, "\nSection {}:", plural(count, "Header", "Headers"));
-    let (digits, one_line) = (page.digits(), page.wide || !page.is_64());
+    writeln!(printer, "\nSection {}:", plural(count, "Header", "Headers"));
+    let (digits, one_line) = (printer.digits(), printer.wide || !printer.is_64());
     if one_line {
-        let address = if page.is_64() { "Address" } else { "Addr" };
-        writeln!(page, "  [Nr] Name              Type            {address:digits$} Off    Size   ES Flg Lk Inf Al");
+        let address = if printer.is_64() { "Address" } else { "Addr" };
+        writeln!(printer, "  [Nr] Name              Type            {address:digits$} Off    Size   ES Flg Lk Inf Al");
     } else {
-        writeln!(page, "  [Nr] Name              Type             Address           Offset");
-        writeln!(page, "       Size              EntSize          Flags  Link  Info  Align");
+        writeln!(printer, "  [Nr] Name              Type             Address           Offset");
+        writeln!(printer, "       Size              EntSize          Flags  Link  Info  Align");
     }
     // Some flags have a meaning only under GNU's own ABIs.
     let (has_retain, has_mbind) = (header.os_abi() == 3, matches!(header.os_abi(), 0 | 3));
     for section in sections {
         let Section { index, address, offset, size, entry_size, link, info, align, .. } = section;
         let (name, kind, flags) =
-            (page.fit(&section.name, 17), kind(section.kind), flags(section.flags, has_retain, has_mbind));
-        write!(page, "  [{index:2}] {name:17} {kind:15.*} ", if page.wide { kind.len() } else { 15 });
+            (printer.fit(&section.name, 17), kind(section.kind), flags(section.flags, has_retain, has_mbind));
+        write!(printer, "  [{index:2}] {name:17} {kind:15.*} ", if printer.wide { kind.len() } else { 15 });
         if one_line {
-            write!(page, "{address:0digits$x} {offset:06x} {size:06x} {entry_size:02x} ");
-            writeln!(page, "{flags:>3} {link:2} {info:3} {align:2}");
+            write!(printer, "{address:0digits$x} {offset:06x} {size:06x} {entry_size:02x} ");
+            writeln!(printer, "{flags:>3} {link:2} {info:3} {align:2}");
         } else {
-            writeln!(page, " {address:016x}  {offset:08x}");
-            writeln!(page, "       {size:016x}  {entry_size:016x} {flags:>3}      {link:2}   {info:3}     {align}");
+            writeln!(printer, " {address:016x}  {offset:08x}");
+            writeln!(printer, "       {size:016x}  {entry_size:016x} {flags:>3}      {link:2}   {info:3}     {align}");
         }
     }
-    writeln!(page, "Key to Flags:");
-    writeln!(page, "  W (write), A (alloc), X (execute), M (merge), S (strings), I (info),");
-    writeln!(page, "  L (link order), O (extra OS processing required), G (group), T (TLS),");
-    writeln!(page, "  C (compressed), x (unknown), o (OS specific), E (exclude),");
+    writeln!(printer, "Key to Flags:");
+    writeln!(printer, "  W (write), A (alloc), X (execute), M (merge), S (strings), I (info),");
+    writeln!(printer, "  L (link order), O (extra OS processing required), G (group), T (TLS),");
+    writeln!(printer, "  C (compressed), x (unknown), o (OS specific), E (exclude),");
     let (retain, mbind) = (if has_retain { "R (retain), " } else { "" }, if has_mbind { "D (mbind), " } else { "" });
-    writeln!(page, "  {retain}{mbind}p (processor specific)");
+    writeln!(printer, "  {retain}{mbind}p (processor specific)");
     Ok(())
 }
 
@@ -68,7 +68,7 @@ fn kind(kind: SectionKind) -> String {
     }
 }
 
-/// A section or segment type by its place in the range that is reserved for it.
+/// Names an unknown section or segment type by its offset in a reserved range, such as `LOOS+0x10`.
 pub(super) fn reserved_range(value: u32) -> Option<String> {
     let (name, start) = [("LOUSER", 0x8000_0000), ("LOPROC", 0x7000_0000), ("LOOS", 0x6000_0000)]
         .into_iter()
@@ -91,10 +91,10 @@ fn flags(flags: u64, has_retain: bool, has_mbind: bool) -> String {
     letters.into_iter().collect()
 }
 
-pub(super) fn write_groups(page: &mut Page<'_>) -> Result<()> {
-    let elf = page.elf;
+pub(super) fn write_groups(printer: &mut Printer<'_>) -> Result<()> {
+    let elf = printer.elf;
     let Some(first) = elf.section_by_kind(SectionKind::GROUP) else {
-        writeln!(page, "\nThere are no section groups in this file.");
+        writeln!(printer, "\nThere are no section groups in this file.");
         return Ok(());
     };
     let signatures = elf.symbols_in(elf.linked_section(first)?)?;
@@ -105,20 +105,20 @@ pub(super) fn write_groups(page: &mut Page<'_>) -> Result<()> {
         let signature = signatures.get(group.info as usize).map_or("<corrupt>", |it| symbols::name(elf, it));
         let (index, name, signature) = (group.index, printable(&group.name), printable(signature));
         writeln!(
-            page,
+            printer,
             "\n{comdat}group section [{index:5}] `{name}' [{signature}] contains {} sections:",
             members.len()
         );
-        writeln!(page, "   [Index]    Name");
+        writeln!(printer, "   [Index]    Name");
         for &member in members {
             let name = elf.sections().get(member as usize).map_or("<corrupt>", |section| &section.name);
-            writeln!(page, "   [{member:5}]   {}", printable(name));
+            writeln!(printer, "   [{member:5}]   {}", printable(name));
         }
     }
     Ok(())
 }
 
-pub(super) fn write_unwind(page: &mut Page<'_>) -> Result<()> {
-    writeln!(page, "\nThe decoding of unwind sections for machine type AMD GPU is not currently supported.");
+pub(super) fn write_unwind(printer: &mut Printer<'_>) -> Result<()> {
+    writeln!(printer, "\nThe decoding of unwind sections for machine type AMD GPU is not currently supported.");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Counts beside the source, or beside the instructions.
+//! `report --annotate`: prints the counts beside the source lines, or beside the instructions.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,8 +12,8 @@ use wavetap_tools::report::{Counts, Function, Instruction, Line, Traffic};
 use wavetap_tools::{Report, Tool};
 
 use super::caveats;
-use super::numbers::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, profile_cells, traffic_cells};
-use super::table::{place, text};
+use super::cells::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, profile_cells, traffic_cells};
+use super::table::{file_and_line, source_text};
 use crate::source::RequestedSources;
 use crate::terminal::{escape, write_table};
 
@@ -55,7 +55,7 @@ impl Columns<'_> {
         [a, b, c, d, e, f, g, position, text]
     }
 
-    fn remark(&self, text: String) -> Row {
+    fn text_row(&self, text: String) -> Row {
         self.row(Default::default(), String::new(), text)
     }
 
@@ -94,7 +94,7 @@ fn source(out: &mut dyn Write, columns: &Columns, sources: &mut RequestedSources
         let (mut rows, mut last) = (Vec::new(), None);
         for (line, sums) in lines {
             if last.replace(line).is_some_and(|last| line - last > 1) && line_count > 0 {
-                rows.push(columns.remark("...".into()));
+                rows.push(columns.text_row("...".into()));
             }
             let text = text.and_then(|text| text.line(line)).unwrap_or_default().to_owned();
             rows.push(columns.row(sums, line.to_string(), text));
@@ -116,11 +116,11 @@ fn disassembly(out: &mut dyn Write, columns: &Columns, function: &Function, sour
     let (mut rows, mut last_line) = (Vec::new(), None);
     for (address, (instruction, counts, traffic)) in listed {
         if starts.next_if_eq(&address).is_some() {
-            rows.push(columns.remark(String::new()));
+            rows.push(columns.text_row(String::new()));
         }
         let line = function.line(instruction);
         if std::mem::replace(&mut last_line, line) != line {
-            rows.push(columns.remark(format!("; {}  {}", place(line), text(sources, line))));
+            rows.push(columns.text_row(format!("; {}  {}", file_and_line(line), source_text(sources, line))));
         }
         rows.push(columns.row((counts, traffic), format!("{address:#x}"), instruction.text.clone()));
     }

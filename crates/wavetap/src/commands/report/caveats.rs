@@ -1,12 +1,12 @@
-//! What a reader must know before the numbers: what they leave out, and which build is which.
+//! Prints what a reader must know before the numbers: what they leave out, and how the builds of a kernel differ.
 
 use std::io::{self, Write};
 
 use wavetap_tools::Report;
 use wavetap_tools::report::Function;
 
-use super::numbers::grouped;
-use super::table::{self, build, short_name};
+use super::cells::grouped;
+use super::table::{self, build_number, short_name};
 use crate::terminal::escape;
 
 /// How many of the reports that a build came from are named.
@@ -43,7 +43,7 @@ fn write_builds(out: &mut dyn Write, report: &Report, rows: usize) -> io::Result
     builds.sort_by_key(|first| first.kernel_build());
     writeln!(out, "Different builds of a kernel are counted apart:")?;
     let headings = ["build", "kernel", "target", "address", "length", "code hash", "from", "source file"];
-    // A kernel has at least two builds, and one row would tell nothing apart.
+    // Show at least two rows whatever `--top` says, since the point is to compare builds.
     table::write(out, rows.max(2), headings, 1, &builds, |first| describe(first))?;
     writeln!(out)
 }
@@ -59,5 +59,5 @@ fn describe(first: &Function) -> [String; 8] {
     let from =
         named.join(", ") + &if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
     let (kernel, address) = (short_name(&first.kernel), format!("{:#x}", first.address));
-    [build(first.build), kernel, first.target.clone(), address, length, hash, from, file.unwrap_or_default()]
+    [build_number(first.build), kernel, first.target.clone(), address, length, hash, from, file.unwrap_or_default()]
 }

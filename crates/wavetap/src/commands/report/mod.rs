@@ -1,8 +1,8 @@
-//! `wavetap report`
+//! `wavetap report`: shows, merges and exports saved reports.
 
 mod annotate;
 mod caveats;
-mod numbers;
+mod cells;
 mod summary;
 mod table;
 
@@ -24,7 +24,10 @@ use crate::output;
 /// Rows of each table, unless `--top` says otherwise.
 const ROWS: usize = 10;
 
-/// Show, merge and export the reports that --report saved
+/// Show, merge and export the reports that `launch` and `run` save with --report
+///
+/// In a profile, "instructions" counts each instruction once for every wave that executed it, "share" is the part of
+/// all instructions, and "full" is the part of the lanes that were active.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -35,10 +38,10 @@ pub(crate) struct Options {
     /// Saved reports; several are added up
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Only the kernels with this mangled name, or with this in their demangled name
+    /// Only the kernel with this mangled name, or else those whose demangled name contains it
     #[arg(short, long, value_name = "NAME")]
     kernel: Option<String>,
-    /// The most rows in a table; 0 shows all
+    /// Show at most this many rows in each table; 0 shows all
     #[arg(long, value_name = "N", default_value_t = ROWS, value_parser = crate::numbers::unsigned::<usize>)]
     top: usize,
     /// Print the counts beside the source or the instructions, in place of the summary
@@ -47,13 +50,13 @@ pub(crate) struct Options {
     /// Also look for source files in this directory
     #[arg(long, value_name = "DIR")]
     source_dir: Vec<PathBuf>,
-    /// Print the sum as JSON, in place of the summary
+    /// Print the merged report as JSON, in place of the summary
     #[arg(long, conflicts_with = "annotate")]
     json: bool,
-    /// Save the sum as a report
+    /// Save the merged report to this file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Save the sum for Google's pprof
+    /// Export the merged report to this file, in the format of Google's pprof
     #[arg(long, value_name = "FILE")]
     pprof: Option<PathBuf>,
 }

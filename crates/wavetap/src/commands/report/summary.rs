@@ -1,4 +1,4 @@
-//! The report for people: a few ranked tables.
+//! Prints the summary of a report: a few tables, each with the busiest rows first.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -9,8 +9,8 @@ use wavetap_tools::report::{Function, Traffic};
 use wavetap_tools::{Report, Tool};
 
 use super::caveats;
-use super::numbers::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, grouped, percent, profile_cells, traffic_cells};
-use super::table::{self, build, place, short_name, text};
+use super::cells::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, grouped, percent, profile_cells, traffic_cells};
+use super::table::{self, build_number, file_and_line, short_name, source_text};
 
 pub(super) fn write(out: &mut dyn Write, report: &Report, rows: usize, sources: &mut Sources) -> io::Result<()> {
     let mut summary = Summary { out, report, rows, sources };
@@ -46,7 +46,7 @@ impl Summary<'_> {
 
         self.table([a, b, c, "build", "target", "kernel"], 4, &report.kernels(), |_, &(kernel, counts)| {
             let [a, b, c] = profile_cells(counts, total);
-            [a, b, c, build(kernel.build), kernel.target.to_owned(), demangle(kernel.name).into_owned()]
+            [a, b, c, build_number(kernel.build), kernel.target.to_owned(), demangle(kernel.name).into_owned()]
         })?;
 
         if !report.functions.iter().all(Function::is_kernel) {
@@ -55,20 +55,20 @@ impl Summary<'_> {
             self.table([a, b, c, "build", "function", "called in"], 4, &functions, |_, &(function, counts)| {
                 let [a, b, c] = profile_cells(counts, total);
                 let kernel = if function.is_kernel() { String::new() } else { short_name(&function.kernel) };
-                [a, b, c, build(function.build), short_name(&function.name), kernel]
+                [a, b, c, build_number(function.build), short_name(&function.name), kernel]
             })?;
         }
 
         self.table([a, b, c, "build", "class"], 4, &report.classes(), |_, &((class, number), counts)| {
             let [a, b, c] = profile_cells(counts, total);
-            [a, b, c, build(number), class.replace('_', " ").replace("alu", "ALU").replace("lds", "LDS")]
+            [a, b, c, build_number(number), class.replace('_', " ").replace("alu", "ALU").replace("lds", "LDS")]
         })?;
 
         let lines = report.lines();
         if lines.iter().any(|((line, _), _)| line.is_some()) {
             self.table([a, b, c, "build", "line", "source"], 4, &lines, |sources, &((line, number), counts)| {
                 let [a, b, c] = profile_cells(counts, total);
-                [a, b, c, build(number), place(line), text(sources, line)]
+                [a, b, c, build_number(number), file_and_line(line), source_text(sources, line)]
             })?;
         }
 
@@ -78,9 +78,9 @@ impl Summary<'_> {
         self.table([a, b, c, "waves", "build", "block", "in", "from"], 5, &blocks, |_, &(function, block)| {
             let [a, b, c] = profile_cells(function.counts_in(block), total);
             let line = block.instructions.iter().find_map(|instruction| function.line(instruction));
-            let from = line.map(|line| place(Some(line))).unwrap_or_default();
+            let from = line.map(|line| file_and_line(Some(line))).unwrap_or_default();
             let address = format!("{:#x}", block.address);
-            [a, b, c, grouped(block.waves), build(function.build), address, short_name(&function.name), from]
+            [a, b, c, grouped(block.waves), build_number(function.build), address, short_name(&function.name), from]
         })
     }
 
@@ -95,7 +95,7 @@ impl Summary<'_> {
         if lines.iter().any(|((line, _), _)| line.is_some()) {
             self.table([a, b, c, d, "build", "line", "source"], 5, &lines, |sources, &((line, number), traffic)| {
                 let [a, b, c, d] = traffic_cells(traffic);
-                [a, b, c, d, build(number), place(line), text(sources, line)]
+                [a, b, c, d, build_number(number), file_and_line(line), source_text(sources, line)]
             })?;
         }
 
@@ -104,9 +104,9 @@ impl Summary<'_> {
         self.table([a, b, c, d, "build", "access", "at", "in", "from"], 5, &accesses, |_, &(function, access)| {
             let ([a, b, c, d], instruction) = (traffic_cells(Traffic::from_iter([access])), &access.instruction);
             let mnemonic = instruction.text.split(' ').next().unwrap_or_default().to_owned();
-            let from = function.line(instruction).map(|line| place(Some(line))).unwrap_or_default();
+            let from = function.line(instruction).map(|line| file_and_line(Some(line))).unwrap_or_default();
             let address = format!("{:#x}", instruction.address);
-            [a, b, c, d, build(function.build), mnemonic, address, short_name(&function.name), from]
+            [a, b, c, d, build_number(function.build), mnemonic, address, short_name(&function.name), from]
         })
     }
 

@@ -1,4 +1,4 @@
-//! A ranked table, and the cells that name code.
+//! Prints a table of the summary, and formats the cells that name kernels, builds and source lines.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -9,7 +9,7 @@ use wavetap_tools::report::Line;
 
 use crate::terminal::{self, shorten, write_table};
 
-/// The characters of a function's name, where more columns follow it.
+/// The longest that a function's name may be when more columns follow it.
 const SHORT_NAME: usize = 40;
 
 /// Writes the first `limit` rows of a table that starts with `numbers` columns of numbers. Empty columns are left out.
@@ -36,7 +36,7 @@ pub(super) fn write<T, const N: usize>(
 }
 
 /// The number of a build. It is blank for a kernel that has only one, so most tables have no such column.
-pub(super) fn build(number: Option<u32>) -> String {
+pub(super) fn build_number(number: Option<u32>) -> String {
     number.map(|number| number.to_string()).unwrap_or_default()
 }
 
@@ -44,13 +44,13 @@ pub(super) fn short_name(mangled: &str) -> String {
     shorten(demangle(mangled).trim_start_matches("void "), SHORT_NAME).into_owned()
 }
 
-/// A line by the last part of its file's path.
-pub(super) fn place(line: Option<Line<'_>>) -> String {
+/// Names a line as `FILE:LINE`, without the file's directory.
+pub(super) fn file_and_line(line: Option<Line<'_>>) -> String {
     let Some(Line { file, line, .. }) = line else { return "(no line)".into() };
     format!("{}:{line}", Path::new(file).file_name().map_or(file.into(), |name| name.to_string_lossy()))
 }
 
 /// The text of a line, if it may be shown to a user who has not asked for source.
-pub(super) fn text(sources: &mut Sources, line: Option<Line<'_>>) -> String {
+pub(super) fn source_text(sources: &mut Sources, line: Option<Line<'_>>) -> String {
     line.and_then(|it| sources.trusted_line(it.file, it.checksum, it.line)).unwrap_or_default().trim().to_owned()
 }

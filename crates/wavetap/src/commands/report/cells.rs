@@ -1,11 +1,11 @@
-//! The cells that the summary and the listings share.
+//! Formats the counts, for both the summary and the annotated listings.
 
 use wavetap_tools::report::{Counts, Traffic};
 
 pub(super) const PROFILE_HEADINGS: [&str; 3] = ["instructions", "share", "full"];
 pub(super) const TRAFFIC_HEADINGS: [&str; 4] = ["waves", "bytes", "lines/wave", "conflicts/wave"];
 
-/// With a comma between thousands.
+/// Formats a number with commas between thousands.
 pub(super) fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
