@@ -55,7 +55,7 @@ fn damaged_names_and_uris_never_panic() {
 }
 
 #[test]
-fn metadata_that_nests_without_end_is_refused() {
+fn metadata_beyond_the_nesting_limit_is_refused() {
     assert!(matches!(Value::from_msgpack(&[0x91; 100_000]), Err(Error::Limit(_))));
     assert!(matches!(Value::from_msgpack(&[0xdd, 0xff, 0xff, 0xff, 0xff]), Err(Error::Malformed { offset: 5, .. })));
 }

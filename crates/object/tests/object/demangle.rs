@@ -50,7 +50,7 @@ fn names_are_spelled_as_llvm_spells_them() {
 }
 
 #[test]
-fn names_that_nest_or_grow_without_end_stay_mangled() {
+fn names_beyond_the_depth_or_length_limit_stay_mangled() {
     let deep = format!("_Z1f{}i", "P".repeat(100_000));
     // Each further parameter holds the one before it twice.
     let doubling = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().map(|before| format!("S_IS{before}_S{before}_E"));

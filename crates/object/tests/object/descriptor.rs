@@ -53,7 +53,7 @@ fn decoded_by_llvm(chip: Chip, descriptors: &[KernelDescriptor]) -> Vec<Vec<Stri
 }
 
 #[test]
-fn every_bit_that_llvm_decodes_means_the_same() {
+fn each_descriptor_bit_decodes_as_in_llvm_objdump() {
     let mut differences = Vec::new();
     for name in ["gfx803", "gfx900", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"] {
         let chip = Chip::from_name(name).unwrap();

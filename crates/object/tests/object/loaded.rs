@@ -40,7 +40,7 @@ fn uri_of_static(buffer: &[u8]) -> Uri {
 }
 
 #[test]
-fn an_object_in_a_static_buffer_is_found_until_another_takes_its_place() {
+fn an_object_in_a_static_buffer_is_found_until_the_buffer_is_overwritten() {
     let (first, second) = (object(1), object(2));
     for buffer in [&IN_BSS, &IN_DATA] {
         let buffer = &mut buffer.lock().unwrap()[..first.len()];
@@ -53,7 +53,7 @@ fn an_object_in_a_static_buffer_is_found_until_another_takes_its_place() {
 }
 
 #[test]
-fn a_file_is_believed_with_breakpoints_in_its_code_but_not_once_it_is_replaced() {
+fn a_file_matches_loaded_code_with_breakpoints_but_not_after_it_is_replaced() {
     let (file, first) = (tempfile::NamedTempFile::new().unwrap(), object(3));
     let (uri, mut loaded) = (Uri::file(file.path()), load(&first));
     let code = Elf::parse(&first).unwrap().section_by_name(".text").unwrap().address as usize;

@@ -78,7 +78,7 @@ fn an_address_outside_every_range_has_no_line() {
 }
 
 #[test]
-fn without_debug_information_the_symbol_still_answers() {
+fn without_debug_information_the_function_comes_from_the_symbol() {
     let object = compile(&[]).path();
     let (out, said) = wavetap("addr2line").arg(&object).arg(format!("{:x}", first_kernel(&object).0)).ends_with(0);
     assert!(out.ends_with(": first, no line\n") && said.contains("compile with -g"), "{out}{said}");

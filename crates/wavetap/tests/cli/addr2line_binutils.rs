@@ -75,7 +75,7 @@ fn a_site_is_at_the_innermost_line_outside_the_toolchains_headers() {
 }
 
 #[test]
-fn both_addresses_of_a_site_paste_into_addr2line() {
+fn both_addresses_of_a_probe_site_are_accepted_as_printed() {
     let scratch = prepare("/src");
     let site = site_of_the_store(&scratch);
     for address in [site["address"].to_string(), site["address_hex"].as_str().unwrap().to_owned()] {

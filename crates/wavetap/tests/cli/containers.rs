@@ -12,7 +12,7 @@ use wavetap_testkit::{Compile, Run, Sample, bundle, compressed_bundle, llvm, sam
 use crate::support::{Expect, Scratch, column, host_with, read_sample, small_object, wavetap};
 
 #[test]
-fn the_samples_hold_what_their_table_says() {
+fn each_sample_has_the_objects_kernels_and_targets_in_expected_tsv() {
     for Sample { path, objects, other_entries, kernels, targets } in Sample::all() {
         let (code, others): (Vec<_>, Vec<_>) =
             wavetap("ls --json").arg(&path).json().into_iter().partition(|row| row["kind"] == "elf");
@@ -48,7 +48,7 @@ fn every_header_version_can_share_a_section_with_plain_bundles() {
 
 /// No packaged bundler writes these pairs, so the payloads change headers.
 #[test]
-fn either_method_goes_with_any_header_version() {
+fn zlib_and_zstd_open_under_every_header_version() {
     let (zlib, zstd) = (read_sample("bare-compressed-v1-zlib.hipfb"), read_sample("bare-compressed-v3.hipfb"));
     let zstd_v1 = [b"CCOB\x01\0\x01\0", &zstd[16..20], &zstd[24..]].concat();
     let zlib_v2 = [&b"CCOB\x02\0\0\0"[..], &(zlib.len() as u32 + 4).to_le_bytes(), &zlib[8..]].concat();
@@ -59,7 +59,7 @@ fn either_method_goes_with_any_header_version() {
 }
 
 #[test]
-fn a_magic_inside_device_data_is_no_bundle() {
+fn a_bundle_magic_inside_device_data_is_ignored() {
     let source = "__attribute__((used)) const char data[] = {\n#embed \"inner\"\n};";
     let code = Compile::c(source).with_file("inner", read_sample("bare-compressed-v3.hipfb")).gpu("gfx942").bytes();
     let rows = wavetap("ls --json").arg(host_with(".hip_fatbin", &bundle(&[("gfx942", &code)]))).json();
@@ -97,7 +97,7 @@ fn archives_of_each_format_name_their_members() {
 }
 
 #[test]
-fn the_content_decides_and_not_the_name() {
+fn a_file_is_recognised_by_its_content_and_not_its_name() {
     let scratch = Scratch::new();
     scratch.write("kernel.hsaco", read_sample("bare-compressed-v3.hipfb"));
     assert_eq!(scratch.wavetap("kernels --json kernel.hsaco").json().len(), 6);
@@ -110,7 +110,7 @@ fn a_pipe_is_read_to_its_end() {
 }
 
 #[test]
-fn a_directory_lists_each_file_once_and_passes_over_the_rest() {
+fn a_directory_lists_each_file_once_and_skips_those_without_gpu_code() {
     let scratch = Scratch::new();
     scratch.write("lib/libapp.so.1", read_sample("two-bundles.so"));
     scratch.write("lib/deep/er/kernel", read_sample("rdna-wave64.co"));
@@ -123,7 +123,7 @@ fn a_directory_lists_each_file_once_and_passes_over_the_rest() {
 }
 
 #[test]
-fn code_that_moved_to_a_kpack_is_named() {
+fn the_error_names_the_kpack_archive_that_holds_the_code() {
     let mut marker = Value::Nil;
     marker.insert("kernel_name", "lib/libapp.so");
     marker.insert("kpack_search_paths", Value::Array(vec!["../.kpack/blas_@GFXARCH@.kpack".into()]));
@@ -134,7 +134,7 @@ fn code_that_moved_to_a_kpack_is_named() {
 }
 
 #[test]
-fn every_machine_has_the_name_that_llvm_gives_it() {
+fn every_elf_machine_number_has_the_chip_name_that_llvm_gives_it() {
     let scratch = Scratch::new();
     let mut names = BTreeSet::new();
     for (llc, triple) in [("llc-22", "r600--"), ("llc-22", "amdgcn--amdhsa"), ("llc-19", "amdgcn--amdhsa")] {

@@ -143,17 +143,17 @@ fn no_command_prints_a_control_character_or_a_forged_line() {
 }
 
 #[test]
-fn the_stand_ins_for_roc_obj_print_plain_text() {
+fn the_roc_obj_commands_escape_control_characters() {
     let scratch = prepare();
-    let stand_in = |name: &str| {
+    let roc_obj_command = |name: &str| {
         symlink(BINARY, scratch.path(name)).unwrap();
         let mut command = Command::new(scratch.path(name));
         command.current_dir(scratch.root()).feed("");
         command
     };
-    assert_prints_plain(stand_in("roc-obj-ls").arg("bundle"), 0);
+    assert_prints_plain(roc_obj_command("roc-obj-ls").arg("bundle"), 0);
     let uri = scratch.wavetap("ls --json folder").json().remove(0)["uri"].take();
-    assert_prints_plain(stand_in("roc-obj-extract").args(["-v", uri.as_str().unwrap()]), 0);
+    assert_prints_plain(roc_obj_command("roc-obj-extract").args(["-v", uri.as_str().unwrap()]), 0);
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn json_gives_a_name_back_unchanged() {
 }
 
 #[test]
-fn the_debugger_prints_plain_text() {
+fn the_debugger_escapes_control_characters() {
     let scratch = prepare();
     // Each command runs alone after the kernel has faulted, so that each must quote a name.
     let commands = [
@@ -188,7 +188,7 @@ fn the_debugger_prints_plain_text() {
 }
 
 #[test]
-fn an_editor_is_sent_plain_text() {
+fn the_debug_adapter_escapes_control_characters() {
     let scratch = prepare();
     let mut adapter = scratch.wavetap("dap").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) = (adapter.stdin.take().unwrap(), BufReader::new(adapter.stdout.take().unwrap()));

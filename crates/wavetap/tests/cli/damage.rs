@@ -1,4 +1,4 @@
-//! Damaged files, limits and names that would steer a terminal.
+//! Damaged files, limits and names with control characters.
 
 use wavetap_testkit::{Compile, Run, bundle, compressed_bundle, llvm};
 
@@ -50,7 +50,7 @@ fn damage_to_a_bundle_hides_none_after_it() {
 }
 
 #[test]
-fn a_cut_file_says_so() {
+fn a_truncated_file_is_reported_as_cut_short() {
     let scratch = Scratch::new();
     for name in
         ["two-bundles.so", "bare-bundle.hipfb", "bare-compressed-v3.hipfb", "rdna-wave64.co", "static-library.a"]
@@ -61,7 +61,7 @@ fn a_cut_file_says_so() {
 }
 
 #[test]
-fn a_cut_bundle_blames_only_the_entries_that_lost_bytes() {
+fn a_truncated_bundle_reports_only_the_entries_that_lost_bytes() {
     let scratch = Scratch::new();
     scratch.write("app", &read_sample("bare-bundle.hipfb")[..4000]);
     let said = scratch.wavetap("ls app").fails(1, "app#offset=0&size=4000: entry hip");
@@ -69,7 +69,7 @@ fn a_cut_bundle_blames_only_the_entries_that_lost_bytes() {
 }
 
 #[test]
-fn an_expansion_beyond_the_limit_is_refused_from_its_header() {
+fn a_decompressed_size_beyond_the_limit_is_refused_from_the_header() {
     let (scratch, mut compressed) = (Scratch::new(), read_sample("bare-compressed-v3.hipfb"));
     for size in [1_u64 << 30, 1 << 40, u64::MAX] {
         compressed[16..24].copy_from_slice(&size.to_le_bytes());

@@ -26,7 +26,7 @@ fn debug(options: &str) -> Command {
 }
 
 #[test]
-fn a_script_stops_at_its_first_error_and_the_status_tells() {
+fn a_script_stops_at_its_first_error_with_a_failing_status() {
     let folder = Scratch::new();
     let script = folder.write("script", "\u{feff}# A remark\r\n\tbreak 4\r\n\r\nrun\r\np both \r\np bath\r\np 7");
     let (out, said) = debug("--batch -ex continue").arg("-x").arg(script).ends_with(1);
@@ -48,7 +48,7 @@ fn lines_and_counts_can_be_in_hex() {
 }
 
 #[test]
-fn lds_accesses_that_were_dropped_are_named() {
+fn dropped_lds_accesses_are_reported() {
     let source =
         "__attribute__((amdgpu_kernel)) void k(int at) { *(volatile __attribute__((address_space(3))) int *)at = 1; }";
     let mut command = wavetap("debug --batch --ex run --grid 1 --block 1");
@@ -57,13 +57,13 @@ fn lds_accesses_that_were_dropped_are_named() {
 }
 
 #[test]
-fn a_kernel_has_no_pending_breakpoints() {
+fn a_breakpoint_that_matches_nothing_in_a_single_kernel_is_an_error() {
     debug("").feed("break tripel").fails(1, "Function \"tripel\" not defined in GPU code.  Did you mean \"triple\"?");
     debug("").feed("break triple.c:99").fails(1, "No GPU code at or after line 99");
 }
 
 #[test]
-fn wrong_uses_are_named() {
+fn usage_errors_say_how_to_start_the_debugger() {
     wavetap("debug").fails(2, "say what to debug");
     wavetap("debug ./program").fails(2, "write `wavetap debug -- ./program`");
     wavetap("debug --pid 1 -- ./program").fails(2, "cannot be used with");

@@ -94,7 +94,7 @@ fn source_lines_are_those_of_llvm_addr2line() {
 }
 
 #[test]
-fn an_assembly_kernel_goes_on_past_its_labels_and_past_data() {
+fn an_assembly_kernel_is_disassembled_past_its_labels_and_data() {
     // The second pair of words is `v_fma_f32` with a literal, which gfx9 cannot have.
     let body = "s_branch again\n.long 0xffffffff\nagain:\n.long 0xd1cb0000, 0xff\ns_cbranch_scc1 again\ns_endpgm";
     let rows = wavetap("disasm --json --kernel k").arg(handwritten("gfx900", body)).json();
@@ -138,7 +138,7 @@ fn the_graph_has_the_blocks_and_the_loop() {
 }
 
 #[test]
-fn colour_changes_nothing_else() {
+fn coloured_output_has_the_same_text_as_plain() {
     let path = caller("gfx90a", &["-g"]);
     let (plain, coloured) = (listing("-S --live", &path), listing("-S --live --color always", &path));
     assert_ne!(plain, coloured);
@@ -146,6 +146,6 @@ fn colour_changes_nothing_else() {
 }
 
 #[test]
-fn older_targets_are_refused() {
+fn a_target_that_cannot_be_decoded_is_refused() {
     wavetap("disasm").arg(caller("gfx700", &[])).fails(4, "gfx700 code cannot be decoded");
 }

@@ -1,4 +1,4 @@
-//! `wavetap extract`, and the stand-ins for ROCm's scripts.
+//! `wavetap extract`, and the replacements for ROCm's roc-obj scripts.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -17,7 +17,7 @@ fn written(scratch: &Scratch, command: &mut Command) -> Vec<Vec<u8>> {
 }
 
 #[test]
-fn the_bytes_are_those_of_the_bundler() {
+fn extracted_bytes_equal_those_of_clang_offload_bundler() {
     for name in
         ["bare-bundle.hipfb", "bare-compressed-v1-zlib.hipfb", "bare-compressed-v3.hipfb", "rdc-section-per-target.o"]
     {
@@ -31,7 +31,7 @@ fn the_bytes_are_those_of_the_bundler() {
 }
 
 #[test]
-fn bitcode_and_spirv_come_out_whole() {
+fn bitcode_and_spirv_are_extracted_unchanged() {
     let scratch = Scratch::new();
     let paths = scratch.wavetap("extract -o . --target gfx1100").arg(sample("rdc-offload-binary.o")).text();
     assert_eq!(paths, "./rdc-offload-binary.o-1-gfx1100.bc\n");
@@ -73,30 +73,30 @@ fn standard_output_takes_only_one_object() {
 }
 
 #[test]
-fn a_failure_leaves_no_folder() {
+fn a_failed_extraction_creates_no_folder() {
     let scratch = Scratch::new();
     scratch.wavetap("extract -o out --target gfx900").arg(sample("two-bundles.so")).fails(1, "no code for gfx900");
     assert!(!scratch.path("out").exists());
 }
 
-fn stand_in(scratch: &Scratch, name: &str, arguments: &str) -> Command {
+fn roc_obj_command(scratch: &Scratch, name: &str, arguments: &str) -> Command {
     let mut command = scratch.wavetap(arguments);
     command.arg0(format!("/usr/local/bin/{name}"));
     command
 }
 
 #[test]
-fn the_stand_ins_chain_on_compressed_bundles() {
+fn roc_obj_extract_opens_the_uris_that_roc_obj_ls_prints_for_compressed_bundles() {
     let scratch = Scratch::new();
     scratch.write("app", read_sample("plain-and-compressed.so"));
-    let listing = stand_in(&scratch, "roc-obj-ls", "app").text();
+    let listing = roc_obj_command(&scratch, "roc-obj-ls", "app").text();
     let rows: Vec<Vec<&str>> = listing.lines().map(|line| line.split_whitespace().collect()).collect();
     let hosts = rows.iter().filter(|row| row[1].starts_with("host-") && row[2].ends_with("size=0"));
     assert_eq!((rows.len(), hosts.count()), (12, 4), "{listing}");
 
     fs::create_dir(scratch.path("old")).unwrap();
     let uris: String = rows.iter().map(|row| format!("{}\n", row[2])).collect();
-    stand_in(&scratch, "roc-obj-extract", "-o old").feed(uris).bytes();
+    roc_obj_command(&scratch, "roc-obj-extract", "-o old").feed(uris).bytes();
     let read = |file: std::io::Result<fs::DirEntry>| fs::read(file.unwrap().path()).unwrap();
     let mut files: Vec<_> = scratch.path("old").read_dir().unwrap().map(read).collect();
     files.sort();
@@ -104,18 +104,18 @@ fn the_stand_ins_chain_on_compressed_bundles() {
 }
 
 #[test]
-fn the_stand_in_takes_hex_numbers() {
+fn roc_obj_extract_accepts_hex_numbers() {
     let (scratch, code) = (Scratch::new(), small_object("gfx942"));
     scratch.write("app", [&[0; 16][..], &code].concat());
-    stand_in(&scratch, "roc-obj-extract", &format!("file://app#offset=0x10&size={:#x}", code.len())).bytes();
+    roc_obj_command(&scratch, "roc-obj-extract", &format!("file://app#offset=0x10&size={:#x}", code.len())).bytes();
     assert_eq!(fs::read(scratch.path(format!("app-offset0x10-size{:#x}.co", code.len()))).unwrap(), code);
 }
 
 #[test]
-fn the_stand_ins_fail_where_there_is_nothing_to_do() {
+fn the_roc_obj_commands_fail_when_there_is_nothing_to_list_or_extract() {
     let scratch = Scratch::new();
     scratch.write("text", "no code here");
-    stand_in(&scratch, "roc-obj-ls", "text").fails(1, "no AMD GPU code found");
-    stand_in(&scratch, "roc-obj-extract", "").fails(1, "no URI was given");
-    stand_in(&scratch, "roc-obj-extract", "-o missing file://text").fails(1, "missing does not exist");
+    roc_obj_command(&scratch, "roc-obj-ls", "text").fails(1, "no AMD GPU code found");
+    roc_obj_command(&scratch, "roc-obj-extract", "").fails(1, "no URI was given");
+    roc_obj_command(&scratch, "roc-obj-extract", "-o missing file://text").fails(1, "missing does not exist");
 }

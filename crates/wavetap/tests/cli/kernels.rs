@@ -56,7 +56,7 @@ fn the_counts_are_those_that_llvm_reads_in_the_metadata() {
 }
 
 #[test]
-fn an_exact_name_beats_a_part_or_a_glob() {
+fn an_exact_name_takes_precedence_over_a_substring_or_a_glob() {
     assert_eq!(column(&rows("--kernel light"), "name"), ["light"]);
     assert_eq!(column(&rows("--kernel ligh"), "name"), ["light", "light_too"]);
     assert_eq!(column(&rows("--kernel *_too"), "name"), ["light_too"]);
@@ -66,7 +66,7 @@ fn an_exact_name_beats_a_part_or_a_glob() {
 }
 
 #[test]
-fn sorting_puts_the_heaviest_first() {
+fn sorting_puts_the_highest_count_first() {
     for (key, first) in
         [("vgprs", "wide"), ("lds", "shares"), ("scratch", "indexes"), ("spills", "spills"), ("occupancy", "wide")]
     {
@@ -82,7 +82,7 @@ fn the_filter_keeps_kernels_that_spill_or_use_scratch() {
 
 /// A gfx900 compute unit has 4 SIMDs of 10 waves and 256 VGPRs, 64 KiB of LDS and 16 barriers.
 #[test]
-fn occupancy_names_its_limit_and_follows_the_launch() {
+fn occupancy_names_its_limit_and_depends_on_block_and_lds() {
     for (arguments, waves, limiter) in [
         ("--kernel light --block 256", 10, "none"),
         ("--kernel wide", 2, "vgprs"),

@@ -35,7 +35,7 @@ fn a_target_matches_by_the_rules_of_the_runtime() {
 }
 
 #[test]
-fn a_kernel_narrows_the_listing() {
+fn the_kernel_option_lists_only_objects_with_that_kernel() {
     let list = |name| wavetap("ls --json --kernel").arg(name).arg(sample("two-bundles.so")).outcome();
     assert_eq!(json_lines(&String::from_utf8(list("a::saxpy").stdout).unwrap()).len(), 2);
     wavetap("ls --kernel nonesuch").arg(sample("two-bundles.so")).fails(1, "no kernel matches \"nonesuch\"");
@@ -79,7 +79,7 @@ fn filters_and_needs_agree_on_the_features_of_old_objects() {
 }
 
 #[test]
-fn needs_counts_siblings_as_one_set() {
+fn needs_counts_files_that_differ_only_by_target_as_one_set() {
     let scratch = Scratch::new();
     for (name, target) in [
         ("Kernels-gfx90a-xnack-.hsaco", "gfx90a:xnack-"),

@@ -80,7 +80,7 @@ fn bank_conflicts_follow_from_the_stride() {
 }
 
 #[test]
-fn shipped_kernels_keep_their_results() {
+fn library_kernels_compute_the_same_results_under_memtrace() {
     for launch in ["gfx908", "gfx90a:xnack-", "gfx1030"].into_iter().flat_map(KnownLaunch::shipped) {
         let mut command = wavetap("launch --strict --tool memtrace");
         let report = report_of(command.arg(&launch.input).args(launch.arguments()));

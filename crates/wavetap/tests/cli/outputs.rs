@@ -99,7 +99,7 @@ fn no_output_replaces_an_input_under_any_name() {
 }
 
 #[test]
-fn only_a_buffers_own_result_replaces_its_file() {
+fn only_an_io_buffer_may_replace_the_file_that_it_read() {
     let scratch = setup();
     scratch.wavetap(&format!("{LAUNCH} in:old --stats old")).fails(1, "is an input");
     scratch.wavetap(&format!("{LAUNCH} out:old:4 --set total:in:old")).fails(1, "is an input");
@@ -110,7 +110,7 @@ fn only_a_buffers_own_result_replaces_its_file() {
 }
 
 #[test]
-fn scripts_and_reports_are_inputs() {
+fn no_output_replaces_a_script_or_a_report_that_is_read() {
     let scratch = setup();
     scratch.write("script", "run\n");
     scratch.wavetap("debug --batch -x script kernel --grid 1 --block 1 out:script:4").fails(1, "is an input");
@@ -133,7 +133,7 @@ fn code_in_an_input_directory_is_an_input_and_other_files_are_not() {
 }
 
 #[test]
-fn the_stand_in_keeps_its_inputs_and_finishes_despite_a_closed_pipe() {
+fn roc_obj_extract_keeps_its_inputs_and_finishes_despite_a_closed_pipe() {
     let scratch = setup();
     let extract = |uris: &str| {
         let mut command = scratch.wavetap(&format!("-v {uris}"));
@@ -146,7 +146,7 @@ fn the_stand_in_keeps_its_inputs_and_finishes_despite_a_closed_pipe() {
 }
 
 #[test]
-fn run_keeps_the_program_and_the_files_that_it_is_given() {
+fn no_output_of_run_replaces_the_program_or_a_file_in_its_arguments() {
     let scratch = setup();
     scratch.wavetap(&format!("{RUN} --trace ./app data")).fails(1, "would be lost");
     scratch.wavetap(&format!("{RUN} --trace ./app true")).fails(1, "is a program");
@@ -186,7 +186,7 @@ fn two_outputs_cannot_share_a_file() {
 }
 
 #[test]
-fn a_descriptor_is_written_where_it_stands() {
+fn a_descriptor_is_written_at_its_current_position() {
     let scratch = setup();
     symlink("/dev/stdout", scratch.path("link")).unwrap();
     let stats = |name| format!("{LAUNCH} out:/dev/null:4 --stats {name}");
@@ -211,7 +211,7 @@ fn a_host_library_goes_through_a_pipe_whole() {
 }
 
 #[test]
-fn named_pipes_and_dangling_links_stay_what_they_are() {
+fn named_pipes_and_dangling_links_are_written_through_and_not_replaced() {
     let scratch = setup();
     let script = format!("mkfifo pipe; cat pipe & $W {LAUNCH} out:pipe:4; wait");
     assert_eq!(shell(&scratch, &script).bytes(), ONE);
@@ -325,7 +325,7 @@ fn a_report_does_not_replace_the_source_that_it_shows() {
 }
 
 #[test]
-fn a_closed_pipe_costs_no_other_output() {
+fn a_closed_pipe_does_not_keep_other_outputs_from_being_saved() {
     let scratch = setup();
     scratch.wavetap(&format!("{TRACED} out:old:4000 --trace -")).stdout(closed_pipe()).fails(1, "Broken pipe");
     assert_eq!(read(&scratch, "old"), ONE.repeat(1000));
@@ -345,7 +345,7 @@ fn a_listing_that_is_cut_short_hides_no_failure() {
 }
 
 #[test]
-fn a_stalled_reader_does_not_hold_up_the_timeout() {
+fn a_stalled_reader_does_not_delay_the_timeout() {
     let scratch = setup();
     shell(&scratch, "mkfifo unread").bytes();
     let lines = [

@@ -50,7 +50,7 @@ fn check_totals(launch: KnownLaunch) {
 }
 
 #[test]
-fn shipped_kernels_keep_their_results_and_are_counted_exactly() {
+fn library_kernels_compute_the_same_results_and_are_counted_exactly() {
     ["gfx908", "gfx90a:xnack-", "gfx1030"].into_iter().flat_map(KnownLaunch::shipped).for_each(check_totals);
 }
 
@@ -144,7 +144,7 @@ fn the_loop_of_the_example_runs_once_for_each_step() {
 }
 
 #[test]
-fn an_instrumented_file_reports_by_itself() {
+fn an_instrumented_file_gives_a_report_without_the_tool_option() {
     let scratch = Scratch::new();
     scratch.wavetap("instrument --tool profile -o counting.hsaco").arg(collatz()).ends_with(0);
     let direct = report_of(&mut launch_collatz(&scratch, &format!("--tool profile {COLLATZ}")));
@@ -198,7 +198,7 @@ fn a_kernel_that_cannot_be_rewritten_runs_unchanged() {
 }
 
 #[test]
-fn mistakes_are_named() {
+fn a_bad_tool_or_report_option_gets_an_error_that_names_it() {
     let scratch = Scratch::new();
     launch_collatz(&scratch, &format!("--tool speed {COLLATZ}")).fails(2, "profile and memtrace");
     launch_collatz(&scratch, &format!("--report - {COLLATZ}")).fails(2, "--tool");

@@ -99,7 +99,7 @@ fn an_object_without_sections_still_has_its_dynamic_table() {
 }
 
 #[test]
-fn what_cannot_be_shown_is_said() {
+fn a_missing_section_or_a_non_elf_entry_gets_a_note() {
     let object = Compile::assembly("s_endpgm").gpu("gfx942").path();
     wavetap("readelf -x .absent").arg(&object).fails(0, "'.absent' was not dumped because it does not exist");
     wavetap("readelf -h").arg(sample("rdc-offload-binary.o")).fails(0, "is bitcode, not an ELF file");

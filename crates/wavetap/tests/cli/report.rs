@@ -18,7 +18,7 @@ fn save(scratch: &Scratch, name: &str, count: u32) -> (Value, Value) {
 }
 
 #[test]
-fn reports_merge_to_the_sum() {
+fn merged_reports_have_the_sum_of_their_counts() {
     let scratch = Scratch::new();
     // The launch for no number never reaches the store, so its report lacks that access.
     let parts = [("a", 0), ("b", 30), ("c", 128)].map(|(name, count)| save(&scratch, name, count));
@@ -39,7 +39,7 @@ fn reports_merge_to_the_sum() {
 }
 
 #[test]
-fn a_profile_and_a_memory_trace_merge_to_one_run_of_both() {
+fn a_merged_profile_and_memory_trace_equal_one_run_with_both_tools() {
     let scratch = Scratch::new();
     save(&scratch, "both", 100);
     for tool in ["profile", "memtrace"] {
@@ -93,7 +93,7 @@ fn pprof_opens_the_export() {
 }
 
 #[test]
-fn damage_and_newer_versions_are_named() {
+fn a_damaged_or_newer_report_is_refused_with_the_cause() {
     let scratch = Scratch::new();
     save(&scratch, "a", 100);
     let text = fs::read_to_string(scratch.path("a")).unwrap();

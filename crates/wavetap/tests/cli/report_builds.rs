@@ -98,7 +98,7 @@ fn two_builds_stay_apart_in_every_table_listing_and_in_pprof() {
 }
 
 #[test]
-fn builds_differ_even_where_the_difference_has_not_run() {
+fn builds_stay_apart_even_if_the_code_that_differs_did_not_run() {
     let scratch = Scratch::new();
     for tools in ["--tool profile", "--tool memtrace"] {
         for (name, constant) in [("old", 7), ("new", 8)] {

@@ -65,7 +65,7 @@ fn a_file_that_contradicts_its_checksum_is_shown_only_on_request() {
 }
 
 #[test]
-fn without_a_checksum_the_extension_decides() {
+fn without_a_checksum_only_a_file_with_a_source_extension_is_shown() {
     for (name, is_shown) in [("kernel.hip", true), ("Kernel.CU", true), ("id_rsa", false), ("token.txt", false)] {
         let scratch = with_source_at(name, 4);
         scratch.write(name, "CONTENTS\n");

@@ -46,7 +46,7 @@ fn waiting_addr2line(scratch: &Scratch) -> (Child, String) {
 }
 
 #[test]
-fn reading_what_was_cut_off_is_an_error() {
+fn reading_the_truncated_part_of_an_input_is_an_error() {
     let scratch = with_long_kernel();
     let (child, question) = waiting_addr2line(&scratch);
     truncate(&scratch, 0);
@@ -55,7 +55,7 @@ fn reading_what_was_cut_off_is_an_error() {
 }
 
 #[test]
-fn a_cut_within_the_last_page_raises_no_signal_and_is_an_error_too() {
+fn truncation_within_the_last_page_is_an_error_although_it_raises_no_signal() {
     let scratch = with_long_kernel();
     let (child, _) = waiting_addr2line(&scratch);
     truncate(&scratch, fs::metadata(scratch.path("input")).unwrap().len() - 1);
@@ -73,7 +73,7 @@ fn an_input_that_is_replaced_as_a_linker_does_stays_usable() {
 }
 
 #[test]
-fn a_command_that_waits_for_its_reader_names_the_input_once() {
+fn truncation_while_a_command_waits_for_its_reader_is_reported_once() {
     // `disasm` reads on many threads. `extract` passes the mapped bytes straight to the kernel, and gets no signal.
     for command in ["disasm input input", "extract input -o -"] {
         let scratch = with_long_kernel();
@@ -85,7 +85,7 @@ fn a_command_that_waits_for_its_reader_names_the_input_once() {
 }
 
 #[test]
-fn an_old_output_stays_whole() {
+fn a_truncated_input_leaves_the_old_output_unchanged() {
     for command in ["instrument input -o output", "launch input --grid 1 --block 1 out:output:4"] {
         let scratch = Scratch::new();
         scratch.write("input", small_object("gfx90a"));
@@ -105,7 +105,7 @@ fn a_probe_is_copied_so_that_it_can_be_rebuilt_meanwhile() {
 }
 
 #[test]
-fn another_bus_error_still_ends_the_command() {
+fn a_bus_error_with_another_cause_still_ends_the_command() {
     let (mut child, _) = waiting_addr2line(&with_long_kernel());
     kill(Pid::from_raw(child.id() as i32), Signal::SIGBUS).unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(Signal::SIGBUS as i32));

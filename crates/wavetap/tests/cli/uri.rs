@@ -44,7 +44,7 @@ fn every_spelling_of_a_range_names_the_same_bytes() {
 }
 
 #[test]
-fn odd_paths_are_percent_encoded_both_ways() {
+fn special_characters_in_paths_are_percent_encoded_and_decoded() {
     let scratch = Scratch::new();
     let path = scratch.write(OsStr::from_bytes(b"my app#1?&%20\xff"), read_sample("bare-compressed-v3.hipfb"));
     let rows = wavetap("ls --json").arg(path).json();

@@ -22,7 +22,7 @@ fn each_command_has_an_example() {
 }
 
 #[test]
-fn wrong_usage_has_its_own_status() {
+fn wrong_usage_exits_with_status_2() {
     wavetap("ls").fails(2, "<INPUT>");
     wavetap("lss x").fails(2, "'ls'");
 }
