@@ -1,5 +1,5 @@
 //! Opens and writes every output of wavetap, so that all follow the same rules: no input is replaced, a file appears
-//! whole or not at all, and a failed write is always reported.
+//! whole or not at all, and a failed write is always reported. `docs/reference/outputs.md` gives the rules in full.
 //!
 //! Before a command does its work, it checks each output's name against its [`Inputs`], and calls [`check_distinct`]
 //! and [`check_writable`]. It then writes an [`OutputFile`], which appears whole or not at all, or a [`Stream`], which

@@ -39,7 +39,8 @@ fn module_of(file: &str) -> Vec<&str> {
 fn root_names(sources: &Sources) -> BTreeMap<&str, &str> {
     let modules: BTreeSet<&str> = sources.keys().filter_map(|file| module_of(file).first().copied()).collect();
     let mut names = BTreeMap::new();
-    for Import { path, name, .. } in scan(&sources["lib.rs"], &[]).imports {
+    let root = sources.get("lib.rs").or(sources.get("main.rs")).expect("a crate has src/lib.rs or src/main.rs");
+    for Import { path, name, .. } in scan(root, &[]).imports {
         let Some(&module) = path.first().filter(|first| modules.contains(*first)) else { continue };
         if name != "*" {
             names.insert(name, module);

@@ -2,7 +2,7 @@
 //! that it takes through the banks of LDS.
 //!
 //! Both are scalar loops over a mask of lanes. Each iteration reads the first remaining lane's cache line or LDS word,
-//! and removes every lane that shares it from the mask.
+//! and removes every lane that shares it from the mask. `docs/reference/tools.md` states the model.
 
 use wavetap_isa::{Access, Chip, Generation, Inst, Op, Operand, Reg, Regs, Role, Space, Special};
 use wavetap_rewrite::{Code, Result};

@@ -1,6 +1,7 @@
 //! The results of the tools. A report is self-contained: reading it needs no code object.
 //!
-//! A [`Report`] lists the functions that ran, each with its original instructions and their source lines.
+//! A [`Report`] lists the functions that ran, each with its original instructions and their source lines. Its JSON is
+//! described in `docs/reference/tools.md`.
 
 mod file;
 mod merge;

@@ -89,5 +89,5 @@ fn an_ambiguous_or_malformed_address_is_refused() {
     wavetap("addr2line").arg(sample("bare-bundle.hipfb")).arg("0").fails(1, "choose one with --target");
     let unlinked = compile(&["-g", "-c", "-ffunction-sections"]).path();
     wavetap("addr2line").arg(unlinked).arg("0").fails(4, "several sections");
-    wavetap("addr2line app xyz").fails(2, "no hexadecimal address");
+    wavetap("addr2line app xyz").fails(2, "not a hexadecimal address");
 }

@@ -58,12 +58,12 @@ fn a_bad_uri_says_what_is_wrong() {
     let path = scratch.write("app", bundle(&[("gfx942", &small_object("gfx942"))]));
     for (range, message) in [
         ("#offset=7", "quote it to keep its &size="),
-        ("#offset=09&size=1", "no decimal, hex or octal number"),
+        ("#offset=09&size=1", "not a decimal, hex or octal number"),
         ("#offset=1&length=2", "unknown key length"),
         ("#offset=1&offset=2", "given twice"),
         ("#offset=99999999&size=1", "beyond the end"),
         ("#offset=8&size=18446744073709551615", "cut short"),
-        ("#offset=0&size=64&inner_offset=0&inner_size=8", "no compressed bundle"),
+        ("#offset=0&size=64&inner_offset=0&inner_size=8", "not a compressed bundle"),
     ] {
         wavetap("ls").arg(format!("file://{}{range}", path.display())).fails(1, message);
     }
