@@ -6,9 +6,8 @@ use wavetap_isa::{Direction, Inst};
 
 use crate::strict::Violation;
 
-/// What went wrong.
+/// What went wrong. It is exhaustive, so that a new variant cannot be left without a kind of finding.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum FaultKind {
     #[error("{} of {} at {address:#x} is outside every buffer", noun(*direction), bytes(*size))]
@@ -22,7 +21,7 @@ pub enum FaultKind {
     Lds { offset: u32, size: u32, limit: u32, direction: Direction },
     #[error("scratch {} of {} at offset {offset} is beyond the lane's {}", noun(*direction), bytes(*size), bytes(*limit))]
     Scratch { offset: i64, size: u32, limit: u32, direction: Direction },
-    #[error("there is no code at this address")]
+    #[error("the wave has jumped to an address where there is no code")]
     Fetch,
     #[error("illegal instruction {word:#010x}")]
     Undecodable { word: u32 },

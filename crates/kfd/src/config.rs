@@ -1,8 +1,7 @@
-//! What the virtual machine has.
-
-use std::num::NonZeroUsize;
+//! What the virtual GPUs are like: their chip, their number and their size.
 
 use wavetap_isa::{Generation, Target};
+use wavetap_runtime::Options;
 
 /// The most GPUs that a process can have.
 pub const MAX_GPUS: u32 = 16;
@@ -10,11 +9,11 @@ pub const MAX_GPUS: u32 = 16;
 /// The rate of a GPU's clock for timestamps, which is the emulator's real-time counter.
 pub const CLOCK_HZ: u64 = 100_000_000;
 
-/// Every GPU's size, whatever its chip: a small real one's. Libraries size their grids by it.
+/// Every virtual GPU has as many compute units as a small real one, whatever its chip. Libraries size their grids by this.
 pub(crate) const COMPUTE_UNITS: u32 = 64;
 pub(crate) const SHADER_ENGINES: u32 = 4;
 
-/// As many waves as a save area can number: 512 on each shader engine.
+/// The most waves that the context save area, which debuggers read, can describe: 512 on each shader engine.
 pub(crate) const MAX_WAVES: u32 = 512 * SHADER_ENGINES;
 
 /// The virtual GPUs of a process. They are all alike.
@@ -29,10 +28,8 @@ pub struct Config {
     pub memory: u64,
     /// What the topology says of the links to the host. The emulator's atomics work on all memory either way.
     pub has_pcie_atomics: bool,
-    /// Whether to fail on code that only works because the emulator is forgiving.
-    pub strict: bool,
-    /// Host threads for each dispatch; one a core if `None`.
-    pub threads: Option<NonZeroUsize>,
+    /// How kernels are run. The timeout is not the driver's business: its owner calls [`Driver::halt`](crate::Driver::halt).
+    pub options: Options,
 }
 
 impl Config {
@@ -43,8 +40,7 @@ impl Config {
             gpus: 1,
             memory: 64 << 30,
             has_pcie_atomics: true,
-            strict: false,
-            threads: None,
+            options: Options::default(),
         }
     }
 
@@ -64,7 +60,8 @@ impl Config {
         if self.target.chip().generation() >= Generation::Gfx10 { 2 } else { 4 }
     }
 
-    /// The waves that a GPU holds. HIP has one buffer for each to call the host with, and no check for running out.
+    /// The most waves that are in flight at once. HIP allocates one hostcall buffer for each wave that the GPU claims
+    /// to hold, and never checks for running out, so the emulator must not start more.
     pub(crate) fn resident_waves(&self) -> usize {
         let room = COMPUTE_UNITS * self.simds_per_unit() * self.target.chip().max_waves_per_simd();
         MAX_WAVES.min(room) as usize

@@ -1,11 +1,10 @@
-//! What the driver tells its owner.
+//! The driver prints nothing. It reports to an [`Observer`], which its owner provides.
 
-use wavetap_emu::{Execution, Fault, LdsOverrun, Stats};
+use wavetap_emu::{Dispatch, Execution, Fault, Quirks, Stats};
 use wavetap_isa::Chip;
 
 /// Something that the user should hear of. The runtime is told only after the observer has returned.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Incident<'a> {
     /// A wave has faulted, which stops its queue.
     Fault {
@@ -20,13 +19,6 @@ pub enum Incident<'a> {
         kernel: u64,
         /// What happened, and where.
         fault: &'a Fault,
-    },
-    /// A kernel has accessed LDS out of range, and has gone on as it would on hardware.
-    LdsOverrun {
-        /// The address of the kernel's descriptor.
-        kernel: u64,
-        /// What it did.
-        overrun: LdsOverrun,
     },
     /// A debugger has attached, but the driver cannot show it the waves of this chip.
     Undebuggable(Chip),
@@ -51,10 +43,8 @@ pub trait Observer: Send + Sync {
     fn incident(&self, incident: Incident);
 
     /// A kernel has ended or stopped. Its completion signal has not changed yet.
-    fn executed(&self, stats: Stats);
+    fn executed(&self, dispatch: &Dispatch, stats: Stats);
 
-    /// Whether the kernel with this descriptor is excused from gfx12's `s_wait_alu`. Only strict mode asks.
-    fn predates_alu_waits(&self, _kernel: u64) -> bool {
-        false
-    }
+    /// What strict mode must overlook in the kernel with this descriptor. The driver knows nothing of code objects.
+    fn quirks_of(&self, kernel: u64) -> Quirks;
 }

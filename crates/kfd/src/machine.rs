@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 use std::{fmt, io};
 
-use wavetap_emu::{Device, Memory, Options};
+use wavetap_emu::{Device, Memory};
 use wavetap_isa::Setting;
 
 use crate::abi::Errno;
@@ -41,9 +41,7 @@ impl Machine {
         if !(1..=MAX_GPUS).contains(&config.gpus) {
             return Err(io::Error::other(format!("there can be 1 to {MAX_GPUS} GPUs")));
         }
-        let mut options = Options::default();
-        options.threads = config.threads.unwrap_or(options.threads);
-        options.strict = config.strict;
+        let mut options = config.options.for_emulator();
         options.resident_waves = config.resident_waves();
         // The program, or another queue, can end any wait.
         options.detect_deadlocks = false;

@@ -1,54 +1,32 @@
-//! The guest memory that a launch allocates, and what to call it.
+//! The GPU memory that a launch allocates. Each buffer is exact to the byte and has a name for findings.
 
-use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetap_emu::{Memory, Protection};
-use wavetap_object::NumberType;
+use wavetap_findings::BufferMap;
+use wavetap_runtime::job::{Argument, BufferContents, Output};
 
-use crate::argument::{Argument, Contents, Kind};
-use crate::array::{InputFile, Layout};
-use crate::{Error, Output};
+use crate::error::Error;
 
-/// A range that is saved after the launch.
+/// Memory that is saved after the launch.
 struct Saved {
-    range: Range<u64>,
-    path: PathBuf,
-    layout: Option<Layout>,
+    address: u64,
+    size: u64,
+    output: Output,
 }
 
 pub(crate) struct Buffers {
-    pub(crate) memory: Arc<Memory>,
-    names: Vec<(Range<u64>, String)>,
+    memory: Arc<Memory>,
+    pub(crate) names: BufferMap,
     saved: Vec<Saved>,
-    /// The type of each array that was read, by the file as the user wrote it.
-    pub(crate) array_types: Vec<(InputFile, NumberType)>,
-}
-
-/// The size and alignment of an argument, as C has them.
-pub(crate) fn measure(argument: &Argument) -> (usize, usize) {
-    match &argument.kind {
-        Kind::Scalar(bytes) => (bytes.len(), bytes.len()),
-        Kind::Bytes(bytes) => (bytes.len(), 1),
-        Kind::Null | Kind::Buffer { .. } => (8, 8),
-        Kind::Lds(_) => (4, 4),
-        Kind::Struct(members) => {
-            let add =
-                |(end, most): (usize, usize), (size, align)| (end.next_multiple_of(align) + size, most.max(align));
-            let (end, align) = members.iter().map(measure).fold((0, 1), add);
-            // An empty struct of C++ takes one byte.
-            (end.next_multiple_of(align).max(1), align)
-        }
-    }
 }
 
 impl Buffers {
     pub(crate) fn new(memory: Arc<Memory>) -> Self {
-        Self { memory, names: Vec::new(), saved: Vec::new(), array_types: Vec::new() }
+        Self { memory, names: BufferMap::default(), saved: Vec::new() }
     }
 
-    /// Allocates `size` bytes that start with `data`.
+    /// Allocates `size` bytes that start with `data`, and returns their address.
     pub(crate) fn allocate(
         &mut self,
         name: String,
@@ -58,69 +36,46 @@ impl Buffers {
     ) -> Result<u64, Error> {
         let address = self.memory.allocate(size, protection)?;
         self.memory.write(address, data)?;
-        self.names.push((address..address + size, name));
+        self.names.insert(address..address + size, name);
         Ok(address)
     }
 
-    /// The bytes of a value, with any buffers in it allocated. `owner` says whose they are.
-    pub(crate) fn encode(&mut self, argument: &Argument, owner: &str) -> Result<Vec<u8>, Error> {
-        let mut bytes = match &argument.kind {
-            Kind::Scalar(bytes) | Kind::Bytes(bytes) => bytes.clone(),
-            Kind::Null | Kind::Lds(_) => Vec::new(),
-            Kind::Buffer { contents, result } => {
-                self.buffer(format!("{owner} ({argument})"), contents, result.as_deref())?.to_le_bytes().to_vec()
-            }
-            Kind::Struct(members) => {
-                let mut bytes = Vec::new();
-                for member in members {
-                    bytes.resize(bytes.len().next_multiple_of(measure(member).1), 0);
-                    bytes.extend(self.encode(member, owner)?);
+    /// Allocates the buffers in `argument`, and returns its bytes with their addresses filled in. `owner` says whose
+    /// they are, as in `argument 1`, and `check` can refuse a buffer's contents.
+    pub(crate) fn encode(
+        &mut self,
+        argument: &Argument,
+        owner: &str,
+        check: impl Fn(&BufferContents) -> Result<(), Error>,
+    ) -> Result<Vec<u8>, Error> {
+        let mut bytes = argument.bytes();
+        for (offset, text, buffer) in argument.buffers() {
+            let address = buffer.with_contents(|contents| {
+                check(&contents)?;
+                let name = format!("{owner} ({text})");
+                let address = self.allocate(name, contents.size, contents.data, Protection::ReadWrite)?;
+                if let Some(output) = contents.result {
+                    self.save(address, contents.size, output);
                 }
-                bytes
-            }
-        };
-        bytes.resize(measure(argument).0, 0);
+                Ok::<_, Error>(address)
+            })??;
+            bytes[offset..][..8].copy_from_slice(&address.to_le_bytes());
+        }
         Ok(bytes)
     }
 
-    fn buffer(&mut self, name: String, contents: &Contents, result: Option<&Path>) -> Result<u64, Error> {
-        let mut fill = |size, layout: Option<Layout>, data: &[u8]| {
-            if let (Contents::File(file), Some(ty)) = (contents, layout.as_ref().and_then(|layout| layout.ty)) {
-                self.array_types.push((file.clone(), ty));
-            }
-            let address = self.allocate(name.clone(), size, data, Protection::ReadWrite)?;
-            if let Some(path) = result {
-                self.save(address..address + size, path, layout);
-            }
-            Ok(address)
-        };
-        match contents {
-            Contents::File(file) => file.with_data(|layout, data| fill(data.len() as u64, layout, data)),
-            Contents::Zeros { size, layout } => fill(*size, layout.clone(), &[]),
-        }
+    /// Adds memory to the [outputs](Self::outputs).
+    pub(crate) fn save(&mut self, address: u64, size: u64, output: Output) {
+        self.saved.push(Saved { address, size, output });
     }
 
-    pub(crate) fn save(&mut self, range: Range<u64>, path: &Path, layout: Option<Layout>) {
-        self.saved.push(Saved { range, path: path.to_owned(), layout });
-    }
-
-    pub(crate) fn read(&self, range: &Range<u64>) -> Result<Vec<u8>, Error> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.memory.read(range.start, &mut bytes)?;
+    pub(crate) fn read(&self, address: u64, size: u64) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; size as usize];
+        self.memory.read(address, &mut bytes)?;
         Ok(bytes)
     }
 
     pub(crate) fn outputs(&self) -> Result<Vec<Output>, Error> {
-        let output = |saved: &Saved| {
-            Ok(Output { path: saved.path.clone(), layout: saved.layout.clone(), bytes: self.read(&saved.range)? })
-        };
-        self.saved.iter().map(output).collect()
-    }
-
-    /// Says where an address is, relative to the nearest buffer that an index could have led from.
-    pub(crate) fn describe(&self, address: u64) -> Option<String> {
-        let (range, name) = self.names.iter().min_by_key(|(range, _)| range.start.abs_diff(address))?;
-        let (offset, size) = (address.wrapping_sub(range.start) as i64, range.end - range.start);
-        (offset.unsigned_abs() < size + (1 << 35)).then(|| format!("offset {offset} in {name}, which has {size} bytes"))
+        self.saved.iter().map(|it| Ok(it.output.clone().with_bytes(self.read(it.address, it.size)?))).collect()
     }
 }

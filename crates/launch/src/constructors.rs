@@ -5,15 +5,14 @@
 
 use wavetap_object::{CodeObject, Kernel, KernelKind};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The kernel that calls the entries of `.init_array`.
 const CALLER: &str = "amdgcn.device.init";
 
 /// The kernels to launch, in order, so that each constructor runs once.
 pub(crate) fn kernels<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>, Error> {
-    let mut all = object.kernels()?;
-    all.retain(|kernel| kernel.metadata.kind == KernelKind::Constructors);
+    let all = object.kernels_where(|kernel| kernel.metadata.kind == KernelKind::Constructors)?;
     let caller = all.iter().find(|kernel| kernel.name == CALLER);
     let (Some(caller), Some(array)) = (caller, object.elf().section_by_name(".init_array")) else { return Ok(all) };
 

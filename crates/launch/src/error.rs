@@ -1,37 +1,43 @@
-//! Why a launch did not give its results.
-
-use std::path::PathBuf;
+//! Why a kernel could not be launched.
 
 use wavetap_emu::{LoadError, MemoryError, StartError};
+use wavetap_findings::Finding;
 use wavetap_isa::Target;
 use wavetap_object::text::escape;
+use wavetap_runtime::job;
+use wavetap_runtime::modules::VariableError;
+use wavetap_tools::ProbeNotPlaced;
 
-use crate::Stopped;
-
-/// Why a launch did not give its results. A message can have several lines, and escapes the names that it quotes.
+/// Why a kernel could not be launched. A message can have several lines, and escapes the names that it quotes.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
-    /// `takes` has a line for each of the kernel's arguments.
-    #[error("{problem}\n{takes}")]
-    Arguments { problem: String, takes: String },
+    /// `signature` has a line for each of the kernel's arguments.
+    #[error("{problem}\n{signature}")]
+    Arguments { problem: String, signature: String },
     #[error("{0}")]
     Shape(String),
     #[error("{}", escape(.0))]
     Variable(String),
-    #[error("no loaded code object has a kernel {}", escape(.0))]
-    NoKernel(String),
     #[error("code for {code} cannot run on {gpu}")]
     WrongTarget { code: Target, gpu: Target },
     #[error("{0} cannot be launched")]
     Unsupported(String),
-    #[error("cannot read {}", escape(&path.to_string_lossy()))]
-    Read { path: PathBuf, source: std::io::Error },
-    #[error("cannot use {}: {}", escape(&path.to_string_lossy()), escape(problem))]
-    Array { path: PathBuf, problem: String },
+    /// The constructor of a device variable did not finish, so the kernel cannot start.
+    #[error("{0}")]
+    Constructor(Box<Finding>),
+    /// `index` is the object's position in the job's libraries.
+    #[error("cannot load library {}", index + 1)]
+    Library { index: usize, source: Box<Error> },
+    #[error("{}", escape(&describe(.0)))]
+    Tools(wavetap_tools::Error),
     #[error(transparent)]
-    Stopped(Box<Stopped>),
+    Probe(#[from] ProbeNotPlaced),
+    #[error(transparent)]
+    Job(#[from] job::Error),
+    #[error(transparent)]
+    Lookup(#[from] VariableError),
     #[error(transparent)]
     Object(#[from] wavetap_object::Error),
     #[error(transparent)]
@@ -42,14 +48,33 @@ pub enum Error {
     Start(#[from] StartError),
 }
 
+/// The errors of the tools do not escape their names, so their causes cannot be left for the caller to print.
+fn describe(error: &wavetap_tools::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+impl From<wavetap_tools::Error> for Error {
+    fn from(error: wavetap_tools::Error) -> Self {
+        Self::Tools(error)
+    }
+}
+
 impl Error {
     /// Whether the input is valid, and it is wavetap that cannot handle it.
     pub fn is_unsupported(&self) -> bool {
         match self {
             Self::Unsupported(_) | Self::Start(StartError::Target(_)) => true,
             Self::Object(error) | Self::Load(LoadError::Object(error)) => error.is_unsupported(),
-            Self::Stopped(stopped) => stopped.cause == crate::Cause::Unsupported,
+            Self::Library { source, .. } => source.is_unsupported(),
+            Self::Tools(error) => error.is_unsupported(),
+            Self::Probe(error) => error.is_unsupported(),
             _ => false,
         }
+    }
+
+    /// Says which library the error is about. A finding already names its code object.
+    pub(crate) fn in_library(self, index: usize) -> Self {
+        if matches!(self, Self::Constructor(_)) { self } else { Self::Library { index, source: Box::new(self) } }
     }
 }

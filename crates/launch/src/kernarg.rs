@@ -1,25 +1,24 @@
 //! Checks arguments against a kernel's metadata, and lays them out with the hidden ones.
 
 use std::fmt::Write;
-use std::ops::Range;
 
 use wavetap_emu::{Dispatch, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
+use wavetap_findings::counted;
 use wavetap_object::text::escape;
 use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
+use wavetap_runtime::job::{self, Argument, ArgumentValue, BufferContents, MISSING_HOST_SERVICES, Request};
 
-use crate::argument::{Argument, Contents, Kind};
-use crate::buffers::{Buffers, measure};
+use crate::buffers::Buffers;
+use crate::error::Error;
 use crate::pointee::pointee_type;
-use crate::{Error, Request};
 
+/// What the kernel's metadata says about one of its arguments.
 type Parameter<'a> = wavetap_object::Argument<'a>;
 
 /// Compilers read past the last argument, up to the end of a cache line.
 const PADDING: usize = 64;
-/// No runtime takes more, and a damaged size must not be allocated.
-const LARGEST: usize = 1 << 24;
-/// Where the hidden pointers lead that only a runtime can fill. Nothing is mapped there, so a fault shows their use.
-pub(crate) const HOST_SERVICES: Range<u64> = 0x800_0000_0000..0x801_0000_0000;
+/// No runtime takes more bytes of arguments. The limit keeps a damaged size from being allocated.
+const MAX_SEGMENT_SIZE: usize = 1 << 24;
 
 /// The kernarg segment for a request. It adds any `lds:` arguments to the dispatch's LDS.
 pub(crate) fn build(
@@ -41,9 +40,13 @@ pub(crate) fn build(
 
     let mut fields = Vec::new();
     for (number, (argument, offset)) in request.arguments.iter().zip(offsets).enumerate() {
-        let mut bytes = buffers.encode(argument, &format!("argument {}", number + 1))?;
-        check_array_type(kernel, &explicit, number, argument, buffers)?;
-        if let Kind::Lds(size) = argument.kind {
+        let check_type = |contents: &BufferContents| match argument.value() {
+            ArgumentValue::Buffer(_) => check_array_type(kernel, &explicit, number, contents),
+            // Nothing tells the types of a struct's members.
+            _ => Ok(()),
+        };
+        let mut bytes = buffers.encode(argument, &format!("argument {}", number + 1), check_type)?;
+        if let ArgumentValue::Lds(size) = *argument.value() {
             let align = explicit.get(number).and_then(|parameter| parameter.pointee_align).unwrap_or(16).max(1);
             let start = dispatch.lds_size.checked_next_multiple_of(align).unwrap_or(u32::MAX);
             (bytes, dispatch.lds_size) = (start.to_le_bytes().to_vec(), start.saturating_add(size));
@@ -59,7 +62,7 @@ pub(crate) fn build(
     }
 
     let size = fields.iter().map(|(offset, bytes)| offset + bytes.len()).fold(declared, usize::max);
-    if size > LARGEST {
+    if size > MAX_SEGMENT_SIZE {
         return Err(Error::Shape(format!("the kernel claims to take {size} bytes of arguments")));
     }
     let mut segment = vec![0; size.max(1).next_multiple_of(PADDING)];
@@ -92,15 +95,15 @@ fn hidden_value(kind: ArgumentKind, request: &Request, dispatch: &Dispatch) -> u
         ArgumentKind::HiddenSharedBase => SHARED_APERTURE >> 32,
         ArgumentKind::HiddenQueuePtr => dispatch.queue,
         ArgumentKind::HiddenHostcallBuffer | ArgumentKind::HiddenPrintfBuffer | ArgumentKind::HiddenHeapV1 => {
-            HOST_SERVICES.start
+            MISSING_HOST_SERVICES.start
         }
         _ => 0,
     }
 }
 
-/// The offset of each argument, if they all fit.
+/// The offset of each argument. Fails unless each has the kind and the size of its parameter.
 fn check(kernel: &Kernel, parameters: &[&Parameter], arguments: &[Argument]) -> Result<Vec<usize>, Error> {
-    let refuse = |problem| Err(Error::Arguments { problem, takes: signature(kernel, parameters) });
+    let refuse = |problem| Err(Error::Arguments { problem, signature: signature(kernel, parameters) });
     let takes = |kinds: &[ArgumentKind]| parameters.iter().find(|parameter| kinds.contains(&parameter.kind));
     if let Some(parameter) =
         takes(&[ArgumentKind::Image, ArgumentKind::Sampler, ArgumentKind::Pipe, ArgumentKind::Queue])
@@ -111,13 +114,15 @@ fn check(kernel: &Kernel, parameters: &[&Parameter], arguments: &[Argument]) -> 
         return refuse(format!("expected {}, got {}", counted(parameters.len(), "argument"), arguments.len()));
     }
     for (number, (argument, parameter)) in (1..).zip(arguments.iter().zip(parameters)) {
-        let size = measure(argument).0;
-        let right_kind = match (&argument.kind, parameter.kind) {
+        let size = argument.size();
+        let right_kind = match (argument.value(), parameter.kind) {
             // The compiler passes a struct that holds only a pointer as that pointer.
-            (Kind::Bytes(_) | Kind::Struct(_), _) => true,
-            (Kind::Null | Kind::Buffer { .. }, kind) => kind == ArgumentKind::GlobalBuffer,
-            (Kind::Lds(_), kind) => kind == ArgumentKind::DynamicSharedPointer,
-            (Kind::Scalar(_), kind) => !matches!(kind, ArgumentKind::GlobalBuffer | ArgumentKind::DynamicSharedPointer),
+            (ArgumentValue::Bytes(_) | ArgumentValue::Struct(_), _) => true,
+            (ArgumentValue::Null | ArgumentValue::Buffer(_), kind) => kind == ArgumentKind::GlobalBuffer,
+            (ArgumentValue::Lds(_), kind) => kind == ArgumentKind::DynamicSharedPointer,
+            (ArgumentValue::Scalar(_), kind) => {
+                !matches!(kind, ArgumentKind::GlobalBuffer | ArgumentKind::DynamicSharedPointer)
+            }
         };
         if !right_kind {
             return refuse(format!("argument {number} is {argument}, but must be {}", expectation(parameter)));
@@ -134,36 +139,29 @@ fn check_array_type(
     kernel: &Kernel,
     parameters: &[&Parameter],
     index: usize,
-    argument: &Argument,
-    buffers: &Buffers,
+    contents: &BufferContents,
 ) -> Result<(), Error> {
-    let Kind::Buffer { contents: Contents::File(file), .. } = &argument.kind else { return Ok(()) };
-    let given = buffers.array_types.iter().rfind(|(read, _)| read == file).map(|(_, ty)| *ty);
-    match given.zip(pointee_type(kernel, parameters, index)) {
-        Some((given, wanted)) if given.is_misread_as(wanted) => {
+    match contents.array.and_then(|array| Some((array, pointee_type(kernel, parameters, index)?))) {
+        Some(((path, given), wanted)) if given.is_misread_as(wanted) => {
             let (given, wanted, number) = (given.numpy_name(), wanted.numpy_name(), index + 1);
             let problem = format!(
                 "it holds {given}, but argument {number} points to {wanted}; save it with .astype('{wanted}'), or with \
                  .view('uint8') to pass the same bytes"
             );
-            Err(Error::Array { path: file.path.clone(), problem })
+            Err(job::Error::Array { path: path.into(), problem }.into())
         }
         _ => Ok(()),
     }
 }
 
-/// The offsets that C would give, for a kernel that only tells the size of all its arguments, if that.
+/// The offsets that a C struct would give, for a kernel whose metadata lists no arguments. `declared` is the size that
+/// it states for all of them, or 0.
 fn lay_out(kernel: &Kernel, declared: usize, arguments: &[Argument]) -> Result<Vec<usize>, Error> {
-    let mut end = 0usize;
-    let mut place = |(size, align)| {
-        end = end.next_multiple_of(align) + size;
-        end - size
-    };
-    let offsets = arguments.iter().map(measure).map(&mut place).collect();
+    let (offsets, end) = Argument::lay_out(arguments);
     if declared > 0 && (end > declared || arguments.is_empty()) {
         let name = demangle(&kernel.name);
-        let takes = format!("{} takes {declared} bytes, which its metadata does not describe", escape(&name));
-        return Err(Error::Arguments { problem: format!("the arguments have {}", counted(end, "byte")), takes });
+        let signature = format!("{} takes {declared} bytes, which its metadata does not describe", escape(&name));
+        return Err(Error::Arguments { problem: format!("the arguments have {}", counted(end, "byte")), signature });
     }
     Ok(offsets)
 }
@@ -185,8 +183,4 @@ fn signature(kernel: &Kernel, parameters: &[&Parameter]) -> String {
         _ = write!(text, "\n{number:>4}  {}{separator}{}", escape(&source.join(" ")), expectation(parameter));
     }
     text
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

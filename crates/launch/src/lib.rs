@@ -1,43 +1,38 @@
-//! Runs one kernel on the emulator, with no ROCm: it does the runtime's part.
+//! Runs one kernel on the emulator, with no ROCm: it does what AMD's runtime would.
 //!
-//! A [`Session`] holds an emulated GPU and the code objects on it. It checks a [`Request`]'s [`Argument`]s against
-//! the kernel's metadata, fills buffers from files, adds the hidden arguments, and explains what went wrong in terms
-//! of the source. It writes no file: it hands back [`Output`]s.
+//! [`launch`] carries out a [`Job`](wavetap_runtime::job::Job). It puts the tools and probes into the kernel, loads the
+//! code, checks the arguments against the kernel's metadata, fills the buffers, and runs the kernel. It prints nothing
+//! and writes no file: all results are in the [`Outcome`].
 //!
 //! ```no_run
-//! use wavetap_launch::{Request, Session};
+//! use std::sync::Arc;
+//! use wavetap_runtime::Options;
+//! use wavetap_runtime::job::{Job, Request};
+//! use wavetap_runtime::modules::Code;
 //!
-//! let bytes = std::fs::read("saxpy.hsaco")?;
-//! let object = wavetap_object::CodeObject::parse(&bytes)?;
-//! let mut session = Session::new(object.target(), Default::default())?;
-//! session.load(&object)?;
-//!
+//! let code = Code::new("saxpy.hsaco", Arc::new(std::fs::read("saxpy.hsaco")?))?;
 //! let arguments = ["u32:256", "f32:2", "in:x.npy", "io:y.npy:result.npy"];
 //! let arguments = arguments.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
-//! session.run(&Request::new("saxpy", [4, 1, 1], [64, 1, 1], arguments), &())?;
-//! for output in session.outputs()? {
-//!     print!("{output}");
-//! }
+//! let job = Job::new(code, Request::new("saxpy", [4, 1, 1], [64, 1, 1], arguments));
+//!
+//! let outcome = wavetap_launch::launch(&job, Options::default())?;
+//! outcome.findings.iter().for_each(|finding| eprintln!("{finding}"));
+//! outcome.outputs()?.iter().for_each(|output| print!("{output}"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`Launch`] is the same in two steps, for callers that must be able to stop the kernel, or that run its waves
+//! themselves as the debugger does.
 
-mod argument;
-mod array;
 mod buffers;
 mod constructors;
 mod error;
-mod files;
+mod gpu;
 mod kernarg;
-mod output;
+mod launch;
 mod pointee;
-mod report;
-mod session;
-mod variable;
+mod trace;
+mod variables;
 
-pub use argument::{Argument, Assignment, Dump, SyntaxError};
 pub use error::Error;
-pub use files::BufferFiles;
-pub use output::Output;
-pub use report::{Cause, Stopped};
-pub use session::{Request, Session};
-pub use variable::{Pointee, Value};
+pub use launch::{Launch, Outcome, launch};

@@ -30,7 +30,7 @@ pub(crate) fn pointee_type(kernel: &Kernel, explicit: &[&Argument], index: usize
     )
 }
 
-/// The parts of the list that ends a demangled name.
+/// The types in the parameter list at the end of a demangled name.
 fn parameter_types(signature: &str) -> Option<Vec<&str>> {
     let list = signature.strip_suffix(')')?;
     let (mut types, mut end, mut depth) = (Vec::new(), list.len(), 0);

@@ -12,7 +12,7 @@ use std::{fs, io};
 use wavetap_kfd::{Config, DebuggerSide};
 
 use crate::inside::{self, say};
-use crate::session::{self, Orders, Session};
+use crate::session::{self, RunConfig, Session};
 use crate::supervisor::{Error, Injection, VirtualGpu};
 
 pub(crate) static SIDE: DebuggerSide = DebuggerSide::new(find);
@@ -28,14 +28,14 @@ pub struct Debugging(Option<Injection>);
 impl Debugging {
     /// Makes virtual GPUs for the programs that are given to [`Debugging::prepare`].
     pub fn start(gpu: VirtualGpu) -> Result<Self, Error> {
-        let orders = Orders::new(gpu.settings.clone(), None);
-        Ok(Self::new(Some(Injection::new(gpu.library, &orders).map_err(Error::Session)?)))
+        let run = RunConfig::new(gpu.settings.clone());
+        Ok(Self::new(Some(Injection::new(gpu.library, &run).map_err(Error::Session)?)))
     }
 
     /// For a process that runs already. `None` if it is not under a `wavetap run` with a virtual GPU.
     pub fn join(pid: u32) -> Result<Option<Self>, Error> {
         let Some(session) = session_of(pid) else { return Ok(None) };
-        match session.orders() {
+        match session.config() {
             Ok(_) => Ok(Some(Self::new(None))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::Orphan(pid)),
             Err(error) => Err(Error::Session(error)),
@@ -80,6 +80,6 @@ fn session_of(pid: u32) -> Option<Session> {
 fn find(pid: u32) -> Option<(PathBuf, Config)> {
     // A program can overwrite its environment, as some do to change their title.
     let session = session_of(pid).or_else(Session::current)?;
-    let found = inside::foresee(&session, pid).map(|config| (session.sockets(), config));
+    let found = inside::predict_gpus(&session, pid).map(|config| (session.sockets(), config));
     found.inspect_err(|error| say(format_args!("cannot reach the virtual GPU of process {pid}: {error}"))).ok()
 }

@@ -26,6 +26,6 @@ mod tools;
 pub use debugger::Debugging;
 pub use heap::Heap;
 pub use output_name::{NameError, OutputName};
-pub use session::{Counts, Settings, Verdict};
+pub use session::{Counts, Failure, ResultFiles, Settings};
 pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};
 pub use tools::{Buffer, Collected, Collector, Instrumentation, Setting, has_outer_tools};

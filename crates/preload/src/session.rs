@@ -6,7 +6,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::num::NonZeroUsize;
 use std::ops::AddAssign;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
@@ -14,14 +13,16 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use wavetap_emu::Stats;
+use wavetap_findings::{Finding, Findings, Kind, Severity};
 use wavetap_isa::Target;
+use wavetap_runtime::Options;
 
-use crate::output_name::OutputName;
+use crate::output_name::{NameError, OutputName};
 
 /// Names the directory. Where it is not set, the hooks do nothing.
 pub(crate) const VARIABLE: &str = "WAVETAP_SESSION";
 
-/// What the virtual GPUs are like. What is `None` gets a default.
+/// What the virtual GPUs are like, and what to record of their work. A field that is `None` gets a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settings {
@@ -34,12 +35,36 @@ pub struct Settings {
     pub memory: Option<u64>,
     /// Whether to tell the runtime that the GPUs' links to the host carry no atomics.
     pub lacks_pcie_atomics: bool,
-    /// Whether to fail on code that only works because the emulator is forgiving.
-    pub strict: bool,
-    /// Host threads for each dispatch.
-    pub threads: Option<NonZeroUsize>,
-    /// Asks for [`Counts`], added up over the processes for which this name comes out the same.
-    pub stats: Option<OutputName>,
+    /// How kernels are run.
+    pub options: Options,
+    /// The files that the run is to write.
+    pub files: ResultFiles<OutputName>,
+}
+
+/// The files of `--stats`, `--findings` and `--sarif`. Each process expands a name for itself, and the results of all
+/// processes for which it comes out the same are added up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ResultFiles<Name> {
+    /// For the [`Counts`].
+    pub stats: Option<Name>,
+    /// For the findings as JSON lines.
+    pub findings: Option<Name>,
+    /// For the findings as SARIF.
+    pub sarif: Option<Name>,
+}
+
+impl<Name> Default for ResultFiles<Name> {
+    fn default() -> Self {
+        Self { stats: None, findings: None, sarif: None }
+    }
+}
+
+impl ResultFiles<OutputName> {
+    /// The files of process `pid`, with this process's environment.
+    pub(crate) fn expand(&self, pid: u32) -> Result<ResultFiles<OsString>, NameError> {
+        let expand = |name: &Option<OutputName>| name.as_ref().map(|it| it.expand(pid).map(Into::into)).transpose();
+        Ok(ResultFiles { stats: expand(&self.stats)?, findings: expand(&self.findings)?, sarif: expand(&self.sarif)? })
+    }
 }
 
 mod target_as_text {
@@ -72,6 +97,10 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub(crate) fn of_dispatch(&Stats { waves, wave_instructions, lane_instructions, .. }: &Stats) -> Self {
+        Self { dispatches: 1, waves, wave_instructions, lane_instructions }
+    }
+
     /// The counts that the emulator keeps.
     pub fn stats(&self) -> Stats {
         let mut stats = Stats::default();
@@ -93,7 +122,7 @@ impl AddAssign for Counts {
 /// Why a run must not count as a success. The values are wavetap's exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum Failure {
     /// The program cannot run as it was asked to.
     BadInput = 1,
     /// The program did something wrong on the GPU.
@@ -102,9 +131,20 @@ pub enum Verdict {
     Unsupported = 4,
 }
 
-/// What the supervisor tells the processes.
+impl Failure {
+    /// How a finding makes its run fail. A timeout is the supervisor's to report.
+    pub(crate) fn of(finding: &Finding) -> Option<Self> {
+        match (finding.severity, finding.kind) {
+            (Severity::Warning, _) | (_, Kind::Timeout) => None,
+            (_, Kind::Unsupported) => Some(Self::Unsupported),
+            _ => Some(Self::Finding),
+        }
+    }
+}
+
+/// What the supervisor tells the processes of its program.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Orders {
+pub(crate) struct RunConfig {
     pub settings: Settings,
     /// When to stop the GPUs and say where their waves are.
     pub deadline: Option<SystemTime>,
@@ -112,11 +152,11 @@ pub(crate) struct Orders {
     pub outer: Vec<OuterRun>,
 }
 
+/// A `wavetap run` whose program has started this run.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OuterRun {
     directory: OsString,
-    /// Its [`Settings::stats`].
-    pub stats: Option<OutputName>,
+    pub files: ResultFiles<OutputName>,
 }
 
 impl OuterRun {
@@ -125,19 +165,20 @@ impl OuterRun {
     }
 }
 
-impl Orders {
-    /// If this process is itself under a run, the orders keep what that has asked for, and its GPUs are the default.
-    pub(crate) fn new(mut settings: Settings, deadline: Option<SystemTime>) -> Self {
-        let current = Session::current().and_then(|session| Some((session.orders().ok()?, session)));
+impl RunConfig {
+    /// The time limit starts now. If this process is itself under a run, all that this outer run has asked for still
+    /// holds, and its GPUs are the default.
+    pub(crate) fn new(mut settings: Settings) -> Self {
+        let deadline = settings.options.timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
+        let current = Session::current().and_then(|session| Some((session.config().ok()?, session)));
         let Some((mut around, session)) = current else { return Self { settings, deadline, outer: Vec::new() } };
-        let Settings { target, gpus, memory, lacks_pcie_atomics, strict, threads, stats } = around.settings;
+        let Settings { target, gpus, memory, lacks_pcie_atomics, options, files } = around.settings;
         settings.target = settings.target.or(target);
         settings.gpus = settings.gpus.or(gpus);
         settings.memory = settings.memory.or(memory);
-        settings.threads = settings.threads.or(threads);
         settings.lacks_pcie_atomics |= lacks_pcie_atomics;
-        settings.strict |= strict;
-        around.outer.push(OuterRun { directory: session.0.into(), stats });
+        settings.options = settings.options.inside(options);
+        around.outer.push(OuterRun { directory: session.0.into(), files });
         Self { settings, deadline: deadline.into_iter().chain(around.deadline).min(), outer: around.outer }
     }
 }
@@ -146,30 +187,56 @@ impl Orders {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub pid: u32,
-    /// The process of its driver's threads, which can be itself.
+    /// The ID of the process that its driver's threads belong to, which can be its own.
     pub driver: Option<u32>,
-    pub stats_file: Option<OsString>,
+    pub files: ResultFiles<OsString>,
     pub counts: Counts,
-    pub verdict: Option<Verdict>,
-    /// Whether it has acted on the deadline.
+    /// These are only kept if a file is to get them.
+    pub findings: Findings,
+    /// The faults that a debugger has caught and not yet passed on.
+    pub caught: Findings,
+    pub failure: Option<Failure>,
+    /// Whether it has stopped its GPUs at the deadline, and said where their waves were.
     pub halted: bool,
 }
 
 impl Record {
-    /// Overwrites the file in one call. No field ever shrinks by more than the padding.
+    pub(crate) fn add(&mut self, finding: &Finding) {
+        self.failure = self.failure.or(Failure::of(finding));
+        if self.keeps_findings() {
+            self.caught.remove(finding);
+            self.findings.add(finding.clone());
+        }
+    }
+
+    /// Like [`Record::add`], for a fault that will be added again if the debugger passes it on, and must count once.
+    pub(crate) fn add_caught(&mut self, finding: &Finding) {
+        self.failure = self.failure.or(Failure::of(finding));
+        if self.keeps_findings() {
+            self.caught.add(finding.clone());
+        }
+    }
+
+    fn keeps_findings(&self) -> bool {
+        self.files.findings.is_some() || self.files.sarif.is_some()
+    }
+
+    /// Overwrites the file in one call, so that a crash cannot leave half of the record. If the record has become
+    /// shorter, the end of the old one stays behind it, and readers ignore that.
     pub(crate) fn save(&self, file: &File) -> io::Result<()> {
-        file.write_all_at((serde_json::to_string(self)? + "    ").as_bytes(), 0)
+        file.write_all_at(&serde_json::to_vec(self)?, 0)
     }
 }
 
+/// A run's directory.
 pub(crate) struct Session(PathBuf);
 
 impl Session {
-    pub(crate) fn create(directory: &Path, orders: &Orders) -> io::Result<Self> {
+    pub(crate) fn create(directory: &Path, run: &RunConfig) -> io::Result<Self> {
         let session = Self(directory.to_owned());
         fs::create_dir(session.0.join("records"))?;
         fs::DirBuilder::new().mode(0o700).create(session.sockets())?;
-        fs::write(session.0.join("orders"), serde_json::to_vec(orders)?)?;
+        fs::write(session.0.join("config"), serde_json::to_vec(run)?)?;
         Ok(session)
     }
 
@@ -186,17 +253,17 @@ impl Session {
         &self.0
     }
 
-    /// Where debuggers and drivers meet. Only this user can enter it.
+    /// The directory of the sockets through which debuggers reach the drivers. Only this user can enter it.
     pub(crate) fn sockets(&self) -> PathBuf {
         self.0.join("debug")
     }
 
-    /// Holds process `pid` to the GPU that its debugger has been told of.
+    /// Makes process `pid` choose this GPU when it opens one, because its debugger has already been told of it.
     pub(crate) fn promise_target(&self, pid: u32, target: Target) -> io::Result<()> {
         fs::write(self.promise(pid), target.to_string())
     }
 
-    /// The promise holds for one program: the process may go on to another without its debugger.
+    /// The promise is used up, since the process may `exec` another program that no debugger has been told about.
     pub(crate) fn take_promised_target(&self, pid: u32) -> Option<Target> {
         let target = fs::read_to_string(self.promise(pid)).ok()?.parse().ok();
         let _ = fs::remove_file(self.promise(pid));
@@ -207,8 +274,8 @@ impl Session {
         self.sockets().join(format!("{pid}.target"))
     }
 
-    pub(crate) fn orders(&self) -> io::Result<Orders> {
-        Ok(serde_json::from_slice(&fs::read(self.0.join("orders"))?)?)
+    pub(crate) fn config(&self) -> io::Result<RunConfig> {
+        Ok(serde_json::from_slice(&fs::read(self.0.join("config"))?)?)
     }
 
     /// Makes a file for [`Record::save`]. A process that calls `exec` can come to have several.
@@ -224,7 +291,7 @@ impl Session {
     }
 
     pub(crate) fn records(&self) -> io::Result<Vec<Record>> {
-        let read = |path: &Path| Ok(serde_json::from_slice(&fs::read(path)?)?);
+        let read = |path: &Path| Ok(Record::deserialize(&mut serde_json::Deserializer::from_slice(&fs::read(path)?))?);
         // A read that overlaps the write of a process that still runs can be torn.
         let read_twice = |path: PathBuf| read(&path).or_else(|_: io::Error| read(&path));
         fs::read_dir(self.0.join("records"))?.map(|entry| read_twice(entry?.path())).collect()

@@ -21,6 +21,9 @@ pub enum Error {
         /// What it did.
         problem: String,
     },
+    /// A trace was asked for, but no code can emit records.
+    #[error("--trace has nothing to receive: no code includes wavetap.h, which `wavetap header` prints")]
+    NoChannel,
     /// The file is something else.
     #[error("not a wavetap report; --report FILE writes one")]
     NotAReport,

@@ -94,6 +94,22 @@ impl Instrumenter {
         &self.probes
     }
 
+    /// Fails if `object` is of a kind that cannot be rewritten, or a probe is not built for it.
+    pub fn check_object(&self, object: &CodeObject<'_>) -> wavetap_rewrite::Result<()> {
+        if self.is_done_with(object).unwrap_or(false) {
+            return Ok(());
+        }
+        Rewriter::check(object).and_then(|()| self.probes.check_target(object.target()))
+    }
+
+    /// Both steps: [`Instrumenter::pass_through`], and then [`Instrumenter::rewrite`].
+    pub fn apply(&mut self, object: &CodeObject<'_>, is_chosen: impl FnMut(&str) -> bool) -> Result<Instrumented> {
+        let passed = self.pass_through(object)?;
+        let object = passed.as_deref().map_or_else(|| Ok(object.clone()), CodeObject::parse)?;
+        let done = self.rewrite(&object, is_chosen)?;
+        Ok(Instrumented { bytes: done.bytes.or(passed), ..done })
+    }
+
     /// The first step: what the plan's own rewriter makes of `object`, if there is one and it changes anything.
     pub fn pass_through(&self, object: &CodeObject<'_>) -> Result<Option<Vec<u8>>> {
         let Some(program) = &self.plan.rewriter else { return Ok(None) };

@@ -29,6 +29,7 @@ mod instrumenter;
 mod manifest;
 mod placement;
 pub mod report;
+mod tally;
 mod tool;
 
 pub use channel::{Capacity, Channel, HEADER};
@@ -36,4 +37,5 @@ pub use counters::Counters;
 pub use error::{Error, Result};
 pub use instrumenter::{Instrumented, Instrumenter, Matches, Plan};
 pub use report::Report;
+pub use tally::{ProbeNotPlaced, Tally, check_matches};
 pub use tool::Tool;

@@ -1,36 +1,67 @@
-//! The options of the commands that run kernels on the emulator.
+//! The options of the commands that run kernels on the emulator, and the files that they ask for.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use wavetap_emu::Stats;
+use wavetap_findings::Findings;
+use wavetap_runtime::Options;
 
 use crate::numbers;
 
+/// The options that `debug` shares with `launch` and `run`.
+#[derive(clap::Args, Clone, Debug)]
+#[group(skip)]
+#[command(next_help_heading = "Emulator")]
+pub(crate) struct EmulatorOptions {
+    /// Host threads for each dispatch; with 1, a kernel repeats exactly [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = numbers::count)]
+    threads: Option<NonZeroUsize>,
+    /// Check for missing s_waitcnt, missing wait states, and registers or LDS beyond what the kernel declares
+    #[arg(long)]
+    strict: bool,
+}
+
+impl EmulatorOptions {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        (options.threads, options.strict) = (self.threads, self.strict);
+        options
+    }
+}
+
+/// The options of `launch` and `run`.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Emulator")]
 pub(crate) struct Emulation {
-    /// End the run after this long, and say where its waves were
+    /// Stop after this long with status 124, and say where the waves were
     #[arg(long, value_name = "SECONDS", value_parser = numbers::seconds)]
-    pub timeout: Option<Duration>,
-    /// Host threads; 1 makes a launch repeat exactly [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = numbers::count)]
-    pub threads: Option<NonZeroUsize>,
-    /// Fail on code that only works because the emulator is forgiving
-    #[arg(long)]
-    pub strict: bool,
-    /// Write the counts of executed instructions as JSON; - prints them
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    emulator: EmulatorOptions,
+    /// Write the numbers of waves and instructions executed, as JSON; - prints them
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
+    /// Write each fault and warning as a line of JSON; the file is empty if there are none
+    #[arg(long, value_name = "FILE")]
+    pub findings: Option<PathBuf>,
+    /// Write the faults and warnings as SARIF 2.1.0, for code review tools
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
 }
 
 impl Emulation {
-    pub fn options(&self) -> wavetap_emu::Options {
-        let mut options = wavetap_emu::Options::default();
-        options.threads = self.threads.unwrap_or(options.threads);
-        options.strict = self.strict;
+    pub fn options(&self) -> Options {
+        let mut options = self.emulator.options();
+        options.timeout = self.timeout;
         options
+    }
+
+    /// The names of the files that these options write.
+    pub fn outputs(&self) -> impl Iterator<Item = &Path> {
+        [&self.stats, &self.findings, &self.sarif].into_iter().filter_map(Option::as_deref)
     }
 }
 
@@ -42,4 +73,9 @@ pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
         "wave_instructions": stats.wave_instructions,
         "lane_instructions": stats.lane_instructions,
     })
+}
+
+/// What `--sarif` writes. Its paths are relative to the current directory, which in CI is the repository's root.
+pub(crate) fn write_sarif(findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
+    findings.write_sarif(out, &std::env::current_dir()?)
 }

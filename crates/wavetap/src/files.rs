@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use wavetap_launch::BufferFiles;
 use wavetap_object::{Input, Observer, Search, Uri};
 use wavetap_output::{Error, FileId, Inputs, check_distinct, check_writable};
+use wavetap_runtime::job::BufferFiles;
 
 #[derive(Default)]
 pub(crate) struct Files {

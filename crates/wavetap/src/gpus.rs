@@ -21,7 +21,7 @@ pub(crate) struct Gpus {
     /// Each virtual GPU's memory, which costs host memory only once touched [default: 64]
     #[arg(long, value_name = "GIB", value_parser = numbers::up_to::<512>)]
     gpu_memory: Option<u32>,
-    /// Tell the runtime that the system has no PCIe atomics, as many desktops and virtual machines have not
+    /// Tell the runtime that the system lacks PCIe atomics, as many desktops and virtual machines do
     #[arg(long)]
     no_pcie_atomics: bool,
 }
@@ -31,12 +31,12 @@ impl Gpus {
         self.gpu.is_some() || self.gpus.is_some() || self.gpu_memory.is_some() || self.no_pcie_atomics
     }
 
-    /// `None` to use the machine's own GPU. `is_tuned` says that other options for the emulator were given.
-    pub fn settings(&self, is_tuned: bool) -> Result<Option<Settings>> {
+    /// `None` to use the machine's own GPU. `needs_emulator` says that options were given which no real GPU can follow.
+    pub fn settings(&self, needs_emulator: bool) -> Result<Option<Settings>> {
         // Under another `run`, the GPU that seems real is that one's, and options can change it.
-        let changes_outer_gpu = Debugging::is_inherited() && (self.are_chosen() || is_tuned);
+        let changes_outer_gpu = Debugging::is_inherited() && (self.are_chosen() || needs_emulator);
         if self.gpu.is_none() && !changes_outer_gpu && has_real_gpu() {
-            if self.are_chosen() || is_tuned {
+            if self.are_chosen() || needs_emulator {
                 return Err(Status::Usage
                     .error("these options are for a virtual GPU; this machine has a real one, so add --gpu"));
             }

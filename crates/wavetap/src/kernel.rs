@@ -4,10 +4,12 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use wavetap_debug::KernelRun;
-use wavetap_isa::Target;
-use wavetap_launch::{Argument, Assignment, Cause, Dump, Error, Output, Request};
-use wavetap_object::Entry;
+use wavetap_findings::{Finding, Kind};
+use wavetap_launch::Error;
 use wavetap_output::OutputFile;
+use wavetap_runtime::Options;
+use wavetap_runtime::job::{Argument, Assignment, Dump, Job, Output, Request};
+use wavetap_runtime::modules::Code;
 
 use crate::files::Files;
 use crate::input::{self, Filter};
@@ -22,28 +24,28 @@ pub(crate) struct KernelArguments {
     #[arg(value_name = "ARG")]
     arguments: Vec<Argument>,
     #[command(flatten)]
-    pub filter: Filter,
-    /// The number of workgroups
+    filter: Filter,
+    /// The number of workgroups (HIP's gridDim)
     #[arg(long, value_name = "X[,Y,Z]", value_parser = numbers::dimensions, required = true)]
     grid: Option<[u32; 3]>,
-    /// The number of work-items in a workgroup
+    /// The number of work-items in a workgroup (HIP's blockDim)
     #[arg(long, value_name = "X[,Y,Z]", value_parser = numbers::dimensions, required = true)]
     block: Option<[u32; 3]>,
-    /// Dynamic LDS for each workgroup
+    /// Dynamic LDS (HIP's dynamic shared memory) for each workgroup
     #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = numbers::unsigned::<u32>)]
     lds: u32,
-    /// Scratch added for each lane, if the kernel has a dynamic stack
+    /// Extra stack for each lane, if the kernel recurses or calls through pointers
     #[arg(long, value_name = "BYTES", default_value_t = Request::DEFAULT_STACK, value_parser = numbers::unsigned::<u32>)]
     stack: u32,
-    /// Load another code object first, into the same executable
+    /// Load another code object first, so that the kernel can use its variables
     #[arg(long, value_name = "FILE")]
-    pub load: Vec<OsString>,
+    load: Vec<OsString>,
     /// Set a device variable at the start
     #[arg(long, value_name = "SYMBOL:ARG")]
-    pub set: Vec<Assignment>,
+    set: Vec<Assignment>,
     /// Save a device variable at the end; FILE - prints it
     #[arg(long, value_name = "SYMBOL:FILE[:TYPE]")]
-    pub dump: Vec<Dump>,
+    dump: Vec<Dump>,
 }
 
 impl KernelArguments {
@@ -58,28 +60,36 @@ impl KernelArguments {
         }
     }
 
-    /// The kernel's code object, and what to ask of it.
-    pub fn find(&self) -> Result<(Entry, Request)> {
+    /// Finds the kernel and the code objects of `--load`.
+    pub fn job(&self) -> Result<Job> {
         let (entry, kernel) = self.filter.search(&self.input)?.one_kernel()?;
         let [grid, block] = [self.grid, self.block].map(Option::unwrap_or_default);
         let mut request = Request::new(kernel, grid, block, self.arguments.clone());
         (request.lds, request.stack) = (self.lds, self.stack);
-        Ok((entry, request))
+
+        let mut job = Job::new(Code::of_entry(entry)?, request);
+        (job.set, job.dump) = (self.set.clone(), self.dump.clone());
+        job.gpu = self.filter.target.as_deref().and_then(|text| text.parse().ok());
+        let gpu = job.gpu_for(job.code.object().required_target()).with_defaults();
+        let for_gpu = Filter { target: Some(gpu.to_string()), kernel: None };
+        for file in &self.load {
+            job.libraries.push(Code::of_entry(for_gpu.search([file])?.one_object()?.entry)?);
+        }
+        Ok(job)
     }
 
-    /// The GPU that `--target` names, with the features that the code needs where it leaves them open.
-    pub fn gpu_for(&self, code: Target) -> Target {
-        let named = self.filter.target.as_deref().and_then(|text| text.parse::<Target>().ok());
-        let chosen = |named, needed| if named == wavetap_isa::Setting::Any { needed } else { named };
-        named.filter(|named| named.chip().runs(code.chip())).map_or(code, |named| {
-            named.with_xnack(chosen(named.xnack(), code.xnack())).with_sramecc(chosen(named.sramecc(), code.sramecc()))
-        })
-    }
-
-    /// The code object in each file of `--load` that runs on this GPU.
-    pub fn providers(&self, gpu: Target) -> Result<Vec<Entry>> {
-        let filter = Filter { target: Some(gpu.with_defaults().to_string()), kernel: None };
-        self.load.iter().map(|file| Ok(filter.search([file])?.one_object()?.entry)).collect()
+    /// Names the file of `--load` that an error is about, or prints the finding that stopped a constructor.
+    pub fn explain(&self, error: Error) -> anyhow::Error {
+        match error {
+            Error::Library { index, source } => {
+                anyhow::Error::new(*source).context(format!("cannot load {}", self.load[index].display()))
+            }
+            Error::Constructor(finding) => {
+                status::print_finding(&finding);
+                status::exit_with(status_of(&finding) as u8)
+            }
+            error => error.into(),
+        }
     }
 
     /// The files that the launch reads and writes.
@@ -91,7 +101,7 @@ impl KernelArguments {
     }
 
     /// The launch for a debugger, checked. `None` if no kernel was named.
-    pub fn to_debug(&self, options: wavetap_emu::Options) -> Result<Option<KernelRun>> {
+    pub fn to_debug(&self, options: Options) -> Result<Option<KernelRun>> {
         let Some(input) = &self.input else { return Ok(None) };
         if self.grid.is_none() || self.block.is_none() {
             return Err(Status::Usage.error(format_args!(
@@ -99,13 +109,7 @@ impl KernelArguments {
                 shlex::try_quote(&input.to_string_lossy())?
             )));
         }
-        let (entry, request) = self.find()?;
-        let gpu = self.gpu_for(entry.code_object()?.required_target());
-        let mut run = KernelRun::new(gpu, request, save_for_debugger);
-        let providers = self.providers(gpu)?;
-        run.code = providers.iter().chain([&entry]).map(|it| (it.uri().clone(), it.bytes().into())).collect();
-        (run.options, run.set, run.dump) = (options, self.set.clone(), self.dump.clone());
-        run.check().map_err(classify)?;
+        let run = KernelRun::new(self.job()?, options, save_for_debugger).map_err(|error| self.explain(error))?;
         self.files()?.check()?;
         Ok(Some(run))
     }
@@ -126,13 +130,11 @@ fn save_for_debugger(outputs: &[Output]) -> Result<(), String> {
     })
 }
 
-pub(crate) fn classify(error: Error) -> anyhow::Error {
-    match &error {
-        _ if error.is_unsupported() => Status::Unsupported.multiline_error(error),
-        Error::Stopped(stopped) if stopped.cause == Cause::Paused => {
-            Status::Timeout.multiline_error(format!("timed out: {error}"))
-        }
-        Error::Stopped(_) => Status::Finding.multiline_error(error),
-        _ => error.into(),
+/// The exit status after the finding that ended a kernel.
+pub(crate) fn status_of(finding: &Finding) -> Status {
+    match finding.kind {
+        Kind::Unsupported => Status::Unsupported,
+        Kind::Timeout => Status::Timeout,
+        _ => Status::Finding,
     }
 }

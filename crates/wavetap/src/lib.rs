@@ -7,6 +7,7 @@ mod files;
 mod gpus;
 mod input;
 mod instrumenting;
+mod interrupt;
 mod kernel;
 mod numbers;
 mod output;

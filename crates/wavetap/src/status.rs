@@ -9,6 +9,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
+use wavetap_findings::Finding;
 use wavetap_output::Sink;
 
 use crate::terminal;
@@ -20,7 +21,7 @@ pub(crate) enum Status {
     Usage = 2,
     /// The input was read, and something is wrong with the program in it.
     Finding = 3,
-    /// The input is valid, and the lack is ours.
+    /// The input is valid, but wavetap cannot handle it.
     Unsupported = 4,
     Timeout = 124,
 }
@@ -67,7 +68,10 @@ pub(crate) fn report(error: &anyhow::Error) {
     let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
+            || cause.downcast_ref().is_some_and(wavetap_rewrite::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported)
+            || cause.downcast_ref().is_some_and(wavetap_tools::ProbeNotPlaced::is_unsupported)
+            || cause.downcast_ref().is_some_and(wavetap_launch::Error::is_unsupported)
     };
     let default = match error.chain().find_map(wavetap_output::Error::find) {
         Some(wavetap_output::Error::NamedTwice(_)) => Status::Usage,
@@ -84,8 +88,11 @@ pub(crate) fn report(error: &anyhow::Error) {
 /// An error with its causes. A line break in it could come from a name, and is kept only in the types that escape theirs.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
     let part = |cause: &(dyn std::error::Error + 'static)| {
-        let is_escaped =
-            cause.is::<Failure>() || cause.is::<wavetap_object::Error>() || cause.is::<wavetap_launch::Error>();
+        let is_escaped = cause.is::<Failure>()
+            || cause.is::<wavetap_object::Error>()
+            || cause.is::<wavetap_launch::Error>()
+            || cause.is::<wavetap_tools::ProbeNotPlaced>()
+            || cause.is::<wavetap_runtime::job::Error>();
         if is_escaped { cause.to_string() } else { terminal::escape(&cause.to_string()).into_owned() }
     };
     error.chain().map(part).collect::<Vec<_>>().join(": ")
@@ -107,12 +114,12 @@ pub(crate) fn has_failed() -> bool {
 
 /// Prints a remark that does not change the status.
 pub(crate) fn note(message: impl fmt::Display) {
-    multiline_note(terminal::escape(&message.to_string()));
+    say("note", AnsiColor::Cyan, &terminal::escape(&message.to_string()));
 }
 
-/// Like [`note`], for a message with line breaks of its own. The names in it must be escaped already.
-pub(crate) fn multiline_note(message: impl fmt::Display) {
-    say("note", AnsiColor::Cyan, &message.to_string());
+/// Prints a finding. The status that it leads to is the caller's business.
+pub(crate) fn print_finding(finding: &Finding) {
+    write_to_standard_error(format!("{finding}\n").as_bytes());
 }
 
 fn say(label: &str, color: AnsiColor, message: &str) {
@@ -120,10 +127,14 @@ fn say(label: &str, color: AnsiColor, message: &str) {
     let message = terminal::escape_keeping_layout(message);
     let mut text = AutoStream::new(Vec::new(), AutoStream::choice(&io::stderr()));
     _ = writeln!(text, "{style}{label}:{style:#} {message}");
+    write_to_standard_error(&text.into_inner());
+}
+
+fn write_to_standard_error(text: &[u8]) {
     // Standard error can be the same stalled pipe as standard output, and must not hold up `--timeout` either.
     static ERRORS: LazyLock<Mutex<Sink<io::Stderr>>> =
         LazyLock::new(|| Mutex::new(Sink::new(io::stderr(), "standard error")));
-    let write = || ERRORS.lock().unwrap_or_else(PoisonError::into_inner).write_all(&text.into_inner());
+    let write = || ERRORS.lock().unwrap_or_else(PoisonError::into_inner).write_all(text);
     // With standard error gone, there is nobody left to tell.
     _ = terminal::without_progress(write);
 }

@@ -5,9 +5,13 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, ensure};
-use wavetap_emu::{Device, FaultKind, Host, Options};
-use wavetap_launch::{Error, Request, Session};
-use wavetap_object::{ArgumentKind, CodeObject, Kernel, demangle};
+use wavetap_emu::{Device, Host};
+use wavetap_findings::{Finding, Kind};
+use wavetap_launch::Launch;
+use wavetap_object::{ArgumentKind, Kernel, demangle};
+use wavetap_runtime::Options;
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::{KnownLaunch, RealFile, Run};
 
 use super::Depth;
@@ -33,7 +37,7 @@ impl Host for Patience {
 }
 
 struct Outcome {
-    fault: Option<FaultKind>,
+    has_faulted: bool,
     report: String,
     instructions: u64,
     buffers: Vec<u8>,
@@ -56,15 +60,15 @@ pub fn check(depth: Depth) -> Result<String> {
     let (mut endings, mut failures, mut instructions) = ([0; 2], Vec::new(), 0);
     for (real, stride) in FILES {
         let (stride, mut seen) = (if depth == Depth::Full { stride } else { stride * SAMPLE_STRIDE }, 0);
-        objects::for_each(&[real.path()], |_, object| {
+        objects::for_each(&[real.path()], |entry, object| {
             for kernel in if Device::emulates(object.chip()) { object.kernels()? } else { Vec::new() } {
                 seen += 1;
                 if seen % stride != 0 {
                     continue;
                 }
-                match compare(object, &request(&kernel, file.path())?) {
+                match compare(&Job::new(Code::of_entry(entry.clone())?, request(&kernel, file.path())?)) {
                     Ok(outcome) => {
-                        endings[usize::from(outcome.fault.is_some())] += 1;
+                        endings[usize::from(outcome.has_faulted)] += 1;
                         instructions += outcome.instructions;
                     }
                     Err(error) => failures.push(format!("{} {}: {error:#}", object.target(), demangle(&kernel.name))),
@@ -99,11 +103,11 @@ fn request(kernel: &Kernel, data: &Path) -> Result<Request> {
     Ok(request)
 }
 
-fn compare(object: &CodeObject, request: &Request) -> Result<Outcome> {
-    let [fast, plain, strict] = [(true, false), (false, false), (true, true)].map(|(host_vectors, strict)| {
+fn compare(job: &Job) -> Result<Outcome> {
+    let [fast, plain, strict] = [(false, false), (true, false), (false, true)].map(|(portable, strict)| {
         let mut options = Options::default();
-        (options.threads, options.host_vectors, options.strict) = (std::num::NonZeroUsize::MIN, host_vectors, strict);
-        launch(object, request, options)
+        (options.threads, options.portable, options.strict) = (Some(std::num::NonZeroUsize::MIN), portable, strict);
+        launch(job, options)
     });
     let (fast, plain, _) = (fast?, plain?, strict?);
     ensure!(fast.report == plain.report, "{}\nbut without fast paths, {}", fast.report, plain.report);
@@ -115,19 +119,17 @@ fn compare(object: &CodeObject, request: &Request) -> Result<Outcome> {
     Ok(fast)
 }
 
-fn launch(object: &CodeObject, request: &Request, options: Options) -> Result<Outcome> {
-    let mut session = Session::new(object.required_target(), options)?;
-    session.load(object)?;
-    let (fault, report, stats) = match session.run(request, &Patience(0.into())) {
-        Ok(stats) => (None, "it finishes".to_owned(), stats),
-        Err(Error::Stopped(stopped)) => (stopped.fault.clone().map(|it| it.kind), stopped.to_string(), stopped.stats),
-        Err(error) => return Err(error.into()),
+fn launch(job: &Job, options: Options) -> Result<Outcome> {
+    let outcome = Launch::prepare(job, options)?.run(&Patience(0.into()), &mut std::io::sink())?;
+    let ending = outcome.findings.iter().last().filter(|_| !outcome.has_finished);
+    let report = ending.map_or("it finishes".into(), Finding::to_string);
+    let fault = ending.filter(|finding| finding.kind != Kind::Interrupted);
+    // Made-up arguments can cause these. They cannot make a stack overflow, or a jump go astray.
+    let is_excused = |finding: &Finding| match finding.kind {
+        Kind::MemoryFault => !finding.message.starts_with("scratch") && !finding.message.contains("jumped"),
+        kind => matches!(kind, Kind::OutOfBounds | Kind::Trap | Kind::Deadlock),
     };
-    use FaultKind::{Deadlock, Lds, Memory, Misaligned, ReadOnly, Trap};
-    let excused = |fault: &FaultKind| {
-        matches!(fault, Memory { .. } | ReadOnly { .. } | Misaligned { .. } | Lds { .. } | Trap(_) | Deadlock)
-    };
-    ensure!(fault.as_ref().is_none_or(excused), "{report}");
-    let buffers = session.outputs()?.iter().map(|output| output.bytes()).collect::<Vec<_>>().concat();
-    Ok(Outcome { fault, report, instructions: stats.wave_instructions, buffers })
+    ensure!(fault.is_none_or(is_excused), "{report}");
+    let buffers = outcome.outputs()?.iter().map(|output| output.bytes()).collect::<Vec<_>>().concat();
+    Ok(Outcome { has_faulted: fault.is_some(), report, instructions: outcome.stats.wave_instructions, buffers })
 }

@@ -1,41 +1,80 @@
-//! Explains a wave's stop. A GPU says only that some lane has touched bad or watched memory, so that is searched for.
+//! Says why a wave has stopped with a signal.
+//!
+//! Through amd-dbgapi a GPU reports only the signal, and neither the address nor the lane. So the fault is
+//! reconstructed here from the wave's code and registers, and then explained as `launch` and `run` would explain it.
 
+use wavetap_emu::FaultKind;
+use wavetap_findings::{BufferMap, counted};
 use wavetap_isa::{Direction, Inst, Modifier, Reg, Role, Space as Reach};
+use wavetap_runtime::explain::Explainer;
+use wavetap_runtime::modules::Modules;
 
 use super::Session;
 use crate::target::{Address, Lane, Register, Signal, Space, Stop, Wave};
 
+/// The trap of `abort` and of a failed `assert`, which is the only one that gives `SIGABRT`.
+const ABORT_TRAP: u8 = 2;
+
+/// A fault, as far as the state of its wave shows it.
+struct Reconstructed {
+    kind: FaultKind,
+    /// The lanes whose accesses fail, if it is a fault of single lanes.
+    lanes: Vec<u32>,
+}
+
 impl Session {
-    /// The lane at fault, if one is known, and sentences for the user.
+    /// The lane at fault, if one is known, and sentences for the user. `cause` and `lane` are what the target knows.
     pub(super) fn explain(
-        &self,
+        &mut self,
         wave: &Wave,
         signal: Signal,
         cause: Option<String>,
         lane: Option<u32>,
     ) -> (Option<u32>, Vec<String>) {
-        let find = || self.find_bad_jump(wave).or_else(|| self.find_bad_access(wave, cause.is_some()));
-        let found = [Signal::SEGV, Signal::BUS].contains(&signal).then(find).flatten();
-        let (lane, cause) = match found {
-            Some((found, cause)) if lane.zip(found).is_none_or(|(lane, found)| lane == found) => (found, Some(cause)),
-            _ => (lane, cause.map(|cause| format!("Cause: {cause}."))),
-        };
+        let (kind, mut lanes) =
+            self.reconstruct(wave, signal).map_or((None, Vec::new()), |it| (Some(it.kind), it.lanes));
+        // A store to read-only memory cannot be found by reading, so the target may blame a lane that was not found.
+        if lane.is_some() && lane != lanes.first().copied() {
+            lanes = Vec::from_iter(lane);
+        }
+        let explainer =
+            Explainer { modules: &Modules::default(), buffers: &BufferMap::default(), has_runtime: true, kernel: 0 };
+        let cause = cause.or_else(|| Some(explainer.cause(&kind?).explanation()));
+
+        let mut sentences = Vec::from_iter(cause.map(|cause| format!("Cause: {cause}")));
+        match lanes[..] {
+            [] => {}
+            [lane] => sentences.push(format!("The fault is in lane {lane}.")),
+            [lane, ref others @ ..] => {
+                sentences.push(format!("The fault is in lane {lane}, and in {}.", counted(others.len(), "other lane")));
+            }
+        }
         let same = |stop: &&Stop| matches!(stop, Stop::Signal { signal: other, .. } if *other == signal);
-        let others = match self.backlog.held.values().filter(same).count() {
-            0 => None,
-            1 => Some("1 other wave has stopped with this signal.".into()),
-            count => Some(format!("{count} other waves have stopped with this signal.")),
-        };
-        (lane, cause.into_iter().chain(others).collect())
+        match self.backlog.held.values().filter(same).count() {
+            0 => {}
+            1 => sentences.push("1 other wave has stopped with this signal.".into()),
+            count => sentences.push(format!("{count} other waves have stopped with this signal.")),
+        }
+        (lanes.first().copied(), sentences)
     }
 
-    fn find_bad_jump(&self, wave: &Wave) -> Option<(Option<u32>, String)> {
-        let is_unmapped = self.state().read(Address::global(wave.pc), None, &mut [0]).is_err();
-        is_unmapped.then(|| (None, format!("The wave has jumped to {:#x}, in unmapped memory.", wave.pc)))
+    fn reconstruct(&mut self, wave: &Wave, signal: Signal) -> Option<Reconstructed> {
+        let mut word = [0; 4];
+        let has_code = self.state().read(Address::global(wave.pc), None, &mut word).is_ok();
+        let kind = match signal {
+            Signal::SEGV | Signal::BUS if has_code => return self.find_bad_access(wave),
+            Signal::SEGV | Signal::BUS => FaultKind::Fetch,
+            Signal::ABRT => FaultKind::Trap(ABORT_TRAP),
+            Signal::ILL if self.instruction(wave.isa().ok()?, wave.pc).ok()?.is_none() => {
+                FaultKind::Undecodable { word: u32::from_le_bytes(word) }
+            }
+            _ => return None,
+        };
+        Some(Reconstructed { kind, lanes: Vec::new() })
     }
 
     /// Finds nothing unless the PC is at an access to memory that the debugger cannot read either.
-    fn find_bad_access(&self, wave: &Wave, has_cause: bool) -> Option<(Option<u32>, String)> {
+    fn find_bad_access(&mut self, wave: &Wave) -> Option<Reconstructed> {
         let instruction = self.instruction(wave.isa().ok()?, wave.pc).ok()??;
         let access = instruction.memory()?;
         let (space, addresses) = match access.space {
@@ -44,31 +83,28 @@ impl Session {
             Reach::Scratch | Reach::Buffer => (Space::Private, self.private_addresses(wave, &instruction)?),
             _ => return None,
         };
-        let mut bad = wave.active_lanes().filter(|&index| {
-            let (address, lane) = (Address { space, offset: addresses[index as usize] }, Lane { wave: wave.id, index });
-            self.state().read(address, Some(lane), &mut vec![0; access.bytes.into()]).is_err()
-        });
-        let (lane, more) = (bad.next()?, bad.count());
-        let verb = match access.direction {
-            Direction::Load => "loads",
-            Direction::Store => "stores",
-            _ => "changes",
+        let address_of = |lane: u32| Address { space, offset: addresses[lane as usize] };
+        let is_unreadable = |&index: &u32| {
+            let lane = Some(Lane { wave: wave.id, index });
+            self.state().read(address_of(index), lane, &mut vec![0; access.bytes.into()]).is_err()
         };
-        let unit = if access.bytes == 1 { "byte" } else { "bytes" };
-        let others = match more {
-            0 => String::new(),
-            1 => " So does 1 other lane.".into(),
-            _ => format!(" So do {more} other lanes."),
+        let lanes: Vec<u32> = wave.active_lanes().filter(is_unreadable).collect();
+
+        let Address { space, offset } = address_of(*lanes.first()?).specific();
+        let (size, direction) = (access.bytes.into(), access.direction);
+        let mut dispatch =
+            || self.target().ok()?.dispatches().ok()?.into_iter().find(|it| Some(it.id) == wave.dispatch);
+        let kind = match space {
+            Space::Global | Space::Generic => FaultKind::Memory { address: offset, size, direction },
+            Space::Local => {
+                FaultKind::Lds { offset: offset as u32, size, limit: dispatch()?.lds_size as u32, direction }
+            }
+            Space::Private => {
+                let (offset, limit) = (i64::from(offset as i32), dispatch()?.scratch_size as u32);
+                FaultKind::Scratch { offset, size, limit, direction }
+            }
         };
-        let address = Address { space, offset: addresses[lane as usize] }.specific();
-        let (place, advice) = match address.space {
-            // A target that knows the cause also knows the size, and how to change it.
-            Space::Private if has_cause => return None,
-            Space::Private => ("beyond its scratch", " The stack has overflowed, or an index is out of range."),
-            Space::Local => ("beyond the workgroup's LDS", ""),
-            Space::Global | Space::Generic => ("in unmapped memory", ""),
-        };
-        Some((Some(lane), format!("Lane {lane} {verb} {} {unit} at {address}, {place}.{others}{advice}", access.bytes)))
+        Some(Reconstructed { kind, lanes })
     }
 
     /// The first lane that has just stored into a range, if the wave has stopped right after that instruction.

@@ -9,8 +9,8 @@ mod variables;
 
 use std::time::Duration;
 
-use wavetap_launch::Request;
-use wavetap_object::{CodeObject, Uri};
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::Compile;
 
 use crate::KernelRun;
@@ -37,9 +37,8 @@ fn one_workgroup(code: &[u8], kernel: &str, items: u32, arguments: &[&str], dyna
     let arguments = arguments.iter().map(|argument| argument.parse().unwrap()).collect();
     let mut request = Request::new(kernel, [1; 3], [items, 1, 1], arguments);
     (request.stack, request.lds) = (8192, dynamic_lds);
-    let mut run = KernelRun::new(CodeObject::parse(code).unwrap().target(), request, |_| Ok(()));
-    run.code.push((Uri::file("/kernel.hsaco"), code.into()));
-    run
+    let code = Code::new("file:///kernel.hsaco", std::sync::Arc::new(code.to_vec())).unwrap();
+    KernelRun::new(Job::new(code, request), Default::default(), |_| Ok(())).unwrap()
 }
 
 /// One workgroup of a kernel, of which the first wave is looked at.

@@ -24,8 +24,16 @@ pub struct Dispatch {
     pub queue: u64,
     /// The packet's number in its queue.
     pub id: u64,
-    /// The code comes from a compiler that knew no rule on gfx12's `s_wait_alu`, so strict mode asks for none.
-    pub predates_alu_waits: bool,
+    /// What strict mode must overlook in the kernel.
+    pub quirks: Quirks,
+}
+
+/// Rules of strict mode that a kernel's compiler did not know, and that its user therefore cannot be held to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quirks {
+    /// The code has none of gfx12's `s_wait_alu` instructions.
+    pub omits_alu_waits: bool,
 }
 
 /// `hsa_kernel_dispatch_packet_t`.

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use wavetap_isa::{Chip, Generation, Inst, Isa, Setting, Target, WaveSize};
 
-pub use dispatch::{Dispatch, StartError};
+pub use dispatch::{Dispatch, Quirks, StartError};
 pub use execution::{Execution, Outcome};
 pub(crate) use group::Context;
 pub(crate) use plan::SCRATCH_AREA;
@@ -30,7 +30,7 @@ use crate::memory::{Memory, Site, View};
 pub struct Options {
     /// The most host threads for one dispatch; by default, one for each core. With one, a run repeats exactly.
     pub threads: NonZeroUsize,
-    /// Fail on code that only works because the emulator is forgiving. Off by default.
+    /// Check for missing `s_waitcnt`, missing wait states, and registers or LDS beyond what the kernel declares.
     pub strict: bool,
     /// Report a deadlock when all waves wait. Turn it off if the host or another dispatch can end a wait.
     pub detect_deadlocks: bool,

@@ -12,25 +12,14 @@ use std::ops::Range;
 
 use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
 use wavetap_isa::{Access, Direction, Encoding, Inst, Op, Operand, Reg, Regs, Role, Space};
-use wavetap_object::CodeObject;
 
 use crate::code::Member;
-use crate::device::{Context, Dispatch};
+use crate::device::{Context, Dispatch, Quirks};
 use crate::memory::{SHARED_APERTURE, Site, View};
 use crate::wave::{Grant, Wave, lanes_of};
 use grant::{Excess, RegisterUse};
 pub(crate) use lds::GroupLdsLoads;
 use lds::WaveLdsLoads;
-
-/// Whether the compiler that signed the object is older than the LLVM whose rules strict mode follows.
-/// This is the value for [`Dispatch::predates_alu_waits`].
-pub fn predates_alu_waits(object: &CodeObject) -> bool {
-    let comment = object.elf().section_by_name(".comment");
-    let text = String::from_utf8_lossy(comment.map_or(&[], |section| section.data));
-    let versions = text.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok());
-    // Bitcode that was linked in, such as ROCm's device libraries, adds the name of an older compiler.
-    versions.max().is_some_and(|major: u32| major < 22)
-}
 
 /// An instruction broke a rule that hardware relies on.
 #[derive(Clone, Debug)]
@@ -44,7 +33,28 @@ enum Cause {
     Grant(Excess),
 }
 
+/// The groups of rules that strict mode checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// What a load writes may not be used until a wait covers the load.
+    Wait,
+    /// Some pairs of instructions need wait states, or another instruction, between them.
+    Hazard,
+    /// A wave may only use the registers that its kernel declares, and none once it has released them.
+    Registers,
+}
+
 impl Violation {
+    /// Which sort of rule was broken.
+    pub fn rule(&self) -> Rule {
+        match &*self.0 {
+            Cause::Hazard(Hazard { need: Need::Load { .. } | Need::LoadIntoLds { .. }, .. }) => Rule::Wait,
+            Cause::OtherWave(..) => Rule::Wait,
+            Cause::Hazard(_) => Rule::Hazard,
+            Cause::Grant(_) => Rule::Registers,
+        }
+    }
+
     /// The address of the earlier instruction that this one depends on, and that instruction.
     pub fn earlier(&self) -> Option<(u64, Inst)> {
         match &*self.0 {
@@ -77,7 +87,7 @@ pub(crate) struct Checker {
     lds_loads: WaveLdsLoads,
     /// The addresses of the pairs of instructions whose hazard LLVM does not see.
     excused: HashSet<(u64, u64)>,
-    predates_alu_waits: bool,
+    quirks: Quirks,
 }
 
 impl Checker {
@@ -87,7 +97,7 @@ impl Checker {
             waits: None,
             lds_loads: WaveLdsLoads::default(),
             excused: HashSet::new(),
-            predates_alu_waits: dispatch.predates_alu_waits,
+            quirks: dispatch.quirks,
         }
     }
 
@@ -139,7 +149,7 @@ impl Checker {
     #[cold]
     fn excuses(&mut self, hazard: &Hazard, pc: u64, memory: &mut View) -> bool {
         if matches!(hazard.need, Need::AluWait { .. }) {
-            return self.predates_alu_waits;
+            return self.quirks.omits_alu_waits;
         }
         let (pair, code) = ((hazard.address, pc), memory.window(Site::at(pc), pc));
         let decode = |address| {

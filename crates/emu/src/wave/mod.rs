@@ -30,8 +30,7 @@ pub(crate) struct Grant {
 }
 
 /// A word of memory that a wave read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     /// An address in global memory.
     Global(u64),

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use wavetap_emu::{Dispatch, FaultKind, Host, LdsOverrun, Outcome, StartError};
+use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
 use wavetap_isa::Generation;
 
 use super::{Queue, Stop, debugged};
@@ -23,8 +23,10 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     dispatch.id = queue.read();
 
     let machine = &*queue.machine;
-    let asks_for_alu_waits = machine.config.strict && machine.config.target.chip().generation() >= Generation::Gfx12;
-    dispatch.predates_alu_waits = asks_for_alu_waits && machine.observer.predates_alu_waits(dispatch.kernel_object);
+    // Finding the quirks is slow, and the only one so far concerns strict mode on gfx12.
+    if machine.config.options.strict && machine.config.target.chip().generation() >= Generation::Gfx12 {
+        dispatch.quirks = machine.observer.quirks_of(dispatch.kernel_object);
+    }
     let _running = machine.begin_kernel();
     let mut execution = machine.gpu(queue.gpu).device.start(&dispatch).map_err(|error| {
         let exception = match error {
@@ -37,11 +39,8 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     })?;
     let outcome = debugged::run(queue, &dispatch, &mut execution);
     queue.space().forget_pageable();
-    let (kernel, stats) = (dispatch.kernel_object, execution.stats());
-    machine.observer.executed(stats);
-    if let Some(overrun) = LdsOverrun::of(&dispatch, &stats) {
-        machine.observer.incident(Incident::LdsOverrun { kernel, overrun });
-    }
+    machine.observer.executed(&dispatch, execution.stats());
+    let kernel = dispatch.kernel_object;
 
     match outcome {
         Ok(Outcome::Finished) => Ok(()),
@@ -58,6 +57,7 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     }
 }
 
+/// What the runtime would hear from a real GPU after this fault.
 fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
     match *kind {
         FaultKind::Memory { address, .. } if address >> 48 != 0 => Stop::Exception(Exception::ApertureViolation),

@@ -120,6 +120,11 @@ impl<'a> CodeObject<'a> {
         self.kept_kernels().map(<[_]>::to_vec)
     }
 
+    /// The kernels that `is_wanted` accepts. This is quicker than filtering [`Self::kernels`], which copies them all.
+    pub fn kernels_where(&self, is_wanted: impl Fn(&Kernel<'a>) -> bool) -> Result<Vec<Kernel<'a>>> {
+        Ok(self.kept_kernels()?.iter().filter(|kernel| is_wanted(kernel)).cloned().collect())
+    }
+
     /// The kernel with exactly this mangled name.
     pub fn kernel(&self, name: &str) -> Result<Kernel<'a>> {
         let kernel = self.kept_kernels()?.iter().find(|kernel| kernel.name == name).cloned();

@@ -42,6 +42,11 @@ impl<'a> Kernel<'a> {
     pub fn arguments(&self) -> Result<Vec<Argument<'a>>> {
         self.metadata.arguments()
     }
+
+    /// Whether its stack has no size that the compiler could know, as with recursion or calls through pointers.
+    pub fn uses_dynamic_stack(&self) -> bool {
+        self.metadata.uses_dynamic_stack || self.descriptor.is_set(Field::UsesDynamicStack)
+    }
 }
 
 pub(crate) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {

@@ -1,8 +1,7 @@
 //! The state behind the hooks, in one process of the program. None exists until the process looks for a GPU.
 
-mod choice;
-mod code;
-mod describe;
+mod gpu_choice;
+mod modules;
 mod observer;
 
 use std::ffi::CStr;
@@ -21,12 +20,12 @@ use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topolo
 
 use self::observer::Recorder;
 use crate::OutputName;
-use crate::session::{Orders, OuterRun, Record, Session, Settings, Verdict};
+use crate::session::{Failure, OuterRun, Record, ResultFiles, RunConfig, Session, Settings};
 
-/// What the process knows of the machine. A forked child keeps it.
+/// The virtual machine as this process sees it, before any GPU is opened. A forked child inherits it.
 struct Setup {
     session: Session,
-    orders: Orders,
+    run: RunConfig,
     config: Config,
     /// Holds `kfd` and `module`, which stand for the driver's directories under `/sys`.
     system_files: PathBuf,
@@ -45,14 +44,14 @@ impl Setup {
     }
 
     fn new(session: Session) -> io::Result<Self> {
-        let orders = session.orders().map_err(|error| match error.kind() {
+        let run = session.config().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other("the `wavetap run` that started this process has ended"),
             _ => error,
         })?;
         let promised = session.take_promised_target(process::id());
-        let target = choice::target(orders.settings.target, promised);
-        let target = target.and_then(choice::check_override).unwrap_or_else(|problem| refuse(problem));
-        let config = configure(&orders.settings, target);
+        let target = gpu_choice::target(run.settings.target, promised);
+        let target = target.and_then(gpu_choice::check_override).unwrap_or_else(|problem| refuse(problem));
+        let config = configure(&run.settings, target);
 
         let system_files = session.directory().join(config.target.to_string());
         if !system_files.exists() {
@@ -64,7 +63,7 @@ impl Setup {
             fs::rename(draft.path(), &system_files)
                 .or_else(|error| fs::metadata(&system_files).map(drop).or(Err(error)))?;
         }
-        Ok(Self { session, orders, config, system_files, is_debugged: promised.is_some() })
+        Ok(Self { session, run, config, system_files, is_debugged: promised.is_some() })
     }
 }
 
@@ -73,30 +72,31 @@ fn configure(settings: &Settings, target: Target) -> Config {
     config.gpus = settings.gpus.unwrap_or(config.gpus);
     config.memory = settings.memory.unwrap_or(config.memory);
     config.has_pcie_atomics = !settings.lacks_pcie_atomics;
-    (config.strict, config.threads) = (settings.strict, settings.threads);
+    config.options = settings.options;
     config
 }
 
-/// The GPUs that another process of `session` will have, if it has none yet.
-pub(crate) fn foresee(session: &Session, pid: u32) -> io::Result<Config> {
-    let settings = session.orders()?.settings;
+/// Decides which GPUs another process of `session` has or will have. Its debugger must know before it opens them.
+pub(crate) fn predict_gpus(session: &Session, pid: u32) -> io::Result<Config> {
+    let settings = session.config()?.settings;
     if session.records()?.iter().any(|record| record.pid == pid && record.driver == Some(pid)) {
-        say(out_of_reach(pid));
+        say(gpu_not_debuggable(pid));
     }
-    let target = choice::foresee(pid, settings.target);
+    let target = gpu_choice::target_of_other_process(pid, settings.target);
     session.promise_target(pid, target)?;
     Ok(configure(&settings, target))
 }
 
-/// Sanitizers expect every thread that they know in the program's own process. ThreadSanitizer ends a program that
-/// has others. LeakSanitizer warns of each, but does not run under a debugger anyway.
-fn sanitizer_objects(is_debugged: bool) -> bool {
+/// Whether the driver's threads must stay in the program's own process. Normally they form a second one, so that they go
+/// on while a debugger has stopped the program. But ThreadSanitizer ends a program that has such threads, and
+/// LeakSanitizer warns of each, unless a debugger is attached, under which it does not run.
+fn sanitizer_forbids_driver_process(is_debugged: bool) -> bool {
     // SAFETY: the name is a C string.
     let has = |symbol: &CStr| !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null();
     has(c"__tsan_init") || has(c"__lsan_do_leak_check") && !is_debugged
 }
 
-fn out_of_reach(pid: u32) -> String {
+fn gpu_not_debuggable(pid: u32) -> String {
     format!(
         "only the host's threads of process {pid} can be debugged: a sanitizer or sandbox keeps the virtual driver \
          among them. With AddressSanitizer, start the program under the debugger"
@@ -149,7 +149,7 @@ impl Process {
         unsafe { PROCESS.load(Ordering::Acquire).as_ref() }
     }
 
-    /// The process, if `file` is one of its driver's.
+    /// This process, if `file` is a descriptor of its virtual `/dev/kfd`.
     pub(crate) fn behind(file: RawFd) -> Option<&'static Self> {
         Self::current().filter(|process| identity(file) == Some(process.file))
     }
@@ -164,15 +164,16 @@ impl Process {
     }
 
     fn new() -> io::Result<&'static Self> {
-        let Setup { session, orders, config, is_debugged, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
+        let Setup { session, run, config, is_debugged, .. } = Setup::get().ok_or(io::ErrorKind::NotFound)?;
         let pid = process::id();
-        let record = |stats: &Option<OutputName>| {
-            let stats_file = stats.as_ref().map(|name| name.expand(pid).unwrap_or_else(|error| refuse(error)));
-            Record { pid, stats_file: stats_file.map(Into::into), ..Record::default() }
+        let record = |files: &ResultFiles<OutputName>| Record {
+            pid,
+            files: files.expand(pid).unwrap_or_else(|error| refuse(error)),
+            ..Record::default()
         };
-        let outer = orders.outer.iter().map(|run| (run.session(), record(&run.stats)));
-        let recorder = Arc::new(Recorder::new(session, record(&orders.settings.stats), outer)?);
-        let driver = if sanitizer_objects(*is_debugged) {
+        let outer = run.outer.iter().map(|outer| (outer.session(), record(&outer.files)));
+        let recorder = Arc::new(Recorder::new(session, record(&run.settings.files), outer)?);
+        let driver = if sanitizer_forbids_driver_process(*is_debugged) {
             Driver::new(config.clone(), recorder.clone())?
         } else {
             crate::hooks::look_up_libc();
@@ -181,12 +182,12 @@ impl Process {
         };
         recorder.update(|record| record.driver = Some(driver.process_id()));
         if *is_debugged && driver.process_id() == pid {
-            say(out_of_reach(pid));
+            say(gpu_not_debuggable(pid));
         }
         let file = identity(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
         let process: &Self = Box::leak(Box::new(Self { pid, driver, file }));
         PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
-        if let Some(deadline) = orders.deadline {
+        if let Some(deadline) = run.deadline {
             spawn_thread("gpu timeout", move || {
                 thread::sleep(deadline.duration_since(SystemTime::now()).unwrap_or_default());
                 process.driver.halt();
@@ -212,31 +213,36 @@ pub(crate) fn status(file: RawFd) -> Option<libc::stat> {
     unsafe { (libc::fstat(file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
 }
 
-/// Prints to the program's standard error in one piece, since other threads and processes print there too.
+/// Prints a message that is no finding.
 pub(crate) fn say(message: impl Display) {
-    let line = format!("wavetap: {message}\n");
+    print(format_args!("wavetap: {message}"));
+}
+
+/// Prints to the program's standard error in one piece, since other threads and processes print there too.
+fn print(text: impl Display) {
+    let line = format!("{text}\n");
     let _ = wavetap_output::Sink::new(io::stderr(), "standard error")
         .write_all(wavetap_object::text::escape_keeping_layout(&line).as_bytes());
 }
 
 /// Ends the process without its exit handlers, which would wait for the GPU.
-fn exit(verdict: Verdict) -> ! {
+fn exit(failure: Failure) -> ! {
     crate::tools::flush();
-    crate::hooks::leave(verdict as i32)
+    crate::hooks::leave(failure as i32)
 }
 
 /// Ends a process that cannot use the GPU.
 fn refuse(problem: impl Display) -> ! {
     say(problem);
     if let Some(session) = Session::current() {
-        let record = Record { pid: process::id(), verdict: Some(Verdict::BadInput), ..Record::default() };
-        let outer = session.orders().map(|orders| orders.outer).unwrap_or_default();
+        let record = Record { pid: process::id(), failure: Some(Failure::BadInput), ..Record::default() };
+        let outer = session.config().map(|run| run.outer).unwrap_or_default();
         outer.iter().map(OuterRun::session).chain([session]).for_each(|session| _ = session.add_record(&record));
     }
-    exit(Verdict::BadInput)
+    exit(Failure::BadInput)
 }
 
-/// Ends a process whose runtime has not taken the virtual GPU.
+/// Ends a process whose ROCm runtime has ignored the virtual GPU, as it does with a chip that is too new for it.
 pub(crate) fn refuse_runtime() -> ! {
     let chip = Process::start().driver.config().target.chip();
     refuse(format_args!("this program's ROCm runtime does not know {chip}; use a newer one, or another --gpu"))

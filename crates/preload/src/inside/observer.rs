@@ -1,26 +1,29 @@
-//! What becomes of the driver's news: messages for the user, and a record for the supervisor.
+//! Receives the driver's reports. It prints each finding, and keeps the record that the supervisor reads at the end.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::sync::Mutex;
 
-use wavetap_emu::{FaultKind, LdsOverrun, Stats};
+use wavetap_emu::{Dispatch, Fault, FaultKind, Quirks, Stats};
+use wavetap_findings::{BufferMap, Finding, Findings, Kind};
 use wavetap_kfd::{ABORT_TRAP, Incident, Observer};
+use wavetap_runtime::explain::Explainer;
 
-use super::code::Code;
-use super::{describe, exit, say};
+use super::{exit, modules, print, say};
 use crate::images::{self, lock};
-use crate::session::{Counts, Record, Session, Verdict};
+use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
     /// The record for this process's own run, and then one for each run around that.
     records: Mutex<Vec<(File, Record)>>,
-    counting: bool,
-    /// The warnings that have been given. Their cause can come back many times.
-    warned: Mutex<HashSet<String>>,
-    /// The kernels whose LDS overrun has had its note, each by its descriptor and by [`images::generation`].
-    overrunning: Mutex<HashSet<(u64, u64)>>,
+    /// Whether any of those runs has asked for `--stats`.
+    counts_instructions: bool,
+    /// The findings that have been printed, so that a repeat is not.
+    printed: Mutex<Findings>,
+    /// The warning for each kernel that has accessed LDS out of range, by its descriptor and by
+    /// [`images::generation`]. Making one takes too long to do for each dispatch.
+    lds_overruns: Mutex<HashMap<(u64, u64), Option<Finding>>>,
 }
 
 impl Recorder {
@@ -37,107 +40,127 @@ impl Recorder {
                 file => records.push((file?, record)),
             }
         }
-        let counting = records.iter().any(|(_, record)| record.stats_file.is_some());
-        Ok(Self { records: Mutex::new(records), counting, warned: Mutex::default(), overrunning: Mutex::default() })
+        Ok(Self {
+            counts_instructions: records.iter().any(|(_, record)| record.files.stats.is_some()),
+            records: Mutex::new(records),
+            printed: Mutex::default(),
+            lds_overruns: Mutex::default(),
+        })
     }
 
     pub(super) fn update(&self, change: impl Fn(&mut Record)) {
         self.update_from(0, change);
     }
 
+    /// Changes and saves the records from number `first` on.
     fn update_from(&self, first: usize, change: impl Fn(&mut Record)) {
         for (file, record) in &mut lock(&self.records)[first..] {
             change(record);
             if let Err(error) = record.save(file) {
                 say(format_args!("cannot keep this process's results: {error}"));
-                exit(record.verdict.unwrap_or(Verdict::BadInput));
+                exit(record.failure.unwrap_or(Failure::BadInput));
             }
         }
     }
 
-    /// A debugger shows a fault in its own way, and may end the program before that is delivered. A run around the
-    /// debugger must still fail.
-    fn tell_outer_runs(&self, fault: &FaultKind) {
-        let verdict = match fault {
-            // Breakpoints are traps too.
-            &FaultKind::Trap(id) if id != ABORT_TRAP => return,
-            FaultKind::Unsupported(_) | FaultKind::HostMemory => Verdict::Unsupported,
-            _ => Verdict::Finding,
-        };
-        self.update_from(1, |record| _ = record.verdict.get_or_insert(verdict));
-    }
-
-    fn warn(&self, warning: String) {
-        if lock(&self.warned).insert(warning.clone()) {
-            say(warning);
+    fn print_once(&self, finding: &Finding) {
+        if lock(&self.printed).add(finding.clone()) {
+            print(finding);
         }
     }
 
-    /// Looking up the kernel's name takes too long to do for each of its dispatches.
-    fn note_overrun(&self, kernel: u64, overrun: LdsOverrun) {
-        if lock(&self.overrunning).insert((kernel, images::generation())) {
-            self.warn(overrun.note(wavetap_object::text::escape(&Code::loaded().kernel(kernel))));
+    /// Prints a finding and adds it to the records. Returns how it makes the run fail, if it does.
+    fn report(&self, finding: &Finding) -> Option<Failure> {
+        self.print_once(finding);
+        self.update(|record| record.add(finding));
+        Failure::of(finding)
+    }
+
+    /// Reports a finding that a real GPU would not have stopped at. There is then no truthful error to give the
+    /// runtime, so the process ends here.
+    fn report_and_exit(&self, finding: &Finding) -> ! {
+        exit(self.report(finding).unwrap_or(Failure::Finding))
+    }
+
+    fn fault(&self, kernel: u64, fault: &Fault) {
+        let finding = explain(kernel, |explainer| explainer.fault(fault));
+        if !is_raised_by_hardware(&fault.kind) {
+            self.report_and_exit(&finding);
         }
+        self.report(&finding);
     }
 
-    fn conclude(&self, verdict: Verdict) {
-        self.update(|record| _ = record.verdict.get_or_insert(verdict));
+    /// A debugger shows a fault in its own way, and the user may end the program before the fault is delivered. A run
+    /// around the debugger must fail all the same.
+    fn caught_by_debugger(&self, kernel: u64, fault: &Fault) {
+        // Breakpoints are traps too.
+        if matches!(fault.kind, FaultKind::Trap(id) if id != ABORT_TRAP) {
+            return;
+        }
+        let finding = explain(kernel, |explainer| explainer.fault(fault));
+        if !is_evident_to_debugger(&fault.kind) {
+            self.print_once(&finding);
+        }
+        self.update_from(1, |record| record.add_caught(&finding));
     }
+}
 
-    /// Hardware would go on, so there is nothing true to tell the runtime.
-    fn end(&self, verdict: Verdict) -> ! {
-        self.conclude(verdict);
-        exit(verdict)
-    }
+/// Whether a real GPU would stop at this fault too, and tell the runtime.
+fn is_raised_by_hardware(fault: &FaultKind) -> bool {
+    use FaultKind::{Deadlock, HostMemory, Lds, Strict, Unsupported};
+    !matches!(fault, Unsupported(_) | HostMemory | Strict(_) | Lds { .. } | Deadlock)
+}
+
+/// Whether a debugger can work out the cause from the wave's signal, code and registers. It is told nothing else.
+fn is_evident_to_debugger(fault: &FaultKind) -> bool {
+    use FaultKind::{Fetch, Memory, Scratch, Trap, Undecodable};
+    matches!(fault, Memory { .. } | Scratch { .. } | Fetch | Undecodable { .. } | Trap(_))
+}
+
+fn explain<T>(kernel: u64, work: impl FnOnce(Explainer) -> T) -> T {
+    // The driver sees the large blocks that ROCr allocates, and not the program's buffers in them.
+    work(Explainer { modules: &modules::loaded(), buffers: &BufferMap::default(), has_runtime: true, kernel })
 }
 
 impl Observer for Recorder {
     fn incident(&self, incident: Incident) {
         match incident {
-            Incident::Fault { kernel, fault } => {
-                say(describe::fault(kernel, fault));
-                match fault.kind {
-                    FaultKind::Unsupported(_) | FaultKind::HostMemory => self.end(Verdict::Unsupported),
-                    FaultKind::Strict(_) | FaultKind::Lds { .. } | FaultKind::Deadlock => self.end(Verdict::Finding),
-                    _ => self.conclude(Verdict::Finding),
-                }
+            Incident::Fault { kernel, fault } => self.fault(kernel, fault),
+            Incident::Caught { kernel, fault } => self.caught_by_debugger(kernel, fault),
+            Incident::Halted { kernel, execution } => {
+                self.report(&explain(kernel, |explainer| explainer.timeout(execution)));
             }
-            // The debugger names the others by their signals. These would look like any illegal instruction.
-            Incident::Caught { kernel, fault } => {
-                if matches!(fault.kind, FaultKind::Unsupported(_) | FaultKind::Strict(_) | FaultKind::Lds { .. }) {
-                    self.warn(describe::fault(kernel, fault));
-                }
-                self.tell_outer_runs(&fault.kind);
-            }
-            Incident::LdsOverrun { kernel, overrun } => self.note_overrun(kernel, overrun),
-            Incident::Undebuggable(chip) => self.warn(format!(
-                "the waves of a virtual {chip} cannot be debugged, only the host's threads; use another --gpu, such as gfx942"
-            )),
-            Incident::Halted { kernel, execution } => say(describe::halted(kernel, execution)),
-            Incident::InvalidPacket(problem) => {
-                say(problem);
-                self.conclude(Verdict::Finding);
-            }
+            Incident::InvalidPacket(problem) => _ = self.report(&Finding::error(Kind::InvalidPacket, problem)),
             Incident::UnsupportedPacket(packet) => {
-                say(format_args!("the virtual GPU does not implement {packet}"));
-                self.end(Verdict::Unsupported);
+                let message = format!("the virtual GPU does not implement {packet}");
+                self.report_and_exit(&Finding::error(Kind::Unsupported, message));
             }
             Incident::UnsupportedIoctl(ioctl) => {
-                self.warn(format!("the virtual driver does not implement the ioctl {ioctl}, which fails"));
+                let message = format!("the virtual driver does not implement the ioctl {ioctl}, which fails");
+                self.report(&Finding::warning(Kind::Unsupported, message));
             }
-            _ => {}
+            Incident::Undebuggable(chip) => {
+                let message = format!("the waves of a virtual {chip} cannot be debugged, only the host's threads");
+                let mut finding = Finding::warning(Kind::Unsupported, message);
+                finding.notes.push("use another --gpu, such as gfx942".into());
+                self.report(&finding);
+            }
         }
     }
 
-    fn predates_alu_waits(&self, kernel: u64) -> bool {
-        Code::loaded().predates_alu_waits(kernel)
+    fn quirks_of(&self, kernel: u64) -> Quirks {
+        modules::loaded().quirks_of(kernel)
     }
 
-    fn executed(&self, Stats { waves, wave_instructions, lane_instructions, .. }: Stats) {
-        if self.counting {
-            self.update(|record| {
-                record.counts += Counts { dispatches: 1, waves, wave_instructions, lane_instructions }
-            });
+    fn executed(&self, dispatch: &Dispatch, stats: Stats) {
+        if self.counts_instructions {
+            self.update(|record| record.counts += Counts::of_dispatch(&stats));
+        }
+        if stats.lds_out_of_range > 0 {
+            let kernel = dispatch.kernel_object;
+            let warn = || explain(kernel, |explainer| explainer.lds_overrun(dispatch, &stats));
+            let warning = lock(&self.lds_overruns).entry((kernel, images::generation())).or_insert_with(warn).clone();
+            warning.inspect(|warning| _ = self.report(warning));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The process that waits for the program.
+//! The supervisor: the `wavetap run` process, which starts the program, waits for it and collects its results.
 
 mod descendants;
 mod signals;
@@ -10,12 +10,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 pub use signals::end_like;
+use wavetap_findings::Findings;
 
-use crate::session::{self, Counts, Orders, Session, Settings, Verdict};
+use crate::session::{self, Counts, Failure, RunConfig, Session, Settings};
 
 /// How long the processes get, after the deadline, to say where their waves were.
 const GRACE: Duration = Duration::from_secs(5);
@@ -47,9 +48,13 @@ pub struct Report {
     /// How that process ended.
     pub ending: Ending,
     /// A process that must not count as a success, and why. It has printed the details.
-    pub verdict: Option<(u32, Verdict)>,
-    /// The counts for each file that [`Settings::stats`] came to name.
+    pub failure: Option<(u32, Failure)>,
+    /// The counts for each file that the name of `--stats` came to.
     pub stats: BTreeMap<PathBuf, Counts>,
+    /// The findings for each file that the name of `--findings` came to.
+    pub findings: BTreeMap<PathBuf, Findings>,
+    /// The same for `--sarif`.
+    pub sarif: BTreeMap<PathBuf, Findings>,
     /// Whether a process could not leave its record in the temporary directory.
     pub is_incomplete: bool,
 }
@@ -90,9 +95,8 @@ pub fn has_real_gpu() -> bool {
 pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<Duration>) -> Result<Report, Error> {
     let mut injection = None;
     if let Some(VirtualGpu { library, settings }) = gpu {
-        let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
-        let orders = Orders::new(settings.clone(), deadline);
-        injection.insert(Injection::new(library, &orders).map_err(Error::Session)?).apply(&mut program);
+        let run = RunConfig::new(settings.clone());
+        injection.insert(Injection::new(library, &run).map_err(Error::Session)?).apply(&mut program);
     }
     let session = injection.as_ref().map(|injection| &injection.session);
     // A driver's process outlives its program by a moment. Where nothing else reaps orphans, it would stay a zombie,
@@ -106,18 +110,31 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     let ending = wait(child, timeout, session).map_err(Error::Wait)?;
 
     let is_incomplete = session.is_some_and(|session| crate::directory::is_incomplete(session.directory()));
-    let mut report = Report { pid, ending, verdict: None, stats: BTreeMap::new(), is_incomplete };
-    for record in session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)? {
+    let (stats, findings, sarif) = Default::default();
+    let mut report = Report { pid, ending, failure: None, stats, findings, sarif, is_incomplete };
+    let mut records = session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)?;
+    // The directory lists them in no order, and this one is nearly that in which the processes started.
+    records.sort_by_key(|record| record.pid);
+    for record in records {
         record.driver.into_iter().filter(|&driver| driver != record.pid).for_each(descendants::reap_if_adopted);
-        report.verdict = report.verdict.or(record.verdict.map(|verdict| (record.pid, verdict)));
-        if let Some(file) = record.stats_file {
+        report.failure = report.failure.or(record.failure.map(|failure| (record.pid, failure)));
+        if let Some(file) = record.files.stats {
             *report.stats.entry(file.into()).or_default() += record.counts;
+        }
+        for (file, by_file) in [(record.files.findings, &mut report.findings), (record.files.sarif, &mut report.sarif)]
+        {
+            if let Some(file) = file {
+                by_file
+                    .entry(file.into())
+                    .or_default()
+                    .extend(record.findings.iter().chain(record.caught.iter()).cloned());
+            }
         }
     }
     Ok(report)
 }
 
-/// A session, and what leads a program's processes to it. Dropping this ends the session.
+/// A session's directory, and the library that is preloaded to lead processes to it. Dropping this ends the session.
 pub(crate) struct Injection {
     session: Session,
     library: PathBuf,
@@ -125,9 +142,9 @@ pub(crate) struct Injection {
 }
 
 impl Injection {
-    pub(crate) fn new(library: &Path, orders: &Orders) -> io::Result<Self> {
+    pub(crate) fn new(library: &Path, run: &RunConfig) -> io::Result<Self> {
         let directory = crate::directory::create()?;
-        let session = Session::create(directory.path(), orders)?;
+        let session = Session::create(directory.path(), run)?;
         let mut library = library.to_owned();
         // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.
         if library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
@@ -146,7 +163,7 @@ impl Injection {
     }
 }
 
-/// Adds to a variable that is a list with colons.
+/// Appends `item` to an environment variable whose items are separated by colons.
 fn extend(program: &mut Command, variable: &str, item: &OsStr) {
     let before = env::var_os(variable).filter(|value| !value.is_empty());
     program.env(variable, before.map_or(item.into(), |before| [&*before, item].join(OsStr::new(":"))));

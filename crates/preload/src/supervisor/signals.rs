@@ -1,4 +1,4 @@
-//! Standing between a program and those who send it signals or wait for it.
+//! Makes the supervisor transparent: it forwards signals to the program, and ends in the way that the program did.
 
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -21,8 +21,8 @@ extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _context: *mut 
     // SAFETY: the kernel passes a valid `info`, and these calls are safe in a handler.
     unsafe {
         // A terminal's signals come from the kernel and reach the whole job. A hangup can be for its leader alone.
-        let is_news = if (*info).si_code > 0 { signal == libc::SIGHUP } else { (*info).si_pid() != child };
-        if is_news && child > 0 {
+        let child_missed_it = if (*info).si_code > 0 { signal == libc::SIGHUP } else { (*info).si_pid() != child };
+        if child_missed_it && child > 0 {
             let errno = *libc::__errno_location();
             libc::kill(child, signal);
             *libc::__errno_location() = errno;

@@ -14,7 +14,7 @@ use wavetap_tools::report::{Merger, NotCovered};
 use wavetap_tools::{Counters, Matches, Report};
 
 use super::exchange::{Event, Exchange, Instrumentation, Journal, Orders, VARIABLE};
-use crate::{Verdict, directory};
+use crate::{Failure, directory};
 
 /// Gathers what the tools find in all processes of a program.
 pub struct Collector {
@@ -48,7 +48,7 @@ pub struct Collected {
     /// What each point of each probe has matched.
     pub matches: Vec<Matches>,
     /// Why the run must not count as a success. The process has printed the details.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Failure>,
 }
 
 impl Collector {
@@ -139,7 +139,7 @@ impl Collected {
                     self.variables.insert(symbol);
                 }
                 Event::Failed { is_unsupported } => {
-                    self.verdict.get_or_insert(if is_unsupported { Verdict::Unsupported } else { Verdict::BadInput });
+                    self.verdict.get_or_insert(if is_unsupported { Failure::Unsupported } else { Failure::BadInput });
                     report.partial_because.push(format!("the tools failed in process {pid}"));
                     report.partial_because.dedup();
                 }

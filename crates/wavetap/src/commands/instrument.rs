@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -11,10 +12,11 @@ use wavetap_object::write::replace_entries;
 use wavetap_object::{Entry, EntryKind, Input, Kernel, KernelKind, Uri};
 use wavetap_output::OutputFile;
 use wavetap_rewrite::probe::Link;
+use wavetap_tools::{Instrumenter, Tally};
 
 use crate::files::Files;
 use crate::input::Filter;
-use crate::instrumenting::{Instrumenter, Instrumenting, classify};
+use crate::instrumenting::Instrumenting;
 use crate::output;
 use crate::status::{self, Status};
 
@@ -60,7 +62,9 @@ impl Options {
         if is_host && self.instrumenting.link == Link::External {
             bail!("a host file takes only --link merge, since nothing in it would load the provider");
         }
-        let mut instrumenter = self.instrumenting.start()?;
+        let (mut instrumenter, mut tally) = (Instrumenter::new(self.instrumenting.plan())?, Tally::default());
+        let create = |path| OutputFile::create_seekable(path, None);
+        let mut sites = self.instrumenting.sites.as_deref().map(create).transpose()?;
         let chosen = self.choose(&instrumenter)?;
 
         // A new copy of a program is as executable and as private as the original. It is writable, or the same command
@@ -70,17 +74,18 @@ impl Options {
         let (mut out, mut provider) = (OutputFile::create_seekable(&self.output, mode)?, None);
         replace_entries(&input, &mut out, |entry| {
             let Some(kernels) = chosen.get(&entry.uri().to_string()) else { return anyhow::Ok(None) };
-            let done = instrumenter.rewrite(&entry.code_object()?, |name| kernels.contains(name));
-            let done = if chosen.len() > 1 { done.with_context(|| entry.uri().to_string()) } else { done };
-            let Some(done) = done? else { return Ok(None) };
+            let done = instrumenter.apply(&entry.code_object()?, |name| kernels.contains(name));
+            let mut done = if chosen.len() > 1 { done.with_context(|| entry.uri().to_string())? } else { done? };
+            tally.add(&mut done);
+            sites.as_mut().map_or(Ok(()), |file| file.write_all(&done.sites))?;
             if done.provider.is_some_and(|new| *provider.get_or_insert_with(|| new.clone()) != new) {
                 bail!("the code objects need different providers; choose one with --target");
             }
-            Ok(Some(done.bytes))
+            Ok(done.bytes)
         })?;
-        instrumenter.check(self.skip_refused)?;
+        tally.check(instrumenter.probes().requests(), self.skip_refused)?.iter().for_each(status::note);
 
-        let mut files = Vec::from_iter(instrumenter.into_sites());
+        let mut files = Vec::from_iter(sites);
         if let Some((path, bytes)) = self.provider.as_deref().zip(provider) {
             files.push(OutputFile::create(path)?.fill(|out| out.write_all(&bytes))?);
         }
@@ -135,7 +140,7 @@ impl Options {
         })?;
         if chosen.is_empty() {
             return Err(
-                first_obstacle.map_or_else(|| anyhow::anyhow!("the input has no kernel in machine code"), classify)
+                first_obstacle.map_or_else(|| anyhow::anyhow!("the input has no kernel in machine code"), Into::into)
             );
         } else if !passed_over.is_empty() {
             let targets = Vec::from_iter(passed_over).join(", ");

@@ -80,12 +80,3 @@ impl FromArgMatches for Groups {
 fn usage(message: String) -> Error {
     Error::raw(ErrorKind::ArgumentConflict, message)
 }
-
-/// The usual reason why a point matches nothing.
-pub(super) fn hint(point: &Point) -> &'static str {
-    match point {
-        Point::Line(..) => "; `wavetap disasm` shows the lines that have code, if it was compiled with -g",
-        Point::Address(_) => "; it must be where an instruction starts, as `wavetap disasm` shows it",
-        _ => "",
-    }
-}

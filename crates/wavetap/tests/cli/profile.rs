@@ -6,9 +6,11 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use serde_json::Value;
-use wavetap_emu::{Host, Options};
-use wavetap_launch::{Request, Session};
-use wavetap_object::CodeObject;
+use wavetap_emu::Host;
+use wavetap_launch::Launch;
+use wavetap_runtime::Options;
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::{Compile, KnownLaunch, RandomKernels, Run, llvm, workspace_root};
 
 use crate::support::{Expect, Scratch, wavetap};
@@ -74,16 +76,16 @@ impl Host for Trace {
 }
 
 fn trace_of(object: &Path, kernel: &str, arguments: &[String]) -> BTreeMap<u64, [u64; 2]> {
-    let (bytes, trace, mut options) = (std::fs::read(object).unwrap(), Trace::default(), Options::default());
+    let (trace, mut options) = (Trace::default(), Options::default());
     options.strict = true;
-    let object = CodeObject::parse(&bytes).unwrap();
-    let mut session = Session::new(object.target(), options).unwrap();
-    let base = session.load(&object).unwrap().base;
+    let code = Code::new("kernels", std::sync::Arc::new(std::fs::read(object).unwrap())).unwrap();
     let arguments = arguments.iter().filter(|text| !text.starts_with("--")).map(|text| text.parse().unwrap());
     let [grid, block] = [RandomKernels::GROUPS, RandomKernels::ITEMS].map(|size| [size as u32, 1, 1]);
     let mut request = Request::new(kernel, grid, block, arguments.collect());
     request.stack = RandomKernels::STACK as u32;
-    session.run(&request, &trace).unwrap();
+    let launch = Launch::prepare(&Job::new(code, request), options).unwrap();
+    let base = launch.modules().iter().next().unwrap().base;
+    assert!(launch.run(&trace, &mut std::io::sink()).unwrap().has_finished);
     trace.0.into_inner().unwrap().into_iter().map(|(pc, counts)| (pc - base, counts)).collect()
 }
 

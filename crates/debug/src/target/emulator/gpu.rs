@@ -3,7 +3,7 @@
 use wavetap_emu::debug::Workgroup;
 use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
 use wavetap_isa::{Chip, Generation};
-use wavetap_launch::Session;
+use wavetap_launch::Launch;
 use wavetap_object::KernelDescriptor;
 
 use crate::Result;
@@ -12,8 +12,6 @@ use crate::target::WaveId;
 
 /// As many as the virtual driver's GPU has, so that the same waves are resident.
 const COMPUTE_UNITS: u64 = 64;
-
-type Launch = Session<'static>;
 
 self_cell::self_cell! {
     struct Running {
@@ -49,8 +47,8 @@ impl Names {
 }
 
 impl Gpu {
-    pub(super) fn new(session: Launch, dispatch: Dispatch) -> Result<Self, wavetap_launch::Error> {
-        let mut bytes = [0; KernelDescriptor::SIZE];
+    pub(super) fn new(session: Launch) -> Result<Self, wavetap_launch::Error> {
+        let (dispatch, mut bytes) = (*session.dispatch(), [0; KernelDescriptor::SIZE]);
         session.device().memory().read(dispatch.kernel_object, &mut bytes)?;
         let descriptor = KernelDescriptor::new(bytes, session.device().target().chip());
         let running = Running::try_new(session, |session| session.device().start(&dispatch))?;

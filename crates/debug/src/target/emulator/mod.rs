@@ -23,7 +23,7 @@ use wavetap_isa::Chip;
 
 use self::breakpoints::Breakpoints;
 use self::gpu::Gpu;
-use self::launch::{Prepared, Save};
+use self::launch::Save;
 use super::{Agent, Dispatch, Event, Object, Pace, Queue, Signal, Target, Tid, Trigger, WatchId, Wave, WaveId};
 use crate::Result;
 use crate::error::refusal;
@@ -49,8 +49,8 @@ struct Emulator {
 }
 
 impl Emulator {
-    fn new(Prepared { session, dispatch, objects }: Prepared, save: Arc<Save>) -> Result<Self> {
-        let gpu = Gpu::new(session, dispatch)?;
+    fn new(launch: wavetap_launch::Launch, objects: Vec<Object>, save: Arc<Save>) -> Result<Self> {
+        let gpu = Gpu::new(launch)?;
         let mut control = Control::default();
         (control.resident_waves, control.hold_new_waves) = (gpu.capacity().1 as usize, true);
         let mut this = Self {

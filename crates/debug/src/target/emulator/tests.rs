@@ -1,8 +1,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use wavetap_launch::Request;
-use wavetap_object::{CodeObject, Uri};
+use wavetap_runtime::Options;
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::Compile;
 
 use super::KernelRun;
@@ -27,12 +28,12 @@ fn kernel_run(gpu: &str, kernel: &str, [groups, items]: [u32; 2], argument: &str
     let request = Request::new(kernel, [groups, 1, 1], [items, 1, 1], vec![argument.parse().unwrap()]);
     let saved = Saved::default();
     let place = saved.clone();
-    let mut run = KernelRun::new(CodeObject::parse(&bytes).unwrap().target(), request, move |outputs| {
+    let job = Job::new(Code::new("file:///k.hsaco", Arc::new(bytes)).unwrap(), request);
+    let run = KernelRun::new(job, Options::default(), move |outputs| {
         *place.lock().unwrap() = outputs[0].bytes().into();
         Ok(())
     });
-    run.code.push((Uri::file("/k.hsaco"), bytes.into()));
-    (run, saved)
+    (run.unwrap(), saved)
 }
 
 fn events(target: &mut dyn Target) -> Vec<Event> {

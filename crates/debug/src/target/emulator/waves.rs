@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use wavetap_emu::debug::{Register, Stop as Cause};
 use wavetap_emu::{Host, Outcome, Wave};
-use wavetap_launch::Session;
+use wavetap_findings::Kind;
+use wavetap_launch::Launch;
 
 use super::Emulator;
 use super::breakpoints::{self, Breakpoints};
@@ -46,7 +47,7 @@ struct Interpreter<'a> {
 
 impl Interpreter<'_> {
     /// Also moves the PC to where amd-dbgapi's client has it.
-    fn stop(&self, wave: &mut Wave, session: &Session) -> Option<Stop> {
+    fn stop(&self, wave: &mut Wave, session: &Launch) -> Option<Stop> {
         let plain = |signal, cause: Option<&str>| Stop::Signal { signal, cause: cause.map(String::from), lane: None };
         let (cause, trap) = (wave.stop()?, wave.pc().wrapping_sub(breakpoints::SIZE));
         let signal = match cause {
@@ -71,8 +72,10 @@ impl Interpreter<'_> {
             _ => Signal::ILL,
         };
         let fault = wave.fault()?;
-        let signal = if session.needs_runtime(fault) { Signal::ABRT } else { signal };
-        let (cause, lane) = (Some(session.explain(fault)), fault.lane.filter(|_| signal != Signal::ILL));
+        let finding = session.explainer().cause(&fault.kind);
+        // The kernel has called on the host, as `printf` does. That is no bad pointer, although it looks like one.
+        let signal = if signal == Signal::SEGV && finding.kind == Kind::Unsupported { Signal::ABRT } else { signal };
+        let (cause, lane) = (Some(finding.explanation()), fault.lane.filter(|_| signal != Signal::ILL));
         if let Some(instruction) = fault.instruction.filter(|_| self.precise_memory && signal != Signal::ILL) {
             wave.set_register(Register::Pc, wave.pc() + instruction.size() as u64);
         }
@@ -147,8 +150,9 @@ impl Emulator {
     /// Hands out the results of a kernel that has finished.
     pub(super) fn finish(&mut self) {
         let stats = self.gpu.get_mut().with(|execution| execution.stats());
-        let overrun = wavetap_emu::LdsOverrun::of(&self.gpu.get_mut().dispatch, &stats);
-        self.events.extend(overrun.map(|overrun| Event::Notice(format!("warning: {}", overrun.note("the kernel")))));
+        let launch = self.gpu.get_mut().session();
+        let overrun = launch.explainer().lds_overrun(launch.dispatch(), &stats);
+        self.events.extend(overrun.map(|overrun| Event::Notice(overrun.to_string())));
         let outputs = self.gpu.get_mut().session().outputs().map_err(|error| error.to_string());
         let printed = outputs.iter().flatten().filter(|output| output.path().is_none());
         self.events.extend(printed.map(|output| Event::Notice(output.to_string().trim_end().into())));

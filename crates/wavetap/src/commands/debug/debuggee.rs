@@ -1,7 +1,6 @@
 //! The arguments that say what to debug.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::process::Command;
 use std::rc::Rc;
 
@@ -9,6 +8,7 @@ use anyhow::{Context, Result};
 use wavetap_debug::Subject;
 use wavetap_preload::{Debugging, VirtualGpu};
 
+use crate::emulation::EmulatorOptions;
 use crate::gpus::Gpus;
 use crate::kernel::KernelArguments;
 use crate::status::Status;
@@ -22,12 +22,8 @@ pub(crate) struct Debuggee {
     pub pid: Option<u32>,
     #[command(flatten)]
     gpus: Gpus,
-    /// Host threads for the emulator [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = crate::numbers::count)]
-    threads: Option<NonZeroUsize>,
-    /// Stop at code that only works because the emulator is forgiving
-    #[arg(long)]
-    strict: bool,
+    #[command(flatten)]
+    emulator: EmulatorOptions,
     #[command(flatten, next_help_heading = "One kernel")]
     kernel: KernelArguments,
     /// The program and its arguments
@@ -36,7 +32,8 @@ pub(crate) struct Debuggee {
 }
 
 impl Debuggee {
-    /// What `run` will start, and what makes virtual GPUs reachable. That must outlive the session.
+    /// What the debugger's `run` will start, and the guard that lets amd-dbgapi reach virtual GPUs. The guard must
+    /// outlive the debugger's session.
     pub fn prepare(&self) -> Result<(Subject, Option<Rc<Debugging>>)> {
         if let Some(pid) = self.pid {
             let joined = if Debugging::is_inherited() { None } else { Debugging::join(pid)? };
@@ -63,22 +60,21 @@ impl Debuggee {
     }
 
     fn kernel(&self) -> Result<Subject> {
-        let mut options = wavetap_emu::Options::default();
-        (options.threads, options.strict) = (self.threads.unwrap_or(options.threads), self.strict);
-        match self.kernel.to_debug(options)? {
+        match self.kernel.to_debug(self.emulator.options())? {
             None => Err(Status::Usage.error("say what to debug: `-- PROGRAM`, `--pid N`, or a kernel as for `launch`")),
-            Some(_) if self.gpus.are_chosen() => {
-                Err(Status::Usage.error("--gpu and its kin are for a program; --target chooses one kernel's GPU"))
-            }
+            Some(_) if self.gpus.are_chosen() => Err(Status::Usage.error(
+                "--gpu, --gpus, --gpu-memory and --no-pcie-atomics are for a program; for one kernel, use --target",
+            )),
             Some(run) => Ok(Subject::Kernel(Box::new(run))),
         }
     }
 
     fn virtual_gpus(&self) -> Result<Option<Debugging>> {
         // Under `run`, the program gets a session inside that one's, which then hears of the faults that are caught.
-        let is_tuned = self.threads.is_some() || self.strict || Debugging::is_inherited();
-        let Some(mut settings) = self.gpus.settings(is_tuned)? else { return Ok(None) };
-        (settings.threads, settings.strict) = (self.threads, self.strict);
+        let options = self.emulator.options();
+        let needs_emulator = options.needs_emulator() || Debugging::is_inherited();
+        let Some(mut settings) = self.gpus.settings(needs_emulator)? else { return Ok(None) };
+        settings.options = options;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
         Ok(Some(Debugging::start(VirtualGpu { library: &library, settings: &settings })?))
     }

@@ -98,9 +98,10 @@ impl Options {
     }
 }
 
-/// Prints the session's news.
+/// Prints what the session reports between commands.
 fn tell(news: &str) {
-    if news.starts_with("warning:") { print(&mut io::stderr(), news) } else { print(&mut io::stdout(), news) }
+    let is_warning = news.trim_start_matches("wavetap: ").starts_with("warning:");
+    if is_warning { print(&mut io::stderr(), news) } else { print(&mut io::stdout(), news) }
 }
 
 fn print(out: &mut dyn Write, text: &str) {

@@ -6,18 +6,18 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use wavetap_launch::{Assignment, BufferFiles, Dump, Output};
 use wavetap_object::demangle;
 use wavetap_output::{HeldSignals, Inputs, temporary_root};
-use wavetap_preload::{Buffer, Collected, Collector, Instrumentation, OutputName, Setting, Verdict};
-use wavetap_tools::{Channel, Instrumenter};
+use wavetap_preload::{Buffer, Collected, Collector, Failure, Instrumentation, OutputName, Setting};
+use wavetap_runtime::job::{Assignment, BufferFiles, Dump, Output};
+use wavetap_tools::{Channel, Instrumenter, check_matches};
 
 use super::delivery::Delivery;
 use super::{lost_results, output_name};
 use crate::commands::report::{show, sources_of};
 use crate::files::Files;
+use crate::instrumenting::Instrumenting;
 use crate::instrumenting::results::{self, Results};
-use crate::instrumenting::{Instrumenting, check_matches, trace};
 use crate::output;
 use crate::status::{self, Status};
 
@@ -175,7 +175,7 @@ impl Live {
         let probes = &self.instrumenting.groups.requests;
         let has_no_caller = !probes.is_empty() && collected.chosen_objects > 0 && collected.matches.is_empty();
         ensure!(!has_no_caller, "none of the chosen kernels could be given the probes");
-        check_matches(probes, &collected.matches)?;
+        check_matches(probes, &collected.matches)?.iter().for_each(status::note);
         for name in self.set.iter().map(Assignment::symbol).chain(self.dump.iter().map(Dump::symbol)) {
             ensure!(
                 collected.variables.contains(name),
@@ -187,7 +187,7 @@ impl Live {
                 probes.is_empty() || collected.chosen_objects > 0,
                 "--trace has received nothing: no probe has run"
             );
-            bail!(trace::NO_CHANNEL);
+            bail!(wavetap_tools::Error::NoChannel);
         }
         Ok(())
     }
@@ -254,7 +254,7 @@ impl Finished<'_> {
         let judged = match collected.verdict {
             // What was lost may be the very thing that the checks below would miss.
             _ if collected.is_incomplete => Ok(()),
-            Some(Verdict::Unsupported) => Err(Status::Unsupported.error("the tools have failed, as said above")),
+            Some(Failure::Unsupported) => Err(Status::Unsupported.error("the tools have failed, as said above")),
             Some(_) => Err(anyhow!("the tools have failed, as said above")),
             None if options.results.report.is_some() && !has_report => Err(Status::Usage.error(results::NO_TOOL)),
             None => options.check_found(&collected),

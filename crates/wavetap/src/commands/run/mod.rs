@@ -2,6 +2,7 @@
 
 mod delivery;
 mod live;
+mod results;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -13,15 +14,14 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use wavetap_launch::BufferFiles;
 use wavetap_output::{Inputs, check_writable, is_regular_file, temporary_root};
-use wavetap_preload::{Counts, Ending, OutputName, Report, Settings, Verdict, VirtualGpu, end_like, supervise};
+use wavetap_preload::{Ending, Failure, OutputName, Report, ResultFiles, Settings, VirtualGpu, end_like, supervise};
+use wavetap_runtime::job::BufferFiles;
 
 use self::delivery::Delivery;
-use crate::emulation::{Emulation, stats_json};
+use crate::emulation::Emulation;
 use crate::files::Files;
 use crate::gpus::Gpus;
-use crate::output;
 use crate::status::{self, Status};
 
 /// Run an unmodified HIP or HSA program on a virtual GPU
@@ -52,6 +52,7 @@ impl Options {
     pub fn run(self) -> Result<()> {
         let mut program = Command::new(&self.command[0]);
         program.args(&self.command[1..]);
+        let timeout = self.emulation.options().timeout;
         let inputs = self.check_files()?;
         let settings = self.virtual_gpus()?;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
@@ -67,33 +68,35 @@ impl Options {
                  give all such options to one of the two",
             ));
         }
-        let deadline = self.emulation.timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
+        let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
         if let Some(deadline) = deadline {
             wavetap_output::stop_waiting_when(move || SystemTime::now() >= deadline);
         }
         let attach = || self.live.attach(&mut program, &library, inputs.clone(), deadline);
         let tools = cfg!(preloadable).then(attach).transpose()?;
-        let report = supervise(program, gpu, self.emulation.timeout)?;
+        let report = supervise(program, gpu, timeout)?;
 
         let mut delivery = Delivery::new(inputs);
         let mut finished = tools.map(|tools| tools.collect(report.pid, &mut delivery));
         if report.is_incomplete {
             delivery.fail(lost_results());
-        } else if let Some(name) = settings.and_then(|settings| settings.stats) {
-            save_stats(&name, &report, &mut delivery);
+        } else if let Some(settings) = &settings {
+            results::save(&settings.files, &report, &mut delivery);
         }
         finished.iter_mut().for_each(|tools| tools.deliver(cut_short(&report), &mut delivery));
         // Trouble with the results must not hide how the program ended.
         let saved = delivery.finish(finished.map(|tools| tools.signals));
-        if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.verdict.is_none() {
+        if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.failure.is_none() {
             return saved;
         }
         saved.unwrap_or_else(|error| status::note(format_args!("{error:#}")));
-        match (report.ending, report.verdict) {
-            (Ending::Status(ending), Some((pid, verdict))) if ending.success() => Err(overruled(pid, verdict)),
+        match (report.ending, report.failure) {
+            (Ending::Status(ending), Some((pid, failure))) if ending.success() => {
+                Err(failed_despite_status(pid, failure))
+            }
             (Ending::Status(ending), _) => end_like(ending),
             (Ending::TimedOut, _) => {
-                let seconds = self.emulation.timeout.unwrap_or_default().as_secs_f64();
+                let seconds = timeout.unwrap_or_default().as_secs_f64();
                 Err(Status::Timeout.error(format_args!("the program was ended after {seconds} s")))
             }
         }
@@ -104,7 +107,7 @@ impl Options {
     fn check_files(&self) -> Result<Inputs> {
         let mut files = Files::default();
         self.live.add_inputs(files.run(&self.command).read(["/dev/stdin"]));
-        for name in self.live.outputs().chain(self.emulation.stats.as_deref()) {
+        for name in self.live.outputs().chain(self.emulation.outputs()) {
             files.write([likely_path(name)?]);
         }
         for BufferFiles { input, result } in self.live.buffers() {
@@ -114,7 +117,7 @@ impl Options {
         files.check_names()?;
         // In `run --trace ./app data`, the option was taken for a flag. Nothing else shows that `app` is the program.
         let results = self.live.buffers().filter_map(|buffer| buffer.result);
-        for name in self.live.outputs().chain(self.emulation.stats.as_deref()).chain(results) {
+        for name in self.live.outputs().chain(self.emulation.outputs()).chain(results) {
             let name = likely_path(name)?;
             ensure!(!is_program(&name), "{} is a program, and would be lost; write to another file", name.display());
         }
@@ -123,20 +126,21 @@ impl Options {
 
     /// The settings, or `None` to use the machine's own GPU.
     fn virtual_gpus(&self) -> Result<Option<Settings>> {
-        let Emulation { threads, strict, ref stats, .. } = self.emulation;
-        let is_tuned = threads.is_some() || strict || stats.is_some();
-        let Some(mut settings) = self.gpus.settings(is_tuned)? else { return Ok(None) };
-        settings.stats = stats.as_deref().map(output_name).transpose()?;
-        (settings.strict, settings.threads) = (strict, threads);
+        let (options, Emulation { stats, findings, sarif, .. }) = (self.emulation.options(), &self.emulation);
+        let needs_emulator = options.needs_emulator() || self.emulation.outputs().next().is_some();
+        let Some(mut settings) = self.gpus.settings(needs_emulator)? else { return Ok(None) };
+        let name = |path: &Option<PathBuf>| path.as_deref().map(output_name).transpose();
+        settings.files = ResultFiles { stats: name(stats)?, findings: name(findings)?, sarif: name(sarif)? };
+        settings.options = options;
         Ok(Some(settings))
     }
 }
 
 /// Why the program may not have done all its work.
 fn cut_short(report: &Report) -> Option<String> {
-    match (report.ending, report.verdict) {
+    match (report.ending, report.failure) {
         (Ending::TimedOut, _) => Some("the program ran out of time".into()),
-        (_, Some((pid, Verdict::BadInput))) => Some(format!("process {pid} could not use the virtual GPU")),
+        (_, Some((pid, Failure::BadInput))) => Some(format!("process {pid} could not use the virtual GPU")),
         (_, Some((pid, _))) => Some(format!("the GPU stopped a kernel of process {pid}")),
         (Ending::Status(status), _) => status.code().is_none().then(|| format!("the program ended with {status}")),
     }
@@ -186,26 +190,10 @@ fn output_name(path: &Path) -> Result<OutputName> {
     Ok(name)
 }
 
-fn save_stats(name: &OutputName, report: &Report, delivery: &mut Delivery) {
-    let mut stats = report.stats.clone();
-    if stats.is_empty() && report.verdict.is_none() {
-        // No process opened the GPU.
-        match name.expand(report.pid) {
-            Ok(path) => _ = stats.insert(path, Counts::default()),
-            Err(error) => delivery.fail(error),
-        }
-    }
-    for (path, counts) in stats {
-        let mut json = stats_json(&counts.stats());
-        json["dispatches"] = counts.dispatches.into();
-        delivery.save(&path, move |out| output::json_line(out, &json));
-    }
-}
-
-fn overruled(pid: u32, verdict: Verdict) -> anyhow::Error {
-    let (status, what) = match verdict {
-        Verdict::Finding => (Status::Finding, "had a GPU fault"),
-        Verdict::Unsupported => (Status::Unsupported, "needed something that the virtual GPU lacks"),
+fn failed_despite_status(pid: u32, failure: Failure) -> anyhow::Error {
+    let (status, what) = match failure {
+        Failure::Finding => (Status::Finding, "had a GPU fault"),
+        Failure::Unsupported => (Status::Unsupported, "needed something that the virtual GPU lacks"),
         _ => (Status::BadInput, "could not use the virtual GPU"),
     };
     status.error(format_args!("the program ended with status 0, but its process {pid} {what}"))

@@ -13,7 +13,7 @@ pub(crate) use npy::Layout;
 use npy::Order;
 use wavetap_object::MappedFile;
 
-use crate::Error;
+use super::error::Error;
 
 /// Formats that people save arrays in and that we do not read. Their bytes are not the array's.
 const OTHER_FORMATS: [(&[&str], &str); 4] = [
@@ -43,7 +43,7 @@ pub(crate) struct InputFile {
 }
 
 impl InputFile {
-    /// Any other `#` is part of the file's name.
+    /// Takes the suffixes off a name. A `#` that starts none of them is part of the file's name.
     pub(crate) fn parse(text: &str) -> Self {
         if let Some(path) = text.strip_suffix("#raw") {
             return Self { path: path.into(), raw: true, ..Self::default() };
@@ -62,10 +62,7 @@ impl InputFile {
     }
 
     /// Calls `then` with the bytes that the kernel gets, and with their layout if they are an array's.
-    pub(crate) fn with_data<T>(
-        &self,
-        then: impl FnOnce(Option<Layout>, &[u8]) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+    pub(crate) fn with_data<T>(&self, then: impl FnOnce(Option<Layout>, &[u8]) -> T) -> Result<T, Error> {
         let file = contents(&self.path).map_err(|source| Error::Read { path: self.path.clone(), source })?;
         let refuse = |problem| Error::Array { path: self.path.clone(), problem };
         let untyped = |bytes: &[u8]| {
@@ -77,7 +74,7 @@ impl InputFile {
         let member = if self.raw { Some("raw") } else { self.member.as_deref() };
         let (bytes, origin) = match npz::is_archive(&file, &self.path).then(|| npz::extract(&file, member)) {
             Some(Ok((bytes, origin))) => (Cow::Owned(bytes), Some(origin)),
-            _ if self.raw => return then(untyped(&file), &file),
+            _ if self.raw => return Ok(then(untyped(&file), &file)),
             Some(Err(problem)) => return Err(refuse(problem)),
             None => (Cow::Borrowed(&**file), None),
         };
@@ -85,7 +82,7 @@ impl InputFile {
             let (mut layout, data) = npy::read(&bytes, self.order).map_err(refuse)?;
             let format = if origin.is_some() { FileFormat::Npz } else { FileFormat::Npy };
             (layout.origin, layout.read_from) = (origin, Some((self.path.clone(), format)));
-            then(Some(layout), &data)
+            Ok(then(Some(layout), &data))
         } else if self.member.is_some() || self.order.is_some() {
             Err(refuse("it is no NumPy file, so it has no named arrays and no order".into()))
         } else if let Some(format) = other_format(&self.path, &bytes) {
@@ -93,7 +90,7 @@ impl InputFile {
                 "it is {format}; save the array with numpy.save, or add #raw to the name to pass the file's own bytes"
             )))
         } else {
-            then(untyped(&bytes), &bytes)
+            Ok(then(untyped(&bytes), &bytes))
         }
     }
 }

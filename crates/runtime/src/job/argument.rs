@@ -6,33 +6,44 @@ use std::str::FromStr;
 
 use wavetap_object::{NumberType, parse_integer};
 
-use crate::array::{InputFile, Layout};
+use super::array::{InputFile, Layout};
 
 /// Text that does not spell what was asked for.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SyntaxError(String);
 
-fn wrong<T>(message: impl Into<String>) -> Result<T, SyntaxError> {
+fn syntax_error<T>(message: impl Into<String>) -> Result<T, SyntaxError> {
     Err(SyntaxError(message.into()))
 }
 
-/// Where a buffer's first contents come from.
+/// Where a buffer's initial contents come from.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Contents {
+pub(super) enum Contents {
     File(InputFile),
     Zeros { size: u64, layout: Option<Layout> },
 }
 
+/// A buffer in global memory that an argument points to.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub struct Buffer {
+    pub(super) contents: Contents,
+    /// The file that it is saved to afterwards; `-` to print it.
+    pub(super) result: Option<PathBuf>,
+}
+
+/// What an [`Argument`] passes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ArgumentValue {
+    /// A number, as its little-endian bytes.
     Scalar(Vec<u8>),
+    /// Bytes that need no alignment.
     Bytes(Vec<u8>),
+    /// A null pointer.
     Null,
-    Buffer {
-        contents: Contents,
-        result: Option<PathBuf>,
-    },
+    /// A pointer to a buffer.
+    Buffer(Buffer),
+    /// A struct by value. Its members are no structs.
     Struct(Vec<Argument>),
     /// An OpenCL `local` pointer to this many bytes.
     Lds(u32),
@@ -53,56 +64,67 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Argument {
     text: String,
-    pub(crate) kind: Kind,
+    value: ArgumentValue,
+}
+
+impl Argument {
+    /// What it passes.
+    pub fn value(&self) -> &ArgumentValue {
+        &self.value
+    }
 }
 
 impl FromStr for Argument {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let kind = match text.split_once(':').unwrap_or((text, "")) {
-            ("null", "") => Kind::Null,
+        let value = match text.split_once(':').unwrap_or((text, "")) {
+            ("null", "") => ArgumentValue::Null,
             ("bytes", digits) => match hex::decode(digits) {
-                Ok(bytes) => Kind::Bytes(bytes),
-                Err(_) => return wrong("bytes: takes two hexadecimal digits for each byte"),
+                Ok(bytes) => ArgumentValue::Bytes(bytes),
+                Err(_) => return syntax_error("bytes: takes two hexadecimal digits for each byte"),
             },
-            ("in", "") => return wrong("expected in:FILE"),
-            ("in", file) => Kind::Buffer { contents: Contents::File(InputFile::parse(file)), result: None },
+            ("in", "") => return syntax_error("expected in:FILE"),
+            ("in", file) => {
+                ArgumentValue::Buffer(Buffer { contents: Contents::File(InputFile::parse(file)), result: None })
+            }
             ("out", rest) => {
                 let (file, size) =
                     file_and_rest(rest, "expected out:FILE:BYTES, or a type and count as in out:FILE:f32x300")?;
-                Kind::Buffer { contents: zeros(size)?, result: Some(result_file(file)?) }
+                ArgumentValue::Buffer(Buffer { contents: parse_size(size)?, result: Some(result_file(file)?) })
             }
             ("io", rest) => {
                 let (file, result) = file_and_rest(rest, "expected io:FILE:RESULT")?;
                 let input = InputFile::parse(file);
                 let result = if result == file { input.path.clone() } else { result_file(result)? };
-                Kind::Buffer { contents: Contents::File(input), result: Some(result) }
+                ArgumentValue::Buffer(Buffer { contents: Contents::File(input), result: Some(result) })
             }
-            ("struct", "") => Kind::Struct(Vec::new()),
-            ("struct", members) => Kind::Struct(members.split(',').map(member).collect::<Result<_, _>>()?),
+            ("struct", "") => ArgumentValue::Struct(Vec::new()),
+            ("struct", members) => {
+                ArgumentValue::Struct(members.split(',').map(parse_member).collect::<Result<_, _>>()?)
+            }
             ("lds", size) => match parse_integer(size) {
-                Some(size) => Kind::Lds(size),
-                None => return wrong("expected lds:BYTES"),
+                Some(size) => ArgumentValue::Lds(size),
+                None => return syntax_error("expected lds:BYTES"),
             },
             (name, value) => match NumberType::named(name).map(|ty| ty.parse(value)) {
-                Some(Some(bytes)) => Kind::Scalar(bytes),
+                Some(Some(bytes)) => ArgumentValue::Scalar(bytes),
                 Some(None) if name.contains('f') && value.contains(['x', 'X']) => {
-                    return wrong(format!(
+                    return syntax_error(format!(
                         "'{value}' could be a number or its bits: write bits as an integer of that size, such as \
                          u32:0x3fc00000, and a hexadecimal float with its exponent, such as f32:0x1.8p0"
                     ));
                 }
-                Some(None) => return wrong(format!("'{value}' is not a value of type {name}")),
+                Some(None) => return syntax_error(format!("'{value}' is not a value of type {name}")),
                 None => {
-                    return wrong(
+                    return syntax_error(
                         "expected a scalar such as u32:7 or f32:2.5, or in:FILE, out:FILE:BYTES, io:FILE:RESULT, null, \
                          bytes:HEX, struct:ARG,... or lds:BYTES",
                     );
                 }
             },
         };
-        Ok(Self { text: text.to_owned(), kind })
+        Ok(Self { text: text.to_owned(), value })
     }
 }
 
@@ -112,11 +134,11 @@ impl fmt::Display for Argument {
     }
 }
 
-/// The last colon ends a file's name.
+/// Splits at the last colon, so that the name of a file can have colons of its own.
 fn file_and_rest<'a>(text: &'a str, expected: &str) -> Result<(&'a str, &'a str), SyntaxError> {
     text.rsplit_once(':')
         .filter(|(file, rest)| !file.is_empty() && !rest.is_empty())
-        .map_or_else(|| wrong(expected), Ok)
+        .map_or_else(|| syntax_error(expected), Ok)
 }
 
 fn result_file(name: &str) -> Result<PathBuf, SyntaxError> {
@@ -124,22 +146,22 @@ fn result_file(name: &str) -> Result<PathBuf, SyntaxError> {
     if path.as_os_str() == name {
         Ok(path)
     } else {
-        wrong(format!("only an input takes a suffix with #; name the result {}", path.display()))
+        syntax_error(format!("only an input takes a suffix with #; name the result {}", path.display()))
     }
 }
 
-fn member(text: &str) -> Result<Argument, SyntaxError> {
+fn parse_member(text: &str) -> Result<Argument, SyntaxError> {
     match text.parse::<Argument>() {
-        Ok(Argument { kind: Kind::Struct(_), .. }) => {
-            wrong("structs do not nest: list the inner members, with bytes: for padding")
+        Ok(Argument { value: ArgumentValue::Struct(_), .. }) => {
+            syntax_error("structs do not nest: list the inner members, with bytes: for padding")
         }
-        Ok(Argument { kind: Kind::Lds(_), .. }) => wrong("a struct cannot hold lds:"),
+        Ok(Argument { value: ArgumentValue::Lds(_), .. }) => syntax_error("a struct cannot hold lds:"),
         parsed => parsed.map_err(|error| SyntaxError(format!("in member '{text}': {error}"))),
     }
 }
 
 /// Reads `1200`, `f32x300` or `f32x10x30`.
-fn zeros(text: &str) -> Result<Contents, SyntaxError> {
+fn parse_size(text: &str) -> Result<Contents, SyntaxError> {
     if let Some(size) = parse_integer(text) {
         return Ok(Contents::Zeros { size, layout: None });
     }
@@ -155,7 +177,7 @@ fn zeros(text: &str) -> Result<Contents, SyntaxError> {
         Some(Contents::Zeros { size, layout: Some(Layout::new(ty, shape)) })
     };
     typed().map_or_else(
-        || wrong(format!("'{text}' is neither a number of bytes nor a type and count such as f32x300")),
+        || syntax_error(format!("'{text}' is neither a number of bytes nor a type and count such as f32x300")),
         Ok,
     )
 }
@@ -163,7 +185,7 @@ fn zeros(text: &str) -> Result<Contents, SyntaxError> {
 /// Splits at the first colon that is not half of a C++ `::`.
 fn symbol_and_rest<'a>(text: &'a str, expected: &str) -> Result<(&'a str, &'a str), SyntaxError> {
     let split = text.replace("::", "..").find(':').map(|colon| (&text[..colon], &text[colon + 1..]));
-    split.filter(|(symbol, rest)| !symbol.is_empty() && !rest.is_empty()).map_or_else(|| wrong(expected), Ok)
+    split.filter(|(symbol, rest)| !symbol.is_empty() && !rest.is_empty()).map_or_else(|| syntax_error(expected), Ok)
 }
 
 /// A value for a device variable, parsed from `SYMBOL:ARG`.
@@ -171,8 +193,8 @@ fn symbol_and_rest<'a>(text: &'a str, expected: &str) -> Result<(&'a str, &'a st
 /// A buffer gives its address to a variable of 8 bytes. `in:FILE` fills a variable of any other size.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
-    pub(crate) symbol: String,
-    pub(crate) value: Argument,
+    pub(super) symbol: String,
+    pub(super) value: Argument,
 }
 
 impl FromStr for Assignment {
@@ -187,9 +209,9 @@ impl FromStr for Assignment {
 /// A device variable to save, parsed from `SYMBOL:FILE` or, with the type of its elements, `SYMBOL:FILE:f32`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dump {
-    pub(crate) symbol: String,
-    pub(crate) file: PathBuf,
-    pub(crate) ty: Option<NumberType>,
+    pub(super) symbol: String,
+    pub(super) file: PathBuf,
+    pub(super) ty: Option<NumberType>,
 }
 
 impl FromStr for Dump {
@@ -197,10 +219,11 @@ impl FromStr for Dump {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let (symbol, rest) = symbol_and_rest(text, "expected SYMBOL:FILE")?;
-        if let Some((_, shape)) =
-            rest.rsplit_once(':').filter(|(_, last)| matches!(zeros(last), Ok(Contents::Zeros { layout: Some(_), .. })))
+        if let Some((_, shape)) = rest
+            .rsplit_once(':')
+            .filter(|(_, last)| matches!(parse_size(last), Ok(Contents::Zeros { layout: Some(_), .. })))
         {
-            return wrong(format!("a variable has its own size, so give a type such as f32, not {shape}"));
+            return syntax_error(format!("a variable has its own size, so give a type such as f32, not {shape}"));
         }
         let typed = rest.rsplit_once(':').and_then(|(file, name)| Some((file, Some(NumberType::named(name)?))));
         let (file, ty) = typed.unwrap_or((rest, None));
@@ -214,21 +237,24 @@ mod tests {
 
     #[test]
     fn the_last_colon_ends_a_file_name() {
-        let Kind::Buffer { contents, result } = "out:c:/a:b:0x10".parse::<Argument>().unwrap().kind else { panic!() };
+        let ArgumentValue::Buffer(Buffer { contents, result }) = "out:c:/a:b:0x10".parse::<Argument>().unwrap().value
+        else {
+            panic!()
+        };
         assert_eq!((contents, result), (Contents::Zeros { size: 16, layout: None }, Some("c:/a:b".into())));
     }
 
     #[test]
     fn counts_can_be_hexadecimal() {
         for (text, same) in [("f32x0x10", "f32x16"), ("u8x2x0x1fx0x3", "u8x2x31x3")] {
-            assert_eq!(zeros(text).unwrap(), zeros(same).unwrap());
+            assert_eq!(parse_size(text).unwrap(), parse_size(same).unwrap());
         }
     }
 
     #[test]
     fn a_symbol_can_have_a_namespace() {
         let assignment: Assignment = "a::b:u8:1".parse().unwrap();
-        assert_eq!((assignment.symbol.as_str(), assignment.value.kind), ("a::b", Kind::Scalar(vec![1])));
+        assert_eq!((assignment.symbol.as_str(), assignment.value.value), ("a::b", ArgumentValue::Scalar(vec![1])));
     }
 
     #[test]

@@ -1,17 +1,17 @@
-//! What a launch leaves behind.
+//! The contents of a buffer or a device variable after a kernel has run, to be saved or printed.
 
 use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::array::{self, Layout};
+use super::array::{self, Layout};
 
 /// The final contents of a buffer or a device variable. It displays as numbers, or in hexadecimal if it has no type.
 #[derive(Clone, Debug)]
 pub struct Output {
-    pub(crate) path: PathBuf,
-    pub(crate) layout: Option<Layout>,
-    pub(crate) bytes: Vec<u8>,
+    pub(super) path: PathBuf,
+    pub(super) layout: Option<Layout>,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Output {
@@ -25,6 +25,21 @@ impl Output {
         &self.bytes
     }
 
+    /// The same output with these contents.
+    #[must_use]
+    pub fn with_bytes(self, bytes: Vec<u8>) -> Self {
+        Self { bytes, ..self }
+    }
+
+    /// The same output with another name, and with the contents of each copy that a program has of the variable.
+    /// Several copies make one flat array.
+    #[must_use]
+    pub fn with_copies(self, path: &Path, copies: &[Vec<u8>]) -> Self {
+        let bytes = copies.concat();
+        let flatten = |layout: Layout| if copies.len() > 1 { layout.flattened(bytes.len()) } else { layout };
+        Self { path: path.to_owned(), layout: self.layout.map(flatten), bytes }
+    }
+
     /// Writes what belongs in its file: a NumPy array if the name ends in `.npy` or `.npz`, and otherwise the bytes alone.
     pub fn write_to(&self, file: &mut dyn Write) -> io::Result<()> {
         array::write(file, &self.path, self.layout.as_ref(), &self.bytes)
@@ -32,7 +47,7 @@ impl Output {
 }
 
 /// `-` stands for no file.
-pub(crate) fn file_of(path: &Path) -> Option<&Path> {
+pub(super) fn file_of(path: &Path) -> Option<&Path> {
     Some(path).filter(|path| path.as_os_str() != "-")
 }
 

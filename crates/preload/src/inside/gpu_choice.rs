@@ -19,45 +19,47 @@ use wavetap_object::{Input, Mapping, Process, Uri};
 use super::say;
 
 /// The chips that win a tie: first those that wavetap tests most, then others that ROCm has long known.
-const FAVOURITES: [&str; 8] = ["gfx90a", "gfx942", "gfx1100", "gfx908", "gfx1030", "gfx1101", "gfx1200", "gfx1201"];
+const PREFERRED_CHIPS: [&str; 8] =
+    ["gfx90a", "gfx942", "gfx1100", "gfx908", "gfx1030", "gfx1101", "gfx1200", "gfx1201"];
 
 /// A program or library with HIP kernels.
-struct File {
+struct HipFile {
     path: PathBuf,
     is_program: bool,
     /// The targets of its first bundle. The others come from the same build.
     targets: Vec<String>,
 }
 
-impl File {
+impl HipFile {
     /// Whether it has code for `gpu`, or SPIR-V, from which the runtime makes some.
-    fn serves(&self, gpu: Target) -> bool {
+    fn has_code_for(&self, gpu: Target) -> bool {
         self.targets.iter().any(|name| name.contains("spirv") || Target::from_id(name).is_ok_and(|code| gpu.runs(code)))
     }
 
-    fn lacks(&self, gpu: &str) -> String {
+    fn no_code_message(&self, gpu: &str) -> String {
         let problem = format!("{} has no code for {gpu}; it has {}", self.path.display(), self.targets.join(", "));
         wavetap_object::text::escape(&problem).into_owned()
     }
 }
 
-/// The process's GPU: the one that its debugger was `promised`, `wanted`, or the one that most files have code for.
+/// Chooses this process's GPU. That is the one which its debugger was `promised`, or else the `wanted` one of `--gpu`,
+/// or else the one that most of its files have code for.
 pub(super) fn target(wanted: Option<Target>, promised: Option<Target>) -> Result<Target, String> {
     // Unlike `/proc/self/exe`, this finds the program also when the dynamic loader was run by name.
     // SAFETY: `getauxval` has no conditions.
     let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
     let files = mapped_files(process::id(), |mapping| mapping.range.contains(&program_headers));
     let gpu = promised.unwrap_or_else(|| pick(wanted, &files, env::var("HSA_XNACK").is_ok_and(|value| value == "1")));
-    for file in files.iter().filter(|file| !file.serves(gpu)) {
+    for file in files.iter().filter(|file| !file.has_code_for(gpu)) {
         let lack = wanted.map_or("any GPU that wavetap emulates".into(), |_| gpu.to_string());
         let lack = if file.is_program { lack } else { gpu.to_string() };
-        let problem = file.lacks(&lack);
+        let problem = file.no_code_message(&lack);
         // A program need not call the kernels of every library.
         if file.is_program { return Err(problem) } else { say(problem) }
     }
     check_late_libraries_at_exit(gpu, &files);
     if wanted.is_none() {
-        let reason = match (files.iter().any(|file| file.serves(gpu)), promised) {
+        let reason = match (files.iter().any(|file| file.has_code_for(gpu)), promised) {
             (true, _) => "which the program has code for",
             (false, Some(_)) => "since a debugger must know the GPU before the program opens libraries",
             (false, None) => "by default",
@@ -67,14 +69,14 @@ pub(super) fn target(wanted: Option<Target>, promised: Option<Target>) -> Result
     Ok(gpu)
 }
 
-/// Names the libraries with no code for `gpu` that are opened after the `known` ones. A hook on `dlopen` would tell
-/// sooner, but would change whose search path that uses.
-fn check_late_libraries_at_exit(gpu: Target, known: &[File]) {
+/// At exit, names each library that was opened after the `known` ones and has no code for `gpu`. A hook on `dlopen`
+/// could say so sooner, but `dlopen` searches its caller's `RUNPATH`, and the caller would then be the hook.
+fn check_late_libraries_at_exit(gpu: Target, known: &[HipFile]) {
     static AT_START: OnceLock<(u32, Target, Vec<PathBuf>)> = OnceLock::new();
     extern "C" fn at_exit() {
         let Some((pid, gpu, known)) = AT_START.get().filter(|(pid, ..)| *pid == process::id()) else { return };
         let late = mapped_files(*pid, |_| false).into_iter().filter(|file| !known.contains(&file.path));
-        late.filter(|file| !file.serves(*gpu)).for_each(|file| say(file.lacks(&gpu.to_string())));
+        late.filter(|file| !file.has_code_for(*gpu)).for_each(|file| say(file.no_code_message(&gpu.to_string())));
     }
     if AT_START.set((process::id(), gpu, known.iter().map(|file| file.path.clone()).collect())).is_ok() {
         // SAFETY: the library is never unloaded.
@@ -96,7 +98,7 @@ pub(super) fn check_override(gpu: Target) -> Result<Target, String> {
 }
 
 /// The GPU for another process, which may not have run any code yet. A debugger must know it from the start.
-pub(super) fn foresee(pid: u32, wanted: Option<Target>) -> Target {
+pub(super) fn target_of_other_process(pid: u32, wanted: Option<Target>) -> Target {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     let variables = environment.split(|&byte| byte == 0);
     let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
@@ -120,29 +122,29 @@ fn libraries<'a>(program: &Path, mut variables: impl Iterator<Item = &'a [u8]>) 
     String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
 }
 
-fn pick(wanted: Option<Target>, files: &[File], xnack: bool) -> Target {
+fn pick(wanted: Option<Target>, files: &[HipFile], xnack: bool) -> Target {
     let xnack = if xnack { Setting::On } else { Setting::Off };
-    wanted.map_or_else(|| best(files, xnack), |wanted| complete(wanted, xnack))
+    wanted.map_or_else(|| with_most_code(files, xnack), |wanted| with_system_defaults(wanted, xnack))
 }
 
 /// Sets the features that `target` leaves open, as a real system would.
-fn complete(target: Target, xnack: Setting) -> Target {
+fn with_system_defaults(target: Target, xnack: Setting) -> Target {
     if target.xnack() == Setting::Any { target.with_xnack(xnack) } else { target }.with_defaults()
 }
 
-fn best(files: &[File], xnack: Setting) -> Target {
-    let favourites = FAVOURITES.into_iter().filter_map(Chip::from_name);
-    let chips = favourites.chain(Chip::all().filter(|&chip| Device::emulates(chip) && !chip.is_generic()));
+fn with_most_code(files: &[HipFile], xnack: Setting) -> Target {
+    let preferred = PREFERRED_CHIPS.into_iter().filter_map(Chip::from_name);
+    let chips = preferred.chain(Chip::all().filter(|&chip| Device::emulates(chip) && !chip.is_generic()));
     let variants = chips.map(Target::new).flat_map(|chip| {
-        let with_ecc = [complete(chip, xnack), chip.with_xnack(Setting::On), chip.with_xnack(Setting::Off)];
+        let with_ecc = [with_system_defaults(chip, xnack), chip.with_xnack(Setting::On), chip.with_xnack(Setting::Off)];
         with_ecc.into_iter().flat_map(|gpu| [gpu.with_defaults(), gpu.with_sramecc(Setting::Off)])
     });
     let served =
-        |gpu: Target, is_program| files.iter().filter(|it| it.is_program == is_program && it.serves(gpu)).count();
+        |gpu: Target, is_program| files.iter().filter(|it| it.is_program == is_program && it.has_code_for(gpu)).count();
     variants.min_by_key(|&gpu| Reverse((served(gpu, true), served(gpu, false)))).expect("some chip is emulated")
 }
 
-fn mapped_files(pid: u32, is_program: impl Fn(&Mapping) -> bool) -> Vec<File> {
+fn mapped_files(pid: u32, is_program: impl Fn(&Mapping) -> bool) -> Vec<HipFile> {
     let mut files = Vec::new();
     for mapping in Process::new(pid).mappings().unwrap_or_default() {
         if let Some((path, 0)) = &mapping.file {
@@ -153,11 +155,11 @@ fn mapped_files(pid: u32, is_program: impl Fn(&Mapping) -> bool) -> Vec<File> {
 }
 
 /// Adds a file if it has code.
-fn add(files: &mut Vec<File>, path: PathBuf, is_program: bool) {
+fn add(files: &mut Vec<HipFile>, path: PathBuf, is_program: bool) {
     if !files.iter().any(|file| file.path == path)
         && let Some(targets) = targets(&path).filter(|targets| !targets.is_empty())
     {
-        files.push(File { path, is_program, targets });
+        files.push(HipFile { path, is_program, targets });
     }
 }
 

@@ -1,0 +1,80 @@
+//! The findings of one run.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use wavetap_object::text::write_json;
+
+use crate::finding::Finding;
+use crate::sarif;
+
+/// Findings in the order in which they first happened, with repeats counted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Adds a finding, or adds its count to the one that it repeats. Returns whether it was new.
+    pub fn add(&mut self, finding: Finding) -> bool {
+        let known = self.0.iter_mut().find(|known| is_repeat(known, &finding));
+        let is_new = known.map(|known| known.count += finding.count).is_none();
+        self.0.extend(is_new.then_some(finding));
+        is_new
+    }
+
+    /// Forgets the finding that `finding` would be a repeat of.
+    pub fn remove(&mut self, finding: &Finding) {
+        self.0.retain(|known| !is_repeat(known, finding));
+    }
+
+    /// The findings, the earliest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Finding> {
+        self.0.iter()
+    }
+
+    /// Writes one JSON object a line, which is nothing if there are no findings.
+    pub fn write_json_lines(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.iter().try_for_each(|finding| write_json(&mut *out, finding).and_then(|()| writeln!(out)))
+    }
+
+    /// Writes a SARIF 2.1.0 log. Source files under `root` get paths relative to it, which is how code review tools
+    /// match them with the files of a repository.
+    pub fn write_sarif(&self, out: &mut dyn Write, root: &Path) -> io::Result<()> {
+        write_json(&mut *out, &sarif::log(&self.0, root)).and_then(|()| writeln!(out))
+    }
+}
+
+/// Messages name addresses and counts that differ from one time to the next, so they only decide where no kernel is
+/// known. For the same reason URIs do not count: one that names memory holds a process ID.
+fn is_repeat(first: &Finding, second: &Finding) -> bool {
+    let (one, other) = (&first.location, &second.location);
+    (first.kind, first.severity) == (second.kind, second.severity)
+        && (&one.kernel, one.address, &one.instruction) == (&other.kernel, other.address, &other.instruction)
+        && (&one.file, one.line) == (&other.file, other.line)
+        && (one.kernel.is_some() || first.message == second.message)
+}
+
+impl Extend<Finding> for Findings {
+    fn extend<I: IntoIterator<Item = Finding>>(&mut self, findings: I) {
+        for finding in findings {
+            self.add(finding);
+        }
+    }
+}
+
+impl FromIterator<Finding> for Findings {
+    fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
+        let mut all = Self::default();
+        all.extend(findings);
+        all
+    }
+}
+
+impl IntoIterator for Findings {
+    type Item = Finding;
+    type IntoIter = std::vec::IntoIter<Finding>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

@@ -1,0 +1,147 @@
+//! The one text layout of a finding.
+//!
+//! ```text
+//! wavetap: error: atomic of 4 bytes at 0x0 is outside every buffer [memory-fault]
+//!   in kernel inc(int*)
+//!   in workgroup (0,0,0), wave 0, lane 0
+//!   at 0x1938: global_atomic_add v0, v1, s[0:1]
+//!       amd_hip_atomic.h:217 in atomicAdd(int*, int)
+//!       inlined at count.hip:8 in inc(int*)
+//! ```
+//!
+//! The message comes first and the kernel has a line of its own, since the name of a template can fill a screen. The
+//! first word tells the finding apart from the output of the program, which shares its standard error.
+
+use std::fmt::{self, Write};
+
+use wavetap_object::text::escape;
+
+use crate::finding::{CodeLocation, Finding, StackFrame, WavePosition};
+
+/// A longer backtrace shows this many calls at each of its ends.
+const CALLS_AT_EACH_END: usize = 8;
+
+/// A count with its noun, such as `1 byte` or `2 bytes`.
+pub fn counted(count: impl fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+impl Finding {
+    /// What went wrong but not where: the message, and a line for each note. It is not escaped.
+    pub fn explanation(&self) -> String {
+        self.remarks().fold(self.message.clone(), |text, remark| format!("{text}\n  note: {remark}"))
+    }
+
+    /// The lines that follow the location: where the address is, and then the notes. They are not escaped.
+    pub(crate) fn remarks(&self) -> impl Iterator<Item = String> {
+        self.buffer.iter().map(|buffer| format!("the address is {buffer}")).chain(self.notes.iter().cloned())
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = vec![format!("wavetap: {}: {} [{}]", self.severity, self.message, self.kind)];
+        lines.extend(self.location.demangled.iter().map(|kernel| format!("  in kernel {kernel}")));
+        // A deadlock or a timeout lists where all its waves are, and its own location is one of those.
+        if self.related.iter().all(|related| (&related.location, related.wave) != (&self.location, self.wave)) {
+            lines.extend(location_lines(&self.location, self.wave).map(|line| format!("  {line}")));
+        }
+        for related in &self.related {
+            lines.push(format!("  {}:", related.message));
+            lines.extend(location_lines(&related.location, related.wave).map(|line| format!("    {line}")));
+        }
+        lines.extend(self.remarks().map(|remark| format!("  note: {remark}")));
+        f.write_str(&lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl fmt::Display for WavePosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.workgroup;
+        write!(f, "workgroup ({x},{y},{z}), wave {}", self.index)?;
+        self.lane.map_or(Ok(()), |lane| write!(f, ", lane {lane}"))
+    }
+}
+
+fn location_lines(location: &CodeLocation, wave: Option<WavePosition>) -> impl Iterator<Item = String> {
+    let backtrace = backtrace(&location.frames).into_iter().map(|line| format!("    {line}"));
+    wave.map(|wave| format!("in {wave}")).into_iter().chain(instruction_line(location)).chain(backtrace)
+}
+
+fn instruction_line(location: &CodeLocation) -> Option<String> {
+    let mut line = format!("at {:#x}", location.address?);
+    _ = match location.original_address {
+        Some(original) if location.inserted => write!(line, ", inserted at the original {original:#x}"),
+        Some(original) => write!(line, ", originally {original:#x}"),
+        None if location.uri.is_none() => write!(line, ", outside every code object"),
+        None => Ok(()),
+    };
+    line.extend(location.instruction.iter().map(|instruction| format!(": {instruction}")));
+    Some(line)
+}
+
+fn backtrace(frames: &[StackFrame]) -> Vec<String> {
+    // A call is one frame that was not inlined, with the frames that were inlined into it.
+    let calls: Vec<_> = frames.split_inclusive(|frame| !frame.inlined).collect();
+    let Some((innermost, callers)) = calls.split_first() else { return Vec::new() };
+    // The line above has shown the address, so a frame that has nothing else would only repeat it.
+    let is_known = |frame: &StackFrame| frame.function.is_some() || frame.file.is_some();
+    let mut lines = if innermost.iter().any(is_known) { call_lines(innermost, "") } else { Vec::new() };
+
+    // Recursion repeats one call many times.
+    let repeats: Vec<_> = callers.chunk_by(PartialEq::eq).collect();
+    let left_out = CALLS_AT_EACH_END..repeats.len().saturating_sub(CALLS_AT_EACH_END);
+    for (index, same) in repeats.iter().enumerate() {
+        if !left_out.contains(&index) {
+            let lead =
+                if same.len() > 1 { format!("called {} times from ", same.len()) } else { "called from ".into() };
+            lines.extend(call_lines(same[0], &lead));
+        } else if index == left_out.start {
+            let count: usize = repeats[left_out.clone()].iter().map(|same| same.len()).sum();
+            lines.push(format!("({} left out)", counted(count, "call")));
+        }
+    }
+    lines
+}
+
+/// A line for each frame of one call, of which the first starts with `lead`.
+fn call_lines(frames: &[StackFrame], lead: &str) -> Vec<String> {
+    let line = |(index, frame): (usize, &StackFrame)| {
+        let source = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!("{file}:{line}"));
+        let position = source.unwrap_or_else(|| format!("{:#x}", frame.address));
+        let function = frame.function.as_ref().map_or(String::new(), |function| format!(" in {function}"));
+        format!("{}{position}{function}", if index == 0 { lead } else { "inlined at " })
+    };
+    frames.iter().enumerate().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(function: &str, line: u32, inlined: bool) -> StackFrame {
+        StackFrame { function: Some(function.into()), file: Some("a.c".into()), line: Some(line), address: 0, inlined }
+    }
+
+    #[test]
+    fn a_recursive_call_is_shown_once_with_its_count() {
+        let mut frames = vec![frame("leaf", 1, true), frame("walk", 5, false)];
+        frames.extend(std::iter::repeat_n(frame("walk", 6, false), 1000));
+        frames.push(frame("kernel", 9, false));
+        let expected = [
+            "a.c:1 in leaf",
+            "inlined at a.c:5 in walk",
+            "called 1000 times from a.c:6 in walk",
+            "called from a.c:9 in kernel",
+        ];
+        assert_eq!(backtrace(&frames), expected);
+    }
+
+    #[test]
+    fn a_long_backtrace_keeps_both_ends() {
+        let lines = backtrace(&(1..=101).map(|line| frame("f", line, false)).collect::<Vec<_>>());
+        assert_eq!(lines[8..11], ["called from a.c:9 in f", "(84 calls left out)", "called from a.c:94 in f"]);
+        assert_eq!(lines.len(), 18);
+    }
+}

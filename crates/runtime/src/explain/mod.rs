@@ -1,0 +1,117 @@
+//! Turns what the emulator reports into findings, in the terms of the program's kernels, source and buffers.
+//!
+//! This is the only place that decides which [`Kind`] a fault is and what advice goes with it.
+
+mod waves;
+
+use wavetap_emu::{Dispatch, Fault, FaultKind, Rule, Stats};
+use wavetap_findings::{BufferMap, CodeLocation, Finding, Kind, Related, WavePosition};
+
+use crate::job::MISSING_HOST_SERVICES;
+use crate::modules::{Modules, Symbolizer};
+
+const INDEX_ADVICE: &str = "an index into a local array may be out of range";
+const STACK_ADVICE: &str = "if the stack has overflowed, hipDeviceSetLimit(hipLimitStackSize, BYTES) in a program or \
+                            --stack BYTES for one kernel enlarges it";
+const LDS_ADVICE: &str =
+    "the launch may need more dynamic LDS: HIP's shared memory size, or --lds BYTES for one kernel";
+
+/// What is known about a dispatch, with which its faults are explained.
+#[derive(Clone, Copy)]
+pub struct Explainer<'a> {
+    /// The code that is loaded.
+    pub modules: &'a Modules,
+    /// The buffers that have names.
+    pub buffers: &'a BufferMap,
+    /// Whether AMD's runtime is there to serve `printf`, `assert` and `malloc`. For a [`Job`](crate::job::Job) it is not.
+    pub has_runtime: bool,
+    /// The address of the kernel's descriptor.
+    pub kernel: u64,
+}
+
+impl Explainer<'_> {
+    /// The finding for a fault of one wave. For a deadlock, [`Explainer::deadlock`] says more.
+    pub fn fault(&self, fault: &Fault) -> Finding {
+        let (mut finding, mut symbolizer) = (self.cause(&fault.kind), Symbolizer::new(self.modules));
+        finding.location = self.in_kernel(symbolizer.locate(fault.pc, fault.instruction, &fault.callers));
+        finding.wave = Some(WavePosition { workgroup: fault.workgroup, index: fault.wave, lane: fault.lane });
+        if let FaultKind::Strict(violation) = &fault.kind
+            && let Some((pc, instruction)) = violation.earlier()
+        {
+            let message = match violation.rule() {
+                Rule::Wait => "the load",
+                Rule::Hazard => "the earlier instruction",
+                Rule::Registers => "the instruction that released the registers",
+            };
+            let location = self.in_kernel(symbolizer.locate(pc, Some(instruction), &[]));
+            finding.related.push(Related { message: message.into(), location, wave: None });
+        }
+        finding
+    }
+
+    /// The part of [`Explainer::fault`] that says what went wrong but not where. A debugger shows the location itself.
+    pub fn cause(&self, fault: &FaultKind) -> Finding {
+        let mut finding = Finding::error(kind_of(fault), fault.to_string());
+        match *fault {
+            FaultKind::Memory { address, .. } if !self.has_runtime && MISSING_HOST_SERVICES.contains(&address) => {
+                finding.kind = Kind::Unsupported;
+                finding.message = "a call on the host (printf, a failed assert or malloc) needs a runtime".into();
+                finding.notes.push("`wavetap run` runs a whole program, with its runtime".into());
+            }
+            FaultKind::Memory { address, .. }
+            | FaultKind::ReadOnly { address, .. }
+            | FaultKind::Misaligned { address, .. } => finding.buffer = self.buffers.locate(address),
+            FaultKind::Scratch { .. } => finding.notes.push(self.scratch_advice().into()),
+            FaultKind::Lds { .. } => finding.notes.push(LDS_ADVICE.into()),
+            _ => {}
+        }
+        finding
+    }
+
+    /// The warning for a dispatch that accessed LDS out of range, if it did. On hardware that is no fault.
+    pub fn lds_overrun(&self, dispatch: &Dispatch, stats: &Stats) -> Option<Finding> {
+        let accesses = match stats.lds_out_of_range {
+            0 => return None,
+            1 => "1 access was".to_owned(),
+            count => format!("{count} accesses were"),
+        };
+        let message = format!("{accesses} beyond the workgroup's {} bytes of LDS", dispatch.lds_size);
+        let mut finding = Finding::warning(Kind::OutOfBounds, message);
+        finding.location = self.in_kernel(CodeLocation::default());
+        finding.notes.push("such loads give zero and such stores are dropped; --strict stops at the first".into());
+        finding.notes.push(LDS_ADVICE.into());
+        Some(finding)
+    }
+
+    fn scratch_advice(&self) -> &'static str {
+        let has_fixed_stack = self.modules.kernel_at(self.kernel).is_some_and(|kernel| !kernel.uses_dynamic_stack());
+        if has_fixed_stack { INDEX_ADVICE } else { STACK_ADVICE }
+    }
+
+    fn in_kernel(&self, mut location: CodeLocation) -> CodeLocation {
+        if let Some(kernel) = self.modules.kernel_at(self.kernel) {
+            location.set_kernel(&kernel.name);
+        }
+        location
+    }
+}
+
+fn kind_of(fault: &FaultKind) -> Kind {
+    match fault {
+        FaultKind::Memory { .. }
+        | FaultKind::ReadOnly { .. }
+        | FaultKind::Misaligned { .. }
+        | FaultKind::Scratch { .. }
+        | FaultKind::Fetch => Kind::MemoryFault,
+        FaultKind::Lds { .. } => Kind::OutOfBounds,
+        FaultKind::Undecodable { .. } | FaultKind::Illegal(_) => Kind::IllegalInstruction,
+        FaultKind::Trap(_) => Kind::Trap,
+        FaultKind::Strict(violation) => match violation.rule() {
+            Rule::Wait => Kind::Wait,
+            Rule::Hazard => Kind::Hazard,
+            Rule::Registers => Kind::UnallocatedRegister,
+        },
+        FaultKind::Deadlock => Kind::Deadlock,
+        FaultKind::Unsupported(_) | FaultKind::HostMemory => Kind::Unsupported,
+    }
+}

@@ -1,0 +1,15 @@
+//! What every way of running a kernel shares, so that `launch`, `run` and `debug` cannot drift apart.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`options`] | How the emulator is to run: `--strict`, `--threads` and `--timeout` |
+//! | [`job`] | What to run: code, a kernel with its arguments, and device variables |
+//! | [`modules`] | The code objects that are loaded: their symbols, source lines, variables and compiler quirks |
+//! | [`explain`] | The step from a fault of the emulator to a finding |
+
+pub mod explain;
+pub mod job;
+pub mod modules;
+pub mod options;
+
+pub use options::Options;

@@ -1,0 +1,40 @@
+//! What `--strict` must overlook in a kernel, because of the compiler that built it.
+
+use wavetap_emu::Quirks;
+use wavetap_object::CodeObject;
+
+use super::Modules;
+
+/// The first clang that emits gfx12's `s_wait_alu` wherever strict mode asks for it.
+const FIRST_CLANG_WITH_ALU_WAITS: u32 = 22;
+
+impl Modules {
+    /// The quirks of all code that the kernel with this descriptor can execute.
+    pub fn quirks_of(&self, descriptor: u64) -> Quirks {
+        let mut quirks = Quirks::default();
+        quirks.omits_alu_waits = match self.containing(descriptor).map(|module| module.code.object()) {
+            // This is one of the copy kernels of AMD's runtime. They lack the waits, and no user can change that.
+            None => true,
+            // The kernel can call into any other module, as it does for an external probe.
+            Some(object) if has_imports(object) => self.iter().any(|module| omits_alu_waits(module.code.object())),
+            Some(object) => omits_alu_waits(object),
+        };
+        quirks
+    }
+}
+
+fn has_imports(object: &CodeObject) -> bool {
+    let symbols = object.dynamic_symbols().unwrap_or_default();
+    symbols.iter().any(|symbol| !symbol.is_defined() && !symbol.name.is_empty())
+}
+
+fn omits_alu_waits(object: &CodeObject) -> bool {
+    newest_clang(object).is_some_and(|major| major < FIRST_CLANG_WITH_ALU_WAITS)
+}
+
+/// The major version of the clang that generated the code. Bitcode that was linked in, such as ROCm's device libraries,
+/// leaves the name of an older clang in `.comment` too.
+fn newest_clang(object: &CodeObject) -> Option<u32> {
+    let comment = String::from_utf8_lossy(object.elf().section_by_name(".comment")?.data);
+    comment.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
+}

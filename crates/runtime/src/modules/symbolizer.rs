@@ -1,0 +1,88 @@
+//! Turns addresses of loaded code into functions and source lines.
+
+use std::collections::HashMap;
+
+use wavetap_findings::{CodeLocation, StackFrame};
+use wavetap_isa::{Inst, Isa, WaveSize};
+use wavetap_object::{CodeObject, DebugInfo, Function, Provenance, SourceLocation, demangle};
+
+use super::{Module, Modules};
+
+/// The endings that the rewriter gives to the names of a function's original and of its instrumented copy.
+const REWRITER_SUFFIXES: [&str; 2] = [".original", ".wavetap"];
+
+/// Looks up addresses, and reads the tables of each module only once. Damaged tables only make a location say less.
+pub(crate) struct Symbolizer<'a> {
+    modules: &'a Modules,
+    /// By the module's base.
+    tables: HashMap<u64, Tables<'a>>,
+    /// By the address in memory. Deep recursion asks for the same few many times.
+    frames: HashMap<u64, Vec<StackFrame>>,
+}
+
+struct Tables<'a> {
+    functions: Vec<Function<'a>>,
+    debug_info: Option<DebugInfo>,
+}
+
+impl<'a> Symbolizer<'a> {
+    pub(crate) fn new(modules: &'a Modules) -> Self {
+        Self { modules, tables: HashMap::new(), frames: HashMap::new() }
+    }
+
+    /// The location of the instruction at `pc`, which the calls at `callers` led to. It names no kernel.
+    pub(crate) fn locate(&mut self, pc: u64, instruction: Option<Inst>, callers: &[u64]) -> CodeLocation {
+        let mut location = CodeLocation::default();
+        location.address = Some(pc);
+        location.instruction = instruction.map(|instruction| instruction.to_string());
+        if let Some(Module { base, code }) = self.modules.containing(pc) {
+            let provenance = code.object().provenance(pc - base).ok().flatten();
+            location.uri = Some(code.uri().to_owned());
+            location.address = Some(pc - base);
+            location.original_address = provenance.map(Provenance::address);
+            location.inserted = matches!(provenance, Some(Provenance::Inserted(_)));
+        }
+        location.set_frames([pc].iter().chain(callers).flat_map(|&address| self.frames_at(address)).collect());
+        location
+    }
+
+    /// The instruction at `pc`, as a wave of this size reads it.
+    pub(crate) fn instruction_at(&self, pc: u64, size: WaveSize) -> Option<Inst> {
+        let Module { base, code } = self.modules.containing(pc)?;
+        Isa::new(code.object().chip(), size).ok()?.decode(code.object().bytes_at(pc - base)?).ok()
+    }
+
+    /// The function that holds `pc`, after the functions that were inlined there.
+    fn frames_at(&mut self, pc: u64) -> Vec<StackFrame> {
+        let look_up = || match self.modules.containing(pc) {
+            Some(Module { base, code }) => {
+                self.tables.entry(base).or_insert_with(|| Tables::of(code.object())).frames_at(pc - base)
+            }
+            None => vec![StackFrame { address: pc, ..StackFrame::default() }],
+        };
+        self.frames.entry(pc).or_insert_with(look_up).clone()
+    }
+}
+
+impl<'a> Tables<'a> {
+    fn of(object: &CodeObject<'a>) -> Self {
+        Self { functions: object.functions().unwrap_or_default(), debug_info: object.debug_info().ok() }
+    }
+
+    fn frames_at(&self, address: u64) -> Vec<StackFrame> {
+        let frame = |function: Option<&str>, source: Option<SourceLocation>, inlined| {
+            let (file, line) = source.map(|source| (source.file, source.line)).unzip();
+            StackFrame { function: function.map(|name| demangle(name).into_owned()), file, line, address, inlined }
+        };
+        let mut inlined = self.debug_info.as_ref().and_then(|info| info.frames(address).ok()).unwrap_or_default();
+        let (recorded_name, source) = inlined.pop().map_or((None, None), |it| (it.function, it.location));
+        // With `-gline-tables-only`, only the symbol has the function's full name.
+        let outermost = frame(self.symbol_at(address).or(recorded_name.as_deref()), source, false);
+        inlined.into_iter().map(|it| frame(it.function.as_deref(), it.location, true)).chain([outermost]).collect()
+    }
+
+    fn symbol_at(&self, address: u64) -> Option<&str> {
+        let name = &self.functions.iter().find(|function| function.range().contains(&address))?.name;
+        Some(REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name))
+    }
+}

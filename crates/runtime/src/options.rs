@@ -1,0 +1,48 @@
+//! The options that every command which runs kernels has.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// How kernels are run. It is serialisable so that `run` can hand it to each process of its program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Options {
+    /// Check for missing `s_waitcnt`, missing wait states, and registers or LDS beyond what the kernel declares.
+    pub strict: bool,
+    /// The most host threads for one dispatch; one for each core if `None`. With one, a launch repeats exactly.
+    pub threads: Option<NonZeroUsize>,
+    /// How long the whole run may take.
+    pub timeout: Option<Duration>,
+    /// Do without the host's vector instructions. Results are the same, which the tests check.
+    pub portable: bool,
+}
+
+impl Options {
+    /// Whether any option is set that a real GPU cannot follow.
+    pub fn needs_emulator(&self) -> bool {
+        Self { timeout: None, ..*self } != Self::default()
+    }
+
+    /// The options for a run that was started by the program of another run. What that one checks is still checked.
+    /// Its timeout is not copied, since that counts from its own start.
+    #[must_use]
+    pub fn inside(self, outer: Self) -> Self {
+        Self {
+            strict: self.strict || outer.strict,
+            threads: self.threads.or(outer.threads),
+            timeout: self.timeout,
+            portable: self.portable || outer.portable,
+        }
+    }
+
+    /// The part that the emulator itself acts on.
+    pub fn for_emulator(&self) -> wavetap_emu::Options {
+        let mut options = wavetap_emu::Options::default();
+        options.threads = self.threads.unwrap_or(options.threads);
+        options.strict = self.strict;
+        options.host_vectors = !self.portable;
+        options
+    }
+}

@@ -1,0 +1,43 @@
+//! Saves what the virtual GPU has recorded: the files of `--stats`, `--findings` and `--sarif`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use wavetap_preload::{OutputName, Report, ResultFiles};
+
+use super::delivery::Delivery;
+use crate::emulation::{stats_json, write_sarif};
+use crate::output;
+
+pub(super) fn save(names: &ResultFiles<OutputName>, report: &Report, delivery: &mut Delivery) {
+    // Counts of zero would be untrue of a process that was refused its GPU.
+    let stats_name = names.stats.as_ref().filter(|_| report.failure.is_none());
+    for (path, counts) in or_empty(&report.stats, stats_name, report.pid, delivery) {
+        let mut json = stats_json(&counts.stats());
+        json["dispatches"] = counts.dispatches.into();
+        delivery.save(&path, move |out| output::json_line(out, &json));
+    }
+    for (path, findings) in or_empty(&report.findings, names.findings.as_ref(), report.pid, delivery) {
+        delivery.save(&path, move |out| findings.write_json_lines(out));
+    }
+    for (path, findings) in or_empty(&report.sarif, names.sarif.as_ref(), report.pid, delivery) {
+        delivery.save(&path, move |out| write_sarif(&findings, out));
+    }
+}
+
+/// The results for each file. If no process has opened the GPU, the file that `name` gives for the first process gets
+/// an empty result, so that it is neither missing nor left over from an earlier run.
+fn or_empty<T: Clone + Default>(
+    by_file: &BTreeMap<PathBuf, T>,
+    name: Option<&OutputName>,
+    first_pid: u32,
+    delivery: &mut Delivery,
+) -> BTreeMap<PathBuf, T> {
+    let mut by_file = by_file.clone();
+    match name.filter(|_| by_file.is_empty()).map(|name| name.expand(first_pid)) {
+        Some(Ok(path)) => _ = by_file.insert(path, T::default()),
+        Some(Err(error)) => delivery.fail(error),
+        None => {}
+    }
+    by_file
+}
