@@ -1,8 +1,11 @@
 //! Links the executable so that it is also the library that `wavetap run` preloads.
 //!
-//! `cargo install` delivers nothing but executables. A shared library that names an interpreter and starts at the
-//! C runtime's entry point is one. Only `main.rs` is compiled as a program's code, which a library cannot hold if
-//! it uses thread-local storage. So that file stays minimal, and link-time optimisation stays off.
+//! `cargo install` delivers nothing but executables, so the library cannot be a file of its own. But a shared library
+//! can be run as a program if it names the dynamic loader and starts at the C runtime's entry point.
+//!
+//! rustc still compiles `main.rs` as a program's code, which reaches thread-local storage in a way that does not work
+//! in a library. So that file stays minimal, and link-time optimisation stays off, since it would compile all other
+//! code in the same way.
 
 use std::path::PathBuf;
 use std::process::Command;

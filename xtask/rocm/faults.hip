@@ -12,6 +12,10 @@ __global__ void stray(int *pointer) {
   if (chosen()) *pointer = 1; // stray
 }
 
+__global__ void null(int *pointer) {
+  if (chosen()) atomicAdd(pointer, 1); // null
+}
+
 __global__ void asserts(int value) {
   assert(!chosen() || value == 1); // asserts
 }
@@ -55,6 +59,7 @@ int main(int, char **argv) {
     if (what == "unmapped") mprotect(page, 4096, PROT_NONE);
     stray<<<4, 64>>>(seen);
   }
+  if (what == "null") null<<<4, 64>>>(nullptr);
   if (what == "asserts") asserts<<<4, 64>>>(0);
   if (what == "illegal") illegal<<<4, 64>>>();
   if (what == "overflows") overflows<<<4, 64>>>(valid);

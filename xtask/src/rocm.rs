@@ -73,6 +73,13 @@ pub fn hip_program_for(name: &str, targets: &str) -> PathBuf {
     hipcc(name).flags([format!("--offload-arch={targets}")]).path()
 }
 
+/// The number of the line of `faults.hip` that a comment marks with this kernel's name.
+pub fn line_marked(kernel: &str) -> Result<usize> {
+    let text = std::fs::read_to_string(source("faults.hip"))?;
+    let index = text.lines().position(|line| line.ends_with(&format!("// {kernel}")));
+    index.map(|index| index + 1).ok_or_else(|| anyhow::anyhow!("no line of faults.hip is marked with {kernel}"))
+}
+
 /// A code object whose kernel `scale` multiplies by `factor`.
 pub fn module(target: &str, factor: u32) -> PathBuf {
     hipcc("module").gpu(target).flags([format!("-DFACTOR={factor}")]).path()

@@ -83,10 +83,8 @@ pub struct CodeLocation {
     pub uri: Option<String>,
     /// The instruction's address as `disasm` shows it. Outside every code object, its address in memory.
     pub address: Option<u64>,
-    /// In instrumented code, the address that the instruction had before, or that it was inserted at.
-    pub original_address: Option<u64>,
-    /// Whether instrumenting has added the instruction.
-    pub inserted: bool,
+    /// In instrumented code, where the instruction comes from.
+    pub original: Option<Original>,
     /// The instruction as assembly text.
     pub instruction: Option<String>,
     /// The source file of the innermost frame that is not in a header of the compiler or of HIP.
@@ -123,8 +121,19 @@ pub struct StackFrame {
     pub line: Option<u32>,
     /// The address of that instruction or call, in its own code object.
     pub address: u64,
+    /// In instrumented code, where that instruction comes from.
+    pub original: Option<Original>,
     /// Whether the function was inlined into that of the next frame, which then has the same address.
     pub inlined: bool,
+}
+
+/// The place in the original code that an instruction of instrumented code belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Original {
+    /// The address that the instruction had, or that of the instruction which it was inserted at.
+    pub address: u64,
+    /// Whether instrumenting has added the instruction.
+    pub inserted: bool,
 }
 
 /// A wave of a dispatch, and perhaps one of its lanes.

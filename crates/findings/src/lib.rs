@@ -15,6 +15,6 @@ mod text;
 
 pub use buffers::{BufferMap, BufferOffset};
 pub use collection::Findings;
-pub use finding::{CodeLocation, Finding, Related, StackFrame, WavePosition};
+pub use finding::{CodeLocation, Finding, Original, Related, StackFrame, WavePosition};
 pub use kind::{Kind, Severity};
 pub use text::counted;

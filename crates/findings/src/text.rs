@@ -12,11 +12,11 @@
 //! The message comes first and the kernel has a line of its own, since the name of a template can fill a screen. The
 //! first word tells the finding apart from the output of the program, which shares its standard error.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use wavetap_object::text::escape;
 
-use crate::finding::{CodeLocation, Finding, StackFrame, WavePosition};
+use crate::finding::{CodeLocation, Finding, Original, StackFrame, WavePosition};
 
 /// A longer backtrace shows this many calls at each of its ends.
 const CALLS_AT_EACH_END: usize = 8;
@@ -64,6 +64,12 @@ impl fmt::Display for WavePosition {
     }
 }
 
+impl fmt::Display for Original {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:#x}", if self.inserted { "inserted at the original" } else { "originally" }, self.address)
+    }
+}
+
 fn location_lines(location: &CodeLocation, wave: Option<WavePosition>) -> impl Iterator<Item = String> {
     let backtrace = backtrace(&location.frames).into_iter().map(|line| format!("    {line}"));
     wave.map(|wave| format!("in {wave}")).into_iter().chain(instruction_line(location)).chain(backtrace)
@@ -71,12 +77,8 @@ fn location_lines(location: &CodeLocation, wave: Option<WavePosition>) -> impl I
 
 fn instruction_line(location: &CodeLocation) -> Option<String> {
     let mut line = format!("at {:#x}", location.address?);
-    _ = match location.original_address {
-        Some(original) if location.inserted => write!(line, ", inserted at the original {original:#x}"),
-        Some(original) => write!(line, ", originally {original:#x}"),
-        None if location.uri.is_none() => write!(line, ", outside every code object"),
-        None => Ok(()),
-    };
+    line.extend(location.original.map(|original| format!(", {original}")));
+    line.extend(location.uri.is_none().then_some(", outside every code object"));
     line.extend(location.instruction.iter().map(|instruction| format!(": {instruction}")));
     Some(line)
 }
@@ -96,7 +98,9 @@ fn backtrace(frames: &[StackFrame]) -> Vec<String> {
         if !left_out.contains(&index) {
             let lead =
                 if same.len() > 1 { format!("called {} times from ", same.len()) } else { "called from ".into() };
-            lines.extend(call_lines(same[0], &lead));
+            let mut call = call_lines(same[0], &lead);
+            call[0].extend(same[0][0].original.map(|original| format!(", {original}")));
+            lines.extend(call);
         } else if index == left_out.start {
             let count: usize = repeats[left_out.clone()].iter().map(|same| same.len()).sum();
             lines.push(format!("({} left out)", counted(count, "call")));
@@ -121,7 +125,8 @@ mod tests {
     use super::*;
 
     fn frame(function: &str, line: u32, inlined: bool) -> StackFrame {
-        StackFrame { function: Some(function.into()), file: Some("a.c".into()), line: Some(line), address: 0, inlined }
+        let (function, file) = (Some(function.into()), Some("a.c".into()));
+        StackFrame { function, file, line: Some(line), inlined, ..StackFrame::default() }
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod probe;
 mod random;
 mod real;
 mod samples;
+mod sarif;
 mod targets;
 mod workspace;
 
@@ -23,5 +24,6 @@ pub use probe::{assert_called_everywhere, clobbering_probe};
 pub use random::RandomKernels;
 pub use real::{RealFile, roc_obj_script};
 pub use samples::{Sample, sample};
+pub use sarif::sarif_violations;
 pub use targets::TARGETS;
 pub use workspace::{Profile, example_binary, wavetap_binary, workspace_root};

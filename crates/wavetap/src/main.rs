@@ -1,6 +1,7 @@
 //! The `wavetap` command.
 
-/// `build.rs` links this as a shared library, which the linker gives no interpreter.
+/// The path of the dynamic loader. `build.rs` links this executable as a shared library, and the linker adds that path
+/// only to programs.
 #[cfg(preloadable)]
 #[used]
 #[unsafe(link_section = ".interp")]

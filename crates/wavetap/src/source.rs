@@ -8,7 +8,7 @@ use wavetap_object::sources::{SourceFile, Sources};
 
 use crate::status;
 
-/// Says once for each file that it is missing, or that it is not the one that was compiled.
+/// Reads source files. Prints one note for each that is missing, or that has changed since it was compiled.
 #[derive(Default)]
 pub(crate) struct RequestedSources {
     sources: Sources,

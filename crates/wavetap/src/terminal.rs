@@ -42,7 +42,7 @@ pub(crate) fn write_table<const N: usize>(
     Ok(())
 }
 
-/// Quick commands should not flicker.
+/// The bar appears only after this long, so that quick commands do not flicker.
 const PROGRESS_DELAY: Duration = Duration::from_millis(400);
 const PROGRESS_STEPS: u64 = 1000;
 

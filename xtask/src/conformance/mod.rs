@@ -5,6 +5,7 @@ mod debug;
 mod demangle;
 mod disassembly;
 mod files;
+mod findings;
 mod gdb;
 mod hsa;
 mod inserted;
@@ -59,6 +60,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("live", "Tools and probes in running HIP programs", rocm::live::check),
     ("live-reports", "What `run` says of kernels that no tool covers, and of hostile names", rocm::reports::check),
     ("hsa", "Each way of loading code, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
+    ("findings", "The same fault under `launch`, `run` and `debug`", findings::check),
     ("outputs", "Pipes, descriptors and lost results in running HIP programs", rocm::outputs::check),
     ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::hosts::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wavetap_findings::{CodeLocation, StackFrame};
+use wavetap_findings::{CodeLocation, Original, StackFrame};
 use wavetap_isa::{Inst, Isa, WaveSize};
 use wavetap_object::{CodeObject, DebugInfo, Function, Provenance, SourceLocation, demangle};
 
@@ -36,11 +36,9 @@ impl<'a> Symbolizer<'a> {
         location.address = Some(pc);
         location.instruction = instruction.map(|instruction| instruction.to_string());
         if let Some(Module { base, code }) = self.modules.containing(pc) {
-            let provenance = code.object().provenance(pc - base).ok().flatten();
             location.uri = Some(code.uri().to_owned());
             location.address = Some(pc - base);
-            location.original_address = provenance.map(Provenance::address);
-            location.inserted = matches!(provenance, Some(Provenance::Inserted(_)));
+            location.original = original_of(code.object(), pc - base);
         }
         location.set_frames([pc].iter().chain(callers).flat_map(|&address| self.frames_at(address)).collect());
         location
@@ -56,7 +54,7 @@ impl<'a> Symbolizer<'a> {
     fn frames_at(&mut self, pc: u64) -> Vec<StackFrame> {
         let look_up = || match self.modules.containing(pc) {
             Some(Module { base, code }) => {
-                self.tables.entry(base).or_insert_with(|| Tables::of(code.object())).frames_at(pc - base)
+                self.tables.entry(base).or_insert_with(|| Tables::of(code.object())).frames_at(code.object(), pc - base)
             }
             None => vec![StackFrame { address: pc, ..StackFrame::default() }],
         };
@@ -69,10 +67,18 @@ impl<'a> Tables<'a> {
         Self { functions: object.functions().unwrap_or_default(), debug_info: object.debug_info().ok() }
     }
 
-    fn frames_at(&self, address: u64) -> Vec<StackFrame> {
+    fn frames_at(&self, object: &CodeObject, address: u64) -> Vec<StackFrame> {
+        let original = original_of(object, address);
         let frame = |function: Option<&str>, source: Option<SourceLocation>, inlined| {
             let (file, line) = source.map(|source| (source.file, source.line)).unzip();
-            StackFrame { function: function.map(|name| demangle(name).into_owned()), file, line, address, inlined }
+            StackFrame {
+                function: function.map(|name| demangle(name).into_owned()),
+                file,
+                line,
+                address,
+                original,
+                inlined,
+            }
         };
         let mut inlined = self.debug_info.as_ref().and_then(|info| info.frames(address).ok()).unwrap_or_default();
         let (recorded_name, source) = inlined.pop().map_or((None, None), |it| (it.function, it.location));
@@ -85,4 +91,9 @@ impl<'a> Tables<'a> {
         let name = &self.functions.iter().find(|function| function.range().contains(&address))?.name;
         Some(REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name))
     }
+}
+
+fn original_of(object: &CodeObject, address: u64) -> Option<Original> {
+    let provenance = object.provenance(address).ok().flatten()?;
+    Some(Original { address: provenance.address(), inserted: matches!(provenance, Provenance::Inserted(_)) })
 }

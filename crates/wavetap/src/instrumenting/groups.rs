@@ -4,36 +4,39 @@ use clap::error::ErrorKind;
 use clap::{ArgAction, ArgMatches, Args, Command, Error, FromArgMatches};
 use wavetap_rewrite::probe::{Argument, Destination, Point, Request};
 
-/// The options as clap sees them. Their order is read from the matches.
+/// clap has no notion of options that belong to an earlier one. So it collects each into a flat list, and their positions
+/// on the command line then say which `--probe` each follows.
 #[derive(Args)]
 struct Flags {
-    /// Call this device function of a code object, or of the input. It owns the options that follow it, up to --link
+    /// Insert calls to this device function, from FILE or from the code itself. The --at, --after, --arg, --result and
+    /// --probe-stack that follow apply to it
     #[arg(long, value_name = "[FILE:]FUNCTION")]
     probe: Vec<Request>,
-    /// Where: entry, exit, function, block, instruction, memory, call, mnemonic:GLOB, FILE:LINE or an address
+    /// Where to call the probe: entry, exit, function, block, instruction, memory, call, mnemonic:GLOB, FILE:LINE or an address
     #[arg(long, value_name = "POINT")]
     at: Vec<Point>,
-    /// Call after the point, not before it
+    /// Call the probe after the instruction, not before it
     #[arg(long, action = ArgAction::Append, num_args = 0, default_missing_value = "true")]
     after: Vec<bool>,
-    /// The next argument: a scalar such as u32:7, pc, exec, scc, site, address, size, a register such as s4 or v[2:3],
+    /// The probe's next argument: a scalar such as u32:7, pc, exec, scc, site, address, size, a register such as s4 or v[2:3],
     /// or the instruction's dst, src0, src1, src2, data or data2
     #[arg(long, value_name = "VALUE")]
     arg: Vec<Argument>,
-    /// Store the return value in this register, or in dst
+    /// Store the probe's return value in this register, or with dst in the instruction's destination
     #[arg(long, value_name = "REGISTER")]
     result: Vec<Destination>,
-    /// The probe's stack for each lane [default: what its code shows, plus 4096 where that is not all]
+    /// The probe's stack for each lane [default: what its code needs, plus 4096 if that cannot be known]
     #[arg(long, value_name = "BYTES", value_parser = crate::numbers::unsigned::<u32>)]
     probe_stack: Vec<u32>,
 }
 
+/// Each `--probe`, with the options that follow it.
 #[derive(Clone, Debug)]
-pub(crate) struct Groups {
+pub(crate) struct Probes {
     pub requests: Vec<Request>,
 }
 
-impl Args for Groups {
+impl Args for Probes {
     fn augment_args(command: Command) -> Command {
         Flags::augment_args(command)
     }
@@ -43,7 +46,7 @@ impl Args for Groups {
     }
 }
 
-impl FromArgMatches for Groups {
+impl FromArgMatches for Probes {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
         let Flags { probe: mut requests, at, after, arg, result, probe_stack } = Flags::from_arg_matches(matches)?;
         let positions = |id: &str| matches.indices_of(id).into_iter().flatten().collect::<Vec<_>>();
@@ -73,7 +76,7 @@ impl FromArgMatches for Groups {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
-        Self::from_arg_matches(matches).map(|groups| *self = groups)
+        Self::from_arg_matches(matches).map(|probes| *self = probes)
     }
 }
 

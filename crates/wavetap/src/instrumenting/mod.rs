@@ -10,23 +10,25 @@ use wavetap_rewrite::probe::Link;
 use wavetap_tools::{Plan, Tool};
 
 use crate::files::Files;
-use groups::Groups;
+use groups::Probes;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Instrumenting")]
 pub(crate) struct Instrumenting {
-    /// A built-in tool: profile counts instructions and lanes; memtrace bytes, cache lines and bank conflicts
+    /// Add a built-in tool: profile counts instructions and active lanes, and memtrace counts bytes, cache lines and
+    /// LDS bank conflicts
     #[arg(long, value_name = "NAME")]
     pub tool: Vec<Tool>,
     #[command(flatten)]
-    pub groups: Groups,
-    /// merge copies the probe into the code object; external calls it in its own, through a slot that the loader fills
+    pub groups: Probes,
+    /// How probes are linked: merge copies them into the code object, and external leaves them in a code object of
+    /// their own, which is loaded first
     #[arg(long, value_name = "KIND", default_value_t, requires = "probe")]
     pub link: Link,
-    /// Write what each site number stands for, as JSON lines
+    /// Write the instruction and source line behind each number that `--arg site` passes, as JSON lines
     #[arg(long, value_name = "FILE", requires = "probe")]
     pub sites: Option<PathBuf>,
-    /// First pass each code object through this program or shell command, from standard input to standard output
+    /// First filter each code object through your own program or shell command, from standard input to standard output
     #[arg(long, value_name = "PROGRAM")]
     pub rewriter: Option<OsString>,
 }

@@ -13,7 +13,7 @@ pub(crate) struct Results {
     /// Write the records that probes emit through wavetap.h, while the kernel runs
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
-    /// The size of the channel that the records pass through, a power of two
+    /// The size of the ring buffer for --trace, a power of two; waves wait while it is full
     #[arg(long, value_name = "BYTES", default_value_t, requires = "trace")]
     pub trace_buffer: Capacity,
 }

@@ -134,6 +134,15 @@ fn each_process_that_opens_the_gpu_gets_its_own_stats() {
 }
 
 #[test]
+fn findings_are_emptied_even_if_no_process_opens_the_gpu() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("findings"), "from an earlier run").unwrap();
+    shell(&["--findings", "findings", "--sarif", "sarif"], "true").current_dir(directory.path()).text();
+    assert_eq!(std::fs::read(directory.path().join("findings")).unwrap(), b"");
+    assert_eq!(wavetap_testkit::sarif_violations(&directory.path().join("sarif")), "");
+}
+
+#[test]
 fn the_driver_follows_linuxs_header() {
     let folder = workspace_root().join("crates/wavetap/tests/cli/driver");
     let program = Compile::file(folder.join("main.c")).flags([format!("-I{}", folder.display())]).path();

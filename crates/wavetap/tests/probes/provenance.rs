@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use serde_json::json;
 use wavetap_object::{CodeObject, Provenance};
 use wavetap_testkit::{Run, clobbering_probe, llvm};
 
 use crate::assembly::Handwritten;
-use crate::support::{Expect, Scratch};
+use crate::support::{Expect, Scratch, json_lines};
 use crate::{GPUS, Gpu, compile};
 
 const CALLS: &str = "__attribute__((noinline)) void store(int *to, int value) {
@@ -67,15 +68,19 @@ fn a_fault_names_the_addresses_and_lines_of_the_plain_launch() {
     for (gpu, lines) in [(GPUS[2], "-g"), (GPUS[7], "-g"), (GPUS[9], "-g0")] {
         let (scratch, kernel) = (Scratch::new(), compile(CALLS, gpu, &[lines]));
         let said = |options: &str| {
-            let mut launch = scratch.wavetap(&format!("launch --grid 1 --block 2 {options}"));
-            launch.arg(&kernel).args(["out:result:16", "i32:2"]).ends_with(3).1
+            let mut launch = scratch.wavetap(&format!("launch --grid 1 --block 2 --findings found {options}"));
+            let text = launch.arg(&kernel).args(["out:result:16", "i32:2"]).ends_with(3).1;
+            (text, json_lines(&fs::read_to_string(scratch.path("found")).unwrap()).remove(0))
         };
-        let (plain, profiled) = (said(""), said("--tool profile --tool memtrace"));
-        for start in ["at ", "called from "] {
-            let find = |text: &str| text.lines().find_map(|line| line.trim().strip_prefix(start)).unwrap().to_owned();
-            let (plain, profiled) = (find(&plain).replace(" in store", ""), find(&profiled));
-            assert_eq!(plain.contains("source.c:"), lines == "-g", "{plain}");
-            assert_eq!(profiled.split_once(", originally ").map(|parts| parts.1), Some(&*plain), "{profiled}");
+        let ((plain_text, plain), (profiled_text, profiled)) = (said(""), said("--tool profile --tool memtrace"));
+        assert_eq!(plain_text.contains("source.c:2 in store"), lines == "-g", "{plain_text}");
+        assert!(profiled_text.contains(&format!(", originally {:#x}: ", plain["address"].as_u64().unwrap())));
+        assert_eq!(profiled["original"], json!({ "address": plain["address"], "inserted": false }));
+        assert_eq!(plain["frames"].as_array().unwrap().len(), 2);
+        for index in 0..2 {
+            let (plain, profiled) = (&plain["frames"][index], &profiled["frames"][index]);
+            assert_eq!(profiled["original"]["address"], plain["address"]);
+            ["function", "file", "line"].into_iter().for_each(|key| assert_eq!(profiled[key], plain[key], "{key}"));
         }
     }
 }
@@ -87,6 +92,6 @@ fn a_fault_in_a_probe_names_the_instruction_that_it_was_called_at() {
     let store = listing(&kernel, ".text").into_iter().find(|row| row.1.starts_with("flat_store")).unwrap().0;
     let mut launch = scratch.wavetap("launch --grid 1 --block 1 --probe");
     launch.arg(format!("{}:stray", probe.display())).args(["--at", "mnemonic:flat_store*"]).arg(&kernel);
-    let said = launch.args(["out:result:16", "i32:2"]).fails(3, &format!("inserted at the original {store:#x} ("));
-    assert!(said.contains("in stray") && said.contains("source.c:2)"), "{said}");
+    let said = launch.args(["out:result:16", "i32:2"]).fails(3, &format!("inserted at the original {store:#x}\n"));
+    assert!(said.contains("in stray") && said.contains("source.c:2 in store"), "{said}");
 }

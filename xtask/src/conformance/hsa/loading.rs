@@ -54,7 +54,7 @@ pub fn code_that_the_tools_miss_is_named(folder: &Folder) -> Result<()> {
 pub fn a_fault_names_its_kernel(folder: &Folder) -> Result<()> {
     for way in WAYS {
         let mut run = naming_mappings(folder.run(&format!("-- ./loader {way} fill fault")), way);
-        ends(&mut run, None, &["GPU fault in kernel fill: store", "loaded.c:12 in fill"])?;
+        ends(&mut run, None, &["error: store", "in kernel fill\n", "loaded.c:12 in fill"])?;
     }
     Ok(())
 }

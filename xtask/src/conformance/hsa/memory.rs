@@ -70,7 +70,7 @@ pub fn unfinished_kernels_make_results_partial(folder: &Folder) -> Result<()> {
 }
 
 pub fn an_lds_overrun_gets_the_note_of_launch(folder: &Folder) -> Result<()> {
-    let facts = ["in kernel overrun, 64 accesses were beyond the workgroup's 0 bytes of LDS"];
+    let facts = ["warning: 64 accesses were beyond the workgroup's 0 bytes of LDS", "in kernel overrun\n"];
     let launched = ends(&mut folder.wavetap("launch module -k overrun --grid 1 --block 64"), Some(0), &facts)?;
     let run = ends(&mut folder.run("-- ./loader heap overrun exit 3"), Some(0), &facts)?;
     let note = |text: &str| text.find(facts[0]).map(|start| text[start..].to_owned());

@@ -17,7 +17,7 @@ const INNER: [&str; 6] = [
 pub fn an_outer_run_keeps_strict(folder: &Folder) -> Result<()> {
     for inner in INNER {
         let mut run = folder.run(&format!("--strict -- {inner} ./loader heap overrun exit"));
-        ends(&mut run, Some(3), &["GPU fault in kernel overrun: LDS store"])?;
+        ends(&mut run, Some(3), &["error: LDS store", "in kernel overrun\n"])?;
     }
     Ok(())
 }

@@ -224,12 +224,12 @@ fn faults(bench: &Bench) -> Result<()> {
     let place = |options: &str| {
         let output = bench.run(&format!("{options} --")).arg(hip_program("faults")).arg("stray").outcome();
         let said = String::from_utf8_lossy(&output.stderr).into_owned();
-        said.lines().find(|line| line.contains("faults.hip:")).map(str::to_owned).with_context(|| said.clone())
+        let (_, from_address) = said.split_once("\n  at ").with_context(|| said.clone())?;
+        anyhow::Ok(from_address.lines().take(2).collect::<Vec<_>>().join("\n"))
     };
     let (plain, profiled) = (place("")?, place("--tool profile --tool memtrace -k stray")?);
-    let (function, offset) = plain.rsplit_once('+').context("no offset")?;
-    let is_both = profiled.starts_with(function) && profiled.ends_with(&format!(", originally +{offset}"));
-    ensure!(is_both && !profiled.starts_with(&format!("{plain},")), "{profiled:?} does not lead to {plain:?}");
+    let original = profiled.split_once(", originally ").map(|(_, original)| original);
+    ensure!(plain.contains("faults.hip:") && original == Some(&plain), "{profiled:?} does not lead to {plain:?}");
     Ok(())
 }
 

@@ -9,10 +9,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use wavetap_emu::Device;
 use wavetap_isa::Chip;
-use wavetap_testkit::{Compile, Run, workspace_root};
+use wavetap_testkit::{Compile, Run};
 
 use crate::conformance::Depth;
-use crate::rocm::{Debian, TARGETS, hip_program, hip_program_for, hipcc, hsa_program, in_order, module, stack};
+use crate::rocm::{
+    Debian, TARGETS, hip_program, hip_program_for, hipcc, hsa_program, in_order, line_marked, module, stack,
+};
 
 const SIGABRT: i32 = 6;
 
@@ -107,7 +109,7 @@ fn alu_waits(gpu: &Gpu) -> Result<()> {
     let gpu = Gpu { target: "gfx1201", ..*gpu };
     prints(gpu.run(&["--strict"]).arg(hip_program_for("kernels", gpu.target)), &kernels_output(gpu.target))?;
     let output = gpu.run(&["--strict"]).arg(hip_program_for("faults", gpu.target)).arg("unwaited").outcome();
-    says(&output, &["kernel unwaited(", "s_wait_alu", &marked_line("unwaited")?])
+    says(&output, &["s_wait_alu", "kernel unwaited(", &marked_line("unwaited")?])
 }
 
 fn features(gpu: &Gpu) -> Result<()> {
@@ -128,9 +130,7 @@ fn features(gpu: &Gpu) -> Result<()> {
 
 /// `faults.hip:N` for the line that a comment marks with the kernel's name.
 fn marked_line(kernel: &str) -> Result<String> {
-    let source = fs::read_to_string(workspace_root().join("xtask/rocm/faults.hip"))?;
-    let index = source.lines().position(|line| line.ends_with(&format!("// {kernel}"))).context("no such mark")?;
-    Ok(format!("faults.hip:{} ", index + 1))
+    Ok(format!("faults.hip:{} ", line_marked(kernel)?))
 }
 
 fn faults(gpu: &Gpu) -> Result<()> {
@@ -144,15 +144,15 @@ fn faults(gpu: &Gpu) -> Result<()> {
     ] {
         let output = gpu.run(&[]).arg(&program).arg(kernel).outcome();
         let (name, line) = (format!("kernel {kernel}("), marked_line(kernel)?);
-        says(&output, &[&name, ours, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtimes])?;
+        says(&output, &[ours, &name, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtimes])?;
         ensure!(output.status.signal() == Some(SIGABRT), "the runtime should abort after {kernel}: {output:#?}");
     }
 
     let output = gpu.run(&[]).arg(hip_program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
-    says(&output, &["kernel scale: store", "module.hip:6 ", "Memory access fault"])?;
+    says(&output, &["error: store", "kernel scale\n", "module.hip:6 ", "Memory access fault"])?;
 
     let output = gpu.run(&[]).arg(&program).arg("protected").outcome();
-    says(&output, &["kernel stray(", "read-only", "wave 0, lane 5", "Memory access fault"])?;
+    says(&output, &["read-only", "kernel stray(", "wave 0, lane 5", "Memory access fault"])?;
     says(&gpu.run(&[]).arg(&program).arg("unmapped").outcome(), &["registered host memory that is no longer mapped"])?;
 
     prints(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
@@ -272,7 +272,7 @@ fn timeout(gpu: &Gpu) -> Result<()> {
     for seconds in ["2", "20"] {
         let output = gpu.run(&["--timeout", seconds]).arg(hip_program("faults")).arg("spins").outcome();
         ensure!(output.status.code() == Some(124), "{output:#?}");
-        last = says(&output, &["time ran out in kernel spins(", "workgroup (2,0,0), wave 0", &marked_line("spins")?]);
+        last = says(&output, &["timed out", "kernel spins(", "workgroup (2,0,0), wave 0", &marked_line("spins")?]);
         if last.is_ok() {
             break;
         }

@@ -63,7 +63,7 @@ impl Debuggee {
         match self.kernel.to_debug(self.emulator.options())? {
             None => Err(Status::Usage.error("say what to debug: `-- PROGRAM`, `--pid N`, or a kernel as for `launch`")),
             Some(_) if self.gpus.are_chosen() => Err(Status::Usage.error(
-                "--gpu, --gpus, --gpu-memory and --no-pcie-atomics are for a program; for one kernel, use --target",
+                "--gpu, --gpus, --gpu-memory and --no-pcie-atomics are for a program; --target chooses one kernel's GPU",
             )),
             Some(run) => Ok(Subject::Kernel(Box::new(run))),
         }

@@ -3,6 +3,7 @@
 mod arguments;
 mod constructors;
 mod faults;
+mod findings;
 mod numpy;
 mod shipped;
 mod strict;
@@ -77,6 +78,9 @@ impl Bench {
 
 /// `kernels.c:LINE` for the line that ends with the comment `// LABEL`.
 fn line_of(label: &str) -> String {
-    let index = include_str!("kernels.c").lines().position(|line| line.ends_with(&format!("// {label}"))).unwrap();
-    format!("kernels.c:{}", index + 1)
+    format!("kernels.c:{}", line_number_of(label))
+}
+
+fn line_number_of(label: &str) -> usize {
+    include_str!("kernels.c").lines().position(|line| line.ends_with(&format!("// {label}"))).unwrap() + 1
 }

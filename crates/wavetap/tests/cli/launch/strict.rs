@@ -34,7 +34,7 @@ fn a_kernel_fails_without_its_waits() {
         let without: Vec<_> = assembly.lines().filter(|line| !line.contains(wait)).collect();
         let broken = Bench::of(Compile::assembly(without.join("\n")).gpu(target));
         assert_eq!(broken.prints(&LAUNCH.replace(" --strict", "")), RESULT);
-        broken.fails(LAUNCH, 3, &[named, "kernel k", "source.c:", "after 0x"]);
+        broken.fails(LAUNCH, 3, &[named, "kernel k", "source.c:", ":\n    at 0x"]);
     }
 }
 
