@@ -27,7 +27,7 @@ pub enum Error {
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Makes an [`Error::Command`] from the arguments of `format!`.
-macro_rules! refusal {
+macro_rules! command_error {
     ($($text:tt)*) => { $crate::Error::Command(format!($($text)*)) };
 }
-pub(crate) use refusal;
+pub(crate) use command_error;

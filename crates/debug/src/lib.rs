@@ -16,5 +16,5 @@ pub use console::{Console, Script};
 pub use dap::serve_dap;
 pub use error::Error;
 use error::Result;
-pub use session::Subject;
+pub use session::Inferior;
 pub use target::KernelRun;

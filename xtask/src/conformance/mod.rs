@@ -60,7 +60,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("live-reports", "What `run` says of kernels that no tool covers, and of hostile names", rocm::reports::check),
     ("hsa", "Each way of loading code, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
     ("outputs", "Pipes, descriptors and lost results in running HIP programs", rocm::outputs::check),
-    ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::hosts::check),
+    ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::driver_process::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),
     ("gdb-suite", "GDB's own gdb.rocm tests, on the virtual GPU", gdb::suite::check),
     ("dap", "`dap` under Emacs, and each of its requests, on both backends", dap::check),

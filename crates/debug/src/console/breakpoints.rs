@@ -1,14 +1,14 @@
 //! `break`, `watch`, and the commands that change and list what they make.
 
+use super::arguments::{NumberList, first_word};
 use super::locations::split_at_keyword;
-use super::text::{Numbers, first_word};
-use super::{Shell, commands, say};
-use crate::error::refusal;
-use crate::session::{Breakpoint, BreakpointId, Kind, Location, ThreadId};
-use crate::target::Trigger;
+use super::{Interpreter, commands, outln};
+use crate::error::command_error;
+use crate::session::{Breakpoint, BreakpointId, BreakpointKind, Location, ThreadId};
+use crate::target::WatchKind;
 use crate::{Result, expression};
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     pub(super) fn add_breakpoint(&mut self, text: &str, is_temporary: bool) -> Result<()> {
         let (text, condition) = split_at_keyword(text, "if");
         let (text, thread) = split_at_keyword(text, "thread");
@@ -17,11 +17,11 @@ impl Shell<'_> {
         let (thread, location) = (thread.transpose()?, self.location(text)?);
         let program = self.symbols();
         if location.resolve(program)?.is_empty() {
-            let (is_guess, why) = (program.images().next().is_none(), self.why_unknown(&location));
+            let (is_guess, why) = (program.images().next().is_none(), self.explain_no_match(&location));
             if !self.session.can_load_code() || matches!(location, Location::Address(_)) {
-                return Err(refusal!("{why}"));
+                return Err(command_error!("{why}"));
             } else if !is_guess {
-                say!(self, "{why}");
+                outln!(self, "{why}");
             }
         }
         let id = self.session.add_breakpoint(location, condition)?;
@@ -29,28 +29,28 @@ impl Shell<'_> {
         self.session.history().set("bpnum", id.0.into());
 
         let breakpoint = self.session.breakpoint(id)?;
-        let Kind::Code { location, addresses } = &breakpoint.kind else { return Ok(()) };
+        let BreakpointKind::Code { location, addresses } = &breakpoint.kind else { return Ok(()) };
         let title = breakpoint.title();
         match addresses[..] {
-            [] => say!(self, "{title} ({location}) pending."),
-            [address] => match location.place_in(self.session.program(), address).line {
-                Some(line) => say!(self, "{title} at {address:#x}: file {}, line {}.", line.file, line.number),
-                None => say!(self, "{title} at {address:#x}"),
+            [] => outln!(self, "{title} ({location}) pending."),
+            [address] => match location.source_location(self.session.program(), address).line {
+                Some(line) => outln!(self, "{title} at {address:#x}: file {}, line {}.", line.file, line.number),
+                None => outln!(self, "{title} at {address:#x}"),
             },
-            [first, ..] => say!(self, "{title} at {first:#x}: {location}. ({} locations)", addresses.len()),
+            [first, ..] => outln!(self, "{title} at {first:#x}: {location}. ({} locations)", addresses.len()),
         }
         Ok(())
     }
 
-    pub(super) fn watch(&mut self, text: &str, trigger: Trigger) -> Result<()> {
+    pub(super) fn watch(&mut self, text: &str, trigger: WatchKind) -> Result<()> {
         let (text, condition) = split_at_keyword(text, "if");
         // Every watchpoint here is on a place, as GDB's are with this option.
         let text = if let ("-l" | "-location", rest) = first_word(text) { rest } else { text };
         if text.is_empty() {
-            return Err(refusal!("Argument required (expression to compute)."));
+            return Err(command_error!("Argument required (expression to compute)."));
         }
         let id = self.session.add_watchpoint(text, trigger, condition)?;
-        say!(self, "{}", self.session.breakpoint(id)?.title());
+        outln!(self, "{}", self.session.breakpoint(id)?.title());
         Ok(())
     }
 
@@ -62,19 +62,19 @@ impl Shell<'_> {
     }
 
     pub(super) fn clear(&mut self, text: &str) -> Result<()> {
-        let place = self.location(text)?;
-        let there = place.resolve(self.session.program())?;
+        let wanted = self.location(text)?;
+        let there = wanted.resolve(self.session.program())?;
         let is_there = |breakpoint: &&Breakpoint| {
-            matches!(&breakpoint.kind, Kind::Code { location, addresses }
-                if location.to_string() == place.to_string() || addresses.iter().any(|it| there.contains(it)))
+            matches!(&breakpoint.kind, BreakpointKind::Code { location, addresses }
+                if location.to_string() == wanted.to_string() || addresses.iter().any(|it| there.contains(it)))
         };
         let ids: Vec<_> = self.session.breakpoints().filter(is_there).map(|breakpoint| breakpoint.id).collect();
         if ids.is_empty() {
-            return Err(refusal!("No breakpoint at {place}."));
+            return Err(command_error!("No breakpoint at {wanted}."));
         }
         for id in ids {
             self.session.delete_breakpoint(id)?;
-            say!(self, "Deleted breakpoint {id}");
+            outln!(self, "Deleted breakpoint {id}");
         }
         Ok(())
     }
@@ -89,14 +89,14 @@ impl Shell<'_> {
         let condition = (!condition.is_empty()).then(|| expression::check(condition).map(|()| condition.to_owned()));
         let condition = condition.transpose()?;
         if condition.is_none() {
-            say!(self, "Breakpoint {id} now unconditional.");
+            outln!(self, "Breakpoint {id} now unconditional.");
         }
         self.session.change_breakpoint(id, |breakpoint| breakpoint.condition = condition)
     }
 
     pub(super) fn ignore(&mut self, text: &str) -> Result<()> {
         match self.breakpoint_and_rest(text)? {
-            (_, "") => Err(refusal!("Second argument (specified ignore-count) is missing.")),
+            (_, "") => Err(command_error!("Second argument (specified ignore-count) is missing.")),
             (id, count) => self.set_ignore_count(id, self.integer(count)?),
         }
     }
@@ -104,9 +104,9 @@ impl Shell<'_> {
     pub(super) fn set_ignore_count(&mut self, id: BreakpointId, count: u32) -> Result<()> {
         self.session.change_breakpoint(id, |breakpoint| breakpoint.ignore = count)?;
         match count {
-            0 => say!(self, "Will stop next time breakpoint {id} is reached."),
-            1 => say!(self, "Will ignore next crossing of breakpoint {id}."),
-            _ => say!(self, "Will ignore next {count} crossings of breakpoint {id}."),
+            0 => outln!(self, "Will stop next time breakpoint {id} is reached."),
+            1 => outln!(self, "Will ignore next crossing of breakpoint {id}."),
+            _ => outln!(self, "Will ignore next {count} crossings of breakpoint {id}."),
         }
         Ok(())
     }
@@ -114,22 +114,22 @@ impl Shell<'_> {
     pub(super) fn begin_recording(&mut self, text: &str) -> Result<()> {
         let mut ids = self.chosen_breakpoints(text)?;
         if text.is_empty() {
-            ids = vec![ids.pop().ok_or_else(|| refusal!("No breakpoints specified."))?];
+            ids = vec![ids.pop().ok_or_else(|| command_error!("No breakpoints specified."))?];
         }
-        self.notebook.actions.retain(|id, _| !ids.contains(id));
-        self.notebook.recording = Some(ids);
+        self.state.breakpoint_commands.retain(|id, _| !ids.contains(id));
+        self.state.recording = Some(ids);
         Ok(())
     }
 
     /// Takes one line of a `commands` block.
     pub(super) fn record(&mut self, line: &str) -> Result<()> {
         if line == "end" {
-            self.notebook.recording = None;
+            self.state.recording = None;
         } else if line != "silent" && commands::find(line)?.0.name == "commands" {
-            return Err(refusal!("A breakpoint's commands cannot hold a `commands`."));
+            return Err(command_error!("A breakpoint's commands cannot hold a `commands`."));
         }
-        for &id in self.notebook.recording.iter().flatten() {
-            self.notebook.actions.entry(id).or_default().push(line.into());
+        for &id in self.state.recording.iter().flatten() {
+            self.state.breakpoint_commands.entry(id).or_default().push(line.into());
         }
         Ok(())
     }
@@ -137,7 +137,7 @@ impl Shell<'_> {
     pub(super) fn info_breakpoints(&mut self, text: &str) -> Result<()> {
         let ids = self.chosen_breakpoints(text)?;
         if ids.is_empty() {
-            say!(self, "No breakpoints or watchpoints.");
+            outln!(self, "No breakpoints or watchpoints.");
             return Ok(());
         }
         let rows: Vec<_> =
@@ -148,16 +148,16 @@ impl Shell<'_> {
     fn rows(&self, breakpoint: &Breakpoint) -> Vec<Vec<String>> {
         let Breakpoint { id, is_temporary, is_enabled, hits, ignore, .. } = *breakpoint;
         let (disposition, enabled) = (if is_temporary { "del" } else { "keep" }, if is_enabled { "y" } else { "n" });
-        let site = |location: &Location, address: u64| {
-            let place = location.place_in(self.session.program(), address);
-            let line = place.line.map_or(String::new(), |line| format!(" at {}:{}", line.file, line.number));
-            [format!("{address:#018x}"), format!("in {}{line}", place.function.as_deref().unwrap_or("??"))]
+        let address_columns = |location: &Location, address: u64| {
+            let source = location.source_location(self.session.program(), address);
+            let line = source.line.map_or(String::new(), |line| format!(" at {}:{}", line.file, line.number));
+            [format!("{address:#018x}"), format!("in {}{line}", source.function.as_deref().unwrap_or("??"))]
         };
         let (kind, [address, what]) = match &breakpoint.kind {
-            Kind::Watch(watch) => (watch.names().1, [String::new(), watch.expression.clone()]),
-            Kind::Code { location, addresses } => match addresses[..] {
+            BreakpointKind::Watch(watch) => (watch.names().1, [String::new(), watch.expression.clone()]),
+            BreakpointKind::Code { location, addresses } => match addresses[..] {
                 [] => ("breakpoint", ["<PENDING>".into(), location.to_string()]),
-                [address] => ("breakpoint", site(location, address)),
+                [address] => ("breakpoint", address_columns(location, address)),
                 _ => ("breakpoint", ["<MULTIPLE>".into(), String::new()]),
             },
         };
@@ -168,14 +168,14 @@ impl Shell<'_> {
             (hits > 0).then(|| format!("breakpoint already hit {hits} time{}", if hits == 1 { "" } else { "s" })),
             (ignore > 0).then(|| format!("Will ignore next {ignore} crossings of breakpoint.")),
         ];
-        let actions = self.notebook.actions.get(&id).into_iter().flatten().cloned();
-        rows.extend(remarks.into_iter().flatten().chain(actions).map(|remark| vec![format!("\t{remark}")]));
-        if let Kind::Code { location, addresses } = &breakpoint.kind
+        let breakpoint_commands = self.state.breakpoint_commands.get(&id).into_iter().flatten().cloned();
+        rows.extend(remarks.into_iter().flatten().chain(breakpoint_commands).map(|remark| vec![format!("\t{remark}")]));
+        if let BreakpointKind::Code { location, addresses } = &breakpoint.kind
             && addresses.len() > 1
         {
             rows.extend(addresses.iter().zip(1..).map(|(&address, number)| {
                 let start = [format!("{id}.{number}"), String::new(), String::new(), enabled.into()];
-                start.into_iter().chain(site(location, address)).collect()
+                start.into_iter().chain(address_columns(location, address)).collect()
             }));
         }
         rows
@@ -190,12 +190,12 @@ impl Shell<'_> {
             return Ok(vec![self.breakpoint_and_rest(text)?.0]);
         }
         let existing = self.session.breakpoints().map(|breakpoint| breakpoint.id.0);
-        Ok(Numbers::parse(text)?.pick(existing, "No breakpoint number")?.into_iter().map(BreakpointId).collect())
+        Ok(NumberList::parse(text)?.pick(existing, "No breakpoint number")?.into_iter().map(BreakpointId).collect())
     }
 
     fn breakpoint_and_rest<'a>(&self, text: &'a str) -> Result<(BreakpointId, &'a str)> {
         match first_word(text) {
-            ("", _) => Err(refusal!("Argument required (breakpoint number).")),
+            ("", _) => Err(command_error!("Argument required (breakpoint number).")),
             (number, rest) => Ok((self.session.breakpoint(BreakpointId(self.integer(number)?))?.id, rest)),
         }
     }

@@ -1,11 +1,11 @@
 //! The table of commands, and how a line finds its own.
 
-use super::Shell;
-use super::text::suggestion;
+use super::Interpreter;
+use super::arguments::suggestion;
 use crate::Result;
-use crate::error::refusal;
-use crate::session::Calls;
-use crate::target::Trigger;
+use crate::error::command_error;
+use crate::session::StepMode;
+use crate::target::WatchKind;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
@@ -23,12 +23,12 @@ pub(super) enum Repeat {
     Never,
     Same,
     /// The command with no arguments, which goes on from where it ended.
-    Bare,
+    WithoutArguments,
 }
 
 /// What completion offers for the arguments.
 #[derive(Clone, Copy)]
-pub(super) enum Takes {
+pub(super) enum ArgumentKind {
     Other,
     Location,
     Expression,
@@ -44,12 +44,12 @@ pub(super) struct Command {
     pub(super) summary: &'static str,
     pub(super) class: Class,
     pub(super) repeat: Repeat,
-    pub(super) takes: Takes,
-    pub(super) run: fn(&mut Shell, &str) -> Result<()>,
+    pub(super) argument_kind: ArgumentKind,
+    pub(super) run: fn(&mut Interpreter, &str) -> Result<()>,
 }
 
 macro_rules! commands {
-    ($($class:ident { $($name:literal [$($alias:literal),*] $usage:literal $takes:ident $repeat:ident $run:expr, $summary:literal;)* })*) => {
+    ($($class:ident { $($name:literal [$($alias:literal),*] $usage:literal $argument_kind:ident $repeat:ident $run:expr, $summary:literal;)* })*) => {
         &[$($(Command {
             name: $name,
             aliases: &[$($alias),*],
@@ -57,7 +57,7 @@ macro_rules! commands {
             summary: $summary,
             class: Class::$class,
             repeat: Repeat::$repeat,
-            takes: Takes::$takes,
+            argument_kind: ArgumentKind::$argument_kind,
             run: $run,
         },)*)*]
     };
@@ -67,15 +67,15 @@ pub(super) const ALL: &[Command] = commands! {
     Running {
         "run" ["r"] "[ARGUMENTS]" Other Never |it, text| it.run(text),
             "Start the program afresh. A shell expands the arguments, so < and > work";
-        "continue" ["c", "cont", "fg"] "[N]" Other Same |it, text| it.proceed(text),
+        "continue" ["c", "cont", "fg"] "[N]" Other Same |it, text| it.continue_(text),
             "Let everything run. With N, pass the current breakpoint N-1 times";
-        "step" ["s"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(Calls::Enter)),
+        "step" ["s"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(StepMode::Into)),
             "Go to the next line that the selected lane runs, into calls";
-        "next" ["n"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(Calls::Pass)),
+        "next" ["n"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(StepMode::Over)),
             "Go to the next line that the selected lane runs, over calls";
-        "stepi" ["si"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(Calls::Enter)),
+        "stepi" ["si"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(StepMode::Into)),
             "Execute one instruction of the selected wave";
-        "nexti" ["ni"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(Calls::Pass)),
+        "nexti" ["ni"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(StepMode::Over)),
             "Execute one instruction, or a whole call";
         "finish" ["fin"] "" Other Same |it, text| it.finish(text),
             "Run until the selected frame returns, and print its result";
@@ -97,11 +97,11 @@ pub(super) const ALL: &[Command] = commands! {
             "Stop waves at a place. With a condition, only where it holds in some active lane";
         "tbreak" ["tb"] "[LOCATION] [thread N] [if CONDITION]" Location Never |it, text| it.add_breakpoint(text, true),
             "Stop the first wave that reaches a place, and no other";
-        "watch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Write),
+        "watch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Write),
             "Stop the wave that changes this memory: global, LDS or private";
-        "rwatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Read),
+        "rwatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Read),
             "Stop the wave that reads this global memory";
-        "awatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, Trigger::Access),
+        "awatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Access),
             "Stop the wave that reads or writes this global memory";
         "delete" ["d", "del"] "[NUMBERS]" Other Never |it, text| it.delete(text),
             "Delete some breakpoints and watchpoints, or all";
@@ -123,9 +123,9 @@ pub(super) const ALL: &[Command] = commands! {
             "List the selected wave's frames, real and inlined: all, the first N or the last N";
         "frame" ["f"] "[N]" Other Never |it, text| it.frame(text),
             "Select and show a frame";
-        "up" [] "[N]" Other Same |it, text| it.climb(text, 1),
+        "up" [] "[N]" Other Same |it, text| it.move_frame(text, 1),
             "Select the caller";
-        "down" ["dow"] "[N]" Other Same |it, text| it.climb(text, -1),
+        "down" ["dow"] "[N]" Other Same |it, text| it.move_frame(text, -1),
             "Select the frame that this one called";
         "thread" ["t", "thr"] "[N | apply all|NUMBERS [-q] [-c] [-s] COMMAND]" Command Never |it, text| it.thread(text),
             "Select a wave or a host thread, or run a command in several";
@@ -139,7 +139,7 @@ pub(super) const ALL: &[Command] = commands! {
             "Show an expression's value in every active lane";
         "output" [] "[/FORMAT] EXPRESSION" Expression Same |it, text| it.output(text),
             "Show a value with no `$1 = ` and no newline";
-        "x" [] "[/COUNT FORMAT SIZE] [ADDRESS]" Expression Bare |it, text| it.examine(text),
+        "x" [] "[/COUNT FORMAT SIZE] [ADDRESS]" Expression WithoutArguments |it, text| it.examine(text),
             "Examine memory, as in x/8dw p, x/4xw local#0, x/2xg private#16, x/s name or x/5i $pc";
         "set" [] "var ASSIGNMENT | SETTING VALUE" Expression Never |it, text| it.set(text),
             "Assign in the selected lane, or change a setting: args, confirm, listsize, amdgpu precise-memory";
@@ -151,7 +151,7 @@ pub(super) const ALL: &[Command] = commands! {
             "Show a value at each stop; `display/i $pc` shows the next instruction";
         "undisplay" [] "[NUMBERS]" Other Never |it, text| it.undisplay(text),
             "Stop displaying values";
-        "list" ["l"] "[LOCATION | FIRST,LAST | -]" Location Bare |it, text| it.list(text),
+        "list" ["l"] "[LOCATION | FIRST,LAST | -]" Location WithoutArguments |it, text| it.list(text),
             "Show source lines";
         "disassemble" ["disas"] "[/s] [/r] [ADDRESS | START,END | START,+BYTES]" Expression Same |it, text| it.disassemble(text),
             "Show a function's instructions; /s adds source lines and /r the bytes";
@@ -201,7 +201,7 @@ pub(super) const ALL: &[Command] = commands! {
 };
 
 /// Commands of GDB's that would look like typing mistakes otherwise.
-const ABSENT: [(&[&str], &str); 5] = [
+const UNSUPPORTED: [(&[&str], &str); 5] = [
     (&["start", "starti"], "wavetap debugs only GPU code: use `tbreak KERNEL` and `run`."),
     (&["attach", "file", "target"], "Say what to debug on the command line: see `wavetap help debug`."),
     (&["call", "jump", "return"], "wavetap calls no functions and skips no code, but `set var $pc = ADDRESS` works."),
@@ -246,8 +246,8 @@ fn name_and_rest(line: &str) -> (&str, &str) {
 fn look_up(group: &str, word: &str) -> Result<&'static Command> {
     if let Some((_, command)) = members(group).find(|(name, it)| *name == word || it.aliases.contains(&word)) {
         return Ok(command);
-    } else if let Some((_, advice)) = ABSENT.iter().find(|(names, _)| group.is_empty() && names.contains(&word)) {
-        return Err(refusal!("Undefined command: \"{word}\".  {advice}"));
+    } else if let Some((_, advice)) = UNSUPPORTED.iter().find(|(names, _)| group.is_empty() && names.contains(&word)) {
+        return Err(command_error!("Undefined command: \"{word}\".  {advice}"));
     }
     let (mut names, commands): (Vec<_>, Vec<_>) = members(group).filter(|(name, _)| name.starts_with(word)).unzip();
     names.sort_unstable();
@@ -256,13 +256,16 @@ fn look_up(group: &str, word: &str) -> Result<&'static Command> {
         [] => {
             let known = members(group).map(|(name, _)| name).chain(group.is_empty().then_some("info"));
             let guess = suggestion(word, known);
-            Err(refusal!("Undefined {group}command: \"{word}\".  Try \"{}\".{guess}", format!("help {group}").trim()))
+            Err(command_error!(
+                "Undefined {group}command: \"{word}\".  Try \"{}\".{guess}",
+                format!("help {group}").trim()
+            ))
         }
-        _ => Err(refusal!("Ambiguous {group}command \"{word}\": {}.", names.join(", "))),
+        _ => Err(command_error!("Ambiguous {group}command \"{word}\": {}.", names.join(", "))),
     }
 }
 
 /// For a command that takes no arguments.
-pub(super) fn nothing(arguments: &str) -> Result<()> {
-    if arguments.is_empty() { Ok(()) } else { Err(refusal!("Junk at end of command: {arguments}")) }
+pub(super) fn no_arguments(arguments: &str) -> Result<()> {
+    if arguments.is_empty() { Ok(()) } else { Err(command_error!("Junk at end of command: {arguments}")) }
 }

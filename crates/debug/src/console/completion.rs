@@ -1,35 +1,35 @@
 //! What the word at the end of a line could become.
 
-use super::Shell;
-use super::commands::{self, Takes};
-use super::text::first_word;
+use super::Interpreter;
+use super::arguments::first_word;
+use super::commands::{self, ArgumentKind};
 use crate::expression::Scope;
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// Where the word starts, and the candidates in order.
     pub(crate) fn complete(&self, line: &str) -> (usize, Vec<String>) {
         let start = line.trim_end_matches(|c: char| c.is_alphanumeric() || "_$".contains(c)).len();
         let (start, mut candidates) = match commands::find(&line[..start]) {
             _ if line[..start].trim().is_empty() => (start, names("").chain(["info".into()]).collect()),
             _ if commands::is_info(line[..start].trim()) => (start, names("info ").collect()),
-            Ok((command, arguments)) => match command.takes {
-                Takes::Location if !arguments.split_whitespace().any(|word| word == "if") => {
+            Ok((command, arguments)) => match command.argument_kind {
+                ArgumentKind::Location if !arguments.split_whitespace().any(|word| word == "if") => {
                     let program = self.symbols();
                     let files = program.file_names().into_iter().map(|file| file + ":");
                     let start = line.trim_end_matches(|c: char| !c.is_whitespace() && c != '*').len();
                     (start, program.function_names().into_iter().chain(files).collect())
                 }
-                Takes::Location | Takes::Expression => {
+                ArgumentKind::Location | ArgumentKind::Expression => {
                     let look = |scope: Scope| Ok(operands(scope, &line[..start], line[start..].starts_with('$')));
-                    (start, self.session.look(self.session.focus(), look).unwrap_or_default())
+                    (start, self.session.with_scope(self.session.focus(), look).unwrap_or_default())
                 }
-                Takes::Command if command.name == "help" || arguments.starts_with("apply") => {
+                ArgumentKind::Command if command.name == "help" || arguments.starts_with("apply") => {
                     let inner = inner_command(first_word(line).1);
                     let (start, candidates) = self.complete(inner);
                     return (line.len() - inner.len() + start, candidates);
                 }
-                Takes::Command => (start, vec!["apply".into()]),
-                Takes::Other => (start, Vec::new()),
+                ArgumentKind::Command => (start, vec!["apply".into()]),
+                ArgumentKind::Other => (start, Vec::new()),
             },
             Err(_) => (start, Vec::new()),
         };

@@ -2,18 +2,18 @@
 
 use wavetap_object::text::escape;
 
-use super::commands::nothing;
-use super::text::first_word;
-use super::{Shell, say};
+use super::arguments::first_word;
+use super::commands::no_arguments;
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::error::refusal;
-use crate::session::{Body, Position, is_named};
+use crate::error::command_error;
+use crate::session::{Focus, ThreadKind, function_matches};
 use crate::stack::Frame;
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// `store (p=0x1000, v=15) at a.hip:7`
-    pub(super) fn frame_line(&mut self, at: Position) -> Result<String> {
-        if let Body::Host(id) = self.session.thread(at.thread)?.body {
+    pub(super) fn frame_line(&mut self, at: Focus) -> Result<String> {
+        if let ThreadKind::Host(id) = self.session.thread(at.thread)?.kind {
             let thread = self.session.target()?.host_thread(id)?;
             let file = thread.file.map_or(String::new(), |file| format!(" from {}", escape(&file.to_string_lossy())));
             return Ok(format!("{:#018x} in {} (){file}", thread.pc, thread.function.as_deref().unwrap_or("??")));
@@ -22,17 +22,17 @@ impl Shell<'_> {
     }
 
     /// The same, of a wave whose frame is at hand.
-    pub(super) fn describe_frame(&self, at: Position, frame: &Frame) -> Result<String> {
+    pub(super) fn describe_frame(&self, at: Focus, frame: &Frame) -> Result<String> {
         let address = if frame.line.is_some() { String::new() } else { format!("{:#018x} in ", frame.pc) };
         let scope = self.session.scope(Some((self.session.wave_of(at.thread)?, frame)), at.lane);
         let arguments = scope.arguments().unwrap_or_default();
         let arguments: Vec<_> = arguments.iter().map(|(name, it)| format!("{name}={}", scope.summary(it))).collect();
-        let place = match (&frame.line, self.session.program().image_at(frame.pc)) {
+        let suffix = match (&frame.line, self.session.program().image_at(frame.pc)) {
             (Some(line), _) => format!(" at {}:{}", line.file, line.number),
             (None, Some(image)) => format!(" from {}", image.uri()),
             (None, None) => String::new(),
         };
-        Ok(format!("{address}{} ({}){place}", frame.function.as_deref().unwrap_or("??"), arguments.join(", ")))
+        Ok(format!("{address}{} ({}){suffix}", frame.function.as_deref().unwrap_or("??"), arguments.join(", ")))
     }
 
     pub(super) fn backtrace(&mut self, text: &str) -> Result<()> {
@@ -41,7 +41,7 @@ impl Shell<'_> {
         let at = self.selected()?;
         if self.session.thread(at.thread)?.wave().is_none() {
             let frame = self.frame_line(at)?;
-            say!(self, "#0 {frame}\nBacktrace stopped: the host's frames are for GDB to show");
+            outln!(self, "#0 {frame}\nBacktrace stopped: the host's frames are for GDB to show");
             return Ok(());
         }
         let trace = self.session.backtrace(at.thread, usize::MAX)?;
@@ -52,15 +52,15 @@ impl Shell<'_> {
         };
         for frame in levels.clone() {
             self.check_interrupt()?;
-            say!(self, "#{frame} {}", self.describe_frame(Position { frame, ..at }, &trace.frames[frame])?);
+            outln!(self, "#{frame} {}", self.describe_frame(Focus { frame, ..at }, &trace.frames[frame])?);
             if !full.is_empty() {
-                let locals = self.locals(Position { frame, ..at }).unwrap_or_else(|error| vec![error.to_string()]);
-                say!(self, "        {}", locals.join("\n        "));
+                let locals = self.locals(Focus { frame, ..at }).unwrap_or_else(|error| vec![error.to_string()]);
+                outln!(self, "        {}", locals.join("\n        "));
             }
         }
-        match trace.stopped {
-            _ if levels.end < depth => say!(self, "(More stack frames follow...)"),
-            Some(reason) => say!(self, "Backtrace stopped: {reason}"),
+        match trace.unwind_error {
+            _ if levels.end < depth => outln!(self, "(More stack frames follow...)"),
+            Some(reason) => outln!(self, "Backtrace stopped: {reason}"),
             None => {}
         }
         Ok(())
@@ -73,38 +73,39 @@ impl Shell<'_> {
             ("level", level) => self.integer(level)?,
             ("function", name) => {
                 let frames = self.session.backtrace(at.thread, usize::MAX)?.frames;
-                let found =
-                    frames.iter().position(|frame| frame.function.as_deref().is_some_and(|it| is_named(it, name)));
-                found.ok_or_else(|| refusal!("No frame for function \"{name}\"."))?
+                let found = frames
+                    .iter()
+                    .position(|frame| frame.function.as_deref().is_some_and(|it| function_matches(it, name)));
+                found.ok_or_else(|| command_error!("No frame for function \"{name}\"."))?
             }
             _ => self.integer(text)?,
         };
-        self.session.select(Position { frame, ..at })?;
+        self.session.select(Focus { frame, ..at })?;
         self.show_frame()
     }
 
     /// Goes outwards if `direction` is 1, and inwards if it is -1.
-    pub(super) fn climb(&mut self, count: &str, direction: isize) -> Result<()> {
+    pub(super) fn move_frame(&mut self, count: &str, direction: isize) -> Result<()> {
         let (at, steps) = (self.selected()?, self.count(count)? as isize * direction);
         let outermost = self.session.backtrace(at.thread, usize::MAX)?.frames.len() - 1;
         match at.frame.saturating_add_signed(steps).min(outermost) {
-            frame if frame != at.frame || steps == 0 => self.session.select(Position { frame, ..at })?,
-            _ if steps > 0 => return Err(refusal!("Initial frame selected; you can't go up.")),
-            _ => return Err(refusal!("Bottom (innermost) frame selected; you can't go down.")),
+            frame if frame != at.frame || steps == 0 => self.session.select(Focus { frame, ..at })?,
+            _ if steps > 0 => return Err(command_error!("Initial frame selected; you can't go up.")),
+            _ => return Err(command_error!("Bottom (innermost) frame selected; you can't go down.")),
         }
         self.show_frame()
     }
 
     pub(super) fn info_frame(&mut self, text: &str) -> Result<()> {
-        nothing(text)?;
+        no_arguments(text)?;
         let at = self.selected()?;
         let (frames, level) = (self.session.backtrace(at.thread, at.frame + 2)?.frames, at.frame);
-        say!(self, "Stack level {level}, in lane {}:\n {}", at.lane, self.describe_frame(at, &frames[level])?);
-        say!(self, " pc = {}", self.symbolic(frames[level].pc));
+        outln!(self, "Stack level {level}, in lane {}:\n {}", at.lane, self.describe_frame(at, &frames[level])?);
+        outln!(self, " pc = {}", self.symbolic(frames[level].pc));
         match frames.get(level + 1) {
-            Some(_) if frames[level].is_inlined => say!(self, " inlined into frame {}", level + 1),
-            Some(caller) => say!(self, " called by frame {}; saved pc = {}", level + 1, self.symbolic(caller.pc)),
-            None => say!(self, " Outermost frame"),
+            Some(_) if frames[level].is_inlined => outln!(self, " inlined into frame {}", level + 1),
+            Some(caller) => outln!(self, " called by frame {}; saved pc = {}", level + 1, self.symbolic(caller.pc)),
+            None => outln!(self, " Outermost frame"),
         }
         Ok(())
     }
@@ -113,11 +114,11 @@ impl Shell<'_> {
     pub(super) fn show_frame(&mut self) -> Result<()> {
         let at = self.selected()?;
         let frame = self.frame_line(at)?;
-        say!(self, "#{} {frame}", at.frame);
+        outln!(self, "#{} {frame}", at.frame);
         self.session.frame(at).ok().and_then(|frame| frame.line).map_or(Ok(()), |line| self.show_line("", &line))
     }
 
-    fn selected(&self) -> Result<Position> {
-        self.session.focus().ok_or_else(|| refusal!("No stack."))
+    fn selected(&self) -> Result<Focus> {
+        self.session.focus().ok_or_else(|| command_error!("No stack."))
     }
 }

@@ -1,10 +1,10 @@
 //! `lane`, `info lanes`, and one expression across a wave.
 
-use super::text::{Numbers, first_word, format_and_rest, marked};
-use super::{Shell, say};
+use super::arguments::{NumberList, first_word, format_and_rest, marked};
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::error::refusal;
-use crate::session::Position;
+use crate::error::command_error;
+use crate::session::Focus;
 use crate::target::Wave;
 
 const PER_ROW: usize = 8;
@@ -20,12 +20,12 @@ enum Activity {
     Unused,
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     pub(super) fn lane(&mut self, text: &str) -> Result<()> {
         let (at, wave) = self.session.focused_wave()?;
         match first_word(text) {
             ("", _) => {
-                say!(self, "[Current lane is {}, thread {} ({})]", at.lane, at.thread, self.lane_id(wave, at.lane));
+                outln!(self, "[Current lane is {}, thread {} ({})]", at.lane, at.thread, self.lane_id(wave, at.lane));
                 Ok(())
             }
             ("apply", rest) => self.apply_to_lanes(rest),
@@ -33,11 +33,11 @@ impl Shell<'_> {
                 let lane = self.integer(text)?;
                 let activity = self.activities()?.get(lane as usize).copied();
                 if activity == Some(Activity::Unused) {
-                    return Err(refusal!("Lane {lane} is unused: the workgroup ends before it."));
+                    return Err(command_error!("Lane {lane} is unused: the workgroup ends before it."));
                 }
-                self.switch_to(Position { lane, ..at })?;
+                self.switch_to(Focus { lane, ..at })?;
                 if activity == Some(Activity::Inactive) {
-                    say!(self, "Lane {lane} is inactive: it does not run this line.");
+                    outln!(self, "Lane {lane} is inactive: it does not run this line.");
                 }
                 Ok(())
             }
@@ -50,13 +50,13 @@ impl Shell<'_> {
             "-all" => (&[Activity::Active, Activity::Inactive, Activity::Unused][..], rest),
             _ => chosen(word.strip_prefix('-').unwrap_or("")).map_or((EXISTING, text), |it| (it, rest)),
         };
-        let (wanted, (at, wave)) = (Numbers::parse(text)?, self.session.focused_wave()?);
+        let (wanted, (at, wave)) = (NumberList::parse(text)?, self.session.focused_wave()?);
         let frame = self.session.frame(at)?;
         let mut rows = Vec::new();
         for (activity, lane) in self.activities()?.into_iter().zip(0..) {
-            if activities.contains(&activity) && wanted.admits(lane) {
+            if activities.contains(&activity) && wanted.includes(lane) {
                 let (state, frame) = match activity {
-                    Activity::Active => ("A", self.describe_frame(Position { lane, ..at }, &frame)?),
+                    Activity::Active => ("A", self.describe_frame(Focus { lane, ..at }, &frame)?),
                     Activity::Inactive => ("I", "(inactive)".into()),
                     Activity::Unused => ("U", "(unused)".into()),
                 };
@@ -64,7 +64,7 @@ impl Shell<'_> {
             }
         }
         if rows.is_empty() {
-            say!(self, "No lanes match.");
+            outln!(self, "No lanes match.");
             return Ok(());
         }
         self.table(&["  Id", "State", "Target Id", "Frame"], &rows)
@@ -73,7 +73,7 @@ impl Shell<'_> {
     pub(super) fn across_lanes(&mut self, text: &str) -> Result<()> {
         let (format, expression) = format_and_rest(text)?;
         if expression.is_empty() {
-            return Err(refusal!("Argument required (expression to compute). `info lanes` lists the lanes."));
+            return Err(command_error!("Argument required (expression to compute). `info lanes` lists the lanes."));
         }
         let (at, wave) = self.session.focused_wave()?;
         let (frame, activities) = (self.session.frame(at)?, self.activities()?);
@@ -83,13 +83,13 @@ impl Shell<'_> {
             activities.iter().zip(0..).take_while(|(it, _)| **it != Activity::Unused).map(|(activity, lane)| {
                 let scope = self.session.scope(Some((wave, &frame)), lane);
                 match (*activity == Activity::Active).then(|| scope.evaluate(expression)) {
-                    Some(Ok(value)) => scope.listed_as(&value, format),
+                    Some(Ok(value)) => scope.format_in_list_as(&value, format),
                     Some(Err(error)) => format!("<error: {error}>"),
                     None => INACTIVE.into(),
                 }
             });
         for line in lay_out(&cells.collect::<Vec<_>>()) {
-            say!(self, "{line}");
+            outln!(self, "{line}");
         }
         self.session.reread(at.thread)
     }
@@ -98,13 +98,13 @@ impl Shell<'_> {
     pub(super) fn lane_id(&self, wave: &Wave, lane: u32) -> String {
         let triple = |it: Option<[u32; 3]>| it.map_or("?,?,?".into(), |[x, y, z]| format!("{x},{y},{z}"));
         let item = self.session.dispatch_of(wave).and_then(|dispatch| wave.work_item(dispatch, lane));
-        format!("AMDGPU Lane {}/{lane} ({})[{}]", wave.numbers(), triple(wave.position.map(|it| it.0)), triple(item))
+        format!("AMDGPU Lane {}/{lane} ({})[{}]", wave.target_id(), triple(wave.position.map(|it| it.0)), triple(item))
     }
 
     /// Of each lane, in the selected frame.
     fn activities(&self) -> Result<Vec<Activity>> {
         let (at, wave) = self.session.focused_wave()?;
-        let active = self.session.look(Some(at), |scope| Ok(scope.active_lanes()))?.unwrap_or(wave.exec);
+        let active = self.session.with_scope(Some(at), |scope| Ok(scope.active_lanes()))?.unwrap_or(wave.exec);
         let dispatch = self.session.dispatch_of(wave).filter(|_| wave.position.is_some());
         let activity = |lane| match dispatch.map(|dispatch| wave.work_item(dispatch, lane)) {
             Some(None) => Activity::Unused,
@@ -115,20 +115,20 @@ impl Shell<'_> {
     }
 
     fn apply_to_lanes(&mut self, text: &str) -> Result<()> {
-        let (wanted, command) = Numbers::leading(text)?;
+        let (wanted, command) = NumberList::leading(text)?;
         let (activities, command) = match first_word(command) {
             _ if !wanted.is_empty() => (EXISTING, command),
             (word, command) => (
-                chosen(word).ok_or_else(|| refusal!("Please specify lanes: all, active, inactive or a list."))?,
+                chosen(word).ok_or_else(|| command_error!("Please specify lanes: all, active, inactive or a list."))?,
                 command,
             ),
         };
         let (at, wave) = self.session.focused_wave()?;
         let lanes = self.activities()?.into_iter().zip(0..).filter(|(activity, _)| activities.contains(activity));
         let lanes = wanted.pick(lanes.map(|(_, lane)| lane), "This wave has no lane")?;
-        let visit = |lane| (Position { lane, ..at }, format!("Lane {lane} ({}):", self.lane_id(wave, lane)));
-        let visits = lanes.into_iter().map(visit).collect();
-        self.apply(visits, command)
+        let target = |lane| (Focus { lane, ..at }, format!("Lane {lane} ({}):", self.lane_id(wave, lane)));
+        let targets = lanes.into_iter().map(target).collect();
+        self.apply(targets, command)
     }
 }
 

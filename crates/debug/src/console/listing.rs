@@ -4,11 +4,11 @@ use std::path::Path;
 
 use wavetap_object::text::escape;
 
-use super::{Shell, say};
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::session::Location;
-use crate::source::{Line, Spec};
+use crate::source::{Line, Linespec};
 
 /// What a bare `list` goes on with.
 pub(super) struct Listing {
@@ -25,13 +25,13 @@ impl Default for Listing {
     }
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// Prints one line, and makes it the place that `list` starts from.
     pub(super) fn show_line(&mut self, prefix: &str, line: &Line) -> Result<()> {
-        (self.notebook.listing.here, self.notebook.listing.shown) = (Some(line.clone()), None);
-        match self.notebook.sources.trusted_line(&line.path.to_string_lossy(), line.checksum, line.number) {
-            Some(text) => say!(self, "{prefix}{}\t{text}", line.number),
-            None => say!(self, "{prefix}{}\tin {}", line.number, line.file),
+        (self.state.listing.here, self.state.listing.shown) = (Some(line.clone()), None);
+        match self.state.sources.trusted_line(&line.path.to_string_lossy(), line.checksum, line.number) {
+            Some(text) => outln!(self, "{prefix}{}\t{text}", line.number),
+            None => outln!(self, "{prefix}{}\tin {}", line.number, line.file),
         }
         Ok(())
     }
@@ -40,15 +40,17 @@ impl Shell<'_> {
     pub(super) fn current_line(&self) -> Result<Line> {
         let program = self.symbols();
         let kernels = program.images().flat_map(|image| image.functions()).filter(|function| function.is_kernel);
-        let first = || kernels.filter_map(|kernel| program.places(kernel.range.start).pop()?.line).next();
-        self.notebook.listing.here.clone().or_else(first).ok_or_else(|| match program.images().next() {
-            Some(_) => refusal!("The GPU code has no debug information. Compile it with -g, or use `disassemble`."),
-            None => refusal!("No GPU code is loaded yet, so there is no default source file. Use FILE:LINE."),
+        let first = || kernels.filter_map(|kernel| program.source_locations(kernel.range.start).pop()?.line).next();
+        self.state.listing.here.clone().or_else(first).ok_or_else(|| match program.images().next() {
+            Some(_) => {
+                command_error!("The GPU code has no debug information. Compile it with -g, or use `disassemble`.")
+            }
+            None => command_error!("No GPU code is loaded yet, so there is no default source file. Use FILE:LINE."),
         })
     }
 
     pub(super) fn list(&mut self, text: &str) -> Result<()> {
-        let Listing { size, shown, .. } = self.notebook.listing;
+        let Listing { size, shown, .. } = self.state.listing;
         let from = |first: u32| (first, first.saturating_add(size - 1));
         let up_to = |last: u32| (last.saturating_sub(size - 1).max(1), last);
         let is_last_line = |last: &str| last.trim().is_empty() || wavetap_object::parse_integer::<u32>(last).is_some();
@@ -64,38 +66,39 @@ impl Shell<'_> {
             (_, Some(Some(last)), _) => (here.number, last),
             (_, Some(None), _) => from(here.number),
             ("" | "+", _, Some((_, last))) => from(last + 1),
-            ("-", _, Some((1, _))) => return Err(refusal!("Already at the start of {}.", here.file)),
+            ("-", _, Some((1, _))) => return Err(command_error!("Already at the start of {}.", here.file)),
             ("-", _, Some((first, _))) => up_to(first - 1),
             _ => from(here.number.saturating_sub(size / 2).max(1)),
         };
         let path = here.path.to_string_lossy();
-        let unreadable = |error| refusal!("Cannot read {}: {error}. Name its folder with `directory`.", escape(&path));
-        let file = self.notebook.sources.requested_file(&path, here.checksum).map_err(unreadable)?;
+        let unreadable =
+            |error| command_error!("Cannot read {}: {error}. Name its folder with `directory`.", escape(&path));
+        let file = self.state.sources.requested_file(&path, here.checksum).map_err(unreadable)?;
         let count = file.line_count();
         if first > count {
-            return Err(refusal!("Line number {first} out of range; \"{}\" has {count} lines.", here.file));
+            return Err(command_error!("Line number {first} out of range; \"{}\" has {count} lines.", here.file));
         }
         if file.differs_from(here.checksum) {
-            say!(self, "warning: {} has changed since it was compiled.", here.file);
+            outln!(self, "warning: {} has changed since it was compiled.", here.file);
         }
         for number in first..=last.min(count) {
-            say!(self, "{number}\t{}", file.line(number).unwrap_or_default());
+            outln!(self, "{number}\t{}", file.line(number).unwrap_or_default());
         }
-        (self.notebook.listing.here, self.notebook.listing.shown) = (Some(here), Some((first, last.min(count))));
+        (self.state.listing.here, self.state.listing.shown) = (Some(here), Some((first, last.min(count))));
         Ok(())
     }
 
     /// The line that a location names, whether it has code or not.
     fn line_at(&self, location: &Location) -> Result<Line> {
         let program = self.symbols();
-        let unknown = || refusal!("{}", self.why_unknown(location));
-        let Location::Source(Spec::Line { file, line }) = location else {
+        let unknown = || command_error!("{}", self.explain_no_match(location));
+        let Location::Source(Linespec::Line { file, line }) = location else {
             let address = *location.resolve(program)?.first().ok_or_else(unknown)?;
-            let found = location.place_in(program, address).line;
-            return found.ok_or_else(|| refusal!("No line number information for {location}. Compile with -g."));
+            let found = location.source_location(program, address).line;
+            return found.ok_or_else(|| command_error!("No line number information for {location}. Compile with -g."));
         };
-        let any = Location::Source(Spec::Line { file: file.clone(), line: 1 });
-        let known = any.resolve(program)?.first().and_then(|&address| any.place_in(program, address).line);
+        let any = Location::Source(Linespec::Line { file: file.clone(), line: 1 });
+        let known = any.resolve(program)?.first().and_then(|&address| any.source_location(program, address).line);
         let (file, path, checksum) = match known {
             Some(known) => (known.file, known.path, known.checksum),
             None if Path::new(file).is_file() => (file.clone(), file.into(), None),
@@ -108,26 +111,26 @@ impl Shell<'_> {
         let (location, program) = (self.location(text)?, self.session.program());
         let addresses = location.resolve(program)?;
         if program.images().next().is_none() {
-            return Err(refusal!("GPU code has addresses only once it is loaded. Set a breakpoint, and `run`."));
+            return Err(command_error!("GPU code has addresses only once it is loaded. Set a breakpoint, and `run`."));
         } else if addresses.is_empty() {
-            return Err(refusal!("{}", self.why_unknown(&location)));
+            return Err(command_error!("{}", self.explain_no_match(&location)));
         }
         for address in addresses {
-            let Some(Line { file, number, range, .. }) = location.place_in(program, address).line else {
-                say!(self, "No line number information available for address {}", self.symbolic(address));
+            let Some(Line { file, number, range, .. }) = location.source_location(program, address).line else {
+                outln!(self, "No line number information available for address {}", self.symbolic(address));
                 continue;
             };
             let [start, end] = [range.start, range.end].map(|address| self.symbolic(address));
-            say!(self, "Line {number} of \"{file}\" starts at address {start} and ends at {end}.");
+            outln!(self, "Line {number} of \"{file}\" starts at address {start} and ends at {end}.");
         }
         Ok(())
     }
 
     pub(super) fn directory(&mut self, folder: &str) -> Result<()> {
         if !Path::new(folder).is_dir() {
-            return Err(refusal!("Expected a folder, not `{folder}`."));
+            return Err(command_error!("Expected a folder, not `{folder}`."));
         }
-        self.notebook.sources.prefer(folder.into());
+        self.state.sources.prefer(folder.into());
         Ok(())
     }
 }

@@ -2,12 +2,12 @@
 
 use wavetap_object::parse_integer;
 
-use super::Shell;
-use super::text::suggestion;
+use super::Interpreter;
+use super::arguments::suggestion;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::session::Location;
-use crate::source::{Image, Spec};
+use crate::source::{Image, Linespec};
 
 /// Splits `PLACE if CONDITION` at a keyword that stands by itself.
 pub(super) fn split_at_keyword<'a>(text: &'a str, keyword: &str) -> (&'a str, Option<&'a str>) {
@@ -34,30 +34,32 @@ fn is_function_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit())
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// An empty text is where the selected frame is.
     pub(super) fn location(&self, text: &str) -> Result<Location> {
         if text.is_empty() {
-            let (at, _) = self.session.focused_wave().map_err(|_| refusal!("No default location now selected."))?;
+            let (at, _) =
+                self.session.focused_wave().map_err(|_| command_error!("No default location now selected."))?;
             return Ok(Location::Address(self.session.frame(at)?.pc));
         } else if let Some(expression) = text.strip_prefix('*') {
             return self.address_location(expression.trim());
         }
         let line = |number: i64, file: String| match u32::try_from(number) {
-            Ok(line) if line > 0 => Ok(Location::Source(Spec::Line { file, line })),
-            _ => Err(refusal!("There is no line {number}.")),
+            Ok(line) if line > 0 => Ok(Location::Source(Linespec::Line { file, line })),
+            _ => Err(command_error!("There is no line {number}.")),
         };
         if let Some(number) = parse_integer::<i64>(text) {
             let here = self.current_line()?;
             let origin = if text.starts_with(['+', '-']) { here.number.into() } else { 0 };
             return line(number.saturating_add(origin), here.file);
         }
-        let malformed = || refusal!("Expected LINE, FUNCTION, FILE:LINE, FILE:FUNCTION or *ADDRESS, not `{text}`.");
+        let malformed =
+            || command_error!("Expected LINE, FUNCTION, FILE:LINE, FILE:FUNCTION or *ADDRESS, not `{text}`.");
         match split_file(unquoted(text)) {
             Some((file, number)) => match parse_integer(number) {
                 Some(number) if !unquoted(file).is_empty() => line(number, unquoted(file).into()),
                 None if !unquoted(file).is_empty() && is_function_name(unquoted(number)) => {
-                    Ok(Location::Source(Spec::FunctionIn {
+                    Ok(Location::Source(Linespec::FunctionIn {
                         file: unquoted(file).into(),
                         name: unquoted(number).into(),
                     }))
@@ -65,7 +67,7 @@ impl Shell<'_> {
                 _ => Err(malformed()),
             },
             None if !is_function_name(unquoted(text)) => Err(malformed()),
-            None => Ok(Location::Source(Spec::Function(unquoted(text).into()))),
+            None => Ok(Location::Source(Linespec::Function(unquoted(text).into()))),
         }
     }
 
@@ -75,8 +77,8 @@ impl Shell<'_> {
             text.split_once('+').map_or((text, Some(0)), |(name, it)| (name, parse_integer::<u64>(it)));
         let name = unquoted(name);
         let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
-        let is_function = || !self.symbols().resolve(&Spec::Function(name.into())).unwrap_or_default().is_empty();
-        let address = || self.session.look(self.session.focus(), |scope| scope.evaluate(text)?.as_address());
+        let is_function = || !self.symbols().resolve(&Linespec::Function(name.into())).unwrap_or_default().is_empty();
+        let address = || self.session.with_scope(self.session.focus(), |scope| scope.evaluate(text)?.as_address());
         match offset.filter(|_| is_name) {
             Some(offset) if is_function() || address().is_err() => Ok(Location::Offset(name.into(), offset)),
             _ => Ok(Location::Address(address()?.offset)),
@@ -84,22 +86,22 @@ impl Shell<'_> {
     }
 
     /// Says why a location matches nothing, and what to do about it.
-    pub(super) fn why_unknown(&self, location: &Location) -> String {
+    pub(super) fn explain_no_match(&self, location: &Location) -> String {
         let program = self.symbols();
         match location {
             _ if program.images().next().is_none() => "No GPU code is loaded yet.".into(),
             Location::Address(address) => format!("No GPU code is at {address:#x}."),
-            Location::Source(Spec::Function(name)) | Location::Offset(name, _) => {
+            Location::Source(Linespec::Function(name)) | Location::Offset(name, _) => {
                 format!("Function \"{name}\" not defined in GPU code.{}", suggestion(name, program.function_names()))
             }
-            Location::Source(Spec::FunctionIn { file, name }) => {
+            Location::Source(Linespec::FunctionIn { file, name }) => {
                 format!("Function \"{name}\" not defined in \"{file}\".{}", suggestion(name, program.function_names()))
             }
-            Location::Source(Spec::Line { .. }) if !program.images().any(Image::has_debug_info) => {
+            Location::Source(Linespec::Line { .. }) if !program.images().any(Image::has_debug_info) => {
                 "The GPU code seen so far has no debug information. Compile it with -g, or name a function.".into()
             }
-            Location::Source(Spec::Line { file, line }) => {
-                match program.resolve(&Spec::Line { file: file.clone(), line: 1 }).unwrap_or_default()[..] {
+            Location::Source(Linespec::Line { file, line }) => {
+                match program.resolve(&Linespec::Line { file: file.clone(), line: 1 }).unwrap_or_default()[..] {
                     [] => format!("No source file named {file} in GPU code.{}", suggestion(file, program.file_names())),
                     _ => format!("No GPU code at or after line {line} in file \"{file}\"."),
                 }

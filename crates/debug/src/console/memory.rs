@@ -4,40 +4,42 @@ use std::ops::Range;
 
 use wavetap_isa::Isa;
 
-use super::text::{letters, undefined_format};
-use super::{Shell, say};
+use super::arguments::{split_format_letters, undefined_format};
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::{Address, Lane, Space};
 use crate::value::{Format, format_unit};
 
 /// What a bare `x` goes on with.
 #[derive(Clone, Copy)]
-pub(super) struct Examining {
+pub(super) struct ExamineOptions {
     next: Option<Address>,
     count: u32,
     letter: char,
     size: usize,
 }
 
-impl Default for Examining {
+impl Default for ExamineOptions {
     fn default() -> Self {
         Self { next: None, count: 1, letter: 'x', size: 4 }
     }
 }
 
-impl Examining {
+impl ExamineOptions {
     /// Applies letters such as `8xw`.
     fn with(mut self, letters: &str) -> Result<Self> {
         let is_hex = letters.strip_prefix("0x").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let rest = letters[if is_hex { 2 } else { 0 }..].trim_start_matches(|c: char| c.is_ascii_digit());
         let (digits, letters) = letters.split_at(letters.len() - rest.len());
         if is_hex && letters.starts_with(|c: char| c.is_ascii_hexdigit()) {
-            return Err(refusal!("The letter after {digits} could be a digit or a format. Give the count in decimal."));
+            return Err(command_error!(
+                "The letter after {digits} could be a digit or a format. Give the count in decimal."
+            ));
         }
         self.count = match digits {
             "" => 1,
-            _ => wavetap_object::parse_integer(digits).ok_or_else(|| refusal!("{digits} is too many."))?,
+            _ => wavetap_object::parse_integer(digits).ok_or_else(|| command_error!("{digits} is too many."))?,
         };
         let mut size = None;
         for letter in letters.chars() {
@@ -72,47 +74,48 @@ struct Decoded {
     words: String,
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     pub(super) fn examine(&mut self, text: &str) -> Result<()> {
-        let (letters, expression) = letters(text);
-        let mut how = if text.is_empty() { self.notebook.examining } else { self.notebook.examining.with(letters)? };
+        let (letters, expression) = split_format_letters(text);
+        let mut options = if text.is_empty() { self.state.examine } else { self.state.examine.with(letters)? };
         let mut address = match expression {
-            "" => how.next.ok_or_else(|| refusal!("Argument required (starting display address)."))?,
+            "" => options.next.ok_or_else(|| command_error!("Argument required (starting display address)."))?,
             _ => self.address(expression)?,
         };
-        let mut left = how.count;
+        let mut left = options.count;
         while left > 0 {
             self.check_interrupt()?;
-            let (units, size) = self.examine_line(address, how, left)?;
+            let (units, size) = self.examine_line(address, options, left)?;
             (left, address) = (left - units, address.plus(size));
         }
-        how.next = Some(address);
-        self.notebook.examining = how;
+        options.next = Some(address);
+        self.state.examine = options;
         Ok(())
     }
 
     /// Prints a line of at most `most` units, and gives their number and their bytes.
-    fn examine_line(&mut self, address: Address, how: Examining, most: u32) -> Result<(u32, u64)> {
+    fn examine_line(&mut self, address: Address, options: ExamineOptions, most: u32) -> Result<(u32, u64)> {
         let is_global = matches!(address.space, Space::Global | Space::Generic);
         let label = if is_global { self.symbolic(address.offset) } else { address.to_string() };
         let lane = self.session.focused_wave().ok().map(|(at, wave)| Lane { wave: wave.id, index: at.lane });
-        let Some(format) = Format::from_letter(how.letter) else {
-            if how.letter == 's' {
+        let Some(format) = Format::from_letter(options.letter) else {
+            if options.letter == 's' {
                 self.session.state().read(address, lane, &mut [0])?;
-                let (text, size) = self.session.look(self.session.focus(), |scope| Ok(scope.string_at(address)))?;
-                say!(self, "{label}:\t{text}");
+                let (text, size) =
+                    self.session.with_scope(self.session.focus(), |scope| Ok(scope.string_at(address)))?;
+                outln!(self, "{label}:\t{text}");
                 return Ok((1, size as u64));
             } else if !is_global {
-                return Err(refusal!("Instructions are in global memory only."));
+                return Err(command_error!("Instructions are in global memory only."));
             }
             let isa = self.session.isa()?;
             let Decoded { size, text, .. } = self.decode(isa, address.offset)?;
-            say!(self, "{} {label}:\t{text}", self.arrow(address.offset));
+            outln!(self, "{} {label}:\t{text}", self.arrow(address.offset));
             return Ok((1, size));
         };
-        let (count, mut bytes, mut units) = (most.min(how.per_line()), vec![0; how.size], Vec::new());
+        let (count, mut bytes, mut units) = (most.min(options.per_line()), vec![0; options.size], Vec::new());
         let read = (0..u64::from(count)).try_for_each(|index| {
-            self.session.state().read(address.plus(index * how.size as u64), lane, &mut bytes)?;
+            self.session.state().read(address.plus(index * options.size as u64), lane, &mut bytes)?;
             units.push(match format {
                 Format::Address => self.symbolic(crate::value::unsigned(&bytes) as u64),
                 _ => format_unit(&bytes, format),
@@ -120,65 +123,66 @@ impl Shell<'_> {
             Ok(())
         });
         if !units.is_empty() {
-            say!(self, "{label}:\t{}", units.join("\t"));
+            outln!(self, "{label}:\t{}", units.join("\t"));
         }
-        read.map(|()| (count, u64::from(count) * how.size as u64))
+        read.map(|()| (count, u64::from(count) * options.size as u64))
     }
 
     pub(super) fn disassemble(&mut self, mut text: &str) -> Result<()> {
         let mut flags = String::new();
         while text.starts_with('/') {
-            let (more, rest) = letters(text);
+            let (more, rest) = split_format_letters(text);
             (flags, text) = (flags + more, rest);
         }
         if let Some(flag) = flags.chars().find(|flag| !"smrb".contains(*flag)) {
-            return Err(refusal!("Invalid disassembly modifier `{flag}`: there are /s and /r."));
+            return Err(command_error!("Invalid disassembly modifier `{flag}`: there are /s and /r."));
         }
         let (isa, (range, function)) = (self.session.isa()?, self.code_range(text)?);
         match &function {
-            Some(name) => say!(self, "Dump of assembler code for function {name}:"),
-            None => say!(self, "Dump of assembler code from {:#x} to {:#x}:", range.start, range.end),
+            Some(name) => outln!(self, "Dump of assembler code for function {name}:"),
+            None => outln!(self, "Dump of assembler code from {:#x} to {:#x}:", range.start, range.end),
         }
         let (mut address, mut shown) = (range.start, None);
         while address < range.end {
             self.check_interrupt()?;
-            if let Some(line) = flags.contains(['s', 'm']).then(|| self.session.program().place(address).line).flatten()
+            if let Some(line) =
+                flags.contains(['s', 'm']).then(|| self.session.program().source_location(address).line).flatten()
             {
                 let before = shown.replace((line.path.clone(), line.number));
                 if before.as_ref().is_none_or(|(path, _)| *path != line.path) {
-                    say!(self, "{}:", line.file);
+                    outln!(self, "{}:", line.file);
                 }
                 if before != shown {
                     self.show_line("", &line)?;
                 }
             }
             let Decoded { size, text, words } = self.decode(isa, address)?;
-            let place =
-                if function.is_some() { format!(" <+{}>", address - range.start) } else { self.within(address) };
+            let suffix =
+                if function.is_some() { format!(" <+{}>", address - range.start) } else { self.symbol_suffix(address) };
             let words = if flags.contains(['r', 'b']) { format!("{words:26}\t") } else { String::new() };
-            say!(self, "{} {address:#018x}{place}:\t{words}{text}", self.arrow(address));
+            outln!(self, "{} {address:#018x}{suffix}:\t{words}{text}", self.arrow(address));
             address = address.saturating_add(size);
         }
-        say!(self, "End of assembler dump.");
+        outln!(self, "End of assembler dump.");
         Ok(())
     }
 
     pub(super) fn info_symbol(&mut self, text: &str) -> Result<()> {
         let address = self.address(text)?.offset;
         match self.session.program().symbol_at(address) {
-            Some(symbol) if symbol.range.start == address => say!(self, "{}", symbol.name),
-            Some(symbol) => say!(self, "{} + {}", symbol.name, address - symbol.range.start),
-            None => say!(self, "No symbol matches {text}."),
+            Some(symbol) if symbol.range.start == address => outln!(self, "{}", symbol.name),
+            Some(symbol) => outln!(self, "{} + {}", symbol.name, address - symbol.range.start),
+            None => outln!(self, "No symbol matches {text}."),
         }
         Ok(())
     }
 
     /// `0x1004 <kernel+4>`
     pub(super) fn symbolic(&self, address: u64) -> String {
-        format!("{address:#x}{}", self.within(address))
+        format!("{address:#x}{}", self.symbol_suffix(address))
     }
 
-    fn within(&self, address: u64) -> String {
+    fn symbol_suffix(&self, address: u64) -> String {
         match self.session.program().symbol_at(address) {
             Some(symbol) if symbol.range.start == address => format!(" <{}>", symbol.name),
             Some(symbol) => format!(" <{}+{}>", symbol.name, address - symbol.range.start),
@@ -192,7 +196,7 @@ impl Shell<'_> {
     }
 
     fn address(&self, expression: &str) -> Result<Address> {
-        self.session.look(self.session.focus(), |scope| scope.evaluate(expression)?.as_address())
+        self.session.with_scope(self.session.focus(), |scope| scope.evaluate(expression)?.as_address())
     }
 
     /// The code that `disassemble` is asked for, and its name if it is a whole function.
@@ -209,8 +213,10 @@ impl Shell<'_> {
             None if text.is_empty() => self.session.frame(self.session.focused_wave()?.0)?.pc,
             None => self.address(text)?.offset,
         };
-        let symbol = self.session.program().place(address).symbol;
-        symbol.map(|it| (it.range, Some(it.name))).ok_or_else(|| refusal!("No function contains specified address."))
+        let symbol = self.session.program().source_location(address).symbol;
+        symbol
+            .map(|it| (it.range, Some(it.name)))
+            .ok_or_else(|| command_error!("No function contains specified address."))
     }
 
     fn decode(&self, isa: Isa, address: u64) -> Result<Decoded> {

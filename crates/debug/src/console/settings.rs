@@ -2,14 +2,14 @@
 
 use std::process::Command;
 
-use super::Shell;
-use super::text::first_word;
-use crate::error::refusal;
+use super::Interpreter;
+use super::arguments::first_word;
+use crate::error::command_error;
 use crate::value::Format;
 use crate::{Error, Result};
 
 /// Settings with which scripts for GDB tend to begin, and which ask for what is always so here.
-const ALWAYS: [&str; 10] = [
+const IGNORED_SETTINGS: [&str; 10] = [
     "breakpoint pending on",
     "debuginfod enabled off",
     "height 0",
@@ -22,21 +22,21 @@ const ALWAYS: [&str; 10] = [
     "width unlimited",
 ];
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     pub(super) fn set(&mut self, text: &str) -> Result<()> {
         let words: Vec<_> = text.split_whitespace().collect();
         let (_, rest) = first_word(text);
         match words[..] {
-            [] | ["var" | "variable"] => return Err(refusal!("Argument required (expression to compute).")),
+            [] | ["var" | "variable"] => return Err(command_error!("Argument required (expression to compute).")),
             ["var" | "variable", ..] => drop(self.evaluate(rest, Format::Natural)?),
-            ["args", ..] => self.notebook.arguments = Some(rest.into()),
-            ["confirm", state @ ("on" | "off")] => self.notebook.is_unconfirmed = state == "off",
-            ["listsize", _] => self.notebook.listing.size = self.integer::<u32>(rest)?.max(1),
+            ["args", ..] => self.state.arguments = Some(rest.into()),
+            ["confirm", state @ ("on" | "off")] => self.state.skips_confirmation = state == "off",
+            ["listsize", _] => self.state.listing.size = self.integer::<u32>(rest)?.max(1),
             ["amdgpu", "precise-memory", state @ ("on" | "off")] => self.session.set_precise_memory(state == "on")?,
-            _ if ALWAYS.contains(&words.join(" ").as_str()) => {}
+            _ if IGNORED_SETTINGS.contains(&words.join(" ").as_str()) => {}
             _ if text.contains('=') => drop(self.evaluate(text, Format::Natural)?),
             _ => {
-                return Err(refusal!(
+                return Err(command_error!(
                     "Undefined setting: \"{text}\". There are `args`, `confirm`, `listsize` and `amdgpu precise-memory on|off`; \
                      `set var x = 1` assigns."
                 ));
@@ -63,7 +63,7 @@ impl Shell<'_> {
     pub(super) fn shell(&mut self, command: &str) -> Result<()> {
         self.flush()?;
         let status = Command::new("/bin/sh").args(["-c", command]).status();
-        let status = status.map_err(|error| refusal!("Cannot run /bin/sh: {error}."))?;
+        let status = status.map_err(|error| command_error!("Cannot run /bin/sh: {error}."))?;
         status.code().into_iter().for_each(|code| self.session.history().set("_shell_exitcode", code.into()));
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Tells why and where the program has stopped.
 
-use super::{Shell, say};
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::session::{Body, Halt, Position};
+use crate::session::{Focus, StopReason, ThreadKind};
 use crate::target::{Exit, Tid};
 use crate::value::{Format, Value};
 
@@ -10,67 +10,73 @@ pub(super) fn inferior(process: Option<Tid>) -> String {
     process.map_or("Inferior 1 (kernel)".into(), |id| format!("Inferior 1 (process {id})"))
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// `before` is what had the focus when the motion began.
-    pub(super) fn report(&mut self, halt: Halt, before: Option<Position>) -> Result<()> {
-        let id = if let Halt::Breakpoint { id, .. } | Halt::Watchpoint { id, .. } = halt { Some(id) } else { None };
-        self.notebook.due = id.and_then(|id| self.notebook.actions.get(&id)).cloned().unwrap_or_default();
-        self.notebook.halt = Some(halt.clone());
-        if self.notebook.due.first().is_some_and(|line| line == "silent") {
+    pub(super) fn report(&mut self, reason: StopReason, before: Option<Focus>) -> Result<()> {
+        let id = if let StopReason::Breakpoint { id, .. } | StopReason::Watchpoint { id, .. } = reason {
+            Some(id)
+        } else {
+            None
+        };
+        self.state.pending_commands =
+            id.and_then(|id| self.state.breakpoint_commands.get(&id)).cloned().unwrap_or_default();
+        self.state.last_stop = Some(reason.clone());
+        if self.state.pending_commands.first().is_some_and(|line| line == "silent") {
             return Ok(());
         }
-        let sight = |position: Option<Position>| position.map(|position| (position.thread, position.lane));
-        let has_switched = sight(before) != sight(self.session.focus());
-        if has_switched && !matches!(halt, Halt::WaveEnded(_)) {
+        let thread_and_lane = |focus: Option<Focus>| focus.map(|focus| (focus.thread, focus.lane));
+        let has_switched = thread_and_lane(before) != thread_and_lane(self.session.focus());
+        if has_switched && !matches!(reason, StopReason::WaveEnded(_)) {
             self.announce_focus()?;
         }
-        match halt {
-            Halt::Breakpoint { id, is_temporary, site } => {
+        match reason {
+            StopReason::Breakpoint { id, is_temporary, location_number } => {
                 let kind = if is_temporary { "Temporary breakpoint" } else { "Breakpoint" };
-                let site = site.map_or(String::new(), |site| format!(".{site}"));
-                let headline = format!("\n{} hit {kind} {id}{site}, ", self.culprit());
+                let location_number =
+                    location_number.map_or(String::new(), |location_number| format!(".{location_number}"));
+                let headline = format!("\n{} hit {kind} {id}{location_number}, ", self.thread_heading());
                 self.show_stop(&headline, true)
             }
-            Halt::Watchpoint { title, old, new, .. } => {
-                let headline = format!("\n{} hit {title}\n\n", self.culprit());
+            StopReason::Watchpoint { title, old, new, .. } => {
+                let headline = format!("\n{} hit {title}\n\n", self.thread_heading());
                 let values = match old {
                     Some(old) => format!("Old value = {}\nNew value = {}\n", self.shown(&old)?, self.shown(&new)?),
                     None => format!("Value = {}\n", self.shown(&new)?),
                 };
                 self.show_stop(&(headline + &values), true)
             }
-            Halt::OutOfScope(id) => {
-                say!(self, "\nWatchpoint {id} deleted because what it watched has ended with its frame or its wave.");
+            StopReason::OutOfScope(id) => {
+                outln!(self, "\nWatchpoint {id} deleted because what it watched has ended with its frame or its wave.");
                 self.show_stop("", true)
             }
-            Halt::Signal { signal, notes } => {
-                let headline = format!("\n{} received signal {signal}.\n", self.culprit());
+            StopReason::Signal { signal, notes } => {
+                let headline = format!("\n{} received signal {signal}.\n", self.thread_heading());
                 self.show_stop(&notes.iter().fold(headline, |text, note| text + note + "\n"), true)
             }
-            Halt::Arrived { is_new_frame } => self.show_stop("", is_new_frame),
-            Halt::Returned(value) => {
+            StopReason::StepFinished { is_new_frame } => self.show_stop("", is_new_frame),
+            StopReason::Returned(value) => {
                 self.show_stop("", true)?;
                 if let Some(value) = value {
                     let shown = self.shown(&value)?;
-                    say!(self, "Value returned is ${} = {shown}", self.session.history().record(value));
+                    outln!(self, "Value returned is ${} = {shown}", self.session.history().record(value));
                 }
                 Ok(())
             }
-            Halt::WaveEnded(wave) => {
-                say!(self, "[{wave} exited]\nCommand aborted, thread exited.");
+            StopReason::WaveEnded(wave) => {
+                outln!(self, "[{wave} exited]\nCommand aborted, thread exited.");
                 self.announce_focus()
             }
-            Halt::Exited(process, exit) => self.report_exit(process, exit),
+            StopReason::Exited(process, exit) => self.report_exit(process, exit),
         }
     }
 
     fn report_exit(&mut self, process: Option<Tid>, exit: Exit) -> Result<()> {
         match exit {
-            Exit::Code(0) => say!(self, "[{} exited normally]", inferior(process)),
+            Exit::Code(0) => outln!(self, "[{} exited normally]", inferior(process)),
             // In octal, as GDB has it.
-            Exit::Code(code) => say!(self, "[{} exited with code 0{code:o}]", inferior(process)),
+            Exit::Code(code) => outln!(self, "[{} exited with code 0{code:o}]", inferior(process)),
             Exit::Signal(signal) => {
-                say!(self, "\nProgram terminated with signal {signal}.\nThe program no longer exists.");
+                outln!(self, "\nProgram terminated with signal {signal}.\nThe program no longer exists.");
             }
         }
         let (name, number) = match exit {
@@ -85,7 +91,7 @@ impl Shell<'_> {
     pub(super) fn show_stop(&mut self, headline: &str, is_new_frame: bool) -> Result<()> {
         let Some(at) = self.session.focus() else {
             if !headline.is_empty() {
-                say!(self, "{}", headline.trim_end());
+                outln!(self, "{}", headline.trim_end());
             }
             return Ok(());
         };
@@ -94,7 +100,7 @@ impl Shell<'_> {
         let shows_frame = is_new_frame || line.is_none();
         if shows_frame {
             let frame = self.frame_line(at)?;
-            say!(self, "{headline}{frame}");
+            outln!(self, "{headline}{frame}");
         }
         if let Some((frame, line)) = frame.as_ref().zip(line) {
             let is_within = !shows_frame && frame.pc != line.range.start;
@@ -106,22 +112,22 @@ impl Shell<'_> {
     pub(super) fn announce_focus(&mut self) -> Result<()> {
         if let Some(at) = self.session.focus() {
             let focus = self.describe_focus(at)?;
-            say!(self, "[Switching to thread {focus}]");
+            outln!(self, "[Switching to thread {focus}]");
         }
         Ok(())
     }
 
     /// `Thread 3 "kernel" (AMDGPU Wave 1:2:1:1 (0,0,0)/0)`
-    fn culprit(&mut self) -> String {
+    fn thread_heading(&mut self) -> String {
         let Some(at) = self.session.focus() else { return "Program".into() };
         let name = self.thread_name(at.thread);
-        match self.session.thread(at.thread).map(|thread| &thread.body) {
-            Ok(Body::Wave(wave)) => format!("Thread {} \"{name}\" ({wave})", at.thread),
+        match self.session.thread(at.thread).map(|thread| &thread.kind) {
+            Ok(ThreadKind::Wave(wave)) => format!("Thread {} \"{name}\" ({wave})", at.thread),
             _ => format!("Thread {} \"{name}\"", at.thread),
         }
     }
 
     fn shown(&self, value: &Value) -> Result<String> {
-        self.session.look(self.session.focus(), |scope| Ok(scope.format(value, Format::Natural)))
+        self.session.with_scope(self.session.focus(), |scope| Ok(scope.format(value, Format::Natural)))
     }
 }

@@ -1,44 +1,44 @@
 //! `thread` and `info threads`.
 
-use super::text::{Numbers, first_word, marked};
-use super::{Shell, moves, say};
-use crate::error::refusal;
-use crate::session::{Body, Position, ThreadId};
+use super::arguments::{NumberList, first_word, marked};
+use super::{Interpreter, is_execution_command, outln};
+use crate::error::command_error;
+use crate::session::{Focus, ThreadId, ThreadKind};
 use crate::{Error, Result};
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     pub(super) fn thread(&mut self, text: &str) -> Result<()> {
         match first_word(text) {
             ("", _) => {
-                let at = self.session.focus().ok_or_else(|| refusal!("No thread selected."))?;
-                say!(self, "[Current thread is {}]", self.describe_focus(at)?);
+                let at = self.session.focus().ok_or_else(|| command_error!("No thread selected."))?;
+                outln!(self, "[Current thread is {}]", self.describe_focus(at)?);
                 Ok(())
             }
             ("apply", rest) => self.apply_to_threads(rest),
             (word @ ("find" | "name"), _) => {
-                Err(refusal!("There is no `thread {word}`. `info threads` lists them all."))
+                Err(command_error!("There is no `thread {word}`. `info threads` lists them all."))
             }
-            _ => self.switch_to(self.session.top_of(ThreadId(self.integer(text)?))?),
+            _ => self.switch_to(self.session.innermost_focus(ThreadId(self.integer(text)?))?),
         }
     }
 
-    pub(super) fn switch_to(&mut self, position: Position) -> Result<()> {
-        self.session.select(position)?;
+    pub(super) fn switch_to(&mut self, at: Focus) -> Result<()> {
+        self.session.select(at)?;
         self.announce_focus()?;
         self.show_frame()
     }
 
     pub(super) fn info_threads(&mut self, text: &str) -> Result<()> {
-        let (wanted, focus) = (Numbers::parse(text)?, self.session.focus());
-        let ids: Vec<_> = self.session.threads().map(|thread| thread.id).filter(|id| wanted.admits(id.0)).collect();
+        let (wanted, focus) = (NumberList::parse(text)?, self.session.focus());
+        let ids: Vec<_> = self.session.threads().map(|thread| thread.id).filter(|id| wanted.includes(id.0)).collect();
         if ids.is_empty() {
-            say!(self, "No threads{}.", if text.is_empty() { String::new() } else { format!(" match '{text}'") });
+            outln!(self, "No threads{}.", if text.is_empty() { String::new() } else { format!(" match '{text}'") });
             return Ok(());
         }
         let mut rows = Vec::new();
         for id in ids {
             self.check_interrupt()?;
-            let frame = self.frame_line(self.session.top_of(id)?).unwrap_or_else(|error| format!("<{error}>"));
+            let frame = self.frame_line(self.session.innermost_focus(id)?).unwrap_or_else(|error| format!("<{error}>"));
             let name = format!("{} \"{}\"", self.target_id(id)?, self.thread_name(id));
             rows.push(vec![marked(focus.is_some_and(|focus| focus.thread == id), id), name, frame]);
         }
@@ -47,16 +47,16 @@ impl Shell<'_> {
 
     /// A wave goes by the name of its kernel.
     pub(super) fn thread_name(&mut self, id: ThreadId) -> String {
-        let name = match self.session.thread(id).map(|thread| &thread.body) {
-            Ok(&Body::Host(id)) => self.session.target().and_then(|it| it.host_thread(id)).ok().map(|it| it.name),
-            Ok(Body::Wave(wave)) => self.session.kernel_of(wave),
+        let name = match self.session.thread(id).map(|thread| &thread.kind) {
+            Ok(&ThreadKind::Host(id)) => self.session.target().and_then(|it| it.host_thread(id)).ok().map(|it| it.name),
+            Ok(ThreadKind::Wave(wave)) => self.session.kernel_of(wave),
             Err(_) => None,
         };
         name.unwrap_or("??".into())
     }
 
     /// `3, lane 0 (AMDGPU Lane 1:2:1:1/0 (0,0,0)[0,0,0])`, or `1 (LWP 4711)`
-    pub(super) fn describe_focus(&self, at: Position) -> Result<String> {
+    pub(super) fn describe_focus(&self, at: Focus) -> Result<String> {
         Ok(match self.session.thread(at.thread)?.wave() {
             Some(wave) => format!("{}, lane {} ({})", at.thread, at.lane, self.lane_id(wave, at.lane)),
             None => format!("{} ({})", at.thread, self.target_id(at.thread)?),
@@ -64,56 +64,56 @@ impl Shell<'_> {
     }
 
     fn target_id(&self, id: ThreadId) -> Result<String> {
-        Ok(match &self.session.thread(id)?.body {
-            Body::Host(id) => format!("LWP {id}"),
-            Body::Wave(wave) => wave.to_string(),
+        Ok(match &self.session.thread(id)?.kind {
+            ThreadKind::Host(id) => format!("LWP {id}"),
+            ThreadKind::Wave(wave) => wave.to_string(),
         })
     }
 
     fn apply_to_threads(&mut self, text: &str) -> Result<()> {
-        let (wanted, command) = Numbers::leading(text)?;
+        let (wanted, command) = NumberList::leading(text)?;
         let command = match first_word(command) {
             _ if !wanted.is_empty() => command,
             ("all", command) => command,
-            _ => return Err(refusal!("Please specify a thread ID list, or `all`.")),
+            _ => return Err(command_error!("Please specify a thread ID list, or `all`.")),
         };
         let ids = wanted.pick(self.session.threads().map(|thread| thread.id.0), "Unknown thread")?;
-        let visit = |id| {
+        let target = |id| {
             let heading = format!("Thread {id} ({} \"{}\"):", self.target_id(id)?, self.thread_name(id));
-            Ok((self.session.top_of(id)?, heading))
+            Ok((self.session.innermost_focus(id)?, heading))
         };
-        let visits = ids.into_iter().map(ThreadId).map(visit).collect::<Result<_>>()?;
-        self.apply(visits, command)
+        let targets = ids.into_iter().map(ThreadId).map(target).collect::<Result<_>>()?;
+        self.apply(targets, command)
     }
 
     /// Runs a command at each position, under a heading, and leaves the focus as it was.
-    pub(super) fn apply(&mut self, visits: Vec<(Position, String)>, mut command: &str) -> Result<()> {
+    pub(super) fn apply(&mut self, targets: Vec<(Focus, String)>, mut command: &str) -> Result<()> {
         let mut flags = Vec::new();
         while let (flag @ ("-q" | "-c" | "-s" | "-ascending"), rest) = first_word(command) {
             flags.push(flag);
             command = rest;
         }
         if command.is_empty() {
-            return Err(refusal!("Please specify a command to apply."));
-        } else if moves(command) {
-            return Err(refusal!(
+            return Err(command_error!("Please specify a command to apply."));
+        } else if is_execution_command(command) {
+            return Err(command_error!(
                 "A command that moves the program cannot be applied. Select a thread, and give it there."
             ));
         }
         let focus = self.session.focus();
-        let result = visits.into_iter().try_for_each(|(position, heading)| {
+        let result = targets.into_iter().try_for_each(|(at, heading)| {
             self.check_interrupt()?;
-            self.session.select(position)?;
+            self.session.select(at)?;
             let mut printed = Vec::new();
-            let result = Shell { session: self.session, notebook: self.notebook, out: &mut printed }.dispatch(command);
+            let result = Interpreter { session: self.session, state: self.state, out: &mut printed }.dispatch(command);
             if flags.contains(&"-s") && (result.is_err() || printed.is_empty()) {
                 return Ok(());
             } else if !flags.contains(&"-q") {
-                say!(self, "\n{heading}");
+                outln!(self, "\n{heading}");
             }
             self.out.write_all(&printed).map_err(Error::Output)?;
             match result {
-                Err(error) if flags.contains(&"-c") => say!(self, "{error}"),
+                Err(error) if flags.contains(&"-c") => outln!(self, "{error}"),
                 other => other?,
             }
             Ok(())

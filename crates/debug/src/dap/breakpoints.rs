@@ -9,13 +9,13 @@ use super::Adapter;
 use super::memory::parse_reference;
 use super::variables::Reference;
 use crate::Result;
-use crate::error::refusal;
-use crate::session::{BreakpointId, Kind, Location, Position, ThreadId};
-use crate::source::Spec;
-use crate::target::Trigger;
+use crate::error::command_error;
+use crate::session::{BreakpointId, BreakpointKind, Focus, Location, ThreadId};
+use crate::source::Linespec;
+use crate::target::WatchKind;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum List {
+pub(super) enum BreakpointList {
     File(String),
     Functions,
     Instructions,
@@ -29,15 +29,15 @@ struct Source {
 
 /// The arguments of all four requests.
 #[derive(Deserialize)]
-pub(super) struct Wishes {
+pub(super) struct SetBreakpointsArguments {
     source: Option<Source>,
     #[serde(default)]
-    breakpoints: Vec<Wish>,
+    breakpoints: Vec<RequestedBreakpoint>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
-struct Wish {
+struct RequestedBreakpoint {
     line: Option<u32>,
     name: Option<String>,
     instruction_reference: Option<String>,
@@ -58,130 +58,137 @@ enum Access {
 
 /// What a `dataId` holds: an expression, and the thread, lane and frame that it is seen from.
 #[derive(Deserialize, Serialize)]
-struct Watched(String, Option<(u32, u32, usize)>);
+struct DataId(String, Option<(u32, u32, usize)>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct DataQuery {
+pub(super) struct DataBreakpointInfoArguments {
     variables_reference: Option<Reference>,
     frame_id: Option<Reference>,
     name: String,
 }
 
 /// A breakpoint that the editor has set.
-struct Known {
-    wish: Wish,
+struct EditorBreakpoint {
+    requested: RequestedBreakpoint,
     id: BreakpointId,
     /// What the editor was last told of it.
-    told: Json,
+    last_reported: Json,
 }
 
 #[derive(Default)]
-pub(super) struct Breakpoints(BTreeMap<List, Vec<Known>>);
+pub(super) struct Breakpoints(BTreeMap<BreakpointList, Vec<EditorBreakpoint>>);
 
 impl Breakpoints {
     /// Why the editor is told that the program has stopped there.
     pub(super) fn reason(&self, id: BreakpointId) -> &'static str {
         match self.0.iter().find(|(_, list)| list.iter().any(|known| known.id == id)) {
-            Some((List::Functions, _)) => "function breakpoint",
-            Some((List::Instructions, _)) => "instruction breakpoint",
+            Some((BreakpointList::Functions, _)) => "function breakpoint",
+            Some((BreakpointList::Instructions, _)) => "instruction breakpoint",
             _ => "breakpoint",
         }
     }
 }
 
-impl Wishes {
-    pub(super) fn file(&self) -> Result<List> {
-        let source = self.source.as_ref().ok_or_else(|| refusal!("Breakpoints on lines need a `source`."))?;
-        Ok(List::File(source.path.clone()))
+impl SetBreakpointsArguments {
+    pub(super) fn file(&self) -> Result<BreakpointList> {
+        let source = self.source.as_ref().ok_or_else(|| command_error!("Breakpoints on lines need a `source`."))?;
+        Ok(BreakpointList::File(source.path.clone()))
     }
 }
 
-fn given(text: &Option<String>) -> Option<&str> {
+fn non_empty(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
 impl Adapter {
     /// Those that have not changed are kept, with their counts of hits.
-    pub(super) fn set_breakpoints(&mut self, list: List, Wishes { breakpoints, .. }: Wishes) -> Result<Json> {
+    pub(super) fn set_breakpoints(
+        &mut self,
+        list: BreakpointList,
+        SetBreakpointsArguments { breakpoints, .. }: SetBreakpointsArguments,
+    ) -> Result<Json> {
         let old = self.breakpoints.0.remove(&list).unwrap_or_default();
         let old = old.into_iter().filter(|known| self.session.breakpoint(known.id).is_ok());
-        let (mut kept, unwanted): (Vec<_>, Vec<_>) = old.partition(|known| breakpoints.contains(&known.wish));
+        let (mut kept, unwanted): (Vec<_>, Vec<_>) = old.partition(|known| breakpoints.contains(&known.requested));
         unwanted.into_iter().try_for_each(|known| self.session.delete_breakpoint(known.id))?;
 
         let (mut set, mut answers) = (Vec::new(), Vec::new());
-        for wish in breakpoints {
-            let same = kept.iter().position(|known| known.wish == wish).map(|index| kept.remove(index).id);
-            match same.map_or_else(|| self.add(&list, &wish), Ok) {
+        for requested in breakpoints {
+            let same = kept.iter().position(|known| known.requested == requested).map(|index| kept.remove(index).id);
+            match same.map_or_else(|| self.add(&list, &requested), Ok) {
                 Ok(id) => {
-                    let told = self.describe(id, &wish);
-                    answers.push(told.clone());
-                    set.push(Known { wish, id, told });
+                    let last_reported = self.describe(id, &requested);
+                    answers.push(last_reported.clone());
+                    set.push(EditorBreakpoint { requested, id, last_reported });
                 }
                 Err(error) => {
                     answers.push(json!({ "verified": false, "reason": "failed", "message": error.to_string() }))
                 }
             }
         }
-        kept.into_iter().try_for_each(|twin| self.session.delete_breakpoint(twin.id))?;
+        kept.into_iter().try_for_each(|duplicate| self.session.delete_breakpoint(duplicate.id))?;
         self.breakpoints.0.insert(list, set);
         Ok(json!({ "breakpoints": answers }))
     }
 
-    fn add(&mut self, list: &List, wish: &Wish) -> Result<BreakpointId> {
+    fn add(&mut self, list: &BreakpointList, requested: &RequestedBreakpoint) -> Result<BreakpointId> {
         if self.ignores_breakpoints {
-            return Err(refusal!("The program was started without debugging."));
+            return Err(command_error!("The program was started without debugging."));
         }
-        let missing = |key| refusal!("The breakpoint has no `{key}`.");
-        let first_hit = given(&wish.hit_condition).map_or(Ok(1), |text| {
+        let missing = |key| command_error!("The breakpoint has no `{key}`.");
+        let first_hit = non_empty(&requested.hit_condition).map_or(Ok(1), |text| {
             let count = wavetap_object::parse_integer::<u32>(text.trim_start_matches(">="));
-            count.ok_or_else(|| refusal!("A hit count is the number of the first hit to stop at, not `{text}`."))
+            count.ok_or_else(|| command_error!("A hit count is the number of the first hit to stop at, not `{text}`."))
         })?;
-        let condition = given(&wish.condition);
+        let condition = non_empty(&requested.condition);
         let id = match list {
-            List::File(file) => {
-                let line = self.habits.line_from_editor(wish.line.ok_or_else(|| missing("line"))?);
-                self.session.add_breakpoint(Location::Source(Spec::Line { file: file.clone(), line }), condition)?
+            BreakpointList::File(file) => {
+                let line = self.client_options.line_from_editor(requested.line.ok_or_else(|| missing("line"))?);
+                self.session.add_breakpoint(Location::Source(Linespec::Line { file: file.clone(), line }), condition)?
             }
-            List::Functions => {
-                let name = given(&wish.name).ok_or_else(|| missing("name"))?;
-                self.session.add_breakpoint(Location::Source(Spec::Function(name.into())), condition)?
+            BreakpointList::Functions => {
+                let name = non_empty(&requested.name).ok_or_else(|| missing("name"))?;
+                self.session.add_breakpoint(Location::Source(Linespec::Function(name.into())), condition)?
             }
-            List::Instructions => {
-                let reference = given(&wish.instruction_reference).ok_or_else(|| missing("instructionReference"))?;
-                let address = parse_reference(reference, wish.offset)?.offset;
+            BreakpointList::Instructions => {
+                let reference =
+                    non_empty(&requested.instruction_reference).ok_or_else(|| missing("instructionReference"))?;
+                let address = parse_reference(reference, requested.offset)?.offset;
                 self.session.add_breakpoint(Location::Address(address), condition)?
             }
-            List::Data => self.watch(given(&wish.data_id).ok_or_else(|| missing("dataId"))?, wish, condition)?,
+            BreakpointList::Data => {
+                self.watch(non_empty(&requested.data_id).ok_or_else(|| missing("dataId"))?, requested, condition)?
+            }
         };
         self.session.change_breakpoint(id, |breakpoint| breakpoint.ignore = first_hit.saturating_sub(1))?;
         Ok(id)
     }
 
-    fn watch(&mut self, data: &str, wish: &Wish, condition: Option<&str>) -> Result<BreakpointId> {
-        let Watched(expression, from) =
-            serde_json::from_str(data).map_err(|_| refusal!("This `dataId` is not from `dataBreakpointInfo`."))?;
-        let trigger = match wish.access_type {
-            Some(Access::Read) => Trigger::Read,
-            Some(Access::ReadWrite) => Trigger::Access,
-            Some(Access::Write) | None => Trigger::Write,
+    fn watch(&mut self, data: &str, requested: &RequestedBreakpoint, condition: Option<&str>) -> Result<BreakpointId> {
+        let DataId(expression, from) = serde_json::from_str(data)
+            .map_err(|_| command_error!("This `dataId` is not from `dataBreakpointInfo`."))?;
+        let trigger = match requested.access_type {
+            Some(Access::Read) => WatchKind::Read,
+            Some(Access::ReadWrite) => WatchKind::Access,
+            Some(Access::Write) | None => WatchKind::Write,
         };
         let focus = self.session.focus();
         if let Some((thread, lane, frame)) = from {
-            self.session.select(Position { thread: ThreadId(thread), lane, frame })?;
+            self.session.select(Focus { thread: ThreadId(thread), lane, frame })?;
         }
         let added = self.session.add_watchpoint(&expression, trigger, condition);
         focus.map_or(Ok(()), |focus| self.session.select(focus)).and(added)
     }
 
-    pub(super) fn data_breakpoint_info(&self, query: DataQuery) -> Result<Json> {
-        let (from, expression) = match query.variables_reference {
-            Some(container) => self.expression_of(container, &query.name)?,
-            None => (self.position_of(query.frame_id)?, query.name),
+    pub(super) fn data_breakpoint_info(&self, arguments: DataBreakpointInfoArguments) -> Result<Json> {
+        let (from, expression) = match arguments.variables_reference {
+            Some(container) => self.expression_of(container, &arguments.name)?,
+            None => (self.focus_of(arguments.frame_id)?, arguments.name),
         };
-        let description = match self.session.look(from, |scope| scope.evaluate(&expression)) {
-            Ok(value) if value.place().is_some() => {
-                let watched = Watched(expression.clone(), from.map(|at| (at.thread.0, at.lane, at.frame)));
+        let description = match self.session.with_scope(from, |scope| scope.evaluate(&expression)) {
+            Ok(value) if value.memory_range().is_some() => {
+                let watched = DataId(expression.clone(), from.map(|at| (at.thread.0, at.lane, at.frame)));
                 let (id, kinds) = (json!(watched).to_string(), ["write", "read", "readWrite"]);
                 return Ok(json!({ "dataId": id, "description": expression, "accessTypes": kinds }));
             }
@@ -192,15 +199,15 @@ impl Adapter {
     }
 
     /// Tells the editor of breakpoints whose code has been loaded, and of those that the console has deleted.
-    pub(super) fn announce_breakpoints(&mut self) {
+    pub(super) fn send_breakpoint_changes(&mut self) {
         let mut lists = std::mem::take(&mut self.breakpoints.0);
         for list in lists.values_mut() {
-            list.retain_mut(|Known { wish, id, told }| {
-                let (exists, now) = (self.session.breakpoint(*id).is_ok(), self.describe(*id, wish));
-                if now != *told {
+            list.retain_mut(|EditorBreakpoint { requested, id, last_reported }| {
+                let (exists, now) = (self.session.breakpoint(*id).is_ok(), self.describe(*id, requested));
+                if now != *last_reported {
                     let reason = if exists { "changed" } else { "removed" };
                     self.client.event("breakpoint", json!({ "reason": reason, "breakpoint": now }));
-                    *told = now;
+                    *last_reported = now;
                 }
                 exists
             });
@@ -208,24 +215,24 @@ impl Adapter {
         self.breakpoints.0 = lists;
     }
 
-    fn describe(&self, id: BreakpointId, wish: &Wish) -> Json {
+    fn describe(&self, id: BreakpointId, requested: &RequestedBreakpoint) -> Json {
         let unverified =
             |reason, message| json!({ "id": id.0, "verified": false, "reason": reason, "message": message });
         let Ok(breakpoint) = self.session.breakpoint(id) else { return unverified("failed", "Deleted.") };
         let (location, address) = match (&breakpoint.kind, breakpoint.addresses().first()) {
             _ if !breakpoint.is_enabled => return unverified("failed", "Disabled."),
-            (Kind::Watch(_), _) => return json!({ "id": id.0, "verified": true }),
-            (Kind::Code { location, .. }, Some(&address)) => (location, address),
+            (BreakpointKind::Watch(_), _) => return json!({ "id": id.0, "verified": true }),
+            (BreakpointKind::Code { location, .. }, Some(&address)) => (location, address),
             _ if self.session.can_load_code() => {
                 return unverified("pending", "No GPU code that is loaded so far is here.");
             }
             _ => return unverified("failed", "The kernel's file has no code here. Compile it with -g."),
         };
-        let line = location.place_in(self.session.program(), address).line;
+        let line = location.source_location(self.session.program(), address).line;
         json!({
             "id": id.0,
             "verified": true,
-            "line": line.as_ref().map(|line| self.habits.line_to_editor(line.number)).or(wish.line),
+            "line": line.as_ref().map(|line| self.client_options.line_to_editor(line.number)).or(requested.line),
             "source": line.as_ref().map(super::stack::source),
             "instructionReference": format!("{address:#x}"),
         })

@@ -8,7 +8,7 @@ use wavetap_isa::{Inst, Isa};
 
 use super::Adapter;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::{Address, Lane, Space};
 
 /// More than an editor shows at once.
@@ -19,7 +19,7 @@ const WORD: u64 = 4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct MemoryQuery {
+pub(super) struct MemoryArguments {
     memory_reference: String,
     #[serde(default)]
     offset: i64,
@@ -33,7 +33,7 @@ pub(super) struct MemoryQuery {
     instruction_count: u64,
 }
 
-impl MemoryQuery {
+impl MemoryArguments {
     fn address(&self) -> Result<Address> {
         parse_reference(&self.memory_reference, self.offset)
     }
@@ -44,7 +44,7 @@ pub(super) fn parse_reference(text: &str, offset: i64) -> Result<Address> {
     let (space, number) = text.trim().split_once('#').unwrap_or(("generic", text.trim()));
     let space = Space::NAMES.iter().find(|(name, _)| *name == space).map(|&(_, space)| space);
     let start: Option<u64> = wavetap_object::parse_integer(number);
-    let (space, start) = space.zip(start).ok_or_else(|| refusal!("`{text}` is not an address."))?;
+    let (space, start) = space.zip(start).ok_or_else(|| command_error!("`{text}` is not an address."))?;
     Ok(Address { space, offset: start.wrapping_add_signed(offset) })
 }
 
@@ -54,8 +54,8 @@ impl Adapter {
         self.session.focused_wave().ok().map(|(at, wave)| Lane { wave: wave.id, index: at.lane })
     }
 
-    pub(super) fn read_memory(&self, query: MemoryQuery) -> Result<Json> {
-        let (address, mut bytes) = (query.address()?, vec![0; query.count.min(MAX_BYTES)]);
+    pub(super) fn read_memory(&self, arguments: MemoryArguments) -> Result<Json> {
+        let (address, mut bytes) = (arguments.address()?, vec![0; arguments.count.min(MAX_BYTES)]);
         let (wanted, lane) = (bytes.len(), self.lane());
         // Reads the longest start that can be read, in pieces that halve.
         let (mut done, mut piece) = (0, wanted);
@@ -70,23 +70,25 @@ impl Adapter {
         Ok(json!({ "address": format!("{:#x}", address.offset), "data": data, "unreadableBytes": wanted - done }))
     }
 
-    pub(super) fn write_memory(&self, query: MemoryQuery) -> Result<Json> {
-        let bytes = BASE64_STANDARD.decode(&query.data).map_err(|error| refusal!("The data is not base64: {error}"))?;
-        self.session.state().write(query.address()?, self.lane(), &bytes)?;
+    pub(super) fn write_memory(&self, arguments: MemoryArguments) -> Result<Json> {
+        let bytes = BASE64_STANDARD
+            .decode(&arguments.data)
+            .map_err(|error| command_error!("The data is not base64: {error}"))?;
+        self.session.state().write(arguments.address()?, self.lane(), &bytes)?;
         Ok(json!({ "bytesWritten": bytes.len() }))
     }
 
     /// Gives exactly as many entries as were asked for. Where there is no instruction, each stands for a word.
-    pub(super) fn disassemble(&mut self, query: MemoryQuery) -> Result<Json> {
-        let (skip, count) = (query.instruction_offset, query.instruction_count);
+    pub(super) fn disassemble(&mut self, arguments: MemoryArguments) -> Result<Json> {
+        let (skip, count) = (arguments.instruction_offset, arguments.instruction_count);
         if count.max(skip.unsigned_abs()) > MAX_INSTRUCTIONS {
-            return Err(refusal!("At most {MAX_INSTRUCTIONS} instructions are disassembled at once."));
+            return Err(command_error!("At most {MAX_INSTRUCTIONS} instructions are disassembled at once."));
         }
-        let (isa, origin) = (self.session.isa()?, query.address()?.offset);
+        let (isa, origin) = (self.session.isa()?, arguments.address()?.offset);
         let start = if skip < 0 { self.back_from(isa, origin, skip.unsigned_abs() as usize) } else { origin };
         let listed = self.walk(isa, start).skip(skip.max(0) as usize).take(count as usize);
         let describe = |(address, instruction): (u64, Option<Inst>)| {
-            let (place, text) = (self.session.program().place(address), format!("{address:#x}"));
+            let (source, text) = (self.session.program().source_location(address), format!("{address:#x}"));
             let Some(instruction) = instruction else {
                 return json!({ "address": text, "instruction": "??", "presentationHint": "invalid" });
             };
@@ -95,9 +97,9 @@ impl Adapter {
                 "address": text,
                 "instruction": instruction.to_string(),
                 "instructionBytes": bytes.join(" "),
-                "symbol": place.symbol.filter(|symbol| symbol.range.start == address).map(|symbol| symbol.name),
-                "location": place.line.as_ref().map(super::stack::source),
-                "line": place.line.as_ref().map(|line| self.habits.line_to_editor(line.number)),
+                "symbol": source.symbol.filter(|symbol| symbol.range.start == address).map(|symbol| symbol.name),
+                "location": source.line.as_ref().map(super::stack::source),
+                "line": source.line.as_ref().map(|line| self.client_options.line_to_editor(line.number)),
             })
         };
         Ok(json!({ "instructions": listed.map(describe).collect::<Vec<_>>() }))

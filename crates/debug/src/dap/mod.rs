@@ -2,14 +2,14 @@
 
 mod breakpoints;
 mod console;
-mod inbox;
+mod execution;
+mod launch;
 mod memory;
-mod motion;
 mod output;
+mod request_queue;
 mod stack;
-mod start;
+mod transport;
 mod variables;
-mod wire;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -20,55 +20,64 @@ use std::thread;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use self::breakpoints::{Breakpoints, List, Wishes};
-use self::inbox::{Inbox, Mail};
-use self::motion::{Motion, Step};
+use self::breakpoints::{BreakpointList, Breakpoints, SetBreakpointsArguments};
+use self::execution::{ResumeAction, Step};
+use self::launch::ClientOptions;
 use self::output::Stream;
-use self::start::Habits;
-use self::variables::{Evaluation, Handles, Reference};
-use self::wire::{Client, Request};
+use self::request_queue::{Message, RequestQueue};
+use self::transport::{Client, Request};
+use self::variables::{EvaluateArguments, Handles, Reference};
 use crate::Result;
-use crate::console::Notebook;
-use crate::error::refusal;
-use crate::session::{Session, Subject};
+use crate::console::ConsoleState;
+use crate::error::command_error;
+use crate::session::{Inferior, Session};
 
 /// Makes what is to be debugged from arguments of `wavetap debug`, or says what is wrong with them.
-type MakeSubject<'a> = &'a dyn Fn(&[String]) -> Result<Subject, String>;
+type MakeInferior<'a> = &'a dyn Fn(&[String]) -> Result<Inferior, String>;
 
 /// Serves one editor through the Debug Adapter Protocol, until it disconnects or a signal asks the process to end.
 ///
 /// The protocol takes over standard input and output: whatever else the process prints then goes to standard error.
 /// `subject` gets a launch configuration as arguments of `wavetap debug`. An error means that the input broke the
 /// protocol's framing. Either way, a program that was started is killed, and one that was attached to runs on.
-pub fn serve_dap(subject: impl Fn(&[String]) -> Result<Subject, String>) -> io::Result<()> {
+pub fn serve_dap(inferior: impl Fn(&[String]) -> Result<Inferior, String>) -> io::Result<()> {
     let client = Client::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     nix::unistd::dup2_stdout(io::stderr())?;
-    let server = Server { client, inbox: Inbox::default(), habits: Habits::default(), subject: &subject };
+    let server = Server {
+        client,
+        queue: RequestQueue::default(),
+        client_options: ClientOptions::default(),
+        inferior: &inferior,
+    };
 
-    let (inbox, client) = (server.inbox.clone(), server.client.clone());
-    thread::Builder::new().name("requests".into()).spawn(move || inbox.fill(BufReader::new(io::stdin()), &client))?;
-    let (inbox, (mut signals, handler)) = (server.inbox.clone(), io::pipe()?);
+    let (queue, client) = (server.queue.clone(), server.client.clone());
+    thread::Builder::new()
+        .name("requests".into())
+        .spawn(move || queue.read_requests(BufReader::new(io::stdin()), &client))?;
+    let (queue, (mut signals, handler)) = (server.queue.clone(), io::pipe()?);
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         signal_hook::low_level::pipe::register(signal, handler.try_clone()?)?;
     }
-    thread::Builder::new().name("signals".into()).spawn(move || inbox.post(Mail::End(signals.read_exact(&mut [0]))))?;
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || queue.push(Message::End(signals.read_exact(&mut [0]))))?;
     server.serve()
 }
 
 struct Server<'a> {
     client: Client,
-    inbox: Inbox,
-    habits: Habits,
-    subject: MakeSubject<'a>,
+    queue: RequestQueue,
+    client_options: ClientOptions,
+    inferior: MakeInferior<'a>,
 }
 
 /// A session, with what the editor knows of it.
 struct Adapter {
     client: Client,
-    inbox: Inbox,
-    habits: Habits,
+    queue: RequestQueue,
+    client_options: ClientOptions,
     session: Session,
-    notebook: Notebook,
+    console_state: ConsoleState,
     /// The frame that came with the console's last line.
     console_frame: Option<Reference>,
     streams: Vec<Arc<Stream>>,
@@ -76,16 +85,16 @@ struct Adapter {
     ignores_breakpoints: bool,
     handles: Handles,
     /// What the editor takes the program to be doing. It is carried on whenever no request waits.
-    motion: Option<Motion>,
+    resume_action: Option<ResumeAction>,
     /// The answer to `exceptionInfo`.
     exception: Option<Json>,
     /// Events that must follow the current response.
-    due: Vec<(&'static str, Json)>,
+    pending_events: Vec<(&'static str, Json)>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Disconnect {
+struct DisconnectArguments {
     terminate_debuggee: Option<bool>,
 }
 
@@ -93,34 +102,36 @@ impl Server<'_> {
     fn serve(mut self) -> io::Result<()> {
         let mut adapter: Option<Adapter> = None;
         loop {
-            let is_moving = adapter.as_ref().is_some_and(|adapter| adapter.motion.is_some());
-            match if is_moving { self.inbox.poll() } else { self.inbox.wait() } {
-                Some(Mail::End(result)) => return result,
-                Some(Mail::Request(request)) => {
-                    let result = self.answer(&request, &mut adapter);
+            let is_running = adapter.as_ref().is_some_and(|adapter| adapter.resume_action.is_some());
+            match if is_running { self.queue.poll() } else { self.queue.wait() } {
+                Some(Message::End(result)) => return result,
+                Some(Message::Request(request)) => {
+                    let result = self.handle_request(&request, &mut adapter);
                     self.client.respond(&request, result);
                     if request.command == "disconnect" {
                         return Ok(());
                     }
                 }
-                None => adapter.iter_mut().for_each(Adapter::carry_on),
+                None => adapter.iter_mut().for_each(Adapter::run_inferior),
             }
-            adapter.iter_mut().for_each(Adapter::announce);
+            adapter.iter_mut().for_each(Adapter::send_events);
         }
     }
 
-    fn answer(&mut self, request: &Request, adapter: &mut Option<Adapter>) -> Result<Json> {
+    fn handle_request(&mut self, request: &Request, adapter: &mut Option<Adapter>) -> Result<Json> {
         let started = match (request.command.as_str(), &mut *adapter) {
             ("initialize", _) => {
-                self.habits = request.arguments()?;
-                return Ok(start::capabilities());
+                self.client_options = request.arguments()?;
+                return Ok(launch::capabilities());
             }
             ("launch", None) => self.launch(request.arguments()?)?,
             ("attach", None) => self.attach(request.arguments()?)?,
-            ("launch" | "attach", Some(_)) => return Err(refusal!("This adapter has a program already.")),
-            (_, Some(adapter)) => return adapter.answer(request),
+            ("launch" | "attach", Some(_)) => return Err(command_error!("This adapter has a program already.")),
+            (_, Some(adapter)) => return adapter.handle_request(request),
             ("disconnect" | "terminate", None) => return Ok(Json::Null),
-            (command, None) => return Err(refusal!("`{command}` needs a program: send `launch` or `attach` first.")),
+            (command, None) => {
+                return Err(command_error!("`{command}` needs a program: send `launch` or `attach` first."));
+            }
         };
         *adapter = Some(started);
         Ok(Json::Null)
@@ -139,48 +150,50 @@ impl Adapter {
         });
         Self {
             client: server.client.clone(),
-            inbox: server.inbox.clone(),
-            habits: server.habits,
+            queue: server.queue.clone(),
+            client_options: server.client_options,
             session,
-            notebook: Notebook::default(),
+            console_state: ConsoleState::default(),
             console_frame: None,
             streams: Vec::new(),
             breakpoints: Breakpoints::default(),
             ignores_breakpoints: false,
             handles: Handles::default(),
-            motion: None,
+            resume_action: None,
             exception: None,
-            due: process.into_iter().chain([("initialized", json!({}))]).collect(),
+            pending_events: process.into_iter().chain([("initialized", json!({}))]).collect(),
         }
     }
 
-    fn answer(&mut self, request: &Request) -> Result<Json> {
+    fn handle_request(&mut self, request: &Request) -> Result<Json> {
         match request.command.as_str() {
             "setBreakpoints" => {
-                let wishes: Wishes = request.arguments()?;
-                self.set_breakpoints(wishes.file()?, wishes)
+                let arguments: SetBreakpointsArguments = request.arguments()?;
+                self.set_breakpoints(arguments.file()?, arguments)
             }
-            "setFunctionBreakpoints" => self.set_breakpoints(List::Functions, request.arguments()?),
-            "setInstructionBreakpoints" => self.set_breakpoints(List::Instructions, request.arguments()?),
-            "setDataBreakpoints" => self.set_breakpoints(List::Data, request.arguments()?),
+            "setFunctionBreakpoints" => self.set_breakpoints(BreakpointList::Functions, request.arguments()?),
+            "setInstructionBreakpoints" => self.set_breakpoints(BreakpointList::Instructions, request.arguments()?),
+            "setDataBreakpoints" => self.set_breakpoints(BreakpointList::Data, request.arguments()?),
             "dataBreakpointInfo" => self.data_breakpoint_info(request.arguments()?),
             // A wave's exceptions always stop it.
             "setExceptionBreakpoints" => Ok(Json::Null),
 
-            "configurationDone" => self.begin(Motion::Continue).map(|()| Json::Null),
-            "continue" => self.begin(Motion::Continue).map(|()| json!({ "allThreadsContinued": true })),
-            "next" => self.begin_step(Step::Over, request.arguments()?),
-            "stepIn" => self.begin_step(Step::In, request.arguments()?),
-            "stepOut" => self.begin_step(Step::Out, request.arguments()?),
+            "configurationDone" => self.resume(ResumeAction::Continue).map(|()| Json::Null),
+            "continue" => self.resume(ResumeAction::Continue).map(|()| json!({ "allThreadsContinued": true })),
+            "next" => self.step(Step::Over, request.arguments()?),
+            "stepIn" => self.step(Step::In, request.arguments()?),
+            "stepOut" => self.step(Step::Out, request.arguments()?),
             "pause" => Ok(self.pause()),
-            "exceptionInfo" => self.exception.clone().ok_or_else(|| refusal!("The last stop was for no exception.")),
+            "exceptionInfo" => {
+                self.exception.clone().ok_or_else(|| command_error!("The last stop was for no exception."))
+            }
 
             "threads" => self.threads(),
             "stackTrace" => self.stack_trace(request.arguments()?),
             "scopes" => self.scopes(request.arguments()?),
             "variables" => self.variables(request.arguments()?),
             "setVariable" => self.set_variable(request.arguments()?),
-            "evaluate" | "setExpression" => match request.arguments::<Evaluation>()? {
+            "evaluate" | "setExpression" => match request.arguments::<EvaluateArguments>()? {
                 typed if typed.context.as_deref() == Some("repl") => self.console(typed),
                 evaluation => self.evaluate(evaluation),
             },
@@ -190,8 +203,8 @@ impl Adapter {
             "disassemble" => self.disassemble(request.arguments()?),
 
             "terminate" => self.end(Some(true)),
-            "disconnect" => self.end(request.arguments::<Disconnect>()?.terminate_debuggee),
-            command => Err(refusal!("wavetap does not take the request `{command}`.")),
+            "disconnect" => self.end(request.arguments::<DisconnectArguments>()?.terminate_debuggee),
+            command => Err(command_error!("wavetap does not take the request `{command}`.")),
         }
     }
 
@@ -206,13 +219,13 @@ impl Adapter {
         Ok(Json::Null)
     }
 
-    fn announce(&mut self) {
-        if !self.due.is_empty() {
+    fn send_events(&mut self) {
+        if !self.pending_events.is_empty() {
             self.streams.iter().for_each(|stream| stream.flush());
         }
         if self.session.is_live() {
-            self.announce_breakpoints();
+            self.send_breakpoint_changes();
         }
-        self.due.drain(..).for_each(|(name, body)| self.client.event(name, body));
+        self.pending_events.drain(..).for_each(|(name, body)| self.client.event(name, body));
     }
 }

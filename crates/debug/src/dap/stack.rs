@@ -7,16 +7,16 @@ use wavetap_object::text::escape;
 use super::Adapter;
 use super::variables::Handle;
 use crate::Result;
-use crate::session::{Body, ThreadId};
+use crate::session::{ThreadId, ThreadKind};
 use crate::source::Line;
 use crate::target::Tid;
 
 /// Stands in for the threads of a kernel that has not started, because an editor offers to pause only a thread.
-pub(super) const PLACEHOLDER: ThreadId = ThreadId(1);
+pub(super) const PLACEHOLDER_THREAD: ThreadId = ThreadId(1);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct StackQuery {
+pub(super) struct StackTraceArguments {
     thread_id: u32,
     start_frame: Option<usize>,
     /// Zero is all.
@@ -33,11 +33,11 @@ impl Adapter {
     pub(super) fn threads(&mut self) -> Result<Json> {
         let (mut threads, mut kernel) = (Vec::new(), (None, None));
         for id in self.session.threads().map(|thread| thread.id).collect::<Vec<_>>() {
-            let name = match &self.session.thread(id)?.body {
-                &Body::Host(thread) => {
+            let name = match &self.session.thread(id)?.kind {
+                &ThreadKind::Host(thread) => {
                     format!("{} (host, LWP {thread})", self.session.target()?.host_thread(thread)?.name)
                 }
-                Body::Wave(wave) => {
+                ThreadKind::Wave(wave) => {
                     // Thousands of waves in a row have the same kernel.
                     if wave.dispatch.is_none() || kernel.0 != wave.dispatch {
                         kernel = (wave.dispatch, self.session.kernel_of(wave));
@@ -48,20 +48,20 @@ impl Adapter {
             threads.push(json!({ "id": id.0, "name": name }));
         }
         if threads.is_empty() && self.session.is_live() {
-            threads.push(json!({ "id": PLACEHOLDER.0, "name": "GPU" }));
+            threads.push(json!({ "id": PLACEHOLDER_THREAD.0, "name": "GPU" }));
         }
         Ok(json!({ "threads": threads }))
     }
 
-    pub(super) fn stack_trace(&mut self, query: StackQuery) -> Result<Json> {
-        let (thread, start) = (ThreadId(query.thread_id), query.start_frame.unwrap_or(0));
-        let frames = match self.session.thread(thread).map(|thread| &thread.body) {
-            Ok(&Body::Host(id)) => vec![self.host_frame(thread, id)?],
-            Ok(Body::Wave(_)) => self.wave_frames(thread)?,
-            Err(_) if thread == PLACEHOLDER => Vec::new(),
+    pub(super) fn stack_trace(&mut self, arguments: StackTraceArguments) -> Result<Json> {
+        let (thread, start) = (ThreadId(arguments.thread_id), arguments.start_frame.unwrap_or(0));
+        let frames = match self.session.thread(thread).map(|thread| &thread.kind) {
+            Ok(&ThreadKind::Host(id)) => vec![self.host_frame(thread, id)?],
+            Ok(ThreadKind::Wave(_)) => self.wave_frames(thread)?,
+            Err(_) if thread == PLACEHOLDER_THREAD => Vec::new(),
             Err(error) => return Err(error),
         };
-        let (total, most) = (frames.len(), query.levels.filter(|&levels| levels > 0).unwrap_or(usize::MAX));
+        let (total, most) = (frames.len(), arguments.levels.filter(|&levels| levels > 0).unwrap_or(usize::MAX));
         Ok(
             json!({ "stackFrames": frames.into_iter().skip(start).take(most).collect::<Vec<_>>(), "totalFrames": total }),
         )
@@ -76,12 +76,12 @@ impl Adapter {
                 "id": self.handles.frame(thread, level),
                 "name": if frame.is_inlined { format!("{function} [inlined]") } else { function },
                 "source": frame.line.as_ref().map(source),
-                "line": frame.line.as_ref().map_or(0, |line| self.habits.line_to_editor(line.number)),
-                "column": frame.line.as_ref().map_or(0, |_| self.habits.first_column()),
+                "line": frame.line.as_ref().map_or(0, |line| self.client_options.line_to_editor(line.number)),
+                "column": frame.line.as_ref().map_or(0, |_| self.client_options.first_column()),
                 "instructionPointerReference": format!("{:#x}", frame.pc),
             }));
         }
-        frames.extend(trace.stopped.map(|reason| {
+        frames.extend(trace.unwind_error.map(|reason| {
             let (id, name) = (self.handles.add(Handle::Nothing), format!("Backtrace stopped: {reason}"));
             json!({ "id": id, "name": name, "line": 0, "column": 0, "presentationHint": "label" })
         }));

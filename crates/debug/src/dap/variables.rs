@@ -10,9 +10,9 @@ use serde_json::{Value as Json, json};
 
 use super::Adapter;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::expression::Scope;
-use crate::session::{Position, ThreadId};
+use crate::session::{Focus, ThreadId};
 use crate::value::{Format, Value};
 
 /// The editor's number for a [`Handle`]. It is good until the program moves.
@@ -24,10 +24,10 @@ pub(super) enum Handle {
     Nothing,
     /// It has no lane, because it follows the selection.
     Frame(ThreadId, usize),
-    Locals(Position),
-    Lanes(Position),
-    Registers(Position),
-    Parts(Option<Position>, Variable),
+    Locals(Focus),
+    Lanes(Focus),
+    Registers(Focus),
+    Children(Option<Focus>, Variable),
 }
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Handles {
 
     fn get(&self, Reference(number): Reference) -> Result<&Handle> {
         let handle = number.checked_sub(self.expired + 1).and_then(|index| self.live.get(index));
-        handle.ok_or_else(|| refusal!("Nothing has the number {number}, or the program has run since."))
+        handle.ok_or_else(|| command_error!("Nothing has the number {number}, or the program has run since."))
     }
 
     pub(super) fn expire(&mut self) {
@@ -72,48 +72,48 @@ impl Handles {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Style {
+pub(super) struct ValueFormat {
     hex: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ScopesQuery {
+pub(super) struct ScopesArguments {
     frame_id: Reference,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct VariablesQuery {
+pub(super) struct VariablesArguments {
     variables_reference: Reference,
     start: Option<usize>,
     /// Zero is all.
     count: Option<usize>,
-    format: Option<Style>,
+    format: Option<ValueFormat>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Evaluation {
+pub(super) struct EvaluateArguments {
     pub(super) expression: String,
     pub(super) frame_id: Option<Reference>,
     pub(super) context: Option<String>,
     /// For `setExpression`.
     value: Option<String>,
-    format: Option<Style>,
+    format: Option<ValueFormat>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Assignment {
+pub(super) struct SetVariableArguments {
     variables_reference: Reference,
     name: String,
     value: String,
-    format: Option<Style>,
+    format: Option<ValueFormat>,
 }
 
 /// The expression for one of [`Scope::children`].
-fn part_of(whole: &str, is_pointer: bool, name: &str) -> Option<String> {
+fn child_expression(whole: &str, is_pointer: bool, name: &str) -> Option<String> {
     let is_postfix = whole.replace("->", ".").chars().all(|it| it.is_alphanumeric() || "_$.[]".contains(it));
     let whole = if is_postfix { whole.into() } else { format!("({whole})") };
     Some(match name.chars().next()? {
@@ -126,16 +126,16 @@ fn part_of(whole: &str, is_pointer: bool, name: &str) -> Option<String> {
 
 impl Adapter {
     /// With no frame, the selected one.
-    pub(super) fn position_of(&self, frame: Option<Reference>) -> Result<Option<Position>> {
+    pub(super) fn focus_of(&self, frame: Option<Reference>) -> Result<Option<Focus>> {
         match frame.map(|frame| self.handles.get(frame)).transpose()? {
             None => Ok(self.session.focus()),
-            Some(&Handle::Frame(thread, frame)) => Ok(Some(Position { frame, ..self.session.top_of(thread)? })),
+            Some(&Handle::Frame(thread, frame)) => Ok(Some(Focus { frame, ..self.session.innermost_focus(thread)? })),
             Some(_) => Ok(None),
         }
     }
 
-    pub(super) fn scopes(&mut self, query: ScopesQuery) -> Result<Json> {
-        let position = self.position_of(Some(query.frame_id))?;
+    pub(super) fn scopes(&mut self, arguments: ScopesArguments) -> Result<Json> {
+        let position = self.focus_of(Some(arguments.frame_id))?;
         let Some(at) = position.filter(|at| self.session.wave_of(at.thread).is_ok()) else {
             return Ok(json!({ "scopes": [] }));
         };
@@ -151,28 +151,30 @@ impl Adapter {
         Ok(json!({ "scopes": scopes }))
     }
 
-    pub(super) fn variables(&mut self, query: VariablesQuery) -> Result<Json> {
-        let (start, most) = (query.start.unwrap_or(0), query.count.filter(|&count| count > 0).unwrap_or(usize::MAX));
-        let variables = match *self.handles.get(query.variables_reference)? {
+    pub(super) fn variables(&mut self, arguments: VariablesArguments) -> Result<Json> {
+        let (start, most) =
+            (arguments.start.unwrap_or(0), arguments.count.filter(|&count| count > 0).unwrap_or(usize::MAX));
+        let variables = match *self.handles.get(arguments.variables_reference)? {
             Handle::Lanes(at) => self.lanes(at)?.into_iter().skip(start).take(most).collect(),
             _ => {
-                let (from, contents) = self.contents(query.variables_reference)?;
-                self.present(from, contents.into_iter().skip(start).take(most), query.format)?
+                let (from, contents) = self.contents(arguments.variables_reference)?;
+                self.variables_to_json(from, contents.into_iter().skip(start).take(most), arguments.format)?
             }
         };
         Ok(json!({ "variables": variables }))
     }
 
-    fn lanes(&mut self, at: Position) -> Result<Vec<Json>> {
+    fn lanes(&mut self, at: Focus) -> Result<Vec<Json>> {
         let wave = self.session.wave_of(at.thread)?;
-        self.session.look(Some(at), |scope| {
+        self.session.with_scope(Some(at), |scope| {
             let active = scope.active_lanes().unwrap_or(wave.exec);
             let describe = |lane| {
                 let scope = Scope { lane, ..scope };
                 let item = scope.evaluate("threadIdx").ok().filter(|item| item.bytes().is_ok());
                 let state = if active >> lane & 1 == 1 { "active" } else { "inactive" };
-                let value = item.map_or(state.into(), |item| format!("{state}, threadIdx = {}", scope.listed(&item)));
-                let reference = self.handles.add(Handle::Locals(Position { lane, ..at }));
+                let value =
+                    item.map_or(state.into(), |item| format!("{state}, threadIdx = {}", scope.format_in_list(&item)));
+                let reference = self.handles.add(Handle::Locals(Focus { lane, ..at }));
                 json!({ "name": format!("Lane {lane}"), "value": value, "variablesReference": reference })
             };
             Ok((0..wave.size.lanes()).map(describe).collect())
@@ -180,14 +182,14 @@ impl Adapter {
     }
 
     /// What a container holds now, and where that is seen from.
-    fn contents(&self, container: Reference) -> Result<(Option<Position>, Vec<Named>)> {
+    fn contents(&self, container: Reference) -> Result<(Option<Focus>, Vec<Named>)> {
         let handle = self.handles.get(container)?;
         let from = match *handle {
             Handle::Locals(at) | Handle::Registers(at) => Some(at),
-            Handle::Parts(from, _) => from,
-            _ => return Err(refusal!("This has no variables.")),
+            Handle::Children(from, _) => from,
+            _ => return Err(command_error!("This has no variables.")),
         };
-        let contents = self.session.look(from, |scope| match handle {
+        let contents = self.session.with_scope(from, |scope| match handle {
             Handle::Registers(at) => {
                 let registers = scope.state.registers(self.session.wave_of(at.thread)?.id)?;
                 let read = |name: String| {
@@ -196,11 +198,11 @@ impl Adapter {
                 };
                 registers.iter().map(ToString::to_string).map(read).collect()
             }
-            Handle::Parts(_, Variable { expression, value }) => {
+            Handle::Children(_, Variable { expression, value }) => {
                 let value = value.reread(scope.state).unwrap_or_else(|_| value.clone());
                 let name_of = |name: &str, part: &Value| {
                     let (whole, star) = (expression.as_ref()?, if value.is_pointer() { "*" } else { "" });
-                    let member = part_of(whole, value.is_pointer(), name)?;
+                    let member = child_expression(whole, value.is_pointer(), name)?;
                     let is_base = part.type_name() == name && scope.type_of(&member).is_err();
                     Some(if is_base { format!("('{name}'){star}({whole})") } else { member })
                 };
@@ -224,37 +226,38 @@ impl Adapter {
     }
 
     /// The expression for a variable in a container.
-    pub(super) fn expression_of(&self, container: Reference, name: &str) -> Result<(Option<Position>, String)> {
+    pub(super) fn expression_of(&self, container: Reference, name: &str) -> Result<(Option<Focus>, String)> {
         let (from, contents) = self.contents(container)?;
         let (_, found) =
-            contents.into_iter().find(|(it, _)| it == name).ok_or_else(|| refusal!("No `{name}` is here."))?;
-        Ok((from, found.expression.ok_or_else(|| refusal!("No expression names `{name}`."))?))
+            contents.into_iter().find(|(it, _)| it == name).ok_or_else(|| command_error!("No `{name}` is here."))?;
+        Ok((from, found.expression.ok_or_else(|| command_error!("No expression names `{name}`."))?))
     }
 
-    fn present(
+    fn variables_to_json(
         &mut self,
-        from: Option<Position>,
+        from: Option<Focus>,
         variables: impl Iterator<Item = Named>,
-        style: Option<Style>,
+        format: Option<ValueFormat>,
     ) -> Result<Vec<Json>> {
-        let hex = style.unwrap_or_default().hex;
+        let hex = format.unwrap_or_default().hex;
         // The editor evaluates names in the selected lane.
-        let is_selected = from.is_none_or(|at| self.session.top_of(at.thread).is_ok_and(|top| top.lane == at.lane));
-        self.session.look(from, |scope| {
+        let is_selected =
+            from.is_none_or(|at| self.session.innermost_focus(at.thread).is_ok_and(|top| top.lane == at.lane));
+        self.session.with_scope(from, |scope| {
             let describe = |(name, variable): Named| {
                 let (value, parts) = (&variable.value, scope.children(&variable.value));
                 let pointee = value.as_address().ok().filter(|_| value.is_pointer());
                 let mut json = json!({
                     "name": name,
-                    "value": if hex { scope.format(value, Format::Hex) } else { scope.listed(value) },
+                    "value": if hex { scope.format(value, Format::Hex) } else { scope.format_in_list(value) },
                     "type": value.type_name(),
                     "evaluateName": variable.expression.as_ref().filter(|_| is_selected),
-                    "memoryReference": pointee.or(value.place().map(|(address, _)| address)).map(|it| it.to_string()),
+                    "memoryReference": pointee.or(value.memory_range().map(|(address, _)| address)).map(|it| it.to_string()),
                     "indexedVariables": parts.first().filter(|(name, _)| name == "[0]").map(|_| parts.len()),
                     "variablesReference": 0,
                 });
                 if !parts.is_empty() {
-                    json["variablesReference"] = json!(self.handles.add(Handle::Parts(from, variable)));
+                    json["variablesReference"] = json!(self.handles.add(Handle::Children(from, variable)));
                 }
                 json
             };
@@ -263,41 +266,47 @@ impl Adapter {
     }
 
     /// Also answers `setExpression`.
-    pub(super) fn evaluate(&mut self, evaluation: Evaluation) -> Result<Json> {
-        let Evaluation { expression, frame_id, context, value, format } = evaluation;
-        let from = self.position_of(frame_id)?;
+    pub(super) fn evaluate(&mut self, evaluation: EvaluateArguments) -> Result<Json> {
+        let EvaluateArguments { expression, frame_id, context, value, format } = evaluation;
+        let from = self.focus_of(frame_id)?;
         if let Some(value) = value {
             return self.assign(from, expression, &value, format);
         } else if context.as_deref() == Some("hover") && assigns(&expression) {
-            return Err(refusal!("An expression under the mouse may not change the program."));
+            return Err(command_error!("An expression under the mouse may not change the program."));
         }
-        let mut body = self.compute(from, &expression, expression.clone(), format)?;
+        let mut body = self.evaluate_to_json(from, &expression, expression.clone(), format)?;
         body["result"] = body["value"].take();
         Ok(body)
     }
 
-    pub(super) fn set_variable(&mut self, assignment: Assignment) -> Result<Json> {
+    pub(super) fn set_variable(&mut self, assignment: SetVariableArguments) -> Result<Json> {
         let (from, expression) = self.expression_of(assignment.variables_reference, &assignment.name)?;
         self.assign(from, expression, &assignment.value, assignment.format)
     }
 
-    fn assign(&mut self, from: Option<Position>, place: String, value: &str, style: Option<Style>) -> Result<Json> {
+    fn assign(
+        &mut self,
+        from: Option<Focus>,
+        lvalue: String,
+        value: &str,
+        format: Option<ValueFormat>,
+    ) -> Result<Json> {
         crate::expression::check(value)?;
-        self.compute(from, &format!("({place}) = ({value})"), place, style)
+        self.evaluate_to_json(from, &format!("({lvalue}) = ({value})"), lvalue, format)
     }
 
     /// Evaluates `text`, and presents the result as what `expression` names.
-    fn compute(
+    fn evaluate_to_json(
         &mut self,
-        from: Option<Position>,
+        from: Option<Focus>,
         text: &str,
         expression: String,
-        style: Option<Style>,
+        format: Option<ValueFormat>,
     ) -> Result<Json> {
-        let value = self.session.look(from, |scope| scope.evaluate(text))?;
+        let value = self.session.with_scope(from, |scope| scope.evaluate(text))?;
         from.map_or(Ok(()), |at| self.session.reread(at.thread))?;
         let result = variable((Some(expression), String::new(), value));
-        let mut body = self.present(from, [result].into_iter(), style)?.remove(0);
+        let mut body = self.variables_to_json(from, [result].into_iter(), format)?.remove(0);
         (body["name"], body["evaluateName"]) = Default::default();
         Ok(body)
     }

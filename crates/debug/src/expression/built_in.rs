@@ -4,13 +4,13 @@ use wavetap_isa::Reg;
 
 use super::Scope;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::flow::{FRAME_POINTER, STACK_POINTER};
 use crate::stack::{Frame, Storage};
 use crate::target::{Register, Space, Wave};
-use crate::value::{Gap, Kind, Piece, Record, Type, Value};
+use crate::value::{Missing, Piece, Record, Type, TypeKind, Value};
 
-pub(super) const COORDINATES: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
+pub(super) const HIP_BUILT_INS: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
 
 impl Scope<'_> {
     /// What `$name` is, unless it is the user's to define.
@@ -21,19 +21,23 @@ impl Scope<'_> {
             _ => Register::named(name),
         };
         let Some((wave, frame)) = self.frame else {
-            return if matches!(register, Register::Other(_)) { Ok(None) } else { Err(refusal!("No registers.")) };
+            return if matches!(register, Register::Other(_)) {
+                Ok(None)
+            } else {
+                Err(command_error!("No registers."))
+            };
         };
         Ok(match name {
             "_lane" => Some(Value::integer(Type::int(), self.lane)),
             "_lane_count" => Some(Value::integer(Type::int(), wave.size.lanes())),
             "_dynamic_lds" => {
-                let start = self.dynamic_lds().ok_or_else(|| refusal!("This dispatch has no dynamic LDS."))?;
-                Some(Value::pointer(&Kind::Void.into(), start))
+                let start = self.dynamic_lds().ok_or_else(|| command_error!("This dispatch has no dynamic LDS."))?;
+                Some(Value::pointer(&TypeKind::Void.into(), start))
             }
             _ if super::is_history(name) => None,
             _ if self.state.registers(wave.id)?.contains(&register) => Some(self.register(wave, frame, register)?),
             _ if matches!(register, Register::Other(_)) => None,
-            _ => return Err(refusal!("This wave has no register ${name}.")),
+            _ => return Err(command_error!("This wave has no register ${name}.")),
         })
     }
 
@@ -41,17 +45,16 @@ impl Scope<'_> {
         let (lanes, size) = (wave.size.lanes(), self.state.register(wave.id, &register)?.len());
         let word = |is_signed| Type::integer(if is_signed { "int32_t" } else { "uint32_t" }, 4, is_signed);
         let ty = match register {
-            Register::Pc => {
-                Type::from(Kind::Function { result: Kind::Void.into(), parameters: vec![] }).pointer(Space::Generic)
-            }
+            Register::Pc => Type::from(TypeKind::Function { result: TypeKind::Void.into(), parameters: vec![] })
+                .pointer(Space::Generic),
             Register::Scalar(_) => word(true),
             _ if register.is_vector() => {
-                Kind::Array { element: word(true), count: Some(lanes as usize), is_vector: true }.into()
+                TypeKind::Array { element: word(true), count: Some(lanes as usize), is_vector: true }.into()
             }
             _ if size == 4 => word(false),
             _ => Type::integer(&format!("uint{}_t", 8 * size), size.clamp(1, 16), false),
         };
-        if frame.activation.is_innermost() {
+        if frame.physical.is_innermost() {
             return Ok(Value::stored(ty, Ok(Storage::Register(wave.id, register, 0))));
         }
         let words: Vec<_> = match register {
@@ -61,18 +64,18 @@ impl Scope<'_> {
             Register::Accumulator(number) => (0..lanes).map(|lane| (Reg::Agpr(number), lane)).collect(),
             Register::Exec => vec![(Reg::ExecLo, 0), (Reg::ExecHi, 0)],
             Register::Vcc => vec![(Reg::VccLo, 0), (Reg::VccHi, 0)],
-            Register::Other(_) => return Ok(Value::stored(ty, Err(Gap::NotSaved))),
+            Register::Other(_) => return Ok(Value::stored(ty, Err(Missing::NotSaved))),
         };
         let piece = |(reg, lane)| Piece {
             size: 4,
-            source: frame.activation.register(self.state, reg, lane).ok_or(Gap::NotSaved),
+            source: frame.physical.register(self.state, reg, lane).ok_or(Missing::NotSaved),
         };
         Ok(Value::in_pieces(ty, words.into_iter().map(piece).collect()))
     }
 
     /// One of [`COORDINATES`].
-    pub(super) fn coordinate(&self, name: &str) -> Option<Value> {
-        let (wave, _) = self.frame.filter(|_| COORDINATES.contains(&name))?;
+    pub(super) fn hip_built_in(&self, name: &str) -> Option<Value> {
+        let (wave, _) = self.frame.filter(|_| HIP_BUILT_INS.contains(&name))?;
         let numbers = match name {
             "warpSize" => return Some(Value::integer(Type::int(), wave.size.lanes())),
             "threadIdx" => self.work_item(),
@@ -83,7 +86,9 @@ impl Scope<'_> {
         let ty = Record::of("dim3", &["x", "y", "z"].map(|axis| (axis, Type::promoted(4, false))));
         Some(match numbers {
             Some(numbers) => Value::computed(ty, numbers.into_iter().flat_map(u32::to_le_bytes).collect()),
-            None => Value::stored(ty, Err(if self.lane_exists() { Gap::Unavailable } else { Gap::InactiveLane })),
+            None => {
+                Value::stored(ty, Err(if self.lane_exists() { Missing::Unavailable } else { Missing::InactiveLane }))
+            }
         })
     }
 

@@ -4,10 +4,10 @@ use super::Scope;
 use super::arithmetic::{binary, convert, promoted};
 use super::syntax::{Binary, Expression, Unary};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::stack::Storage;
 use crate::target::{Address, Space};
-use crate::value::{Gap, Kind, Number, Type, Value, plain_form};
+use crate::value::{Missing, Number, Type, TypeKind, Value, unwrap_hip_type};
 
 /// One evaluation.
 #[derive(Clone, Copy)]
@@ -24,28 +24,31 @@ impl Evaluator<'_> {
             Expression::Literal(value) => Ok(value.clone()),
             Expression::Name(name) => self.scope.lookup(name),
             Expression::AtEntry(name) => self.scope.entry_value(name),
-            Expression::Dollar(name) => self.scope.dollar(name),
+            Expression::Dollar(name) => self.scope.dollar_value(name),
             Expression::InSpace(space, offset) => {
                 let offset = self.operand(offset)?.as_address()?.offset;
                 if matches!(space, Space::Local | Space::Private) && offset > u32::MAX.into() {
                     return Err(crate::Error::Memory(Address { space: *space, offset }.to_string()));
                 }
-                Ok(Value::pointer(&Kind::Void.into(), Address { space: *space, offset }))
+                Ok(Value::pointer(&TypeKind::Void.into(), Address { space: *space, offset }))
             }
             Expression::Unary(operation, operand) => self.unary(*operation, operand),
-            Expression::Binary(operation, operands) => {
-                binary(*operation, &self.operand(&operands[0])?, &self.operand(&operands[1])?, &self.scope.truth())
-            }
-            Expression::Logical(goes_on_if, operands) => {
+            Expression::Binary(operation, operands) => binary(
+                *operation,
+                &self.operand(&operands[0])?,
+                &self.operand(&operands[1])?,
+                &self.scope.boolean_type(),
+            ),
+            Expression::Logical(is_and, operands) => {
                 let first = self.operand(&operands[0])?.is_true()?;
-                let truth = if first == *goes_on_if { self.operand(&operands[1])?.is_true()? } else { first };
-                Ok(Value::integer(self.scope.truth(), truth))
+                let truth = if first == *is_and { self.operand(&operands[1])?.is_true()? } else { first };
+                Ok(Value::integer(self.scope.boolean_type(), truth))
             }
-            Expression::Choice(operands) => {
+            Expression::Conditional(operands) => {
                 self.evaluate(&operands[2 - usize::from(self.operand(&operands[0])?.is_true()?)])
             }
-            Expression::Sequence(operands) => self.evaluate(&operands[0]).and_then(|_| self.evaluate(&operands[1])),
-            Expression::Assign { operation, operands, gives_old } => self.assign(*operation, operands, *gives_old),
+            Expression::Comma(operands) => self.evaluate(&operands[0]).and_then(|_| self.evaluate(&operands[1])),
+            Expression::Assign { operation, operands, is_postfix } => self.assign(*operation, operands, *is_postfix),
             Expression::Index(operands) => self.index(self.object(&operands[0])?, &self.operand(&operands[1])?),
             Expression::Repeat(operands) => self.repeat(&self.object(&operands[0])?, &self.operand(&operands[1])?),
             Expression::Member { record, name, is_arrow } => self.member(self.object(record)?, name, *is_arrow),
@@ -53,15 +56,15 @@ impl Evaluator<'_> {
             Expression::List(items) => self.list(items),
             Expression::SizeOf(operand) => {
                 let ty = Self { wants_type_only: true, ..self }.object(operand)?.ty;
-                if let Kind::Opaque { size: 0, reason, .. } = *ty {
-                    return Err(refusal!("The size of {ty} is not known: {reason}."));
+                if let TypeKind::Opaque { size: 0, reason, .. } = *ty {
+                    return Err(command_error!("The size of {ty} is not known: {reason}."));
                 }
                 Ok(Value::integer(Type::promoted(8, false), ty.size() as u64))
             }
             Expression::Type(name) if self.wants_type_only => {
-                Ok(Value::stored(self.scope.resolve_type(name)?, Err(Gap::Unavailable)))
+                Ok(Value::stored(self.scope.resolve_type(name)?, Err(Missing::Unavailable)))
             }
-            Expression::Type(_) => Err(refusal!("Attempt to use a type name as an expression")),
+            Expression::Type(_) => Err(command_error!("Attempt to use a type name as an expression")),
         }
     }
 
@@ -76,7 +79,7 @@ impl Evaluator<'_> {
     }
 
     fn referent(self, value: Value) -> Result<Value> {
-        if matches!(*value.ty, Kind::Reference { .. }) {
+        if matches!(*value.ty, TypeKind::Reference { .. }) {
             self.read(value)?.target(self.scope.current_lane())
         } else {
             Ok(value)
@@ -90,23 +93,23 @@ impl Evaluator<'_> {
     /// What an operator sees: an array or a function is its address, and a `__half` its number.
     fn decay(self, value: Value) -> Result<Value> {
         match &*value.ty {
-            Kind::Array { element, is_vector: false, .. } if value.memory().is_ok() => {
+            TypeKind::Array { element, is_vector: false, .. } if value.memory().is_ok() => {
                 Ok(Value::pointer(element, value.memory()?.0))
             }
-            Kind::Function { .. } => Ok(Value::pointer(&value.ty, value.memory()?.0)),
-            _ => self.read(plain_form(&value).filter(|plain| !plain.ty.is_aggregate()).unwrap_or(value)),
+            TypeKind::Function { .. } => Ok(Value::pointer(&value.ty, value.memory()?.0)),
+            _ => self.read(unwrap_hip_type(&value).filter(|plain| !plain.ty.is_aggregate()).unwrap_or(value)),
         }
     }
 
     fn unary(self, operation: Unary, operand: &Expression) -> Result<Value> {
         let value = self.object(operand)?;
         let with = |operation, number: i128, value: &Value| {
-            binary(operation, value, &Value::integer(Type::int(), number), &self.scope.truth())
+            binary(operation, value, &Value::integer(Type::int(), number), &self.scope.boolean_type())
         };
         match operation {
             Unary::Address => Ok(Value::pointer(&value.ty, value.memory()?.0)),
-            Unary::Contents => match &*value.ty {
-                Kind::Array { .. } => self.index(value, &Value::integer(Type::int(), 0)),
+            Unary::Dereference => match &*value.ty {
+                TypeKind::Array { .. } => self.index(value, &Value::integer(Type::int(), 0)),
                 // GDB takes a number for the address of a `long`.
                 kind if kind.is_integral() => {
                     let pointer = Value::pointer(&Type::promoted(8, true), self.read(value)?.as_address()?);
@@ -114,47 +117,47 @@ impl Evaluator<'_> {
                 }
                 _ => self.decay(value)?.target(self.scope.current_lane()),
             },
-            Unary::Not => Ok(Value::integer(self.scope.truth(), !self.decay(value)?.is_true()?)),
+            Unary::Not => Ok(Value::integer(self.scope.boolean_type(), !self.decay(value)?.is_true()?)),
             Unary::Plus => with(Binary::Multiply, 1, &self.decay(value)?),
             Unary::Minus => match self.decay(value)? {
                 value if value.ty.is_aggregate() || value.ty.is_integral() => with(Binary::Multiply, -1, &value),
                 value => Ok(Value::from_number(promoted(&value.ty)?, Number::Float(-value.number()?.to_float()))),
             },
-            Unary::Complement if matches!(*value.ty, Kind::Float { .. } | Kind::Pointer { .. }) => {
-                Err(refusal!("Argument to complement operation not an integer, boolean."))
+            Unary::Complement if matches!(*value.ty, TypeKind::Float { .. } | TypeKind::Pointer { .. }) => {
+                Err(command_error!("Argument to complement operation not an integer, boolean."))
             }
             Unary::Complement => with(Binary::Xor, -1, &self.decay(value)?),
         }
     }
 
-    fn assign(self, operation: Option<Binary>, operands: &[Expression; 2], gives_old: bool) -> Result<Value> {
-        let place = self.object(&operands[0])?;
+    fn assign(self, operation: Option<Binary>, operands: &[Expression; 2], is_postfix: bool) -> Result<Value> {
+        let lvalue = self.object(&operands[0])?;
         if self.wants_type_only {
-            return Ok(place);
+            return Ok(lvalue);
         }
-        let old = || self.read(place.clone());
+        let old = || self.read(lvalue.clone());
         let new = match operation {
             Some(operation) => {
-                binary(operation, &self.decay(old()?)?, &self.operand(&operands[1])?, &self.scope.truth())?
+                binary(operation, &self.decay(old()?)?, &self.operand(&operands[1])?, &self.scope.boolean_type())?
             }
             None => self.object(&operands[1])?,
         };
-        let old = gives_old.then(old).transpose()?;
+        let old = is_postfix.then(old).transpose()?;
         let mut root = &operands[0];
         while let Expression::Member { record, is_arrow: false, .. } = root {
             root = record;
         }
         let new = match (root, &operands[0]) {
             (Expression::Dollar(name), _) if super::is_history(name) => {
-                return Err(refusal!("Left operand of assignment is not a modifiable lvalue."));
+                return Err(command_error!("Left operand of assignment is not a modifiable lvalue."));
             }
             (_, Expression::Dollar(name)) if self.scope.built_in(name)?.is_none() => {
-                self.scope.history.keep(name, self.read(new)?)?
+                self.scope.history.set_variable(name, self.read(new)?)?
             }
             _ => {
-                let place = plain_form(&place).filter(|plain| !plain.ty.is_aggregate()).unwrap_or(place);
-                let new = if place.ty.is_aggregate() { self.read(new)? } else { self.decay(new)? };
-                place.assign(self.scope.state, &convert(&new, &place.ty)?.bytes()?)?
+                let lvalue = unwrap_hip_type(&lvalue).filter(|plain| !plain.ty.is_aggregate()).unwrap_or(lvalue);
+                let new = if lvalue.ty.is_aggregate() { self.read(new)? } else { self.decay(new)? };
+                lvalue.assign(self.scope.state, &convert(&new, &lvalue.ty)?.bytes()?)?
             }
         };
         Ok(old.unwrap_or(new))
@@ -163,9 +166,9 @@ impl Evaluator<'_> {
     fn index(self, array: Value, index: &Value) -> Result<Value> {
         match &*array.ty {
             _ if !index.ty.is_integral() && !index.is_pointer() => {
-                Err(refusal!("Argument to arithmetic operation not a number or boolean."))
+                Err(command_error!("Argument to arithmetic operation not a number or boolean."))
             }
-            Kind::Array { element, count, .. } => {
+            TypeKind::Array { element, count, .. } => {
                 let index = usize::try_from(index.number()?.to_integer()).map_err(|_| index.number());
                 match (index, array.memory()) {
                     (Ok(index), _) if count.is_some_and(|count| index < count) => {
@@ -176,22 +179,23 @@ impl Evaluator<'_> {
                         let address = address.plus(index.wrapping_mul(element.size() as u64));
                         Ok(Value::stored(element.clone(), Ok(Storage::Memory(address, lane))))
                     }
-                    _ => Err(refusal!("no such vector element")),
+                    _ => Err(command_error!("no such vector element")),
                 }
             }
-            kind if matches!(kind, Kind::Pointer { .. }) || kind.is_integral() && index.is_pointer() => {
-                binary(Binary::Add, &self.read(array)?, index, &self.scope.truth())?.target(self.scope.current_lane())
+            kind if matches!(kind, TypeKind::Pointer { .. }) || kind.is_integral() && index.is_pointer() => {
+                binary(Binary::Add, &self.read(array)?, index, &self.scope.boolean_type())?
+                    .target(self.scope.current_lane())
             }
-            _ => Err(refusal!("cannot subscript something of type `{}'", array.ty)),
+            _ => Err(command_error!("cannot subscript something of type `{}'", array.ty)),
         }
     }
 
     fn repeat(self, first: &Value, count: &Value) -> Result<Value> {
         let (address, lane) =
-            first.memory().map_err(|_| refusal!("Only values in memory can be extended with '@'."))?;
+            first.memory().map_err(|_| command_error!("Only values in memory can be extended with '@'."))?;
         let count = count.number()?.to_integer();
         let count = (usize::try_from(count).ok().filter(|&count| count > 0))
-            .ok_or_else(|| refusal!("Invalid number {count} of repetitions."))?;
+            .ok_or_else(|| command_error!("Invalid number {count} of repetitions."))?;
         Ok(Value::stored(first.ty.array(count), Ok(Storage::Memory(address, lane))))
     }
 
@@ -200,18 +204,19 @@ impl Evaluator<'_> {
             record = self.read(record)?.target(self.scope.current_lane())?;
         }
         match &*record.ty {
-            Kind::Record(_) => {
-                let found = self.scope.member(&record, name).or_else(|| self.scope.member(&plain_form(&record)?, name));
-                found.ok_or_else(|| refusal!("There is no member named {name}."))
+            TypeKind::Record(_) => {
+                let found =
+                    self.scope.member(&record, name).or_else(|| self.scope.member(&unwrap_hip_type(&record)?, name));
+                found.ok_or_else(|| command_error!("There is no member named {name}."))
             }
-            Kind::Array { element, count: Some(count), is_vector: true } => {
+            TypeKind::Array { element, count: Some(count), is_vector: true } => {
                 let index = component(name).filter(|index| index < count);
-                let index = index.ok_or_else(|| refusal!("There is no component named {name}."))?;
+                let index = index.ok_or_else(|| command_error!("There is no component named {name}."))?;
                 Ok(record.part(index.saturating_mul(element.size()), element.clone()))
             }
             _ => {
                 let kind = if is_arrow { "structure pointer" } else { "structure" };
-                Err(refusal!("Attempt to extract a component of a value that is not a {kind}."))
+                Err(command_error!("Attempt to extract a component of a value that is not a {kind}."))
             }
         }
     }
@@ -221,10 +226,10 @@ impl Evaluator<'_> {
             let base = || base_class(&value, &ty);
             let same_size =
                 || (ty.size() == value.ty.size() || value.memory().is_ok()).then(|| value.part(0, ty.clone()));
-            return base().or_else(same_size).ok_or_else(|| refusal!("Invalid cast."));
+            return base().or_else(same_size).ok_or_else(|| command_error!("Invalid cast."));
         }
         let value = self.decay(value)?;
-        let (Kind::Pointer { target: from, space }, Kind::Pointer { target, .. }) = (&*value.ty, &*ty) else {
+        let (TypeKind::Pointer { target: from, space }, TypeKind::Pointer { target, .. }) = (&*value.ty, &*ty) else {
             return convert(&value, &ty);
         };
         // A cast cannot name an address space, so the pointer keeps its own.
@@ -242,7 +247,7 @@ impl Evaluator<'_> {
         let (element, mut bytes) = (&values[0].ty, Vec::new());
         for value in &values {
             if value.ty.size() != element.size() {
-                return Err(refusal!("array elements must all be the same size"));
+                return Err(command_error!("array elements must all be the same size"));
             }
             bytes.extend(&*convert(value, element)?.bytes()?);
         }
@@ -252,7 +257,7 @@ impl Evaluator<'_> {
 
 /// The part of an object that is of one of its base classes.
 fn base_class(object: &Value, base: &Type) -> Option<Value> {
-    let (Kind::Record(record), Kind::Record(wanted)) = (&*object.ty, &**base) else { return None };
+    let (TypeKind::Record(record), TypeKind::Record(wanted)) = (&*object.ty, &**base) else { return None };
     if record.name == wanted.name {
         return Some(object.part(0, base.clone()));
     }

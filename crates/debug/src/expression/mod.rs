@@ -2,14 +2,14 @@
 
 mod arithmetic;
 mod built_in;
-mod entry;
+mod clobbered_parameters;
+mod enclosing_scopes;
+mod entry_values;
 mod evaluate;
+mod lds_layout;
 mod location;
 mod names;
-mod nesting;
-mod returned;
-mod shared;
-mod stale;
+mod return_value;
 mod syntax;
 mod token;
 mod variables;
@@ -20,11 +20,11 @@ use std::collections::HashMap;
 use evaluate::Evaluator;
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::Program;
 use crate::stack::Frame;
 use crate::target::{Address, Dispatch, Lane, State, Wave};
-use crate::value::{Format, Kind, Printer, Type, Value, plain_form};
+use crate::value::{Format, Printer, Type, TypeKind, Value, unwrap_hip_type};
 
 /// Where an expression is evaluated.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl History {
     }
 
     /// Sets a variable to a copy of a value.
-    fn keep(&self, name: &str, value: Value) -> Result<Value> {
+    fn set_variable(&self, name: &str, value: Value) -> Result<Value> {
         let copy = Value::computed(value.ty.clone(), value.bytes()?.into_owned());
         self.variables.borrow_mut().insert(name.into(), copy.clone());
         Ok(copy)
@@ -77,12 +77,12 @@ impl History {
             Some(digits) => number(digits),
             None if name.is_empty() || number(name) == 0 => 0,
             None => (values.len().checked_sub(number(name)))
-                .ok_or_else(|| refusal!("History has not yet reached ${name}."))?,
+                .ok_or_else(|| command_error!("History has not yet reached ${name}."))?,
         };
         match values.iter().rev().nth(back) {
             Some(value) => Ok(value.clone()),
             None if values.is_empty() && back <= 1 => Ok(Value::void()),
-            None => Err(refusal!("History does not go back to $${back}.")),
+            None => Err(command_error!("History does not go back to $${back}.")),
         }
     }
 }
@@ -118,16 +118,16 @@ impl Scope<'_> {
 
     /// As after `$1 = `.
     pub(crate) fn format(&self, value: &Value, format: Format) -> String {
-        self.printer(format).whole(value)
+        self.printer(format).with_type(value)
     }
 
     /// As in `info locals`.
-    pub(crate) fn listed(&self, value: &Value) -> String {
-        self.listed_as(value, Format::Natural)
+    pub(crate) fn format_in_list(&self, value: &Value) -> String {
+        self.format_in_list_as(value, Format::Natural)
     }
 
-    pub(crate) fn listed_as(&self, value: &Value, format: Format) -> String {
-        self.printer(format).bare(value)
+    pub(crate) fn format_in_list_as(&self, value: &Value, format: Format) -> String {
+        self.printer(format).without_type(value)
     }
 
     /// As in a frame's line, where an aggregate is `...`.
@@ -142,20 +142,21 @@ impl Scope<'_> {
 
     /// The members or the elements of a value, or what it points to.
     pub(crate) fn children(&self, value: &Value) -> Vec<(String, Value)> {
-        let value = plain_form(value).unwrap_or_else(|| value.clone());
+        let value = unwrap_hip_type(value).unwrap_or_else(|| value.clone());
         let read = |child: Value| child.read_or_explain(self.state);
         match &*value.ty {
-            Kind::Record(record) => (record.members().iter())
+            TypeKind::Record(record) => (record.members().iter())
                 .map(|it| (if it.name.is_empty() { "<anonymous>" } else { &it.name }.into(), read(value.member(it))))
                 .collect(),
-            Kind::Array { element, count: Some(count), .. } if element.size() > 0 && value.ty.size() <= 1 << 20 => (0
-                ..*count)
-                .map(|index| (format!("[{index}]"), read(value.part(index * element.size(), element.clone()))))
-                .collect(),
-            Kind::Reference { target, .. } | Kind::Pointer { target, .. } => {
-                let is_data = !matches!(**target, Kind::Function { .. }) && value.is_true().unwrap_or(false);
+            TypeKind::Array { element, count: Some(count), .. } if element.size() > 0 && value.ty.size() <= 1 << 20 => {
+                (0..*count)
+                    .map(|index| (format!("[{index}]"), read(value.part(index * element.size(), element.clone()))))
+                    .collect()
+            }
+            TypeKind::Reference { target, .. } | TypeKind::Pointer { target, .. } => {
+                let is_data = !matches!(**target, TypeKind::Function { .. }) && value.is_true().unwrap_or(false);
                 match value.target(self.current_lane()).ok().filter(|_| is_data).map(read) {
-                    Some(record) if matches!(*record.ty, Kind::Record(_)) && plain_form(&record).is_none() => {
+                    Some(record) if matches!(*record.ty, TypeKind::Record(_)) && unwrap_hip_type(&record).is_none() => {
                         self.children(&record)
                     }
                     other => other.map(|target| ("*".into(), target)).into_iter().collect(),
@@ -167,7 +168,7 @@ impl Scope<'_> {
 
     /// The lanes that run the frame's source line.
     pub(crate) fn active_lanes(&self) -> Option<u64> {
-        self.frame?.1.activation.active_lanes(self.program, self.state)
+        self.frame?.1.physical.active_lanes(self.program, self.state)
     }
 
     fn printer(&self, format: Format) -> Printer<'_> {
@@ -183,11 +184,11 @@ impl Scope<'_> {
     }
 
     /// The type of a comparison's result.
-    fn truth(&self) -> Type {
+    fn boolean_type(&self) -> Type {
         if self.is_cpp() { Type::integer("bool", 1, false) } else { Type::int() }
     }
 
-    fn dollar(&self, name: &str) -> Result<Value> {
+    fn dollar_value(&self, name: &str) -> Result<Value> {
         self.built_in(name)?.map_or_else(|| self.history.get(name), Ok)
     }
 }

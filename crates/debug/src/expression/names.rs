@@ -3,50 +3,50 @@
 use std::collections::BTreeSet;
 
 use super::Scope;
-use super::built_in::COORDINATES;
+use super::built_in::HIP_BUILT_INS;
 use super::syntax::{Derivation, QUALIFIERS, TAGS, TypeName};
 use super::variables::{declared_in, is_variable};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::{Entry, Image};
 use crate::stack::Storage;
 use crate::target::{Address, Space};
-use crate::value::{FloatFormat, Kind, Type, Value, constant};
+use crate::value::{FloatFormat, Type, TypeKind, Value, constant};
 
 impl<'a> Scope<'a> {
     /// The names of the variables that can be used here, for completion.
     pub(crate) fn names(&self) -> Vec<String> {
         let locals = self.blocks().flat_map(declared_in).filter_map(|variable| variable.name());
         let globals = self.program.images().filter_map(Image::index).flat_map(|index| index.globals());
-        let coordinates = COORDINATES.into_iter().filter(|_| self.frame.is_some()).map(String::from);
+        let coordinates = HIP_BUILT_INS.into_iter().filter(|_| self.frame.is_some()).map(String::from);
         let all = locals.chain(globals.filter_map(Entry::qualified_name)).chain(coordinates);
         all.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub(super) fn lookup(&self, name: &str) -> Result<Value> {
         let found = (self.local(name)?)
-            .or_else(|| self.inherited(name))
-            .or_else(|| self.coordinate(name))
+            .or_else(|| self.in_enclosing_scopes(name))
+            .or_else(|| self.hip_built_in(name))
             .or_else(|| self.global(name))
             .or_else(|| self.function(name))
             .or_else(|| self.keyword(name));
         found.ok_or_else(|| match self.program.images().find_map(|image| image.variable_named(name)) {
-            Some(address) => refusal!("'{name}' has unknown type; read it as *(TYPE *) {address:#x}"),
-            None => refusal!("No symbol \"{name}\" in current context.{}", self.advice()),
+            Some(address) => command_error!("'{name}' has unknown type; read it as *(TYPE *) {address:#x}"),
+            None => command_error!("No symbol \"{name}\" in current context.{}", self.debug_info_hint()),
         })
     }
 
     fn keyword(&self, name: &str) -> Option<Value> {
         match name {
             "true" | "false" => Some(Value::integer(Type::integer("bool", 1, false), name == "true")),
-            "nullptr" | "NULL" => Some(Value::pointer(&Kind::Void.into(), Address::global(0))),
+            "nullptr" | "NULL" => Some(Value::pointer(&TypeKind::Void.into(), Address::global(0))),
             _ => None,
         }
     }
 
     /// A member of a record, of an anonymous part of it, or of a base class. `Base::name` picks the base.
     pub(super) fn member(&self, object: &Value, name: &str) -> Option<Value> {
-        let Kind::Record(record) = &*object.ty else { return None };
+        let TypeKind::Record(record) = &*object.ty else { return None };
         let own_name = name.strip_prefix(&record.name).and_then(|rest| rest.strip_prefix("::")).unwrap_or(name);
         let members = || record.members().iter();
         let within = |is_base: bool| {
@@ -82,7 +82,7 @@ impl<'a> Scope<'a> {
                     let entry = entry.imported();
                     let is_here = self.image().is_some_and(|own| std::ptr::eq(own, image));
                     let is_in_unit = function.is_some_and(|function| function.root() == entry.root());
-                    let is_defined = entry.own(gimli::DW_AT_declaration).is_none();
+                    let is_defined = entry.own_attribute(gimli::DW_AT_declaration).is_none();
                     found.push((std::cmp::Reverse((nearness, is_defined, is_here, is_in_unit)), image, entry));
                 }
             }
@@ -108,7 +108,7 @@ impl<'a> Scope<'a> {
         let all = self.program.functions_named(name);
         let is_here = |(address, _): &&(u64, _)| self.image().is_some_and(|image| image.code().contains(address));
         let (address, entry) = all.iter().find(is_here).or(all.first())?;
-        let unknown = || Kind::Function { result: Kind::Void.into(), parameters: Vec::new() }.into();
+        let unknown = || TypeKind::Function { result: TypeKind::Void.into(), parameters: Vec::new() }.into();
         let ty = entry.as_ref().map_or_else(unknown, Type::described_by);
         Some(Value::stored(ty, Ok(Storage::Memory(Address::global(*address), None))))
     }
@@ -143,13 +143,13 @@ impl<'a> Scope<'a> {
         let mut ty = match (built_in_type(&words), &words[..]) {
             (Some(ty), _) => ty,
             (_, &[tag, name]) if TAGS.contains(&tag) => {
-                self.named_type(name, Some(tag)).ok_or_else(|| refusal!("No {tag} type named {name}."))?
+                self.named_type(name, Some(tag)).ok_or_else(|| command_error!("No {tag} type named {name}."))?
             }
             _ => (self.named_type(&words.join(" "), None))
-                .ok_or_else(|| refusal!("No symbol \"{}\" in current context.", words.join(" ")))?,
+                .ok_or_else(|| command_error!("No symbol \"{}\" in current context.", words.join(" ")))?,
         };
         for qualifier in QUALIFIERS.into_iter().rev().filter(|&qualifier| name.words.iter().any(|it| it == qualifier)) {
-            ty = Kind::Qualified { qualifier, target: ty }.into();
+            ty = TypeKind::Qualified { qualifier, target: ty }.into();
         }
         Ok(name.derivations.iter().fold(ty, |ty, derivation| match derivation {
             Derivation::Pointer => ty.pointer(Space::Generic),
@@ -163,7 +163,7 @@ fn built_in_type(words: &[&str]) -> Option<Type> {
     let is_signed = !words.contains(&"unsigned");
     let rest: Vec<_> = words.iter().copied().filter(|word| !matches!(*word, "signed" | "unsigned" | "int")).collect();
     let (name, size) = match (words, &rest[..]) {
-        (["void"], _) => return Some(Kind::Void.into()),
+        (["void"], _) => return Some(TypeKind::Void.into()),
         ([name @ ("bool" | "_Bool")], _) => return Some(Type::integer(name, 1, false)),
         (["_Float16"], _) => return Some(Type::float(FloatFormat::Half)),
         (["float"], _) => return Some(Type::float(FloatFormat::Single)),
@@ -185,7 +185,7 @@ fn standard_type(name: &str) -> Option<Type> {
     let bits = || name.strip_prefix('u').unwrap_or(name).strip_prefix("int")?.strip_suffix("_t");
     let size = match (name, bits()) {
         ("half", _) => return Some(Type::float(FloatFormat::Half)),
-        ("__bf16", _) => return Some(Type::float(FloatFormat::Brain)),
+        ("__bf16", _) => return Some(Type::float(FloatFormat::BFloat16)),
         ("size_t", _) => return Some(Type::integer(name, 8, false)),
         (_, Some("8")) => 1,
         (_, Some("16")) => 2,

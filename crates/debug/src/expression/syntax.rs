@@ -1,7 +1,7 @@
 //! Parses C expressions, with GDB's additions.
 
 use super::token::{Token, tokens};
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::Space;
 use crate::value::Value;
 use crate::{Error, Result};
@@ -22,13 +22,13 @@ pub(super) enum Expression {
     Binary(Binary, Box<[Self; 2]>),
     /// The first operand decides whether the second is evaluated: it is if its truth is this.
     Logical(bool, Box<[Self; 2]>),
-    Choice(Box<[Self; 3]>),
-    Sequence(Box<[Self; 2]>),
+    Conditional(Box<[Self; 3]>),
+    Comma(Box<[Self; 2]>),
     /// `=`, `+=` or `++`. After `x++` the result is the old value.
     Assign {
         operation: Option<Binary>,
         operands: Box<[Self; 2]>,
-        gives_old: bool,
+        is_postfix: bool,
     },
     Index(Box<[Self; 2]>),
     /// `first@count`
@@ -52,7 +52,7 @@ pub(super) enum Unary {
     Minus,
     Not,
     Complement,
-    Contents,
+    Dereference,
     Address,
 }
 
@@ -67,10 +67,10 @@ pub(super) enum Binary {
     ShiftRight,
     Less,
     Greater,
-    AtMost,
-    AtLeast,
+    LessOrEqual,
+    GreaterOrEqual,
     Equal,
-    Unequal,
+    NotEqual,
     And,
     Xor,
     Or,
@@ -85,7 +85,7 @@ enum Infix {
 }
 
 /// From the loosest to the tightest.
-const LEVELS: [&[(&str, Infix)]; 11] = {
+const PRECEDENCE_LEVELS: [&[(&str, Infix)]; 11] = {
     use Binary::*;
     use Infix::Binary as B;
     [
@@ -94,8 +94,8 @@ const LEVELS: [&[(&str, Infix)]; 11] = {
         &[("|", B(Or))],
         &[("^", B(Xor))],
         &[("&", B(And))],
-        &[("==", B(Equal)), ("!=", B(Unequal))],
-        &[("<", B(Less)), (">", B(Greater)), ("<=", B(AtMost)), (">=", B(AtLeast))],
+        &[("==", B(Equal)), ("!=", B(NotEqual))],
+        &[("<", B(Less)), (">", B(Greater)), ("<=", B(LessOrEqual)), (">=", B(GreaterOrEqual))],
         &[("<<", B(ShiftLeft)), (">>", B(ShiftRight))],
         &[("@", Infix::Repeat)],
         &[("+", B(Add)), ("-", B(Subtract))],
@@ -103,8 +103,11 @@ const LEVELS: [&[(&str, Infix)]; 11] = {
     ]
 };
 
-fn infix(mark: &str) -> Option<(usize, Infix)> {
-    LEVELS.iter().enumerate().find_map(|(level, all)| Some((level, all.iter().find(|it| it.0 == mark)?.1)))
+fn infix(punctuator: &str) -> Option<(usize, Infix)> {
+    PRECEDENCE_LEVELS
+        .iter()
+        .enumerate()
+        .find_map(|(level, all)| Some((level, all.iter().find(|it| it.0 == punctuator)?.1)))
 }
 
 /// A type as it is written in a cast.
@@ -131,15 +134,17 @@ const BUILT_IN: [&str; 13] = [
 pub(super) fn parse(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Expression> {
     let mut parser = Parser { tokens: tokens(text)?, next: 0, nesting: 0, is_type };
     if parser.tokens.len() > MAX_TOKENS {
-        return Err(refusal!("The expression is too long."));
+        return Err(command_error!("The expression is too long."));
     }
-    if let Some(name) = parser.attempt(|it| it.type_name().filter(|name| it.peek().is_none() && it.is_certain(name))) {
+    if let Some(name) =
+        parser.try_parse(|it| it.type_name().filter(|name| it.peek().is_none() && it.is_unambiguous_type(name)))
+    {
         return Ok(Expression::Type(name));
     }
-    let expression = parser.sequence()?;
+    let expression = parser.comma()?;
     match parser.peek() {
         None => Ok(expression),
-        Some(Token::Mark(")")) => Err(refusal!("Junk after end of expression.")),
+        Some(Token::Punctuator(")")) => Err(command_error!("Junk after end of expression.")),
         Some(_) => Err(parser.error()),
     }
 }
@@ -156,12 +161,12 @@ impl Parser<'_> {
         self.tokens.get(self.next).map(|(token, _)| token)
     }
 
-    fn mark(&self) -> &'static str {
-        if let Some(Token::Mark(mark)) = self.peek() { mark } else { "" }
+    fn punctuator(&self) -> &'static str {
+        if let Some(Token::Punctuator(punctuator)) = self.peek() { punctuator } else { "" }
     }
 
-    fn take(&mut self, mark: &str) -> bool {
-        let is_there = self.mark() == mark;
+    fn take(&mut self, punctuator: &str) -> bool {
+        let is_there = self.punctuator() == punctuator;
         self.next += usize::from(is_there);
         is_there
     }
@@ -171,16 +176,19 @@ impl Parser<'_> {
         is_wanted(word).then(|| word.clone()).inspect(|_| self.next += 1)
     }
 
-    fn expect(&mut self, mark: &str) -> Result<()> {
-        if self.take(mark) { Ok(()) } else { Err(self.error()) }
+    fn expect(&mut self, punctuator: &str) -> Result<()> {
+        if self.take(punctuator) { Ok(()) } else { Err(self.error()) }
     }
 
     fn error(&self) -> Error {
-        refusal!("A syntax error in expression, near `{}'.", self.tokens.get(self.next).map_or("", |(_, rest)| rest))
+        command_error!(
+            "A syntax error in expression, near `{}'.",
+            self.tokens.get(self.next).map_or("", |(_, rest)| rest)
+        )
     }
 
     /// Takes nothing if `parse` fails.
-    fn attempt<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    fn try_parse<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let start = self.next;
         parse(self).or_else(|| {
             self.next = start;
@@ -188,10 +196,10 @@ impl Parser<'_> {
         })
     }
 
-    fn sequence(&mut self) -> Result<Expression> {
+    fn comma(&mut self) -> Result<Expression> {
         let mut left = self.assignment()?;
         while self.take(",") {
-            left = Expression::Sequence([left, self.assignment()?].into());
+            left = Expression::Comma([left, self.assignment()?].into());
         }
         Ok(left)
     }
@@ -199,27 +207,27 @@ impl Parser<'_> {
     fn assignment(&mut self) -> Result<Expression> {
         let left = self.binary(0)?;
         if self.take("?") {
-            let chosen = self.nested(Self::sequence)?;
+            let chosen = self.nested(Self::comma)?;
             self.expect(":")?;
-            return Ok(Expression::Choice([left, chosen, self.nested(Self::assignment)?].into()));
+            return Ok(Expression::Conditional([left, chosen, self.nested(Self::assignment)?].into()));
         }
-        let operation = match self.mark().strip_suffix('=').map(infix) {
+        let operation = match self.punctuator().strip_suffix('=').map(infix) {
             Some(Some((_, Infix::Binary(operation)))) => Some(operation),
             Some(_) => None,
             None => return Ok(left),
         };
         self.next += 1;
-        Ok(Expression::Assign { operation, operands: [left, self.nested(Self::assignment)?].into(), gives_old: false })
+        Ok(Expression::Assign { operation, operands: [left, self.nested(Self::assignment)?].into(), is_postfix: false })
     }
 
-    fn binary(&mut self, loosest: usize) -> Result<Expression> {
+    fn binary(&mut self, min_level: usize) -> Result<Expression> {
         let mut left = self.unary()?;
-        while let Some((level, operator)) = infix(self.mark()).filter(|&(level, _)| level >= loosest) {
+        while let Some((level, operator)) = infix(self.punctuator()).filter(|&(level, _)| level >= min_level) {
             self.next += 1;
             let operands = [left, self.binary(level + 1)?].into();
             left = match operator {
                 Infix::Binary(operation) => Expression::Binary(operation, operands),
-                Infix::Logical(goes_on_if) => Expression::Logical(goes_on_if, operands),
+                Infix::Logical(is_and) => Expression::Logical(is_and, operands),
                 Infix::Repeat => Expression::Repeat(operands),
             };
         }
@@ -232,7 +240,7 @@ impl Parser<'_> {
 
     fn nested(&mut self, parse: fn(&mut Self) -> Result<Expression>) -> Result<Expression> {
         if self.nesting == MAX_NESTING {
-            return Err(refusal!("The expression is nested too deeply."));
+            return Err(command_error!("The expression is nested too deeply."));
         }
         self.nesting += 1;
         parse(self).inspect(|_| self.nesting -= 1)
@@ -248,18 +256,18 @@ impl Parser<'_> {
         }
         if let Some(mut name) = self.type_between("{", "}") {
             name.derivations.push(Derivation::Pointer);
-            return Ok(Expression::Unary(Unary::Contents, Expression::Cast(name, self.unary()?.into()).into()));
+            return Ok(Expression::Unary(Unary::Dereference, Expression::Cast(name, self.unary()?.into()).into()));
         }
-        let operation = match self.mark() {
+        let operation = match self.punctuator() {
             "+" => Unary::Plus,
             "-" => Unary::Minus,
             "!" => Unary::Not,
             "~" => Unary::Complement,
-            "*" => Unary::Contents,
+            "*" => Unary::Dereference,
             "&" => Unary::Address,
-            mark @ ("++" | "--") => {
+            punctuator @ ("++" | "--") => {
                 self.next += 1;
-                return Ok(step(mark, self.unary()?, false));
+                return Ok(increment(punctuator, self.unary()?, false));
             }
             _ => return self.postfix(),
         };
@@ -270,18 +278,18 @@ impl Parser<'_> {
     fn postfix(&mut self) -> Result<Expression> {
         let mut operand = self.primary()?;
         loop {
-            let mark = self.mark();
+            let punctuator = self.punctuator();
             operand = if self.take("[") {
-                let index = self.sequence()?;
+                let index = self.comma()?;
                 self.expect("]")?;
                 Expression::Index([operand, index].into())
             } else if self.take(".") || self.take("->") {
                 let name = self.name().ok_or_else(|| self.error())?;
-                Expression::Member { record: operand.into(), name, is_arrow: mark == "->" }
+                Expression::Member { record: operand.into(), name, is_arrow: punctuator == "->" }
             } else if self.take("++") || self.take("--") {
-                step(mark, operand, true)
-            } else if mark == "(" {
-                return Err(refusal!("Functions cannot be called on the GPU."));
+                increment(punctuator, operand, true)
+            } else if punctuator == "(" {
+                return Err(command_error!("Functions cannot be called on the GPU."));
             } else {
                 return Ok(operand);
             };
@@ -290,18 +298,18 @@ impl Parser<'_> {
 
     fn primary(&mut self) -> Result<Expression> {
         if let Some(name) = self.name() {
-            if self.attempt(|it| it.take("@").then(|| it.take_word(|word| word == "entry"))?).is_some() {
+            if self.try_parse(|it| it.take("@").then(|| it.take_word(|word| word == "entry"))?).is_some() {
                 return Ok(Expression::AtEntry(name));
             } else if !self.take("#") {
                 return Ok(Expression::Name(name));
             }
             let space = Space::NAMES.iter().find(|(known, _)| *known == name).ok_or_else(|| {
-                refusal!("Address space \"{name}\" not recognized. Try global, generic, local or private_lane.")
+                command_error!("Address space \"{name}\" not recognized. Try global, generic, local or private_lane.")
             })?;
             return Ok(Expression::InSpace(space.1, self.primary()?.into()));
         }
         if self.take("(") {
-            return self.sequence().and_then(|inner| self.expect(")").map(|()| inner));
+            return self.comma().and_then(|inner| self.expect(")").map(|()| inner));
         }
         if self.take("{") {
             let mut items = vec![self.assignment()?];
@@ -324,23 +332,23 @@ impl Parser<'_> {
         let is_free = |word: &str| ![&BUILT_IN[..], &TAGS, &QUALIFIERS].iter().any(|all| all.contains(&word));
         let inner = |it: &mut Self| it.take("::").then(|| it.take_word(is_free)).flatten();
         let mut name = self.take_word(is_free).unwrap_or_default();
-        while let Some(word) = self.attempt(inner) {
+        while let Some(word) = self.try_parse(inner) {
             name = format!("{name}::{word}");
         }
         Some(name).filter(|name| !name.is_empty())
     }
 
     fn type_between(&mut self, open: &str, close: &str) -> Option<TypeName> {
-        self.attempt(|it| {
+        self.try_parse(|it| {
             let name = it.take(open).then(|| it.type_name())??;
             it.take(close).then_some(())?;
             let operand_follows = matches!(it.peek(), Some(Token::Literal(_) | Token::Name(_) | Token::Dollar(_)));
-            (operand_follows || it.mark() == "(" || it.is_certain(&name)).then_some(name)
+            (operand_follows || it.punctuator() == "(" || it.is_unambiguous_type(&name)).then_some(name)
         })
     }
 
     /// Whether it cannot be an expression, as `a` and `a[4]` can.
-    fn is_certain(&self, name: &TypeName) -> bool {
+    fn is_unambiguous_type(&self, name: &TypeName) -> bool {
         name.derivations.iter().any(|derivation| matches!(derivation, Derivation::Pointer))
             || name.words.len() > 1
             || name.words.iter().all(|word| BUILT_IN.contains(&&word[..]) || (self.is_type)(word))
@@ -366,22 +374,22 @@ impl Parser<'_> {
             while self.take_word(|word| QUALIFIERS.contains(&word)).is_some() {}
         }
         let nested =
-            |it: &mut Self| (it.take("(") && it.mark() == "*").then(|| it.declarator()).filter(|_| it.take(")"));
-        let inner = self.attempt(nested);
+            |it: &mut Self| (it.take("(") && it.punctuator() == "*").then(|| it.declarator()).filter(|_| it.take(")"));
+        let inner = self.try_parse(nested);
         let bound = |it: &mut Self| {
             let Some(Token::Literal(count)) = it.take("[").then(|| it.peek().cloned())? else { return None };
             it.next += 1;
             usize::try_from(count.number().ok()?.to_integer()).ok().filter(|_| it.take("]"))
         };
-        let counts: Vec<_> = std::iter::from_fn(|| self.attempt(bound)).collect();
+        let counts: Vec<_> = std::iter::from_fn(|| self.try_parse(bound)).collect();
         derivations.extend(counts.into_iter().rev().map(Derivation::Array).chain(inner.into_iter().flatten()));
         derivations
     }
 }
 
 /// `++` or `--`.
-fn step(mark: &str, operand: Expression, gives_old: bool) -> Expression {
+fn increment(punctuator: &str, operand: Expression, is_postfix: bool) -> Expression {
     let one = Expression::Literal(Value::integer(crate::value::Type::int(), 1));
-    let operation = Some(if mark == "++" { Binary::Add } else { Binary::Subtract });
-    Expression::Assign { operation, operands: [operand, one].into(), gives_old }
+    let operation = Some(if punctuator == "++" { Binary::Add } else { Binary::Subtract });
+    Expression::Assign { operation, operands: [operand, one].into(), is_postfix }
 }

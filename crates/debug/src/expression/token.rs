@@ -1,7 +1,7 @@
 //! Splits an expression into tokens.
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::value::{FloatFormat, Number, Type, Value};
 
 #[derive(Clone)]
@@ -11,11 +11,11 @@ pub(super) enum Token {
     Name(String),
     /// What follows a `$`.
     Dollar(String),
-    Mark(&'static str),
+    Punctuator(&'static str),
 }
 
 /// The longer ones come first.
-const MARKS: [&str; 47] = [
+const PUNCTUATORS: [&str; 47] = [
     "<<=", ">>=", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=",
     "|=", "^=", "::", "+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "<", ">", "=", "?", ":", ",", ".", "@", "#",
     "(", ")", "[", "]", "{", "}",
@@ -34,9 +34,9 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, &str)>> {
             '$' => (Token::Dollar(rest[1..word(1)].into()), word(1)),
             '\'' | '"' => quoted(rest, first)?,
             _ if is_in_word(first) => (Token::Name(rest[..word(0)].into()), word(0)),
-            _ => match MARKS.iter().find(|&mark| rest.starts_with(mark)) {
-                Some(mark) => (Token::Mark(mark), mark.len()),
-                None => return Err(refusal!("Invalid character '{first}' in expression.")),
+            _ => match PUNCTUATORS.iter().find(|&punctuator| rest.starts_with(punctuator)) {
+                Some(punctuator) => (Token::Punctuator(punctuator), punctuator.len()),
+                None => return Err(command_error!("Invalid character '{first}' in expression.")),
             },
         };
         all.push((token, rest));
@@ -59,7 +59,7 @@ fn number_length(text: &str) -> usize {
 }
 
 fn number(text: &str) -> Result<Value> {
-    let (lower, invalid) = (text.to_ascii_lowercase(), || refusal!("Invalid number \"{text}\"."));
+    let (lower, invalid) = (text.to_ascii_lowercase(), || command_error!("Invalid number \"{text}\"."));
     if !lower.starts_with("0x") && lower.contains(['.', 'e']) {
         let (format, value) = match lower.strip_suffix('f') {
             Some(digits) => (FloatFormat::Single, digits.parse::<f32>().map(f64::from)),
@@ -74,7 +74,7 @@ fn number(text: &str) -> Result<Value> {
         _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
     };
     let value = u64::from_str_radix(digits, radix).map_err(|error| match error.kind() {
-        std::num::IntErrorKind::PosOverflow => refusal!("Numeric constant too large."),
+        std::num::IntErrorKind::PosOverflow => command_error!("Numeric constant too large."),
         _ => invalid(),
     })?;
     // The first type that holds the number, of those that C allows for its spelling.
@@ -92,8 +92,8 @@ fn quoted(text: &str, quote: char) -> Result<(Token, usize)> {
     let (mut bytes, mut rest) = (Vec::new(), &text.as_bytes()[1..]);
     loop {
         match rest.split_off_first() {
-            None if quote == '"' => return Err(refusal!("Unterminated string in expression.")),
-            None => return Err(refusal!("Unmatched single quote.")),
+            None if quote == '"' => return Err(command_error!("Unterminated string in expression.")),
+            None => return Err(command_error!("Unmatched single quote.")),
             Some(&byte) if char::from(byte) == quote => break,
             Some(b'\\') => bytes.push(escape(&mut rest)),
             Some(&byte) => bytes.push(byte),
@@ -102,7 +102,7 @@ fn quoted(text: &str, quote: char) -> Result<(Token, usize)> {
     let character = Type::integer("char", 1, true);
     let token = match (quote, bytes.len()) {
         ('"', length) => Token::Literal(Value::computed(character.array(length + 1), bytes)),
-        (_, 0) => return Err(refusal!("A character constant must not be empty.")),
+        (_, 0) => return Err(command_error!("A character constant must not be empty.")),
         (_, 1) => Token::Literal(Value::computed(character, bytes)),
         _ => Token::Name(String::from_utf8_lossy(&bytes).into_owned()),
     };

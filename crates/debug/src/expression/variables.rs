@@ -5,11 +5,11 @@ use gimli::AttributeValue;
 use super::Scope;
 use super::location::Locator;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::{Bytes, Entry, Image};
 use crate::stack::Storage;
 use crate::target::{Address, Space};
-use crate::value::{Gap, Kind, Piece, Type, Value, constant};
+use crate::value::{Missing, Piece, Type, TypeKind, Value, constant};
 
 pub(super) fn is_variable(entry: &Entry) -> bool {
     matches!(entry.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter)
@@ -18,7 +18,7 @@ pub(super) fn is_variable(entry: &Entry) -> bool {
 /// The variables of a function or a block. A copy of a function lists only those of its origin that have a place.
 pub(super) fn declared_in(block: &Entry) -> impl Iterator<Item = Entry> + use<> {
     let mut copies: Vec<_> = block.children().filter(is_variable).map(|copy| (copy.origin(), copy)).collect();
-    let origin = block.own(gimli::DW_AT_abstract_origin).and_then(|_| block.origin());
+    let origin = block.own_attribute(gimli::DW_AT_abstract_origin).and_then(|_| block.origin());
     let mut all = Vec::new();
     for original in origin.iter().flat_map(Entry::children).filter(is_variable) {
         let copy = copies.iter().position(|(origin, _)| origin.as_ref() == Some(&original));
@@ -32,7 +32,7 @@ impl<'a> Scope<'a> {
     /// As in GDB, one that has been optimized out is followed by `name@entry`, if that is known.
     pub(crate) fn arguments(&self) -> Result<Vec<(String, Value)>> {
         let with_entry = |(name, value): (String, Value)| {
-            let entry = value.is_optimized_out().then(|| self.launched_with(&name)).flatten();
+            let entry = value.is_optimized_out().then(|| self.kernel_argument(&name)).flatten();
             let entry = entry.map(|entry| (format!("{name}@entry"), entry));
             std::iter::once((name, value)).chain(entry)
         };
@@ -45,9 +45,9 @@ impl<'a> Scope<'a> {
     }
 
     fn list(&self, tag: gimli::DwTag) -> Result<Vec<(String, Value)>> {
-        let (_, frame) = self.frame.ok_or_else(|| refusal!("No frame selected."))?;
+        let (_, frame) = self.frame.ok_or_else(|| command_error!("No frame selected."))?;
         if frame.blocks.is_empty() {
-            return Err(refusal!("No symbol table info available.{}", self.advice()));
+            return Err(command_error!("No symbol table info available.{}", self.debug_info_hint()));
         }
         let all = self.blocks().flat_map(|block| declared_in(block).map(move |variable| (block, variable)));
         let named = |(block, variable): (_, Entry)| {
@@ -57,8 +57,8 @@ impl<'a> Scope<'a> {
     }
 
     /// A sentence to add to an error, if the frame's code has no debug information that can be read.
-    pub(super) fn advice(&self) -> String {
-        match self.image().map(|image| (image.has_debug_info(), image.damage())) {
+    pub(super) fn debug_info_hint(&self) -> String {
+        match self.image().map(|image| (image.has_debug_info(), image.debug_info_error())) {
             Some((false, _)) => "  Compile the GPU code with -g.".into(),
             Some((true, Some(damage))) => format!("  The debug information is damaged: {damage}"),
             _ => String::new(),
@@ -71,37 +71,37 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn image(&self) -> Option<&'a Image> {
-        self.program.image_at(self.frame?.1.activation.site)
+        self.program.image_at(self.frame?.1.physical.lookup_pc)
     }
 
     /// A variable that one of the frame's blocks declares.
     pub(super) fn local_variable(&self, block: &Entry, variable: &Entry) -> Value {
         let (ty, Some((_, frame)), Some(image)) = (Type::of(variable), self.frame, self.image()) else {
-            return Value::stored(Type::of(variable), Err(Gap::Unavailable));
+            return Value::stored(Type::of(variable), Err(Missing::Unavailable));
         };
         if variable.is_static() {
             return self.static_variable(image, variable);
-        } else if matches!(*ty, Kind::Opaque { reason: Type::VARIABLE_LENGTH, .. }) {
-            return Value::stored(ty, Err(Gap::Error("A variable-length array cannot be shown.".into())));
+        } else if matches!(*ty, TypeKind::Opaque { reason: Type::VARIABLE_LENGTH, .. }) {
+            return Value::stored(ty, Err(Missing::Error("A variable-length array cannot be shown.".into())));
         }
-        let activation = &frame.activation;
-        let Some((expression, is_fixed)) = location_at(variable, activation.site.wrapping_sub(image.base())) else {
-            return fixed_value(variable, ty, Gap::OptimizedOut);
+        let physical = &frame.physical;
+        let Some((expression, is_fixed)) = location_at(variable, physical.lookup_pc.wrapping_sub(image.base())) else {
+            return constant_or_missing(variable, ty, Missing::OptimizedOut);
         };
         let mut pieces = Locator { scope: self, image, variable, ty: &ty, is_fixed }.pieces(expression);
         // A lane that is switched off is somewhere else in the function, where only the frame's own slots hold.
         let is_active = self.active_lanes().is_some_and(|lanes| lanes >> self.lane & 1 == 1);
-        let is_in_frame = block.tag() == gimli::DW_TAG_subprogram && is_fixed && activation.has_entered(self.lane);
+        let is_in_frame = block.tag() == gimli::DW_TAG_subprogram && is_fixed && physical.has_entered(self.lane);
         let is_in_prologue = || {
-            let start = image.function_at(activation.site).map(|function| function.range.start);
-            start.and_then(|start| image.after_prologue(start)).is_some_and(|body| activation.site < body)
+            let start = image.function_at(physical.lookup_pc).map(|function| function.range.start);
+            start.and_then(|start| image.after_prologue(start)).is_some_and(|body| physical.lookup_pc < body)
         };
         for piece in pieces.iter_mut().filter(|piece| piece.source.is_ok()) {
             let is_slot = matches!(piece.source, Ok(Storage::Memory(Address { space: Space::Private, .. }, _)));
             if !(is_active || is_slot && is_in_frame && self.lane_exists()) {
-                piece.source = Err(Gap::InactiveLane);
+                piece.source = Err(Missing::InactiveLane);
             } else if (is_fixed || variable.tag() == gimli::DW_TAG_variable) && is_in_prologue() {
-                piece.source = Err(Gap::Unavailable);
+                piece.source = Err(Missing::Unavailable);
             }
         }
         assemble(ty, pieces)
@@ -112,7 +112,7 @@ impl<'a> Scope<'a> {
         let ty = Type::of(variable);
         if let Some((expression, _)) = location_at(variable, 0) {
             let pieces = Locator { scope: self, image, variable, ty: &ty, is_fixed: true }.pieces(expression);
-            if !pieces.iter().any(|piece| piece.source == Err(Gap::NoAddress)) {
+            if !pieces.iter().any(|piece| piece.source == Err(Missing::NoAddress)) {
                 let value = assemble(ty, pieces);
                 return self.managed(image, &value).unwrap_or(value);
             }
@@ -124,18 +124,18 @@ impl<'a> Scope<'a> {
         let global = symbol.filter(|_| is_external).and_then(|symbol| image.variable_named(&symbol));
         match global.map(Address::global).or_else(|| self.shared_address(image, variable)) {
             Some(address) => Value::stored(ty, Ok(Storage::Memory(address, self.current_lane()))),
-            None => fixed_value(variable, ty, Gap::NoAddress),
+            None => constant_or_missing(variable, ty, Missing::NoAddress),
         }
     }
 
     /// clang places a `__managed__` variable at its initialiser. The runtime says in a pointer where it really is.
     fn managed(&self, image: &Image, initialiser: &Value) -> Option<Value> {
-        let pointer = Address::global(image.pointer_to_managed(initialiser.place()?.0.offset)?);
+        let pointer = Address::global(image.pointer_to_managed(initialiser.memory_range()?.0.offset)?);
         let mut bytes = [0; 8];
         let source = match self.state.read(pointer, None, &mut bytes).map(|()| u64::from_le_bytes(bytes)) {
-            Ok(0) => Err(Gap::Unavailable),
+            Ok(0) => Err(Missing::Unavailable),
             Ok(address) => Ok(Storage::Memory(Address::global(address), self.current_lane())),
-            Err(error) => Err(Gap::Error(error.to_string())),
+            Err(error) => Err(Missing::Error(error.to_string())),
         };
         Some(Value::stored(initialiser.ty.clone(), source))
     }
@@ -150,7 +150,7 @@ fn assemble(ty: Type, mut pieces: Vec<Piece>) -> Value {
 
 /// The expression that holds at an address of the file, and whether it is the same everywhere.
 fn location_at(variable: &Entry, address: u64) -> Option<(gimli::Expression<Bytes>, bool)> {
-    let attribute = variable.own(gimli::DW_AT_location)?;
+    let attribute = variable.own_attribute(gimli::DW_AT_location)?;
     if let Some(expression) = attribute.exprloc_value() {
         return Some((expression, true));
     }
@@ -160,10 +160,10 @@ fn location_at(variable: &Entry, address: u64) -> Option<(gimli::Expression<Byte
 }
 
 /// The value of a variable that has no place: a constant, or else a gap.
-pub(super) fn fixed_value(variable: &Entry, ty: Type, gap: Gap) -> Value {
+pub(super) fn constant_or_missing(variable: &Entry, ty: Type, missing: Missing) -> Value {
     match (variable.attribute(gimli::DW_AT_const_value), constant(variable)) {
         (Some(AttributeValue::Block(bytes)), _) => Value::computed(ty, bytes.to_vec()),
         (_, Some(bits)) => Value::computed(ty, bits.to_le_bytes().into()),
-        _ => Value::stored(ty, Err(gap)),
+        _ => Value::stored(ty, Err(missing)),
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::watch::Watch;
+use super::watchpoints::Watchpoint;
 use super::{Session, ThreadId};
-use crate::error::refusal;
-use crate::source::{Place, Program, Spec};
+use crate::error::command_error;
+use crate::source::{Linespec, Program, SourceLocation};
 use crate::{Result, expression};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +20,7 @@ impl fmt::Display for BreakpointId {
 
 /// A place in GPU code, which need not be loaded.
 pub(crate) enum Location {
-    Source(Spec),
+    Source(Linespec),
     /// So many bytes past a function's first instruction.
     Offset(String, u64),
     Address(u64),
@@ -31,7 +31,7 @@ impl Location {
         let mut addresses = match self {
             Self::Source(spec) => program.resolve(spec)?,
             Self::Offset(function, offset) => {
-                let stops = program.resolve(&Spec::Function(function.clone()))?.into_iter();
+                let stops = program.resolve(&Linespec::Function(function.clone()))?.into_iter();
                 let symbols = stops
                     .filter_map(|stop| program.function_symbol_at(stop))
                     .filter(|it| it.name.contains(function.as_str()));
@@ -45,20 +45,22 @@ impl Location {
     }
 
     /// Of the frames that hold one of its addresses, the one that it names.
-    pub(crate) fn place_in(&self, program: &Program, address: u64) -> Place {
-        let mut places = program.places(address);
-        places.swap_remove(self.depth_among(&places))
+    pub(crate) fn source_location(&self, program: &Program, address: u64) -> SourceLocation {
+        let mut sources = program.source_locations(address);
+        sources.swap_remove(self.frame_index(&sources))
     }
 
     /// The index of that frame, from the innermost.
-    pub(super) fn depth_among(&self, places: &[Place]) -> usize {
+    pub(super) fn frame_index(&self, sources: &[SourceLocation]) -> usize {
         match self {
-            Self::Source(Spec::Function(name) | Spec::FunctionIn { name, .. }) => {
-                let found = places.iter().position(|it| it.function.as_deref().is_some_and(|it| is_named(it, name)));
-                found.unwrap_or(places.len() - 1)
+            Self::Source(Linespec::Function(name) | Linespec::FunctionIn { name, .. }) => {
+                let found =
+                    sources.iter().position(|it| it.function.as_deref().is_some_and(|it| function_matches(it, name)));
+                found.unwrap_or(sources.len() - 1)
             }
-            Self::Source(Spec::Line { file, line }) => {
-                let lines = places.iter().enumerate().filter_map(|(index, place)| Some((index, place.line.as_ref()?)));
+            Self::Source(Linespec::Line { file, line }) => {
+                let lines =
+                    sources.iter().enumerate().filter_map(|(index, source)| Some((index, source.line.as_ref()?)));
                 let later = lines.filter(|(_, it)| crate::source::is_file_named(&it.path, file) && it.number >= *line);
                 later.min_by_key(|(_, it)| it.number).map_or(0, |(index, _)| index)
             }
@@ -68,7 +70,7 @@ impl Location {
 }
 
 /// Whether a frame's function is the one that the user means, who may leave out scopes, types and parameters.
-pub(crate) fn is_named(function: &str, name: &str) -> bool {
+pub(crate) fn function_matches(function: &str, name: &str) -> bool {
     let [function, name] = [function, name].map(|it| it.split(['<', '(']).next().unwrap_or(it));
     function.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with([':', ' ']))
 }
@@ -76,9 +78,9 @@ pub(crate) fn is_named(function: &str, name: &str) -> bool {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Source(Spec::Function(name)) => f.write_str(name),
-            Self::Source(Spec::FunctionIn { file, name }) => write!(f, "{file}:{name}"),
-            Self::Source(Spec::Line { file, line }) => write!(f, "{file}:{line}"),
+            Self::Source(Linespec::Function(name)) => f.write_str(name),
+            Self::Source(Linespec::FunctionIn { file, name }) => write!(f, "{file}:{name}"),
+            Self::Source(Linespec::Line { file, line }) => write!(f, "{file}:{line}"),
             Self::Offset(name, 0) => write!(f, "*{name}"),
             Self::Offset(name, offset) => write!(f, "*{name}+{offset}"),
             Self::Address(address) => write!(f, "*{address:#x}"),
@@ -86,18 +88,18 @@ impl fmt::Display for Location {
     }
 }
 
-pub(crate) enum Kind {
+pub(crate) enum BreakpointKind {
     /// With no address it is pending.
     Code {
         location: Location,
         addresses: Vec<u64>,
     },
-    Watch(Watch),
+    Watch(Watchpoint),
 }
 
 pub(crate) struct Breakpoint {
     pub(crate) id: BreakpointId,
-    pub(crate) kind: Kind,
+    pub(crate) kind: BreakpointKind,
     pub(crate) is_enabled: bool,
     pub(crate) is_temporary: bool,
     /// It stops a wave if this is true in any active lane.
@@ -112,15 +114,15 @@ pub(crate) struct Breakpoint {
 
 impl Breakpoint {
     pub(crate) fn addresses(&self) -> &[u64] {
-        if let Kind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
+        if let BreakpointKind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
     }
 
     /// `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
     pub(crate) fn title(&self) -> String {
         match &self.kind {
-            Kind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
-            Kind::Code { .. } => format!("Breakpoint {}", self.id),
-            Kind::Watch(watch) => format!("{} {}: {}", watch.names().0, self.id, watch.expression),
+            BreakpointKind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
+            BreakpointKind::Code { .. } => format!("Breakpoint {}", self.id),
+            BreakpointKind::Watch(watch) => format!("{} {}: {}", watch.names().0, self.id, watch.expression),
         }
     }
 }
@@ -130,13 +132,13 @@ pub(super) struct Breakpoints {
     pub(super) all: BTreeMap<BreakpointId, Breakpoint>,
     last: u32,
     /// Where a wave is being run to.
-    pub(super) goals: Vec<u64>,
+    pub(super) step_targets: Vec<u64>,
     /// The watchpoints that have ended with a run. The user is told if there is another.
     pub(super) expired: Vec<BreakpointId>,
 }
 
 impl Breakpoints {
-    pub(super) fn add(&mut self, kind: Kind) -> &mut Breakpoint {
+    pub(super) fn add(&mut self, kind: BreakpointKind) -> &mut Breakpoint {
         self.last += 1;
         let (id, is_enabled) = (BreakpointId(self.last), true);
         let (is_temporary, condition, thread, ignore, hits, has_matched) = Default::default();
@@ -154,11 +156,11 @@ impl Breakpoints {
     }
 
     /// Watched memory and threads' numbers mean nothing in another run.
-    pub(super) fn forget_run(&mut self) {
-        self.expired.extend(self.all.values().filter(|it| matches!(it.kind, Kind::Watch(_))).map(|it| it.id));
-        self.all.retain(|_, it| matches!(it.kind, Kind::Code { .. }) && it.thread.is_none());
+    pub(super) fn reset_run(&mut self) {
+        self.expired.extend(self.all.values().filter(|it| matches!(it.kind, BreakpointKind::Watch(_))).map(|it| it.id));
+        self.all.retain(|_, it| matches!(it.kind, BreakpointKind::Code { .. }) && it.thread.is_none());
         self.all.values_mut().for_each(|breakpoint| breakpoint.has_matched = false);
-        self.goals.clear();
+        self.step_targets.clear();
     }
 
     pub(super) fn enabled(&self) -> impl Iterator<Item = &Breakpoint> {
@@ -172,7 +174,7 @@ impl Session {
     }
 
     pub(crate) fn breakpoint(&self, id: BreakpointId) -> Result<&Breakpoint> {
-        self.breakpoints.all.get(&id).ok_or_else(|| refusal!("No breakpoint number {id}."))
+        self.breakpoints.all.get(&id).ok_or_else(|| command_error!("No breakpoint number {id}."))
     }
 
     /// A location that matches no loaded code stays pending.
@@ -180,14 +182,14 @@ impl Session {
         condition.into_iter().try_for_each(expression::check)?;
         let addresses = location.resolve(&self.program)?;
         let has_matched = !addresses.is_empty();
-        let added = self.breakpoints.add(Kind::Code { location, addresses });
+        let added = self.breakpoints.add(BreakpointKind::Code { location, addresses });
         (added.condition, added.has_matched) = (condition.map(String::from), has_matched);
         let id = added.id;
-        self.keep_if_possible(id)
+        self.insert_or_discard(id)
     }
 
     /// Gives a new breakpoint to the target, or drops it if the target refuses.
-    pub(super) fn keep_if_possible(&mut self, id: BreakpointId) -> Result<BreakpointId> {
+    pub(super) fn insert_or_discard(&mut self, id: BreakpointId) -> Result<BreakpointId> {
         if let Err(error) = self.sync_breakpoints() {
             self.delete_breakpoint(id)?;
             self.breakpoints.last -= 1;
@@ -211,7 +213,7 @@ impl Session {
     pub(super) fn resolve_breakpoints(&mut self) {
         let mut problems = Vec::new();
         for breakpoint in self.breakpoints.all.values_mut() {
-            let Kind::Code { location, addresses } = &mut breakpoint.kind else { continue };
+            let BreakpointKind::Code { location, addresses } = &mut breakpoint.kind else { continue };
             *addresses = location.resolve(&self.program).unwrap_or_else(|error| {
                 problems.push(format!("breakpoint {} ({location}) stays pending: {error}", breakpoint.id));
                 Vec::new()
@@ -224,11 +226,13 @@ impl Session {
     /// A name that was mistyped, or that is the host's, would otherwise pass in silence.
     pub(super) fn warn_of_unmatched(&mut self) {
         let unmatched = self.breakpoints.enabled().filter(|it| !it.has_matched).filter_map(|it| match &it.kind {
-            Kind::Code { location: Location::Source(Spec::Line { file, line }), .. } => {
+            BreakpointKind::Code { location: Location::Source(Linespec::Line { file, line }), .. } => {
                 Some((it.id, format!("{file}:{line}"), "Check the file and the line, and compile with -g."))
             }
-            Kind::Code { location, .. } => Some((it.id, location.to_string(), "Check the name; host code is for GDB.")),
-            Kind::Watch(_) => None,
+            BreakpointKind::Code { location, .. } => {
+                Some((it.id, location.to_string(), "Check the name; host code is for GDB."))
+            }
+            BreakpointKind::Watch(_) => None,
         });
         for (id, location, advice) in unmatched.collect::<Vec<_>>() {
             self.warn(&format_args!(
@@ -243,7 +247,7 @@ impl Session {
             return Ok(());
         }
         let enabled = self.breakpoints.enabled().flat_map(Breakpoint::addresses);
-        let wanted: BTreeSet<_> = enabled.chain(&self.breakpoints.goals).copied().collect();
+        let wanted: BTreeSet<_> = enabled.chain(&self.breakpoints.step_targets).copied().collect();
         for address in &self.inserted - &wanted {
             self.inserted.remove(&address);
             self.target()?.remove_breakpoint(address)?;
@@ -255,23 +259,24 @@ impl Session {
                 Err(error) => {
                     let owners = self.breakpoints.all.values_mut().filter(|it| it.addresses().contains(&address));
                     owners.for_each(|breakpoint| breakpoint.is_enabled = false);
-                    result = Err(refusal!("Cannot insert a breakpoint at {address:#x}: {error}"));
+                    result = Err(command_error!("Cannot insert a breakpoint at {address:#x}: {error}"));
                 }
             }
         }
-        result.and(self.sync_watches())
+        result.and(self.sync_watchpoints())
     }
 
     /// A trap in the middle of an instruction would change its operands, and stop nothing.
     fn check_boundary(&mut self, address: u64) -> Result<()> {
-        let is_by_hand = |it: &Breakpoint| !matches!(it.kind, Kind::Code { location: Location::Source(_), .. });
-        if !self.breakpoints.enabled().any(|it| is_by_hand(it) && it.addresses().contains(&address)) {
+        let is_raw_address =
+            |it: &Breakpoint| !matches!(it.kind, BreakpointKind::Code { location: Location::Source(_), .. });
+        if !self.breakpoints.enabled().any(|it| is_raw_address(it) && it.addresses().contains(&address)) {
             return Ok(());
         }
         let isa = self.isa()?;
         match self.instruction_start(isa, address)? {
             start if start == address => Ok(()),
-            start => Err(refusal!("that is inside the instruction at {start:#x}.")),
+            start => Err(command_error!("that is inside the instruction at {start:#x}.")),
         }
     }
 }

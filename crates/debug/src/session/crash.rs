@@ -21,7 +21,7 @@ impl Session {
             _ => (lane, cause.map(|cause| format!("Cause: {cause}."))),
         };
         let same = |stop: &&Stop| matches!(stop, Stop::Signal { signal: other, .. } if *other == signal);
-        let others = match self.backlog.held.values().filter(same).count() {
+        let others = match self.run_state.pending_stops.values().filter(same).count() {
             0 => None,
             1 => Some("1 other wave has stopped with this signal.".into()),
             count => Some(format!("{count} other waves have stopped with this signal.")),

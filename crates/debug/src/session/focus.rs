@@ -2,32 +2,33 @@
 
 use wavetap_isa::{Inst, Isa, Op};
 
-use super::threads::Key;
+use super::threads::ThreadKey;
 use super::{Session, ThreadId, not_running};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::expression::Scope;
 use crate::stack::{Backtrace, Frame, backtrace};
 use crate::target::{Address, Lane, Register, Signal, State, Stop, Wave, WaveId};
 
 /// A point of view. In a host thread, lane and frame are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Position {
+pub(crate) struct Focus {
     pub(crate) thread: ThreadId,
     pub(crate) lane: u32,
     pub(crate) frame: usize,
 }
 
 impl Session {
-    pub(crate) fn focus(&self) -> Option<Position> {
+    pub(crate) fn focus(&self) -> Option<Focus> {
         self.focus
     }
 
     /// The selected thread, if it is a wave.
-    pub(crate) fn focused_wave(&self) -> Result<(Position, &Wave)> {
-        let position =
-            self.focus.ok_or_else(|| if self.is_live() { refusal!("No thread selected.") } else { not_running() })?;
-        Ok((position, self.wave_of(position.thread)?))
+    pub(crate) fn focused_wave(&self) -> Result<(Focus, &Wave)> {
+        let focus = self
+            .focus
+            .ok_or_else(|| if self.is_live() { command_error!("No thread selected.") } else { not_running() })?;
+        Ok((focus, self.wave_of(focus.thread)?))
     }
 
     pub(crate) fn wave_of(&self, thread: ThreadId) -> Result<&Wave> {
@@ -36,45 +37,45 @@ impl Session {
             None => "No wave is running now: set a breakpoint in a kernel, and continue.".into(),
         };
         let wave = self.thread(thread)?.wave();
-        wave.ok_or_else(|| refusal!("Thread {thread} is the host's, whose code is for GDB to debug. {advice}"))
+        wave.ok_or_else(|| command_error!("Thread {thread} is the host's, whose code is for GDB to debug. {advice}"))
     }
 
     /// The innermost frame of a thread, in the lane that was last selected there or else the first active one.
-    pub(crate) fn top_of(&self, thread: ThreadId) -> Result<Position> {
+    pub(crate) fn innermost_focus(&self, thread: ThreadId) -> Result<Focus> {
         let found = self.thread(thread)?;
-        Ok(Position { thread, lane: found.lane.or_else(|| found.wave()?.active_lanes().next()).unwrap_or(0), frame: 0 })
+        Ok(Focus { thread, lane: found.lane.or_else(|| found.wave()?.active_lanes().next()).unwrap_or(0), frame: 0 })
     }
 
-    pub(crate) fn select(&mut self, position: Position) -> Result<()> {
-        let Position { thread, lane, frame } = position;
+    pub(crate) fn select(&mut self, focus: Focus) -> Result<()> {
+        let Focus { thread, lane, frame } = focus;
         if self.thread(thread)?.wave().is_some() || (lane, frame) != (0, 0) {
             let lanes = self.wave_of(thread)?.size.lanes();
             if lane >= lanes {
-                return Err(refusal!("Lane {lane} does not exist on this thread, which has {lanes}."));
+                return Err(command_error!("Lane {lane} does not exist on this thread, which has {lanes}."));
             } else if frame > 0 {
-                self.frame(position)?;
+                self.frame(focus)?;
             }
         }
         self.threads.get_mut(thread).into_iter().for_each(|thread| thread.lane = Some(lane));
-        self.focus = Some(position);
+        self.focus = Some(focus);
         Ok(())
     }
 
     /// Selects a wave that has just stopped. Its lane stays selected if it is active and `lane` names no other.
     pub(super) fn focus_on(&mut self, wave: &Wave, lane: Option<u32>, hidden_frames: usize) {
-        let Some(id) = self.threads.id_of(Key::Wave(wave.id)) else { return self.focus_on_any() };
+        let Some(id) = self.threads.id_of(ThreadKey::Wave(wave.id)) else { return self.focus_on_any() };
         let Some(thread) = self.threads.get_mut(id) else { return };
         let kept = thread.lane.filter(|&lane| wave.is_active(lane));
         let lane = lane.or(kept).or_else(|| wave.active_lanes().next()).or(thread.lane).unwrap_or(0);
         (thread.lane, thread.hidden_frames) = (Some(lane), hidden_frames);
-        self.focus = Some(Position { thread: id, lane, frame: 0 });
+        self.focus = Some(Focus { thread: id, lane, frame: 0 });
     }
 
     /// Stays with the selected wave if it is still there, and otherwise takes the first, or a host thread.
     pub(super) fn focus_on_any(&mut self) {
         let current = self.focus.and_then(|focus| self.thread(focus.thread).ok());
         let wave = current.into_iter().chain(self.threads()).find(|thread| thread.wave().is_some());
-        self.focus = wave.or_else(|| self.threads().next()).and_then(|thread| self.top_of(thread.id).ok());
+        self.focus = wave.or_else(|| self.threads().next()).and_then(|thread| self.innermost_focus(thread.id).ok());
     }
 
     /// At most `limit` frames of a wave, from the innermost.
@@ -92,15 +93,16 @@ impl Session {
 
     /// The trap with which a wave has aborted. The PC is past it, which can be in another line or in no function.
     fn aborted_at(&self, wave: &Wave) -> Option<u64> {
-        let is_held = matches!(self.backlog.held.get(&wave.id), Some(Stop::Signal { signal: Signal::ABRT, .. }));
-        (is_held || self.backlog.owed.get(&wave.id) == Some(&Signal::ABRT)).then_some(())?;
+        let is_held =
+            matches!(self.run_state.pending_stops.get(&wave.id), Some(Stop::Signal { signal: Signal::ABRT, .. }));
+        (is_held || self.run_state.signals_to_deliver.get(&wave.id) == Some(&Signal::ABRT)).then_some(())?;
         let address = wave.pc.checked_sub(4)?;
         (self.instruction(wave.isa().ok()?, address).ok()??.op() == Op::STrap).then_some(address)
     }
 
-    pub(crate) fn frame(&self, Position { thread, frame, .. }: Position) -> Result<Frame> {
+    pub(crate) fn frame(&self, Focus { thread, frame, .. }: Focus) -> Result<Frame> {
         let frames = self.backtrace(thread, frame.saturating_add(1))?.frames;
-        frames.into_iter().nth(frame).ok_or_else(|| refusal!("No frame at level {frame}."))
+        frames.into_iter().nth(frame).ok_or_else(|| command_error!("No frame at level {frame}."))
     }
 
     pub(crate) fn scope<'a>(&'a self, frame: Option<(&'a Wave, &'a Frame)>, lane: u32) -> Scope<'a> {
@@ -109,9 +111,9 @@ impl Session {
     }
 
     /// Gives `look` the variables that are seen from a position. From none, or from the host, only globals are.
-    pub(crate) fn look<T>(&self, from: Option<Position>, look: impl FnOnce(Scope) -> Result<T>) -> Result<T> {
-        match from.and_then(|position| Some((position, self.thread(position.thread).ok()?.wave()?))) {
-            Some((position, wave)) => look(self.scope(Some((wave, &self.frame(position)?)), position.lane)),
+    pub(crate) fn with_scope<T>(&self, from: Option<Focus>, look: impl FnOnce(Scope) -> Result<T>) -> Result<T> {
+        match from.and_then(|focus| Some((focus, self.thread(focus.thread).ok()?.wave()?))) {
+            Some((focus, wave)) => look(self.scope(Some((wave, &self.frame(focus)?)), focus.lane)),
             None => look(self.scope(None, 0)),
         }
     }
@@ -123,7 +125,7 @@ impl Session {
     }
 
     pub(crate) fn state(&self) -> &dyn State {
-        self.target.as_deref().map_or(&Nothing, |target| target as &dyn State)
+        self.target.as_deref().map_or(&NoInferior, |target| target as &dyn State)
     }
 
     /// The instruction set of the selected wave, or else of the first GPU.
@@ -132,13 +134,13 @@ impl Session {
             return wave.isa();
         }
         let chip = self.target()?.agents()?.into_iter().find_map(|agent| agent.chip);
-        let chip = chip.ok_or_else(|| refusal!("The program has not opened a GPU yet."))?;
-        Isa::new(chip, chip.default_wave_size()).map_err(|error| refusal!("{error}."))
+        let chip = chip.ok_or_else(|| command_error!("The program has not opened a GPU yet."))?;
+        Isa::new(chip, chip.default_wave_size()).map_err(|error| command_error!("{error}."))
     }
 
     /// Where the instruction that holds a byte starts, as seen from the start of its function.
     pub(super) fn instruction_start(&self, isa: Isa, address: u64) -> Result<u64> {
-        let mut start = self.program.place(address).symbol.map_or(address & !3, |symbol| symbol.range.start);
+        let mut start = self.program.source_location(address).symbol.map_or(address & !3, |symbol| symbol.range.start);
         loop {
             match start + self.instruction(isa, start)?.map_or(4, |instruction| instruction.size() as u64) {
                 next if next > address => return Ok(start),
@@ -159,9 +161,9 @@ impl Session {
 }
 
 /// The state of a program that is not running, so that arithmetic still works.
-struct Nothing;
+struct NoInferior;
 
-impl State for Nothing {
+impl State for NoInferior {
     fn registers(&self, _: WaveId) -> Result<Vec<Register>> {
         Err(not_running())
     }

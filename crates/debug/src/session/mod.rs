@@ -3,16 +3,16 @@
 //! As in GDB, everything stops when one thread does. Unlike there, a step moves only its own wave for as long as that
 //! needs no other: see [`running`].
 
-mod backlog;
 mod breakpoints;
 mod crash;
 mod focus;
-mod halt;
-mod running;
+mod resume;
+mod run_state;
 mod stepping;
+mod stop_filter;
+mod stop_reason;
 mod threads;
-mod verdict;
-mod watch;
+mod watchpoints;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -20,16 +20,16 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use breakpoints::{Breakpoint, BreakpointId, Kind, Location, is_named};
-pub(crate) use focus::Position;
-pub(crate) use halt::Halt;
-pub(crate) use stepping::Calls;
-pub(crate) use threads::{Body, ThreadId};
+pub(crate) use breakpoints::{Breakpoint, BreakpointId, BreakpointKind, Location, function_matches};
+pub(crate) use focus::Focus;
+pub(crate) use stepping::StepMode;
+pub(crate) use stop_reason::StopReason;
+pub(crate) use threads::{ThreadId, ThreadKind};
 
-use self::backlog::Backlog;
 use self::breakpoints::Breakpoints;
+use self::run_state::RunState;
 use self::threads::Threads;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::expression::History;
 use crate::source::Program;
 use crate::target::{self, KernelRun, Process, Target, Tid};
@@ -39,7 +39,7 @@ type MakeCommand = dyn Fn(Option<&str>) -> Command;
 
 /// What `run` starts.
 #[non_exhaustive]
-pub enum Subject {
+pub enum Inferior {
     /// Nothing: the session attaches to a process.
     None,
     /// A ROCm program. The function is called for each run, with the arguments that were given to `run`, if any,
@@ -50,16 +50,16 @@ pub enum Subject {
 }
 
 pub(crate) struct Session {
-    subject: Subject,
+    inferior: Inferior,
     target: Option<Box<dyn Target>>,
     is_attached: bool,
     program: Program,
     threads: Threads,
-    focus: Option<Position>,
+    focus: Option<Focus>,
     breakpoints: Breakpoints,
     /// The addresses at which the target has a breakpoint.
     inserted: BTreeSet<u64>,
-    backlog: Backlog,
+    run_state: RunState,
     history: History,
     precise_memory: bool,
     interrupt: Arc<AtomicBool>,
@@ -68,9 +68,9 @@ pub(crate) struct Session {
 
 impl Session {
     /// `notify` gets warnings and other news as they come, also while the program runs.
-    pub(crate) fn new(subject: Subject, notify: Box<dyn FnMut(&str)>) -> Self {
+    pub(crate) fn new(inferior: Inferior, notify: Box<dyn FnMut(&str)>) -> Self {
         let mut this = Self {
-            subject,
+            inferior,
             target: None,
             is_attached: false,
             program: Program::default(),
@@ -78,13 +78,13 @@ impl Session {
             focus: None,
             breakpoints: Breakpoints::default(),
             inserted: BTreeSet::new(),
-            backlog: Backlog::default(),
+            run_state: RunState::default(),
             history: History::default(),
             precise_memory: false,
             interrupt: Arc::default(),
             notify,
         };
-        this.forget_run();
+        this.reset_run();
         this
     }
 
@@ -112,12 +112,12 @@ impl Session {
 
     /// Whether there can be code that is not known yet.
     pub(crate) fn can_load_code(&self) -> bool {
-        !matches!(self.subject, Subject::Kernel(_))
+        !matches!(self.inferior, Inferior::Kernel(_))
     }
 
     /// The name of the program that `run` starts.
     pub(crate) fn executable(&self) -> Option<PathBuf> {
-        if let Subject::Program(command) = &self.subject { Some(command(None).get_program().into()) } else { None }
+        if let Inferior::Program(command) = &self.inferior { Some(command(None).get_program().into()) } else { None }
     }
 
     pub(crate) fn process(&self) -> Option<Tid> {
@@ -131,51 +131,53 @@ impl Session {
 
     /// Starts the subject afresh, and holds it before its first instruction.
     pub(crate) fn start(&mut self, arguments: Option<&str>) -> Result<()> {
-        match self.subject {
-            Subject::None => return Err(refusal!("There is no program to run. Name one: wavetap debug -- PROGRAM")),
-            Subject::Kernel(_) if arguments.is_some() => {
-                return Err(refusal!("A kernel's arguments are given on wavetap's command line, not to `run`."));
+        match self.inferior {
+            Inferior::None => {
+                return Err(command_error!("There is no program to run. Name one: wavetap debug -- PROGRAM"));
             }
-            _ => self.forget_run(),
+            Inferior::Kernel(_) if arguments.is_some() => {
+                return Err(command_error!("A kernel's arguments are given on wavetap's command line, not to `run`."));
+            }
+            _ => self.reset_run(),
         }
         for id in std::mem::take(&mut self.breakpoints.expired) {
             (self.notify)(&format!("[Watchpoint {id} was deleted, since what it watched ended with the last run]"));
         }
-        let target = match &self.subject {
-            Subject::Program(command) => Process::start(command(arguments)).map(|it| Box::new(it) as _),
-            Subject::Kernel(kernel) => kernel.start(),
-            Subject::None => unreachable!(),
+        let target = match &self.inferior {
+            Inferior::Program(command) => Process::start(command(arguments)).map(|it| Box::new(it) as _),
+            Inferior::Kernel(kernel) => kernel.start(),
+            Inferior::None => unreachable!(),
         };
-        self.adopt(target, false)
+        self.set_target(target, false)
     }
 
     /// Stops a running process, and selects its first wave or else its first thread.
     pub(crate) fn attach(&mut self, pid: u32) -> Result<()> {
-        self.forget_run();
-        self.adopt(Process::attach(pid).map(|it| Box::new(it) as _), true)
+        self.reset_run();
+        self.set_target(Process::attach(pid).map(|it| Box::new(it) as _), true)
     }
 
-    fn adopt(&mut self, target: Result<Box<dyn Target>>, is_attached: bool) -> Result<()> {
-        self.pass_on_log();
+    fn set_target(&mut self, target: Result<Box<dyn Target>>, is_attached: bool) -> Result<()> {
+        self.forward_log();
         (self.target, self.is_attached) = (Some(target?), is_attached);
-        self.backlog.others_moved = true;
-        let prepared = self.load_objects().and_then(|()| self.settle());
-        prepared.inspect_err(|_| self.forget_run())?;
+        self.run_state.is_thread_list_stale = true;
+        let prepared = self.load_objects().and_then(|()| self.stop_all());
+        prepared.inspect_err(|_| self.reset_run())?;
         self.focus_on_any();
         if self.precise_memory { self.target()?.set_precise_memory(true) } else { Ok(()) }
     }
 
     /// Leaves the program running, with nothing of the debugger in it.
     pub(crate) fn detach(&mut self) -> Result<()> {
-        let signals = self.backlog.signals_for_host();
+        let signals = self.run_state.signals_for_host();
         let detached = self.target.take().ok_or_else(not_running)?.detach(&signals);
-        self.forget_run();
+        self.reset_run();
         detached
     }
 
     pub(crate) fn kill(&mut self) -> Result<()> {
         let killed = self.target.take().ok_or_else(not_running)?.kill();
-        self.forget_run();
+        self.reset_run();
         killed
     }
 
@@ -186,12 +188,12 @@ impl Session {
     }
 
     /// Drops the target, and all that belongs to one run.
-    fn forget_run(&mut self) {
+    fn reset_run(&mut self) {
         self.target = None;
-        (self.threads, self.focus, self.inserted, self.backlog) = Default::default();
-        self.breakpoints.forget_run();
-        self.use_objects(if let Subject::Kernel(kernel) = &self.subject { kernel.objects() } else { Vec::new() });
-        self.pass_on_log();
+        (self.threads, self.focus, self.inserted, self.run_state) = Default::default();
+        self.breakpoints.reset_run();
+        self.use_objects(if let Inferior::Kernel(kernel) = &self.inferior { kernel.objects() } else { Vec::new() });
+        self.forward_log();
     }
 
     fn load_objects(&mut self) -> Result<()> {
@@ -211,11 +213,11 @@ impl Session {
         (self.notify)(&format!("warning: {warning}"));
     }
 
-    fn pass_on_log(&mut self) {
+    fn forward_log(&mut self) {
         target::take_log().iter().for_each(|message| (self.notify)(message));
     }
 }
 
 fn not_running() -> Error {
-    refusal!("The program is not being run.")
+    command_error!("The program is not being run.")
 }

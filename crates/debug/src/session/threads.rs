@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Session;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::split_signature;
 use crate::target::{Dispatch, Tid, Wave, WaveId};
 
@@ -19,7 +19,7 @@ impl fmt::Display for ThreadId {
     }
 }
 
-pub(crate) enum Body {
+pub(crate) enum ThreadKind {
     Host(Tid),
     /// As it was when it last stopped.
     Wave(Wave),
@@ -27,7 +27,7 @@ pub(crate) enum Body {
 
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
-    pub(crate) body: Body,
+    pub(crate) kind: ThreadKind,
     /// The lane that was last selected in it.
     pub(super) lane: Option<u32>,
     /// How many inlined calls that begin at the PC count as not entered yet.
@@ -36,21 +36,21 @@ pub(crate) struct Thread {
 
 impl Thread {
     pub(crate) fn wave(&self) -> Option<&Wave> {
-        if let Body::Wave(wave) = &self.body { Some(wave) } else { None }
+        if let ThreadKind::Wave(wave) = &self.kind { Some(wave) } else { None }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key {
+pub(super) enum ThreadKey {
     Host(Tid),
     Wave(WaveId),
 }
 
-impl Body {
-    fn key(&self) -> Key {
+impl ThreadKind {
+    fn key(&self) -> ThreadKey {
         match self {
-            Self::Host(id) => Key::Host(*id),
-            Self::Wave(wave) => Key::Wave(wave.id),
+            Self::Host(id) => ThreadKey::Host(*id),
+            Self::Wave(wave) => ThreadKey::Wave(wave.id),
         }
     }
 }
@@ -58,13 +58,13 @@ impl Body {
 #[derive(Default)]
 pub(super) struct Threads {
     all: BTreeMap<ThreadId, Thread>,
-    ids: HashMap<Key, ThreadId>,
+    ids: HashMap<ThreadKey, ThreadId>,
     last: u32,
     dispatches: HashMap<u64, Dispatch>,
 }
 
 impl Threads {
-    pub(super) fn id_of(&self, key: Key) -> Option<ThreadId> {
+    pub(super) fn id_of(&self, key: ThreadKey) -> Option<ThreadId> {
         self.ids.get(&key).copied()
     }
 
@@ -72,20 +72,20 @@ impl Threads {
         self.all.get_mut(&id)
     }
 
-    pub(super) fn remove(&mut self, key: Key) {
+    pub(super) fn remove(&mut self, key: ThreadKey) {
         self.ids.remove(&key).and_then(|id| self.all.remove(&id));
     }
 
     /// Adds a thread, or brings it up to date.
-    fn put(&mut self, body: Body) {
-        let id = *self.ids.entry(body.key()).or_insert_with(|| {
+    fn put(&mut self, kind: ThreadKind) {
+        let id = *self.ids.entry(kind.key()).or_insert_with(|| {
             self.last += 1;
             ThreadId(self.last)
         });
-        let pc = |body: &Body| if let Body::Wave(wave) = body { wave.pc } else { 0 };
+        let pc = |kind: &ThreadKind| if let ThreadKind::Wave(wave) = kind { wave.pc } else { 0 };
         let before = self.all.remove(&id);
-        let hidden_frames = before.as_ref().filter(|it| pc(&it.body) == pc(&body)).map_or(0, |it| it.hidden_frames);
-        self.all.insert(id, Thread { id, body, lane: before.and_then(|it| it.lane), hidden_frames });
+        let hidden_frames = before.as_ref().filter(|it| pc(&it.kind) == pc(&kind)).map_or(0, |it| it.hidden_frames);
+        self.all.insert(id, Thread { id, kind, lane: before.and_then(|it| it.lane), hidden_frames });
     }
 }
 
@@ -96,7 +96,7 @@ impl Session {
     }
 
     pub(crate) fn thread(&self, id: ThreadId) -> Result<&Thread> {
-        self.threads.all.get(&id).ok_or_else(|| refusal!("Unknown thread {id}."))
+        self.threads.all.get(&id).ok_or_else(|| command_error!("Unknown thread {id}."))
     }
 
     pub(crate) fn dispatch_of(&self, wave: &Wave) -> Option<&Dispatch> {
@@ -106,7 +106,7 @@ impl Session {
     /// The name of the kernel that a wave runs, with no parameters.
     pub(crate) fn kernel_of(&self, wave: &Wave) -> Option<String> {
         let name = match self.dispatch_of(wave) {
-            Some(dispatch) => self.program.places(dispatch.entry).pop()?.function?,
+            Some(dispatch) => self.program.source_locations(dispatch.entry).pop()?.function?,
             None => self.unwind(wave, usize::MAX).frames.pop()?.function?,
         };
         Some(split_signature(&name).0.into())
@@ -115,13 +115,13 @@ impl Session {
     /// Lists all threads anew. They must be stopped.
     pub(super) fn refresh_threads(&mut self) -> Result<()> {
         let target = self.target()?;
-        let mut bodies: Vec<_> = target.host_threads().into_iter().map(Body::Host).collect();
-        bodies.extend(target.waves()?.into_iter().map(Body::Wave));
+        let mut kinds: Vec<_> = target.host_threads().into_iter().map(ThreadKind::Host).collect();
+        kinds.extend(target.waves()?.into_iter().map(ThreadKind::Wave));
         self.refresh_dispatches()?;
-        let alive: HashSet<_> = bodies.iter().map(Body::key).collect();
+        let alive: HashSet<_> = kinds.iter().map(ThreadKind::key).collect();
         self.threads.ids.retain(|key, _| alive.contains(key));
-        self.threads.all.retain(|_, thread| alive.contains(&thread.body.key()));
-        bodies.into_iter().for_each(|body| self.threads.put(body));
+        self.threads.all.retain(|_, thread| alive.contains(&thread.kind.key()));
+        kinds.into_iter().for_each(|kind| self.threads.put(kind));
         Ok(())
     }
 
@@ -137,8 +137,8 @@ impl Session {
         if wave.dispatch.is_some() && self.dispatch_of(&wave).is_none() {
             self.refresh_dispatches()?;
         }
-        if self.threads.id_of(Key::Wave(id)).is_some() {
-            self.threads.put(Body::Wave(wave.clone()));
+        if self.threads.id_of(ThreadKey::Wave(id)).is_some() {
+            self.threads.put(ThreadKind::Wave(wave.clone()));
         }
         Ok(wave)
     }

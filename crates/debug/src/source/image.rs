@@ -12,12 +12,12 @@ use wavetap_object::text::escape;
 use wavetap_object::{CodeObject, OsAbi, demangle};
 
 use super::compiler::Compiler;
-use super::entries::{Entry, Tree};
+use super::dwarf::{Entry, Tree};
 use super::flow::Flow;
 use super::index::Index;
 use super::lines::Lines;
-use super::resolve::{Spec, Stops};
-use super::{Line, Symbol, strays};
+use super::linespec::{Linespec, Matches};
+use super::{Line, Symbol, hoisted_constants};
 use crate::target::Object;
 
 pub(crate) struct Image {
@@ -34,7 +34,7 @@ pub(crate) struct Image {
     lines: OnceCell<Lines>,
     index: OnceCell<Index>,
     /// Each load resolves every breakpoint again, and must not search the older objects anew.
-    pub(super) stops: RefCell<BTreeMap<Spec, Rc<Stops>>>,
+    pub(super) matches: RefCell<BTreeMap<Linespec, Rc<Matches>>>,
 }
 
 /// A function of the symbol table.
@@ -83,7 +83,7 @@ impl Image {
             tree: OnceCell::new(),
             lines: OnceCell::new(),
             index: OnceCell::new(),
-            stops: RefCell::default(),
+            matches: RefCell::default(),
             bytes: Arc::clone(&bytes),
         })
     }
@@ -106,10 +106,10 @@ impl Image {
     }
 
     /// What is wrong with the debug information, if some of it cannot be read.
-    pub(crate) fn damage(&self) -> Option<String> {
+    pub(crate) fn debug_info_error(&self) -> Option<String> {
         self.tree();
         match self.tree.get()? {
-            Ok(tree) => tree.damage.map(|error| error.to_string()),
+            Ok(tree) => tree.error.map(|error| error.to_string()),
             Err(reason) => Some(reason.clone()),
         }
     }
@@ -226,7 +226,7 @@ impl Image {
         let (tree, index) = (self.tree()?, self.index()?);
         Some(self.lines.get_or_init(|| {
             let mut lines = Lines::read(tree);
-            self.object().inspect(|object| strays::mend(&mut lines, index, object));
+            self.object().inspect(|object| hoisted_constants::correct_lines(&mut lines, index, object));
             lines
         }))
     }

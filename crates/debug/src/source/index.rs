@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use gimli::AttributeValue;
 
-use super::entries::{Bytes, Entry, Tree};
+use super::dwarf::{Bytes, Entry, Tree};
 
 #[derive(Default)]
 pub(crate) struct Index {
@@ -34,9 +34,10 @@ impl Index {
                     index.functions.extend((!ranges.is_empty()).then(|| entry.clone()));
                     index.bodies.extend(ranges.into_iter().map(|range| (range, entry.clone())));
                 }
-                gimli::DW_TAG_variable if entry.parent().is_some_and(|it| is_code(&it) && !is_stand_in(&it)) => {}
+                gimli::DW_TAG_variable
+                    if entry.parent().is_some_and(|it| is_code(&it) && !is_anonymous_function(&it)) => {}
                 // Before version 5, DWARF declares a static member as a member.
-                gimli::DW_TAG_member if entry.own(gimli::DW_AT_const_value).is_none() => {}
+                gimli::DW_TAG_member if entry.own_attribute(gimli::DW_AT_const_value).is_none() => {}
                 gimli::DW_TAG_imported_declaration if entry.parent().is_some_and(|it| is_code(&it)) => {}
                 gimli::DW_TAG_variable
                 | gimli::DW_TAG_imported_declaration
@@ -78,9 +79,9 @@ impl Index {
 
     /// The static variables that may be in LDS, for they have no address.
     pub(crate) fn statics(&self) -> &[Entry] {
-        let has_no_address = |variable: &&Entry| match variable.own(gimli::DW_AT_location) {
+        let has_no_address = |variable: &&Entry| match variable.own_attribute(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(expression)) => first_address(variable, expression) == Some(0),
-            _ => variable.own(gimli::DW_AT_declaration).is_none() && !variable.has(gimli::DW_AT_const_value),
+            _ => variable.own_attribute(gimli::DW_AT_declaration).is_none() && !variable.has(gimli::DW_AT_const_value),
         };
         self.statics
             .get_or_init(|| self.variables.iter().filter(has_no_address).filter(|it| it.is_static()).cloned().collect())
@@ -88,7 +89,7 @@ impl Index {
 
     /// The real functions that hold code of this one: itself, and those into which it is inlined.
     pub(crate) fn bodies_with(&self, function: &Entry) -> Vec<Entry> {
-        let original = function.own(gimli::DW_AT_abstract_origin).and_then(|it| function.follow(it));
+        let original = function.own_attribute(gimli::DW_AT_abstract_origin).and_then(|it| function.follow(it));
         let original = original.as_ref().unwrap_or(function);
         let is_copy = |it: &&Entry| *it == function || it.origin().as_ref() == Some(original);
         let body = |copy: &Entry| {
@@ -108,7 +109,7 @@ fn is_code(entry: &Entry) -> bool {
 }
 
 /// clang 19 puts the static variables of a function that is always inlined under an entry with no attributes.
-fn is_stand_in(entry: &Entry) -> bool {
+fn is_anonymous_function(entry: &Entry) -> bool {
     entry.tag() == gimli::DW_TAG_subprogram && !entry.has(gimli::DW_AT_name)
 }
 

@@ -8,7 +8,7 @@ use gimli::{Reader, UnitRef};
 use wavetap_object::Checksum;
 use wavetap_object::text::escape;
 
-use super::entries::{Bytes, Tree};
+use super::dwarf::{Bytes, Tree};
 
 #[derive(Default)]
 pub(super) struct Lines {
@@ -69,10 +69,10 @@ impl Lines {
             let file = self.numbers.get(&(unit_number, row.file_index())).copied();
             let line = row.line().and_then(|line| u32::try_from(line.get()).ok());
             // As in GDB, code of no line goes with the line before it, but is no place to stop.
-            let place = file.zip(line).or_else(|| sequence.last().map(|last| (last.file, last.line)));
+            let file_and_line = file.zip(line).or_else(|| sequence.last().map(|last| (last.file, last.line)));
             let (is_statement, ends_prologue) = (row.is_stmt() && line.is_some(), row.prologue_end());
             let row = |(file, line)| Row { range: address..address, file, line, is_statement, ends_prologue };
-            sequence.extend(place.map(row));
+            sequence.extend(file_and_line.map(row));
         }
     }
 
@@ -111,8 +111,8 @@ impl Lines {
         let (before, after) = self.rows.split_at(self.rows.partition_point(|row| row.range.start <= address));
         let mut found = before.last().filter(|row| row.range.contains(&address))?.clone();
         let is_same_line = |row: &Row, other: &Row| (row.file, row.line) == (other.file, other.line);
-        let mut twins = before.iter().rev().take_while(|row| row.range.start == found.range.start);
-        found.is_statement = twins.any(|row| row.is_statement && is_same_line(row, &found));
+        let mut same_address = before.iter().rev().take_while(|row| row.range.start == found.range.start);
+        found.is_statement = same_address.any(|row| row.is_statement && is_same_line(row, &found));
         for row in after {
             if !is_same_line(row, &found) || row.range.start != found.range.end || row.range.start >= function_end {
                 break;
@@ -131,7 +131,7 @@ impl File {
         // Directory 0 is where the compiler ran.
         let directory = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
         let name = directory.unwrap_or_default().join(text(file.path_name())?);
-        let path = tidied(&unit.comp_dir.clone().and_then(path).unwrap_or_default().join(&name));
+        let path = normalized(&unit.comp_dir.clone().and_then(path).unwrap_or_default().join(&name));
         Some(Self {
             name: escape(&name.to_string_lossy()).into_owned(),
             path,
@@ -147,13 +147,13 @@ impl File {
 
 /// Whether `name` is the end of `path`, leaving aside any `.` and `..` that it starts with.
 pub(crate) fn is_named(path: &Path, name: &str) -> bool {
-    let name = tidied(Path::new(name));
+    let name = normalized(Path::new(name));
     let end = name.components().skip_while(|part| matches!(part, Component::CurDir | Component::ParentDir));
     path.ends_with(PathBuf::from_iter(end))
 }
 
 /// Takes out each `dir/..`, as editors do. One that leaves a link must stay.
-fn tidied(path: &Path) -> PathBuf {
+fn normalized(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir && tidy.file_name().is_some() && !tidy.is_symlink() {

@@ -3,26 +3,26 @@
 //! Addresses that leave this module are run-time addresses, apart from those of an [`Entry`], which are the file's.
 
 mod compiler;
-mod entries;
+mod dwarf;
 pub(crate) mod flow;
+mod hoisted_constants;
 mod image;
 mod index;
 mod lines;
-mod resolve;
-mod strays;
+mod linespec;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub(crate) use entries::{Bytes, Entry};
+pub(crate) use dwarf::{Bytes, Entry};
 use gimli::{DW_AT_call_file, DW_AT_call_line, DW_TAG_inlined_subroutine};
 pub(crate) use image::{Function, Image};
 pub(crate) use lines::is_named as is_file_named;
 #[cfg(test)]
-pub(crate) use resolve::SEARCHES;
-pub(crate) use resolve::{Spec, split_signature};
+pub(crate) use linespec::SEARCHES;
+pub(crate) use linespec::{Linespec, split_signature};
 use wavetap_object::Checksum;
 use wavetap_object::text::escape;
 
@@ -41,7 +41,7 @@ pub(crate) struct Program {
 
 /// What the source says of an address, in one of the frames that hold it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Place {
+pub(crate) struct SourceLocation {
     pub(crate) symbol: Option<Symbol>,
     /// As GDB prints it in a frame.
     pub(crate) function: Option<String>,
@@ -109,13 +109,13 @@ impl Program {
     }
 
     /// The innermost of [`Self::places`].
-    pub(crate) fn place(&self, pc: u64) -> Place {
-        self.places(pc).swap_remove(0)
+    pub(crate) fn source_location(&self, pc: u64) -> SourceLocation {
+        self.source_locations(pc).swap_remove(0)
     }
 
     /// The frames that hold `pc`, from the innermost inlined one to the real function. There is at least one.
-    pub(crate) fn places(&self, pc: u64) -> Vec<Place> {
-        self.image_at(pc).map_or_else(|| vec![Place::default()], |image| places_in(image, pc))
+    pub(crate) fn source_locations(&self, pc: u64) -> Vec<SourceLocation> {
+        self.image_at(pc).map_or_else(|| vec![SourceLocation::default()], |image| source_locations_in(image, pc))
     }
 
     /// The first address at which the arguments of the function that starts at `entry` can be read.
@@ -136,7 +136,7 @@ impl Program {
     pub(crate) fn function_names(&self) -> Vec<String> {
         let described = self.images().filter_map(Image::index).flat_map(|index| &index.functions);
         let symbols = self.images().flat_map(Image::functions).map(|function| function.symbol().name);
-        let symbols = symbols.map(|name| resolve::split_signature(&name).0.to_owned());
+        let symbols = symbols.map(|name| linespec::split_signature(&name).0.to_owned());
         sorted(described.filter_map(Entry::qualified_name).chain(symbols))
     }
 
@@ -146,24 +146,24 @@ impl Program {
     }
 }
 
-fn places_in(image: &Image, pc: u64) -> Vec<Place> {
+fn source_locations_in(image: &Image, pc: u64) -> Vec<SourceLocation> {
     let (symbol, line) = (image.function_at(pc).map(Function::symbol), image.line_at(pc));
     let function = symbol.as_ref().map(|symbol| symbol.name.clone());
-    let mut places = vec![Place { symbol, function, line, ..Place::default() }];
+    let mut locations = vec![SourceLocation { symbol, function, line, ..SourceLocation::default() }];
     for block in image.blocks_at(pc) {
-        let mut place = places.remove(0);
+        let mut location = locations.remove(0);
         if block.tag() == DW_TAG_inlined_subroutine {
-            places.insert(0, Place { line: call_line(image, &block, pc), ..place.clone() });
-            place.inlined.push(InlinedId(block.id()));
-            place.blocks.clear();
+            locations.insert(0, SourceLocation { line: call_line(image, &block, pc), ..location.clone() });
+            location.inlined.push(InlinedId(block.id()));
+            location.blocks.clear();
         }
-        if place.blocks.is_empty() {
-            place.function = block.qualified_name().or(place.function);
+        if location.blocks.is_empty() {
+            location.function = block.qualified_name().or(location.function);
         }
-        place.blocks.push(block);
-        places.insert(0, place);
+        location.blocks.push(block);
+        locations.insert(0, location);
     }
-    places
+    locations
 }
 
 /// The line from which `call` was inlined, for as long as its code goes on after `pc`.

@@ -18,7 +18,7 @@ impl Signal {
     pub(crate) const SEGV: Self = Self(libc::SIGSEGV);
     pub(crate) const TRAP: Self = Self(libc::SIGTRAP);
     /// Those that stand for a wave's exceptions, in the order of amd-dbgapi's bits.
-    pub(crate) const OF_WAVES: [Self; 6] = [Self::ABRT, Self::TRAP, Self::FPE, Self::ILL, Self::SEGV, Self::BUS];
+    pub(crate) const WAVE_EXCEPTIONS: [Self; 6] = [Self::ABRT, Self::TRAP, Self::FPE, Self::ILL, Self::SEGV, Self::BUS];
 
     /// Reads `SIGSEGV` or `11`.
     pub(crate) fn parse(text: &str) -> Option<Self> {

@@ -6,9 +6,9 @@
 mod address;
 mod dbgapi;
 mod emulator;
+mod entities;
 mod event;
 mod host;
-mod inventory;
 mod register;
 
 use std::ops::Range;
@@ -17,16 +17,16 @@ use std::time::Duration;
 pub(crate) use address::{Address, Lane, Space};
 pub(crate) use dbgapi::{Process, take_log};
 pub use emulator::KernelRun;
+pub(crate) use entities::{Agent, Dispatch, HostLibrary, HostThread, Object, Queue, Tid, Wave, WaveId};
 pub(crate) use event::{Event, Exit, Signal, Stop};
-pub(crate) use inventory::{Agent, Dispatch, HostLibrary, HostThread, Object, Queue, Tid, Wave, WaveId};
 pub(crate) use register::Register;
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 
 /// How far a resumed wave goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pace {
+pub(crate) enum ResumeMode {
     Run,
     /// One instruction, and then an [`Event::Stopped`] or an [`Event::Ended`].
     Step,
@@ -34,7 +34,7 @@ pub(crate) enum Pace {
 
 /// Which accesses set off a watchpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trigger {
+pub(crate) enum WatchKind {
     Write,
     Read,
     Access,
@@ -70,7 +70,7 @@ pub(crate) trait Target: State {
 
     /// Lets one stopped wave go on. It passes a breakpoint at its PC if it steps, or if it has reported a stop there.
     /// A signal raises the matching exception.
-    fn resume_wave(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()>;
+    fn resume_wave(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()>;
 
     /// Lets the host's threads go on and new waves start. Stopped waves stay so.
     fn resume_host(&mut self, signals: &[(Tid, Signal)]) -> Result<()>;
@@ -88,7 +88,7 @@ pub(crate) trait Target: State {
     fn remove_breakpoint(&mut self, address: u64) -> Result<()>;
 
     /// Watches global memory. It may also be set off by an access near the range.
-    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId>;
+    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId>;
 
     fn remove_watchpoint(&mut self, id: WatchId) -> Result<()>;
 
@@ -125,7 +125,7 @@ pub(crate) trait Target: State {
     }
 
     fn host_thread(&mut self, id: Tid) -> Result<HostThread> {
-        Err(refusal!("There is no thread {id}."))
+        Err(command_error!("There is no thread {id}."))
     }
 
     fn host_libraries(&mut self) -> Result<Vec<HostLibrary>> {

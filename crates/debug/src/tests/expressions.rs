@@ -4,7 +4,7 @@ use std::process::Command;
 
 use wavetap_testkit::Run;
 
-use super::{GPUS, Rig, build, host};
+use super::{Fixture, GPUS, build, host};
 use crate::value::Format;
 
 const SOURCE: &str = include_str!("programs/values.c");
@@ -34,17 +34,20 @@ fn answers_of_gdb(name: &str, commands: &[&str]) -> Vec<String> {
     commands.iter().zip(text.split("@@@").skip(1)).map(answer).collect()
 }
 
-fn answer(rig: &mut Rig, command: &str) -> crate::Result<String> {
+fn answer(fixture: &mut Fixture, command: &str) -> crate::Result<String> {
     if command == "continue" {
-        rig.run_to("stop");
+        fixture.run_to("stop");
         return Ok(String::new());
     }
-    let frames = rig.frames();
-    let (scope, (word, text)) = (rig.scope(&frames[1], LANE), command.split_once(' ').unwrap_or((command, "")));
+    let frames = fixture.frames();
+    let (scope, (word, text)) = (fixture.scope(&frames[1], LANE), command.split_once(' ').unwrap_or((command, "")));
     Ok(match word {
         "info" => {
             let all = if text == "args" { scope.arguments()? } else { scope.locals()? };
-            all.iter().map(|(name, value)| format!("{name} = {}", scope.listed(value))).collect::<Vec<_>>().join("\n")
+            all.iter()
+                .map(|(name, value)| format!("{name} = {}", scope.format_in_list(value)))
+                .collect::<Vec<_>>()
+                .join("\n")
         }
         "frame" => {
             let all: Vec<_> =
@@ -56,7 +59,7 @@ fn answer(rig: &mut Rig, command: &str) -> crate::Result<String> {
         _ => {
             let (value, format) = (scope.evaluate(text)?, word.chars().nth(2).and_then(Format::from_letter));
             let text = scope.format(&value, format.unwrap_or_default());
-            format!("${} = {text}", rig.history.record(value))
+            format!("${} = {text}", fixture.history.record(value))
         }
     })
 }
@@ -84,10 +87,10 @@ fn compare(host_name: &str, gpu_name: &str, compiler: &str, gpus: &[(&str, u32)]
     assert_eq!(expected.len(), commands.len());
     for &gpu in gpus {
         let code = build(gpu_name, SOURCE, gpu, "-O0").compiler(compiler).bytes();
-        let (mut rig, mut differences) = (Rig::start(&code, "kernel", 8, &["out:-:i32x8"]), String::new());
-        rig.run_to("stop");
+        let (mut fixture, mut differences) = (Fixture::start(&code, "kernel", 8, &["out:-:i32x8"]), String::new());
+        fixture.run_to("stop");
         for (command, expected) in commands.iter().zip(&expected) {
-            let actual = answer(&mut rig, command).unwrap_or_else(|error| error.to_string());
+            let actual = answer(&mut fixture, command).unwrap_or_else(|error| error.to_string());
             let [expected, actual] = [expected, &actual].map(|text| without_addresses(text));
             let lines = expected.split('\n').chain(["(the end)"]).zip(actual.split('\n').chain(["(the end)"]));
             for (expected, actual) in lines.filter(|(expected, actual)| expected != actual) {
@@ -99,13 +102,13 @@ fn compare(host_name: &str, gpu_name: &str, compiler: &str, gpus: &[(&str, u32)]
 }
 
 #[test]
-fn c_is_answered_as_gdb_answers_it() {
+fn c_expressions_print_as_in_gdb() {
     compare("values.c", "values.c", "clang-22", &GPUS);
     compare("values.c", "values.c", "clang-19", &GPUS[..1]);
 }
 
 #[test]
-fn hip_is_answered_as_gdb_answers_cpp() {
+fn hip_expressions_print_as_cpp_does_in_gdb() {
     compare("values.cpp", "values.hip", "clang-22", &[GPUS[0], GPUS[2]]);
     compare("values.cpp", "values.hip", "clang-19", &GPUS[2..3]);
 }

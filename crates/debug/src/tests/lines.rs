@@ -2,8 +2,8 @@
 
 use wavetap_testkit::{Compile, Run, llvm};
 
-use super::{GPUS, Rig, build};
-use crate::source::{Program, Spec};
+use super::{Fixture, GPUS, build};
+use crate::source::{Linespec, Program};
 use crate::target::Object;
 
 const BASE: u64 = 0x7f00_0000_0000;
@@ -29,11 +29,11 @@ fn every_address_has_the_frames_of_llvm_symbolizer() {
         let text = llvm("llvm-symbolizer").arg("--functions=short").arg("--obj").arg(code.path()).feed(input).text();
         assert_eq!(text.split_terminator("\n\n").count(), addresses.len());
         for (&address, frames) in addresses.iter().zip(text.split("\n\n")) {
-            let (places, lines) = (program.places(address), frames.lines().collect::<Vec<_>>());
-            assert_eq!(2 * places.len(), lines.len(), "{frames}");
-            for (place, [function, location]) in places.iter().zip(lines.as_chunks().0) {
-                assert!(place.function.as_ref().unwrap().ends_with(function), "{place:?} is not in {function}");
-                let line = place.line.as_ref().unwrap();
+            let (sources, lines) = (program.source_locations(address), frames.lines().collect::<Vec<_>>());
+            assert_eq!(2 * sources.len(), lines.len(), "{frames}");
+            for (source, [function, location]) in sources.iter().zip(lines.as_chunks().0) {
+                assert!(source.function.as_ref().unwrap().ends_with(function), "{source:?} is not in {function}");
+                let line = source.line.as_ref().unwrap();
                 let is_same =
                     location.replace("/./", "/").starts_with(&format!("{}:{}:", line.path.display(), line.number));
                 assert!(is_same || location.contains(":0:") && !line.is_statement, "{line:?} is not {location}");
@@ -45,14 +45,14 @@ fn every_address_has_the_frames_of_llvm_symbolizer() {
 #[test]
 fn breakpoints_go_to_every_copy_past_its_prologue() {
     let (_, program) = names("-O0");
-    let stops = |spec: Spec| {
-        let place = |address| {
-            let place = program.place(address);
-            format!("{}:{}", place.function.unwrap(), place.line.unwrap().number)
+    let stops = |spec: Linespec| {
+        let source = |address| {
+            let source = program.source_location(address);
+            format!("{}:{}", source.function.unwrap(), source.line.unwrap().number)
         };
-        let mut places: Vec<_> = program.resolve(&spec).unwrap().into_iter().map(place).collect();
-        places.sort();
-        places.join(" ")
+        let mut sources: Vec<_> = program.resolve(&spec).unwrap().into_iter().map(source).collect();
+        sources.sort();
+        sources.join(" ")
     };
     let both = "outer::twice<float>:5 outer::twice<int>:5";
     for (name, expected) in [
@@ -69,7 +69,7 @@ fn breakpoints_go_to_every_copy_past_its_prologue() {
         ("::twice", ""),
         ("ice", ""),
     ] {
-        assert_eq!(stops(Spec::Function(name.into())), expected, "{name}");
+        assert_eq!(stops(Linespec::Function(name.into())), expected, "{name}");
     }
     for (file, line, expected) in [
         ("names.hip", 4, both),
@@ -81,12 +81,12 @@ fn breakpoints_go_to_every_copy_past_its_prologue() {
         ("names.hip", 31, ""),
         ("ames.hip", 27, ""),
     ] {
-        assert_eq!(stops(Spec::Line { file: file.into(), line }), expected, "{file}:{line}");
+        assert_eq!(stops(Linespec::Line { file: file.into(), line }), expected, "{file}:{line}");
     }
 }
 
 #[test]
-fn an_object_that_cannot_be_debugged_is_named_once() {
+fn an_object_that_cannot_be_debugged_gets_one_warning() {
     let (code, mut program) = names("-O2");
     let edited = |at: usize, byte| {
         let mut bytes = code.bytes();
@@ -104,7 +104,7 @@ fn an_object_that_cannot_be_debugged_is_named_once() {
 }
 
 #[test]
-fn plain_code_runs_its_lines_in_order_although_clang_hoists_constants() {
+fn unoptimised_code_runs_its_lines_in_order_although_clang_hoists_constants() {
     const SOURCE: &str = r#"#include "gpu.h"
       DEVICE int total;
       INLINED int half(int n) { return n / 2; }
@@ -119,11 +119,11 @@ fn plain_code_runs_its_lines_in_order_although_clang_hoists_constants() {
       }"#;
     for (gpu, compiler) in [(GPUS[0], "clang-22"), (GPUS[2], "clang-22"), (GPUS[0], "clang-19")] {
         let code = build("hoisted.hip", SOURCE, gpu, "-O0").compiler(compiler);
-        let (mut rig, mut lines) = (Rig::start(&code.bytes(), "kernel", 1, &["out:-:i32x1"]), Vec::new());
-        let stops = rig.program.resolve(&Spec::Line { file: "hoisted.hip".into(), line: 11 }).unwrap();
-        while rig.step() {
-            lines.push(rig.frames().last().unwrap().line.as_ref().unwrap().number);
-            assert!(!stops.contains(&rig.wave.pc) || lines.contains(&10), "{}", code.path().display());
+        let (mut fixture, mut lines) = (Fixture::start(&code.bytes(), "kernel", 1, &["out:-:i32x1"]), Vec::new());
+        let stops = fixture.program.resolve(&Linespec::Line { file: "hoisted.hip".into(), line: 11 }).unwrap();
+        while fixture.step() {
+            lines.push(fixture.frames().last().unwrap().line.as_ref().unwrap().number);
+            assert!(!stops.contains(&fixture.wave.pc) || lines.contains(&10), "{}", code.path().display());
         }
         lines.dedup();
         assert_eq!(lines, [4, 6, 7, 8, 9, 10, 11, 12], "{}", code.path().display());

@@ -1,7 +1,7 @@
 //! Tests of the source-level parts together, on kernels that the emulator runs.
 
 mod backtraces;
-mod damage;
+mod bad_input;
 mod expressions;
 mod lines;
 mod modules;
@@ -15,9 +15,9 @@ use wavetap_testkit::Compile;
 
 use crate::KernelRun;
 use crate::expression::{History, Scope};
-use crate::source::{Program, Spec};
+use crate::source::{Linespec, Program};
 use crate::stack::{Frame, backtrace};
-use crate::target::{Dispatch, Event, Pace, Target, Wave, WaveId};
+use crate::target::{Dispatch, Event, ResumeMode, Target, Wave, WaveId};
 use crate::value::Format;
 
 /// Both kinds of scratch and both wave sizes.
@@ -43,7 +43,7 @@ fn one_workgroup(code: &[u8], kernel: &str, items: u32, arguments: &[&str], dyna
 }
 
 /// One workgroup of a kernel, of which the first wave is looked at.
-struct Rig {
+struct Fixture {
     target: Box<dyn Target>,
     program: Program,
     history: History,
@@ -51,7 +51,7 @@ struct Rig {
     wave: Wave,
 }
 
-impl Rig {
+impl Fixture {
     /// Stops at the kernel's first instruction.
     fn start(code: &[u8], kernel: &str, items: u32, arguments: &[&str]) -> Self {
         Self::of(&one_workgroup(code, kernel, items, arguments, 0))
@@ -66,13 +66,13 @@ impl Rig {
     }
 
     fn run_to(&mut self, function: &str) {
-        let addresses = self.program.resolve(&Spec::Function(function.into())).unwrap();
+        let addresses = self.program.resolve(&Linespec::Function(function.into())).unwrap();
         self.wave = run_to(&mut *self.target, &addresses);
     }
 
     /// Runs one instruction. False if the wave is no longer there to look at.
     fn step(&mut self) -> bool {
-        self.target.resume_wave(self.wave.id, Pace::Step, None).unwrap();
+        self.target.resume_wave(self.wave.id, ResumeMode::Step, None).unwrap();
         let has_stepped = matches!(next_event(&mut *self.target), Event::Stopped(_, crate::target::Stop::Stepped));
         if has_stepped {
             self.wave = self.target.wave(self.wave.id).unwrap();
@@ -83,13 +83,13 @@ impl Rig {
     #[track_caller]
     fn frames(&self) -> Vec<Frame> {
         let found = backtrace(&self.program, &*self.target, &self.wave, self.wave.pc, usize::MAX);
-        assert_eq!(found.stopped, None, "at {}", self.whereabouts());
+        assert_eq!(found.unwind_error, None, "at {}", self.describe_pc());
         found.frames
     }
 
-    fn whereabouts(&self) -> String {
+    fn describe_pc(&self) -> String {
         let (image, pc) = (self.program.image_at(self.wave.pc).unwrap(), self.wave.pc);
-        format!("{:#x} in {:?}", pc - image.base(), self.program.place(pc).function)
+        format!("{:#x} in {:?}", pc - image.base(), self.program.source_location(pc).function)
     }
 
     fn scope<'a>(&'a self, frame: &'a Frame, lane: u32) -> Scope<'a> {
@@ -112,7 +112,7 @@ fn next_event(target: &mut dyn Target) -> Event {
 fn run_to(target: &mut dyn Target, addresses: &[u64]) -> Wave {
     addresses.iter().for_each(|&address| target.insert_breakpoint(address).unwrap());
     for wave in target.waves().unwrap() {
-        target.resume_wave(wave.id, Pace::Run, None).unwrap();
+        target.resume_wave(wave.id, ResumeMode::Run, None).unwrap();
     }
     target.resume_host(&[]).unwrap();
     let event = next_event(target);

@@ -1,7 +1,7 @@
 //! Breakpoints in a program that loads many code objects.
 
 use super::{GPUS, build};
-use crate::source::{Program, SEARCHES, Spec};
+use crate::source::{Linespec, Program, SEARCHES};
 use crate::target::Object;
 
 /// An object whose kernel has its only statement on `line`.
@@ -14,9 +14,9 @@ fn module(line: usize, base: u64) -> Object {
 fn each_module_is_searched_once_for_each_breakpoint() {
     const MODULES: usize = 50;
     let specs = [
-        Spec::Function("k".into()),
-        Spec::FunctionIn { file: "k.c".into(), name: "k".into() },
-        Spec::Line { file: "k.c".into(), line: 2 },
+        Linespec::Function("k".into()),
+        Linespec::FunctionIn { file: "k.c".into(), name: "k".into() },
+        Linespec::Line { file: "k.c".into(), line: 2 },
     ];
     let (first, mut loaded, mut program) = (module(2, 0), Vec::new(), Program::default());
     for count in 1..=MODULES {
@@ -37,8 +37,9 @@ fn a_line_breakpoint_follows_the_nearest_line_as_modules_come_and_go() {
     let (far, near, mut program) = (module(9, 1 << 20), module(5, 2 << 20), Program::default());
     for (loaded, line) in [(vec![far.clone()], 9), (vec![far.clone(), near], 5), (vec![far], 9)] {
         program.update(loaded);
-        let addresses = program.resolve(&Spec::Line { file: "k.c".into(), line: 3 }).unwrap();
-        let lines: Vec<_> = addresses.iter().map(|&address| program.place(address).line.unwrap().number).collect();
+        let addresses = program.resolve(&Linespec::Line { file: "k.c".into(), line: 3 }).unwrap();
+        let lines: Vec<_> =
+            addresses.iter().map(|&address| program.source_location(address).line.unwrap().number).collect();
         assert_eq!(lines, [line]);
     }
 }

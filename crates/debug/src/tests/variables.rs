@@ -6,8 +6,8 @@ use std::process::Command;
 
 use wavetap_testkit::Run;
 
-use super::{GPUS, Rig, build, host, one_workgroup};
-use crate::source::Spec;
+use super::{Fixture, GPUS, build, host, one_workgroup};
+use crate::source::Linespec;
 use crate::value::{Format, Type};
 
 #[test]
@@ -20,12 +20,17 @@ fn optimised_code_shows_the_hosts_values_or_none() {
     for (gpu, level, compiler) in [(GPUS[0], "-O1", "clang-22"), (GPUS[2], "-O2", "clang-19")].into_iter().chain(builds)
     {
         let code = build("optimised.c", source, gpu, level).compiler(compiler);
-        let (mut rig, mut seen) = (Rig::start(&code.bytes(), "kernel", 8, &["out:-:i32x64", "i32:5"]), BTreeSet::new());
-        while rig.step() {
-            for (frame, lane) in rig.frames().iter().flat_map(|frame| [(frame, 2), (frame, 7)]) {
-                let scope = rig.scope(frame, lane);
+        let (mut fixture, mut seen) =
+            (Fixture::start(&code.bytes(), "kernel", 8, &["out:-:i32x64", "i32:5"]), BTreeSet::new());
+        while fixture.step() {
+            for (frame, lane) in fixture.frames().iter().flat_map(|frame| [(frame, 2), (frame, 7)]) {
+                let scope = fixture.scope(frame, lane);
                 for (name, value) in scope.arguments().unwrap().into_iter().chain(scope.locals().unwrap()) {
-                    assert!(!scope.listed(&value).contains("<error"), "{name} = {}", scope.listed(&value));
+                    assert!(
+                        !scope.format_in_list(&value).contains("<error"),
+                        "{name} = {}",
+                        scope.format_in_list(&value)
+                    );
                     let Some(expected) = truth.get(format!("{lane} {name}").trim_end_matches("@entry")) else {
                         continue;
                     };
@@ -34,11 +39,11 @@ fn optimised_code_shows_the_hosts_values_or_none() {
                         else {
                             continue;
                         };
-                        let place = || format!("{} at {}", code.path().display(), rig.whereabouts());
+                        let place = || format!("{} at {}", code.path().display(), fixture.describe_pc());
                         if format!("{byte:02x}") != expected[2 * index..][..2] {
                             wrong.entry((name.clone(), compiler, gpu, level)).or_insert_with(place);
                         }
-                        seen.insert((name.clone(), frame.pc != rig.wave.pc));
+                        seen.insert((name.clone(), frame.pc != fixture.wave.pc));
                     }
                 }
             }
@@ -54,11 +59,11 @@ fn optimised_code_shows_the_hosts_values_or_none() {
 fn a_parameter_is_right_where_clang_names_a_register_that_has_been_overwritten() {
     for gpu in GPUS {
         let code = build("optimised.c", include_str!("programs/optimised.c"), gpu, "-O2").bytes();
-        let mut rig = Rig::start(&code, "kernel", 8, &["out:-:i32x64", "i32:5"]);
-        rig.run_to("recursive");
-        assert_eq!(rig.print(0, 7, "depth"), "7");
-        while rig.step() && rig.frames().len() == 2 {
-            assert!(["7", "<optimized out>"].contains(&&*rig.print(0, 7, "depth")), "at {}", rig.whereabouts());
+        let mut fixture = Fixture::start(&code, "kernel", 8, &["out:-:i32x64", "i32:5"]);
+        fixture.run_to("recursive");
+        assert_eq!(fixture.print(0, 7, "depth"), "7");
+        while fixture.step() && fixture.frames().len() == 2 {
+            assert!(["7", "<optimized out>"].contains(&&*fixture.print(0, 7, "depth")), "at {}", fixture.describe_pc());
         }
     }
 }
@@ -81,25 +86,25 @@ KERNEL kernel(int *out) {
 #[test]
 fn a_lane_has_only_the_variables_of_the_code_that_it_has_reached() {
     for gpu in [GPUS[0], GPUS[2]] {
-        let mut rig = Rig::start(&build("lanes.c", LANES, gpu, "-O0").bytes(), "kernel", 5, &["out:-:i32x8"]);
-        assert_eq!(rig.print(0, 1, "out"), "<unavailable>");
-        assert_eq!(rig.print(0, 1, "out + 1"), "value is not available");
-        rig.run_to("stop");
-        let across = |frame, text| [0, 1, 3, 5].map(|lane| rig.print(frame, lane, text));
+        let mut fixture = Fixture::start(&build("lanes.c", LANES, gpu, "-O0").bytes(), "kernel", 5, &["out:-:i32x8"]);
+        assert_eq!(fixture.print(0, 1, "out"), "<unavailable>");
+        assert_eq!(fixture.print(0, 1, "out + 1"), "value is not available");
+        fixture.run_to("stop");
+        let across = |frame, text| [0, 1, 3, 5].map(|lane| fixture.print(frame, lane, text));
         const OFF: &str = "<lane inactive>";
         assert_eq!(across(1, "inner"), [OFF, OFF, "31", OFF]);
         assert_eq!(across(1, "own"), [OFF, "10", "30", OFF]);
         assert_eq!(across(2, "item"), ["0", "1", "3", OFF]);
         assert_eq!(across(2, "threadIdx.x"), ["0", "1", "3", OFF]);
-        assert_eq!(rig.print(2, 0, "blockDim"), "{x = 5, y = 1, z = 1}");
-        assert_eq!([0, 1, 2].map(|frame| rig.print(frame, 0, "$exec")), ["24", "24", "30"]);
-        assert_eq!(rig.print(1, 0, "own = 1"), "value is not available in an inactive lane");
-        assert_eq!([rig.print(1, 4, "own = 7"), rig.print(1, 3, "own")], ["7", "30"]);
+        assert_eq!(fixture.print(2, 0, "blockDim"), "{x = 5, y = 1, z = 1}");
+        assert_eq!([0, 1, 2].map(|frame| fixture.print(frame, 0, "$exec")), ["24", "24", "30"]);
+        assert_eq!(fixture.print(1, 0, "own = 1"), "value is not available in an inactive lane");
+        assert_eq!([fixture.print(1, 4, "own = 7"), fixture.print(1, 3, "own")], ["7", "30"]);
     }
 }
 
 #[test]
-fn pointers_keep_their_address_spaces_in_both_numberings() {
+fn pointers_keep_their_address_spaces_with_old_and_new_clang() {
     const SOURCE: &str = "
       __attribute__((noinline)) void stop(void) { __asm__ volatile(\"\"); }
       kernel void spaces(global int *out, local int *given) {
@@ -111,14 +116,17 @@ fn pointers_keep_their_address_spaces_in_both_numberings() {
       }";
     for (compiler, gpu) in [("clang-22", GPUS[0]), ("clang-19", GPUS[2])] {
         let code = build("spaces.cl", SOURCE, gpu, "-O0").compiler(compiler).bytes();
-        let mut rig = Rig::start(&code, "spaces", 1, &["out:-:i32x1", "lds:16"]);
-        rig.run_to("stop");
+        let mut fixture = Fixture::start(&code, "spaces", 1, &["out:-:i32x1", "lds:16"]);
+        fixture.run_to("stop");
         let printed =
             ["near[1]", "given[1]", "*out", "given + 1", "*(int *)local#4", "!none", "near == own", "sizeof near"];
-        assert_eq!(printed.map(|it| rig.print(1, 0, it)), ["12", "13", "14", "(int *) local#0x4", "13", "1", "1", "4"]);
-        assert_eq!(rig.print(1, 0, "(out = given + 1)[0]"), "13");
         assert_eq!(
-            rig.print(1, 0, "near = given"),
+            printed.map(|it| fixture.print(1, 0, it)),
+            ["12", "13", "14", "(int *) local#0x4", "13", "1", "1", "4"]
+        );
+        assert_eq!(fixture.print(1, 0, "(out = given + 1)[0]"), "13");
+        assert_eq!(
+            fixture.print(1, 0, "near = given"),
             "Cannot convert local#0x0 to a pointer into another address space."
         );
     }
@@ -166,11 +174,13 @@ fn check_shared(seeds: std::ops::Range<u64>) {
             (["shared.hip", "shared.c"][(seed % 5 / 4) as usize], ["-O0", "-O2"][(seed / 2 % 2) as usize]);
         let code = build(name, &source, GPUS[seed as usize % 3], level)
             .compiler(["clang-22", "clang-19"][(seed % 7 / 5) as usize]);
-        let mut rig = Rig::start(&code.bytes(), "kernel", 1, &["out:-:i32x1", "i32:1"]);
-        while rig.step() {}
+        let mut fixture = Fixture::start(&code.bytes(), "kernel", 1, &["out:-:i32x1", "i32:1"]);
+        while fixture.step() {}
         for (expression, value) in expected {
-            let answer =
-                (0..2).map(|frame| rig.print(frame, 0, &expression)).find(|it| !it.starts_with("No symbol")).unwrap();
+            let answer = (0..2)
+                .map(|frame| fixture.print(frame, 0, &expression))
+                .find(|it| !it.starts_with("No symbol"))
+                .unwrap();
             // What the kernel alone declares is always found in code that is not optimised.
             let may_be_unknown = seed % 2 == 1 || level != "-O0";
             assert!(
@@ -195,19 +205,19 @@ fn a_functions_shared_variable_is_found_where_one_kernel_calls_it() {
     const SOURCE: &str = r#"#include "gpu.h"
       CALLED void stop(int n) { SHARED int small[17]; small[n] = 5; __builtin_debugtrap(); }
       KERNEL kernel(int n) { SHARED int large[64]; large[n] = 6; stop(n); }"#;
-    let mut rig = Rig::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["i32:1"]);
-    while rig.step() {}
-    assert_eq!([rig.print(0, 0, "small[1]"), rig.print(1, 0, "large[1]")], ["5", "6"]);
+    let mut fixture = Fixture::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["i32:1"]);
+    while fixture.step() {}
+    assert_eq!([fixture.print(0, 0, "small[1]"), fixture.print(1, 0, "large[1]")], ["5", "6"]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
-fn so_they_do_in_many_programs() {
+fn shared_variables_show_what_was_stored_or_nothing_in_many_programs() {
     check_shared(16..416);
 }
 
 #[test]
-fn a_result_is_read_from_the_registers_of_its_lane() {
+fn a_return_value_is_read_from_the_registers_of_its_lane() {
     let cases = [
         ("char", "'a' + n", "98 'b'"),
         ("double", "n + 0.5", "1.5"),
@@ -224,21 +234,21 @@ fn a_result_is_read_from_the_registers_of_its_lane() {
     let calls: String = (0..cases.len()).map(|index| format!("volatile T{index} v{index} = f{index}(ITEM);")).collect();
     writeln!(source, "KERNEL kernel(void) {{ {calls} }}").unwrap();
     for level in ["-O0", "-O2"] {
-        let mut rig = Rig::start(&build("results.c", &source, GPUS[2], level).bytes(), "kernel", 2, &[]);
+        let mut fixture = Fixture::start(&build("results.c", &source, GPUS[2], level).bytes(), "kernel", 2, &[]);
         for (index, (_, _, expected)) in cases.iter().enumerate() {
-            assert_eq!(rig.program.resolve(&Spec::Function(format!("f{index}"))).unwrap().len(), 1);
-            rig.run_to(&format!("f{index}"));
-            let [callee, caller] = &rig.frames()[..] else { panic!("one call") };
-            rig.wave = super::run_to(&mut *rig.target, &[caller.pc]);
-            let frames = rig.frames();
-            let scope = rig.scope(&frames[0], 1);
-            assert_eq!(scope.format(&scope.returned(callee).unwrap(), Format::Natural), *expected);
+            assert_eq!(fixture.program.resolve(&Linespec::Function(format!("f{index}"))).unwrap().len(), 1);
+            fixture.run_to(&format!("f{index}"));
+            let [callee, caller] = &fixture.frames()[..] else { panic!("one call") };
+            fixture.wave = super::run_to(&mut *fixture.target, &[caller.pc]);
+            let frames = fixture.frames();
+            let scope = fixture.scope(&frames[0], 1);
+            assert_eq!(scope.format(&scope.return_value(callee).unwrap(), Format::Natural), *expected);
         }
     }
 }
 
 #[test]
-fn a_kernels_parameters_are_known_as_they_were_launched() {
+fn entry_values_of_kernel_parameters_are_the_launch_arguments() {
     const SOURCE: &str = r#"#include "gpu.h"
       struct Pair { char tag; double weight; };
       CALLED void stop(int n) { __asm__ volatile("" :: "v"(n)); }
@@ -250,19 +260,20 @@ fn a_kernels_parameters_are_known_as_they_were_launched() {
       }"#;
     for (gpu, level) in [(GPUS[0], "-O0"), (GPUS[1], "-O2"), (GPUS[2], "-O2")] {
         let arguments = ["i8:3", "out:-:i32x2", "struct:i8:97,f64:2.5", "i32:7"];
-        let mut rig = Rig::start(&build("entry.hip", SOURCE, gpu, level).bytes(), "kernel", 1, &arguments);
-        rig.run_to("stop");
-        let printed = ["count", "count@entry", "pair@entry", "out@entry[0]"].map(|it| rig.print(1, 0, it));
+        let mut fixture = Fixture::start(&build("entry.hip", SOURCE, gpu, level).bytes(), "kernel", 1, &arguments);
+        fixture.run_to("stop");
+        let printed = ["count", "count@entry", "pair@entry", "out@entry[0]"].map(|it| fixture.print(1, 0, it));
         assert_eq!(printed, ["0", "7", "{tag = 97 'a', weight = 2.5}", "23"]);
-        assert_eq!(rig.print(1, 0, "count@entry = 1"), "Left operand of assignment is not an lvalue.");
-        assert_eq!(rig.print(0, 0, "n@entry"), "<optimized out>");
-        let names: Vec<_> = rig.scope(&rig.frames()[1], 0).arguments().unwrap().into_iter().map(|it| it.0).collect();
+        assert_eq!(fixture.print(1, 0, "count@entry = 1"), "Left operand of assignment is not an lvalue.");
+        assert_eq!(fixture.print(0, 0, "n@entry"), "<optimized out>");
+        let names: Vec<_> =
+            fixture.scope(&fixture.frames()[1], 0).arguments().unwrap().into_iter().map(|it| it.0).collect();
         assert_eq!(names.contains(&"step@entry".into()), level == "-O2", "{names:?}");
     }
 }
 
 #[test]
-fn dynamic_lds_follows_the_kernels_own_which_hides_a_global() {
+fn dynamic_lds_follows_static_lds_and_a_shared_variable_hides_a_global() {
     const SOURCE: &str = r#"#include "gpu.h"
       DEVICE char flag[3] = {1, 2, 3};
       CALLED void stop(void) { __asm__ volatile(""); }
@@ -274,17 +285,17 @@ fn dynamic_lds_follows_the_kernels_own_which_hides_a_global() {
       }"#;
     for gpu in [GPUS[0], GPUS[2]] {
         let code = build("dynamic.hip", SOURCE, gpu, "-O0").bytes();
-        let mut rig = Rig::of(&one_workgroup(&code, "kernel", 1, &["out:-:i32x1"], 16));
-        rig.run_to("stop");
-        let printed = ["*(double *)$_dynamic_lds@2", "+flag[1]", "+::flag[1]"].map(|it| rig.print(1, 0, it));
+        let mut fixture = Fixture::of(&one_workgroup(&code, "kernel", 1, &["out:-:i32x1"], 16));
+        fixture.run_to("stop");
+        let printed = ["*(double *)$_dynamic_lds@2", "+flag[1]", "+::flag[1]"].map(|it| fixture.print(1, 0, it));
         assert_eq!(printed, ["{1.5, 2}", "42", "2"]);
-        let rig = Rig::start(&code, "kernel", 1, &["out:-:i32x1"]);
-        assert_eq!(rig.print(0, 0, "$_dynamic_lds"), "This dispatch has no dynamic LDS.");
+        let fixture = Fixture::start(&code, "kernel", 1, &["out:-:i32x1"]);
+        assert_eq!(fixture.print(0, 0, "$_dynamic_lds"), "This dispatch has no dynamic LDS.");
     }
 }
 
 #[test]
-fn hips_wrappers_print_plainly_and_a_lambda_sees_its_captures() {
+fn hip_wrapper_types_print_as_numbers_and_a_lambda_sees_its_captures() {
     // Only the names and the layouts of HIP's types matter.
     const SOURCE: &str = r#"#include "gpu.h"
       struct __half { _Float16 data; };
@@ -299,19 +310,20 @@ fn hips_wrappers_print_plainly_and_a_lambda_sees_its_captures() {
         int copied = 4, referred = 5;
         [copied, &referred](int given) { stop(), referred += copied + given; }(6);
       }"#;
-    let mut rig = Rig::start(&build("wrappers.hip", SOURCE, GPUS[2], "-O0").bytes(), "kernel", 1, &["out:-:i32x1"]);
-    rig.run_to("stop");
+    let mut fixture =
+        Fixture::start(&build("wrappers.hip", SOURCE, GPUS[2], "-O0").bytes(), "kernel", 1, &["out:-:i32x1"]);
+    fixture.run_to("stop");
     let printed = ["pair", "brain + 1", "three", "*(__half *)&pair", "sizeof('HIP_vector_type<int, 3U>')"];
     assert_eq!(
-        printed.map(|it| rig.print(2, 0, it)),
+        printed.map(|it| fixture.print(2, 0, it)),
         ["{x = 0.5, y = -2}", "4.5", "{x = 1, y = 2, z = 3}", "0.5", "12"]
     );
-    assert_eq!([rig.print(2, 0, "three.z"), rig.print(2, 0, "pair.y")], ["3", "-2"]);
-    assert_eq!(rig.print(1, 0, "copied * 100 + referred * 10 + given"), "456");
+    assert_eq!([fixture.print(2, 0, "three.z"), fixture.print(2, 0, "pair.y")], ["3", "-2"]);
+    assert_eq!(fixture.print(1, 0, "copied * 100 + referred * 10 + given"), "456");
 }
 
 #[test]
-fn a_variable_of_an_inner_block_is_not_taken_for_its_namesake() {
+fn variables_of_one_name_in_different_blocks_are_told_apart() {
     const SOURCE: &str = r#"#include "gpu.h"
       CALLED void stop() { __asm__ volatile(""); }
       KERNEL kernel(int *out, int n) {
@@ -322,14 +334,15 @@ fn a_variable_of_an_inner_block_is_not_taken_for_its_namesake() {
         { int n = 30;
           stop(); }
       }"#;
-    let mut rig = Rig::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["out:-:i32x2", "i32:5"]);
+    let mut fixture =
+        Fixture::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["out:-:i32x2", "i32:5"]);
     let unknown = "The debug information does not say which \"n\" is in scope. Name one by the line that declares it, \
                    as 'n:6' or 'n:5'.";
     for expected in ["5", "10", "20", unknown, "30"] {
-        rig.run_to("stop");
-        assert_eq!(rig.print(1, 0, "n"), expected);
+        fixture.run_to("stop");
+        assert_eq!(fixture.print(1, 0, "n"), expected);
     }
-    assert_eq!(["'n:3'", "'n:5'", "'n:6' + 1"].map(|text| rig.print(1, 0, text)), ["5", "11", "21"]);
+    assert_eq!(["'n:3'", "'n:5'", "'n:6' + 1"].map(|text| fixture.print(1, 0, text)), ["5", "11", "21"]);
 }
 
 /// GDB 13 takes the global here, so the compiler is the judge.
@@ -344,13 +357,13 @@ fn a_using_in_a_namespace_hides_a_global() {
         INLINED void look() { int seen = depth; stop(); ::depth = seen; }
       }
       KERNEL kernel() { second::look(); }"#;
-    let mut rig = Rig::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &[]);
-    rig.run_to("stop");
-    assert_eq!(["seen", "depth", "::depth"].map(|text| rig.print(1, 0, text)), ["60", "60", "50"]);
+    let mut fixture = Fixture::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &[]);
+    fixture.run_to("stop");
+    assert_eq!(["seen", "depth", "::depth"].map(|text| fixture.print(1, 0, text)), ["60", "60", "50"]);
 }
 
 #[test]
-fn a_register_that_nothing_has_written_is_no_variable() {
+fn a_variable_is_not_read_from_a_register_that_nothing_has_written() {
     const SOURCE: &str = r#"#include "gpu.h"
       CALLED int other(int n) { return n * n; }
       INLINED int mixed(int given, int factor) { int product = given * factor + 7; return product ^ product >> 2; }
@@ -360,11 +373,16 @@ fn a_register_that_nothing_has_written_is_no_variable() {
         out[item] = other(result) + item;
       }"#;
     for gpu in GPUS {
-        let mut rig = Rig::start(&build("a.hip", SOURCE, gpu, "-O2").bytes(), "kernel", 8, &["out:-:i32x72", "i32:5"]);
-        while rig.step() {
+        let mut fixture =
+            Fixture::start(&build("a.hip", SOURCE, gpu, "-O2").bytes(), "kernel", 8, &["out:-:i32x72", "i32:5"]);
+        while fixture.step() {
             for (name, value) in [("item", "3"), ("odd", "33"), ("given", "33")] {
-                let shown = rig.print(0, 3, name);
-                assert!(shown == value || shown.parse::<i32>().is_err(), "{name} is {shown} at {}", rig.whereabouts());
+                let shown = fixture.print(0, 3, name);
+                assert!(
+                    shown == value || shown.parse::<i32>().is_err(),
+                    "{name} is {shown} at {}",
+                    fixture.describe_pc()
+                );
             }
         }
     }
@@ -375,16 +393,16 @@ fn an_array_of_variable_length_has_no_size() {
     const SOURCE: &str = r#"#include "gpu.h"
       CALLED void stop() { __asm__ volatile(""); }
       KERNEL kernel(int n) { volatile int row[n]; row[1] = 9; stop(); }"#;
-    let mut rig = Rig::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["i32:2"]);
-    rig.run_to("stop");
+    let mut fixture = Fixture::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &["i32:2"]);
+    fixture.run_to("stop");
     for text in ["sizeof row", "row", "row[1]"] {
-        assert!(rig.print(1, 0, text).contains("variable"), "{}", rig.print(1, 0, text));
+        assert!(fixture.print(1, 0, text).contains("variable"), "{}", fixture.print(1, 0, text));
     }
 }
 
 /// Each `stop` gets the value that the compiler has given the name.
 #[test]
-fn a_name_means_what_it_means_to_the_compiler() {
+fn name_lookup_finds_what_the_compiler_finds() {
     const SOURCE: &str = r#"#include "gpu.h"
       CALLED void stop(int value) { __asm__ volatile(""); }
       DEVICE int n = 1;
@@ -410,11 +428,11 @@ fn a_name_means_what_it_means_to_the_compiler() {
         plain::lambda(), outer::versioned(), object.pointed(), object.copied(), Derived::based(), counted(), kept();
         brought(), uncaptured();
       }"#;
-    let mut rig = Rig::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &[]);
+    let mut fixture = Fixture::start(&build("a.hip", SOURCE, GPUS[0], "-O0").bytes(), "kernel", 1, &[]);
     for _ in 0..8 {
-        rig.run_to("stop");
-        assert_eq!(rig.print(1, 0, "(int)n"), rig.print(0, 0, "value"), "in {:?}", rig.frames()[1].line);
+        fixture.run_to("stop");
+        assert_eq!(fixture.print(1, 0, "(int)n"), fixture.print(0, 0, "value"), "in {:?}", fixture.frames()[1].line);
     }
-    rig.run_to("stop");
-    assert!(rig.print(1, 0, "n").contains("has not captured"), "{}", rig.print(1, 0, "n"));
+    fixture.run_to("stop");
+    assert!(fixture.print(1, 0, "n").contains("has not captured"), "{}", fixture.print(1, 0, "n"));
 }

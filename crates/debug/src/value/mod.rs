@@ -1,21 +1,21 @@
 //! Typed values: where their bytes are, which of them are known, and how they print.
 
-mod describe;
+mod dwarf_types;
 mod number;
 mod print;
-mod spelling;
-mod text;
+mod strings;
+mod type_names;
 mod types;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub(crate) use describe::{constant, space_numbered};
+pub(crate) use dwarf_types::{constant, dwarf_address_space};
 pub(crate) use number::{FloatFormat, Format, format_unit, unsigned};
-pub(crate) use print::{Printer, plain_form};
-pub(crate) use types::{Kind, Member, Record, Style, Type};
+pub(crate) use print::{Printer, unwrap_hip_type};
+pub(crate) use types::{IntegerStyle, Member, Record, Type, TypeKind};
 
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::stack::Storage;
 use crate::target::{Address, Lane, Space, State, WaveId};
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ const MAX_SIZE: usize = 160 << 10;
 
 /// Why some bytes are not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Gap {
+pub(crate) enum Missing {
     OptimizedOut,
     /// They are not there yet, or cannot be found.
     Unavailable,
@@ -40,15 +40,17 @@ pub(crate) enum Gap {
     Error(String),
 }
 
-impl Gap {
+impl Missing {
     /// What to say when the value is needed.
-    fn refusal(&self) -> Error {
+    fn to_error(&self) -> Error {
         match self {
-            Self::OptimizedOut | Self::Synthetic => refusal!("value has been optimized out"),
-            Self::Unavailable | Self::NotSaved => refusal!("value is not available"),
-            Self::InactiveLane => refusal!("value is not available in an inactive lane"),
-            Self::NoAddress => refusal!("value is not available: the debug information does not give its address"),
-            Self::Error(text) => refusal!("{text}"),
+            Self::OptimizedOut | Self::Synthetic => command_error!("value has been optimized out"),
+            Self::Unavailable | Self::NotSaved => command_error!("value is not available"),
+            Self::InactiveLane => command_error!("value is not available in an inactive lane"),
+            Self::NoAddress => {
+                command_error!("value is not available: the debug information does not give its address")
+            }
+            Self::Error(text) => command_error!("{text}"),
         }
     }
 }
@@ -57,14 +59,14 @@ impl Gap {
 #[derive(Clone, Debug)]
 pub(crate) struct Piece {
     pub(crate) size: usize,
-    pub(crate) source: Result<Storage, Gap>,
+    pub(crate) source: Result<Storage, Missing>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 struct Contents {
     /// Zero in the gaps.
     bytes: Vec<u8>,
-    gaps: Vec<(Range<usize>, Gap)>,
+    gaps: Vec<(Range<usize>, Missing)>,
 }
 
 #[derive(Clone, Copy)]
@@ -107,11 +109,11 @@ impl Number {
 impl Value {
     /// Whatever the pieces do not cover has been optimized out.
     pub(crate) fn in_pieces(ty: Type, pieces: Vec<Piece>) -> Self {
-        let pieces = cut(&pieces, 0..ty.size());
+        let pieces = slice_pieces(&pieces, 0..ty.size());
         Self { ty, pieces, field: None, contents: None }
     }
 
-    pub(crate) fn stored(ty: Type, source: Result<Storage, Gap>) -> Self {
+    pub(crate) fn stored(ty: Type, source: Result<Storage, Missing>) -> Self {
         Self { pieces: vec![Piece { size: ty.size(), source }], ty, field: None, contents: None }
     }
 
@@ -125,8 +127,8 @@ impl Value {
     /// The number, converted as C converts it.
     pub(crate) fn from_number(ty: Type, number: Number) -> Self {
         let bytes = match &*ty {
-            Kind::Float { format, .. } => format.encode(number.to_float()),
-            Kind::Integer { style: Style::Boolean, .. } => vec![u8::from(number.to_float() != 0.0)],
+            TypeKind::Float { format, .. } => format.encode(number.to_float()),
+            TypeKind::Integer { style: IntegerStyle::Boolean, .. } => vec![u8::from(number.to_float() != 0.0)],
             _ => number.to_integer().to_le_bytes().into(),
         };
         Self::computed(ty, bytes)
@@ -141,7 +143,7 @@ impl Value {
     }
 
     pub(crate) fn void() -> Self {
-        Self::computed(Kind::Void.into(), Vec::new())
+        Self::computed(TypeKind::Void.into(), Vec::new())
     }
 
     pub(crate) fn type_name(&self) -> String {
@@ -149,13 +151,13 @@ impl Value {
     }
 
     pub(crate) fn is_pointer(&self) -> bool {
-        matches!(*self.ty, Kind::Pointer { .. })
+        matches!(*self.ty, TypeKind::Pointer { .. })
     }
 
     pub(crate) fn is_true(&self) -> Result<bool> {
         Ok(match *self.ty {
-            Kind::Pointer { space, .. } => self.number()?.to_integer() != null(space),
-            Kind::Array { .. } | Kind::Function { .. } => true,
+            TypeKind::Pointer { space, .. } => self.number()?.to_integer() != null(space),
+            TypeKind::Array { .. } | TypeKind::Function { .. } => true,
             _ => self.number()?.to_float() != 0.0,
         })
     }
@@ -163,9 +165,11 @@ impl Value {
     /// What `x` and `break *` make of the value.
     pub(crate) fn as_address(&self) -> Result<Address> {
         match *self.ty {
-            Kind::Array { is_vector: false, .. } | Kind::Function { .. } => Ok(self.memory()?.0),
-            Kind::Array { .. } | Kind::Record(_) | Kind::Void => Err(refusal!("Value can't be converted to integer.")),
-            Kind::Pointer { space, .. } | Kind::Reference { space, .. } => {
+            TypeKind::Array { is_vector: false, .. } | TypeKind::Function { .. } => Ok(self.memory()?.0),
+            TypeKind::Array { .. } | TypeKind::Record(_) | TypeKind::Void => {
+                Err(command_error!("Value can't be converted to integer."))
+            }
+            TypeKind::Pointer { space, .. } | TypeKind::Reference { space, .. } => {
                 Ok(Address { space, offset: self.number()?.to_integer() as u64 })
             }
             _ => Ok(Address { space: Space::Generic, offset: self.number()?.to_integer() as u64 }),
@@ -173,12 +177,12 @@ impl Value {
     }
 
     /// The memory that holds the value, and its size.
-    pub(crate) fn place(&self) -> Option<(Address, u64)> {
+    pub(crate) fn memory_range(&self) -> Option<(Address, u64)> {
         Some((self.memory().ok()?.0.specific(), self.pieces.first()?.size as u64))
     }
 
     /// The same value, whose memory is read through another wave if it is in LDS, and through none if it is global.
-    pub(crate) fn shared_with(mut self, wave: Option<WaveId>) -> Self {
+    pub(crate) fn accessed_through(mut self, wave: Option<WaveId>) -> Self {
         if let [Piece { source: Ok(Storage::Memory(address, lane)), .. }] = &mut self.pieces[..] {
             *address = address.specific();
             if let (Space::Local, Some(wave)) = (address.space, wave) {
@@ -191,8 +195,8 @@ impl Value {
     pub(crate) fn memory(&self) -> Result<(Address, Option<Lane>)> {
         match &self.pieces[..] {
             [Piece { source: Ok(Storage::Memory(address, lane)), .. }] => Ok((*address, *lane)),
-            [Piece { source: Err(gap), .. }] => Err(gap.refusal()),
-            _ => Err(refusal!("Attempt to take address of value not located in memory.")),
+            [Piece { source: Err(missing), .. }] => Err(missing.to_error()),
+            _ => Err(command_error!("Attempt to take address of value not located in memory.")),
         }
     }
 
@@ -215,16 +219,16 @@ impl Value {
         }
         let mut contents = Contents::default();
         if self.ty.size() > MAX_SIZE {
-            return Err(refusal!("value requires {} bytes, which is more than max-value-size", self.ty.size()));
+            return Err(command_error!("value requires {} bytes, which is more than max-value-size", self.ty.size()));
         }
         for piece in &self.pieces {
             let range = contents.bytes.len()..contents.bytes.len() + piece.size;
             contents.bytes.resize(range.end, 0);
             match &piece.source {
-                Ok(_) if range.is_empty() || matches!(*self.ty, Kind::Function { .. }) => {}
+                Ok(_) if range.is_empty() || matches!(*self.ty, TypeKind::Function { .. }) => {}
                 Ok(storage) => storage.read(state, &mut contents.bytes[range])?,
-                Err(gap @ Gap::Error(_)) => return Err(gap.refusal()),
-                Err(gap) => contents.gaps.push((range, gap.clone())),
+                Err(missing @ Missing::Error(_)) => return Err(missing.to_error()),
+                Err(missing) => contents.gaps.push((range, missing.clone())),
             }
         }
         self.contents = Some(contents);
@@ -233,25 +237,25 @@ impl Value {
 
     /// Like [`Self::read`], for a list of values in which a failure is to be shown in the value's place.
     pub(crate) fn read_or_explain(self, state: &dyn State) -> Self {
-        let explain = |error: Error| Self::stored(self.ty.clone(), Err(Gap::Error(error.to_string())));
+        let explain = |error: Error| Self::stored(self.ty.clone(), Err(Missing::Error(error.to_string())));
         self.clone().read(state).unwrap_or_else(explain)
     }
 
     /// The first reason why a part of the value is not known.
-    fn gap(&self) -> Option<&Gap> {
+    fn missing(&self) -> Option<&Missing> {
         match &self.contents {
-            Some(contents) => contents.gaps.first().map(|(_, gap)| gap),
-            None => self.pieces.iter().find_map(|piece| piece.source.as_ref().err()).or(Some(&Gap::Unavailable)),
+            Some(contents) => contents.gaps.first().map(|(_, missing)| missing),
+            None => self.pieces.iter().find_map(|piece| piece.source.as_ref().err()).or(Some(&Missing::Unavailable)),
         }
     }
 
     /// Whether it is, in whole or in part.
     pub(crate) fn is_optimized_out(&self) -> bool {
-        self.gap() == Some(&Gap::OptimizedOut)
+        self.missing() == Some(&Missing::OptimizedOut)
     }
 
     /// Whether nothing of the value is known.
-    fn is_blank(&self) -> bool {
+    fn is_entirely_missing(&self) -> bool {
         self.contents
             .as_ref()
             .is_none_or(|it| it.gaps.iter().map(|(range, _)| range.len()).sum::<usize>() == it.bytes.len())
@@ -259,9 +263,9 @@ impl Value {
 
     /// The bytes that have been read, if all are known.
     pub(crate) fn bytes(&self) -> Result<Cow<'_, [u8]>> {
-        let bytes = match (self.gap(), &self.contents) {
+        let bytes = match (self.missing(), &self.contents) {
             (None, Some(contents)) => &contents.bytes,
-            (gap, _) => return Err(gap.unwrap_or(&Gap::Unavailable).refusal()),
+            (missing, _) => return Err(missing.unwrap_or(&Missing::Unavailable).to_error()),
         };
         let Some(BitField { shift, width }) = self.field else { return Ok(bytes.into()) };
         let number = number::extend(unsigned(bytes) >> shift, width, self.ty.is_signed());
@@ -270,12 +274,13 @@ impl Value {
 
     pub(crate) fn number(&self) -> Result<Number> {
         match &*self.ty {
-            Kind::Float { format, .. } => Ok(Number::Float(format.decode(&self.bytes()?))),
+            TypeKind::Float { format, .. } => Ok(Number::Float(format.decode(&self.bytes()?))),
             kind if kind.is_signed() => Ok(Number::Integer(number::signed(&self.bytes()?))),
-            Kind::Integer { .. } | Kind::Enum { .. } | Kind::Pointer { .. } | Kind::Reference { .. } => {
-                Ok(Number::Integer(unsigned(&self.bytes()?).cast_signed()))
-            }
-            _ => Err(refusal!("Argument to arithmetic operation not a number or boolean.")),
+            TypeKind::Integer { .. }
+            | TypeKind::Enum { .. }
+            | TypeKind::Pointer { .. }
+            | TypeKind::Reference { .. } => Ok(Number::Integer(unsigned(&self.bytes()?).cast_signed())),
+            _ => Err(command_error!("Argument to arithmetic operation not a number or boolean.")),
         }
     }
 
@@ -288,13 +293,13 @@ impl Value {
             bytes = (unsigned(&old) & !mask | unsigned(new) << shift & mask).to_le_bytes().into();
         }
         let writable = |piece: &Piece| match &piece.source {
-            Ok(Storage::Computed(_)) => Err(refusal!("Left operand of assignment is not an lvalue.")),
+            Ok(Storage::Computed(_)) => Err(command_error!("Left operand of assignment is not an lvalue.")),
             Ok(storage) => Ok((storage.clone(), piece.size)),
-            Err(gap) => Err(gap.refusal()),
+            Err(missing) => Err(missing.to_error()),
         };
         let mut rest = &bytes[..];
         for (storage, size) in self.pieces.iter().map(writable).collect::<Result<Vec<_>>>()? {
-            storage.write(state, rest.split_off(..size).ok_or_else(|| refusal!("Invalid cast."))?)?;
+            storage.write(state, rest.split_off(..size).ok_or_else(|| command_error!("Invalid cast."))?)?;
         }
         self.reread(state)
     }
@@ -310,12 +315,12 @@ impl Value {
             [Piece { source: Ok(memory @ Storage::Memory(..)), .. }] => {
                 vec![Piece { size: range.len(), source: Ok(memory.plus(range.start)) }]
             }
-            [Piece { source: Err(gap), .. }] => vec![Piece { size: range.len(), source: Err(gap.clone()) }],
-            pieces => cut(pieces, range.clone()),
+            [Piece { source: Err(missing), .. }] => vec![Piece { size: range.len(), source: Err(missing.clone()) }],
+            pieces => slice_pieces(pieces, range.clone()),
         };
         let contents = self.contents.as_ref().and_then(|all| {
-            let inside = all.gaps.iter().filter_map(|(gap, why)| Some((overlap(gap, &range)?, why.clone())));
-            let gaps = inside.map(|(gap, why)| (gap.start - range.start..gap.end - range.start, why)).collect();
+            let inside = all.gaps.iter().filter_map(|(bytes, why)| Some((overlap(bytes, &range)?, why.clone())));
+            let gaps = inside.map(|(bytes, why)| (bytes.start - range.start..bytes.end - range.start, why)).collect();
             Some(Contents { bytes: all.bytes.get(range.clone())?.to_vec(), gaps })
         });
         Self { ty, pieces, field: None, contents }
@@ -324,7 +329,7 @@ impl Value {
     pub(crate) fn member(&self, member: &Member) -> Self {
         let ty = member.ty.clone();
         let Some(offset) = member.offset else {
-            return Self::stored(ty, Err(Gap::Error("Virtual base classes are not supported.".into())));
+            return Self::stored(ty, Err(Missing::Error("Virtual base classes are not supported.".into())));
         };
         let Some(width) = member.width else { return self.part(offset / 8, ty) };
         let field = Some(BitField { shift: offset as u32 % 8, width });
@@ -334,13 +339,13 @@ impl Value {
     /// What a pointer or a reference that has been read leads to.
     pub(crate) fn target(&self, lane: Option<Lane>) -> Result<Self> {
         match &*self.ty {
-            Kind::Pointer { target, .. } if matches!(**target, Kind::Void) => {
-                Err(refusal!("Attempt to dereference a generic pointer."))
+            TypeKind::Pointer { target, .. } if matches!(**target, TypeKind::Void) => {
+                Err(command_error!("Attempt to dereference a generic pointer."))
             }
-            Kind::Pointer { target, .. } | Kind::Reference { target, .. } => {
+            TypeKind::Pointer { target, .. } | TypeKind::Reference { target, .. } => {
                 Ok(Self::stored(target.clone(), Ok(Storage::Memory(self.as_address()?, lane))))
             }
-            _ => Err(refusal!("Attempt to take contents of a non-pointer value.")),
+            _ => Err(command_error!("Attempt to take contents of a non-pointer value.")),
         }
     }
 }
@@ -355,8 +360,8 @@ fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
 }
 
 /// The pieces that cover a range of the bytes.
-fn cut(pieces: &[Piece], range: Range<usize>) -> Vec<Piece> {
-    let (rest, mut end) = (Piece { size: usize::MAX, source: Err(Gap::OptimizedOut) }, 0_usize);
+fn slice_pieces(pieces: &[Piece], range: Range<usize>) -> Vec<Piece> {
+    let (rest, mut end) = (Piece { size: usize::MAX, source: Err(Missing::OptimizedOut) }, 0_usize);
     let part = |piece: &Piece| {
         let start = end;
         end = end.saturating_add(piece.size);

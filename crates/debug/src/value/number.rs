@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::text::character;
+use super::strings::character;
 
 /// The letter after `print/` or `x/`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub(super) fn extend(bits: u128, width: u32, is_signed: bool) -> i128 {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FloatFormat {
-    Brain,
+    BFloat16,
     Half,
     Single,
     Double,
@@ -89,7 +89,7 @@ pub(crate) enum FloatFormat {
 impl FloatFormat {
     pub(super) fn of(name: &str, size: usize) -> Option<Self> {
         match size {
-            2 if name.contains("bf16") => Some(Self::Brain),
+            2 if name.contains("bf16") => Some(Self::BFloat16),
             2 => Some(Self::Half),
             4 => Some(Self::Single),
             8 => Some(Self::Double),
@@ -117,7 +117,7 @@ impl FloatFormat {
     pub(super) fn decode(self, bytes: &[u8]) -> f64 {
         let bits = unsigned(bytes);
         match self {
-            Self::Brain => bf16::from_bits(bits as u16).to_f64(),
+            Self::BFloat16 => bf16::from_bits(bits as u16).to_f64(),
             Self::Half => f16::from_bits(bits as u16).to_f64(),
             Self::Single => f32::from_bits(bits as u32).into(),
             Self::Double => f64::from_bits(bits as u64),
@@ -126,7 +126,7 @@ impl FloatFormat {
 
     pub(super) fn encode(self, value: f64) -> Vec<u8> {
         match self {
-            Self::Brain => bf16::from_f32(rounded_to_odd(value)).to_le_bytes().into(),
+            Self::BFloat16 => bf16::from_f32(rounded_to_odd(value)).to_le_bytes().into(),
             Self::Half => f16::from_f32(rounded_to_odd(value)).to_le_bytes().into(),
             Self::Single => (value as f32).to_le_bytes().into(),
             Self::Double => value.to_le_bytes().into(),
@@ -140,7 +140,7 @@ impl FloatFormat {
         } else if value.is_infinite() {
             format!("{sign}inf")
         } else {
-            format!("{sign}{}", general(value, self.digits()))
+            format!("{sign}{}", format_general(value, self.digits()))
         }
     }
 }
@@ -155,7 +155,7 @@ fn rounded_to_odd(value: f64) -> f32 {
 }
 
 /// C's `%.*g`.
-fn general(value: f64, digits: usize) -> String {
+fn format_general(value: f64, digits: usize) -> String {
     let trimmed = |text: &str| {
         if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()
     };

@@ -1,9 +1,9 @@
 //! Prints values as GDB does with its default settings.
 
 use super::number::{Format, format_unit, unsigned};
-use super::text::{self, MAX_ELEMENTS, MAX_REPEATS};
-use super::types::{Kind, Record, Style, Type};
-use super::{FloatFormat, Gap, Value, null};
+use super::strings::{self, MAX_ELEMENTS, MAX_REPEATS};
+use super::types::{IntegerStyle, Record, Type, TypeKind};
+use super::{FloatFormat, Missing, Value, null};
 use crate::source::Program;
 use crate::target::{Address, Lane, Space, State};
 
@@ -21,72 +21,78 @@ pub(crate) struct Printer<'a> {
 
 impl Printer<'_> {
     /// As after `$1 = `, where a pointer or a reference has its type before it.
-    pub(crate) fn whole(&self, value: &Value) -> String {
+    pub(crate) fn with_type(&self, value: &Value) -> String {
         let is_string = |target: &Type| value.ty.is_plain_pointer() && target.to_string().split(' ').all(is_char_word);
         let has_type = match &*value.ty {
-            Kind::Pointer { target, .. } => !is_string(target) && self.format == Format::Natural,
-            kind => matches!(kind, Kind::Reference { .. }),
+            TypeKind::Pointer { target, .. } => !is_string(target) && self.format == Format::Natural,
+            kind => matches!(kind, TypeKind::Reference { .. }),
         };
-        let text = self.bare(value);
-        if has_type && value.gap().is_none() { format!("({}) {text}", value.ty) } else { text }
+        let text = self.without_type(value);
+        if has_type && value.missing().is_none() { format!("({}) {text}", value.ty) } else { text }
     }
 
     /// As in a list of variables.
-    pub(crate) fn bare(&self, value: &Value) -> String {
+    pub(crate) fn without_type(&self, value: &Value) -> String {
         self.nested(value, 0)
     }
 
     /// As an argument in a frame's line.
     pub(crate) fn summary(&self, value: &Value) -> String {
-        match (&*value.ty, value.gap()) {
-            (_, Some(Gap::Error(text))) => format!("<error reading variable: {text}>"),
-            (Kind::Reference { target, .. }, None) if target.is_aggregate() => "...".into(),
-            (kind, gap) if kind.is_aggregate() && (gap.is_none() || !value.is_blank()) => "...".into(),
-            _ => self.bare(value),
+        match (&*value.ty, value.missing()) {
+            (_, Some(Missing::Error(text))) => format!("<error reading variable: {text}>"),
+            (TypeKind::Reference { target, .. }, None) if target.is_aggregate() => "...".into(),
+            (kind, missing) if kind.is_aggregate() && (missing.is_none() || !value.is_entirely_missing()) => {
+                "...".into()
+            }
+            _ => self.without_type(value),
         }
     }
 
     fn nested(&self, value: &Value, depth: usize) -> String {
-        if let Some(gap) = value.gap().filter(|_| value.is_blank() || !value.ty.is_aggregate()) {
-            return gap_text(gap);
+        if let Some(missing) = value.missing().filter(|_| value.is_entirely_missing() || !value.ty.is_aggregate()) {
+            return missing_text(missing);
         }
         match &*value.ty {
             _ if depth >= MAX_DEPTH && (value.ty.is_aggregate() || depth > 2 * MAX_DEPTH) => "{...}".into(),
-            Kind::Array { element, count: Some(count @ 1..), is_vector } => {
+            TypeKind::Array { element, count: Some(count @ 1..), is_vector } => {
                 let is_text = element.is_character() && !is_vector && self.format == Format::Natural;
                 match value.bytes() {
-                    Ok(bytes) if is_text => text::string(bytes.strip_suffix(&[0]).unwrap_or(&bytes), false),
+                    Ok(bytes) if is_text => strings::string(bytes.strip_suffix(&[0]).unwrap_or(&bytes), false),
                     _ => self.array(value, element, *count, *is_vector, depth),
                 }
             }
-            Kind::Array { element, .. } => value.memory().map_or("{}".into(), |it| self.pointer(it.0, element)),
-            Kind::Record(record) => self.record(value, record, depth),
-            Kind::Function { .. } => {
+            TypeKind::Array { element, .. } => value.memory().map_or("{}".into(), |it| self.pointer(it.0, element)),
+            TypeKind::Record(record) => self.record(value, record, depth),
+            TypeKind::Function { .. } => {
                 let address = value.as_address().map_or_else(|_| String::new(), |address| self.symbolic(address));
                 format!("{{{}}} {address}", value.ty)
             }
-            Kind::Reference { .. } => match value.as_address().and_then(|at| Ok((at, value.target(self.lane)?))) {
+            TypeKind::Reference { .. } => match value.as_address().and_then(|at| Ok((at, value.target(self.lane)?))) {
                 Ok((at, target)) => format!("@{at}: {}", self.nested(&target.read_or_explain(self.state), depth + 1)),
-                Err(error) => gap_text(&Gap::Error(error.to_string())),
+                Err(error) => missing_text(&Missing::Error(error.to_string())),
             },
-            Kind::Opaque { reason, .. } => format!("<{reason}>"),
-            Kind::Void => "void".into(),
-            _ => self.scalar(value).unwrap_or_else(|error| gap_text(&Gap::Error(error.to_string()))),
+            TypeKind::Opaque { reason, .. } => format!("<{reason}>"),
+            TypeKind::Void => "void".into(),
+            _ => self.scalar(value).unwrap_or_else(|error| missing_text(&Missing::Error(error.to_string()))),
         }
     }
 
     fn scalar(&self, value: &Value) -> crate::Result<String> {
         let (bytes, number, is_signed) = (value.bytes()?, value.number()?.to_integer(), value.ty.is_signed());
         Ok(match (&*value.ty, self.format) {
-            (Kind::Float { format, .. }, Format::Natural | Format::Float) => format.print(&bytes),
+            (TypeKind::Float { format, .. }, Format::Natural | Format::Float) => format.print(&bytes),
             (_, Format::Float) if matches!(bytes.len(), 4 | 8) => format_unit(&bytes, Format::Float),
-            (Kind::Float { .. }, Format::Char) => Format::Char.integer(&number.to_le_bytes(), true),
-            (Kind::Pointer { target, .. }, Format::Natural) => self.pointer(value.as_address()?, target),
-            (Kind::Pointer { .. }, Format::Address) => self.symbolic(value.as_address()?),
+            (TypeKind::Float { .. }, Format::Char) => Format::Char.integer(&number.to_le_bytes(), true),
+            (TypeKind::Pointer { target, .. }, Format::Natural) => self.pointer(value.as_address()?, target),
+            (TypeKind::Pointer { .. }, Format::Address) => self.symbolic(value.as_address()?),
             (_, Format::Address) => self.symbolic(Address::global(unsigned(&bytes) as u64)),
-            (Kind::Enum { values, .. }, Format::Natural) => enumerator(values, number),
-            (Kind::Integer { style: Style::Character, .. }, Format::Natural) => Format::Char.integer(&bytes, is_signed),
-            (Kind::Integer { style: Style::Boolean, .. }, Format::Natural) if number < 2 => (number == 1).to_string(),
+            (TypeKind::Enum { values, .. }, Format::Natural) => enumerator(values, number),
+            (TypeKind::Integer { style: IntegerStyle::Character, .. }, Format::Natural) => {
+                Format::Char.integer(&bytes, is_signed)
+            }
+            (TypeKind::Integer { style: IntegerStyle::Boolean, .. }, Format::Natural) if number < 2 => {
+                (number == 1).to_string()
+            }
             (_, format) => format.integer(&bytes, is_signed),
         })
     }
@@ -116,9 +122,9 @@ impl Printer<'_> {
             let mut byte = [0];
             match self.state.read(address.plus(bytes.len() as u64), self.lane, &mut byte) {
                 Err(error) if bytes.is_empty() => return (format!("<error: {error}>"), 0),
-                Err(error) => return (format!("{}<error: {error}>", text::string(&bytes, false)), bytes.len()),
-                Ok(()) if byte == [0] => return (text::string(&bytes, false), bytes.len() + 1),
-                Ok(()) if bytes.len() == MAX_ELEMENTS => return (text::string(&bytes, true), bytes.len()),
+                Err(error) => return (format!("{}<error: {error}>", strings::string(&bytes, false)), bytes.len()),
+                Ok(()) if byte == [0] => return (strings::string(&bytes, false), bytes.len() + 1),
+                Ok(()) if bytes.len() == MAX_ELEMENTS => return (strings::string(&bytes, true), bytes.len()),
                 Ok(()) => bytes.extend(byte),
             }
         }
@@ -150,7 +156,7 @@ impl Printer<'_> {
     }
 
     fn record(&self, value: &Value, record: &Record, depth: usize) -> String {
-        if let Some(plain) = plain_form(value) {
+        if let Some(plain) = unwrap_hip_type(value) {
             return self.nested(&plain, depth + 1);
         }
         let mut parts: Vec<_> = (record.members().iter())
@@ -169,14 +175,14 @@ impl Printer<'_> {
 }
 
 /// What one of HIP's wrappers stands for: `__half` for a number, and `float4` for four named ones.
-pub(crate) fn plain_form(value: &Value) -> Option<Value> {
-    let Kind::Record(record) = &*value.ty else { return None };
+pub(crate) fn unwrap_hip_type(value: &Value) -> Option<Value> {
+    let TypeKind::Record(record) = &*value.ty else { return None };
     let pair = |format| Record::of("", &["x", "y"].map(|name| (name, Type::float(format))));
     let ty = match (&record.name[..], record.size) {
         ("__half", 2) => Type::float(FloatFormat::Half),
-        ("__hip_bfloat16" | "hip_bfloat16", 2) => Type::float(FloatFormat::Brain),
+        ("__hip_bfloat16" | "hip_bfloat16", 2) => Type::float(FloatFormat::BFloat16),
         ("__half2", 4) => pair(FloatFormat::Half),
-        ("__hip_bfloat162", 4) => pair(FloatFormat::Brain),
+        ("__hip_bfloat162", 4) => pair(FloatFormat::BFloat16),
         (name, _) if name.starts_with("HIP_vector_type<") => {
             let mut parameters = record.entry()?.children();
             let element = Type::of(&parameters.find(|it| it.tag() == gimli::DW_TAG_template_type_parameter)?);
@@ -194,15 +200,15 @@ fn is_char_word(word: &str) -> bool {
     matches!(word, "char" | "const" | "volatile")
 }
 
-fn gap_text(gap: &Gap) -> String {
-    match gap {
-        Gap::OptimizedOut => "<optimized out>".into(),
-        Gap::Unavailable => "<unavailable>".into(),
-        Gap::NotSaved => "<not saved>".into(),
-        Gap::InactiveLane => "<lane inactive>".into(),
-        Gap::NoAddress => "<address unknown>".into(),
-        Gap::Synthetic => "<synthetic pointer>".into(),
-        Gap::Error(text) => format!("<error: {text}>"),
+fn missing_text(missing: &Missing) -> String {
+    match missing {
+        Missing::OptimizedOut => "<optimized out>".into(),
+        Missing::Unavailable => "<unavailable>".into(),
+        Missing::NotSaved => "<not saved>".into(),
+        Missing::InactiveLane => "<lane inactive>".into(),
+        Missing::NoAddress => "<address unknown>".into(),
+        Missing::Synthetic => "<synthetic pointer>".into(),
+        Missing::Error(text) => format!("<error: {text}>"),
     }
 }
 

@@ -9,15 +9,15 @@ use crate::source::Entry;
 use crate::target::Space;
 
 #[derive(Clone)]
-pub(crate) struct Type(Rc<Kind>);
+pub(crate) struct Type(Rc<TypeKind>);
 
-pub(crate) enum Kind {
+pub(crate) enum TypeKind {
     Void,
     Integer {
         name: String,
         size: usize,
         is_signed: bool,
-        style: Style,
+        style: IntegerStyle,
     },
     Float {
         name: String,
@@ -37,7 +37,7 @@ pub(crate) enum Kind {
     Reference {
         target: Type,
         space: Space,
-        mark: &'static str,
+        symbol: &'static str,
     },
     Array {
         element: Type,
@@ -67,7 +67,7 @@ pub(crate) enum Kind {
 
 /// How an integer prints.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Style {
+pub(crate) enum IntegerStyle {
     Number,
     Character,
     Boolean,
@@ -106,7 +106,7 @@ impl Record {
             Member { name: (*name).into(), ty: ty.clone(), is_base: false, offset, width: None }
         };
         let members = members.iter().map(member).collect::<Vec<_>>().into();
-        Kind::Record(Self { name: name.into(), size, is_union: false, entries: Vec::new(), members }).into()
+        TypeKind::Record(Self { name: name.into(), size, is_union: false, entries: Vec::new(), members }).into()
     }
 
     pub(crate) fn entry(&self) -> Option<&Entry> {
@@ -114,19 +114,19 @@ impl Record {
     }
 }
 
-impl From<Kind> for Type {
-    fn from(kind: Kind) -> Self {
+impl From<TypeKind> for Type {
+    fn from(kind: TypeKind) -> Self {
         Self(Rc::new(kind))
     }
 }
 
 impl Deref for Type {
-    type Target = Kind;
+    type Target = TypeKind;
 
     /// What the type is beneath its typedefs and qualifiers.
-    fn deref(&self) -> &Kind {
+    fn deref(&self) -> &TypeKind {
         match &*self.0 {
-            Kind::Alias { target, .. } | Kind::Qualified { target, .. } => target,
+            TypeKind::Alias { target, .. } | TypeKind::Qualified { target, .. } => target,
             kind => kind,
         }
     }
@@ -135,11 +135,11 @@ impl Deref for Type {
 impl Type {
     pub(crate) fn integer(name: &str, size: usize, is_signed: bool) -> Self {
         let style = match name {
-            "bool" | "_Bool" => Style::Boolean,
-            _ if size == 1 => Style::Character,
-            _ => Style::Number,
+            "bool" | "_Bool" => IntegerStyle::Boolean,
+            _ if size == 1 => IntegerStyle::Character,
+            _ => IntegerStyle::Number,
         };
-        Kind::Integer { name: name.into(), size, is_signed, style }.into()
+        TypeKind::Integer { name: name.into(), size, is_signed, style }.into()
     }
 
     /// The integer type that C's arithmetic works in, for operands of this size.
@@ -157,37 +157,37 @@ impl Type {
     }
 
     pub(crate) fn float(format: FloatFormat) -> Self {
-        Kind::Float { name: format.name().into(), format }.into()
+        TypeKind::Float { name: format.name().into(), format }.into()
     }
 
     pub(crate) fn pointer(&self, space: Space) -> Self {
-        Kind::Pointer { target: self.clone(), space }.into()
+        TypeKind::Pointer { target: self.clone(), space }.into()
     }
 
     pub(crate) fn array(&self, count: usize) -> Self {
-        Kind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
+        TypeKind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
     }
 
     /// Whether it is a pointer by its own spelling, and not through a typedef.
     pub(super) fn is_plain_pointer(&self) -> bool {
         match &*self.0 {
-            Kind::Qualified { target, .. } => target.is_plain_pointer(),
-            kind => matches!(kind, Kind::Pointer { .. }),
+            TypeKind::Qualified { target, .. } => target.is_plain_pointer(),
+            kind => matches!(kind, TypeKind::Pointer { .. }),
         }
     }
 
     /// What the type is, which may be a typedef or a qualifier.
-    pub(super) fn surface(&self) -> &Kind {
+    pub(super) fn outermost_kind(&self) -> &TypeKind {
         &self.0
     }
 
     /// The type without its outermost typedef.
     pub(crate) fn unaliased(&self) -> &Self {
-        if let Kind::Alias { target, .. } = &*self.0 { target } else { self }
+        if let TypeKind::Alias { target, .. } = &*self.0 { target } else { self }
     }
 }
 
-impl Kind {
+impl TypeKind {
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Void | Self::Function { .. } => 1,
@@ -220,6 +220,6 @@ impl Kind {
     }
 
     pub(super) fn is_character(&self) -> bool {
-        matches!(self, Self::Integer { style: Style::Character, .. })
+        matches!(self, Self::Integer { style: IntegerStyle::Character, .. })
     }
 }

@@ -34,19 +34,19 @@ impl Options {
         // The virtual GPUs must outlive the session.
         let gpus = RefCell::new(None);
         Ok(wavetap_debug::serve_dap(|arguments| {
-            let configuration = Configuration::try_parse_from(arguments).map_err(|error| problem(&error))?;
+            let configuration = Configuration::try_parse_from(arguments).map_err(|error| first_paragraph(&error))?;
             let (prepared, mut problems) = status::collect(|| configuration.debuggee.prepare());
             problems.extend(prepared.as_ref().err().map(status::describe));
-            let (subject, reached) =
+            let (inferior, prepared_gpus) =
                 prepared.ok().filter(|_| problems.is_empty()).ok_or_else(|| problems.join("\n"))?;
-            gpus.replace(reached);
-            Ok(subject)
+            gpus.replace(prepared_gpus);
+            Ok(inferior)
         })?)
     }
 }
 
 /// What is wrong, with none of the advice that is meant for a terminal.
-fn problem(error: &clap::Error) -> String {
+fn first_paragraph(error: &clap::Error) -> String {
     let text = error.to_string();
     text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ").into()
 }

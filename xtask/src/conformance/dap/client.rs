@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Client {
     pub adapter: Child,
@@ -38,7 +38,7 @@ impl Client {
         let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || std::iter::from_fn(|| read_message(&mut stream)).try_for_each(|it| sender.send(it)));
         let mut this = Self { adapter, messages, sent: 0, events: VecDeque::new(), output: Vec::new() };
-        this.ask("initialize", json!({ "adapterID": "wavetap", "supportsInvalidatedEvent": true }));
+        this.expect_success("initialize", json!({ "adapterID": "wavetap", "supportsInvalidatedEvent": true }));
         this
     }
 
@@ -60,7 +60,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn ask(&mut self, command: &str, arguments: Value) -> Value {
+    pub fn expect_success(&mut self, command: &str, arguments: Value) -> Value {
         match self.request(command, arguments) {
             Ok(body) => body,
             Err(message) => panic!("{command} failed: {message}"),
@@ -68,7 +68,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn is_refused(&mut self, command: &str, arguments: Value, expected: &str) {
+    pub fn assert_fails(&mut self, command: &str, arguments: Value, expected: &str) {
         let result = self.request(command, arguments);
         assert!(result.as_ref().is_err_and(|message| message.contains(expected)), "{command} gave {result:?}");
     }
@@ -80,13 +80,13 @@ impl Client {
             if let Some(index) = self.events.iter().position(|event| event["event"] == name) {
                 return self.events.remove(index).expect("it was found")["body"].take();
             }
-            let has_ended = self.has_heard("terminated") || name == "exited" && self.has_heard("stopped");
+            let has_ended = self.has_event("terminated") || name == "exited" && self.has_event("stopped");
             assert!(!has_ended, "the session ended with no {name}: {:?}", self.output);
             assert_eq!(self.receive(name), None, "nothing was asked");
         }
     }
 
-    pub fn has_heard(&self, name: &str) -> bool {
+    pub fn has_event(&self, name: &str) -> bool {
         self.events.iter().any(|event| event["event"] == name)
     }
 
@@ -95,7 +95,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn has_printed(&self, category: &str, expected: &str) {
+    pub fn assert_printed(&self, category: &str, expected: &str) {
         assert!(self.output(category).contains(expected), "no {expected:?} in {category}: {:?}", self.output);
     }
 
@@ -109,7 +109,7 @@ impl Client {
     /// Files an event, or gives a response.
     #[track_caller]
     fn receive(&mut self, awaited: &str) -> Option<Value> {
-        let Ok(message) = self.messages.recv_timeout(PATIENCE) else {
+        let Ok(message) = self.messages.recv_timeout(TIMEOUT) else {
             panic!("no {awaited} came, but {:?} and {:?}", self.events, self.output)
         };
         match message["event"].as_str() {
@@ -123,7 +123,7 @@ impl Client {
     }
 
     pub fn disconnect(mut self) {
-        self.ask("disconnect", json!({}));
+        self.expect_success("disconnect", json!({}));
         assert!(self.adapter.wait().expect("it is a child").success());
     }
 }

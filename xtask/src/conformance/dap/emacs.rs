@@ -6,7 +6,7 @@ use std::process::Command;
 
 use wavetap_testkit::{Run, workspace_root};
 
-use super::{Backend, Subject};
+use super::{Backend, Fixture};
 use crate::rocm::Debian;
 
 /// The one entry of a folder whose name starts with `prefix`.
@@ -28,24 +28,24 @@ fn emacs() -> Command {
     command
 }
 
-pub fn check(subject: &Subject) {
+pub fn check(fixture: &Fixture) {
     let manual = fs::read_to_string(workspace_root().join("docs/editors.md")).expect("the manual is in the checkout");
     let set_up = manual.split("```").find_map(|block| block.strip_prefix("elisp")).expect("it has Emacs's set-up");
-    let kernel = match subject.backend {
+    let kernel = match fixture.backend {
         Backend::Emulator => r#":kernel "fill" :grid 1 :block 4 :args ["out:-:i32x4" "i32:100"]"#,
         Backend::Dbgapi => "",
     };
-    let typed = format!("wavetap :program {:?} :gpu {:?} {kernel}", subject.program, subject.gpu);
+    let typed = format!("wavetap :program {:?} :gpu {:?} {kernel}", fixture.program, fixture.gpu);
 
     let mut emacs = emacs();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = subject.wavetap.parent().map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
+    let folders = fixture.wavetap.parent().map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
     emacs.env("PATH", std::env::join_paths(folders).expect("the build's path has no colon"));
-    emacs.envs(subject.environment()).args(["--eval", &format!("(progn {set_up})"), "--load"]);
+    emacs.envs(fixture.environment()).args(["--eval", &format!("(progn {set_up})"), "--load"]);
     emacs.arg(workspace_root().join("xtask/src/conformance/dap/editor.el"));
-    let shown = emacs.arg(subject.source()).arg(subject.line("sum").to_string()).arg(typed).text();
+    let shown = emacs.arg(fixture.source()).arg(fixture.line("sum").to_string()).arg(typed).text();
 
-    let [sum, call, twice] = ["sum", "call", "twice"].map(|name| subject.line(name));
+    let [sum, call, twice] = ["sum", "call", "twice"].map(|name| fixture.line(name));
     let stops = format!("fill:{sum} base = 100\nfill:{call} value = 100\ntwice:{twice} number = 100\n");
     assert!(shown.starts_with(&stops), "expected\n{stops}but Emacs showed\n{shown}");
     assert!(shown.contains("200\n203\n206\n209\n") && shown.contains("Exit code 0"), "Emacs showed\n{shown}");

@@ -21,14 +21,14 @@ enum Backend {
 }
 
 /// `xtask/rocm/edited.hip`, and the way in which it is debugged.
-struct Subject {
+struct Fixture {
     wavetap: PathBuf,
     program: PathBuf,
     gpu: &'static str,
     backend: Backend,
 }
 
-impl Subject {
+impl Fixture {
     fn source(&self) -> PathBuf {
         self.program.with_file_name("edited.hip")
     }
@@ -50,11 +50,11 @@ impl Subject {
     }
 }
 
-type Script = fn(&Subject);
+type Script = fn(&Fixture);
 
 const FOR_BOTH: [Script; 6] =
-    [emacs::check, requests::variables, requests::motion, requests::console, requests::crash, requests::pause];
-const FOR_PROGRAMS: [Script; 2] = [requests::pester, requests::attach];
+    [emacs::check, requests::variables, requests::stepping, requests::console, requests::crash, requests::pause];
+const FOR_PROGRAMS: [Script; 2] = [requests::requests_while_running, requests::attach];
 
 /// The sample takes one chip for each backend: the adapter itself knows nothing of chips.
 pub fn check(depth: Depth) -> Result<String> {
@@ -63,10 +63,10 @@ pub fn check(depth: Depth) -> Result<String> {
     let rest = [("gfx90a", Backend::Emulator), ("gfx1100", Backend::Dbgapi)];
     let (mut scripts, mut in_emacs) = (0, 0);
     for (gpu, backend) in sample.into_iter().chain(rest.into_iter().filter(|_| depth == Depth::Full)) {
-        let subject = Subject { wavetap: depth.wavetap().get_program().into(), program: program.clone(), gpu, backend };
+        let fixture = Fixture { wavetap: depth.wavetap().get_program().into(), program: program.clone(), gpu, backend };
         let more = FOR_PROGRAMS.iter().filter(|_| backend == Backend::Dbgapi);
         for script in FOR_BOTH.iter().chain(more) {
-            script(&subject);
+            script(&fixture);
             scripts += 1;
         }
         in_emacs += 1;

@@ -22,15 +22,15 @@ pub fn check(debugger: &dyn Fn() -> Command) -> Result<()> {
 
     // The real library, behind one that claims another version.
     std::fs::create_dir(root.path().join("lib"))?;
-    let pose_as = |minor: u32| {
+    let fake_version = |minor: u32| {
         let source = format!("void amd_dbgapi_get_version(int *a, int *b, int *c) {{ *a = 0, *b = {minor}, *c = 1; }}");
         let real = stack().join("conda/lib").display().to_string();
         let flags = format!("-shared -fPIC -L{real} -Wl,-rpath,{real},--no-as-needed -lrocm-dbgapi");
         std::fs::copy(Compile::c(source).flags(flags.split(' ')).path(), root.path().join("lib/librocm-dbgapi.so"))
     };
-    pose_as(74)?;
+    fake_version(74)?;
     run(1, &["is amd-dbgapi 0.74.1, which is too old", "Install amd-dbgapi 0.75 or later"])?;
-    pose_as(99)?;
+    fake_version(99)?;
     run(0, &["warning: amd-dbgapi 0.99.1 is newer than", "received signal SIGTRAP"])?;
 
     let mut command = debugger();

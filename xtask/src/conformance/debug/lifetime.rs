@@ -24,7 +24,7 @@ impl Running {
         Ok(Self { child, output: BufReader::new(reader), seen: String::new() })
     }
 
-    fn tell(&mut self, lines: &str) -> Result<()> {
+    fn send_lines(&mut self, lines: &str) -> Result<()> {
         Ok(writeln!(self.child.stdin.as_ref().context("its input is closed")?, "{lines}")?)
     }
 
@@ -77,16 +77,16 @@ fn attached(depth: Depth, chip: &str) -> Result<()> {
         command.args(["--pid", &pid]);
         command
     };
-    let hold = || {
+    let attach_and_break = || {
         let mut debugger = Running::start(attach())?;
-        debugger.tell("frame function spin\nprint gate[1]\nbreak +1")?;
+        debugger.send_lines("frame function spin\nprint gate[1]\nbreak +1")?;
         ["Attached to process", "$1 = 1", "Breakpoint 1 at"]
             .into_iter()
             .try_for_each(|it| debugger.expect(it).map(drop))?;
         anyhow::Ok(debugger)
     };
 
-    let mut debugger = hold()?;
+    let mut debugger = attach_and_break()?;
     let (status, printed) = transcript({
         let mut second = attach();
         second.arg("--batch");
@@ -94,17 +94,17 @@ fn attached(depth: Depth, chip: &str) -> Result<()> {
     })?;
     ensure!(status == Some(1), "a second debugger ended with {status:?}");
     in_order(&printed, &["Cannot attach", &debugger.child.id().to_string()])?;
-    debugger.tell("detach")?;
+    debugger.send_lines("detach")?;
     debugger.expect("detached]")?;
     ensure!(debugger.finish()?.0 == Some(0));
 
-    let (status, printed) = hold()?.finish()?;
+    let (status, printed) = attach_and_break()?.finish()?;
     ensure!(status == Some(0) && printed.contains("detached]"), "at the end of its input: {status:?}, {printed}");
 
     for is_running in [false, true] {
-        let mut debugger = hold()?;
+        let mut debugger = attach_and_break()?;
         if is_running {
-            debugger.tell("continue")?;
+            debugger.send_lines("continue")?;
             debugger.expect("Continuing.")?;
         }
         send(debugger.child.id(), libc::SIGTERM);
@@ -122,7 +122,7 @@ fn started(depth: Depth, chip: &str) -> Result<()> {
         command.args(["--gpu", chip, "--"]).arg(program(&[]));
         let mut debugger = Running::start(command)?;
         // The program's input never ends, as it is the debugger's.
-        debugger.tell("run spin")?;
+        debugger.send_lines("run spin")?;
         let pid: u32 = debugger.expect("spinning in ")?.parse()?;
         send(debugger.child.id(), libc::SIGINT);
         in_order(&debugger.expect("\"spin\" (AMDGPU Wave")?, &["received signal SIGINT, Interrupt."])?;
@@ -131,12 +131,12 @@ fn started(depth: Depth, chip: &str) -> Result<()> {
 
     let (mut debugger, pid) = interrupted()?;
     send(pid, libc::SIGKILL);
-    debugger.tell("continue")?;
+    debugger.send_lines("continue")?;
     debugger.expect("Program terminated with signal SIGKILL, Killed.")?;
     debugger.finish()?;
 
     let (mut debugger, pid) = interrupted()?;
-    debugger.tell("quit 5")?;
+    debugger.send_lines("quit 5")?;
     ensure!(debugger.finish()?.0 == Some(5));
     ensure!(!Path::new(&format!("/proc/{pid}")).exists(), "the program has outlived the debugger");
     Ok(())

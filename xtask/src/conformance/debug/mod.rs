@@ -28,9 +28,9 @@ pub fn check(depth: Depth) -> Result<String> {
             kernel.arg("debug").args(script.options()).arg(&file).args(["--target", chip]).args(&script.kernel);
             let backends = [("amd-dbgapi", process, &script.program), ("the emulator", kernel, &script.kernel)];
             for (backend, command, _) in backends.into_iter().filter(|(.., arguments)| !arguments.is_empty()) {
-                let played =
-                    script.play(command).with_context(|| format!("{} on {chip} with {backend}", path.display()));
-                failures.extend(played.err().map(|error| format!("{error:#}")));
+                let result =
+                    script.run(command).with_context(|| format!("{} on {chip} with {backend}", path.display()));
+                failures.extend(result.err().map(|error| format!("{error:#}")));
             }
             if chip == TARGETS[0] {
                 (scripts, commands) = (scripts + 1, commands + script.len());

@@ -69,7 +69,7 @@ impl Script {
         separated.flat_map(|line| ["-ex".into(), line]).chain(["--batch".into()]).collect()
     }
 
-    pub fn play(&self, debugger: Command) -> Result<()> {
+    pub fn run(&self, debugger: Command) -> Result<()> {
         let (status, printed) = super::transcript(debugger)?;
         let mut answers = printed.split(SEPARATOR);
         for Step { lines, answer } in &self.steps {

@@ -21,18 +21,21 @@ pub(super) fn same_registers(gpu: &Gpu) -> Result<()> {
     let script = [&stop[..], &["info all-registers", "stepi"].repeat(STEPS), &["detach"]].concat();
 
     let attach = format!("attach {}", program.program);
-    let theirs = gpu.session(&[&[&*attach], &script[..]].concat())?;
+    let in_gdb = gpu.session(&[&[&*attach], &script[..]].concat())?;
     let mut wavetap = debug_command(gpu.depth.wavetap());
     wavetap.args(["--batch", "--pid", &program.program.to_string()]);
     wavetap.args(script.iter().flat_map(|command| ["-ex", command]));
-    let ours = transcript(wavetap)?;
+    let in_wavetap = transcript(wavetap)?;
 
-    let (theirs, ours) = (listings(&theirs)?, listings(&ours)?);
-    ensure!(theirs[0]["pc"] != theirs[1]["pc"], "the wave should move");
-    for (step, (theirs, ours)) in theirs.iter().zip(&ours).enumerate() {
-        for name in theirs.keys().chain(ours.keys()) {
-            let (theirs, ours) = (theirs.get(name), ours.get(name));
-            ensure!(theirs == ours, "after {step} steps, {name} is {theirs:x?} in GDB and {ours:x?} in wavetap");
+    let (in_gdb, in_wavetap) = (listings(&in_gdb)?, listings(&in_wavetap)?);
+    ensure!(in_gdb[0]["pc"] != in_gdb[1]["pc"], "the wave should move");
+    for (step, (in_gdb, in_wavetap)) in in_gdb.iter().zip(&in_wavetap).enumerate() {
+        for name in in_gdb.keys().chain(in_wavetap.keys()) {
+            let (in_gdb, in_wavetap) = (in_gdb.get(name), in_wavetap.get(name));
+            ensure!(
+                in_gdb == in_wavetap,
+                "after {step} steps, {name} is {in_gdb:x?} in GDB and {in_wavetap:x?} in wavetap"
+            );
         }
     }
     program.finish()

@@ -1,8 +1,8 @@
 //! The virtual driver's debug interface under unmodified GDB and amd-dbgapi, and the process that it takes.
 
 mod agreement;
-pub mod hosts;
-mod running;
+mod attach;
+pub mod driver_process;
 mod sessions;
 mod spinning;
 pub mod suite;
@@ -28,7 +28,7 @@ pub fn check(depth: Depth) -> Result<String> {
     gdb();
     let is_full = depth == Depth::Full;
     let mut cases: Vec<(&str, Case)> = Vec::new();
-    let on_each: [Case; _] = [sessions::waves, running::attach, running::killed_debugger, agreement::same_registers];
+    let on_each: [Case; _] = [sessions::waves, attach::attach, attach::killed_debugger, agreement::same_registers];
     cases.extend(TARGETS.into_iter().flat_map(|chip| on_each.map(|case| (chip, case))));
     // This starts GDB many times, and the check of `wavetap debug` has the same stops on each chip.
     let stopping = if is_full { &TARGETS[..] } else { &TARGETS[..1] };

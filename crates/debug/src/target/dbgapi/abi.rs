@@ -78,7 +78,7 @@ functions! {
     wave_resume: extern "C" fn(WaveId, c_int, u32) -> Status,
     displaced_stepping_start: unsafe extern "C" fn(WaveId, *const u8, &mut DisplacedId) -> Status,
     displaced_stepping_complete: extern "C" fn(WaveId, DisplacedId) -> Status,
-    set_watchpoint: extern "C" fn(ProcessId, u64, u64, WatchKind, &mut WatchpointId) -> Status,
+    set_watchpoint: extern "C" fn(ProcessId, u64, u64, WatchpointKind, &mut WatchpointId) -> Status,
     remove_watchpoint: extern "C" fn(WatchpointId) -> Status,
     architecture_register_list: unsafe extern "C" fn(ArchitectureId, *mut usize, *mut *mut RegisterId) -> Status,
     wave_register_list: unsafe extern "C" fn(WaveId, *mut usize, *mut *mut RegisterId) -> Status,
@@ -133,7 +133,7 @@ pub(super) enum WaveCreation {
 }
 
 #[repr(C)]
-pub(super) enum WatchKind {
+pub(super) enum WatchpointKind {
     Load = 1,
     StoreAndAtomic = 2,
     All = 4,

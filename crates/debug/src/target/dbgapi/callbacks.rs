@@ -161,19 +161,19 @@ mod tests {
 
     /// The real library makes none of these mistakes, so no session reaches the checks.
     #[test]
-    fn callbacks_answer_as_the_header_says() {
+    fn callbacks_return_the_statuses_that_amd_dbgapi_h_specifies() {
         let client = Client::new(Tid::this(), Rc::new(Memory::open(Tid::this()).unwrap()));
         let client = Rc::as_ptr(&client).cast();
         let (mut pid, mut core) = (0i32, [0usize; 3]);
-        let (place, source, mut copy) = ((&raw mut pid).cast(), [1u8, 2, 3, 4], [0u8; 4]);
+        let (pid_out, source, mut copy) = ((&raw mut pid).cast(), [1u8, 2, 3, 4], [0u8; 4]);
         let (address, into, from) = (source.as_ptr() as u64, copy.as_mut_ptr(), source.as_ptr());
         let mismatch = Status::INVALID_ARGUMENT_COMPATIBILITY;
         // SAFETY: every pointer is null or to a live value of the size that is given.
         unsafe {
-            assert_eq!(client_process_get_info(client, CLIENT_PID, 2, place), mismatch);
+            assert_eq!(client_process_get_info(client, CLIENT_PID, 2, pid_out), mismatch);
             assert_eq!(client_process_get_info(client, CLIENT_PID, 4, ptr::null_mut()), Status::INVALID_ARGUMENT);
-            assert_eq!(client_process_get_info(ptr::null(), CLIENT_PID, 4, place), Status::INVALID_CLIENT_PROCESS_ID);
-            assert_eq!(client_process_get_info(client, CLIENT_PID, 4, place), Status::SUCCESS);
+            assert_eq!(client_process_get_info(ptr::null(), CLIENT_PID, 4, pid_out), Status::INVALID_CLIENT_PROCESS_ID);
+            assert_eq!(client_process_get_info(client, CLIENT_PID, 4, pid_out), Status::SUCCESS);
             let core = (&raw mut core).cast();
             assert_eq!(client_process_get_info(client, CLIENT_CORE_STATE, 24, core), Status::NOT_AVAILABLE);
             assert_eq!(client_process_get_info(client, CLIENT_CORE_STATE, 8, core), mismatch);

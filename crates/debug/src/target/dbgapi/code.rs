@@ -9,9 +9,9 @@ use wavetap_object::{Input, Process};
 
 use super::abi::{self, ArchitectureId};
 use super::gpus::Gpus;
-use super::library::take;
+use super::library::take_allocation;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::{Address, Object, Space, Tid};
 
 /// A breakpoint instruction, and the bytes that it replaced.
@@ -44,22 +44,22 @@ impl Code {
         Self { process, objects, segments, breakpoints, may_be_stale: false }
     }
 
-    pub(super) fn distrust_memory(&mut self) {
+    pub(super) fn mark_stale(&mut self) {
         self.may_be_stale = true;
     }
 
     /// What the breakpoint at `address` replaced, if there is one.
-    pub(super) fn replaced(&self, address: u64) -> Option<Vec<u8>> {
+    pub(super) fn original_bytes(&self, address: u64) -> Option<Vec<u8>> {
         self.breakpoints.borrow().get(&address).map(|patch| patch.replaced.clone())
     }
 
     /// Puts what breakpoints replaced into bytes that were read from `address`.
     pub(super) fn hide_breakpoints(&self, address: Address, bytes: &mut [u8]) {
-        self.overlaps(address, bytes.len(), |_, patch, within, at| bytes[at] = patch.replaced[within]);
+        self.for_each_overlap(address, bytes.len(), |_, patch, within, at| bytes[at] = patch.replaced[within]);
     }
 
     /// Visits each byte that a breakpoint shares with a range, by its index in the one and in the other.
-    fn overlaps(&self, address: Address, size: usize, mut visit: impl FnMut(u64, &mut Patch, usize, usize)) {
+    fn for_each_overlap(&self, address: Address, size: usize, mut visit: impl FnMut(u64, &mut Patch, usize, usize)) {
         const LONGEST_TRAP: u64 = 8;
         if !matches!(address.space, Space::Global | Space::Generic) {
             return;
@@ -90,7 +90,7 @@ impl Code {
     }
 
     /// Forgets the objects that are not in `loaded`, which is sorted, and the breakpoints in them.
-    fn keep_only(&mut self, loaded: &[u64]) {
+    fn forget_unloaded(&mut self, loaded: &[u64]) {
         for (_, object) in self.objects.extract_if(.., |id, _| loaded.binary_search(id).is_err()) {
             for range in object.code().into_iter().flat_map(|(_, ranges)| ranges) {
                 self.segments.remove(&range.start);
@@ -112,7 +112,7 @@ impl Gpus {
     pub(super) fn objects(&mut self) -> Result<Vec<Object>> {
         let mut ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
         ids.sort_by_key(|id| id.0);
-        self.code.keep_only(&ids.iter().map(|id| id.0).collect::<Vec<_>>());
+        self.code.forget_unloaded(&ids.iter().map(|id| id.0).collect::<Vec<_>>());
         for id in ids {
             if !self.code.objects.contains_key(&id.0) {
                 let uri = self.library.text(id, abi::object::URI)?;
@@ -124,7 +124,7 @@ impl Gpus {
     }
 
     pub(super) fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        let trap = self.trap(self.architecture_at(address)?)?;
+        let trap = self.breakpoint_instruction(self.architecture_at(address)?)?;
         let mut replaced = vec![0; trap.len()];
         self.read(Address::global(address), None, &mut replaced)?;
         self.write(Address::global(address), None, &trap)?;
@@ -145,9 +145,9 @@ impl Gpus {
     }
 
     /// Puts back the breakpoints that `bytes` have just overwritten. They now replace those.
-    pub(super) fn renew_breakpoints(&self, address: Address, bytes: &[u8]) -> Result<()> {
+    pub(super) fn reinsert_breakpoints(&self, address: Address, bytes: &[u8]) -> Result<()> {
         let mut damaged = BTreeMap::new();
-        self.code.overlaps(address, bytes.len(), |start, patch, within, at| {
+        self.code.for_each_overlap(address, bytes.len(), |start, patch, within, at| {
             patch.replaced[within] = bytes[at];
             damaged.insert(start, patch.trap.clone());
         });
@@ -156,20 +156,21 @@ impl Gpus {
 
     /// Whether memory has a breakpoint instruction at `address`, whoever put it there.
     pub(super) fn is_trap(&self, architecture: ArchitectureId, address: u64) -> Result<bool> {
-        let trap = self.trap(architecture)?;
+        let trap = self.breakpoint_instruction(architecture)?;
         let mut bytes = vec![0; trap.len()];
         self.read(Address::global(address), None, &mut bytes).map(|()| bytes == trap)
     }
 
-    fn trap(&self, architecture: ArchitectureId) -> Result<Vec<u8>> {
+    fn breakpoint_instruction(&self, architecture: ArchitectureId) -> Result<Vec<u8>> {
         let size = self.library.get(architecture, abi::architecture::BREAKPOINT_SIZE)?;
         // SAFETY: the answer is an instruction of that size, which the caller owns.
-        Ok(unsafe { take(self.library.get(architecture, abi::architecture::BREAKPOINT)?, size) })
+        Ok(unsafe { take_allocation(self.library.get(architecture, abi::architecture::BREAKPOINT)?, size) })
     }
 
     /// A process can have GPUs of several kinds, each with its own breakpoint instruction.
     fn architecture_at(&self, address: u64) -> Result<ArchitectureId> {
-        let code = self.code.chip_at(address).ok_or_else(|| refusal!("{address:#x} is not in loaded GPU code."))?;
+        let code =
+            self.code.chip_at(address).ok_or_else(|| command_error!("{address:#x} is not in loaded GPU code."))?;
         for agent in self.library.list(self.library.functions.process_agent_list, self.process)? {
             if let Some((architecture, chip)) = self.architecture_of(agent)?
                 && chip.runs(code)
@@ -177,6 +178,6 @@ impl Gpus {
                 return Ok(architecture);
             }
         }
-        Err(refusal!("This amd-dbgapi cannot debug {code}. A newer one may."))
+        Err(command_error!("This amd-dbgapi cannot debug {code}. A newer one may."))
     }
 }

@@ -9,23 +9,23 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::abi::{self, EventId, Progress, event_kind};
 use super::gpus::Gpus;
 use super::library::call;
-use super::{Process, lost};
+use super::{Process, ptrace_error};
 use crate::target::host::HostEvent;
 use crate::target::{Event, Tid};
 use crate::{Error, Result};
 
 /// A wave stops within microseconds, unless the GPU or its driver hangs.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Process {
     pub(super) fn next_event(&mut self, timeout: Duration) -> Result<Option<Event>> {
         let deadline = Instant::now() + timeout;
         if self.events.is_empty() {
-            self.finish_loads()?;
+            self.acknowledge_loads()?;
         }
         while self.events.is_empty() && self.gpus.is_attached() {
             self.gpus.set_progress(Progress::Normal)?;
-            let is_ready = self.sleep(deadline);
+            let is_ready = self.poll_until(deadline);
             self.gpus.set_progress(Progress::NoForward)?;
             if !is_ready? {
                 break;
@@ -36,28 +36,30 @@ impl Process {
     }
 
     /// Lets the runtime go on with the code that it has loaded.
-    pub(super) fn finish_loads(&mut self) -> Result<()> {
-        if self.loads.is_empty() {
+    pub(super) fn acknowledge_loads(&mut self) -> Result<()> {
+        if self.pending_loads.is_empty() {
             return Ok(());
         }
-        mem::take(&mut self.loads).into_iter().try_for_each(|id| call!(self.gpus.library, event_processed(id)))?;
+        mem::take(&mut self.pending_loads)
+            .into_iter()
+            .try_for_each(|id| call!(self.gpus.library, event_processed(id)))?;
         self.take_gpu_events()
     }
 
     pub(super) fn stop_everything(&mut self) -> Result<Vec<Event>> {
-        self.threads.stop().map_err(lost)?;
+        self.threads.stop().map_err(ptrace_error)?;
         self.take_host_events()?;
-        if self.gpus.waves.may_start() {
+        if self.gpus.waves.may_have_new_waves() {
             // The runtime may just have shut down.
             self.take_gpu_events()?;
         }
         if self.gpus.is_attached() {
             self.gpus.request_stop()?;
         }
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while self.gpus.waves.are_stopping() {
             self.take_events()?;
-            if self.gpus.waves.are_stopping() && !self.sleep(deadline)? {
+            if self.gpus.waves.are_stopping() && !self.poll_until(deadline)? {
                 return Err(Error::Target("Some waves do not stop. The GPU or its driver may hang.".into()));
             }
         }
@@ -65,13 +67,13 @@ impl Process {
     }
 
     /// Says whether something may have happened before the deadline.
-    fn sleep(&self, deadline: Instant) -> Result<bool> {
-        let mut sources = [self.threads.alarm(), self.gpus.notifier()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    fn poll_until(&self, deadline: Instant) -> Result<bool> {
+        let mut sources = [self.threads.notifier(), self.gpus.notifier()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let left = deadline.saturating_duration_since(Instant::now());
         match poll(&mut sources, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) {
             Ok(0) => return Ok(false),
             Ok(_) | Err(Errno::EINTR) => {}
-            Err(errno) => return Err(lost(errno.into())),
+            Err(errno) => return Err(ptrace_error(errno.into())),
         }
         if sources[1].any() == Some(true) {
             // What the notifier holds has no meaning. If more is left, the next sleep ends at once.
@@ -86,7 +88,7 @@ impl Process {
     }
 
     fn take_host_events(&mut self) -> Result<()> {
-        while let Some(event) = self.threads.next_event().map_err(lost)? {
+        while let Some(event) = self.threads.next_event().map_err(ptrace_error)? {
             match event {
                 HostEvent::Breakpoint(thread, address) => self.on_host_breakpoint(thread, address)?,
                 HostEvent::Signal(thread, signal) => {
@@ -95,7 +97,7 @@ impl Process {
                 }
                 HostEvent::Exec => self.on_exec()?,
                 HostEvent::Exited(exit) => {
-                    self.loads.clear();
+                    self.pending_loads.clear();
                     self.events.clear();
                     self.events.push_back(Event::Exited(exit));
                     self.gpus.abandon()?;
@@ -107,12 +109,12 @@ impl Process {
 
     /// To the library, a new program is a new process.
     fn on_exec(&mut self) -> Result<()> {
-        self.loads.clear();
+        self.pending_loads.clear();
         self.gpus.abandon()?;
         let (library, process) = (self.gpus.library.clone(), self.threads.process());
         let before = mem::replace(&mut self.gpus, Gpus::attach(library, process, self.threads.memory().clone())?);
         self.threads.release(process);
-        self.threads.catch_up().map_err(lost)?;
+        self.threads.resume_released().map_err(ptrace_error)?;
         self.events.push_back(Event::ObjectsChanged);
         if !before.watchpoints.is_empty() {
             let notice = "warning: the process has become another program, in which the watchpoints see nothing.";
@@ -128,7 +130,7 @@ impl Process {
             call!(self.gpus.library, report_breakpoint_hit(id, thread.as_raw() as usize, &mut action))?;
         }
         if action == abi::BREAKPOINT_ACTION_RESUME {
-            self.threads.pass_breakpoint(thread).map_err(lost)
+            self.threads.pass_breakpoint(thread).map_err(ptrace_error)
         } else {
             Ok(())
         }
@@ -136,7 +138,7 @@ impl Process {
 
     fn take_gpu_events(&mut self) -> Result<()> {
         let library = self.gpus.library.clone();
-        if self.gpus.is_attached() && self.gpus.waves.may_start() {
+        if self.gpus.is_attached() && self.gpus.waves.may_have_new_waves() {
             // This makes the library forget deleted queues. Once it has heard that the runtime has shut down, it
             // cannot, and then fails when the runtime starts again.
             library.list(library.functions.process_queue_list, self.gpus.process)?;
@@ -145,16 +147,16 @@ impl Process {
             let (mut id, mut kind) = (EventId::default(), event_kind::NONE);
             call!(library, process_next_pending_event(self.gpus.process, &mut id, &mut kind))?;
             // A wave cannot be resumed before its event is processed, nor an event be asked about after.
-            let subject =
+            let acknowledge =
                 |query| library.get(id, query).and_then(|it| call!(library, event_processed(id)).map(|()| it));
             let event = match kind {
                 event_kind::NONE => break,
                 // The second also comes for a living wave that was stopped in the middle of a step.
                 event_kind::WAVE_STOP | event_kind::WAVE_COMMAND_TERMINATED => {
-                    self.gpus.on_stop(subject(abi::event::WAVE)?)?
+                    self.gpus.on_stop(acknowledge(abi::event::WAVE)?)?
                 }
                 event_kind::CODE_OBJECT_LIST_UPDATED => {
-                    self.loads.push(id);
+                    self.pending_loads.push(id);
                     Some(Event::ObjectsChanged)
                 }
                 _ => {
@@ -174,7 +176,7 @@ impl Process {
         Ok(match kind {
             event_kind::BREAKPOINT_RESUME => {
                 let thread = Tid::from_raw(library.get(id, abi::event::CLIENT_THREAD)? as i32);
-                self.threads.pass_breakpoint(thread).map_err(lost)?;
+                self.threads.pass_breakpoint(thread).map_err(ptrace_error)?;
                 None
             }
             event_kind::RUNTIME if library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_RESTRICTED => {
@@ -182,7 +184,7 @@ impl Process {
                 Some(Event::Notice(format!("warning: this program's GPU code cannot be debugged. {advice}")))
             }
             event_kind::RUNTIME => {
-                self.gpus.has_lost_runtime = library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_UNLOADED;
+                self.gpus.is_runtime_unloaded = library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_UNLOADED;
                 Some(Event::ObjectsChanged)
             }
             // The runtime itself reports a queue's error.

@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
-use super::abi::{self, ProcessId, Progress, Status, WatchKind, WatchpointId};
+use super::abi::{self, ProcessId, Progress, Status, WatchpointId, WatchpointKind};
 use super::callbacks::{self, Client};
 use super::code::Code;
-use super::library::{Library, call, unless};
+use super::library::{Library, call, none_if};
 use super::state::Registers;
 use super::waves::Waves;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::host::Memory;
-use crate::target::{Tid, Trigger, WatchId};
+use crate::target::{Tid, WatchId, WatchKind};
 use crate::{Error, Result};
 
 /// The GPUs of a process. Other modules here add the methods for code, waves, registers and lists.
@@ -27,7 +27,7 @@ pub(super) struct Gpus {
     pub(super) watchpoints: Vec<WatchId>,
     pub(super) has_precise_memory: bool,
     /// The runtime has shut down. The library may remember its queues, and fails fatally at any call that touches them.
-    pub(super) has_lost_runtime: bool,
+    pub(super) is_runtime_unloaded: bool,
     notifier: libc::c_int,
 }
 
@@ -36,14 +36,14 @@ impl Gpus {
         let (client, mut process) = (Client::new(id, memory), ProcessId::default());
         // SAFETY: the client lives until `detach`.
         let attached = unsafe { call!(library, process_attach(Rc::as_ptr(&client).cast(), &mut process)) };
-        unless(Status::RESTRICTION, attached)?.ok_or_else(|| {
+        none_if(Status::RESTRICTION, attached)?.ok_or_else(|| {
             Error::Target(format!(
                 "The GPU driver will not have process {id} debugged. No other debugger may be attached to it, \
                  and the driver must be that of Linux 6.5 or later."
             ))
         })?;
         let (code, waves, registers) = (Code::new(id), Waves::default(), Registers::default());
-        let (watchpoints, has_precise_memory, has_lost_runtime) = Default::default();
+        let (watchpoints, has_precise_memory, is_runtime_unloaded) = Default::default();
         let mut this = Self {
             library,
             process,
@@ -53,7 +53,7 @@ impl Gpus {
             registers,
             watchpoints,
             has_precise_memory,
-            has_lost_runtime,
+            is_runtime_unloaded,
             notifier: -1,
         };
         this.notifier = this.library.get(process, abi::process::NOTIFIER)?;
@@ -68,8 +68,8 @@ impl Gpus {
         }
         let removed = self.remove_all_breakpoints().and(self.raise_exceptions());
         let process = std::mem::take(&mut self.process);
-        let detached = unless(Status::PROCESS_EXITED, call!(self.library, process_detach(process))).map(drop);
-        if self.has_lost_runtime {
+        let detached = none_if(Status::PROCESS_EXITED, call!(self.library, process_detach(process))).map(drop);
+        if self.is_runtime_unloaded {
             // The library has let go all the same.
             callbacks::take_log();
             return removed;
@@ -100,27 +100,30 @@ impl Gpus {
 
     pub(super) fn set_precise_memory(&mut self, is_precise: bool) -> Result<()> {
         let set = call!(self.library, set_memory_precision(self.process, is_precise.into()));
-        unless(Status::NOT_SUPPORTED, set)?
-            .ok_or_else(|| refusal!("This GPU cannot report memory faults precisely."))?;
+        none_if(Status::NOT_SUPPORTED, set)?
+            .ok_or_else(|| command_error!("This GPU cannot report memory faults precisely."))?;
         self.has_precise_memory = is_precise;
         Ok(())
     }
 
-    pub(super) fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId> {
+    pub(super) fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId> {
         let kind = match trigger {
-            Trigger::Write => WatchKind::StoreAndAtomic,
-            Trigger::Read => WatchKind::Load,
-            Trigger::Access => WatchKind::All,
+            WatchKind::Write => WatchpointKind::StoreAndAtomic,
+            WatchKind::Read => WatchpointKind::Load,
+            WatchKind::Access => WatchpointKind::All,
         };
         let (size, mut id) = (range.end - range.start, WatchpointId::default());
         let set = call!(self.library, set_watchpoint(self.process, range.start, size, kind, &mut id));
-        unless(Status::NO_WATCHPOINT_AVAILABLE, set)?
-            .ok_or_else(|| refusal!("The GPU has no free watchpoint. Delete or disable one."))?;
+        none_if(Status::NO_WATCHPOINT_AVAILABLE, set)?
+            .ok_or_else(|| command_error!("The GPU has no free watchpoint. Delete or disable one."))?;
         self.watchpoints.push(WatchId(id.0));
         let end = self.library.get(id, abi::watchpoint::ADDRESS)? + self.library.get(id, abi::watchpoint::SIZE)?;
         if end < range.end {
             self.remove_watchpoint(WatchId(id.0))?;
-            return Err(refusal!("The GPU cannot watch {size} bytes at {:#x}. Watch a smaller part.", range.start));
+            return Err(command_error!(
+                "The GPU cannot watch {size} bytes at {:#x}. Watch a smaller part.",
+                range.start
+            ));
         }
         Ok(WatchId(id.0))
     }

@@ -22,19 +22,19 @@ static IN_USE: AtomicBool = AtomicBool::new(false);
 
 /// A call that did not succeed.
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct CallError {
     pub(super) status: Status,
     text: String,
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<CallError> for Error {
+    fn from(failure: CallError) -> Self {
         Self::Target(failure.text)
     }
 }
 
 /// Makes `None` of one status that is no error to the caller.
-pub(super) fn unless<T>(status: Status, result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+pub(super) fn none_if<T>(status: Status, result: Result<T, CallError>) -> Result<Option<T>, CallError> {
     result.map(Some).or_else(|failure| if failure.status == status { Ok(None) } else { Err(failure) })
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Library {
 impl Library {
     pub(super) fn load() -> Result<Self> {
         let (library, path) = open()?;
-        let unfit = |problem: String| {
+        let unusable = |problem: String| {
             let (major, minor) = OLDEST;
             Error::Target(format!(
                 "{} {problem}. Install amd-dbgapi {major}.{minor} or later (ROCm 6.2), and put it first in LD_LIBRARY_PATH.",
@@ -65,9 +65,9 @@ impl Library {
         let get_version =
             unsafe { library.get::<extern "C" fn(&mut u32, &mut u32, &mut u32)>("amd_dbgapi_get_version") };
         let (mut major, mut minor, mut patch) = (0, 0, 0);
-        get_version.map_err(|_| unfit("is not amd-dbgapi".into()))?(&mut major, &mut minor, &mut patch);
+        get_version.map_err(|_| unusable("is not amd-dbgapi".into()))?(&mut major, &mut minor, &mut patch);
         if (major, minor) < OLDEST {
-            return Err(unfit(format!("is amd-dbgapi {major}.{minor}.{patch}, which is too old")));
+            return Err(unusable(format!("is amd-dbgapi {major}.{minor}.{patch}, which is too old")));
         } else if (major, minor) > NEWEST_TESTED {
             let (tested_major, tested_minor) = NEWEST_TESTED;
             callbacks::log(format!(
@@ -76,7 +76,7 @@ impl Library {
         }
         // SAFETY: the version has been checked, and the library is never unloaded.
         let functions = unsafe { Functions::find(Box::leak(Box::new(library))) };
-        let functions = functions.map_err(|error| unfit(format!("lacks a function ({})", cause(&error))))?;
+        let functions = functions.map_err(|error| unusable(format!("lacks a function ({})", cause(&error))))?;
         let level = env::var(LOG_VARIABLE).map_or(Ok(LOG_WARNING), |name| {
             let unknown = || Error::Target(format!("{LOG_VARIABLE} must be one of {}.", LOG_LEVELS.join(", ")));
             LOG_LEVELS.iter().position(|&level| level == name).map(|level| level as _).ok_or_else(unknown)
@@ -90,7 +90,7 @@ impl Library {
         Ok(this)
     }
 
-    pub(super) fn check(&self, status: Status, function: &str) -> Result<(), Failure> {
+    pub(super) fn check(&self, status: Status, function: &str) -> Result<(), CallError> {
         if status == Status::SUCCESS {
             return Ok(());
         }
@@ -98,10 +98,10 @@ impl Library {
         _ = (self.functions.get_status_string)(status, &mut text);
         // SAFETY: the text is a constant C string, ours or the library's.
         let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-        Err(Failure { status, text: format!("amd_dbgapi_{function} failed: {text}.") })
+        Err(CallError { status, text: format!("amd_dbgapi_{function} failed: {text}.") })
     }
 
-    pub(super) fn get<H, T: Default>(&self, handle: H, query: Query<H, T>) -> Result<T, Failure> {
+    pub(super) fn get<H, T: Default>(&self, handle: H, query: Query<H, T>) -> Result<T, CallError> {
         let mut answer = T::default();
         let get_info = (query.function)(&self.functions);
         // SAFETY: the library writes no more than the size that it is given, and any bytes make a `T`.
@@ -109,14 +109,14 @@ impl Library {
         self.check(status, query.name).map(|()| answer)
     }
 
-    pub(super) fn text<H>(&self, handle: H, query: Query<H, *mut c_char>) -> Result<String, Failure> {
+    pub(super) fn text<H>(&self, handle: H, query: Query<H, *mut c_char>) -> Result<String, CallError> {
         let text = self.get(handle, query)?;
         // SAFETY: the answer to such a query is a C string that the caller owns.
-        let bytes = unsafe { take(text.cast::<u8>(), libc::strlen(text)) };
+        let bytes = unsafe { take_allocation(text.cast::<u8>(), libc::strlen(text)) };
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub(super) fn list<H: Copy>(&self, function: List<H>, process: ProcessId) -> Result<Vec<H>, Failure> {
+    pub(super) fn list<H: Copy>(&self, function: List<H>, process: ProcessId) -> Result<Vec<H>, CallError> {
         // SAFETY: with no place for the flag that says whether it has changed, the whole list is returned.
         unsafe { self.collect(|count, items| function(process, count, items, ptr::null_mut())) }
     }
@@ -126,11 +126,11 @@ impl Library {
     pub(super) unsafe fn collect<H: Copy>(
         &self,
         list: impl FnOnce(*mut usize, *mut *mut H) -> Status,
-    ) -> Result<Vec<H>, Failure> {
+    ) -> Result<Vec<H>, CallError> {
         let (mut count, mut items) = (0, ptr::null_mut());
         self.check(list(&mut count, &mut items), "*_list")?;
         // SAFETY: as the caller promises.
-        Ok(unsafe { take(items, count) })
+        Ok(unsafe { take_allocation(items, count) })
     }
 }
 
@@ -145,7 +145,7 @@ impl Drop for Library {
 ///
 /// # Safety
 /// `items` must be null, or `count` items from the callback that allocates.
-pub(super) unsafe fn take<T: Copy>(items: *mut T, count: usize) -> Vec<T> {
+pub(super) unsafe fn take_allocation<T: Copy>(items: *mut T, count: usize) -> Vec<T> {
     if items.is_null() {
         return Vec::new();
     }

@@ -5,8 +5,8 @@ mod callbacks;
 mod code;
 mod events;
 mod gpus;
-mod inventory;
 mod library;
+mod lists;
 mod state;
 mod waves;
 
@@ -24,8 +24,8 @@ use self::gpus::Gpus;
 use self::library::Library;
 use super::host::{self, Threads};
 use super::{
-    Address, Agent, Dispatch, Event, HostLibrary, HostThread, Lane, Object, Pace, Queue, Register, Signal, State,
-    Target, Tid, Trigger, WatchId, Wave, WaveId,
+    Address, Agent, Dispatch, Event, HostLibrary, HostThread, Lane, Object, Queue, Register, ResumeMode, Signal, State,
+    Target, Tid, WatchId, WatchKind, Wave, WaveId,
 };
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ pub(crate) struct Process {
     threads: Threads,
     events: VecDeque<Event>,
     /// The runtime waits for these to be called processed, which they are once breakpoints are in the new code.
-    loads: Vec<EventId>,
+    pending_loads: Vec<EventId>,
     /// The threads that are held until the session has said whether they get their signals.
     signalled: Vec<Tid>,
 }
@@ -57,9 +57,10 @@ impl Process {
     pub(crate) fn attach(pid: u32) -> Result<Self> {
         let library = Library::load()?;
         let process = Tid::from_raw(i32::try_from(pid).unwrap_or(0));
-        let threads = Threads::attach(process).map_err(|error| Error::Target(host::why_refused(pid, &error)))?;
+        let threads =
+            Threads::attach(process).map_err(|error| Error::Target(host::explain_attach_error(pid, &error)))?;
         let mut this = Self::new(library, threads)?;
-        this.gpus.code.distrust_memory();
+        this.gpus.code.mark_stale();
         this.take_events()?;
         this.events = this.stop()?.into();
         Ok(this)
@@ -67,20 +68,20 @@ impl Process {
 
     fn new(library: Library, threads: Threads) -> Result<Self> {
         let gpus = Gpus::attach(Rc::new(library), threads.process(), threads.memory().clone())?;
-        Ok(Self { gpus, threads, events: VecDeque::new(), loads: Vec::new(), signalled: Vec::new() })
+        Ok(Self { gpus, threads, events: VecDeque::new(), pending_loads: Vec::new(), signalled: Vec::new() })
     }
 
     /// Leaves nothing of the debugger in the process. It goes on after an error, and gives the first.
-    fn let_go(&mut self) -> Result<()> {
+    fn detach_all(&mut self) -> Result<()> {
         let stopped = self.stop().map(|events| {
             for event in events {
                 if let Event::HostSignal(thread, signal) = event {
-                    self.threads.deliver(thread, signal);
+                    self.threads.set_pending_signal(thread, signal);
                 }
             }
         });
-        let detached = self.finish_loads().and(self.gpus.detach());
-        stopped.and(detached).and(self.threads.detach().map_err(lost))
+        let detached = self.acknowledge_loads().and(self.gpus.detach());
+        stopped.and(detached).and(self.threads.detach().map_err(ptrace_error))
     }
 }
 
@@ -90,12 +91,12 @@ impl Drop for Process {
             // Killed first, so that its waves do not run on when amd-dbgapi lets go of them.
             _ = self.threads.kill();
         } else {
-            _ = self.let_go();
+            _ = self.detach_all();
         }
     }
 }
 
-fn lost(error: io::Error) -> Error {
+fn ptrace_error(error: io::Error) -> Error {
     Error::Target(format!("Cannot control the process: {error}."))
 }
 
@@ -120,7 +121,7 @@ impl State for Process {
 
     fn write(&self, address: Address, lane: Option<Lane>, bytes: &[u8]) -> Result<()> {
         self.gpus.write(address, lane, bytes)?;
-        self.gpus.renew_breakpoints(address, bytes)
+        self.gpus.reinsert_breakpoints(address, bytes)
     }
 }
 
@@ -129,15 +130,15 @@ impl Target for Process {
         Some(self.threads.process())
     }
 
-    fn resume_wave(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
-        self.gpus.resume(wave, pace, signal)
+    fn resume_wave(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
+        self.gpus.resume(wave, mode, signal)
     }
 
     fn resume_host(&mut self, signals: &[(Tid, Signal)]) -> Result<()> {
-        signals.iter().for_each(|&(thread, signal)| self.threads.deliver(thread, signal));
+        signals.iter().for_each(|&(thread, signal)| self.threads.set_pending_signal(thread, signal));
         self.signalled.drain(..).for_each(|thread| self.threads.release(thread));
         self.gpus.allow_new_waves()?;
-        self.threads.resume().map_err(lost)
+        self.threads.resume().map_err(ptrace_error)
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Event>> {
@@ -156,7 +157,7 @@ impl Target for Process {
         self.gpus.remove_breakpoint(address)
     }
 
-    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId> {
+    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId> {
         self.gpus.insert_watchpoint(range, trigger)
     }
 
@@ -169,12 +170,12 @@ impl Target for Process {
     }
 
     fn detach(mut self: Box<Self>, signals: &[(Tid, Signal)]) -> Result<()> {
-        signals.iter().for_each(|&(thread, signal)| self.threads.deliver(thread, signal));
-        self.let_go()
+        signals.iter().for_each(|&(thread, signal)| self.threads.set_pending_signal(thread, signal));
+        self.detach_all()
     }
 
     fn kill(mut self: Box<Self>) -> Result<()> {
-        self.threads.kill().map_err(lost)?;
+        self.threads.kill().map_err(ptrace_error)?;
         self.gpus.abandon()
     }
 

@@ -6,8 +6,8 @@ use std::collections::hash_map::Entry;
 
 use super::abi::{self, ArchitectureId, GLOBAL_SPACE, NO_LANE, RegisterId, SpaceId, Status};
 use super::gpus::Gpus;
-use super::library::{Failure, call};
-use crate::error::refusal;
+use super::library::{CallError, call};
+use crate::error::command_error;
 use crate::target::{Address, Lane, Register, Space, WaveId};
 use crate::{Error, Result};
 
@@ -63,7 +63,7 @@ impl Gpus {
                 return Ok(id);
             }
         }
-        Err(refusal!("This wave has no register ${register}."))
+        Err(command_error!("This wave has no register ${register}."))
     }
 
     pub(super) fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()> {
@@ -93,7 +93,7 @@ impl Gpus {
         address: Address,
         lane: Option<Lane>,
         size: usize,
-        copy: impl FnOnce(WaveId, u32, SpaceId, &mut usize) -> Result<(), Failure>,
+        copy: impl FnOnce(WaveId, u32, SpaceId, &mut usize) -> Result<(), CallError>,
     ) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -101,7 +101,7 @@ impl Gpus {
         let (wave, index, space) = match (address.space, lane) {
             (Space::Global, _) | (Space::Generic, None) => (WaveId(0), NO_LANE, GLOBAL_SPACE),
             (space, Some(Lane { wave, index })) => (wave, index, self.space(wave, space)?),
-            (_, None) => return Err(refusal!("{address} belongs to a wave. Select one with `thread`.")),
+            (_, None) => return Err(command_error!("{address} belongs to a wave. Select one with `thread`.")),
         };
         let mut moved = size;
         match copy(wave, index, space, &mut moved) {

@@ -8,10 +8,10 @@ use std::mem;
 
 use super::abi::{self, DisplacedId, Status, WaveCreation};
 use super::gpus::Gpus;
-use super::library::{call, take, unless};
+use super::library::{call, none_if, take_allocation};
 use crate::Result;
-use crate::error::refusal;
-use crate::target::{Event, Pace, Register, Signal, Stop, WatchId, WaveId};
+use crate::error::command_error;
+use crate::target::{Event, Register, ResumeMode, Signal, Stop, WatchId, WaveId};
 
 /// Bits of `amd_dbgapi_wave_stop_reasons_t`.
 const BREAKPOINT: u32 = 1 << 0;
@@ -45,7 +45,7 @@ pub(super) struct Waves {
     /// The waves that are passing a breakpoint.
     displaced: BTreeMap<WaveId, DisplacedId>,
     /// The waves that wait for room to do so.
-    queued: Vec<(WaveId, Pace)>,
+    awaiting_buffer: Vec<(WaveId, ResumeMode)>,
     /// The waves that were asked to stop, and have not answered.
     stopping: BTreeSet<WaveId>,
     /// The waves that the session has asked to step.
@@ -53,13 +53,13 @@ pub(super) struct Waves {
     /// The stopped waves that have an exception to raise.
     faulted: BTreeMap<WaveId, Signal>,
     /// There can be waves that were never seen.
-    may_start: bool,
+    may_have_new_waves: bool,
 }
 
 impl Default for Waves {
     fn default() -> Self {
-        let (stopped, resumed, displaced, queued, stopping, stepping, faulted) = Default::default();
-        Self { stopped, resumed, displaced, queued, stopping, stepping, faulted, may_start: true }
+        let (stopped, resumed, displaced, awaiting_buffer, stopping, stepping, faulted) = Default::default();
+        Self { stopped, resumed, displaced, awaiting_buffer, stopping, stepping, faulted, may_have_new_waves: true }
     }
 }
 
@@ -69,8 +69,8 @@ impl Waves {
     }
 
     /// Whether the host has run since they were all stopped.
-    pub(super) fn may_start(&self) -> bool {
-        self.may_start
+    pub(super) fn may_have_new_waves(&self) -> bool {
+        self.may_have_new_waves
     }
 
     pub(super) fn are_stopping(&self) -> bool {
@@ -80,29 +80,30 @@ impl Waves {
 
 impl Gpus {
     pub(super) fn allow_new_waves(&mut self) -> Result<()> {
-        self.waves.may_start = true;
+        self.waves.may_have_new_waves = true;
         Ok(call!(self.library, process_set_wave_creation(self.process, WaveCreation::Normal))?)
     }
 
-    pub(super) fn resume(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
+    pub(super) fn resume(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
         let exceptions = signal.map_or(Ok(0), |signal| {
-            let bit = Signal::OF_WAVES.iter().position(|&it| it == signal);
-            bit.map(|bit| 1 << bit).ok_or_else(|| refusal!("A wave cannot be given {}.", signal.name()))
+            let bit = Signal::WAVE_EXCEPTIONS.iter().position(|&it| it == signal);
+            bit.map(|bit| 1 << bit).ok_or_else(|| command_error!("A wave cannot be given {}.", signal.name()))
         })?;
         self.waves.faulted.remove(&wave);
         // A wave is gone if its queue is.
-        let Some(pc) = unless(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::PC))? else {
+        let Some(pc) = none_if(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::PC))? else {
             self.waves.stopped.remove(&wave);
             return Ok(());
         };
-        let passes = signal.is_none() && (pace == Pace::Step || self.waves.stopped.get(&wave) == Some(&Some(pc)));
-        if let Some(instruction) = self.code.replaced(pc).filter(|_| passes) {
+        let steps_over_breakpoint =
+            signal.is_none() && (mode == ResumeMode::Step || self.waves.stopped.get(&wave) == Some(&Some(pc)));
+        if let Some(instruction) = self.code.original_bytes(pc).filter(|_| steps_over_breakpoint) {
             let mut id = DisplacedId::default();
             // SAFETY: the library reads as many bytes as a breakpoint has, and those it replaced.
             let started = unsafe { call!(self.library, displaced_stepping_start(wave, instruction.as_ptr(), &mut id)) };
             match started {
                 Err(failure) if failure.status == Status::NO_DISPLACED_STEPPING_BUFFER => {
-                    self.waves.queued.push((wave, pace));
+                    self.waves.awaiting_buffer.push((wave, mode));
                     return Ok(());
                 }
                 // Only in its own place can such an instruction raise its exception, which ends the program.
@@ -110,11 +111,11 @@ impl Gpus {
                 started => started.map(|()| _ = self.waves.displaced.insert(wave, id))?,
             }
         }
-        let steps = pace == Pace::Step || self.waves.displaced.contains_key(&wave);
+        let steps = mode == ResumeMode::Step || self.waves.displaced.contains_key(&wave);
         call!(self.library, wave_resume(wave, steps.into(), exceptions))?;
         self.waves.stopped.remove(&wave);
         self.waves.resumed.insert(wave);
-        if pace == Pace::Step {
+        if mode == ResumeMode::Step {
             self.waves.stepping.insert(wave);
         }
         Ok(())
@@ -123,17 +124,17 @@ impl Gpus {
     /// The library leaves such waves halted when it detaches, and their program would wait for ever.
     pub(super) fn raise_exceptions(&mut self) -> Result<()> {
         let faulted = mem::take(&mut self.waves.faulted);
-        faulted.into_iter().try_for_each(|(wave, signal)| self.resume(wave, Pace::Run, Some(signal)))
+        faulted.into_iter().try_for_each(|(wave, signal)| self.resume(wave, ResumeMode::Run, Some(signal)))
     }
 
     /// Asks every running wave to stop, and lets no new one start.
     pub(super) fn request_stop(&mut self) -> Result<()> {
-        if self.has_lost_runtime {
+        if self.is_runtime_unloaded {
             self.waves = Waves::default();
             return Ok(());
         }
-        self.waves.queued.clear();
-        if !mem::take(&mut self.waves.may_start) && self.waves.resumed.is_empty() {
+        self.waves.awaiting_buffer.clear();
+        if !mem::take(&mut self.waves.may_have_new_waves) && self.waves.resumed.is_empty() {
             return Ok(());
         }
         call!(self.library, process_set_wave_creation(self.process, WaveCreation::Stop))?;
@@ -141,7 +142,7 @@ impl Gpus {
         self.waves.stopped.retain(|wave, _| alive.remove(wave));
         self.waves.resumed.clear();
         for wave in alive {
-            if unless(Status::INVALID_WAVE_ID, call!(self.library, wave_stop(wave)))?.is_some() {
+            if none_if(Status::INVALID_WAVE_ID, call!(self.library, wave_stop(wave)))?.is_some() {
                 self.waves.stopping.insert(wave);
             }
         }
@@ -150,10 +151,10 @@ impl Gpus {
 
     /// Takes note that a wave has stopped, and says what the session should hear of it.
     pub(super) fn on_stop(&mut self, wave: WaveId) -> Result<Option<Event>> {
-        let Some(reasons) = unless(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::STOP_REASONS))? else {
+        let Some(reasons) = none_if(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::STOP_REASONS))? else {
             return self.on_end(wave);
         };
-        let was_asked = self.waves.stopping.remove(&wave);
+        let was_stop_requested = self.waves.stopping.remove(&wave);
         let was_stepping = self.waves.stepping.remove(&wave);
         self.waves.resumed.remove(&wave);
         let displaced = self.waves.displaced.remove(&wave);
@@ -162,7 +163,7 @@ impl Gpus {
         }
         let stop = match SIGNALS.iter().find(|(bit, ..)| reasons & bit != 0) {
             Some(&(_, signal, cause)) => Some(Stop::Signal { signal, cause: cause.map(String::from), lane: None }),
-            None if reasons & BREAKPOINT != 0 => Some(self.back_to_breakpoint(wave)?),
+            None if reasons & BREAKPOINT != 0 => Some(self.rewind_to_breakpoint(wave)?),
             None if reasons & WATCHPOINT != 0 => Some(Stop::Watchpoint(self.watchpoints_of(wave)?)),
             None => (reasons & SINGLE_STEP != 0 && was_stepping).then_some(Stop::Stepped),
         };
@@ -175,9 +176,9 @@ impl Gpus {
         let has_reported = stop.is_some() || displaced.is_some() && reasons == 0;
         let pc = has_reported.then(|| self.library.get(wave, abi::wave::PC)).transpose()?;
         self.waves.stopped.insert(wave, pc);
-        if displaced.is_some() && !was_asked {
+        if displaced.is_some() && !was_stop_requested {
             if stop.is_none() {
-                self.resume(wave, Pace::Run, None)?;
+                self.resume(wave, ResumeMode::Run, None)?;
             }
             self.resume_queued()?;
         }
@@ -195,14 +196,16 @@ impl Gpus {
     }
 
     fn resume_queued(&mut self) -> Result<()> {
-        mem::take(&mut self.waves.queued).into_iter().try_for_each(|(wave, pace)| self.resume(wave, pace, None))
+        mem::take(&mut self.waves.awaiting_buffer)
+            .into_iter()
+            .try_for_each(|(wave, mode)| self.resume(wave, mode, None))
     }
 
-    fn back_to_breakpoint(&self, wave: WaveId) -> Result<Stop> {
+    fn rewind_to_breakpoint(&self, wave: WaveId) -> Result<Stop> {
         let architecture = self.library.get(wave, abi::wave::ARCHITECTURE)?;
         let past = self.library.get(architecture, abi::architecture::PC_AFTER_BREAKPOINT)?;
         let address = self.library.get(wave, abi::wave::PC)?.wrapping_sub(past);
-        if self.code.replaced(address).is_none() && self.is_trap(architecture, address)? {
+        if self.code.original_bytes(address).is_none() && self.is_trap(architecture, address)? {
             // The program has this instruction of its own.
             return Ok(Stop::Signal { signal: Signal::TRAP, cause: None, lane: None });
         }
@@ -213,6 +216,6 @@ impl Gpus {
     fn watchpoints_of(&self, wave: WaveId) -> Result<Vec<WatchId>> {
         let list = self.library.get(wave, abi::wave::WATCHPOINTS)?;
         // SAFETY: the caller owns the list.
-        Ok(unsafe { take(list.ids, list.count) }.into_iter().map(|id| WatchId(id.0)).collect())
+        Ok(unsafe { take_allocation(list.ids, list.count) }.into_iter().map(|id| WatchId(id.0)).collect())
     }
 }

@@ -47,7 +47,7 @@ impl Breakpoints {
     }
 
     /// Does `work` with no breakpoint in the range. No other wave can miss one, because none runs meanwhile.
-    pub(super) fn lifted<T>(&self, range: Range<u64>, work: impl FnOnce() -> T) -> Result<T> {
+    pub(super) fn while_removed<T>(&self, range: Range<u64>, work: impl FnOnce() -> T) -> Result<T> {
         let near = range.start.saturating_sub(SIZE - 1)..range.end;
         let addresses: Vec<u64> = self.replaced.borrow().range(near).map(|(&address, _)| address).collect();
         addresses.iter().try_for_each(|&address| self.remove(address))?;

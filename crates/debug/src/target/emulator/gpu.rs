@@ -7,7 +7,7 @@ use wavetap_launch::Session;
 use wavetap_object::KernelDescriptor;
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::WaveId;
 
 /// As many as the virtual driver's GPU has, so that the same waves are resident.
@@ -27,22 +27,22 @@ pub(super) struct Gpu {
     running: Running,
     pub(super) dispatch: Dispatch,
     pub(super) descriptor: KernelDescriptor,
-    pub(super) names: Names,
+    pub(super) numbering: WaveNumbering,
 }
 
 /// Waves are numbered from 1 in the order of the grid, as if no workgroup were partial.
 #[derive(Clone, Copy)]
-pub(super) struct Names {
+pub(super) struct WaveNumbering {
     waves_per_group: u64,
 }
 
-impl Names {
+impl WaveNumbering {
     pub(super) fn id(self, workgroup: u64, wave: &Wave) -> WaveId {
         WaveId(workgroup * self.waves_per_group + u64::from(wave.index()) + 1)
     }
 
     /// The workgroup's number, and the wave's in it.
-    pub(super) fn place(self, id: WaveId) -> (u64, usize) {
+    pub(super) fn position(self, id: WaveId) -> (u64, usize) {
         let number = id.0.wrapping_sub(1);
         (number / self.waves_per_group, (number % self.waves_per_group) as usize)
     }
@@ -55,8 +55,8 @@ impl Gpu {
         let descriptor = KernelDescriptor::new(bytes, session.device().target().chip());
         let running = Running::try_new(session, |session| session.device().start(&dispatch))?;
         let items: u64 = dispatch.block.into_iter().map(u64::from).product();
-        let names = Names { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
-        Ok(Self { running, dispatch, descriptor, names })
+        let numbering = WaveNumbering { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
+        Ok(Self { running, dispatch, descriptor, numbering })
     }
 
     pub(super) fn session(&self) -> &Launch {
@@ -83,9 +83,9 @@ impl Gpu {
 
     /// Lends out a wave and its workgroup's LDS.
     pub(super) fn with_wave<T>(&mut self, id: WaveId, work: impl FnOnce(&mut Wave, &mut [u8]) -> T) -> Result<T> {
-        let (number, index) = self.names.place(id);
+        let (number, index) = self.numbering.position(id);
         let done = self.with(|execution| find(execution, number, index).map(|(wave, lds)| work(wave, lds)));
-        done.ok_or_else(|| refusal!("The wave has ended."))
+        done.ok_or_else(|| command_error!("The wave has ended."))
     }
 
     /// `None` if the wave has ended.
@@ -94,17 +94,17 @@ impl Gpu {
         id: WaveId,
         work: impl FnOnce(&mut Wave, &Launch) -> T,
     ) -> Option<T> {
-        let (number, index) = self.names.place(id);
+        let (number, index) = self.numbering.position(id);
         self.running.with_dependent_mut(|session, execution| Some(work(find(execution, number, index)?.0, session)))
     }
 
     /// Visits the waves that have started and not ended, in the order of the grid.
     pub(super) fn each_wave(&mut self, mut visit: impl FnMut(WaveId, &mut Wave, &Launch)) {
-        let names = self.names;
+        let numbering = self.numbering;
         self.running.with_dependent_mut(|session, execution| {
             for Workgroup { number, waves, .. } in execution.workgroups() {
                 for wave in waves.iter_mut().filter(|wave| wave.status() != Status::Ended) {
-                    visit(names.id(number, wave), wave, session);
+                    visit(numbering.id(number, wave), wave, session);
                 }
             }
         });

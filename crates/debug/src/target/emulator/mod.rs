@@ -24,12 +24,12 @@ use wavetap_isa::Chip;
 use self::breakpoints::Breakpoints;
 use self::gpu::Gpu;
 use self::launch::{Prepared, Save};
-use super::{Agent, Dispatch, Event, Object, Pace, Queue, Signal, Target, Tid, Trigger, WatchId, Wave, WaveId};
+use super::{Agent, Dispatch, Event, Object, Queue, ResumeMode, Signal, Target, Tid, WatchId, WatchKind, Wave, WaveId};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 
 /// The number of the agent, of the queue and of the dispatch.
-const ONLY: u64 = 1;
+const SOLE_ID: u64 = 1;
 
 struct Emulator {
     gpu: RefCell<Gpu>,
@@ -78,7 +78,17 @@ impl Emulator {
 
 fn describe(id: WaveId, wave: &wavetap_emu::Wave, chip: Chip) -> Wave {
     let (position, size) = (Some((wave.workgroup(), wave.index())), wave.size());
-    Wave { id, agent: ONLY, queue: ONLY, dispatch: Some(ONLY), position, chip, size, pc: wave.pc(), exec: wave.exec() }
+    Wave {
+        id,
+        agent: SOLE_ID,
+        queue: SOLE_ID,
+        dispatch: Some(SOLE_ID),
+        position,
+        chip,
+        size,
+        pc: wave.pc(),
+        exec: wave.exec(),
+    }
 }
 
 impl Target for Emulator {
@@ -86,8 +96,8 @@ impl Target for Emulator {
         None
     }
 
-    fn resume_wave(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
-        self.resume(wave, pace, signal)
+    fn resume_wave(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
+        self.resume(wave, mode, signal)
     }
 
     fn resume_host(&mut self, _: &[(Tid, Signal)]) -> Result<()> {
@@ -106,7 +116,7 @@ impl Target for Emulator {
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
         if !self.objects.iter().any(|object| object.has_code_at(address)) {
-            return Err(refusal!("{address:#x} is not in loaded GPU code."));
+            return Err(command_error!("{address:#x} is not in loaded GPU code."));
         }
         self.breakpoints.insert(address)
     }
@@ -115,10 +125,10 @@ impl Target for Emulator {
         self.breakpoints.remove(address)
     }
 
-    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId> {
+    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId> {
         let free = self.control.watchpoints.iter().position(Option::is_none);
-        let slot = free.ok_or_else(|| refusal!("The GPU has no free watchpoint. Delete or disable one."))?;
-        let (loads, stores) = (trigger != Trigger::Write, trigger != Trigger::Read);
+        let slot = free.ok_or_else(|| command_error!("The GPU has no free watchpoint. Delete or disable one."))?;
+        let (loads, stores) = (trigger != WatchKind::Write, trigger != WatchKind::Read);
         self.control.watchpoints[slot] = Some(Watchpoint { range, loads, stores, atomics: stores });
         self.watch_ids[slot] = WatchId(self.watch_ids.iter().fold(0, |last, id| id.0.max(last)) + 1);
         self.apply_control();
@@ -139,7 +149,7 @@ impl Target for Emulator {
     }
 
     fn detach(self: Box<Self>, _: &[(Tid, Signal)]) -> Result<()> {
-        Err(refusal!("A kernel on the emulator cannot run on without the debugger, so it has been ended."))
+        Err(command_error!("A kernel on the emulator cannot run on without the debugger, so it has been ended."))
     }
 
     fn waves(&mut self) -> Result<Vec<Wave>> {
@@ -158,19 +168,25 @@ impl Target for Emulator {
 
     fn agents(&mut self) -> Result<Vec<Agent>> {
         let capacity = Some(self.gpu.get_mut().capacity());
-        Ok(vec![Agent { id: ONLY, name: "wavetap emulator".into(), chip: Some(self.chip), capacity, location: None }])
+        Ok(vec![Agent {
+            id: SOLE_ID,
+            name: "wavetap emulator".into(),
+            chip: Some(self.chip),
+            capacity,
+            location: None,
+        }])
     }
 
     fn queues(&mut self) -> Result<Vec<Queue>> {
-        Ok(vec![Queue { id: ONLY, agent: ONLY, kind: "HSA", packets: Some(0..1), ring: None }])
+        Ok(vec![Queue { id: SOLE_ID, agent: SOLE_ID, kind: "HSA", packets: Some(0..1), ring: None }])
     }
 
     fn dispatches(&mut self) -> Result<Vec<Dispatch>> {
         let Gpu { dispatch, descriptor, .. } = self.gpu.get_mut();
         Ok(vec![Dispatch {
-            id: ONLY,
-            agent: ONLY,
-            queue: ONLY,
+            id: SOLE_ID,
+            agent: SOLE_ID,
+            queue: SOLE_ID,
             packet: dispatch.id,
             grid: dispatch.grid,
             block: dispatch.block.map(u32::from),

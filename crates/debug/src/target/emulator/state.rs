@@ -5,7 +5,7 @@ use wavetap_emu::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, Wave};
 use wavetap_isa::{Chip, Generation};
 
 use super::Emulator;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::{Address, Lane, Register, Space, State, WaveId};
 use crate::{Error, Result};
 
@@ -35,14 +35,14 @@ fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register,
 }
 
 /// Where a wave keeps a register.
-enum Home<'a> {
+enum RegisterSlot<'a> {
     Lanes(&'a mut [u32]),
     Scalar(&'a mut Wave, Scalar, usize),
 }
 
-impl<'a> Home<'a> {
+impl<'a> RegisterSlot<'a> {
     fn of(wave: &'a mut Wave, chip: Chip, register: &Register) -> Result<Self> {
-        let home = match *register {
+        let slot = match *register {
             Register::Vector(number) if u32::from(number) < wave.vgpr_count() => Self::Lanes(wave.vgpr_mut(number)),
             Register::Accumulator(number) if u32::from(number) < wave.agpr_count() => {
                 Self::Lanes(wave.agpr_mut(number))
@@ -52,11 +52,12 @@ impl<'a> Home<'a> {
             }
             _ => {
                 let found = special_registers(wave, chip).find(|(name, ..)| name == register);
-                let (_, scalar, size) = found.ok_or_else(|| refusal!("This wave has no register ${register}."))?;
+                let (_, scalar, size) =
+                    found.ok_or_else(|| command_error!("This wave has no register ${register}."))?;
                 Self::Scalar(wave, scalar, size)
             }
         };
-        Ok(home)
+        Ok(slot)
     }
 
     fn bytes(&self) -> Vec<u8> {
@@ -98,9 +99,9 @@ impl Buffer<'_> {
     }
 
     /// Copies from or to the bytes of `own` that `place` picks. The error is the index of the first that is not there.
-    fn exchange(&mut self, own: &mut [u8], place: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
+    fn copy(&mut self, memory: &mut [u8], offset_of: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
         (0..self.len()).try_for_each(|index| {
-            let byte = place(index as u64).and_then(|at| own.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
+            let byte = offset_of(index as u64).and_then(|at| memory.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
             match self {
                 Self::Into(bytes) => bytes[index] = *byte,
                 Self::From(bytes) => *byte = bytes[index],
@@ -110,7 +111,7 @@ impl Buffer<'_> {
     }
 
     /// The same for global memory, in which the bytes may span adjacent ranges.
-    fn exchange_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
+    fn copy_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
         let mut done = 0;
         while done < self.len() {
             let address = start.wrapping_add(done as u64);
@@ -138,15 +139,15 @@ impl Emulator {
         let copied = match (space, lane) {
             (Space::Global | Space::Generic, _) => {
                 let range = start..start.saturating_add(buffer.len() as u64);
-                self.breakpoints.lifted(range, || buffer.exchange_global(gpu.memory(), start))?
+                self.breakpoints.while_removed(range, || buffer.copy_global(gpu.memory(), start))?
             }
-            (_, None) => return Err(refusal!("{address} belongs to a wave. Select one with `thread`.")),
+            (_, None) => return Err(command_error!("{address} belongs to a wave. Select one with `thread`.")),
             (Space::Local, Some(lane)) => {
-                gpu.with_wave(lane.wave, |_, lds| buffer.exchange(lds, |index| start.checked_add(index)))?
+                gpu.with_wave(lane.wave, |_, lds| buffer.copy(lds, |index| start.checked_add(index)))?
             }
             (Space::Private, Some(lane)) => gpu.with_wave(lane.wave, |wave, _| {
                 let (lanes, lane) = (u64::from(wave.size().lanes()), u64::from(lane.index));
-                buffer.exchange(wave.scratch_mut(), |index| {
+                buffer.copy(wave.scratch_mut(), |index| {
                     let offset = start.checked_add(index).filter(|&offset| offset >> 32 == 0 && lane < lanes)?;
                     Some((offset / 4 * lanes + lane) * 4 + offset % 4)
                 })
@@ -155,8 +156,8 @@ impl Emulator {
         copied.map_err(|index| Error::Memory(address.plus(index as u64).to_string()))
     }
 
-    fn with_register<T>(&self, wave: WaveId, register: &Register, work: impl FnOnce(Home) -> T) -> Result<T> {
-        self.gpu.borrow_mut().with_wave(wave, |wave, _| Home::of(wave, self.chip, register).map(work))?
+    fn with_register<T>(&self, wave: WaveId, register: &Register, work: impl FnOnce(RegisterSlot) -> T) -> Result<T> {
+        self.gpu.borrow_mut().with_wave(wave, |wave, _| RegisterSlot::of(wave, self.chip, register).map(work))?
     }
 }
 
@@ -173,12 +174,12 @@ impl State for Emulator {
     }
 
     fn register(&self, wave: WaveId, register: &Register) -> Result<Vec<u8>> {
-        self.with_register(wave, register, |home| home.bytes())
+        self.with_register(wave, register, |slot| slot.bytes())
     }
 
     fn set_register(&self, wave: WaveId, register: &Register, bytes: &[u8]) -> Result<()> {
-        let done = self.with_register(wave, register, |home| home.set(bytes))?;
-        done.ok_or_else(|| refusal!("${register} does not have {} bytes.", bytes.len()))
+        let done = self.with_register(wave, register, |slot| slot.set(bytes))?;
+        done.ok_or_else(|| command_error!("${register} does not have {} bytes.", bytes.len()))
     }
 
     fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()> {

@@ -6,7 +6,7 @@ use wavetap_object::{CodeObject, Uri};
 use wavetap_testkit::Compile;
 
 use super::KernelRun;
-use crate::target::{Address, Event, Exit, Lane, Pace, Register, Signal, Space, Stop, Target, Trigger, WaveId};
+use crate::target::{Address, Event, Exit, Lane, Register, ResumeMode, Signal, Space, Stop, Target, WatchKind, WaveId};
 
 const SOURCE: &str = r#"
   #define KERNEL __attribute__((amdgpu_kernel, visibility("protected"))) void
@@ -26,9 +26,9 @@ fn kernel_run(gpu: &str, kernel: &str, [groups, items]: [u32; 2], argument: &str
     let bytes = Compile::c(SOURCE).gpu(gpu).flags(["-O2"]).bytes();
     let request = Request::new(kernel, [groups, 1, 1], [items, 1, 1], vec![argument.parse().unwrap()]);
     let saved = Saved::default();
-    let place = saved.clone();
+    let destination = saved.clone();
     let mut run = KernelRun::new(CodeObject::parse(&bytes).unwrap().target(), request, move |outputs| {
-        *place.lock().unwrap() = outputs[0].bytes().into();
+        *destination.lock().unwrap() = outputs[0].bytes().into();
         Ok(())
     });
     run.code.push((Uri::file("/k.hsaco"), bytes.into()));
@@ -39,9 +39,9 @@ fn events(target: &mut dyn Target) -> Vec<Event> {
     std::iter::from_fn(|| target.wait(Duration::from_secs(600)).unwrap()).collect()
 }
 
-fn go(target: &mut dyn Target) -> Vec<Event> {
+fn resume_all(target: &mut dyn Target) -> Vec<Event> {
     for wave in target.waves().unwrap() {
-        target.resume_wave(wave.id, Pace::Run, None).unwrap();
+        target.resume_wave(wave.id, ResumeMode::Run, None).unwrap();
     }
     target.resume_host(&[]).unwrap();
     let events = events(target);
@@ -50,7 +50,7 @@ fn go(target: &mut dyn Target) -> Vec<Event> {
 }
 
 #[test]
-fn waves_stop_at_a_hidden_breakpoint_and_pass_it() {
+fn waves_stop_at_a_breakpoint_that_reads_do_not_show_and_resume_past_it() {
     for gpu in ["gfx90a", "gfx1100"] {
         let (run, saved) = kernel_run(gpu, "fill", [3, 2], "out:result:u32x2");
         let target = &mut *run.start().unwrap();
@@ -61,17 +61,17 @@ fn waves_stop_at_a_hidden_breakpoint_and_pass_it() {
         target.read(Address::global(entry), None, &mut after).unwrap();
         assert_eq!((before, events(target)), (after, vec![]));
 
-        assert_eq!(go(target), [1, 2, 3].map(|id| Event::Stopped(WaveId(id), Stop::Breakpoint)));
+        assert_eq!(resume_all(target), [1, 2, 3].map(|id| Event::Stopped(WaveId(id), Stop::Breakpoint)));
         assert_eq!(target.wave(WaveId(2)).unwrap().to_string(), "AMDGPU Wave 1:1:1:2 (1,0,0)/0");
         assert_eq!(target.register(WaveId(2), &Register::Pc).unwrap(), entry.to_le_bytes());
         let last = std::iter::repeat_with(|| {
-            target.resume_wave(WaveId(2), Pace::Step, None).unwrap();
+            target.resume_wave(WaveId(2), ResumeMode::Step, None).unwrap();
             events(target)
         })
         .find(|events| *events != [Event::Stopped(WaveId(2), Stop::Stepped)]);
         assert_eq!(last, Some(vec![Event::Ended(WaveId(2))]));
 
-        assert_eq!(go(target), [Event::Exited(Exit::Code(0))]);
+        assert_eq!(resume_all(target), [Event::Exited(Exit::Code(0))]);
         assert_eq!(*saved.lock().unwrap(), [1, 0, 0, 0, 2, 0, 0, 0]);
     }
 }
@@ -81,7 +81,7 @@ fn lds_and_private_memory_can_be_changed_and_results_watched() {
     for gpu in ["gfx90a", "gfx1100"] {
         let target = &mut *kernel_run(gpu, "spaces", [1, 2], "out:-:u32x2").0.start().unwrap();
         let trap = Stop::Signal { signal: Signal::TRAP, cause: None, lane: None };
-        assert_eq!(go(target), [Event::Stopped(WaveId(1), trap)]);
+        assert_eq!(resume_all(target), [Event::Stopped(WaveId(1), trap)]);
         let lane = Some(Lane { wave: WaveId(1), index: 1 });
         let word = |space, offset| {
             let mut bytes = [0; 4];
@@ -96,9 +96,9 @@ fn lds_and_private_memory_can_be_changed_and_results_watched() {
         let (kernarg, mut out) = (target.dispatches().unwrap()[0].kernarg, [0; 8]);
         target.read(Address::global(kernarg), None, &mut out).unwrap();
         let out = u64::from_le_bytes(out);
-        let watch = target.insert_watchpoint(out + 4..out + 8, Trigger::Write).unwrap();
-        assert_eq!(go(target), [Event::Stopped(WaveId(1), Stop::Watchpoint(vec![watch]))]);
-        assert_eq!(go(target), [Event::Notice("570\n80".into()), Event::Exited(Exit::Code(0))]);
+        let watch = target.insert_watchpoint(out + 4..out + 8, WatchKind::Write).unwrap();
+        assert_eq!(resume_all(target), [Event::Stopped(WaveId(1), Stop::Watchpoint(vec![watch]))]);
+        assert_eq!(resume_all(target), [Event::Notice("570\n80".into()), Event::Exited(Exit::Code(0))]);
     }
 }
 
@@ -107,12 +107,12 @@ fn a_fault_is_explained_and_aborts_the_run_if_it_is_delivered() {
     let (run, saved) = kernel_run("gfx90a", "fill", [1, 4], "out:result:u32x3");
     let target = &mut *run.start().unwrap();
     let [Event::Stopped(wave, Stop::Signal { signal: Signal::SEGV, cause: Some(cause), lane: Some(3) })] =
-        &go(target)[..]
+        &resume_all(target)[..]
     else {
         panic!("lane 3 did not fault")
     };
     assert!(cause.contains("store of 4 bytes") && cause.contains("offset 12 in"), "{cause}");
-    target.resume_wave(*wave, Pace::Run, Some(Signal::SEGV)).unwrap();
+    target.resume_wave(*wave, ResumeMode::Run, Some(Signal::SEGV)).unwrap();
     assert_eq!(events(target), [Event::Exited(Exit::Signal(Signal::ABRT))]);
     assert!(saved.lock().unwrap().is_empty());
 }

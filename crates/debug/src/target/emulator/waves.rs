@@ -8,8 +8,8 @@ use wavetap_launch::Session;
 
 use super::Emulator;
 use super::breakpoints::{self, Breakpoints};
-use crate::error::refusal;
-use crate::target::{Event, Exit, Pace, Signal, Stop, WatchId, WaveId};
+use crate::error::command_error;
+use crate::target::{Event, Exit, ResumeMode, Signal, Stop, WatchId, WaveId};
 use crate::{Error, Result};
 
 /// The bits of `TRAPSTS.EXCP`, the gravest first.
@@ -81,16 +81,16 @@ impl Interpreter<'_> {
 }
 
 impl Emulator {
-    pub(super) fn resume(&mut self, id: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
+    pub(super) fn resume(&mut self, id: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
         if let Some(signal) = signal {
             if !EXCEPTIONS.contains(&signal) {
-                return Err(refusal!("A wave cannot be given {}.", signal.name()));
+                return Err(command_error!("A wave cannot be given {}.", signal.name()));
             }
             // This is what the runtime does with any exception that reaches it.
             self.end(Exit::Signal(Signal::ABRT));
             return Ok(());
         }
-        let (gpu, steps) = (self.gpu.get_mut(), pace == Pace::Step);
+        let (gpu, steps) = (self.gpu.get_mut(), mode == ResumeMode::Step);
         let pc = gpu.with_wave(id, |wave, _| wave.pc())?;
         let has_reported = self.stopped.remove(&id) == Some(Some(pc));
         if steps {
@@ -99,8 +99,8 @@ impl Emulator {
         if !(self.breakpoints.contains(pc) && (steps || has_reported)) {
             return gpu.with_wave(id, |wave, _| wave.resume(steps));
         }
-        let (workgroup, index) = gpu.names.place(id);
-        self.breakpoints.lifted(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
+        let (workgroup, index) = gpu.numbering.position(id);
+        self.breakpoints.while_removed(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
         let interpreter = self.interpreter();
         let mut gpu = self.gpu.borrow_mut();
         let stop = gpu.with_wave_in_session(id, |wave, session| {
@@ -115,12 +115,12 @@ impl Emulator {
     }
 
     pub(super) fn next_event(&mut self, deadline: Instant) -> Result<Option<Event>> {
-        self.notice_ends();
+        self.collect_ended_waves();
         while self.events.is_empty() && !self.has_ended {
             let ran = self.gpu.get_mut().with(|it| it.run(&Deadline(deadline)).map(|outcome| (outcome, it.is_idle())));
             let (outcome, is_idle) = ran.map_err(|fault| Error::Target(format!("The emulator failed: {fault}.")))?;
-            self.notice_stops();
-            self.notice_ends();
+            self.collect_stops();
+            self.collect_ended_waves();
             if outcome == Outcome::Finished && !self.control.hold_new_waves {
                 self.finish();
             } else if is_idle || Instant::now() >= deadline {
@@ -131,7 +131,7 @@ impl Emulator {
     }
 
     pub(super) fn stop_everything(&mut self) -> Vec<Event> {
-        self.notice_ends();
+        self.collect_ended_waves();
         self.stepping.clear();
         self.control.hold_new_waves = true;
         self.apply_control();
@@ -169,7 +169,7 @@ impl Emulator {
         Interpreter { breakpoints: &self.breakpoints, watch_ids: self.watch_ids, precise_memory: self.precise_memory }
     }
 
-    fn notice_stops(&mut self) {
+    fn collect_stops(&mut self) {
         let (interpreter, mut stops) = (self.interpreter(), Vec::new());
         self.gpu.borrow_mut().each_wave(|id, wave, session| {
             if wave.stop().is_some() && !self.stopped.contains_key(&id) {
@@ -185,7 +185,7 @@ impl Emulator {
         self.events.push_back(Event::Stopped(id, stop));
     }
 
-    fn notice_ends(&mut self) {
+    fn collect_ended_waves(&mut self) {
         let ended = self.stepping.extract_if(.., |id| self.gpu.get_mut().with_wave(*id, |_, _| ()).is_err());
         self.events.extend(ended.map(Event::Ended));
     }

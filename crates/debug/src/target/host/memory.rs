@@ -51,7 +51,7 @@ impl Memory {
     }
 
     /// Takes the breakpoints out of `copy`, which is this memory or that of a forked child.
-    pub(super) fn clean(&self, copy: &Self) -> io::Result<()> {
+    pub(super) fn remove_breakpoints_from(&self, copy: &Self) -> io::Result<()> {
         self.breakpoints.borrow().iter().try_for_each(|(&address, bytes)| copy.file.write_all_at(bytes, address))
     }
 }

@@ -1,10 +1,10 @@
 //! The host's side of a process, through `ptrace` and `/proc`.
 
-mod files;
 mod memory;
+mod procfs;
 mod ptrace;
 mod threads;
 
-pub(super) use files::{describe_thread, libraries, why_refused};
 pub(super) use memory::Memory;
+pub(super) use procfs::{describe_thread, explain_attach_error, libraries};
 pub(super) use threads::{HostEvent, Threads};

@@ -53,7 +53,7 @@ fn restart(request: c_uint, thread: Tid, signal: Option<Signal>) -> nix::Result<
 }
 
 /// A signal's place in the kernel's sets.
-pub(super) fn bit(signal: Signal) -> u64 {
+pub(super) fn signal_bit(signal: Signal) -> u64 {
     1 << (signal.0 - 1)
 }
 
@@ -68,7 +68,7 @@ pub(super) fn swap_signal_mask(thread: Tid, mut mask: u64) -> nix::Result<u64> {
 }
 
 /// A thread can be killed at any time, which a later wait reports.
-pub(super) fn unless_gone(result: nix::Result<()>) -> io::Result<()> {
+pub(super) fn ignore_esrch(result: nix::Result<()>) -> io::Result<()> {
     result.or_else(|errno| if errno == Errno::ESRCH { Ok(()) } else { Err(errno.into()) })
 }
 

@@ -14,9 +14,9 @@ use nix::sys::ptrace::{Options, getevent, getsiginfo, interrupt, seize, step, tr
 use nix::sys::signal::{SIGCONT, SIGKILL, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 
-use super::files;
 use super::memory::Memory;
-use super::ptrace::{self, PC_AFTER_BREAKPOINT, Status, unless_gone};
+use super::procfs;
+use super::ptrace::{self, PC_AFTER_BREAKPOINT, Status, ignore_esrch};
 use crate::target::{Exit, Signal, Tid};
 
 /// What the tracer does not settle by itself. The thread stays stopped.
@@ -44,7 +44,7 @@ pub(crate) struct Threads {
     process: Tid,
     is_child: bool,
     /// It has ended, or is no longer traced.
-    is_over: bool,
+    is_finished: bool,
     memory: Rc<Memory>,
     /// In the order of their births.
     threads: Vec<Thread>,
@@ -52,8 +52,8 @@ pub(crate) struct Threads {
     should_run: bool,
     events: VecDeque<HostEvent>,
     /// A newborn can report before its parent does.
-    unclaimed: Vec<Tid>,
-    alarm: Alarm,
+    early_children: Vec<Tid>,
+    sigchld: SigchldPipe,
 }
 
 impl Threads {
@@ -85,11 +85,20 @@ impl Threads {
             | Options::PTRACE_O_TRACEEXEC
             | Options::PTRACE_O_TRACEEXIT;
         options.set(Options::PTRACE_O_EXITKILL, is_child);
-        let (memory, alarm) = (Rc::new(Memory::open(process)?), Alarm::new()?);
+        let (memory, sigchld) = (Rc::new(Memory::open(process)?), SigchldPipe::new()?);
         seize(process, options)?;
-        let (threads, events, unclaimed) = Default::default();
-        let mut this =
-            Self { process, is_child, is_over: false, memory, threads, should_run: false, events, unclaimed, alarm };
+        let (threads, events, early_children) = Default::default();
+        let mut this = Self {
+            process,
+            is_child,
+            is_finished: false,
+            memory,
+            threads,
+            should_run: false,
+            events,
+            early_children,
+            sigchld,
+        };
         this.add(process, true);
         // Threads that are not seized yet can start others.
         loop {
@@ -117,15 +126,15 @@ impl Threads {
     }
 
     /// Becomes readable when [`Self::next_event`] may have something.
-    pub(crate) fn alarm(&self) -> BorrowedFd<'_> {
-        self.alarm.bell.as_fd()
+    pub(crate) fn notifier(&self) -> BorrowedFd<'_> {
+        self.sigchld.reader.as_fd()
     }
 
     /// Does not wait.
     pub(crate) fn next_event(&mut self) -> io::Result<Option<HostEvent>> {
-        self.alarm.reset();
+        self.sigchld.reset();
         while self.events.is_empty()
-            && !self.is_over
+            && !self.is_finished
             && let Some((id, status)) = ptrace::wait(None, false)?
         {
             self.handle(id, status)?;
@@ -135,7 +144,7 @@ impl Threads {
 
     pub(crate) fn stop(&mut self) -> io::Result<()> {
         self.should_run = false;
-        self.threads.iter().filter(|it| it.is_running).try_for_each(|it| unless_gone(interrupt(it.id)))?;
+        self.threads.iter().filter(|it| it.is_running).try_for_each(|it| ignore_esrch(interrupt(it.id)))?;
         while self.threads.iter().any(|thread| thread.is_running)
             && let Some((id, status)) = ptrace::wait(None, true)?
         {
@@ -145,7 +154,7 @@ impl Threads {
     }
 
     /// Has a stopped thread get a signal when it goes on.
-    pub(crate) fn deliver(&mut self, id: Tid, signal: Signal) {
+    pub(crate) fn set_pending_signal(&mut self, id: Tid, signal: Signal) {
         if let Some(thread) = self.find(id) {
             thread.signal = Some(signal);
         }
@@ -155,7 +164,7 @@ impl Threads {
         self.should_run = true;
         for thread in self.threads.iter_mut().filter(|thread| !thread.is_running && !thread.is_held) {
             thread.is_running = true;
-            unless_gone(ptrace::resume(thread.id, thread.signal.take()))?;
+            ignore_esrch(ptrace::resume(thread.id, thread.signal.take()))?;
         }
         Ok(())
     }
@@ -166,7 +175,7 @@ impl Threads {
     }
 
     /// Lets threads that were released go on, if the others are running.
-    pub(crate) fn catch_up(&mut self) -> io::Result<()> {
+    pub(crate) fn resume_released(&mut self) -> io::Result<()> {
         if self.should_run { self.resume() } else { Ok(()) }
     }
 
@@ -179,7 +188,7 @@ impl Threads {
         {
             self.memory.remove_breakpoint(address)?;
             // Other signals wait, because a thread can be given only one when it goes on.
-            let mask = ptrace::swap_signal_mask(id, !ptrace::bit(Signal::TRAP));
+            let mask = ptrace::swap_signal_mask(id, !ptrace::signal_bit(Signal::TRAP));
             while step(id, None).is_ok()
                 && let Some((_, status)) = ptrace::wait(Some(id), true)?
                 && status != Status::Signal(Signal::TRAP)
@@ -197,16 +206,16 @@ impl Threads {
     /// Leaves the process running, with no breakpoint.
     pub(crate) fn detach(&mut self) -> io::Result<()> {
         self.stop()?;
-        if mem::replace(&mut self.is_over, true) {
+        if mem::replace(&mut self.is_finished, true) {
             return Ok(());
         }
         while let Some(event) = self.events.pop_front() {
             if let HostEvent::Signal(id, signal) = event {
-                self.deliver(id, signal);
+                self.set_pending_signal(id, signal);
             }
         }
-        let cleaned = self.memory.clean(&self.memory);
-        self.threads.drain(..).try_for_each(|thread| unless_gone(ptrace::detach(thread.id, thread.signal)))?;
+        let cleaned = self.memory.remove_breakpoints_from(&self.memory);
+        self.threads.drain(..).try_for_each(|thread| ignore_esrch(ptrace::detach(thread.id, thread.signal)))?;
         cleaned
     }
 
@@ -215,10 +224,10 @@ impl Threads {
     }
 
     pub(crate) fn kill(&mut self) -> io::Result<()> {
-        if !self.is_over {
+        if !self.is_finished {
             kill(self.process, SIGKILL)?;
         }
-        while !self.is_over
+        while !self.is_finished
             && let Some((id, status)) = ptrace::wait(None, true)?
         {
             self.handle(id, status)?;
@@ -237,7 +246,7 @@ impl Threads {
     fn handle(&mut self, id: Tid, status: Status) -> io::Result<()> {
         match status {
             Status::Ended(exit) if id == self.process => {
-                self.is_over = true;
+                self.is_finished = true;
                 self.threads.clear();
                 self.events.push_back(HostEvent::Exited(exit));
             }
@@ -245,42 +254,43 @@ impl Threads {
             // The first thread's end is reported only after all others', so it is given up at this point.
             Status::Event(libc::PTRACE_EVENT_EXIT) => {
                 self.threads.retain(|thread| thread.id != id);
-                unless_gone(ptrace::resume(id, None))?;
+                ignore_esrch(ptrace::resume(id, None))?;
             }
             Status::Event(libc::PTRACE_EVENT_EXEC) => {
                 self.memory = Rc::new(Memory::open(id)?);
                 self.threads = vec![Thread { id, is_running: false, is_held: true, signal: None }];
                 self.events.push_back(HostEvent::Exec);
             }
-            _ if self.find(id).is_none() => self.unclaimed.push(id),
+            _ if self.find(id).is_none() => self.early_children.push(id),
             // The kernel reports an interrupt before a signal. Left pending, the trap would outlive its breakpoint.
             Status::Event(libc::PTRACE_EVENT_STOP) if self.is_about_to_trap(id) => {
-                unless_gone(ptrace::resume(id, None))?
+                ignore_esrch(ptrace::resume(id, None))?
             }
             Status::Event(event) => {
                 self.find(id).into_iter().for_each(|thread| thread.is_running = false);
                 if let (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK, Ok(child)) = (event, getevent(id)) {
-                    self.adopt(Tid::from_raw(child as i32), event == libc::PTRACE_EVENT_FORK)?;
+                    self.on_new_child(Tid::from_raw(child as i32), event == libc::PTRACE_EVENT_FORK)?;
                 }
             }
             Status::Signal(signal) => self.handle_signal(id, signal),
         }
-        self.catch_up()
+        self.resume_released()
     }
 
     /// Whether a thread has executed one of the breakpoints, and has not had its signal yet.
     fn is_about_to_trap(&self, id: Tid) -> bool {
         ptrace::pc(id).is_ok_and(|pc| self.memory.has_breakpoint(pc.wrapping_sub(PC_AFTER_BREAKPOINT)))
-            && files::is_pending(id, Signal::TRAP)
+            && procfs::is_pending(id, Signal::TRAP)
     }
 
     /// Follows a new thread, or lets go of a new process.
-    fn adopt(&mut self, child: Tid, is_process: bool) -> io::Result<()> {
-        let known = self.unclaimed.iter().position(|&id| id == child).map(|at| self.unclaimed.swap_remove(at));
+    fn on_new_child(&mut self, child: Tid, is_process: bool) -> io::Result<()> {
+        let known =
+            self.early_children.iter().position(|&id| id == child).map(|at| self.early_children.swap_remove(at));
         if known.is_none() {
             match ptrace::wait(Some(child), true) {
                 Ok(Some((_, Status::Event(libc::PTRACE_EVENT_EXIT)))) => {
-                    return unless_gone(ptrace::resume(child, None));
+                    return ignore_esrch(ptrace::resume(child, None));
                 }
                 Ok(Some((_, Status::Ended(_)))) | Err(Errno::ECHILD) => return Ok(()),
                 other => drop(other?),
@@ -288,8 +298,8 @@ impl Threads {
         }
         if is_process {
             // This fails only if the child has been killed.
-            _ = Memory::open(child).and_then(|copy| self.memory.clean(&copy));
-            return unless_gone(ptrace::detach(child, None));
+            _ = Memory::open(child).and_then(|copy| self.memory.remove_breakpoints_from(&copy));
+            return ignore_esrch(ptrace::detach(child, None));
         }
         self.add(child, false);
         Ok(())
@@ -303,8 +313,8 @@ impl Threads {
             Some(address) => ptrace::set_pc(id, address).ok().map(|()| HostEvent::Breakpoint(id, address)),
             // The terminal has sent it to the debugger too.
             None if signal == Signal::INT && self.is_child && is_from_kernel() => None,
-            None if is_routine(signal) => {
-                self.deliver(id, signal);
+            None if passes_silently(signal) => {
+                self.set_pending_signal(id, signal);
                 None
             }
             None => Some(HostEvent::Signal(id, signal)),
@@ -323,30 +333,30 @@ impl Drop for Threads {
 }
 
 /// Whether working programs get this signal all the time, so that it is passed on with no stop.
-fn is_routine(Signal(number): Signal) -> bool {
+fn passes_silently(Signal(number): Signal) -> bool {
     use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGSYS, SIGURG, SIGVTALRM, SIGWINCH};
     [SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGURG, SIGVTALRM, SIGWINCH].contains(&number) || number > SIGSYS
 }
 
 /// Turns `SIGCHLD` into something that `poll` can wait for.
-struct Alarm {
-    bell: UnixStream,
+struct SigchldPipe {
+    reader: UnixStream,
     handler: signal_hook::SigId,
 }
 
-impl Alarm {
+impl SigchldPipe {
     fn new() -> io::Result<Self> {
-        let (bell, rope) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
-        Ok(Self { bell, handler: signal_hook::low_level::pipe::register(libc::SIGCHLD, rope)? })
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        Ok(Self { reader, handler: signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)? })
     }
 
     fn reset(&mut self) {
-        _ = self.bell.read(&mut [0; 256]);
+        _ = self.reader.read(&mut [0; 256]);
     }
 }
 
-impl Drop for Alarm {
+impl Drop for SigchldPipe {
     fn drop(&mut self) {
         signal_hook::low_level::unregister(self.handler);
     }

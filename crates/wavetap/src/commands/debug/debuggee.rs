@@ -6,7 +6,7 @@ use std::process::Command;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use wavetap_debug::Subject;
+use wavetap_debug::Inferior;
 use wavetap_preload::{Debugging, VirtualGpu};
 
 use crate::gpus::Gpus;
@@ -37,10 +37,10 @@ pub(crate) struct Debuggee {
 
 impl Debuggee {
     /// What `run` will start, and what makes virtual GPUs reachable. That must outlive the session.
-    pub fn prepare(&self) -> Result<(Subject, Option<Rc<Debugging>>)> {
+    pub fn prepare(&self) -> Result<(Inferior, Option<Rc<Debugging>>)> {
         if let Some(pid) = self.pid {
             let joined = if Debugging::is_inherited() { None } else { Debugging::join(pid)? };
-            return Ok((Subject::None, joined.map(Rc::new)));
+            return Ok((Inferior::None, joined.map(Rc::new)));
         }
         let Some((name, arguments)) = self.program.split_first() else { return Ok((self.kernel()?, None)) };
         let (name, arguments, gpus) = (name.clone(), arguments.to_vec(), self.virtual_gpus()?.map(Rc::new));
@@ -54,7 +54,7 @@ impl Debuggee {
             gpus.iter().for_each(|gpus| gpus.prepare(&mut command));
             command
         };
-        Ok((Subject::Program(Box::new(command)), kept))
+        Ok((Inferior::Program(Box::new(command)), kept))
     }
 
     /// Fails if a result of the kernel would replace a file of commands.
@@ -62,7 +62,7 @@ impl Debuggee {
         self.kernel.files()?.read(scripts).read(["/dev/stdin"]).check_names()
     }
 
-    fn kernel(&self) -> Result<Subject> {
+    fn kernel(&self) -> Result<Inferior> {
         let mut options = wavetap_emu::Options::default();
         (options.threads, options.strict) = (self.threads.unwrap_or(options.threads), self.strict);
         match self.kernel.to_debug(options)? {
@@ -70,7 +70,7 @@ impl Debuggee {
             Some(_) if self.gpus.are_chosen() => {
                 Err(Status::Usage.error("--gpu and its kin are for a program; --target chooses one kernel's GPU"))
             }
-            Some(run) => Ok(Subject::Kernel(Box::new(run))),
+            Some(run) => Ok(Inferior::Kernel(Box::new(run))),
         }
     }
 

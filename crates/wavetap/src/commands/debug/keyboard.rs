@@ -39,7 +39,7 @@ pub(super) struct Keyboard {
 
 impl Keyboard {
     pub fn new(interrupt: Arc<AtomicBool>) -> Result<Self> {
-        let ((prompts, asked), (sender, messages)) = (mpsc::channel(), mpsc::channel());
+        let ((prompts, prompt_receiver), (sender, messages)) = (mpsc::channel(), mpsc::channel());
         let fatal_signal = Arc::new(AtomicU8::new(0));
         let (mut signals, fatal, wake) =
             (Signals::new([SIGINT, SIGHUP, SIGQUIT, SIGTERM])?, fatal_signal.clone(), sender.clone());
@@ -53,7 +53,7 @@ impl Keyboard {
             }
         })?;
         thread::Builder::new().name("keyboard".into()).spawn(move || {
-            edit(&asked, &sender).unwrap_or_else(|error| _ = sender.send(Message::Line(Err(error))));
+            read_lines(&prompt_receiver, &sender).unwrap_or_else(|error| _ = sender.send(Message::Line(Err(error))));
         })?;
         Ok(Self { prompts, messages, fatal_signal, terminal: None })
     }
@@ -66,7 +66,7 @@ impl Keyboard {
     /// `None` at the end of the input, or after a fatal signal.
     pub fn read(&mut self, console: &mut Console) -> Result<Option<String>> {
         while let Some(line) = self.ask(console.prompt(), console)? {
-            let Some(question) = console.question(&line).filter(|_| self.terminal.is_some()) else {
+            let Some(question) = console.confirmation_prompt(&line).filter(|_| self.terminal.is_some()) else {
                 return Ok(Some(line));
             };
             match self.ask(question, console)? {
@@ -101,7 +101,7 @@ impl Drop for Keyboard {
 }
 
 /// Reads a line for each prompt, and nothing in between, when the input is the program's.
-fn edit(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Message>) -> rustyline::Result<()> {
+fn read_lines(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Message>) -> rustyline::Result<()> {
     let mut prompts = prompts.iter().peekable();
     if prompts.peek().is_none() {
         return Ok(());

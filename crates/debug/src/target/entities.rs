@@ -10,7 +10,7 @@ use wavetap_object::CodeObject;
 use wavetap_object::elf::SegmentKind;
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 
 /// A host process or thread, by the kernel's number.
 pub(crate) type Tid = nix::unistd::Pid;
@@ -38,7 +38,7 @@ pub(crate) struct Wave {
 
 impl Wave {
     pub(crate) fn isa(&self) -> Result<Isa> {
-        Isa::new(self.chip, self.size).map_err(|error| refusal!("{error}."))
+        Isa::new(self.chip, self.size).map_err(|error| command_error!("{error}."))
     }
 
     pub(crate) fn is_active(&self, lane: u32) -> bool {
@@ -50,7 +50,7 @@ impl Wave {
     }
 
     /// `1:2:1:1`: its agent, its queue, its dispatch and itself.
-    pub(crate) fn numbers(&self) -> String {
+    pub(crate) fn target_id(&self) -> String {
         let dispatch = self.dispatch.map_or("?".into(), |dispatch| dispatch.to_string());
         format!("{}:{}:{dispatch}:{}", self.agent, self.queue, self.id.0)
     }
@@ -78,7 +78,7 @@ impl Wave {
 impl fmt::Display for Wave {
     /// Writes `AMDGPU Wave 1:2:1:1 (0,0,0)/0`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "AMDGPU Wave {} ", self.numbers())?;
+        write!(f, "AMDGPU Wave {} ", self.target_id())?;
         match self.position {
             Some(([x, y, z], index)) => write!(f, "({x},{y},{z})/{index}"),
             None => write!(f, "(?,?,?)/?"),

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use gimli::AttributeValue;
 
 use super::number::FloatFormat;
-use super::spelling::ANONYMOUS;
-use super::types::{Kind, Member, Record, Style, Type};
+use super::type_names::ANONYMOUS;
+use super::types::{IntegerStyle, Member, Record, Type, TypeKind};
 use crate::source::Entry;
 use crate::target::Space;
 
@@ -38,7 +38,7 @@ impl Record {
 }
 
 /// The space that a number stands for, in an address class or in `DW_OP_xderef`, in the unit of an entry.
-pub(crate) fn space_numbered(number: u64, entry: &Entry) -> Option<Space> {
+pub(crate) fn dwarf_address_space(number: u64, entry: &Entry) -> Option<Space> {
     // Before version 22, clang had numbers of its own. AMD's has long had those that are documented.
     let is_old = entry.compiler().is_some_and(|it| it.version < 22 && !it.is_amds);
     match (number, is_old) {
@@ -64,7 +64,7 @@ impl Reader<'_> {
         match entry.link(gimli::DW_AT_type) {
             Some(target) => self.read(&target),
             None if entry.has(gimli::DW_AT_type) => damaged(),
-            None => Kind::Void.into(),
+            None => TypeKind::Void.into(),
         }
     }
 
@@ -77,11 +77,11 @@ impl Reader<'_> {
         let name = || entry.qualified_name().unwrap_or_else(|| "?".into());
         let kind = match entry.tag() {
             gimli::DW_TAG_base_type => return base(entry, name(), size),
-            gimli::DW_TAG_typedef => Kind::Alias { name: name(), target: self.target(entry) },
-            gimli::DW_TAG_const_type => Kind::Qualified { qualifier: "const", target: self.target(entry) },
-            gimli::DW_TAG_volatile_type => Kind::Qualified { qualifier: "volatile", target: self.target(entry) },
-            gimli::DW_TAG_restrict_type => Kind::Qualified { qualifier: "restrict", target: self.target(entry) },
-            gimli::DW_TAG_atomic_type => Kind::Qualified { qualifier: "_Atomic", target: self.target(entry) },
+            gimli::DW_TAG_typedef => TypeKind::Alias { name: name(), target: self.target(entry) },
+            gimli::DW_TAG_const_type => TypeKind::Qualified { qualifier: "const", target: self.target(entry) },
+            gimli::DW_TAG_volatile_type => TypeKind::Qualified { qualifier: "volatile", target: self.target(entry) },
+            gimli::DW_TAG_restrict_type => TypeKind::Qualified { qualifier: "restrict", target: self.target(entry) },
+            gimli::DW_TAG_atomic_type => TypeKind::Qualified { qualifier: "_Atomic", target: self.target(entry) },
             gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
                 self.pointer(entry)
             }
@@ -93,29 +93,29 @@ impl Reader<'_> {
             gimli::DW_TAG_subroutine_type | gimli::DW_TAG_subprogram => {
                 let parameters = entry.children().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter);
                 let mut parameters: Vec<_> = parameters.map(|parameter| self.target(&parameter)).collect();
-                parameters.extend(parameters.is_empty().then(|| Kind::Void.into()));
-                Kind::Function { result: self.target(entry), parameters }
+                parameters.extend(parameters.is_empty().then(|| TypeKind::Void.into()));
+                TypeKind::Function { result: self.target(entry), parameters }
             }
-            _ => Kind::Opaque { name: name(), size, reason: "unsupported type" },
+            _ => TypeKind::Opaque { name: name(), size, reason: "unsupported type" },
         };
         kind.into()
     }
 
-    fn pointer(&mut self, entry: &Entry) -> Kind {
+    fn pointer(&mut self, entry: &Entry) -> TypeKind {
         let containers = std::mem::take(&mut self.containers);
         let target = self.target(entry);
         self.containers = containers;
         let class = entry.number(DW_AT_LLVM_ADDRESS_SPACE).or_else(|| entry.number(gimli::DW_AT_address_class));
         // No class stands for both a global and a generic pointer. The second covers the first.
         let Some(space) =
-            class.filter(|&class| class != 0).map_or(Some(Space::Generic), |it| space_numbered(it, entry))
+            class.filter(|&class| class != 0).map_or(Some(Space::Generic), |it| dwarf_address_space(it, entry))
         else {
-            return Kind::Opaque { name: format!("{target} *"), size: 4, reason: "unsupported address space" };
+            return TypeKind::Opaque { name: format!("{target} *"), size: 4, reason: "unsupported address space" };
         };
         match entry.tag() {
-            gimli::DW_TAG_pointer_type => Kind::Pointer { target, space },
-            gimli::DW_TAG_reference_type => Kind::Reference { target, space, mark: "&" },
-            _ => Kind::Reference { target, space, mark: "&&" },
+            gimli::DW_TAG_pointer_type => TypeKind::Pointer { target, space },
+            gimli::DW_TAG_reference_type => TypeKind::Reference { target, space, symbol: "&" },
+            _ => TypeKind::Reference { target, space, symbol: "&&" },
         }
     }
 
@@ -127,33 +127,33 @@ impl Reader<'_> {
         };
         if entry.children().any(|range| range.link(gimli::DW_AT_count).is_some()) {
             let name = format!("{} [variable length]", self.target(entry));
-            return Kind::Opaque { name, size: 0, reason: Type::VARIABLE_LENGTH }.into();
+            return TypeKind::Opaque { name, size: 0, reason: Type::VARIABLE_LENGTH }.into();
         }
         let counts: Vec<_> = entry.children().take(MAX_PARTS as usize).map(count).collect();
         let is_vector = entry.has(gimli::DW_AT_GNU_vector);
-        let wrap = |element, count| Kind::Array { element, count, is_vector }.into();
+        let wrap = |element, count| TypeKind::Array { element, count, is_vector }.into();
         counts.into_iter().rev().fold(self.target(entry), wrap)
     }
 
-    fn enumeration(&mut self, entry: &Entry, size: usize) -> Kind {
+    fn enumeration(&mut self, entry: &Entry, size: usize) -> TypeKind {
         let enumerator = |child: Entry| Some((child.qualified_name()?, constant(&child)?));
         let values: Vec<_> = entry.children().filter_map(enumerator).collect();
         let is_signed = self.target(entry).is_signed() || values.iter().any(|&(_, value)| value < 0);
         let name = tagged_name(entry, "enum");
         if (1..=16).contains(&size) {
-            Kind::Enum { name, size, is_signed, values }
+            TypeKind::Enum { name, size, is_signed, values }
         } else {
-            Kind::Opaque { name, size, reason: "incomplete type" }
+            TypeKind::Opaque { name, size, reason: "incomplete type" }
         }
     }
 
-    fn record(&self, entry: &Entry, keyword: &str, size: usize) -> Kind {
+    fn record(&self, entry: &Entry, keyword: &str, size: usize) -> TypeKind {
         let name = tagged_name(entry, keyword);
-        if entry.own(gimli::DW_AT_declaration).is_some() {
-            return Kind::Opaque { name, size, reason: "incomplete type" };
+        if entry.own_attribute(gimli::DW_AT_declaration).is_some() {
+            return TypeKind::Opaque { name, size, reason: "incomplete type" };
         }
         let entries = self.containers.iter().chain([entry]).cloned().collect();
-        Kind::Record(Record { name, size, is_union: keyword == "union", entries, members: OnceCell::new() })
+        TypeKind::Record(Record { name, size, is_union: keyword == "union", entries, members: OnceCell::new() })
     }
 
     fn member(&mut self, entry: &Entry) -> Option<Member> {
@@ -190,19 +190,19 @@ pub(crate) fn constant(entry: &Entry) -> Option<i128> {
 }
 
 fn base(entry: &Entry, name: String, size: usize) -> Type {
-    let integer = |is_signed, style| Kind::Integer { name: name.clone(), size, is_signed, style };
-    let style = if size == 1 { Style::Character } else { Style::Number };
+    let integer = |is_signed, style| TypeKind::Integer { name: name.clone(), size, is_signed, style };
+    let style = if size == 1 { IntegerStyle::Character } else { IntegerStyle::Number };
     let encoding = gimli::DwAte(entry.number(gimli::DW_AT_encoding).unwrap_or(0) as u8);
     let kind = match (encoding, size, FloatFormat::of(&name, size)) {
-        (gimli::DW_ATE_float, _, Some(format)) => Kind::Float { name, format },
-        (gimli::DW_ATE_boolean, 1..=16, _) => integer(false, Style::Boolean),
+        (gimli::DW_ATE_float, _, Some(format)) => TypeKind::Float { name, format },
+        (gimli::DW_ATE_boolean, 1..=16, _) => integer(false, IntegerStyle::Boolean),
         (gimli::DW_ATE_signed | gimli::DW_ATE_signed_char, 1..=16, _) => integer(true, style),
         (gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF, 1..=16, _) => integer(false, style),
         (gimli::DW_ATE_complex_float, 8 | 16, _) => {
             let part = Type::float(if size == 8 { FloatFormat::Single } else { FloatFormat::Double });
             return Record::of(&name, &[("real", part.clone()), ("imag", part)]);
         }
-        _ => Kind::Opaque { name, size, reason: "unsupported type" },
+        _ => TypeKind::Opaque { name, size, reason: "unsupported type" },
     };
     kind.into()
 }
@@ -217,5 +217,5 @@ fn tagged_name(entry: &Entry, keyword: &str) -> String {
 }
 
 fn damaged() -> Type {
-    Kind::Opaque { name: "<unknown type>".into(), size: 0, reason: "damaged debug information" }.into()
+    TypeKind::Opaque { name: "<unknown type>".into(), size: 0, reason: "damaged debug information" }.into()
 }

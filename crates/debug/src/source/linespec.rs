@@ -9,7 +9,7 @@ use super::{Entry, Image, Program};
 use crate::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Spec {
+pub(crate) enum Linespec {
     /// `k`, `ns::k`, `k<int>`, `k(int*)` or a mangled name.
     Function(String),
     /// The file is the end of a path.
@@ -19,37 +19,38 @@ pub(crate) enum Spec {
 }
 
 /// Where a breakpoint goes in one code object.
-pub(super) struct Stops {
+pub(super) struct Matches {
     /// For a line, the first from it on that has code in this object.
     line: Option<u32>,
     addresses: Vec<u64>,
 }
 
-impl Stops {
-    fn of(image: &Image, spec: &Spec) -> Rc<Self> {
-        let known = image.stops.borrow().get(spec).cloned();
+impl Matches {
+    fn of(image: &Image, spec: &Linespec) -> Rc<Self> {
+        let known = image.matches.borrow().get(spec).cloned();
         known.unwrap_or_else(|| {
-            let stops = Rc::new(Self::search(image, spec));
-            image.stops.borrow_mut().insert(spec.clone(), stops.clone());
-            stops
+            let matches = Rc::new(Self::search(image, spec));
+            image.matches.borrow_mut().insert(spec.clone(), matches.clone());
+            matches
         })
     }
 
-    fn search(image: &Image, spec: &Spec) -> Self {
+    fn search(image: &Image, spec: &Linespec) -> Self {
         #[cfg(test)]
         SEARCHES.set(SEARCHES.get() + 1);
         match spec {
-            Spec::Function(name) => Self { line: None, addresses: function_stops(image, name) },
-            Spec::FunctionIn { file, name } => {
-                let mut addresses = function_stops(image, name);
-                let is_in_file =
-                    |place: &super::Place| place.line.as_ref().is_some_and(|it| super::is_file_named(&it.path, file));
-                addresses.retain(|&stop| super::places_in(image, stop).iter().any(is_in_file));
+            Linespec::Function(name) => Self { line: None, addresses: function_addresses(image, name) },
+            Linespec::FunctionIn { file, name } => {
+                let mut addresses = function_addresses(image, name);
+                let is_in_file = |source: &super::SourceLocation| {
+                    source.line.as_ref().is_some_and(|it| super::is_file_named(&it.path, file))
+                };
+                addresses.retain(|&breakpoint| super::source_locations_in(image, breakpoint).iter().any(is_in_file));
                 Self { line: None, addresses }
             }
-            Spec::Line { file, line } => {
+            Linespec::Line { file, line } => {
                 let line = statements(image, file).map(|(number, _)| number).filter(|number| number >= line).min();
-                Self { line, addresses: line.map_or(Vec::new(), |line| line_stops(image, file, line)) }
+                Self { line, addresses: line.map_or(Vec::new(), |line| line_addresses(image, file, line)) }
             }
         }
     }
@@ -63,11 +64,11 @@ thread_local! {
 
 impl Program {
     /// Empty if no loaded code matches.
-    pub(crate) fn resolve(&self, spec: &Spec) -> Result<Vec<u64>> {
-        let found: Vec<_> = self.images().map(|image| Stops::of(image, spec)).collect();
-        let nearest_line = found.iter().filter_map(|stops| stops.line).min();
-        let nearest = found.iter().filter(|stops| stops.line == nearest_line);
-        let mut addresses: Vec<u64> = nearest.flat_map(|stops| &stops.addresses).copied().collect();
+    pub(crate) fn resolve(&self, spec: &Linespec) -> Result<Vec<u64>> {
+        let found: Vec<_> = self.images().map(|image| Matches::of(image, spec)).collect();
+        let nearest_line = found.iter().filter_map(|matches| matches.line).min();
+        let nearest = found.iter().filter(|matches| matches.line == nearest_line);
+        let mut addresses: Vec<u64> = nearest.flat_map(|matches| &matches.addresses).copied().collect();
         addresses.sort_unstable();
         addresses.dedup();
         Ok(addresses)
@@ -86,16 +87,16 @@ fn starts<'a>(image: &'a Image, name: &'a str) -> impl Iterator<Item = u64> + 'a
     matching.map(|function| function.range.start)
 }
 
-fn function_stops(image: &Image, name: &str) -> Vec<u64> {
+fn function_addresses(image: &Image, name: &str) -> Vec<u64> {
     let past_prologue = |start| image.after_prologue(start).unwrap_or(start);
-    let (pattern, mut stops) = (Pattern::new(name), starts(image, name).map(past_prologue).collect::<Vec<_>>());
+    let (pattern, mut matches) = (Pattern::new(name), starts(image, name).map(past_prologue).collect::<Vec<_>>());
     for function in image.index().iter().flat_map(|index| &index.functions) {
         if let Some(start) = pattern.matches_entry(function).then(|| function.entry_pc()).flatten() {
             let start = start.wrapping_add(image.base());
-            stops.push(if function.tag() == gimli::DW_TAG_subprogram { past_prologue(start) } else { start });
+            matches.push(if function.tag() == gimli::DW_TAG_subprogram { past_prologue(start) } else { start });
         }
     }
-    stops
+    matches
 }
 
 /// The line and the address of each statement in `file`.
@@ -110,17 +111,17 @@ fn statements<'a>(image: &'a Image, file: &'a str) -> impl Iterator<Item = (u32,
 }
 
 /// The first statement of the line in each function and each inlined copy.
-fn line_stops(image: &Image, file: &str, line: u32) -> Vec<u64> {
+fn line_addresses(image: &Image, file: &str, line: u32) -> Vec<u64> {
     let mut first = BTreeMap::new();
     for (_, address) in statements(image, file).filter(|&(number, _)| number == line) {
-        let places = super::places_in(image, address);
-        let is_on_line = |place: &&super::Place| place.line.as_ref().is_some_and(|it| it.number == line);
+        let sources = super::source_locations_in(image, address);
+        let is_on_line = |source: &&super::SourceLocation| source.line.as_ref().is_some_and(|it| it.number == line);
         // The outermost, so that a line is one stop even if it calls a function that is defined on it.
-        let place = places.iter().rev().find(is_on_line).unwrap_or(&places[0]);
-        let start = place.symbol.as_ref().map(|symbol| symbol.range.start);
+        let source = sources.iter().rev().find(is_on_line).unwrap_or(&sources[0]);
+        let start = source.symbol.as_ref().map(|symbol| symbol.range.start);
         let body = start.and_then(|start| image.after_prologue(start)).filter(|_| start == Some(address));
-        let (owner, stop) = ((start, place.inlined.last().map(|call| call.0)), body.unwrap_or(address));
-        first.entry(owner).and_modify(|known: &mut u64| *known = stop.min(*known)).or_insert(stop);
+        let (owner, breakpoint) = ((start, source.inlined.last().map(|call| call.0)), body.unwrap_or(address));
+        first.entry(owner).and_modify(|known: &mut u64| *known = breakpoint.min(*known)).or_insert(breakpoint);
     }
     first.into_values().collect()
 }
@@ -138,9 +139,14 @@ impl<'a> Pattern<'a> {
     fn new(text: &'a str) -> Self {
         let text = text.trim().trim_matches('\'');
         let (name, parameters) = split_signature(text);
-        let last = outside_brackets(name).filter(|&(_, letter)| letter == ':').last().map_or(0, |(at, _)| at + 1);
+        let last = outside_brackets(name).filter(|&(_, character)| character == ':').last().map_or(0, |(at, _)| at + 1);
         let stem = name[last..].trim_start_matches('~').split('<').next().filter(|it| !it.starts_with("operator"));
-        Self { text, name: squeezed(name), parameters: parameters.map(plain_parameters), stem: stem.unwrap_or("") }
+        Self {
+            text,
+            name: without_whitespace(name),
+            parameters: parameters.map(canonical_parameters),
+            stem: stem.unwrap_or(""),
+        }
     }
 
     fn matches_symbol(&self, mangled: &str) -> bool {
@@ -149,7 +155,7 @@ impl<'a> Pattern<'a> {
                 let demangled = demangle(mangled);
                 let (name, parameters) = split_signature(&demangled);
                 self.matches_name(name)
-                    && (self.parameters.is_none() || self.parameters == parameters.map(plain_parameters))
+                    && (self.parameters.is_none() || self.parameters == parameters.map(canonical_parameters))
             }
     }
 
@@ -164,8 +170,8 @@ impl<'a> Pattern<'a> {
 
     /// As in GDB, leading scopes and template arguments may be left out. A leading `::` asks for no scope.
     fn matches_name(&self, name: &str) -> bool {
-        let bare: String = outside_brackets(name).map(|(_, letter)| letter).collect();
-        [squeezed(name), squeezed(&bare)].iter().any(|name| match self.name.strip_prefix("::") {
+        let bare: String = outside_brackets(name).map(|(_, character)| character).collect();
+        [without_whitespace(name), without_whitespace(&bare)].iter().any(|name| match self.name.strip_prefix("::") {
             Some(whole) => name == whole,
             None => name.strip_suffix(&self.name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::")),
         })
@@ -177,8 +183,8 @@ pub(crate) fn split_signature(signature: &str) -> (&str, Option<&str>) {
     let mut depth = 0;
     let close = signature.rfind(')').filter(|&at| !signature[at..].contains(['>', ':']));
     let open = close.and_then(|close| {
-        signature[..=close].rfind(|letter| {
-            depth += i32::from(letter == ')') - i32::from(letter == '(');
+        signature[..=close].rfind(|character| {
+            depth += i32::from(character == ')') - i32::from(character == '(');
             depth == 0
         })
     });
@@ -189,32 +195,32 @@ pub(crate) fn split_signature(signature: &str) -> (&str, Option<&str>) {
         _ => (signature, None),
     };
     let head = &name[..name.find("operator").unwrap_or(name.len())];
-    let result_end = outside_brackets(head).filter(|&(_, letter)| letter == ' ').last();
+    let result_end = outside_brackets(head).filter(|&(_, character)| character == ' ').last();
     (result_end.map_or(name, |(at, _)| &name[at + 1..]), parameters)
 }
 
 /// The letters that no `<>` or `()` holds, with their positions.
 fn outside_brackets(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut depth = 0;
-    text.char_indices().filter(move |&(_, letter)| {
+    text.char_indices().filter(move |&(_, character)| {
         let was_outside = depth == 0;
-        depth += i32::from(matches!(letter, '<' | '(')) - i32::from(matches!(letter, '>' | ')'));
+        depth += i32::from(matches!(character, '<' | '(')) - i32::from(matches!(character, '>' | ')'));
         was_outside && depth == 0
     })
 }
 
-fn squeezed(text: &str) -> String {
+fn without_whitespace(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
 /// One spelling for `const int *` and `int const*`, and for `void` and nothing.
-fn plain_parameters(parameters: &str) -> String {
+fn canonical_parameters(parameters: &str) -> String {
     let plain = |parameter: &str| match parameter.trim().strip_prefix("const ") {
         Some(rest) => {
-            let (base, marks) = rest.split_at(rest.find(['*', '&']).unwrap_or(rest.len()));
-            squeezed(&format!("{base}const{marks}"))
+            let (base, declarator) = rest.split_at(rest.find(['*', '&']).unwrap_or(rest.len()));
+            without_whitespace(&format!("{base}const{declarator}"))
         }
-        None => squeezed(parameter),
+        None => without_whitespace(parameter),
     };
     if parameters.trim() == "void" {
         String::new()

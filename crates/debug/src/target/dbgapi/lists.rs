@@ -6,7 +6,7 @@ use wavetap_isa::{Chip, WaveSize};
 
 use super::abi::{self, AgentId, ArchitectureId, DispatchId, QueueId, Status};
 use super::gpus::Gpus;
-use super::library::{call, unless};
+use super::library::{call, none_if};
 use crate::target::{Agent, Dispatch, Queue, Wave, WaveId};
 use crate::{Error, Result};
 
@@ -20,13 +20,13 @@ impl Gpus {
     pub(super) fn wave(&self, id: WaveId) -> Result<Wave> {
         let library = &self.library;
         let lanes = library.get(id, abi::wave::LANES)?;
-        let workgroup = unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::WORKGROUP))?;
-        let index = unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::NUMBER_IN_WORKGROUP))?;
+        let workgroup = none_if(Status::NOT_AVAILABLE, library.get(id, abi::wave::WORKGROUP))?;
+        let index = none_if(Status::NOT_AVAILABLE, library.get(id, abi::wave::NUMBER_IN_WORKGROUP))?;
         Ok(Wave {
             id,
             agent: library.get(id, abi::wave::AGENT)?.0,
             queue: library.get(id, abi::wave::QUEUE)?.0,
-            dispatch: unless(Status::NOT_AVAILABLE, library.get(id, abi::wave::DISPATCH))?.map(|dispatch| dispatch.0),
+            dispatch: none_if(Status::NOT_AVAILABLE, library.get(id, abi::wave::DISPATCH))?.map(|dispatch| dispatch.0),
             position: workgroup.zip(index),
             chip: self.chip(library.get(id, abi::wave::ARCHITECTURE)?)?,
             size: if lanes == 32 { WaveSize::Wave32 } else { WaveSize::Wave64 },
@@ -69,7 +69,7 @@ impl Gpus {
     }
 
     pub(super) fn queues(&self) -> Result<Vec<Queue>> {
-        if self.has_lost_runtime {
+        if self.is_runtime_unloaded {
             return Ok(Vec::new());
         }
         let library = &self.library;
@@ -89,7 +89,7 @@ impl Gpus {
                     514 => "XGMI",
                     _ => "Unknown",
                 },
-                packets: unless(Status::NOT_SUPPORTED, counted)?.map(|()| read..write),
+                packets: none_if(Status::NOT_SUPPORTED, counted)?.map(|()| read..write),
                 ring: Some(start..start + library.get(id, abi::queue::SIZE)?),
             })
         };
@@ -99,7 +99,7 @@ impl Gpus {
     }
 
     pub(super) fn dispatches(&self) -> Result<Vec<Dispatch>> {
-        if self.has_lost_runtime {
+        if self.is_runtime_unloaded {
             return Ok(Vec::new());
         }
         let library = &self.library;

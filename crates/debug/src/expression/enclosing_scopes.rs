@@ -1,11 +1,11 @@
 //! Looks for a name from the frame's innermost block outwards, through functions and classes, up to the namespaces.
 
 use super::Scope;
-use super::variables::{declared_in, fixed_value, is_variable};
+use super::variables::{constant_or_missing, declared_in, is_variable};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::Entry;
-use crate::value::{Gap, Kind, Type, Value};
+use crate::value::{Missing, Type, TypeKind, Value};
 
 /// Only damage makes a class derive through more.
 const MAX_BASES: usize = 64;
@@ -23,8 +23,8 @@ fn is_class(entry: &Entry) -> bool {
 }
 
 /// The values that a scope names beside its variables: template parameters, `using`s and plain enumerators.
-fn others_in(scope: &Entry) -> impl Iterator<Item = Entry> + use<> {
-    scope.lineage().flat_map(|scope| scope.children()).flat_map(|entry| match entry.tag() {
+fn non_variable_names(scope: &Entry) -> impl Iterator<Item = Entry> + use<> {
+    scope.origin_chain().flat_map(|scope| scope.children()).flat_map(|entry| match entry.tag() {
         gimli::DW_TAG_template_value_parameter | gimli::DW_TAG_imported_declaration => vec![entry],
         gimli::DW_TAG_enumeration_type if !entry.has(gimli::DW_AT_enum_class) => entry.children().collect(),
         _ => Vec::new(),
@@ -39,7 +39,8 @@ impl Scope<'_> {
         }
         let numbered = name.rsplit_once(':').and_then(|(name, line)| Some((name, Some(line.parse().ok()?))));
         let (name, wanted_line) = numbered.unwrap_or((name, None));
-        let entries = |block| declared_in(block).chain(others_in(block).filter(|it| self.has_passed(it)));
+        let entries =
+            |block| declared_in(block).chain(non_variable_names(block).filter(|it| self.is_declared_by_now(it)));
         let mut all: Vec<_> = (self.blocks())
             .flat_map(|block| entries(block).map(move |entry| (block, entry)))
             .filter(|(_, it)| is_named(it, name) && wanted_line.is_none_or(|line| line_of(it) == Some(line)))
@@ -48,8 +49,8 @@ impl Scope<'_> {
         // clang lists a static or shared variable under its function, whichever block declares it. One that is yet to
         // be declared is out of scope. Otherwise only its own line is sure to be within its block.
         if all.len() > 1 && all.iter().any(|(_, it)| it.is_static()) {
-            if all.iter().any(|(_, it)| self.has_passed(it)) {
-                all.retain(|(_, it)| self.has_passed(it));
+            if all.iter().any(|(_, it)| self.is_declared_by_now(it)) {
+                all.retain(|(_, it)| self.is_declared_by_now(it));
             }
             all.sort_by_key(|(_, it)| std::cmp::Reverse(line_of(it)));
             if let [(_, last), (_, before), ..] = &all[..]
@@ -61,34 +62,40 @@ impl Scope<'_> {
                         format!("Name one by the line that declares it, as '{name}:{last}' or '{name}:{before}'")
                     }
                 };
-                return Err(refusal!("The debug information does not say which \"{name}\" is in scope. {advice}."));
+                return Err(command_error!(
+                    "The debug information does not say which \"{name}\" is in scope. {advice}."
+                ));
             }
         }
         let value = |(block, it): &(&Entry, Entry)| match is_variable(it) {
             true => Some(self.local_variable(block, it)),
-            false => self.frameless(it),
+            false => self.non_local_value(it),
         };
         Ok(all.iter().find_map(value))
     }
 
     /// What the classes around the frame's function declare, and the functions around a lambda or a local class.
-    pub(super) fn inherited(&self, name: &str) -> Option<Value> {
+    pub(super) fn in_enclosing_scopes(&self, name: &str) -> Option<Value> {
         let mut object = self.this();
         let not_captured = |variable: &Entry| {
             let reason = format!("The lambda has not captured \"{name}\". Look in the frame that made it.");
-            fixed_value(variable, Type::of(variable), Gap::Error(reason))
+            constant_or_missing(variable, Type::of(variable), Missing::Error(reason))
         };
         for scope in self.blocks().last()?.enclosing().take_while(|it| it.tag() != gimli::DW_TAG_namespace) {
             let found = if is_class(&scope) {
-                let is_own = |it: &Value| matches!(&*it.ty, Kind::Record(it) if it.entry() == Some(&scope));
+                let is_own = |it: &Value| matches!(&*it.ty, TypeKind::Record(it) if it.entry() == Some(&scope));
                 let own = object.take_if(|it| is_own(it));
                 let member = own.as_ref().and_then(|own| self.member(own, name));
                 object = object.or_else(|| self.object_at(self.member(&own?, "this")?));
                 member.or_else(|| self.in_class(&scope, name))
             } else if scope.parent().is_some() {
-                let mut entries = declared_in(&scope).chain(others_in(&scope));
-                entries.find(|it| is_named(it, name) && self.has_passed(it)).and_then(|it| {
-                    if is_variable(&it) && !it.is_static() { Some(not_captured(&it)) } else { self.frameless(&it) }
+                let mut entries = declared_in(&scope).chain(non_variable_names(&scope));
+                entries.find(|it| is_named(it, name) && self.is_declared_by_now(it)).and_then(|it| {
+                    if is_variable(&it) && !it.is_static() {
+                        Some(not_captured(&it))
+                    } else {
+                        self.non_local_value(&it)
+                    }
                 })
             } else {
                 None
@@ -107,14 +114,14 @@ impl Scope<'_> {
             let class = classes.get(index)?.clone();
             let is_member = |it: &Entry| matches!(it.tag(), gimli::DW_TAG_member | gimli::DW_TAG_variable);
             if let Some(member) = class.children().find(|it| is_member(it) && is_named(it, name)) {
-                let unseen = || Gap::Error(format!("\"{name}\" is a member, and this function has no object."));
+                let unseen = || Missing::Error(format!("\"{name}\" is a member, and this function has no object."));
                 let defined = self.global(&format!("::{}", member.qualified_name()?));
-                return defined.or_else(|| Some(fixed_value(&member, Type::of(&member), unseen())));
+                return defined.or_else(|| Some(constant_or_missing(&member, Type::of(&member), unseen())));
             }
             // A template's parameters are not inherited.
             let is_seen = |it: &Entry| index == 0 || it.tag() != gimli::DW_TAG_template_value_parameter;
-            if let Some(other) = others_in(&class).find(|it| is_seen(it) && is_named(it, name)) {
-                return self.frameless(&other);
+            if let Some(other) = non_variable_names(&class).find(|it| is_seen(it) && is_named(it, name)) {
+                return self.non_local_value(&other);
             }
             let bases = class.children().filter(|it| it.tag() == gimli::DW_TAG_inheritance);
             classes.extend(bases.filter_map(|it| it.link(gimli::DW_AT_type)));
@@ -123,9 +130,11 @@ impl Scope<'_> {
     }
 
     /// The value of an entry that is in no frame.
-    fn frameless(&self, entry: &Entry) -> Option<Value> {
+    fn non_local_value(&self, entry: &Entry) -> Option<Value> {
         match entry.tag() {
-            gimli::DW_TAG_template_value_parameter => Some(fixed_value(entry, Type::of(entry), Gap::OptimizedOut)),
+            gimli::DW_TAG_template_value_parameter => {
+                Some(constant_or_missing(entry, Type::of(entry), Missing::OptimizedOut))
+            }
             _ => self.value_of(self.image()?, &entry.imported()),
         }
     }
@@ -139,8 +148,8 @@ impl Scope<'_> {
 
     /// What `this` leads to. A lambda may hold a copy in its place.
     fn object_at(&self, this: Value) -> Option<Value> {
-        let Kind::Pointer { target, .. } = &*this.ty else { return Some(this) };
-        let unknown = |error: crate::Error| Value::stored(target.clone(), Err(Gap::Error(error.to_string())));
+        let TypeKind::Pointer { target, .. } = &*this.ty else { return Some(this) };
+        let unknown = |error: crate::Error| Value::stored(target.clone(), Err(Missing::Error(error.to_string())));
         Some(this.clone().read(self.state).and_then(|this| this.target(self.current_lane())).unwrap_or_else(unknown))
     }
 
@@ -149,14 +158,14 @@ impl Scope<'_> {
     }
 
     /// Whether the frame's line is not before the one that declares an entry.
-    fn has_passed(&self, entry: &Entry) -> bool {
+    fn is_declared_by_now(&self, entry: &Entry) -> bool {
         line_of(entry) <= self.line()
     }
 
     /// The frame's blocks and its function, then the classes, functions, namespaces and unit around that.
     fn enclosing(&self) -> impl Iterator<Item = Entry> {
         let around = self.blocks().last().into_iter().flat_map(Entry::enclosing);
-        self.blocks().cloned().chain(around).flat_map(|scope| scope.lineage())
+        self.blocks().cloned().chain(around).flat_map(|scope| scope.origin_chain())
     }
 
     /// What the enclosing scopes hold, the innermost first, apart from the namespaces and the unit.

@@ -2,30 +2,30 @@
 
 use wavetap_object::CodeObject;
 
-use super::{GPUS, Rig, build};
-use crate::source::{Program, Spec};
+use super::{Fixture, GPUS, build};
+use crate::source::{Linespec, Program};
 use crate::stack::backtrace;
 use crate::value::Format;
 
-fn stopped(name: &str, source: &str, level: &str, function: &str, arguments: &[&str]) -> (Rig, Vec<u8>) {
+fn stopped(name: &str, source: &str, level: &str, function: &str, arguments: &[&str]) -> (Fixture, Vec<u8>) {
     let code = build(name, source, GPUS[0], level).bytes();
-    let mut rig = Rig::start(&code, "kernel", 8, arguments);
-    rig.run_to(function);
-    (rig, code)
+    let mut fixture = Fixture::start(&code, "kernel", 8, arguments);
+    fixture.run_to(function);
+    (fixture, code)
 }
 
-fn values() -> (Rig, Vec<u8>) {
+fn values() -> (Fixture, Vec<u8>) {
     stopped("values.hip", include_str!("programs/values.c"), "-O0", "stop", &["out:-:i32x8"])
 }
 
 #[test]
-fn damaged_debug_information_is_survived() {
+fn damaged_debug_information_causes_no_panic() {
     let optimised =
         stopped("optimised.c", include_str!("programs/optimised.c"), "-O2", "opaque", &["out:-:i32x64", "i32:5"]);
-    for (mut rig, code) in [values(), optimised] {
+    for (mut fixture, code) in [values(), optimised] {
         let object = CodeObject::parse(&code).unwrap();
         let sections: Vec<_> = object.sections().iter().filter(|it| it.name.starts_with(".debug_")).collect();
-        let (loaded, mut shown) = (rig.target.objects().unwrap().remove(0), 0);
+        let (loaded, mut shown) = (fixture.target.objects().unwrap().remove(0), 0);
         for seed in 0..std::env::var("WAVETAP_DAMAGE_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap()) {
             let (mut rng, mut bytes) = (fastrand::Rng::with_seed(seed), code.clone());
             for _ in 0..rng.usize(1..12) {
@@ -33,14 +33,16 @@ fn damaged_debug_information_is_survived() {
                 bytes[(section.offset + rng.u64(..section.size)) as usize] =
                     [rng.u8(..), rng.u8(..16), 0xff][rng.usize(..3)];
             }
-            rig.program = Program::default();
-            rig.program.update(vec![crate::target::Object { bytes: Ok(bytes.into()), ..loaded.clone() }]);
-            rig.program.resolve(&Spec::Function("stop".into())).unwrap();
-            rig.program.resolve(&Spec::Line { file: "values.hip".into(), line: 60 }).unwrap();
-            for frame in backtrace(&rig.program, &*rig.target, &rig.wave, rig.wave.pc, usize::MAX).frames {
-                let scope = rig.scope(&frame, 3);
+            fixture.program = Program::default();
+            fixture.program.update(vec![crate::target::Object { bytes: Ok(bytes.into()), ..loaded.clone() }]);
+            fixture.program.resolve(&Linespec::Function("stop".into())).unwrap();
+            fixture.program.resolve(&Linespec::Line { file: "values.hip".into(), line: 60 }).unwrap();
+            for frame in
+                backtrace(&fixture.program, &*fixture.target, &fixture.wave, fixture.wave.pc, usize::MAX).frames
+            {
+                let scope = fixture.scope(&frame, 3);
                 let named = scope.names().into_iter().filter_map(|name| scope.evaluate(&name).ok());
-                for value in named.chain(scope.returned(&frame)) {
+                for value in named.chain(scope.return_value(&frame)) {
                     let texts = [scope.format(&value, Format::Natural), value.ty.definition()];
                     shown += texts.concat().len().min(1) + scope.children(&value).len().min(1);
                 }
@@ -51,13 +53,13 @@ fn damaged_debug_information_is_survived() {
 }
 
 #[test]
-fn any_sequence_of_tokens_is_answered() {
+fn any_sequence_of_tokens_gives_a_value_or_an_error() {
     const TOKENS: &str = "item point grid pointer vector bits alias square text twice huge $ $v0 $x 0 1 -1 0.5 99999999999 \
         'a' \"é\" ( ) ( ) [ ] { } * & - ~ ! + / % << >> < == && ? : , . -> @ # :: = += ++ x low local entry sizeof int char \
         (int) (char*) (Point) (Square*) (int[99999999999]) (__int128) (void) const struct";
-    let ((rig, _), tokens) = (values(), TOKENS.split_whitespace().collect::<Vec<_>>());
-    let (frames, mut rng, mut answered) = (rig.frames(), fastrand::Rng::with_seed(0), 0);
-    let scope = rig.scope(&frames[1], 3);
+    let ((fixture, _), tokens) = (values(), TOKENS.split_whitespace().collect::<Vec<_>>());
+    let (frames, mut rng, mut answered) = (fixture.frames(), fastrand::Rng::with_seed(0), 0);
+    let scope = fixture.scope(&frames[1], 3);
     for _ in 0..100_000 {
         let text = (0..rng.usize(1..6)).map(|_| tokens[rng.usize(..tokens.len())]).collect::<Vec<_>>().join(" ");
         if let Ok(value) = scope.evaluate(&text) {
@@ -79,17 +81,17 @@ fn any_sequence_of_tokens_is_answered() {
 
 #[test]
 fn debug_information_that_is_missing_or_unreadable_is_named_as_the_cause() {
-    let ((mut rig, mut code), unknown) = (values(), "No symbol \"item\" in current context.");
-    let mut loaded = rig.target.objects().unwrap().remove(0);
+    let ((mut fixture, mut code), unknown) = (values(), "No symbol \"item\" in current context.");
+    let mut loaded = fixture.target.objects().unwrap().remove(0);
     // The unit's version follows its length.
     let version = CodeObject::parse(&code).unwrap().elf().section_by_name(".debug_info").unwrap().offset as usize + 4;
     code[version] = 99;
-    (loaded.bytes, rig.program) = (Ok(code.into()), Program::default());
-    rig.program.update(vec![loaded]);
-    let answer = rig.print(1, 0, "item");
+    (loaded.bytes, fixture.program) = (Ok(code.into()), Program::default());
+    fixture.program.update(vec![loaded]);
+    let answer = fixture.print(1, 0, "item");
     assert!(answer.starts_with(&format!("{unknown}  The debug information is damaged: ")), "{answer}");
 
     let plain = build("values.c", include_str!("programs/values.c"), GPUS[0], "-g0").bytes();
-    let rig = Rig::start(&plain, "kernel", 1, &["out:-:i32x1"]);
-    assert_eq!(rig.print(0, 0, "item"), format!("{unknown}  Compile the GPU code with -g."));
+    let fixture = Fixture::start(&plain, "kernel", 1, &["out:-:i32x1"]);
+    assert_eq!(fixture.print(0, 0, "item"), format!("{unknown}  Compile the GPU code with -g."));
 }

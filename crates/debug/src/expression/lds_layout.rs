@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use super::Scope;
 use crate::source::{Entry, Function, Image};
 use crate::target::{Address, Space};
-use crate::value::{Kind, Type};
+use crate::value::{Type, TypeKind};
 
 /// With more choices than this, no address is known.
 const MAX_CHOICES: usize = 50_000;
@@ -32,11 +32,11 @@ impl Scope<'_> {
 
     /// Where a variable is in the LDS of the frame's wave.
     pub(super) fn shared_address(&self, image: &Image, variable: &Entry) -> Option<Address> {
-        let pc = self.dispatch.map_or(self.frame?.1.activation.site, |dispatch| dispatch.entry);
+        let pc = self.dispatch.map_or(self.frame?.1.physical.lookup_pc, |dispatch| dispatch.entry);
         let kernel = image.function_at(pc).filter(|function| function.is_kernel)?;
         let known = kernel.shared.get_or_init(|| {
-            let search = Search::new(image, kernel, self.dispatch.map(|dispatch| dispatch.lds_size));
-            search.and_then(Search::run).unwrap_or_default()
+            let search = LayoutSearch::new(image, kernel, self.dispatch.map(|dispatch| dispatch.lds_size));
+            search.and_then(LayoutSearch::run).unwrap_or_default()
         });
         known.iter().find(|(entry, _)| entry == variable).map(|&(_, offset)| Address { space: Space::Local, offset })
     }
@@ -51,17 +51,17 @@ struct Candidate {
     /// What its type alone asks for, to which the size of the whole is rounded up.
     natural_alignment: usize,
     may_be_split: bool,
-    parts: Vec<Option<Part>>,
+    regions: Vec<Option<Region>>,
 }
 
 /// Where in LDS a variable is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
-    Functions,
+enum Region {
+    Module,
     Kernel,
 }
 
-struct Search {
+struct LayoutSearch {
     candidates: Vec<Candidate>,
     size: usize,
     /// Dynamic LDS starts at an aligned address, and the padding counts as static.
@@ -71,7 +71,7 @@ struct Search {
     agreed: Option<Vec<Option<usize>>>,
 }
 
-impl Search {
+impl LayoutSearch {
     fn new(image: &Image, kernel: &Function, dispatched: Option<u64>) -> Option<Self> {
         let (size, index) = (image.lds_size(kernel)?, image.index()?);
         let own = image.blocks_at(kernel.range.start).into_iter().next()?;
@@ -86,10 +86,10 @@ impl Search {
             let bodies = owner.as_ref().map(|owner| index.bodies_with(owner)).unwrap_or_default();
             let is_foreign = !bodies.is_empty() && bodies.iter().all(|body| *body != own && is_kernel(body));
             let is_own = owner.as_ref() == Some(&own);
-            let parts = [
+            let regions = [
                 (is_optimised || !is_own).then_some(None),
-                (functions_share && !is_own).then_some(Some(Part::Functions)),
-                Some(Some(Part::Kernel)),
+                (functions_share && !is_own).then_some(Some(Region::Module)),
+                Some(Some(Region::Kernel)),
             ];
             let stated = entry.number(gimli::DW_AT_alignment).map_or(1, |it| it.min(1 << 16) as usize);
             ((1..=size as usize).contains(&ty.size()) && !is_foreign).then(|| Candidate {
@@ -98,7 +98,7 @@ impl Search {
                 alignment: ty.size().next_power_of_two().min(MAX_ALIGNMENT).max(stated).max(natural_alignment(&ty)),
                 natural_alignment: natural_alignment(&ty),
                 may_be_split: is_optimised && (2..=MAX_SPLIT).contains(&scalar_count(&ty)),
-                parts: parts.into_iter().flatten().collect(),
+                regions: regions.into_iter().flatten().collect(),
                 entry: entry.clone(),
             })
         };
@@ -120,7 +120,7 @@ impl Search {
     }
 
     /// Tries every way to go on from the parts chosen so far, which take `used` bytes. `None` if there are too many.
-    fn choose(&mut self, chosen: &mut Vec<Option<Part>>, used: usize) -> Option<()> {
+    fn choose(&mut self, chosen: &mut Vec<Option<Region>>, used: usize) -> Option<()> {
         self.budget = self.budget.checked_sub(1)?;
         let Some(next) = self.candidates.get(chosen.len()) else {
             if let Some(addresses) = self.lay_out(chosen) {
@@ -129,9 +129,11 @@ impl Search {
             }
             return Some(());
         };
-        for (part, size) in next.parts.iter().map(|&part| (part, part.map_or(0, |_| next.size))).collect::<Vec<_>>() {
+        for (region, size) in
+            next.regions.iter().map(|&region| (region, region.map_or(0, |_| next.size))).collect::<Vec<_>>()
+        {
             if used + size <= self.size {
-                chosen.push(part);
+                chosen.push(region);
                 self.choose(chosen, used + size)?;
                 chosen.pop();
             }
@@ -140,10 +142,10 @@ impl Search {
     }
 
     /// The addresses, if they add up to the kernel's size.
-    fn lay_out(&self, chosen: &[Option<Part>]) -> Option<Vec<Option<usize>>> {
+    fn lay_out(&self, chosen: &[Option<Region>]) -> Option<Vec<Option<usize>>> {
         let (mut addresses, mut end) = (vec![None; chosen.len()], 0_usize);
-        for part in [Part::Functions, Part::Kernel] {
-            let mut rest: Vec<_> = (0..chosen.len()).filter(|&index| chosen[index] == Some(part)).collect();
+        for region in [Region::Module, Region::Kernel] {
+            let mut rest: Vec<_> = (0..chosen.len()).filter(|&index| chosen[index] == Some(region)).collect();
             let members: Vec<_> = rest.iter().map(|&index| &self.candidates[index]).collect();
             end = end.next_multiple_of(members.first().map_or(1, |it| it.alignment));
             // The next is the first of those that need the least padding.
@@ -164,7 +166,7 @@ impl Search {
 /// Whether a variable keeps its place among the others, whatever the optimiser has split and however they are named.
 fn is_certain(variable: &Candidate, all: &[&Candidate]) -> bool {
     let larger = || all.iter().filter(|other| other.size >= variable.size);
-    let has_twin = |other: &&Candidate| {
+    let has_unordered_peer = |other: &&Candidate| {
         other.entry != variable.entry
             && other.size == variable.size
             && (other.symbol.is_none() || variable.symbol.is_none())
@@ -172,7 +174,7 @@ fn is_certain(variable: &Candidate, all: &[&Candidate]) -> bool {
     let leaves_gaps = larger().any(|other| other.entry != variable.entry && other.size % other.alignment != 0);
     let is_moved =
         larger().any(|other| other.may_be_split) || leaves_gaps && all.iter().any(|other| other.may_be_split);
-    !is_moved && !all.iter().any(has_twin)
+    !is_moved && !all.iter().any(has_unordered_peer)
 }
 
 fn symbol(variable: &Entry, function: Option<&Entry>) -> Option<String> {
@@ -188,16 +190,16 @@ fn symbol(variable: &Entry, function: Option<&Entry>) -> Option<String> {
 
 fn natural_alignment(ty: &Type) -> usize {
     match &**ty {
-        Kind::Array { element, is_vector: false, .. } => natural_alignment(element),
-        Kind::Record(record) => record.members().iter().map(|it| natural_alignment(&it.ty)).max().unwrap_or(1),
+        TypeKind::Array { element, is_vector: false, .. } => natural_alignment(element),
+        TypeKind::Record(record) => record.members().iter().map(|it| natural_alignment(&it.ty)).max().unwrap_or(1),
         kind => kind.size().clamp(1, 1 << 16).next_power_of_two(),
     }
 }
 
 fn scalar_count(ty: &Type) -> usize {
     match &**ty {
-        Kind::Array { element, count, .. } => scalar_count(element).saturating_mul(count.unwrap_or(0)),
-        Kind::Record(record) => {
+        TypeKind::Array { element, count, .. } => scalar_count(element).saturating_mul(count.unwrap_or(0)),
+        TypeKind::Record(record) => {
             let counts = record.members().iter().map(|member| scalar_count(&member.ty));
             if record.is_union { counts.max().unwrap_or(0) } else { counts.fold(0, usize::saturating_add) }
         }

@@ -3,26 +3,26 @@
 use super::Scope;
 use super::variables::declared_in;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::Entry;
 use crate::stack::Storage;
 use crate::target::Address;
-use crate::value::{Gap, Type, Value};
+use crate::value::{Missing, Type, Value};
 
 impl Scope<'_> {
     /// `name@entry`
     pub(super) fn entry_value(&self, name: &str) -> Result<Value> {
         let value = self.lookup(name)?;
         if !self.parameters().any(|it| it.name().is_some_and(|it| it == name)) {
-            return Err(refusal!("@entry can be used only for function parameters, not for \"{name}\""));
+            return Err(command_error!("@entry can be used only for function parameters, not for \"{name}\""));
         }
-        Ok(self.launched_with(name).unwrap_or_else(|| Value::stored(value.ty, Err(Gap::OptimizedOut))))
+        Ok(self.kernel_argument(name).unwrap_or_else(|| Value::stored(value.ty, Err(Missing::OptimizedOut))))
     }
 
     /// A copy, because all waves share the original. `None` unless the frame is the kernel's.
-    pub(super) fn launched_with(&self, name: &str) -> Option<Value> {
+    pub(super) fn kernel_argument(&self, name: &str) -> Option<Value> {
         let ((_, frame), dispatch, image) = (self.frame?, self.dispatch?, self.image()?);
-        let kernel = image.function_at(dispatch.entry).filter(|it| it.range.contains(&frame.activation.site))?;
+        let kernel = image.function_at(dispatch.entry).filter(|it| it.range.contains(&frame.physical.lookup_pc))?;
         let (slots, parameters) = (image.argument_slots(kernel), self.parameters().collect::<Vec<_>>());
         // The metadata has no names, so the two lists must agree in everything else.
         let sizes = parameters.iter().map(|parameter| Type::of(parameter).size());

@@ -23,7 +23,11 @@ pub(crate) fn libraries(process: Tid) -> Result<Vec<HostLibrary>> {
         Some(HostLibrary { path: path.clone(), code: code? })
     };
     let mappings = mappings(process)?;
-    Ok(starts(&mappings).rev().filter(|&(_, path)| Some(path) != program.as_ref()).filter_map(library).collect())
+    Ok(load_addresses(&mappings)
+        .rev()
+        .filter(|&(_, path)| Some(path) != program.as_ref())
+        .filter_map(library)
+        .collect())
 }
 
 /// Says where a stopped thread is.
@@ -33,7 +37,7 @@ pub(crate) fn describe_thread(id: Tid) -> Result<HostThread> {
     let pc = ptrace::pc(id).map_err(|errno| crate::Error::Target(format!("Cannot read thread {id}: {errno}.")))?;
     let mappings = mappings(id)?;
     let file = mappings.iter().find(|mapping| mapping.range.contains(&pc)).and_then(|it| Some(&it.file.as_ref()?.0));
-    let start = starts(&mappings).rfind(|&(start, path)| start <= pc && Some(path) == file);
+    let start = load_addresses(&mappings).rfind(|&(start, path)| start <= pc && Some(path) == file);
     let function =
         start.and_then(|(start, path)| with_file(path, start, |elf, bias| symbol(elf, pc.wrapping_sub(bias))));
     Ok(HostThread { name, pc, function, file: file.cloned() })
@@ -43,11 +47,11 @@ pub(crate) fn describe_thread(id: Tid) -> Result<HostThread> {
 pub(super) fn is_pending(id: Tid, signal: Signal) -> bool {
     let status = fs::read_to_string(format!("/proc/{id}/task/{id}/status")).unwrap_or_default();
     let set = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigPnd:")?.trim(), 16).ok());
-    set.is_some_and(|set| set & ptrace::bit(signal) != 0)
+    set.is_some_and(|set| set & ptrace::signal_bit(signal) != 0)
 }
 
 /// Says why an attach failed, and what to do.
-pub(crate) fn why_refused(pid: u32, error: &io::Error) -> String {
+pub(crate) fn explain_attach_error(pid: u32, error: &io::Error) -> String {
     let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) else {
         return format!("There is no process {pid}.");
     };
@@ -68,7 +72,7 @@ fn mappings(process: Tid) -> Result<Vec<Mapping>> {
 }
 
 /// Where the loader has put the start of each file: it maps one in several pieces, and other code maps it in one.
-fn starts(mappings: &[Mapping]) -> impl DoubleEndedIterator<Item = (u64, &PathBuf)> {
+fn load_addresses(mappings: &[Mapping]) -> impl DoubleEndedIterator<Item = (u64, &PathBuf)> {
     mappings.array_windows().filter_map(|[first, next]| match (&first.file, &next.file) {
         (Some((path, 0)), Some((same, 1..))) if path == same => Some((first.range.start, path)),
         _ => None,

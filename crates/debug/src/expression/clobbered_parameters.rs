@@ -6,23 +6,24 @@
 use gimli::Operation;
 use wavetap_isa::Reg;
 
-use super::location::register_numbered;
+use super::location::dwarf_register;
 use crate::source::flow::{Flow, Word};
 use crate::source::{Bytes, Entry};
 
 /// What a parameter's location list means when it names a vector register.
-pub(super) enum Meaning {
+pub(super) enum RegisterValue {
     /// What it says.
-    Register,
+    Current,
     /// What that register held when the function was called.
-    Initial,
+    AtEntry,
     Unknown,
 }
 
 /// `base` is what to add to the list's addresses.
-pub(super) fn meaning(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u64) -> Meaning {
-    let list = parameter.own(gimli::DW_AT_location).and_then(|it| parameter.unit().attr_locations(it).ok()?);
-    let Some(mut list) = list else { return Meaning::Register };
+pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u64) -> RegisterValue {
+    let list =
+        parameter.own_attribute(gimli::DW_AT_location).and_then(|it| parameter.unit().attr_locations(it).ok()?);
+    let Some(mut list) = list else { return RegisterValue::Current };
     let mut before: Option<(u64, Vec<Reg>)> = None;
     while let Ok(Some(entry)) = list.next() {
         let range = entry.range.begin.wrapping_add(base)..entry.range.end.wrapping_add(base);
@@ -33,22 +34,20 @@ pub(super) fn meaning(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u
             let is_unchanged = before.is_some_and(|(last, copies)| copies.iter().any(|&it| holds_initial(it, last)));
             let is_initial = is_unchanged && range.contains(&pc) && !flow.writes(range.start..pc, reg);
             return match (pc < range.start, is_initial) {
-                (true, _) => Meaning::Register,
-                (_, true) => Meaning::Initial,
-                _ => Meaning::Unknown,
+                (true, _) => RegisterValue::Current,
+                (_, true) => RegisterValue::AtEntry,
+                _ => RegisterValue::Unknown,
             };
         }
         before = Some((range.start, named));
     }
-    Meaning::Register
+    RegisterValue::Current
 }
 
 fn registers(variable: &Entry, expression: gimli::Expression<Bytes>) -> Vec<Reg> {
     let mut operations = expression.operations(variable.unit().encoding());
     let named = |operation| match operation {
-        Operation::Register { register } | Operation::RegisterOffset { register, .. } => {
-            register_numbered(register).ok()
-        }
+        Operation::Register { register } | Operation::RegisterOffset { register, .. } => dwarf_register(register).ok(),
         _ => None,
     };
     std::iter::from_fn(|| operations.next().ok()?).filter_map(named).collect()

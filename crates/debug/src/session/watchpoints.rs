@@ -3,54 +3,56 @@
 
 use wavetap_isa::{Direction, Inst};
 
-use super::{BreakpointId, Kind, Session};
-use crate::error::refusal;
-use crate::target::{Space, Trigger, WatchId, Wave};
+use super::{BreakpointId, BreakpointKind, Session};
+use crate::error::command_error;
+use crate::target::{Space, WatchId, WatchKind, Wave};
 use crate::value::Value;
 use crate::{Result, expression};
 
-pub(crate) struct Watch {
+pub(crate) struct Watchpoint {
     pub(crate) expression: String,
     /// As it was last seen. The expression is not evaluated again: its place is what is watched.
     pub(super) value: Value,
-    pub(super) trigger: Trigger,
-    pub(super) method: Method,
+    pub(super) trigger: WatchKind,
+    pub(super) method: WatchMethod,
 }
 
-pub(super) enum Method {
+pub(super) enum WatchMethod {
     /// It has an ID while it is enabled.
-    Gpu { start: u64, size: u64, id: Option<WatchId> },
+    Hardware { start: u64, size: u64, id: Option<WatchId> },
     /// A variable of the frame that is `calls` deep in this wave.
-    Private { wave: Wave, calls: usize },
+    Private { wave: Wave, call_depth: usize },
     /// The LDS of this wave's workgroup.
-    Shared { wave: Wave },
+    Lds { wave: Wave },
 }
 
-impl Watch {
+impl Watchpoint {
     /// What GDB calls one of this kind in a sentence, and in its table.
     pub(crate) fn names(&self) -> (&'static str, &'static str) {
         match (&self.method, self.trigger) {
-            (Method::Gpu { .. }, Trigger::Write) => ("Hardware watchpoint", "hw watchpoint"),
-            (Method::Gpu { .. }, Trigger::Read) => ("Hardware read watchpoint", "read watchpoint"),
-            (Method::Gpu { .. }, Trigger::Access) => ("Hardware access (read/write) watchpoint", "acc watchpoint"),
+            (WatchMethod::Hardware { .. }, WatchKind::Write) => ("Hardware watchpoint", "hw watchpoint"),
+            (WatchMethod::Hardware { .. }, WatchKind::Read) => ("Hardware read watchpoint", "read watchpoint"),
+            (WatchMethod::Hardware { .. }, WatchKind::Access) => {
+                ("Hardware access (read/write) watchpoint", "acc watchpoint")
+            }
             _ => ("Watchpoint", "watchpoint"),
         }
     }
 
     /// Whether this wave must be stepped for it.
-    pub(super) fn steps(&self, other: &Wave) -> bool {
+    pub(super) fn must_step(&self, other: &Wave) -> bool {
         match &self.method {
-            Method::Gpu { .. } => false,
-            Method::Private { wave, .. } => wave.id == other.id,
-            Method::Shared { wave } => wave.shares_workgroup(other),
+            WatchMethod::Hardware { .. } => false,
+            WatchMethod::Private { wave, .. } => wave.id == other.id,
+            WatchMethod::Lds { wave } => wave.shares_workgroup(other),
         }
     }
 
     /// The wave through which it is read. It ends with that wave, unless it is handed over.
     pub(super) fn owner(&self) -> Option<&Wave> {
         match &self.method {
-            Method::Gpu { .. } => None,
-            Method::Private { wave, .. } | Method::Shared { wave } => Some(wave),
+            WatchMethod::Hardware { .. } => None,
+            WatchMethod::Private { wave, .. } | WatchMethod::Lds { wave } => Some(wave),
         }
     }
 }
@@ -64,43 +66,50 @@ impl Session {
     pub(crate) fn add_watchpoint(
         &mut self,
         text: &str,
-        trigger: Trigger,
+        trigger: WatchKind,
         condition: Option<&str>,
     ) -> Result<BreakpointId> {
         condition.into_iter().try_for_each(expression::check)?;
         self.target()?;
-        let value = self.look(self.focus, |scope| scope.evaluate(text))?.shared_with(None);
+        let value = self.with_scope(self.focus, |scope| scope.evaluate(text))?.accessed_through(None);
         // This says why a value is not known.
         value.bytes()?;
-        let place = value.place().filter(|&(_, size)| size > 0);
-        let (address, size) = place.ok_or_else(|| refusal!("Cannot watch `{text}`, which is not in memory."))?;
+        let place = value.memory_range().filter(|&(_, size)| size > 0);
+        let (address, size) = place.ok_or_else(|| command_error!("Cannot watch `{text}`, which is not in memory."))?;
         let method = match address.space {
-            Space::Global => Method::Gpu { start: address.offset, size, id: None },
-            _ if trigger != Trigger::Write => return Err(refusal!("Only reads of global memory can be watched.")),
+            Space::Global => WatchMethod::Hardware { start: address.offset, size, id: None },
+            _ if trigger != WatchKind::Write => {
+                return Err(command_error!("Only reads of global memory can be watched."));
+            }
             space => match self.focused_wave()? {
                 (at, wave) if space == Space::Private => {
-                    Method::Private { wave: wave.clone(), calls: self.frame(at)?.calls }
+                    WatchMethod::Private { wave: wave.clone(), call_depth: self.frame(at)?.call_depth }
                 }
-                (_, wave) => Method::Shared { wave: wave.clone() },
+                (_, wave) => WatchMethod::Lds { wave: wave.clone() },
             },
         };
-        let added = self.breakpoints.add(Kind::Watch(Watch { expression: text.into(), value, trigger, method }));
+        let added =
+            self.breakpoints.add(BreakpointKind::Watch(Watchpoint { expression: text.into(), value, trigger, method }));
         added.condition = condition.map(String::from);
         let id = added.id;
-        self.keep_if_possible(id)
+        self.insert_or_discard(id)
     }
 
-    pub(super) fn watches(&self) -> impl Iterator<Item = (BreakpointId, &Watch)> {
+    pub(super) fn watchpoints(&self) -> impl Iterator<Item = (BreakpointId, &Watchpoint)> {
         self.breakpoints
             .enabled()
-            .filter_map(|it| if let Kind::Watch(watch) = &it.kind { Some((it.id, watch)) } else { None })
+            .filter_map(|it| if let BreakpointKind::Watch(watch) = &it.kind { Some((it.id, watch)) } else { None })
     }
 
-    pub(super) fn sync_watches(&mut self) -> Result<()> {
+    pub(super) fn sync_watchpoints(&mut self) -> Result<()> {
         let Some(target) = &mut self.target else { return Ok(()) };
         for breakpoint in self.breakpoints.all.values_mut() {
-            let Kind::Watch(Watch { trigger, method: Method::Gpu { start, size, id }, value, .. }) =
-                &mut breakpoint.kind
+            let BreakpointKind::Watch(Watchpoint {
+                trigger,
+                method: WatchMethod::Hardware { start, size, id },
+                value,
+                ..
+            }) = &mut breakpoint.kind
             else {
                 continue;
             };
@@ -118,23 +127,24 @@ impl Session {
     }
 
     /// A workgroup's LDS outlasts a wave that has ended, for as long as it has another.
-    pub(super) fn hand_over_watches(&mut self, ended: &Wave) {
-        let heir = self.threads().filter_map(|thread| thread.wave()).find(|it| it.shares_workgroup(ended));
-        let Some(heir) = heir.cloned() else { return };
+    pub(super) fn transfer_watchpoints(&mut self, ended: &Wave) {
+        let successor = self.threads().filter_map(|thread| thread.wave()).find(|it| it.shares_workgroup(ended));
+        let Some(successor) = successor.cloned() else { return };
         for breakpoint in self.breakpoints.all.values_mut() {
-            if let Kind::Watch(Watch { method: Method::Shared { wave }, value, .. }) = &mut breakpoint.kind
+            if let BreakpointKind::Watch(Watchpoint { method: WatchMethod::Lds { wave }, value, .. }) =
+                &mut breakpoint.kind
                 && wave.id == ended.id
             {
-                (*wave, *value) = (heir.clone(), value.clone().shared_with(Some(heir.id)));
+                (*wave, *value) = (successor.clone(), value.clone().accessed_through(Some(successor.id)));
             }
         }
     }
 
     /// Takes in what the user has assigned, which sets off no watchpoint.
-    pub(super) fn reread_watches(&mut self) {
+    pub(super) fn reread_watchpoints(&mut self) {
         let Some(target) = &self.target else { return };
         for breakpoint in self.breakpoints.all.values_mut() {
-            if let Kind::Watch(watch) = &mut breakpoint.kind
+            if let BreakpointKind::Watch(watch) = &mut breakpoint.kind
                 && let Ok(now) = watch.value.reread(&**target)
             {
                 watch.value = now;

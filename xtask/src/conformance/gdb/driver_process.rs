@@ -20,7 +20,7 @@ const ADDRESS_SANITIZER: &str = "-lasan";
 const RESULT: &str = "total 80000\n";
 
 pub fn check(depth: Depth) -> Result<String> {
-    let cases: [Case; _] = [inside_dlopen, sanitized, interrupt, shared_fate];
+    let cases: [Case; _] = [inside_dlopen, sanitized, interrupt, program_and_driver_end_together];
     run_all(depth, &cases.map(|case| (TARGETS[0], case)))?;
     Ok("a kernel inside dlopen, AddressSanitizer, Ctrl-C, and the death of either process".into())
 }
@@ -43,8 +43,8 @@ fn inside_dlopen(gpu: &Gpu) -> Result<()> {
 fn sanitized(gpu: &Gpu) -> Result<()> {
     let output = gpu.run().env("LSAN_OPTIONS", "log_threads=1").args(program(gpu, &[ADDRESS_SANITIZER])).outcome();
     let messages = String::from_utf8_lossy(&output.stderr);
-    let is_calm = messages.contains("Processing thread") && !messages.contains("was not suspended");
-    ensure!(output.stdout == RESULT.as_bytes() && is_calm, "{output:#?}");
+    let has_suspended_all_threads = messages.contains("Processing thread") && !messages.contains("was not suspended");
+    ensure!(output.stdout == RESULT.as_bytes() && has_suspended_all_threads, "{output:#?}");
     Ok(())
 }
 
@@ -56,7 +56,7 @@ fn interrupt(gpu: &Gpu) -> Result<()> {
 }
 
 /// Neither the program nor its driver outlives the other.
-fn shared_fate(gpu: &Gpu) -> Result<()> {
+fn program_and_driver_end_together(gpu: &Gpu) -> Result<()> {
     for kills_driver in [false, true] {
         let Spinning { mut run, program, driver, .. } = Spinning::start(gpu, 3)?;
         let _input = run.stdin.take();

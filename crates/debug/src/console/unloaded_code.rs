@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 
 use wavetap_object::{Input, Uri};
 
-use super::Shell;
+use super::Interpreter;
 use crate::source::Program;
 use crate::target::Object;
 
 /// A preview of more would hold up the first command.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// The objects' addresses are never shown, and need only be apart.
 const SPACING: u64 = 1 << 32;
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// The code that is loaded, or else the preview. Only names and lines mean anything in that.
     pub(super) fn symbols(&self) -> &Program {
         let loaded = self.session.program();
         if loaded.images().next().is_some() {
             return loaded;
         }
-        self.notebook.preview.get_or_init(|| {
+        self.state.unloaded_code.get_or_init(|| {
             let mut program = Program::default();
             program.update(self.session.executable().and_then(|name| objects_in(&locate(&name)?)).unwrap_or_default());
             program
@@ -43,7 +43,7 @@ fn objects_in(file: &Path) -> Option<Vec<Object>> {
     for entry in Input::open(&Uri::file(file)).ok()?.entries().flatten() {
         if entry.target().is_some() && *target.get_or_insert(entry.target()) == entry.target() {
             size += entry.bytes().len();
-            if size > MOST_BYTES {
+            if size > MAX_BYTES {
                 return None;
             }
             let base = SPACING * (1 + objects.len() as u64);

@@ -21,7 +21,7 @@ pub(super) struct Tree {
     /// In the order of the file, in which an entry comes before its children.
     nodes: Vec<Node>,
     /// What was wrong with the first unit that could not be read to its end.
-    pub(super) damage: Option<gimli::Error>,
+    pub(super) error: Option<gimli::Error>,
 }
 
 struct Node {
@@ -38,10 +38,10 @@ impl Tree {
         let section = |id: gimli::SectionId| Ok(Bytes::new(object.debug_section(id.name())?.into(), LittleEndian));
         let dwarf = gimli::Dwarf::load::<_, wavetap_object::Error>(section)?;
         let mut headers = dwarf.units();
-        let mut tree = Self { dwarf, units: Vec::new(), nodes: Vec::new(), damage: None };
+        let mut tree = Self { dwarf, units: Vec::new(), nodes: Vec::new(), error: None };
         while let Some(header) = headers.next().transpose() {
             let added = header.and_then(|header| tree.add_unit(header));
-            tree.damage = tree.damage.or(added.err());
+            tree.error = tree.error.or(added.err());
         }
         Ok(tree)
     }
@@ -128,7 +128,7 @@ impl Entry {
     }
 
     /// An attribute of this very entry.
-    pub(crate) fn own(&self, name: DwAt) -> Option<AttributeValue<Bytes>> {
+    pub(crate) fn own_attribute(&self, name: DwAt) -> Option<AttributeValue<Bytes>> {
         self.unit().entry(self.node().offset).ok()?.attr_value(name)
     }
 
@@ -140,15 +140,15 @@ impl Entry {
     }
 
     /// This entry, its origin, and so on.
-    pub(crate) fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
+    pub(crate) fn origin_chain(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), Self::origin).take(MAX_LINKS)
     }
 
     /// An attribute of this entry or of an origin, with the entry that has it.
     fn inherited(&self, name: DwAt) -> Option<(AttributeValue<Bytes>, Self)> {
-        match self.own(name) {
+        match self.own_attribute(name) {
             Some(value) => Some((value, self.clone())),
-            None => self.lineage().skip(1).find_map(|entry| Some((entry.own(name)?, entry))),
+            None => self.origin_chain().skip(1).find_map(|entry| Some((entry.own_attribute(name)?, entry))),
         }
     }
 
@@ -162,7 +162,7 @@ impl Entry {
 
     pub(crate) fn number(&self, name: DwAt) -> Option<u64> {
         let entry = |entry: Self| entry.unit().entry(entry.node().offset).ok()?.attr_value_raw(name);
-        let value = self.lineage().find_map(entry)?;
+        let value = self.origin_chain().find_map(entry)?;
         value.udata_value().or_else(|| value.sdata_value().map(i64::cast_unsigned))
     }
 
@@ -178,13 +178,13 @@ impl Entry {
     }
 
     pub(crate) fn follow(&self, reference: AttributeValue<Bytes>) -> Option<Self> {
-        let place = match reference {
+        let key = match reference {
             AttributeValue::UnitRef(offset) => (self.node().unit, offset),
             AttributeValue::DebugInfoRef(offset) => (self.tree.units.iter().enumerate())
                 .find_map(|(number, unit)| Some((number, offset.to_unit_offset(&unit.header)?)))?,
             _ => return None,
         };
-        self.tree.nodes.binary_search_by_key(&place, |node| (node.unit, node.offset)).ok().map(|id| self.at(id))
+        self.tree.nodes.binary_search_by_key(&key, |node| (node.unit, node.offset)).ok().map(|id| self.at(id))
     }
 
     /// Escaped for printing.
@@ -203,7 +203,7 @@ impl Entry {
 
     /// The scopes in which the source declares it, the innermost first.
     pub(crate) fn enclosing(&self) -> impl Iterator<Item = Self> + use<> {
-        let declared_in = |entry: &Self| entry.lineage().last()?.parent();
+        let declared_in = |entry: &Self| entry.origin_chain().last()?.parent();
         std::iter::successors(declared_in(self), declared_in).take(MAX_LINKS)
     }
 
@@ -253,7 +253,7 @@ impl Entry {
             gimli::DW_LANG_C17,
             gimli::DW_LANG_OpenCL,
         ];
-        !matches!(self.root().own(gimli::DW_AT_language), Some(AttributeValue::Language(it)) if C.contains(&it))
+        !matches!(self.root().own_attribute(gimli::DW_AT_language), Some(AttributeValue::Language(it)) if C.contains(&it))
     }
 
     /// Of a function. clang describes its calls only if it has optimised it.
@@ -276,7 +276,7 @@ impl Entry {
         ) {
             return true;
         }
-        match self.own(gimli::DW_AT_location) {
+        match self.own_attribute(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(gimli::Expression(bytes))) => {
                 let is_address = |&code| [gimli::DW_OP_addr, gimli::DW_OP_addrx].contains(&gimli::DwOp(code));
                 bytes.first().is_some_and(is_address) && bytes.last() != Some(&gimli::DW_OP_stack_value.0)

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use wavetap_object::parse_integer;
 
-use super::{Shell, say};
+use super::{Interpreter, outln};
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::value::{Format, Number};
 
 /// The first word, and the rest.
@@ -16,7 +16,7 @@ pub(super) fn first_word(text: &str) -> (&str, &str) {
 }
 
 /// Splits `/4xw p` into `4xw` and `p`.
-pub(super) fn letters(text: &str) -> (&str, &str) {
+pub(super) fn split_format_letters(text: &str) -> (&str, &str) {
     let Some(text) = text.strip_prefix('/') else { return ("", text) };
     let (letters, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(text.len()));
     (letters, rest.trim_start())
@@ -24,16 +24,18 @@ pub(super) fn letters(text: &str) -> (&str, &str) {
 
 /// Reads the `/x` of `print` and its kin.
 pub(super) fn format_and_rest(text: &str) -> Result<(Format, &str)> {
-    let (letters, rest) = letters(text);
+    let (letters, rest) = split_format_letters(text);
     match letters.chars().collect::<Vec<_>>()[..] {
         [] | ['s'] => Ok((Format::Natural, rest)),
         [letter] => Ok((Format::from_letter(letter).ok_or_else(|| undefined_format(letter))?, rest)),
-        _ => Err(refusal!("Counts and sizes are for `x`. Here the format is one letter: x, d, u, o, t, z, a, c or f.")),
+        _ => Err(command_error!(
+            "Counts and sizes are for `x`. Here the format is one letter: x, d, u, o, t, z, a, c or f."
+        )),
     }
 }
 
 pub(super) fn undefined_format(letter: char) -> crate::Error {
-    refusal!("Undefined output format \"{letter}\".")
+    command_error!("Undefined output format \"{letter}\".")
 }
 
 /// A sentence that names what was probably meant by `word`, after two spaces, or nothing.
@@ -46,9 +48,9 @@ pub(super) fn suggestion(word: &str, known: impl IntoIterator<Item = impl AsRef<
 }
 
 /// A list of threads, lanes or breakpoints, such as `1 3-5`. An empty one stands for all.
-pub(super) struct Numbers(Vec<RangeInclusive<u32>>);
+pub(super) struct NumberList(Vec<RangeInclusive<u32>>);
 
-impl Numbers {
+impl NumberList {
     /// Reads the list at the start of `text`, and gives the rest too.
     pub(super) fn leading(mut text: &str) -> Result<(Self, &str)> {
         let mut ranges = Vec::new();
@@ -73,22 +75,22 @@ impl Numbers {
         self.0.is_empty()
     }
 
-    pub(super) fn admits(&self, number: u32) -> bool {
+    pub(super) fn includes(&self, number: u32) -> bool {
         self.is_empty() || self.0.iter().any(|range| range.contains(&number))
     }
 
     /// Those of `existing` that are meant. A number or a range that means none is an error, which `unknown` words.
     pub(super) fn pick(&self, existing: impl Iterator<Item = u32>, unknown: &str) -> Result<Vec<u32>> {
-        let picked: Vec<_> = existing.filter(|&number| self.admits(number)).collect();
+        let picked: Vec<_> = existing.filter(|&number| self.includes(number)).collect();
         match self.0.iter().find(|range| !picked.iter().any(|number| range.contains(number))) {
-            Some(range) => Err(refusal!("{unknown} {}.", range.start())),
+            Some(range) => Err(command_error!("{unknown} {}.", range.start())),
             None => Ok(picked),
         }
     }
 }
 
 fn not_numbers(text: &str) -> crate::Error {
-    refusal!("Expected numbers or ranges such as `1 3-5`, not `{text}`.")
+    command_error!("Expected numbers or ranges such as `1 3-5`, not `{text}`.")
 }
 
 /// `*` for the row that is selected.
@@ -96,12 +98,14 @@ pub(super) fn marked(is_selected: bool, id: impl std::fmt::Display) -> String {
     format!("{} {id}", if is_selected { '*' } else { ' ' })
 }
 
-impl Shell<'_> {
+impl Interpreter<'_> {
     /// The value of an expression that must be a whole number.
     pub(super) fn integer<T: TryFrom<i128>>(&self, text: &str) -> Result<T> {
-        match self.session.look(self.session.focus(), |scope| scope.evaluate(text)?.number())? {
-            Number::Integer(number) => T::try_from(number).map_err(|_| refusal!("{number} is out of range here.")),
-            _ => Err(refusal!("Expected a whole number, not `{text}`.")),
+        match self.session.with_scope(self.session.focus(), |scope| scope.evaluate(text)?.number())? {
+            Number::Integer(number) => {
+                T::try_from(number).map_err(|_| command_error!("{number} is out of range here."))
+            }
+            _ => Err(command_error!("Expected a whole number, not `{text}`.")),
         }
     }
 
@@ -119,7 +123,7 @@ impl Shell<'_> {
         let widths: Vec<_> = (0..header.len()).map(|column| width(column).unwrap_or(0)).collect();
         for row in rows() {
             let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-            say!(self, "{}", cells.join("  ").trim_end());
+            outln!(self, "{}", cells.join("  ").trim_end());
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::types::{Kind, Member, Record, Type};
+use super::types::{Member, Record, Type, TypeKind};
 
 /// What stands for the name of a type that has none.
 pub(super) const ANONYMOUS: &str = "{...}";
@@ -13,39 +13,43 @@ const MAX_DEPTH: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Detail {
     Name,
-    Body,
+    ThreadKind,
     /// Within this many bodies, where only an anonymous type shows its own.
     Member(usize),
 }
 
 impl Detail {
-    fn opens(self, name: &str) -> bool {
-        self == Self::Body || matches!(self, Self::Member(..MAX_DEPTH)) && name.ends_with(ANONYMOUS)
+    fn shows_body(self, name: &str) -> bool {
+        self == Self::ThreadKind || matches!(self, Self::Member(..MAX_DEPTH)) && name.ends_with(ANONYMOUS)
     }
 }
 
 impl Type {
     /// What `ptype` says. Methods and static members are left out.
     pub(crate) fn definition(&self) -> String {
-        self.spell("", Detail::Body)
+        self.spell("", Detail::ThreadKind)
     }
 
     /// Writes the type around a declarator, such as `(*)` or `[4]`.
     fn spell(&self, declarator: &str, detail: Detail) -> String {
-        let tight = |mark: &str, target: &Self| match target.surface() {
-            Kind::Array { .. } | Kind::Function { .. } => target.spell(&format!("({mark}{declarator})"), detail),
-            _ => target.spell(&format!("{mark}{declarator}"), detail),
+        let with_prefix = |symbol: &str, target: &Self| match target.outermost_kind() {
+            TypeKind::Array { .. } | TypeKind::Function { .. } => {
+                target.spell(&format!("({symbol}{declarator})"), detail)
+            }
+            _ => target.spell(&format!("{symbol}{declarator}"), detail),
         };
-        let name = match self.surface() {
-            Kind::Void => "void",
-            Kind::Alias { target, .. } if detail == Detail::Body => return target.spell(declarator, detail),
-            Kind::Record(record) if detail.opens(&record.name) => &record_body(record, detail),
-            Kind::Enum { name, values, .. } if detail.opens(name) => &enum_body(name, values),
-            Kind::Integer { name, .. } | Kind::Float { name, .. } | Kind::Enum { name, .. } => name,
-            Kind::Record(Record { name, .. }) | Kind::Alias { name, .. } | Kind::Opaque { name, .. } => name,
-            Kind::Pointer { target, .. } => return tight("*", target),
-            Kind::Reference { target, mark, .. } => return tight(mark, target),
-            Kind::Array { element, count, is_vector } => {
+        let name = match self.outermost_kind() {
+            TypeKind::Void => "void",
+            TypeKind::Alias { target, .. } if detail == Detail::ThreadKind => return target.spell(declarator, detail),
+            TypeKind::Record(record) if detail.shows_body(&record.name) => &record_body(record, detail),
+            TypeKind::Enum { name, values, .. } if detail.shows_body(name) => &enum_body(name, values),
+            TypeKind::Integer { name, .. } | TypeKind::Float { name, .. } | TypeKind::Enum { name, .. } => name,
+            TypeKind::Record(Record { name, .. }) | TypeKind::Alias { name, .. } | TypeKind::Opaque { name, .. } => {
+                name
+            }
+            TypeKind::Pointer { target, .. } => return with_prefix("*", target),
+            TypeKind::Reference { target, symbol, .. } => return with_prefix(symbol, target),
+            TypeKind::Array { element, count, is_vector } => {
                 let count = count.map_or_else(String::new, |count| count.to_string());
                 return match is_vector {
                     true => {
@@ -54,14 +58,14 @@ impl Type {
                     false => element.spell(&format!("{declarator}[{count}]"), detail),
                 };
             }
-            Kind::Function { result, parameters } => {
+            TypeKind::Function { result, parameters } => {
                 let parameters = parameters.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
                 return result.spell(&format!("{declarator}({parameters})"), detail);
             }
-            Kind::Qualified { qualifier, target } if target.is_plain_pointer() => {
+            TypeKind::Qualified { qualifier, target } if target.is_plain_pointer() => {
                 return target.spell(format!(" {qualifier} {}", declarator.trim_start()).trim_end(), detail);
             }
-            Kind::Qualified { qualifier, target } => {
+            TypeKind::Qualified { qualifier, target } => {
                 return format!("{qualifier} {}", target.spell(declarator, detail));
             }
         };

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use wavetap_isa::{Isa, Reg};
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::Program;
 use crate::source::flow::{self, Facts, Flow, Half, Holder, Keeper, RETURN_ADDRESS, STACK_POINTER, StackAddress, Word};
 use crate::target::{Address, Lane, Register, Space, State, Wave, WaveId};
@@ -41,7 +41,7 @@ impl Storage {
                 all.get_mut(*start..start + bytes.len()).ok_or_else(too_short)?.copy_from_slice(bytes);
                 state.set_register(*wave, register, &all)
             }
-            Self::Computed(_) => Err(refusal!("Left operand of assignment is not an lvalue.")),
+            Self::Computed(_) => Err(command_error!("Left operand of assignment is not an lvalue.")),
         }
     }
 
@@ -61,17 +61,17 @@ impl Storage {
 }
 
 fn too_short() -> crate::Error {
-    refusal!("The value is larger than the place that holds it.")
+    command_error!("The value is larger than the place that holds it.")
 }
 
 /// A function's analysis, and what holds at one instruction. A call that has led nowhere has only the latter.
 type Analysis = (Option<Rc<Flow>>, Rc<Facts>);
 
-pub(crate) struct Activation {
+pub(crate) struct PhysicalFrame {
     /// Where it goes on.
     pub(crate) pc: u64,
     /// The instruction that it is at: in a caller, the call.
-    pub(crate) site: u64,
+    pub(crate) lookup_pc: u64,
     pub(crate) is_kernel: bool,
     wave: Wave,
     isa: Option<Isa>,
@@ -79,32 +79,32 @@ pub(crate) struct Activation {
     /// Made on first use, since a kernel that has made no call needs it only for its variables.
     analysis: OnceCell<Option<Analysis>>,
     /// The stack pointer at the call.
-    stack: Option<u32>,
+    entry_stack_pointer: Option<u32>,
     /// The lanes that made the call.
-    entered: Option<u64>,
+    entry_exec: Option<u64>,
     /// Where the caller's registers have been found.
-    found: RefCell<HashMap<(Reg, u32), Option<Storage>>>,
+    saved_registers: RefCell<HashMap<(Reg, u32), Option<Storage>>>,
 }
 
-impl Activation {
-    pub(super) fn innermost(program: &Program, state: &dyn State, wave: &Wave, site: u64) -> Self {
-        Self::new(program, state, wave, (wave.pc, site), None)
+impl PhysicalFrame {
+    pub(super) fn innermost(program: &Program, state: &dyn State, wave: &Wave, lookup_pc: u64) -> Self {
+        Self::new(program, state, wave, (wave.pc, lookup_pc), None)
     }
 
     fn new(program: &Program, state: &dyn State, wave: &Wave, at: (u64, u64), callee: Option<Rc<Self>>) -> Self {
-        let (pc, site) = at;
-        let function = program.image_at(site).and_then(|image| image.function_at(site));
+        let (pc, lookup_pc) = at;
+        let function = program.image_at(lookup_pc).and_then(|image| image.function_at(lookup_pc));
         let mut this = Self {
             pc,
-            site,
+            lookup_pc,
             is_kernel: function.is_some_and(|function| function.is_kernel),
             wave: wave.clone(),
             isa: wave.isa().ok(),
             callee,
             analysis: OnceCell::new(),
-            stack: None,
-            entered: None,
-            found: RefCell::default(),
+            entry_stack_pointer: None,
+            entry_exec: None,
+            saved_registers: RefCell::default(),
         };
         if function.is_none() && this.callee.is_none() && state.read(Address::global(pc), None, &mut [0]).is_err() {
             // Nothing can have run here, so the registers are still as the call has left them.
@@ -113,16 +113,17 @@ impl Activation {
             this.analyse(program);
         }
         if !this.is_kernel {
-            this.stack = this.find_stack(state);
-            this.entered = this.find_entered(state);
+            this.entry_stack_pointer = this.find_entry_stack_pointer(state);
+            this.entry_exec = this.find_entry_exec(state);
         }
         this
     }
 
     fn analyse(&self, program: &Program) -> Option<&Facts> {
         self.analysis.get_or_init(|| {
-            let flow = flow_at(program, self.site, self.isa?)?;
-            let facts = if self.callee.is_some() { flow.facts_in_call(self.site) } else { flow.facts_at(self.site) };
+            let flow = flow_at(program, self.lookup_pc, self.isa?)?;
+            let facts =
+                if self.callee.is_some() { flow.facts_in_call(self.lookup_pc) } else { flow.facts_at(self.lookup_pc) };
             Some((Some(flow), facts?))
         });
         self.facts()
@@ -144,14 +145,15 @@ impl Activation {
         if self.facts().is_none() {
             return Err(format!("no known function leads to {:#x}", self.pc));
         }
-        let half = |reg| match self.initial(state, reg, 0) {
+        let half = |reg| match self.entry_value(state, reg, 0) {
             Some(storage) => storage.word(state).map(u64::from).map_err(|error| error.to_string()),
             None => Err("frame did not save the PC".into()),
         };
         let pc = half(RETURN_ADDRESS[0])? | half(RETURN_ADDRESS[1])? << 32;
-        let site = self.isa.and_then(|isa| flow_at(program, pc.wrapping_sub(1), isa)?.call_before(pc));
-        let site = site.ok_or_else(|| format!("the return address {pc:#x} follows no call (corrupt stack?)"))?;
-        Ok(Some(Self::new(program, state, &self.wave, (pc, site), Some(Rc::clone(self)))))
+        let lookup_pc = self.isa.and_then(|isa| flow_at(program, pc.wrapping_sub(1), isa)?.call_before(pc));
+        let lookup_pc =
+            lookup_pc.ok_or_else(|| format!("the return address {pc:#x} follows no call (corrupt stack?)"))?;
+        Ok(Some(Self::new(program, state, &self.wave, (pc, lookup_pc), Some(Rc::clone(self)))))
     }
 
     pub(crate) fn is_innermost(&self) -> bool {
@@ -163,8 +165,8 @@ impl Activation {
         let lane = if reg.is_vector() { lane } else { 0 };
         if let Some(callee) = &self.callee {
             // The callee's own facts do not suffice, for it may have been reached through a tail call.
-            self.flow().filter(|flow| flow.call_keeps(self.site, reg))?;
-            return callee.initial(state, reg, lane);
+            self.flow().filter(|flow| flow.call_keeps(self.lookup_pc, reg))?;
+            return callee.entry_value(state, reg, lane);
         }
         let (register, word) = match reg {
             Reg::Sgpr(number) => (Register::Scalar(number), 0),
@@ -191,31 +193,33 @@ impl Activation {
     }
 
     /// Where the value is that a register had when this function was called.
-    pub(crate) fn initial(&self, state: &dyn State, reg: Reg, lane: u32) -> Option<Storage> {
-        if let Some(known) = self.found.borrow().get(&(reg, lane)) {
+    pub(crate) fn entry_value(&self, state: &dyn State, reg: Reg, lane: u32) -> Option<Storage> {
+        if let Some(known) = self.saved_registers.borrow().get(&(reg, lane)) {
             return known.clone();
         }
         let (facts, computed) = (self.facts()?, |word: u32| Storage::Computed(word.to_le_bytes().into()));
         let storage = match reg {
-            STACK_POINTER => self.stack.map(computed),
-            Reg::ExecLo => self.entered.map(|lanes| computed(lanes as u32)),
-            Reg::ExecHi => self.entered.map(|lanes| computed((lanes >> 32) as u32)),
+            STACK_POINTER => self.entry_stack_pointer.map(computed),
+            Reg::ExecLo => self.entry_exec.map(|lanes| computed(lanes as u32)),
+            Reg::ExecHi => self.entry_exec.map(|lanes| computed((lanes >> 32) as u32)),
             _ if reg.is_vector() => {
                 let holders = |has_entered| facts.holders(reg, lane, has_entered);
-                let mut holders = holders(self.entered? >> lane & 1 == 1);
+                let mut holders = holders(self.entry_exec? >> lane & 1 == 1);
                 holders.find_map(|holder| self.lane_of(state, holder, lane))
             }
-            _ => facts.kept().filter(|kept| kept.0 == Word::Initial(reg)).find_map(|kept| self.keeper(state, kept.1)),
+            _ => {
+                facts.kept().filter(|kept| kept.0 == Word::Initial(reg)).find_map(|kept| self.storage_of(state, kept.1))
+            }
         };
-        self.found.borrow_mut().insert((reg, lane), storage.clone());
+        self.saved_registers.borrow_mut().insert((reg, lane), storage.clone());
         storage
     }
 
-    fn keeper(&self, state: &dyn State, keeper: Keeper) -> Option<Storage> {
+    fn storage_of(&self, state: &dyn State, keeper: Keeper) -> Option<Storage> {
         match keeper {
             Keeper::Scalar(reg) => self.register(state, reg, 0),
             Keeper::Lane(holder, lane) => self.lane_of(state, holder, lane),
-            Keeper::Entered(holder) => self.lane_of(state, holder, self.entered?.trailing_zeros()),
+            Keeper::Entered(holder) => self.lane_of(state, holder, self.entry_exec?.trailing_zeros()),
         }
     }
 
@@ -224,21 +228,21 @@ impl Activation {
         match holder {
             Holder::Register(reg) => self.register(state, reg, lane),
             Holder::Stack(address) => {
-                let address = Address { space: Space::Private, offset: self.private(address)? };
+                let address = Address { space: Space::Private, offset: self.private_offset(address)? };
                 Some(Storage::Memory(address, Some(Lane { wave: self.wave.id, index: lane })))
             }
         }
     }
 
     /// An address of the frame as each lane sees it.
-    fn private(&self, address: StackAddress) -> Option<u64> {
-        Some(u64::from(address.resolve(self.stack?)? / flow::stack_scale(self.isa?)))
+    fn private_offset(&self, address: StackAddress) -> Option<u64> {
+        Some(u64::from(address.resolve(self.entry_stack_pointer?)? / flow::stack_scale(self.isa?)))
     }
 
-    fn find_stack(&self, state: &dyn State) -> Option<u32> {
+    fn find_entry_stack_pointer(&self, state: &dyn State) -> Option<u32> {
         self.facts()?.kept().find_map(|kept| match kept {
             (Word::Stack(StackAddress { alignment: 1, offset }), keeper) => {
-                Some(self.keeper(state, keeper)?.word(state).ok()?.wrapping_sub(offset.cast_unsigned()))
+                Some(self.storage_of(state, keeper)?.word(state).ok()?.wrapping_sub(offset.cast_unsigned()))
             }
             _ => None,
         })
@@ -246,9 +250,9 @@ impl Activation {
 
     /// A function must be able to switch on again every lane that called it. So each such lane is in one of the
     /// masks that it has made from EXEC, and no other lane is.
-    fn find_entered(&self, state: &dyn State) -> Option<u64> {
+    fn find_entry_exec(&self, state: &dyn State) -> Option<u64> {
         let facts = self.facts()?;
-        let read = |keeper| self.keeper(state, keeper)?.word(state).ok();
+        let read = |keeper| self.storage_of(state, keeper)?.word(state).ok();
         let lanes = |half: Half| {
             let holding = |word| facts.kept().filter(move |kept| kept.0 == word).filter_map(|kept| read(kept.1));
             holding(Word::Initial(half.exec())).next().or_else(|| holding(Word::Lanes(half)).reduce(|all, it| all | it))
@@ -260,18 +264,18 @@ impl Activation {
 
     /// Whether a lane has taken part in the call.
     pub(crate) fn has_entered(&self, lane: u32) -> bool {
-        self.is_kernel || self.entered.is_some_and(|lanes| lanes >> lane & 1 == 1)
+        self.is_kernel || self.entry_exec.is_some_and(|lanes| lanes >> lane & 1 == 1)
     }
 
     /// The lanes that run the frame's source line. EXEC differs from this while a register is saved for all lanes.
     pub(crate) fn active_lanes(&self, program: &Program, state: &dyn State) -> Option<u64> {
         if let Some(callee) = &self.callee {
-            return callee.entered;
+            return callee.entry_exec;
         }
-        let is_borrowed = |facts: &&Facts| {
+        let is_exec_overridden = |facts: &&Facts| {
             matches!(facts.scalar(Reg::ExecLo), Word::Constant(u32::MAX) | Word::IdleLanes(_) | Word::OtherLanes(_))
         };
-        let Some(saved) = self.analyse(program).filter(is_borrowed).and_then(|facts| facts.saved_exec) else {
+        let Some(saved) = self.analyse(program).filter(is_exec_overridden).and_then(|facts| facts.saved_exec) else {
             return Some(self.wave.exec);
         };
         wavetap_isa::Regs::new(saved, self.isa?.exec().count).iter().zip([0, 32]).try_fold(0, |all, (reg, shift)| {
@@ -287,8 +291,8 @@ impl Activation {
         }
         let (flow, facts) = self.analysis.get()?.as_ref()?;
         match (reg, facts.scalar(reg)) {
-            (flow::FRAME_POINTER, _) => self.private(flow.as_ref()?.frame?),
-            (_, Word::Stack(address)) => self.private(address),
+            (flow::FRAME_POINTER, _) => self.private_offset(flow.as_ref()?.frame?),
+            (_, Word::Stack(address)) => self.private_offset(address),
             _ => None,
         }
     }

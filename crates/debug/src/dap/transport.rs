@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 
 const MAX_HEADER_LINE: u64 = 1024;
 const MAX_MESSAGE: u64 = 64 << 20;
@@ -29,10 +29,10 @@ impl Request {
         parse(given).map_err(|problem| {
             // serde does not name the key at fault. That is the one which has the same problem all by itself.
             let members = given.as_object().filter(|_| !problem.starts_with("missing field")).into_iter().flatten();
-            let mut culprits =
+            let mut bad_keys =
                 members.filter(|&(key, value)| parse(&json!({ key: value })).err().as_ref() == Some(&problem));
-            let key = culprits.next().map_or(String::new(), |(key, _)| format!("{key}: "));
-            refusal!("The arguments of `{}` are wrong: {key}{problem}.", self.command)
+            let key = bad_keys.next().map_or(String::new(), |(key, _)| format!("{key}: "));
+            command_error!("The arguments of `{}` are wrong: {key}{problem}.", self.command)
         })
     }
 }
@@ -101,7 +101,7 @@ impl Client {
     }
 
     /// A line of the debugger's own, for the console.
-    pub(super) fn tell(&self, line: &str) {
+    pub(super) fn log(&self, line: &str) {
         self.output("console", &format!("{line}\n"));
     }
 

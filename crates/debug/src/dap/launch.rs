@@ -10,25 +10,25 @@ use serde_json::{Value as Json, json};
 use super::output::Stream;
 use super::{Adapter, Client, Server};
 use crate::Result;
-use crate::error::refusal;
-use crate::session::{Session, Subject};
+use crate::error::command_error;
+use crate::session::{Inferior, Session};
 
 /// What the editor says of itself.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Habits {
+pub(super) struct ClientOptions {
     lines_start_at1: bool,
     columns_start_at1: bool,
     pub(super) supports_invalidated_event: bool,
 }
 
-impl Default for Habits {
+impl Default for ClientOptions {
     fn default() -> Self {
         Self { lines_start_at1: true, columns_start_at1: true, supports_invalidated_event: false }
     }
 }
 
-impl Habits {
+impl ClientOptions {
     pub(super) fn line_to_editor(self, line: u32) -> u32 {
         line.saturating_sub((!self.lines_start_at1).into())
     }
@@ -87,7 +87,7 @@ impl Dimensions {
 /// Editors add keys of their own, so unknown ones are no error.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Launch {
+pub(super) struct LaunchArguments {
     program: Option<String>,
     args: Vec<String>,
     cwd: Option<PathBuf>,
@@ -101,22 +101,24 @@ pub(super) struct Launch {
     no_debug: bool,
 }
 
-impl Launch {
+impl LaunchArguments {
     /// The arguments of `wavetap debug` that mean the same.
     fn command_line(&self) -> Result<Vec<String>> {
         let program = self.program.as_ref().ok_or_else(|| {
-            refusal!("The launch configuration needs a `program`: a ROCm program, or the file that holds a kernel.")
+            command_error!(
+                "The launch configuration needs a `program`: a ROCm program, or the file that holds a kernel."
+            )
         })?;
         let [grid, block] = [&self.grid, &self.block].map(|sizes| sizes.as_ref().map(Dimensions::text));
         let is_kernel = self.kernel.is_some() || grid.is_some() || block.is_some();
         if is_kernel && (grid.is_none() || block.is_none()) {
-            return Err(refusal!("To launch one kernel, the configuration needs both `grid` and `block`."));
+            return Err(command_error!("To launch one kernel, the configuration needs both `grid` and `block`."));
         }
         let gpu = if is_kernel { "target" } else { "gpu" };
         let named = [(gpu, &self.gpu), ("kernel", &self.kernel), ("grid", &grid), ("block", &block)];
         let named = named.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
-        let subject = (!is_kernel).then(|| "--".into()).into_iter().chain([program.clone()]).chain(self.args.clone());
-        Ok(named.chain(self.options.clone()).chain(subject).collect())
+        let inferior = (!is_kernel).then(|| "--".into()).into_iter().chain([program.clone()]).chain(self.args.clone());
+        Ok(named.chain(self.options.clone()).chain(inferior).collect())
     }
 }
 
@@ -129,53 +131,55 @@ enum Pid {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Attach {
+pub(super) struct AttachArguments {
     #[serde(alias = "processId")]
     pid: Pid,
 }
 
-fn session(subject: Subject, client: &Client) -> Session {
+fn session(inferior: Inferior, client: &Client) -> Session {
     let client = client.clone();
-    Session::new(subject, Box::new(move |news| client.tell(news)))
+    Session::new(inferior, Box::new(move |message| client.log(message)))
 }
 
 impl Server<'_> {
     /// Starts the program, and holds it until the editor has set its breakpoints.
-    pub(super) fn launch(&self, launch: Launch) -> Result<Adapter> {
+    pub(super) fn launch(&self, launch: LaunchArguments) -> Result<Adapter> {
         if let Some(folder) = &launch.cwd {
             std::env::set_current_dir(folder)
-                .map_err(|error| refusal!("Cannot go to {}: {error}.", folder.display()))?;
+                .map_err(|error| command_error!("Cannot go to {}: {error}.", folder.display()))?;
         }
-        let (mut subject, mut streams) =
-            ((self.subject)(&launch.command_line()?).map_err(crate::Error::Command)?, vec![]);
-        if let Subject::Program(command) = subject {
+        let (mut inferior, mut streams) =
+            ((self.inferior)(&launch.command_line()?).map_err(crate::Error::Command)?, vec![]);
+        if let Inferior::Program(command) = inferior {
             let open = |category| {
                 let opened = Stream::open(category, self.client.clone());
-                opened.map_err(|error| refusal!("Cannot take the program's output: {error}."))
+                opened.map_err(|error| command_error!("Cannot take the program's output: {error}."))
             };
             let (out, err) = (open("stdout")?, open("stderr")?);
             streams = vec![out.clone(), err.clone()];
-            subject = Subject::Program(Box::new(move |arguments| {
+            inferior = Inferior::Program(Box::new(move |arguments| {
                 let mut command = command(arguments);
                 command.stdin(Stdio::null()).stdout(out.stdio()).stderr(err.stdio());
                 launch.env.iter().for_each(|(name, value)| set_variable(&mut command, name, value.as_deref()));
                 command
             }));
         }
-        let mut session = session(subject, &self.client);
+        let mut session = session(inferior, &self.client);
         session.start(None)?;
         let mut adapter = Adapter::new(self, session);
         (adapter.streams, adapter.ignores_breakpoints) = (streams, launch.no_debug);
         Ok(adapter)
     }
 
-    pub(super) fn attach(&self, Attach { pid }: Attach) -> Result<Adapter> {
+    pub(super) fn attach(&self, AttachArguments { pid }: AttachArguments) -> Result<Adapter> {
         let pid = match pid {
             Pid::Number(pid) => pid,
-            Pid::Text(text) => text.trim().parse().map_err(|_| refusal!("`{text}` is not the number of a process."))?,
+            Pid::Text(text) => {
+                text.trim().parse().map_err(|_| command_error!("`{text}` is not the number of a process."))?
+            }
         };
-        let subject = (self.subject)(&[format!("--pid={pid}")]).map_err(crate::Error::Command)?;
-        let mut session = session(subject, &self.client);
+        let inferior = (self.inferior)(&[format!("--pid={pid}")]).map_err(crate::Error::Command)?;
+        let mut session = session(inferior, &self.client);
         session.attach(pid)?;
         Ok(Adapter::new(self, session))
     }

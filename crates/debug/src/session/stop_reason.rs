@@ -6,12 +6,12 @@ use crate::value::Value;
 
 /// The thread that it concerns has the focus.
 #[derive(Clone)]
-pub(crate) enum Halt {
+pub(crate) enum StopReason {
     Breakpoint {
         id: BreakpointId,
         is_temporary: bool,
         /// Which of its several addresses, from 1.
-        site: Option<usize>,
+        location_number: Option<usize>,
     },
     Watchpoint {
         id: BreakpointId,
@@ -29,7 +29,7 @@ pub(crate) enum Halt {
         notes: Vec<String>,
     },
     /// A step has ended.
-    Arrived {
+    StepFinished {
         is_new_frame: bool,
     },
     /// The function that was to be finished has returned.

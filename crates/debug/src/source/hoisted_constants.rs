@@ -23,19 +23,19 @@ enum Effect {
     /// This may be a spill.
     Stores,
     /// It loads a variable, calls or branches, as a statement of its own would.
-    More,
+    Other,
 }
 
-pub(super) fn mend(lines: &mut Lines, index: &Index, object: &CodeObject<'_>) {
+pub(super) fn correct_lines(lines: &mut Lines, index: &Index, object: &CodeObject<'_>) {
     for function in object.functions().unwrap_or_default() {
         let start = function.range().start;
-        let is_plain = index.body_at(start).is_some_and(|body| !body.is_optimised());
-        let (Ok(isa), true) = (Isa::new(object.chip(), function.wave_size), is_plain) else { continue };
+        let is_unoptimised = index.body_at(start).is_some_and(|body| !body.is_optimised());
+        let (Ok(isa), true) = (Isa::new(object.chip(), function.wave_size), is_unoptimised) else { continue };
         let effect_of = |range: Range<u64>| {
             let [from, to] = [range.start, range.end].map(|address| address.saturating_sub(start) as usize);
-            function.code.get(from..to).map_or(Effect::More, |code| effect(isa, code))
+            function.code.get(from..to).map_or(Effect::Other, |code| effect(isa, code))
         };
-        mend_function(lines.rows_in_mut(function.range()), index, effect_of);
+        correct_function(lines.rows_in_mut(function.range()), index, effect_of);
     }
 }
 
@@ -44,15 +44,15 @@ fn effect(isa: Isa, code: &[u8]) -> Effect {
         Ok(inst) if inst.flow() == Flow::Next => match inst.memory().filter(|_| inst.class() != Class::ScalarMemory) {
             None => Effect::Computes,
             Some(access) if access.direction == Direction::Store => Effect::Stores,
-            Some(_) => Effect::More,
+            Some(_) => Effect::Other,
         },
-        _ => Effect::More,
+        _ => Effect::Other,
     });
     each.max().unwrap_or(Effect::Computes)
 }
 
 /// Goes backwards, so that a stray which stands before another one finds that mended.
-fn mend_function(rows: &mut [Row], index: &Index, effect_of: impl Fn(Range<u64>) -> Effect) {
+fn correct_function(rows: &mut [Row], index: &Index, effect_of: impl Fn(Range<u64>) -> Effect) {
     let frame = |row: &Row| {
         index.blocks_at(row.range.start).into_iter().rfind(|block| block.tag() != gimli::DW_TAG_lexical_block)
     };
@@ -66,16 +66,17 @@ fn mend_function(rows: &mut [Row], index: &Index, effect_of: impl Fn(Range<u64>)
         let (span, code) = (&spans[&(file, line)], rows[start].range.start..range.end);
         let mut after = rows[end..].iter().take(MAX_GAP).filter(|row| row.file == file).peekable();
         let before = rows[..start].iter().rev().take(MAX_GAP).filter(|row| row.file == file);
-        let is_over = span.start < start && before.take_while(|row| row.line != line).any(|row| row.line > line);
+        let line_has_finished =
+            span.start < start && before.take_while(|row| row.line != line).any(|row| row.line > line);
         let is_early = |next: &Row| span.end > end && next.line < line;
-        let is_late = |next: &Row| is_over && next.line > line;
-        let is_stray = |next: &&Row| {
+        let is_late = |next: &Row| line_has_finished && next.line > line;
+        let is_hoisted = |next: &&Row| {
             is_early(next) && effect_of(code.clone()) <= Effect::Stores
                 || is_late(next) && effect_of(code.clone()) == Effect::Computes
         };
-        if after.peek().is_some_and(is_stray) {
+        if after.peek().is_some_and(is_hoisted) {
             let own = frame(&rows[start]);
-            if let Some(line) = after.find(|row| frame(row) == own).filter(is_stray).map(|next| next.line) {
+            if let Some(line) = after.find(|row| frame(row) == own).filter(is_hoisted).map(|next| next.line) {
                 rows[start..end].iter_mut().for_each(|row| row.line = line);
             }
         }

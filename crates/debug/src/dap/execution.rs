@@ -1,0 +1,156 @@
+//! Moves the program, and tells the editor where that has ended.
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::Adapter;
+use super::request_queue::Interruptible;
+use super::stack::PLACEHOLDER_THREAD;
+use crate::Result;
+use crate::session::{Session, StepMode, StopReason, ThreadId};
+use crate::target::{Exit, Signal};
+
+#[derive(Clone)]
+pub(super) enum ResumeAction {
+    Continue,
+    Line(StepMode),
+    Instruction(StepMode),
+    Finish,
+    /// A command of the console.
+    ConsoleCommand(String),
+}
+
+pub(super) enum Step {
+    Over,
+    In,
+    Out,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StepArguments {
+    thread_id: u32,
+    granularity: Option<String>,
+}
+
+impl Adapter {
+    pub(super) fn resume(&mut self, resume_action: ResumeAction) -> Result<()> {
+        self.session.target()?;
+        self.resume_action = Some(resume_action);
+        Ok(())
+    }
+
+    pub(super) fn step(&mut self, step: Step, arguments: StepArguments) -> Result<Json> {
+        let thread = ThreadId(arguments.thread_id);
+        let pc = self.session.wave_of(thread)?.pc;
+        self.session.select(self.session.innermost_focus(thread)?)?;
+        // An editor shows code that has no lines as instructions.
+        let (program, by_instruction) =
+            (self.session.program(), arguments.granularity.as_deref() == Some("instruction"));
+        let has_lines = program.symbol_at(pc).is_some_and(|it| program.after_prologue(it.range.start).is_some());
+        let unit = if by_instruction || !has_lines { ResumeAction::Instruction } else { ResumeAction::Line };
+        let resume_action = match step {
+            Step::Over => unit(StepMode::Over),
+            Step::In => unit(StepMode::Into),
+            Step::Out => ResumeAction::Finish,
+        };
+        self.resume(resume_action).map(|()| Json::Null)
+    }
+
+    /// The program is stopped already, for this very request.
+    pub(super) fn pause(&mut self) -> Json {
+        if self.resume_action.take().is_some() {
+            self.stopped(json!({ "reason": "pause" }));
+        }
+        Json::Null
+    }
+
+    /// Moves until the motion ends, or until a request must be answered.
+    pub(super) fn run_inferior(&mut self) {
+        self.handles.expire();
+        match self.resume_action.clone() {
+            Some(ResumeAction::Continue) => self.resume_and_report(Interruptible::ByAnyRequest, Session::resume),
+            Some(ResumeAction::Line(mode)) => {
+                self.resume_and_report(Interruptible::ByUrgentRequest, |session| session.step_line(mode))
+            }
+            Some(ResumeAction::Instruction(mode)) => {
+                self.resume_and_report(Interruptible::ByUrgentRequest, |session| session.step_instruction(mode))
+            }
+            Some(ResumeAction::Finish) => self.resume_and_report(Interruptible::ByUrgentRequest, Session::finish),
+            Some(ResumeAction::ConsoleCommand(line)) => {
+                self.resume_in_console(|interpreter| interpreter.execute(&line))
+            }
+            None => {}
+        }
+    }
+
+    fn resume_and_report(
+        &mut self,
+        interruptible: Interruptible,
+        resume_action: impl FnOnce(&mut Session) -> Result<StopReason>,
+    ) {
+        let flag = self.session.interrupt_flag().clone();
+        let (reason, was_interrupted) =
+            self.queue.run_interruptibly(flag, interruptible, || resume_action(&mut self.session));
+        self.streams.iter().for_each(|stream| stream.flush());
+        match reason {
+            Ok(StopReason::Signal { signal: Signal::INT, .. }) if was_interrupted => {}
+            // The editor shows all there is to say of a step.
+            Ok(reason @ StopReason::StepFinished { .. }) => self.report(reason),
+            reason => self.resume_in_console(|interpreter| interpreter.report_and_run_commands(reason?)),
+        }
+    }
+
+    pub(super) fn report(&mut self, reason: StopReason) {
+        self.resume_action = None;
+        match reason {
+            StopReason::Exited(_, exit) => self.exited(exit),
+            StopReason::Breakpoint { id, .. } => {
+                self.stopped(json!({ "reason": self.breakpoints.reason(id), "hitBreakpointIds": [id.0] }));
+            }
+            StopReason::Watchpoint { id, .. } | StopReason::OutOfScope(id) => {
+                self.stopped(json!({ "reason": "data breakpoint", "hitBreakpointIds": [id.0] }));
+            }
+            StopReason::Signal { signal, notes } => {
+                let text = [signal.to_string()].into_iter().chain(notes).collect::<Vec<_>>().join("\n");
+                self.stopped(json!({ "reason": "exception", "description": signal.to_string(), "text": text }));
+                self.exception =
+                    Some(json!({ "exceptionId": signal.name(), "description": text, "breakMode": "always" }));
+            }
+            // With no wave left there is nothing for the editor to show.
+            StopReason::WaveEnded(_) if self.session.focused_wave().is_err() => {
+                self.resume_action = Some(ResumeAction::Continue)
+            }
+            StopReason::StepFinished { .. } | StopReason::Returned(_) | StopReason::WaveEnded(_) => {
+                self.stopped(json!({ "reason": "step" }))
+            }
+        }
+    }
+
+    pub(super) fn focused_thread(&self) -> u32 {
+        self.session.focus().map_or(PLACEHOLDER_THREAD, |focus| focus.thread).0
+    }
+
+    pub(super) fn stopped(&mut self, mut body: Json) {
+        self.exception = None;
+        if !self.session.is_live() {
+            return self.terminated();
+        }
+        (body["threadId"], body["allThreadsStopped"]) = (self.focused_thread().into(), true.into());
+        self.pending_events.push(("stopped", body));
+    }
+
+    pub(super) fn terminated(&mut self) {
+        self.resume_action = None;
+        self.pending_events.push(("terminated", json!({})));
+    }
+
+    fn exited(&mut self, exit: Exit) {
+        let code = match exit {
+            Exit::Code(code) => code,
+            Exit::Signal(signal) => 128 + signal.0,
+        };
+        self.pending_events.push(("exited", json!({ "exitCode": code })));
+        self.terminated();
+    }
+}
