@@ -1,4 +1,4 @@
-//! The words of a command, and tables.
+//! Parses the arguments of commands: words, formats, numbers and lists of numbers.
 
 use std::ops::RangeInclusive;
 
@@ -22,7 +22,7 @@ pub(super) fn split_format_letters(text: &str) -> (&str, &str) {
     (letters, rest.trim_start())
 }
 
-/// Reads the `/x` of `print` and its kin.
+/// Splits off the format of `print` and similar commands, such as `/x`.
 pub(super) fn format_and_rest(text: &str) -> Result<(Format, &str)> {
     let (letters, rest) = split_format_letters(text);
     match letters.chars().collect::<Vec<_>>()[..] {
@@ -38,7 +38,8 @@ pub(super) fn undefined_format(letter: char) -> crate::Error {
     command_error!("Undefined output format \"{letter}\".")
 }
 
-/// A sentence that names what was probably meant by `word`, after two spaces, or nothing.
+/// A "Did you mean" sentence with the name in `known` that is closest to `word`, to append to an error. Empty if none
+/// is close.
 pub(super) fn suggestion(word: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let distances = known.into_iter().map(|name| (strsim::osa_distance(word, name.as_ref()), name));
     let nearest = distances
@@ -47,11 +48,11 @@ pub(super) fn suggestion(word: &str, known: impl IntoIterator<Item = impl AsRef<
     nearest.map_or(String::new(), |(_, name)| format!("  Did you mean \"{}\"?", name.as_ref()))
 }
 
-/// A list of threads, lanes or breakpoints, such as `1 3-5`. An empty one stands for all.
+/// A list of thread, lane or breakpoint numbers, such as `1 3-5`. An empty list means all.
 pub(super) struct NumberList(Vec<RangeInclusive<u32>>);
 
 impl NumberList {
-    /// Reads the list at the start of `text`, and gives the rest too.
+    /// Parses the list at the start of `text`, and returns it with the rest of the text.
     pub(super) fn leading(mut text: &str) -> Result<(Self, &str)> {
         let mut ranges = Vec::new();
         while text.starts_with(|c: char| c.is_ascii_digit()) {
@@ -79,7 +80,8 @@ impl NumberList {
         self.is_empty() || self.0.iter().any(|range| range.contains(&number))
     }
 
-    /// Those of `existing` that are meant. A number or a range that means none is an error, which `unknown` words.
+    /// The numbers of `existing` that are in the list. If a number or range matches none, the error is `unknown`
+    /// followed by that number.
     pub(super) fn pick(&self, existing: impl Iterator<Item = u32>, unknown: &str) -> Result<Vec<u32>> {
         let picked: Vec<_> = existing.filter(|&number| self.includes(number)).collect();
         match self.0.iter().find(|range| !picked.iter().any(|number| range.contains(number))) {
@@ -93,7 +95,7 @@ fn not_numbers(text: &str) -> crate::Error {
     command_error!("Expected numbers or ranges such as `1 3-5`, not `{text}`.")
 }
 
-/// `*` for the row that is selected.
+/// An ID for the first column of a table, with a `*` if its row is the selected one.
 pub(super) fn marked(is_selected: bool, id: impl std::fmt::Display) -> String {
     format!("{} {id}", if is_selected { '*' } else { ' ' })
 }
@@ -109,12 +111,12 @@ impl Interpreter<'_> {
         }
     }
 
-    /// How often to do something: once, unless `text` says otherwise.
+    /// Parses a repeat count, which is 1 if `text` is empty.
     pub(super) fn count(&self, text: &str) -> Result<u32> {
         if text.is_empty() { Ok(1) } else { self.integer(text) }
     }
 
-    /// Prints rows in columns. A row of one cell is a remark, which takes no part in them.
+    /// Prints rows in aligned columns. A row with one cell is a remark, which does not affect the widths.
     pub(super) fn table(&mut self, header: &[&str], rows: &[Vec<String>]) -> Result<()> {
         let header: Vec<_> = header.iter().map(|title| title.to_string()).collect();
         let rows = || [&header].into_iter().chain(rows);

@@ -1,4 +1,4 @@
-//! `break`, `watch`, and the commands that change and list what they make.
+//! The commands that set, change and list breakpoints and watchpoints.
 
 use super::arguments::{NumberList, first_word};
 use super::locations::split_at_keyword;
@@ -44,7 +44,7 @@ impl Interpreter<'_> {
 
     pub(super) fn watch(&mut self, text: &str, trigger: WatchKind) -> Result<()> {
         let (text, condition) = split_at_keyword(text, "if");
-        // Every watchpoint here is on a place, as GDB's are with this option.
+        // Accept and ignore `-location`, because every watchpoint here already behaves as GDB's do with that option.
         let text = if let ("-l" | "-location", rest) = first_word(text) { rest } else { text };
         if text.is_empty() {
             return Err(command_error!("Argument required (expression to compute)."));
@@ -121,7 +121,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// Takes one line of a `commands` block.
+    /// Records one line of a `commands` block.
     pub(super) fn record(&mut self, line: &str) -> Result<()> {
         if line == "end" {
             self.state.recording = None;

@@ -1,4 +1,4 @@
-//! The table of commands, and how a line finds its own.
+//! The table of commands, and the lookup of a command by its name or an abbreviation.
 
 use super::Interpreter;
 use super::arguments::suggestion;
@@ -22,7 +22,7 @@ pub(super) enum Class {
 pub(super) enum Repeat {
     Never,
     Same,
-    /// The command with no arguments, which goes on from where it ended.
+    /// Repeat the command without its arguments, so that it continues where it ended.
     WithoutArguments,
 }
 
@@ -38,7 +38,7 @@ pub(super) enum ArgumentKind {
 pub(super) struct Command {
     /// One word, or `info` and another.
     pub(super) name: &'static str,
-    /// Other names, and beginnings that mean this command although others share them.
+    /// Other names, and abbreviations that select this command although they are ambiguous.
     pub(super) aliases: &'static [&'static str],
     pub(super) usage: &'static str,
     pub(super) summary: &'static str,
@@ -200,7 +200,7 @@ pub(super) const ALL: &[Command] = commands! {
     }
 };
 
-/// Commands of GDB's that would look like typing mistakes otherwise.
+/// GDB commands that wavetap does not have, each with advice. They would otherwise be reported as typing mistakes.
 const UNSUPPORTED: [(&[&str], &str); 5] = [
     (&["start", "starti"], "wavetap debugs only GPU code: use `tbreak KERNEL` and `run`."),
     (&["attach", "file", "target"], "Say what to debug on the command line: see `wavetap help debug`."),
@@ -212,7 +212,7 @@ const UNSUPPORTED: [(&[&str], &str); 5] = [
     ),
 ];
 
-/// The command that a line names, by any unambiguous beginning, and its arguments.
+/// Splits a line into its command, which may be abbreviated, and its arguments.
 pub(super) fn find(line: &str) -> Result<(&'static Command, &str)> {
     let (word, rest) = name_and_rest(line);
     if !is_info(word) {
@@ -228,13 +228,14 @@ pub(super) fn is_info(word: &str) -> bool {
     ["i", "inf", "info"].contains(&word)
 }
 
-/// The commands that follow `group`, with their own words.
+/// The commands in `group`, which is `""` or `"info "`, each with its name without that prefix.
 pub(super) fn members(group: &str) -> impl Iterator<Item = (&'static str, &'static Command)> {
     let named = ALL.iter().filter_map(move |command| Some((command.name.strip_prefix(group)?, command)));
     named.filter(|(word, _)| !word.contains(' '))
 }
 
-/// A name ends where it must, so that `p/x` and `p$pc` need no space.
+/// Splits off a command's name. It ends at the first character that cannot be in a name, so `p/x` and `p$pc` need no
+/// space.
 fn name_and_rest(line: &str) -> (&str, &str) {
     let line = line.trim();
     let is_in_name = |(at, c): (usize, char)| c.is_alphanumeric() || c == '_' || c == '-' && at > 1;
@@ -265,7 +266,7 @@ fn look_up(group: &str, word: &str) -> Result<&'static Command> {
     }
 }
 
-/// For a command that takes no arguments.
+/// Fails if a command that takes no arguments was given some.
 pub(super) fn no_arguments(arguments: &str) -> Result<()> {
     if arguments.is_empty() { Ok(()) } else { Err(command_error!("Junk at end of command: {arguments}")) }
 }

@@ -1,4 +1,4 @@
-//! What the word at the end of a line could become.
+//! Tab completion of commands, locations and expressions.
 
 use super::Interpreter;
 use super::arguments::first_word;
@@ -6,7 +6,7 @@ use super::commands::{self, ArgumentKind};
 use crate::expression::Scope;
 
 impl Interpreter<'_> {
-    /// Where the word starts, and the candidates in order.
+    /// Completes the last word of `line`. Returns the offset at which that word starts, and the sorted candidates.
     pub(crate) fn complete(&self, line: &str) -> (usize, Vec<String>) {
         let start = line.trim_end_matches(|c: char| c.is_alphanumeric() || "_$".contains(c)).len();
         let (start, mut candidates) = match commands::find(&line[..start]) {
@@ -44,7 +44,7 @@ fn names(group: &str) -> impl Iterator<Item = String> {
     commands::members(group).map(|(name, _)| name.into())
 }
 
-/// What is left of `apply all -q print x` for the command that is applied.
+/// Skips the arguments of `thread apply` or `lane apply`: `apply all -q print x` gives `print x`.
 fn inner_command(mut text: &str) -> &str {
     while let (word, rest) = first_word(text)
         && (["apply", "all", "active", "inactive"].contains(&word)
@@ -62,7 +62,7 @@ fn operands(scope: Scope, before: &str, is_register: bool) -> Vec<String> {
         return registers.iter().map(|register| format!("${register}")).collect();
     }
     let Some(owner) = before.strip_suffix('.').or_else(|| before.strip_suffix("->")) else { return scope.names() };
-    // Nothing made of these characters can assign.
+    // Evaluate only text made of these characters, which cannot contain an assignment.
     let plain = owner.replace("->", ".");
     let start = plain.trim_end_matches(|c: char| c.is_alphanumeric() || "_$.[]".contains(c)).len();
     let members = scope.evaluate(&plain[start..]).map(|value| scope.children(&value)).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The commands that start, move and end the program.
+//! The commands that start, resume, step and end the inferior.
 
 use super::commands::no_arguments;
 use super::{Interpreter, outln};
@@ -119,7 +119,7 @@ impl Interpreter<'_> {
     fn end_run(&mut self, arguments: &str, end: fn(&mut Session) -> Result<()>, verb: &str) -> Result<()> {
         no_arguments(arguments)?;
         let process = self.session.process();
-        // Output that cannot be written must not keep a process stopped.
+        // Report a failed flush only afterwards, so that a closed output cannot leave the process stopped.
         let flushed = self.flush();
         end(self.session).and(flushed)?;
         outln!(self, "[{} {verb}]", super::stops::inferior(process));

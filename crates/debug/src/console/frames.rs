@@ -11,7 +11,7 @@ use crate::session::{Focus, ThreadKind, function_matches};
 use crate::stack::Frame;
 
 impl Interpreter<'_> {
-    /// `store (p=0x1000, v=15) at a.hip:7`
+    /// Describes a frame in one line, as in `store (p=0x1000, v=15) at a.hip:7`.
     pub(super) fn frame_line(&mut self, at: Focus) -> Result<String> {
         if let ThreadKind::Host(id) = self.session.thread(at.thread)?.kind {
             let thread = self.session.target()?.host_thread(id)?;
@@ -21,7 +21,7 @@ impl Interpreter<'_> {
         self.describe_frame(at, &self.session.frame(at)?)
     }
 
-    /// The same, of a wave whose frame is at hand.
+    /// Like [`Self::frame_line`], for a wave's frame that has already been unwound.
     pub(super) fn describe_frame(&self, at: Focus, frame: &Frame) -> Result<String> {
         let address = if frame.line.is_some() { String::new() } else { format!("{:#018x} in ", frame.pc) };
         let scope = self.session.scope(Some((self.session.wave_of(at.thread)?, frame)), at.lane);
@@ -84,7 +84,7 @@ impl Interpreter<'_> {
         self.show_frame()
     }
 
-    /// Goes outwards if `direction` is 1, and inwards if it is -1.
+    /// Selects the frame `count` levels away: up towards the kernel if `direction` is 1, and down if it is -1.
     pub(super) fn move_frame(&mut self, count: &str, direction: isize) -> Result<()> {
         let (at, steps) = (self.selected()?, self.count(count)? as isize * direction);
         let outermost = self.session.backtrace(at.thread, usize::MAX)?.frames.len() - 1;

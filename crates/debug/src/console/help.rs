@@ -1,4 +1,4 @@
-//! `help`
+//! The `help` command.
 
 use super::commands::{self, ArgumentKind, Class, Command};
 use super::{Interpreter, outln};

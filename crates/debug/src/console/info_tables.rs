@@ -1,4 +1,4 @@
-//! The lists of GPUs, queues, dispatches and libraries.
+//! `info agents`, `info queues`, `info dispatches` and `info sharedlibrary`.
 
 use std::fmt::Display;
 
@@ -76,12 +76,13 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// A program that is not running has none of anything.
+    /// Gets a list from the target. It is empty if the inferior is not running.
     fn query_target<T>(&mut self, list: impl FnOnce(&mut dyn Target) -> Result<Vec<T>>) -> Result<Vec<T>> {
         self.session.target().map_or(Ok(Vec::new()), list)
     }
 
-    /// Prints the rows that `text` asks for, and marks the one that the selected wave belongs to.
+    /// Prints the rows whose IDs `text` lists, or all if it is empty, and marks the one that the selected wave belongs
+    /// to.
     fn info_table(
         &mut self,
         what: &str,

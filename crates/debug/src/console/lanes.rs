@@ -1,4 +1,4 @@
-//! `lane`, `info lanes`, and one expression across a wave.
+//! `lane`, `info lanes`, and `lanes`, which evaluates an expression in every lane of a wave.
 
 use super::arguments::{NumberList, first_word, format_and_rest, marked};
 use super::{Interpreter, outln};
@@ -8,7 +8,7 @@ use crate::session::Focus;
 use crate::target::Wave;
 
 const PER_ROW: usize = 8;
-/// Eight values of this width still fit a terminal.
+/// Eight values of this width still fit on a line of a terminal.
 const WIDEST_IN_GRID: usize = 14;
 const INACTIVE: &str = "<inactive>";
 
@@ -16,7 +16,7 @@ const INACTIVE: &str = "<inactive>";
 enum Activity {
     Active,
     Inactive,
-    /// It lies beyond the end of the workgroup.
+    /// The lane is not a work-item, because the workgroup ends before it.
     Unused,
 }
 
@@ -77,7 +77,7 @@ impl Interpreter<'_> {
         }
         let (at, wave) = self.session.focused_wave()?;
         let (frame, activities) = (self.session.frame(at)?, self.activities()?);
-        // A mistake in the expression is told once, not for each lane.
+        // Check the expression first, so that a mistake in it is reported once and not for each lane.
         self.session.scope(Some((wave, &frame)), at.lane).type_of(expression)?;
         let cells =
             activities.iter().zip(0..).take_while(|(it, _)| **it != Activity::Unused).map(|(activity, lane)| {
@@ -94,14 +94,14 @@ impl Interpreter<'_> {
         self.session.reread(at.thread)
     }
 
-    /// `AMDGPU Lane 1:2:1:1/5 (0,0,0)[5,0,0]`, with the workgroup and the work-item.
+    /// A lane's ID with its workgroup and work-item, as in `AMDGPU Lane 1:2:1:1/5 (0,0,0)[5,0,0]`.
     pub(super) fn lane_id(&self, wave: &Wave, lane: u32) -> String {
         let triple = |it: Option<[u32; 3]>| it.map_or("?,?,?".into(), |[x, y, z]| format!("{x},{y},{z}"));
         let item = self.session.dispatch_of(wave).and_then(|dispatch| wave.work_item(dispatch, lane));
         format!("AMDGPU Lane {}/{lane} ({})[{}]", wave.target_id(), triple(wave.position.map(|it| it.0)), triple(item))
     }
 
-    /// Of each lane, in the selected frame.
+    /// The activity of each lane in the selected frame.
     fn activities(&self) -> Result<Vec<Activity>> {
         let (at, wave) = self.session.focused_wave()?;
         let active = self.session.with_scope(Some(at), |scope| Ok(scope.active_lanes()))?.unwrap_or(wave.exec);
@@ -143,7 +143,8 @@ fn chosen(word: &str) -> Option<&'static [Activity]> {
     }
 }
 
-/// One line for each distinct value if there are few, or they are long. Otherwise a grid.
+/// Formats one value for each lane. Lanes are grouped by value if there are few runs of equal values, or if the values
+/// are long. Otherwise the values form a grid.
 fn lay_out(cells: &[String]) -> Vec<String> {
     let mut groups: Vec<(&str, Vec<usize>)> = Vec::new();
     for (lane, cell) in cells.iter().enumerate() {
@@ -166,7 +167,7 @@ fn lay_out(cells: &[String]) -> Vec<String> {
     short.chunks(PER_ROW).zip((0..).step_by(PER_ROW)).map(row).collect()
 }
 
-/// `0-3, 8`
+/// Formats lane numbers as ranges, as in `0-3, 8`.
 fn ranges(lanes: &[usize]) -> String {
     let range = |run: &[usize]| match *run {
         [first, .., last] => format!("{first}-{last}"),

@@ -1,4 +1,4 @@
-//! Source lines: `list`, `info line`, and the line at a stop.
+//! Prints source lines: for `list`, for `info line`, and at a stop.
 
 use std::path::Path;
 
@@ -10,12 +10,12 @@ use crate::error::command_error;
 use crate::session::Location;
 use crate::source::{Line, Linespec};
 
-/// What a bare `list` goes on with.
+/// The state from which `list` with no arguments continues.
 pub(super) struct Listing {
     pub(super) size: u32,
     /// The line of the last stop or listing.
     here: Option<Line>,
-    /// The first and the last line that `list` has shown since.
+    /// The first and the last line that `list` has shown since the last stop.
     shown: Option<(u32, u32)>,
 }
 
@@ -26,7 +26,7 @@ impl Default for Listing {
 }
 
 impl Interpreter<'_> {
-    /// Prints one line, and makes it the place that `list` starts from.
+    /// Prints one source line, and makes it the current line for `list`.
     pub(super) fn show_line(&mut self, prefix: &str, line: &Line) -> Result<()> {
         (self.state.listing.here, self.state.listing.shown) = (Some(line.clone()), None);
         match self.state.sources.trusted_line(&line.path.to_string_lossy(), line.checksum, line.number) {
@@ -36,7 +36,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// What a bare line number refers to: the last place shown, or else the first kernel.
+    /// The line whose file a plain line number refers to: the last one shown, or else the start of the first kernel.
     pub(super) fn current_line(&self) -> Result<Line> {
         let program = self.symbols();
         let kernels = program.images().flat_map(|image| image.functions()).filter(|function| function.is_kernel);

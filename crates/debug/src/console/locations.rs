@@ -1,4 +1,4 @@
-//! Reads places in the code: `saxpy`, `a.hip:7`, `7`, `+2`, `*0x1000`, `*saxpy+8`.
+//! Parses code locations: `saxpy`, `a.hip:7`, `7`, `+2`, `*0x1000` and `*saxpy+8`.
 
 use wavetap_object::parse_integer;
 
@@ -9,7 +9,7 @@ use crate::error::command_error;
 use crate::session::Location;
 use crate::source::{Image, Linespec};
 
-/// Splits `PLACE if CONDITION` at a keyword that stands by itself.
+/// Splits text such as `LOCATION if CONDITION` at `keyword`, which must be a whole word.
 pub(super) fn split_at_keyword<'a>(text: &'a str, keyword: &str) -> (&'a str, Option<&'a str>) {
     let is_alone = |&(at, _): &(usize, &str)| {
         let (before, after) = (&text[..at], &text[at + keyword.len()..]);
@@ -24,7 +24,7 @@ fn unquoted(text: &str) -> &str {
     text.trim().trim_matches(['\'', '"'])
 }
 
-/// Splits at the last colon that is no part of a `::`.
+/// Splits `FILE:REST` at the last colon that is not part of a `::`.
 fn split_file(text: &str) -> Option<(&str, &str)> {
     let mut parts = text.rmatch_indices(':').map(|(at, _)| (&text[..at], &text[at + 1..]));
     parts.find(|(before, after)| !before.ends_with(':') && !after.starts_with(':'))
@@ -35,7 +35,7 @@ fn is_function_name(text: &str) -> bool {
 }
 
 impl Interpreter<'_> {
-    /// An empty text is where the selected frame is.
+    /// Parses a location. Empty text means the PC of the selected frame.
     pub(super) fn location(&self, text: &str) -> Result<Location> {
         if text.is_empty() {
             let (at, _) =
@@ -71,7 +71,8 @@ impl Interpreter<'_> {
         }
     }
 
-    /// A function's address is not known until its code is loaded, and differs between runs.
+    /// Parses the text after a `*`. `FUNCTION+BYTES` stays symbolic, because a function's address is not known until
+    /// its code is loaded, and differs between runs.
     fn address_location(&self, text: &str) -> Result<Location> {
         let (name, offset) =
             text.split_once('+').map_or((text, Some(0)), |(name, it)| (name, parse_integer::<u64>(it)));

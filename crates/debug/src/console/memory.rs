@@ -1,4 +1,4 @@
-//! `x` and `disassemble`.
+//! `x`, `disassemble` and `info symbol`.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::error::command_error;
 use crate::target::{Address, Lane, Space};
 use crate::value::{Format, format_unit};
 
-/// What a bare `x` goes on with.
+/// The address, count, format and unit size with which `x` continues when it is given none.
 #[derive(Clone, Copy)]
 pub(super) struct ExamineOptions {
     next: Option<Address>,
@@ -27,7 +27,7 @@ impl Default for ExamineOptions {
 }
 
 impl ExamineOptions {
-    /// Applies letters such as `8xw`.
+    /// Applies the count, format and size after the slash, such as `8xw`.
     fn with(mut self, letters: &str) -> Result<Self> {
         let is_hex = letters.strip_prefix("0x").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let rest = letters[if is_hex { 2 } else { 0 }..].trim_start_matches(|c: char| c.is_ascii_digit());
@@ -93,7 +93,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// Prints a line of at most `most` units, and gives their number and their bytes.
+    /// Prints one line of at most `most` units. Returns the number of units printed, and their total size in bytes.
     fn examine_line(&mut self, address: Address, options: ExamineOptions, most: u32) -> Result<(u32, u64)> {
         let is_global = matches!(address.space, Space::Global | Space::Generic);
         let label = if is_global { self.symbolic(address.offset) } else { address.to_string() };
@@ -177,7 +177,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// `0x1004 <kernel+4>`
+    /// An address with its symbol, as in `0x1004 <kernel+4>`.
     pub(super) fn symbolic(&self, address: u64) -> String {
         format!("{address:#x}{}", self.symbol_suffix(address))
     }
@@ -199,7 +199,7 @@ impl Interpreter<'_> {
         self.session.with_scope(self.session.focus(), |scope| scope.evaluate(expression)?.as_address())
     }
 
-    /// The code that `disassemble` is asked for, and its name if it is a whole function.
+    /// The range that the arguments of `disassemble` name, and the function's name if it is a whole function.
     fn code_range(&self, text: &str) -> Result<(Range<u64>, Option<String>)> {
         let address = match text.rsplit_once(',').filter(|(_, end)| !end.ends_with([')', '>', '\''])) {
             Some((start, end)) => {

@@ -1,4 +1,4 @@
-//! The session in GDB's commands and words.
+//! The command-line front end, which has GDB's commands and messages.
 
 mod arguments;
 mod breakpoints;
@@ -37,20 +37,20 @@ use crate::{Error, Result, expression};
 
 /// A debugger that takes GDB's commands, one line at a time.
 ///
-/// It must stay on the thread that made it, which is the one that traces the program. Dropping it kills a program
-/// that it started, and leaves one that it attached to running.
+/// It must stay on the thread that created it, because that thread traces the inferior. Dropping it kills an inferior
+/// that it started, and detaches from any other.
 pub struct Console {
     session: Session,
     state: ConsoleState,
-    /// What an empty line stands for.
+    /// The command that an empty line repeats.
     repeat: Option<String>,
 }
 
-/// What commands remember from one to the next.
+/// The state that is kept from one command to the next.
 #[derive(Default)]
 pub(crate) struct ConsoleState {
     sources: Sources,
-    /// The program's own GPU code, before it is loaded.
+    /// The GPU code in the program's file, which is used for names and lines until code is loaded.
     unloaded_code: OnceCell<Program>,
     listing: listing::Listing,
     examine: memory::ExamineOptions,
@@ -59,36 +59,36 @@ pub(crate) struct ConsoleState {
     arguments: Option<String>,
     /// The commands to run when a breakpoint is hit.
     breakpoint_commands: BTreeMap<BreakpointId, Vec<String>>,
-    /// The breakpoints whose commands are being typed.
+    /// The breakpoints whose `commands` block is being read.
     recording: Option<Vec<BreakpointId>>,
-    /// The commands of the breakpoint that has just been hit.
+    /// The commands of the breakpoint that has just been hit, which are still to be run.
     pending_commands: Vec<String>,
-    /// How many `source` commands are under way.
+    /// The number of nested `source` commands that are running.
     source_depth: u32,
     skips_confirmation: bool,
     exit_status: Option<u8>,
-    /// The last stop that was reported, for an editor.
+    /// The last stop that was reported. The DAP server takes it, to tell the editor.
     pub(crate) last_stop: Option<StopReason>,
 }
 
 impl ConsoleState {
-    /// Whether lines are kept for a breakpoint instead of being run.
+    /// Whether lines are being collected for a `commands` block instead of being run.
     pub(crate) fn is_recording(&self) -> bool {
         self.recording.is_some()
     }
 }
 
-/// All that a command works with.
+/// Runs commands on a session, and prints to `out`. The other modules of the console add the commands as methods.
 pub(crate) struct Interpreter<'a> {
     pub(crate) session: &'a mut Session,
     pub(crate) state: &'a mut ConsoleState,
     pub(crate) out: &'a mut dyn Write,
 }
 
-/// Prints a line, and ends the command if that fails.
+/// Prints a line to an interpreter's output, and returns from the command if that fails.
 ///
-/// Names are escaped where they are read from the program, because only there can their line breaks be told from ours.
-/// Anything else that a terminal would obey is caught here.
+/// Control characters other than line breaks and tabs are escaped here. Names from the inferior are also escaped where
+/// they are read, because only there can their line breaks be told from the debugger's own.
 macro_rules! outln {
     ($interpreter:expr, $($text:tt)*) => {
         writeln!($interpreter.out, "{}", wavetap_object::text::escape_keeping_layout(&format!($($text)*)))
@@ -98,17 +98,18 @@ macro_rules! outln {
 use outln;
 
 impl Console {
-    /// `notify` gets warnings, which begin with `warning:`, and other news, also while the program runs.
+    /// Creates a console for `inferior`, without starting it. `notify` is called with warnings, which begin with
+    /// `warning:`, and other messages, even while the inferior runs.
     pub fn new(subject: Inferior, notify: impl FnMut(&str) + 'static) -> Self {
         Self { session: Session::new(subject, Box::new(notify)), state: ConsoleState::default(), repeat: None }
     }
 
-    /// Stops a running process, and says where it is.
+    /// Attaches to a running process, and prints where it has stopped.
     pub fn attach(&mut self, pid: u32, out: &mut dyn Write) -> Result<()> {
         self.with_interpreter(out, |interpreter| interpreter.attach(pid))
     }
 
-    /// Runs one command. An empty line repeats the last one, where GDB would.
+    /// Runs one command. An empty line repeats the last command, if GDB would repeat it.
     pub fn execute(&mut self, line: &str, out: &mut dyn Write) -> Result<()> {
         let is_repeat = line.trim().is_empty();
         let line = if is_repeat { self.repeat.take().unwrap_or_default() } else { line.into() };
@@ -121,7 +122,7 @@ impl Console {
         self.with_interpreter(out, |interpreter| interpreter.execute(&line))
     }
 
-    /// What to ask a user who has typed `line`, if it would end the program and `set confirm off` was not given.
+    /// The question to ask before running `line`, if that would kill the inferior and `set confirm off` was not given.
     pub fn confirmation_prompt(&self, line: &str) -> Option<&'static str> {
         let needs_confirmation =
             self.session.is_live() && !self.state.skips_confirmation && self.state.recording.is_none();
@@ -134,32 +135,33 @@ impl Console {
         }
     }
 
-    /// Where in `line` its last word starts, and what that word could become.
+    /// Completes the last word of `line`. Returns the offset at which that word starts, and the candidates.
     pub fn complete(&mut self, line: &str) -> (usize, Vec<String>) {
         Interpreter { session: &mut self.session, state: &mut self.state, out: &mut std::io::sink() }.complete(line)
     }
 
-    /// What to show before the next line.
+    /// The prompt for the next line.
     pub fn prompt(&self) -> &'static str {
         if self.state.recording.is_some() { ">" } else { "(wavetap) " }
     }
 
-    /// Setting this, from any thread or signal handler, stops the program or the command that is running.
+    /// A flag that interrupts the inferior or the running command when it is set. Any thread or signal handler may set
+    /// it.
     pub fn interrupt_flag(&self) -> Arc<AtomicBool> {
         self.session.interrupt_flag().clone()
     }
 
-    /// The status that `quit` has asked for, once it has been given.
+    /// The exit status that `quit` has asked for. `None` until `quit` has been run.
     pub fn exit_status(&self) -> Option<u8> {
         self.state.exit_status
     }
 
-    /// To be called when no more lines will come. It fails if they have ended inside a `commands`.
+    /// Call this at the end of the input. It fails if a `commands` block is still open.
     pub fn end_input(&mut self) -> Result<()> {
         self.state.recording.take().map_or(Ok(()), |_| Err(command_error!("The input has a `commands` with no `end`.")))
     }
 
-    /// Does what dropping it would, and tells of any failure.
+    /// Kills or detaches from the inferior as dropping the console would, but reports any error.
     pub fn close(mut self, out: &mut dyn Write) -> Result<()> {
         self.with_interpreter(out, |interpreter| interpreter.kill_or_detach())
     }
@@ -176,27 +178,27 @@ impl Console {
 }
 
 impl Interpreter<'_> {
-    /// Runs a line, and then the commands of the breakpoints that it leads to.
+    /// Runs a line, and then the commands of any breakpoints that are hit as a result.
     pub(crate) fn execute(&mut self, line: &str) -> Result<()> {
         self.state.pending_commands.clear();
         self.dispatch(line)?;
         self.run_pending_commands()
     }
 
-    /// Reports a stop that no command has led to, and runs its breakpoint's commands.
+    /// Reports a stop that did not come from a console command, and runs the commands of its breakpoint.
     pub(crate) fn report_and_run_commands(&mut self, reason: StopReason) -> Result<()> {
         self.report(reason, self.session.focus())?;
         self.run_pending_commands()
     }
 
-    /// Whether a line is meant as a command, where it could also be an expression.
+    /// Whether a line is meant as a command rather than an expression. An editor's console takes both.
     pub(crate) fn is_command(&self, line: &str) -> bool {
         let line = line.trim();
         let word = line.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
         let is_expression = expression::check(line).is_ok();
         let is_command = self.session.with_scope(self.session.focus(), |scope| match commands::find(line) {
             Ok(_) => Ok(!is_expression || !scope.names().iter().any(|name| name == word)),
-            // A mistyped command.
+            // An unknown word that is not a variable either is probably a mistyped command.
             Err(_) => Ok(word.starts_with(char::is_alphabetic)
                 && (line == word || !is_expression)
                 && scope.evaluate(word).is_err()),
@@ -209,7 +211,7 @@ impl Interpreter<'_> {
             for line in mem::take(&mut self.state.pending_commands).iter().filter(|line| *line != "silent") {
                 self.check_interrupt()?;
                 self.dispatch(line)?;
-                // As in GDB, what follows a motion is dropped: the next stop may have commands of its own.
+                // As in GDB, skip the rest after a command that resumes. The next stop may have commands of its own.
                 if is_execution_command(line) {
                     break;
                 }
@@ -259,18 +261,18 @@ impl Interpreter<'_> {
         }
     }
 
-    /// For loops that could go on for long.
+    /// Fails if the user has pressed Ctrl-C. Call this in loops that can run for a long time.
     fn check_interrupt(&self) -> Result<()> {
         if self.session.interrupt_flag().swap(false, Ordering::Relaxed) { Err(command_error!("Quit")) } else { Ok(()) }
     }
 
-    /// To be called before anything else can print: the program, or the session's news.
+    /// Call this before the inferior or `notify` can print, to keep the output in order.
     fn flush(&mut self) -> Result<()> {
         self.out.flush().map_err(Error::Output)
     }
 }
 
-/// Whether a line is a command that starts, moves or ends the program.
+/// Whether a line is a command that starts, resumes or ends the inferior.
 pub(crate) fn is_execution_command(line: &str) -> bool {
     commands::find(line).is_ok_and(|(command, _)| command.class == commands::Class::Running)
 }

@@ -1,34 +1,34 @@
-//! Reads the lines of a script, from a file or from a pipe, as editors save them.
+//! Reads the lines of a command script from a file or a pipe, with the encodings and line endings that editors use.
 
 use std::io::{self, BufRead};
 
 use encoding_rs::{Decoder, UTF_8};
 
-/// The lines of a script, each as soon as it has arrived.
+/// An iterator over the lines of a command script. Each line is returned as soon as it has been read.
 ///
-/// The text is UTF-8, or UTF-16 with a byte order mark. A line ends with LF, CRLF, CR or the end of the input. Bytes
-/// that are not text become U+FFFD, which does no harm in a comment and is refused in a command.
+/// The text is UTF-8, or UTF-16 with a byte order mark. A line ends with LF, CRLF, CR or the end of the input. Invalid
+/// bytes become U+FFFD, which is harmless in a comment and is an error in a command.
 pub struct Script<R> {
     input: R,
     /// `None` at the end of the input.
     decoder: Option<Decoder>,
     text: String,
-    /// How much of `text` has been given out.
+    /// The number of bytes of `text` that have been consumed.
     position: usize,
-    /// Whether the last line ended with a CR, to which an LF may belong.
+    /// Whether the last line ended with a CR, so that an LF after it is part of the same line ending.
     is_after_return: bool,
-    /// The lines so far of a command that is continued.
+    /// The text so far of a command that is continued with backslashes.
     command: String,
 }
 
 impl<R: BufRead> Script<R> {
-    /// Reads nothing yet.
+    /// Creates a script that reads from `input` on demand.
     pub fn new(input: R) -> Self {
         let (text, command) = Default::default();
         Self { input, decoder: Some(UTF_8.new_decoder()), text, position: 0, is_after_return: false, command }
     }
 
-    /// Replaces `text` with what comes next, and says whether the input had not ended before.
+    /// Replaces `text` with the next part of the input. Returns false if the input had already ended.
     fn read_more(&mut self) -> io::Result<bool> {
         let Some(decoder) = &mut self.decoder else { return Ok(false) };
         let bytes = match self.input.fill_buf() {
@@ -45,8 +45,8 @@ impl<R: BufRead> Script<R> {
         Ok(true)
     }
 
-    /// As in GDB, a backslash at the end of a line joins the next one to it. The line itself then counts as empty, so
-    /// that later ones keep their numbers.
+    /// As in GDB, a backslash at the end of a line joins it to the next. An empty line is returned in its place, so
+    /// that later lines keep their numbers.
     fn read_command(&mut self) -> io::Result<Option<String>> {
         let line = self.read_line()?;
         let is_continued = line.as_ref().is_some_and(|line| line.ends_with('\\'));
@@ -69,7 +69,7 @@ impl<R: BufRead> Script<R> {
                 let is_after_return = std::mem::replace(&mut self.is_after_return, character == '\r');
                 match character {
                     '\n' if is_after_return => {}
-                    // Files that were joined keep their byte order marks.
+                    // Concatenated files have a byte order mark at the start of each.
                     '\u{feff}' if line.is_empty() => {}
                     '\n' | '\r' => return Ok(Some(line)),
                     _ => line.push(character),

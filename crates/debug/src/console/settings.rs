@@ -8,7 +8,7 @@ use crate::error::command_error;
 use crate::value::Format;
 use crate::{Error, Result};
 
-/// Settings with which scripts for GDB tend to begin, and which ask for what is always so here.
+/// Settings that GDB scripts often start with. They are accepted and ignored, because wavetap always behaves that way.
 const IGNORED_SETTINGS: [&str; 10] = [
     "breakpoint pending on",
     "debuginfod enabled off",

@@ -1,4 +1,4 @@
-//! Tells why and where the program has stopped.
+//! Prints why and where the inferior has stopped.
 
 use super::{Interpreter, outln};
 use crate::Result;
@@ -11,7 +11,7 @@ pub(super) fn inferior(process: Option<Tid>) -> String {
 }
 
 impl Interpreter<'_> {
-    /// `before` is what had the focus when the motion began.
+    /// Prints a stop. `before` is the focus from before the inferior was resumed, so that a change can be announced.
     pub(super) fn report(&mut self, reason: StopReason, before: Option<Focus>) -> Result<()> {
         let id = if let StopReason::Breakpoint { id, .. } | StopReason::Watchpoint { id, .. } = reason {
             Some(id)
@@ -73,7 +73,7 @@ impl Interpreter<'_> {
     fn report_exit(&mut self, process: Option<Tid>, exit: Exit) -> Result<()> {
         match exit {
             Exit::Code(0) => outln!(self, "[{} exited normally]", inferior(process)),
-            // In octal, as GDB has it.
+            // GDB prints the code in octal.
             Exit::Code(code) => outln!(self, "[{} exited with code 0{code:o}]", inferior(process)),
             Exit::Signal(signal) => {
                 outln!(self, "\nProgram terminated with signal {signal}.\nThe program no longer exists.");
@@ -117,7 +117,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// `Thread 3 "kernel" (AMDGPU Wave 1:2:1:1 (0,0,0)/0)`
+    /// Names the selected thread, as in `Thread 3 "kernel" (AMDGPU Wave 1:2:1:1 (0,0,0)/0)`.
     fn thread_heading(&mut self) -> String {
         let Some(at) = self.session.focus() else { return "Program".into() };
         let name = self.thread_name(at.thread);

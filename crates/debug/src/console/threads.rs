@@ -1,4 +1,4 @@
-//! `thread` and `info threads`.
+//! `thread`, `thread apply` and `info threads`.
 
 use super::arguments::{NumberList, first_word, marked};
 use super::{Interpreter, is_execution_command, outln};
@@ -45,7 +45,7 @@ impl Interpreter<'_> {
         self.table(&["  Id", "Target Id", "Frame"], &rows)
     }
 
-    /// A wave goes by the name of its kernel.
+    /// A thread's name. That of a wave is the name of its kernel.
     pub(super) fn thread_name(&mut self, id: ThreadId) -> String {
         let name = match self.session.thread(id).map(|thread| &thread.kind) {
             Ok(&ThreadKind::Host(id)) => self.session.target().and_then(|it| it.host_thread(id)).ok().map(|it| it.name),
@@ -55,7 +55,7 @@ impl Interpreter<'_> {
         name.unwrap_or("??".into())
     }
 
-    /// `3, lane 0 (AMDGPU Lane 1:2:1:1/0 (0,0,0)[0,0,0])`, or `1 (LWP 4711)`
+    /// Describes a focus, as in `3, lane 0 (AMDGPU Lane 1:2:1:1/0 (0,0,0)[0,0,0])` or `1 (LWP 4711)`.
     pub(super) fn describe_focus(&self, at: Focus) -> Result<String> {
         Ok(match self.session.thread(at.thread)?.wave() {
             Some(wave) => format!("{}, lane {} ({})", at.thread, at.lane, self.lane_id(wave, at.lane)),
@@ -86,7 +86,7 @@ impl Interpreter<'_> {
         self.apply(targets, command)
     }
 
-    /// Runs a command at each position, under a heading, and leaves the focus as it was.
+    /// Runs a command with each of `targets` as the focus, under its heading, and then restores the focus.
     pub(super) fn apply(&mut self, targets: Vec<(Focus, String)>, mut command: &str) -> Result<()> {
         let mut flags = Vec::new();
         while let (flag @ ("-q" | "-c" | "-s" | "-ascending"), rest) = first_word(command) {

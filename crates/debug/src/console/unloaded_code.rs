@@ -1,4 +1,4 @@
-//! The GPU code in the program's file, for listing and completing before any of it is loaded.
+//! Reads the GPU code in the program's file, so that `list` and completion work before any code is loaded.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,13 +9,13 @@ use super::Interpreter;
 use crate::source::Program;
 use crate::target::Object;
 
-/// A preview of more would hold up the first command.
+/// Reading more code than this would delay the first command, so none is read then.
 const MAX_BYTES: usize = 32 << 20;
-/// The objects' addresses are never shown, and need only be apart.
+/// The distance between the objects' made-up addresses. Those are never shown, and only must not overlap.
 const SPACING: u64 = 1 << 32;
 
 impl Interpreter<'_> {
-    /// The code that is loaded, or else the preview. Only names and lines mean anything in that.
+    /// The loaded code, or else the code in the program's file. In the latter only names and lines are meaningful.
     pub(super) fn symbols(&self) -> &Program {
         let loaded = self.session.program();
         if loaded.images().next().is_some() {
@@ -37,7 +37,7 @@ fn locate(name: &Path) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
-/// Those for one target, since the others come from the same source.
+/// The file's code objects for one GPU. Those for other GPUs come from the same source, and would add nothing.
 fn objects_in(file: &Path) -> Option<Vec<Object>> {
     let (mut objects, mut target, mut size) = (Vec::new(), None, 0);
     for entry in Input::open(&Uri::file(file)).ok()?.entries().flatten() {

@@ -12,14 +12,14 @@ use crate::target::Register;
 use crate::value::{Format, Value};
 use crate::{Error, Result};
 
-/// What is shown at each stop: by number, the letters after `/` and the expression.
+/// The expressions that `display` shows at each stop, by number. Each has its format letters and its text.
 #[derive(Default)]
 pub(super) struct Displays {
     all: BTreeMap<u32, (String, String)>,
     last: u32,
 }
 
-/// Whether these are letters for `x` rather than for `print`.
+/// Whether a display with these format letters is shown with `x` rather than with `print`.
 fn is_examined(letters: &str) -> bool {
     letters.len() > 1 || ["i", "s"].contains(&letters)
 }
@@ -54,7 +54,7 @@ impl Interpreter<'_> {
         Ok(())
     }
 
-    /// An expression's value in the selected lane, and how it prints.
+    /// Evaluates an expression in the selected lane. Returns the value and its printed form.
     pub(super) fn evaluate(&mut self, text: &str, format: Format) -> Result<(Value, String)> {
         let focus = self.session.focus();
         let evaluated = self.session.with_scope(focus, |scope| {
@@ -138,7 +138,7 @@ impl Interpreter<'_> {
         self.show_displays(Some(self.state.displays.last))
     }
 
-    /// Prints one display, or all whose names are in sight.
+    /// Prints the display numbered `only`, or else all. A display whose variables are out of scope is skipped.
     pub(super) fn show_displays(&mut self, only: Option<u32>) -> Result<()> {
         let Ok((at, _)) = self.session.focused_wave() else { return Ok(()) };
         for (number, (letters, expression)) in self.state.displays.all.clone() {

@@ -1,4 +1,5 @@
-//! Breakpoints of four kinds. The editor always sends the whole list of one kind, or of one file.
+//! The requests that set source, function, instruction and data breakpoints. Each request replaces the whole list of
+//! one kind, or of one file.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +28,7 @@ struct Source {
     path: String,
 }
 
-/// The arguments of all four requests.
+/// The arguments of all four `set*Breakpoints` requests.
 #[derive(Deserialize)]
 pub(super) struct SetBreakpointsArguments {
     source: Option<Source>,
@@ -56,7 +57,7 @@ enum Access {
     ReadWrite,
 }
 
-/// What a `dataId` holds: an expression, and the thread, lane and frame that it is seen from.
+/// The contents of a `dataId`: an expression, and the thread, lane and frame in which to evaluate it.
 #[derive(Deserialize, Serialize)]
 struct DataId(String, Option<(u32, u32, usize)>);
 
@@ -72,7 +73,7 @@ pub(super) struct DataBreakpointInfoArguments {
 struct EditorBreakpoint {
     requested: RequestedBreakpoint,
     id: BreakpointId,
-    /// What the editor was last told of it.
+    /// The breakpoint as it was last sent to the editor, to detect changes.
     last_reported: Json,
 }
 
@@ -80,7 +81,7 @@ struct EditorBreakpoint {
 pub(super) struct Breakpoints(BTreeMap<BreakpointList, Vec<EditorBreakpoint>>);
 
 impl Breakpoints {
-    /// Why the editor is told that the program has stopped there.
+    /// The `reason` of the `stopped` event for a hit of this breakpoint.
     pub(super) fn reason(&self, id: BreakpointId) -> &'static str {
         match self.0.iter().find(|(_, list)| list.iter().any(|known| known.id == id)) {
             Some((BreakpointList::Functions, _)) => "function breakpoint",
@@ -102,7 +103,7 @@ fn non_empty(text: &Option<String>) -> Option<&str> {
 }
 
 impl Adapter {
-    /// Those that have not changed are kept, with their counts of hits.
+    /// Replaces one list of breakpoints. Unchanged breakpoints are kept, with their hit counts.
     pub(super) fn set_breakpoints(
         &mut self,
         list: BreakpointList,
@@ -198,7 +199,8 @@ impl Adapter {
         Ok(json!({ "dataId": null, "description": description }))
     }
 
-    /// Tells the editor of breakpoints whose code has been loaded, and of those that the console has deleted.
+    /// Sends an event for each breakpoint that has changed, as when its code was loaded or a console command deleted
+    /// it.
     pub(super) fn send_breakpoint_changes(&mut self) {
         let mut lists = std::mem::take(&mut self.breakpoints.0);
         for list in lists.values_mut() {

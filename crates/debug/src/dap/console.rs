@@ -45,7 +45,7 @@ impl Adapter {
         let body = if !self.interpreter(&mut io::sink()).is_command(&line) {
             self.evaluate(typed)?
         } else if console::is_execution_command(&line) && !self.console_state.is_recording() {
-            // The answer cannot wait for the stop, which may never come.
+            // Respond now and run the command afterwards, because the next stop may never come.
             self.resume_action = Some(ResumeAction::ConsoleCommand(line));
             self.pending_events
                 .push(("continued", json!({ "threadId": self.focused_thread(), "allThreadsContinued": true })));
@@ -54,7 +54,8 @@ impl Adapter {
             let (thread, mut text) = (self.focused_thread(), Vec::new());
             let result = self.run_in_console(&mut text, |interpreter| interpreter.execute(&line));
             let text = String::from_utf8_lossy(&text);
-            // Only a stop makes an editor turn to another thread.
+            // If the command has selected another thread, send a `stopped` event. Nothing else makes an editor switch
+            // threads.
             if self.pending_events.is_empty() && self.resume_action.is_none() && self.focused_thread() != thread {
                 self.stopped(json!({ "reason": "pause" }));
             }
@@ -84,7 +85,8 @@ impl Adapter {
         Ok(json!({ "targets": words.iter().map(|word| json!({ "label": word })).collect::<Vec<_>>() }))
     }
 
-    /// Selects the editor's frame if that has changed, so that `up` and `thread` last until then.
+    /// Selects the editor's frame, but only when that has changed. A selection made with `up` or `thread` lasts until
+    /// then.
     fn select_editor_frame(&mut self, frame: Option<Reference>) -> Result<()> {
         if std::mem::replace(&mut self.console_frame, frame) != frame
             && let Ok(Some(position)) = self.focus_of(frame)
@@ -98,7 +100,8 @@ impl Adapter {
         Interpreter { session: &mut self.session, state: &mut self.console_state, out }
     }
 
-    /// Lets the console work and print as it goes. Whatever happens, the editor hears where the program is.
+    /// Runs console work that may resume the inferior, and streams its output to the editor. Even after an error, the
+    /// editor gets an event that says where the inferior is.
     pub(super) fn resume_in_console(&mut self, work: impl FnOnce(&mut Interpreter) -> Result<()>) {
         let mut out = LineWriter::new(ConsoleWriter(self.client.clone()));
         self.resume_action = None;
@@ -110,7 +113,7 @@ impl Adapter {
         }
     }
 
-    /// Lets the console work, and tells the editor of the last stop that this has led to.
+    /// Runs console work, and tells the editor of the last stop that it led to.
     fn run_in_console(&mut self, out: &mut dyn Write, work: impl FnOnce(&mut Interpreter) -> Result<()>) -> Result<()> {
         let (queue, flag) = (self.queue.clone(), self.session.interrupt_flag().clone());
         let was_live = self.session.is_live();
@@ -118,7 +121,7 @@ impl Adapter {
             queue.run_interruptibly(flag, Interruptible::ByUrgentRequest, || work(&mut self.interpreter(out)));
         let reason = self.console_state.last_stop.take().inspect(|_| self.handles.expire());
         match reason {
-            // The request that has interrupted is next, and finds the program running.
+            // A request has interrupted the command. It is handled next, and must find the inferior still running.
             Some(StopReason::Signal { signal: Signal::INT, .. }) if was_interrupted => {
                 self.resume_action = Some(ResumeAction::Continue)
             }

@@ -1,4 +1,4 @@
-//! Moves the program, and tells the editor where that has ended.
+//! The requests that resume, step and pause the inferior, and the events that report its stops.
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -16,7 +16,7 @@ pub(super) enum ResumeAction {
     Line(StepMode),
     Instruction(StepMode),
     Finish,
-    /// A command of the console.
+    /// A command typed in the debug console that resumes the inferior.
     ConsoleCommand(String),
 }
 
@@ -44,7 +44,7 @@ impl Adapter {
         let thread = ThreadId(arguments.thread_id);
         let pc = self.session.wave_of(thread)?.pc;
         self.session.select(self.session.innermost_focus(thread)?)?;
-        // An editor shows code that has no lines as instructions.
+        // Step by instruction in code without lines, because the editor shows that as disassembly.
         let (program, by_instruction) =
             (self.session.program(), arguments.granularity.as_deref() == Some("instruction"));
         let has_lines = program.symbol_at(pc).is_some_and(|it| program.after_prologue(it.range.start).is_some());
@@ -57,7 +57,7 @@ impl Adapter {
         self.resume(resume_action).map(|()| Json::Null)
     }
 
-    /// The program is stopped already, for this very request.
+    /// Handles `pause`. The request's arrival has already interrupted the inferior, so this only sends the event.
     pub(super) fn pause(&mut self) -> Json {
         if self.resume_action.take().is_some() {
             self.stopped(json!({ "reason": "pause" }));
@@ -65,7 +65,7 @@ impl Adapter {
         Json::Null
     }
 
-    /// Moves until the motion ends, or until a request must be answered.
+    /// Runs the inferior until it stops, or until a request interrupts it.
     pub(super) fn run_inferior(&mut self) {
         self.handles.expire();
         match self.resume_action.clone() {
@@ -95,7 +95,7 @@ impl Adapter {
         self.streams.iter().for_each(|stream| stream.flush());
         match reason {
             Ok(StopReason::Signal { signal: Signal::INT, .. }) if was_interrupted => {}
-            // The editor shows all there is to say of a step.
+            // The end of a step needs no text in the console, because the editor shows the new line.
             Ok(reason @ StopReason::StepFinished { .. }) => self.report(reason),
             reason => self.resume_in_console(|interpreter| interpreter.report_and_run_commands(reason?)),
         }
@@ -117,7 +117,7 @@ impl Adapter {
                 self.exception =
                     Some(json!({ "exceptionId": signal.name(), "description": text, "breakMode": "always" }));
             }
-            // With no wave left there is nothing for the editor to show.
+            // No wave is left for the editor to show, so keep running.
             StopReason::WaveEnded(_) if self.session.focused_wave().is_err() => {
                 self.resume_action = Some(ResumeAction::Continue)
             }

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::error::command_error;
 use crate::session::{Inferior, Session};
 
-/// What the editor says of itself.
+/// The arguments of `initialize`: how the editor counts lines and columns, and what it supports.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ClientOptions {
@@ -84,14 +84,14 @@ impl Dimensions {
     }
 }
 
-/// Editors add keys of their own, so unknown ones are no error.
+/// A launch configuration. Unknown keys are ignored, because editors add their own.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct LaunchArguments {
     program: Option<String>,
     args: Vec<String>,
     cwd: Option<PathBuf>,
-    /// Null removes a variable.
+    /// Changes to the environment. A `null` value removes a variable.
     env: BTreeMap<String, Option<String>>,
     gpu: Option<String>,
     kernel: Option<String>,
@@ -102,7 +102,7 @@ pub(super) struct LaunchArguments {
 }
 
 impl LaunchArguments {
-    /// The arguments of `wavetap debug` that mean the same.
+    /// The equivalent arguments of `wavetap debug`.
     fn command_line(&self) -> Result<Vec<String>> {
         let program = self.program.as_ref().ok_or_else(|| {
             command_error!(
@@ -126,7 +126,7 @@ impl LaunchArguments {
 #[serde(untagged, expecting = "expected the number of a process")]
 enum Pid {
     Number(u32),
-    /// As an editor's picker gives it.
+    /// An editor's process picker gives the ID as a string.
     Text(String),
 }
 
@@ -142,7 +142,7 @@ fn session(inferior: Inferior, client: &Client) -> Session {
 }
 
 impl Server<'_> {
-    /// Starts the program, and holds it until the editor has set its breakpoints.
+    /// Starts the inferior, and leaves it stopped until the editor has set its breakpoints.
     pub(super) fn launch(&self, launch: LaunchArguments) -> Result<Adapter> {
         if let Some(folder) = &launch.cwd {
             std::env::set_current_dir(folder)
@@ -185,7 +185,7 @@ impl Server<'_> {
     }
 }
 
-/// The virtual GPU is a preloaded library, which the user's own must not replace.
+/// Sets or removes an environment variable. `LD_PRELOAD` is appended to instead, because it loads the virtual GPU.
 fn set_variable(command: &mut std::process::Command, name: &str, value: Option<&str>) {
     let preloaded = command.get_envs().find(|(other, _)| name == "LD_PRELOAD" && *other == name);
     match (preloaded.and_then(|(_, ours)| ours).map(|ours| ours.display().to_string()), value) {

@@ -1,4 +1,4 @@
-//! Memory, as bytes and as instructions.
+//! `readMemory`, `writeMemory` and `disassemble`.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,7 +11,7 @@ use crate::Result;
 use crate::error::command_error;
 use crate::target::{Address, Lane, Space};
 
-/// More than an editor shows at once.
+/// The limits for one request, far above what an editor shows at once.
 const MAX_BYTES: usize = 16 << 20;
 const MAX_INSTRUCTIONS: u64 = 1 << 16;
 /// Instructions are made of words of this size.
@@ -39,7 +39,7 @@ impl MemoryArguments {
     }
 }
 
-/// Reads `0x1000` or `local#0x10`.
+/// Parses a memory reference such as `0x1000` or `local#0x10`, and adds `offset`.
 pub(super) fn parse_reference(text: &str, offset: i64) -> Result<Address> {
     let (space, number) = text.trim().split_once('#').unwrap_or(("generic", text.trim()));
     let space = Space::NAMES.iter().find(|(name, _)| *name == space).map(|&(_, space)| space);
@@ -49,7 +49,7 @@ pub(super) fn parse_reference(text: &str, offset: i64) -> Result<Address> {
 }
 
 impl Adapter {
-    /// The lane whose LDS and private memory are meant.
+    /// The selected lane, to which LDS and private addresses refer.
     fn lane(&self) -> Option<Lane> {
         self.session.focused_wave().ok().map(|(at, wave)| Lane { wave: wave.id, index: at.lane })
     }
@@ -57,7 +57,7 @@ impl Adapter {
     pub(super) fn read_memory(&self, arguments: MemoryArguments) -> Result<Json> {
         let (address, mut bytes) = (arguments.address()?, vec![0; arguments.count.min(MAX_BYTES)]);
         let (wanted, lane) = (bytes.len(), self.lane());
-        // Reads the longest start that can be read, in pieces that halve.
+        // Read the longest readable prefix, halving the size after each failure.
         let (mut done, mut piece) = (0, wanted);
         while piece > 0 {
             match self.session.state().read(address.plus(done as u64), lane, &mut bytes[done..done + piece]) {
@@ -78,7 +78,8 @@ impl Adapter {
         Ok(json!({ "bytesWritten": bytes.len() }))
     }
 
-    /// Gives exactly as many entries as were asked for. Where there is no instruction, each stands for a word.
+    /// Returns exactly as many entries as were requested, as the protocol demands. Where there is no valid instruction,
+    /// an entry stands for one word.
     pub(super) fn disassemble(&mut self, arguments: MemoryArguments) -> Result<Json> {
         let (skip, count) = (arguments.instruction_offset, arguments.instruction_count);
         if count.max(skip.unsigned_abs()) > MAX_INSTRUCTIONS {
@@ -105,7 +106,8 @@ impl Adapter {
         Ok(json!({ "instructions": listed.map(describe).collect::<Vec<_>>() }))
     }
 
-    /// Decodes only within code objects, whose functions are known to start with an instruction.
+    /// The instructions from `start` on. Addresses outside the code objects are not decoded, because instruction
+    /// boundaries are not known there.
     fn walk(&self, isa: Isa, start: u64) -> impl Iterator<Item = (u64, Option<Inst>)> {
         let at = move |address| {
             let is_code = self.session.program().image_at(address).is_some();
@@ -116,8 +118,8 @@ impl Adapter {
         })
     }
 
-    /// The address that is `count` instructions before `end`. They differ in length, so each function is decoded from
-    /// its start.
+    /// The address `count` instructions before `end`. Instructions differ in length, so each function must be decoded
+    /// from its start.
     fn back_from(&self, isa: Isa, mut end: u64, mut count: usize) -> u64 {
         while count > 0 {
             let last = end.wrapping_sub(WORD);

@@ -1,4 +1,4 @@
-//! The session for editors, through the Debug Adapter Protocol.
+//! The front end for editors: a server for the Debug Adapter Protocol (DAP).
 
 mod breakpoints;
 mod console;
@@ -32,14 +32,16 @@ use crate::console::ConsoleState;
 use crate::error::command_error;
 use crate::session::{Inferior, Session};
 
-/// Makes what is to be debugged from arguments of `wavetap debug`, or says what is wrong with them.
+/// Builds the inferior from arguments of `wavetap debug`, or says what is wrong with them.
 type MakeInferior<'a> = &'a dyn Fn(&[String]) -> Result<Inferior, String>;
 
 /// Serves one editor through the Debug Adapter Protocol, until it disconnects or a signal asks the process to end.
 ///
-/// The protocol takes over standard input and output: whatever else the process prints then goes to standard error.
-/// `subject` gets a launch configuration as arguments of `wavetap debug`. An error means that the input broke the
-/// protocol's framing. Either way, a program that was started is killed, and one that was attached to runs on.
+/// The protocol takes over standard input and output, so anything else that the process prints goes to standard error.
+/// `inferior` gets the editor's launch configuration as arguments of `wavetap debug`.
+///
+/// An error means that the input broke the protocol's framing. With or without one, an inferior that was started is
+/// killed, and one that was attached to keeps running.
 pub fn serve_dap(inferior: impl Fn(&[String]) -> Result<Inferior, String>) -> io::Result<()> {
     let client = Client::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     nix::unistd::dup2_stdout(io::stderr())?;
@@ -71,24 +73,25 @@ struct Server<'a> {
     inferior: MakeInferior<'a>,
 }
 
-/// A session, with what the editor knows of it.
+/// A debug session, with the state that the editor has been told about. It exists from `launch` or `attach` on.
 struct Adapter {
     client: Client,
     queue: RequestQueue,
     client_options: ClientOptions,
     session: Session,
     console_state: ConsoleState,
-    /// The frame that came with the console's last line.
+    /// The frame that the editor sent with the last line typed in its console.
     console_frame: Option<Reference>,
     streams: Vec<Arc<Stream>>,
     breakpoints: Breakpoints,
     ignores_breakpoints: bool,
     handles: Handles,
-    /// What the editor takes the program to be doing. It is carried on whenever no request waits.
+    /// How the inferior is running, as far as the editor knows. It is really stopped while a request is handled, and is
+    /// resumed whenever no request is waiting.
     resume_action: Option<ResumeAction>,
-    /// The answer to `exceptionInfo`.
+    /// The response to `exceptionInfo`, if the last stop was for a signal.
     exception: Option<Json>,
-    /// Events that must follow the current response.
+    /// Events to send after the current response.
     pending_events: Vec<(&'static str, Json)>,
 }
 
@@ -139,7 +142,7 @@ impl Server<'_> {
 }
 
 impl Adapter {
-    /// The editor sends its breakpoints when it hears `initialized`.
+    /// Queues the `initialized` event, after which the editor sends its breakpoints.
     fn new(server: &Server, session: Session) -> Self {
         let method = if session.is_attached() { "attach" } else { "launch" };
         let process = session.process().map(|id| {
@@ -175,7 +178,7 @@ impl Adapter {
             "setInstructionBreakpoints" => self.set_breakpoints(BreakpointList::Instructions, request.arguments()?),
             "setDataBreakpoints" => self.set_breakpoints(BreakpointList::Data, request.arguments()?),
             "dataBreakpointInfo" => self.data_breakpoint_info(request.arguments()?),
-            // A wave's exceptions always stop it.
+            // There is nothing to configure, because an exception always stops its wave.
             "setExceptionBreakpoints" => Ok(Json::Null),
 
             "configurationDone" => self.resume(ResumeAction::Continue).map(|()| Json::Null),
@@ -208,11 +211,11 @@ impl Adapter {
         }
     }
 
-    /// Unless the editor says otherwise, only a program that was started here is killed.
+    /// Ends the session. An inferior that was attached to is killed only if the editor asks for that.
     fn end(&mut self, kill: Option<bool>) -> Result<Json> {
         if self.session.is_live() {
             self.terminated();
-            // The program's output would lead nowhere once the adapter has gone, so only an attached one can stay.
+            // Always kill an inferior that the adapter started, because its output goes through the adapter.
             let stays = self.session.is_attached() && kill != Some(true);
             if stays { self.session.detach() } else { self.session.kill() }?;
         }

@@ -1,4 +1,4 @@
-//! Carries what the program prints to the editor.
+//! Forwards the inferior's standard output and standard error to the editor.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -18,11 +18,12 @@ pub(super) struct Stream {
     client: Client,
     reader: File,
     writer: OwnedFd,
-    /// The start of a character whose end has not come. The lock also keeps the output in order.
+    /// The bytes of an incomplete UTF-8 character. The lock also keeps the output in order.
     partial: Mutex<Vec<u8>>,
 }
 
-/// A terminal if there is one to be had, because the C library holds back what goes to a pipe.
+/// Opens a pseudo-terminal, or a pipe if that fails. A terminal is better, because the C library buffers output to a
+/// pipe.
 fn channel() -> io::Result<(OwnedFd, OwnedFd)> {
     let Ok(terminal) = nix::pty::openpty(None, None) else {
         return io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
@@ -37,7 +38,7 @@ fn channel() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 impl Stream {
-    /// Starts a thread that passes output on as it comes.
+    /// Opens a stream, and starts a thread that forwards its output as it arrives.
     pub(super) fn open(category: &'static str, client: Client) -> io::Result<Arc<Self>> {
         let (reader, writer) = channel()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
@@ -52,17 +53,17 @@ impl Stream {
         Ok(this)
     }
 
-    /// The program's end of it.
+    /// The end of the stream that the inferior writes to.
     pub(super) fn stdio(&self) -> Stdio {
         self.writer.try_clone().map_or_else(|_| Stdio::null(), Stdio::from)
     }
 
-    /// Passes on what has been written so far, so that it comes before the news of a stop.
+    /// Forwards all output written so far, so that it reaches the editor before the event for a stop.
     pub(super) fn flush(&self) {
-        /// More than a terminal or a pipe holds.
+        /// The limit for one flush, which is more than a terminal or a pipe can hold.
         const MOST: u64 = 1 << 20;
         let bytes = &mut *self.partial.lock().unwrap_or_else(PoisonError::into_inner);
-        // This ends with an error when there is no more, and keeps what it has read.
+        // The read ends with `WouldBlock` when the stream is empty, and keeps the bytes read until then.
         _ = (&self.reader).take(MOST).read_to_end(bytes);
         let tail = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         let is_unfinished = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());

@@ -1,8 +1,8 @@
-//! Requests as they arrive, also while the program runs.
+//! Queues the editor's requests, which can arrive while the inferior runs.
 //!
-//! The session has one thread, and is busy for as long as the program runs. So a request that comes then interrupts
-//! the program, which goes on once the request is answered. A step could not go on, and is short: requests wait for
-//! it, unless they are meant to stop it.
+//! The session has one thread, which is busy for as long as the inferior runs. So a request interrupts the inferior,
+//! which is resumed after the response. A step cannot be resumed after an interrupt, and is usually short, so requests
+//! wait for it. The exceptions are the urgent ones, whose purpose is to stop it.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
@@ -15,7 +15,7 @@ use super::transport::{self, Client, Request};
 
 pub(super) enum Message {
     Request(Request),
-    /// The editor has gone, or cannot be understood any more.
+    /// The session must end: the input was closed or broke the framing, or a signal arrived.
     End(io::Result<()>),
 }
 
@@ -28,7 +28,7 @@ impl Message {
     }
 }
 
-/// What may interrupt the session.
+/// Which messages may interrupt the session's current work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Interruptible {
     ByAnyRequest,
@@ -38,7 +38,7 @@ pub(super) enum Interruptible {
 #[derive(Default)]
 struct QueueState {
     messages: VecDeque<Message>,
-    /// While the session works: the flag that interrupts it.
+    /// While the session is busy: its interrupt flag, and which messages may set that.
     work: Option<(Arc<AtomicBool>, Interruptible)>,
     has_interrupted: bool,
 }
@@ -58,7 +58,7 @@ impl QueueState {
 pub(super) struct RequestQueue(Arc<(Mutex<QueueState>, Condvar)>);
 
 impl RequestQueue {
-    /// Posts what the editor sends, to the end.
+    /// Reads and queues requests until the input ends.
     pub(super) fn read_requests(&self, mut input: impl BufRead, client: &Client) {
         let end = loop {
             let body = match transport::read(&mut input) {
@@ -89,7 +89,7 @@ impl RequestQueue {
         state.unwrap_or_else(PoisonError::into_inner).messages.pop_front()
     }
 
-    /// Does `work`, which mail interrupts through `flag`, and says whether any has.
+    /// Runs `work`, and sets `flag` if a message should interrupt it. Returns its result, and whether that happened.
     pub(super) fn run_interruptibly<T>(
         &self,
         flag: Arc<AtomicBool>,

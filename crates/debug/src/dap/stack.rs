@@ -1,4 +1,4 @@
-//! Threads and their frames. Each wave is a thread.
+//! `threads` and `stackTrace`. Each wave is a thread.
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -11,7 +11,7 @@ use crate::session::{ThreadId, ThreadKind};
 use crate::source::Line;
 use crate::target::Tid;
 
-/// Stands in for the threads of a kernel that has not started, because an editor offers to pause only a thread.
+/// A made-up thread for a kernel whose waves have not been listed yet, because an editor can pause only a thread.
 pub(super) const PLACEHOLDER_THREAD: ThreadId = ThreadId(1);
 
 #[derive(Deserialize)]
@@ -19,7 +19,7 @@ pub(super) const PLACEHOLDER_THREAD: ThreadId = ThreadId(1);
 pub(super) struct StackTraceArguments {
     thread_id: u32,
     start_frame: Option<usize>,
-    /// Zero is all.
+    /// The largest number of frames to return. Zero means all.
     levels: Option<usize>,
 }
 
@@ -38,7 +38,7 @@ impl Adapter {
                     format!("{} (host, LWP {thread})", self.session.target()?.host_thread(thread)?.name)
                 }
                 ThreadKind::Wave(wave) => {
-                    // Thousands of waves in a row have the same kernel.
+                    // Reuse the kernel's name, because thousands of consecutive waves have the same dispatch.
                     if wave.dispatch.is_none() || kernel.0 != wave.dispatch {
                         kernel = (wave.dispatch, self.session.kernel_of(wave));
                     }

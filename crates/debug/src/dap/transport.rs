@@ -1,4 +1,4 @@
-//! Messages on a byte stream: a header with the length, then JSON.
+//! The protocol's framing: each message is a `Content-Length` header followed by JSON.
 
 use std::io::{self, BufRead, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,12 +22,12 @@ pub(super) struct Request {
 }
 
 impl Request {
-    /// Arguments that are left out count as an empty object.
+    /// Parses the request's arguments. Missing arguments count as an empty object.
     pub(super) fn arguments<T: DeserializeOwned>(&self) -> Result<T> {
         let given = if self.arguments.is_null() { &json!({}) } else { &self.arguments };
         let parse = |arguments: &Json| T::deserialize(arguments).map_err(|error| error.to_string());
         parse(given).map_err(|problem| {
-            // serde does not name the key at fault. That is the one which has the same problem all by itself.
+            // serde's error does not name the bad key. Find it as the key that gives the same error when parsed alone.
             let members = given.as_object().filter(|_| !problem.starts_with("missing field")).into_iter().flatten();
             let mut bad_keys =
                 members.filter(|&(key, value)| parse(&json!({ key: value })).err().as_ref() == Some(&problem));
@@ -37,7 +37,7 @@ impl Request {
     }
 }
 
-/// The body of the next message; `None` at the end of the input. After an error nothing more can be read.
+/// Reads the body of the next message, or `None` at the end of the input. After an error nothing more can be read.
 pub(super) fn read(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let invalid = |problem: String| io::Error::new(io::ErrorKind::InvalidData, problem);
     let mut length = None;
@@ -69,7 +69,7 @@ struct Stream {
     sent: i64,
 }
 
-/// The way to the editor, from any thread.
+/// Sends messages to the editor. Any thread may use it.
 #[derive(Clone)]
 pub(super) struct Client(Arc<Mutex<Stream>>);
 
@@ -82,7 +82,7 @@ impl Client {
         let mut response = match result {
             Ok(Json::Null) => json!({ "success": true }),
             Ok(body) => json!({ "success": true, "body": body }),
-            // Braces in `format` would be taken for variables.
+            // Pass the text as a variable, because the editor would take braces in `format` for placeholders.
             Err(error) => json!({ "success": false, "message": error.to_string(), "body": { "error": {
                 "id": 1, "format": "{text}", "variables": { "text": error.to_string() },
                 "showUser": matches!(request.command.as_str(), "launch" | "attach"),
@@ -100,7 +100,7 @@ impl Client {
         self.event("output", json!({ "category": category, "output": text }));
     }
 
-    /// A line of the debugger's own, for the console.
+    /// Prints a message from the debugger in the editor's console.
     pub(super) fn log(&self, line: &str) {
         self.output("console", &format!("{line}\n"));
     }
@@ -111,12 +111,13 @@ impl Client {
         (message["seq"], message["type"]) = (stream.sent.into(), kind.into());
         drop_nulls(&mut message);
         let body = message.to_string();
-        // An editor that has gone is noticed at the end of its input.
+        // Ignore a failed write. If the editor has gone, the reader sees the end of the input.
         _ = stream.output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
     }
 }
 
-/// The protocol leaves out what it does not know. Its one null says that a value cannot be watched.
+/// Removes null members, because the protocol omits absent values. Only `dataId` may be null, which means that a value
+/// cannot be watched.
 fn drop_nulls(json: &mut Json) {
     match json {
         Json::Object(members) => {

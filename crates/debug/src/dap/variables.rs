@@ -1,7 +1,7 @@
-//! Scopes, variables and expressions.
+//! The requests for scopes, variables and expressions.
 //!
-//! The protocol has no lanes. A frame shows the locals of its wave's selected lane, and has a scope that lists every
-//! lane with its own.
+//! The protocol has no notion of lanes. So a frame shows the locals of its wave's selected lane, and has an extra scope
+//! that lists every lane with its locals.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,14 +15,14 @@ use crate::expression::Scope;
 use crate::session::{Focus, ThreadId};
 use crate::value::{Format, Value};
 
-/// The editor's number for a [`Handle`]. It is good until the program moves.
+/// The number by which the editor refers to a [`Handle`]. It is valid until the inferior is resumed.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) struct Reference(usize);
 
 #[derive(Clone)]
 pub(super) enum Handle {
     Nothing,
-    /// It has no lane, because it follows the selection.
+    /// A thread and a frame level. There is no lane, because a frame follows the selected lane.
     Frame(ThreadId, usize),
     Locals(Focus),
     Lanes(Focus),
@@ -32,7 +32,7 @@ pub(super) enum Handle {
 
 #[derive(Clone)]
 pub(super) struct Variable {
-    /// What names it in C, if anything does.
+    /// A C expression for the variable, if there is one.
     expression: Option<String>,
     value: Value,
 }
@@ -43,7 +43,8 @@ type Named = (String, Variable);
 pub(super) struct Handles {
     live: Vec<Handle>,
     frames: HashMap<(u32, usize), Reference>,
-    /// How many have expired. Their numbers are not used again, so that a late request gets no wrong answer.
+    /// The number of expired handles. Their numbers are not reused, so that a late request fails instead of getting
+    /// another variable.
     expired: usize,
 }
 
@@ -87,7 +88,7 @@ pub(super) struct ScopesArguments {
 pub(super) struct VariablesArguments {
     variables_reference: Reference,
     start: Option<usize>,
-    /// Zero is all.
+    /// The largest number of variables to return. Zero means all.
     count: Option<usize>,
     format: Option<ValueFormat>,
 }
@@ -98,7 +99,7 @@ pub(super) struct EvaluateArguments {
     pub(super) expression: String,
     pub(super) frame_id: Option<Reference>,
     pub(super) context: Option<String>,
-    /// For `setExpression`.
+    /// The value to assign, in a `setExpression` request.
     value: Option<String>,
     format: Option<ValueFormat>,
 }
@@ -112,7 +113,7 @@ pub(super) struct SetVariableArguments {
     format: Option<ValueFormat>,
 }
 
-/// The expression for one of [`Scope::children`].
+/// The expression for the child `name` of the expression `whole`, as [`Scope::children`] names it.
 fn child_expression(whole: &str, is_pointer: bool, name: &str) -> Option<String> {
     let is_postfix = whole.replace("->", ".").chars().all(|it| it.is_alphanumeric() || "_$.[]".contains(it));
     let whole = if is_postfix { whole.into() } else { format!("({whole})") };
@@ -125,7 +126,7 @@ fn child_expression(whole: &str, is_pointer: bool, name: &str) -> Option<String>
 }
 
 impl Adapter {
-    /// With no frame, the selected one.
+    /// The focus for an editor's frame ID, or the current focus if there is no ID.
     pub(super) fn focus_of(&self, frame: Option<Reference>) -> Result<Option<Focus>> {
         match frame.map(|frame| self.handles.get(frame)).transpose()? {
             None => Ok(self.session.focus()),
@@ -181,7 +182,7 @@ impl Adapter {
         })
     }
 
-    /// What a container holds now, and where that is seen from.
+    /// The current variables of a scope or a structured variable, and the focus in which they are evaluated.
     fn contents(&self, container: Reference) -> Result<(Option<Focus>, Vec<Named>)> {
         let handle = self.handles.get(container)?;
         let from = match *handle {
@@ -210,9 +211,9 @@ impl Adapter {
                 Ok(parts.map(|(name, value)| (name_of(&name, &value), name, value)).map(variable).collect())
             }
             _ => {
-                // Code with no debug information has no locals, which is no failure.
+                // Code without debug information has no variables, which is not an error.
                 let [arguments, locals] = [scope.arguments(), scope.locals()].map(Result::unwrap_or_default);
-                // Inner blocks come first, and hide the names of outer ones.
+                // Variables of inner blocks come first, and hide outer ones of the same name.
                 let mut seen = HashSet::new();
                 let mut name = |(name, value): (String, Value)| match seen.insert(name.clone()) {
                     true => variable((Some(name.clone()), name, value)),
@@ -240,7 +241,7 @@ impl Adapter {
         format: Option<ValueFormat>,
     ) -> Result<Vec<Json>> {
         let hex = format.unwrap_or_default().hex;
-        // The editor evaluates names in the selected lane.
+        // Give an `evaluateName` only in the selected lane, because that is where the editor would evaluate it.
         let is_selected =
             from.is_none_or(|at| self.session.innermost_focus(at.thread).is_ok_and(|top| top.lane == at.lane));
         self.session.with_scope(from, |scope| {
@@ -265,7 +266,7 @@ impl Adapter {
         })
     }
 
-    /// Also answers `setExpression`.
+    /// Handles both `evaluate` and `setExpression`.
     pub(super) fn evaluate(&mut self, evaluation: EvaluateArguments) -> Result<Json> {
         let EvaluateArguments { expression, frame_id, context, value, format } = evaluation;
         let from = self.focus_of(frame_id)?;
@@ -295,7 +296,7 @@ impl Adapter {
         self.evaluate_to_json(from, &format!("({lvalue}) = ({value})"), lvalue, format)
     }
 
-    /// Evaluates `text`, and presents the result as what `expression` names.
+    /// Evaluates `text`, and describes the result as the variable `expression`. The two differ in an assignment.
     fn evaluate_to_json(
         &mut self,
         from: Option<Focus>,

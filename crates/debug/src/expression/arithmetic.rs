@@ -1,4 +1,4 @@
-//! C's operators and conversions, on values that have been read.
+//! C's operators and conversions. Their operands must have been read already.
 
 use std::cmp::Ordering;
 
@@ -8,7 +8,7 @@ use crate::target::{Address, Space};
 use crate::value::{Number, Type, TypeKind, Value, null};
 use crate::{Error, Result};
 
-/// `truth` is the type of a comparison's result.
+/// Applies a binary operator. `boolean_type` is the type of a comparison's result.
 pub(super) fn binary(operation: Binary, left: &Value, right: &Value, boolean_type: &Type) -> Result<Value> {
     if let Some(holds) = comparison(operation) {
         return Ok(Value::integer(boolean_type.clone(), holds(compare(left, right)?)));
@@ -78,7 +78,7 @@ fn compare(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     })
 }
 
-/// The addresses in two pointers, or in a pointer and an integer.
+/// The addresses in two pointers, or in a pointer and an integer, converted to one address space for comparing.
 fn addresses_in_common_space(left: &Value, right: &Value) -> Result<[i128; 2]> {
     let ty = &match [left, right].map(Value::is_pointer) {
         [true, true] => Type::from(TypeKind::Void).pointer(Space::Generic),
@@ -88,7 +88,7 @@ fn addresses_in_common_space(left: &Value, right: &Value) -> Result<[i128; 2]> {
     Ok([convert(left, ty)?.number()?.to_integer(), convert(right, ty)?.number()?.to_integer()])
 }
 
-/// The type in which C computes with a value.
+/// The type of an arithmetic operand after C's promotions.
 pub(super) fn promoted(ty: &Type) -> Result<Type> {
     match **ty {
         TypeKind::Float { format, .. } => Ok(Type::float(format)),
@@ -151,7 +151,7 @@ fn integer_arithmetic(operation: Binary, left: i128, right: i128, ty: &Type) -> 
     })
 }
 
-/// An operation on two vectors, or on a vector and a number.
+/// Applies an operator to each element of two vectors, or of a vector and a scalar.
 fn elementwise(operation: Binary, left: &Value, right: &Value, boolean_type: &Type) -> Result<Value> {
     let vector = if left.ty.is_aggregate() { &left.ty } else { &right.ty };
     let TypeKind::Array { element, count: Some(count), is_vector: true } = &**vector else {
@@ -175,7 +175,7 @@ fn elementwise(operation: Binary, left: &Value, right: &Value, boolean_type: &Ty
     Ok(Value::computed(vector.clone(), bytes))
 }
 
-/// Converts as an assignment does.
+/// Converts a value to `ty`, as an assignment does.
 pub(super) fn convert(value: &Value, ty: &Type) -> Result<Value> {
     let is_scalar =
         |kind: &TypeKind| kind.is_integral() || matches!(kind, TypeKind::Float { .. } | TypeKind::Pointer { .. });
@@ -210,7 +210,7 @@ pub(super) fn convert(value: &Value, ty: &Type) -> Result<Value> {
     }
 }
 
-/// The offset that a pointer into `space` needs to reach an address.
+/// Converts an address to an offset in `space`. Fails if the address lies outside that space.
 fn in_space(address: Address, space: Space) -> Result<u64> {
     let generic = address.space.aperture().unwrap_or(0) | address.offset;
     let offset = space.aperture().map_or(Some(generic), |start| u32::try_from(generic ^ start).ok().map(u64::from));

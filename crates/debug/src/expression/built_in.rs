@@ -1,4 +1,4 @@
-//! What has a name without being in the debug information: registers, and HIP's coordinates.
+//! The names that need no debug information: registers, `$_lane` and the like, and HIP's built-in variables.
 
 use wavetap_isa::Reg;
 
@@ -13,7 +13,8 @@ use crate::value::{Missing, Piece, Record, Type, TypeKind, Value};
 pub(super) const HIP_BUILT_INS: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
 
 impl Scope<'_> {
-    /// What `$name` is, unless it is the user's to define.
+    /// The value of a register or a built-in `$name`. `None` if the name belongs to the history or to a user's
+    /// variable.
     pub(super) fn built_in(&self, name: &str) -> Result<Option<Value>> {
         let register = match name {
             "sp" => Register::named(&STACK_POINTER.to_string()),
@@ -73,7 +74,7 @@ impl Scope<'_> {
         Ok(Value::in_pieces(ty, words.into_iter().map(piece).collect()))
     }
 
-    /// One of [`COORDINATES`].
+    /// The value of one of [`HIP_BUILT_INS`].
     pub(super) fn hip_built_in(&self, name: &str) -> Option<Value> {
         let (wave, _) = self.frame.filter(|_| HIP_BUILT_INS.contains(&name))?;
         let numbers = match name {
@@ -100,7 +101,7 @@ impl Scope<'_> {
         self.frame?.0.work_item(self.dispatch?, self.lane)
     }
 
-    /// The last wave of a workgroup can have lanes to spare.
+    /// Whether the lane is a work-item. The last wave of a workgroup can have unused lanes.
     pub(super) fn lane_exists(&self) -> bool {
         self.group_size().is_none() || self.work_item().is_some()
     }

@@ -1,7 +1,8 @@
 //! Detects a wrong location that clang often gives the parameters of an optimised function.
 //!
-//! The note that a parameter arrives in a register is tied to the last instruction of the prologue. The scheduler can
-//! move that instruction down, past one that has put something else in the register, and the note moves with it.
+//! The `DBG_VALUE` that says in which register a parameter arrives is tied to the last instruction of the prologue. The
+//! scheduler can move that instruction down, past one that overwrites the register. The location list then names a
+//! register that no longer holds the parameter.
 
 use gimli::Operation;
 use wavetap_isa::Reg;
@@ -10,16 +11,16 @@ use super::location::dwarf_register;
 use crate::source::flow::{Flow, Word};
 use crate::source::{Bytes, Entry};
 
-/// What a parameter's location list means when it names a vector register.
+/// Which value of a vector register is the parameter, when its location list names that register.
 pub(super) enum RegisterValue {
-    /// What it says.
+    /// The register's current value, as the list says.
     Current,
-    /// What that register held when the function was called.
+    /// The value that the register had on entry to the function.
     AtEntry,
     Unknown,
 }
 
-/// `base` is what to add to the list's addresses.
+/// Decides which value of `reg` is the parameter at `pc`. `base` is the code object's load bias.
 pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u64) -> RegisterValue {
     let list =
         parameter.own_attribute(gimli::DW_AT_location).and_then(|it| parameter.unit().attr_locations(it).ok()?);
@@ -30,7 +31,7 @@ pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &Flow, base: u64
         let named = registers(parameter, entry.data);
         let holds_initial = |holder, pc| flow.facts_at(pc).is_some_and(|it| it.entered(holder) == Word::Initial(reg));
         if named.contains(&reg) && flow.may_end_prologue(range.start) && !holds_initial(reg, range.start) {
-            // The parameter has not been assigned to if it was last seen in a copy of the register.
+            // The parameter still has its entry value if its previous location held a copy of that value.
             let is_unchanged = before.is_some_and(|(last, copies)| copies.iter().any(|&it| holds_initial(it, last)));
             let is_initial = is_unchanged && range.contains(&pc) && !flow.writes(range.start..pc, reg);
             return match (pc < range.start, is_initial) {

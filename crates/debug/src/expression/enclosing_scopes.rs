@@ -1,4 +1,5 @@
-//! Looks for a name from the frame's innermost block outwards, through functions and classes, up to the namespaces.
+//! The first part of name lookup: from the frame's innermost block outwards, through the enclosing functions and
+//! classes. The `names` module continues with the namespaces.
 
 use super::Scope;
 use super::variables::{constant_or_missing, declared_in, is_variable};
@@ -7,7 +8,7 @@ use crate::error::command_error;
 use crate::source::Entry;
 use crate::value::{Missing, Type, TypeKind, Value};
 
-/// Only damage makes a class derive through more.
+/// The limit on the base classes that are searched. It stops loops in damaged debug information.
 const MAX_BASES: usize = 64;
 
 fn line_of(entry: &Entry) -> Option<u64> {
@@ -22,7 +23,8 @@ fn is_class(entry: &Entry) -> bool {
     matches!(entry.tag(), gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type)
 }
 
-/// The values that a scope names beside its variables: template parameters, `using`s and plain enumerators.
+/// The values other than variables that a scope declares: template parameters, `using` declarations, and the
+/// enumerators of unscoped enums.
 fn non_variable_names(scope: &Entry) -> impl Iterator<Item = Entry> + use<> {
     scope.origin_chain().flat_map(|scope| scope.children()).flat_map(|entry| match entry.tag() {
         gimli::DW_TAG_template_value_parameter | gimli::DW_TAG_imported_declaration => vec![entry],
@@ -32,7 +34,7 @@ fn non_variable_names(scope: &Entry) -> impl Iterator<Item = Entry> + use<> {
 }
 
 impl Scope<'_> {
-    /// What the frame's own blocks declare. `name:7` is the one that line 7 declares.
+    /// Looks up a name in the frame's own blocks. `name:7` selects the variable that line 7 declares.
     pub(super) fn local(&self, name: &str) -> Result<Option<Value>> {
         if let Some(captured) = self.this().filter(|_| name == "this").and_then(|it| self.member(&it, name)) {
             return Ok(Some(captured));
@@ -46,8 +48,8 @@ impl Scope<'_> {
             .filter(|(_, it)| is_named(it, name) && wanted_line.is_none_or(|line| line_of(it) == Some(line)))
             .collect();
 
-        // clang lists a static or shared variable under its function, whichever block declares it. One that is yet to
-        // be declared is out of scope. Otherwise only its own line is sure to be within its block.
+        // clang lists a static or `__shared__` variable under its function, whichever block declares it. One that is
+        // declared below the current line is out of scope. Any other is certain to be in scope only on its own line.
         if all.len() > 1 && all.iter().any(|(_, it)| it.is_static()) {
             if all.iter().any(|(_, it)| self.is_declared_by_now(it)) {
                 all.retain(|(_, it)| self.is_declared_by_now(it));
@@ -74,7 +76,8 @@ impl Scope<'_> {
         Ok(all.iter().find_map(value))
     }
 
-    /// What the classes around the frame's function declare, and the functions around a lambda or a local class.
+    /// Looks up a name in the classes that enclose the frame's function, and in the functions that enclose a lambda or
+    /// a local class.
     pub(super) fn in_enclosing_scopes(&self, name: &str) -> Option<Value> {
         let mut object = self.this();
         let not_captured = |variable: &Entry| {
@@ -107,7 +110,7 @@ impl Scope<'_> {
         None
     }
 
-    /// A member of a class or of its bases, with no object at hand.
+    /// Looks up a member of a class or of its bases when there is no object, as in a static method.
     fn in_class(&self, class: &Entry, name: &str) -> Option<Value> {
         let mut classes = vec![class.clone()];
         for index in 0..MAX_BASES {
@@ -129,7 +132,7 @@ impl Scope<'_> {
         None
     }
 
-    /// The value of an entry that is in no frame.
+    /// The value of an entry that is not stored in a frame, such as a static variable or a template parameter.
     fn non_local_value(&self, entry: &Entry) -> Option<Value> {
         match entry.tag() {
             gimli::DW_TAG_template_value_parameter => {
@@ -139,14 +142,14 @@ impl Scope<'_> {
         }
     }
 
-    /// The object of a method, or the captures of a lambda.
+    /// `*this`: the object of a method, or the captures of a lambda.
     fn this(&self) -> Option<Value> {
         let function = self.frame?.1.blocks.first()?;
         let this = declared_in(function).find(|it| it.tag() == gimli::DW_TAG_formal_parameter)?;
         self.object_at(this.has(gimli::DW_AT_artificial).then(|| self.local_variable(function, &this))?)
     }
 
-    /// What `this` leads to. A lambda may hold a copy in its place.
+    /// Dereferences `this`. A lambda that captures `*this` holds the object itself instead of a pointer.
     fn object_at(&self, this: Value) -> Option<Value> {
         let TypeKind::Pointer { target, .. } = &*this.ty else { return Some(this) };
         let unknown = |error: crate::Error| Value::stored(target.clone(), Err(Missing::Error(error.to_string())));
@@ -157,30 +160,30 @@ impl Scope<'_> {
         Some(self.frame?.1.line.as_ref()?.number.into())
     }
 
-    /// Whether the frame's line is not before the one that declares an entry.
+    /// Whether `entry` is declared at or before the frame's line.
     fn is_declared_by_now(&self, entry: &Entry) -> bool {
         line_of(entry) <= self.line()
     }
 
-    /// The frame's blocks and its function, then the classes, functions, namespaces and unit around that.
+    /// The frame's blocks and function, followed by the enclosing classes, functions, namespaces and unit.
     fn enclosing(&self) -> impl Iterator<Item = Entry> {
         let around = self.blocks().last().into_iter().flat_map(Entry::enclosing);
         self.blocks().cloned().chain(around).flat_map(|scope| scope.origin_chain())
     }
 
-    /// What the enclosing scopes hold, the innermost first, apart from the namespaces and the unit.
+    /// The entries that the enclosing blocks, functions and classes declare, innermost first.
     pub(super) fn declared_around(&self) -> impl Iterator<Item = Entry> {
         let is_small = |scope: &Entry| scope.parent().is_some() && scope.tag() != gimli::DW_TAG_namespace;
         self.enclosing().filter(is_small).flat_map(|scope| scope.children())
     }
 
-    /// The namespaces and classes around the frame's function, or around the one that holds it, as in `ns::Class::`.
+    /// The namespaces and classes that enclose the outermost function around the frame's code, as in `ns::Class::`.
     pub(super) fn qualifier(&self) -> String {
         let outermost = self.enclosing().filter(|it| it.tag() == gimli::DW_TAG_subprogram).last();
         outermost.as_ref().map(Entry::qualifier).unwrap_or_default()
     }
 
-    /// Whether a `using namespace` around the frame names `scope`, which ends in `::`.
+    /// Whether a `using namespace` directive in an enclosing scope names `scope`, which ends in `::`.
     pub(super) fn uses_namespace(&self, scope: &str) -> bool {
         let directives =
             self.enclosing().flat_map(|it| it.children()).filter(|it| it.tag() == gimli::DW_TAG_imported_module);

@@ -1,4 +1,5 @@
-//! What a kernel was launched with. Optimised code seldom says where a parameter is, but the launch's copy stays.
+//! The entry values of a kernel's parameters, as in `n@entry`. Optimised code seldom gives a parameter a location, but
+//! the kernarg segment still holds the value that the launch passed.
 
 use super::Scope;
 use super::variables::declared_in;
@@ -10,7 +11,7 @@ use crate::target::Address;
 use crate::value::{Missing, Type, Value};
 
 impl Scope<'_> {
-    /// `name@entry`
+    /// Evaluates `name@entry`.
     pub(super) fn entry_value(&self, name: &str) -> Result<Value> {
         let value = self.lookup(name)?;
         if !self.parameters().any(|it| it.name().is_some_and(|it| it == name)) {
@@ -19,12 +20,13 @@ impl Scope<'_> {
         Ok(self.kernel_argument(name).unwrap_or_else(|| Value::stored(value.ty, Err(Missing::OptimizedOut))))
     }
 
-    /// A copy, because all waves share the original. `None` unless the frame is the kernel's.
+    /// Reads a parameter from the kernarg segment. `None` unless the frame is the kernel's. The result is a copy, so
+    /// that the user cannot assign to memory that all waves share.
     pub(super) fn kernel_argument(&self, name: &str) -> Option<Value> {
         let ((_, frame), dispatch, image) = (self.frame?, self.dispatch?, self.image()?);
         let kernel = image.function_at(dispatch.entry).filter(|it| it.range.contains(&frame.physical.lookup_pc))?;
         let (slots, parameters) = (image.argument_slots(kernel), self.parameters().collect::<Vec<_>>());
-        // The metadata has no names, so the two lists must agree in everything else.
+        // The metadata has no names for the arguments. So match them by position, and only if all sizes agree.
         let sizes = parameters.iter().map(|parameter| Type::of(parameter).size());
         (!frame.is_inlined && sizes.eq(slots.iter().map(|slot| slot.len()))).then_some(())?;
         let (parameter, slot) = parameters.iter().zip(slots).find(|(it, _)| it.name().is_some_and(|it| it == name))?;

@@ -9,16 +9,16 @@ use crate::stack::Storage;
 use crate::target::{Address, Space};
 use crate::value::{Missing, Number, Type, TypeKind, Value, unwrap_hip_type};
 
-/// One evaluation.
+/// Evaluates expressions in a scope.
 #[derive(Clone, Copy)]
 pub(super) struct Evaluator<'a> {
     pub(super) scope: Scope<'a>,
-    /// In `sizeof` and `whatis`, nothing is read or written.
+    /// Set under `sizeof` and `whatis`, which must not read or write the inferior.
     pub(super) wants_type_only: bool,
 }
 
 impl Evaluator<'_> {
-    /// The value, which may not have been read yet.
+    /// Evaluates an expression. The result is lazy: its bytes may not have been read yet.
     pub(super) fn evaluate(self, expression: &Expression) -> Result<Value> {
         match expression {
             Expression::Literal(value) => Ok(value.clone()),
@@ -69,11 +69,11 @@ impl Evaluator<'_> {
     }
 
     fn read(self, value: Value) -> Result<Value> {
-        // One is a number with which every operation works.
+        // When only the type matters, use 1 as the value, because no operator fails on it.
         if self.wants_type_only { Ok(Value::integer(value.ty, 1)) } else { value.read(self.scope.state) }
     }
 
-    /// The value, or what it refers to.
+    /// Evaluates an expression, and follows the result if it is a reference.
     fn object(self, expression: &Expression) -> Result<Value> {
         self.referent(self.evaluate(expression)?)
     }
@@ -90,7 +90,7 @@ impl Evaluator<'_> {
         self.decay(self.object(expression)?)
     }
 
-    /// What an operator sees: an array or a function is its address, and a `__half` its number.
+    /// Prepares an operand: an array or a function decays to a pointer, and a `__half` becomes its number.
     fn decay(self, value: Value) -> Result<Value> {
         match &*value.ty {
             TypeKind::Array { element, is_vector: false, .. } if value.memory().is_ok() => {
@@ -110,7 +110,7 @@ impl Evaluator<'_> {
             Unary::Address => Ok(Value::pointer(&value.ty, value.memory()?.0)),
             Unary::Dereference => match &*value.ty {
                 TypeKind::Array { .. } => self.index(value, &Value::integer(Type::int(), 0)),
-                // GDB takes a number for the address of a `long`.
+                // As in GDB, dereferencing an integer treats it as a pointer to `long`.
                 kind if kind.is_integral() => {
                     let pointer = Value::pointer(&Type::promoted(8, true), self.read(value)?.as_address()?);
                     pointer.target(self.scope.current_lane())
@@ -255,7 +255,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// The part of an object that is of one of its base classes.
+/// The subobject of `object` that has the type `base`.
 fn base_class(object: &Value, base: &Type) -> Option<Value> {
     let (TypeKind::Record(record), TypeKind::Record(wanted)) = (&*object.ty, &**base) else { return None };
     if record.name == wanted.name {
@@ -264,7 +264,7 @@ fn base_class(object: &Value, base: &Type) -> Option<Value> {
     record.members().iter().filter(|member| member.is_base).find_map(|member| base_class(&object.member(member), base))
 }
 
-/// The index of `x`, `g` or `s7` in a vector.
+/// The index of a vector component such as `x`, `g` or `s7`.
 fn component(name: &str) -> Option<usize> {
     let lettered = ["xyzw", "rgba"].iter().find_map(|letters| letters.find(name).filter(|_| name.len() == 1));
     lettered.or_else(|| usize::from_str_radix(name.strip_prefix(['s', 'S']).filter(|it| it.len() == 1)?, 16).ok())

@@ -1,8 +1,9 @@
-//! Finds `__shared__` variables, for which clang gives no address.
+//! Infers the LDS addresses of `__shared__` variables, which clang leaves out of the debug information.
 //!
-//! LLVM packs a kernel's variables by fixed rules, but the debug information does not say which variables a kernel
-//! uses, nor which of them went into the part at address 0 that functions share. So every such choice is tried. A
-//! variable's address is known if all choices that give the kernel's size of LDS agree on it.
+//! LLVM packs a kernel's variables by fixed rules. But the debug information does not say which variables a kernel
+//! uses, nor which of them are in the module's region at address 0, which holds those that functions use. So every
+//! assignment of variables to regions is tried. A variable's address is known if it is the same in all assignments that
+//! add up to the kernel's LDS size.
 
 use std::cmp::Reverse;
 
@@ -11,14 +12,14 @@ use crate::source::{Entry, Function, Image};
 use crate::target::{Address, Space};
 use crate::value::{Type, TypeKind};
 
-/// With more choices than this, no address is known.
+/// The search gives up after this many choices, and then no address is known.
 const MAX_CHOICES: usize = 50_000;
 const MAX_VARIABLES: usize = 200;
-/// The rules are those of this version of LLVM and later ones.
+/// The packing rules here are those of this version of LLVM and later ones.
 const OLDEST_CLANG: u32 = 17;
-/// The optimiser can make a variable of each element of an aggregate that has no more than this.
+/// The optimiser may split an aggregate of up to this many elements into a separate variable for each.
 const MAX_SPLIT: usize = 16;
-/// A variable is aligned to its size, up to this.
+/// LLVM aligns a variable to its size, up to this limit.
 const MAX_ALIGNMENT: usize = 16;
 
 impl Scope<'_> {
@@ -30,7 +31,7 @@ impl Scope<'_> {
         (dispatch.lds_size > offset).then_some(Address { space: Space::Local, offset })
     }
 
-    /// Where a variable is in the LDS of the frame's wave.
+    /// The address of a `__shared__` variable in the LDS of the frame's wave.
     pub(super) fn shared_address(&self, image: &Image, variable: &Entry) -> Option<Address> {
         let pc = self.dispatch.map_or(self.frame?.1.physical.lookup_pc, |dispatch| dispatch.entry);
         let kernel = image.function_at(pc).filter(|function| function.is_kernel)?;
@@ -44,17 +45,17 @@ impl Scope<'_> {
 
 struct Candidate {
     entry: Entry,
-    /// Its symbol, which orders variables that are otherwise alike.
+    /// The variable's symbol. LLVM orders variables of equal size and alignment by name.
     symbol: Option<String>,
     size: usize,
     alignment: usize,
-    /// What its type alone asks for, to which the size of the whole is rounded up.
+    /// The alignment that the type itself needs. A region's size is rounded up to the largest of these.
     natural_alignment: usize,
     may_be_split: bool,
     regions: Vec<Option<Region>>,
 }
 
-/// Where in LDS a variable is.
+/// A part of a kernel's LDS. The module's region comes first, and holds the variables that functions use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Region {
     Module,
@@ -64,10 +65,10 @@ enum Region {
 struct LayoutSearch {
     candidates: Vec<Candidate>,
     size: usize,
-    /// Dynamic LDS starts at an aligned address, and the padding counts as static.
+    /// If so, the kernel's static LDS size includes padding that aligns the start of dynamic LDS.
     may_have_dynamic: bool,
     budget: usize,
-    /// The addresses on which the choices so far agree.
+    /// For each candidate, the address on which all valid layouts so far agree.
     agreed: Option<Vec<Option<usize>>>,
 }
 
@@ -78,7 +79,7 @@ impl LayoutSearch {
         own.compiler().filter(|compiler| compiler.version >= OLDEST_CLANG)?;
         let is_optimised = own.is_optimised();
         let is_kernel = |body: &Entry| image.function_of(body).is_some_and(|function| function.is_kernel);
-        // What only one kernel can reach is laid out with that kernel's own.
+        // With only one kernel there is no module region: the functions' variables are laid out with the kernel's.
         let kernels = image.functions().iter().filter(|function| function.is_kernel).count();
         let functions_share = kernels > 1 && image.has_functions_that_use_lds();
         let candidate = |entry: &Entry| {
@@ -119,7 +120,8 @@ impl LayoutSearch {
         Some(all.filter_map(|(candidate, address)| Some((candidate.entry, address? as u64))).collect())
     }
 
-    /// Tries every way to go on from the parts chosen so far, which take `used` bytes. `None` if there are too many.
+    /// Tries every region for the remaining candidates. `chosen` has the regions of the earlier ones, which take `used`
+    /// bytes. Returns `None` if the budget runs out.
     fn choose(&mut self, chosen: &mut Vec<Option<Region>>, used: usize) -> Option<()> {
         self.budget = self.budget.checked_sub(1)?;
         let Some(next) = self.candidates.get(chosen.len()) else {
@@ -141,14 +143,14 @@ impl LayoutSearch {
         Some(())
     }
 
-    /// The addresses, if they add up to the kernel's size.
+    /// The candidates' addresses for one choice of regions. `None` if the total differs from the kernel's LDS size.
     fn lay_out(&self, chosen: &[Option<Region>]) -> Option<Vec<Option<usize>>> {
         let (mut addresses, mut end) = (vec![None; chosen.len()], 0_usize);
         for region in [Region::Module, Region::Kernel] {
             let mut rest: Vec<_> = (0..chosen.len()).filter(|&index| chosen[index] == Some(region)).collect();
             let members: Vec<_> = rest.iter().map(|&index| &self.candidates[index]).collect();
             end = end.next_multiple_of(members.first().map_or(1, |it| it.alignment));
-            // The next is the first of those that need the least padding.
+            // LLVM places next the first of the variables that need the least padding.
             let start = |index: usize, end: usize| end.next_multiple_of(self.candidates[index].alignment);
             while let Some(best) = (0..rest.len()).min_by_key(|&at| start(rest[at], end)) {
                 let index = rest.remove(best);
@@ -163,7 +165,8 @@ impl LayoutSearch {
     }
 }
 
-/// Whether a variable keeps its place among the others, whatever the optimiser has split and however they are named.
+/// Whether a variable's address is the same whichever aggregates the optimiser has split, and whatever the unknown
+/// symbols are.
 fn is_certain(variable: &Candidate, all: &[&Candidate]) -> bool {
     let larger = || all.iter().filter(|other| other.size >= variable.size);
     let has_unordered_peer = |other: &&Candidate| {

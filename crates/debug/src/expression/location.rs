@@ -1,10 +1,12 @@
-//! Evaluates DWARF's location expressions as clang means them.
+//! Evaluates DWARF location expressions, allowing for the non-standard way in which clang uses them on AMD GPUs.
 //!
-//! clang ends a variable's expression with `DW_OP_litN, DW_OP_swap, DW_OP_xderef`, to say in which address space its
-//! slot is. It reads nothing there. When the variable leaves its slot for a register or a constant, the three
-//! operations stay behind and mean nothing at all, and a register then comes out as `DW_OP_bregx R, 0`, just like
-//! memory that the register points to. The variable's type tells those two apart. The space's number is no help
-//! either: C and HIP give it as generic for slots and for globals alike.
+//! clang ends a variable's expression with `DW_OP_litN, DW_OP_swap, DW_OP_xderef`. That does not read memory, as the
+//! standard says it should. It is only a marker for the address space of the variable's stack slot.
+//!
+//! When the optimiser moves the variable to a register or a constant, the marker stays and means nothing. A register is
+//! then written as `DW_OP_bregx R, 0`, the same as memory that the register points to, and only the variable's type
+//! tells the two apart. The marker's address space does not help either: in C and HIP it is generic for both stack
+//! slots and globals.
 
 use std::cmp::Ordering;
 
@@ -22,25 +24,25 @@ use crate::value::{Missing, Piece, Type, TypeKind, dwarf_address_space, unsigned
 type Result<T> = std::result::Result<T, Missing>;
 type Operation = gimli::Operation<Bytes>;
 
-/// Finds one variable.
+/// Computes the location of one variable.
 pub(super) struct Locator<'a> {
     pub(super) scope: &'a Scope<'a>,
     pub(super) image: &'a Image,
     pub(super) variable: &'a Entry,
     pub(super) ty: &'a Type,
-    /// Whether the expression is the variable's only one, and not from a list.
+    /// Whether the variable has a single location expression, as opposed to a location list.
     pub(super) is_fixed: bool,
 }
 
-/// A number on the stack.
+/// A value on the DWARF expression stack.
 #[derive(Clone)]
 struct StackValue {
     bits: u64,
-    /// Where it points, if that is known.
+    /// The address space that the value points into, if that is known.
     space: Option<Space>,
-    /// The register or the slot that it is a plain copy of.
+    /// The register or stack slot that the value is an unchanged copy of.
     source: Option<Storage>,
-    /// How many of its low bits are known. A register has only 32.
+    /// How many of the low bits are known. A register supplies only 32.
     known_bits: u32,
 }
 
@@ -81,7 +83,7 @@ impl Locator<'_> {
             }
             _ => None,
         };
-        // What comes after a piece that is no whole number of bytes counts as optimized out.
+        // Stop at a piece that is not a whole number of bytes. The rest of the value then counts as optimized out.
         operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. })).map_while(piece).collect()
     }
 
@@ -97,7 +99,7 @@ impl Locator<'_> {
         Ok(operations)
     }
 
-    /// Where `size` bytes are.
+    /// Evaluates the location of `size` bytes: the whole variable if `is_whole`, or else one piece of it.
     fn locate(&self, operations: &[Operation], size: usize, is_whole: bool) -> Result<Storage> {
         let marker = operations.windows(3).position(|three| {
             matches!(three, [Operation::UnsignedConstant { .. }, Operation::Swap, Operation::Deref { space: true, .. }])
@@ -130,11 +132,12 @@ impl Locator<'_> {
                 let is_indirect = is_whole && self.is_passed_by_address() || !after.is_empty();
                 match (item.source, item.space) {
                     (Some(source), _) if marker.is_some() && size <= 4 && !is_indirect => Ok(source),
-                    // Only an aggregate can be what a register points to.
+                    // The value is too large to be in the register, and only an aggregate can be in memory that it
+                    // points to.
                     (Some(_), _) if marker.is_some() && !is_indirect && !self.ty.is_aggregate() => {
                         Err(Missing::OptimizedOut)
                     }
-                    // This may be the variable's slot, or the slot that it points to.
+                    // Ambiguous: this may be the address of the pointer's own slot, or the pointer's value.
                     (_, Some(Space::Private)) if !self.is_fixed && self.is_private_pointer() => {
                         Err(Missing::OptimizedOut)
                     }
@@ -144,7 +147,8 @@ impl Locator<'_> {
         }
     }
 
-    /// Whether a narrow number is divided or shifted right. The rest of its register can hold anything.
+    /// Whether the expression divides or right-shifts a number of fewer than 32 bits. The result would depend on the
+    /// upper bits of the register, which can hold anything.
     fn needs_high_bits(&self, operations: &[Operation], size: usize) -> bool {
         let mut width = size.saturating_mul(8);
         operations.iter().rev().any(|operation| {
@@ -179,7 +183,8 @@ impl Locator<'_> {
 
     fn register(&self, reg: Reg) -> Result<Storage> {
         let (physical, Scope { program, state, lane, .. }) = (self.physical_frame()?, *self.scope);
-        // When the scheduler moves an instruction down, the note on its result can stay behind.
+        // When the scheduler moves an instruction down, its `DBG_VALUE` can stay behind and name the register before it
+        // is written.
         if physical.is_unwritten(program, reg) {
             return Err(Missing::OptimizedOut);
         }
@@ -250,7 +255,7 @@ impl Locator<'_> {
                 }
                 Operation::Deref { size, space: false, .. } => {
                     let address = pop(&mut stack)?;
-                    // A slot that a register was spilled to has four bytes, whatever size is asked for.
+                    // A register's spill slot has four bytes, whatever size the operation asks for.
                     let slot = self.memory(address.space.unwrap_or(Space::Private), address.bits);
                     StackValue { source: None, ..self.load(slot, size.min(4).into())? }
                 }
@@ -278,18 +283,18 @@ impl Locator<'_> {
         pop(&mut stack)
     }
 
-    /// The width and the sign of a type to convert to.
+    /// The width and signedness of the type that a `DW_OP_convert` names.
     fn integer_type(&self, ty: UnitOffset) -> Option<(u32, bool)> {
         let ty = self.variable.follow(gimli::AttributeValue::UnitRef(ty))?;
-        // The width is in the name, for `DW_ATE_unsigned_1` has a size of one byte.
+        // Take the width from the name, because `DW_ATE_unsigned_1` has one bit but a byte size of 1.
         let width = ty.name()?.rsplit_once('_')?.1.parse().ok().filter(|width| (1..=64).contains(width))?;
         Some((width, ty.number(gimli::DW_AT_encoding) == Some(gimli::DW_ATE_signed.0.into())))
     }
 
-    /// clang converts twice in a row: first to the type that the number has, and then to the one that it is to have.
+    /// Applies `DW_OP_convert`. clang emits these in pairs: first to the number's own type, and then to the new type.
     fn convert(&self, item: StackValue, ty: UnitOffset) -> Result<StackValue> {
         let (width, is_signed) = self.integer_type(ty).ok_or(Missing::OptimizedOut)?;
-        // A condition is one bit of a lane mask in an SGPR, or a whole number there, and nothing says which.
+        // A boolean in an SGPR is either a lane mask or a plain number, and the debug information does not say which.
         let is_scalar = matches!(&item.source, Some(Storage::Register(_, register, _)) if !register.is_vector());
         if item.known_bits < width || width == 1 && is_scalar {
             return Err(Missing::OptimizedOut);
@@ -331,7 +336,8 @@ fn binary(operation: &Operation, left: StackValue, right: StackValue) -> Result<
     Ok(StackValue { space, known_bits, ..StackValue::number(bits.ok_or(Missing::OptimizedOut)?.cast_unsigned()) })
 }
 
-/// clang says neither how wide the numbers are nor whether they have a sign. There is an answer if that is all one.
+/// Compares two numbers. clang gives neither their width nor their signedness, so the result is known only if it is the
+/// same for every combination.
 fn compare(a: i64, b: i64, known_bits: u32, holds: fn(Ordering) -> bool) -> Option<i64> {
     let mut answers = [8, 16, known_bits.max(1)].into_iter().flat_map(|width| {
         let [a, b] = [a, b].map(|number| extend(number.cast_unsigned(), width, true));
@@ -345,7 +351,7 @@ fn name_of(operation: &Operation) -> String {
     format!("the operation {}", text.split(' ').next().unwrap_or_default())
 }
 
-/// The numbers are those of LLVM's AMDGPU documentation. Vector registers have one for each wave size.
+/// The register that has this DWARF number in LLVM's AMDGPU guide. A vector register has one number for each wave size.
 pub(super) fn dwarf_register(register: gimli::Register) -> Result<Reg> {
     Ok(match register.0 {
         number @ 32..96 => Reg::Sgpr((number - 32) as u8),

@@ -1,4 +1,4 @@
-//! C expressions, in the scope of one frame and one lane.
+//! Evaluates C expressions in one frame and one lane of a stopped wave.
 
 mod arithmetic;
 mod built_in;
@@ -26,7 +26,7 @@ use crate::stack::Frame;
 use crate::target::{Address, Dispatch, Lane, State, Wave};
 use crate::value::{Format, Printer, Type, TypeKind, Value, unwrap_hip_type};
 
-/// Where an expression is evaluated.
+/// The context in which an expression is evaluated.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     pub(crate) program: &'a Program,
@@ -34,11 +34,11 @@ pub(crate) struct Scope<'a> {
     pub(crate) frame: Option<(&'a Wave, &'a Frame)>,
     pub(crate) lane: u32,
     pub(crate) history: &'a History,
-    /// The wave's, for `threadIdx` and its kin.
+    /// The wave's dispatch, from which `threadIdx` and the other built-in variables of HIP are computed.
     pub(crate) dispatch: Option<&'a Dispatch>,
 }
 
-/// The values that have been printed, and the user's own variables.
+/// GDB's value history (`$1`) and convenience variables (`$name`).
 #[derive(Default)]
 pub(crate) struct History {
     values: RefCell<Vec<Value>>,
@@ -46,26 +46,26 @@ pub(crate) struct History {
 }
 
 impl History {
-    /// Gives the N of `$N`.
+    /// Appends a value to the history, and returns its number: the N of `$N`.
     pub(crate) fn record(&self, value: Value) -> usize {
         self.values.borrow_mut().push(value);
         self.values.borrow().len()
     }
 
-    /// Sets a variable such as `$_thread`, which is named without its `$`.
+    /// Sets a convenience variable such as `$_thread` to an integer. `name` is without the `$`.
     pub(crate) fn set(&self, name: &str, number: i64) {
         let size = if i32::try_from(number).is_ok() { 4 } else { 8 };
         self.variables.borrow_mut().insert(name.into(), Value::integer(Type::promoted(size, true), number));
     }
 
-    /// Sets a variable to a copy of a value.
+    /// Sets a convenience variable to a copy of a value.
     fn set_variable(&self, name: &str, value: Value) -> Result<Value> {
         let copy = Value::computed(value.ty.clone(), value.bytes()?.into_owned());
         self.variables.borrow_mut().insert(name.into(), copy.clone());
         Ok(copy)
     }
 
-    /// `$`, `$$`, `$$2`, `$7` or `$name`, without the first `$`.
+    /// Looks up `$`, `$$`, `$$2`, `$7` or `$name`. `name` is without the first `$`.
     fn get(&self, name: &str) -> Result<Value> {
         if !is_history(name) {
             return Ok(self.variables.borrow().get(name).cloned().unwrap_or_else(Value::void));
@@ -91,9 +91,9 @@ fn is_history(name: &str) -> bool {
     name.strip_prefix('$').unwrap_or(name).bytes().all(|digit| digit.is_ascii_digit())
 }
 
-/// Checks only the syntax, for a condition whose code has not been loaded.
+/// Checks only the syntax of an expression, such as a breakpoint's condition in code that is not loaded yet.
 pub(crate) fn check(text: &str) -> Result<()> {
-    // Without the code, `(a) ~b` may well be a cast.
+    // Without the debug information any name might be a type, as in `(a) ~b`, so try both readings.
     syntax::parse(text, &|_| false).or_else(|error| syntax::parse(text, &|_| true).map_err(|_| error)).map(drop)
 }
 
@@ -103,25 +103,25 @@ impl Scope<'_> {
         Evaluator { scope: *self, wants_type_only: false }.evaluate(&expression)?.read(self.state)
     }
 
-    /// What `whatis` says of an expression or of a type.
+    /// The type of an expression or a type name, as `whatis` prints it.
     pub(crate) fn type_of(&self, text: &str) -> Result<String> {
         let expression = syntax::parse(text, &|name| self.is_type(name))?;
         let ty = Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty;
         Ok(if matches!(expression, syntax::Expression::Type(_)) { ty.unaliased() } else { &ty }.to_string())
     }
 
-    /// What `ptype` says of an expression or of a type.
+    /// The type of an expression or a type name, as `ptype` prints it.
     pub(crate) fn definition_of(&self, text: &str) -> Result<String> {
         let expression = syntax::parse(text, &|name| self.is_type(name))?;
         Ok(Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty.definition())
     }
 
-    /// As after `$1 = `.
+    /// Formats a value as `print` does.
     pub(crate) fn format(&self, value: &Value, format: Format) -> String {
         self.printer(format).with_type(value)
     }
 
-    /// As in `info locals`.
+    /// Formats a value as `info locals` does.
     pub(crate) fn format_in_list(&self, value: &Value) -> String {
         self.format_in_list_as(value, Format::Natural)
     }
@@ -130,12 +130,12 @@ impl Scope<'_> {
         self.printer(format).without_type(value)
     }
 
-    /// As in a frame's line, where an aggregate is `...`.
+    /// Formats an argument in a backtrace, where an aggregate is shortened to `...`.
     pub(crate) fn summary(&self, value: &Value) -> String {
         self.printer(Format::Natural).summary(value)
     }
 
-    /// The C string at an address as `x/s` prints it, and how many bytes of it that is.
+    /// The C string at an address as `x/s` prints it, and the number of bytes that were read.
     pub(crate) fn string_at(&self, address: Address) -> (String, usize) {
         self.printer(Format::Natural).string_at(address)
     }
@@ -166,7 +166,7 @@ impl Scope<'_> {
         }
     }
 
-    /// The lanes that run the frame's source line.
+    /// The mask of the lanes that execute the frame's source line.
     pub(crate) fn active_lanes(&self) -> Option<u64> {
         self.frame?.1.physical.active_lanes(self.program, self.state)
     }
@@ -183,7 +183,7 @@ impl Scope<'_> {
         self.frame.and_then(|(_, frame)| frame.blocks.first()).is_some_and(|function| function.is_cpp())
     }
 
-    /// The type of a comparison's result.
+    /// The type of a comparison's result: `bool` in C++, and `int` in C.
     fn boolean_type(&self) -> Type {
         if self.is_cpp() { Type::integer("bool", 1, false) } else { Type::int() }
     }

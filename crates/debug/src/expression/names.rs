@@ -1,4 +1,5 @@
-//! Finds what a name means: in the frame's blocks, in `this`, in the namespaces around it, in any code object.
+//! Name lookup for variables, functions and types. It searches the frame's blocks, then `this`, then the enclosing
+//! namespaces, and then all code objects.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ use crate::target::{Address, Space};
 use crate::value::{FloatFormat, Type, TypeKind, Value, constant};
 
 impl<'a> Scope<'a> {
-    /// The names of the variables that can be used here, for completion.
+    /// The names of the variables that are in scope, for completion.
     pub(crate) fn names(&self) -> Vec<String> {
         let locals = self.blocks().flat_map(declared_in).filter_map(|variable| variable.name());
         let globals = self.program.images().filter_map(Image::index).flat_map(|index| index.globals());
@@ -44,7 +45,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// A member of a record, of an anonymous part of it, or of a base class. `Base::name` picks the base.
+    /// Finds a member in a record, in its anonymous structs and unions, or in its base classes. `Base::name` selects a
+    /// base.
     pub(super) fn member(&self, object: &Value, name: &str) -> Option<Value> {
         let TypeKind::Record(record) = &*object.ty else { return None };
         let own_name = name.strip_prefix(&record.name).and_then(|rest| rest.strip_prefix("::")).unwrap_or(name);
@@ -59,7 +61,7 @@ impl<'a> Scope<'a> {
             .or_else(|| within(true))
     }
 
-    /// The entries outside functions that a name may mean, the nearest first.
+    /// The entries outside functions that a name may refer to, best match first.
     fn entries_named(&self, name: &str) -> Vec<(&'a Image, Entry)> {
         let function = self.frame.and_then(|(_, frame)| frame.blocks.first());
         let is_relative = !name.starts_with("::");
@@ -76,7 +78,8 @@ impl<'a> Scope<'a> {
                 let mut scopes = scopes.filter(|scope| scope.is_empty() || scope.ends_with("::"));
                 let is_seen = |scope: &&str| qualifier.starts_with(scope) || is_relative && self.uses_namespace(scope);
                 if let Some(scope) = scopes.find(is_seen) {
-                    // The names of a namespace that is used count as declared in the nearest one around both.
+                    // As in C++, a name from a `using namespace` counts as declared in the nearest namespace that
+                    // encloses both the directive and the namespace that it names.
                     let shared = scope.split("::").zip(qualifier.split("::")).take_while(|(a, b)| a == b);
                     let nearness = (shared.filter(|(part, _)| !part.is_empty()).count(), qualifier.starts_with(scope));
                     let entry = entry.imported();
@@ -95,7 +98,7 @@ impl<'a> Scope<'a> {
         self.entries_named(name).into_iter().find_map(|(image, entry)| self.value_of(image, &entry))
     }
 
-    /// That of an enumerator, or of a variable outside functions.
+    /// The value of an enumerator, or of a variable outside functions.
     pub(super) fn value_of(&self, image: &Image, entry: &Entry) -> Option<Value> {
         match entry.tag() {
             gimli::DW_TAG_enumerator => Some(Value::integer(Type::described_by(&entry.parent()?), constant(entry)?)),
@@ -158,7 +161,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// The type that some of C's keywords name.
+/// The type that a sequence of C's keywords names, such as `unsigned long`.
 fn built_in_type(words: &[&str]) -> Option<Type> {
     let is_signed = !words.contains(&"unsigned");
     let rest: Vec<_> = words.iter().copied().filter(|word| !matches!(*word, "signed" | "unsigned" | "int")).collect();
@@ -180,7 +183,7 @@ fn built_in_type(words: &[&str]) -> Option<Type> {
     Some(Type::integer(&format!("{}{name}", if is_signed { "" } else { "unsigned " }), size, is_signed))
 }
 
-/// The types that are wanted for looking at memory, even where the program has no debug information for them.
+/// Common types for casting memory, which work even if the program's debug information does not have them.
 fn standard_type(name: &str) -> Option<Type> {
     let bits = || name.strip_prefix('u').unwrap_or(name).strip_prefix("int")?.strip_suffix("_t");
     let size = match (name, bits()) {

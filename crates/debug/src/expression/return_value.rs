@@ -1,4 +1,4 @@
-//! What a function has returned, by the calling convention.
+//! Reads a function's return value from the registers that the calling convention uses.
 
 use wavetap_isa::Reg;
 
@@ -10,11 +10,11 @@ use crate::value::{Missing, Piece, Type, TypeKind, Value};
 const MAX_REGISTERS: usize = 16;
 
 impl Scope<'_> {
-    /// The result of a call that has just returned to this frame. `None` if it has none, or was inlined.
+    /// The return value of `callee`, which has just returned to this frame. `None` if it returns `void` or was inlined.
     pub(crate) fn return_value(&self, callee: &Frame) -> Option<Value> {
         let (function, (_, frame)) = (callee.blocks.first().filter(|_| !callee.is_inlined)?, self.frame?);
         let ty = Some(Type::of(function)).filter(|ty| !matches!(**ty, TypeKind::Void))?;
-        // The optimiser marks a function whose result or arguments it has dropped.
+        // The optimiser sets `DW_CC_nocall` on a function whose return value or arguments it has removed.
         let is_changed = function.number(gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_nocall.0.into());
         let mut words = Vec::new();
         let is_known = !is_changed && lay_out(&ty, 0, ty.size() <= 8 && ty.is_aggregate(), &mut words).is_some();
@@ -34,7 +34,8 @@ impl Scope<'_> {
     }
 }
 
-/// Adds the offset and the size of what each register holds. `None` where that is not certain.
+/// Appends to `words` the offset and size of the part of the value that each register holds. Returns `None` if the
+/// layout is not certain.
 fn lay_out(ty: &Type, offset: usize, is_packed: bool, words: &mut Vec<(usize, usize)>) -> Option<()> {
     let size = Some(ty.size()).filter(|&size| size <= 8 * MAX_REGISTERS)?;
     match &**ty {
@@ -45,7 +46,8 @@ fn lay_out(ty: &Type, offset: usize, is_packed: bool, words: &mut Vec<(usize, us
             return None;
         }
         TypeKind::Record(record) if !is_packed && record.is_union => {
-            // The compiler picks one member to stand for all. That does not matter if all consist of whole words.
+            // The compiler returns a union as one of its members. Which one does not matter if all consist of whole
+            // words.
             let mut parts = Vec::new();
             for member in record.members() {
                 parts.clear();
@@ -66,7 +68,7 @@ fn lay_out(ty: &Type, offset: usize, is_packed: bool, words: &mut Vec<(usize, us
         TypeKind::Array { element, is_vector: true, .. } if element.size() == 1 => return None,
         TypeKind::Opaque { .. } => return None,
         _ => {
-            // Padding beyond what alignment needs takes registers of its own.
+            // Padding beyond what alignment needs would take registers of its own, so give up on such a layout.
             let end = words.last().map_or(0, |&(offset, size)| offset + size);
             offset.checked_sub(end).filter(|&padding| padding < size)?;
             words.extend((0..size).step_by(4).map(|at| (offset + at, (size - at).min(4))));

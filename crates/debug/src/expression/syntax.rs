@@ -6,7 +6,7 @@ use crate::target::Space;
 use crate::value::Value;
 use crate::{Error, Result};
 
-/// These keep the recursion of the parser and of the evaluation within the stack.
+/// These limits keep the recursive parser and evaluator from overflowing the stack.
 const MAX_TOKENS: usize = 256;
 const MAX_NESTING: usize = 64;
 
@@ -20,11 +20,12 @@ pub(super) enum Expression {
     InSpace(Space, Box<Self>),
     Unary(Unary, Box<Self>),
     Binary(Binary, Box<[Self; 2]>),
-    /// The first operand decides whether the second is evaluated: it is if its truth is this.
+    /// `&&` if the flag is true, and `||` if it is false.
     Logical(bool, Box<[Self; 2]>),
     Conditional(Box<[Self; 3]>),
     Comma(Box<[Self; 2]>),
-    /// `=`, `+=` or `++`. After `x++` the result is the old value.
+    /// An assignment such as `=` or `+=`, or an increment or decrement. `is_postfix` is set for `x++`, which gives the
+    /// old value.
     Assign {
         operation: Option<Binary>,
         operands: Box<[Self; 2]>,
@@ -33,7 +34,7 @@ pub(super) enum Expression {
     Index(Box<[Self; 2]>),
     /// `first@count`
     Repeat(Box<[Self; 2]>),
-    /// GDB takes `.` and `->` alike, and this tells them apart only in errors.
+    /// `.` or `->`. As in GDB both work on records and on pointers, so `is_arrow` only changes an error message.
     Member {
         record: Box<Self>,
         name: String,
@@ -76,7 +77,7 @@ pub(super) enum Binary {
     Or,
 }
 
-/// What stands between two operands.
+/// An infix operator.
 #[derive(Clone, Copy)]
 enum Infix {
     Binary(Binary),
@@ -84,7 +85,7 @@ enum Infix {
     Repeat,
 }
 
-/// From the loosest to the tightest.
+/// The infix operators, from the lowest precedence to the highest.
 const PRECEDENCE_LEVELS: [&[(&str, Infix)]; 11] = {
     use Binary::*;
     use Infix::Binary as B;
@@ -112,9 +113,9 @@ fn infix(punctuator: &str) -> Option<(usize, Infix)> {
 
 /// A type as it is written in a cast.
 pub(super) struct TypeName {
-    /// Such as `const`, `unsigned`, `struct` and `ns::Point`.
+    /// The specifiers and qualifiers, such as `const`, `unsigned`, `struct` and `ns::Point`.
     pub(super) words: Vec<String>,
-    /// In the order in which they apply to what the words name.
+    /// The pointers and arrays of the declarator, in the order in which they apply to the base type.
     pub(super) derivations: Vec<Derivation>,
 }
 
@@ -130,7 +131,7 @@ const BUILT_IN: [&str; 13] = [
     "__int128",
 ];
 
-/// `is_type` says whether a name is that of a type, where the syntax leaves it open.
+/// Parses an expression. Where the syntax is ambiguous, `is_type` is asked whether a name is a type.
 pub(super) fn parse(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Expression> {
     let mut parser = Parser { tokens: tokens(text)?, next: 0, nesting: 0, is_type };
     if parser.tokens.len() > MAX_TOKENS {
@@ -187,7 +188,7 @@ impl Parser<'_> {
         )
     }
 
-    /// Takes nothing if `parse` fails.
+    /// Runs `parse`, and backtracks if it fails.
     fn try_parse<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let start = self.next;
         parse(self).or_else(|| {
@@ -327,7 +328,7 @@ impl Parser<'_> {
         Ok(simple)
     }
 
-    /// `a`, `ns::a` or `::a`.
+    /// Parses a name such as `a`, `ns::a` or `::a`.
     fn name(&mut self) -> Option<String> {
         let is_free = |word: &str| ![&BUILT_IN[..], &TAGS, &QUALIFIERS].iter().any(|all| all.contains(&word));
         let inner = |it: &mut Self| it.take("::").then(|| it.take_word(is_free)).flatten();
@@ -347,7 +348,7 @@ impl Parser<'_> {
         })
     }
 
-    /// Whether it cannot be an expression, as `a` and `a[4]` can.
+    /// Whether the text can only be a type. `a` and `a[4]` could also be expressions.
     fn is_unambiguous_type(&self, name: &TypeName) -> bool {
         name.derivations.iter().any(|derivation| matches!(derivation, Derivation::Pointer))
             || name.words.len() > 1
@@ -366,7 +367,7 @@ impl Parser<'_> {
         Some(TypeName { words, derivations: self.declarator() })
     }
 
-    /// `*`, `[4]`, `(*)[4]` and the like.
+    /// Parses an abstract declarator such as `*`, `[4]` or `(*)[4]`.
     fn declarator(&mut self) -> Vec<Derivation> {
         let mut derivations = Vec::new();
         while self.take("*") {
@@ -387,7 +388,7 @@ impl Parser<'_> {
     }
 }
 
-/// `++` or `--`.
+/// Builds the assignment that `++` or `--` stands for.
 fn increment(punctuator: &str, operand: Expression, is_postfix: bool) -> Expression {
     let one = Expression::Literal(Value::integer(crate::value::Type::int(), 1));
     let operation = Some(if punctuator == "++" { Binary::Add } else { Binary::Subtract });

@@ -7,21 +7,21 @@ use crate::value::{FloatFormat, Number, Type, Value};
 #[derive(Clone)]
 pub(super) enum Token {
     Literal(Value),
-    /// An identifier, or anything longer than a character in single quotes.
+    /// An identifier, or any text of more than one character in single quotes.
     Name(String),
-    /// What follows a `$`.
+    /// The name after a `$`.
     Dollar(String),
     Punctuator(&'static str),
 }
 
-/// The longer ones come first.
+/// Longer punctuators come first, so that the longest match wins.
 const PUNCTUATORS: [&str; 47] = [
     "<<=", ">>=", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=",
     "|=", "^=", "::", "+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "<", ">", "=", "?", ":", ",", ".", "@", "#",
     "(", ")", "[", "]", "{", "}",
 ];
 
-/// Each token, with the text from its start on.
+/// Splits an expression into tokens. Each comes with the rest of the text from its start, for error messages.
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token, &str)>> {
     let (mut all, mut rest) = (Vec::new(), text.trim());
     while let Some(first) = rest.chars().next() {
@@ -77,7 +77,7 @@ fn number(text: &str) -> Result<Value> {
         std::num::IntErrorKind::PosOverflow => command_error!("Numeric constant too large."),
         _ => invalid(),
     })?;
-    // The first type that holds the number, of those that C allows for its spelling.
+    // As in C, the literal has the first type that can hold it, of those that its radix and suffix allow.
     let fits = |&(size, is_signed): &(usize, bool)| {
         let is_allowed = if is_signed { !suffix.contains('u') } else { radix != 10 || suffix.contains('u') };
         is_allowed
@@ -109,7 +109,7 @@ fn quoted(text: &str, quote: char) -> Result<(Token, usize)> {
     Ok((token, text.len() - rest.len()))
 }
 
-/// Takes what follows a backslash.
+/// Parses the escape sequence after a backslash.
 fn escape(rest: &mut &[u8]) -> u8 {
     let (radix, most) = match rest.first() {
         Some(b'0'..=b'7') => (8, 3),

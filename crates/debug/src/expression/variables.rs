@@ -1,4 +1,4 @@
-//! The variables of a frame, and whether what their places hold can be trusted for a lane.
+//! Finds the values of variables, and decides whether their storage holds a valid value for the selected lane.
 
 use gimli::AttributeValue;
 
@@ -15,7 +15,8 @@ pub(super) fn is_variable(entry: &Entry) -> bool {
     matches!(entry.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter)
 }
 
-/// The variables of a function or a block. A copy of a function lists only those of its origin that have a place.
+/// The variables of a function or a block. An inlined or out-of-line instance lists only those that have a location, so
+/// the rest are taken from its abstract origin.
 pub(super) fn declared_in(block: &Entry) -> impl Iterator<Item = Entry> + use<> {
     let mut copies: Vec<_> = block.children().filter(is_variable).map(|copy| (copy.origin(), copy)).collect();
     let origin = block.own_attribute(gimli::DW_AT_abstract_origin).and_then(|_| block.origin());
@@ -29,7 +30,7 @@ pub(super) fn declared_in(block: &Entry) -> impl Iterator<Item = Entry> + use<> 
 }
 
 impl<'a> Scope<'a> {
-    /// As in GDB, one that has been optimized out is followed by `name@entry`, if that is known.
+    /// The frame's arguments. As in GDB, one that is optimized out is followed by `name@entry`, if that is known.
     pub(crate) fn arguments(&self) -> Result<Vec<(String, Value)>> {
         let with_entry = |(name, value): (String, Value)| {
             let entry = value.is_optimized_out().then(|| self.kernel_argument(&name)).flatten();
@@ -39,7 +40,7 @@ impl<'a> Scope<'a> {
         Ok(self.list(gimli::DW_TAG_formal_parameter)?.into_iter().flat_map(with_entry).collect())
     }
 
-    /// Those of the innermost block come first.
+    /// The frame's local variables, starting with those of the innermost block.
     pub(crate) fn locals(&self) -> Result<Vec<(String, Value)>> {
         self.list(gimli::DW_TAG_variable)
     }
@@ -56,7 +57,7 @@ impl<'a> Scope<'a> {
         Ok(all.filter(|(_, variable)| variable.tag() == tag).filter_map(named).collect())
     }
 
-    /// A sentence to add to an error, if the frame's code has no debug information that can be read.
+    /// A sentence to append to an error if the frame's debug information is missing or damaged. Otherwise it is empty.
     pub(super) fn debug_info_hint(&self) -> String {
         match self.image().map(|image| (image.has_debug_info(), image.debug_info_error())) {
             Some((false, _)) => "  Compile the GPU code with -g.".into(),
@@ -65,7 +66,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The blocks that hold the frame's PC, the innermost first.
+    /// The frame's blocks that contain its PC, innermost first.
     pub(super) fn blocks(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
         self.frame.into_iter().flat_map(|(_, frame)| frame.blocks.iter().rev())
     }
@@ -74,7 +75,7 @@ impl<'a> Scope<'a> {
         self.program.image_at(self.frame?.1.physical.lookup_pc)
     }
 
-    /// A variable that one of the frame's blocks declares.
+    /// The value of a variable that one of the frame's blocks declares.
     pub(super) fn local_variable(&self, block: &Entry, variable: &Entry) -> Value {
         let (ty, Some((_, frame)), Some(image)) = (Type::of(variable), self.frame, self.image()) else {
             return Value::stored(Type::of(variable), Err(Missing::Unavailable));
@@ -89,7 +90,8 @@ impl<'a> Scope<'a> {
             return constant_or_missing(variable, ty, Missing::OptimizedOut);
         };
         let mut pieces = Locator { scope: self, image, variable, ty: &ty, is_fixed }.pieces(expression);
-        // A lane that is switched off is somewhere else in the function, where only the frame's own slots hold.
+        // An inactive lane is at another point of the function, where this location may not apply. Only the stack slots
+        // of the function's outermost variables are valid everywhere.
         let is_active = self.active_lanes().is_some_and(|lanes| lanes >> self.lane & 1 == 1);
         let is_in_frame = block.tag() == gimli::DW_TAG_subprogram && is_fixed && physical.has_entered(self.lane);
         let is_in_prologue = || {
@@ -107,7 +109,7 @@ impl<'a> Scope<'a> {
         assemble(ty, pieces)
     }
 
-    /// A variable that is not part of a frame.
+    /// The value of a global, static or `__shared__` variable.
     pub(super) fn static_variable(&self, image: &Image, variable: &Entry) -> Value {
         let ty = Type::of(variable);
         if let Some((expression, _)) = location_at(variable, 0) {
@@ -117,7 +119,7 @@ impl<'a> Scope<'a> {
                 return self.managed(image, &value).unwrap_or(value);
             }
         }
-        // A function's own variable must not be taken for a global one of the same name.
+        // Use the plain name as a symbol only for a global, or a function's variable could match a global of its name.
         let is_global = variable.parent().is_some_and(|scope| scope.tag() == gimli::DW_TAG_compile_unit);
         let symbol = variable.text(gimli::DW_AT_linkage_name).or_else(|| variable.name().filter(|_| is_global));
         let is_external = variable.has(gimli::DW_AT_external);
@@ -128,7 +130,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// clang places a `__managed__` variable at its initialiser. The runtime says in a pointer where it really is.
+    /// Redirects a `__managed__` variable to its real storage. clang's location is that of the initial value, and the
+    /// runtime stores the real address in a separate pointer.
     fn managed(&self, image: &Image, initialiser: &Value) -> Option<Value> {
         let pointer = Address::global(image.pointer_to_managed(initialiser.memory_range()?.0.offset)?);
         let mut bytes = [0; 8];
@@ -148,7 +151,8 @@ fn assemble(ty: Type, mut pieces: Vec<Piece>) -> Value {
     }
 }
 
-/// The expression that holds at an address of the file, and whether it is the same everywhere.
+/// The variable's location expression at an address in the file, and whether it is the only one rather than an entry of
+/// a location list.
 fn location_at(variable: &Entry, address: u64) -> Option<(gimli::Expression<Bytes>, bool)> {
     let attribute = variable.own_attribute(gimli::DW_AT_location)?;
     if let Some(expression) = attribute.exprloc_value() {
@@ -159,7 +163,7 @@ fn location_at(variable: &Entry, address: u64) -> Option<(gimli::Expression<Byte
     Some((found?.data, false))
 }
 
-/// The value of a variable that has no place: a constant, or else a gap.
+/// The value of a variable that has no location: its constant if it has one, and otherwise `missing`.
 pub(super) fn constant_or_missing(variable: &Entry, ty: Type, missing: Missing) -> Value {
     match (variable.attribute(gimli::DW_AT_const_value), constant(variable)) {
         (Some(AttributeValue::Block(bytes)), _) => Value::computed(ty, bytes.to_vec()),

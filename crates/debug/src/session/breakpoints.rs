@@ -1,4 +1,4 @@
-//! The user's breakpoints and watchpoints, and the addresses that they have in the code that is loaded now.
+//! The user's breakpoints and watchpoints, and keeping the target's inserted breakpoints in step with them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -18,10 +18,10 @@ impl fmt::Display for BreakpointId {
     }
 }
 
-/// A place in GPU code, which need not be loaded.
+/// A location in GPU code, as the user gave it. The code need not be loaded.
 pub(crate) enum Location {
     Source(Linespec),
-    /// So many bytes past a function's first instruction.
+    /// `*FUNCTION+BYTES`: an offset from a function's first instruction.
     Offset(String, u64),
     Address(u64),
 }
@@ -44,13 +44,14 @@ impl Location {
         Ok(addresses)
     }
 
-    /// Of the frames that hold one of its addresses, the one that it names.
+    /// The source location that this names at `address`, which is one of its addresses. In inlined code an address has
+    /// several.
     pub(crate) fn source_location(&self, program: &Program, address: u64) -> SourceLocation {
         let mut sources = program.source_locations(address);
         sources.swap_remove(self.frame_index(&sources))
     }
 
-    /// The index of that frame, from the innermost.
+    /// The index of the source location that this names, among those of one address, innermost first.
     pub(super) fn frame_index(&self, sources: &[SourceLocation]) -> usize {
         match self {
             Self::Source(Linespec::Function(name) | Linespec::FunctionIn { name, .. }) => {
@@ -69,7 +70,8 @@ impl Location {
     }
 }
 
-/// Whether a frame's function is the one that the user means, who may leave out scopes, types and parameters.
+/// Whether `function` is the one that the user means by `name`, which may leave out scopes, template arguments and
+/// parameters.
 pub(crate) fn function_matches(function: &str, name: &str) -> bool {
     let [function, name] = [function, name].map(|it| it.split(['<', '(']).next().unwrap_or(it));
     function.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with([':', ' ']))
@@ -89,7 +91,7 @@ impl fmt::Display for Location {
 }
 
 pub(crate) enum BreakpointKind {
-    /// With no address it is pending.
+    /// A breakpoint in code. It is pending while `addresses` is empty.
     Code {
         location: Location,
         addresses: Vec<u64>,
@@ -102,13 +104,13 @@ pub(crate) struct Breakpoint {
     pub(crate) kind: BreakpointKind,
     pub(crate) is_enabled: bool,
     pub(crate) is_temporary: bool,
-    /// It stops a wave if this is true in any active lane.
+    /// The breakpoint stops a wave only if this expression is true in some active lane.
     pub(crate) condition: Option<String>,
     pub(crate) thread: Option<ThreadId>,
-    /// How many of the next hits to pass.
+    /// The number of further hits to ignore.
     pub(crate) ignore: u32,
     pub(crate) hits: u32,
-    /// Whether it has had an address in this run.
+    /// Whether the location has matched any code in this run.
     has_matched: bool,
 }
 
@@ -117,7 +119,7 @@ impl Breakpoint {
         if let BreakpointKind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
     }
 
-    /// `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
+    /// The breakpoint's name in messages, such as `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
     pub(crate) fn title(&self) -> String {
         match &self.kind {
             BreakpointKind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
@@ -131,9 +133,9 @@ impl Breakpoint {
 pub(super) struct Breakpoints {
     pub(super) all: BTreeMap<BreakpointId, Breakpoint>,
     last: u32,
-    /// Where a wave is being run to.
+    /// The addresses of the internal breakpoints of the current step, such as the return address for `finish`.
     pub(super) step_targets: Vec<u64>,
-    /// The watchpoints that have ended with a run. The user is told if there is another.
+    /// The watchpoints that were deleted at the end of a run. The user is told when the next run starts.
     pub(super) expired: Vec<BreakpointId>,
 }
 
@@ -155,7 +157,8 @@ impl Breakpoints {
         })
     }
 
-    /// Watched memory and threads' numbers mean nothing in another run.
+    /// Deletes watchpoints and thread-specific breakpoints, because addresses and thread numbers differ in the next
+    /// run.
     pub(super) fn reset_run(&mut self) {
         self.expired.extend(self.all.values().filter(|it| matches!(it.kind, BreakpointKind::Watch(_))).map(|it| it.id));
         self.all.retain(|_, it| matches!(it.kind, BreakpointKind::Code { .. }) && it.thread.is_none());
@@ -177,7 +180,7 @@ impl Session {
         self.breakpoints.all.get(&id).ok_or_else(|| command_error!("No breakpoint number {id}."))
     }
 
-    /// A location that matches no loaded code stays pending.
+    /// Adds a breakpoint. If its location matches no loaded code, it is pending.
     pub(crate) fn add_breakpoint(&mut self, location: Location, condition: Option<&str>) -> Result<BreakpointId> {
         condition.into_iter().try_for_each(expression::check)?;
         let addresses = location.resolve(&self.program)?;
@@ -188,7 +191,7 @@ impl Session {
         self.insert_or_discard(id)
     }
 
-    /// Gives a new breakpoint to the target, or drops it if the target refuses.
+    /// Inserts a new breakpoint in the target, and deletes it again if that fails.
     pub(super) fn insert_or_discard(&mut self, id: BreakpointId) -> Result<BreakpointId> {
         if let Err(error) = self.sync_breakpoints() {
             self.delete_breakpoint(id)?;
@@ -223,7 +226,8 @@ impl Session {
         problems.iter().for_each(|problem| self.warn(problem));
     }
 
-    /// A name that was mistyped, or that is the host's, would otherwise pass in silence.
+    /// Warns of breakpoints that never matched any code. A mistyped name or a host function would otherwise go
+    /// unnoticed.
     pub(super) fn warn_of_unmatched(&mut self) {
         let unmatched = self.breakpoints.enabled().filter(|it| !it.has_matched).filter_map(|it| match &it.kind {
             BreakpointKind::Code { location: Location::Source(Linespec::Line { file, line }), .. } => {
@@ -241,7 +245,8 @@ impl Session {
         }
     }
 
-    /// Makes the target's breakpoints and watchpoints those that are wanted. One that it refuses gets disabled.
+    /// Inserts and removes breakpoints and watchpoints in the target, to match the enabled ones. One that cannot be
+    /// inserted is disabled.
     pub(super) fn sync_breakpoints(&mut self) -> Result<()> {
         if !self.is_live() {
             return Ok(());
@@ -266,7 +271,8 @@ impl Session {
         result.and(self.sync_watchpoints())
     }
 
-    /// A trap in the middle of an instruction would change its operands, and stop nothing.
+    /// Checks that an address from the user is the start of an instruction. A trap in the middle of one would corrupt
+    /// its operands, and never stop a wave.
     fn check_boundary(&mut self, address: u64) -> Result<()> {
         let is_raw_address =
             |it: &Breakpoint| !matches!(it.kind, BreakpointKind::Code { location: Location::Source(_), .. });

@@ -1,4 +1,4 @@
-//! The selected thread, lane and frame, and what can be seen from there.
+//! The focus: the selected thread, lane and frame.
 
 use wavetap_isa::{Inst, Isa, Op};
 
@@ -10,7 +10,7 @@ use crate::expression::Scope;
 use crate::stack::{Backtrace, Frame, backtrace};
 use crate::target::{Address, Lane, Register, Signal, State, Stop, Wave, WaveId};
 
-/// A point of view. In a host thread, lane and frame are 0.
+/// A thread, a lane and a frame, from which variables are seen. In a host thread, the lane and the frame are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Focus {
     pub(crate) thread: ThreadId,
@@ -23,7 +23,7 @@ impl Session {
         self.focus
     }
 
-    /// The selected thread, if it is a wave.
+    /// The focus and its wave. Fails if no thread or a host thread is selected.
     pub(crate) fn focused_wave(&self) -> Result<(Focus, &Wave)> {
         let focus = self
             .focus
@@ -40,7 +40,8 @@ impl Session {
         wave.ok_or_else(|| command_error!("Thread {thread} is the host's, whose code is for GDB to debug. {advice}"))
     }
 
-    /// The innermost frame of a thread, in the lane that was last selected there or else the first active one.
+    /// The focus on a thread's innermost frame. The lane is the one last selected in that thread, or else the first
+    /// active one.
     pub(crate) fn innermost_focus(&self, thread: ThreadId) -> Result<Focus> {
         let found = self.thread(thread)?;
         Ok(Focus { thread, lane: found.lane.or_else(|| found.wave()?.active_lanes().next()).unwrap_or(0), frame: 0 })
@@ -61,7 +62,8 @@ impl Session {
         Ok(())
     }
 
-    /// Selects a wave that has just stopped. Its lane stays selected if it is active and `lane` names no other.
+    /// Selects a wave that has just stopped, in `lane` if that is given. Otherwise its previous lane stays selected if
+    /// it is still active.
     pub(super) fn focus_on(&mut self, wave: &Wave, lane: Option<u32>, hidden_frames: usize) {
         let Some(id) = self.threads.id_of(ThreadKey::Wave(wave.id)) else { return self.focus_on_any() };
         let Some(thread) = self.threads.get_mut(id) else { return };
@@ -71,14 +73,14 @@ impl Session {
         self.focus = Some(Focus { thread: id, lane, frame: 0 });
     }
 
-    /// Stays with the selected wave if it is still there, and otherwise takes the first, or a host thread.
+    /// Keeps the selected wave if it still exists. Otherwise selects the first wave, or else a host thread.
     pub(super) fn focus_on_any(&mut self) {
         let current = self.focus.and_then(|focus| self.thread(focus.thread).ok());
         let wave = current.into_iter().chain(self.threads()).find(|thread| thread.wave().is_some());
         self.focus = wave.or_else(|| self.threads().next()).and_then(|thread| self.innermost_focus(thread.id).ok());
     }
 
-    /// At most `limit` frames of a wave, from the innermost.
+    /// The innermost `limit` frames of a wave, without the inlined frames that it counts as not having entered yet.
     pub(crate) fn backtrace(&self, thread: ThreadId, limit: usize) -> Result<Backtrace> {
         let (wave, hidden) = (self.wave_of(thread)?, self.thread(thread)?.hidden_frames);
         let mut trace = self.unwind(wave, limit.saturating_add(hidden));
@@ -86,12 +88,13 @@ impl Session {
         Ok(trace)
     }
 
-    /// The same with no frame hidden.
+    /// Like [`Self::backtrace`], but with the hidden inlined frames too.
     pub(super) fn unwind(&self, wave: &Wave, limit: usize) -> Backtrace {
         backtrace(&self.program, self.state(), wave, self.aborted_at(wave).unwrap_or(wave.pc), limit)
     }
 
-    /// The trap with which a wave has aborted. The PC is past it, which can be in another line or in no function.
+    /// The address of the trap with which a wave has aborted, if it has. The PC is past the trap, which can be on
+    /// another line or outside the function.
     fn aborted_at(&self, wave: &Wave) -> Option<u64> {
         let is_held =
             matches!(self.run_state.pending_stops.get(&wave.id), Some(Stop::Signal { signal: Signal::ABRT, .. }));
@@ -110,7 +113,7 @@ impl Session {
         Scope { program: &self.program, state: self.state(), frame, lane, history: &self.history, dispatch }
     }
 
-    /// Gives `look` the variables that are seen from a position. From none, or from the host, only globals are.
+    /// Calls `look` with the scope of a focus. With no focus, or one on a host thread, the scope has only globals.
     pub(crate) fn with_scope<T>(&self, from: Option<Focus>, look: impl FnOnce(Scope) -> Result<T>) -> Result<T> {
         match from.and_then(|focus| Some((focus, self.thread(focus.thread).ok()?.wave()?))) {
             Some((focus, wave)) => look(self.scope(Some((wave, &self.frame(focus)?)), focus.lane)),
@@ -118,7 +121,7 @@ impl Session {
         }
     }
 
-    /// To be called after an expression, which may have assigned to the PC or to EXEC.
+    /// Reads a wave's PC and EXEC again. Call this after evaluating an expression, which may have assigned to them.
     pub(crate) fn reread(&mut self, thread: ThreadId) -> Result<()> {
         let wave = self.thread(thread)?.wave().map(|wave| wave.id);
         wave.map_or(Ok(()), |wave| self.refresh_wave(wave).map(drop))
@@ -138,7 +141,7 @@ impl Session {
         Isa::new(chip, chip.default_wave_size()).map_err(|error| command_error!("{error}."))
     }
 
-    /// Where the instruction that holds a byte starts, as seen from the start of its function.
+    /// The start of the instruction that contains `address`, found by decoding from the start of its function.
     pub(super) fn instruction_start(&self, isa: Isa, address: u64) -> Result<u64> {
         let mut start = self.program.source_location(address).symbol.map_or(address & !3, |symbol| symbol.range.start);
         loop {
@@ -149,18 +152,18 @@ impl Session {
         }
     }
 
-    /// `None` if the bytes there are no instruction.
+    /// Decodes the instruction at `address`. `None` if the bytes there are not a valid instruction.
     pub(crate) fn instruction(&self, isa: Isa, address: u64) -> Result<Option<Inst>> {
         const LONGEST: usize = 20;
         let mut bytes = [0; LONGEST];
         let mut read = |size| self.state().read(Address::global(address), None, &mut bytes[..size]).map(|()| size);
-        // Code can end within the length of the longest instruction.
+        // Retry with fewer bytes, because mapped memory can end right after a short instruction.
         let size = [16, 12, 8, 4].into_iter().fold(read(LONGEST), |result, size| result.or_else(|_| read(size)))?;
         Ok(isa.decode(&bytes[..size]).ok())
     }
 }
 
-/// The state of a program that is not running, so that arithmetic still works.
+/// The state when no inferior is running. Every access fails, but expressions of constants can still be evaluated.
 struct NoInferior;
 
 impl State for NoInferior {

@@ -1,7 +1,8 @@
-//! One debug session: threads, breakpoints and motion, in terms of the source. It words nothing.
+//! A debug session: threads, breakpoints, resuming and stepping, at source level. The console and the DAP server are
+//! front ends to it, and format its results.
 //!
-//! As in GDB, everything stops when one thread does. Unlike there, a step moves only its own wave for as long as that
-//! needs no other: see [`running`].
+//! As in GDB's all-stop mode, all threads stop when one does. Unlike in GDB, a step resumes only the selected wave for
+//! as long as that wave needs no other: see the `resume` module.
 
 mod breakpoints;
 mod crash;
@@ -37,13 +38,13 @@ use crate::{Error, Result};
 
 type MakeCommand = dyn Fn(Option<&str>) -> Command;
 
-/// What `run` starts.
+/// The program to debug, which `run` starts.
 #[non_exhaustive]
 pub enum Inferior {
-    /// Nothing: the session attaches to a process.
+    /// There is nothing to start, because the session attaches to a process.
     None,
-    /// A ROCm program. The function is called for each run, with the arguments that were given to `run`, if any,
-    /// for a shell to expand.
+    /// A ROCm program. The function builds its command for each run. It gets the arguments that the user gave to `run`,
+    /// if any, which a shell should expand.
     Program(Box<MakeCommand>),
     /// One kernel on the emulator.
     Kernel(Box<KernelRun>),
@@ -67,7 +68,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// `notify` gets warnings and other news as they come, also while the program runs.
+    /// `notify` is called with warnings and other messages as they arise, even while the inferior runs.
     pub(crate) fn new(inferior: Inferior, notify: Box<dyn FnMut(&str)>) -> Self {
         let mut this = Self {
             inferior,
@@ -88,7 +89,7 @@ impl Session {
         this
     }
 
-    /// Setting this, from any thread or signal handler, stops a running program.
+    /// A flag that stops the running inferior when it is set. Any thread or signal handler may set it.
     pub(crate) fn interrupt_flag(&self) -> &Arc<AtomicBool> {
         &self.interrupt
     }
@@ -105,12 +106,12 @@ impl Session {
         self.target.is_some()
     }
 
-    /// Whether the program was running before the debugger came.
+    /// Whether the debugger attached to the inferior, as opposed to starting it.
     pub(crate) fn is_attached(&self) -> bool {
         self.is_live() && self.is_attached
     }
 
-    /// Whether there can be code that is not known yet.
+    /// Whether the inferior can load more code objects, so that a breakpoint can be pending.
     pub(crate) fn can_load_code(&self) -> bool {
         !matches!(self.inferior, Inferior::Kernel(_))
     }
@@ -124,12 +125,12 @@ impl Session {
         self.target.as_ref()?.process()
     }
 
-    /// For lists of agents and the like. Motion and breakpoints go through the session.
+    /// The target, for listing agents, queues and the like. Resuming and breakpoints must go through the session.
     pub(crate) fn target(&mut self) -> Result<&mut dyn Target> {
         self.target.as_deref_mut().map(|target| target as _).ok_or_else(not_running)
     }
 
-    /// Starts the subject afresh, and holds it before its first instruction.
+    /// Starts the inferior from the beginning, and leaves it stopped before its first instruction.
     pub(crate) fn start(&mut self, arguments: Option<&str>) -> Result<()> {
         match self.inferior {
             Inferior::None => {
@@ -151,7 +152,7 @@ impl Session {
         self.set_target(target, false)
     }
 
-    /// Stops a running process, and selects its first wave or else its first thread.
+    /// Attaches to a process and stops it. Selects its first wave, or its first host thread if it has no waves.
     pub(crate) fn attach(&mut self, pid: u32) -> Result<()> {
         self.reset_run();
         self.set_target(Process::attach(pid).map(|it| Box::new(it) as _), true)
@@ -167,7 +168,7 @@ impl Session {
         if self.precise_memory { self.target()?.set_precise_memory(true) } else { Ok(()) }
     }
 
-    /// Leaves the program running, with nothing of the debugger in it.
+    /// Removes all breakpoints, and leaves the inferior running.
     pub(crate) fn detach(&mut self) -> Result<()> {
         let signals = self.run_state.signals_for_host();
         let detached = self.target.take().ok_or_else(not_running)?.detach(&signals);
@@ -187,7 +188,7 @@ impl Session {
         Ok(())
     }
 
-    /// Drops the target, and all that belongs to one run.
+    /// Drops the target, and all state that belongs to one run of the inferior.
     fn reset_run(&mut self) {
         self.target = None;
         (self.threads, self.focus, self.inserted, self.run_state) = Default::default();

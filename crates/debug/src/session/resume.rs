@@ -1,9 +1,11 @@
-//! Lets the program run until something is worth a stop.
+//! Resumes the inferior, and waits for a stop that should be reported.
 //!
-//! Hundreds of waves reach a breakpoint together. Their stops are held, and reported one at a time as the user
-//! continues. A step would never get anywhere if each of those interrupted it, so a wave on an [`Errand`] goes alone
-//! at first, and gets company only as it seems to need it: its workgroup at a barrier, then the host, which serves
-//! `printf`, and after two seconds everyone.
+//! Hundreds of waves can reach a breakpoint together. Their stops are kept pending, and are reported one at a time as
+//! the user continues.
+//!
+//! A step would never complete if each of those stops interrupted it. So a [`Step`] at first resumes only its own wave,
+//! and resumes more only when the wave seems to wait for something: its workgroup if it is at a barrier, then the host,
+//! which serves `printf`, and after two seconds all waves.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -19,30 +21,30 @@ use crate::Result;
 use crate::error::command_error;
 use crate::target::{Event, ResumeMode, Signal, Stop, Wave, WaveId};
 
-/// How often an interrupt is looked for, and a wave on an errand is asked after.
+/// How often the wait loop checks for an interrupt, and for a step that is not completing.
 const TICK: Duration = Duration::from_millis(50);
 const TICKS_BEFORE_HOST_RUNS: u32 = 4;
 const TICKS_BEFORE_ALL_RUN: u32 = 40;
 
 pub(super) enum StepGoal {
     Instruction,
-    /// One of the breakpoints' goals, at most so many calls deep.
+    /// Run to one of the step's target addresses, in a frame that is at most `call_depth` calls deep.
     Address {
         call_depth: usize,
     },
 }
 
-/// One wave's way to somewhere.
+/// A request to move one wave to a goal. A source-level step consists of many of these.
 pub(super) struct Step<'a> {
     pub(super) wave: &'a Wave,
     pub(super) goal: StepGoal,
 }
 
-/// Why the waiting has ended.
+/// Why the wait loop has ended.
 enum WaitOutcome {
     Arrived(Wave),
     Ended(Wave),
-    /// This wave's stop is held, and is one to report.
+    /// This wave has a pending stop that should be reported.
     Stopped(WaveId),
     HostSignal,
     Interrupted,
@@ -50,7 +52,7 @@ enum WaitOutcome {
 }
 
 impl Session {
-    /// Lets everything run.
+    /// Resumes all threads and waves, and waits for the next stop.
     pub(crate) fn resume(&mut self) -> Result<StopReason> {
         self.prepare_to_resume()?;
         loop {
@@ -60,7 +62,7 @@ impl Session {
         }
     }
 
-    /// Sets the signal that the selected thread gets when it goes on.
+    /// Sets the signal that the selected thread gets when it is resumed.
     pub(crate) fn set_signal(&mut self, signal: Option<Signal>) -> Result<()> {
         self.target()?;
         let Focus { thread, .. } = self.focus.ok_or_else(|| command_error!("No thread selected."))?;
@@ -79,22 +81,23 @@ impl Session {
         Ok(())
     }
 
-    /// To be called once before each motion that the user asks for.
+    /// Call this once at the start of each command that resumes the inferior.
     pub(super) fn prepare_to_resume(&mut self) -> Result<()> {
         self.target()?;
         self.run_state.ticks = 0;
         self.run_state.last_tick = Some(Instant::now());
-        // A held stop may be about a change that has not been reported yet.
+        // Keep the old watched values if a pending stop may be about a change that has not been reported yet.
         if !self.run_state.pending_stops.values().any(|stop| matches!(stop, Stop::Watchpoint(_) | Stop::Stepped)) {
             self.reread_watchpoints();
         }
         Ok(())
     }
 
-    /// Gives the wave at the end of its errand, or else what came between. Afterwards everything is stopped.
+    /// Runs until `step` completes, and returns its wave. Any other stop is returned as the inner error. With no step,
+    /// everything runs. Afterwards all threads are stopped.
     pub(super) fn run(&mut self, step: Option<&Step>) -> Result<Result<Wave, StopReason>> {
         let outcome = self.wait_for(step);
-        // A wave that is stopped on its way reports nothing, and is found again only in the list of all.
+        // A wave that is interrupted during its step reports no event, so all waves must be listed to find it again.
         self.run_state.is_thread_list_stale |= !matches!(outcome, Ok(WaitOutcome::Arrived(_)));
         let settled = self.stop_all();
         self.forward_log();
@@ -104,14 +107,14 @@ impl Session {
             self.reset_run();
             return Ok(Err(StopReason::Exited(process, exit)));
         }
-        // Only now, because a program that has died fails every call.
+        // Check for errors only after the exit, because every call fails once the inferior has died.
         let outcome = outcome?;
         settled?;
         Ok(Err(match outcome {
             WaitOutcome::Arrived(wave) => return Ok(Ok(wave)),
             WaitOutcome::Ended(wave) => self.report_wave_end(wave)?,
             WaitOutcome::Interrupted => {
-                // The program may have got the same Ctrl-C.
+                // The inferior may have received the same Ctrl-C, which should not cause a second stop.
                 self.run_state.pending_host_signals.retain(|&(_, signal)| signal != Signal::INT);
                 self.focus_on_any();
                 StopReason::Signal { signal: Signal::INT, notes: Vec::new() }
@@ -140,7 +143,8 @@ impl Session {
             let (started, alone) = (Instant::now(), step.filter(|_| self.run_state.ticks < TICKS_BEFORE_ALL_RUN));
             let outcome = match (self.target()?.wait(TICK)?, alone) {
                 (Some(event), _) => match (self.on_event(event, step, alone.is_none())?, alone) {
-                    // A wave that is stepped for a watchpoint is never silent.
+                    // A wave that is single-stepped for a watchpoint reports events all the time, so the wait never
+                    // times out. Count ticks here too.
                     (None, Some(step)) if self.is_tick_due() => self.widen_step(step)?,
                     (outcome, _) => outcome,
                 },
@@ -169,10 +173,10 @@ impl Session {
         let Some(step @ Step { wave, .. }) = step else { return self.resume_all(None) };
         match self.run_state.pending_stops.get(&wave.id) {
             Some(Stop::Signal { .. }) => return Ok(Some(WaitOutcome::Stopped(wave.id))),
-            // The user has seen where the wave is.
+            // Drop any other pending stop, because the user has already seen where this wave is.
             _ => self.run_state.pending_stops.remove(&wave.id),
         };
-        // A step over a loop that waits is made of many errands, each of which is soon done.
+        // Count ticks across steps. Stepping over a spin loop takes many steps, each of which completes at once.
         if self.is_tick_due() {
             self.tick();
         }
@@ -186,7 +190,7 @@ impl Session {
         Ok(None)
     }
 
-    /// Resumes nothing if a held stop turns out to be one to report.
+    /// Resumes all waves and the host. If a pending stop should be reported first, returns that and resumes nothing.
     fn resume_all(&mut self, step: Option<&Step>) -> Result<Option<WaitOutcome>> {
         if !self.run_state.pending_host_signals.is_empty() {
             return Ok(Some(WaitOutcome::HostSignal));
@@ -279,7 +283,7 @@ impl Session {
         }
     }
 
-    /// Takes note of an event, and resumes nothing.
+    /// Records an event in the session's state, without resuming anything.
     fn record_event(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Stopped(id, stop) => {
@@ -299,7 +303,7 @@ impl Session {
         Ok(())
     }
 
-    /// Stops everything, and brings the list of threads up to date.
+    /// Stops all threads and waves, and updates the list of threads.
     pub(super) fn stop_all(&mut self) -> Result<()> {
         (self.run_state.storing_wave, self.run_state.waiting_to_store) = Default::default();
         if self.run_state.exit.is_none() {
@@ -313,12 +317,13 @@ impl Session {
         Ok(())
     }
 
-    /// A wave on an errand has not arrived for another tick.
+    /// Called at each tick during which a step has not completed. Resumes whatever the wave may be waiting for.
     fn widen_step(&mut self, step: &Step) -> Result<Option<WaitOutcome>> {
         self.tick();
         self.run_state.is_thread_list_stale = true;
         let mut wave = step.wave.clone();
-        // To look at a running wave takes a stop. That of a step could leave it half done.
+        // The wave must be stopped to read its PC. A single step is not interrupted, because it could be left half
+        // done.
         let is_stopped =
             matches!(step.goal, StepGoal::Address { .. }) && !self.run_state.stepped_from.contains_key(&wave.id);
         if is_stopped {
@@ -349,7 +354,7 @@ impl Session {
         Ok(None)
     }
 
-    /// Resumes the other waves of a workgroup, even past breakpoints. Says whether any was held at one.
+    /// Resumes the other waves of a workgroup, even past breakpoints. Returns whether any of them was stopped at one.
     fn resume_workgroup(&mut self, wave: &Wave, step: &Step) -> Result<bool> {
         let peers = self.threads().filter_map(|thread| Some((thread.id, thread.wave()?.clone())));
         let peers = peers.filter(|(_, peer)| peer.shares_workgroup(wave) && self.run_state.stopped.contains(&peer.id));

@@ -1,4 +1,5 @@
-//! The stops and signals that wait to be reported or delivered.
+//! The state of one run of the inferior, above all the stops that are still to be reported and the signals that are
+//! still to be delivered.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
@@ -9,37 +10,38 @@ use super::{Session, StopReason};
 use crate::Result;
 use crate::target::{Exit, Signal, Stop, Tid, Wave, WaveId};
 
-/// What has happened to threads, or is due to them, and has not been dealt with.
+/// What the session knows about the inferior's execution. It is reset for each run.
 #[derive(Default)]
 pub(super) struct RunState {
     /// The waves that are stopped.
     pub(super) stopped: BTreeSet<WaveId>,
-    /// Their stops that the user has not been told.
+    /// The stops of waves that have not been reported to the user.
     pub(super) pending_stops: BTreeMap<WaveId, Stop>,
     pub(super) pending_host_signals: VecDeque<(Tid, Signal)>,
-    /// The signals that threads get when they go on.
+    /// The signals that waves get when they are resumed.
     pub(super) signals_to_deliver: HashMap<WaveId, Signal>,
     pub(super) host_signals_to_deliver: BTreeMap<Tid, Signal>,
-    /// The queues that have been given an exception. Further ones there are no news.
+    /// The queues to which an exception has been delivered. Further exceptions in them are passed on without a stop.
     pub(super) faulted_queues: BTreeSet<u64>,
-    /// Where each wave that is stepped for a watchpoint was before.
+    /// For each wave that is single-stepped for a software watchpoint, its PC before the step.
     pub(super) stepped_from: HashMap<WaveId, u64>,
-    /// The one such wave that is executing a store, so that a change is sure to be its doing.
+    /// The one such wave that may execute a store now. Stores take turns, so that a change is blamed on the right wave.
     pub(super) storing_wave: Option<WaveId>,
-    /// Those that wait to execute theirs.
+    /// The waves that wait for their turn to store.
     pub(super) waiting_to_store: BTreeMap<WaveId, Wave>,
-    /// Why a condition counted as true.
+    /// The error from evaluating a breakpoint's condition. The wave stops, and this is shown with the stop.
     pub(super) condition_error: Option<String>,
-    /// Whether more than one wave has run since the threads were listed.
+    /// Whether waves may have started or ended since the threads were listed. Stepping one wave leaves this false,
+    /// which saves listing them all after every instruction.
     pub(super) is_thread_list_stale: bool,
-    /// For how long the user's last motion has been under way, and when that was last counted.
+    /// The number of ticks since the user's command resumed the inferior.
     pub(super) ticks: u32,
     pub(super) last_tick: Option<Instant>,
     pub(super) exit: Option<Exit>,
 }
 
 impl RunState {
-    /// The signals that the host's threads would lose if the debugger left now.
+    /// The signals that the host threads would lose if the debugger detached now.
     pub(super) fn signals_for_host(&self) -> Vec<(Tid, Signal)> {
         self.host_signals_to_deliver
             .iter()
@@ -50,7 +52,7 @@ impl RunState {
 }
 
 impl Session {
-    /// Judges a held stop, and drops it if it is not one to report.
+    /// Checks whether a wave's pending stop should be reported, and drops it if not.
     pub(super) fn check_pending_stop(&mut self, id: WaveId) -> Result<Option<(Wave, ReportableStop)>> {
         let Some(stop) = self.run_state.pending_stops.remove(&id) else { return Ok(None) };
         let wave = self.refresh_wave(id)?;
@@ -74,7 +76,7 @@ impl Session {
         Ok(None)
     }
 
-    /// Reports the held stop of the thread with the lowest number, so that a run is as repeatable as can be.
+    /// Reports the pending stop of the thread with the lowest number, which makes runs as repeatable as possible.
     pub(super) fn report_next_pending(&mut self) -> Result<Option<StopReason>> {
         if let Some((id, signal)) = self.run_state.pending_host_signals.pop_front() {
             if ![Signal::INT, Signal::TRAP].contains(&signal) {

@@ -1,4 +1,4 @@
-//! Moves the selected wave by instructions, lines and frames.
+//! Steps the selected wave: by an instruction, by a line, out of a frame, or to a location.
 
 use std::path::PathBuf;
 
@@ -11,17 +11,17 @@ use crate::error::command_error;
 use crate::source::{InlinedId, Line};
 use crate::target::Wave;
 
-/// What a step does with a call.
+/// Whether a step enters called functions or runs over them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StepMode {
     Into,
     Over,
 }
 
-/// The wave where it was to go, or what came between.
+/// The wave after a completed step, or the stop that interrupted the step.
 type StepResult = Result<Wave, StopReason>;
 
-/// Takes the wave from a [`Leg`], or ends the motion with what came between.
+/// Takes the wave from a [`StepResult`], or returns the interrupting stop from the enclosing function.
 macro_rules! try_step {
     ($result:expr) => {
         match $result? {
@@ -31,7 +31,7 @@ macro_rules! try_step {
     };
 }
 
-/// The line that a step is to leave, and the inlined calls that it lies in.
+/// The line that a step starts on, and the inlined calls that contain it.
 struct StepStart {
     line: Option<(PathBuf, u32)>,
     inlined: Vec<InlinedId>,
@@ -41,7 +41,8 @@ fn file_and_line(line: Option<&Line>) -> Option<(PathBuf, u32)> {
     line.map(|line| (line.path.clone(), line.number))
 }
 
-/// Whether a line is in HIP's or the compiler's headers. Each `threadIdx.x` is two calls into those.
+/// Whether a line is in HIP's or the compiler's headers, or is unknown. `step` skips such code, because every
+/// `threadIdx.x` makes two calls into it.
 fn is_toolchain_code(line: Option<&Line>) -> bool {
     line.is_none_or(|line| wavetap_object::sources::is_toolchain_header(&line.path.to_string_lossy()))
 }
@@ -60,7 +61,7 @@ impl Session {
         Ok(StopReason::StepFinished { is_new_frame: before != after })
     }
 
-    /// Goes to the next line that the selected lane executes.
+    /// Steps to the next line that the selected lane executes.
     pub(crate) fn step_line(&mut self, mode: StepMode) -> Result<StopReason> {
         let (at, mut wave) = self.begin_step()?;
         let hidden = self.thread(at.thread)?.hidden_frames;
@@ -107,7 +108,7 @@ impl Session {
                 if is_statement_start {
                     return Ok(self.finish_step(&wave, entered, is_new_frame));
                 } else if line.is_statement {
-                    // A jump into the middle of a line is no reason to stop, but the end of that line is.
+                    // As in GDB, do not stop in the middle of a line. Step on to the end of that line instead.
                     start = StepStart { line: here, inlined: source.inlined[..shared].to_vec() };
                 }
             } else if mode == StepMode::Into
@@ -186,12 +187,12 @@ impl Session {
         Ok(StepStart { line: file_and_line(self.line_in(wave, hidden).as_ref()), inlined: source.inlined })
     }
 
-    /// The line of the frame that is so many inlined calls out.
+    /// The line of a wave's frame at the level `frame`, counting hidden inlined frames.
     fn line_in(&self, wave: &Wave, frame: usize) -> Option<Line> {
         self.unwind(wave, frame + 1).frames.pop()?.line
     }
 
-    /// How many inlined calls begin at this address.
+    /// The number of inlined calls whose code starts at `pc`. They are hidden until the user steps into them.
     fn inlined_calls_starting_at(&self, pc: u64) -> usize {
         let [before, here] = [pc.wrapping_sub(1), pc].map(|address| self.program.source_location(address).inlined);
         here.len() - here.iter().zip(&before).take_while(|(now, before)| now == before).count()
@@ -209,7 +210,7 @@ impl Session {
         StopReason::StepFinished { is_new_frame }
     }
 
-    /// How many real calls deep a wave is.
+    /// The number of real calls on a wave's stack.
     pub(super) fn call_depth(&self, wave: &Wave) -> usize {
         self.unwind(wave, usize::MAX).frames.first().map_or(0, |frame| frame.call_depth)
     }
@@ -218,7 +219,7 @@ impl Session {
         self.run(Some(&Step { wave, goal: StepGoal::Instruction }))
     }
 
-    /// Executes one instruction, and all of a function that it calls.
+    /// Executes one instruction. If that is a call, runs until it returns.
     fn step_over(&mut self, wave: &Wave) -> Result<StepResult> {
         let call = self.instruction(wave.isa()?, wave.pc)?.filter(is_call);
         match (self.step(wave)?, call) {

@@ -1,4 +1,5 @@
-//! Whether a wave's stop is one for the user, and what follows from reporting it.
+//! Decides whether a wave's stop should be reported, by checking breakpoints, conditions and watchpoints, and turns
+//! such a stop into a [`StopReason`].
 
 use wavetap_isa::Flow;
 
@@ -10,7 +11,7 @@ use crate::target::{Signal, Stop, WatchKind, Wave};
 use crate::value::Value;
 
 pub(super) enum ReportableStop {
-    /// The breakpoints at the PC that want a stop, and a lane that meets the first one's condition.
+    /// The breakpoints that were hit, and the lane that meets the condition of the first, if it has one.
     Breakpoints(Vec<BreakpointId>, Option<u32>),
     Watchpoint(BreakpointId, Value, Option<u32>),
     OutOfScope(BreakpointId),
@@ -18,7 +19,8 @@ pub(super) enum ReportableStop {
 }
 
 impl Session {
-    /// `None` if the wave should go on. Any other verdict changes nothing yet, and can be reached again.
+    /// Returns `None` if the wave should be resumed. A stop that should be reported has no effect until
+    /// [`Self::report`], so it can be checked again.
     pub(super) fn should_stop(&mut self, wave: &Wave, stop: &Stop) -> Result<Option<ReportableStop>> {
         if let Stop::Signal { signal, cause, lane } = stop {
             if self.run_state.faulted_queues.contains(&wave.queue) {
@@ -32,7 +34,8 @@ impl Session {
                 return Ok(Some(reportable));
             }
         }
-        // However it came to a breakpoint, the wave will pass that when it is resumed.
+        // Check for breakpoints whatever the cause of the stop, because the wave steps over one at its PC when it is
+        // resumed.
         let here = self.breakpoints.enabled().filter(|it| it.addresses().contains(&wave.pc));
         let here: Vec<_> = here.map(|breakpoint| breakpoint.id).collect();
         let (ids, lanes): (Vec<_>, Vec<_>) =
@@ -60,7 +63,7 @@ impl Session {
                 return Ok(None);
             }
         }
-        // Of a workgroup, only this wave is sure to be stopped.
+        // Read LDS through this wave, because the other waves of its workgroup may be running.
         let now = watch.value.clone().accessed_through(Some(wave.id)).reread(self.state())?;
         let now = now.accessed_through(watch.owner().map(|owner| owner.id));
         if watch.trigger == WatchKind::Write && now.same_contents(&watch.value) {
@@ -85,7 +88,8 @@ impl Session {
         Some(std::mem::replace(value, now))
     }
 
-    /// Applies a breakpoint's thread, condition and ignore count. A condition picks the lane.
+    /// Applies a breakpoint's thread, condition and ignore count. Returns `None` if the wave should not stop. Otherwise
+    /// returns the lane that meets the condition, if there is a condition.
     fn check_conditions(&mut self, id: BreakpointId, wave: &Wave) -> Option<Option<u32>> {
         let breakpoint = self.breakpoint(id).ok()?;
         if breakpoint.thread.is_some_and(|thread| self.threads.id_of(ThreadKey::Wave(wave.id)) != Some(thread)) {
@@ -120,13 +124,14 @@ impl Session {
         Ok(None)
     }
 
-    /// How many inlined calls at the PC lie within the line or function that a breakpoint names.
+    /// The number of inlined calls at the PC that lie inside the line or function that a breakpoint names. They are
+    /// hidden, so that the stop is shown where the user asked for it.
     fn inlined_frames_to_hide(&self, breakpoint: &Breakpoint, wave: &Wave) -> usize {
         let BreakpointKind::Code { location, .. } = &breakpoint.kind else { return 0 };
         location.frame_index(&self.program.source_locations(wave.pc))
     }
 
-    /// Counts the hit, and selects the wave. Everything must be stopped.
+    /// Counts the hit, selects the wave, and returns the reason for the front end. All threads must be stopped.
     pub(super) fn report(&mut self, wave: &Wave, reportable: ReportableStop) -> Result<StopReason> {
         if let Some(condition_error) = self.run_state.condition_error.take() {
             (self.notify)(&condition_error);

@@ -1,4 +1,4 @@
-//! Host threads and waves under one numbering, as GDB has it.
+//! The list of threads. As in GDB, host threads and waves share one numbering.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
@@ -9,7 +9,7 @@ use crate::error::command_error;
 use crate::source::split_signature;
 use crate::target::{Dispatch, Tid, Wave, WaveId};
 
-/// The number by which the user knows a thread. None is used twice in a run.
+/// The number by which the user knows a thread. Numbers are not reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ThreadId(pub(crate) u32);
 
@@ -21,16 +21,16 @@ impl fmt::Display for ThreadId {
 
 pub(crate) enum ThreadKind {
     Host(Tid),
-    /// As it was when it last stopped.
+    /// A wave, in the state that it had at its last stop.
     Wave(Wave),
 }
 
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
     pub(crate) kind: ThreadKind,
-    /// The lane that was last selected in it.
+    /// The lane that was last selected in this thread.
     pub(super) lane: Option<u32>,
-    /// How many inlined calls that begin at the PC count as not entered yet.
+    /// The number of inlined calls that start at the PC and count as not entered yet. Backtraces leave them out.
     pub(super) hidden_frames: usize,
 }
 
@@ -76,7 +76,7 @@ impl Threads {
         self.ids.remove(&key).and_then(|id| self.all.remove(&id));
     }
 
-    /// Adds a thread, or brings it up to date.
+    /// Adds a thread, or updates it if it is known.
     fn put(&mut self, kind: ThreadKind) {
         let id = *self.ids.entry(kind.key()).or_insert_with(|| {
             self.last += 1;
@@ -90,7 +90,7 @@ impl Threads {
 }
 
 impl Session {
-    /// By their numbers.
+    /// All threads, in the order of their numbers.
     pub(crate) fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.threads.all.values()
     }
@@ -103,7 +103,7 @@ impl Session {
         self.threads.dispatches.get(&wave.dispatch?)
     }
 
-    /// The name of the kernel that a wave runs, with no parameters.
+    /// The name of the kernel that a wave runs, without its parameters.
     pub(crate) fn kernel_of(&self, wave: &Wave) -> Option<String> {
         let name = match self.dispatch_of(wave) {
             Some(dispatch) => self.program.source_locations(dispatch.entry).pop()?.function?,
@@ -112,7 +112,7 @@ impl Session {
         Some(split_signature(&name).0.into())
     }
 
-    /// Lists all threads anew. They must be stopped.
+    /// Lists all threads again. They must be stopped.
     pub(super) fn refresh_threads(&mut self) -> Result<()> {
         let target = self.target()?;
         let mut kinds: Vec<_> = target.host_threads().into_iter().map(ThreadKind::Host).collect();
@@ -131,7 +131,8 @@ impl Session {
         Ok(())
     }
 
-    /// Looks at one stopped wave anew. A new one gets its number only with all others, in the order of the grid.
+    /// Reads the state of one stopped wave again. A new wave gets no thread number here, so that `refresh_threads` can
+    /// number all new waves in grid order.
     pub(super) fn refresh_wave(&mut self, id: WaveId) -> Result<Wave> {
         let wave = self.target()?.wave(id)?;
         if wave.dispatch.is_some() && self.dispatch_of(&wave).is_none() {

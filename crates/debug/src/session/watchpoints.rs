@@ -1,5 +1,5 @@
-//! Watchpoints. The GPU watches only global memory, so for LDS and private memory the waves that can reach it are
-//! stepped, and the value is read after each store.
+//! Watchpoints. The GPU's hardware watchpoints cover only global memory. LDS and private memory get software
+//! watchpoints: the waves that can access the memory are single-stepped, and the value is read after each store.
 
 use wavetap_isa::{Direction, Inst};
 
@@ -11,23 +11,23 @@ use crate::{Result, expression};
 
 pub(crate) struct Watchpoint {
     pub(crate) expression: String,
-    /// As it was last seen. The expression is not evaluated again: its place is what is watched.
+    /// The value as it was last read. Its memory is what is watched: the expression is not evaluated again.
     pub(super) value: Value,
     pub(super) trigger: WatchKind,
     pub(super) method: WatchMethod,
 }
 
 pub(super) enum WatchMethod {
-    /// It has an ID while it is enabled.
+    /// A hardware watchpoint on global memory. `id` is set while it is inserted.
     Hardware { start: u64, size: u64, id: Option<WatchId> },
-    /// A variable of the frame that is `calls` deep in this wave.
+    /// A software watchpoint on a variable of this wave, in the frame at `call_depth`.
     Private { wave: Wave, call_depth: usize },
-    /// The LDS of this wave's workgroup.
+    /// A software watchpoint on the LDS of this wave's workgroup.
     Lds { wave: Wave },
 }
 
 impl Watchpoint {
-    /// What GDB calls one of this kind in a sentence, and in its table.
+    /// GDB's names for this kind of watchpoint: in messages, and in `info breakpoints`.
     pub(crate) fn names(&self) -> (&'static str, &'static str) {
         match (&self.method, self.trigger) {
             (WatchMethod::Hardware { .. }, WatchKind::Write) => ("Hardware watchpoint", "hw watchpoint"),
@@ -39,7 +39,7 @@ impl Watchpoint {
         }
     }
 
-    /// Whether this wave must be stepped for it.
+    /// Whether `other` must be single-stepped for this watchpoint.
     pub(super) fn must_step(&self, other: &Wave) -> bool {
         match &self.method {
             WatchMethod::Hardware { .. } => false,
@@ -48,7 +48,8 @@ impl Watchpoint {
         }
     }
 
-    /// The wave through which it is read. It ends with that wave, unless it is handed over.
+    /// The wave through which a software watchpoint is read. The watchpoint is deleted when that wave ends, unless it
+    /// can move to another wave of the workgroup.
     pub(super) fn owner(&self) -> Option<&Wave> {
         match &self.method {
             WatchMethod::Hardware { .. } => None,
@@ -62,7 +63,7 @@ pub(super) fn may_store(instruction: &Inst) -> bool {
 }
 
 impl Session {
-    /// Watches the memory that `text` names from the selected lane and frame.
+    /// Watches the memory that the expression `text` refers to in the selected lane and frame.
     pub(crate) fn add_watchpoint(
         &mut self,
         text: &str,
@@ -72,7 +73,7 @@ impl Session {
         condition.into_iter().try_for_each(expression::check)?;
         self.target()?;
         let value = self.with_scope(self.focus, |scope| scope.evaluate(text))?.accessed_through(None);
-        // This says why a value is not known.
+        // Fail with the reason if the value is not available.
         value.bytes()?;
         let place = value.memory_range().filter(|&(_, size)| size > 0);
         let (address, size) = place.ok_or_else(|| command_error!("Cannot watch `{text}`, which is not in memory."))?;
@@ -126,7 +127,7 @@ impl Session {
         Ok(())
     }
 
-    /// A workgroup's LDS outlasts a wave that has ended, for as long as it has another.
+    /// Moves the LDS watchpoints of a wave that has ended to another wave of its workgroup, which has the same LDS.
     pub(super) fn transfer_watchpoints(&mut self, ended: &Wave) {
         let successor = self.threads().filter_map(|thread| thread.wave()).find(|it| it.shares_workgroup(ended));
         let Some(successor) = successor.cloned() else { return };
@@ -140,7 +141,7 @@ impl Session {
         }
     }
 
-    /// Takes in what the user has assigned, which sets off no watchpoint.
+    /// Reads the watched values again, so that an assignment by the user does not trigger a watchpoint.
     pub(super) fn reread_watchpoints(&mut self) {
         let Some(target) = &self.target else { return };
         for breakpoint in self.breakpoints.all.values_mut() {

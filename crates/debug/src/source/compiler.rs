@@ -1,4 +1,4 @@
-//! Which clang made the code, for some of what it emits has changed in meaning.
+//! Identifies the clang that compiled the code, because the meaning of some of its output differs between versions.
 
 #[derive(Clone, Copy)]
 pub(crate) struct Compiler {
@@ -7,7 +7,7 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    /// Reads `Debian clang version 22.1.8`, in DWARF's producer or in the `.comment` section.
+    /// Parses text such as `Debian clang version 22.1.8`, from `DW_AT_producer` or the `.comment` section.
     pub(super) fn named_in(text: &str) -> Option<Self> {
         let (vendor, version) = text.split_once("clang version ")?;
         Some(Self { version: version.split('.').next()?.parse().ok()?, is_amds: vendor.ends_with("AMD ") })

@@ -1,4 +1,5 @@
-//! DWARF's tree of entries, with links to parents. Whatever is damaged reads as missing.
+//! The tree of DWARF's debugging information entries, with links to parents. A damaged entry or attribute is treated as
+//! missing.
 
 use std::fmt;
 use std::ops::Range;
@@ -11,16 +12,16 @@ use super::compiler::Compiler;
 
 pub(crate) type Bytes = EndianRcSlice<LittleEndian>;
 
-/// How long a chain of origins or of enclosing scopes is followed. Only damage makes one longer.
+/// The limit on a chain of origins or enclosing scopes. It stops loops in damaged debug information.
 const MAX_LINKS: usize = 64;
 
-/// The shape of the tree. Attributes stay in the file until they are asked for.
+/// The structure of the tree. Attributes are parsed only when they are asked for.
 pub(super) struct Tree {
     dwarf: gimli::Dwarf<Bytes>,
     units: Vec<gimli::Unit<Bytes>>,
-    /// In the order of the file, in which an entry comes before its children.
+    /// All entries in file order, in which a parent comes before its children.
     nodes: Vec<Node>,
-    /// What was wrong with the first unit that could not be read to its end.
+    /// The error from the first unit that could not be read completely.
     pub(super) error: Option<gimli::Error>,
 }
 
@@ -29,7 +30,7 @@ struct Node {
     offset: UnitOffset,
     tag: DwTag,
     parent: Option<usize>,
-    /// The first node that is not below this one.
+    /// The index of the first node after this one's descendants.
     end: usize,
 }
 
@@ -80,7 +81,8 @@ impl Tree {
     }
 }
 
-/// A function, block, variable, type or the like. Its addresses are those of the file.
+/// A debugging information entry (DIE): a function, block, variable, type and so on. Its addresses are those in the
+/// file, without the load bias.
 #[derive(Clone)]
 pub(crate) struct Entry {
     tree: Rc<Tree>,
@@ -116,7 +118,7 @@ impl Entry {
         self.node().parent.map(|id| self.at(id))
     }
 
-    /// The entry of the whole unit.
+    /// The entry of the compilation unit.
     pub(crate) fn root(&self) -> Self {
         self.at(self.tree.nodes.partition_point(|node| node.unit < self.node().unit))
     }
@@ -127,12 +129,12 @@ impl Entry {
         std::iter::successors(first, move |child| (child.node().end < end).then(|| this.at(child.node().end)))
     }
 
-    /// An attribute of this very entry.
+    /// An attribute of this entry itself, ignoring its origins.
     pub(crate) fn own_attribute(&self, name: DwAt) -> Option<AttributeValue<Bytes>> {
         self.unit().entry(self.node().offset).ok()?.attr_value(name)
     }
 
-    /// What this entry is a copy or the definition of.
+    /// The entry that this one is an instance (`DW_AT_abstract_origin`) or the definition (`DW_AT_specification`) of.
     pub(crate) fn origin(&self) -> Option<Self> {
         let entry = self.unit().entry(self.node().offset).ok()?;
         let link = entry.attr_value(gimli::DW_AT_abstract_origin);
@@ -187,13 +189,13 @@ impl Entry {
         self.tree.nodes.binary_search_by_key(&key, |node| (node.unit, node.offset)).ok().map(|id| self.at(id))
     }
 
-    /// Escaped for printing.
+    /// The entry's name, escaped for printing.
     pub(crate) fn name(&self) -> Option<String> {
         let name = self.text(gimli::DW_AT_name).or_else(|| self.link(gimli::DW_AT_import)?.text(gimli::DW_AT_name))?;
         Some(wavetap_object::text::escape(&name).into_owned())
     }
 
-    /// What a `using` leads to. Any other entry stands for itself.
+    /// The entry that a `using` declaration or directive refers to. Any other entry is returned unchanged.
     pub(crate) fn imported(&self) -> Self {
         let is_using =
             |it: &Self| matches!(it.tag(), gimli::DW_TAG_imported_declaration | gimli::DW_TAG_imported_module);
@@ -201,18 +203,18 @@ impl Entry {
         std::iter::successors(next(self), next).take(MAX_LINKS).last().unwrap_or_else(|| self.clone())
     }
 
-    /// The scopes in which the source declares it, the innermost first.
+    /// The scopes that enclose the entry's declaration, innermost first.
     pub(crate) fn enclosing(&self) -> impl Iterator<Item = Self> + use<> {
         let declared_in = |entry: &Self| entry.origin_chain().last()?.parent();
         std::iter::successors(declared_in(self), declared_in).take(MAX_LINKS)
     }
 
-    /// The name after those of the namespaces and classes around it.
+    /// The name with its enclosing namespaces and classes, as in `ns::Class::name`.
     pub(crate) fn qualified_name(&self) -> Option<String> {
         Some(self.qualifier() + &self.name()?)
     }
 
-    /// Its qualified name as the source may write it: with its inline namespaces, and without.
+    /// The two ways to write the qualified name: with inline namespaces, and without them.
     pub(crate) fn spellings(&self) -> [String; 2] {
         let is_inline = |scope: &Self| scope.has(gimli::DW_AT_export_symbols);
         let with_all = self.qualifier_of(|scope| scope.name().is_some());
@@ -220,7 +222,7 @@ impl Entry {
         [with_all, shortest].map(|qualifier| qualifier + &self.name().unwrap_or_default())
     }
 
-    /// `ns::Class::`, or nothing.
+    /// The enclosing namespaces and classes, as in `ns::Class::`. Empty at the top level, and in C.
     pub(crate) fn qualifier(&self) -> String {
         self.qualifier_of(|_| true)
     }
@@ -256,18 +258,18 @@ impl Entry {
         !matches!(self.root().own_attribute(gimli::DW_AT_language), Some(AttributeValue::Language(it)) if C.contains(&it))
     }
 
-    /// Of a function. clang describes its calls only if it has optimised it.
+    /// Whether this function was optimised. clang describes a function's call sites only then.
     pub(crate) fn is_optimised(&self) -> bool {
         self.has(gimli::DW_AT_call_all_calls) || self.has(gimli::DW_AT_GNU_all_call_sites)
     }
 
-    /// What wrote the unit.
+    /// The compiler that produced the entry's unit.
     pub(crate) fn compiler(&self) -> Option<Compiler> {
         Compiler::named_in(&self.root().text(gimli::DW_AT_producer)?)
     }
 
-    /// Whether this is a variable that is not part of a frame. One that is `__shared__` often has no location, and
-    /// then shows only by standing before the function's parameters.
+    /// Whether this is a variable with static storage. A `__shared__` variable often has no location, and can then be
+    /// recognised only because clang lists it before the function's parameters.
     pub(crate) fn is_static(&self) -> bool {
         let Some(parent) = self.parent().filter(|_| self.tag() == gimli::DW_TAG_variable) else { return false };
         if !matches!(
@@ -288,7 +290,7 @@ impl Entry {
         }
     }
 
-    /// The addresses of its code.
+    /// The address ranges of the entry's code.
     pub(crate) fn ranges(&self) -> Vec<Range<u64>> {
         let unit = self.unit();
         let Ok(mut ranges) = unit.entry(self.node().offset).and_then(|it| unit.die_ranges(&it)) else { return vec![] };

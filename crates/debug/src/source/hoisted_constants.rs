@@ -1,8 +1,9 @@
-//! Mends the line table where a constant carries a line that is not running.
+//! Corrects the line table where clang has hoisted a constant out of its statement.
 //!
-//! Even at `-O0`, clang makes a constant such as a `__shared__` variable's address once for a whole run of statements,
-//! and gives it the line of just one of them. A breakpoint on that line could stop before the lines above it had run,
-//! and a step would jump about. So such a stray gets the line that it stands before.
+//! Even at `-O0`, clang materialises a constant, such as the address of a `__shared__` variable, once for several
+//! statements, and gives that code the line of just one of them. A breakpoint on that line could then stop before the
+//! lines above it have run, and stepping would jump back and forth. So such code is given the line of the code that
+//! follows it.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,16 +14,16 @@ use wavetap_object::CodeObject;
 use super::index::Index;
 use super::lines::{Lines, Row};
 
-/// How many rows of inlined code may lie between a stray and its neighbours.
+/// How many rows of inlined code may lie between a hoisted constant and the neighbouring rows of its own file.
 const MAX_GAP: usize = 64;
 
-/// The most that some code does.
+/// The strongest effect that a piece of code has. Only code with a weak effect can be a hoisted constant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Effect {
     Computes,
-    /// This may be a spill.
+    /// The code stores to memory, which may be only the spill of a constant.
     Stores,
-    /// It loads a variable, calls or branches, as a statement of its own would.
+    /// The code loads a variable, calls or branches, so it is a real statement.
     Other,
 }
 
@@ -51,7 +52,8 @@ fn effect(isa: Isa, code: &[u8]) -> Effect {
     each.max().unwrap_or(Effect::Computes)
 }
 
-/// Goes backwards, so that a stray which stands before another one finds that mended.
+/// Corrects the rows of one function. It goes backwards, so that the row after a hoisted constant already has the right
+/// line.
 fn correct_function(rows: &mut [Row], index: &Index, effect_of: impl Fn(Range<u64>) -> Effect) {
     let frame = |row: &Row| {
         index.blocks_at(row.range.start).into_iter().rfind(|block| block.tag() != gimli::DW_TAG_lexical_block)

@@ -1,4 +1,4 @@
-//! One loaded code object. Each table is read when it is first needed, for most objects are never looked at.
+//! One loaded code object. Each of its tables is read on first use, because most objects are never looked at.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ pub(crate) struct Image {
     base: u64,
     bytes: Arc<[u8]>,
     code: Range<u64>,
-    /// All that is loaded.
+    /// The addresses of all loaded sections, both code and data.
     extent: Range<u64>,
     has_debug_info: bool,
     functions: OnceCell<Vec<Function>>,
@@ -33,17 +33,18 @@ pub(crate) struct Image {
     tree: OnceCell<Result<Rc<Tree>, String>>,
     lines: OnceCell<Lines>,
     index: OnceCell<Index>,
-    /// Each load resolves every breakpoint again, and must not search the older objects anew.
+    /// A cache of the addresses of each linespec. Every load resolves all breakpoints again, and must not search the
+    /// older objects again.
     pub(super) matches: RefCell<BTreeMap<Linespec, Rc<Matches>>>,
 }
 
-/// A function of the symbol table.
+/// A function symbol, with what has been computed about the function.
 pub(crate) struct Function {
-    /// Mangled.
+    /// The mangled name.
     pub(super) name: String,
     pub(crate) range: Range<u64>,
     pub(crate) is_kernel: bool,
-    /// Of a kernel, the variables whose addresses in LDS have been worked out.
+    /// For a kernel, the `__shared__` variables whose LDS offsets could be inferred.
     pub(crate) shared: OnceCell<Vec<(Entry, u64)>>,
     argument_slots: OnceCell<Vec<Range<u32>>>,
     pub(super) flow: OnceCell<Option<Rc<Flow>>>,
@@ -56,7 +57,7 @@ impl Function {
 }
 
 impl Image {
-    /// The error says why the object cannot be debugged.
+    /// Parses a loaded object. The error says why it cannot be debugged.
     pub(super) fn open(loaded: &Object) -> Result<Self, String> {
         let bytes = loaded.bytes.clone()?;
         let object = CodeObject::parse(&bytes).map_err(|error| error.to_string())?;
@@ -92,7 +93,7 @@ impl Image {
         &self.uri
     }
 
-    /// What to add to an address of the file.
+    /// The load bias: a run-time address is the address in the file plus this.
     pub(crate) fn base(&self) -> u64 {
         self.base
     }
@@ -128,7 +129,7 @@ impl Image {
         range.start.wrapping_add(self.base)..range.end.wrapping_add(self.base)
     }
 
-    /// By address.
+    /// The function symbols, sorted by address.
     pub(crate) fn functions(&self) -> &[Function] {
         self.functions.get_or_init(|| {
             let all = self.object().and_then(|object| object.functions().ok()).unwrap_or_default();
@@ -157,7 +158,7 @@ impl Image {
         self.function_at(entry.entry_pc()?.wrapping_add(self.base))
     }
 
-    /// What a kernel's static variables take of LDS.
+    /// The number of bytes of LDS that a kernel's static variables take.
     pub(crate) fn lds_size(&self, kernel: &Function) -> Option<u32> {
         Some(self.object()?.kernel(&kernel.name).ok()?.descriptor.lds_size())
     }
@@ -171,7 +172,7 @@ impl Image {
         })
     }
 
-    /// Whether any function but the kernels accesses LDS or makes a pointer into it.
+    /// Whether any function other than a kernel accesses LDS or makes a pointer into it.
     pub(crate) fn has_functions_that_use_lds(&self) -> bool {
         let uses_lds = |inst: Inst| {
             inst.memory().is_some_and(|access| access.space == Space::Lds)
@@ -195,13 +196,13 @@ impl Image {
         })
     }
 
-    /// The address of the symbol table's variable of this name, mangled or not.
+    /// The address of the variable symbol with this name, which may be mangled or demangled.
     pub(crate) fn variable_named(&self, name: &str) -> Option<u64> {
         let found = self.variables().iter().find(|(mangled, _)| mangled == name || escape(&demangle(mangled)) == name);
         found.map(|(_, range)| range.start)
     }
 
-    /// The address of the symbol `NAME`, if `address` is that of `NAME.managed`.
+    /// For the address of the symbol `NAME.managed`, returns that of `NAME`, which holds the pointer to the variable.
     pub(crate) fn pointer_to_managed(&self, address: u64) -> Option<u64> {
         let mut here = self.variables().iter().filter(|(_, range)| range.start == address);
         self.variable_named(here.find_map(|(name, _)| name.strip_suffix(".managed"))?)
@@ -235,7 +236,7 @@ impl Image {
         self.tree().map(|tree| self.index.get_or_init(|| Index::build(tree)))
     }
 
-    /// The function, blocks and inlined calls that hold `pc`, outermost first.
+    /// The function, lexical blocks and inlined calls that contain `pc`, outermost first.
     pub(crate) fn blocks_at(&self, pc: u64) -> Vec<Entry> {
         self.index().map_or_else(Vec::new, |index| index.blocks_at(pc.wrapping_sub(self.base)))
     }
@@ -259,7 +260,7 @@ impl Image {
     pub(crate) fn after_prologue(&self, entry: u64) -> Option<u64> {
         let end = self.function_at(entry)?.range.end;
         let mut rows = self.lines()?.rows_in(entry.wrapping_sub(self.base)..end.wrapping_sub(self.base));
-        // Assembly has lines, but no prologue.
+        // Assembly code has lines but marks no end of a prologue, so fall back to the first row.
         let row = rows.clone().find(|row| row.ends_prologue).or_else(|| rows.next())?;
         Some(row.range.start.wrapping_add(self.base))
     }

@@ -1,4 +1,4 @@
-//! Finds a code object's entries by name and by address.
+//! An index of a code object's DWARF entries, by name and by address.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -13,9 +13,9 @@ use super::dwarf::{Bytes, Entry, Tree};
 pub(crate) struct Index {
     /// The functions that have code, and all inlined copies.
     pub(super) functions: Vec<Entry>,
-    /// The code of each function that is not inlined, by address.
+    /// The address ranges of the out-of-line functions, sorted.
     bodies: Vec<(Range<u64>, Entry)>,
-    /// Types, enumerators, and the variables and `using`s outside functions, by their own names without any `::`.
+    /// Types, enumerators, and the variables and `using` declarations outside functions, by unqualified name.
     names: HashMap<String, Vec<Entry>>,
     statics: OnceCell<Vec<Entry>>,
     /// Every variable, static or not.
@@ -60,13 +60,13 @@ impl Index {
         index
     }
 
-    /// The real function that holds `address`.
+    /// The out-of-line function that contains `address`.
     pub(super) fn body_at(&self, address: u64) -> Option<&Entry> {
         let before = &self.bodies[..self.bodies.partition_point(|(range, _)| range.start <= address)];
         before.last().filter(|(range, _)| range.contains(&address)).map(|(_, entry)| entry)
     }
 
-    /// The function, blocks and inlined calls that hold `address`, outermost first.
+    /// The function, lexical blocks and inlined calls that contain `address`, outermost first.
     pub(super) fn blocks_at(&self, address: u64) -> Vec<Entry> {
         let holds = |block: &Entry| is_code(block) && block.ranges().iter().any(|range| range.contains(&address));
         std::iter::successors(self.body_at(address).cloned(), |outer| outer.children().find(holds)).collect()
@@ -77,7 +77,7 @@ impl Index {
         self.names.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The static variables that may be in LDS, for they have no address.
+    /// The static variables that have no address, and so may be in LDS.
     pub(crate) fn statics(&self) -> &[Entry] {
         let has_no_address = |variable: &&Entry| match variable.own_attribute(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(expression)) => first_address(variable, expression) == Some(0),
@@ -87,7 +87,8 @@ impl Index {
             .get_or_init(|| self.variables.iter().filter(has_no_address).filter(|it| it.is_static()).cloned().collect())
     }
 
-    /// The real functions that hold code of this one: itself, and those into which it is inlined.
+    /// The out-of-line functions that contain code of `function`: the function itself, and those that it is inlined
+    /// into.
     pub(crate) fn bodies_with(&self, function: &Entry) -> Vec<Entry> {
         let original = function.own_attribute(gimli::DW_AT_abstract_origin).and_then(|it| function.follow(it));
         let original = original.as_ref().unwrap_or(function);
@@ -108,7 +109,8 @@ fn is_code(entry: &Entry) -> bool {
     matches!(entry.tag(), gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine | gimli::DW_TAG_lexical_block)
 }
 
-/// clang 19 puts the static variables of a function that is always inlined under an entry with no attributes.
+/// Whether this is the entry with no attributes under which clang 19 puts the static variables of a function that is
+/// always inlined.
 fn is_anonymous_function(entry: &Entry) -> bool {
     entry.tag() == gimli::DW_TAG_subprogram && !entry.has(gimli::DW_AT_name)
 }

@@ -13,13 +13,13 @@ use super::dwarf::{Bytes, Tree};
 #[derive(Default)]
 pub(super) struct Lines {
     files: Vec<File>,
-    /// Where in `files` each unit's file numbers lead.
+    /// Maps a unit's index and a file number in that unit to an index into `files`.
     numbers: HashMap<(usize, u64), usize>,
     rows: Vec<Row>,
 }
 
 pub(super) struct File {
-    /// As the compiler was given it, escaped for printing.
+    /// The name as it was passed to the compiler, escaped for printing.
     pub(super) name: String,
     pub(super) path: PathBuf,
     pub(super) checksum: Option<Checksum>,
@@ -27,7 +27,7 @@ pub(super) struct File {
 
 #[derive(Clone)]
 pub(super) struct Row {
-    /// Empty where several rows start at one address.
+    /// The row's addresses. Where several rows start at one address, all but the last are empty.
     pub(super) range: Range<u64>,
     pub(super) file: usize,
     pub(super) line: u32,
@@ -68,7 +68,7 @@ impl Lines {
             }
             let file = self.numbers.get(&(unit_number, row.file_index())).copied();
             let line = row.line().and_then(|line| u32::try_from(line.get()).ok());
-            // As in GDB, code of no line goes with the line before it, but is no place to stop.
+            // As in GDB, code with line 0 belongs to the previous line, but is not a statement to stop at.
             let file_and_line = file.zip(line).or_else(|| sequence.last().map(|last| (last.file, last.line)));
             let (is_statement, ends_prologue) = (row.is_stmt() && line.is_some(), row.prologue_end());
             let row = |(file, line)| Row { range: address..address, file, line, is_statement, ends_prologue };
@@ -76,7 +76,7 @@ impl Lines {
         }
     }
 
-    /// The file that a unit calls by a number.
+    /// The file that has this number in a unit.
     pub(super) fn file(&self, unit: usize, number: u64) -> Option<&File> {
         self.numbers.get(&(unit, number)).map(|&file| &self.files[file])
     }
@@ -106,7 +106,7 @@ impl Lines {
         &mut self.rows[first..end.max(first)]
     }
 
-    /// The row that holds `address`, joined with those that follow it on the same line in the same function.
+    /// The row that contains `address`, extended over the following rows of the same line and function.
     pub(super) fn row_at(&self, address: u64, function_end: u64) -> Option<Row> {
         let (before, after) = self.rows.split_at(self.rows.partition_point(|row| row.range.start <= address));
         let mut found = before.last().filter(|row| row.range.contains(&address))?.clone();
@@ -128,7 +128,7 @@ impl File {
         let path = |bytes: Bytes| Some(PathBuf::from(&*bytes.to_string_lossy().ok()?));
         let text = |value| path(unit.attr_string(value).ok()?);
         let file = header.file(number)?;
-        // Directory 0 is where the compiler ran.
+        // Directory 0 is the compilation directory, which is left out of the printed name.
         let directory = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
         let name = directory.unwrap_or_default().join(text(file.path_name())?);
         let path = normalized(&unit.comp_dir.clone().and_then(path).unwrap_or_default().join(&name));
@@ -140,19 +140,19 @@ impl File {
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {
-        // The second form finds a file by the escaped name under which it was printed.
+        // The second test matches the escaped name, which is the one that the user has seen printed.
         is_named(&self.path, name) || Path::new(&self.name).ends_with(name)
     }
 }
 
-/// Whether `name` is the end of `path`, leaving aside any `.` and `..` that it starts with.
+/// Whether `path` ends with `name`. Any leading `.` and `..` of `name` are ignored.
 pub(crate) fn is_named(path: &Path, name: &str) -> bool {
     let name = normalized(Path::new(name));
     let end = name.components().skip_while(|part| matches!(part, Component::CurDir | Component::ParentDir));
     path.ends_with(PathBuf::from_iter(end))
 }
 
-/// Takes out each `dir/..`, as editors do. One that leaves a link must stay.
+/// Removes each `dir/..` from a path, as editors do. It must stay where `dir` is a symbolic link.
 fn normalized(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {

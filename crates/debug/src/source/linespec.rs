@@ -1,4 +1,5 @@
-//! The addresses at which a breakpoint on a function or a line stops.
+//! Resolves a linespec, which is GDB's term for a function or a source line as the user names it, to breakpoint
+//! addresses.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,17 +11,17 @@ use crate::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Linespec {
-    /// `k`, `ns::k`, `k<int>`, `k(int*)` or a mangled name.
+    /// A function, written as `k`, `ns::k`, `k<int>`, `k(int*)` or its mangled name.
     Function(String),
-    /// The file is the end of a path.
+    /// `FILE:FUNCTION`. `file` matches any path that ends with it.
     FunctionIn { file: String, name: String },
-    /// Likewise.
+    /// `FILE:LINE`. `file` matches any path that ends with it.
     Line { file: String, line: u32 },
 }
 
-/// Where a breakpoint goes in one code object.
+/// The addresses of a linespec in one code object.
 pub(super) struct Matches {
-    /// For a line, the first from it on that has code in this object.
+    /// For `FILE:LINE`, the first line at or after it that has code in this object.
     line: Option<u32>,
     addresses: Vec<u64>,
 }
@@ -58,12 +59,12 @@ impl Matches {
 
 #[cfg(test)]
 thread_local! {
-    /// How often this thread has searched an object.
+    /// The number of searches that this thread has made, with which a test checks the cache.
     pub(crate) static SEARCHES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 impl Program {
-    /// Empty if no loaded code matches.
+    /// The sorted addresses at which a breakpoint on `spec` goes. Empty if no loaded code matches.
     pub(crate) fn resolve(&self, spec: &Linespec) -> Result<Vec<u64>> {
         let found: Vec<_> = self.images().map(|image| Matches::of(image, spec)).collect();
         let nearest_line = found.iter().filter_map(|matches| matches.line).min();
@@ -74,7 +75,7 @@ impl Program {
         Ok(addresses)
     }
 
-    /// The first instructions of the functions of this name, with their entries. Inlined copies have no address.
+    /// The start address and the DWARF entry of each function with this name. Inlined copies are left out.
     pub(crate) fn functions_named(&self, name: &str) -> Vec<(u64, Option<Entry>)> {
         let described = |image: &Image, start| (start, image.blocks_at(start).into_iter().next());
         self.images().flat_map(|image| starts(image, name).map(move |start| described(image, start))).collect()
@@ -110,13 +111,14 @@ fn statements<'a>(image: &'a Image, file: &'a str) -> impl Iterator<Item = (u32,
     rows.map(|row| (row.line, row.range.start)).chain(calls).map(|(line, at)| (line, at.wrapping_add(image.base())))
 }
 
-/// The first statement of the line in each function and each inlined copy.
+/// The address of the line's first statement in each function and each inlined copy.
 fn line_addresses(image: &Image, file: &str, line: u32) -> Vec<u64> {
     let mut first = BTreeMap::new();
     for (_, address) in statements(image, file).filter(|&(number, _)| number == line) {
         let sources = super::source_locations_in(image, address);
         let is_on_line = |source: &&super::SourceLocation| source.line.as_ref().is_some_and(|it| it.number == line);
-        // The outermost, so that a line is one stop even if it calls a function that is defined on it.
+        // Take the outermost, so that a line gets one breakpoint even if it calls a function that is defined on that
+        // line.
         let source = sources.iter().rev().find(is_on_line).unwrap_or(&sources[0]);
         let start = source.symbol.as_ref().map(|symbol| symbol.range.start);
         let body = start.and_then(|start| image.after_prologue(start)).filter(|_| start == Some(address));
@@ -131,7 +133,7 @@ struct Pattern<'a> {
     text: &'a str,
     name: String,
     parameters: Option<String>,
-    /// The last identifier, which a mangled name that matches must contain.
+    /// The unqualified name. A matching mangled name must contain it, which saves demangling the others.
     stem: &'a str,
 }
 
@@ -168,7 +170,7 @@ impl<'a> Pattern<'a> {
             || function.text(gimli::DW_AT_linkage_name).is_some_and(|mangled| self.matches_symbol(&mangled))
     }
 
-    /// As in GDB, leading scopes and template arguments may be left out. A leading `::` asks for no scope.
+    /// As in GDB, the user may leave out leading scopes and template arguments. A leading `::` means the global scope.
     fn matches_name(&self, name: &str) -> bool {
         let bare: String = outside_brackets(name).map(|(_, character)| character).collect();
         [without_whitespace(name), without_whitespace(&bare)].iter().any(|name| match self.name.strip_prefix("::") {
@@ -178,7 +180,7 @@ impl<'a> Pattern<'a> {
     }
 }
 
-/// The name and the parameters of `void ns::k<int>(int*) const`.
+/// Splits a signature such as `void ns::k<int>(int*) const` into its name and its parameters.
 pub(crate) fn split_signature(signature: &str) -> (&str, Option<&str>) {
     let mut depth = 0;
     let close = signature.rfind(')').filter(|&at| !signature[at..].contains(['>', ':']));
@@ -199,7 +201,7 @@ pub(crate) fn split_signature(signature: &str) -> (&str, Option<&str>) {
     (result_end.map_or(name, |(at, _)| &name[at + 1..]), parameters)
 }
 
-/// The letters that no `<>` or `()` holds, with their positions.
+/// The characters outside any `<>` or `()`, with their positions.
 fn outside_brackets(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut depth = 0;
     text.char_indices().filter(move |&(_, character)| {
@@ -213,7 +215,7 @@ fn without_whitespace(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
-/// One spelling for `const int *` and `int const*`, and for `void` and nothing.
+/// Normalises a parameter list, so that `const int *` equals `int const*`, and `void` equals an empty list.
 fn canonical_parameters(parameters: &str) -> String {
     let plain = |parameter: &str| match parameter.trim().strip_prefix("const ") {
         Some(rest) => {

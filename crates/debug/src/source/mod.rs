@@ -1,6 +1,6 @@
-//! The loaded code objects as source code: symbols, lines, functions and where breakpoints go.
+//! Source-level information about the loaded code objects: symbols, lines, functions and breakpoint addresses.
 //!
-//! Addresses that leave this module are run-time addresses, apart from those of an [`Entry`], which are the file's.
+//! This module takes and returns run-time addresses. The exception is [`Entry`], whose addresses are those in the file.
 
 mod compiler;
 mod dwarf;
@@ -31,24 +31,25 @@ use crate::target::Object;
 /// All loaded code objects.
 #[derive(Default)]
 pub(crate) struct Program {
-    /// In the order of loading.
+    /// The objects in load order.
     images: Vec<Rc<Image>>,
-    /// The same, by the start of their code.
+    /// The same objects, sorted by the address of their code.
     by_address: Vec<Rc<Image>>,
-    /// The URIs and bases of the objects that have had their warning.
+    /// The URI and base of each object that cannot be debugged, so that the user is warned of it only once.
     skipped: HashSet<(String, u64)>,
 }
 
-/// What the source says of an address, in one of the frames that hold it.
+/// The function and line of an address. An address in inlined code has one of these for each inlined call, and one for
+/// the function that contains them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SourceLocation {
     pub(crate) symbol: Option<Symbol>,
-    /// As GDB prints it in a frame.
+    /// The function's name, as GDB prints it in a frame.
     pub(crate) function: Option<String>,
     pub(crate) line: Option<Line>,
-    /// The inlined calls that lead here, outermost first.
+    /// The inlined calls that contain this location, outermost first.
     pub(crate) inlined: Vec<InlinedId>,
-    /// The function's entry and those of the blocks in it that hold the address, outermost first.
+    /// The DWARF entries of the function and of its lexical blocks that contain the address, outermost first.
     pub(crate) blocks: Vec<Entry>,
 }
 
@@ -61,23 +62,23 @@ pub(crate) struct Symbol {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Line {
-    /// As GDB prints it.
+    /// The file's name, as GDB prints it.
     pub(crate) file: String,
-    /// Where to open it.
+    /// The path at which to open the file.
     pub(crate) path: PathBuf,
     pub(crate) checksum: Option<Checksum>,
     pub(crate) number: u32,
-    /// The row of the line table, joined with the rows that follow it on the same line.
+    /// The addresses of the line table's row, extended over the following rows of the same line.
     pub(crate) range: Range<u64>,
     pub(crate) is_statement: bool,
 }
 
-/// Tells the inlined calls of one code object apart.
+/// Identifies an inlined call within its code object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct InlinedId(usize);
 
 impl Program {
-    /// Takes the list of what is loaded now. Gives a warning for each new object that cannot be debugged.
+    /// Replaces the list of loaded objects. Returns a warning for each new object that cannot be debugged.
     pub(crate) fn update(&mut self, objects: Vec<Object>) -> Vec<String> {
         let (known, mut warnings) = (std::mem::take(&mut self.images), Vec::new());
         let known: HashMap<_, _> = known.iter().map(|image| (image.base(), image)).collect();
@@ -108,12 +109,13 @@ impl Program {
         below.last().map(Rc::as_ref).filter(|image| image.code().contains(&pc))
     }
 
-    /// The innermost of [`Self::places`].
+    /// The innermost of [`Self::source_locations`].
     pub(crate) fn source_location(&self, pc: u64) -> SourceLocation {
         self.source_locations(pc).swap_remove(0)
     }
 
-    /// The frames that hold `pc`, from the innermost inlined one to the real function. There is at least one.
+    /// The source locations of `pc`, from the innermost inlined call out to the containing function. There is always at
+    /// least one.
     pub(crate) fn source_locations(&self, pc: u64) -> Vec<SourceLocation> {
         self.image_at(pc).map_or_else(|| vec![SourceLocation::default()], |image| source_locations_in(image, pc))
     }
@@ -123,12 +125,12 @@ impl Program {
         self.image_at(entry)?.after_prologue(entry)
     }
 
-    /// The function of the symbol table that holds `pc`.
+    /// The function symbol that contains `pc`.
     pub(crate) fn function_symbol_at(&self, pc: u64) -> Option<Symbol> {
         self.image_at(pc)?.function_at(pc).map(Function::symbol)
     }
 
-    /// The function or variable that holds a global address.
+    /// The function or variable symbol that contains a global address.
     pub(crate) fn symbol_at(&self, address: u64) -> Option<Symbol> {
         self.images().find_map(|image| image.symbol_at(address))
     }
@@ -166,7 +168,7 @@ fn source_locations_in(image: &Image, pc: u64) -> Vec<SourceLocation> {
     locations
 }
 
-/// The line from which `call` was inlined, for as long as its code goes on after `pc`.
+/// The source line of the inlined `call`. Its range is the part of the call's code that contains `pc`.
 fn call_line(image: &Image, call: &Entry, pc: u64) -> Option<Line> {
     let file = image.lines()?.file(call.unit_number(), call.number(DW_AT_call_file)?)?;
     let number = u32::try_from(call.number(DW_AT_call_line)?).ok().filter(|&number| number != 0)?;

@@ -1,4 +1,4 @@
-//! Backtraces through real calls and inlined ones.
+//! Builds backtraces, with a frame for each real call and each inlined call.
 
 mod physical_frame;
 
@@ -9,34 +9,34 @@ pub(crate) use physical_frame::{PhysicalFrame, Storage};
 use crate::source::{Entry, Line, Program};
 use crate::target::{State, Wave};
 
-/// No wave has the scratch for more, so only a damaged stack gets here.
+/// No wave has enough scratch for a deeper stack, so only a corrupt stack reaches this limit.
 const MAX_CALLS: usize = 8192;
 
 pub(crate) struct Backtrace {
-    /// The innermost comes first. There is at least one.
+    /// The frames, innermost first. There is at least one.
     pub(crate) frames: Vec<Frame>,
-    /// Why it does not reach the kernel.
+    /// Why unwinding stopped before it reached the kernel's frame, if it did.
     pub(crate) unwind_error: Option<String>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Frame {
-    /// In a caller, the return address.
+    /// The wave's PC in the innermost frame, and the return address in a caller.
     pub(crate) pc: u64,
     pub(crate) function: Option<String>,
-    /// In a caller, the line of the call.
+    /// The current source line. In a caller, that is the line of the call.
     pub(crate) line: Option<Line>,
     pub(crate) is_inlined: bool,
-    /// The real calls between the kernel and it.
+    /// The number of real calls between the kernel and this frame. Inlined calls do not count.
     pub(crate) call_depth: usize,
-    /// The function's entry and those of the blocks in it that hold the PC, outermost first.
+    /// The DWARF entries of the function and of its lexical blocks that contain the PC, outermost first.
     pub(crate) blocks: Vec<Entry>,
-    /// The real call that it is part of.
+    /// The physical frame, which an inlined frame shares with the function that it is inlined into.
     pub(crate) physical: Rc<PhysicalFrame>,
 }
 
-/// The innermost `limit` frames of a stopped wave, and always the first. `site` is the instruction that the wave counts
-/// as being at: its PC, or the trap before that.
+/// The innermost `limit` frames of a stopped wave, and at least one. `lookup_pc` is the instruction at which the wave
+/// is shown: its PC, or the trap before the PC if it has aborted.
 pub(crate) fn backtrace(program: &Program, state: &dyn State, wave: &Wave, lookup_pc: u64, limit: usize) -> Backtrace {
     let mut physical_frames = vec![Rc::new(PhysicalFrame::innermost(program, state, wave, lookup_pc))];
     let unwind_error = loop {

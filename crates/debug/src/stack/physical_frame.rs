@@ -1,4 +1,7 @@
-//! One real call that has not returned, and where its registers are now.
+//! Unwinds physical frames, which are the frames of real calls as opposed to inlined ones.
+//!
+//! clang emits no usable call frame information for AMD GPUs, so a data-flow analysis of each function's code tells
+//! where the return address and the caller's registers are saved.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -12,13 +15,13 @@ use crate::source::Program;
 use crate::source::flow::{self, Facts, Flow, Half, Holder, Keeper, RETURN_ADDRESS, STACK_POINTER, StackAddress, Word};
 use crate::target::{Address, Lane, Register, Space, State, Wave, WaveId};
 
-/// Where some bytes are.
+/// Where the bytes of a value are stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
-    /// From this byte of the register on.
+    /// In a register, starting at this byte offset.
     Register(WaveId, Register, usize),
     Memory(Address, Option<Lane>),
-    /// Nowhere, but they are known.
+    /// Not stored in the inferior. The debugger has computed these bytes.
     Computed(Vec<u8>),
 }
 
@@ -45,7 +48,7 @@ impl Storage {
         }
     }
 
-    /// What lies this many bytes further on.
+    /// The storage that starts `bytes` further on.
     pub(crate) fn plus(&self, bytes: usize) -> Self {
         match self {
             Self::Register(wave, register, start) => Self::Register(*wave, register.clone(), start + bytes),
@@ -64,25 +67,26 @@ fn too_short() -> crate::Error {
     command_error!("The value is larger than the place that holds it.")
 }
 
-/// A function's analysis, and what holds at one instruction. A call that has led nowhere has only the latter.
+/// A function's data-flow analysis, and its facts at the frame's instruction. After a call to an unmapped address there
+/// is no function, and so there are only the facts.
 type Analysis = (Option<Rc<Flow>>, Rc<Facts>);
 
 pub(crate) struct PhysicalFrame {
-    /// Where it goes on.
+    /// The address at which the frame resumes.
     pub(crate) pc: u64,
-    /// The instruction that it is at: in a caller, the call.
+    /// The address by which the frame's line and variables are looked up. In a caller, that of the call instruction.
     pub(crate) lookup_pc: u64,
     pub(crate) is_kernel: bool,
     wave: Wave,
     isa: Option<Isa>,
     callee: Option<Rc<Self>>,
-    /// Made on first use, since a kernel that has made no call needs it only for its variables.
+    /// Computed on first use, because a kernel that is not in a call needs it only to read its variables.
     analysis: OnceCell<Option<Analysis>>,
-    /// The stack pointer at the call.
+    /// The stack pointer on entry to the function.
     entry_stack_pointer: Option<u32>,
-    /// The lanes that made the call.
+    /// EXEC on entry to the function: the lanes that made the call.
     entry_exec: Option<u64>,
-    /// Where the caller's registers have been found.
+    /// A cache of [`Self::entry_value`], by register and lane.
     saved_registers: RefCell<HashMap<(Reg, u32), Option<Storage>>>,
 }
 
@@ -107,7 +111,7 @@ impl PhysicalFrame {
             saved_registers: RefCell::default(),
         };
         if function.is_none() && this.callee.is_none() && state.read(Address::global(pc), None, &mut [0]).is_err() {
-            // Nothing can have run here, so the registers are still as the call has left them.
+            // The PC is unmapped, so no instruction has run since the call, and the registers are as on entry.
             this.analysis.get_or_init(|| Some((None, Rc::new(Facts::at_entry()))));
         } else if !this.is_kernel || this.callee.is_some() {
             this.analyse(program);
@@ -137,7 +141,7 @@ impl PhysicalFrame {
         Some(&self.analysis.get()?.as_ref()?.1)
     }
 
-    /// `None` for the kernel. The error says why the caller is not known.
+    /// Unwinds to the caller. Returns `None` for the kernel's frame. The error says why the caller cannot be found.
     pub(super) fn caller(self: &Rc<Self>, program: &Program, state: &dyn State) -> Result<Option<Self>, String> {
         if self.is_kernel {
             return Ok(None);
@@ -160,11 +164,13 @@ impl PhysicalFrame {
         self.callee.is_none()
     }
 
-    /// Where this frame's value of a register is, in one lane if it has lanes. `None` if a callee has not saved it.
+    /// Where this frame's value of a register is stored. `lane` matters only for a vector register. Returns `None` if a
+    /// callee has overwritten the register without saving it.
     pub(crate) fn register(&self, state: &dyn State, reg: Reg, lane: u32) -> Option<Storage> {
         let lane = if reg.is_vector() { lane } else { 0 };
         if let Some(callee) = &self.callee {
-            // The callee's own facts do not suffice, for it may have been reached through a tail call.
+            // Check the call as well as the callee's facts: the callee may have been reached through a tail call from a
+            // function that has changed the register.
             self.flow().filter(|flow| flow.call_keeps(self.lookup_pc, reg))?;
             return callee.entry_value(state, reg, lane);
         }
@@ -180,9 +186,9 @@ impl PhysicalFrame {
         Some(Storage::Register(self.wave.id, register, 4 * word as usize))
     }
 
-    /// Whether a vector register holds what was there before the function, and was no argument.
+    /// Whether a vector register has not been written since the function's entry, and did not pass an argument either.
     pub(crate) fn is_unwritten(&self, program: &Program, reg: Reg) -> bool {
-        // A kernel gets the work-item's coordinates.
+        // The first VGPRs are inputs: the work-item's coordinates in a kernel, and the arguments in a function.
         let coordinates = if self.isa.is_some_and(|isa| isa.chip().has_packed_workitem_ids()) { 1 } else { 3 };
         let inputs = if self.is_kernel { coordinates } else { 32 };
         let word = self.analyse(program).filter(|_| reg.is_vector()).map(|facts| facts.entered(reg));
@@ -192,7 +198,7 @@ impl PhysicalFrame {
         }
     }
 
-    /// Where the value is that a register had when this function was called.
+    /// Where the value that a register had on entry to this function is stored now.
     pub(crate) fn entry_value(&self, state: &dyn State, reg: Reg, lane: u32) -> Option<Storage> {
         if let Some(known) = self.saved_registers.borrow().get(&(reg, lane)) {
             return known.clone();
@@ -234,7 +240,7 @@ impl PhysicalFrame {
         }
     }
 
-    /// An address of the frame as each lane sees it.
+    /// Converts a stack address to an offset in each lane's private memory.
     fn private_offset(&self, address: StackAddress) -> Option<u64> {
         Some(u64::from(address.resolve(self.entry_stack_pointer?)? / flow::stack_scale(self.isa?)))
     }
@@ -248,8 +254,8 @@ impl PhysicalFrame {
         })
     }
 
-    /// A function must be able to switch on again every lane that called it. So each such lane is in one of the
-    /// masks that it has made from EXEC, and no other lane is.
+    /// Recovers EXEC on entry. A function must be able to reactivate every lane that called it, so the union of the
+    /// masks that it has derived from EXEC is exactly those lanes.
     fn find_entry_exec(&self, state: &dyn State) -> Option<u64> {
         let facts = self.facts()?;
         let read = |keeper| self.storage_of(state, keeper)?.word(state).ok();
@@ -262,12 +268,13 @@ impl PhysicalFrame {
             .try_fold(0, |all, &half| Some(all | u64::from(lanes(half)?) << (32 * half as u32)))
     }
 
-    /// Whether a lane has taken part in the call.
+    /// Whether a lane was active when the function was called.
     pub(crate) fn has_entered(&self, lane: u32) -> bool {
         self.is_kernel || self.entry_exec.is_some_and(|lanes| lanes >> lane & 1 == 1)
     }
 
-    /// The lanes that run the frame's source line. EXEC differs from this while a register is saved for all lanes.
+    /// The lanes that execute the frame's source line. This differs from EXEC while the code has changed EXEC to save a
+    /// register for all lanes.
     pub(crate) fn active_lanes(&self, program: &Program, state: &dyn State) -> Option<u64> {
         if let Some(callee) = &self.callee {
             return callee.entry_exec;
@@ -283,8 +290,8 @@ impl PhysicalFrame {
         })
     }
 
-    /// The private address that a register holds in the function's body, if it is one that points into the frame.
-    /// That is known even in the prologue and the epilogue, where the register itself is still or again the caller's.
+    /// The private address that `reg` holds in the function's body, if it points into the stack frame. It is known even
+    /// in the prologue and the epilogue, where the register itself has the caller's value.
     pub(crate) fn frame_address(&self, reg: Reg) -> Option<u64> {
         if self.is_kernel {
             return (reg == flow::FRAME_POINTER).then_some(0);

@@ -1,4 +1,4 @@
-//! Addresses in the GPU's several kinds of memory.
+//! Addresses in the GPU's address spaces.
 
 use std::fmt;
 
@@ -6,11 +6,11 @@ use wavetap_emu::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 use super::WaveId;
 
-/// A kind of memory.
+/// An address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
     Global,
-    /// What a pointer of C is: global, unless it lies in the aperture of LDS or of private memory.
+    /// The space of a plain C pointer. An address is global unless it lies in the aperture of LDS or of private memory.
     Generic,
     /// The workgroup's LDS.
     Local,
@@ -19,7 +19,7 @@ pub(crate) enum Space {
 }
 
 impl Space {
-    /// The names that ROCgdb takes before a `#`.
+    /// The names of the spaces in ROCgdb's `SPACE#OFFSET` syntax.
     pub(crate) const NAMES: [(&str, Self); 5] = [
         ("global", Self::Global),
         ("generic", Self::Generic),
@@ -28,7 +28,7 @@ impl Space {
         ("private", Self::Private),
     ];
 
-    /// Where it begins among the generic addresses. Linux gives every process these same apertures.
+    /// The generic address at which this space starts. Linux gives every process the same apertures.
     pub(crate) fn aperture(self) -> Option<u64> {
         match self {
             Self::Local => Some(SHARED_APERTURE),
@@ -49,7 +49,7 @@ impl Address {
         Self { space: Space::Global, offset }
     }
 
-    /// The same place, in a space that is not the generic one.
+    /// Resolves a generic address to the space that it points into. Other addresses stay as they are.
     pub(crate) fn specific(self) -> Self {
         let within = |space: Space| {
             let offset = u32::try_from(self.offset ^ space.aperture()?).ok()?;

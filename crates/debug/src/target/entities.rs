@@ -1,4 +1,4 @@
-//! What a program consists of.
+//! What a target can list: waves, code objects, agents, queues, dispatches, and the host's threads and libraries.
 
 use std::fmt;
 use std::ops::Range;
@@ -12,10 +12,10 @@ use wavetap_object::elf::SegmentKind;
 use crate::Result;
 use crate::error::command_error;
 
-/// A host process or thread, by the kernel's number.
+/// The Linux ID of a host process or thread.
 pub(crate) type Tid = nix::unistd::Pid;
 
-/// A target's name for a wave. None is used twice.
+/// A target's ID for a wave. IDs are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub(crate) struct WaveId(pub(crate) u64);
@@ -26,9 +26,9 @@ pub(crate) struct Wave {
     pub(crate) id: WaveId,
     pub(crate) agent: u64,
     pub(crate) queue: u64,
-    /// This and the position are not known of a wave that started before the debugger came.
+    /// `None`, like `position`, for a wave that started before the debugger attached.
     pub(crate) dispatch: Option<u64>,
-    /// The workgroup's coordinates, and the wave's number in it.
+    /// The workgroup's coordinates, and the wave's index in the workgroup.
     pub(crate) position: Option<([u32; 3], u32)>,
     pub(crate) chip: Chip,
     pub(crate) size: WaveSize,
@@ -49,26 +49,27 @@ impl Wave {
         (0..self.size.lanes()).filter(|&lane| self.is_active(lane))
     }
 
-    /// `1:2:1:1`: its agent, its queue, its dispatch and itself.
+    /// The IDs of the wave's agent, queue and dispatch, and its own, as in `1:2:1:1`.
     pub(crate) fn target_id(&self) -> String {
         let dispatch = self.dispatch.map_or("?".into(), |dispatch| dispatch.to_string());
         format!("{}:{}:{dispatch}:{}", self.agent, self.queue, self.id.0)
     }
 
-    /// A workgroup at the grid's edge can be smaller than the others.
+    /// The size of the wave's workgroup. One at the edge of the grid can be smaller than the others.
     pub(crate) fn workgroup_size(&self, dispatch: &Dispatch) -> Option<[u32; 3]> {
         let (group, _) = self.position?;
         let rest = |axis: usize| dispatch.grid[axis].saturating_sub(group[axis].saturating_mul(dispatch.block[axis]));
         Some(std::array::from_fn(|axis| rest(axis).min(dispatch.block[axis]).max(1)))
     }
 
-    /// A lane's coordinates in its workgroup. The last wave can have lanes to spare.
+    /// A lane's coordinates in its workgroup. `None` for the unused lanes of a workgroup's last wave.
     pub(crate) fn work_item(&self, dispatch: &Dispatch, lane: u32) -> Option<[u32; 3]> {
         let ([x, y, z], number) = (self.workgroup_size(dispatch)?, self.position?.1 * self.size.lanes() + lane);
         Some([number % x, number / x % y, number / x / y]).filter(|item| item[2] < z)
     }
 
-    /// Where that is not known, all waves of a queue count as one workgroup.
+    /// Whether two waves are in the same workgroup. Waves of one queue whose positions are unknown count as one
+    /// workgroup.
     pub(crate) fn shares_workgroup(&self, other: &Self) -> bool {
         let workgroup = |wave: &Self| (wave.queue, wave.dispatch, wave.position.map(|(workgroup, _)| workgroup));
         workgroup(self) == workgroup(other)
@@ -90,14 +91,14 @@ impl fmt::Display for Wave {
 #[derive(Clone, Debug)]
 pub(crate) struct Object {
     pub(crate) uri: String,
-    /// What to add to an address in the file.
+    /// The load bias: a run-time address is the address in the file plus this.
     pub(crate) base: u64,
-    /// The file, or why it cannot be read.
+    /// The contents of the ELF file, or the reason why it cannot be read.
     pub(crate) bytes: Result<Arc<[u8]>, String>,
 }
 
 impl Object {
-    /// The chip that the object was compiled for, and the addresses of its code. `None` if it cannot be read.
+    /// The chip that the object was compiled for, and the run-time addresses of its code. `None` if it cannot be read.
     pub(crate) fn code(&self) -> Option<(Chip, Vec<Range<u64>>)> {
         let object = CodeObject::parse(self.bytes.as_ref().ok()?).ok()?;
         let segments = object.elf().segments().iter().filter(|it| it.kind == SegmentKind::LOAD && it.is_executable());
@@ -118,9 +119,9 @@ impl Object {
 pub(crate) struct Agent {
     pub(crate) id: u64,
     pub(crate) name: String,
-    /// `None` if the target cannot debug it.
+    /// `None` if the target cannot debug this GPU.
     pub(crate) chip: Option<Chip>,
-    /// The SIMDs, and the waves that they hold in all.
+    /// The number of SIMDs, and the number of waves that they hold in total.
     pub(crate) capacity: Option<(u64, u64)>,
     /// Its address on the PCI bus.
     pub(crate) location: Option<String>,
@@ -131,9 +132,9 @@ pub(crate) struct Queue {
     pub(crate) id: u64,
     pub(crate) agent: u64,
     pub(crate) kind: &'static str,
-    /// The numbers of the packets that are not done.
+    /// The IDs of the packets that have not been processed: from the read index to the write index.
     pub(crate) packets: Option<Range<u64>>,
-    /// The ring buffer.
+    /// The addresses of the ring buffer.
     pub(crate) ring: Option<Range<u64>>,
 }
 
@@ -143,10 +144,10 @@ pub(crate) struct Dispatch {
     pub(crate) agent: u64,
     pub(crate) queue: u64,
     pub(crate) packet: u64,
-    /// In work-items.
+    /// The size of the grid in work-items, not in workgroups.
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
-    /// The kernel's first instruction.
+    /// The address of the kernel's first instruction.
     pub(crate) entry: u64,
     pub(crate) kernarg: u64,
     pub(crate) lds_size: u64,
@@ -158,7 +159,7 @@ pub(crate) struct Dispatch {
 pub(crate) struct HostThread {
     pub(crate) name: String,
     pub(crate) pc: u64,
-    /// The symbol that holds the PC.
+    /// The function symbol that contains the PC.
     pub(crate) function: Option<String>,
     pub(crate) file: Option<PathBuf>,
 }

@@ -1,11 +1,11 @@
-//! What a running program reports.
+//! The events that a running inferior reports.
 
 use std::ffi::c_int;
 use std::fmt;
 
 use super::{Tid, WatchId, WaveId};
 
-/// One of Linux's signals. A wave's exceptions go by these names too.
+/// A Linux signal. As in GDB, a wave's exceptions are reported as signals too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Signal(pub(crate) c_int);
 
@@ -17,10 +17,10 @@ impl Signal {
     pub(crate) const INT: Self = Self(libc::SIGINT);
     pub(crate) const SEGV: Self = Self(libc::SIGSEGV);
     pub(crate) const TRAP: Self = Self(libc::SIGTRAP);
-    /// Those that stand for a wave's exceptions, in the order of amd-dbgapi's bits.
+    /// The signals that stand for a wave's exceptions, in the order of the bits of `amd_dbgapi_exceptions_t`.
     pub(crate) const WAVE_EXCEPTIONS: [Self; 6] = [Self::ABRT, Self::TRAP, Self::FPE, Self::ILL, Self::SEGV, Self::BUS];
 
-    /// Reads `SIGSEGV` or `11`.
+    /// Parses a name such as `SIGSEGV`, or a number.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let number = text.parse().ok().filter(|number| (1..=libc::SIGRTMAX()).contains(number));
         number.or_else(|| text.parse::<nix::sys::signal::Signal>().ok().map(|signal| signal as c_int)).map(Self)
@@ -36,7 +36,7 @@ impl fmt::Display for Signal {
     /// Writes `SIGSEGV, Segmentation fault`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let meaning = match *self {
-            // The C library has other words for this one than GDB.
+            // GDB's wording for this signal differs from the C library's.
             Self::FPE => "Arithmetic exception".into(),
             // SAFETY: the result is a C string that stays valid until this thread's next call.
             Self(number) => unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) }.to_string_lossy(),
@@ -45,16 +45,16 @@ impl fmt::Display for Signal {
     }
 }
 
-/// Why a wave stopped.
+/// Why a wave stopped, as the target sees it. The session decides whether the user hears of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
-    /// It has done its one instruction.
+    /// The wave has completed a single step.
     Stepped,
-    /// Its PC is that of a breakpoint, whose instruction has not run.
+    /// The wave's PC is at a breakpoint. The instruction there has not run yet.
     Breakpoint,
-    /// Its PC is past the access.
+    /// The wave has triggered these watchpoints. Its PC is past the access.
     Watchpoint(Vec<WatchId>),
-    /// An exception or a trap, with what the target knows of its cause.
+    /// The wave has raised an exception or a trap. `cause` and `lane` are set if the target knows them.
     Signal { signal: Signal, cause: Option<String>, lane: Option<u32> },
 }
 
@@ -68,13 +68,13 @@ pub(crate) enum Exit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
     Stopped(WaveId, Stop),
-    /// A wave ended in a step. Waves that end as they run are not reported.
+    /// A wave ended while it was single-stepped. A wave that ends while it runs freely is not reported.
     Ended(WaveId),
-    /// A host thread is stopped, and gets the signal only if it is resumed with it.
+    /// A host thread has stopped with a signal. The signal is delivered only if the thread is resumed with it.
     HostSignal(Tid, Signal),
-    /// Code was loaded or unloaded. None of the new code runs before the next wait.
+    /// Code objects were loaded or unloaded. No new code runs before the next wait, so breakpoints can be inserted.
     ObjectsChanged,
-    /// Something that the user should read. The program goes on.
+    /// A message for the user. The inferior keeps running.
     Notice(String),
     Exited(Exit),
 }

@@ -1,7 +1,8 @@
-//! What is being debugged: a process seen through amd-dbgapi, or one kernel on the emulator.
+//! The interface to the inferior (the program being debugged), with two back ends: `dbgapi` for a process, and
+//! `emulator` for one kernel.
 //!
-//! A target knows waves, registers, memory and addresses. It knows nothing of source code, and has no policy on
-//! what runs when: that is the session's.
+//! A target deals in waves, registers, memory and addresses. It knows nothing of source code, and the session decides
+//! which waves run when.
 
 mod address;
 mod dbgapi;
@@ -28,11 +29,11 @@ use crate::error::command_error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ResumeMode {
     Run,
-    /// One instruction, and then an [`Event::Stopped`] or an [`Event::Ended`].
+    /// The wave executes one instruction, and then reports [`Event::Stopped`] or [`Event::Ended`].
     Step,
 }
 
-/// Which accesses set off a watchpoint.
+/// The kind of access that triggers a watchpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WatchKind {
     Write,
@@ -40,75 +41,79 @@ pub(crate) enum WatchKind {
     Access,
 }
 
-/// A target's name for a watchpoint.
+/// A target's ID for a hardware watchpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WatchId(pub(crate) u64);
 
 /// The registers and the memory of a stopped program.
 pub(crate) trait State {
-    /// The registers that a wave has, in the order in which they are listed.
+    /// The registers that a wave has, in the order in which `info registers` lists them.
     fn registers(&self, wave: WaveId) -> Result<Vec<Register>>;
 
-    /// A register's bytes. A vector register has four for each lane.
+    /// Reads a register. A vector register has four bytes for each lane.
     fn register(&self, wave: WaveId, register: &Register) -> Result<Vec<u8>>;
 
-    /// Takes as many bytes as [`Self::register`] gives.
+    /// Writes a register. `bytes` must be as long as the result of [`Self::register`].
     fn set_register(&self, wave: WaveId, register: &Register, bytes: &[u8]) -> Result<()>;
 
-    /// Reads all of `bytes` or fails. Only global memory can be read with no lane. Breakpoints are not seen.
+    /// Fills all of `bytes` or fails. LDS and private memory need a `lane`. Where a breakpoint is inserted, the result
+    /// has the original instruction.
     fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()>;
 
     /// Writes all of `bytes` or fails.
     fn write(&self, address: Address, lane: Option<Lane>, bytes: &[u8]) -> Result<()>;
 }
 
-/// A program that has started. It begins with everything stopped. Dropping it kills what it started, and lets go of
-/// what it attached to.
+/// An inferior that has been started or attached to. At first all its threads and waves are stopped. Dropping it kills
+/// an inferior that the debugger started, and detaches from any other.
 pub(crate) trait Target: State {
-    /// The process, if there is one.
+    /// The process ID. A kernel on the emulator has none.
     fn process(&self) -> Option<Tid>;
 
-    /// Lets one stopped wave go on. It passes a breakpoint at its PC if it steps, or if it has reported a stop there.
-    /// A signal raises the matching exception.
+    /// Resumes one stopped wave. The wave steps over a breakpoint at its PC if it is single-stepped, or if it has
+    /// already reported a stop there. A `signal` raises the matching exception in the wave.
     fn resume_wave(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()>;
 
-    /// Lets the host's threads go on and new waves start. Stopped waves stay so.
+    /// Resumes the host threads, delivering `signals` to them, and lets new waves start. Stopped waves stay stopped.
     fn resume_host(&mut self, signals: &[(Tid, Signal)]) -> Result<()>;
 
-    /// The next event. `None` if the time has passed, or sooner if nothing that was resumed can make progress.
+    /// Waits for the next event. Returns `None` after `timeout`, or sooner if nothing that was resumed can make
+    /// progress.
     fn wait(&mut self, timeout: Duration) -> Result<Option<Event>>;
 
-    /// Stops every wave and thread. Gives the events not yet seen, but none for a stop that only this call caused.
+    /// Stops every wave and host thread, and returns the events that have not been reported yet. A wave that stops only
+    /// because of this call has no event.
     fn stop(&mut self) -> Result<Vec<Event>>;
 
-    /// The address must be that of an instruction, and have no breakpoint yet.
+    /// `address` must be the start of an instruction, and must not have a breakpoint yet.
     fn insert_breakpoint(&mut self, address: u64) -> Result<()>;
 
-    /// Also forgets a breakpoint whose code has been unloaded.
+    /// Removing a breakpoint whose code has been unloaded is not an error.
     fn remove_breakpoint(&mut self, address: u64) -> Result<()>;
 
-    /// Watches global memory. It may also be set off by an access near the range.
+    /// Watches a range of global memory. The hardware may round the range up, so a nearby access can trigger it too.
     fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId>;
 
     fn remove_watchpoint(&mut self, id: WatchId) -> Result<()>;
 
-    /// Has a wave that faults stop right after that instruction. Hardware otherwise lets it run on for a while.
+    /// Makes a faulting wave stop right after the memory instruction. Otherwise hardware lets it run on for a while.
     fn set_precise_memory(&mut self, _is_precise: bool) -> Result<()> {
         Ok(())
     }
 
-    /// Takes out all breakpoints and watchpoints, and lets the program run on by itself with these signals.
+    /// Removes all breakpoints and watchpoints, and leaves the inferior running. `signals` are delivered to its
+    /// threads.
     fn detach(self: Box<Self>, signals: &[(Tid, Signal)]) -> Result<()>;
 
-    /// Ends the program, even one that was attached to.
+    /// Kills the inferior, even one that was attached to.
     fn kill(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 
-    /// The waves that have started and not ended, in the order of their dispatches and grids. All must be stopped.
+    /// The live waves, ordered by dispatch and then by position in the grid. All waves must be stopped.
     fn waves(&mut self) -> Result<Vec<Wave>>;
 
-    /// One wave, which must be stopped. Others may be running.
+    /// Describes one wave, which must be stopped. Other waves may be running.
     fn wave(&mut self, id: WaveId) -> Result<Wave>;
 
     fn objects(&mut self) -> Result<Vec<Object>>;
@@ -119,7 +124,7 @@ pub(crate) trait Target: State {
 
     fn dispatches(&mut self) -> Result<Vec<Dispatch>>;
 
-    /// In the order of their births.
+    /// The host threads, oldest first.
     fn host_threads(&mut self) -> Vec<Tid> {
         Vec::new()
     }

@@ -8,16 +8,16 @@ pub(crate) enum Register {
     Accumulator(u8),
     Scalar(u8),
     Pc,
-    /// Four bytes in a wave of 32 lanes, and eight in one of 64.
+    /// EXEC has four bytes in a wave of 32 lanes, and eight in a wave of 64.
     Exec,
-    /// As wide as [`Self::Exec`].
+    /// VCC is as wide as [`Self::Exec`].
     Vcc,
-    /// `m0`, `status`, `mode` and whatever else a target has.
+    /// Any other register, such as `m0`, `status` or `mode`.
     Other(Box<str>),
 }
 
 impl Register {
-    /// Whether a wave has a register of this name is for its target to say.
+    /// Parses a register's name. Any name is accepted, because only the target knows which registers a wave has.
     pub(crate) fn named(name: &str) -> Self {
         let number = |prefix| name.strip_prefix(prefix).and_then(|digits: &str| digits.parse().ok());
         match name {

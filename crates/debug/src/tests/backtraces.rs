@@ -1,4 +1,4 @@
-//! Single-steps through programs, noting each call as it is made, and unwinds at every instruction.
+//! Single-steps through programs and records each call, then checks the backtrace against that at every instruction.
 
 use wavetap_isa::{Flow, Reg};
 use wavetap_testkit::RandomKernels;
@@ -7,7 +7,7 @@ use super::{Fixture, GPUS, build, one_workgroup};
 use crate::session::{Inferior, Session, StopReason};
 use crate::target::{Register, Signal};
 
-/// What a caller had when it made its call.
+/// The caller's state at a call.
 struct Call {
     return_address: u64,
     exec: u64,
@@ -34,7 +34,7 @@ impl Call {
     }
 }
 
-/// Gives the depth of the deepest call.
+/// Checks the backtrace at each of up to `most_steps` instructions. Returns the depth of the deepest call.
 fn check_unwinding(mut fixture: Fixture, what: &str, most_steps: usize) -> usize {
     let (mut calls, mut deepest) = (Vec::<Call>::new(), 0);
     for step in 0..most_steps {
@@ -46,7 +46,8 @@ fn check_unwinding(mut fixture: Fixture, what: &str, most_steps: usize) -> usize
         let found: Vec<_> = callers.iter().map(|frame| (frame.pc, fixture.scope(frame, 0).active_lanes())).collect();
         assert!(found == expected, "{}: {found:x?} is not {expected:x?}", place());
 
-        // Any register that is said to be known must be right, and the stack's must be known.
+        // Every register that the unwinder recovers must be right, and it must always recover the stack and frame
+        // pointers.
         let lane = step % fixture.wave.size.lanes() as usize;
         for (frame, call) in callers.iter().zip(calls.iter().rev()) {
             for (reg, bytes) in &call.registers {

@@ -1,4 +1,4 @@
-//! Damaged debug information and stray text must end in an answer, and not in a panic or a hang.
+//! Damaged debug information and random expressions must give a value or an error, never a panic or a hang.
 
 use wavetap_object::CodeObject;
 

@@ -1,4 +1,4 @@
-//! The same commands go to the host's GDB, on the same source compiled for the host.
+//! Compares expressions with the host's GDB, which gets the same commands on the same source compiled for the host.
 
 use std::process::Command;
 
@@ -8,7 +8,7 @@ use super::{Fixture, GPUS, build, host};
 use crate::value::Format;
 
 const SOURCE: &str = include_str!("programs/values.c");
-/// The work-item that the host's program plays.
+/// The work-item whose values the host's build computes.
 const LANE: u32 = 3;
 
 fn commands(is_cpp: bool) -> Vec<&'static str> {
@@ -64,7 +64,8 @@ fn answer(fixture: &mut Fixture, command: &str) -> crate::Result<String> {
     })
 }
 
-/// Addresses differ, and have ten digits or more unless they have a space.
+/// Replaces addresses, which differ between the host and the GPU. They are the hex numbers of 11 to 15 digits, and the
+/// private addresses.
 fn without_addresses(text: &str) -> String {
     let text = text.replace("private_lane#0x", "0x0000000000");
     let mut parts = text.split("0x");

@@ -20,10 +20,10 @@ use crate::stack::{Frame, backtrace};
 use crate::target::{Dispatch, Event, ResumeMode, Target, Wave, WaveId};
 use crate::value::Format;
 
-/// Both kinds of scratch and both wave sizes.
+/// GPUs with their wave sizes, chosen to cover both sizes and both ways of accessing scratch.
 const GPUS: [(&str, u32); 5] = [("gfx90a", 64), ("gfx942", 64), ("gfx1100", 32), ("gfx1100", 64), ("gfx1200", 32)];
 
-/// A program for the host, with debug information.
+/// Compiles a program for the host, with debug information.
 fn host(name: &str, source: &str) -> Compile {
     Compile::named(name, source).with_file("gpu.h", include_str!("programs/gpu.h")).flags(["-g", "-w"])
 }
@@ -42,7 +42,7 @@ fn one_workgroup(code: &[u8], kernel: &str, items: u32, arguments: &[&str], dyna
     run
 }
 
-/// One workgroup of a kernel, of which the first wave is looked at.
+/// One workgroup of a kernel on the emulator. The tests inspect its first wave.
 struct Fixture {
     target: Box<dyn Target>,
     program: Program,
@@ -52,7 +52,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    /// Stops at the kernel's first instruction.
+    /// Starts a kernel, and stops it at its first instruction.
     fn start(code: &[u8], kernel: &str, items: u32, arguments: &[&str]) -> Self {
         Self::of(&one_workgroup(code, kernel, items, arguments, 0))
     }
@@ -70,7 +70,7 @@ impl Fixture {
         self.wave = run_to(&mut *self.target, &addresses);
     }
 
-    /// Runs one instruction. False if the wave is no longer there to look at.
+    /// Executes one instruction. Returns false if the wave has ended or trapped instead.
     fn step(&mut self) -> bool {
         self.target.resume_wave(self.wave.id, ResumeMode::Step, None).unwrap();
         let has_stepped = matches!(next_event(&mut *self.target), Event::Stopped(_, crate::target::Stop::Stepped));
@@ -97,7 +97,7 @@ impl Fixture {
         Scope { program, state: &**target, frame: Some((wave, frame)), lane, history, dispatch: Some(dispatch) }
     }
 
-    /// What `print` says in a frame and a lane, which may be an error.
+    /// The output of `print` in a frame and a lane, or its error message.
     fn print(&self, frame: usize, lane: u32, expression: &str) -> String {
         let frames = self.frames();
         let scope = self.scope(&frames[frame], lane);

@@ -1,4 +1,4 @@
-//! Variables in optimised code, in other lanes and in LDS, and results of functions.
+//! Variables in optimised code, in other lanes and in LDS, and return values.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
@@ -132,7 +132,7 @@ fn pointers_keep_their_address_spaces_with_old_and_new_clang() {
     }
 }
 
-/// A kernel with variables in LDS, and what it stores in the last element of each.
+/// A random kernel with variables in LDS, and an expression for the last element of each with the value stored there.
 fn shared_program(seed: u64, qualifier: &str) -> (String, Vec<(String, String)>) {
     let (mut rng, mut expected) = (fastrand::Rng::with_seed(seed), Vec::new());
     let mut declare = |count: std::ops::Range<usize>| {
@@ -181,7 +181,7 @@ fn check_shared(seeds: std::ops::Range<u64>) {
                 .map(|frame| fixture.print(frame, 0, &expression))
                 .find(|it| !it.starts_with("No symbol"))
                 .unwrap();
-            // What the kernel alone declares is always found in code that is not optimised.
+            // In unoptimised code, the variables of a kernel that alone declares any must always be found.
             let may_be_unknown = seed % 2 == 1 || level != "-O0";
             assert!(
                 answer == value || may_be_unknown && answer == "<address unknown>",
@@ -345,7 +345,7 @@ fn variables_of_one_name_in_different_blocks_are_told_apart() {
     assert_eq!(["'n:3'", "'n:5'", "'n:6' + 1"].map(|text| fixture.print(1, 0, text)), ["5", "11", "21"]);
 }
 
-/// GDB 13 takes the global here, so the compiler is the judge.
+/// GDB 13 wrongly finds the global here, so the expected value is the one that the compiled code reads.
 #[test]
 fn a_using_in_a_namespace_hides_a_global() {
     const SOURCE: &str = r#"#include "gpu.h"
@@ -400,7 +400,7 @@ fn an_array_of_variable_length_has_no_size() {
     }
 }
 
-/// Each `stop` gets the value that the compiler has given the name.
+/// Each call of `stop` passes the value that the compiler found for the name, which the debugger must find too.
 #[test]
 fn name_lookup_finds_what_the_compiler_finds() {
     const SOURCE: &str = r#"#include "gpu.h"

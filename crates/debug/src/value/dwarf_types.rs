@@ -10,11 +10,11 @@ use super::types::{IntegerStyle, Member, Record, Type, TypeKind};
 use crate::source::Entry;
 use crate::target::Space;
 
-/// How many entries one type may consist of, not counting the members of records. Only damage needs more.
+/// The limit on the entries that make up one type, not counting members. It stops loops in damaged debug information.
 const MAX_PARTS: u32 = 200;
 
 impl Type {
-    /// Why an array whose length is in a variable is opaque.
+    /// The `reason` of the opaque type that stands for a variable-length array.
     pub(crate) const VARIABLE_LENGTH: &str = "variable-length array";
 
     /// The type that an entry describes.
@@ -22,7 +22,7 @@ impl Type {
         Reader { containers: &[], budget: MAX_PARTS }.read(entry)
     }
 
-    /// The type of a variable, or what a function returns.
+    /// The type of a variable, or the return type of a function.
     pub(crate) fn of(entry: &Entry) -> Self {
         Reader { containers: &[], budget: MAX_PARTS }.target(entry)
     }
@@ -37,9 +37,10 @@ impl Record {
     }
 }
 
-/// The space that a number stands for, in an address class or in `DW_OP_xderef`, in the unit of an entry.
+/// The address space that a number means in `DW_AT_address_class` or `DW_OP_xderef`. That depends on the compiler of
+/// `entry`.
 pub(crate) fn dwarf_address_space(number: u64, entry: &Entry) -> Option<Space> {
-    // Before version 22, clang had numbers of its own. AMD's has long had those that are documented.
+    // Upstream clang used a numbering of its own before version 22. AMD's clang uses the documented one.
     let is_old = entry.compiler().is_some_and(|it| it.version < 22 && !it.is_amds);
     match (number, is_old) {
         (0, _) => Some(Space::Global),
@@ -50,11 +51,11 @@ pub(crate) fn dwarf_address_space(number: u64, entry: &Entry) -> Option<Space> {
     }
 }
 
-/// What AMD's clang gives a pointer in place of an address class.
+/// The attribute that AMD's clang gives a pointer type instead of `DW_AT_address_class`.
 const DW_AT_LLVM_ADDRESS_SPACE: gimli::DwAt = gimli::DwAt(0x3e0e);
 
 struct Reader<'a> {
-    /// The records of which the type is a part, and which it therefore cannot be.
+    /// The records that contain the type being read. Only damaged debug information makes a record contain itself.
     containers: &'a [Entry],
     budget: u32,
 }
@@ -106,7 +107,7 @@ impl Reader<'_> {
         let target = self.target(entry);
         self.containers = containers;
         let class = entry.number(DW_AT_LLVM_ADDRESS_SPACE).or_else(|| entry.number(gimli::DW_AT_address_class));
-        // No class stands for both a global and a generic pointer. The second covers the first.
+        // clang gives neither global nor generic pointers a class. Treating both as generic is right for both.
         let Some(space) =
             class.filter(|&class| class != 0).map_or(Some(Space::Generic), |it| dwarf_address_space(it, entry))
         else {
@@ -169,7 +170,7 @@ impl Reader<'_> {
         };
         let offset = match (number(gimli::DW_AT_data_bit_offset), entry.number(gimli::DW_AT_bit_offset)) {
             (Some(bits), _) => Some(bits),
-            // DWARF 2 counts from the high end of the unit that holds the field.
+            // `DW_AT_bit_offset`, from DWARF 2, counts from the most significant bit of the field's storage unit.
             (None, Some(from_top)) => bytes.and_then(|bytes| {
                 let top = 8 * (bytes + number(gimli::DW_AT_byte_size)?);
                 top.checked_add_signed((from_top as isize).checked_neg()?)?.checked_sub(width?)
@@ -181,7 +182,7 @@ impl Reader<'_> {
     }
 }
 
-/// The value of an enumerator or of a constant that has no place.
+/// The `DW_AT_const_value` of an enumerator or a constant.
 pub(crate) fn constant(entry: &Entry) -> Option<i128> {
     match entry.attribute(gimli::DW_AT_const_value)? {
         AttributeValue::Sdata(value) => Some(value.into()),
@@ -207,7 +208,7 @@ fn base(entry: &Entry, name: String, size: usize) -> Type {
     kind.into()
 }
 
-/// C needs the keyword, and C++ does not.
+/// The name of a struct, union or enum. In C it includes the keyword, and in C++ it does not.
 fn tagged_name(entry: &Entry, keyword: &str) -> String {
     match entry.qualified_name() {
         Some(name) if entry.is_cpp() => name,

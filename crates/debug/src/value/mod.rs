@@ -1,4 +1,4 @@
-//! Typed values: where their bytes are, which of them are known, and how they print.
+//! Typed values: where their bytes are stored, which of the bytes are known, and how they print.
 
 mod dwarf_types;
 mod number;
@@ -20,28 +20,28 @@ use crate::stack::Storage;
 use crate::target::{Address, Lane, Space, State, WaveId};
 use crate::{Error, Result};
 
-/// GDB's `max-value-size`, but large enough for all of LDS.
+/// The size limit of a value. It is like GDB's `max-value-size`, but large enough for all of LDS.
 const MAX_SIZE: usize = 160 << 10;
 
-/// Why some bytes are not known.
+/// Why some bytes of a value are not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Missing {
     OptimizedOut,
-    /// They are not there yet, or cannot be found.
+    /// The bytes have not been stored yet, or cannot be found.
     Unavailable,
-    /// A callee has changed the register.
+    /// A callee has overwritten the register without saving it.
     NotSaved,
-    /// What the place holds for this lane is not the variable.
+    /// The lane is inactive, so what its register or slot holds is not the variable's value.
     InactiveLane,
     /// The compiler does not say where a static variable is.
     NoAddress,
-    /// A pointer to something that has no address.
+    /// The value is a pointer to something that has no address.
     Synthetic,
     Error(String),
 }
 
 impl Missing {
-    /// What to say when the value is needed.
+    /// The error for an operation that needs the missing bytes.
     fn to_error(&self) -> Error {
         match self {
             Self::OptimizedOut | Self::Synthetic => command_error!("value has been optimized out"),
@@ -55,7 +55,7 @@ impl Missing {
     }
 }
 
-/// Some bytes of a value that lie together.
+/// A run of a value's bytes that is stored in one location, like `DW_OP_piece`.
 #[derive(Clone, Debug)]
 pub(crate) struct Piece {
     pub(crate) size: usize,
@@ -64,7 +64,7 @@ pub(crate) struct Piece {
 
 #[derive(Clone, Default, PartialEq, Eq)]
 struct Contents {
-    /// Zero in the gaps.
+    /// The value's bytes, with zeros where they are missing.
     bytes: Vec<u8>,
     gaps: Vec<(Range<usize>, Missing)>,
 }
@@ -80,7 +80,7 @@ pub(crate) struct Value {
     pub(crate) ty: Type,
     pieces: Vec<Piece>,
     field: Option<BitField>,
-    /// What the pieces held. They are read late, so that `&big[5]` reads nothing.
+    /// The bytes, once they have been read. Values are lazy, so that `&big[5]` reads no memory.
     contents: Option<Contents>,
 }
 
@@ -107,7 +107,7 @@ impl Number {
 }
 
 impl Value {
-    /// Whatever the pieces do not cover has been optimized out.
+    /// A value that is spread over `pieces`. Bytes that they do not cover count as optimized out.
     pub(crate) fn in_pieces(ty: Type, pieces: Vec<Piece>) -> Self {
         let pieces = slice_pieces(&pieces, 0..ty.size());
         Self { ty, pieces, field: None, contents: None }
@@ -117,14 +117,14 @@ impl Value {
         Self { pieces: vec![Piece { size: ty.size(), source }], ty, field: None, contents: None }
     }
 
-    /// A value that is in no place.
+    /// A value that is not stored in the inferior, such as the result of arithmetic.
     pub(crate) fn computed(ty: Type, mut bytes: Vec<u8>) -> Self {
         bytes.resize(ty.size().min(MAX_SIZE), 0);
         let contents = (ty.size() <= MAX_SIZE).then(|| Contents { bytes: bytes.clone(), gaps: Vec::new() });
         Self { contents, ..Self::stored(ty, Ok(Storage::Computed(bytes))) }
     }
 
-    /// The number, converted as C converts it.
+    /// Converts a number to `ty` by C's rules.
     pub(crate) fn from_number(ty: Type, number: Number) -> Self {
         let bytes = match &*ty {
             TypeKind::Float { format, .. } => format.encode(number.to_float()),
@@ -162,7 +162,7 @@ impl Value {
         })
     }
 
-    /// What `x` and `break *` make of the value.
+    /// The value as an address, as `x` and `break *` take it.
     pub(crate) fn as_address(&self) -> Result<Address> {
         match *self.ty {
             TypeKind::Array { is_vector: false, .. } | TypeKind::Function { .. } => Ok(self.memory()?.0),
@@ -176,12 +176,13 @@ impl Value {
         }
     }
 
-    /// The memory that holds the value, and its size.
+    /// The address and size of the value, if it is in memory.
     pub(crate) fn memory_range(&self) -> Option<(Address, u64)> {
         Some((self.memory().ok()?.0.specific(), self.pieces.first()?.size as u64))
     }
 
-    /// The same value, whose memory is read through another wave if it is in LDS, and through none if it is global.
+    /// Resolves the value's generic address. If that is in LDS, the value is from now on read through `wave`, which
+    /// must be in the same workgroup.
     pub(crate) fn accessed_through(mut self, wave: Option<WaveId>) -> Self {
         if let [Piece { source: Ok(Storage::Memory(address, lane)), .. }] = &mut self.pieces[..] {
             *address = address.specific();
@@ -200,7 +201,7 @@ impl Value {
         }
     }
 
-    /// What the same place holds now.
+    /// Reads the value again from its storage.
     pub(crate) fn reread(&self, state: &dyn State) -> Result<Self> {
         Self { contents: None, ..self.clone() }.read(state)
     }
@@ -212,7 +213,7 @@ impl Value {
         }
     }
 
-    /// Reads the bytes, unless that has been done.
+    /// Reads the bytes, unless they have been read already.
     pub(crate) fn read(mut self, state: &dyn State) -> Result<Self> {
         if self.contents.is_some() {
             return Ok(self);
@@ -235,7 +236,7 @@ impl Value {
         Ok(self)
     }
 
-    /// Like [`Self::read`], for a list of values in which a failure is to be shown in the value's place.
+    /// Like [`Self::read`], but an error becomes part of the value, so that a list of variables can show it and go on.
     pub(crate) fn read_or_explain(self, state: &dyn State) -> Self {
         let explain = |error: Error| Self::stored(self.ty.clone(), Err(Missing::Error(error.to_string())));
         self.clone().read(state).unwrap_or_else(explain)
@@ -249,7 +250,7 @@ impl Value {
         }
     }
 
-    /// Whether it is, in whole or in part.
+    /// Whether the first missing part of the value is optimized out.
     pub(crate) fn is_optimized_out(&self) -> bool {
         self.missing() == Some(&Missing::OptimizedOut)
     }
@@ -261,7 +262,7 @@ impl Value {
             .is_none_or(|it| it.gaps.iter().map(|(range, _)| range.len()).sum::<usize>() == it.bytes.len())
     }
 
-    /// The bytes that have been read, if all are known.
+    /// The bytes that have been read. Fails if any are missing.
     pub(crate) fn bytes(&self) -> Result<Cow<'_, [u8]>> {
         let bytes = match (self.missing(), &self.contents) {
             (None, Some(contents)) => &contents.bytes,
@@ -284,7 +285,7 @@ impl Value {
         }
     }
 
-    /// Writes the bytes of a value of the same type, and gives what the place then holds.
+    /// Writes `new`, which are the bytes of a value of the same type, and returns the value as it is afterwards.
     pub(crate) fn assign(&self, state: &dyn State, new: &[u8]) -> Result<Self> {
         let mut bytes = new.to_vec();
         if let Some(BitField { shift, width }) = self.field {
@@ -304,14 +305,14 @@ impl Value {
         self.reread(state)
     }
 
-    /// The value of another type that starts `offset` bytes in.
+    /// The member or element of type `ty` that starts at the byte `offset`.
     pub(crate) fn part(&self, offset: usize, ty: Type) -> Self {
         self.span(offset..offset.saturating_add(ty.size()), ty)
     }
 
     fn span(&self, range: Range<usize>, ty: Type) -> Self {
         let pieces = match &self.pieces[..] {
-            // C lets an index go past the end of its array.
+            // Do not cut memory off at the end of the value, because C code can index past the end of an array.
             [Piece { source: Ok(memory @ Storage::Memory(..)), .. }] => {
                 vec![Piece { size: range.len(), source: Ok(memory.plus(range.start)) }]
             }
@@ -336,7 +337,7 @@ impl Value {
         Self { field, ..self.span(offset / 8..offset.saturating_add(width as usize).div_ceil(8), ty) }
     }
 
-    /// What a pointer or a reference that has been read leads to.
+    /// Dereferences a pointer or a reference, which must have been read.
     pub(crate) fn target(&self, lane: Option<Lane>) -> Result<Self> {
         match &*self.ty {
             TypeKind::Pointer { target, .. } if matches!(**target, TypeKind::Void) => {
@@ -350,7 +351,7 @@ impl Value {
     }
 }
 
-/// The null pointer. Address 0 is in use in LDS and in private memory.
+/// The null pointer of an address space. It is -1 in LDS and private memory, where 0 is a valid address.
 pub(crate) fn null(space: Space) -> i128 {
     if matches!(space, Space::Local | Space::Private) { u32::MAX.into() } else { 0 }
 }
@@ -359,7 +360,7 @@ fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
     Some(a.start.max(b.start)..a.end.min(b.end)).filter(|both| !both.is_empty())
 }
 
-/// The pieces that cover a range of the bytes.
+/// The parts of `pieces` that cover a range of the value's bytes.
 fn slice_pieces(pieces: &[Piece], range: Range<usize>) -> Vec<Piece> {
     let (rest, mut end) = (Piece { size: usize::MAX, source: Err(Missing::OptimizedOut) }, 0_usize);
     let part = |piece: &Piece| {

@@ -1,10 +1,10 @@
-//! Integers and floats as bytes and as GDB prints them.
+//! Converts integers and floats from and to bytes, and prints them as GDB does.
 
 use half::{bf16, f16};
 
 use super::strings::character;
 
-/// The letter after `print/` or `x/`.
+/// An output format, which the letter after `print/` or `x/` selects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Format {
     #[default]
@@ -63,7 +63,7 @@ pub(crate) fn format_unit(bytes: &[u8], format: Format) -> String {
     }
 }
 
-/// The number in the first sixteen bytes.
+/// The little-endian number in `bytes`, of which at most sixteen are used.
 pub(crate) fn unsigned(bytes: &[u8]) -> u128 {
     bytes.iter().take(16).rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
 }
@@ -72,7 +72,7 @@ pub(crate) fn signed(bytes: &[u8]) -> i128 {
     extend(unsigned(bytes), 8 * bytes.len().clamp(1, 16) as u32, true)
 }
 
-/// The number in the low `width` bits.
+/// Sign-extends or zero-extends the low `width` bits.
 pub(super) fn extend(bits: u128, width: u32, is_signed: bool) -> i128 {
     let (spare, high) = (128 - width, bits << (128 - width));
     if is_signed { high.cast_signed() >> spare } else { (high >> spare).cast_signed() }
@@ -109,7 +109,7 @@ impl FloatFormat {
         [7, 10, 23, 52][self as usize]
     }
 
-    /// How many decimal digits tell all its values apart.
+    /// The number of decimal digits needed to tell all values of this format apart.
     fn digits(self) -> usize {
         [4, 5, 9, 17][self as usize]
     }
@@ -145,7 +145,8 @@ impl FloatFormat {
     }
 }
 
-/// A float that rounds to a narrower one as `value` itself does.
+/// Rounds to `f32` with round-to-odd. Rounding the result to a 16-bit float is then the same as rounding `value`
+/// directly.
 fn rounded_to_odd(value: f64) -> f32 {
     let near = value as f32;
     if f64::from(near) == value || !near.is_finite() {
@@ -154,7 +155,7 @@ fn rounded_to_odd(value: f64) -> f32 {
     f32::from_bits((near.to_bits() - u32::from(f64::from(near).abs() > value.abs())) | 1)
 }
 
-/// C's `%.*g`.
+/// Formats a number like C's `%.*g`.
 fn format_general(value: f64, digits: usize) -> String {
     let trimmed = |text: &str| {
         if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()

@@ -10,7 +10,7 @@ use crate::target::{Address, Lane, Space, State};
 /// GDB's `print max-depth`.
 const MAX_DEPTH: usize = 20;
 
-/// The program is needed for symbols, and its state for strings and for what references lead to.
+/// Prints values. It needs `program` to name symbols, and `state` to read strings and to follow references.
 #[derive(Clone, Copy)]
 pub(crate) struct Printer<'a> {
     pub(crate) program: &'a Program,
@@ -20,7 +20,7 @@ pub(crate) struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// As after `$1 = `, where a pointer or a reference has its type before it.
+    /// Prints a value as `print` does, with the type in front of a pointer or a reference.
     pub(crate) fn with_type(&self, value: &Value) -> String {
         let is_string = |target: &Type| value.ty.is_plain_pointer() && target.to_string().split(' ').all(is_char_word);
         let has_type = match &*value.ty {
@@ -31,12 +31,12 @@ impl Printer<'_> {
         if has_type && value.missing().is_none() { format!("({}) {text}", value.ty) } else { text }
     }
 
-    /// As in a list of variables.
+    /// Prints a value as `info locals` does.
     pub(crate) fn without_type(&self, value: &Value) -> String {
         self.nested(value, 0)
     }
 
-    /// As an argument in a frame's line.
+    /// Prints an argument in a backtrace, where an aggregate is shortened to `...`.
     pub(crate) fn summary(&self, value: &Value) -> String {
         match (&*value.ty, value.missing()) {
             (_, Some(Missing::Error(text))) => format!("<error reading variable: {text}>"),
@@ -97,7 +97,7 @@ impl Printer<'_> {
         })
     }
 
-    /// `0x1008 <table+8>`
+    /// An address with its symbol, as in `0x1008 <table+8>`.
     fn symbolic(&self, address: Address) -> String {
         let is_global = matches!(address.space, Space::Global | Space::Generic);
         match is_global.then(|| self.program.symbol_at(address.offset)).flatten() {
@@ -131,7 +131,7 @@ impl Printer<'_> {
     }
 
     fn array(&self, value: &Value, element: &Type, count: usize, is_vector: bool, depth: usize) -> String {
-        // The bytes of a vector are numbers.
+        // Print the elements of a vector of bytes as numbers, not as characters.
         let numbers = if element.is_signed() { Format::Decimal } else { Format::Unsigned };
         let is_bytes = is_vector && element.is_character() && self.format == Format::Natural;
         let printer = if is_bytes { Self { format: numbers, ..*self } } else { *self };
@@ -174,7 +174,8 @@ impl Printer<'_> {
     }
 }
 
-/// What one of HIP's wrappers stands for: `__half` for a number, and `float4` for four named ones.
+/// Converts one of HIP's wrapper types to what it stands for: `__half` to a float, and `float4` to a struct of `x`,
+/// `y`, `z` and `w`. Returns `None` for any other type.
 pub(crate) fn unwrap_hip_type(value: &Value) -> Option<Value> {
     let TypeKind::Record(record) = &*value.ty else { return None };
     let pair = |format| Record::of("", &["x", "y"].map(|name| (name, Type::float(format))));
@@ -212,7 +213,7 @@ fn missing_text(missing: &Missing) -> String {
     }
 }
 
-/// A name, or `(A | B | unknown: 0x8)` if all enumerators are single bits.
+/// The name of an enum's value. If all enumerators are single bits, other values print as `(A | B | unknown: 0x8)`.
 fn enumerator(values: &[(String, i128)], number: i128) -> String {
     if let Some((name, _)) = values.iter().find(|(_, value)| *value == number) {
         return name.clone();

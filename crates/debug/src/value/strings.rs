@@ -5,7 +5,7 @@ pub(super) const MAX_ELEMENTS: usize = 200;
 /// GDB's `print repeats`. A longer run is printed once, and counts as this many elements.
 pub(super) const MAX_REPEATS: usize = 10;
 
-/// `'a'`
+/// A character literal, as in `'a'`.
 pub(super) fn character(byte: u8) -> String {
     format!("'{}'", escaped(byte, b'\''))
 }
@@ -19,7 +19,7 @@ fn escaped(byte: u8, quote: u8) -> String {
     }
 }
 
-/// `"ab", 'c' <repeats 12 times>`, with `...` if there is more than is shown.
+/// A string, as in `"ab", 'c' <repeats 12 times>`. It ends in `...` if it was cut short.
 pub(super) fn string(bytes: &[u8], has_more: bool) -> String {
     let (mut parts, mut plain) = (Vec::new(), Vec::new());
     let (mut runs, mut shown) = (bytes.chunk_by(|a, b| a == b).peekable(), 0);

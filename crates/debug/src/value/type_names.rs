@@ -1,20 +1,20 @@
-//! Types as GDB spells them.
+//! Prints the names and definitions of types as GDB does.
 
 use std::fmt;
 
 use super::types::{Member, Record, Type, TypeKind};
 
-/// What stands for the name of a type that has none.
+/// What is printed in place of the name of an anonymous type.
 pub(super) const ANONYMOUS: &str = "{...}";
-/// Only damage nests anonymous types more deeply.
+/// The limit on nested anonymous types. It stops loops in damaged debug information.
 const MAX_DEPTH: usize = 8;
 
-/// How much is said of a record or an enumeration.
+/// Whether a record or an enum is printed by name or with its body.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Detail {
     Name,
     ThreadKind,
-    /// Within this many bodies, where only an anonymous type shows its own.
+    /// The type of a member, nested in this many bodies. Only an anonymous type prints its body there.
     Member(usize),
 }
 
@@ -25,7 +25,7 @@ impl Detail {
 }
 
 impl Type {
-    /// What `ptype` says. Methods and static members are left out.
+    /// The type with its body, as `ptype` prints it. Methods and static members are left out.
     pub(crate) fn definition(&self) -> String {
         self.spell("", Detail::ThreadKind)
     }
@@ -79,7 +79,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// The keyword and the name. Names in C have their keyword already.
+/// A type's keyword and name, as in `struct Point`. In C, `name` includes the keyword already.
 fn heading(keyword: &str, name: &str) -> String {
     let name = name.strip_prefix(keyword).and_then(|rest| rest.strip_prefix(' ')).unwrap_or(name);
     format!("{keyword} {}", name.trim_end_matches(ANONYMOUS)).trim_end().into()
@@ -105,7 +105,7 @@ fn record_body(record: &Record, detail: Detail) -> String {
     format!("{}{colon}{bases} {{\n{indent}    {lines}\n{indent}}}", heading(keyword, &record.name))
 }
 
-/// A value is given only where it does not follow from the one before.
+/// An enum with its enumerators. As in GDB, a value is shown only if it is not the previous one plus 1.
 fn enum_body(name: &str, values: &[(String, i128)]) -> String {
     let implied = std::iter::once(0).chain(values.iter().map(|(_, value)| value + 1));
     let enumerator = |((name, value), implied): (&(String, i128), i128)| {

@@ -1,4 +1,4 @@
-//! C's types.
+//! The types of C and C++.
 
 use std::cell::OnceCell;
 use std::ops::Deref;
@@ -33,7 +33,7 @@ pub(crate) enum TypeKind {
         target: Type,
         space: Space,
     },
-    /// The mark is `&` or `&&`.
+    /// `symbol` is `&` or `&&`.
     Reference {
         target: Type,
         space: Space,
@@ -57,7 +57,7 @@ pub(crate) enum TypeKind {
         qualifier: &'static str,
         target: Type,
     },
-    /// Its values cannot be shown, for this reason.
+    /// A type whose values cannot be shown. `reason` is printed in their place.
     Opaque {
         name: String,
         size: usize,
@@ -78,7 +78,7 @@ pub(crate) struct Record {
     pub(crate) name: String,
     pub(crate) size: usize,
     pub(crate) is_union: bool,
-    /// Its entry comes last, after those of the records that contain it.
+    /// The DWARF entries of the records that contain this one, followed by its own.
     pub(super) entries: Vec<Entry>,
     /// Read on first use, because records can point to each other.
     pub(super) members: OnceCell<Vec<Member>>,
@@ -86,18 +86,18 @@ pub(crate) struct Record {
 
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// Empty for an anonymous structure or union. A base class has its type's.
+    /// Empty for an anonymous struct or union. For a base class, the name of that class.
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) is_base: bool,
-    /// In bits. A virtual base has none.
+    /// The offset in bits. `None` for a virtual base class.
     pub(crate) offset: Option<usize>,
-    /// Of a bit field.
+    /// The width in bits, if the member is a bit field.
     pub(crate) width: Option<u32>,
 }
 
 impl Record {
-    /// A structure of plain members, one after another.
+    /// A struct type with these members and no padding.
     pub(crate) fn of(name: &str, members: &[(&str, Type)]) -> Type {
         let mut size = 0;
         let member = |(name, ty): &(&str, Type)| {
@@ -123,7 +123,7 @@ impl From<TypeKind> for Type {
 impl Deref for Type {
     type Target = TypeKind;
 
-    /// What the type is beneath its typedefs and qualifiers.
+    /// The underlying type, with typedefs and qualifiers stripped.
     fn deref(&self) -> &TypeKind {
         match &*self.0 {
             TypeKind::Alias { target, .. } | TypeKind::Qualified { target, .. } => target,
@@ -142,7 +142,7 @@ impl Type {
         TypeKind::Integer { name: name.into(), size, is_signed, style }.into()
     }
 
-    /// The integer type that C's arithmetic works in, for operands of this size.
+    /// The type that C's integer promotion gives an operand of this size.
     pub(crate) fn promoted(size: usize, is_signed: bool) -> Self {
         let (name, size) = match size {
             ..=4 => ("int", 4),
@@ -168,7 +168,7 @@ impl Type {
         TypeKind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
     }
 
-    /// Whether it is a pointer by its own spelling, and not through a typedef.
+    /// Whether the type is written as a pointer, as opposed to a typedef for one.
     pub(super) fn is_plain_pointer(&self) -> bool {
         match &*self.0 {
             TypeKind::Qualified { target, .. } => target.is_plain_pointer(),
@@ -176,7 +176,7 @@ impl Type {
         }
     }
 
-    /// What the type is, which may be a typedef or a qualifier.
+    /// The type as it is written. Unlike dereferencing, this does not strip typedefs and qualifiers.
     pub(super) fn outermost_kind(&self) -> &TypeKind {
         &self.0
     }
@@ -199,7 +199,7 @@ impl TypeKind {
                 Space::Global | Space::Generic => 8,
             },
             Self::Array { element, count, is_vector } => {
-                // A vector of three has the room of four.
+                // A vector of three elements is padded to four.
                 let count = count.map_or(0, |count| count + usize::from(*is_vector && count == 3));
                 element.size().saturating_mul(count)
             }

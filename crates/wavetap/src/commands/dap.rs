@@ -1,4 +1,4 @@
-//! `wavetap dap`
+//! `wavetap dap`: the debugger as a server for the Debug Adapter Protocol.
 
 use std::cell::RefCell;
 
@@ -16,12 +16,12 @@ Examples, for an editor whose adapter command is `wavetap dap`:
   {\"request\": \"launch\", \"program\": \"fill.hsaco\", \"grid\": 1, \"block\": 4, \"args\": [\"out:-:i32x4\"]}
   {\"request\": \"attach\", \"pid\": 4711}";
 
-/// The debugger for editors
+/// Debug GPU code from an editor, through the Debug Adapter Protocol
 #[derive(clap::Args)]
 #[command(after_help = DETAILS)]
 pub(crate) struct Options {}
 
-/// An editor's configuration, as the arguments of `wavetap debug`.
+/// An editor's launch configuration, parsed as the arguments of `wavetap debug`.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct Configuration {
@@ -31,7 +31,7 @@ struct Configuration {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        // The virtual GPUs must outlive the session.
+        // Keep the virtual GPUs here, because they must outlive the session.
         let gpus = RefCell::new(None);
         Ok(wavetap_debug::serve_dap(|arguments| {
             let configuration = Configuration::try_parse_from(arguments).map_err(|error| first_paragraph(&error))?;
@@ -45,7 +45,7 @@ impl Options {
     }
 }
 
-/// What is wrong, with none of the advice that is meant for a terminal.
+/// The cause in a clap error, without the usage text and the hint about `--help`, which are no use in an editor.
 fn first_paragraph(error: &clap::Error) -> String {
     let text = error.to_string();
     text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ").into()

@@ -1,4 +1,4 @@
-//! As much of an editor as it takes to send any request.
+//! A minimal DAP client, which sends any request and collects the events.
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -20,7 +20,7 @@ pub struct Client {
     output: Vec<(String, String)>,
 }
 
-/// Anything on the stream but messages is a failure.
+/// Reads one message, and panics if the adapter has written anything else to the stream.
 fn read_message(stream: &mut BufReader<ChildStdout>) -> Option<Value> {
     let mut lines = stream.lines().map(|line| line.expect("a header is text"));
     let header = lines.next()?;
@@ -42,7 +42,7 @@ impl Client {
         this
     }
 
-    /// The body of the response, or its message if it is a refusal.
+    /// Sends a request. Returns the body of the response, or its error message.
     #[track_caller]
     pub fn request(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
         self.sent += 1;
@@ -73,7 +73,7 @@ impl Client {
         assert!(result.as_ref().is_err_and(|message| message.contains(expected)), "{command} gave {result:?}");
     }
 
-    /// The body of the first event of this name that has not been taken.
+    /// Waits for the next event of this name, and returns its body.
     #[track_caller]
     pub fn event(&mut self, name: &str) -> Value {
         loop {
@@ -106,7 +106,7 @@ impl Client {
         }
     }
 
-    /// Files an event, or gives a response.
+    /// Receives one message. An event is stored, and a response is returned.
     #[track_caller]
     fn receive(&mut self, awaited: &str) -> Option<Value> {
         let Ok(message) = self.messages.recv_timeout(TIMEOUT) else {
@@ -130,7 +130,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // The end of its input ends the adapter, and what that has started.
+        // Waiting closes the adapter's input, which ends the adapter and the program that it started.
         _ = self.adapter.wait();
     }
 }

@@ -1,4 +1,4 @@
-//! A real editor: Debian 13's Emacs with Dape, set up as `docs/editors.md` says.
+//! Checks the adapter under a real editor: Debian 13's Emacs with Dape, set up as the user docs say.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `wavetap dap` on both backends: under a real editor, and request by request.
+//! Checks `wavetap dap` on both back ends: under a real editor, and request by request.
 
 mod client;
 mod emacs;
@@ -20,7 +20,7 @@ enum Backend {
     Dbgapi,
 }
 
-/// `xtask/rocm/edited.hip`, and the way in which it is debugged.
+/// The program `xtask/rocm/edited.hip`, and the GPU and back end with which it is debugged.
 struct Fixture {
     wavetap: PathBuf,
     program: PathBuf,
@@ -56,7 +56,7 @@ const FOR_BOTH: [Script; 6] =
     [emacs::check, requests::variables, requests::stepping, requests::console, requests::crash, requests::pause];
 const FOR_PROGRAMS: [Script; 2] = [requests::requests_while_running, requests::attach];
 
-/// The sample takes one chip for each backend: the adapter itself knows nothing of chips.
+/// The sample uses only one chip for each back end, because nothing in the adapter depends on the chip.
 pub fn check(depth: Depth) -> Result<String> {
     let program = rocm::hipcc("edited").flags(["-O0", "--offload-arch=gfx90a,gfx1100"]).path();
     let sample = [("gfx1100", Backend::Emulator), ("gfx90a", Backend::Dbgapi)];

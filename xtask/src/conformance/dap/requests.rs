@@ -1,4 +1,4 @@
-//! Each kind of request. The expected values are read off the program's source.
+//! Checks each kind of DAP request. The expected values follow from the program's source.
 
 use std::fmt::Display;
 use std::io::{BufRead, BufReader};
@@ -62,7 +62,7 @@ impl Client {
         text_of(&self.expect_success("evaluate", arguments)["result"])
     }
 
-    /// Opens a scope and then each variable on the path, and gives the last with the number of its container.
+    /// Expands a scope and then each variable on `path`. Returns the last variable, and the reference of its container.
     #[track_caller]
     fn find(&mut self, at: &Stop, path: &[&str]) -> (Value, Value) {
         let (mut entries, mut container) =
@@ -90,7 +90,7 @@ impl Client {
     }
 }
 
-/// Starts the program in a mode, or the kernel with the arguments that it gets in that mode.
+/// Launches the program with `mode` as its argument. On the emulator, launches the kernel that this mode would run.
 fn launch(fixture: &Fixture, mode: &str) -> Client {
     let mut arguments = match (fixture.backend, mode) {
         (Backend::Dbgapi, _) => json!({ "args": [mode], "env": { "GREETING": "grüß" } }),
@@ -135,7 +135,7 @@ pub fn variables(fixture: &Fixture) {
     client.assert_fails("evaluate", json!({ "expression": "base = 0", "context": "hover" }), "may not change");
     client.assert_fails("evaluate", json!({ "expression": "nothing", "frameId": at.frame() }), "No symbol");
 
-    // One variable in each of three lanes is changed, each in another way.
+    // Change a variable in each of three lanes, with a different request each time.
     let (low, pair) = client.find(&at, &["Lanes", "Lane 3", "pair", "low"]);
     assert_eq!(low["value"], "3");
     let set = client
@@ -219,7 +219,7 @@ pub fn console(fixture: &Fixture) {
     client.expect_success("configurationDone", json!({}));
     let at = client.wait_for_stop();
     assert_eq!(client.evaluate(&at, "repl", "base * 2"), "200");
-    // `out` is also short for `output`.
+    // The variable `out` must win over the command `output`, which it abbreviates.
     assert_eq!(client.evaluate(&at, "repl", "out - out"), "0");
     client.assert_fails("evaluate", json!({ "expression": "bakctrace", "context": "repl" }), "backtrace");
     for (text, word) in [("backt", "backtrace"), ("pai", "pair"), ("1 + pair.h", "high"), ("print ite", "item")] {
@@ -261,7 +261,7 @@ pub fn crash(fixture: &Fixture) {
     client.disconnect();
 }
 
-/// Also sets a breakpoint while the program runs.
+/// Checks `pause`, and setting a breakpoint while the program runs.
 pub fn pause(fixture: &Fixture) {
     let mut client = launch(fixture, "spin");
     client.expect_success("configurationDone", json!({}));
@@ -273,7 +273,7 @@ pub fn pause(fixture: &Fixture) {
     let mut at = client.wait_for_stop();
     at.assert_at("breakpoint", "wait_at", fixture.line("spin"));
     client.set_lines(fixture, json!([]));
-    // The last is a step that would never end.
+    // The last case is a step that would never complete.
     for (command, line) in [("continue", ""), ("evaluate", "continue"), ("stepOut", "")] {
         client.expect_success(command, json!({ "threadId": at.thread, "context": "repl", "expression": line }));
         std::thread::sleep(Duration::from_millis(100));
@@ -285,7 +285,8 @@ pub fn pause(fixture: &Fixture) {
     client.disconnect();
 }
 
-/// Each request stops the program for a moment: while it loads code, passes a breakpoint or shuts its runtime down.
+/// Sends requests all through a run. Each interrupts the program, so some arrive while it loads code, steps over a
+/// breakpoint or shuts down its runtime.
 pub fn requests_while_running(fixture: &Fixture) {
     let mut client = launch(fixture, "fill");
     client.set_lines(fixture, json!([{ "line": fixture.line("sum"), "condition": "item == 9" }]));
@@ -298,7 +299,7 @@ pub fn requests_while_running(fixture: &Fixture) {
     client.disconnect();
 }
 
-/// The program must go on however the adapter ends, with no breakpoint left in it.
+/// An attached program must keep running, with no breakpoint left in it, however the adapter ends.
 pub fn attach(fixture: &Fixture) {
     for disconnects in [true, false] {
         let mut run = Command::new(&fixture.wavetap);

@@ -1,4 +1,4 @@
-//! An amd-dbgapi that is missing, too old or untested, and a process that cannot be attached to.
+//! Checks the messages for an amd-dbgapi that is missing, too old or untested, and for a process that does not exist.
 
 use std::process::Command;
 
@@ -20,7 +20,7 @@ pub fn check(debugger: &dyn Fn() -> Command) -> Result<()> {
     };
     run(1, &["Cannot find amd-dbgapi", "set ROCM_PATH or LD_LIBRARY_PATH"])?;
 
-    // The real library, behind one that claims another version.
+    // Install a wrapper that reports another version, and leaves all other functions to the real library.
     std::fs::create_dir(root.path().join("lib"))?;
     let fake_version = |minor: u32| {
         let source = format!("void amd_dbgapi_get_version(int *a, int *b, int *c) {{ *a = 0, *b = {minor}, *c = 1; }}");

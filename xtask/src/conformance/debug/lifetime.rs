@@ -1,4 +1,4 @@
-//! Attaching, Ctrl-C, and every way for the debugger or the program to end.
+//! Checks attaching, Ctrl-C, and every way in which the debugger or the inferior can end.
 
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::{program, transcript};
 use crate::conformance::Depth;
 use crate::rocm::{debug_command, in_order};
 
-/// A process that is talked to through pipes.
+/// A child process with pipes for its input and its output.
 struct Running {
     child: Child,
     output: BufReader<PipeReader>,
@@ -28,7 +28,7 @@ impl Running {
         Ok(writeln!(self.child.stdin.as_ref().context("its input is closed")?, "{lines}")?)
     }
 
-    /// Reads up to a line that has `text`, and gives the rest of that line.
+    /// Reads up to a line that contains `text`, and returns the rest of that line.
     fn expect(&mut self, text: &str) -> Result<String> {
         loop {
             let start = self.seen.len();
@@ -39,7 +39,7 @@ impl Running {
         }
     }
 
-    /// Closes its input, and gives its status and the rest of its output.
+    /// Closes the input, and returns the exit status and the rest of the output.
     fn finish(&mut self) -> Result<(Option<i32>, String)> {
         drop(self.child.stdin.take());
         let mut rest = String::new();
@@ -66,7 +66,8 @@ pub fn check(depth: Depth, chip: &str) -> Result<()> {
     started(depth, chip).context("with a program of its own")
 }
 
-/// One debugger after another sets a breakpoint in the program's way, and leaves. It must then finish by itself.
+/// Several debuggers in turn attach, set a breakpoint that the program will reach, and leave in different ways. The
+/// program must then finish by itself, which shows that no breakpoint was left.
 fn attached(depth: Depth, chip: &str) -> Result<()> {
     let mut command = depth.wavetap();
     command.args(["run", "--timeout", "120", "--gpu", chip]).arg(program(&[])).arg("spin");
@@ -121,7 +122,7 @@ fn started(depth: Depth, chip: &str) -> Result<()> {
         let mut command = debug_command(depth.wavetap());
         command.args(["--gpu", chip, "--"]).arg(program(&[]));
         let mut debugger = Running::start(command)?;
-        // The program's input never ends, as it is the debugger's.
+        // The program spins until its input ends. That never happens here, because it shares the debugger's input.
         debugger.send_lines("run spin")?;
         let pid: u32 = debugger.expect("spinning in ")?.parse()?;
         send(debugger.child.id(), libc::SIGINT);

@@ -1,4 +1,4 @@
-//! `wavetap debug` through the real amd-dbgapi, and on the emulator alone.
+//! Checks `wavetap debug` on both back ends: through the real amd-dbgapi, and on the emulator alone.
 
 mod library;
 mod lifetime;
@@ -49,12 +49,12 @@ pub fn check(depth: Depth) -> Result<String> {
     ))
 }
 
-/// `stepped.hip`, unoptimised unless the flags say otherwise.
+/// Compiles `stepped.hip`, without optimisation unless `flags` say otherwise.
 fn program(flags: &[String]) -> PathBuf {
     hipcc("stepped").flags(["-O0", &format!("--offload-arch={}", TARGETS.join(","))]).flags(flags).path()
 }
 
-/// Standard output and standard error as a user sees them, in one stream.
+/// Runs a command. Returns its exit status, and its standard output and error interleaved as a user sees them.
 fn transcript(mut command: Command) -> Result<(Option<i32>, String)> {
     let file = tempfile::NamedTempFile::new()?;
     let status = command.stdout(file.as_file().try_clone()?).stderr(file.as_file().try_clone()?).status()?;

@@ -1,9 +1,10 @@
-//! A session as it should go, in a file of `xtask/rocm/sessions`. Its values follow from `stepped.hip`.
+//! Reads and runs the session scripts in `xtask/rocm/sessions`, which hold commands with their expected output. The
+//! expected values follow from the source of `stepped.hip`.
 //!
-//! - `program` and `kernel` give the arguments for the two backends, and `compile` gives flags for the compiler.
-//! - `> ` starts a command, and `>> ` a further line of it. The lines after those are all that it must print.
-//! - In that, `…` is any text, and all white space is alike.
-//! - `@name` is the number of the line of `stepped.hip` that has this in a comment.
+//! - `program` and `kernel` give the arguments for the two back ends, and `compile` gives flags for the compiler.
+//! - `> ` starts a command, and `>> ` a further line of it. The lines after those are its whole expected output.
+//! - In the expected output, `…` matches any text, and any run of white space matches any other.
+//! - `@name` is replaced by the number of the line of `stepped.hip` that has the comment `// @name`.
 
 use std::fs;
 use std::path::Path;
@@ -83,7 +84,7 @@ impl Script {
 
 fn matches(pattern: &str, text: &str) -> bool {
     let [pattern, text] = [pattern, text].map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-    // So that ` … ` can stand for nothing, also at the end.
+    // Append a space, so that ` … ` can match nothing even at the end of the text.
     let text = text + " ";
     let mut parts = pattern.split('…').map(str::trim_start).collect::<Vec<_>>().into_iter();
     let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default().trim_end()) else { return false };

@@ -1,4 +1,5 @@
-//! GDB and `wavetap debug` take turns with one wave, so that even its addresses must be the same for both.
+//! Checks that GDB and `wavetap debug` show the same registers. They attach to the same wave in turn, so even addresses
+//! must agree.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use super::spinning::Spinning;
 use super::{Gpu, transcript};
 use crate::rocm::debug_command;
 
-/// More than one round of the loop of the kernel `spin`.
+/// Enough steps for more than one iteration of the loop in the kernel `spin`.
 const STEPS: usize = 16;
 
 /// Each register's value, or its values by lane.
@@ -16,7 +17,8 @@ type Registers = BTreeMap<String, Vec<u64>>;
 
 pub(super) fn same_registers(gpu: &Gpu) -> Result<()> {
     let program = Spinning::start(gpu, 1)?;
-    // The second hit comes after a whole round, however early the first was.
+    // Continue twice: the second hit follows a whole iteration, so the registers do not depend on when the debugger
+    // attached.
     let stop = ["break *lap", "continue", "continue", "delete"];
     let script = [&stop[..], &["info all-registers", "stepi"].repeat(STEPS), &["detach"]].concat();
 
@@ -41,7 +43,7 @@ pub(super) fn same_registers(gpu: &Gpu) -> Result<()> {
     program.finish()
 }
 
-/// The answers to `info all-registers`, each of which starts with v0.
+/// Parses the outputs of `info all-registers`, each of which starts with v0.
 fn listings(text: &str) -> Result<Vec<Registers>> {
     let mut listings = Vec::new();
     for (name, values) in text.lines().filter_map(register) {

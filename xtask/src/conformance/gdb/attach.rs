@@ -1,4 +1,4 @@
-//! GDB attaches to a program whose kernel is in flight.
+//! Checks that GDB can attach to a program whose kernel is running.
 
 use anyhow::{Result, ensure};
 
@@ -6,7 +6,7 @@ use super::spinning::Spinning;
 use super::{Gpu, wave_count};
 use crate::rocm::in_order;
 
-/// Attaches twice to a kernel in flight, steps a wave while the program is stopped, and leaves it running.
+/// Attaches twice to a running kernel, steps a wave while the program is stopped, and detaches.
 pub(super) fn attach(gpu: &Gpu) -> Result<()> {
     let program = Spinning::start(gpu, 3)?;
     let attach = &*format!("attach {}", program.program);

@@ -1,4 +1,5 @@
-//! For a debugger's sake, the driver's threads are a second process. That must not harm any program.
+//! Checks that the virtual driver's separate process does not harm any program. The driver's threads run there so that
+//! they keep working while a debugger has stopped the program.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -11,11 +12,11 @@ use super::{Case, Gpu, run_all};
 use crate::conformance::Depth;
 use crate::rocm::{TARGETS, hipcc, in_order};
 
-/// Opens each of its arguments.
+/// A program that calls `dlopen` on each of its arguments.
 const OPENER: &str = "#include <dlfcn.h>
 int main(int count, char **paths) { while (*++paths) if (!dlopen(*paths, RTLD_NOW | RTLD_GLOBAL)) return 1; }";
 const CALLER: &str = "void run(void); __attribute__((constructor)) static void start(void) { run(); }";
-/// GCC's library, which comes with the host's linker.
+/// The flag that links GCC's AddressSanitizer, which is installed with the host's linker.
 const ADDRESS_SANITIZER: &str = "-lasan";
 const RESULT: &str = "total 80000\n";
 
@@ -25,7 +26,7 @@ pub fn check(depth: Depth) -> Result<String> {
     Ok("a kernel inside dlopen, AddressSanitizer, Ctrl-C, and the death of either process".into())
 }
 
-/// A program that runs a kernel from a library's constructor, with its arguments.
+/// The command line of a program that runs a kernel from a library's constructor.
 fn program(gpu: &Gpu, flags: &[&str]) -> [PathBuf; 3] {
     let shared = ["-shared", "-fPIC"];
     [
@@ -39,7 +40,7 @@ fn inside_dlopen(gpu: &Gpu) -> Result<()> {
     in_order(&gpu.run().args(program(gpu, &[])).text(), &[RESULT])
 }
 
-/// ROCm leaks, so only the sanitizer's word on threads counts.
+/// LeakSanitizer must be able to suspend every thread. Its leak report is ignored, because ROCm itself leaks.
 fn sanitized(gpu: &Gpu) -> Result<()> {
     let output = gpu.run().env("LSAN_OPTIONS", "log_threads=1").args(program(gpu, &[ADDRESS_SANITIZER])).outcome();
     let messages = String::from_utf8_lossy(&output.stderr);
@@ -48,7 +49,7 @@ fn sanitized(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// Ctrl-C reaches the driver's process too. The program has a handler, so its GPU must go on.
+/// Ctrl-C reaches the driver's process too. The program handles the signal, so the driver must keep running.
 fn interrupt(gpu: &Gpu) -> Result<()> {
     let program = Spinning::start(gpu, 3)?;
     signal(-(program.run.id() as i32), libc::SIGINT)?;

@@ -1,4 +1,4 @@
-//! The virtual driver's debug interface under unmodified GDB and amd-dbgapi, and the process that it takes.
+//! Checks the virtual driver's debug interface under unmodified GDB and amd-dbgapi.
 
 mod agreement;
 mod attach;
@@ -17,20 +17,22 @@ use rayon::prelude::*;
 use crate::conformance::Depth;
 use crate::rocm::{TARGETS, gdb, gdb_command, hip_program, hip_program_for};
 
-/// A chip for each other layout of the save area, and then the rest of those that amd-dbgapi 0.77 knows.
+/// One chip for each layout of the context save area that `TARGETS` lacks, and then the other chips that amd-dbgapi
+/// 0.77 supports.
 const OTHER_LAYOUTS: [&str; 5] = ["gfx906", "gfx908", "gfx1010", "gfx1030", "gfx1201"];
 const OTHER_CHIPS: [&str; 8] = ["gfx900", "gfx1011", "gfx1012", "gfx1031", "gfx1032", "gfx1101", "gfx1102", "gfx1200"];
 
 type Case = fn(&Gpu) -> Result<()>;
 
 pub fn check(depth: Depth) -> Result<String> {
-    // GDB's first build takes longer than a program may wait for it to attach.
+    // Build GDB now, because that takes longer than the time limit of a program that waits for it to attach.
     gdb();
     let is_full = depth == Depth::Full;
     let mut cases: Vec<(&str, Case)> = Vec::new();
     let on_each: [Case; _] = [sessions::waves, attach::attach, attach::killed_debugger, agreement::same_registers];
     cases.extend(TARGETS.into_iter().flat_map(|chip| on_each.map(|case| (chip, case))));
-    // This starts GDB many times, and the check of `wavetap debug` has the same stops on each chip.
+    // These cases start GDB many times, so the sample uses one chip. The check of `wavetap debug` covers the same stops
+    // on every chip.
     let stopping = if is_full { &TARGETS[..] } else { &TARGETS[..1] };
     cases.extend(stopping.iter().map(|&chip| (chip, sessions::stops as Case)));
     cases.extend([sessions::full_gpu as Case, sessions::stopped_in_fork].map(|case| (TARGETS[0], case)));
@@ -63,7 +65,7 @@ impl Gpu {
         if TARGETS.contains(&self.chip) { hip_program("debugged") } else { hip_program_for("debugged", self.chip) }
     }
 
-    /// `wavetap run` up to the program's name. The time limit turns a hang into a failure.
+    /// A `wavetap run` command that still needs the program's name. The time limit turns a hang into a failure.
     fn run(&self) -> Command {
         let mut command = self.depth.wavetap();
         command.args(["run", "--timeout", "300", "--gpu", self.chip, "--"]);
@@ -90,11 +92,11 @@ fn wave_count(text: &str) -> usize {
     text.lines().filter(|line| line.starts_with([' ', '*']) && line.contains("AMDGPU Wave")).count()
 }
 
-/// Output and messages, in the order in which they came.
+/// Runs a command, and returns its standard output and error interleaved.
 fn transcript(mut command: Command) -> Result<String> {
     let (mut reader, writer) = io::pipe()?;
     let mut child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    // This holds the pipe open.
+    // The command holds the pipe's write end, so reading would never finish while it exists.
     drop(command);
     let mut text = Vec::new();
     reader.read_to_end(&mut text)?;

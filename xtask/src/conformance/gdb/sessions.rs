@@ -1,4 +1,5 @@
-//! GDB starts `xtask/rocm/debugged.hip`. The expected values follow from that program's source.
+//! Checks sessions in which GDB starts `xtask/rocm/debugged.hip`. The expected values follow from that program's
+//! source.
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,7 +9,7 @@ use crate::rocm::in_order;
 /// The work-items in a workgroup of the kernel `marked`.
 const GROUP: u32 = 128;
 
-/// What `marked` adds up to, if each work-item has 3 times its number in v10 and 7 in s20.
+/// The sum that `marked` computes, if each work-item has 3 times its number in v10 and 7 in s20.
 fn marked_sum(groups: u32) -> u64 {
     (0..groups * GROUP).map(|item| u64::from(((3 * item) ^ 7) + (GROUP - 1 - item % GROUP) + 1000)).sum()
 }
@@ -51,7 +52,7 @@ pub(super) fn waves(gpu: &Gpu) -> Result<()> {
     in_order(&text, &[&before, "= 7\n", "= 4\n", &after, "= 12\n", "= 0x12345\n", &sum, "exited normally"])
 }
 
-/// Each way for a wave to stop by itself, and what the runtime does when GDB passes the signal on.
+/// Checks each exception and trap of a wave, and what the runtime does when GDB passes the signal on.
 pub(super) fn stops(gpu: &Gpu) -> Result<()> {
     let wave = "(AMDGPU Wave";
     let is_gfx12 = gpu.chip.starts_with("gfx12");
@@ -91,13 +92,13 @@ pub(super) fn full_gpu(gpu: &Gpu) -> Result<()> {
     in_order(&text, &[&format!("sum {}\n", marked_sum(1100)), "exited normally"])
 }
 
-/// GDB learns of the GPU before the program has run, and so before that has chosen one.
+/// With no `--gpu`, the chip must be chosen before the program runs, because GDB asks about the GPU first.
 pub(super) fn chosen_chip(gpu: &Gpu) -> Result<()> {
     let text = gpu.session_on(None, &["break landmark", "run marked 1", "show architecture"])?;
     in_order(&text, &[&format!("running on a virtual {}", gpu.chip), "hit Breakpoint 1", gpu.chip])
 }
 
-/// A thread that is stopped inside `fork` holds every lock of `malloc`.
+/// The driver must still serve GDB while a thread is stopped inside `fork`, where it holds every lock of `malloc`.
 pub(super) fn stopped_in_fork(gpu: &Gpu) -> Result<()> {
     let text = gpu.session(&["catch fork", "run fork 3", "info threads", "continue"])?;
     ensure!(wave_count(&text) == 3, "GDB should list the waves that spin:\n{text}");

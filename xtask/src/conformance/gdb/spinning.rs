@@ -1,4 +1,4 @@
-//! A program whose kernel stays in flight.
+//! A test program whose kernel keeps running until it is told to finish.
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Gpu;
 
-/// A program under a `wavetap run` of its own, whose waves spin until [`Spinning::finish`].
+/// A program under its own `wavetap run`, whose waves spin until [`Spinning::finish`].
 pub(super) struct Spinning {
     pub run: Child,
     output: BufReader<ChildStdout>,

@@ -1,4 +1,4 @@
-//! The `gdb.rocm` tests in GDB's source, run by DejaGnu under `wavetap run`.
+//! Runs the `gdb.rocm` tests of GDB's own test suite, with DejaGnu under `wavetap run`.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
@@ -9,7 +9,8 @@ use wavetap_testkit::{Run, workspace_root};
 use crate::conformance::Depth;
 use crate::rocm::{TARGETS, gdb, stack};
 
-/// Those that try what the scripted sessions do not: Ctrl-C, and code that is loaded while waves are stopped.
+/// The tests of the sample, which cover what the scripted sessions do not: Ctrl-C, and loading code while waves are
+/// stopped.
 const SAMPLE: [&str; 2] = ["interrupt-twice.exp", "code-object-load-while-breakpoint-hit.exp"];
 
 pub fn check(depth: Depth) -> Result<String> {
@@ -31,7 +32,7 @@ fn run(depth: Depth, target: &str) -> Result<String> {
     command.current_dir(&directory).env("PATH", path).env("ROCM_STACK", stack()).env("VIRTUAL_GPU", target);
     command.args(["run", "--gpu", target, "--gpus", "2", "--", "runtest", "--tool", "gdb", "--srcdir"]).arg(source);
     command.arg(format!("GDB={}", gdb.display())).args(["--directory", "gdb.rocm"]);
-    // The status says nothing: some of the programs fault on purpose.
+    // Ignore the exit status, because some of the test programs fault on purpose.
     let output = command.args(if depth == Depth::Full { &[][..] } else { &SAMPLE }).outcome();
     let summary = fs::read_to_string(directory.path().join("gdb.sum")).with_context(|| format!("{output:#?}"))?;
 

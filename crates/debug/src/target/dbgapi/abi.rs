@@ -1,4 +1,4 @@
-//! The part of `amd-dbgapi.h` that is used. It is the same from version 0.75 to 0.77.
+//! Declarations for the part of `amd-dbgapi.h` that the debugger uses. It is the same from version 0.75 to 0.77.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::marker::PhantomData;
@@ -39,12 +39,12 @@ macro_rules! handles {
 }
 handles!(AgentId ArchitectureId BreakpointId DispatchId DisplacedId EventId ObjectId ProcessId QueueId RegisterId SpaceId WatchpointId);
 
-/// The library's `get_info` functions: a handle, a query, the size of the answer and a place for it.
+/// The signature of the `*_get_info` functions: a handle, a query, the size of the result and a buffer for it.
 pub(super) type GetInfo<H> = unsafe extern "C" fn(H, c_int, usize, *mut c_void) -> Status;
-/// Its functions that list what a process has, in memory that the caller frees.
+/// The signature of the `process_*_list` functions. The caller frees the list.
 pub(super) type List<H> = unsafe extern "C" fn(ProcessId, *mut usize, *mut *mut H, *mut c_int) -> Status;
 
-/// Declares each function once, by its name less `amd_dbgapi_`.
+/// Declares the table of functions and the code that looks them up. Names are given without the prefix `amd_dbgapi_`.
 macro_rules! functions {
     ($($name:ident: $type:ty,)*) => {
         pub(super) struct Functions { $(pub(super) $name: $type,)* }
@@ -53,7 +53,7 @@ macro_rules! functions {
             /// # Safety
             /// The library must be an amd-dbgapi of a version that has these signatures, and stay loaded.
             pub(super) unsafe fn find(library: &libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: as the caller promises.
+                // SAFETY: the caller guarantees that the symbols have these signatures and stay loaded.
                 unsafe { Ok(Self { $($name: *library.get(concat!("amd_dbgapi_", stringify!($name), "\0"))?,)* }) }
             }
         }
@@ -122,7 +122,7 @@ pub(super) struct Callbacks {
 #[repr(C)]
 pub(super) enum Progress {
     Normal,
-    /// The library may leave queues suspended between calls, which makes those much cheaper.
+    /// The library may leave queues suspended between calls, which makes the calls much cheaper.
     NoForward,
 }
 
@@ -147,7 +147,7 @@ pub(super) struct WatchpointList {
     pub(super) ids: *mut WatchpointId,
 }
 
-/// A question about a handle of type `H`, whose answer is a `T`. Any bytes must make a valid `T`.
+/// A `*_get_info` query on a handle of type `H`, with a result of type `T`. Every bit pattern must be a valid `T`.
 pub(super) struct Query<H, T> {
     pub(super) function: fn(&Functions) -> GetInfo<H>,
     pub(super) number: c_int,

@@ -1,4 +1,4 @@
-//! What amd-dbgapi asks of its client.
+//! The callbacks through which amd-dbgapi allocates memory, accesses the process, sets host breakpoints and logs.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -21,19 +21,19 @@ pub(super) static CALLBACKS: Callbacks = Callbacks {
     log_message,
 };
 
-/// The library's messages belong to no process.
+/// Messages for the user. This is global, because the library's log callback is not told of a process.
 static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub(super) fn log(message: String) {
     LOG.lock().unwrap_or_else(PoisonError::into_inner).push(message);
 }
 
-/// What amd-dbgapi has had to say since the last call.
+/// Takes the messages that have been logged since the last call.
 pub(crate) fn take_log() -> Vec<String> {
     mem::take(&mut LOG.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// What the library's `client_process_id` points to. It outlives the attachment.
+/// The state that callbacks get through the library's `client_process_id`. It must live until the library detaches.
 pub(super) struct Client {
     process: Tid,
     memory: Rc<Memory>,
@@ -51,9 +51,9 @@ impl Client {
 }
 
 /// # Safety
-/// `client` must be null or point to a [`Client`], as all that the library passes back do.
+/// `client` must be null or point to a [`Client`]. That holds for every client ID that the library passes back.
 unsafe fn with_client(client: *const c_void, serve: impl FnOnce(&Client) -> Status) -> Status {
-    // SAFETY: as the caller promises.
+    // SAFETY: the caller guarantees that the pointer is null or points to a `Client`.
     unsafe { client.cast::<Client>().as_ref() }.map_or(Status::INVALID_CLIENT_PROCESS_ID, serve)
 }
 
@@ -72,16 +72,16 @@ unsafe extern "C" fn client_process_get_info(
         _ if value.is_null() => Status::INVALID_ARGUMENT,
         CLIENT_PID if size != size_of::<libc::pid_t>() => Status::INVALID_ARGUMENT_COMPATIBILITY,
         CLIENT_PID => {
-            // SAFETY: the library gave a place of this size.
+            // SAFETY: `value` is not null, and `size` says that it has room for a `pid_t`.
             unsafe { value.cast::<libc::pid_t>().write_unaligned(client.process.as_raw()) };
             Status::SUCCESS
         }
-        // The answer would be three words: byte order, size and data.
+        // The result of this query has three words: byte order, size and data.
         CLIENT_CORE_STATE if size != size_of::<[usize; 3]>() => Status::INVALID_ARGUMENT_COMPATIBILITY,
         CLIENT_CORE_STATE => Status::NOT_AVAILABLE,
         _ => Status::INVALID_ARGUMENT,
     };
-    // SAFETY: the library passes back what it was given.
+    // SAFETY: `client` is the pointer that `Gpus::attach` gave the library.
     unsafe { with_client(client, serve) }
 }
 
@@ -96,20 +96,20 @@ unsafe extern "C" fn insert_breakpoint(client: *const c_void, address: u64, id: 
         breakpoints.insert(id, address);
         Status::SUCCESS
     };
-    // SAFETY: the library passes back what it was given.
+    // SAFETY: `client` is the pointer that `Gpus::attach` gave the library.
     unsafe { with_client(client, serve) }
 }
 
 unsafe extern "C" fn remove_breakpoint(client: *const c_void, id: BreakpointId) -> Status {
     let serve = |client: &Client| {
         let Some(address) = client.breakpoints.borrow_mut().remove(&id) else { return Status::INVALID_BREAKPOINT_ID };
-        // This fails only if the code is gone, and the breakpoint with it.
+        // Removal fails only if the code has been unmapped, and then the breakpoint is gone too.
         if client.breakpoint_at(address).is_none() {
             _ = client.memory.remove_breakpoint(address);
         }
         Status::SUCCESS
     };
-    // SAFETY: the library passes back what it was given.
+    // SAFETY: `client` is the pointer that `Gpus::attach` gave the library.
     unsafe { with_client(client, serve) }
 }
 
@@ -121,21 +121,21 @@ unsafe extern "C" fn xfer_global_memory(
     from: *const u8,
 ) -> Status {
     let serve = |client: &Client| {
-        // SAFETY: the library gives a place for the size, or none.
+        // SAFETY: the library passes a valid pointer to the size, or null.
         let Some(size) = (unsafe { size.as_mut() }) else { return Status::INVALID_ARGUMENT };
         let moved = match (into.is_null(), from.is_null()) {
             (true, true) | (false, false) => return Status::INVALID_ARGUMENT_COMPATIBILITY,
             _ if *size == 0 => return Status::SUCCESS,
             (false, true) => {
-                // The library's buffer is uninitialised, and must stay as it is where the read fails.
+                // Read into a copy: the library's buffer is uninitialised, and must not change where the read fails.
                 let mut bytes = vec![0; *size];
-                // SAFETY: the buffer has that size, and no more than that has been read.
+                // SAFETY: `into` has room for `*size` bytes, and `count` is no larger.
                 client
                     .memory
                     .read(address, &mut bytes)
                     .inspect(|&count| unsafe { into.copy_from(bytes.as_ptr(), count) })
             }
-            // SAFETY: the buffer has that size.
+            // SAFETY: `from` points to `*size` bytes.
             (true, false) => client.memory.write(address, unsafe { slice::from_raw_parts(from, *size) }),
         };
         *size = *moved.as_ref().unwrap_or(&0);
@@ -145,12 +145,12 @@ unsafe extern "C" fn xfer_global_memory(
             Err(_) => Status::MEMORY_ACCESS,
         }
     };
-    // SAFETY: the library passes back what it was given.
+    // SAFETY: `client` is the pointer that `Gpus::attach` gave the library.
     unsafe { with_client(client, serve) }
 }
 
 unsafe extern "C" fn log_message(level: c_int, message: *const c_char) {
-    // SAFETY: the message is a C string for the time of the call.
+    // SAFETY: the message is a C string that is valid during this call.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     log(format!("{}amd-dbgapi: {message}", if level <= LOG_WARNING { "warning: " } else { "" }));
 }
@@ -159,7 +159,7 @@ unsafe extern "C" fn log_message(level: c_int, message: *const c_char) {
 mod tests {
     use super::*;
 
-    /// The real library makes none of these mistakes, so no session reaches the checks.
+    /// The real library never passes bad arguments, so only a direct call reaches these checks.
     #[test]
     fn callbacks_return_the_statuses_that_amd_dbgapi_h_specifies() {
         let client = Client::new(Tid::this(), Rc::new(Memory::open(Tid::this()).unwrap()));

@@ -22,18 +22,19 @@ struct Patch {
 
 struct Segment {
     end: u64,
-    /// What the code was compiled for.
+    /// The chip that the code was compiled for.
     chip: Chip,
 }
 
 pub(super) struct Code {
     process: Process,
-    /// By amd-dbgapi's number for them, which rises in the order of loading.
+    /// The objects by amd-dbgapi's ID, which increases in load order.
     objects: BTreeMap<u64, Object>,
-    /// Their executable segments, by address.
+    /// The executable segments of all objects, by start address.
     segments: BTreeMap<u64, Segment>,
     breakpoints: RefCell<BTreeMap<u64, Patch>>,
-    /// The objects were loaded a while ago, so the memory or file that they came from may hold something else.
+    /// Set after attaching. The objects were loaded some time ago, so the memory or file that a URI names may hold
+    /// something else by now.
     may_be_stale: bool,
 }
 
@@ -48,17 +49,18 @@ impl Code {
         self.may_be_stale = true;
     }
 
-    /// What the breakpoint at `address` replaced, if there is one.
+    /// The bytes that the breakpoint at `address` replaced, if there is one.
     pub(super) fn original_bytes(&self, address: u64) -> Option<Vec<u8>> {
         self.breakpoints.borrow().get(&address).map(|patch| patch.replaced.clone())
     }
 
-    /// Puts what breakpoints replaced into bytes that were read from `address`.
+    /// Restores the original code in `bytes`, which were read from `address`, wherever a breakpoint has replaced it.
     pub(super) fn hide_breakpoints(&self, address: Address, bytes: &mut [u8]) {
         self.for_each_overlap(address, bytes.len(), |_, patch, within, at| bytes[at] = patch.replaced[within]);
     }
 
-    /// Visits each byte that a breakpoint shares with a range, by its index in the one and in the other.
+    /// Calls `visit` for each byte of a breakpoint that lies in the `size` bytes at `address`. It gets the breakpoint's
+    /// address and patch, and the byte's index in the breakpoint and in the range.
     fn for_each_overlap(&self, address: Address, size: usize, mut visit: impl FnMut(u64, &mut Patch, usize, usize)) {
         const LONGEST_TRAP: u64 = 8;
         if !matches!(address.space, Space::Global | Space::Generic) {
@@ -76,7 +78,8 @@ impl Code {
     }
 
     fn read(&self, uri: &str, base: u64) -> Result<Arc<[u8]>, wavetap_object::Error> {
-        // A loader may patch the code that it loads. Right after the load, the URI is then still the best guess.
+        // `open_loaded` checks the bytes against the loaded code, which fails if the loader has patched that. Right
+        // after a load, what the URI names can be trusted without the check.
         let guess = |error| if self.may_be_stale { Err(error) } else { Input::open(&uri.parse()?) };
         Ok(self.process.open_loaded(uri, base).or_else(guess)?.bytes().into())
     }
@@ -94,7 +97,7 @@ impl Code {
         for (_, object) in self.objects.extract_if(.., |id, _| loaded.binary_search(id).is_err()) {
             for range in object.code().into_iter().flat_map(|(_, ranges)| ranges) {
                 self.segments.remove(&range.start);
-                // The memory of unloaded code may be put to another use, so nothing is written back there.
+                // The memory of unloaded code may have been reused, so the original bytes are not written back.
                 self.breakpoints.get_mut().extract_if(range, |_, _| true).for_each(drop);
             }
         }
@@ -108,7 +111,7 @@ impl Code {
 }
 
 impl Gpus {
-    /// This is called after every load, so only the new objects are read.
+    /// Lists the loaded code objects. This is called after every load, so it reads only the new ones.
     pub(super) fn objects(&mut self) -> Result<Vec<Object>> {
         let mut ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
         ids.sort_by_key(|id| id.0);
@@ -144,7 +147,7 @@ impl Gpus {
         results.into_iter().collect()
     }
 
-    /// Puts back the breakpoints that `bytes` have just overwritten. They now replace those.
+    /// Inserts again the breakpoints that a write of `bytes` has overwritten. The new bytes become their original code.
     pub(super) fn reinsert_breakpoints(&self, address: Address, bytes: &[u8]) -> Result<()> {
         let mut damaged = BTreeMap::new();
         self.code.for_each_overlap(address, bytes.len(), |start, patch, within, at| {
@@ -154,7 +157,7 @@ impl Gpus {
         damaged.iter().try_for_each(|(&start, trap)| self.write(Address::global(start), None, trap))
     }
 
-    /// Whether memory has a breakpoint instruction at `address`, whoever put it there.
+    /// Whether memory has a breakpoint instruction at `address`. It may be the program's own.
     pub(super) fn is_trap(&self, architecture: ArchitectureId, address: u64) -> Result<bool> {
         let trap = self.breakpoint_instruction(architecture)?;
         let mut bytes = vec![0; trap.len()];
@@ -163,11 +166,12 @@ impl Gpus {
 
     fn breakpoint_instruction(&self, architecture: ArchitectureId) -> Result<Vec<u8>> {
         let size = self.library.get(architecture, abi::architecture::BREAKPOINT_SIZE)?;
-        // SAFETY: the answer is an instruction of that size, which the caller owns.
+        // SAFETY: the query returns an allocation of `size` bytes, which the caller must free.
         Ok(unsafe { take_allocation(self.library.get(architecture, abi::architecture::BREAKPOINT)?, size) })
     }
 
-    /// A process can have GPUs of several kinds, each with its own breakpoint instruction.
+    /// The architecture of a GPU that can run the code at `address`. A process can have GPUs of several kinds, each
+    /// with its own breakpoint instruction.
     fn architecture_at(&self, address: u64) -> Result<ArchitectureId> {
         let code =
             self.code.chip_at(address).ok_or_else(|| command_error!("{address:#x} is not in loaded GPU code."))?;

@@ -1,4 +1,4 @@
-//! Waits for the host's threads and the GPUs at once.
+//! The event loop of a process, which waits for events from the host threads and from the GPUs together.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -35,7 +35,7 @@ impl Process {
         Ok(self.events.pop_front())
     }
 
-    /// Lets the runtime go on with the code that it has loaded.
+    /// Acknowledges the pending code object events, which lets the runtime's loader continue.
     pub(super) fn acknowledge_loads(&mut self) -> Result<()> {
         if self.pending_loads.is_empty() {
             return Ok(());
@@ -50,7 +50,7 @@ impl Process {
         self.threads.stop().map_err(ptrace_error)?;
         self.take_host_events()?;
         if self.gpus.waves.may_have_new_waves() {
-            // The runtime may just have shut down.
+            // Look for events first, because the runtime may just have shut down.
             self.take_gpu_events()?;
         }
         if self.gpus.is_attached() {
@@ -66,7 +66,7 @@ impl Process {
         Ok(self.events.drain(..).collect())
     }
 
-    /// Says whether something may have happened before the deadline.
+    /// Waits until there may be a host or GPU event. Returns false if the deadline passes first.
     fn poll_until(&self, deadline: Instant) -> Result<bool> {
         let mut sources = [self.threads.notifier(), self.gpus.notifier()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let left = deadline.saturating_duration_since(Instant::now());
@@ -76,7 +76,7 @@ impl Process {
             Err(errno) => return Err(ptrace_error(errno.into())),
         }
         if sources[1].any() == Some(true) {
-            // What the notifier holds has no meaning. If more is left, the next sleep ends at once.
+            // The bytes in the notifier mean nothing. If some are left, the next poll just returns at once.
             _ = nix::unistd::read(self.gpus.notifier(), &mut [0; 4096]);
         }
         Ok(true)
@@ -107,7 +107,7 @@ impl Process {
         Ok(())
     }
 
-    /// To the library, a new program is a new process.
+    /// Attaches amd-dbgapi again after an `exec`, because it treats the new program as a new process.
     fn on_exec(&mut self) -> Result<()> {
         self.pending_loads.clear();
         self.gpus.abandon()?;
@@ -123,7 +123,7 @@ impl Process {
         if before.has_precise_memory { self.gpus.set_precise_memory(true) } else { Ok(()) }
     }
 
-    /// The library has a breakpoint where the runtime's loader announces a change.
+    /// Handles the breakpoint that amd-dbgapi sets where the runtime's loader announces a change of code objects.
     fn on_host_breakpoint(&mut self, thread: Tid, address: u64) -> Result<()> {
         let mut action = abi::BREAKPOINT_ACTION_RESUME;
         if let Some(id) = self.gpus.client.breakpoint_at(address) {
@@ -139,19 +139,20 @@ impl Process {
     fn take_gpu_events(&mut self) -> Result<()> {
         let library = self.gpus.library.clone();
         if self.gpus.is_attached() && self.gpus.waves.may_have_new_waves() {
-            // This makes the library forget deleted queues. Once it has heard that the runtime has shut down, it
-            // cannot, and then fails when the runtime starts again.
+            // Listing the queues makes the library forget the deleted ones. It can no longer do that once it has seen
+            // the runtime shut down, and would then fail when the runtime starts again.
             library.list(library.functions.process_queue_list, self.gpus.process)?;
         }
         while self.gpus.is_attached() {
             let (mut id, mut kind) = (EventId::default(), event_kind::NONE);
             call!(library, process_next_pending_event(self.gpus.process, &mut id, &mut kind))?;
-            // A wave cannot be resumed before its event is processed, nor an event be asked about after.
+            // Query the event and then mark it processed. It cannot be queried afterwards, and its wave cannot be
+            // resumed before.
             let acknowledge =
                 |query| library.get(id, query).and_then(|it| call!(library, event_processed(id)).map(|()| it));
             let event = match kind {
                 event_kind::NONE => break,
-                // The second also comes for a living wave that was stopped in the middle of a step.
+                // WAVE_COMMAND_TERMINATED also comes for a live wave that was stopped in the middle of a step.
                 event_kind::WAVE_STOP | event_kind::WAVE_COMMAND_TERMINATED => {
                     self.gpus.on_stop(acknowledge(abi::event::WAVE)?)?
                 }
@@ -167,7 +168,7 @@ impl Process {
             };
             self.events.extend(event);
         }
-        // Passing a breakpoint can bring threads' events, for which no alarm would ring again.
+        // Stepping a thread over a breakpoint can queue host events, for which no further SIGCHLD will come.
         self.take_host_events()
     }
 
@@ -187,7 +188,7 @@ impl Process {
                 self.gpus.is_runtime_unloaded = library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_UNLOADED;
                 Some(Event::ObjectsChanged)
             }
-            // The runtime itself reports a queue's error.
+            // This leaves queue errors, which the runtime reports itself.
             _ => None,
         })
     }

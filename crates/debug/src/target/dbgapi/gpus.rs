@@ -1,4 +1,4 @@
-//! amd-dbgapi's attachment to one program.
+//! Attaches amd-dbgapi to a process, and manages what applies to all its GPUs: watchpoints and precise memory faults.
 
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -15,10 +15,10 @@ use crate::target::host::Memory;
 use crate::target::{Tid, WatchId, WatchKind};
 use crate::{Error, Result};
 
-/// The GPUs of a process. Other modules here add the methods for code, waves, registers and lists.
+/// The GPUs of a process. The modules `code`, `lists`, `state` and `waves` add further methods.
 pub(super) struct Gpus {
     pub(super) library: Rc<Library>,
-    /// Zero once detached.
+    /// The library's handle for the process. It is zero after detaching.
     pub(super) process: ProcessId,
     pub(super) client: Rc<Client>,
     pub(super) code: Code,
@@ -26,7 +26,8 @@ pub(super) struct Gpus {
     pub(super) registers: Registers,
     pub(super) watchpoints: Vec<WatchId>,
     pub(super) has_precise_memory: bool,
-    /// The runtime has shut down. The library may remember its queues, and fails fatally at any call that touches them.
+    /// Whether the runtime has shut down. The library may still remember its queues, and then any call that touches
+    /// them fails fatally.
     pub(super) is_runtime_unloaded: bool,
     notifier: libc::c_int,
 }
@@ -61,7 +62,7 @@ impl Gpus {
         Ok(this)
     }
 
-    /// Takes the breakpoints out and lets all waves run.
+    /// Removes the breakpoints, detaches the library, and so resumes all waves.
     pub(super) fn detach(&mut self) -> Result<()> {
         if !self.is_attached() {
             return Ok(());
@@ -70,14 +71,14 @@ impl Gpus {
         let process = std::mem::take(&mut self.process);
         let detached = none_if(Status::PROCESS_EXITED, call!(self.library, process_detach(process))).map(drop);
         if self.is_runtime_unloaded {
-            // The library has let go all the same.
+            // The library has detached even if it reported an error, so drop the error and its log messages.
             callbacks::take_log();
             return removed;
         }
         removed.and(detached.map_err(Error::from))
     }
 
-    /// Lets go of a program that is no longer there.
+    /// Detaches from a program that has exited or called `exec`, without touching its code or waves.
     pub(super) fn abandon(&mut self) -> Result<()> {
         (self.code, self.waves) = (Code::new(Tid::from_raw(0)), Waves::default());
         self.detach()
@@ -87,7 +88,7 @@ impl Gpus {
         self.process != ProcessId::default()
     }
 
-    /// Becomes readable when the library may have an event.
+    /// A descriptor that becomes readable when the library may have an event.
     pub(super) fn notifier(&self) -> BorrowedFd<'_> {
         assert!(self.is_attached());
         // SAFETY: the library keeps the descriptor open while it is attached.
@@ -128,7 +129,7 @@ impl Gpus {
         Ok(WatchId(id.0))
     }
 
-    /// One from before an `exec` is gone already.
+    /// An unknown ID is not an error: a watchpoint from before an `exec` is already gone.
     pub(super) fn remove_watchpoint(&mut self, id: WatchId) -> Result<()> {
         let Some(index) = self.watchpoints.iter().position(|&known| known == id) else { return Ok(()) };
         self.watchpoints.swap_remove(index);

@@ -13,14 +13,14 @@ use crate::{Error, Result};
 const NAMES: [&str; 2] = ["librocm-dbgapi.so.0", "librocm-dbgapi.so"];
 const OLDEST: (u32, u32) = (0, 75);
 const NEWEST_TESTED: (u32, u32) = (0, 77);
-/// Names one of the library's log levels.
+/// The environment variable that sets the library's log level.
 const LOG_VARIABLE: &str = "WAVETAP_DBGAPI_LOG";
 const LOG_LEVELS: [&str; 6] = ["off", "error", "warning", "info", "trace", "verbose"];
 
-/// The library has one state for the whole process, and no lock.
+/// The library has global state and no locking, so only one session of a process may use it.
 static IN_USE: AtomicBool = AtomicBool::new(false);
 
-/// A call that did not succeed.
+/// A failed call to the library.
 #[derive(Debug)]
 pub(super) struct CallError {
     pub(super) status: Status,
@@ -33,12 +33,12 @@ impl From<CallError> for Error {
     }
 }
 
-/// Makes `None` of one status that is no error to the caller.
+/// Turns a failure with the expected `status` into `None`.
 pub(super) fn none_if<T>(status: Status, result: Result<T, CallError>) -> Result<Option<T>, CallError> {
     result.map(Some).or_else(|failure| if failure.status == status { Ok(None) } else { Err(failure) })
 }
 
-/// Calls a function of the library, and names it if it fails.
+/// Calls a function of the library, and turns its status into a `Result` whose error names the function.
 macro_rules! call {
     ($library:expr, $function:ident($($argument:expr),*)) => {
         $library.check(($library.functions.$function)($($argument),*), stringify!($function))
@@ -46,7 +46,7 @@ macro_rules! call {
 }
 pub(super) use call;
 
-/// amd-dbgapi, initialised.
+/// The loaded and initialised amd-dbgapi.
 pub(super) struct Library {
     pub(super) functions: Functions,
 }
@@ -96,7 +96,7 @@ impl Library {
         }
         let mut text = c"unknown error".as_ptr();
         _ = (self.functions.get_status_string)(status, &mut text);
-        // SAFETY: the text is a constant C string, ours or the library's.
+        // SAFETY: `text` points to a static C string, either the default above or the library's.
         let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
         Err(CallError { status, text: format!("amd_dbgapi_{function} failed: {text}.") })
     }
@@ -104,32 +104,35 @@ impl Library {
     pub(super) fn get<H, T: Default>(&self, handle: H, query: Query<H, T>) -> Result<T, CallError> {
         let mut answer = T::default();
         let get_info = (query.function)(&self.functions);
-        // SAFETY: the library writes no more than the size that it is given, and any bytes make a `T`.
+        // SAFETY: the library writes at most `size_of::<T>()` bytes, and every bit pattern is a valid `T`.
         let status = unsafe { get_info(handle, query.number, size_of::<T>(), (&raw mut answer).cast()) };
         self.check(status, query.name).map(|()| answer)
     }
 
     pub(super) fn text<H>(&self, handle: H, query: Query<H, *mut c_char>) -> Result<String, CallError> {
         let text = self.get(handle, query)?;
-        // SAFETY: the answer to such a query is a C string that the caller owns.
+        // SAFETY: a query for text returns a C string that the caller must free.
         let bytes = unsafe { take_allocation(text.cast::<u8>(), libc::strlen(text)) };
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     pub(super) fn list<H: Copy>(&self, function: List<H>, process: ProcessId) -> Result<Vec<H>, CallError> {
-        // SAFETY: with no place for the flag that says whether it has changed, the whole list is returned.
+        // SAFETY: the `changed` pointer is null, so the function always stores a count and a whole list.
         unsafe { self.collect(|count, items| function(process, count, items, ptr::null_mut())) }
     }
 
+    /// Calls a function that returns a list, and copies the list.
+    ///
     /// # Safety
-    /// If `list` succeeds, it must have stored a count, and that many items that the caller owns.
+    /// If `list` succeeds, it must have stored a count and an allocation of that many items, which the caller must
+    /// free.
     pub(super) unsafe fn collect<H: Copy>(
         &self,
         list: impl FnOnce(*mut usize, *mut *mut H) -> Status,
     ) -> Result<Vec<H>, CallError> {
         let (mut count, mut items) = (0, ptr::null_mut());
         self.check(list(&mut count, &mut items), "*_list")?;
-        // SAFETY: as the caller promises.
+        // SAFETY: the caller guarantees that `list` has stored an allocation of `count` items.
         Ok(unsafe { take_allocation(items, count) })
     }
 }
@@ -141,15 +144,15 @@ impl Drop for Library {
     }
 }
 
-/// Copies what the library has allocated for its caller, and frees it.
+/// Copies an array that the library has allocated for its caller, and frees it.
 ///
 /// # Safety
-/// `items` must be null, or `count` items from the callback that allocates.
+/// `items` must be null, or point to `count` items allocated by the `allocate_memory` callback.
 pub(super) unsafe fn take_allocation<T: Copy>(items: *mut T, count: usize) -> Vec<T> {
     if items.is_null() {
         return Vec::new();
     }
-    // SAFETY: as the caller promises.
+    // SAFETY: the caller guarantees that `items` has `count` items, and came from the matching allocator.
     unsafe {
         let copy = std::slice::from_raw_parts(items, count).to_vec();
         (CALLBACKS.deallocate_memory)(items.cast());
@@ -157,16 +160,17 @@ pub(super) unsafe fn take_allocation<T: Copy>(items: *mut T, count: usize) -> Ve
     }
 }
 
-/// Looks on the library path, and then under `ROCM_PATH`.
+/// Opens the library from the library path, or else from `ROCM_PATH`.
 fn open() -> Result<(libloading::Library, PathBuf)> {
     let root = PathBuf::from(env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).unwrap_or("/opt/rocm".into()));
     let folders = [PathBuf::new(), root.join("lib"), root.join("lib64")];
     let mut broken = None;
     for path in folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))) {
-        // SAFETY: loading runs the library's constructors, which the user's choice of path vouches for.
+        // SAFETY: loading runs the library's constructors. They are trusted, because the user chose the search path.
         match unsafe { libloading::Library::new(&path) } {
             Ok(library) => return Ok((library, path)),
-            // The loader names the file that it missed, which can also be one that the library needs.
+            // Try the next path only if this very file is missing. A missing dependency gives the same error with
+            // another name, and means a broken installation.
             Err(error) if cause(&error).starts_with(&format!("{}: cannot open", path.display())) => {}
             Err(error) => broken = broken.or(Some(cause(&error))),
         }
@@ -182,7 +186,7 @@ fn open() -> Result<(libloading::Library, PathBuf)> {
     }))
 }
 
-/// The loader's own words.
+/// The dynamic loader's message for an error.
 fn cause(error: &libloading::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -41,7 +41,7 @@ impl Gpus {
         u8::try_from(machine).ok().and_then(Chip::from_machine).ok_or_else(unknown)
     }
 
-    /// `None` if the library cannot debug the agent.
+    /// An agent's architecture and chip. `None` if the library cannot debug the agent.
     pub(super) fn architecture_of(&self, agent: AgentId) -> Result<Option<(ArchitectureId, Chip)>> {
         if self.library.get(agent, abi::agent::STATE)? != abi::AGENT_SUPPORTED {
             return Ok(None);
@@ -75,7 +75,7 @@ impl Gpus {
         let library = &self.library;
         let queue = |id: QueueId| {
             let (mut read, mut write) = (0, 0);
-            // SAFETY: with no place for the packets, the library only counts them.
+            // SAFETY: the pointer for the packets may be null, and the library then returns only the indices.
             let counted =
                 unsafe { call!(library, queue_packet_list(id, &mut read, &mut write, &mut 0, ptr::null_mut())) };
             let start = library.get(id, abi::queue::ADDRESS)?;

@@ -1,4 +1,5 @@
-//! A process as a target: its threads through `ptrace`, and its GPUs, real or virtual, through amd-dbgapi.
+//! The target for a process. Its host threads are controlled through `ptrace`, and its GPUs, real or virtual, through
+//! amd-dbgapi.
 
 mod abi;
 mod callbacks;
@@ -30,13 +31,14 @@ use super::{
 use crate::{Error, Result};
 
 pub(crate) struct Process {
-    // Declared first, so that the GPUs are let go before the threads are.
+    // Fields are dropped in order, and amd-dbgapi must detach before `ptrace` does.
     gpus: Gpus,
     threads: Threads,
     events: VecDeque<Event>,
-    /// The runtime waits for these to be called processed, which they are once breakpoints are in the new code.
+    /// The code object events that have not been acknowledged. The runtime's loader waits for that, which gives the
+    /// session time to insert breakpoints in the new code.
     pending_loads: Vec<EventId>,
-    /// The threads that are held until the session has said whether they get their signals.
+    /// The threads that have stopped with a signal. They stay stopped until the session decides whether to deliver it.
     signalled: Vec<Tid>,
 }
 
@@ -71,7 +73,8 @@ impl Process {
         Ok(Self { gpus, threads, events: VecDeque::new(), pending_loads: Vec::new(), signalled: Vec::new() })
     }
 
-    /// Leaves nothing of the debugger in the process. It goes on after an error, and gives the first.
+    /// Removes all breakpoints, and detaches from the GPUs and the threads. Every step is tried even if one fails, and
+    /// the first error is returned.
     fn detach_all(&mut self) -> Result<()> {
         let stopped = self.stop().map(|events| {
             for event in events {
@@ -88,7 +91,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if self.threads.is_child() {
-            // Killed first, so that its waves do not run on when amd-dbgapi lets go of them.
+            // Kill the process first, so that its waves do not resume when amd-dbgapi detaches.
             _ = self.threads.kill();
         } else {
             _ = self.detach_all();

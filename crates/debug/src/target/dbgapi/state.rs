@@ -1,4 +1,4 @@
-//! Registers and memory.
+//! Reads and writes registers and memory through amd-dbgapi.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,14 +11,14 @@ use crate::error::command_error;
 use crate::target::{Address, Lane, Register, Space, WaveId};
 use crate::{Error, Result};
 
-/// Each architecture's registers by name. One name can stand for several, as in waves of 32 and of 64 lanes.
+/// A cache of each architecture's register IDs by name. A name can have several IDs, such as one for each wave size.
 #[derive(Default)]
 pub(super) struct Registers(RefCell<HashMap<ArchitectureId, HashMap<Register, Vec<RegisterId>>>>);
 
 impl Gpus {
     pub(super) fn registers(&self, wave: WaveId) -> Result<Vec<Register>> {
         let list = self.library.functions.wave_register_list;
-        // SAFETY: the function stores a count and a list.
+        // SAFETY: the function stores a count and a list that the caller must free.
         let ids = unsafe { self.library.collect(|count, items| list(wave, count, items)) }?;
         ids.into_iter().map(|id| self.name(id)).collect()
     }
@@ -26,14 +26,14 @@ impl Gpus {
     pub(super) fn register(&self, wave: WaveId, register: &Register) -> Result<Vec<u8>> {
         let id = self.find(wave, register)?;
         let mut bytes = vec![0; self.library.get(id, abi::register::SIZE)?];
-        // SAFETY: the buffer has the size that is given.
+        // SAFETY: the length passed is that of `bytes`.
         unsafe { call!(self.library, read_register(wave, id, 0, bytes.len() as u64, bytes.as_mut_ptr())) }?;
         Ok(bytes)
     }
 
     pub(super) fn set_register(&self, wave: WaveId, register: &Register, bytes: &[u8]) -> Result<()> {
         let id = self.find(wave, register)?;
-        // SAFETY: the buffer has the size that is given.
+        // SAFETY: the length passed is that of `bytes`.
         Ok(unsafe { call!(self.library, write_register(wave, id, 0, bytes.len() as u64, bytes.as_ptr())) }?)
     }
 
@@ -49,7 +49,7 @@ impl Gpus {
             Entry::Vacant(place) => {
                 let (list, mut names) =
                     (self.library.functions.architecture_register_list, HashMap::<_, Vec<_>>::new());
-                // SAFETY: the function stores a count and a list.
+                // SAFETY: the function stores a count and a list that the caller must free.
                 for id in unsafe { self.library.collect(|count, items| list(architecture, count, items)) }? {
                     names.entry(self.name(id)?).or_default().push(id);
                 }
@@ -68,7 +68,7 @@ impl Gpus {
 
     pub(super) fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()> {
         self.transfer(address, lane, bytes.len(), |wave, lane, space, size| {
-            // SAFETY: the buffer has the size that is given.
+            // SAFETY: `size` is the length of `bytes`.
             unsafe {
                 call!(
                     self.library,
@@ -80,14 +80,14 @@ impl Gpus {
 
     pub(super) fn write(&self, address: Address, lane: Option<Lane>, bytes: &[u8]) -> Result<()> {
         self.transfer(address, lane, bytes.len(), |wave, lane, space, size| {
-            // SAFETY: the buffer has the size that is given.
+            // SAFETY: `size` is the length of `bytes`.
             unsafe {
                 call!(self.library, write_memory(self.process, wave, lane, space, address.offset, size, bytes.as_ptr()))
             }
         })
     }
 
-    /// Has `copy` move all `size` bytes, or names the first that it could not.
+    /// Calls `copy` to read or write `size` bytes. The error has the address of the first byte that failed.
     fn transfer(
         &self,
         address: Address,

@@ -1,7 +1,7 @@
-//! Stops and resumes waves.
+//! Stops and resumes waves through amd-dbgapi.
 //!
-//! A breakpoint stays in the code while a wave passes it, because other waves may be running. The wave executes
-//! a copy of the instruction elsewhere, which amd-dbgapi calls displaced stepping.
+//! A breakpoint stays in the code while a wave steps over it, because other waves may be running and must not miss it.
+//! The wave executes a copy of the instruction in a separate buffer, which is called displaced stepping.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -18,7 +18,8 @@ const BREAKPOINT: u32 = 1 << 0;
 const WATCHPOINT: u32 = 1 << 1;
 const SINGLE_STEP: u32 = 1 << 2;
 
-/// The others, the gravest first, with the signal that GDB makes of each.
+/// The stop reasons that are exceptions, most severe first. Each has the signal that GDB reports for it, and a cause if
+/// the signal alone does not tell it.
 const SIGNALS: [(u32, Signal, Option<&str>); 15] = [
     (1 << 14, Signal::BUS, None),
     (1 << 13, Signal::SEGV, None),
@@ -38,21 +39,22 @@ const SIGNALS: [(u32, Signal, Option<&str>); 15] = [
 ];
 
 pub(super) struct Waves {
-    /// Each stopped wave, with the PC at which it has nothing more to report.
+    /// The stopped waves. A wave that has reported its stop has that PC here, and steps over a breakpoint there when it
+    /// is resumed.
     stopped: BTreeMap<WaveId, Option<u64>>,
-    /// The waves that were resumed. Those that have ended stay here until all are stopped.
+    /// The waves that were resumed. One that has ended stays here until the next time that all waves are stopped.
     resumed: BTreeSet<WaveId>,
-    /// The waves that are passing a breakpoint.
+    /// The waves that are in a displaced step over a breakpoint.
     displaced: BTreeMap<WaveId, DisplacedId>,
-    /// The waves that wait for room to do so.
+    /// The waves that need a displaced step, and wait for a free buffer.
     awaiting_buffer: Vec<(WaveId, ResumeMode)>,
-    /// The waves that were asked to stop, and have not answered.
+    /// The waves that were asked to stop, and have not reported a stop yet.
     stopping: BTreeSet<WaveId>,
     /// The waves that the session has asked to step.
     stepping: BTreeSet<WaveId>,
-    /// The stopped waves that have an exception to raise.
+    /// The stopped waves with an exception that has not been delivered to the runtime.
     faulted: BTreeMap<WaveId, Signal>,
-    /// There can be waves that were never seen.
+    /// Whether waves may have started that the debugger has not listed yet.
     may_have_new_waves: bool,
 }
 
@@ -68,7 +70,7 @@ impl Waves {
         self.stopped.keys().copied()
     }
 
-    /// Whether the host has run since they were all stopped.
+    /// Whether wave creation has been allowed since all waves were last stopped.
     pub(super) fn may_have_new_waves(&self) -> bool {
         self.may_have_new_waves
     }
@@ -90,7 +92,7 @@ impl Gpus {
             bit.map(|bit| 1 << bit).ok_or_else(|| command_error!("A wave cannot be given {}.", signal.name()))
         })?;
         self.waves.faulted.remove(&wave);
-        // A wave is gone if its queue is.
+        // The wave no longer exists if its queue was destroyed.
         let Some(pc) = none_if(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::PC))? else {
             self.waves.stopped.remove(&wave);
             return Ok(());
@@ -99,14 +101,16 @@ impl Gpus {
             signal.is_none() && (mode == ResumeMode::Step || self.waves.stopped.get(&wave) == Some(&Some(pc)));
         if let Some(instruction) = self.code.original_bytes(pc).filter(|_| steps_over_breakpoint) {
             let mut id = DisplacedId::default();
-            // SAFETY: the library reads as many bytes as a breakpoint has, and those it replaced.
+            // SAFETY: the library reads as many bytes as a breakpoint instruction has, which is the length of
+            // `instruction`.
             let started = unsafe { call!(self.library, displaced_stepping_start(wave, instruction.as_ptr(), &mut id)) };
             match started {
                 Err(failure) if failure.status == Status::NO_DISPLACED_STEPPING_BUFFER => {
                     self.waves.awaiting_buffer.push((wave, mode));
                     return Ok(());
                 }
-                // Only in its own place can such an instruction raise its exception, which ends the program.
+                // An illegal instruction cannot be displaced. Remove the breakpoint, so that it runs in place and
+                // raises its exception, which ends the program anyway.
                 Err(failure) if failure.status == Status::ILLEGAL_INSTRUCTION => self.remove_breakpoint(pc)?,
                 started => started.map(|()| _ = self.waves.displaced.insert(wave, id))?,
             }
@@ -121,7 +125,8 @@ impl Gpus {
         Ok(())
     }
 
-    /// The library leaves such waves halted when it detaches, and their program would wait for ever.
+    /// Resumes the faulted waves with their exceptions, before detaching. The library would leave them halted, and the
+    /// program would wait for them for ever.
     pub(super) fn raise_exceptions(&mut self) -> Result<()> {
         let faulted = mem::take(&mut self.waves.faulted);
         faulted.into_iter().try_for_each(|(wave, signal)| self.resume(wave, ResumeMode::Run, Some(signal)))
@@ -149,7 +154,7 @@ impl Gpus {
         Ok(())
     }
 
-    /// Takes note that a wave has stopped, and says what the session should hear of it.
+    /// Records that a wave has stopped, and returns the event for the session, if there is one.
     pub(super) fn on_stop(&mut self, wave: WaveId) -> Result<Option<Event>> {
         let Some(reasons) = none_if(Status::INVALID_WAVE_ID, self.library.get(wave, abi::wave::STOP_REASONS))? else {
             return self.on_end(wave);
@@ -172,7 +177,7 @@ impl Gpus {
         {
             self.waves.faulted.insert(wave, signal);
         }
-        // A wave that has not got past its breakpoint has still reported it.
+        // A wave that was interrupted before its displaced step ran is still at the breakpoint that it reported.
         let has_reported = stop.is_some() || displaced.is_some() && reasons == 0;
         let pc = has_reported.then(|| self.library.get(wave, abi::wave::PC)).transpose()?;
         self.waves.stopped.insert(wave, pc);
@@ -185,7 +190,7 @@ impl Gpus {
         Ok(stop.map(|stop| Event::Stopped(wave, stop)))
     }
 
-    /// Takes note that a wave has ended before it could step or stop.
+    /// Records that a wave has ended before it could complete a step or a stop request.
     fn on_end(&mut self, wave: WaveId) -> Result<Option<Event>> {
         self.waves.stopping.remove(&wave);
         self.waves.resumed.remove(&wave);
@@ -206,7 +211,7 @@ impl Gpus {
         let past = self.library.get(architecture, abi::architecture::PC_AFTER_BREAKPOINT)?;
         let address = self.library.get(wave, abi::wave::PC)?.wrapping_sub(past);
         if self.code.original_bytes(address).is_none() && self.is_trap(architecture, address)? {
-            // The program has this instruction of its own.
+            // The breakpoint instruction is part of the program, not one that the debugger inserted.
             return Ok(Stop::Signal { signal: Signal::TRAP, cause: None, lane: None });
         }
         self.set_register(wave, &Register::Pc, &address.to_le_bytes())?;
@@ -215,7 +220,7 @@ impl Gpus {
 
     fn watchpoints_of(&self, wave: WaveId) -> Result<Vec<WatchId>> {
         let list = self.library.get(wave, abi::wave::WATCHPOINTS)?;
-        // SAFETY: the caller owns the list.
+        // SAFETY: the query returns an allocation of `count` IDs, which the caller must free.
         Ok(unsafe { take_allocation(list.ids, list.count) }.into_iter().map(|id| WatchId(id.0)).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Breakpoints, which are traps in the code as they are on hardware.
+//! Breakpoints on the emulator. As on hardware, a breakpoint is an `s_trap` written over the instruction.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use wavetap_isa::{Chip, Generation};
 
 use crate::{Error, Result};
 
-/// The number of the trap, as the ABI has it.
+/// The trap ID that the AMDGPU ABI reserves for breakpoints.
 pub(super) const TRAP: u8 = 1;
 pub(super) const SIZE: u64 = 4;
 
@@ -19,7 +19,7 @@ type Word = [u8; SIZE as usize];
 pub(super) struct Breakpoints {
     memory: Arc<Memory>,
     trap: Word,
-    /// What each has replaced.
+    /// The original code under each breakpoint, by address.
     replaced: RefCell<BTreeMap<u64, Word>>,
 }
 
@@ -46,7 +46,7 @@ impl Breakpoints {
         self.memory.write(address, &word).map_err(|_| Error::Memory(format!("{address:#x}")))
     }
 
-    /// Does `work` with no breakpoint in the range. No other wave can miss one, because none runs meanwhile.
+    /// Runs `work` with the breakpoints in `range` removed. No other wave can miss one, because none runs meanwhile.
     pub(super) fn while_removed<T>(&self, range: Range<u64>, work: impl FnOnce() -> T) -> Result<T> {
         let near = range.start.saturating_sub(SIZE - 1)..range.end;
         let addresses: Vec<u64> = self.replaced.borrow().range(near).map(|(&address, _)| address).collect();

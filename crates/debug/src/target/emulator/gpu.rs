@@ -1,4 +1,4 @@
-//! The emulated GPU with its one dispatch, and the names of its waves.
+//! The emulated GPU with its one dispatch, and access to its waves by ID.
 
 use wavetap_emu::debug::Workgroup;
 use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
@@ -10,7 +10,7 @@ use crate::Result;
 use crate::error::command_error;
 use crate::target::WaveId;
 
-/// As many as the virtual driver's GPU has, so that the same waves are resident.
+/// The same number as the virtual driver's GPU has, so that the same waves are resident under both targets.
 const COMPUTE_UNITS: u64 = 64;
 
 type Launch = Session<'static>;
@@ -30,7 +30,7 @@ pub(super) struct Gpu {
     pub(super) numbering: WaveNumbering,
 }
 
-/// Waves are numbered from 1 in the order of the grid, as if no workgroup were partial.
+/// Assigns wave IDs. They count from 1 in grid order, as if every workgroup had the full size.
 #[derive(Clone, Copy)]
 pub(super) struct WaveNumbering {
     waves_per_group: u64,
@@ -41,7 +41,7 @@ impl WaveNumbering {
         WaveId(workgroup * self.waves_per_group + u64::from(wave.index()) + 1)
     }
 
-    /// The workgroup's number, and the wave's in it.
+    /// The index of the wave's workgroup, and the wave's index in that workgroup.
     pub(super) fn position(self, id: WaveId) -> (u64, usize) {
         let number = id.0.wrapping_sub(1);
         (number / self.waves_per_group, (number % self.waves_per_group) as usize)
@@ -71,7 +71,7 @@ impl Gpu {
         self.descriptor.chip()
     }
 
-    /// The SIMDs, and the waves that they hold in all.
+    /// The number of SIMDs, and the number of waves that they hold in total.
     pub(super) fn capacity(&self) -> (u64, u64) {
         let simds = COMPUTE_UNITS * if self.chip().generation() >= Generation::Gfx10 { 2 } else { 4 };
         (simds, simds * u64::from(self.chip().max_waves_per_simd()))
@@ -81,7 +81,7 @@ impl Gpu {
         self.running.with_dependent_mut(|_, execution| work(execution))
     }
 
-    /// Lends out a wave and its workgroup's LDS.
+    /// Calls `work` with a wave and its workgroup's LDS.
     pub(super) fn with_wave<T>(&mut self, id: WaveId, work: impl FnOnce(&mut Wave, &mut [u8]) -> T) -> Result<T> {
         let (number, index) = self.numbering.position(id);
         let done = self.with(|execution| find(execution, number, index).map(|(wave, lds)| work(wave, lds)));

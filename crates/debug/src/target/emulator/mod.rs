@@ -1,7 +1,7 @@
-//! One kernel on the emulator as a target, with no ROCm.
+//! The target for one kernel on the emulator, which needs no ROCm.
 //!
-//! It behaves as a process does through amd-dbgapi, with one agent, one queue and one dispatch. Waves run on the
-//! session's thread, and only while that waits for an event.
+//! It behaves like a process under amd-dbgapi that has one agent, one queue and one dispatch. Waves run on the
+//! session's thread, and only while the session waits for an event.
 
 mod breakpoints;
 mod gpu;
@@ -28,7 +28,7 @@ use super::{Agent, Dispatch, Event, Object, Queue, ResumeMode, Signal, Target, T
 use crate::Result;
 use crate::error::command_error;
 
-/// The number of the agent, of the queue and of the dispatch.
+/// The ID of the only agent, queue and dispatch.
 const SOLE_ID: u64 = 1;
 
 struct Emulator {
@@ -38,10 +38,11 @@ struct Emulator {
     save: Arc<Save>,
     breakpoints: Breakpoints,
     control: Control,
-    /// What the session calls each of the control's watchpoints.
+    /// The ID of the watchpoint in each slot of `control.watchpoints`.
     watch_ids: [WatchId; 4],
     precise_memory: bool,
-    /// Each wave that is known to have stopped, with the PC at which it has nothing more to report.
+    /// The stopped waves. A wave that has reported its stop has that PC here, and steps over a breakpoint there when it
+    /// is resumed.
     stopped: HashMap<WaveId, Option<u64>>,
     stepping: Vec<WaveId>,
     events: VecDeque<Event>,

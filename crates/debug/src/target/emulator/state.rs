@@ -1,4 +1,4 @@
-//! Registers and memory, with amd-dbgapi's names and order.
+//! Reads and writes registers and memory on the emulator. Registers have the names and the order that amd-dbgapi uses.
 
 use wavetap_emu::debug::Register as Scalar;
 use wavetap_emu::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, Wave};
@@ -9,14 +9,14 @@ use crate::error::command_error;
 use crate::target::{Address, Lane, Register, Space, State, WaveId};
 use crate::{Error, Result};
 
-/// Those that amd-dbgapi shows.
+/// The trap temporary registers that amd-dbgapi shows.
 const TTMPS: [u8; 9] = [4, 5, 6, 7, 8, 9, 10, 11, 13];
 
 fn sgpr_count(wave: &Wave, chip: Chip) -> u32 {
     if chip.generation() == Generation::Gfx9 { wave.sgpr_count().next_multiple_of(16).min(102) } else { 106 }
 }
 
-/// The registers that follow the numbered ones, each with its size.
+/// The registers that are listed after the VGPRs, AGPRs and SGPRs, each with its size in bytes.
 fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register, Scalar, usize)> {
     let (generation, mask) = (chip.generation(), wave.size().lanes() as usize / 8);
     let named = [
@@ -34,7 +34,7 @@ fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register,
     ttmps.chain(named.into_iter().flatten().map(|(name, scalar, size)| (Register::named(name), scalar, size)))
 }
 
-/// Where a wave keeps a register.
+/// Where the emulator stores one of a wave's registers.
 enum RegisterSlot<'a> {
     Lanes(&'a mut [u32]),
     Scalar(&'a mut Wave, Scalar, usize),
@@ -67,7 +67,7 @@ impl<'a> RegisterSlot<'a> {
         }
     }
 
-    /// `None` if the size is wrong.
+    /// Writes the register. Returns `None` if `bytes` has the wrong size.
     fn set(self, bytes: &[u8]) -> Option<()> {
         match self {
             Self::Lanes(lanes) if bytes.len() == size_of_val(lanes) => {
@@ -84,7 +84,7 @@ impl<'a> RegisterSlot<'a> {
     }
 }
 
-/// The debugger's side of a copy.
+/// The debugger's buffer in a read (`Into`) or a write (`From`).
 enum Buffer<'a> {
     Into(&'a mut [u8]),
     From(&'a [u8]),
@@ -98,7 +98,8 @@ impl Buffer<'_> {
         }
     }
 
-    /// Copies from or to the bytes of `own` that `place` picks. The error is the index of the first that is not there.
+    /// Copies between the buffer and `memory`. `offset_of` maps an index in the buffer to an offset in `memory`. The
+    /// error is the index of the first byte that is out of range.
     fn copy(&mut self, memory: &mut [u8], offset_of: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
         (0..self.len()).try_for_each(|index| {
             let byte = offset_of(index as u64).and_then(|at| memory.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
@@ -110,7 +111,7 @@ impl Buffer<'_> {
         })
     }
 
-    /// The same for global memory, in which the bytes may span adjacent ranges.
+    /// Like [`Self::copy`], for global memory. The bytes may span several adjacent mappings.
     fn copy_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
         let mut done = 0;
         while done < self.len() {

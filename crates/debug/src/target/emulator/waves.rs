@@ -1,4 +1,4 @@
-//! Runs waves, and turns their stops into events.
+//! Runs waves on the emulator, and turns their stops into events.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::error::command_error;
 use crate::target::{Event, Exit, ResumeMode, Signal, Stop, WatchId, WaveId};
 use crate::{Error, Result};
 
-/// The bits of `TRAPSTS.EXCP`, the gravest first.
+/// The bits of `TRAPSTS.EXCP` with their meanings, most severe first.
 const ARITHMETIC: [(u8, &str); 7] = [
     (6, "integer division by zero"),
     (0, "invalid operation"),
@@ -26,7 +26,7 @@ const ARITHMETIC: [(u8, &str); 7] = [
 /// The signals that stand for an exception.
 const EXCEPTIONS: [Signal; 6] = [Signal::ABRT, Signal::TRAP, Signal::FPE, Signal::ILL, Signal::SEGV, Signal::BUS];
 
-/// The trap of `abort` and of a failed `assert`.
+/// The trap ID that `abort` and a failed `assert` use.
 const ASSERT_TRAP: u8 = 2;
 
 struct Deadline(Instant);
@@ -37,7 +37,7 @@ impl Host for Deadline {
     }
 }
 
-/// What it takes to put a stop in the session's terms.
+/// Translates the emulator's stop causes into [`Stop`]s.
 struct Interpreter<'a> {
     breakpoints: &'a Breakpoints,
     watch_ids: [WatchId; 4],
@@ -45,7 +45,7 @@ struct Interpreter<'a> {
 }
 
 impl Interpreter<'_> {
-    /// Also moves the PC to where amd-dbgapi's client has it.
+    /// Also moves the PC to where it would be under amd-dbgapi.
     fn stop(&self, wave: &mut Wave, session: &Session) -> Option<Stop> {
         let plain = |signal, cause: Option<&str>| Stop::Signal { signal, cause: cause.map(String::from), lane: None };
         let (cause, trap) = (wave.stop()?, wave.pc().wrapping_sub(breakpoints::SIZE));
@@ -86,7 +86,7 @@ impl Emulator {
             if !EXCEPTIONS.contains(&signal) {
                 return Err(command_error!("A wave cannot be given {}.", signal.name()));
             }
-            // This is what the runtime does with any exception that reaches it.
+            // The runtime aborts the process on any exception that is delivered to it, so do the same.
             self.end(Exit::Signal(Signal::ABRT));
             return Ok(());
         }
@@ -144,7 +144,7 @@ impl Emulator {
         self.events.drain(..).collect()
     }
 
-    /// Hands out the results of a kernel that has finished.
+    /// Prints or saves the outputs of a kernel that has finished, and reports its exit.
     pub(super) fn finish(&mut self) {
         let stats = self.gpu.get_mut().with(|execution| execution.stats());
         let overrun = wavetap_emu::LdsOverrun::of(&self.gpu.get_mut().dispatch, &stats);

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use super::ptrace::BREAKPOINT;
 use crate::target::Tid;
 
-/// The address space that a process has now. After an `exec` it takes a new one.
+/// The address space of a process. It must be opened again after an `exec`.
 pub(crate) struct Memory {
     file: File,
     /// The bytes that each breakpoint replaced.
@@ -22,12 +22,12 @@ impl Memory {
         Ok(Self { file, breakpoints: RefCell::default() })
     }
 
-    /// Says how many bytes were read. None, with no error, means that the process has ended.
+    /// Returns the number of bytes read. Zero means that the process has exited.
     pub(crate) fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
         self.file.read_at(bytes, address)
     }
 
-    /// Says how many bytes were written, as [`Self::read`] does.
+    /// Returns the number of bytes written. Zero means that the process has exited.
     pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> io::Result<usize> {
         self.file.write_at(bytes, address)
     }
@@ -50,7 +50,7 @@ impl Memory {
         self.breakpoints.borrow().contains_key(&address)
     }
 
-    /// Takes the breakpoints out of `copy`, which is this memory or that of a forked child.
+    /// Restores the original code in `copy`, which is either this address space or that of a forked child.
     pub(super) fn remove_breakpoints_from(&self, copy: &Self) -> io::Result<()> {
         self.breakpoints.borrow().iter().try_for_each(|(&address, bytes)| copy.file.write_all_at(bytes, address))
     }

@@ -1,4 +1,4 @@
-//! The host's side of a process, through `ptrace` and `/proc`.
+//! Controls and inspects the host side of a process, through `ptrace` and `/proc`.
 
 mod memory;
 mod procfs;

@@ -1,4 +1,4 @@
-//! What `/proc` and the mapped files say of a process.
+//! Describes a process and its threads from `/proc` and from the ELF files that it has mapped.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -11,7 +11,7 @@ use super::ptrace;
 use crate::Result;
 use crate::target::{HostLibrary, HostThread, Signal, Tid};
 
-/// The shared libraries, from the highest address down, which is about the order of their loading.
+/// The shared libraries, from the highest address down, which is roughly the order in which they were loaded.
 pub(crate) fn libraries(process: Tid) -> Result<Vec<HostLibrary>> {
     let program = fs::read_link(format!("/proc/{process}/exe")).ok();
     let library = |(start, path): (u64, &PathBuf)| {
@@ -30,7 +30,7 @@ pub(crate) fn libraries(process: Tid) -> Result<Vec<HostLibrary>> {
         .collect())
 }
 
-/// Says where a stopped thread is.
+/// The name, PC, function and file of a stopped thread.
 pub(crate) fn describe_thread(id: Tid) -> Result<HostThread> {
     let name = fs::read_to_string(format!("/proc/{id}/task/{id}/comm")).unwrap_or_default();
     let name = escape(name.trim_end()).into_owned();
@@ -43,14 +43,14 @@ pub(crate) fn describe_thread(id: Tid) -> Result<HostThread> {
     Ok(HostThread { name, pc, function, file: file.cloned() })
 }
 
-/// Whether a signal that is meant for this very thread waits for it.
+/// Whether `signal` is pending for this particular thread, as opposed to the whole process.
 pub(super) fn is_pending(id: Tid, signal: Signal) -> bool {
     let status = fs::read_to_string(format!("/proc/{id}/task/{id}/status")).unwrap_or_default();
     let set = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigPnd:")?.trim(), 16).ok());
     set.is_some_and(|set| set & ptrace::signal_bit(signal) != 0)
 }
 
-/// Says why an attach failed, and what to do.
+/// A message that says why attaching failed, and what the user can do about it.
 pub(crate) fn explain_attach_error(pid: u32, error: &io::Error) -> String {
     let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) else {
         return format!("There is no process {pid}.");
@@ -71,7 +71,8 @@ fn mappings(process: Tid) -> Result<Vec<Mapping>> {
     Ok(Process::new(process.as_raw() as u32).mappings()?)
 }
 
-/// Where the loader has put the start of each file: it maps one in several pieces, and other code maps it in one.
+/// The address at which the dynamic loader has mapped each file. The loader maps a file in several pieces, which tells
+/// it from a file that the program has mapped whole as data.
 fn load_addresses(mappings: &[Mapping]) -> impl DoubleEndedIterator<Item = (u64, &PathBuf)> {
     mappings.array_windows().filter_map(|[first, next]| match (&first.file, &next.file) {
         (Some((path, 0)), Some((same, 1..))) if path == same => Some((first.range.start, path)),
@@ -79,7 +80,7 @@ fn load_addresses(mappings: &[Mapping]) -> impl DoubleEndedIterator<Item = (u64,
     })
 }
 
-/// Calls `read` with the ELF file that is mapped at `start`, and with what to add to its addresses.
+/// Calls `read` with the ELF file that is mapped at `start`, and with its load bias.
 fn with_file<T>(path: &Path, start: u64, read: impl FnOnce(&Elf, u64) -> Option<T>) -> Option<T> {
     let input = path.is_file().then(|| Input::open(&Uri::file(path)).ok())??;
     let elf = Elf::parse(input.bytes()).ok()?;

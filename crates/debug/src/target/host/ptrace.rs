@@ -1,4 +1,4 @@
-//! The system calls of a tracer. They take real-time signals, which `nix` does not.
+//! Wrappers for `ptrace` and `waitpid`. Those of `nix` cannot represent real-time signals.
 
 use std::ffi::{c_int, c_uint};
 use std::io;
@@ -7,22 +7,23 @@ use nix::errno::Errno;
 
 use crate::target::{Exit, Signal, Tid};
 
-/// What the kernel says of a traced thread.
+/// The wait status of a traced thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Status {
     Ended(Exit),
-    /// It is about to get a signal.
+    /// The thread has stopped before the delivery of this signal.
     Signal(Signal),
-    /// It is stopped at one of the `PTRACE_EVENT`s.
+    /// The thread has stopped at this `PTRACE_EVENT_*`.
     Event(c_int),
 }
 
-/// The next change of one thread, or of any that this thread traces. Only with `block` is there always one.
+/// The next status change of `thread`, or of any traced thread if that is `None`. Returns `None` if there is no change
+/// and `block` is false.
 pub(super) fn wait(thread: Option<Tid>, block: bool) -> nix::Result<Option<(Tid, Status)>> {
     let flags = libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG };
     let mut status = 0;
     let thread = loop {
-        // SAFETY: `status` is a place for the result.
+        // SAFETY: `status` is a valid `c_int` to write to.
         match Errno::result(unsafe { libc::waitpid(thread.map_or(-1, Tid::as_raw), &mut status, flags) }) {
             Ok(0) => return Ok(None),
             Err(Errno::EINTR) => {}
@@ -52,22 +53,23 @@ fn restart(request: c_uint, thread: Tid, signal: Option<Signal>) -> nix::Result<
     Errno::result(unsafe { libc::ptrace(request as _, thread.as_raw(), 0usize, signal) }).map(drop)
 }
 
-/// A signal's place in the kernel's sets.
+/// A signal's bit in Linux's signal sets.
 pub(super) fn signal_bit(signal: Signal) -> u64 {
     1 << (signal.0 - 1)
 }
 
-/// Sets the signals that a stopped thread blocks, and gives those that it did.
+/// Sets the signal mask of a stopped thread, and returns the previous mask.
 pub(super) fn swap_signal_mask(thread: Tid, mut mask: u64) -> nix::Result<u64> {
     let mut before = 0;
     for (request, set) in [(libc::PTRACE_GETSIGMASK, &mut before), (libc::PTRACE_SETSIGMASK, &mut mask)] {
-        // SAFETY: the set has the size that is given.
+        // SAFETY: `set` points to a `u64`, and that is the size passed.
         Errno::result(unsafe { libc::ptrace(request, thread.as_raw(), size_of::<u64>(), std::ptr::from_mut(set)) })?;
     }
     Ok(before)
 }
 
-/// A thread can be killed at any time, which a later wait reports.
+/// Ignores the error for a thread that no longer exists. A thread can be killed at any time, and a later wait reports
+/// that.
 pub(super) fn ignore_esrch(result: nix::Result<()>) -> io::Result<()> {
     result.or_else(|errno| if errno == Errno::ESRCH { Ok(()) } else { Err(errno.into()) })
 }
@@ -93,7 +95,7 @@ mod machine {
     }
 }
 
-/// ROCm is made for x86-64 alone.
+/// Stubs for other hosts, because ROCm supports only x86-64.
 #[cfg(not(target_arch = "x86_64"))]
 mod machine {
     use super::{Errno, Tid};

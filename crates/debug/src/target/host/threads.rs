@@ -1,4 +1,4 @@
-//! Starts, stops and follows the threads of one process.
+//! Traces the host threads of one process: starts or attaches to it, stops and resumes it, and follows new threads.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -19,13 +19,13 @@ use super::procfs;
 use super::ptrace::{self, PC_AFTER_BREAKPOINT, Status, ignore_esrch};
 use crate::target::{Exit, Signal, Tid};
 
-/// What the tracer does not settle by itself. The thread stays stopped.
+/// An event that the caller must handle. The thread stays stopped until then.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum HostEvent {
-    /// The thread waits for [`Threads::pass_breakpoint`].
+    /// The thread has hit the breakpoint at this address, and waits for [`Threads::pass_breakpoint`].
     Breakpoint(Tid, u64),
     Signal(Tid, Signal),
-    /// The process has become another program, with new memory and one thread.
+    /// The process has called `exec`, and now has a new address space and one thread.
     Exec,
     Exited(Exit),
 }
@@ -33,36 +33,37 @@ pub(crate) enum HostEvent {
 struct Thread {
     id: Tid,
     is_running: bool,
-    /// It stays stopped when the others go on.
+    /// Whether it stays stopped when the other threads are resumed, because its event has not been handled.
     is_held: bool,
-    /// What it gets when it goes on.
+    /// The signal to deliver when it is resumed.
     signal: Option<Signal>,
 }
 
-/// A traced process. Dropping it kills one that it started, and lets go of any other.
+/// A traced process. Dropping it kills a process that the debugger started, and detaches from any other.
 pub(crate) struct Threads {
     process: Tid,
     is_child: bool,
-    /// It has ended, or is no longer traced.
+    /// Whether the process has exited or has been detached from.
     is_finished: bool,
     memory: Rc<Memory>,
-    /// In the order of their births.
+    /// The live threads, oldest first.
     threads: Vec<Thread>,
-    /// Whether threads go on after what needs no attention.
+    /// Whether the process is meant to be running. If so, a thread is resumed after a stop that needs no attention.
     should_run: bool,
     events: VecDeque<HostEvent>,
-    /// A newborn can report before its parent does.
+    /// New threads and processes whose first stop came before their parent's clone or fork event.
     early_children: Vec<Tid>,
     sigchld: SigchldPipe,
 }
 
 impl Threads {
-    /// Starts a program, and holds it before its first instruction.
+    /// Starts a program, and leaves it stopped before its first instruction.
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         // SAFETY: the closure makes one system call, which is allowed between `fork` and `exec`.
         unsafe { command.pre_exec(|| Ok(traceme()?)) };
         let process = Tid::from_raw(command.spawn()?.id() as i32);
-        // Only a seized thread can be interrupted with no signal, so the child is handed over in a group stop.
+        // `PTRACE_INTERRUPT` works only after `PTRACE_SEIZE`, not after `PTRACE_TRACEME`. So detach from the child with
+        // SIGSTOP to keep it stopped, and then seize it.
         let hand_over = || {
             ptrace::wait(Some(process), true)?;
             ptrace::detach(process, Some(Signal(libc::SIGSTOP)))?;
@@ -74,7 +75,7 @@ impl Threads {
         hand_over().inspect_err(|_| _ = kill(process, SIGKILL))
     }
 
-    /// Stops a running process.
+    /// Attaches to a running process, and stops it.
     pub(crate) fn attach(process: Tid) -> io::Result<Self> {
         Self::seize(process, false)
     }
@@ -100,7 +101,7 @@ impl Threads {
             sigchld,
         };
         this.add(process, true);
-        // Threads that are not seized yet can start others.
+        // Repeat until no new thread appears, because a thread that has not been seized yet can start others.
         loop {
             this.stop()?;
             let tasks = fs::read_dir(format!("/proc/{process}/task"))?;
@@ -125,12 +126,12 @@ impl Threads {
         self.threads.iter().map(|thread| thread.id)
     }
 
-    /// Becomes readable when [`Self::next_event`] may have something.
+    /// A descriptor that becomes readable when [`Self::next_event`] may have an event.
     pub(crate) fn notifier(&self) -> BorrowedFd<'_> {
         self.sigchld.reader.as_fd()
     }
 
-    /// Does not wait.
+    /// Returns the next event without blocking.
     pub(crate) fn next_event(&mut self) -> io::Result<Option<HostEvent>> {
         self.sigchld.reset();
         while self.events.is_empty()
@@ -153,7 +154,7 @@ impl Threads {
         Ok(())
     }
 
-    /// Has a stopped thread get a signal when it goes on.
+    /// Sets the signal that a stopped thread gets when it is resumed.
     pub(crate) fn set_pending_signal(&mut self, id: Tid, signal: Signal) {
         if let Some(thread) = self.find(id) {
             thread.signal = Some(signal);
@@ -169,17 +170,18 @@ impl Threads {
         Ok(())
     }
 
-    /// Ends the hold of a thread whose event has been seen. It goes on at the next [`Self::resume`].
+    /// Marks a thread's event as handled, so that the next [`Self::resume`] resumes it.
     pub(crate) fn release(&mut self, id: Tid) {
         self.find(id).into_iter().for_each(|thread| thread.is_held = false);
     }
 
-    /// Lets threads that were released go on, if the others are running.
+    /// Resumes the released threads, if the process is meant to be running.
     pub(crate) fn resume_released(&mut self) -> io::Result<()> {
         if self.should_run { self.resume() } else { Ok(()) }
     }
 
-    /// Takes a thread past the breakpoint that it waits at. The others are stopped meanwhile, or they could miss it.
+    /// Steps a thread over the breakpoint that it has hit. The breakpoint is removed for the step, so the other threads
+    /// are stopped meanwhile, or they could miss it.
     pub(crate) fn pass_breakpoint(&mut self, id: Tid) -> io::Result<()> {
         let should_run = self.should_run;
         self.stop()?;
@@ -187,7 +189,7 @@ impl Threads {
             && self.memory.has_breakpoint(address)
         {
             self.memory.remove_breakpoint(address)?;
-            // Other signals wait, because a thread can be given only one when it goes on.
+            // Block other signals during the step, because only one signal can be saved for when the thread resumes.
             let mask = ptrace::swap_signal_mask(id, !ptrace::signal_bit(Signal::TRAP));
             while step(id, None).is_ok()
                 && let Some((_, status)) = ptrace::wait(Some(id), true)?
@@ -203,7 +205,7 @@ impl Threads {
         if should_run { self.resume() } else { Ok(()) }
     }
 
-    /// Leaves the process running, with no breakpoint.
+    /// Removes the breakpoints, and leaves the process running.
     pub(crate) fn detach(&mut self) -> io::Result<()> {
         self.stop()?;
         if mem::replace(&mut self.is_finished, true) {
@@ -251,7 +253,7 @@ impl Threads {
                 self.events.push_back(HostEvent::Exited(exit));
             }
             Status::Ended(_) => self.threads.retain(|thread| thread.id != id),
-            // The first thread's end is reported only after all others', so it is given up at this point.
+            // Forget the thread now. Linux reports the main thread's exit only after all others have exited.
             Status::Event(libc::PTRACE_EVENT_EXIT) => {
                 self.threads.retain(|thread| thread.id != id);
                 ignore_esrch(ptrace::resume(id, None))?;
@@ -262,7 +264,8 @@ impl Threads {
                 self.events.push_back(HostEvent::Exec);
             }
             _ if self.find(id).is_none() => self.early_children.push(id),
-            // The kernel reports an interrupt before a signal. Left pending, the trap would outlive its breakpoint.
+            // Linux reports an interrupt before a pending signal. Let the thread take its SIGTRAP now, or that could
+            // arrive after the breakpoint has been removed.
             Status::Event(libc::PTRACE_EVENT_STOP) if self.is_about_to_trap(id) => {
                 ignore_esrch(ptrace::resume(id, None))?
             }
@@ -277,13 +280,13 @@ impl Threads {
         self.resume_released()
     }
 
-    /// Whether a thread has executed one of the breakpoints, and has not had its signal yet.
+    /// Whether a thread has executed a breakpoint instruction, and its SIGTRAP is still pending.
     fn is_about_to_trap(&self, id: Tid) -> bool {
         ptrace::pc(id).is_ok_and(|pc| self.memory.has_breakpoint(pc.wrapping_sub(PC_AFTER_BREAKPOINT)))
             && procfs::is_pending(id, Signal::TRAP)
     }
 
-    /// Follows a new thread, or lets go of a new process.
+    /// Starts to trace a new thread, or removes the breakpoints from a forked child and detaches from it.
     fn on_new_child(&mut self, child: Tid, is_process: bool) -> io::Result<()> {
         let known =
             self.early_children.iter().position(|&id| id == child).map(|at| self.early_children.swap_remove(at));
@@ -311,7 +314,7 @@ impl Threads {
         let hit = hit.map(|pc| pc.wrapping_sub(PC_AFTER_BREAKPOINT)).filter(|&pc| self.memory.has_breakpoint(pc));
         let event = match hit {
             Some(address) => ptrace::set_pc(id, address).ok().map(|()| HostEvent::Breakpoint(id, address)),
-            // The terminal has sent it to the debugger too.
+            // Drop a Ctrl-C from the terminal. The debugger gets the same signal, and stops the program itself.
             None if signal == Signal::INT && self.is_child && is_from_kernel() => None,
             None if passes_silently(signal) => {
                 self.set_pending_signal(id, signal);
@@ -332,13 +335,13 @@ impl Drop for Threads {
     }
 }
 
-/// Whether working programs get this signal all the time, so that it is passed on with no stop.
+/// Whether a signal is delivered without a stop, because correct programs get it all the time.
 fn passes_silently(Signal(number): Signal) -> bool {
     use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGSYS, SIGURG, SIGVTALRM, SIGWINCH};
     [SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGURG, SIGVTALRM, SIGWINCH].contains(&number) || number > SIGSYS
 }
 
-/// Turns `SIGCHLD` into something that `poll` can wait for.
+/// A self-pipe that turns `SIGCHLD` into an event that `poll` can wait for.
 struct SigchldPipe {
     reader: UnixStream,
     handler: signal_hook::SigId,

@@ -1,7 +1,7 @@
-//! Lines from the user, with history and completion, and the signals that interrupt or end the debugger.
+//! Reads the user's commands, with history and completion, and handles the signals that interrupt or end the debugger.
 //!
-//! Lines are read on a thread of their own. The main thread, which alone can let go of the program, can then
-//! answer a SIGTERM at the prompt.
+//! Lines are read on a separate thread. Only the main thread can detach from the inferior, so it must stay free to
+//! handle a SIGTERM that arrives at the prompt.
 
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::DirBuilderExt;
@@ -31,9 +31,10 @@ enum Message {
 pub(super) struct Keyboard {
     prompts: mpsc::Sender<&'static str>,
     messages: mpsc::Receiver<Message>,
-    /// Zero for none.
+    /// The signal that has asked the debugger to exit, or zero.
     fatal_signal: Arc<AtomicU8>,
-    /// The editor changes these while it reads, and may never return.
+    /// The terminal's settings, which are restored on exit. The line editor changes them, and may still be reading
+    /// then.
     terminal: Option<Termios>,
 }
 
@@ -58,12 +59,13 @@ impl Keyboard {
         Ok(Self { prompts, messages, fatal_signal, terminal: None })
     }
 
-    /// The signal that has asked the debugger to end.
+    /// The signal that has asked the debugger to exit, if any.
     pub fn fatal_signal(&self) -> Option<u8> {
         Some(self.fatal_signal.load(Ordering::Relaxed)).filter(|&signal| signal != 0)
     }
 
-    /// `None` at the end of the input, or after a fatal signal.
+    /// Reads a command, and asks for confirmation if it needs that. `None` at the end of the input, or after a fatal
+    /// signal.
     pub fn read(&mut self, console: &mut Console) -> Result<Option<String>> {
         while let Some(line) = self.ask(console.prompt(), console)? {
             let Some(question) = console.confirmation_prompt(&line).filter(|_| self.terminal.is_some()) else {
@@ -100,7 +102,7 @@ impl Drop for Keyboard {
     }
 }
 
-/// Reads a line for each prompt, and nothing in between, when the input is the program's.
+/// Reads one line for each prompt. It reads nothing between prompts, because the input then belongs to the inferior.
 fn read_lines(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Message>) -> rustyline::Result<()> {
     let mut prompts = prompts.iter().peekable();
     if prompts.peek().is_none() {
@@ -117,7 +119,7 @@ fn read_lines(prompts: &mpsc::Receiver<&'static str>, messages: &mpsc::Sender<Me
         Config::builder().completion_type(CompletionType::List).bracketed_paste(false).max_history_size(1000)?;
     let mut editor = Editor::<_, FileHistory>::with_config(config.build())?;
     editor.set_helper(Some(Completion(messages.clone())));
-    // Without its history the debugger still works.
+    // Ignore errors with the history file, because the debugger works without it.
     let history = history_file().inspect(|file| _ = editor.load_history(file));
     for prompt in prompts {
         let line = editor.readline(prompt);
@@ -138,7 +140,7 @@ fn history_file() -> Option<PathBuf> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok().map(|()| folder.join("history"))
 }
 
-/// Asks the main thread, which has the session.
+/// Gets completions from the main thread, which owns the session.
 struct Completion(mpsc::Sender<Message>);
 
 impl Completer for Completion {
