@@ -30,4 +30,4 @@ pub use dap::serve_dap;
 pub use error::Error;
 use error::Result;
 pub use session::Inferior;
-pub use target::KernelRun;
+pub use target::emulator::KernelRun;

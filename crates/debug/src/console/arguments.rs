@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use wavetap_object::parse_integer;
 
-use super::{Interpreter, outln};
+use super::Interpreter;
 use crate::Result;
 use crate::error::command_error;
 use crate::value::{Format, Number};
@@ -95,11 +95,6 @@ fn not_numbers(text: &str) -> crate::Error {
     command_error!("Expected numbers or ranges such as `1 3-5`, not `{text}`.")
 }
 
-/// An ID for the first column of a table, with a `*` if its row is the selected one.
-pub(super) fn marked(is_selected: bool, id: impl std::fmt::Display) -> String {
-    format!("{} {id}", if is_selected { '*' } else { ' ' })
-}
-
 impl Interpreter<'_> {
     /// The value of an expression that must be a whole number.
     pub(super) fn integer<T: TryFrom<i128>>(&self, text: &str) -> Result<T> {
@@ -114,19 +109,5 @@ impl Interpreter<'_> {
     /// Parses a repeat count, which is 1 if `text` is empty.
     pub(super) fn count(&self, text: &str) -> Result<u32> {
         if text.is_empty() { Ok(1) } else { self.integer(text) }
-    }
-
-    /// Prints rows in aligned columns. A row with one cell is a remark, which does not affect the widths.
-    pub(super) fn table(&mut self, header: &[&str], rows: &[Vec<String>]) -> Result<()> {
-        let header: Vec<_> = header.iter().map(|title| title.to_string()).collect();
-        let rows = || [&header].into_iter().chain(rows);
-        let width =
-            |column: usize| rows().filter(|row| row.len() > column + 1).map(|row| row[column].chars().count()).max();
-        let widths: Vec<_> = (0..header.len()).map(|column| width(column).unwrap_or(0)).collect();
-        for row in rows() {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-            outln!(self, "{}", cells.join("  ").trim_end());
-        }
-        Ok(())
     }
 }

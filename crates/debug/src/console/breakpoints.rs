@@ -16,7 +16,7 @@ impl Interpreter<'_> {
             thread.map(|number| Ok::<_, crate::Error>(self.session.thread(ThreadId(self.integer(number)?))?.id));
         let (thread, location) = (thread.transpose()?, self.location(text)?);
         let program = self.symbols();
-        if location.resolve(program)?.is_empty() {
+        if location.resolve(program).is_empty() {
             let (is_guess, why) = (program.images().next().is_none(), self.explain_no_match(&location));
             if !self.session.can_load_code() || matches!(location, Location::Address(_)) {
                 return Err(command_error!("{why}"));
@@ -63,7 +63,7 @@ impl Interpreter<'_> {
 
     pub(super) fn clear(&mut self, text: &str) -> Result<()> {
         let wanted = self.location(text)?;
-        let there = wanted.resolve(self.session.program())?;
+        let there = wanted.resolve(self.session.program());
         let is_there = |breakpoint: &&Breakpoint| {
             matches!(&breakpoint.kind, BreakpointKind::Code { location, addresses }
                 if location.to_string() == wanted.to_string() || addresses.iter().any(|it| there.contains(it)))

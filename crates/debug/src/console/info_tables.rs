@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use wavetap_object::text::escape;
 
-use super::arguments::{NumberList, first_word, marked};
+use super::arguments::{NumberList, first_word};
+use super::table::marked;
 use super::{Interpreter, outln};
 use crate::Result;
 use crate::target::{Target, Wave};

@@ -1,6 +1,7 @@
 //! `lane`, `info lanes`, and `lanes`, which evaluates an expression in every lane of a wave.
 
-use super::arguments::{NumberList, first_word, format_and_rest, marked};
+use super::arguments::{NumberList, first_word, format_and_rest};
+use super::table::marked;
 use super::{Interpreter, outln};
 use crate::Result;
 use crate::error::command_error;

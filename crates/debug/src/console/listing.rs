@@ -93,12 +93,12 @@ impl Interpreter<'_> {
         let program = self.symbols();
         let unknown = || command_error!("{}", self.explain_no_match(location));
         let Location::Source(Linespec::Line { file, line }) = location else {
-            let address = *location.resolve(program)?.first().ok_or_else(unknown)?;
+            let address = *location.resolve(program).first().ok_or_else(unknown)?;
             let found = location.source_location(program, address).line;
             return found.ok_or_else(|| command_error!("No line number information for {location}. Compile with -g."));
         };
         let any = Location::Source(Linespec::Line { file: file.clone(), line: 1 });
-        let known = any.resolve(program)?.first().and_then(|&address| any.source_location(program, address).line);
+        let known = any.resolve(program).first().and_then(|&address| any.source_location(program, address).line);
         let (file, path, checksum) = match known {
             Some(known) => (known.file, known.path, known.checksum),
             None if Path::new(file).is_file() => (file.clone(), file.into(), None),
@@ -109,7 +109,7 @@ impl Interpreter<'_> {
 
     pub(super) fn info_line(&mut self, text: &str) -> Result<()> {
         let (location, program) = (self.location(text)?, self.session.program());
-        let addresses = location.resolve(program)?;
+        let addresses = location.resolve(program);
         if program.images().next().is_none() {
             return Err(command_error!("GPU code has addresses only once it is loaded. Set a breakpoint, and `run`."));
         } else if addresses.is_empty() {

@@ -78,7 +78,7 @@ impl Interpreter<'_> {
             text.split_once('+').map_or((text, Some(0)), |(name, it)| (name, parse_integer::<u64>(it)));
         let name = unquoted(name);
         let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
-        let is_function = || !self.symbols().resolve(&Linespec::Function(name.into())).unwrap_or_default().is_empty();
+        let is_function = || !self.symbols().resolve(&Linespec::Function(name.into())).is_empty();
         let address = || self.session.with_scope(self.session.focus(), |scope| scope.evaluate(text)?.as_address());
         match offset.filter(|_| is_name) {
             Some(offset) if is_function() || address().is_err() => Ok(Location::Offset(name.into(), offset)),
@@ -102,7 +102,7 @@ impl Interpreter<'_> {
                 "The GPU code seen so far has no debug information. Compile it with -g, or name a function.".into()
             }
             Location::Source(Linespec::Line { file, line }) => {
-                match program.resolve(&Linespec::Line { file: file.clone(), line: 1 }).unwrap_or_default()[..] {
+                match program.resolve(&Linespec::Line { file: file.clone(), line: 1 })[..] {
                     [] => format!("No source file named {file} in GPU code.{}", suggestion(file, program.file_names())),
                     _ => format!("No GPU code at or after line {line} in file \"{file}\"."),
                 }

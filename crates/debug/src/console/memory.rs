@@ -157,8 +157,11 @@ impl Interpreter<'_> {
                 }
             }
             let Decoded { size, text, words } = self.decode(isa, address)?;
-            let suffix =
-                if function.is_some() { format!(" <+{}>", address - range.start) } else { self.symbol_suffix(address) };
+            let suffix = if function.is_some() {
+                format!(" <+{}>", address - range.start)
+            } else {
+                self.session.program().symbol_suffix(address)
+            };
             let words = if flags.contains(['r', 'b']) { format!("{words:26}\t") } else { String::new() };
             outln!(self, "{} {address:#018x}{suffix}:\t{words}{text}", self.arrow(address));
             address = address.saturating_add(size);
@@ -179,15 +182,7 @@ impl Interpreter<'_> {
 
     /// An address with its symbol, as in `0x1004 <kernel+4>`.
     pub(super) fn symbolic(&self, address: u64) -> String {
-        format!("{address:#x}{}", self.symbol_suffix(address))
-    }
-
-    fn symbol_suffix(&self, address: u64) -> String {
-        match self.session.program().symbol_at(address) {
-            Some(symbol) if symbol.range.start == address => format!(" <{}>", symbol.name),
-            Some(symbol) => format!(" <{}+{}>", symbol.name, address - symbol.range.start),
-            None => String::new(),
-        }
+        format!("{address:#x}{}", self.session.program().symbol_suffix(address))
     }
 
     fn arrow(&self, address: u64) -> &'static str {

@@ -1,6 +1,7 @@
 //! `thread`, `thread apply` and `info threads`.
 
-use super::arguments::{NumberList, first_word, marked};
+use super::arguments::{NumberList, first_word};
+use super::table::marked;
 use super::{Interpreter, is_execution_command, outln};
 use crate::error::command_error;
 use crate::session::{Focus, ThreadId, ThreadKind};

@@ -3,11 +3,12 @@
 use wavetap_isa::Reg;
 
 use super::Scope;
+use super::history::is_history;
 use crate::Result;
 use crate::error::command_error;
 use crate::source::flow::{FRAME_POINTER, STACK_POINTER};
-use crate::stack::{Frame, Storage};
-use crate::target::{Register, Space, Wave};
+use crate::stack::Frame;
+use crate::target::{Register, Space, Storage, Wave};
 use crate::value::{Missing, Piece, Record, Type, TypeKind, Value};
 
 pub(super) const HIP_BUILT_INS: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
@@ -35,7 +36,7 @@ impl Scope<'_> {
                 let start = self.dynamic_lds().ok_or_else(|| command_error!("This dispatch has no dynamic LDS."))?;
                 Some(Value::pointer(&TypeKind::Void.into(), start))
             }
-            _ if super::is_history(name) => None,
+            _ if is_history(name) => None,
             _ if self.state.registers(wave.id)?.contains(&register) => Some(self.register(wave, frame, register)?),
             _ if matches!(register, Register::Other(_)) => None,
             _ => return Err(command_error!("This wave has no register ${name}.")),

@@ -6,8 +6,7 @@ use super::variables::declared_in;
 use crate::Result;
 use crate::error::command_error;
 use crate::source::Entry;
-use crate::stack::Storage;
-use crate::target::Address;
+use crate::target::{Address, Storage};
 use crate::value::{Missing, Type, Value};
 
 impl Scope<'_> {

@@ -2,11 +2,11 @@
 
 use super::Scope;
 use super::arithmetic::{binary, convert, promoted};
+use super::history::is_history;
 use super::syntax::{Binary, Expression, Unary};
 use crate::Result;
 use crate::error::command_error;
-use crate::stack::Storage;
-use crate::target::{Address, Space};
+use crate::target::{Address, Space, Storage};
 use crate::value::{Missing, Number, Type, TypeKind, Value, unwrap_hip_type};
 
 /// Evaluates expressions in a scope.
@@ -148,7 +148,7 @@ impl Evaluator<'_> {
             root = record;
         }
         let new = match (root, &operands[0]) {
-            (Expression::Dollar(name), _) if super::is_history(name) => {
+            (Expression::Dollar(name), _) if is_history(name) => {
                 return Err(command_error!("Left operand of assignment is not a modifiable lvalue."));
             }
             (_, Expression::Dollar(name)) if self.scope.built_in(name)?.is_none() => {

@@ -17,8 +17,8 @@ use super::Scope;
 use super::clobbered_parameters::{RegisterValue, register_value};
 use crate::source::flow::FRAME_POINTER;
 use crate::source::{Bytes, Entry, Image};
-use crate::stack::{PhysicalFrame, Storage};
-use crate::target::{Address, Space};
+use crate::stack::PhysicalFrame;
+use crate::target::{Address, Space, Storage};
 use crate::value::{Missing, Piece, Type, TypeKind, dwarf_address_space, unsigned};
 
 type Result<T> = std::result::Result<T, Missing>;

@@ -10,8 +10,7 @@ use super::variables::{declared_in, is_variable};
 use crate::Result;
 use crate::error::command_error;
 use crate::source::{Entry, Image};
-use crate::stack::Storage;
-use crate::target::{Address, Space};
+use crate::target::{Address, Space, Storage};
 use crate::value::{FloatFormat, Type, TypeKind, Value, constant};
 
 impl<'a> Scope<'a> {

@@ -7,8 +7,7 @@ use super::location::Locator;
 use crate::Result;
 use crate::error::command_error;
 use crate::source::{Bytes, Entry, Image};
-use crate::stack::Storage;
-use crate::target::{Address, Space};
+use crate::target::{Address, Space, Storage};
 use crate::value::{Missing, Piece, Type, TypeKind, Value, constant};
 
 pub(super) fn is_variable(entry: &Entry) -> bool {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::watchpoints::Watchpoint;
-use super::{Session, ThreadId};
+use super::{Location, Session, ThreadId};
 use crate::error::command_error;
-use crate::source::{Linespec, Program, SourceLocation};
+use crate::source::Linespec;
 use crate::{Result, expression};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,78 +15,6 @@ pub(crate) struct BreakpointId(pub(crate) u32);
 impl fmt::Display for BreakpointId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-/// A location in GPU code, as the user gave it. The code need not be loaded.
-pub(crate) enum Location {
-    Source(Linespec),
-    /// `*FUNCTION+BYTES`: an offset from a function's first instruction.
-    Offset(String, u64),
-    Address(u64),
-}
-
-impl Location {
-    pub(crate) fn resolve(&self, program: &Program) -> Result<Vec<u64>> {
-        let mut addresses = match self {
-            Self::Source(spec) => program.resolve(spec)?,
-            Self::Offset(function, offset) => {
-                let stops = program.resolve(&Linespec::Function(function.clone()))?.into_iter();
-                let symbols = stops
-                    .filter_map(|stop| program.function_symbol_at(stop))
-                    .filter(|it| it.name.contains(function.as_str()));
-                symbols.map(|symbol| symbol.range.start.wrapping_add(*offset)).collect()
-            }
-            Self::Address(address) => vec![*address],
-        };
-        addresses.retain(|&address| program.image_at(address).is_some());
-        addresses.dedup();
-        Ok(addresses)
-    }
-
-    /// The source location that this names at `address`, which is one of its addresses. In inlined code an address has
-    /// several.
-    pub(crate) fn source_location(&self, program: &Program, address: u64) -> SourceLocation {
-        let mut sources = program.source_locations(address);
-        sources.swap_remove(self.frame_index(&sources))
-    }
-
-    /// The index of the source location that this names, among those of one address, innermost first.
-    pub(super) fn frame_index(&self, sources: &[SourceLocation]) -> usize {
-        match self {
-            Self::Source(Linespec::Function(name) | Linespec::FunctionIn { name, .. }) => {
-                let found =
-                    sources.iter().position(|it| it.function.as_deref().is_some_and(|it| function_matches(it, name)));
-                found.unwrap_or(sources.len() - 1)
-            }
-            Self::Source(Linespec::Line { file, line }) => {
-                let lines =
-                    sources.iter().enumerate().filter_map(|(index, source)| Some((index, source.line.as_ref()?)));
-                let later = lines.filter(|(_, it)| crate::source::is_file_named(&it.path, file) && it.number >= *line);
-                later.min_by_key(|(_, it)| it.number).map_or(0, |(index, _)| index)
-            }
-            Self::Offset(..) | Self::Address(_) => 0,
-        }
-    }
-}
-
-/// Whether `function` is the one that the user means by `name`, which may leave out scopes, template arguments and
-/// parameters.
-pub(crate) fn function_matches(function: &str, name: &str) -> bool {
-    let [function, name] = [function, name].map(|it| it.split(['<', '(']).next().unwrap_or(it));
-    function.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with([':', ' ']))
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Source(Linespec::Function(name)) => f.write_str(name),
-            Self::Source(Linespec::FunctionIn { file, name }) => write!(f, "{file}:{name}"),
-            Self::Source(Linespec::Line { file, line }) => write!(f, "{file}:{line}"),
-            Self::Offset(name, 0) => write!(f, "*{name}"),
-            Self::Offset(name, offset) => write!(f, "*{name}+{offset}"),
-            Self::Address(address) => write!(f, "*{address:#x}"),
-        }
     }
 }
 
@@ -183,7 +111,7 @@ impl Session {
     /// Adds a breakpoint. If its location matches no loaded code, it is pending.
     pub(crate) fn add_breakpoint(&mut self, location: Location, condition: Option<&str>) -> Result<BreakpointId> {
         condition.into_iter().try_for_each(expression::check)?;
-        let addresses = location.resolve(&self.program)?;
+        let addresses = location.resolve(&self.program);
         let has_matched = !addresses.is_empty();
         let added = self.breakpoints.add(BreakpointKind::Code { location, addresses });
         (added.condition, added.has_matched) = (condition.map(String::from), has_matched);
@@ -213,17 +141,13 @@ impl Session {
         Ok(())
     }
 
+    /// Finds the addresses of all breakpoints again, after code has been loaded or unloaded.
     pub(super) fn resolve_breakpoints(&mut self) {
-        let mut problems = Vec::new();
         for breakpoint in self.breakpoints.all.values_mut() {
             let BreakpointKind::Code { location, addresses } = &mut breakpoint.kind else { continue };
-            *addresses = location.resolve(&self.program).unwrap_or_else(|error| {
-                problems.push(format!("breakpoint {} ({location}) stays pending: {error}", breakpoint.id));
-                Vec::new()
-            });
+            *addresses = location.resolve(&self.program);
             breakpoint.has_matched |= !addresses.is_empty();
         }
-        problems.iter().for_each(|problem| self.warn(problem));
     }
 
     /// Warns of breakpoints that never matched any code. A mistyped name or a host function would otherwise go

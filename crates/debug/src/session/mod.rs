@@ -7,6 +7,8 @@
 mod breakpoints;
 mod crash;
 mod focus;
+mod inspect;
+mod location;
 mod resume;
 mod run_state;
 mod stepping;
@@ -21,8 +23,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use breakpoints::{Breakpoint, BreakpointId, BreakpointKind, Location, function_matches};
+pub(crate) use breakpoints::{Breakpoint, BreakpointId, BreakpointKind};
 pub(crate) use focus::Focus;
+pub(crate) use location::{Location, function_matches};
 pub(crate) use stepping::StepMode;
 pub(crate) use stop_reason::StopReason;
 pub(crate) use threads::{ThreadId, ThreadKind};
@@ -33,7 +36,9 @@ use self::threads::Threads;
 use crate::error::command_error;
 use crate::expression::History;
 use crate::source::Program;
-use crate::target::{self, KernelRun, Process, Target, Tid};
+use crate::target::dbgapi::{self, Process};
+use crate::target::emulator::KernelRun;
+use crate::target::{Object, Target, Tid};
 use crate::{Error, Result};
 
 type MakeCommand = dyn Fn(Option<&str>) -> Command;
@@ -205,7 +210,7 @@ impl Session {
         Ok(())
     }
 
-    fn use_objects(&mut self, objects: Vec<target::Object>) {
+    fn use_objects(&mut self, objects: Vec<Object>) {
         self.program.update(objects).iter().for_each(|warning| self.warn(warning));
         self.resolve_breakpoints();
     }
@@ -215,7 +220,7 @@ impl Session {
     }
 
     fn forward_log(&mut self) {
-        target::take_log().iter().for_each(|message| (self.notify)(message));
+        dbgapi::take_log().iter().for_each(|message| (self.notify)(message));
     }
 }
 

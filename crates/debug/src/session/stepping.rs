@@ -156,7 +156,7 @@ impl Session {
     /// Runs the selected wave to a location, or until its function returns.
     pub(crate) fn advance(&mut self, location: &Location) -> Result<StopReason> {
         let (at, wave) = self.begin_step()?;
-        let mut step_targets = location.resolve(&self.program)?;
+        let mut step_targets = location.resolve(&self.program);
         if step_targets.is_empty() {
             return Err(command_error!("No loaded GPU code is at {location}."));
         }

@@ -7,7 +7,6 @@ use std::rc::Rc;
 use wavetap_object::demangle;
 
 use super::{Entry, Image, Program};
-use crate::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Linespec {
@@ -65,14 +64,14 @@ thread_local! {
 
 impl Program {
     /// The sorted addresses at which a breakpoint on `spec` goes. Empty if no loaded code matches.
-    pub(crate) fn resolve(&self, spec: &Linespec) -> Result<Vec<u64>> {
+    pub(crate) fn resolve(&self, spec: &Linespec) -> Vec<u64> {
         let found: Vec<_> = self.images().map(|image| Matches::of(image, spec)).collect();
         let nearest_line = found.iter().filter_map(|matches| matches.line).min();
         let nearest = found.iter().filter(|matches| matches.line == nearest_line);
         let mut addresses: Vec<u64> = nearest.flat_map(|matches| &matches.addresses).copied().collect();
         addresses.sort_unstable();
         addresses.dedup();
-        Ok(addresses)
+        addresses
     }
 
     /// The start address and the DWARF entry of each function with this name. Inlined copies are left out.

@@ -135,6 +135,16 @@ impl Program {
         self.images().find_map(|image| image.symbol_at(address))
     }
 
+    /// The text that follows a global address when it is printed, as in ` <table+8>`. Empty if no symbol contains it.
+    pub(crate) fn symbol_suffix(&self, address: u64) -> String {
+        match self.symbol_at(address) {
+            Some(symbol) if symbol.range.start == address => format!(" <{}>", symbol.name),
+            Some(symbol) => format!(" <{}+{}>", symbol.name, address - symbol.range.start),
+            None => String::new(),
+        }
+    }
+
+    /// The sorted names of all functions, for completion and suggestions.
     pub(crate) fn function_names(&self) -> Vec<String> {
         let described = self.images().filter_map(Image::index).flat_map(|index| &index.functions);
         let symbols = self.images().flat_map(Image::functions).map(|function| function.symbol().name);

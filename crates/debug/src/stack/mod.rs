@@ -4,7 +4,7 @@ mod physical_frame;
 
 use std::rc::Rc;
 
-pub(crate) use physical_frame::{PhysicalFrame, Storage};
+pub(crate) use physical_frame::PhysicalFrame;
 
 use crate::source::{Entry, Line, Program};
 use crate::target::{State, Wave};

@@ -5,22 +5,22 @@
 //! which waves run when.
 
 mod address;
-mod dbgapi;
-mod emulator;
+pub(crate) mod dbgapi;
+pub(crate) mod emulator;
 mod entities;
 mod event;
 mod host;
 mod register;
+mod storage;
 
 use std::ops::Range;
 use std::time::Duration;
 
 pub(crate) use address::{Address, Lane, Space};
-pub(crate) use dbgapi::{Process, take_log};
-pub use emulator::KernelRun;
 pub(crate) use entities::{Agent, Dispatch, HostLibrary, HostThread, Object, Queue, Tid, Wave, WaveId};
 pub(crate) use event::{Event, Exit, Signal, Stop};
 pub(crate) use register::Register;
+pub(crate) use storage::Storage;
 
 use crate::Result;
 use crate::error::command_error;

@@ -35,8 +35,8 @@ fn damaged_debug_information_causes_no_panic() {
             }
             fixture.program = Program::default();
             fixture.program.update(vec![crate::target::Object { bytes: Ok(bytes.into()), ..loaded.clone() }]);
-            fixture.program.resolve(&Linespec::Function("stop".into())).unwrap();
-            fixture.program.resolve(&Linespec::Line { file: "values.hip".into(), line: 60 }).unwrap();
+            fixture.program.resolve(&Linespec::Function("stop".into()));
+            fixture.program.resolve(&Linespec::Line { file: "values.hip".into(), line: 60 });
             for frame in
                 backtrace(&fixture.program, &*fixture.target, &fixture.wave, fixture.wave.pc, usize::MAX).frames
             {

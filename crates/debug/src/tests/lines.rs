@@ -50,7 +50,7 @@ fn breakpoints_go_to_every_copy_past_its_prologue() {
             let source = program.source_location(address);
             format!("{}:{}", source.function.unwrap(), source.line.unwrap().number)
         };
-        let mut sources: Vec<_> = program.resolve(&spec).unwrap().into_iter().map(source).collect();
+        let mut sources: Vec<_> = program.resolve(&spec).into_iter().map(source).collect();
         sources.sort();
         sources.join(" ")
     };
@@ -120,7 +120,7 @@ fn unoptimised_code_runs_its_lines_in_order_although_clang_hoists_constants() {
     for (gpu, compiler) in [(GPUS[0], "clang-22"), (GPUS[2], "clang-22"), (GPUS[0], "clang-19")] {
         let code = build("hoisted.hip", SOURCE, gpu, "-O0").compiler(compiler);
         let (mut fixture, mut lines) = (Fixture::start(&code.bytes(), "kernel", 1, &["out:-:i32x1"]), Vec::new());
-        let stops = fixture.program.resolve(&Linespec::Line { file: "hoisted.hip".into(), line: 11 }).unwrap();
+        let stops = fixture.program.resolve(&Linespec::Line { file: "hoisted.hip".into(), line: 11 });
         while fixture.step() {
             lines.push(fixture.frames().last().unwrap().line.as_ref().unwrap().number);
             assert!(!stops.contains(&fixture.wave.pc) || lines.contains(&10), "{}", code.path().display());

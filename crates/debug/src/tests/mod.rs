@@ -3,6 +3,7 @@
 mod backtraces;
 mod bad_input;
 mod expressions;
+mod layers;
 mod lines;
 mod modules;
 mod variables;
@@ -66,7 +67,7 @@ impl Fixture {
     }
 
     fn run_to(&mut self, function: &str) {
-        let addresses = self.program.resolve(&Linespec::Function(function.into())).unwrap();
+        let addresses = self.program.resolve(&Linespec::Function(function.into()));
         self.wave = run_to(&mut *self.target, &addresses);
     }
 

@@ -24,7 +24,7 @@ fn each_module_is_searched_once_for_each_breakpoint() {
         loaded.push(Object { base: (1 << 40) - ((count as u64) << 20), ..first.clone() });
         assert_eq!(program.update(loaded.clone()), [""; 0]);
         for spec in &specs {
-            let addresses = program.resolve(spec).unwrap();
+            let addresses = program.resolve(spec);
             let bases = addresses.iter().rev().map(|&address| program.image_at(address).unwrap().base());
             assert!(bases.eq(loaded.iter().map(|object| object.base)), "{spec:?} in {count} modules");
         }
@@ -37,7 +37,7 @@ fn a_line_breakpoint_follows_the_nearest_line_as_modules_come_and_go() {
     let (far, near, mut program) = (module(9, 1 << 20), module(5, 2 << 20), Program::default());
     for (loaded, line) in [(vec![far.clone()], 9), (vec![far.clone(), near], 5), (vec![far], 9)] {
         program.update(loaded);
-        let addresses = program.resolve(&Linespec::Line { file: "k.c".into(), line: 3 }).unwrap();
+        let addresses = program.resolve(&Linespec::Line { file: "k.c".into(), line: 3 });
         let lines: Vec<_> =
             addresses.iter().map(|&address| program.source_location(address).line.unwrap().number).collect();
         assert_eq!(lines, [line]);

@@ -236,7 +236,7 @@ fn a_return_value_is_read_from_the_registers_of_its_lane() {
     for level in ["-O0", "-O2"] {
         let mut fixture = Fixture::start(&build("results.c", &source, GPUS[2], level).bytes(), "kernel", 2, &[]);
         for (index, (_, _, expected)) in cases.iter().enumerate() {
-            assert_eq!(fixture.program.resolve(&Linespec::Function(format!("f{index}"))).unwrap().len(), 1);
+            assert_eq!(fixture.program.resolve(&Linespec::Function(format!("f{index}"))).len(), 1);
             fixture.run_to(&format!("f{index}"));
             let [callee, caller] = &fixture.frames()[..] else { panic!("one call") };
             fixture.wave = super::run_to(&mut *fixture.target, &[caller.pc]);

@@ -16,8 +16,7 @@ pub(crate) use print::{Printer, unwrap_hip_type};
 pub(crate) use types::{IntegerStyle, Member, Record, Type, TypeKind};
 
 use crate::error::command_error;
-use crate::stack::Storage;
-use crate::target::{Address, Lane, Space, State, WaveId};
+use crate::target::{Address, Lane, Space, State, Storage, WaveId};
 use crate::{Error, Result};
 
 /// The size limit of a value. It is like GDB's `max-value-size`, but large enough for all of LDS.

@@ -99,11 +99,9 @@ impl Printer<'_> {
 
     /// An address with its symbol, as in `0x1008 <table+8>`.
     fn symbolic(&self, address: Address) -> String {
-        let is_global = matches!(address.space, Space::Global | Space::Generic);
-        match is_global.then(|| self.program.symbol_at(address.offset)).flatten() {
-            Some(symbol) if symbol.range.start == address.offset => format!("{address} <{}>", symbol.name),
-            Some(symbol) => format!("{address} <{}+{}>", symbol.name, address.offset - symbol.range.start),
-            None => address.to_string(),
+        match address.space {
+            Space::Global | Space::Generic => format!("{address}{}", self.program.symbol_suffix(address.offset)),
+            Space::Local | Space::Private => address.to_string(),
         }
     }
 

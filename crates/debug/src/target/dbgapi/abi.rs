@@ -32,7 +32,7 @@ impl Status {
 
 macro_rules! handles {
     ($($name:ident)*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(transparent)]
         pub(super) struct $name(pub(super) u64);
     )*};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use wavetap_isa::Chip;
 use wavetap_object::{Input, Process};
 
-use super::abi::{self, ArchitectureId};
+use super::abi::{self, ArchitectureId, ObjectId};
 use super::gpus::Gpus;
 use super::library::take_allocation;
 use crate::Result;
@@ -29,7 +29,7 @@ struct Segment {
 pub(super) struct Code {
     process: Process,
     /// The objects by amd-dbgapi's ID, which increases in load order.
-    objects: BTreeMap<u64, Object>,
+    objects: BTreeMap<ObjectId, Object>,
     /// The executable segments of all objects, by start address.
     segments: BTreeMap<u64, Segment>,
     breakpoints: RefCell<BTreeMap<u64, Patch>>,
@@ -84,7 +84,7 @@ impl Code {
         Ok(self.process.open_loaded(uri, base).or_else(guess)?.bytes().into())
     }
 
-    fn add(&mut self, id: u64, uri: String, base: u64) {
+    fn add(&mut self, id: ObjectId, uri: String, base: u64) {
         let object = Object { bytes: self.read(&uri, base).map_err(|error| error.to_string()), uri, base };
         if let Some((chip, ranges)) = object.code() {
             self.segments.extend(ranges.into_iter().map(|range| (range.start, Segment { end: range.end, chip })));
@@ -93,7 +93,7 @@ impl Code {
     }
 
     /// Forgets the objects that are not in `loaded`, which is sorted, and the breakpoints in them.
-    fn forget_unloaded(&mut self, loaded: &[u64]) {
+    fn forget_unloaded(&mut self, loaded: &[ObjectId]) {
         for (_, object) in self.objects.extract_if(.., |id, _| loaded.binary_search(id).is_err()) {
             for range in object.code().into_iter().flat_map(|(_, ranges)| ranges) {
                 self.segments.remove(&range.start);
@@ -113,13 +113,12 @@ impl Code {
 impl Gpus {
     /// Lists the loaded code objects. This is called after every load, so it reads only the new ones.
     pub(super) fn objects(&mut self) -> Result<Vec<Object>> {
-        let mut ids = self.library.list(self.library.functions.process_code_object_list, self.process)?;
-        ids.sort_by_key(|id| id.0);
-        self.code.forget_unloaded(&ids.iter().map(|id| id.0).collect::<Vec<_>>());
+        let ids = self.sorted_ids(self.library.functions.process_code_object_list)?;
+        self.code.forget_unloaded(&ids);
         for id in ids {
-            if !self.code.objects.contains_key(&id.0) {
+            if !self.code.objects.contains_key(&id) {
                 let uri = self.library.text(id, abi::object::URI)?;
-                self.code.add(id.0, uri, self.library.get(id, abi::object::LOAD_ADDRESS)?);
+                self.code.add(id, uri, self.library.get(id, abi::object::LOAD_ADDRESS)?);
             }
         }
         self.code.may_be_stale = false;

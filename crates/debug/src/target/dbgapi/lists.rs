@@ -4,13 +4,33 @@ use std::ptr;
 
 use wavetap_isa::{Chip, WaveSize};
 
-use super::abi::{self, AgentId, ArchitectureId, DispatchId, QueueId, Status};
+use super::abi::{self, AgentId, ArchitectureId, DispatchId, List, QueueId, Status};
 use super::gpus::Gpus;
 use super::library::{call, none_if};
 use crate::target::{Agent, Dispatch, Queue, Wave, WaveId};
 use crate::{Error, Result};
 
 impl Gpus {
+    /// The handles that one of the library's `process_*_list` functions returns, in increasing order.
+    pub(super) fn sorted_ids<H: Copy + Ord>(&self, function: List<H>) -> Result<Vec<H>> {
+        let mut ids = self.library.list(function, self.process)?;
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    fn list<H: Copy + Ord, T>(&self, function: List<H>, describe: fn(&Self, H) -> Result<T>) -> Result<Vec<T>> {
+        self.sorted_ids(function)?.into_iter().map(|id| describe(self, id)).collect()
+    }
+
+    /// For queues and dispatches, which the library must not be asked about once the runtime has shut down.
+    fn list_while_runtime_is_loaded<H: Copy + Ord, T>(
+        &self,
+        function: List<H>,
+        describe: fn(&Self, H) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.is_runtime_unloaded { Ok(Vec::new()) } else { self.list(function, describe) }
+    }
+
     pub(super) fn waves(&self) -> Result<Vec<Wave>> {
         let mut waves = self.waves.stopped().map(|id| self.wave(id)).collect::<Result<Vec<_>>>()?;
         waves.sort_by_key(|wave| (wave.dispatch, wave.position.map(|([x, y, z], index)| [z, y, x, index])));
@@ -51,74 +71,65 @@ impl Gpus {
     }
 
     pub(super) fn agents(&self) -> Result<Vec<Agent>> {
+        self.list(self.library.functions.process_agent_list, Self::agent)
+    }
+
+    fn agent(&self, id: AgentId) -> Result<Agent> {
         let library = &self.library;
-        let agent = |id: AgentId| {
-            let units = library.get(id, abi::agent::EXECUTION_UNITS)? as u64;
-            let (domain, slot) = (library.get(id, abi::agent::PCI_DOMAIN)?, library.get(id, abi::agent::PCI_SLOT)?);
-            Ok(Agent {
-                id: id.0,
-                name: library.text(id, abi::agent::NAME)?,
-                chip: self.architecture_of(id)?.map(|(_, chip)| chip),
-                capacity: Some((units, units * library.get(id, abi::agent::WAVES_PER_UNIT)? as u64)),
-                location: Some(format!("{domain:04x}:{:02x}:{:02x}.{}", slot >> 8, slot >> 3 & 0x1f, slot & 7)),
-            })
-        };
-        let mut ids = library.list(library.functions.process_agent_list, self.process)?;
-        ids.sort_by_key(|id| id.0);
-        ids.into_iter().map(agent).collect()
+        let units = library.get(id, abi::agent::EXECUTION_UNITS)? as u64;
+        let (domain, slot) = (library.get(id, abi::agent::PCI_DOMAIN)?, library.get(id, abi::agent::PCI_SLOT)?);
+        Ok(Agent {
+            id: id.0,
+            name: library.text(id, abi::agent::NAME)?,
+            chip: self.architecture_of(id)?.map(|(_, chip)| chip),
+            capacity: Some((units, units * library.get(id, abi::agent::WAVES_PER_UNIT)? as u64)),
+            location: Some(format!("{domain:04x}:{:02x}:{:02x}.{}", slot >> 8, slot >> 3 & 0x1f, slot & 7)),
+        })
     }
 
     pub(super) fn queues(&self) -> Result<Vec<Queue>> {
-        if self.is_runtime_unloaded {
-            return Ok(Vec::new());
-        }
+        self.list_while_runtime_is_loaded(self.library.functions.process_queue_list, Self::queue)
+    }
+
+    fn queue(&self, id: QueueId) -> Result<Queue> {
         let library = &self.library;
-        let queue = |id: QueueId| {
-            let (mut read, mut write) = (0, 0);
-            // SAFETY: the pointer for the packets may be null, and the library then returns only the indices.
-            let counted =
-                unsafe { call!(library, queue_packet_list(id, &mut read, &mut write, &mut 0, ptr::null_mut())) };
-            let start = library.get(id, abi::queue::ADDRESS)?;
-            Ok(Queue {
-                id: id.0,
-                agent: library.get(id, abi::queue::AGENT)?.0,
-                kind: match library.get(id, abi::queue::KIND)? {
-                    1 => "HSA",
-                    257 => "PM4",
-                    513 => "DMA",
-                    514 => "XGMI",
-                    _ => "Unknown",
-                },
-                packets: none_if(Status::NOT_SUPPORTED, counted)?.map(|()| read..write),
-                ring: Some(start..start + library.get(id, abi::queue::SIZE)?),
-            })
-        };
-        let mut ids = library.list(library.functions.process_queue_list, self.process)?;
-        ids.sort_by_key(|id| id.0);
-        ids.into_iter().map(queue).collect()
+        let (mut read, mut write) = (0, 0);
+        // SAFETY: the pointer for the packets may be null, and the library then returns only the indices.
+        let counted = unsafe { call!(library, queue_packet_list(id, &mut read, &mut write, &mut 0, ptr::null_mut())) };
+        let start = library.get(id, abi::queue::ADDRESS)?;
+        Ok(Queue {
+            id: id.0,
+            agent: library.get(id, abi::queue::AGENT)?.0,
+            // The values are those of `amd_dbgapi_os_queue_type_t`.
+            kind: match library.get(id, abi::queue::KIND)? {
+                1 => "HSA",
+                257 => "PM4",
+                513 => "DMA",
+                514 => "XGMI",
+                _ => "Unknown",
+            },
+            packets: none_if(Status::NOT_SUPPORTED, counted)?.map(|()| read..write),
+            ring: Some(start..start + library.get(id, abi::queue::SIZE)?),
+        })
     }
 
     pub(super) fn dispatches(&self) -> Result<Vec<Dispatch>> {
-        if self.is_runtime_unloaded {
-            return Ok(Vec::new());
-        }
+        self.list_while_runtime_is_loaded(self.library.functions.process_dispatch_list, Self::dispatch)
+    }
+
+    fn dispatch(&self, id: DispatchId) -> Result<Dispatch> {
         let library = &self.library;
-        let dispatch = |id: DispatchId| {
-            Ok(Dispatch {
-                id: id.0,
-                agent: library.get(id, abi::dispatch::AGENT)?.0,
-                queue: library.get(id, abi::dispatch::QUEUE)?.0,
-                packet: library.get(id, abi::dispatch::PACKET)?,
-                grid: library.get(id, abi::dispatch::GRID)?,
-                block: library.get(id, abi::dispatch::BLOCK)?.map(u32::from),
-                entry: library.get(id, abi::dispatch::ENTRY)?,
-                kernarg: library.get(id, abi::dispatch::KERNARG)?,
-                lds_size: library.get(id, abi::dispatch::LDS_SIZE)?,
-                scratch_size: library.get(id, abi::dispatch::SCRATCH_SIZE)?,
-            })
-        };
-        let mut ids = library.list(library.functions.process_dispatch_list, self.process)?;
-        ids.sort_by_key(|id| id.0);
-        ids.into_iter().map(dispatch).collect()
+        Ok(Dispatch {
+            id: id.0,
+            agent: library.get(id, abi::dispatch::AGENT)?.0,
+            queue: library.get(id, abi::dispatch::QUEUE)?.0,
+            packet: library.get(id, abi::dispatch::PACKET)?,
+            grid: library.get(id, abi::dispatch::GRID)?,
+            block: library.get(id, abi::dispatch::BLOCK)?.map(u32::from),
+            entry: library.get(id, abi::dispatch::ENTRY)?,
+            kernarg: library.get(id, abi::dispatch::KERNARG)?,
+            lds_size: library.get(id, abi::dispatch::LDS_SIZE)?,
+            scratch_size: library.get(id, abi::dispatch::SCRATCH_SIZE)?,
+        })
     }
 }

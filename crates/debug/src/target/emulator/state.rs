@@ -1,7 +1,7 @@
 //! Reads and writes registers and memory on the emulator. Registers have the names and the order that amd-dbgapi uses.
 
 use wavetap_emu::debug::Register as Scalar;
-use wavetap_emu::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, Wave};
+use wavetap_emu::{Memory, Wave};
 use wavetap_isa::{Chip, Generation};
 
 use super::Emulator;
@@ -130,12 +130,8 @@ impl Buffer<'_> {
 
 impl Emulator {
     fn transfer(&self, address: Address, lane: Option<Lane>, mut buffer: Buffer) -> Result<()> {
-        let (aperture, within) = (address.offset & !0xffff_ffff, address.offset & 0xffff_ffff);
-        let (space, start) = match address.space {
-            Space::Generic if aperture == SHARED_APERTURE && lane.is_some() => (Space::Local, within),
-            Space::Generic if aperture == PRIVATE_APERTURE && lane.is_some() => (Space::Private, within),
-            space => (space, address.offset),
-        };
+        // The apertures of LDS and private memory exist only for a lane.
+        let Address { space, offset: start } = if lane.is_some() { address.specific() } else { address };
         let mut gpu = self.gpu.borrow_mut();
         let copied = match (space, lane) {
             (Space::Global | Space::Generic, _) => {

@@ -1,3 +1,5 @@
+//! Drives the emulator through the [`Target`] interface, with no session above it.
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

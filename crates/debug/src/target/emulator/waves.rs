@@ -23,9 +23,6 @@ const ARITHMETIC: [(u8, &str); 7] = [
     (5, "inexact result"),
 ];
 
-/// The signals that stand for an exception.
-const EXCEPTIONS: [Signal; 6] = [Signal::ABRT, Signal::TRAP, Signal::FPE, Signal::ILL, Signal::SEGV, Signal::BUS];
-
 /// The trap ID that `abort` and a failed `assert` use.
 const ASSERT_TRAP: u8 = 2;
 
@@ -83,7 +80,7 @@ impl Interpreter<'_> {
 impl Emulator {
     pub(super) fn resume(&mut self, id: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
         if let Some(signal) = signal {
-            if !EXCEPTIONS.contains(&signal) {
+            if !Signal::WAVE_EXCEPTIONS.contains(&signal) {
                 return Err(command_error!("A wave cannot be given {}.", signal.name()));
             }
             // The runtime aborts the process on any exception that is delivered to it, so do the same.
