@@ -29,7 +29,7 @@ pub(super) fn format_and_rest(text: &str) -> Result<(Format, &str)> {
         [] | ['s'] => Ok((Format::Natural, rest)),
         [letter] => Ok((Format::from_letter(letter).ok_or_else(|| undefined_format(letter))?, rest)),
         _ => Err(command_error!(
-            "Counts and sizes are for `x`. Here the format is one letter: x, d, u, o, t, z, a, c or f."
+            "Only `x` takes a count or a size. Give one format letter: x, d, u, o, t, z, a, c or f."
         )),
     }
 }

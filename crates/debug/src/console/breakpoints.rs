@@ -126,7 +126,7 @@ impl Interpreter<'_> {
         if line == "end" {
             self.state.recording = None;
         } else if line != "silent" && commands::find(line)?.0.name == "commands" {
-            return Err(command_error!("A breakpoint's commands cannot hold a `commands`."));
+            return Err(command_error!("`commands` cannot be used inside another `commands` block."));
         }
         for &id in self.state.recording.iter().flatten() {
             self.state.breakpoint_commands.entry(id).or_default().push(line.into());

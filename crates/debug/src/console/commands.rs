@@ -7,6 +7,7 @@ use crate::error::command_error;
 use crate::session::StepMode;
 use crate::target::WatchKind;
 
+/// The groups in which `help` lists the commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     Running,
@@ -35,6 +36,7 @@ pub(super) enum ArgumentKind {
     Command,
 }
 
+/// One entry of the table of commands.
 pub(super) struct Command {
     /// One word, or `info` and another.
     pub(super) name: &'static str,
@@ -48,8 +50,13 @@ pub(super) struct Command {
     pub(super) run: fn(&mut Interpreter, &str) -> Result<()>,
 }
 
+/// Builds the table. Each entry has a name, its aliases in brackets, the usage, the [`ArgumentKind`], the [`Repeat`],
+/// the handler and the summary.
 macro_rules! commands {
-    ($($class:ident { $($name:literal [$($alias:literal),*] $usage:literal $argument_kind:ident $repeat:ident $run:expr, $summary:literal;)* })*) => {
+    ($($class:ident { $(
+        $name:literal [$($alias:literal),*] $usage:literal $argument_kind:ident $repeat:ident $run:expr,
+        $summary:literal;
+    )* })*) => {
         &[$($(Command {
             name: $name,
             aliases: &[$($alias),*],
@@ -66,71 +73,71 @@ macro_rules! commands {
 pub(super) const ALL: &[Command] = commands! {
     Running {
         "run" ["r"] "[ARGUMENTS]" Other Never |it, text| it.run(text),
-            "Start the program afresh. A shell expands the arguments, so < and > work";
+            "Start the program from the beginning. A shell expands the arguments, so < and > work";
         "continue" ["c", "cont", "fg"] "[N]" Other Same |it, text| it.continue_(text),
-            "Let everything run. With N, pass the current breakpoint N-1 times";
+            "Resume all threads and waves. With N, ignore the current breakpoint N-1 times";
         "step" ["s"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(StepMode::Into)),
-            "Go to the next line that the selected lane runs, into calls";
+            "Step to the next line that the selected lane runs, entering called functions";
         "next" ["n"] "[N]" Other Same |it, text| it.step(text, |session| session.step_line(StepMode::Over)),
-            "Go to the next line that the selected lane runs, over calls";
+            "Step to the next line that the selected lane runs, without entering called functions";
         "stepi" ["si"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(StepMode::Into)),
             "Execute one instruction of the selected wave";
         "nexti" ["ni"] "[N]" Other Same |it, text| it.step(text, |session| session.step_instruction(StepMode::Over)),
-            "Execute one instruction, or a whole call";
+            "Like `stepi`, but run a called function until it returns";
         "finish" ["fin"] "" Other Same |it, text| it.finish(text),
-            "Run until the selected frame returns, and print its result";
+            "Run until the selected frame returns, and print its return value";
         "advance" [] "LOCATION" Location Never |it, text| it.advance(text),
-            "Run the selected wave to a location, or out of its function";
+            "Run the selected wave until it reaches a location or its function returns";
         "until" ["u"] "[LOCATION]" Location Same |it, text| it.until(text),
-            "Like `next`, but out of a loop. With a location, like `advance`";
+            "Like `next`, but run a loop to its end. With a location, the same as `advance`";
         "signal" [] "SIGNAL" Other Never |it, text| it.signal(text),
-            "Continue, and give the selected thread a signal; 0 takes back the one that stopped it";
+            "Resume, and deliver a signal to the selected thread; 0 discards the one that stopped it";
         "kill" ["k"] "" Other Never |it, text| it.kill(text),
-            "End the program";
+            "Kill the program";
         "detach" [] "" Other Never |it, text| it.detach(text),
-            "Leave the program running, with no breakpoint in it";
+            "Remove all breakpoints, and let the program run without the debugger";
         "quit" ["q", "exit"] "[STATUS]" Other Never |it, text| it.quit(text),
-            "Leave the debugger. A program that it started is ended, and one that it attached to runs on";
+            "Exit the debugger. A program that it started is killed, and any other keeps running";
     }
     Breakpoints {
         "break" ["b"] "[LOCATION] [thread N] [if CONDITION]" Location Never |it, text| it.add_breakpoint(text, false),
-            "Stop waves at a place. With a condition, only where it holds in some active lane";
+            "Set a breakpoint. With a condition, a wave stops only if it is true in an active lane";
         "tbreak" ["tb"] "[LOCATION] [thread N] [if CONDITION]" Location Never |it, text| it.add_breakpoint(text, true),
-            "Stop the first wave that reaches a place, and no other";
+            "Set a temporary breakpoint, which is deleted when the first wave hits it";
         "watch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Write),
-            "Stop the wave that changes this memory: global, LDS or private";
+            "Stop when a wave changes a value in global memory, LDS or private memory";
         "rwatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Read),
-            "Stop the wave that reads this global memory";
+            "Stop when a wave reads a value in global memory";
         "awatch" [] "EXPRESSION [if CONDITION]" Expression Never |it, text| it.watch(text, WatchKind::Access),
-            "Stop the wave that reads or writes this global memory";
+            "Stop when a wave reads or writes a value in global memory";
         "delete" ["d", "del"] "[NUMBERS]" Other Never |it, text| it.delete(text),
-            "Delete some breakpoints and watchpoints, or all";
+            "Delete the given breakpoints and watchpoints, or all of them";
         "clear" [] "[LOCATION]" Location Never |it, text| it.clear(text),
-            "Delete the breakpoints at a place";
+            "Delete the breakpoints at a location";
         "disable" ["dis", "disa"] "[NUMBERS]" Other Never |it, text| it.enable(text, false),
-            "Turn breakpoints off";
+            "Disable the given breakpoints, or all of them";
         "enable" ["en"] "[NUMBERS]" Other Never |it, text| it.enable(text, true),
-            "Turn breakpoints on again";
+            "Enable the given breakpoints, or all of them";
         "condition" [] "N [CONDITION]" Expression Never |it, text| it.condition(text),
             "Change or remove a breakpoint's condition";
         "ignore" [] "N COUNT" Other Never |it, text| it.ignore(text),
-            "Let the next COUNT waves pass a breakpoint";
+            "Ignore the next hits of a breakpoint. Each wave that reaches it is one hit";
         "commands" [] "[NUMBERS]" Other Never |it, text| it.begin_recording(text),
-            "Run the lines that follow, up to `end`, at each hit. `silent` first hides the stop";
+            "Give a breakpoint commands to run, up to `end`. Start with `silent` to hide the stop";
     }
     Stack {
         "backtrace" ["bt", "where"] "[full] [N | -N]" Other Same |it, text| it.backtrace(text),
-            "List the selected wave's frames, real and inlined: all, the first N or the last N";
+            "Show the selected wave's call stack: all frames, the innermost N or the outermost N";
         "frame" ["f"] "[N]" Other Never |it, text| it.frame(text),
             "Select and show a frame";
         "up" [] "[N]" Other Same |it, text| it.move_frame(text, 1),
-            "Select the caller";
+            "Select the frame that called this one";
         "down" ["dow"] "[N]" Other Same |it, text| it.move_frame(text, -1),
             "Select the frame that this one called";
         "thread" ["t", "thr"] "[N | apply all|NUMBERS [-q] [-c] [-s] COMMAND]" Command Never |it, text| it.thread(text),
             "Select a wave or a host thread, or run a command in several";
         "lane" [] "[N | apply all|active|inactive|NUMBERS [-q] [-c] [-s] COMMAND]" Command Never |it, text| it.lane(text),
-            "Select the lane whose variables are seen, or run a command in several";
+            "Select the lane whose variables are shown, or run a command in several";
     }
     Data {
         "print" ["p", "inspect"] "[/FORMAT] [EXPRESSION]" Expression Same |it, text| it.print(text),
@@ -138,7 +145,7 @@ pub(super) const ALL: &[Command] = commands! {
         "lanes" [] "[/FORMAT] EXPRESSION" Expression Same |it, text| it.across_lanes(text),
             "Show an expression's value in every active lane";
         "output" [] "[/FORMAT] EXPRESSION" Expression Same |it, text| it.output(text),
-            "Show a value with no `$1 = ` and no newline";
+            "Like `print`, but without the `$1 = ` and the newline";
         "x" [] "[/COUNT FORMAT SIZE] [ADDRESS]" Expression WithoutArguments |it, text| it.examine(text),
             "Examine memory, as in x/8dw p, x/4xw local#0, x/2xg private#16, x/s name or x/5i $pc";
         "set" [] "var ASSIGNMENT | SETTING VALUE" Expression Never |it, text| it.set(text),
@@ -146,7 +153,7 @@ pub(super) const ALL: &[Command] = commands! {
         "whatis" [] "EXPRESSION" Expression Same |it, text| it.whatis(text),
             "Show an expression's type";
         "ptype" [] "EXPRESSION | TYPE" Expression Same |it, text| it.ptype(text),
-            "Show a type with its data members, through typedefs";
+            "Show a type's definition with its data members, resolving typedefs";
         "display" ["disp"] "[/FORMAT] [EXPRESSION]" Expression Never |it, text| it.display(text),
             "Show a value at each stop; `display/i $pc` shows the next instruction";
         "undisplay" [] "[NUMBERS]" Other Never |it, text| it.undisplay(text),
@@ -160,7 +167,7 @@ pub(super) const ALL: &[Command] = commands! {
         "info threads" ["t", "th"] "[NUMBERS]" Other Same |it, text| it.info_threads(text),
             "The host's threads and the GPUs' waves";
         "info lanes" [] "[-all | -active | -inactive] [NUMBERS]" Other Same |it, text| it.info_lanes(text),
-            "The selected wave's lanes: Active, Inactive, and with -all Unused";
+            "The selected wave's lanes: A for active, I for inactive, and with -all U for unused";
         "info locals" ["lo"] "" Other Same |it, text| it.info_locals(text),
             "The frame's variables in the selected lane";
         "info args" [] "" Other Same |it, text| it.info_args(text),
@@ -176,7 +183,7 @@ pub(super) const ALL: &[Command] = commands! {
         "info breakpoints" ["b", "watchpoints"] "[NUMBERS]" Other Same |it, text| it.info_breakpoints(text),
             "The breakpoints and watchpoints";
         "info display" [] "" Other Same |it, text| it.info_display(text),
-            "What is shown at each stop";
+            "The expressions that `display` shows at each stop";
         "info agents" [] "[NUMBERS]" Other Same |it, text| it.info_agents(text),
             "The GPUs";
         "info queues" [] "[NUMBERS]" Other Same |it, text| it.info_queues(text),
@@ -192,23 +199,23 @@ pub(super) const ALL: &[Command] = commands! {
         "source" [] "FILE" Other Never |it, text| it.source(text),
             "Run the commands in a file, up to the first that fails";
         "directory" ["dir"] "FOLDER" Other Never |it, text| it.directory(text),
-            "Look for source files there too";
+            "Add a folder to search for source files";
         "echo" [] "TEXT" Other Never |it, text| it.echo(text),
             "Print text, in which \\n is a newline";
         "shell" ["!"] "COMMAND" Other Never |it, text| it.shell(text),
-            "Run a command of the shell";
+            "Run a shell command";
     }
 };
 
 /// GDB commands that wavetap does not have, each with advice. They would otherwise be reported as typing mistakes.
 const UNSUPPORTED: [(&[&str], &str); 5] = [
     (&["start", "starti"], "wavetap debugs only GPU code: use `tbreak KERNEL` and `run`."),
-    (&["attach", "file", "target"], "Say what to debug on the command line: see `wavetap help debug`."),
-    (&["call", "jump", "return"], "wavetap calls no functions and skips no code, but `set var $pc = ADDRESS` works."),
-    (&["printf", "dprintf"], "Use `echo` and `output`, in `commands` for a breakpoint."),
+    (&["attach", "file", "target"], "Name the program or process on wavetap's command line: see `wavetap help debug`."),
+    (&["call", "jump", "return"], "wavetap cannot call functions or skip code, but `set var $pc = ADDRESS` works."),
+    (&["printf", "dprintf"], "Use `echo` and `output` instead. `commands` runs them at a breakpoint."),
     (
         &["catch", "define", "handle", "hbreak", "if", "layout", "python", "rbreak", "record", "show", "while"],
-        "It is one of GDB's that wavetap lacks. Try \"help\".",
+        "wavetap does not have this GDB command. Try \"help\".",
     ),
 ];
 

@@ -41,7 +41,7 @@ impl Interpreter<'_> {
         let at = self.selected()?;
         if self.session.thread(at.thread)?.wave().is_none() {
             let frame = self.frame_line(at)?;
-            outln!(self, "#0 {frame}\nBacktrace stopped: the host's frames are for GDB to show");
+            outln!(self, "#0 {frame}\nBacktrace stopped: wavetap does not unwind host threads; use GDB");
             return Ok(());
         }
         let trace = self.session.backtrace(at.thread, usize::MAX)?;

@@ -9,14 +9,25 @@ const CLASSES: [(Class, &str); 6] = [
     (Class::Breakpoints, "Breakpoints"),
     (Class::Stack, "Waves, lanes and frames"),
     (Class::Data, "Values, memory and code"),
-    (Class::Status, "Lists"),
+    (Class::Status, "Information"),
     (Class::Support, "Other"),
 ];
 
-const LOCATIONS: &str = "A LOCATION is FUNCTION, FILE:LINE, LINE, +LINES, *ADDRESS or *FUNCTION+BYTES.";
-const FORMATS: &str = "A FORMAT is x, d, u, o, t (binary), z, a (address), c or f.";
-const EXPRESSIONS: &str = "An EXPRESSION is C. It can use p[0]@8, threadIdx, blockIdx, registers ($v0, $s4, $exec, $pc),\n\
-    $_thread, $_lane, earlier values ($1) and variables of your own ($n).";
+const LOCATIONS: &str = "A LOCATION is FUNCTION, FILE:FUNCTION, FILE:LINE, LINE, +LINES, *ADDRESS or *FUNCTION+BYTES.";
+const EXPRESSIONS: &str = "An EXPRESSION is written in C. It can also use p[0]@8 for 8 elements, threadIdx, blockIdx,\n\
+    registers ($v0, $s4, $exec, $pc), $_thread, $_lane, earlier values ($1) and variables of your own ($n).";
+
+/// What `help COMMAND` adds for each of these words in the command's usage.
+const USAGE_NOTES: [(&str, &str); 4] = [
+    (
+        "FORMAT",
+        "A FORMAT is x (hex), z (padded hex), d (signed), u (unsigned), o (octal), t (binary), a (address),\n\
+        c (character) or f (float).",
+    ),
+    ("SIZE", "`x` also takes the formats s (string) and i (instruction). A SIZE is b, h, w or g: 1, 2, 4 or 8 bytes."),
+    ("NUMBERS", "NUMBERS is a list of numbers and ranges, such as 1 3-5."),
+    ("apply", "With apply, -q omits the headings, -c continues after an error, and -s skips errors and empty output."),
+];
 
 impl Interpreter<'_> {
     pub(super) fn help(&mut self, topic: &str) -> Result<()> {
@@ -29,7 +40,7 @@ impl Interpreter<'_> {
             outln!(self, "{title}:");
             self.summaries(class)?;
         }
-        outln!(self, "\nAny unambiguous beginning of a command will do. `help COMMAND` gives its arguments.");
+        outln!(self, "\nA command can be shortened to any unambiguous prefix. `help COMMAND` shows its arguments.");
         Ok(())
     }
 
@@ -46,8 +57,8 @@ impl Interpreter<'_> {
             let group = if command.class == Class::Status { "info " } else { "" };
             outln!(self, "Also: {group}{}", command.aliases.join(&format!(", {group}")));
         }
-        if command.usage.contains("FORMAT") {
-            outln!(self, "{FORMATS}");
+        for (_, note) in USAGE_NOTES.iter().filter(|(word, _)| command.usage.contains(word)) {
+            outln!(self, "{note}");
         }
         match command.argument_kind {
             ArgumentKind::Location => outln!(self, "{LOCATIONS}"),

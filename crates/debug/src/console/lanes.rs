@@ -13,6 +13,7 @@ const PER_ROW: usize = 8;
 const WIDEST_IN_GRID: usize = 14;
 const INACTIVE: &str = "<inactive>";
 
+/// A lane's state in the selected frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Activity {
     Active,
@@ -92,7 +93,7 @@ impl Interpreter<'_> {
         for line in lay_out(&cells.collect::<Vec<_>>()) {
             outln!(self, "{line}");
         }
-        self.session.reread(at.thread)
+        self.session.refresh_thread(at.thread)
     }
 
     /// A lane's ID with its workgroup and work-item, as in `AMDGPU Lane 1:2:1:1/5 (0,0,0)[5,0,0]`.

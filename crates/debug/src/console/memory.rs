@@ -39,7 +39,8 @@ impl ExamineOptions {
         }
         self.count = match digits {
             "" => 1,
-            _ => wavetap_object::parse_integer(digits).ok_or_else(|| command_error!("{digits} is too many."))?,
+            _ => wavetap_object::parse_integer(digits)
+                .ok_or_else(|| command_error!("The count {digits} is too large."))?,
         };
         let mut size = None;
         for letter in letters.chars() {

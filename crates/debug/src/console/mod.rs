@@ -84,8 +84,8 @@ impl ConsoleState {
 impl Console {
     /// Creates a console for `inferior`, without starting it. `notify` is called with warnings, which begin with
     /// `warning:`, and other messages, even while the inferior runs.
-    pub fn new(subject: Inferior, notify: impl FnMut(&str) + 'static) -> Self {
-        Self { session: Session::new(subject, Box::new(notify)), state: ConsoleState::default(), repeat: None }
+    pub fn new(inferior: Inferior, notify: impl FnMut(&str) + 'static) -> Self {
+        Self { session: Session::new(inferior, Box::new(notify)), state: ConsoleState::default(), repeat: None }
     }
 
     /// Attaches to a running process, and prints where it has stopped.

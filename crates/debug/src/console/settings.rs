@@ -37,8 +37,8 @@ impl Interpreter<'_> {
             _ if text.contains('=') => drop(self.evaluate(text, Format::Natural)?),
             _ => {
                 return Err(command_error!(
-                    "Undefined setting: \"{text}\". There are `args`, `confirm`, `listsize` and `amdgpu precise-memory on|off`; \
-                     `set var x = 1` assigns."
+                    "Undefined setting: \"{text}\". There are `args`, `confirm`, `listsize` and \
+                     `amdgpu precise-memory on|off`; `set var x = 1` assigns."
                 ));
             }
         }

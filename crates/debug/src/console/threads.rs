@@ -98,7 +98,7 @@ impl Interpreter<'_> {
             return Err(command_error!("Please specify a command to apply."));
         } else if is_execution_command(command) {
             return Err(command_error!(
-                "A command that moves the program cannot be applied. Select a thread, and give it there."
+                "`apply` cannot run a command that resumes or ends the program. Select a thread, and run it there."
             ));
         }
         let focus = self.session.focus();

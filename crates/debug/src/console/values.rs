@@ -62,7 +62,7 @@ impl Interpreter<'_> {
             let shown = scope.format(&value, format);
             Ok((value, shown))
         });
-        focus.map_or(Ok(()), |focus| self.session.reread(focus.thread)).and(evaluated)
+        focus.map_or(Ok(()), |focus| self.session.refresh_thread(focus.thread)).and(evaluated)
     }
 
     pub(super) fn info_locals(&mut self, text: &str) -> Result<()> {

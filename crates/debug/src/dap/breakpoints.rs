@@ -15,6 +15,7 @@ use crate::session::{BreakpointId, BreakpointKind, Focus, Location, ThreadId};
 use crate::source::Linespec;
 use crate::target::WatchKind;
 
+/// A list of breakpoints that one request replaces as a whole.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum BreakpointList {
     File(String),
@@ -36,6 +37,7 @@ pub(super) struct SetBreakpointsArguments {
     breakpoints: Vec<RequestedBreakpoint>,
 }
 
+/// One breakpoint in a request. Which fields are set depends on the kind of request.
 #[derive(Clone, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 struct RequestedBreakpoint {
@@ -77,6 +79,7 @@ struct EditorBreakpoint {
     last_reported: Json,
 }
 
+/// The breakpoints that the editor has set. Those set in the debug console are not here.
 #[derive(Default)]
 pub(super) struct Breakpoints(BTreeMap<BreakpointList, Vec<EditorBreakpoint>>);
 
@@ -226,7 +229,7 @@ impl Adapter {
             (BreakpointKind::Watch(_), _) => return json!({ "id": id.0, "verified": true }),
             (BreakpointKind::Code { location, .. }, Some(&address)) => (location, address),
             _ if self.session.can_load_code() => {
-                return unverified("pending", "No GPU code that is loaded so far is here.");
+                return unverified("pending", "No GPU code has been loaded for this location yet.");
             }
             _ => return unverified("failed", "The kernel's file has no code here. Compile it with -g."),
         };

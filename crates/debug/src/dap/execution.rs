@@ -10,6 +10,7 @@ use crate::Result;
 use crate::session::{Session, StepMode, StopReason, ThreadId};
 use crate::target::{Exit, Signal};
 
+/// How the editor has asked the inferior to run.
 #[derive(Clone)]
 pub(super) enum ResumeAction {
     Continue,
@@ -20,6 +21,7 @@ pub(super) enum ResumeAction {
     ConsoleCommand(String),
 }
 
+/// The step requests: `next`, `stepIn` and `stepOut`.
 pub(super) enum Step {
     Over,
     In,
@@ -34,9 +36,9 @@ pub(super) struct StepArguments {
 }
 
 impl Adapter {
-    pub(super) fn resume(&mut self, resume_action: ResumeAction) -> Result<()> {
+    pub(super) fn resume(&mut self, action: ResumeAction) -> Result<()> {
         self.session.target()?;
-        self.resume_action = Some(resume_action);
+        self.resume_action = Some(action);
         Ok(())
     }
 
@@ -49,12 +51,12 @@ impl Adapter {
             (self.session.program(), arguments.granularity.as_deref() == Some("instruction"));
         let has_lines = program.symbol_at(pc).is_some_and(|it| program.after_prologue(it.range.start).is_some());
         let unit = if by_instruction || !has_lines { ResumeAction::Instruction } else { ResumeAction::Line };
-        let resume_action = match step {
+        let action = match step {
             Step::Over => unit(StepMode::Over),
             Step::In => unit(StepMode::Into),
             Step::Out => ResumeAction::Finish,
         };
-        self.resume(resume_action).map(|()| Json::Null)
+        self.resume(action).map(|()| Json::Null)
     }
 
     /// Handles `pause`. The request's arrival has already interrupted the inferior, so this only sends the event.
@@ -87,11 +89,10 @@ impl Adapter {
     fn resume_and_report(
         &mut self,
         interruptible: Interruptible,
-        resume_action: impl FnOnce(&mut Session) -> Result<StopReason>,
+        resume: impl FnOnce(&mut Session) -> Result<StopReason>,
     ) {
         let flag = self.session.interrupt_flag().clone();
-        let (reason, was_interrupted) =
-            self.queue.run_interruptibly(flag, interruptible, || resume_action(&mut self.session));
+        let (reason, was_interrupted) = self.queue.run_interruptibly(flag, interruptible, || resume(&mut self.session));
         self.streams.iter().for_each(|stream| stream.flush());
         match reason {
             Ok(StopReason::Signal { signal: Signal::INT, .. }) if was_interrupted => {}

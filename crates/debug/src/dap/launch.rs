@@ -66,6 +66,7 @@ pub(super) fn capabilities() -> Json {
     })
 }
 
+/// The value of `grid` or `block` in a launch configuration.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number, an array of numbers, or a string such as \"16,16\"")]
 enum Dimensions {
@@ -153,7 +154,7 @@ impl Server<'_> {
         if let Inferior::Program(command) = inferior {
             let open = |category| {
                 let opened = Stream::open(category, self.client.clone());
-                opened.map_err(|error| command_error!("Cannot take the program's output: {error}."))
+                opened.map_err(|error| command_error!("Cannot capture the program's output: {error}."))
             };
             let (out, err) = (open("stdout")?, open("stderr")?);
             streams = vec![out.clone(), err.clone()];

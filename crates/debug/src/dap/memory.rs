@@ -17,6 +17,7 @@ const MAX_INSTRUCTIONS: u64 = 1 << 16;
 /// Instructions are made of words of this size.
 const WORD: u64 = 4;
 
+/// The arguments of `readMemory`, `writeMemory` and `disassemble`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct MemoryArguments {

@@ -66,6 +66,7 @@ pub fn serve_dap(inferior: impl Fn(&[String]) -> Result<Inferior, String>) -> io
     server.serve()
 }
 
+/// The connection to the editor, which exists before there is a session.
 struct Server<'a> {
     client: Client,
     queue: RequestQueue,
@@ -188,7 +189,7 @@ impl Adapter {
             "stepOut" => self.step(Step::Out, request.arguments()?),
             "pause" => Ok(self.pause()),
             "exceptionInfo" => {
-                self.exception.clone().ok_or_else(|| command_error!("The last stop was for no exception."))
+                self.exception.clone().ok_or_else(|| command_error!("The last stop was not caused by an exception."))
             }
 
             "threads" => self.threads(),
@@ -222,6 +223,7 @@ impl Adapter {
         Ok(Json::Null)
     }
 
+    /// Sends the queued events, after the inferior's output and the changes to breakpoints.
     fn send_events(&mut self) {
         if !self.pending_events.is_empty() {
             self.streams.iter().for_each(|stream| stream.flush());

@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 
 use super::transport::{self, Client, Request};
 
+/// An input to the session's thread.
 pub(super) enum Message {
     Request(Request),
     /// The session must end: the input was closed or broke the framing, or a signal arrived.
@@ -54,6 +55,7 @@ impl QueueState {
     }
 }
 
+/// A queue that the reader and signal threads fill, and the session's thread empties.
 #[derive(Clone, Default)]
 pub(super) struct RequestQueue(Arc<(Mutex<QueueState>, Condvar)>);
 
@@ -67,7 +69,7 @@ impl RequestQueue {
             };
             match serde_json::from_slice::<Json>(&body).and_then(serde_json::from_value) {
                 Ok(request) => self.push(Message::Request(request)),
-                Err(error) => client.log(&format!("A message that is no request was ignored: {error}.")),
+                Err(error) => client.log(&format!("Ignored a message that is not a valid request: {error}.")),
             }
         };
         self.push(Message::End(end));

@@ -62,9 +62,8 @@ impl Adapter {
             Err(error) => return Err(error),
         };
         let (total, most) = (frames.len(), arguments.levels.filter(|&levels| levels > 0).unwrap_or(usize::MAX));
-        Ok(
-            json!({ "stackFrames": frames.into_iter().skip(start).take(most).collect::<Vec<_>>(), "totalFrames": total }),
-        )
+        let frames: Vec<_> = frames.into_iter().skip(start).take(most).collect();
+        Ok(json!({ "stackFrames": frames, "totalFrames": total }))
     }
 
     fn wave_frames(&mut self, thread: ThreadId) -> Result<Vec<Json>> {

@@ -50,7 +50,8 @@ pub(super) fn read(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
         match (line.trim().split_once(':'), length) {
             (Some((name, value)), _) if name.eq_ignore_ascii_case("Content-Length") => {
                 let size = value.trim().parse().ok().filter(|&size| size <= MAX_MESSAGE);
-                length = Some(size.ok_or_else(|| invalid(format!("`{}` is no length that is taken", value.trim())))?);
+                length =
+                    Some(size.ok_or_else(|| invalid(format!("`{}` is not a valid Content-Length", value.trim())))?);
             }
             (Some((name, _)), _) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => {}
             (None, None) if line.trim().is_empty() => {}

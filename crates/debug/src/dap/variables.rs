@@ -19,6 +19,7 @@ use crate::value::{Format, Value};
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) struct Reference(usize);
 
+/// What a frame ID or a variables reference refers to.
 #[derive(Clone)]
 pub(super) enum Handle {
     Nothing,
@@ -39,6 +40,7 @@ pub(super) struct Variable {
 
 type Named = (String, Variable);
 
+/// The handles that have been given to the editor since the last stop.
 #[derive(Default)]
 pub(super) struct Handles {
     live: Vec<Handle>,
@@ -188,7 +190,7 @@ impl Adapter {
         let from = match *handle {
             Handle::Locals(at) | Handle::Registers(at) => Some(at),
             Handle::Children(from, _) => from,
-            _ => return Err(command_error!("This has no variables.")),
+            _ => return Err(command_error!("This reference has no variables.")),
         };
         let contents = self.session.with_scope(from, |scope| match handle {
             Handle::Registers(at) => {
@@ -229,9 +231,16 @@ impl Adapter {
     /// The expression for a variable in a container.
     pub(super) fn expression_of(&self, container: Reference, name: &str) -> Result<(Option<Focus>, String)> {
         let (from, contents) = self.contents(container)?;
-        let (_, found) =
-            contents.into_iter().find(|(it, _)| it == name).ok_or_else(|| command_error!("No `{name}` is here."))?;
-        Ok((from, found.expression.ok_or_else(|| command_error!("No expression names `{name}`."))?))
+        let (_, found) = contents
+            .into_iter()
+            .find(|(it, _)| it == name)
+            .ok_or_else(|| command_error!("There is no variable `{name}` in this scope."))?;
+        Ok((
+            from,
+            found.expression.ok_or_else(|| {
+                command_error!("`{name}` cannot be set or watched, because no expression refers to it.")
+            })?,
+        ))
     }
 
     fn variables_to_json(
@@ -248,12 +257,13 @@ impl Adapter {
             let describe = |(name, variable): Named| {
                 let (value, parts) = (&variable.value, scope.children(&variable.value));
                 let pointee = value.as_address().ok().filter(|_| value.is_pointer());
+                let address = pointee.or(value.memory_range().map(|(address, _)| address));
                 let mut json = json!({
                     "name": name,
                     "value": if hex { scope.format(value, Format::Hex) } else { scope.format_in_list(value) },
                     "type": value.type_name(),
                     "evaluateName": variable.expression.as_ref().filter(|_| is_selected),
-                    "memoryReference": pointee.or(value.memory_range().map(|(address, _)| address)).map(|it| it.to_string()),
+                    "memoryReference": address.map(|it| it.to_string()),
                     "indexedVariables": parts.first().filter(|(name, _)| name == "[0]").map(|_| parts.len()),
                     "variablesReference": 0,
                 });
@@ -273,7 +283,7 @@ impl Adapter {
         if let Some(value) = value {
             return self.assign(from, expression, &value, format);
         } else if context.as_deref() == Some("hover") && assigns(&expression) {
-            return Err(command_error!("An expression under the mouse may not change the program."));
+            return Err(command_error!("A hover expression may not change the program."));
         }
         let mut body = self.evaluate_to_json(from, &expression, expression.clone(), format)?;
         body["result"] = body["value"].take();
@@ -305,7 +315,7 @@ impl Adapter {
         format: Option<ValueFormat>,
     ) -> Result<Json> {
         let value = self.session.with_scope(from, |scope| scope.evaluate(text))?;
-        from.map_or(Ok(()), |at| self.session.reread(at.thread))?;
+        from.map_or(Ok(()), |at| self.session.refresh_thread(at.thread))?;
         let result = variable((Some(expression), String::new(), value));
         let mut body = self.variables_to_json(from, [result].into_iter(), format)?.remove(0);
         (body["name"], body["evaluateName"]) = Default::default();
@@ -317,6 +327,7 @@ fn variable((expression, name, value): (Option<String>, String, Value)) -> Named
     (name, Variable { expression, value })
 }
 
+/// Whether an expression contains an assignment, an increment or a decrement.
 fn assigns(expression: &str) -> bool {
     let shifts = ["++", "--", "<<=", ">>="].iter().any(|operator| expression.contains(operator));
     shifts || ["==", "!=", "<=", ">="].iter().fold(expression.to_owned(), |rest, it| rest.replace(it, "")).contains('=')

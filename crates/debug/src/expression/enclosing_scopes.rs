@@ -117,7 +117,8 @@ impl Scope<'_> {
             let class = classes.get(index)?.clone();
             let is_member = |it: &Entry| matches!(it.tag(), gimli::DW_TAG_member | gimli::DW_TAG_variable);
             if let Some(member) = class.children().find(|it| is_member(it) && is_named(it, name)) {
-                let unseen = || Missing::Error(format!("\"{name}\" is a member, and this function has no object."));
+                let unseen =
+                    || Missing::Error(format!("\"{name}\" is a non-static member, and this function has no `this`."));
                 let defined = self.global(&format!("::{}", member.qualified_name()?));
                 return defined.or_else(|| Some(constant_or_missing(&member, Type::of(&member), unseen())));
             }

@@ -43,6 +43,7 @@ impl Scope<'_> {
     }
 }
 
+/// A static variable that may be in the kernel's LDS.
 struct Candidate {
     entry: Entry,
     /// The variable's symbol. LLVM orders variables of equal size and alignment by name.
@@ -62,6 +63,7 @@ enum Region {
     Kernel,
 }
 
+/// A search through the possible layouts of one kernel's LDS.
 struct LayoutSearch {
     candidates: Vec<Candidate>,
     size: usize,
@@ -180,6 +182,7 @@ fn is_certain(variable: &Candidate, all: &[&Candidate]) -> bool {
     !is_moved && !all.iter().any(has_unordered_peer)
 }
 
+/// The ELF symbol that clang gives a static variable of `function`, or a global one.
 fn symbol(variable: &Entry, function: Option<&Entry>) -> Option<String> {
     let name = variable.name()?;
     let Some(function) = function else { return variable.text(gimli::DW_AT_linkage_name).or(Some(name)) };

@@ -10,6 +10,7 @@ use crate::{Error, Result};
 const MAX_TOKENS: usize = 256;
 const MAX_NESTING: usize = 64;
 
+/// The syntax tree of an expression.
 pub(super) enum Expression {
     Literal(Value),
     Name(String),
@@ -119,6 +120,7 @@ pub(super) struct TypeName {
     pub(super) derivations: Vec<Derivation>,
 }
 
+/// One step from a type to a derived type: a pointer to it, or an array of it.
 pub(super) enum Derivation {
     Pointer,
     Array(usize),
@@ -150,6 +152,7 @@ pub(super) fn parse(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Expres
     }
 }
 
+/// A recursive descent parser.
 struct Parser<'a> {
     tokens: Vec<(Token, &'a str)>,
     next: usize,

@@ -9,6 +9,7 @@ use crate::error::command_error;
 use crate::source::Linespec;
 use crate::{Result, expression};
 
+/// The number by which the user knows a breakpoint or a watchpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BreakpointId(pub(crate) u32);
 
@@ -27,6 +28,7 @@ pub(crate) enum BreakpointKind {
     Watch(Watchpoint),
 }
 
+/// A breakpoint or a watchpoint that the user has set.
 pub(crate) struct Breakpoint {
     pub(crate) id: BreakpointId,
     pub(crate) kind: BreakpointKind,
@@ -57,6 +59,7 @@ impl Breakpoint {
     }
 }
 
+/// The table of breakpoints and watchpoints.
 #[derive(Default)]
 pub(super) struct Breakpoints {
     pub(super) all: BTreeMap<BreakpointId, Breakpoint>,
@@ -158,7 +161,7 @@ impl Session {
                 Some((it.id, format!("{file}:{line}"), "Check the file and the line, and compile with -g."))
             }
             BreakpointKind::Code { location, .. } => {
-                Some((it.id, location.to_string(), "Check the name; host code is for GDB."))
+                Some((it.id, location.to_string(), "Check the name; for host code, use GDB."))
             }
             BreakpointKind::Watch(_) => None,
         });

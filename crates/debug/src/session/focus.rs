@@ -33,7 +33,9 @@ impl Session {
             None => "No wave is running now: set a breakpoint in a kernel, and continue.".into(),
         };
         let wave = self.thread(thread)?.wave();
-        wave.ok_or_else(|| command_error!("Thread {thread} is the host's, whose code is for GDB to debug. {advice}"))
+        wave.ok_or_else(|| {
+            command_error!("Thread {thread} is a host thread, and wavetap debugs only GPU code. {advice}")
+        })
     }
 
     /// The focus on a thread's innermost frame. The lane is the one last selected in that thread, or else the first

@@ -52,7 +52,7 @@ impl Session {
     }
 
     /// Reads a wave's PC and EXEC again. Call this after evaluating an expression, which may have assigned to them.
-    pub(crate) fn reread(&mut self, thread: ThreadId) -> Result<()> {
+    pub(crate) fn refresh_thread(&mut self, thread: ThreadId) -> Result<()> {
         let wave = self.thread(thread)?.wave().map(|wave| wave.id);
         wave.map_or(Ok(()), |wave| self.refresh_wave(wave).map(drop))
     }

@@ -55,6 +55,7 @@ pub enum Inferior {
     Kernel(Box<KernelRun>),
 }
 
+/// The debugger's state. It outlasts each run of the inferior, and the other modules here add methods to it.
 pub(crate) struct Session {
     inferior: Inferior,
     target: Option<Box<dyn Target>>,
@@ -147,7 +148,7 @@ impl Session {
             _ => self.reset_run(),
         }
         for id in std::mem::take(&mut self.breakpoints.expired) {
-            (self.notify)(&format!("[Watchpoint {id} was deleted, since what it watched ended with the last run]"));
+            (self.notify)(&format!("[Watchpoint {id} was deleted, because its memory belonged to the previous run]"));
         }
         let target = match &self.inferior {
             Inferior::Program(command) => Process::start(command(arguments)).map(|it| Box::new(it) as _),

@@ -26,6 +26,7 @@ const TICK: Duration = Duration::from_millis(50);
 const TICKS_BEFORE_HOST_RUNS: u32 = 4;
 const TICKS_BEFORE_ALL_RUN: u32 = 40;
 
+/// When a [`Step`] is complete.
 pub(super) enum StepGoal {
     Instruction,
     /// Run to one of the step's target addresses, in a frame that is at most `call_depth` calls deep.
@@ -132,6 +133,7 @@ impl Session {
         }))
     }
 
+    /// Resumes the inferior, and handles its events until one ends the wait.
     fn wait_for(&mut self, step: Option<&Step>) -> Result<WaitOutcome> {
         if let Some(outcome) = self.start_running(step)? {
             return Ok(outcome);
@@ -169,6 +171,7 @@ impl Session {
         self.run_state.last_tick = Some(Instant::now());
     }
 
+    /// Resumes the stepped wave, or everything if there is no step. Returns an outcome if there is no need to wait.
     fn start_running(&mut self, step: Option<&Step>) -> Result<Option<WaitOutcome>> {
         let Some(step @ Step { wave, .. }) = step else { return self.resume_all(None) };
         match self.run_state.pending_stops.get(&wave.id) {
@@ -218,6 +221,7 @@ impl Session {
         self.target()?.resume_host(&signals)
     }
 
+    /// Resumes one wave. It is single-stepped if `step` or a software watchpoint needs that.
     fn resume_wave(&mut self, wave: &Wave, step: Option<&Step>) -> Result<()> {
         let step = step.filter(|step| step.wave.id == wave.id);
         let is_watched = self.watchpoints().any(|(_, watch)| watch.must_step(wave));
@@ -240,6 +244,7 @@ impl Session {
         Ok(())
     }
 
+    /// Handles one event. Returns an outcome if it ends the wait, and otherwise resumes the wave that has stopped.
     fn on_event(&mut self, event: Event, step: Option<&Step>, all_run: bool) -> Result<Option<WaitOutcome>> {
         let own = |id| step.filter(|step| step.wave.id == id);
         let Event::Stopped(id, stop) = event else {

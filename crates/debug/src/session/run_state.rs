@@ -63,6 +63,7 @@ impl Session {
         Ok(reportable.map(|reportable| (wave, reportable)))
     }
 
+    /// Reports the first of `waves` whose pending stop should be reported.
     pub(super) fn report_pending_stop(
         &mut self,
         waves: impl IntoIterator<Item = WaveId>,
@@ -89,6 +90,7 @@ impl Session {
         self.report_pending_stop(waves)
     }
 
+    /// Reports that a wave has ended, and deletes the software watchpoints that were read through it.
     pub(super) fn report_wave_end(&mut self, wave: Wave) -> Result<StopReason> {
         self.focus_on_any();
         let orphans = self.watchpoints().filter(|(_, watch)| watch.owner().is_some_and(|owner| owner.id == wave.id));

@@ -198,6 +198,7 @@ impl Session {
         here.len() - here.iter().zip(&before).take_while(|(now, before)| now == before).count()
     }
 
+    /// Whether `executed`, which took a wave from `from` to `to`, was a return from a function.
     fn has_returned(&self, executed: &Inst, from: &Wave, to: &Wave) -> bool {
         let start = |wave: &Wave| self.program.source_location(wave.pc).symbol.map(|symbol| symbol.range.start);
         let through = executed.operand(Role::Src0).and_then(|operand| operand.regs()?.iter().next());
@@ -233,6 +234,7 @@ impl Session {
         self.run_to(wave, vec![address], self.call_depth(wave).saturating_sub(1))
     }
 
+    /// Runs a wave to one of `addresses`, in a frame that is at most `call_depth` calls deep.
     fn run_to(&mut self, wave: &Wave, addresses: Vec<u64>, call_depth: usize) -> Result<StepResult> {
         self.breakpoints.step_targets = addresses;
         let result = self

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::target::{Signal, Stop, WatchKind, Wave};
 use crate::value::Value;
 
+/// A wave's stop that the user should see, but that has not been reported yet.
 pub(super) enum ReportableStop {
     /// The breakpoints that were hit, and the lane that meets the condition of the first, if it has one.
     Breakpoints(Vec<BreakpointId>, Option<u32>),
@@ -43,6 +44,7 @@ impl Session {
         Ok(lanes.first().map(|&lane| ReportableStop::Breakpoints(ids, lane)))
     }
 
+    /// Checks whether a wave's stop has triggered the watchpoint `id`, or has left its frame.
     fn check_watchpoint(&mut self, id: BreakpointId, wave: &Wave, stop: &Stop) -> Result<Option<ReportableStop>> {
         let BreakpointKind::Watch(watch) = &self.breakpoint(id)?.kind else { return Ok(None) };
         if let WatchMethod::Hardware { id: inserted, .. } = watch.method {
@@ -113,6 +115,7 @@ impl Session {
         Some(lane)
     }
 
+    /// The first active lane in which a breakpoint's condition is true.
     fn first_lane_where(&self, condition: &str, breakpoint: &Breakpoint, wave: &Wave) -> Result<Option<u32>> {
         let hidden = self.inlined_frames_to_hide(breakpoint, wave);
         let frame = self.unwind(wave, hidden + 1).frames.pop();
@@ -168,7 +171,7 @@ impl Session {
         }
     }
 
-    pub(super) fn count_hit(&mut self, id: BreakpointId) -> Result<()> {
+    fn count_hit(&mut self, id: BreakpointId) -> Result<()> {
         self.change_breakpoint(id, |breakpoint| breakpoint.hits += 1)?;
         if self.breakpoint(id)?.is_temporary { self.delete_breakpoint(id) } else { Ok(()) }
     }

@@ -25,6 +25,7 @@ pub(crate) enum ThreadKind {
     Wave(Wave),
 }
 
+/// A host thread or a wave.
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
     pub(crate) kind: ThreadKind,
@@ -40,6 +41,7 @@ impl Thread {
     }
 }
 
+/// The target's ID for a thread, as opposed to the user's [`ThreadId`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum ThreadKey {
     Host(Tid),

@@ -17,6 +17,7 @@ pub(crate) struct Watchpoint {
     pub(super) method: WatchMethod,
 }
 
+/// How a watchpoint is implemented.
 pub(super) enum WatchMethod {
     /// A hardware watchpoint on global memory. `id` is set while it is inserted.
     Hardware { start: u64, size: u64, id: Option<WatchId> },
@@ -75,12 +76,12 @@ impl Session {
         let value = self.with_scope(self.focus, |scope| scope.evaluate(text))?.accessed_through(None);
         // Fail with the reason if the value is not available.
         value.bytes()?;
-        let place = value.memory_range().filter(|&(_, size)| size > 0);
-        let (address, size) = place.ok_or_else(|| command_error!("Cannot watch `{text}`, which is not in memory."))?;
+        let range = value.memory_range().filter(|&(_, size)| size > 0);
+        let (address, size) = range.ok_or_else(|| command_error!("Cannot watch `{text}`, which is not in memory."))?;
         let method = match address.space {
             Space::Global => WatchMethod::Hardware { start: address.offset, size, id: None },
             _ if trigger != WatchKind::Write => {
-                return Err(command_error!("Only reads of global memory can be watched."));
+                return Err(command_error!("`rwatch` and `awatch` work only on global memory. Use `watch`."));
             }
             space => match self.focused_wave()? {
                 (at, wave) if space == Space::Private => {
@@ -102,6 +103,7 @@ impl Session {
             .filter_map(|it| if let BreakpointKind::Watch(watch) = &it.kind { Some((it.id, watch)) } else { None })
     }
 
+    /// Inserts the enabled hardware watchpoints in the target, and removes the disabled ones.
     pub(super) fn sync_watchpoints(&mut self) -> Result<()> {
         let Some(target) = &mut self.target else { return Ok(()) };
         for breakpoint in self.breakpoints.all.values_mut() {

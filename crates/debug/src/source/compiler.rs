@@ -1,5 +1,6 @@
 //! Identifies the clang that compiled the code, because the meaning of some of its output differs between versions.
 
+/// A clang's major version, and whether it is AMD's fork.
 #[derive(Clone, Copy)]
 pub(crate) struct Compiler {
     pub(crate) version: u32,

@@ -255,7 +255,8 @@ impl Entry {
             gimli::DW_LANG_C17,
             gimli::DW_LANG_OpenCL,
         ];
-        !matches!(self.root().own_attribute(gimli::DW_AT_language), Some(AttributeValue::Language(it)) if C.contains(&it))
+        let language = self.root().own_attribute(gimli::DW_AT_language);
+        !matches!(language, Some(AttributeValue::Language(it)) if C.contains(&it))
     }
 
     /// Whether this function was optimised. clang describes a function's call sites only then.
@@ -299,7 +300,7 @@ impl Entry {
         ranges.map(|range| range.begin..range.end).filter(|range| !range.is_empty()).collect()
     }
 
-    pub(crate) fn entry_pc(&self) -> Option<u64> {
+    pub(super) fn entry_pc(&self) -> Option<u64> {
         self.ranges().iter().map(|range| range.start).min()
     }
 }

@@ -20,6 +20,7 @@ use super::linespec::{Linespec, Matches};
 use super::{Line, Symbol, hoisted_constants};
 use crate::target::Object;
 
+/// A loaded code object that can be debugged.
 pub(crate) struct Image {
     uri: String,
     base: u64,
@@ -257,6 +258,7 @@ impl Image {
         })
     }
 
+    /// The address at which the line table ends the prologue of the function that starts at `entry`.
     pub(crate) fn after_prologue(&self, entry: u64) -> Option<u64> {
         let end = self.function_at(entry)?.range.end;
         let mut rows = self.lines()?.rows_in(entry.wrapping_sub(self.base)..end.wrapping_sub(self.base));

@@ -25,6 +25,7 @@ pub(super) struct File {
     pub(super) checksum: Option<Checksum>,
 }
 
+/// A row of the line table, with the addresses up to the next row.
 #[derive(Clone)]
 pub(super) struct Row {
     /// The row's addresses. Where several rows start at one address, all but the last are empty.
@@ -141,12 +142,12 @@ impl File {
 
     pub(super) fn is_named(&self, name: &str) -> bool {
         // The second test matches the escaped name, which is the one that the user has seen printed.
-        is_named(&self.path, name) || Path::new(&self.name).ends_with(name)
+        is_file_named(&self.path, name) || Path::new(&self.name).ends_with(name)
     }
 }
 
 /// Whether `path` ends with `name`. Any leading `.` and `..` of `name` are ignored.
-pub(crate) fn is_named(path: &Path, name: &str) -> bool {
+pub(crate) fn is_file_named(path: &Path, name: &str) -> bool {
     let name = normalized(Path::new(name));
     let end = name.components().skip_while(|part| matches!(part, Component::CurDir | Component::ParentDir));
     path.ends_with(PathBuf::from_iter(end))

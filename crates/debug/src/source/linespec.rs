@@ -8,6 +8,7 @@ use wavetap_object::demangle;
 
 use super::{Entry, Image, Program};
 
+/// A function or a source line, as the user names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Linespec {
     /// A function, written as `k`, `ns::k`, `k<int>`, `k(int*)` or its mangled name.
@@ -87,6 +88,7 @@ fn starts<'a>(image: &'a Image, name: &'a str) -> impl Iterator<Item = u64> + 'a
     matching.map(|function| function.range.start)
 }
 
+/// The address after the prologue of each function of this name, and the start of each inlined copy.
 fn function_addresses(image: &Image, name: &str) -> Vec<u64> {
     let past_prologue = |start| image.after_prologue(start).unwrap_or(start);
     let (pattern, mut matches) = (Pattern::new(name), starts(image, name).map(past_prologue).collect::<Vec<_>>());

@@ -19,7 +19,7 @@ use std::rc::Rc;
 pub(crate) use dwarf::{Bytes, Entry};
 use gimli::{DW_AT_call_file, DW_AT_call_line, DW_TAG_inlined_subroutine};
 pub(crate) use image::{Function, Image};
-pub(crate) use lines::is_named as is_file_named;
+pub(crate) use lines::is_file_named;
 #[cfg(test)]
 pub(crate) use linespec::SEARCHES;
 pub(crate) use linespec::{Linespec, split_signature};
@@ -53,6 +53,7 @@ pub(crate) struct SourceLocation {
     pub(crate) blocks: Vec<Entry>,
 }
 
+/// A function or a variable of the ELF symbol table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Symbol {
     /// Demangled, and escaped for printing.
@@ -60,6 +61,7 @@ pub(crate) struct Symbol {
     pub(crate) range: Range<u64>,
 }
 
+/// The source line of an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Line {
     /// The file's name, as GDB prints it.

@@ -19,6 +19,7 @@ pub(crate) struct Backtrace {
     pub(crate) unwind_error: Option<String>,
 }
 
+/// One frame of a backtrace: a real call or an inlined one.
 #[derive(Clone)]
 pub(crate) struct Frame {
     /// The wave's PC in the innermost frame, and the return address in a caller.
@@ -42,7 +43,7 @@ pub(crate) fn backtrace(program: &Program, state: &dyn State, wave: &Wave, looku
     let unwind_error = loop {
         match physical_frames[physical_frames.len() - 1].caller(program, state) {
             Ok(Some(_)) if physical_frames.len() == MAX_CALLS => {
-                break Some("the calls do not end (corrupt stack?)".into());
+                break Some("too many frames (corrupt stack?)".into());
             }
             Ok(Some(caller)) => physical_frames.push(Rc::new(caller)),
             Ok(None) => break None,
@@ -50,13 +51,13 @@ pub(crate) fn backtrace(program: &Program, state: &dyn State, wave: &Wave, looku
         }
     };
     let frames = physical_frames.iter().zip((0..physical_frames.len()).rev()).flat_map(|(physical, call_depth)| {
-        program.source_locations(physical.lookup_pc).into_iter().map(move |place| Frame {
+        program.source_locations(physical.lookup_pc).into_iter().map(move |source| Frame {
             pc: physical.pc,
-            function: place.function,
-            line: place.line,
-            is_inlined: !place.inlined.is_empty(),
+            function: source.function,
+            line: source.line,
+            is_inlined: !source.inlined.is_empty(),
             call_depth,
-            blocks: place.blocks,
+            blocks: source.blocks,
             physical: Rc::clone(physical),
         })
     });

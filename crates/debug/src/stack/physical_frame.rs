@@ -19,6 +19,7 @@ use crate::target::{Address, Lane, Register, Space, State, Storage, Wave};
 /// is no function, and so there are only the facts.
 type Analysis = (Option<Rc<Flow>>, Rc<Facts>);
 
+/// The frame of a kernel or of a real call, with what is needed to find its registers and its caller.
 pub(crate) struct PhysicalFrame {
     /// The address at which the frame resumes.
     pub(crate) pc: u64,
@@ -95,7 +96,7 @@ impl PhysicalFrame {
             return Ok(None);
         }
         if self.facts().is_none() {
-            return Err(format!("no known function leads to {:#x}", self.pc));
+            return Err(format!("{:#x} is not reachable code of any known function", self.pc));
         }
         let half = |reg| match self.entry_value(state, reg, 0) {
             Some(storage) => storage.word(state).map(u64::from).map_err(|error| error.to_string()),
@@ -193,6 +194,7 @@ impl PhysicalFrame {
         Some(u64::from(address.resolve(self.entry_stack_pointer?)? / flow::stack_scale(self.isa?)))
     }
 
+    /// Recovers the stack pointer on entry, from any saved value that is a known offset from it.
     fn find_entry_stack_pointer(&self, state: &dyn State) -> Option<u32> {
         self.facts()?.kept().find_map(|kept| match kept {
             (Word::Stack(StackAddress { alignment: 1, offset }), keeper) => {

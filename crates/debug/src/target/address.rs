@@ -38,6 +38,7 @@ impl Space {
     }
 }
 
+/// An address in one of the GPU's address spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     pub(crate) space: Space,

@@ -109,7 +109,7 @@ impl Object {
         Some((object.target().chip(), ranges.collect()))
     }
 
-    pub(crate) fn has_code_at(&self, address: u64) -> bool {
+    pub(super) fn has_code_at(&self, address: u64) -> bool {
         self.code().is_some_and(|(_, ranges)| ranges.iter().any(|range| range.contains(&address)))
     }
 }
@@ -127,6 +127,7 @@ pub(crate) struct Agent {
     pub(crate) location: Option<String>,
 }
 
+/// A queue through which the host sends packets to an agent.
 #[derive(Clone, Debug)]
 pub(crate) struct Queue {
     pub(crate) id: u64,
@@ -138,6 +139,7 @@ pub(crate) struct Queue {
     pub(crate) ring: Option<Range<u64>>,
 }
 
+/// One launch of a kernel.
 #[derive(Clone, Debug)]
 pub(crate) struct Dispatch {
     pub(crate) id: u64,
@@ -164,6 +166,7 @@ pub(crate) struct HostThread {
     pub(crate) file: Option<PathBuf>,
 }
 
+/// A shared library of the host, with the addresses of its code.
 #[derive(Clone, Debug)]
 pub(crate) struct HostLibrary {
     pub(crate) path: PathBuf,

@@ -12,8 +12,8 @@ pub(crate) struct Signal(pub(crate) c_int);
 impl Signal {
     pub(crate) const ABRT: Self = Self(libc::SIGABRT);
     pub(crate) const BUS: Self = Self(libc::SIGBUS);
-    pub(crate) const FPE: Self = Self(libc::SIGFPE);
-    pub(crate) const ILL: Self = Self(libc::SIGILL);
+    pub(super) const FPE: Self = Self(libc::SIGFPE);
+    pub(super) const ILL: Self = Self(libc::SIGILL);
     pub(crate) const INT: Self = Self(libc::SIGINT);
     pub(crate) const SEGV: Self = Self(libc::SIGSEGV);
     pub(crate) const TRAP: Self = Self(libc::SIGTRAP);
@@ -65,6 +65,7 @@ pub(crate) enum Exit {
     Signal(Signal),
 }
 
+/// Something that has happened in the inferior.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Event {
     Stopped(WaveId, Stop),

@@ -41,10 +41,10 @@ fn check_unwinding(mut fixture: Fixture, what: &str, most_steps: usize) -> usize
         calls.pop_if(|call| call.return_address == fixture.wave.pc);
         deepest = deepest.max(calls.len());
         let callers: Vec<_> = fixture.frames().into_iter().filter(|frame| !frame.is_inlined).skip(1).collect();
-        let place = || format!("{what} at {}", fixture.describe_pc());
+        let context = || format!("{what} at {}", fixture.describe_pc());
         let expected: Vec<_> = calls.iter().rev().map(|call| (call.return_address, Some(call.exec))).collect();
         let found: Vec<_> = callers.iter().map(|frame| (frame.pc, fixture.scope(frame, 0).active_lanes())).collect();
-        assert!(found == expected, "{}: {found:x?} is not {expected:x?}", place());
+        assert!(found == expected, "{}: {found:x?} is not {expected:x?}", context());
 
         // Every register that the unwinder recovers must be right, and it must always recover the stack and frame
         // pointers.
@@ -52,11 +52,11 @@ fn check_unwinding(mut fixture: Fixture, what: &str, most_steps: usize) -> usize
         for (frame, call) in callers.iter().zip(calls.iter().rev()) {
             for (reg, bytes) in &call.registers {
                 let Some(storage) = frame.physical.register(&*fixture.target, *reg, lane as u32) else {
-                    assert!(!matches!(reg, Reg::Sgpr(32 | 33)), "{}: {reg} is lost", place());
+                    assert!(!matches!(reg, Reg::Sgpr(32 | 33)), "{}: {reg} is lost", context());
                     continue;
                 };
                 let expected = u32::from_le_bytes(bytes.as_chunks().0[if reg.is_vector() { lane } else { 0 }]);
-                assert_eq!(storage.word(&*fixture.target).unwrap(), expected, "{}: {reg} in lane {lane}", place());
+                assert_eq!(storage.word(&*fixture.target).unwrap(), expected, "{}: {reg} in lane {lane}", context());
             }
         }
         calls.extend(Call::ahead(&fixture));

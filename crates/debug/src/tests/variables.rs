@@ -14,7 +14,7 @@ use crate::value::{Format, Type};
 fn optimised_code_shows_the_hosts_values_or_none() {
     let source = include_str!("programs/optimised.c");
     let printed = Command::new(host("optimised.c", source).path()).text();
-    let truth: HashMap<_, _> = printed.lines().map(|line| line.rsplit_once(' ').unwrap()).collect();
+    let host_values: HashMap<_, _> = printed.lines().map(|line| line.rsplit_once(' ').unwrap()).collect();
     let mut wrong = BTreeMap::new();
     let builds = GPUS.map(|gpu| (gpu, "-O2", "clang-22"));
     for (gpu, level, compiler) in [(GPUS[0], "-O1", "clang-22"), (GPUS[2], "-O2", "clang-19")].into_iter().chain(builds)
@@ -31,7 +31,7 @@ fn optimised_code_shows_the_hosts_values_or_none() {
                         "{name} = {}",
                         scope.format_in_list(&value)
                     );
-                    let Some(expected) = truth.get(format!("{lane} {name}").trim_end_matches("@entry")) else {
+                    let Some(expected) = host_values.get(format!("{lane} {name}").trim_end_matches("@entry")) else {
                         continue;
                     };
                     for index in 0..value.ty.size() {
@@ -39,9 +39,9 @@ fn optimised_code_shows_the_hosts_values_or_none() {
                         else {
                             continue;
                         };
-                        let place = || format!("{} at {}", code.path().display(), fixture.describe_pc());
+                        let context = || format!("{} at {}", code.path().display(), fixture.describe_pc());
                         if format!("{byte:02x}") != expected[2 * index..][..2] {
-                            wrong.entry((name.clone(), compiler, gpu, level)).or_insert_with(place);
+                            wrong.entry((name.clone(), compiler, gpu, level)).or_insert_with(context);
                         }
                         seen.insert((name.clone(), frame.pc != fixture.wave.pc));
                     }
@@ -140,12 +140,12 @@ fn shared_program(seed: u64, qualifier: &str) -> (String, Vec<(String, String)>)
         for _ in 0..rng.usize(count) {
             let name = format!("{}{}", rng.alphabetic().to_string().repeat(rng.usize(1..12)), expected.len());
             let (ty, length) = (["short", "int", "double"][rng.usize(..3)], [1, 1, 3, 17, 32, 32, 64][rng.usize(..7)]);
-            let (bounds, place) =
+            let (bounds, subscript) =
                 if length == 1 { Default::default() } else { (format!("[{length}]"), format!("[{length} - n]")) };
             write!(declarations, "{qualifier} {ty} {name}{bounds};").unwrap();
             let number = 100 + expected.len();
-            write!(uses, "{name}{place} = {number} + n; FENCE; *out += {name}{place};").unwrap();
-            expected.push((name + &place.replace('n', "1"), (101 + expected.len()).to_string()));
+            write!(uses, "{name}{subscript} = {number} + n; FENCE; *out += {name}{subscript};").unwrap();
+            expected.push((name + &subscript.replace('n', "1"), (101 + expected.len()).to_string()));
         }
         (declarations, uses)
     };

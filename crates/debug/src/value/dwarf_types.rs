@@ -54,6 +54,7 @@ pub(crate) fn dwarf_address_space(number: u64, entry: &Entry) -> Option<Space> {
 /// The attribute that AMD's clang gives a pointer type instead of `DW_AT_address_class`.
 const DW_AT_LLVM_ADDRESS_SPACE: gimli::DwAt = gimli::DwAt(0x3e0e);
 
+/// Reads one type, with limits against loops in damaged debug information.
 struct Reader<'a> {
     /// The records that contain the type being read. Only damaged debug information makes a record contain itself.
     containers: &'a [Entry],

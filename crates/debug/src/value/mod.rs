@@ -61,6 +61,7 @@ pub(crate) struct Piece {
     pub(crate) source: Result<Storage, Missing>,
 }
 
+/// The bytes of a value that has been read, and the ranges of them that are missing.
 #[derive(Clone, Default, PartialEq, Eq)]
 struct Contents {
     /// The value's bytes, with zeros where they are missing.
@@ -74,6 +75,7 @@ struct BitField {
     width: u32,
 }
 
+/// A typed value, with the storage of its bytes.
 #[derive(Clone)]
 pub(crate) struct Value {
     pub(crate) ty: Type,

@@ -68,7 +68,7 @@ pub(crate) fn unsigned(bytes: &[u8]) -> u128 {
     bytes.iter().take(16).rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
 }
 
-pub(crate) fn signed(bytes: &[u8]) -> i128 {
+pub(super) fn signed(bytes: &[u8]) -> i128 {
     extend(unsigned(bytes), 8 * bytes.len().clamp(1, 16) as u32, true)
 }
 

@@ -8,6 +8,7 @@ use super::number::FloatFormat;
 use crate::source::Entry;
 use crate::target::Space;
 
+/// A type, which is cheap to clone. It dereferences to its [`TypeKind`] without typedefs and qualifiers.
 #[derive(Clone)]
 pub(crate) struct Type(Rc<TypeKind>);
 
@@ -84,6 +85,7 @@ pub(crate) struct Record {
     pub(super) members: OnceCell<Vec<Member>>,
 }
 
+/// A data member or a base class of a record.
 #[derive(Clone)]
 pub(crate) struct Member {
     /// Empty for an anonymous struct or union. For a base class, the name of that class.

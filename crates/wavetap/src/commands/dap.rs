@@ -9,9 +9,10 @@ use super::debug::debuggee::Debuggee;
 use crate::status;
 
 const DETAILS: &str = "\
-An editor starts this, and speaks the Debug Adapter Protocol on its standard input and output.
+Do not run this by hand: set `wavetap dap` as the debug adapter in your editor, which then talks
+to it on standard input and output. It debugs the same things as `wavetap debug`.
 
-Examples, for an editor whose adapter command is `wavetap dap`:
+Example configurations, for a program, for one kernel on the emulator, and for a running process:
   {\"request\": \"launch\", \"program\": \"./saxpy\", \"gpu\": \"gfx942\"}
   {\"request\": \"launch\", \"program\": \"fill.hsaco\", \"grid\": 1, \"block\": 4, \"args\": [\"out:-:i32x4\"]}
   {\"request\": \"attach\", \"pid\": 4711}";

@@ -10,7 +10,7 @@
   (let ((deadline (time-add nil 300)) result)
     (while (not (setq result (funcall what)))
       (when (time-less-p deadline nil)
-        (error "Dape waits in vain:\n%s" (editor-console)))
+        (error "Timed out waiting for Dape:\n%s" (editor-console)))
       (accept-process-output nil 0.02))
     result))
 

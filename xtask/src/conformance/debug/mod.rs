@@ -43,7 +43,7 @@ pub fn check(depth: Depth) -> Result<String> {
     library::check(&debugger)?;
     TARGETS.into_iter().try_for_each(|chip| lifetime::check(depth, chip).context(chip))?;
     Ok(format!(
-        "{scripts} scripts of {commands} commands on {} GPUs, {shared} of them on both backends; unfit libraries; \
+        "{scripts} scripts of {commands} commands on {} GPUs, {shared} of them on both backends; unusable libraries; \
          attaching, interrupting and leaving",
         TARGETS.len()
     ))

@@ -118,6 +118,7 @@ pub(super) struct Callbacks {
     pub(super) log_message: unsafe extern "C" fn(c_int, *const c_char),
 }
 
+/// `amd_dbgapi_progress_t`
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 pub(super) enum Progress {
@@ -126,12 +127,14 @@ pub(super) enum Progress {
     NoForward,
 }
 
+/// `amd_dbgapi_wave_creation_t`
 #[repr(C)]
 pub(super) enum WaveCreation {
     Normal,
     Stop,
 }
 
+/// `amd_dbgapi_watchpoint_kind_t`
 #[repr(C)]
 pub(super) enum WatchpointKind {
     Load = 1,

@@ -26,6 +26,7 @@ struct Segment {
     chip: Chip,
 }
 
+/// The code objects of a process, and the breakpoints that are inserted in them.
 pub(super) struct Code {
     process: Process,
     /// The objects by amd-dbgapi's ID, which increases in load order.

@@ -60,7 +60,9 @@ impl Process {
         while self.gpus.waves.are_stopping() {
             self.take_events()?;
             if self.gpus.waves.are_stopping() && !self.poll_until(deadline)? {
-                return Err(Error::Target("Some waves do not stop. The GPU or its driver may hang.".into()));
+                return Err(Error::Target(
+                    "Some waves did not stop in time. The GPU or its driver may be hung.".into(),
+                ));
             }
         }
         Ok(self.events.drain(..).collect())
@@ -117,7 +119,7 @@ impl Process {
         self.threads.resume_released().map_err(ptrace_error)?;
         self.events.push_back(Event::ObjectsChanged);
         if !before.watchpoints.is_empty() {
-            let notice = "warning: the process has become another program, in which the watchpoints see nothing.";
+            let notice = "warning: the process has called exec, so its watchpoints no longer trigger.";
             self.events.push_back(Event::Notice(notice.into()));
         }
         if before.has_precise_memory { self.gpus.set_precise_memory(true) } else { Ok(()) }

@@ -39,8 +39,8 @@ impl Gpus {
         let attached = unsafe { call!(library, process_attach(Rc::as_ptr(&client).cast(), &mut process)) };
         none_if(Status::RESTRICTION, attached)?.ok_or_else(|| {
             Error::Target(format!(
-                "The GPU driver will not have process {id} debugged. No other debugger may be attached to it, \
-                 and the driver must be that of Linux 6.5 or later."
+                "The GPU driver refuses to debug process {id}. Check that no other debugger is attached to it, \
+                 and that the driver is from Linux 6.5 or later."
             ))
         })?;
         let (code, waves, registers) = (Code::new(id), Waves::default(), Registers::default());

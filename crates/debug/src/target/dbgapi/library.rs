@@ -57,7 +57,8 @@ impl Library {
         let unusable = |problem: String| {
             let (major, minor) = OLDEST;
             Error::Target(format!(
-                "{} {problem}. Install amd-dbgapi {major}.{minor} or later (ROCm 6.2), and put it first in LD_LIBRARY_PATH.",
+                "{} {problem}. Install amd-dbgapi {major}.{minor} or later (ROCm 6.2), \
+                 and put it first in LD_LIBRARY_PATH.",
                 path.display()
             ))
         };
@@ -71,7 +72,8 @@ impl Library {
         } else if (major, minor) > NEWEST_TESTED {
             let (tested_major, tested_minor) = NEWEST_TESTED;
             callbacks::log(format!(
-                "warning: amd-dbgapi {major}.{minor}.{patch} is newer than {tested_major}.{tested_minor}, the newest that wavetap was tested with"
+                "warning: amd-dbgapi {major}.{minor}.{patch} is newer than {tested_major}.{tested_minor}, \
+                 the newest that wavetap was tested with"
             ));
         }
         // SAFETY: the version has been checked, and the library is never unloaded.
@@ -179,7 +181,7 @@ fn open() -> Result<(libloading::Library, PathBuf)> {
         Some(problem) => format!("Cannot load amd-dbgapi: {problem}. Repair it, or set ROCM_PATH to another ROCm."),
         None => format!(
             "Cannot find amd-dbgapi: {} is neither on the library path nor in {}. Install ROCm's rocm-dbgapi, \
-             and set ROCM_PATH or LD_LIBRARY_PATH. To debug one kernel needs no ROCm: see `wavetap help debug`.",
+             and set ROCM_PATH or LD_LIBRARY_PATH. A single kernel can be debugged without ROCm: see `wavetap help debug`.",
             NAMES[0],
             folders[1].display()
         ),

@@ -57,7 +57,7 @@ impl Gpus {
 
     fn chip(&self, architecture: ArchitectureId) -> Result<Chip> {
         let machine = self.library.get(architecture, abi::architecture::MACHINE)?;
-        let unknown = || Error::Target(format!("This wavetap does not know the GPU with ELF number {machine:#x}."));
+        let unknown = || Error::Target(format!("This wavetap does not know the GPU with EF_AMDGPU_MACH {machine:#x}."));
         u8::try_from(machine).ok().and_then(Chip::from_machine).ok_or_else(unknown)
     }
 

@@ -30,6 +30,7 @@ use super::{
 };
 use crate::{Error, Result};
 
+/// A process that the debugger has started or attached to.
 pub(crate) struct Process {
     // Fields are dropped in order, and amd-dbgapi must detach before `ptrace` does.
     gpus: Gpus,

@@ -46,14 +46,14 @@ impl Gpus {
         let mut known = self.registers.0.borrow_mut();
         let names = match known.entry(architecture) {
             Entry::Occupied(names) => names.into_mut(),
-            Entry::Vacant(place) => {
+            Entry::Vacant(vacant) => {
                 let (list, mut names) =
                     (self.library.functions.architecture_register_list, HashMap::<_, Vec<_>>::new());
                 // SAFETY: the function stores a count and a list that the caller must free.
                 for id in unsafe { self.library.collect(|count, items| list(architecture, count, items)) }? {
                     names.entry(self.name(id)?).or_default().push(id);
                 }
-                place.insert(names)
+                vacant.insert(names)
             }
         };
         for &id in names.get(register).into_iter().flatten() {
@@ -101,7 +101,7 @@ impl Gpus {
         let (wave, index, space) = match (address.space, lane) {
             (Space::Global, _) | (Space::Generic, None) => (WaveId(0), NO_LANE, GLOBAL_SPACE),
             (space, Some(Lane { wave, index })) => (wave, index, self.space(wave, space)?),
-            (_, None) => return Err(command_error!("{address} belongs to a wave. Select one with `thread`.")),
+            (_, None) => return Err(command_error!("Accessing {address} needs a wave. Select one with `thread`.")),
         };
         let mut moved = size;
         match copy(wave, index, space, &mut moved) {

@@ -38,6 +38,7 @@ const SIGNALS: [(u32, Signal, Option<&str>); 15] = [
     (1 << 17, Signal::ABRT, Some("fatal halt")),
 ];
 
+/// What each wave of a process is doing, as far as the debugger knows.
 pub(super) struct Waves {
     /// The stopped waves. A wave that has reported its stop has that PC here, and steps over a breakpoint there when it
     /// is resumed.
@@ -206,6 +207,7 @@ impl Gpus {
             .try_for_each(|(wave, mode)| self.resume(wave, mode, None))
     }
 
+    /// Moves a wave's PC back to the breakpoint that it has executed.
     fn rewind_to_breakpoint(&self, wave: WaveId) -> Result<Stop> {
         let architecture = self.library.get(wave, abi::wave::ARCHITECTURE)?;
         let past = self.library.get(architecture, abi::architecture::PC_AFTER_BREAKPOINT)?;

@@ -150,7 +150,7 @@ impl Target for Emulator {
     }
 
     fn detach(self: Box<Self>, _: &[(Tid, Signal)]) -> Result<()> {
-        Err(command_error!("A kernel on the emulator cannot run on without the debugger, so it has been ended."))
+        Err(command_error!("A kernel on the emulator cannot run without the debugger, so it was killed."))
     }
 
     fn waves(&mut self) -> Result<Vec<Wave>> {

@@ -138,7 +138,7 @@ impl Emulator {
                 let range = start..start.saturating_add(buffer.len() as u64);
                 self.breakpoints.while_removed(range, || buffer.copy_global(gpu.memory(), start))?
             }
-            (_, None) => return Err(command_error!("{address} belongs to a wave. Select one with `thread`.")),
+            (_, None) => return Err(command_error!("Accessing {address} needs a wave. Select one with `thread`.")),
             (Space::Local, Some(lane)) => {
                 gpu.with_wave(lane.wave, |_, lds| buffer.copy(lds, |index| start.checked_add(index)))?
             }

@@ -26,6 +26,7 @@ const ARITHMETIC: [(u8, &str); 7] = [
 /// The trap ID that `abort` and a failed `assert` use.
 const ASSERT_TRAP: u8 = 2;
 
+/// Pauses the emulator when the timeout of a wait has passed.
 struct Deadline(Instant);
 
 impl Host for Deadline {

@@ -245,6 +245,7 @@ impl Threads {
         self.threads.push(Thread { id, is_running, is_held: false, signal: None });
     }
 
+    /// Updates the threads for a wait status, and queues an event if the caller must see it.
     fn handle(&mut self, id: Tid, status: Status) -> io::Result<()> {
         match status {
             Status::Ended(exit) if id == self.process => {

@@ -7,13 +7,13 @@ CALLED int through_pointer(int *p, int n) { return p[n & 3]; }
 
 INLINED int inlined(int n) { return leaf(n) + leaf(n + 1); }
 
-// Each call has fewer lanes than the last, and lane 0 is the first to go.
+// Each level of the recursion has fewer active lanes, and lane 0 drops out first.
 CALLED int recursive(int n) {
   if (n <= 0) return 1;
   return (recursive(n - 1) * n) ^ inlined(n);
 }
 
-// It takes the registers in whose lanes its callers keep their return addresses, and saves only its own lanes.
+// Overwrites the VGPRs in which its callers keep their return addresses, and saves only its active lanes of them.
 CALLED int hungry(int n) {
   int rounds = 0;
   for (; n % 4; n++, rounds++)

@@ -1,4 +1,4 @@
-// No variable changes, so whatever is shown of one, at any instruction, must be what the host prints for it.
+// No variable changes its value, so at every instruction the debugger must show what the host prints, or nothing.
 #include "gpu.h"
 
 #ifdef ON_HOST
@@ -45,7 +45,7 @@ CALLED int mixed(short brief, _Bool flag, double real, struct Pair pair, struct 
   return opaque(kept) + scaled + pair.first + kept;
 }
 
-// clang says for a while that `depth` is in the register that it came in, when that holds the result.
+// For some instructions clang locates `depth` in its argument register, which holds the result by then.
 CALLED int recursive(int depth) {
   if (depth <= 1) return 1;
   return (depth * recursive(depth - 1) + 3) ^ depth;

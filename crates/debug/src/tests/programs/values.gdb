@@ -1,4 +1,4 @@
-# Commands that host GDB must answer as we do, with `values` as the frame. Those after `C` or `C++` are for that alone.
+# Commands that must print the same in the host's GDB, in the frame of `values`. `C` and `C++` start language sections.
 info args
 info locals
 frame
