@@ -154,7 +154,7 @@ impl Interpreter<'_> {
             [format!("{address:#018x}"), format!("in {}{line}", source.function.as_deref().unwrap_or("??"))]
         };
         let (kind, [address, what]) = match &breakpoint.kind {
-            BreakpointKind::Watch(watch) => (watch.names().1, [String::new(), watch.expression.clone()]),
+            BreakpointKind::Watch(watchpoint) => (watchpoint.names().1, [String::new(), watchpoint.expression.clone()]),
             BreakpointKind::Code { location, addresses } => match addresses[..] {
                 [] => ("breakpoint", ["<PENDING>".into(), location.to_string()]),
                 [address] => ("breakpoint", address_columns(location, address)),

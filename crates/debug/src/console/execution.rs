@@ -51,9 +51,9 @@ impl Interpreter<'_> {
             self.flush()?;
             let before = self.session.focus();
             let reason = resume(self.session)?;
-            let has_arrived = matches!(reason, StopReason::StepFinished { .. });
+            let is_step_finished = matches!(reason, StopReason::StepFinished { .. });
             self.report(reason, before)?;
-            if !has_arrived {
+            if !is_step_finished {
                 break;
             }
         }

@@ -54,7 +54,9 @@ impl Breakpoint {
         match &self.kind {
             BreakpointKind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
             BreakpointKind::Code { .. } => format!("Breakpoint {}", self.id),
-            BreakpointKind::Watch(watch) => format!("{} {}: {}", watch.names().0, self.id, watch.expression),
+            BreakpointKind::Watch(watchpoint) => {
+                format!("{} {}: {}", watchpoint.names().0, self.id, watchpoint.expression)
+            }
         }
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Step<'a> {
 
 /// Why the wait loop has ended.
 enum WaitOutcome {
-    Arrived(Wave),
+    StepComplete(Wave),
     Ended(Wave),
     /// This wave has a pending stop that should be reported.
     Stopped(WaveId),
@@ -99,8 +99,8 @@ impl Session {
     pub(super) fn run(&mut self, step: Option<&Step>) -> Result<Result<Wave, StopReason>> {
         let outcome = self.wait_for(step);
         // A wave that is interrupted during its step reports no event, so all waves must be listed to find it again.
-        self.run_state.is_thread_list_stale |= !matches!(outcome, Ok(WaitOutcome::Arrived(_)));
-        let settled = self.stop_all();
+        self.run_state.is_thread_list_stale |= !matches!(outcome, Ok(WaitOutcome::StepComplete(_)));
+        let stopped = self.stop_all();
         self.forward_log();
         if let Some(exit) = self.run_state.exit {
             let process = self.process();
@@ -110,9 +110,9 @@ impl Session {
         }
         // Check for errors only after the exit, because every call fails once the inferior has died.
         let outcome = outcome?;
-        settled?;
+        stopped?;
         Ok(Err(match outcome {
-            WaitOutcome::Arrived(wave) => return Ok(Ok(wave)),
+            WaitOutcome::StepComplete(wave) => return Ok(Ok(wave)),
             WaitOutcome::Ended(wave) => self.report_wave_end(wave)?,
             WaitOutcome::Interrupted => {
                 // The inferior may have received the same Ctrl-C, which should not cause a second stop.
@@ -198,11 +198,11 @@ impl Session {
         if !self.run_state.pending_host_signals.is_empty() {
             return Ok(Some(WaitOutcome::HostSignal));
         }
-        let signals_to_deliver = self
+        let faulted = self
             .threads()
             .filter_map(|thread| thread.wave())
             .filter(|it| self.run_state.signals_to_deliver.contains_key(&it.id));
-        self.run_state.faulted_queues.extend(signals_to_deliver.map(|wave| wave.queue).collect::<Vec<_>>());
+        self.run_state.faulted_queues.extend(faulted.map(|wave| wave.queue).collect::<Vec<_>>());
         for id in self.run_state.pending_stops.keys().copied().collect::<Vec<_>>() {
             if self.check_pending_stop(id)?.is_some() {
                 return Ok(Some(WaitOutcome::Stopped(id)));
@@ -224,7 +224,7 @@ impl Session {
     /// Resumes one wave. It is single-stepped if `step` or a software watchpoint needs that.
     fn resume_wave(&mut self, wave: &Wave, step: Option<&Step>) -> Result<()> {
         let step = step.filter(|step| step.wave.id == wave.id);
-        let is_watched = self.watchpoints().any(|(_, watch)| watch.must_step(wave));
+        let is_watched = self.watchpoints().any(|(_, watchpoint)| watchpoint.must_step(wave));
         if is_watched {
             if self.instruction(wave.isa()?, wave.pc)?.is_some_and(|it| may_store(&it)) {
                 if *self.run_state.storing_wave.get_or_insert(wave.id) != wave.id {
@@ -246,13 +246,14 @@ impl Session {
 
     /// Handles one event. Returns an outcome if it ends the wait, and otherwise resumes the wave that has stopped.
     fn on_event(&mut self, event: Event, step: Option<&Step>, all_run: bool) -> Result<Option<WaitOutcome>> {
-        let own = |id| step.filter(|step| step.wave.id == id);
+        let step_of = |id| step.filter(|step| step.wave.id == id);
         let Event::Stopped(id, stop) = event else {
             self.record_event(event.clone())?;
             return Ok(match event {
                 Event::Ended(id) => {
-                    let watched = self.watchpoints().find_map(|(_, watch)| watch.owner().filter(|wave| wave.id == id));
-                    own(id).map(|step| step.wave).or(watched).cloned().map(WaitOutcome::Ended)
+                    let watched =
+                        self.watchpoints().find_map(|(_, watchpoint)| watchpoint.owner().filter(|wave| wave.id == id));
+                    step_of(id).map(|step| step.wave).or(watched).cloned().map(WaitOutcome::Ended)
                 }
                 Event::HostSignal(..) => Some(WaitOutcome::HostSignal),
                 Event::Exited(_) => Some(WaitOutcome::Exited),
@@ -270,16 +271,16 @@ impl Session {
         }
         if let Some(reportable) = reportable {
             self.run_state.pending_stops.insert(id, stop);
-            let can_wait = !all_run && own(id).is_none() && matches!(reportable, ReportableStop::Breakpoints(..));
+            let can_wait = !all_run && step_of(id).is_none() && matches!(reportable, ReportableStop::Breakpoints(..));
             return Ok((!can_wait).then_some(WaitOutcome::Stopped(id)));
         }
-        if own(id).is_some_and(|step| self.has_arrived(step, &wave)) {
-            return Ok(Some(WaitOutcome::Arrived(wave)));
+        if step_of(id).is_some_and(|step| self.is_step_complete(step, &wave)) {
+            return Ok(Some(WaitOutcome::StepComplete(wave)));
         }
         self.resume_wave(&wave, step).map(|()| None)
     }
 
-    fn has_arrived(&self, step: &Step, wave: &Wave) -> bool {
+    fn is_step_complete(&self, step: &Step, wave: &Wave) -> bool {
         match step.goal {
             StepGoal::Instruction => true,
             StepGoal::Address { call_depth } => {

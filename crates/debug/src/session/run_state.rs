@@ -93,9 +93,10 @@ impl Session {
     /// Reports that a wave has ended, and deletes the software watchpoints that were read through it.
     pub(super) fn report_wave_end(&mut self, wave: Wave) -> Result<StopReason> {
         self.focus_on_any();
-        let orphans = self.watchpoints().filter(|(_, watch)| watch.owner().is_some_and(|owner| owner.id == wave.id));
-        let orphans: Vec<_> = orphans.map(|(id, _)| id).collect();
-        orphans.iter().try_for_each(|&id| self.delete_breakpoint(id))?;
-        Ok(orphans.first().map_or(StopReason::WaveEnded(wave), |&id| StopReason::OutOfScope(id)))
+        let watchpoints =
+            self.watchpoints().filter(|(_, watchpoint)| watchpoint.owner().is_some_and(|owner| owner.id == wave.id));
+        let watchpoints: Vec<_> = watchpoints.map(|(id, _)| id).collect();
+        watchpoints.iter().try_for_each(|&id| self.delete_breakpoint(id))?;
+        Ok(watchpoints.first().map_or(StopReason::WaveEnded(wave), |&id| StopReason::OutOfScope(id)))
     }
 }

@@ -46,17 +46,17 @@ impl Session {
 
     /// Checks whether a wave's stop has triggered the watchpoint `id`, or has left its frame.
     fn check_watchpoint(&mut self, id: BreakpointId, wave: &Wave, stop: &Stop) -> Result<Option<ReportableStop>> {
-        let BreakpointKind::Watch(watch) = &self.breakpoint(id)?.kind else { return Ok(None) };
-        if let WatchMethod::Hardware { id: inserted, .. } = watch.method {
+        let BreakpointKind::Watch(watchpoint) = &self.breakpoint(id)?.kind else { return Ok(None) };
+        if let WatchMethod::Hardware { id: inserted, .. } = watchpoint.method {
             if !matches!(stop, Stop::Watchpoint(hit) if inserted.is_some_and(|id| hit.contains(&id))) {
                 return Ok(None);
             }
         } else {
-            let Some(&from) = self.run_state.stepped_from.get(&wave.id).filter(|_| watch.must_step(wave)) else {
+            let Some(&from) = self.run_state.stepped_from.get(&wave.id).filter(|_| watchpoint.must_step(wave)) else {
                 return Ok(None);
             };
             let Some(executed) = self.instruction(wave.isa()?, from)? else { return Ok(None) };
-            if let WatchMethod::Private { call_depth, .. } = watch.method
+            if let WatchMethod::Private { call_depth, .. } = watchpoint.method
                 && executed.flow() == Flow::IndirectJump
                 && self.call_depth(wave) < call_depth
             {
@@ -66,12 +66,12 @@ impl Session {
             }
         }
         // Read LDS through this wave, because the other waves of its workgroup may be running.
-        let now = watch.value.clone().accessed_through(Some(wave.id)).reread(self.state())?;
-        let now = now.accessed_through(watch.owner().map(|owner| owner.id));
-        if watch.trigger == WatchKind::Write && now.same_contents(&watch.value) {
+        let now = watchpoint.value.clone().accessed_through(Some(wave.id)).reread(self.state())?;
+        let now = now.accessed_through(watchpoint.owner().map(|owner| owner.id));
+        if watchpoint.trigger == WatchKind::Write && now.same_contents(&watchpoint.value) {
             return Ok(None);
         }
-        let storer = if let WatchMethod::Hardware { start, size, .. } = watch.method {
+        let storer = if let WatchMethod::Hardware { start, size, .. } = watchpoint.method {
             self.storer(wave, start, size)
         } else {
             None

@@ -98,9 +98,9 @@ impl Session {
     }
 
     pub(super) fn watchpoints(&self) -> impl Iterator<Item = (BreakpointId, &Watchpoint)> {
-        self.breakpoints
-            .enabled()
-            .filter_map(|it| if let BreakpointKind::Watch(watch) = &it.kind { Some((it.id, watch)) } else { None })
+        self.breakpoints.enabled().filter_map(|it| {
+            if let BreakpointKind::Watch(watchpoint) = &it.kind { Some((it.id, watchpoint)) } else { None }
+        })
     }
 
     /// Inserts the enabled hardware watchpoints in the target, and removes the disabled ones.
@@ -147,10 +147,10 @@ impl Session {
     pub(super) fn reread_watchpoints(&mut self) {
         let Some(target) = &self.target else { return };
         for breakpoint in self.breakpoints.all.values_mut() {
-            if let BreakpointKind::Watch(watch) = &mut breakpoint.kind
-                && let Ok(now) = watch.value.reread(&**target)
+            if let BreakpointKind::Watch(watchpoint) = &mut breakpoint.kind
+                && let Ok(now) = watchpoint.value.reread(&**target)
             {
-                watch.value = now;
+                watchpoint.value = now;
             }
         }
     }

@@ -99,7 +99,7 @@ pub(crate) struct Object {
 
 impl Object {
     /// The chip that the object was compiled for, and the run-time addresses of its code. `None` if it cannot be read.
-    pub(crate) fn code(&self) -> Option<(Chip, Vec<Range<u64>>)> {
+    pub(super) fn code(&self) -> Option<(Chip, Vec<Range<u64>>)> {
         let object = CodeObject::parse(self.bytes.as_ref().ok()?).ok()?;
         let segments = object.elf().segments().iter().filter(|it| it.kind == SegmentKind::LOAD && it.is_executable());
         let ranges = segments.map(|segment| {

@@ -8,7 +8,7 @@ use crate::target::Object;
 
 const BASE: u64 = 0x7f00_0000_0000;
 
-pub(super) fn loaded(bytes: Vec<u8>) -> Object {
+fn loaded(bytes: Vec<u8>) -> Object {
     Object { uri: "file:///names.hsaco".into(), base: BASE, bytes: Ok(bytes.into()) }
 }
 
