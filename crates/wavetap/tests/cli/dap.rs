@@ -53,7 +53,7 @@ fn a_wrong_request_is_refused_and_the_next_is_answered() {
             &framed(&json!({ "seq": seq, "type": "request", "command": command, "arguments": arguments }).to_string());
     }
     let answers = messages(&scratch.wavetap("dap").feed(input).ends_with(0).0);
-    assert!(answers[..2].iter().all(|it| it["body"]["output"].as_str().unwrap().contains("no request was ignored")));
+    assert!(answers[..2].iter().all(|it| it["body"]["output"].as_str().unwrap().contains("not a valid request")));
     for (seq, (command, _, refusal)) in requests.iter().enumerate() {
         let answer = answers.iter().find(|answer| answer["request_seq"] == seq).unwrap();
         let message = answer["message"].as_str().unwrap_or_default();
@@ -66,8 +66,8 @@ fn a_wrong_request_is_refused_and_the_next_is_answered() {
 fn broken_framing_ends_the_adapter() {
     let cases = [
         ("break main\n", "expected a Content-Length header"),
-        ("Content-Length: many\r\n\r\n", "`many` is no length"),
-        ("Content-Length: 99999999999\r\n\r\n", "is no length"),
+        ("Content-Length: many\r\n\r\n", "`many` is not a valid Content-Length"),
+        ("Content-Length: 99999999999\r\n\r\n", "is not a valid Content-Length"),
         ("Content-Length: 9\r\n", "ends within a header"),
         ("Content-Length: 9\r\n\r\n{}", "ends within a message"),
     ];
