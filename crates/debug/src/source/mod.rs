@@ -1,28 +1,28 @@
-//! The loaded code objects as source code: symbols, lines, functions and where breakpoints go.
+//! Source-level information about the loaded code objects: symbols, lines, functions and breakpoint addresses.
 //!
-//! Addresses that leave this module are run-time addresses, apart from those of an [`Entry`], which are the file's.
+//! This module takes and returns run-time addresses. The exception is [`Entry`], whose addresses are those in the file.
 
 mod compiler;
-mod entries;
+mod dwarf;
 pub(crate) mod flow;
+mod hoisted_constants;
 mod image;
 mod index;
 mod lines;
-mod resolve;
-mod strays;
+mod linespec;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub(crate) use entries::{Bytes, Entry};
+pub(crate) use dwarf::{Bytes, Entry};
 use gimli::{DW_AT_call_file, DW_AT_call_line, DW_TAG_inlined_subroutine};
 pub(crate) use image::{Function, Image};
-pub(crate) use lines::is_named as is_file_named;
+pub(crate) use lines::is_file_named;
 #[cfg(test)]
-pub(crate) use resolve::SEARCHES;
-pub(crate) use resolve::{Spec, split_signature};
+pub(crate) use linespec::SEARCHES;
+pub(crate) use linespec::{Linespec, split_signature};
 use wavetap_object::Checksum;
 use wavetap_object::text::escape;
 
@@ -31,27 +31,29 @@ use crate::target::Object;
 /// All loaded code objects.
 #[derive(Default)]
 pub(crate) struct Program {
-    /// In the order of loading.
+    /// The objects in load order.
     images: Vec<Rc<Image>>,
-    /// The same, by the start of their code.
+    /// The same objects, sorted by the address of their code.
     by_address: Vec<Rc<Image>>,
-    /// The URIs and bases of the objects that have had their warning.
+    /// The URI and base of each object that cannot be debugged, so that the user is warned of it only once.
     skipped: HashSet<(String, u64)>,
 }
 
-/// What the source says of an address, in one of the frames that hold it.
+/// The function and line of an address. An address in inlined code has one of these for each inlined call, and one for
+/// the function that contains them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Place {
+pub(crate) struct SourceLocation {
     pub(crate) symbol: Option<Symbol>,
-    /// As GDB prints it in a frame.
+    /// The function's name, as GDB prints it in a frame.
     pub(crate) function: Option<String>,
     pub(crate) line: Option<Line>,
-    /// The inlined calls that lead here, outermost first.
+    /// The inlined calls that contain this location, outermost first.
     pub(crate) inlined: Vec<InlinedId>,
-    /// The function's entry and those of the blocks in it that hold the address, outermost first.
+    /// The DWARF entries of the function and of its lexical blocks that contain the address, outermost first.
     pub(crate) blocks: Vec<Entry>,
 }
 
+/// A function or a variable of the ELF symbol table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Symbol {
     /// Demangled, and escaped for printing.
@@ -59,25 +61,26 @@ pub(crate) struct Symbol {
     pub(crate) range: Range<u64>,
 }
 
+/// The source line of an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Line {
-    /// As GDB prints it.
+    /// The file's name, as GDB prints it.
     pub(crate) file: String,
-    /// Where to open it.
+    /// The path at which to open the file.
     pub(crate) path: PathBuf,
     pub(crate) checksum: Option<Checksum>,
     pub(crate) number: u32,
-    /// The row of the line table, joined with the rows that follow it on the same line.
+    /// The addresses of the line table's row, extended over the following rows of the same line.
     pub(crate) range: Range<u64>,
     pub(crate) is_statement: bool,
 }
 
-/// Tells the inlined calls of one code object apart.
+/// Identifies an inlined call within its code object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct InlinedId(usize);
 
 impl Program {
-    /// Takes the list of what is loaded now. Gives a warning for each new object that cannot be debugged.
+    /// Replaces the list of loaded objects. Returns a warning for each new object that cannot be debugged.
     pub(crate) fn update(&mut self, objects: Vec<Object>) -> Vec<String> {
         let (known, mut warnings) = (std::mem::take(&mut self.images), Vec::new());
         let known: HashMap<_, _> = known.iter().map(|image| (image.base(), image)).collect();
@@ -108,14 +111,15 @@ impl Program {
         below.last().map(Rc::as_ref).filter(|image| image.code().contains(&pc))
     }
 
-    /// The innermost of [`Self::places`].
-    pub(crate) fn place(&self, pc: u64) -> Place {
-        self.places(pc).swap_remove(0)
+    /// The innermost of [`Self::source_locations`].
+    pub(crate) fn source_location(&self, pc: u64) -> SourceLocation {
+        self.source_locations(pc).swap_remove(0)
     }
 
-    /// The frames that hold `pc`, from the innermost inlined one to the real function. There is at least one.
-    pub(crate) fn places(&self, pc: u64) -> Vec<Place> {
-        self.image_at(pc).map_or_else(|| vec![Place::default()], |image| places_in(image, pc))
+    /// The source locations of `pc`, from the innermost inlined call out to the containing function. There is always at
+    /// least one.
+    pub(crate) fn source_locations(&self, pc: u64) -> Vec<SourceLocation> {
+        self.image_at(pc).map_or_else(|| vec![SourceLocation::default()], |image| source_locations_in(image, pc))
     }
 
     /// The first address at which the arguments of the function that starts at `entry` can be read.
@@ -123,20 +127,30 @@ impl Program {
         self.image_at(entry)?.after_prologue(entry)
     }
 
-    /// The function of the symbol table that holds `pc`.
+    /// The function symbol that contains `pc`.
     pub(crate) fn function_symbol_at(&self, pc: u64) -> Option<Symbol> {
         self.image_at(pc)?.function_at(pc).map(Function::symbol)
     }
 
-    /// The function or variable that holds a global address.
+    /// The function or variable symbol that contains a global address.
     pub(crate) fn symbol_at(&self, address: u64) -> Option<Symbol> {
         self.images().find_map(|image| image.symbol_at(address))
     }
 
+    /// The text that follows a global address when it is printed, as in ` <table+8>`. Empty if no symbol contains it.
+    pub(crate) fn symbol_suffix(&self, address: u64) -> String {
+        match self.symbol_at(address) {
+            Some(symbol) if symbol.range.start == address => format!(" <{}>", symbol.name),
+            Some(symbol) => format!(" <{}+{}>", symbol.name, address - symbol.range.start),
+            None => String::new(),
+        }
+    }
+
+    /// The sorted names of all functions, for completion and suggestions.
     pub(crate) fn function_names(&self) -> Vec<String> {
         let described = self.images().filter_map(Image::index).flat_map(|index| &index.functions);
         let symbols = self.images().flat_map(Image::functions).map(|function| function.symbol().name);
-        let symbols = symbols.map(|name| resolve::split_signature(&name).0.to_owned());
+        let symbols = symbols.map(|name| linespec::split_signature(&name).0.to_owned());
         sorted(described.filter_map(Entry::qualified_name).chain(symbols))
     }
 
@@ -146,27 +160,27 @@ impl Program {
     }
 }
 
-fn places_in(image: &Image, pc: u64) -> Vec<Place> {
+fn source_locations_in(image: &Image, pc: u64) -> Vec<SourceLocation> {
     let (symbol, line) = (image.function_at(pc).map(Function::symbol), image.line_at(pc));
     let function = symbol.as_ref().map(|symbol| symbol.name.clone());
-    let mut places = vec![Place { symbol, function, line, ..Place::default() }];
+    let mut locations = vec![SourceLocation { symbol, function, line, ..SourceLocation::default() }];
     for block in image.blocks_at(pc) {
-        let mut place = places.remove(0);
+        let mut location = locations.remove(0);
         if block.tag() == DW_TAG_inlined_subroutine {
-            places.insert(0, Place { line: call_line(image, &block, pc), ..place.clone() });
-            place.inlined.push(InlinedId(block.id()));
-            place.blocks.clear();
+            locations.insert(0, SourceLocation { line: call_line(image, &block, pc), ..location.clone() });
+            location.inlined.push(InlinedId(block.id()));
+            location.blocks.clear();
         }
-        if place.blocks.is_empty() {
-            place.function = block.qualified_name().or(place.function);
+        if location.blocks.is_empty() {
+            location.function = block.qualified_name().or(location.function);
         }
-        place.blocks.push(block);
-        places.insert(0, place);
+        location.blocks.push(block);
+        locations.insert(0, location);
     }
-    places
+    locations
 }
 
-/// The line from which `call` was inlined, for as long as its code goes on after `pc`.
+/// The source line of the inlined `call`. Its range is the part of the call's code that contains `pc`.
 fn call_line(image: &Image, call: &Entry, pc: u64) -> Option<Line> {
     let file = image.lines()?.file(call.unit_number(), call.number(DW_AT_call_file)?)?;
     let number = u32::try_from(call.number(DW_AT_call_line)?).ok().filter(|&number| number != 0)?;

@@ -1,4 +1,4 @@
-//! As much of an editor as it takes to send any request.
+//! A minimal DAP client, which sends any request and collects the events.
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Client {
     pub adapter: Child,
@@ -20,7 +20,7 @@ pub struct Client {
     output: Vec<(String, String)>,
 }
 
-/// Anything on the stream but messages is a failure.
+/// Reads one message, and panics if the adapter has written anything else to the stream.
 fn read_message(stream: &mut BufReader<ChildStdout>) -> Option<Value> {
     let mut lines = stream.lines().map(|line| line.expect("a header is text"));
     let header = lines.next()?;
@@ -38,11 +38,11 @@ impl Client {
         let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || std::iter::from_fn(|| read_message(&mut stream)).try_for_each(|it| sender.send(it)));
         let mut this = Self { adapter, messages, sent: 0, events: VecDeque::new(), output: Vec::new() };
-        this.ask("initialize", json!({ "adapterID": "wavetap", "supportsInvalidatedEvent": true }));
+        this.expect_success("initialize", json!({ "adapterID": "wavetap", "supportsInvalidatedEvent": true }));
         this
     }
 
-    /// The body of the response, or its message if it is a refusal.
+    /// Sends a request. Returns the body of the response, or its error message.
     #[track_caller]
     pub fn request(&mut self, command: &str, arguments: Value) -> Result<Value, String> {
         self.sent += 1;
@@ -60,7 +60,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn ask(&mut self, command: &str, arguments: Value) -> Value {
+    pub fn expect_success(&mut self, command: &str, arguments: Value) -> Value {
         match self.request(command, arguments) {
             Ok(body) => body,
             Err(message) => panic!("{command} failed: {message}"),
@@ -68,25 +68,25 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn is_refused(&mut self, command: &str, arguments: Value, expected: &str) {
+    pub fn assert_fails(&mut self, command: &str, arguments: Value, expected: &str) {
         let result = self.request(command, arguments);
         assert!(result.as_ref().is_err_and(|message| message.contains(expected)), "{command} gave {result:?}");
     }
 
-    /// The body of the first event of this name that has not been taken.
+    /// Waits for the next event of this name, and returns its body.
     #[track_caller]
     pub fn event(&mut self, name: &str) -> Value {
         loop {
             if let Some(index) = self.events.iter().position(|event| event["event"] == name) {
                 return self.events.remove(index).expect("it was found")["body"].take();
             }
-            let has_ended = self.has_heard("terminated") || name == "exited" && self.has_heard("stopped");
+            let has_ended = self.has_event("terminated") || name == "exited" && self.has_event("stopped");
             assert!(!has_ended, "the session ended with no {name}: {:?}", self.output);
             assert_eq!(self.receive(name), None, "nothing was asked");
         }
     }
 
-    pub fn has_heard(&self, name: &str) -> bool {
+    pub fn has_event(&self, name: &str) -> bool {
         self.events.iter().any(|event| event["event"] == name)
     }
 
@@ -95,7 +95,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn has_printed(&self, category: &str, expected: &str) {
+    pub fn assert_printed(&self, category: &str, expected: &str) {
         assert!(self.output(category).contains(expected), "no {expected:?} in {category}: {:?}", self.output);
     }
 
@@ -106,10 +106,10 @@ impl Client {
         }
     }
 
-    /// Files an event, or gives a response.
+    /// Receives one message. An event is stored, and a response is returned.
     #[track_caller]
     fn receive(&mut self, awaited: &str) -> Option<Value> {
-        let Ok(message) = self.messages.recv_timeout(PATIENCE) else {
+        let Ok(message) = self.messages.recv_timeout(TIMEOUT) else {
             panic!("no {awaited} came, but {:?} and {:?}", self.events, self.output)
         };
         match message["event"].as_str() {
@@ -123,14 +123,14 @@ impl Client {
     }
 
     pub fn disconnect(mut self) {
-        self.ask("disconnect", json!({}));
+        self.expect_success("disconnect", json!({}));
         assert!(self.adapter.wait().expect("it is a child").success());
     }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // The end of its input ends the adapter, and what that has started.
+        // Waiting closes the adapter's input, which ends the adapter and the program that it started.
         _ = self.adapter.wait();
     }
 }

@@ -1,4 +1,5 @@
-//! GDB and `wavetap debug` take turns with one wave, so that even its addresses must be the same for both.
+//! Checks that GDB and `wavetap debug` show the same registers. They attach to the same wave in turn, so even addresses
+//! must agree.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use super::spinning::Spinning;
 use super::{Gpu, transcript};
 use crate::rocm::debug_command;
 
-/// More than one round of the loop of the kernel `spin`.
+/// Enough steps for more than one iteration of the loop in the kernel `spin`.
 const STEPS: usize = 16;
 
 /// Each register's value, or its values by lane.
@@ -16,29 +17,33 @@ type Registers = BTreeMap<String, Vec<u64>>;
 
 pub(super) fn same_registers(gpu: &Gpu) -> Result<()> {
     let program = Spinning::start(gpu, 1)?;
-    // The second hit comes after a whole round, however early the first was.
+    // Continue twice: the second hit follows a whole iteration, so the registers do not depend on when the debugger
+    // attached.
     let stop = ["break *lap", "continue", "continue", "delete"];
     let script = [&stop[..], &["info all-registers", "stepi"].repeat(STEPS), &["detach"]].concat();
 
     let attach = format!("attach {}", program.program);
-    let theirs = gpu.session(&[&[&*attach], &script[..]].concat())?;
+    let in_gdb = gpu.session(&[&[&*attach], &script[..]].concat())?;
     let mut wavetap = debug_command(gpu.depth.wavetap());
     wavetap.args(["--batch", "--pid", &program.program.to_string()]);
     wavetap.args(script.iter().flat_map(|command| ["-ex", command]));
-    let ours = transcript(wavetap)?;
+    let in_wavetap = transcript(wavetap)?;
 
-    let (theirs, ours) = (listings(&theirs)?, listings(&ours)?);
-    ensure!(theirs[0]["pc"] != theirs[1]["pc"], "the wave should move");
-    for (step, (theirs, ours)) in theirs.iter().zip(&ours).enumerate() {
-        for name in theirs.keys().chain(ours.keys()) {
-            let (theirs, ours) = (theirs.get(name), ours.get(name));
-            ensure!(theirs == ours, "after {step} steps, {name} is {theirs:x?} in GDB and {ours:x?} in wavetap");
+    let (in_gdb, in_wavetap) = (listings(&in_gdb)?, listings(&in_wavetap)?);
+    ensure!(in_gdb[0]["pc"] != in_gdb[1]["pc"], "the wave should move");
+    for (step, (in_gdb, in_wavetap)) in in_gdb.iter().zip(&in_wavetap).enumerate() {
+        for name in in_gdb.keys().chain(in_wavetap.keys()) {
+            let (in_gdb, in_wavetap) = (in_gdb.get(name), in_wavetap.get(name));
+            ensure!(
+                in_gdb == in_wavetap,
+                "after {step} steps, {name} is {in_gdb:x?} in GDB and {in_wavetap:x?} in wavetap"
+            );
         }
     }
     program.finish()
 }
 
-/// The answers to `info all-registers`, each of which starts with v0.
+/// Parses the outputs of `info all-registers`, each of which starts with v0.
 fn listings(text: &str) -> Result<Vec<Registers>> {
     let mut listings = Vec::new();
     for (name, values) in text.lines().filter_map(register) {

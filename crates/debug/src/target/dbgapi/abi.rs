@@ -1,4 +1,4 @@
-//! The part of `amd-dbgapi.h` that is used. It is the same from version 0.75 to 0.77.
+//! Declarations for the part of `amd-dbgapi.h` that the debugger uses. It is the same from version 0.75 to 0.77.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::marker::PhantomData;
@@ -32,19 +32,19 @@ impl Status {
 
 macro_rules! handles {
     ($($name:ident)*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(transparent)]
         pub(super) struct $name(pub(super) u64);
     )*};
 }
 handles!(AgentId ArchitectureId BreakpointId DispatchId DisplacedId EventId ObjectId ProcessId QueueId RegisterId SpaceId WatchpointId);
 
-/// The library's `get_info` functions: a handle, a query, the size of the answer and a place for it.
+/// The signature of the `*_get_info` functions: a handle, a query, the size of the result and a buffer for it.
 pub(super) type GetInfo<H> = unsafe extern "C" fn(H, c_int, usize, *mut c_void) -> Status;
-/// Its functions that list what a process has, in memory that the caller frees.
+/// The signature of the `process_*_list` functions. The caller frees the list.
 pub(super) type List<H> = unsafe extern "C" fn(ProcessId, *mut usize, *mut *mut H, *mut c_int) -> Status;
 
-/// Declares each function once, by its name less `amd_dbgapi_`.
+/// Declares the table of functions and the code that looks them up. Names are given without the prefix `amd_dbgapi_`.
 macro_rules! functions {
     ($($name:ident: $type:ty,)*) => {
         pub(super) struct Functions { $(pub(super) $name: $type,)* }
@@ -53,7 +53,7 @@ macro_rules! functions {
             /// # Safety
             /// The library must be an amd-dbgapi of a version that has these signatures, and stay loaded.
             pub(super) unsafe fn find(library: &libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: as the caller promises.
+                // SAFETY: the caller guarantees that the symbols have these signatures and stay loaded.
                 unsafe { Ok(Self { $($name: *library.get(concat!("amd_dbgapi_", stringify!($name), "\0"))?,)* }) }
             }
         }
@@ -78,7 +78,7 @@ functions! {
     wave_resume: extern "C" fn(WaveId, c_int, u32) -> Status,
     displaced_stepping_start: unsafe extern "C" fn(WaveId, *const u8, &mut DisplacedId) -> Status,
     displaced_stepping_complete: extern "C" fn(WaveId, DisplacedId) -> Status,
-    set_watchpoint: extern "C" fn(ProcessId, u64, u64, WatchKind, &mut WatchpointId) -> Status,
+    set_watchpoint: extern "C" fn(ProcessId, u64, u64, WatchpointKind, &mut WatchpointId) -> Status,
     remove_watchpoint: extern "C" fn(WatchpointId) -> Status,
     architecture_register_list: unsafe extern "C" fn(ArchitectureId, *mut usize, *mut *mut RegisterId) -> Status,
     wave_register_list: unsafe extern "C" fn(WaveId, *mut usize, *mut *mut RegisterId) -> Status,
@@ -118,22 +118,25 @@ pub(super) struct Callbacks {
     pub(super) log_message: unsafe extern "C" fn(c_int, *const c_char),
 }
 
+/// `amd_dbgapi_progress_t`
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 pub(super) enum Progress {
     Normal,
-    /// The library may leave queues suspended between calls, which makes those much cheaper.
+    /// The library may leave queues suspended between calls, which makes the calls much cheaper.
     NoForward,
 }
 
+/// `amd_dbgapi_wave_creation_t`
 #[repr(C)]
 pub(super) enum WaveCreation {
     Normal,
     Stop,
 }
 
+/// `amd_dbgapi_watchpoint_kind_t`
 #[repr(C)]
-pub(super) enum WatchKind {
+pub(super) enum WatchpointKind {
     Load = 1,
     StoreAndAtomic = 2,
     All = 4,
@@ -147,7 +150,7 @@ pub(super) struct WatchpointList {
     pub(super) ids: *mut WatchpointId,
 }
 
-/// A question about a handle of type `H`, whose answer is a `T`. Any bytes must make a valid `T`.
+/// A `*_get_info` query on a handle of type `H`, with a result of type `T`. Every bit pattern must be a valid `T`.
 pub(super) struct Query<H, T> {
     pub(super) function: fn(&Functions) -> GetInfo<H>,
     pub(super) number: c_int,

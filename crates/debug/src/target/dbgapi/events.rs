@@ -1,4 +1,4 @@
-//! Waits for the host's threads and the GPUs at once.
+//! The event loop of a process, which waits for events from the host threads and from the GPUs together.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -9,23 +9,23 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::abi::{self, EventId, Progress, event_kind};
 use super::gpus::Gpus;
 use super::library::call;
-use super::{Process, lost};
+use super::{Process, ptrace_error};
 use crate::target::host::HostEvent;
 use crate::target::{Event, Tid};
 use crate::{Error, Result};
 
 /// A wave stops within microseconds, unless the GPU or its driver hangs.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Process {
     pub(super) fn next_event(&mut self, timeout: Duration) -> Result<Option<Event>> {
         let deadline = Instant::now() + timeout;
         if self.events.is_empty() {
-            self.finish_loads()?;
+            self.acknowledge_loads()?;
         }
         while self.events.is_empty() && self.gpus.is_attached() {
             self.gpus.set_progress(Progress::Normal)?;
-            let is_ready = self.sleep(deadline);
+            let is_ready = self.poll_until(deadline);
             self.gpus.set_progress(Progress::NoForward)?;
             if !is_ready? {
                 break;
@@ -35,46 +35,50 @@ impl Process {
         Ok(self.events.pop_front())
     }
 
-    /// Lets the runtime go on with the code that it has loaded.
-    pub(super) fn finish_loads(&mut self) -> Result<()> {
-        if self.loads.is_empty() {
+    /// Acknowledges the pending code object events, which lets the runtime's loader continue.
+    pub(super) fn acknowledge_loads(&mut self) -> Result<()> {
+        if self.pending_loads.is_empty() {
             return Ok(());
         }
-        mem::take(&mut self.loads).into_iter().try_for_each(|id| call!(self.gpus.library, event_processed(id)))?;
+        mem::take(&mut self.pending_loads)
+            .into_iter()
+            .try_for_each(|id| call!(self.gpus.library, event_processed(id)))?;
         self.take_gpu_events()
     }
 
     pub(super) fn stop_everything(&mut self) -> Result<Vec<Event>> {
-        self.threads.stop().map_err(lost)?;
+        self.threads.stop().map_err(ptrace_error)?;
         self.take_host_events()?;
-        if self.gpus.waves.may_start() {
-            // The runtime may just have shut down.
+        if self.gpus.waves.may_have_new_waves() {
+            // Look for events first, because the runtime may just have shut down.
             self.take_gpu_events()?;
         }
         if self.gpus.is_attached() {
             self.gpus.request_stop()?;
         }
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while self.gpus.waves.are_stopping() {
             self.take_events()?;
-            if self.gpus.waves.are_stopping() && !self.sleep(deadline)? {
-                return Err(Error::Target("Some waves do not stop. The GPU or its driver may hang.".into()));
+            if self.gpus.waves.are_stopping() && !self.poll_until(deadline)? {
+                return Err(Error::Target(
+                    "Some waves did not stop in time. The GPU or its driver may be hung.".into(),
+                ));
             }
         }
         Ok(self.events.drain(..).collect())
     }
 
-    /// Says whether something may have happened before the deadline.
-    fn sleep(&self, deadline: Instant) -> Result<bool> {
-        let mut sources = [self.threads.alarm(), self.gpus.notifier()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    /// Waits until there may be a host or GPU event. Returns false if the deadline passes first.
+    fn poll_until(&self, deadline: Instant) -> Result<bool> {
+        let mut sources = [self.threads.notifier(), self.gpus.notifier()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let left = deadline.saturating_duration_since(Instant::now());
         match poll(&mut sources, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) {
             Ok(0) => return Ok(false),
             Ok(_) | Err(Errno::EINTR) => {}
-            Err(errno) => return Err(lost(errno.into())),
+            Err(errno) => return Err(ptrace_error(errno.into())),
         }
         if sources[1].any() == Some(true) {
-            // What the notifier holds has no meaning. If more is left, the next sleep ends at once.
+            // The bytes in the notifier mean nothing. If some are left, the next poll just returns at once.
             _ = nix::unistd::read(self.gpus.notifier(), &mut [0; 4096]);
         }
         Ok(true)
@@ -86,7 +90,7 @@ impl Process {
     }
 
     fn take_host_events(&mut self) -> Result<()> {
-        while let Some(event) = self.threads.next_event().map_err(lost)? {
+        while let Some(event) = self.threads.next_event().map_err(ptrace_error)? {
             match event {
                 HostEvent::Breakpoint(thread, address) => self.on_host_breakpoint(thread, address)?,
                 HostEvent::Signal(thread, signal) => {
@@ -95,7 +99,7 @@ impl Process {
                 }
                 HostEvent::Exec => self.on_exec()?,
                 HostEvent::Exited(exit) => {
-                    self.loads.clear();
+                    self.pending_loads.clear();
                     self.events.clear();
                     self.events.push_back(Event::Exited(exit));
                     self.gpus.abandon()?;
@@ -105,30 +109,30 @@ impl Process {
         Ok(())
     }
 
-    /// To the library, a new program is a new process.
+    /// Attaches amd-dbgapi again after an `exec`, because it treats the new program as a new process.
     fn on_exec(&mut self) -> Result<()> {
-        self.loads.clear();
+        self.pending_loads.clear();
         self.gpus.abandon()?;
         let (library, process) = (self.gpus.library.clone(), self.threads.process());
         let before = mem::replace(&mut self.gpus, Gpus::attach(library, process, self.threads.memory().clone())?);
         self.threads.release(process);
-        self.threads.catch_up().map_err(lost)?;
+        self.threads.resume_released().map_err(ptrace_error)?;
         self.events.push_back(Event::ObjectsChanged);
         if !before.watchpoints.is_empty() {
-            let notice = "warning: the process has become another program, in which the watchpoints see nothing.";
+            let notice = "warning: the process has called exec, so its watchpoints no longer trigger.";
             self.events.push_back(Event::Notice(notice.into()));
         }
         if before.has_precise_memory { self.gpus.set_precise_memory(true) } else { Ok(()) }
     }
 
-    /// The library has a breakpoint where the runtime's loader announces a change.
+    /// Handles the breakpoint that amd-dbgapi sets where the runtime's loader announces a change of code objects.
     fn on_host_breakpoint(&mut self, thread: Tid, address: u64) -> Result<()> {
         let mut action = abi::BREAKPOINT_ACTION_RESUME;
         if let Some(id) = self.gpus.client.breakpoint_at(address) {
             call!(self.gpus.library, report_breakpoint_hit(id, thread.as_raw() as usize, &mut action))?;
         }
         if action == abi::BREAKPOINT_ACTION_RESUME {
-            self.threads.pass_breakpoint(thread).map_err(lost)
+            self.threads.pass_breakpoint(thread).map_err(ptrace_error)
         } else {
             Ok(())
         }
@@ -136,25 +140,26 @@ impl Process {
 
     fn take_gpu_events(&mut self) -> Result<()> {
         let library = self.gpus.library.clone();
-        if self.gpus.is_attached() && self.gpus.waves.may_start() {
-            // This makes the library forget deleted queues. Once it has heard that the runtime has shut down, it
-            // cannot, and then fails when the runtime starts again.
+        if self.gpus.is_attached() && self.gpus.waves.may_have_new_waves() {
+            // Listing the queues makes the library forget the deleted ones. It can no longer do that once it has seen
+            // the runtime shut down, and would then fail when the runtime starts again.
             library.list(library.functions.process_queue_list, self.gpus.process)?;
         }
         while self.gpus.is_attached() {
             let (mut id, mut kind) = (EventId::default(), event_kind::NONE);
             call!(library, process_next_pending_event(self.gpus.process, &mut id, &mut kind))?;
-            // A wave cannot be resumed before its event is processed, nor an event be asked about after.
-            let subject =
+            // Query the event and then mark it processed. It cannot be queried afterwards, and its wave cannot be
+            // resumed before.
+            let acknowledge =
                 |query| library.get(id, query).and_then(|it| call!(library, event_processed(id)).map(|()| it));
             let event = match kind {
                 event_kind::NONE => break,
-                // The second also comes for a living wave that was stopped in the middle of a step.
+                // WAVE_COMMAND_TERMINATED also comes for a live wave that was stopped in the middle of a step.
                 event_kind::WAVE_STOP | event_kind::WAVE_COMMAND_TERMINATED => {
-                    self.gpus.on_stop(subject(abi::event::WAVE)?)?
+                    self.gpus.on_stop(acknowledge(abi::event::WAVE)?)?
                 }
                 event_kind::CODE_OBJECT_LIST_UPDATED => {
-                    self.loads.push(id);
+                    self.pending_loads.push(id);
                     Some(Event::ObjectsChanged)
                 }
                 _ => {
@@ -165,7 +170,7 @@ impl Process {
             };
             self.events.extend(event);
         }
-        // Passing a breakpoint can bring threads' events, for which no alarm would ring again.
+        // Stepping a thread over a breakpoint can queue host events, for which no further SIGCHLD will come.
         self.take_host_events()
     }
 
@@ -174,7 +179,7 @@ impl Process {
         Ok(match kind {
             event_kind::BREAKPOINT_RESUME => {
                 let thread = Tid::from_raw(library.get(id, abi::event::CLIENT_THREAD)? as i32);
-                self.threads.pass_breakpoint(thread).map_err(lost)?;
+                self.threads.pass_breakpoint(thread).map_err(ptrace_error)?;
                 None
             }
             event_kind::RUNTIME if library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_RESTRICTED => {
@@ -182,10 +187,10 @@ impl Process {
                 Some(Event::Notice(format!("warning: this program's GPU code cannot be debugged. {advice}")))
             }
             event_kind::RUNTIME => {
-                self.gpus.has_lost_runtime = library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_UNLOADED;
+                self.gpus.is_runtime_unloaded = library.get(id, abi::event::RUNTIME_STATE)? == abi::RUNTIME_UNLOADED;
                 Some(Event::ObjectsChanged)
             }
-            // The runtime itself reports a queue's error.
+            // This leaves queue errors, which the runtime reports itself.
             _ => None,
         })
     }

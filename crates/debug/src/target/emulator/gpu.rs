@@ -1,4 +1,4 @@
-//! The emulated GPU with its one dispatch, and the names of its waves.
+//! The emulated GPU with its one dispatch, and access to its waves by ID.
 
 use wavetap_emu::debug::Workgroup;
 use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
@@ -7,10 +7,10 @@ use wavetap_launch::Launch;
 use wavetap_object::KernelDescriptor;
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::WaveId;
 
-/// As many as the virtual driver's GPU has, so that the same waves are resident.
+/// The same number as the virtual driver's GPU has, so that the same waves are resident under both targets.
 const COMPUTE_UNITS: u64 = 64;
 
 self_cell::self_cell! {
@@ -25,51 +25,51 @@ pub(super) struct Gpu {
     running: Running,
     pub(super) dispatch: Dispatch,
     pub(super) descriptor: KernelDescriptor,
-    pub(super) names: Names,
+    pub(super) numbering: WaveNumbering,
 }
 
-/// Waves are numbered from 1 in the order of the grid, as if no workgroup were partial.
+/// Assigns wave IDs. They count from 1 in grid order, as if every workgroup had the full size.
 #[derive(Clone, Copy)]
-pub(super) struct Names {
+pub(super) struct WaveNumbering {
     waves_per_group: u64,
 }
 
-impl Names {
+impl WaveNumbering {
     pub(super) fn id(self, workgroup: u64, wave: &Wave) -> WaveId {
         WaveId(workgroup * self.waves_per_group + u64::from(wave.index()) + 1)
     }
 
-    /// The workgroup's number, and the wave's in it.
-    pub(super) fn place(self, id: WaveId) -> (u64, usize) {
+    /// The index of the wave's workgroup, and the wave's index in that workgroup.
+    pub(super) fn position(self, id: WaveId) -> (u64, usize) {
         let number = id.0.wrapping_sub(1);
         (number / self.waves_per_group, (number % self.waves_per_group) as usize)
     }
 }
 
 impl Gpu {
-    pub(super) fn new(session: Launch) -> Result<Self, wavetap_launch::Error> {
-        let (dispatch, mut bytes) = (*session.dispatch(), [0; KernelDescriptor::SIZE]);
-        session.device().memory().read(dispatch.kernel_object, &mut bytes)?;
-        let descriptor = KernelDescriptor::new(bytes, session.device().target().chip());
-        let running = Running::try_new(session, |session| session.device().start(&dispatch))?;
+    pub(super) fn new(launch: Launch) -> Result<Self, wavetap_launch::Error> {
+        let (dispatch, mut bytes) = (*launch.dispatch(), [0; KernelDescriptor::SIZE]);
+        launch.device().memory().read(dispatch.kernel_object, &mut bytes)?;
+        let descriptor = KernelDescriptor::new(bytes, launch.device().target().chip());
+        let running = Running::try_new(launch, |launch| launch.device().start(&dispatch))?;
         let items: u64 = dispatch.block.into_iter().map(u64::from).product();
-        let names = Names { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
-        Ok(Self { running, dispatch, descriptor, names })
+        let numbering = WaveNumbering { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
+        Ok(Self { running, dispatch, descriptor, numbering })
     }
 
-    pub(super) fn session(&self) -> &Launch {
+    pub(super) fn launch(&self) -> &Launch {
         self.running.borrow_owner()
     }
 
     pub(super) fn memory(&self) -> &Memory {
-        self.session().device().memory()
+        self.launch().device().memory()
     }
 
     pub(super) fn chip(&self) -> Chip {
         self.descriptor.chip()
     }
 
-    /// The SIMDs, and the waves that they hold in all.
+    /// The number of SIMDs, and the number of waves that they hold in total.
     pub(super) fn capacity(&self) -> (u64, u64) {
         let simds = COMPUTE_UNITS * if self.chip().generation() >= Generation::Gfx10 { 2 } else { 4 };
         (simds, simds * u64::from(self.chip().max_waves_per_simd()))
@@ -79,30 +79,30 @@ impl Gpu {
         self.running.with_dependent_mut(|_, execution| work(execution))
     }
 
-    /// Lends out a wave and its workgroup's LDS.
+    /// Calls `work` with a wave and its workgroup's LDS.
     pub(super) fn with_wave<T>(&mut self, id: WaveId, work: impl FnOnce(&mut Wave, &mut [u8]) -> T) -> Result<T> {
-        let (number, index) = self.names.place(id);
+        let (number, index) = self.numbering.position(id);
         let done = self.with(|execution| find(execution, number, index).map(|(wave, lds)| work(wave, lds)));
-        done.ok_or_else(|| refusal!("The wave has ended."))
+        done.ok_or_else(|| command_error!("The wave has ended."))
     }
 
     /// `None` if the wave has ended.
-    pub(super) fn with_wave_in_session<T>(
+    pub(super) fn with_wave_and_launch<T>(
         &mut self,
         id: WaveId,
         work: impl FnOnce(&mut Wave, &Launch) -> T,
     ) -> Option<T> {
-        let (number, index) = self.names.place(id);
-        self.running.with_dependent_mut(|session, execution| Some(work(find(execution, number, index)?.0, session)))
+        let (number, index) = self.numbering.position(id);
+        self.running.with_dependent_mut(|launch, execution| Some(work(find(execution, number, index)?.0, launch)))
     }
 
     /// Visits the waves that have started and not ended, in the order of the grid.
     pub(super) fn each_wave(&mut self, mut visit: impl FnMut(WaveId, &mut Wave, &Launch)) {
-        let names = self.names;
-        self.running.with_dependent_mut(|session, execution| {
+        let numbering = self.numbering;
+        self.running.with_dependent_mut(|launch, execution| {
             for Workgroup { number, waves, .. } in execution.workgroups() {
                 for wave in waves.iter_mut().filter(|wave| wave.status() != Status::Ended) {
-                    visit(names.id(number, wave), wave, session);
+                    visit(numbering.id(number, wave), wave, launch);
                 }
             }
         });

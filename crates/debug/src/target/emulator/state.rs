@@ -1,22 +1,22 @@
-//! Registers and memory, with amd-dbgapi's names and order.
+//! Reads and writes registers and memory on the emulator. Registers have the names and the order that amd-dbgapi uses.
 
 use wavetap_emu::debug::Register as Scalar;
-use wavetap_emu::{Memory, PRIVATE_APERTURE, SHARED_APERTURE, Wave};
+use wavetap_emu::{Memory, Wave};
 use wavetap_isa::{Chip, Generation};
 
 use super::Emulator;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::target::{Address, Lane, Register, Space, State, WaveId};
 use crate::{Error, Result};
 
-/// Those that amd-dbgapi shows.
+/// The trap temporary registers that amd-dbgapi shows.
 const TTMPS: [u8; 9] = [4, 5, 6, 7, 8, 9, 10, 11, 13];
 
 fn sgpr_count(wave: &Wave, chip: Chip) -> u32 {
     if chip.generation() == Generation::Gfx9 { wave.sgpr_count().next_multiple_of(16).min(102) } else { 106 }
 }
 
-/// The registers that follow the numbered ones, each with its size.
+/// The registers that are listed after the VGPRs, AGPRs and SGPRs, each with its size in bytes.
 fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register, Scalar, usize)> {
     let (generation, mask) = (chip.generation(), wave.size().lanes() as usize / 8);
     let named = [
@@ -34,15 +34,15 @@ fn special_registers(wave: &Wave, chip: Chip) -> impl Iterator<Item = (Register,
     ttmps.chain(named.into_iter().flatten().map(|(name, scalar, size)| (Register::named(name), scalar, size)))
 }
 
-/// Where a wave keeps a register.
-enum Home<'a> {
+/// Where the emulator stores one of a wave's registers.
+enum RegisterSlot<'a> {
     Lanes(&'a mut [u32]),
     Scalar(&'a mut Wave, Scalar, usize),
 }
 
-impl<'a> Home<'a> {
+impl<'a> RegisterSlot<'a> {
     fn of(wave: &'a mut Wave, chip: Chip, register: &Register) -> Result<Self> {
-        let home = match *register {
+        let slot = match *register {
             Register::Vector(number) if u32::from(number) < wave.vgpr_count() => Self::Lanes(wave.vgpr_mut(number)),
             Register::Accumulator(number) if u32::from(number) < wave.agpr_count() => {
                 Self::Lanes(wave.agpr_mut(number))
@@ -52,11 +52,12 @@ impl<'a> Home<'a> {
             }
             _ => {
                 let found = special_registers(wave, chip).find(|(name, ..)| name == register);
-                let (_, scalar, size) = found.ok_or_else(|| refusal!("This wave has no register ${register}."))?;
+                let (_, scalar, size) =
+                    found.ok_or_else(|| command_error!("This wave has no register ${register}."))?;
                 Self::Scalar(wave, scalar, size)
             }
         };
-        Ok(home)
+        Ok(slot)
     }
 
     fn bytes(&self) -> Vec<u8> {
@@ -66,7 +67,7 @@ impl<'a> Home<'a> {
         }
     }
 
-    /// `None` if the size is wrong.
+    /// Writes the register. Returns `None` if `bytes` has the wrong size.
     fn set(self, bytes: &[u8]) -> Option<()> {
         match self {
             Self::Lanes(lanes) if bytes.len() == size_of_val(lanes) => {
@@ -83,7 +84,7 @@ impl<'a> Home<'a> {
     }
 }
 
-/// The debugger's side of a copy.
+/// The debugger's buffer in a read (`Into`) or a write (`From`).
 enum Buffer<'a> {
     Into(&'a mut [u8]),
     From(&'a [u8]),
@@ -97,10 +98,11 @@ impl Buffer<'_> {
         }
     }
 
-    /// Copies from or to the bytes of `own` that `place` picks. The error is the index of the first that is not there.
-    fn exchange(&mut self, own: &mut [u8], place: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
+    /// Copies between the buffer and `memory`. `offset_of` maps an index in the buffer to an offset in `memory`. The
+    /// error is the index of the first byte that is out of range.
+    fn copy(&mut self, memory: &mut [u8], offset_of: impl Fn(u64) -> Option<u64>) -> Result<(), usize> {
         (0..self.len()).try_for_each(|index| {
-            let byte = place(index as u64).and_then(|at| own.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
+            let byte = offset_of(index as u64).and_then(|at| memory.get_mut(usize::try_from(at).ok()?)).ok_or(index)?;
             match self {
                 Self::Into(bytes) => bytes[index] = *byte,
                 Self::From(bytes) => *byte = bytes[index],
@@ -109,8 +111,8 @@ impl Buffer<'_> {
         })
     }
 
-    /// The same for global memory, in which the bytes may span adjacent ranges.
-    fn exchange_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
+    /// Like [`Self::copy`], for global memory. The bytes may span several adjacent mappings.
+    fn copy_global(&mut self, memory: &Memory, start: u64) -> Result<(), usize> {
         let mut done = 0;
         while done < self.len() {
             let address = start.wrapping_add(done as u64);
@@ -128,25 +130,21 @@ impl Buffer<'_> {
 
 impl Emulator {
     fn transfer(&self, address: Address, lane: Option<Lane>, mut buffer: Buffer) -> Result<()> {
-        let (aperture, within) = (address.offset & !0xffff_ffff, address.offset & 0xffff_ffff);
-        let (space, start) = match address.space {
-            Space::Generic if aperture == SHARED_APERTURE && lane.is_some() => (Space::Local, within),
-            Space::Generic if aperture == PRIVATE_APERTURE && lane.is_some() => (Space::Private, within),
-            space => (space, address.offset),
-        };
+        // The apertures of LDS and private memory exist only for a lane.
+        let Address { space, offset: start } = if lane.is_some() { address.specific() } else { address };
         let mut gpu = self.gpu.borrow_mut();
         let copied = match (space, lane) {
             (Space::Global | Space::Generic, _) => {
                 let range = start..start.saturating_add(buffer.len() as u64);
-                self.breakpoints.lifted(range, || buffer.exchange_global(gpu.memory(), start))?
+                self.breakpoints.while_removed(range, || buffer.copy_global(gpu.memory(), start))?
             }
-            (_, None) => return Err(refusal!("{address} belongs to a wave. Select one with `thread`.")),
+            (_, None) => return Err(command_error!("Accessing {address} needs a wave. Select one with `thread`.")),
             (Space::Local, Some(lane)) => {
-                gpu.with_wave(lane.wave, |_, lds| buffer.exchange(lds, |index| start.checked_add(index)))?
+                gpu.with_wave(lane.wave, |_, lds| buffer.copy(lds, |index| start.checked_add(index)))?
             }
             (Space::Private, Some(lane)) => gpu.with_wave(lane.wave, |wave, _| {
                 let (lanes, lane) = (u64::from(wave.size().lanes()), u64::from(lane.index));
-                buffer.exchange(wave.scratch_mut(), |index| {
+                buffer.copy(wave.scratch_mut(), |index| {
                     let offset = start.checked_add(index).filter(|&offset| offset >> 32 == 0 && lane < lanes)?;
                     Some((offset / 4 * lanes + lane) * 4 + offset % 4)
                 })
@@ -155,8 +153,8 @@ impl Emulator {
         copied.map_err(|index| Error::Memory(address.plus(index as u64).to_string()))
     }
 
-    fn with_register<T>(&self, wave: WaveId, register: &Register, work: impl FnOnce(Home) -> T) -> Result<T> {
-        self.gpu.borrow_mut().with_wave(wave, |wave, _| Home::of(wave, self.chip, register).map(work))?
+    fn with_register<T>(&self, wave: WaveId, register: &Register, work: impl FnOnce(RegisterSlot) -> T) -> Result<T> {
+        self.gpu.borrow_mut().with_wave(wave, |wave, _| RegisterSlot::of(wave, self.chip, register).map(work))?
     }
 }
 
@@ -173,12 +171,12 @@ impl State for Emulator {
     }
 
     fn register(&self, wave: WaveId, register: &Register) -> Result<Vec<u8>> {
-        self.with_register(wave, register, |home| home.bytes())
+        self.with_register(wave, register, |slot| slot.bytes())
     }
 
     fn set_register(&self, wave: WaveId, register: &Register, bytes: &[u8]) -> Result<()> {
-        let done = self.with_register(wave, register, |home| home.set(bytes))?;
-        done.ok_or_else(|| refusal!("${register} does not have {} bytes.", bytes.len()))
+        let done = self.with_register(wave, register, |slot| slot.set(bytes))?;
+        done.ok_or_else(|| command_error!("${register} does not have {} bytes.", bytes.len()))
     }
 
     fn read(&self, address: Address, lane: Option<Lane>, bytes: &mut [u8]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Runs waves, and turns their stops into events.
+//! Runs waves on the emulator, and turns their stops into events.
 
 use std::time::Instant;
 
@@ -9,11 +9,11 @@ use wavetap_launch::Launch;
 
 use super::Emulator;
 use super::breakpoints::{self, Breakpoints};
-use crate::error::refusal;
-use crate::target::{Event, Exit, Pace, Signal, Stop, WatchId, WaveId};
+use crate::error::command_error;
+use crate::target::{Event, Exit, ResumeMode, Signal, Stop, WatchId, WaveId};
 use crate::{Error, Result};
 
-/// The bits of `TRAPSTS.EXCP`, the gravest first.
+/// The bits of `TRAPSTS.EXCP` with their meanings, most severe first.
 const ARITHMETIC: [(u8, &str); 7] = [
     (6, "integer division by zero"),
     (0, "invalid operation"),
@@ -24,12 +24,10 @@ const ARITHMETIC: [(u8, &str); 7] = [
     (5, "inexact result"),
 ];
 
-/// The signals that stand for an exception.
-const EXCEPTIONS: [Signal; 6] = [Signal::ABRT, Signal::TRAP, Signal::FPE, Signal::ILL, Signal::SEGV, Signal::BUS];
-
-/// The trap of `abort` and of a failed `assert`.
+/// The trap ID that `abort` and a failed `assert` use.
 const ASSERT_TRAP: u8 = 2;
 
+/// Pauses the emulator when the timeout of a wait has passed.
 struct Deadline(Instant);
 
 impl Host for Deadline {
@@ -38,7 +36,7 @@ impl Host for Deadline {
     }
 }
 
-/// What it takes to put a stop in the session's terms.
+/// Translates the emulator's stop causes into [`Stop`]s.
 struct Interpreter<'a> {
     breakpoints: &'a Breakpoints,
     watch_ids: [WatchId; 4],
@@ -46,8 +44,8 @@ struct Interpreter<'a> {
 }
 
 impl Interpreter<'_> {
-    /// Also moves the PC to where amd-dbgapi's client has it.
-    fn stop(&self, wave: &mut Wave, session: &Launch) -> Option<Stop> {
+    /// Also moves the PC to where it would be under amd-dbgapi.
+    fn stop(&self, wave: &mut Wave, launch: &Launch) -> Option<Stop> {
         let plain = |signal, cause: Option<&str>| Stop::Signal { signal, cause: cause.map(String::from), lane: None };
         let (cause, trap) = (wave.stop()?, wave.pc().wrapping_sub(breakpoints::SIZE));
         let signal = match cause {
@@ -72,7 +70,7 @@ impl Interpreter<'_> {
             _ => Signal::ILL,
         };
         let fault = wave.fault()?;
-        let finding = session.explainer().cause(&fault.kind);
+        let finding = launch.explainer().cause(&fault.kind);
         // The kernel has called on the host, as `printf` does. That is no bad pointer, although it looks like one.
         let signal = if signal == Signal::SEGV && finding.kind == Kind::Unsupported { Signal::ABRT } else { signal };
         let (cause, lane) = (Some(finding.explanation()), fault.lane.filter(|_| signal != Signal::ILL));
@@ -84,16 +82,16 @@ impl Interpreter<'_> {
 }
 
 impl Emulator {
-    pub(super) fn resume(&mut self, id: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
+    pub(super) fn resume(&mut self, id: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
         if let Some(signal) = signal {
-            if !EXCEPTIONS.contains(&signal) {
-                return Err(refusal!("A wave cannot be given {}.", signal.name()));
+            if !Signal::WAVE_EXCEPTIONS.contains(&signal) {
+                return Err(command_error!("A wave cannot be given {}.", signal.name()));
             }
-            // This is what the runtime does with any exception that reaches it.
+            // The runtime aborts the process on any exception that is delivered to it, so do the same.
             self.end(Exit::Signal(Signal::ABRT));
             return Ok(());
         }
-        let (gpu, steps) = (self.gpu.get_mut(), pace == Pace::Step);
+        let (gpu, steps) = (self.gpu.get_mut(), mode == ResumeMode::Step);
         let pc = gpu.with_wave(id, |wave, _| wave.pc())?;
         let has_reported = self.stopped.remove(&id) == Some(Some(pc));
         if steps {
@@ -102,15 +100,15 @@ impl Emulator {
         if !(self.breakpoints.contains(pc) && (steps || has_reported)) {
             return gpu.with_wave(id, |wave, _| wave.resume(steps));
         }
-        let (workgroup, index) = gpu.names.place(id);
-        self.breakpoints.lifted(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
+        let (workgroup, index) = gpu.numbering.position(id);
+        self.breakpoints.while_removed(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
         let interpreter = self.interpreter();
         let mut gpu = self.gpu.borrow_mut();
-        let stop = gpu.with_wave_in_session(id, |wave, session| {
+        let stop = gpu.with_wave_and_launch(id, |wave, launch| {
             if !steps && matches!(wave.stop(), None | Some(Cause::Step)) {
                 wave.resume(false);
             }
-            interpreter.stop(wave, session).map(|stop| (wave.pc(), stop))
+            interpreter.stop(wave, launch).map(|stop| (wave.pc(), stop))
         });
         drop(gpu);
         stop.flatten().into_iter().for_each(|(pc, stop)| self.report(id, pc, stop));
@@ -118,12 +116,12 @@ impl Emulator {
     }
 
     pub(super) fn next_event(&mut self, deadline: Instant) -> Result<Option<Event>> {
-        self.notice_ends();
+        self.collect_ended_waves();
         while self.events.is_empty() && !self.has_ended {
             let ran = self.gpu.get_mut().with(|it| it.run(&Deadline(deadline)).map(|outcome| (outcome, it.is_idle())));
             let (outcome, is_idle) = ran.map_err(|fault| Error::Target(format!("The emulator failed: {fault}.")))?;
-            self.notice_stops();
-            self.notice_ends();
+            self.collect_stops();
+            self.collect_ended_waves();
             if outcome == Outcome::Finished && !self.control.hold_new_waves {
                 self.finish();
             } else if is_idle || Instant::now() >= deadline {
@@ -134,7 +132,7 @@ impl Emulator {
     }
 
     pub(super) fn stop_everything(&mut self) -> Vec<Event> {
-        self.notice_ends();
+        self.collect_ended_waves();
         self.stepping.clear();
         self.control.hold_new_waves = true;
         self.apply_control();
@@ -147,13 +145,13 @@ impl Emulator {
         self.events.drain(..).collect()
     }
 
-    /// Hands out the results of a kernel that has finished.
+    /// Prints or saves the outputs of a kernel that has finished, and reports its exit.
     pub(super) fn finish(&mut self) {
         let stats = self.gpu.get_mut().with(|execution| execution.stats());
-        let launch = self.gpu.get_mut().session();
+        let launch = self.gpu.get_mut().launch();
         let overrun = launch.explainer().lds_overrun(launch.dispatch(), &stats);
         self.events.extend(overrun.map(|overrun| Event::Notice(overrun.to_string())));
-        let outputs = self.gpu.get_mut().session().outputs().map_err(|error| error.to_string());
+        let outputs = self.gpu.get_mut().launch().outputs().map_err(|error| error.to_string());
         let printed = outputs.iter().flatten().filter(|output| output.path().is_none());
         self.events.extend(printed.map(|output| Event::Notice(output.to_string().trim_end().into())));
         let saved = outputs.and_then(|outputs| (self.save)(&outputs));
@@ -173,11 +171,11 @@ impl Emulator {
         Interpreter { breakpoints: &self.breakpoints, watch_ids: self.watch_ids, precise_memory: self.precise_memory }
     }
 
-    fn notice_stops(&mut self) {
+    fn collect_stops(&mut self) {
         let (interpreter, mut stops) = (self.interpreter(), Vec::new());
-        self.gpu.borrow_mut().each_wave(|id, wave, session| {
+        self.gpu.borrow_mut().each_wave(|id, wave, launch| {
             if wave.stop().is_some() && !self.stopped.contains_key(&id) {
-                stops.extend(interpreter.stop(wave, session).map(|stop| (id, wave.pc(), stop)));
+                stops.extend(interpreter.stop(wave, launch).map(|stop| (id, wave.pc(), stop)));
             }
         });
         stops.into_iter().for_each(|(id, pc, stop)| self.report(id, pc, stop));
@@ -189,7 +187,7 @@ impl Emulator {
         self.events.push_back(Event::Stopped(id, stop));
     }
 
-    fn notice_ends(&mut self) {
+    fn collect_ended_waves(&mut self) {
         let ended = self.stepping.extract_if(.., |id| self.gpu.get_mut().with_wave(*id, |_, _| ()).is_err());
         self.events.extend(ended.map(Event::Ended));
     }

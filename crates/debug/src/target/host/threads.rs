@@ -1,4 +1,4 @@
-//! Starts, stops and follows the threads of one process.
+//! Traces the host threads of one process: starts or attaches to it, stops and resumes it, and follows new threads.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -14,18 +14,18 @@ use nix::sys::ptrace::{Options, getevent, getsiginfo, interrupt, seize, step, tr
 use nix::sys::signal::{SIGCONT, SIGKILL, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 
-use super::files;
 use super::memory::Memory;
-use super::ptrace::{self, PC_AFTER_BREAKPOINT, Status, unless_gone};
+use super::procfs;
+use super::ptrace::{self, PC_AFTER_BREAKPOINT, Status, ignore_esrch};
 use crate::target::{Exit, Signal, Tid};
 
-/// What the tracer does not settle by itself. The thread stays stopped.
+/// An event that the caller must handle. The thread stays stopped until then.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum HostEvent {
-    /// The thread waits for [`Threads::pass_breakpoint`].
+    /// The thread has hit the breakpoint at this address, and waits for [`Threads::pass_breakpoint`].
     Breakpoint(Tid, u64),
     Signal(Tid, Signal),
-    /// The process has become another program, with new memory and one thread.
+    /// The process has called `exec`, and now has a new address space and one thread.
     Exec,
     Exited(Exit),
 }
@@ -33,36 +33,37 @@ pub(crate) enum HostEvent {
 struct Thread {
     id: Tid,
     is_running: bool,
-    /// It stays stopped when the others go on.
+    /// Whether it stays stopped when the other threads are resumed, because its event has not been handled.
     is_held: bool,
-    /// What it gets when it goes on.
+    /// The signal to deliver when it is resumed.
     signal: Option<Signal>,
 }
 
-/// A traced process. Dropping it kills one that it started, and lets go of any other.
+/// A traced process. Dropping it kills a process that the debugger started, and detaches from any other.
 pub(crate) struct Threads {
     process: Tid,
     is_child: bool,
-    /// It has ended, or is no longer traced.
-    is_over: bool,
+    /// Whether the process has exited or has been detached from.
+    is_finished: bool,
     memory: Rc<Memory>,
-    /// In the order of their births.
+    /// The live threads, oldest first.
     threads: Vec<Thread>,
-    /// Whether threads go on after what needs no attention.
+    /// Whether the process is meant to be running. If so, a thread is resumed after a stop that needs no attention.
     should_run: bool,
     events: VecDeque<HostEvent>,
-    /// A newborn can report before its parent does.
-    unclaimed: Vec<Tid>,
-    alarm: Alarm,
+    /// New threads and processes whose first stop came before their parent's clone or fork event.
+    early_children: Vec<Tid>,
+    sigchld: SigchldPipe,
 }
 
 impl Threads {
-    /// Starts a program, and holds it before its first instruction.
+    /// Starts a program, and leaves it stopped before its first instruction.
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
         // SAFETY: the closure makes one system call, which is allowed between `fork` and `exec`.
         unsafe { command.pre_exec(|| Ok(traceme()?)) };
         let process = Tid::from_raw(command.spawn()?.id() as i32);
-        // Only a seized thread can be interrupted with no signal, so the child is handed over in a group stop.
+        // `PTRACE_INTERRUPT` works only after `PTRACE_SEIZE`, not after `PTRACE_TRACEME`. So detach from the child with
+        // SIGSTOP to keep it stopped, and then seize it.
         let hand_over = || {
             ptrace::wait(Some(process), true)?;
             ptrace::detach(process, Some(Signal(libc::SIGSTOP)))?;
@@ -74,7 +75,7 @@ impl Threads {
         hand_over().inspect_err(|_| _ = kill(process, SIGKILL))
     }
 
-    /// Stops a running process.
+    /// Attaches to a running process, and stops it.
     pub(crate) fn attach(process: Tid) -> io::Result<Self> {
         Self::seize(process, false)
     }
@@ -85,13 +86,22 @@ impl Threads {
             | Options::PTRACE_O_TRACEEXEC
             | Options::PTRACE_O_TRACEEXIT;
         options.set(Options::PTRACE_O_EXITKILL, is_child);
-        let (memory, alarm) = (Rc::new(Memory::open(process)?), Alarm::new()?);
+        let (memory, sigchld) = (Rc::new(Memory::open(process)?), SigchldPipe::new()?);
         seize(process, options)?;
-        let (threads, events, unclaimed) = Default::default();
-        let mut this =
-            Self { process, is_child, is_over: false, memory, threads, should_run: false, events, unclaimed, alarm };
+        let (threads, events, early_children) = Default::default();
+        let mut this = Self {
+            process,
+            is_child,
+            is_finished: false,
+            memory,
+            threads,
+            should_run: false,
+            events,
+            early_children,
+            sigchld,
+        };
         this.add(process, true);
-        // Threads that are not seized yet can start others.
+        // Repeat until no new thread appears, because a thread that has not been seized yet can start others.
         loop {
             this.stop()?;
             let tasks = fs::read_dir(format!("/proc/{process}/task"))?;
@@ -116,16 +126,16 @@ impl Threads {
         self.threads.iter().map(|thread| thread.id)
     }
 
-    /// Becomes readable when [`Self::next_event`] may have something.
-    pub(crate) fn alarm(&self) -> BorrowedFd<'_> {
-        self.alarm.bell.as_fd()
+    /// A descriptor that becomes readable when [`Self::next_event`] may have an event.
+    pub(crate) fn notifier(&self) -> BorrowedFd<'_> {
+        self.sigchld.reader.as_fd()
     }
 
-    /// Does not wait.
+    /// Returns the next event without blocking.
     pub(crate) fn next_event(&mut self) -> io::Result<Option<HostEvent>> {
-        self.alarm.reset();
+        self.sigchld.reset();
         while self.events.is_empty()
-            && !self.is_over
+            && !self.is_finished
             && let Some((id, status)) = ptrace::wait(None, false)?
         {
             self.handle(id, status)?;
@@ -135,7 +145,7 @@ impl Threads {
 
     pub(crate) fn stop(&mut self) -> io::Result<()> {
         self.should_run = false;
-        self.threads.iter().filter(|it| it.is_running).try_for_each(|it| unless_gone(interrupt(it.id)))?;
+        self.threads.iter().filter(|it| it.is_running).try_for_each(|it| ignore_esrch(interrupt(it.id)))?;
         while self.threads.iter().any(|thread| thread.is_running)
             && let Some((id, status)) = ptrace::wait(None, true)?
         {
@@ -144,8 +154,8 @@ impl Threads {
         Ok(())
     }
 
-    /// Has a stopped thread get a signal when it goes on.
-    pub(crate) fn deliver(&mut self, id: Tid, signal: Signal) {
+    /// Sets the signal that a stopped thread gets when it is resumed.
+    pub(crate) fn set_pending_signal(&mut self, id: Tid, signal: Signal) {
         if let Some(thread) = self.find(id) {
             thread.signal = Some(signal);
         }
@@ -155,22 +165,23 @@ impl Threads {
         self.should_run = true;
         for thread in self.threads.iter_mut().filter(|thread| !thread.is_running && !thread.is_held) {
             thread.is_running = true;
-            unless_gone(ptrace::resume(thread.id, thread.signal.take()))?;
+            ignore_esrch(ptrace::resume(thread.id, thread.signal.take()))?;
         }
         Ok(())
     }
 
-    /// Ends the hold of a thread whose event has been seen. It goes on at the next [`Self::resume`].
+    /// Marks a thread's event as handled, so that the next [`Self::resume`] resumes it.
     pub(crate) fn release(&mut self, id: Tid) {
         self.find(id).into_iter().for_each(|thread| thread.is_held = false);
     }
 
-    /// Lets threads that were released go on, if the others are running.
-    pub(crate) fn catch_up(&mut self) -> io::Result<()> {
+    /// Resumes the released threads, if the process is meant to be running.
+    pub(crate) fn resume_released(&mut self) -> io::Result<()> {
         if self.should_run { self.resume() } else { Ok(()) }
     }
 
-    /// Takes a thread past the breakpoint that it waits at. The others are stopped meanwhile, or they could miss it.
+    /// Steps a thread over the breakpoint that it has hit. The breakpoint is removed for the step, so the other threads
+    /// are stopped meanwhile, or they could miss it.
     pub(crate) fn pass_breakpoint(&mut self, id: Tid) -> io::Result<()> {
         let should_run = self.should_run;
         self.stop()?;
@@ -178,8 +189,8 @@ impl Threads {
             && self.memory.has_breakpoint(address)
         {
             self.memory.remove_breakpoint(address)?;
-            // Other signals wait, because a thread can be given only one when it goes on.
-            let mask = ptrace::swap_signal_mask(id, !ptrace::bit(Signal::TRAP));
+            // Block other signals during the step, because only one signal can be saved for when the thread resumes.
+            let mask = ptrace::swap_signal_mask(id, !ptrace::signal_bit(Signal::TRAP));
             while step(id, None).is_ok()
                 && let Some((_, status)) = ptrace::wait(Some(id), true)?
                 && status != Status::Signal(Signal::TRAP)
@@ -194,19 +205,19 @@ impl Threads {
         if should_run { self.resume() } else { Ok(()) }
     }
 
-    /// Leaves the process running, with no breakpoint.
+    /// Removes the breakpoints, and leaves the process running.
     pub(crate) fn detach(&mut self) -> io::Result<()> {
         self.stop()?;
-        if mem::replace(&mut self.is_over, true) {
+        if mem::replace(&mut self.is_finished, true) {
             return Ok(());
         }
         while let Some(event) = self.events.pop_front() {
             if let HostEvent::Signal(id, signal) = event {
-                self.deliver(id, signal);
+                self.set_pending_signal(id, signal);
             }
         }
-        let cleaned = self.memory.clean(&self.memory);
-        self.threads.drain(..).try_for_each(|thread| unless_gone(ptrace::detach(thread.id, thread.signal)))?;
+        let cleaned = self.memory.remove_breakpoints_from(&self.memory);
+        self.threads.drain(..).try_for_each(|thread| ignore_esrch(ptrace::detach(thread.id, thread.signal)))?;
         cleaned
     }
 
@@ -215,10 +226,10 @@ impl Threads {
     }
 
     pub(crate) fn kill(&mut self) -> io::Result<()> {
-        if !self.is_over {
+        if !self.is_finished {
             kill(self.process, SIGKILL)?;
         }
-        while !self.is_over
+        while !self.is_finished
             && let Some((id, status)) = ptrace::wait(None, true)?
         {
             self.handle(id, status)?;
@@ -234,53 +245,56 @@ impl Threads {
         self.threads.push(Thread { id, is_running, is_held: false, signal: None });
     }
 
+    /// Updates the threads for a wait status, and queues an event if the caller must see it.
     fn handle(&mut self, id: Tid, status: Status) -> io::Result<()> {
         match status {
             Status::Ended(exit) if id == self.process => {
-                self.is_over = true;
+                self.is_finished = true;
                 self.threads.clear();
                 self.events.push_back(HostEvent::Exited(exit));
             }
             Status::Ended(_) => self.threads.retain(|thread| thread.id != id),
-            // The first thread's end is reported only after all others', so it is given up at this point.
+            // Forget the thread now. Linux reports the main thread's exit only after all others have exited.
             Status::Event(libc::PTRACE_EVENT_EXIT) => {
                 self.threads.retain(|thread| thread.id != id);
-                unless_gone(ptrace::resume(id, None))?;
+                ignore_esrch(ptrace::resume(id, None))?;
             }
             Status::Event(libc::PTRACE_EVENT_EXEC) => {
                 self.memory = Rc::new(Memory::open(id)?);
                 self.threads = vec![Thread { id, is_running: false, is_held: true, signal: None }];
                 self.events.push_back(HostEvent::Exec);
             }
-            _ if self.find(id).is_none() => self.unclaimed.push(id),
-            // The kernel reports an interrupt before a signal. Left pending, the trap would outlive its breakpoint.
+            _ if self.find(id).is_none() => self.early_children.push(id),
+            // Linux reports an interrupt before a pending signal. Let the thread take its SIGTRAP now, or that could
+            // arrive after the breakpoint has been removed.
             Status::Event(libc::PTRACE_EVENT_STOP) if self.is_about_to_trap(id) => {
-                unless_gone(ptrace::resume(id, None))?
+                ignore_esrch(ptrace::resume(id, None))?
             }
             Status::Event(event) => {
                 self.find(id).into_iter().for_each(|thread| thread.is_running = false);
                 if let (libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK, Ok(child)) = (event, getevent(id)) {
-                    self.adopt(Tid::from_raw(child as i32), event == libc::PTRACE_EVENT_FORK)?;
+                    self.on_new_child(Tid::from_raw(child as i32), event == libc::PTRACE_EVENT_FORK)?;
                 }
             }
             Status::Signal(signal) => self.handle_signal(id, signal),
         }
-        self.catch_up()
+        self.resume_released()
     }
 
-    /// Whether a thread has executed one of the breakpoints, and has not had its signal yet.
+    /// Whether a thread has executed a breakpoint instruction, and its SIGTRAP is still pending.
     fn is_about_to_trap(&self, id: Tid) -> bool {
         ptrace::pc(id).is_ok_and(|pc| self.memory.has_breakpoint(pc.wrapping_sub(PC_AFTER_BREAKPOINT)))
-            && files::is_pending(id, Signal::TRAP)
+            && procfs::is_pending(id, Signal::TRAP)
     }
 
-    /// Follows a new thread, or lets go of a new process.
-    fn adopt(&mut self, child: Tid, is_process: bool) -> io::Result<()> {
-        let known = self.unclaimed.iter().position(|&id| id == child).map(|at| self.unclaimed.swap_remove(at));
+    /// Starts to trace a new thread, or removes the breakpoints from a forked child and detaches from it.
+    fn on_new_child(&mut self, child: Tid, is_process: bool) -> io::Result<()> {
+        let known =
+            self.early_children.iter().position(|&id| id == child).map(|at| self.early_children.swap_remove(at));
         if known.is_none() {
             match ptrace::wait(Some(child), true) {
                 Ok(Some((_, Status::Event(libc::PTRACE_EVENT_EXIT)))) => {
-                    return unless_gone(ptrace::resume(child, None));
+                    return ignore_esrch(ptrace::resume(child, None));
                 }
                 Ok(Some((_, Status::Ended(_)))) | Err(Errno::ECHILD) => return Ok(()),
                 other => drop(other?),
@@ -288,8 +302,8 @@ impl Threads {
         }
         if is_process {
             // This fails only if the child has been killed.
-            _ = Memory::open(child).and_then(|copy| self.memory.clean(&copy));
-            return unless_gone(ptrace::detach(child, None));
+            _ = Memory::open(child).and_then(|copy| self.memory.remove_breakpoints_from(&copy));
+            return ignore_esrch(ptrace::detach(child, None));
         }
         self.add(child, false);
         Ok(())
@@ -301,10 +315,10 @@ impl Threads {
         let hit = hit.map(|pc| pc.wrapping_sub(PC_AFTER_BREAKPOINT)).filter(|&pc| self.memory.has_breakpoint(pc));
         let event = match hit {
             Some(address) => ptrace::set_pc(id, address).ok().map(|()| HostEvent::Breakpoint(id, address)),
-            // The terminal has sent it to the debugger too.
+            // Drop a Ctrl-C from the terminal. The debugger gets the same signal, and stops the program itself.
             None if signal == Signal::INT && self.is_child && is_from_kernel() => None,
-            None if is_routine(signal) => {
-                self.deliver(id, signal);
+            None if passes_silently(signal) => {
+                self.set_pending_signal(id, signal);
                 None
             }
             None => Some(HostEvent::Signal(id, signal)),
@@ -322,31 +336,31 @@ impl Drop for Threads {
     }
 }
 
-/// Whether working programs get this signal all the time, so that it is passed on with no stop.
-fn is_routine(Signal(number): Signal) -> bool {
+/// Whether a signal is delivered without a stop, because correct programs get it all the time.
+fn passes_silently(Signal(number): Signal) -> bool {
     use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGSYS, SIGURG, SIGVTALRM, SIGWINCH};
     [SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGURG, SIGVTALRM, SIGWINCH].contains(&number) || number > SIGSYS
 }
 
-/// Turns `SIGCHLD` into something that `poll` can wait for.
-struct Alarm {
-    bell: UnixStream,
+/// A self-pipe that turns `SIGCHLD` into an event that `poll` can wait for.
+struct SigchldPipe {
+    reader: UnixStream,
     handler: signal_hook::SigId,
 }
 
-impl Alarm {
+impl SigchldPipe {
     fn new() -> io::Result<Self> {
-        let (bell, rope) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
-        Ok(Self { bell, handler: signal_hook::low_level::pipe::register(libc::SIGCHLD, rope)? })
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        Ok(Self { reader, handler: signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)? })
     }
 
     fn reset(&mut self) {
-        _ = self.bell.read(&mut [0; 256]);
+        _ = self.reader.read(&mut [0; 256]);
     }
 }
 
-impl Drop for Alarm {
+impl Drop for SigchldPipe {
     fn drop(&mut self) {
         signal_hook::low_level::unregister(self.handler);
     }
