@@ -1,29 +1,30 @@
 //! Tests of the source-level parts together, on kernels that the emulator runs.
 
 mod backtraces;
-mod damage;
+mod bad_input;
 mod expressions;
+mod layers;
 mod lines;
 mod modules;
 mod variables;
 
 use std::time::Duration;
 
-use wavetap_launch::Request;
-use wavetap_object::{CodeObject, Uri};
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::Compile;
 
 use crate::KernelRun;
 use crate::expression::{History, Scope};
-use crate::source::{Program, Spec};
+use crate::source::{Linespec, Program};
 use crate::stack::{Frame, backtrace};
-use crate::target::{Dispatch, Event, Pace, Target, Wave, WaveId};
+use crate::target::{Dispatch, Event, ResumeMode, Target, Wave, WaveId};
 use crate::value::Format;
 
-/// Both kinds of scratch and both wave sizes.
+/// GPUs with their wave sizes, chosen to cover both sizes and both ways of accessing scratch.
 const GPUS: [(&str, u32); 5] = [("gfx90a", 64), ("gfx942", 64), ("gfx1100", 32), ("gfx1100", 64), ("gfx1200", 32)];
 
-/// A program for the host, with debug information.
+/// Compiles a program for the host, with debug information.
 fn host(name: &str, source: &str) -> Compile {
     Compile::named(name, source).with_file("gpu.h", include_str!("programs/gpu.h")).flags(["-g", "-w"])
 }
@@ -37,13 +38,12 @@ fn one_workgroup(code: &[u8], kernel: &str, items: u32, arguments: &[&str], dyna
     let arguments = arguments.iter().map(|argument| argument.parse().unwrap()).collect();
     let mut request = Request::new(kernel, [1; 3], [items, 1, 1], arguments);
     (request.stack, request.lds) = (8192, dynamic_lds);
-    let mut run = KernelRun::new(CodeObject::parse(code).unwrap().target(), request, |_| Ok(()));
-    run.code.push((Uri::file("/kernel.hsaco"), code.into()));
-    run
+    let code = Code::new("file:///kernel.hsaco", std::sync::Arc::new(code.to_vec())).unwrap();
+    KernelRun::new(Job::new(code, request), Default::default(), |_| Ok(())).unwrap()
 }
 
-/// One workgroup of a kernel, of which the first wave is looked at.
-struct Rig {
+/// One workgroup of a kernel on the emulator. The tests inspect its first wave.
+struct Fixture {
     target: Box<dyn Target>,
     program: Program,
     history: History,
@@ -51,8 +51,8 @@ struct Rig {
     wave: Wave,
 }
 
-impl Rig {
-    /// Stops at the kernel's first instruction.
+impl Fixture {
+    /// Starts a kernel, and stops it at its first instruction.
     fn start(code: &[u8], kernel: &str, items: u32, arguments: &[&str]) -> Self {
         Self::of(&one_workgroup(code, kernel, items, arguments, 0))
     }
@@ -66,13 +66,13 @@ impl Rig {
     }
 
     fn run_to(&mut self, function: &str) {
-        let addresses = self.program.resolve(&Spec::Function(function.into())).unwrap();
+        let addresses = self.program.resolve(&Linespec::Function(function.into()));
         self.wave = run_to(&mut *self.target, &addresses);
     }
 
-    /// Runs one instruction. False if the wave is no longer there to look at.
+    /// Executes one instruction. Returns false if the wave has ended or trapped instead.
     fn step(&mut self) -> bool {
-        self.target.resume_wave(self.wave.id, Pace::Step, None).unwrap();
+        self.target.resume_wave(self.wave.id, ResumeMode::Step, None).unwrap();
         let has_stepped = matches!(next_event(&mut *self.target), Event::Stopped(_, crate::target::Stop::Stepped));
         if has_stepped {
             self.wave = self.target.wave(self.wave.id).unwrap();
@@ -83,13 +83,13 @@ impl Rig {
     #[track_caller]
     fn frames(&self) -> Vec<Frame> {
         let found = backtrace(&self.program, &*self.target, &self.wave, self.wave.pc, usize::MAX);
-        assert_eq!(found.stopped, None, "at {}", self.whereabouts());
+        assert_eq!(found.unwind_error, None, "at {}", self.describe_pc());
         found.frames
     }
 
-    fn whereabouts(&self) -> String {
+    fn describe_pc(&self) -> String {
         let (image, pc) = (self.program.image_at(self.wave.pc).unwrap(), self.wave.pc);
-        format!("{:#x} in {:?}", pc - image.base(), self.program.place(pc).function)
+        format!("{:#x} in {:?}", pc - image.base(), self.program.source_location(pc).function)
     }
 
     fn scope<'a>(&'a self, frame: &'a Frame, lane: u32) -> Scope<'a> {
@@ -97,7 +97,7 @@ impl Rig {
         Scope { program, state: &**target, frame: Some((wave, frame)), lane, history, dispatch: Some(dispatch) }
     }
 
-    /// What `print` says in a frame and a lane, which may be an error.
+    /// The output of `print` in a frame and a lane, or its error message.
     fn print(&self, frame: usize, lane: u32, expression: &str) -> String {
         let frames = self.frames();
         let scope = self.scope(&frames[frame], lane);
@@ -112,7 +112,7 @@ fn next_event(target: &mut dyn Target) -> Event {
 fn run_to(target: &mut dyn Target, addresses: &[u64]) -> Wave {
     addresses.iter().for_each(|&address| target.insert_breakpoint(address).unwrap());
     for wave in target.waves().unwrap() {
-        target.resume_wave(wave.id, Pace::Run, None).unwrap();
+        target.resume_wave(wave.id, ResumeMode::Run, None).unwrap();
     }
     target.resume_host(&[]).unwrap();
     let event = next_event(target);

@@ -1,4 +1,4 @@
-//! `wavetap dap`
+//! `wavetap dap`: the debugger as a server for the Debug Adapter Protocol.
 
 use std::cell::RefCell;
 
@@ -9,19 +9,20 @@ use super::debug::debuggee::Debuggee;
 use crate::status;
 
 const DETAILS: &str = "\
-An editor starts this, and speaks the Debug Adapter Protocol on its standard input and output.
+Do not run this by hand: set `wavetap dap` as the debug adapter in your editor, which then talks
+to it on standard input and output. It debugs the same things as `wavetap debug`.
 
-Examples, for an editor whose adapter command is `wavetap dap`:
+Example configurations, for a program, for one kernel on the emulator, and for a running process:
   {\"request\": \"launch\", \"program\": \"./saxpy\", \"gpu\": \"gfx942\"}
   {\"request\": \"launch\", \"program\": \"fill.hsaco\", \"grid\": 1, \"block\": 4, \"args\": [\"out:-:i32x4\"]}
   {\"request\": \"attach\", \"pid\": 4711}";
 
-/// The debugger for editors
+/// Debug GPU code from an editor, through the Debug Adapter Protocol
 #[derive(clap::Args)]
 #[command(after_help = DETAILS)]
 pub(crate) struct Options {}
 
-/// An editor's configuration, as the arguments of `wavetap debug`.
+/// An editor's launch configuration, parsed as the arguments of `wavetap debug`.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct Configuration {
@@ -31,22 +32,22 @@ struct Configuration {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        // The virtual GPUs must outlive the session.
+        // Keep the virtual GPUs here, because they must outlive the session.
         let gpus = RefCell::new(None);
         Ok(wavetap_debug::serve_dap(|arguments| {
-            let configuration = Configuration::try_parse_from(arguments).map_err(|error| problem(&error))?;
+            let configuration = Configuration::try_parse_from(arguments).map_err(|error| first_paragraph(&error))?;
             let (prepared, mut problems) = status::collect(|| configuration.debuggee.prepare());
             problems.extend(prepared.as_ref().err().map(status::describe));
-            let (subject, reached) =
+            let (inferior, prepared_gpus) =
                 prepared.ok().filter(|_| problems.is_empty()).ok_or_else(|| problems.join("\n"))?;
-            gpus.replace(reached);
-            Ok(subject)
+            gpus.replace(prepared_gpus);
+            Ok(inferior)
         })?)
     }
 }
 
-/// What is wrong, with none of the advice that is meant for a terminal.
-fn problem(error: &clap::Error) -> String {
+/// The cause in a clap error, without the usage text and the hint about `--help`, which are no use in an editor.
+fn first_paragraph(error: &clap::Error) -> String {
     let text = error.to_string();
     text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ").into()
 }
