@@ -1,4 +1,4 @@
-//! Keeps text from a binary from acting on the terminal that shows it.
+//! Text for people and for JSON. Above all, this keeps text from a binary from acting on the terminal that shows it.
 //!
 //! Names, metadata and paths in a code object can hold any character. Printed as they are, they could clear the
 //! screen, reverse the rest of their line, or start a line that looks like one of ours.
@@ -54,6 +54,12 @@ pub fn needs_escape(character: char) -> bool {
     let breaks_line = matches!(character, '\u{2028}' | '\u{2029}');
     let is_forbidden_in_svg = matches!(character, '\u{fffe}' | '\u{ffff}');
     character.is_control() || sets_direction || breaks_line || is_forbidden_in_svg
+}
+
+/// A count with its noun, such as `1 byte` or `2 bytes`.
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Writes `value` as compact JSON that is safe to print. A parser gets every string back unchanged.
