@@ -1,6 +1,6 @@
 //! Where a field's value lies in an instruction.
 
-use crate::{Result, fail, number};
+use crate::error::{Result, fail, number};
 
 /// `width` bits that start at bit `from` of the instruction and at bit `to` of the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,7 +10,7 @@ pub struct Piece {
     pub to: u32,
 }
 
-/// A value is its pieces, with the bits of `flip` inverted.
+/// The position of a field. Its value is its pieces joined, with the bits of `flip` inverted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Bits {
     pub pieces: Vec<Piece>,

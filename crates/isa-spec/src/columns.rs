@@ -1,7 +1,8 @@
 //! `columns.txt`: the instruction sets, and sets of them.
 
-use crate::{Result, fail};
+use crate::error::{Result, fail};
 
+/// One instruction set, which some chips share.
 pub struct Column {
     pub name: String,
     groups: Vec<String>,
@@ -30,6 +31,7 @@ impl ColumnSet {
     }
 }
 
+/// All instruction sets, oldest first.
 pub struct Columns(pub Vec<Column>);
 
 impl Columns {

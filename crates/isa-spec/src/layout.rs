@@ -2,8 +2,28 @@
 
 use std::collections::HashSet;
 
-use crate::{Bits, Classes, ColumnSet, Columns, Error, Result, Use, fail, globs, number};
+use crate::bits::Bits;
+use crate::classes::Classes;
+use crate::columns::{ColumnSet, Columns};
+use crate::error::{Error, Result, fail, globs, number};
 
+/// How one form of one operation uses a field. The numbers are values of the field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Use {
+    /// The form does not have the field, so another field may use its bits.
+    Absent,
+    Operand,
+    /// A modifier.
+    On,
+    /// A modifier with only one valid value.
+    Required(u32),
+    /// The field is not printed, and has only one valid value.
+    Fixed(u32),
+    /// Any value will do; assemblers write this one.
+    Ignored(u32),
+}
+
+/// A row of `encodings.txt`.
 pub(crate) struct Line {
     name: String,
     columns: ColumnSet,
@@ -21,16 +41,17 @@ impl Line {
     }
 }
 
+/// The bits of an encoding that hold one operand or modifier.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
-    /// Two layouts of one modifier are told apart by a dot and a word.
+    /// A modifier that has two possible positions is two fields, such as `byte_sel` and `byte_sel.dst`.
     pub name: String,
     pub bits: Bits,
     /// What an operand field accepts; `None` for a modifier.
     pub classes: Option<Classes>,
     /// The bit that selects AGPRs.
     pub acc: Option<u32>,
-    /// What the field is in an operation that says nothing about it.
+    /// How the field is used by an operation whose signature does not mention it.
     pub default: Use,
     /// The operand, and its kind, that turns the modifier on.
     pub condition: Option<(String, String)>,
@@ -43,7 +64,7 @@ impl Field {
     }
 }
 
-/// One form of one family, in one column.
+/// The bit layout of one form of one family, in one column. `encodings.txt` explains the fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub family: String,

@@ -6,50 +6,36 @@
 #![allow(missing_docs)]
 
 mod bits;
+mod classes;
 mod columns;
-mod effects;
+mod error;
 mod layout;
 mod operations;
+mod pattern;
+mod rule;
 mod signature;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use bits::{Bits, Piece};
+pub use classes::Classes;
 pub use columns::{Column, ColumnSet, Columns};
-pub use effects::Rule;
-pub use layout::{Field, Layout};
+use error::fail;
+pub use error::{Error, Result};
+pub use layout::{Field, Layout, Use};
 pub use operations::{Cell, Operation};
-pub use signature::{Classes, Item, Operand, Shape, Signature, Use};
+use pattern::Vocabulary;
+pub use rule::Rule;
+pub use signature::{Item, Operand, Shape, Signature};
 
-/// A mistake in a description file.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-fn fail<T>(message: impl Into<String>) -> Result<T> {
-    Err(Error(message.into()))
-}
-
-fn number(text: &str) -> Result<u32> {
-    let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u32::from_str_radix(hex, 16));
-    parsed.or_else(|_| fail(format!("`{text}` is not a number")))
-}
-
-fn globs(list: &str) -> Result<Vec<glob::Pattern>> {
-    list.split(',').map(|text| glob::Pattern::new(text).or_else(|error| fail(format!("`{text}`: {error}")))).collect()
-}
-
-/// All the files, parsed.
+/// The files that say how instructions are encoded.
 pub struct Description {
     pub columns: Columns,
     /// For each column, its forms in the order of the file.
     pub layouts: Vec<Vec<Layout>>,
     pub signatures: BTreeMap<String, Signature>,
     pub operations: Vec<Operation>,
-    pub rules: Vec<Rule>,
 }
 
 impl Description {
@@ -66,13 +52,29 @@ impl Description {
                 None => Ok(operation),
             }
         })?;
-        let rules = rows(folder, "effects.txt", |names, rest| Rule::parse(names, rest, &columns))?;
-        Ok(Description { columns, layouts, signatures, operations, rules })
+        Ok(Description { columns, layouts, signatures, operations })
+    }
+
+    /// Reads the files that give facts to these operations. A later rule overrides an earlier one.
+    pub fn read_rules(&self, folder: &Path) -> Result<Vec<Rule>> {
+        let mut vocabulary = Vocabulary::default();
+        rows(folder, "words.txt", |placeholder, words| {
+            vocabulary.add(placeholder, words);
+            Ok(())
+        })?;
+        let mut rules = Vec::new();
+        for file in ["effects.txt", "memory.txt", "arithmetic.txt"] {
+            rules.extend(rows(folder, file, |names, rest| {
+                let rule = Rule::parse(names, rest, &self.columns, &vocabulary)?;
+                rule.check_patterns(&self.operations).map(|()| rule)
+            })?);
+        }
+        Ok(rules)
     }
 }
 
 /// Parses each line that is not blank or a comment, given as its first word and the others.
-fn rows<T>(folder: &Path, file: &str, parse: impl Fn(&str, &[&str]) -> Result<T>) -> Result<Vec<T>> {
+fn rows<T>(folder: &Path, file: &str, mut parse: impl FnMut(&str, &[&str]) -> Result<T>) -> Result<Vec<T>> {
     let text = std::fs::read_to_string(folder.join(file)).or_else(|error| fail(format!("{file}: {error}")))?;
     let mut rows = Vec::new();
     for (index, line) in text.lines().enumerate() {

@@ -1,6 +1,7 @@
-//! `operations.txt`: one row an operation.
+//! `operations.txt`: the opcode, signature and spelling of each operation in each instruction set.
 
-use crate::{ColumnSet, Columns, Result, fail, number};
+use crate::columns::{ColumnSet, Columns};
+use crate::error::{Result, fail, number};
 
 /// An operation in one family of one column.
 #[derive(Clone, Debug, PartialEq, Eq)]

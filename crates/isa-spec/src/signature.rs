@@ -2,52 +2,11 @@
 
 use std::fmt;
 
-use crate::{Field, Layout, Result, fail, number};
+use crate::classes::Classes;
+use crate::error::{Result, number};
+use crate::layout::{Field, Layout, Use};
 
-/// A set of the letters in [`Classes::LETTERS`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Classes(pub u16);
-
-impl Classes {
-    /// `wavetap-isa` numbers its classes in this order.
-    pub const LETTERS: &str = "vasmenpikdoh";
-
-    pub(crate) fn parse(letters: &str) -> Result<Classes> {
-        letters.chars().try_fold(Classes(0), |classes, letter| match Self::LETTERS.contains(letter) {
-            true => Ok(classes.with(letter, true)),
-            false => fail(format!("`{letter}` is not an operand class")),
-        })
-    }
-
-    fn bit(letter: char) -> u16 {
-        Self::LETTERS.find(letter).map_or(0, |index| 1 << index)
-    }
-
-    pub fn has(self, letter: char) -> bool {
-        self.0 & Self::bit(letter) != 0
-    }
-
-    pub fn with(self, letter: char, present: bool) -> Classes {
-        Classes(if present { self.0 | Self::bit(letter) } else { self.0 & !Self::bit(letter) })
-    }
-}
-
-/// What a field is in one form of one operation. Numbers are field values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Use {
-    /// It makes no claim on its bits.
-    Absent,
-    Operand,
-    /// A modifier.
-    On,
-    /// A modifier with only one valid value.
-    Required(u32),
-    /// It does not show, and has only one valid value.
-    Fixed(u32),
-    /// Any value will do; assemblers write this one.
-    Ignored(u32),
-}
-
+/// An operand of a signature: the field that holds it, and its type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub field: String,
@@ -148,11 +107,11 @@ impl fmt::Display for Item {
     }
 }
 
-/// Items, each with the forms that it is limited to, if any.
+/// A row of `signatures.txt`: its items, each with the forms that it is limited to, if any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Signature(pub Vec<(Vec<String>, Item)>);
 
-/// One form of one operation.
+/// The operands and modifiers of one operation in one form: a signature applied to a layout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// In the order of the text. The field `k` is a literal that is always there.
@@ -160,7 +119,7 @@ pub struct Shape {
     /// One for each field of the layout.
     pub uses: Vec<Use>,
     pub suffix: String,
-    /// How many entries `op_sel:[...]` and its kin have.
+    /// How many entries the printed lists `op_sel:[...]`, `neg_lo:[...]` and so on have.
     pub list: u32,
 }
 
@@ -182,15 +141,6 @@ impl Shape {
             }
             _ => false,
         }
-    }
-
-    /// Whether hardware obeys a field for which LLVM has no syntax. These are the selectors of halves in the dot
-    /// products of 8-bit and 4-bit parts, the only packed operations that have three whole registers as sources.
-    pub fn obeys_unlisted(&self, layout: &Layout, field: &Field) -> bool {
-        let is_whole_register = |operand: &Operand| operand.registers() == 1 && operand.ty.ends_with("32");
-        let is_dot_product =
-            layout.encoding == "Vop3p" && self.operands.len() == 4 && self.operands.iter().all(is_whole_register);
-        is_dot_product && field.meaning().starts_with("op_sel")
     }
 }
 

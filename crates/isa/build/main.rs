@@ -1,36 +1,30 @@
 //! Turns the files in `description` into the arrays that `src/tables.rs` declares.
 
 mod effects;
+mod facts;
+mod semantics;
 mod shape;
+mod source;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::error::Error;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use wavetap_isa_spec::{Description, Layout};
+use wavetap_isa_spec::{Description, Layout, Operation, Rule};
 
-/// An array of Rust expressions in which each stands once.
-#[derive(Default)]
-struct Pool {
-    indices: HashMap<String, usize>,
-    items: Vec<String>,
-}
-
-impl Pool {
-    fn add(&mut self, item: String) -> usize {
-        *self.indices.entry(item).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() - 1
-        })
-    }
-}
+use crate::facts::Facts;
+use crate::shape::{FieldFacts, Shapes};
+use crate::source::{Pool, camel_case, words};
 
 #[derive(Default)]
 struct Tables {
-    slots: Pool,
-    modifiers: Pool,
-    shapes: Pool,
+    shapes: Shapes,
     effects: Pool,
+    semantics: Pool,
+    /// For each operation, its index in `semantics`.
+    semantics_of_op: Vec<String>,
     forms: Pool,
     patterns: Pool,
     /// Runs of form numbers, indexed by opcode.
@@ -43,22 +37,17 @@ const NO_FORM: u16 = u16::MAX;
 
 fn main() {
     println!("cargo::rerun-if-changed=description");
-    let description = Description::read(Path::new("description")).unwrap_or_else(|error| {
-        println!("cargo::error={error}");
-        std::process::exit(1)
-    });
-    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for (file, text) in [("op.rs", operations(&description)), ("tables.rs", Tables::of(&description).source())] {
-        std::fs::write(out.join(file), text).expect("OUT_DIR is writable");
+    if let Err(error) = generate(Path::new("description")) {
+        error.to_string().lines().for_each(|line| println!("cargo::error={line}"));
     }
 }
 
-fn camel_case(name: &str) -> String {
-    name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
-}
-
-fn words(bits: u128) -> String {
-    format!("{:?}", [0, 32, 64, 96].map(|shift| (bits >> shift) as u32))
+fn generate(folder: &Path) -> Result<(), Box<dyn Error>> {
+    let description = Description::read(folder)?;
+    let tables = Tables::of(&description, &description.read_rules(folder)?)?;
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or("cargo must set OUT_DIR")?);
+    std::fs::write(out.join("op.rs"), operations(&description))?;
+    Ok(std::fs::write(out.join("tables.rs"), tables.source())?)
 }
 
 fn operations(description: &Description) -> String {
@@ -70,8 +59,9 @@ fn operations(description: &Description) -> String {
 }
 
 impl Tables {
-    fn of(description: &Description) -> Tables {
-        let mut tables = Tables::default();
+    /// The error has a line for each operation whose facts are wrong or incomplete.
+    fn of(description: &Description, rules: &[Rule]) -> Result<Tables, String> {
+        let (mut tables, mut errors) = (Tables::default(), Vec::new());
         // Columns share most layouts, and operations most signatures, so each pair is worked out once.
         let mut distinct: HashMap<&Layout, usize> = HashMap::new();
         let mut identify = |layout| {
@@ -85,20 +75,21 @@ impl Tables {
         // For each column: its forms, each with layout and opcode, ordered by operation.
         let mut placed = vec![Vec::new(); description.columns.0.len()];
         for operation in &description.operations {
-            let rules: Vec<_> = description.rules.iter().filter(|rule| rule.names(&operation.name)).collect();
             let op = camel_case(&operation.name);
-            for cell in &operation.cells {
-                let facts = effects::Facts::gather(rules.iter().copied().filter(|rule| rule.covers(cell)));
-                let effects = tables.effects.add(facts.source());
+            let facts_of_cells = tables.add_facts(operation, rules, description).unwrap_or_else(|problem| {
+                errors.push(format!("{} {problem} (see crates/isa/description/effects.txt)", operation.name));
+                Vec::new()
+            });
+            for (cell, (effects, field_facts)) in operation.cells.iter().zip(facts_of_cells) {
                 let signature = &description.signatures[&cell.signature];
                 let layouts = description.layouts[cell.column].iter().zip(&ids[cell.column]);
                 for (layout, id) in
                     layouts.filter(|(layout, _)| layout.family == cell.family && signature.exists(layout))
                 {
                     let (shape, suffix) =
-                        shapes.entry((id, &cell.signature, facts.roles.clone())).or_insert_with(|| {
+                        shapes.entry((id, &cell.signature, field_facts.clone())).or_insert_with(|| {
                             let shape = signature.shape(layout);
-                            (tables.add_shape(layout, &shape, &facts.roles), shape.suffix)
+                            (tables.shapes.add(layout, &shape, &field_facts), shape.suffix)
                         });
                     let (spelling, bits) = (&cell.spelling, words(layout.instruction(cell.opcode)));
                     let form = format!("Form::new(Op::{op}, \"{spelling}{suffix}\", {shape}, {effects}, {bits})");
@@ -115,7 +106,37 @@ impl Tables {
                 .columns
                 .push(format!("Column {{ chips: &{chips:?}, forms: &{forms:?}, patterns: [{}] }}", patterns.join(",")));
         }
-        tables
+        if errors.is_empty() { Ok(tables) } else { Err(errors.join("\n")) }
+    }
+
+    /// Adds the operation's semantics. Gives each of its cells the index of its effects, and the facts about its fields.
+    fn add_facts(
+        &mut self,
+        operation: &Operation,
+        rules: &[Rule],
+        description: &Description,
+    ) -> facts::Result<Vec<(usize, FieldFacts)>> {
+        let is_operation = |name: &str| description.operations.iter().any(|other| other.name == name);
+        let rows: Vec<_> = rules.iter().filter_map(|rule| Some((rule, rule.facts_of(&operation.name)?))).collect();
+        // Most cells of an operation are covered by the same rows, so each set of rows is added up once.
+        let (mut known, mut semantics, mut of_cells) = (HashMap::new(), None, Vec::new());
+        for cell in &operation.cells {
+            let covering: Vec<usize> = (0..rows.len()).filter(|&row| rows[row].0.covers(cell)).collect();
+            of_cells.push(match known.entry(covering) {
+                Entry::Occupied(entry) => Clone::clone(entry.get()),
+                Entry::Vacant(entry) => {
+                    let given = entry.key().iter().flat_map(|&row| &rows[row].1);
+                    let facts = Facts::gather(given.map(|(key, value)| (*key, value.as_str())))?;
+                    let index = self.semantics.add(semantics::source(&facts, is_operation)?);
+                    if semantics.replace(index).is_some_and(|earlier| earlier != index) {
+                        return Err("has `is` or arithmetic facts that differ between instruction sets".into());
+                    }
+                    entry.insert((self.effects.add(effects::source(&facts)?), FieldFacts::of(&facts))).clone()
+                }
+            });
+        }
+        self.semantics_of_op.push(semantics.ok_or("is in no instruction set")?.to_string());
+        Ok(of_cells)
     }
 
     /// For each value of the top nine bits, the patterns that could match, the most specific first.
@@ -166,10 +187,12 @@ impl Tables {
         let opcodes: Vec<String> = self.opcodes.iter().map(u16::to_string).collect();
         let mut source = String::new();
         for (name, ty, items) in [
-            ("SLOTS", "&[Slot]", &self.slots.items),
-            ("MODIFIERS", "&[ModifierField]", &self.modifiers.items),
-            ("SHAPES", "Shape", &self.shapes.items),
+            ("SLOTS", "&[Slot]", &self.shapes.slots.items),
+            ("MODIFIERS", "&[ModifierField]", &self.shapes.modifiers.items),
+            ("SHAPES", "Shape", &self.shapes.shapes.items),
             ("EFFECTS", "Effects", &self.effects.items),
+            ("SEMANTICS", "Semantics", &self.semantics.items),
+            ("SEMANTICS_OF_OP", "u16", &self.semantics_of_op),
             ("FORMS", "Form", &self.forms.items),
             ("PATTERNS", "Pattern", &self.patterns.items),
             ("OPCODES", "u16", &opcodes),

@@ -2,7 +2,7 @@
 
 use crate::code::{LITERAL, LITERAL64};
 use crate::isa::Era;
-use crate::tables::{NO_FORM, PATTERNS, Words, agrees};
+use crate::tables::{AddressMode, NO_FORM, PATTERNS, Words, agrees};
 use crate::{Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role, Type, WaveSize};
 
 /// Why some bytes are no instruction.
@@ -127,7 +127,7 @@ impl Inst {
             None if shape.encoding == Encoding::Vop1 && matches!(self.words[0] & 0x1ff, 0xe9 | 0xea | 0xf9 | 0xfa) => {
                 None
             }
-            _ if self.effects().space.is_some() => self.access_is_valid().then_some(0),
+            _ if self.effects().is_memory => self.access_is_valid().then_some(0),
             _ => Some(extra),
         }
     }
@@ -143,9 +143,9 @@ impl Inst {
         // What goes to LDS goes to no register.
         let names_registers =
             || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
-        let through_descriptor = || self.encoding() == Encoding::Buffer || self.mnemonic().contains("_buffer");
+        let through_resource = self.effects().address == AddressMode::Resource;
         let invalid = self.flag(Modifier::Lds) && names_registers()
-            || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_descriptor()
+            || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_resource
             || self.encoding() == Encoding::Scratch && self.operand(Role::Base) == Some(Reg::ExecHi.into());
         !invalid
     }

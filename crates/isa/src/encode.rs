@@ -5,7 +5,7 @@ use crate::decode::UnusedFields;
 use crate::inst::HIGH_HALF;
 use crate::isa::Era;
 use crate::tables::{FORMS, NO_FORM, Slot, Words};
-use crate::{Direction, Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role};
+use crate::{Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role};
 
 /// Why an instruction cannot be encoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,7 +82,7 @@ impl Inst {
     /// The same memory access with another [`Modifier::Offset`], if this form can hold it. It is many times quicker
     /// than [`Inst::rebuild`].
     pub fn with_offset(&self, offset: i32) -> Option<Inst> {
-        let (mut changed, field) = (*self, self.effects().space.and(self.shape().field(Modifier::Offset))?);
+        let (mut changed, field) = (*self, self.shape().field(Modifier::Offset).filter(|_| self.effects().is_memory)?);
         field.set(&mut changed.words, offset as u32);
         (changed.offset(field) == offset && changed.access_is_valid()).then_some(changed)
     }
@@ -233,9 +233,7 @@ impl Builder {
         for field in shape.modifiers() {
             let implied = match field.0 {
                 Modifier::Sve => self.given(Role::Addr).is_some(),
-                modifier if modifier == inst.return_modifier() => {
-                    inst.effects().direction == Some(Direction::Atomic) && self.given(Role::Dst).is_some()
-                }
+                modifier if modifier == inst.return_modifier() => inst.is_atomic() && self.given(Role::Dst).is_some(),
                 _ => false,
             };
             let given = self.modifier_value(field.0).map(|value| value as u32);
@@ -282,7 +280,7 @@ impl Builder {
     fn describes(&self, inst: &Inst) -> bool {
         let has = |&(modifier, value): &(Modifier, i32)| match inst.has_modifier(modifier) {
             // The builder adds the bit that makes an atomic return.
-            true if modifier == inst.return_modifier() && inst.effects().direction == Some(Direction::Atomic) => {
+            true if modifier == inst.return_modifier() && inst.is_atomic() => {
                 inst.modifier(modifier) == value | i32::from(self.given(Role::Dst).is_some())
             }
             true => inst.modifier(modifier) == value,

@@ -1,7 +1,7 @@
-//! The data and address registers of image operations, which follow from the operation's name and modifiers.
+//! The data and address registers of image operations, whose number depends on the operation and its modifiers.
 
 use crate::isa::Era;
-use crate::tables::{Field, Slot};
+use crate::tables::{Field, Slot, image};
 use crate::{Encoding, Inst, Modifier, Op, Reg, Regs, Role};
 
 /// For each `dim`: its coordinates, and how many of them have gradients.
@@ -19,12 +19,15 @@ impl Inst {
     }
 
     pub(crate) fn traces_rays(&self) -> bool {
-        self.mnemonic().starts_with("image_bvh")
+        self.has_image_fact(image::RAY)
+    }
+
+    fn has_image_fact(&self, bit: u16) -> bool {
+        self.effects().image & bit != 0
     }
 
     fn image_data(&self) -> u8 {
-        let gathers =
-            self.mnemonic().contains("gather4") || self.op() == Op::ImageMsaaLoad && self.isa.era >= Era::Gfx11;
+        let gathers = self.has_image_fact(image::FOUR_CHANNELS);
         let channels = if gathers { 4 } else { self.modifier(Modifier::Dmask).count_ones().max(1) as u8 };
         let packed = self.flag(Modifier::D16) && (self.isa.era > Era::Gfx8 || self.isa.chip().name() == "gfx810");
         (if packed { channels.div_ceil(2) } else { channels }) + u8::from(self.flag(Modifier::Tfe))
@@ -32,8 +35,8 @@ impl Inst {
 
     /// An atomic works on 32 or 64 bits, and a compare-and-swap takes two such values.
     pub(crate) fn image_data_is_valid(&self) -> bool {
-        let values = if self.mnemonic().contains("cmpswap") { 2 } else { 1 };
-        !self.effects().returns || [values, 2 * values].contains(&self.modifier(Modifier::Dmask).count_ones().max(1))
+        let values = u32::from(self.values_in_data());
+        !self.is_atomic() || [values, 2 * values].contains(&self.modifier(Modifier::Dmask).count_ones().max(1))
     }
 
     /// How many registers all addresses take together.
@@ -41,13 +44,13 @@ impl Inst {
         if self.traces_rays() {
             return self.ray_parts().iter().sum();
         }
-        let has = |word: &str| self.mnemonic().split('_').any(|found| found == word);
+        let has = |bit| self.has_image_fact(bit);
         let (coordinates, gradients) = DIMENSIONS[self.modifier(Modifier::Dim) as usize % 8];
-        let extras = ["o", "b", "c"].into_iter().filter(|word| has(word)).count() as u8;
-        let level = has("l") || has("cl") || has("mip") || has("resinfo");
-        let values = if has("resinfo") { 0 } else { coordinates } + u8::from(level);
-        let gradients = match has("d") || has("cd") {
-            true if has("g16") => 2 * gradients.div_ceil(2),
+        let extras =
+            [image::OFFSET, image::BIAS, image::DEPTH_REFERENCE].into_iter().filter(|&bit| has(bit)).count() as u8;
+        let values = if has(image::NO_COORDINATES) { 0 } else { coordinates } + u8::from(has(image::LEVEL));
+        let gradients = match has(image::GRADIENTS) {
+            true if has(image::HALF_GRADIENTS) => 2 * gradients.div_ceil(2),
             true => 2 * gradients,
             false => 0,
         };

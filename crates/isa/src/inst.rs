@@ -5,51 +5,7 @@ use std::fmt;
 use crate::code::{LITERAL, LITERAL64, VGPR};
 use crate::isa::Era;
 use crate::tables::{Effects, FORMS, Form, NO_FORM, Shape, Slot, Words, class};
-use crate::{Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
-
-/// The format of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Encoding {
-    Sop1,
-    Sop2,
-    Sopk,
-    Sopc,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    /// Packed and matrix operations.
-    Vop3p,
-    Vopd,
-    /// VINTRP and VINTERP.
-    Interp,
-    LdsDir,
-    Ds,
-    /// MUBUF, MTBUF and VBUFFER.
-    Buffer,
-    Flat,
-    Global,
-    Scratch,
-    /// MIMG, VIMAGE, VSAMPLE and the tensor operations.
-    Image,
-    Export,
-}
-
-/// A word after a vector instruction that changes how it reads its sources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Extension {
-    /// The first source comes from another lane, by [`Modifier::DppCtrl`].
-    Dpp16,
-    /// The first source comes from another lane of the same eight, by [`Modifier::Dpp8`].
-    Dpp8,
-    /// Sources and result are bytes or halves of their registers.
-    Sdwa,
-}
+use crate::{Encoding, Extension, Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
 
 /// A valid instruction: its words, and which form of which operation they are. It prints as llvm-objdump does.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,6 +53,9 @@ impl Inst {
     }
 
     /// The first word of the text, such as `v_add_f32_e32`.
+    ///
+    /// This is for printing, and for matching patterns that users give. To find out what an instruction does, ask for
+    /// a typed fact, such as [`Inst::memory`] or [`Op::comparison`].
     #[inline]
     pub fn mnemonic(&self) -> &'static str {
         self.form().mnemonic
@@ -151,15 +110,16 @@ impl Inst {
         self.shape().slot(role).is_some_and(|slot| slot.takes(class::HALF))
     }
 
-    /// The value of a modifier, or 0 if the instruction lacks it.
+    /// The value of a modifier that the instruction [obeys](Inst::obeys), or otherwise 0.
     #[inline]
     pub fn modifier(&self, modifier: Modifier) -> i32 {
         match self.shape().field(modifier) {
             Some(field) if modifier == Modifier::Offset => self.offset(field),
             Some(field) => field.get(&self.words) as i32,
-            None => {
-                self.half_selector(modifier).is_some_and(|slot| slot.field.get(&self.words) >= VGPR + HIGH_HALF).into()
-            }
+            None => match self.half_selector(modifier) {
+                Some(slot) => (slot.field.get(&self.words) >= VGPR + HIGH_HALF).into(),
+                None => self.shape().unprinted_field(modifier).map_or(0, |field| field.get(&self.words) as i32),
+            },
         }
     }
 
@@ -167,6 +127,12 @@ impl Inst {
     #[inline]
     pub fn has_modifier(&self, modifier: Modifier) -> bool {
         self.shape().field(modifier).is_some() || self.half_selector(modifier).is_some()
+    }
+
+    /// Whether hardware obeys the modifier in this form of the operation. It obeys a few that LLVM has no syntax for,
+    /// such as `op_sel` in `v_dot4_u32_u8`. The text, the builder and [`Inst::has_modifier`] leave those out.
+    pub fn obeys(&self, modifier: Modifier) -> bool {
+        self.has_modifier(modifier) || self.shape().unprinted_field(modifier).is_some()
     }
 
     /// The modifiers that the instruction has, with their values.

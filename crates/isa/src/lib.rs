@@ -3,13 +3,24 @@
 //! A [`Target`] names a GPU. An [`Isa`] decodes its code into [`Inst`] values, which print as llvm-objdump does and
 //! know their registers, control flow and memory access. [`Isa::build`] goes the other way.
 //!
-//! Every fact about an instruction stands once, in the text files of this crate's `description` folder. The build
-//! turns them into arrays, and the modules here are readers of those arrays.
+//! Every fact about an instruction is stated once, in the text files of this crate's `description` folder. The build
+//! turns them into constant tables, which the modules here read. Names are only for printing, and what an instruction
+//! does is asked through typed facts:
+//!
+//! | Question | Method |
+//! |---|---|
+//! | Which registers, which control flow? | [`Inst::reads`], [`Inst::writes`], [`Inst::flow`] |
+//! | What does it load or store, and where? | [`Inst::memory`], [`Inst::address`], [`Inst::atomic`] |
+//! | How does it order memory? | [`Inst::scope`], [`Inst::cache_operation`], [`Inst::waits`] |
+//! | What does it compute on? | [`Op::source_type`], [`Op::comparison`], [`Op::matrix_shape`] |
+//! | Which family is it of? | [`Inst::class`], [`Op::is`] |
 
 mod code;
 mod decode;
 mod effects;
 mod encode;
+mod encoding;
+mod facts;
 pub mod hazard;
 mod image;
 mod inst;
@@ -24,9 +35,15 @@ mod text;
 mod variable;
 
 pub use decode::DecodeError;
-pub use effects::{Access, Class, Counter, Counters, Direction, Flow, Space, Waits};
+pub use effects::{Counters, Waits};
 pub use encode::{Builder, EncodeError, UnusedBits};
-pub use inst::{Encoding, Extension, Inst};
+pub use encoding::{Encoding, Extension};
+pub use facts::{
+    Access, AddressBase, AddressForm, Atomic, AtomicOp, AtomicOperands, Cache, CacheAction, CacheOperation, Class,
+    Comparison, Counter, DataLayout, Direction, ExecUpdate, Flow, Half, LaneAddress, LogicOp, MatrixShape, NumberType,
+    Predicate, Property, ScalarLogic, ScaledConversion, Scope, Space,
+};
+pub use inst::Inst;
 pub use isa::{Isa, UnsupportedChip};
 pub use modifier::Modifier;
 pub use op::Op;

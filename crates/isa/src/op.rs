@@ -1,4 +1,4 @@
-//! The key of an operation.
+//! The enum of all operations, which the build generates from `operations.txt`.
 
 use std::fmt;
 
@@ -27,6 +27,8 @@ include!(concat!(env!("OUT_DIR"), "/op.rs"));
 
 impl Op {
     /// The name, such as `v_add_f32`. An instruction's own spelling is [`Inst::mnemonic`](crate::Inst::mnemonic).
+    ///
+    /// This is for printing. To find out what an operation does, ask for a typed fact, such as [`Op::comparison`].
     pub fn name(self) -> &'static str {
         NAMES[self as usize]
     }
@@ -39,6 +41,6 @@ impl Op {
 
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.pad(NAMES[*self as usize])
     }
 }

@@ -181,8 +181,8 @@ pub enum Special {
 
 /// How an operand's bits are read, as far as constants and modifiers care.
 ///
-/// The operation's name is the authority on what the bits mean. A source that is wider than its type, such as a
-/// matrix, repeats a constant in each element.
+/// [`Op::source_type`](crate::Op::source_type) says what the bits mean. A source that is wider than its type, such as
+/// a matrix, repeats a constant in each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Type {

@@ -1,6 +1,10 @@
 //! The arrays that the build makes of the `description` folder, and their element types.
 
-use crate::{Class, Counter, Direction, Encoding, Extension, Flow, Modifier, Op, Role, Space, Type};
+use crate::encoding::{Encoding, Extension};
+use crate::facts::*;
+use crate::modifier::Modifier;
+use crate::op::Op;
+use crate::operand::{Role, Type};
 
 include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 
@@ -100,7 +104,11 @@ pub(crate) struct Shape {
     modifiers: u16,
     /// A bit for each [`Modifier`] that it has.
     pub present: u128,
-    /// The bits of those modifiers.
+    /// The modifiers that hardware obeys although LLVM has no syntax for them.
+    unprinted: u16,
+    /// Where the encoding has `op_sel` for the result, whether or not the operation has that modifier.
+    pub op_sel_dst: Bit,
+    /// The bits of the modifiers in `present`.
     pub modifier_bits: [u32; 4],
     /// Bits that must be as in `usual`.
     pub fixed: [u32; 4],
@@ -135,6 +143,11 @@ impl Shape {
             return None;
         }
         self.modifiers().iter().find(|field| field.0 == modifier).map(|field| &field.1)
+    }
+
+    #[inline]
+    pub fn unprinted_field(&self, modifier: Modifier) -> Option<&'static Field> {
+        MODIFIERS[usize::from(self.unprinted)].iter().find(|field| field.0 == modifier).map(|field| &field.1)
     }
 }
 
@@ -311,21 +324,86 @@ pub(crate) mod implicit {
     pub const FLAT_SCRATCH: u8 = 1 << 4;
 }
 
-/// The facts of `effects.txt`, which explains them.
+/// What an image operation takes and gives besides plain coordinates and the channels of `dmask`.
+pub(crate) mod image {
+    pub const OFFSET: u16 = 1 << 0;
+    pub const BIAS: u16 = 1 << 1;
+    pub const DEPTH_REFERENCE: u16 = 1 << 2;
+    /// A mip level, a level of detail or a clamp for it follows the coordinates.
+    pub const LEVEL: u16 = 1 << 3;
+    pub const GRADIENTS: u16 = 1 << 4;
+    /// The gradients have 16 bits.
+    pub const HALF_GRADIENTS: u16 = 1 << 5;
+    pub const NO_COORDINATES: u16 = 1 << 6;
+    /// The result has four values whatever `dmask` says.
+    pub const FOUR_CHANNELS: u16 = 1 << 7;
+    /// The address operands are a ray and a node to intersect it with.
+    pub const RAY: u16 = 1 << 8;
+}
+
+/// How an operation's address follows from its operands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AddressMode {
+    /// It is the sum of those that the encoding has.
+    Operands,
+    /// The base operand is a buffer resource.
+    Resource,
+    /// There are two addresses, whose offsets count elements.
+    Pair,
+    /// There are two addresses, whose offsets count runs of 64 elements.
+    PairStride64,
+    /// The lane's number takes the place of an address operand.
+    LaneId,
+    /// The offset register counts runs of 64 bytes.
+    ScalarScratch,
+    /// The offset and the high bits of the address operand are no part of the address. They locate an atomic's datum.
+    Low17Bits,
+}
+
+impl AddressMode {
+    const fn addresses(self) -> u8 {
+        if matches!(self, Self::Pair | Self::PairStride64) { 2 } else { 1 }
+    }
+}
+
+/// The value of [`Access::bytes`] in the tables where the instruction's data registers give the size.
+pub(crate) const BYTES_OF_REGISTERS: u16 = 0;
+
+/// The facts of `effects.txt` and `memory.txt`, which explain them. They can differ between instruction sets.
 pub(crate) struct Effects {
     pub class: Class,
     pub flow: Flow,
+    /// Bits of [`implicit`].
     pub reads: u8,
     pub writes: u8,
-    pub direction: Option<Direction>,
-    pub space: Option<Space>,
     pub counts: Option<Counter>,
-    pub bytes: u8,
-    pub addresses: u8,
+    /// Whether it has a `space`, even if it accesses nothing.
+    pub is_memory: bool,
+    /// The access as it is without modifiers.
+    pub access: Option<Access>,
+    pub address: AddressMode,
+    pub atomic: Option<Atomic>,
+    pub cache: Option<CacheOperation>,
+    /// Bits of [`image`].
+    pub image: u16,
     pub keeps: bool,
     pub narrow: bool,
     pub swaps: bool,
     pub indexed: bool,
-    pub to_lds: bool,
-    pub returns: bool,
+    pub returns_in_data: bool,
+    pub store_hints: bool,
+}
+
+/// The facts of `arithmetic.txt`, which explains them, and the properties. They are the same in every instruction set.
+pub(crate) struct Semantics {
+    /// A bit for each [`Property`].
+    pub properties: u32,
+    pub result: Option<NumberType>,
+    pub source: Option<NumberType>,
+    pub comparison: Option<Comparison>,
+    pub logic: Option<ScalarLogic>,
+    pub scaled_conversion: Option<ScaledConversion>,
+    pub matrix: Option<MatrixShape>,
+    pub each_half: Option<Op>,
+    pub as_vector: Option<Op>,
 }

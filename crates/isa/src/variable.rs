@@ -2,7 +2,7 @@
 
 use crate::isa::Era;
 use crate::tables::{Field, Slot};
-use crate::{Direction, Encoding, Inst, Modifier, Operand, Regs, Role, Type};
+use crate::{Encoding, Inst, Modifier, NumberType, Operand, Regs, Role, Type};
 
 impl Inst {
     /// How many registers a slot with this code names; `None` if it is switched off.
@@ -34,17 +34,15 @@ impl Inst {
     /// Operands that have no slot: the result that an atomic returns in its data registers, and further addresses.
     #[inline]
     pub(crate) fn unlisted_operands(&self) -> impl Iterator<Item = (Role, Operand)> + '_ {
-        let result = (self.effects().returns && self.returns_old_value()).then(|| self.returned_data()).flatten();
+        let result =
+            (self.effects().returns_in_data && self.returns_old_value()).then(|| self.returned_data()).flatten();
         let addresses = (1..).map_while(|part| Some((Role::MoreAddr(part), self.more_address(part)?.into())));
         result.map(|regs| (Role::Dst, regs.into())).into_iter().chain(addresses)
     }
 
     fn returned_data(&self) -> Option<Regs> {
         let data = self.read(self.shape().slot(Role::Data)?).ok()??.regs()?;
-        Some(Regs::new(
-            data.first,
-            if self.op().name().contains("cmpswap") { data.count.div_ceil(2) } else { data.count },
-        ))
+        Some(Regs::new(data.first, data.count.div_ceil(self.values_in_data())))
     }
 
     /// The modifier whose lowest bit asks an atomic for the old value.
@@ -69,7 +67,7 @@ impl Inst {
         let base = || self.shape().slot(Role::Base).map(|base| base.field.get(&self.words));
         let scratch = self.encoding() == Encoding::Scratch;
         let present = match slot.role {
-            Role::Dst if self.effects().direction == Some(Direction::Atomic) => self.returns_old_value(),
+            Role::Dst if self.is_atomic() => self.returns_old_value(),
             Role::Dst => !self.flag(Modifier::Lds),
             // gfx10.3 has a second `off`, which switches the vector address off too.
             Role::Base => {
@@ -98,7 +96,7 @@ impl Inst {
     /// A matrix of 6- or 4-bit floats takes fewer registers than one of 8-bit floats.
     #[inline]
     fn matrix_registers(&self, slot: &Slot) -> u8 {
-        if slot.registers < 8 || !self.mnemonic().ends_with("f8f6f4") {
+        if slot.registers < 8 || self.op().source_type() != Some(NumberType::F8f6f4) {
             return slot.registers;
         }
         let format = match slot.role {

@@ -1,7 +1,7 @@
 //! Follows a function from top to bottom, and each of its branches for a short way.
 
 use wavetap_isa::hazard::{FlatLanes, Hazard, Loads, Pipeline};
-use wavetap_isa::{Flow, Inst, Isa, Op};
+use wavetap_isa::{Flow, Inst, Isa, Op, Property};
 use wavetap_object::Function;
 
 /// Longer than any run of wait states.
@@ -36,7 +36,7 @@ impl Listing {
         for (mut trace, run) in runs(&self.0) {
             for (at, [before, wait, after]) in run.array_windows().enumerate() {
                 self.issue(&mut trace, before);
-                if wait.1.op() == Op::SNop || wait.1.op().name().starts_with("s_wait") {
+                if wait.1.op() == Op::SNop || wait.1.op().is(Property::Wait) {
                     let rest = &run[at + 2..run.len().min(at + AFTER_WAIT)];
                     visit([before.1, wait.1, after.1], self.follow(&mut trace.clone(), rest).is_some());
                 }

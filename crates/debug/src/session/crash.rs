@@ -1,6 +1,6 @@
 //! Explains a wave's stop. A GPU says only that some lane has touched bad or watched memory, so that is searched for.
 
-use wavetap_isa::{Direction, Inst, Modifier, Reg, Role, Space as Reach};
+use wavetap_isa::{AddressBase, AddressForm, Direction, Inst, Reg, Role, Space as Reach};
 
 use super::Session;
 use crate::target::{Address, Lane, Register, Signal, Space, Stop, Wave};
@@ -82,9 +82,9 @@ impl Session {
         wave.active_lanes().find(|&lane| hit.contains(&addresses[lane as usize]))
     }
 
-    /// Each lane's address: a scalar base, a vector register or pair, and a constant.
+    /// Each lane's address.
     fn addresses(&self, wave: &Wave, instruction: &Inst) -> Option<Vec<u64>> {
-        self.sum_of(wave, instruction, &[Role::Base, Role::Addr])
+        self.evaluate_address(wave, instruction.address(0)?)
     }
 
     /// The same in the lane's scratch. `None` for a buffer that is not the scratch.
@@ -101,26 +101,23 @@ impl Session {
             last_word(Role::Base).filter(|&word| u32::from_le_bytes(word) & ADD_TID != 0)?;
             // The scalar offset counts for the whole wave.
             let frame = last_word(Role::SOffset).map_or(0, u32::from_le_bytes) / wave.size.lanes();
-            (self.sum_of(wave, instruction, &[Role::Addr])?, frame)
+            let mut in_frame = instruction.address(0)?;
+            (in_frame.base, in_frame.scalar_offset) = (AddressBase::None, None);
+            (self.evaluate_address(wave, in_frame)?, frame)
         };
         Some(addresses.into_iter().map(|address| (address as u32).wrapping_add(frame).into()).collect())
     }
 
-    /// For each lane, the instruction's constant plus these operands.
-    fn sum_of(&self, wave: &Wave, instruction: &Inst, roles: &[Role]) -> Option<Vec<u64>> {
-        let mut addresses = vec![i64::from(instruction.modifier(Modifier::Offset)) as u64; wave.size.lanes() as usize];
-        let parts = roles.iter().filter_map(|&role| instruction.operand(role)?.regs());
-        for (shift, register) in parts.flat_map(|registers| [0, 32].into_iter().zip(registers.iter())) {
-            let register = match register {
-                Reg::Sgpr(number) => Register::Scalar(number),
-                Reg::Vgpr(number) => Register::Vector(number),
+    fn evaluate_address(&self, wave: &Wave, form: AddressForm) -> Option<Vec<u64>> {
+        let read = |register, lane: u32| {
+            let (register, word) = match register {
+                Reg::Sgpr(number) => (Register::Scalar(number), 0),
+                Reg::Vgpr(number) => (Register::Vector(number), lane as usize),
                 _ => return None,
             };
             let bytes = self.state().register(wave.id, &register).ok()?;
-            for (address, word) in addresses.iter_mut().zip(bytes.as_chunks().0.iter().cycle()) {
-                *address = address.wrapping_add(u64::from(u32::from_le_bytes(*word)) << shift);
-            }
-        }
-        Some(addresses)
+            bytes.as_chunks().0.get(word).copied().map(u32::from_le_bytes)
+        };
+        (0..wave.size.lanes()).map(|lane| form.evaluate(lane, |register| read(register, lane))).collect()
     }
 }

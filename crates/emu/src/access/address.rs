@@ -1,6 +1,6 @@
 //! Where the lanes of a vector memory instruction go.
 
-use wavetap_isa::{Modifier, Role, Space};
+use wavetap_isa::{AddressBase, AddressForm, LaneAddress, Space, Type};
 
 use super::buffer::BufferAddressing;
 use super::place::Place;
@@ -198,32 +198,68 @@ impl Locate for Addressing {
 }
 
 impl Addressing {
-    /// The addressing of the current instruction, moved on by `skip` bytes.
-    pub(super) fn of(code: &mut Lowering, space: Space, skip: u32) -> Lowered<Self> {
-        let offset = i64::from(code.inst.modifier(Modifier::Offset)) + i64::from(skip);
-        if space == Space::Buffer {
-            return BufferAddressing::of(code, offset as u32).map(Self::Buffer);
-        }
-        let [low, high] = if code.inst.op().name().contains("addtid") {
-            [consecutive(code, 4, if space == Space::Lds { 0xffff } else { 0 }).into(); 2]
-        } else {
-            code.fetch(Role::Addr, false)?
-        };
-        let base = code.scalar(Role::Base)?;
+    /// The addressing of the current instruction. Of two addresses, this is the first.
+    pub(super) fn of(code: &mut Lowering, space: Space) -> Lowered<Self> {
+        let form = address_form(code)?;
         Ok(match space {
-            Space::Lds => Self::Lds(LdsAddressing { lanes: low, offset: offset as u32 }),
-            Space::Scratch => Self::Scratch(ScratchAddressing { base, lanes: low, offset: offset as u32 }),
-            Space::Global | Space::Flat => {
-                let high = (code.count(Role::Addr) == 2).then_some(high);
-                Self::Global(GlobalAddressing { base, low, high, offset: offset as u64, flat: space == Space::Flat })
-            }
+            Space::Buffer => Self::Buffer(BufferAddressing::of(code, form)?),
+            Space::Lds => Self::Lds(LdsAddressing::of(code, form)?),
+            Space::Scratch => Self::Scratch(ScratchAddressing {
+                base: scalar_base(code, form)?,
+                lanes: lane_part(code, form)?,
+                offset: form.offset as u32,
+            }),
+            Space::Global | Space::Flat => Self::Global(GlobalAddressing {
+                base: scalar_base(code, form)?,
+                low: lane_part(code, form)?,
+                high: match form.lane {
+                    LaneAddress::Pointer(pair) => Some(code.row_of(pair.first)?.plus(1).into()),
+                    _ => None,
+                },
+                offset: i64::from(form.offset) as u64,
+                flat: space == Space::Flat,
+            }),
             _ => return Err(FaultKind::Unsupported("this address space")),
         })
     }
 }
 
+impl LdsAddressing {
+    pub(super) fn of(code: &mut Lowering, form: AddressForm) -> Lowered<Self> {
+        Ok(Self { lanes: lane_part(code, form)?, offset: form.offset as u32 })
+    }
+}
+
+/// The form of the current instruction's first address.
+pub(super) fn address_form(code: &Lowering) -> Lowered<AddressForm> {
+    code.inst.address(0).ok_or(FaultKind::Unsupported("this address space"))
+}
+
+fn scalar_base(code: &mut Lowering, form: AddressForm) -> Lowered<Scalar> {
+    match form.base {
+        AddressBase::Scalar(regs) => code.scalar_of(Some(regs.into()), Type::B64, regs.count > 1),
+        _ => Ok(Scalar::constant(0)),
+    }
+}
+
+/// The low dword of the part of an address that differs between lanes. A base in M0 is added to it.
+pub(super) fn lane_part(code: &mut Lowering, form: AddressForm) -> Lowered<Source> {
+    let m0_mask = if let AddressBase::M0 { bits } = form.base { (1 << bits) - 1 } else { 0 };
+    Ok(match form.lane {
+        LaneAddress::None if m0_mask == 0 => code.constant(0),
+        LaneAddress::None => consecutive(code, 0, m0_mask).into(),
+        LaneAddress::LaneId { stride } => consecutive(code, stride.into(), m0_mask).into(),
+        LaneAddress::Pointer(pair) => code.row_of(pair.first)?.into(),
+        LaneAddress::Offset { register, bits: 32, scale: 1 } => code.row_of(register)?.into(),
+        LaneAddress::Offset { register, bits, scale } => {
+            let offset = move |units: u32| (units & u32::MAX >> (32 - bits)).wrapping_mul(scale.into());
+            code.map(code.row_of(register)?.into(), offset).into()
+        }
+    })
+}
+
 /// A temporary that holds each lane's number times `stride`, plus the bits `m0_mask` of M0.
-pub(super) fn consecutive(code: &mut Lowering, stride: u32, m0_mask: u32) -> Row {
+fn consecutive(code: &mut Lowering, stride: u32, m0_mask: u32) -> Row {
     let row = code.temporary();
     code.push(Step::new(move |wave, _| {
         let base = wave.scalars[Slot::M0] & m0_mask;

@@ -1,6 +1,6 @@
-//! Atomics. Their meanings are the same in every address space, and their names say which they have.
+//! Atomics. Their meanings are the same in every address space.
 
-use wavetap_isa::{Access, Generation, Modifier, Role, Space};
+use wavetap_isa::{Access, AtomicOp, AtomicOperands, Generation, Modifier, NumberType, Role, Space};
 
 use super::address::{Addressing, LdsAddressing, Locate};
 use super::place::Port;
@@ -11,6 +11,8 @@ use crate::memory::Site;
 use crate::numeric::functions::{Nans, max, min};
 use crate::numeric::{Bf16, F16, Float, Rounding, exact};
 use crate::wave::{Precision, Row, Wave, lanes_of};
+
+const UNSUPPORTED: FaultKind = FaultKind::Unsupported("this atomic");
 
 /// The operands of one lane, each in the low bits.
 #[derive(Clone, Copy)]
@@ -43,28 +45,22 @@ pub(super) struct Atomic {
 
 impl Atomic {
     pub(super) fn of(code: &Lowering, space: Space) -> Lowered<Self> {
-        let name = code.inst.op().name();
-        let name = name.split_once("atomic_").map_or(name.trim_start_matches("ds_"), |(_, rest)| rest);
-        let name = ["_rtn", "_num", "_src2", "_2addr", "_stride64"]
-            .iter()
-            .fold(name.to_owned(), |it, noise| it.replace(noise, ""));
-        let wide = name.ends_with("64");
-        let (verb, ty) = name.rsplit_once('_').map_or((&*name, ""), |(verb, ty)| (verb, &ty[..1]));
-        let function = if name.starts_with("pk_") { packed(&name) } else { meaning(verb, ty, wide) };
-        let single = !wide && !name.starts_with("pk_");
+        let atomic = code.inst.atomic().ok_or(UNSUPPORTED)?;
+        let (wide, single) = (atomic.ty.bits() == 64, atomic.ty.bits() == 32);
+        let is_plain_add = atomic.op == AtomicOp::Add && !atomic.packed;
         let by_mode = code.mode.flushes_inputs(if single { Precision::Single } else { Precision::HalfOrDouble });
-        let flush = match (space, verb) {
-            (_, "add") if wide => false,
+        let flush = match (space, is_plain_add) {
+            (_, true) if wide => false,
             (Space::Lds, _) => by_mode,
             // CDNA 3's manual says that it flushes too, but LLVM counts on it not to.
-            (_, "add") => code.generation() == Generation::Gfx9 && !code.chip().is_gfx94x(),
+            (_, true) => code.generation() == Generation::Gfx9 && !code.chip().is_gfx94x(),
             _ => by_mode && single,
         };
         let nans = if code.generation() >= Generation::Gfx12 { Nans::Lose } else { Nans::SignalingWin };
         let keeps_old_nan = space != Space::Lds && code.generation() < Generation::Gfx12;
         let rules = FloatRules { flush, nans, keeps_old_nan };
-        let adds = verb == "add" && ty != "f";
-        Ok(Self { wide, adds, function: function.ok_or(FaultKind::Unsupported("this atomic"))?, rules })
+        let adds = is_plain_add && !atomic.ty.is_float();
+        Ok(Self { wide, adds, function: meaning(atomic.op, atomic.ty).ok_or(UNSUPPORTED)?, rules })
     }
 
     #[inline(always)]
@@ -76,38 +72,42 @@ impl Atomic {
     }
 }
 
-/// `ty` is the letter of the type in the name.
-fn meaning(verb: &str, ty: &str, wide: bool) -> Option<fn(Values) -> u64> {
-    Some(match (verb, ty, wide) {
-        ("add", "f", false) => add::<f32>,
-        ("add", "f", true) => add::<f64>,
-        ("min", "f", false) => |v| select::<f32>(v, min),
-        ("min", "f", true) => |v| select::<f64>(v, min),
-        ("max", "f", false) => |v| select::<f32>(v, max),
-        ("max", "f", true) => |v| select::<f64>(v, max),
-        ("cmpswap" | "cmpstore" | "cmpst", "f", false) => swap_if_equal::<f32>,
-        ("cmpswap" | "cmpstore" | "cmpst", "f", true) => swap_if_equal::<f64>,
-        ("min", "i", false) => |v| (v.old as i32).min(v.data as i32) as u64,
-        ("min", "i", true) => |v| (v.old as i64).min(v.data as i64) as u64,
-        ("max", "i", false) => |v| (v.old as i32).max(v.data as i32) as u64,
-        ("max", "i", true) => |v| (v.old as i64).max(v.data as i64) as u64,
-        ("min", ..) => |v| v.old.min(v.data),
-        ("max", ..) => |v| v.old.max(v.data),
-        ("swap" | "storexchg" | "write", ..) => |v| v.data,
-        ("cmpswap" | "cmpstore" | "cmpst", ..) => |v| if v.old == v.other { v.data } else { v.old },
-        ("add", ..) => |v| v.old.wrapping_add(v.data),
-        ("sub", ..) => |v| v.old.wrapping_sub(v.data),
-        ("rsub", ..) => |v| v.data.wrapping_sub(v.old),
-        ("csub" | "sub_clamp", ..) => |v| v.old.saturating_sub(v.data),
-        ("cond_sub", ..) => |v| v.old.checked_sub(v.data).unwrap_or(v.old),
-        ("wrap", ..) => |v| v.old.checked_sub(v.data).unwrap_or(v.old + v.other),
-        ("inc", ..) => |v| if v.old >= v.data { 0 } else { v.old + 1 },
-        ("dec", ..) => |v| if v.old == 0 || v.old > v.data { v.data } else { v.old - 1 },
-        ("and", ..) => |v| v.old & v.data,
-        ("or", ..) => |v| v.old | v.data,
-        ("xor", ..) => |v| v.old ^ v.data,
-        ("mskor", ..) => |v| v.old & !v.data | v.other,
-        ("condxchg32", ..) => |v| {
+fn meaning(op: AtomicOp, ty: NumberType) -> Option<fn(Values) -> u64> {
+    use AtomicOp::*;
+    use NumberType::{F32, F64, I32, I64};
+    Some(match (op, ty) {
+        (Add, NumberType::F16) => add_pair::<F16>,
+        (Add, NumberType::Bf16) => add_pair::<Bf16>,
+        (Add, F32) => add::<f32>,
+        (Add, F64) => add::<f64>,
+        (Min, F32) => |v| select::<f32>(v, min),
+        (Min, F64) => |v| select::<f64>(v, min),
+        (Max, F32) => |v| select::<f32>(v, max),
+        (Max, F64) => |v| select::<f64>(v, max),
+        (CompareSwap, F32) => swap_if_equal::<f32>,
+        (CompareSwap, F64) => swap_if_equal::<f64>,
+        _ if ty.is_float() => return None,
+        (Min, I32) => |v| (v.old as i32).min(v.data as i32) as u64,
+        (Min, I64) => |v| (v.old as i64).min(v.data as i64) as u64,
+        (Max, I32) => |v| (v.old as i32).max(v.data as i32) as u64,
+        (Max, I64) => |v| (v.old as i64).max(v.data as i64) as u64,
+        (Min, _) => |v| v.old.min(v.data),
+        (Max, _) => |v| v.old.max(v.data),
+        (Swap, _) => |v| v.data,
+        (CompareSwap, _) => |v| if v.old == v.other { v.data } else { v.old },
+        (Add, _) => |v| v.old.wrapping_add(v.data),
+        (Sub, _) => |v| v.old.wrapping_sub(v.data),
+        (ReverseSub, _) => |v| v.data.wrapping_sub(v.old),
+        (SaturatingSub, _) => |v| v.old.saturating_sub(v.data),
+        (ConditionalSub, _) => |v| v.old.checked_sub(v.data).unwrap_or(v.old),
+        (WrappingSub, _) => |v| v.old.checked_sub(v.data).unwrap_or(v.old + v.other),
+        (Inc, _) => |v| if v.old >= v.data { 0 } else { v.old + 1 },
+        (Dec, _) => |v| if v.old == 0 || v.old > v.data { v.data } else { v.old - 1 },
+        (And, _) => |v| v.old & v.data,
+        (Or, _) => |v| v.old | v.data,
+        (Xor, _) => |v| v.old ^ v.data,
+        (MaskOr, _) => |v| v.old & !v.data | v.other,
+        (ConditionalSwap, _) => |v| {
             let chosen = (v.data >> 31 & 0x1_0000_0001) * 0xffff_ffff;
             v.old & !chosen | v.data & chosen & 0x7fff_ffff_7fff_ffff
         },
@@ -115,16 +115,10 @@ fn meaning(verb: &str, ty: &str, wide: bool) -> Option<fn(Values) -> u64> {
     })
 }
 
-fn packed(name: &str) -> Option<fn(Values) -> u64> {
-    fn both<F: Float>(v: Values) -> u64 {
-        let half = |shift: u32| add::<F>(Values { old: v.old >> shift & 0xffff, data: v.data >> shift & 0xffff, ..v });
-        half(0) | half(16) << 16
-    }
-    match name {
-        "pk_add_f16" => Some(both::<F16>),
-        "pk_add_bf16" => Some(both::<Bf16>),
-        _ => None,
-    }
+/// Atomics on 16-bit floats always work on two.
+fn add_pair<F: Float>(v: Values) -> u64 {
+    let half = |shift: u32| add::<F>(Values { old: v.old >> shift & 0xffff, data: v.data >> shift & 0xffff, ..v });
+    half(0) | half(16) << 16
 }
 
 fn float<F: Float>(code: u64, flush: bool) -> F {
@@ -160,11 +154,11 @@ fn swap_if_equal<F: Float>(v: Values) -> u64 {
 }
 
 pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
-    let (name, atomic) = (code.inst.op().name(), Atomic::of(code, access.space)?);
+    let (operands, atomic) = (code.inst.atomic().ok_or(UNSUPPORTED)?.operands, Atomic::of(code, access.space)?);
     let dwords = 1 + usize::from(atomic.wide);
-    let mut addressing = Addressing::of(code, access.space, 0)?;
-    let data = match &mut addressing {
-        Addressing::Lds(lds) if name.contains("_src2_") => datum_from_lds(code, lds, dwords as u32)?,
+    let addressing = Addressing::of(code, access.space)?;
+    let data = match operands {
+        AtomicOperands::InLds => datum_from_lds(code, dwords as u32)?,
         _ => code.row(Role::Data)?,
     };
     let second = code.inst.operand(Role::Data2).map(|_| code.row(Role::Data2)).transpose()?;
@@ -173,10 +167,9 @@ pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
     let other = second.unwrap_or(data.plus(dwords));
     let (mut parts, mut count) = ([(addressing, data, other); 2], 1);
     if access.addresses == 2 {
-        let [first, second] = two_addresses(code, addressing, 4 * dwords as u32);
+        let [first, second] = two_addresses(code, addressing);
         (parts, count) = ([(first, data, data), (second, other, other)], 2);
-    } else if name.contains("cmpst_") {
-        // Before gfx11, LDS takes the value to compare with first.
+    } else if operands == AtomicOperands::CompareFirst {
         parts[0] = (addressing, other, data);
     }
     let site = Site::at(code.pc);
@@ -214,13 +207,12 @@ fn lane_value(wave: &Wave, rows: Row, lane: usize, wide: bool) -> u64 {
 }
 
 /// The `src2` forms find their datum in LDS, at a distance in dwords that the offset or the address's top bits give.
-fn datum_from_lds(code: &mut Lowering, target: &mut LdsAddressing, dwords: u32) -> Lowered<Row> {
-    let (offset, address) = (code.inst.modifier(Modifier::Offset), target.lanes);
+fn datum_from_lds(code: &mut Lowering, dwords: u32) -> Lowered<Row> {
+    let (offset, address) = (code.inst.modifier(Modifier::Offset), code.row(Role::Addr)?.into());
     let source = code.map(address, move |address| {
         let distance = if offset & 0x8000 != 0 { address as i32 >> 17 } else { offset << 17 >> 17 };
         (address & 0x1_ffff).wrapping_add_signed(4 * distance)
     });
-    *target = LdsAddressing { lanes: code.map(address, |address| address & 0x1_ffff).into(), offset: 0 };
     let datum = code.temporaries(dwords);
     transfer(code, Addressing::Lds(LdsAddressing { lanes: source.into(), offset: 0 }), 4 * dwords, datum, Way::Load)?;
     Ok(datum)

@@ -1,8 +1,8 @@
 //! Buffer resources: their addressing and their range checks.
 
-use wavetap_isa::{Generation, Modifier, Role};
+use wavetap_isa::{AddressForm, Generation, Role, Type};
 
-use super::address::{Locate, Span, active_values};
+use super::address::{Locate, Span, active_values, lane_part};
 use super::place::Place;
 use crate::code::{Lowered, Lowering, Scalar};
 use crate::wave::{Slot, Source, Wave};
@@ -122,16 +122,16 @@ pub(super) struct BufferAddressing {
 }
 
 impl BufferAddressing {
-    pub(super) fn of(code: &mut Lowering, offset: u32) -> Lowered<Self> {
-        let [first, second] = code.fetch(Role::Addr, false)?;
-        let index = code.has(Modifier::Idxen).then_some(first);
-        let lanes = match code.has(Modifier::Offen) {
-            true if index.is_some() => second,
-            true => first,
-            false => code.constant(0),
-        };
-        let (resource, scalar_offset) = (code.slots(Role::Base)?, code.scalar(Role::SOffset)?);
-        Ok(Self { resource, generation: code.generation(), scalar_offset, index, lanes, offset, formatted: false })
+    pub(super) fn of(code: &mut Lowering, form: AddressForm) -> Lowered<Self> {
+        Ok(Self {
+            resource: code.slots(Role::Base)?,
+            generation: code.generation(),
+            scalar_offset: code.scalar_of(form.scalar_offset, Type::B32, false)?,
+            index: form.index.map(|index| code.row_of(index)).transpose()?.map(Source::from),
+            lanes: lane_part(code, form)?,
+            offset: form.offset as u32,
+            formatted: false,
+        })
     }
 
     #[inline(always)]

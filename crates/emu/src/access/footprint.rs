@@ -1,6 +1,6 @@
 //! Tells watchpoints where an instruction goes, in a step of its own, so that loads and stores need not know of them.
 
-use wavetap_isa::{Class, Direction, Space};
+use wavetap_isa::{Class, DataLayout, Direction, Space};
 
 use super::address::{Addressing, Locate};
 use super::place::{Place, is_scratch};
@@ -21,8 +21,8 @@ pub(crate) fn lower(code: &mut Lowering) -> Lowered {
             Ok(())
         }));
     } else if matches!(access.space, Space::Global | Space::Flat | Space::Scratch | Space::Buffer) {
-        let addressing = Addressing::of(code, access.space, 0)?;
-        let is_block = code.inst.op().name().ends_with("_block");
+        let addressing = Addressing::of(code, access.space)?;
+        let is_block = access.layout == DataLayout::Block;
         code.push(Step::new(move |wave, _| {
             let dwords = if is_block { wave.scalars[Slot::M0].into() } else { (1 << size.div_ceil(4).min(32)) - 1 };
             for lane in lanes_of(wave.exec()) {

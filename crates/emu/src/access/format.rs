@@ -4,7 +4,7 @@
 
 use wavetap_isa::{Access, Direction, Generation, Modifier, Role};
 
-use super::address::Locate;
+use super::address::{Locate, address_form};
 use super::buffer::{BufferAddressing, Resource};
 use super::place::{Place, Port};
 use super::selectors::{self, Selector};
@@ -185,15 +185,15 @@ fn truncated_half(bits: u32) -> u16 {
     }
 }
 
-pub(super) fn lower(code: &mut Lowering, access: Access) -> Lowered {
-    let (name, generation, site) = (code.inst.op().name(), code.generation(), Site::at(code.pc));
-    let mut addressing = BufferAddressing::of(code, code.inst.modifier(Modifier::Offset) as u32)?;
+/// The registers hold `count` components, of 16 bits each if `halves` is set.
+pub(super) fn lower(code: &mut Lowering, access: Access, count: usize, halves: bool) -> Lowered {
+    let (generation, site) = (code.generation(), Site::at(code.pc));
+    let mut addressing = BufferAddressing::of(code, address_form(code)?)?;
     addressing.formatted = true;
-    let own_format =
-        name.starts_with('t').then(|| Format::decode(code.inst.modifier(Modifier::Format) as u32, generation));
-    let (count, halves) = (name.rsplit('_').next().map_or(0, str::len).min(4), name.contains("d16"));
+    let own_format = (code.inst.has_modifier(Modifier::Format))
+        .then(|| Format::decode(code.inst.modifier(Modifier::Format) as u32, generation));
     let (loads, dwords) = (access.direction == Direction::Load, if halves { count.div_ceil(2) } else { count });
-    let part = if name.contains("_hi") { Part::HIGH } else { Part::LOW };
+    let part = access.half.map_or(Part::LOW, Part::from);
     let rows = match loads {
         true => code.temporaries(4),
         false if part == Part::HIGH => code.extract(code.row(Role::Data)?.into(), part, false),

@@ -2,12 +2,13 @@
 
 use std::array;
 
-use wavetap_isa::{Generation, Modifier, Op, Role};
+use wavetap_isa::{Generation, Modifier, Op, Role, Space};
 
-use super::place::{Place, Port};
+use super::address::{Addressing, Locate};
+use super::place::Port;
 use crate::code::{Lowered, Lowering, Step};
 use crate::memory::Site;
-use crate::wave::{Row, Slot, lanes_of};
+use crate::wave::{Row, lanes_of};
 
 pub(super) fn lower(code: &mut Lowering) -> Option<Lowered> {
     Some(match code.inst.op() {
@@ -69,9 +70,9 @@ fn permute(code: &mut Lowering) -> Lowered {
 /// Adds or subtracts the number of active lanes, and gives them all the old value.
 fn count_lanes(code: &mut Lowering) -> Lowered {
     let (destination, site) = (code.row(Role::Dst)?, Site::at(code.pc));
-    let (offset, appends) = (code.inst.modifier(Modifier::Offset) as u32, code.inst.op() == Op::DsAppend);
+    let (addressing, appends) = (Addressing::of(code, Space::Lds)?, code.inst.op() == Op::DsAppend);
     code.push(Step::new(move |wave, context| {
-        let (exec, place) = (wave.exec(), Place::Lds(offset + (wave.scalars[Slot::M0] & 0xffff)));
+        let (exec, place) = (wave.exec(), addressing.place(wave, 0, 0, 4));
         if exec != 0 {
             let count = u64::from(exec.count_ones());
             let change = if appends { count } else { count.wrapping_neg() };
@@ -84,12 +85,10 @@ fn count_lanes(code: &mut Lowering) -> Lowered {
 }
 
 /// Turns the rows of small matrices, of which each lane has loaded `size` bytes into `loaded`, into columns.
-pub(super) fn transpose(code: &mut Lowering, loaded: Row, size: u32) -> Lowered {
+/// An element has `bits` bits.
+pub(super) fn transpose(code: &mut Lowering, loaded: Row, size: u32, bits: usize) -> Lowered {
     let (destination, dwords) = (code.row(Role::Dst)?, code.count(Role::Dst));
-    // gfx950 names the size of an element. gfx12 names that of the load, which has eight.
-    let named = code.inst.op().name().rsplit_once("_b").and_then(|(_, bits)| bits.parse().ok()).unwrap_or(8);
-    let (bits, columns): (usize, usize) =
-        if code.generation() == Generation::Gfx9 { (named, 16) } else { (size as usize, 8) };
+    let columns = if code.generation() == Generation::Gfx9 { 16 } else { 8 };
     let (loaded_each, kept_each) = (size as usize * 8 / bits, dwords * 32 / bits);
     code.push(Step::new(move |wave, _| {
         let rows: [[u32; 64]; 4] = array::from_fn(|dword| wave.read(loaded.plus(dword)));

@@ -1,9 +1,9 @@
 //! Tells strict mode which bytes of LDS an instruction uses, in a step of its own, so that loads and stores need not
 //! know of it.
 
-use wavetap_isa::{Modifier, Op, Space};
+use wavetap_isa::Space;
 
-use super::address::{Addressing, LdsAddressing, Locate, consecutive};
+use super::address::{Addressing, Locate};
 use super::place::Place;
 use super::transfer::{lds_destination, two_addresses};
 use crate::code::{Lowered, Lowering, Step};
@@ -16,17 +16,14 @@ pub(crate) fn lower(code: &mut Lowering) -> Lowered {
     let mut size = u32::from(access.bytes);
     let addressings = if access.to_lds {
         size = size.max(4);
-        vec![Addressing::Lds(lds_destination(code, size))]
+        vec![Addressing::Lds(lds_destination(code)?)]
     } else if !matches!(access.space, Space::Lds | Space::Flat) {
         return Ok(());
-    } else if matches!(code.inst.op(), Op::DsAppend | Op::DsConsume) {
-        let (lanes, offset) = (consecutive(code, 0, 0xffff).into(), code.inst.modifier(Modifier::Offset) as u32);
-        vec![Addressing::Lds(LdsAddressing { lanes, offset })]
     } else if access.addresses == 2 {
-        let addressing = Addressing::of(code, access.space, 0)?;
-        two_addresses(code, addressing, size).to_vec()
+        let addressing = Addressing::of(code, access.space)?;
+        two_addresses(code, addressing).to_vec()
     } else {
-        vec![Addressing::of(code, access.space, 0)?]
+        vec![Addressing::of(code, access.space)?]
     };
     let running = if code.mode.has(Mode::VSKIP) { 0 } else { u64::MAX };
     code.push(Step::new(move |wave, context| {

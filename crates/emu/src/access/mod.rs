@@ -19,7 +19,7 @@ mod transfer;
 
 use std::sync::atomic::{Ordering, fence};
 
-use wavetap_isa::{Direction, Modifier, Op, Space};
+use wavetap_isa::{DataLayout, Direction, Modifier, Op, Space};
 
 pub(crate) use footprint::lower as lower_footprint;
 pub(crate) use lds_use::lower as lower_lds_use;
@@ -31,7 +31,6 @@ use crate::fault::FaultKind;
 
 /// Lowers the current instruction, which is a vector memory or LDS instruction.
 pub(crate) fn lower_vector(code: &mut Lowering) -> Lowered {
-    let name = code.inst.op().name();
     if let Some(lowered) = lanes::lower(code) {
         return lowered;
     }
@@ -41,14 +40,16 @@ pub(crate) fn lower_vector(code: &mut Lowering) -> Lowered {
     let Some(access) = code.inst.memory() else {
         return match code.inst.op() {
             Op::DsNop => Ok(()),
-            _ if name.contains("inv") || name.contains("_wb") => order(code),
+            _ if code.inst.cache_operation().is_some_and(|it| it.action.orders_memory()) => order(code),
             _ => Err(FaultKind::Unsupported("this instruction")),
         };
     };
     match access.direction {
         _ if access.space == Space::Image => Err(FaultKind::Unsupported("an image instruction")),
         _ if code.has(Modifier::Tfe) => Err(FaultKind::Unsupported("the texture fault status")),
-        _ if name.contains("_format_") => format::lower(code, access),
+        _ if let DataLayout::Formatted { components, d16 } = access.layout => {
+            format::lower(code, access, components.into(), d16)
+        }
         Direction::Load => transfer::load(code, access),
         Direction::Store => transfer::store(code, access),
         _ => atomic::lower(code, access),
@@ -69,7 +70,7 @@ fn order(code: &mut Lowering) -> Lowered {
 
 /// A load that bypasses the GPU's caches is meant to see other waves' stores, so the host must not move it up.
 fn order_if_coherent(code: &mut Lowering) {
-    if [Modifier::Glc, Modifier::Sc0, Modifier::Sc1, Modifier::Scope].iter().any(|&modifier| code.has(modifier)) {
+    if code.inst.bypasses_cache() {
         code.polls = true;
         code.push(Step::new(|_, _| {
             fence(Ordering::SeqCst);

@@ -4,10 +4,9 @@
 //! grouped by address register, and each group looks once. Outside strict mode an LDS load cannot fault, so nobody
 //! can tell that their order has changed.
 
-use wavetap_isa::{Direction, Inst, Modifier, Operand, Reg, RegSet, Role, Space};
+use wavetap_isa::{DataLayout, Direction, Inst, LaneAddress, Reg, RegSet, Role, Space};
 
 use super::bulk::progresses;
-use super::transfer::two_offsets;
 use crate::code::{Lowered, Lowering, Step};
 use crate::memory::Window;
 use crate::scalar::is_hint;
@@ -34,8 +33,8 @@ pub(crate) struct LdsRun {
 fn plain_load(inst: &Inst) -> Option<Reg> {
     let access =
         inst.memory().filter(|it| it.space == Space::Lds && it.direction == Direction::Load && it.bytes >= 4)?;
-    let whole = !inst.op().name().contains("_tr") && access.bytes.is_multiple_of(4);
-    Some(inst.operand(Role::Addr).and_then(Operand::regs).filter(|_| whole)?.first)
+    let LaneAddress::Offset { register, .. } = inst.address(0)?.lane else { return None };
+    (access.layout == DataLayout::Plain && access.bytes.is_multiple_of(4)).then_some(register)
 }
 
 impl LdsRun {
@@ -54,9 +53,9 @@ impl LdsRun {
     pub(crate) fn take(&mut self, code: &mut Lowering, first_step: usize) -> Lowered {
         let (Some(register), Some(access)) = (plain_load(&code.inst), code.inst.memory()) else { return Ok(()) };
         let (address, destination, size) = (code.row(Role::Addr)?, code.row(Role::Dst)?, u32::from(access.bytes));
-        let single = [code.inst.modifier(Modifier::Offset) as u32];
-        let starts = if access.addresses == 2 { &two_offsets(code, size)[..] } else { &single };
-        let offsets = starts.iter().flat_map(|&start| (start..start + size).step_by(4));
+        let inst = code.inst;
+        let starts = (0..access.addresses).filter_map(|nth| inst.address(nth)).map(|form| form.offset as u32);
+        let offsets = starts.flat_map(|start| (start..start + size).step_by(4));
         let index = self.groups.iter().position(|group| group.address == address).unwrap_or_else(|| {
             self.groups.push(Group { address, dwords: Vec::new(), steps: Vec::new() });
             self.groups.len() - 1

@@ -1,7 +1,8 @@
 //! Scalar memory instructions.
 
-use wavetap_isa::{Access, Direction, Generation, Modifier, Op, Role, Space};
+use wavetap_isa::{Access, AddressBase, Direction, Generation, Op, Role, Space, Type};
 
+use super::address::address_form;
 use super::atomic::Atomic;
 use super::buffer::Resource;
 use super::place::{Place, Port};
@@ -29,13 +30,13 @@ pub(super) struct Addressing {
 
 impl Addressing {
     pub(super) fn of(code: &mut Lowering, access: Access) -> Lowered<Self> {
-        let name = code.inst.op().name();
+        let form = address_form(code)?;
         Ok(Self {
             base: code.slots(Role::Base)?,
-            resource: name.starts_with("s_buffer").then_some(code.generation()),
-            register: code.scalar(Role::SOffset)?,
-            scale: if name.starts_with("s_scratch") { 64 } else { 1 },
-            offset: i64::from(code.inst.modifier(Modifier::Offset)) as u64,
+            resource: matches!(form.base, AddressBase::Resource(_)).then_some(code.generation()),
+            register: code.scalar_of(form.scalar_offset, Type::B32, false)?,
+            scale: form.scalar_scale.into(),
+            offset: i64::from(form.offset) as u64,
             size: access.bytes.into(),
             site: Site::at(code.pc),
         })
@@ -87,18 +88,18 @@ impl Addressing {
 
 /// Lowers the current instruction, which is a scalar memory instruction.
 pub(crate) fn lower(code: &mut Lowering) -> Lowered {
-    let name = code.inst.op().name();
+    if let Some(operation) = code.inst.cache_operation() {
+        return if operation.action.orders_memory() { order(code) } else { Ok(()) };
+    }
     match code.inst.op() {
         Op::SMemtime => return clock(code, Clock::Shader),
         Op::SMemrealtime => return clock(code, Clock::Real),
-        _ if name.contains("prefetch") || name.contains("probe") || name.contains("discard") => return Ok(()),
-        _ if name.contains("_inv") || name.contains("_wb") => return order(code),
         _ => {}
     }
     let access = code.inst.memory().ok_or(FaultKind::Unsupported("this instruction"))?;
     let addressing = Addressing::of(code, access)?;
     match access.direction {
-        Direction::Load => load(code, addressing),
+        Direction::Load => load(code, addressing, access.signed),
         Direction::Store => store(code, addressing),
         _ => atomic(code, addressing),
     }
@@ -113,12 +114,12 @@ fn clock(code: &mut Lowering, clock: Clock) -> Lowered {
     Ok(())
 }
 
-fn load(code: &mut Lowering, addressing: Addressing) -> Lowered {
+fn load(code: &mut Lowering, addressing: Addressing, signed: bool) -> Lowered {
     order_if_coherent(code);
     let destination = code.scalar_destination(Role::Dst)?.first();
     let step = match addressing.size {
         1 | 2 => {
-            let unused = if code.inst.op().name().contains("_i") { 32 - 8 * addressing.size } else { 0 };
+            let unused = if signed { 32 - 8 * addressing.size } else { 0 };
             Step::new(move |wave, context| {
                 let mut value = [0];
                 addressing.load(wave, context, &mut value)?;

@@ -1,8 +1,8 @@
 //! Loads and stores of bytes as they are.
 
-use wavetap_isa::{Access, Modifier, Role, Space};
+use wavetap_isa::{Access, DataLayout, Half, Role, Space};
 
-use super::address::{Addressing, LdsAddressing, Locate, Span, consecutive};
+use super::address::{Addressing, LdsAddressing, Locate, Span};
 use super::bulk::{self, Element};
 use super::lanes::transpose;
 use super::order_if_coherent;
@@ -19,11 +19,11 @@ const LARGEST: usize = 16;
 
 pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
     order_if_coherent(code);
-    let (name, size) = (code.inst.op().name(), u32::from(access.bytes));
-    if name.ends_with("_block") {
+    let size = u32::from(access.bytes);
+    if access.layout == DataLayout::Block {
         return block(code, access.space, true);
     }
-    let mut addressing = Addressing::of(code, access.space, 0)?;
+    let mut addressing = Addressing::of(code, access.space)?;
     if access.addresses == 2 {
         let destination = code.row(Role::Dst)?;
         if let Addressing::Lds(lds) = &mut addressing
@@ -31,14 +31,13 @@ pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
         {
             lds.lanes = code.map(lds.lanes, |offset| offset).into();
         }
-        for (number, addressing) in two_addresses(code, addressing, size).into_iter().enumerate() {
+        for (number, addressing) in two_addresses(code, addressing).into_iter().enumerate() {
             transfer(code, addressing, size, destination.plus(number * size as usize / 4), Way::Load)?;
         }
         return Ok(());
     }
-    let signed = name.contains("_i8") || name.contains("_i16");
-    let half = name.contains("d16").then(|| if name.contains("_hi") { Part::HIGH } else { Part::LOW });
-    let transposes = name.contains("_tr_");
+    let (signed, half) = (access.signed, access.half.map(Part::from));
+    let transposes = matches!(access.layout, DataLayout::Transposed { .. });
     if !(signed || half.is_some() || transposes || access.to_lds) {
         return transfer(code, addressing, size, code.row(Role::Dst)?, Way::Load);
     }
@@ -61,8 +60,8 @@ pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
     if signed {
         value = code.extract(value.into(), Part { shift: 0, bits: 8 * size }, true);
     }
-    if transposes {
-        transpose(code, value, size)
+    if let DataLayout::Transposed { element_bits } = access.layout {
+        transpose(code, value, size, element_bits.into())
     } else if access.to_lds {
         into_lds(code, value, size)
     } else {
@@ -72,56 +71,47 @@ pub(super) fn load(code: &mut Lowering, access: Access) -> Lowered {
 }
 
 /// Each lane's loaded value goes to its own place after the LDS address in M0.
-pub(super) fn lds_destination(code: &mut Lowering, size: u32) -> LdsAddressing {
-    let m0_mask = code.chip().max_lds().next_power_of_two() - 1;
-    let lanes = consecutive(code, if size > 4 { 16 } else { 4 }, m0_mask).into();
-    LdsAddressing { lanes, offset: code.inst.modifier(Modifier::Offset) as u32 }
+pub(super) fn lds_destination(code: &mut Lowering) -> Lowered<LdsAddressing> {
+    LdsAddressing::of(code, code.inst.lds_destination().ok_or(FaultKind::Unsupported("this load into LDS"))?)
 }
 
 pub(super) fn into_lds(code: &mut Lowering, value: Row, size: u32) -> Lowered {
-    let lds = lds_destination(code, size);
+    let lds = lds_destination(code)?;
     transfer(code, Addressing::Lds(lds), size.max(4), value, Way::Store)
 }
 
 pub(super) fn store(code: &mut Lowering, access: Access) -> Lowered {
-    let (name, size) = (code.inst.op().name(), u32::from(access.bytes));
-    if name.ends_with("_block") {
+    let size = u32::from(access.bytes);
+    if access.layout == DataLayout::Block {
         return block(code, access.space, false);
     } else if code.inst.operand(Role::Data).is_none() {
-        return if name.contains("_src2_") {
-            super::atomic::lower(code, access)
-        } else {
-            Err(FaultKind::Unsupported("a store from LDS"))
-        };
+        return Err(FaultKind::Unsupported("a store from LDS"));
     }
-    let (addressing, mut data) = (Addressing::of(code, access.space, 0)?, code.row(Role::Data)?);
+    let (addressing, mut data) = (Addressing::of(code, access.space)?, code.row(Role::Data)?);
     if access.addresses == 2 {
-        let [first, second] = two_addresses(code, addressing, size);
+        let [first, second] = two_addresses(code, addressing);
         transfer(code, first, size, data, Way::Store)?;
         return transfer(code, second, size, code.row(Role::Data2)?, Way::Store);
     }
-    if name.contains("_hi") {
+    if access.half == Some(Half::High) {
         data = code.extract(data.into(), Part::HIGH, false);
     }
     transfer(code, addressing, size, data, Way::Store)
 }
 
-/// The offsets of LDS instructions with two addresses count elements, or runs of 64.
-pub(super) fn two_offsets(code: &Lowering, size: u32) -> [u32; 2] {
-    let unit = if code.inst.op().name().contains("stride64") { 64 * size } else { size };
-    [Modifier::Offset0, Modifier::Offset1].map(|modifier| code.inst.modifier(modifier) as u32 * unit)
-}
-
-pub(super) fn two_addresses(code: &Lowering, addressing: Addressing, size: u32) -> [Addressing; 2] {
-    two_offsets(code, size).map(|offset| match addressing {
-        Addressing::Lds(lds) => Addressing::Lds(LdsAddressing { offset, ..lds }),
-        other => other,
-    })
+/// Both addresses of an LDS instruction that has two, given the first. They differ only in their constant.
+pub(super) fn two_addresses(code: &Lowering, first: Addressing) -> [Addressing; 2] {
+    match (first, code.inst.address(1)) {
+        (Addressing::Lds(lds), Some(second)) => {
+            [first, Addressing::Lds(LdsAddressing { offset: second.offset as u32, ..lds })]
+        }
+        _ => [first; 2],
+    }
 }
 
 /// Moves the registers whose bits are set in M0, out of 32.
 fn block(code: &mut Lowering, space: Space, loads: bool) -> Lowered {
-    let (addressing, site) = (Addressing::of(code, space, 0)?, Site::at(code.pc));
+    let (addressing, site) = (Addressing::of(code, space)?, Site::at(code.pc));
     let rows = code.row(if loads { Role::Dst } else { Role::Data })?;
     code.push(Step::new(move |wave, context| {
         let (mut port, mut values) = (Port { wave, context, site }, [[0; 4]; 32]);

@@ -10,6 +10,8 @@ use crate::wave::{Constants, Mode, Row, Slot, Source, TEMPORARIES, Wave};
 /// The result of lowering. An error is raised only if a wave reaches the instruction.
 pub(crate) type Lowered<T = ()> = Result<T, FaultKind>;
 
+const NOT_A_VECTOR: FaultKind = FaultKind::Illegal("an operand that must be a vector register is none");
+
 /// A scalar source: two slots and a constant, of which the unused part is zero, so that reading needs no branch.
 #[derive(Clone, Copy)]
 pub(crate) struct Scalar {
@@ -193,12 +195,21 @@ impl<'a> Lowering<'a> {
         let indexed = indexed_by.is_some_and(|bit| self.indexing >> (12 + bit) & 1 != 0)
             && self.inst.class() == wavetap_isa::Class::VectorAlu;
         let index = if indexed { u32::from(self.indexing & 0xff) } else { 0 };
-        let number = match self.inst.operand(role).and_then(Operand::regs).map(|regs| regs.first) {
-            Some(Reg::Vgpr(number)) => u32::from(number),
-            Some(Reg::Agpr(number)) => self.first_agpr + u32::from(number),
-            _ => return Err(FaultKind::Illegal("an operand that must be a vector register is none")),
-        };
-        Ok(Row::register(number + index, self.size()))
+        let first = self.inst.operand(role).and_then(Operand::regs).ok_or(NOT_A_VECTOR)?.first;
+        Ok(Row::register(self.row_number(first)? + index, self.size()))
+    }
+
+    /// The row of a vector register.
+    pub(crate) fn row_of(&self, register: Reg) -> Lowered<Row> {
+        Ok(Row::register(self.row_number(register)?, self.size()))
+    }
+
+    fn row_number(&self, register: Reg) -> Lowered<u32> {
+        match register {
+            Reg::Vgpr(number) => Ok(number.into()),
+            Reg::Agpr(number) => Ok(self.first_agpr + u32::from(number)),
+            _ => Err(NOT_A_VECTOR),
+        }
     }
 
     /// The low and the high dword of any source, in every lane. A 32-bit constant is repeated if `wide`.
@@ -275,14 +286,17 @@ impl<'a> Lowering<'a> {
 
     /// A scalar or constant source. A missing one reads as zero.
     pub(crate) fn scalar(&mut self, role: Role) -> Lowered<Scalar> {
-        let wide = self.is_wide(role);
-        match self.inst.operand(role) {
+        self.scalar_of(self.inst.operand(role), self.inst.operand_type(role).unwrap_or(Type::B32), self.is_wide(role))
+    }
+
+    /// The same for an operand that is not known by its role.
+    pub(crate) fn scalar_of(&mut self, operand: Option<Operand>, ty: Type, wide: bool) -> Lowered<Scalar> {
+        match operand {
             None => Ok(Scalar::constant(0)),
             Some(Operand::Regs(regs)) => Ok(Scalar::at(slot_of(regs.first)?, wide)),
             Some(Operand::Special(special)) => self.special(special, wide),
             Some(constant) => {
-                let bits = constant.bits(self.inst.operand_type(role).unwrap_or(Type::B32));
-                bits.map(Scalar::constant).ok_or(FaultKind::Unsupported("this kind of operand"))
+                constant.bits(ty).map(Scalar::constant).ok_or(FaultKind::Unsupported("this kind of operand"))
             }
         }
     }

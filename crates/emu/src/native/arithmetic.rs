@@ -1,5 +1,7 @@
 //! Carries, comparisons and 64-bit shifts in terms of host operations on dwords, for scalars and vectors alike.
 
+use wavetap_isa::{NumberType, Predicate};
+
 use super::graph::Opcode::{Equal, GreaterSigned, ShiftRightSigned};
 use super::graph::Value;
 
@@ -50,14 +52,13 @@ pub(super) fn sign_extended<'g>(value: Value<'g>, width: Value<'g>) -> Value<'g>
     (value << above).apply(ShiftRightSigned, above & 31)
 }
 
-/// All ones if two integers are as a part of a name says, such as `lt_u64`.
-pub(super) fn compared<'g>(name: &str, a: Pair<'g>, b: Pair<'g>) -> Option<Value<'g>> {
-    let (predicate, ty) = name.split_once('_')?;
+/// All ones if the predicate holds for two integers of this type.
+pub(super) fn compared<'g>(predicate: Predicate, ty: NumberType, a: Pair<'g>, b: Pair<'g>) -> Option<Value<'g>> {
     let (bias, wide) = match ty {
-        "i32" => (0, false),
-        "u32" => (SIGN, false),
-        "i64" => (0, true),
-        "u64" => (SIGN, true),
+        NumberType::I32 => (0, false),
+        NumberType::U32 => (SIGN, false),
+        NumberType::I64 => (0, true),
+        NumberType::U64 => (SIGN, true),
         _ => return None,
     };
     let equal = || a[0].apply(Equal, b[0]) & if wide { a[1].apply(Equal, b[1]) } else { a[0].splat(u32::MAX) };
@@ -66,12 +67,12 @@ pub(super) fn compared<'g>(name: &str, a: Pair<'g>, b: Pair<'g>) -> Option<Value
         if wide { above(1, bias) | a[1].apply(Equal, b[1]) & above(0, SIGN) } else { above(0, bias) }
     };
     Some(match predicate {
-        "eq" => equal(),
-        "ne" | "lg" => !equal(),
-        "gt" => exceeds(a, b),
-        "lt" => exceeds(b, a),
-        "le" => !exceeds(a, b),
-        "ge" => !exceeds(b, a),
+        Predicate::Equal => equal(),
+        Predicate::NotEqual => !equal(),
+        Predicate::Greater => exceeds(a, b),
+        Predicate::Less => exceeds(b, a),
+        Predicate::LessOrEqual => !exceeds(a, b),
+        Predicate::GreaterOrEqual => !exceeds(b, a),
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! Scalar arithmetic. Operations are written like lane functions, with SCC in the place of the lane mask.
 
-use wavetap_isa::{Op, Operand, Role};
+use wavetap_isa::{ExecUpdate, LogicOp, NumberType, Op, Operand, Role, ScalarLogic};
 
 use crate::code::{Lowered, Lowering, Scalar, ScalarDestination, Step};
 use crate::fault::FaultKind;
@@ -75,34 +75,22 @@ fn comparison(code: &mut Lowering) -> Option<Lowered> {
     })
 }
 
-/// Splits the name of an operation on bits: its start, what it has to do with EXEC, and whether it has 64 bits.
-pub(crate) fn split_name(op: Op) -> Option<(&'static str, Exec, bool)> {
-    let name = op.name().strip_suffix("_b32").or(op.name().strip_suffix("_b64"))?;
-    let (name, exec) = match (name.strip_suffix("_saveexec"), name.strip_suffix("_wrexec")) {
-        (Some(name), _) => (name, Exec::Saved),
-        (_, Some(name)) => (name, Exec::Written),
-        _ => (name, Exec::Untouched),
-    };
-    Some((name, exec, op.name().ends_with("64")))
-}
-
 /// The logical operations of either width, also in the forms whose second source is EXEC and whose result goes there.
 fn bitwise(code: &mut Lowering) -> Option<Lowered> {
-    let (name, exec, _) = split_name(code.inst.op())?;
-    Some(match name {
-        "s_and" => logic(code, exec, |a, b| a & b),
-        "s_or" => logic(code, exec, |a, b| a | b),
-        "s_xor" => logic(code, exec, |a, b| a ^ b),
-        "s_nand" => logic(code, exec, |a, b| !(a & b)),
-        "s_nor" => logic(code, exec, |a, b| !(a | b)),
-        "s_xnor" => logic(code, exec, |a, b| !(a ^ b)),
-        "s_and_not0" => logic(code, exec, |a, b| !a & b),
-        "s_and_not1" => logic(code, exec, |a, b| a & !b),
-        "s_or_not0" => logic(code, exec, |a, b| !a | b),
-        "s_or_not1" => logic(code, exec, |a, b| a | !b),
-        "s_not" => logic(code, exec, |a, _| !a),
-        "s_wqm" => logic(code, exec, |a, _| any_of_quads(a) * 15),
-        _ => return None,
+    let form = code.inst.op().scalar_logic()?;
+    Some(match form.op {
+        LogicOp::And => logic(code, form, |a, b| a & b),
+        LogicOp::Or => logic(code, form, |a, b| a | b),
+        LogicOp::Xor => logic(code, form, |a, b| a ^ b),
+        LogicOp::Nand => logic(code, form, |a, b| !(a & b)),
+        LogicOp::Nor => logic(code, form, |a, b| !(a | b)),
+        LogicOp::Xnor => logic(code, form, |a, b| !(a ^ b)),
+        LogicOp::AndNot0 => logic(code, form, |a, b| !a & b),
+        LogicOp::AndNot1 => logic(code, form, |a, b| a & !b),
+        LogicOp::OrNot0 => logic(code, form, |a, b| !a | b),
+        LogicOp::OrNot1 => logic(code, form, |a, b| a | !b),
+        LogicOp::Not => logic(code, form, |a, _| !a),
+        LogicOp::WholeQuads => logic(code, form, |a, _| any_of_quads(a) * 15),
     })
 }
 
@@ -180,16 +168,10 @@ fn relative(code: &mut Lowering) -> Option<Lowered> {
 
 /// The scalar floats of gfx11.5 and gfx12 are the vector operations of the same names.
 fn float(code: &mut Lowering) -> Option<Lowered> {
-    let twin = match code.inst.op() {
-        Op::SCvtHiF32F16 => {
-            return Some(vector::lower_high_half_as(code, Op::VCvtF32F16));
-        }
-        op if op.name().contains("_f16") || op.name().contains("_f32") => {
-            Op::from_name(&op.name().replacen('s', "v", 1))?
-        }
-        _ => return None,
-    };
-    Some(vector::lower_as(code, twin))
+    Some(match code.inst.op() {
+        Op::SCvtHiF32F16 => vector::lower_high_half_as(code, Op::VCvtF32F16),
+        op => vector::lower_as(code, op.vector_equivalent()?),
+    })
 }
 
 fn nonzero<T: Value>(value: T) -> (T, bool) {
@@ -232,7 +214,7 @@ fn quad_mask(bits: u64) -> u64 {
 pub(crate) fn sources(code: &mut Lowering) -> Lowered<[Scalar; 2]> {
     let first = code.scalar(Role::Src0)?;
     let Some(Operand::Imm(raw)) = code.inst.operand(Role::Imm) else { return Ok([first, code.scalar(Role::Src1)?]) };
-    let extended = if code.inst.op().name().ends_with("u32") { raw & 0xffff } else { raw as i16 as u32 };
+    let extended = if code.inst.op().source_type() == Some(NumberType::U32) { raw & 0xffff } else { raw as i16 as u32 };
     let immediate = Scalar::constant(extended.into());
     Ok(if code.inst.operand(Role::Src0).is_some() { [first, immediate] } else { [immediate; 2] })
 }
@@ -270,28 +252,23 @@ fn apply<F: LaneFunction<A>, A>(code: &mut Lowering, _: F) -> Lowered {
     Ok(())
 }
 
-/// What a logical operation has to do with EXEC.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Exec {
-    Untouched,
-    /// The destination gets the old EXEC.
-    Saved,
-    /// The destination gets the new EXEC.
-    Written,
-}
-
-fn logic(code: &mut Lowering, exec: Exec, function: impl Fn(u64, u64) -> u64 + Send + Sync + 'static) -> Lowered {
-    let ([a, mut b], wide) = (sources(code)?, code.inst.op().name().ends_with("64"));
+fn logic(
+    code: &mut Lowering,
+    form: ScalarLogic,
+    function: impl Fn(u64, u64) -> u64 + Send + Sync + 'static,
+) -> Lowered {
+    let ([a, mut b], wide) = (sources(code)?, form.ty.bits() == 64);
     let mut result = code.scalar_destination(Role::Dst)?;
     let mut copy = ScalarDestination::at(Slot::DISCARD, false);
-    if exec != Exec::Untouched {
+    if form.exec.is_some() {
         (b, copy, result) = (Scalar::at(Slot::EXEC, wide), result, ScalarDestination::at(Slot::EXEC, wide));
     }
+    let saves_old = form.exec == Some(ExecUpdate::SaveOld);
     let width = if wide { u64::MAX } else { u32::MAX.into() };
     code.push(Step::new(move |wave, _| {
         let old = b.read(wave);
         let value = function(a.read(wave), old) & width;
-        copy.write(wave, if exec == Exec::Saved { old } else { value });
+        copy.write(wave, if saves_old { old } else { value });
         result.write(wave, value);
         wave.scalars[Slot::SCC] = u32::from(value != 0);
         Ok(())

@@ -1,6 +1,6 @@
 //! Branches, calls, barriers, traps and the end of a wave.
 
-use wavetap_isa::{Flow, Inst, Op, Role};
+use wavetap_isa::{Flow, Inst, Op, Property, Role};
 
 use crate::code::{Lowered, Lowering, Scalar, Step};
 use crate::fault::FaultKind;
@@ -13,28 +13,11 @@ const DEBUG_TRAP: u8 = 3;
 /// The number by which gfx12 names its workgroup's barrier.
 const WORKGROUP_BARRIER: u16 = 0xffff;
 
-/// The beginnings of the names of instructions that only affect timing. Every load has arrived when it is issued.
-const HINTS: [&str; 14] = [
-    "s_nop",
-    "s_wait",
-    "s_clause",
-    "s_delay_alu",
-    "s_setprio",
-    "s_wakeup",
-    "s_version",
-    "s_icache_inv",
-    "s_inst_prefetch",
-    "s_set_inst_prefetch",
-    "s_incperflevel",
-    "s_decperflevel",
-    "s_ttracedata",
-    // Branches on flags that only a debugger sets.
-    "s_cbranch_cdbg",
-];
-
-/// Whether an instruction does nothing here.
+/// Whether an instruction does nothing here. Every load has arrived when it is issued, there is no instruction cache,
+/// and nothing sets the flags that a debugger could have the wave branch on.
 pub(crate) fn is_hint(inst: &Inst) -> bool {
-    HINTS.iter().any(|hint| inst.op().name().starts_with(hint))
+    let op = inst.op();
+    op.is(Property::Hint) || op.is(Property::Wait) || op.is(Property::DebuggerBranch) || op == Op::SIcacheInv
 }
 
 pub(super) fn lower(code: &mut Lowering) -> Option<Lowered> {

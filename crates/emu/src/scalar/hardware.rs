@@ -150,8 +150,8 @@ fn get(code: &mut Lowering) -> Lowered {
 fn set(code: &mut Lowering, source: Role) -> Lowered {
     let ((register, shift, mut mask), value) = (field(code)?, code.scalar(source)?);
     let generation = code.generation();
-    if matches!(register, Register::Mode) && generation > Generation::Gfx9 {
-        mask &= if generation >= Generation::Gfx12 { Mode::GFX12_BITS } else { !(Mode::GPR_INDEXING | Mode::VSKIP) };
+    if matches!(register, Register::Mode) {
+        mask &= Mode::writable_bits(generation);
     }
     change(code, move |wave, _| {
         let value = (Scalar::read(value, wave) as u32) << shift;

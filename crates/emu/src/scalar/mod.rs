@@ -4,7 +4,7 @@ mod arithmetic;
 mod control;
 mod hardware;
 
-pub(crate) use arithmetic::{Exec, sources, split_name};
+pub(crate) use arithmetic::sources;
 pub(crate) use control::is_hint;
 pub(crate) use hardware::Clock;
 

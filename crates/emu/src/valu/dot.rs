@@ -28,13 +28,11 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
         VDot2F16F16 => return Some(into_half::<F16>(env)),
         VDot2Bf16Bf16 => return Some(into_half::<Bf16>(env)),
 
-        _ => match op.name().strip_prefix("v_dot4_f32_")? {
-            "fp8_fp8" => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::FP8, c, env)),
-            "fp8_bf8" => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::BF8, c, env)),
-            "bf8_fp8" => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::FP8, c, env)),
-            _ => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::BF8, c, env)),
-        }
-        .keep_denormals(),
+        VDot4F32Fp8Fp8 => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::FP8, c, env)).keep_denormals(),
+        VDot4F32Fp8Bf8 => lanes(|a, b, c, env| bytes(a, Format::FP8, b, Format::BF8, c, env)).keep_denormals(),
+        VDot4F32Bf8Fp8 => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::FP8, c, env)).keep_denormals(),
+        VDot4F32Bf8Bf8 => lanes(|a, b, c, env| bytes(a, Format::BF8, b, Format::BF8, c, env)).keep_denormals(),
+        _ => return None,
     };
     Some(meaning.raw())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use wavetap_isa::{Chip, Operand, Role, Type};
+use wavetap_isa::{Chip, NumberType, Operand, Role, Type};
 
 use crate::numeric::{Bf16, F16, Float, Format};
 use crate::vector::Operation;
@@ -18,18 +18,18 @@ pub(super) enum Element {
     Integer { bits: u32, signed: bool },
 }
 
-/// The float format that an operation's name calls `name`.
-pub(super) fn format_named(name: &str, chip: Chip) -> Option<Format> {
-    let format = match name {
-        "f64" => Format::F64,
-        "f32" => Format::F32,
-        "f16" => Format::F16,
-        "bf16" => Format::BF16,
-        "fp8" => Format::FP8,
-        "bf8" => Format::BF8,
-        "fp6" => Format::FP6,
-        "bf6" => Format::BF6,
-        "fp4" => Format::FP4,
+/// The format of a float type on this chip.
+pub(super) fn format_of(ty: NumberType, chip: Chip) -> Option<Format> {
+    let format = match ty {
+        NumberType::F64 => Format::F64,
+        NumberType::F32 => Format::F32,
+        NumberType::F16 => Format::F16,
+        NumberType::Bf16 => Format::BF16,
+        NumberType::Fp8 => Format::FP8,
+        NumberType::Bf8 => Format::BF8,
+        NumberType::Fp6 => Format::FP6,
+        NumberType::Bf6 => Format::BF6,
+        NumberType::Fp4 => Format::FP4,
         _ => return None,
     };
     Some(if has_fnuz(chip) { format.fnuz() } else { format })

@@ -1,7 +1,7 @@
-//! Float arithmetic. An operation's name ends in its type, and most share one lane function among the types.
+//! Float arithmetic. Most operations share one lane function among the types.
 
-use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
+use wavetap_isa::{Generation, NumberType};
 
 use super::rounding::{Exact, LaneFloat, Round, Usual, fastest, is_usual, unfused};
 use crate::numeric::functions::{self, Nans, addend_or_invalid, cos_turns, frexp, max, median, min, sin_turns};
@@ -10,10 +10,10 @@ use crate::vector::{Env, Meaning, Old, lanes};
 use crate::wave::Mode;
 
 pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
-    match op.name().rsplit_once('_')?.1 {
-        "f16" => any_width::<F16>(op, env).or_else(|| below_64_bits::<F16>(op, env)),
-        "f32" => any_width::<f32>(op, env).or_else(|| below_64_bits::<f32>(op, env)).or_else(|| graphics(op)),
-        "f64" => any_width::<f64>(op, env),
+    match op.source_type()? {
+        NumberType::F16 => any_width::<F16>(op, env).or_else(|| below_64_bits::<F16>(op, env)),
+        NumberType::F32 => any_width::<f32>(op, env).or_else(|| below_64_bits::<f32>(op, env)).or_else(|| graphics(op)),
+        NumberType::F64 => any_width::<f64>(op, env),
         _ => None,
     }
 }

@@ -1,5 +1,6 @@
 //! Integer arithmetic.
 
+use wavetap_isa::NumberType;
 use wavetap_isa::Op::{self, *};
 
 use crate::vector::{Env, Meaning, Value, lanes};
@@ -77,25 +78,26 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
             u32::from_le_bytes(std::array::from_fn(|i| ((a[i] + b[i] + round[i] % 2) / 2) as u8))
         }),
 
-        _ => {
-            return extreme::<u16>(op, "_u16")
-                .or_else(|| extreme::<i16>(op, "_i16"))
-                .or_else(|| extreme::<u32>(op, "_u32"))
-                .or_else(|| extreme::<i32>(op, "_i32"));
-        }
+        _ => match op.source_type()? {
+            NumberType::U16 => extreme::<u16>(op)?,
+            NumberType::I16 => extreme::<i16>(op)?,
+            NumberType::U32 => extreme::<u32>(op)?,
+            NumberType::I32 => extreme::<i32>(op)?,
+            _ => return None,
+        },
     })
 }
 
-/// The minima, maxima and medians of the type that names end in `suffix` for.
-fn extreme<T: Value + Ord + 'static>(op: Op, suffix: &str) -> Option<Meaning> {
-    Some(match op.name().strip_suffix(suffix)? {
-        "v_min" => lanes(T::min),
-        "v_max" => lanes(T::max),
-        "v_min3" => lanes(|a: T, b: T, c: T| a.min(b).min(c)),
-        "v_max3" => lanes(|a: T, b: T, c: T| a.max(b).max(c)),
-        "v_med3" => lanes(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
-        "v_minmax" => lanes(|a: T, b: T, c: T| a.min(b).max(c)),
-        "v_maxmin" => lanes(|a: T, b: T, c: T| a.max(b).min(c)),
+/// The minima, maxima and medians of integers.
+fn extreme<T: Value + Ord + 'static>(op: Op) -> Option<Meaning> {
+    Some(match op {
+        VMinU16 | VMinI16 | VMinU32 | VMinI32 => lanes(T::min),
+        VMaxU16 | VMaxI16 | VMaxU32 | VMaxI32 => lanes(T::max),
+        VMin3U16 | VMin3I16 | VMin3U32 | VMin3I32 => lanes(|a: T, b: T, c: T| a.min(b).min(c)),
+        VMax3U16 | VMax3I16 | VMax3U32 | VMax3I32 => lanes(|a: T, b: T, c: T| a.max(b).max(c)),
+        VMed3U16 | VMed3I16 | VMed3U32 | VMed3I32 => lanes(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
+        VMinmaxU32 | VMinmaxI32 => lanes(|a: T, b: T, c: T| a.min(b).max(c)),
+        VMaxminU32 | VMaxminI32 => lanes(|a: T, b: T, c: T| a.max(b).min(c)),
         _ => return None,
     })
 }

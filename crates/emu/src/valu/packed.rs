@@ -7,21 +7,11 @@ use crate::numeric::{F16, Float};
 use crate::vector::{Env, Meaning, Part, lanes, packed};
 
 pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
-    let each_half = match op {
-        VPkAddU16 => VAddNcU16,
-        VPkAddI16 => VAddNcI16,
-        VPkSubU16 => VSubNcU16,
-        VPkSubI16 => VSubNcI16,
-        VPkMovB32 => return Some(lanes(move_pair).raw()),
-        _ => return mixed(op, env).or_else(|| by_name(op, env)),
-    };
-    super::meaning(each_half, env).map(packed)
-}
-
-/// `v_pk_NAME` does `v_NAME` twice.
-fn by_name(op: Op, env: Env) -> Option<Meaning> {
-    let each_half = Op::from_name(&format!("v_{}", op.name().strip_prefix("v_pk_")?))?;
-    super::meaning(each_half, env).map(packed)
+    match op.each_half() {
+        Some(each_half) => super::meaning(each_half, env).map(packed),
+        None if op == VPkMovB32 => Some(lanes(move_pair).raw()),
+        None => mixed(op, env),
+    }
 }
 
 #[inline(always)]

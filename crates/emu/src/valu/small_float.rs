@@ -1,12 +1,12 @@
 //! Conversions to and from floats of 8, 6 and 4 bits, with and without a block scale.
 
-use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
 use wavetap_isa::Role::{self, Src0, Src1, Src2};
+use wavetap_isa::{Generation, Property};
 
 use super::bits::next_random;
 use super::convert::with_byte;
-use super::elements::{Element, Items, block_scale, each, flush, format_named, has_fnuz, values_of};
+use super::elements::{Element, Items, block_scale, each, flush, format_of, has_fnuz, values_of};
 use crate::numeric::{Direction, Float, Format, Rounding};
 use crate::vector::{Env, Meaning, Old, Operation, lanes, whole};
 use crate::wave::{Mode, Precision, Wave};
@@ -15,7 +15,7 @@ pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
     match op {
         VCvtF32Fp8 | VCvtPkF32Fp8 | VCvtPkFp8F32 | VCvtSrFp8F32 => Some(unscaled::<false>(op)),
         VCvtF32Bf8 | VCvtPkF32Bf8 | VCvtPkBf8F32 | VCvtSrBf8F32 => Some(unscaled::<true>(op)),
-        _ => Scaled::named(op.name(), env).map(|scaled| {
+        _ => Scaled::of(op, env).map(|scaled| {
             whole(move |wave, operation| {
                 scaled.run(wave, operation);
                 Ok(())
@@ -72,8 +72,8 @@ fn precision(format: Format) -> Option<Precision> {
     }
 }
 
-/// One of gfx950's conversions, named `v_cvt_scalef32_[sr_][pk_|pk32_|2xpk16_]TO_FROM`. Widening multiplies by the
-/// scale and narrowing divides by it. Only the scale's exponent counts.
+/// One of gfx950's `v_cvt_scalef32` conversions. Widening multiplies by the scale and narrowing divides by it.
+/// Only the scale's exponent counts.
 #[derive(Clone, Copy)]
 struct Scaled {
     to: Format,
@@ -85,19 +85,15 @@ struct Scaled {
 }
 
 impl Scaled {
-    fn named(name: &str, env: Env) -> Option<Self> {
-        let words: Vec<_> = name.strip_prefix("v_cvt_scalef32_")?.split('_').collect();
-        let stochastic = words[0] == "sr";
-        let (packing, [to, from]) = words[stochastic.into()..].split_last_chunk()?;
-        let (to, from) = (format_named(to, env.chip)?, format_named(from, env.chip)?);
-        let (count, interleaved) = match packing {
-            [] => (1, false),
-            ["pk"] => (2, from == Format::F32 && !stochastic),
-            ["pk32"] => (32, false),
-            ["2xpk16"] => (32, true),
-            _ => return None,
-        };
-        Some(Self { to, from, count, stochastic, interleaved })
+    fn of(op: Op, env: Env) -> Option<Self> {
+        let conversion = op.scaled_conversion()?;
+        Some(Self {
+            to: format_of(conversion.to, env.chip)?,
+            from: format_of(conversion.from, env.chip)?,
+            count: conversion.count.into(),
+            stochastic: op.is(Property::StochasticRounding),
+            interleaved: conversion.interleaved,
+        })
     }
 
     fn run(self, wave: &mut Wave, operation: &Operation) {

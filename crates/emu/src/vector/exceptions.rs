@@ -3,7 +3,7 @@
 //! Lane functions raise none. A step before the real one evaluates the function again, and tells from its arguments
 //! and its result what IEEE 754 would have signalled. A result is inexact if rounding up and down make it differ.
 
-use wavetap_isa::Op;
+use wavetap_isa::{Op, Property};
 
 use super::kernel::{Kernel, OneLane, Operands};
 use super::meaning::Form;
@@ -70,7 +70,10 @@ struct Detector {
 impl Detector {
     fn raised(&self, arguments: &Arguments) -> u8 {
         // The first source of a fix-up is the result of the iteration, not an operand of the division.
-        let skipped = usize::from(self.op.name().starts_with("v_div_fixup"));
+        let skipped = usize::from(matches!(
+            self.op,
+            Op::VDivFixupF16 | Op::VDivFixupLegacyF16 | Op::VDivFixupF32 | Op::VDivFixupF64
+        ));
         let inputs = || {
             self.origins.iter().zip(arguments).skip(skipped).filter_map(|(origin, &raw)| match *origin {
                 Origin::Source(ty) | Origin::Destination(ty) => Number::of(ty, raw),
@@ -86,7 +89,7 @@ impl Detector {
             | flag(inputs().any(|input| input.tiny && input.value != 0.0), INPUT_DENORMAL);
         let results = self.roundings.each_ref().map(|it| Number::of(self.result, (it.function)(arguments, &it.env).0));
         let [Some(nearest), Some(up), Some(down)] = results else { return of_inputs };
-        let divides = ["_rcp_", "_rsq_", "_log_", "_div_fixup_"].iter().any(|part| self.op.name().contains(part));
+        let divides = self.op.is(Property::PoleAtZero);
         of_inputs
             | if nearest.value.is_nan() {
                 flag(inputs().next().is_some() && !inputs().any(|input| input.value.is_nan()), INVALID)
@@ -105,7 +108,7 @@ impl VectorLowering<'_, '_> {
     pub(super) fn detect_exceptions(&mut self, kernel: &Kernel, operands: &Operands, result: Type) {
         let op = self.code.inst.op();
         // Scaling gives a NaN for a zero, and leaves it to the fix-up to say what that means.
-        if op.name().starts_with("v_div_scale") {
+        if matches!(op, Op::VDivScaleF32 | Op::VDivScaleF64) {
             return;
         }
         let roundings = [TO_NEAREST, UP, DOWN].map(|rounding| {

@@ -108,53 +108,19 @@ pub(crate) fn env_of(code: &Lowering) -> Env {
     let bits = |modifiers: &[Modifier]| modifiers.iter().rev().fold(0, |all, &one| all << 1 | u8::from(code.has(one)));
     let implied = if code.generation() >= Generation::Gfx12 { Mode::IEEE | Mode::DX10_CLAMP } else { 0 };
     // `v_pk_fmac_f16` is packed, but its encoding has no selectors.
-    let op_sel_hi = if code.inst.has_modifier(Modifier::OpSelHi0) { bits(&OP_SEL_HI) } else { 7 };
-    let (op_sel, op_sel_hi) = unlisted_selectors(code).unwrap_or((bits(&OP_SEL), op_sel_hi));
-    // `v_mov_b16` obeys `abs` and `neg`, although LLVM has no syntax for them there.
-    let words = code.inst.words();
-    let is_half_move = code.inst.op() == Op::VMovB16 && code.inst.encoding() == wavetap_isa::Encoding::Vop3;
-    let (abs, neg) = if is_half_move {
-        ((words[0] >> 8 & 1) as u8, (words[1] >> 29 & 1) as u8)
-    } else {
-        (
-            bits(&[Modifier::Abs0, Modifier::Abs1, Modifier::Abs2]),
-            bits(&[Modifier::Neg0, Modifier::Neg1, Modifier::Neg2]),
-        )
-    };
+    let op_sel_hi = if code.inst.obeys(Modifier::OpSelHi0) { bits(&OP_SEL_HI) } else { 7 };
     Env {
         chip: code.chip(),
         mode: Mode(code.mode.0 | implied),
         clamp: code.has(Modifier::Clamp),
-        op_sel,
+        op_sel: bits(&OP_SEL),
         op_sel_hi,
-        neg,
+        neg: bits(&[Modifier::Neg0, Modifier::Neg1, Modifier::Neg2]),
         neg_hi: bits(&[Modifier::NegHi0, Modifier::NegHi1, Modifier::NegHi2]),
-        abs,
+        abs: bits(&[Modifier::Abs0, Modifier::Abs1, Modifier::Abs2]),
         byte_sel: code.inst.modifier(Modifier::ByteSel) as u8,
         bitop3: code.inst.modifier(Modifier::Bitop3) as u8,
         dual: false,
-    }
-}
-
-/// The `op_sel` and `op_sel_hi` that the hardware obeys although LLVM has no syntax for them, so that the decoder does
-/// not list them as modifiers.
-fn unlisted_selectors(code: &Lowering) -> Option<(u8, u8)> {
-    use Op::*;
-    let words = code.inst.words();
-    match code.inst.op() {
-        VDot4I32Iu8 | VDot4U32U8 | VDot8I32Iu4 | VDot8U32U4 | VDot4F32Fp8Fp8 | VDot4F32Fp8Bf8 | VDot4F32Bf8Fp8
-        | VDot4F32Bf8Bf8
-            if code.generation() >= Generation::Gfx11 =>
-        {
-            Some(((words[0] >> 11 & 3) as u8, (words[1] >> 27 & 3) as u8))
-        }
-        VCvtNormI16F16 | VCvtNormU16F16 | VMacF16 | VMadLegacyF16 | VMadLegacyI16 | VMadLegacyU16 | VFmaLegacyF16
-        | VDivFixupLegacyF16
-            if code.generation() == Generation::Gfx9 && code.inst.encoding() == wavetap_isa::Encoding::Vop3 =>
-        {
-            Some(((words[0] >> 11 & 15) as u8, 7))
-        }
-        _ => None,
     }
 }
 
@@ -168,7 +134,7 @@ impl VectorLowering<'_, '_> {
             self.active = Slot::ALL_LANES;
         }
         let mut operands = self.operands(kernel, Pick::Plain)?;
-        let writes_exec = compares && inst.writes().contains(wavetap_isa::Reg::ExecLo);
+        let writes_exec = inst.op().comparison().is_some_and(|comparison| comparison.writes_exec);
         let mask_role = if compares { Role::Dst } else { Role::CarryOut };
         operands.mask_out = match inst.operand(mask_role) {
             _ if scalar_compare => Slot::temporary(7),

@@ -19,6 +19,12 @@ pub(crate) struct Part {
     pub(crate) bits: u32,
 }
 
+impl From<wavetap_isa::Half> for Part {
+    fn from(half: wavetap_isa::Half) -> Self {
+        if half == wavetap_isa::Half::High { Self::HIGH } else { Self::LOW }
+    }
+}
+
 impl Part {
     pub(crate) const WHOLE: Self = Self { shift: 0, bits: 32 };
     pub(crate) const LOW: Self = Self { shift: 0, bits: 16 };

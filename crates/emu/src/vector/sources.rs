@@ -1,6 +1,6 @@
 //! From a source operand to the value that a lane function sees: fetch, DPP, selection, sign, denormals.
 
-use wavetap_isa::{Class, Extension, Modifier, Operand, Role};
+use wavetap_isa::{Class, Extension, Modifier, Operand, Property, Role};
 
 use super::kernel::Kernel;
 use super::meaning::Denormals;
@@ -78,7 +78,7 @@ impl VectorLowering<'_, '_> {
     fn takes_f32_constant(&self, index: usize, role: Role) -> bool {
         use wavetap_isa::Op::{VSExpF16, VSLogF16, VSRcpF16, VSRsqF16, VSSqrtF16};
         let op = self.code.inst.op();
-        if op.name().contains("_mix") {
+        if op.is(Property::MixedPrecision) {
             self.env.op_sel_hi >> index & 1 == 0
         } else if matches!(op, VSExpF16 | VSLogF16 | VSRcpF16 | VSRsqF16 | VSSqrtF16) {
             true

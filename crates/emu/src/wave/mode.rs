@@ -1,5 +1,7 @@
 //! The MODE register.
 
+use wavetap_isa::Generation;
+
 use crate::numeric::Direction;
 
 /// The width of a float, as far as MODE tells them apart.
@@ -25,7 +27,16 @@ impl Mode {
     /// gfx9 only: vector instructions are skipped.
     pub(crate) const VSKIP: u32 = 1 << 28;
     /// All that gfx12 has left: rounding, denormals, `FP16_OVFL` and the prefetch of scalar data.
-    pub(crate) const GFX12_BITS: u32 = 0x0180_00ff;
+    const GFX12_BITS: u32 = 0x0180_00ff;
+
+    /// The bits that `s_setreg` and a debugger can change.
+    pub(crate) fn writable_bits(generation: Generation) -> u32 {
+        match generation {
+            Generation::Gfx9 => u32::MAX,
+            Generation::Gfx10 | Generation::Gfx11 => !(Self::GPR_INDEXING | Self::VSKIP),
+            _ => Self::GFX12_BITS,
+        }
+    }
 
     #[inline]
     fn field(self, first: u32, precision: Precision) -> u32 {

@@ -93,8 +93,10 @@ impl Wave {
                 self.scalars.set_pair(Slot::FLAT_SCRATCH, self.scratch_base);
             }
             Register::FlatScratch => self.scalars.set_pair(Slot::FLAT_SCRATCH, value),
-            Register::Mode if generation == Generation::Gfx9 => self.mode.0 = word,
-            Register::Mode => self.mode.0 = word & !(Mode::GPR_INDEXING | Mode::VSKIP),
+            Register::Mode => {
+                let writable = Mode::writable_bits(generation);
+                self.mode.0 = self.mode.0 & !writable | word & writable;
+            }
             Register::Status => {
                 if generation < Generation::Gfx12 {
                     self.scalars[Slot::SCC] = word & 1;

@@ -1,59 +1,16 @@
-//! What an instruction does besides computing: registers, control flow, memory and wait counters.
+//! Looks up what an instruction does: its registers, control flow, memory access, arithmetic and wait counters.
+//!
+//! Most answers are read from the generated tables. The code here adds what depends on operands and modifiers.
 
+mod address;
 mod memory;
+mod operation;
 mod registers;
 mod waits;
 
-pub use memory::{Access, Direction, Space};
-pub use waits::{Counter, Counters, Waits};
+pub use waits::{Counters, Waits};
 
-use crate::{Inst, Operand, Role};
-
-/// Where execution goes after an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Flow {
-    /// To the next instruction.
-    Next,
-    /// To [`Inst::branch_target`].
-    Jump,
-    /// To [`Inst::branch_target`] or to the next instruction.
-    Branch,
-    /// To [`Inst::branch_target`], with the return address in [`Role::Dst`].
-    Call,
-    /// To an address in registers: `s_setpc_b64` (a return, a tail call or a long jump) and its kin.
-    IndirectJump,
-    /// To an address in registers, with the return address in [`Role::Dst`].
-    IndirectCall,
-    /// To the trap handler, which may come back to the next instruction.
-    Trap,
-    /// Nowhere: the wave ends.
-    End,
-}
-
-/// The kind of work that an instruction does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Class {
-    /// Scalar arithmetic.
-    ScalarAlu,
-    /// Vector arithmetic, apart from matrices.
-    VectorAlu,
-    /// MFMA, WMMA and their sparse forms.
-    Matrix,
-    /// Scalar loads, stores and cache control.
-    ScalarMemory,
-    /// Flat, global, scratch, buffer and image operations.
-    VectorMemory,
-    /// LDS and GDS operations.
-    Lds,
-    /// Exports of graphics shaders.
-    Export,
-    /// Jumps, branches, calls and returns.
-    Branch,
-    /// Waits, barriers, messages, hints and the end of the program.
-    Control,
-}
+use crate::{Class, Extension, Flow, Inst, Operand, Property, Role};
 
 impl Inst {
     /// Where execution goes next.
@@ -78,5 +35,10 @@ impl Inst {
     #[inline]
     pub fn class(&self) -> Class {
         self.effects().class
+    }
+
+    /// Whether a lane may read or write the registers of other lanes, even of those that EXEC disables.
+    pub fn crosses_lanes(&self) -> bool {
+        self.op().is(Property::CrossLane) || matches!(self.extension(), Some(Extension::Dpp16 | Extension::Dpp8))
     }
 }

@@ -89,11 +89,10 @@ impl Inst {
         let narrow = || self.effects().narrow && self.extension() != Some(Extension::Sdwa);
         match self.isa.era {
             Era::Gfx8 => false,
-            // gfx9 zeroes the high half, except in the operations that came with `op_sel`. Some older ones obey its
-            // bit for the result too, for which LLVM has no syntax.
+            // gfx9 zeroes the high half, except in the operations that came with `op_sel`. Some older ones are
+            // known to obey the bit for the result's half too, so the low half counts as kept wherever that bit is set.
             Era::Gfx9 | Era::Gfx90a | Era::Gfx94x => {
-                let writes_high_half = || self.encoding() == Encoding::Vop3 && self.words()[0] & 1 << 14 != 0;
-                narrow() && (self.has_modifier(Modifier::OpSelDst) || writes_high_half())
+                narrow() && (self.has_modifier(Modifier::OpSelDst) || self.shape().op_sel_dst.get(&self.words))
             }
             _ => narrow(),
         }

@@ -1,41 +1,9 @@
 //! The counters of operations in flight: who increments them, and who waits for them.
 
 use crate::isa::Era;
-use crate::{Class, Direction, Encoding, Inst, Isa, Op, Operand, Role};
-
-/// A counter of operations in flight. Older generations count several kinds on one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Counter {
-    /// `vmcnt`, later `loadcnt`: vector loads, and before gfx10 stores too.
-    Load,
-    /// `vscnt`, later `storecnt`: vector stores, and atomics that return nothing.
-    Store,
-    /// `samplecnt`, from gfx12 on.
-    Sample,
-    /// `bvhcnt`, from gfx12 on.
-    Bvh,
-    /// `lgkmcnt`, later `dscnt`: LDS and flat operations, and before gfx12 all that [`Counter::Km`] counts.
-    Lds,
-    /// `kmcnt`, from gfx12 on: scalar memory and messages.
-    Km,
-    /// `expcnt`: exports, and parameter loads.
-    Export,
-    /// `asynccnt` of gfx1250.
-    Async,
-    /// `tensorcnt` of gfx1250.
-    Tensor,
-    /// `xcnt` of gfx1250: accesses whose address is not translated yet.
-    X,
-}
+use crate::{Class, Counter, Direction, Encoding, Inst, Isa, Op, Operand, Role};
 
 impl Counter {
-    /// Every counter.
-    pub const ALL: &[Counter] = {
-        use Counter::*;
-        &[Load, Store, Sample, Bvh, Lds, Km, Export, Async, Tensor, X]
-    };
-
     /// The instruction that waits for this counter alone, from gfx12 on.
     fn own_wait(self) -> Op {
         match self {
@@ -187,7 +155,7 @@ impl Inst {
         let counter = effects.counts.or(match effects.class {
             Class::ScalarMemory => Some(Counter::Km),
             Class::Lds => Some(Counter::Lds),
-            Class::VectorMemory => Some(match effects.direction {
+            Class::VectorMemory => Some(match self.direction() {
                 Some(Direction::Store) => Counter::Store,
                 Some(Direction::Atomic) if self.operand(Role::Dst).is_none() => Counter::Store,
                 _ => Counter::Load,

@@ -1,12 +1,10 @@
 //! What the rules ask about an instruction: its kinds, and how it uses its registers.
 
-use std::sync::LazyLock;
-
 use super::rules::RuleSet;
 use super::{immediate, registers};
 use crate::{
-    Class, Counters, Direction, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special,
-    Waits,
+    Class, Counters, Encoding, Extension, Inst, Modifier, NumberType, Op, Operand, Property, Reg, RegSet, Role, Space,
+    Special, Waits,
 };
 
 /// A set of kinds of instruction, one bit each. An instruction can be of several.
@@ -83,42 +81,39 @@ pub(super) mod kind {
 
 use kind::*;
 
-/// The kinds that follow from how an operation's name starts.
-const BY_NAME: &[(Kinds, &[&str])] = &[
-    (TRANS, &["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"]),
-    (DOT, &["v_dot"]),
-    (WMMA, &["v_wmma_", "v_swmmac_"]),
-    (READLANE, &["v_readlane_"]),
-    (READFIRSTLANE, &["v_readfirstlane_"]),
-    (WRITELANE, &["v_writelane_"]),
-    (PERMLANE, &["v_permlane"]),
-    (DIV_FMAS, &["v_div_fmas_"]),
-    (FMA_F64, &["v_fma_f64", "v_fmac_f64"]),
-    (ACC_READ, &["v_accvgpr_read"]),
-    (ACC_WRITE, &["v_accvgpr_write"]),
-    (V_NOP, &["v_nop"]),
-    (PACKS, &["v_pk_", "v_dot", "v_fma_mix", "v_mad_mix", "v_cvt_sr_", "v_cvt_scalef32_"]),
-    (DENORM_MODE, &["s_denorm_mode"]),
-    (SETREG, &["s_setreg_"]),
-    (GETREG, &["s_getreg_"]),
-    (SETVSKIP, &["s_setvskip"]),
-    (RFE, &["s_rfe_"]),
-    (MESSAGE, &["s_sendmsg", "s_ttracedata"]),
-    (S_MOVREL, &["s_movrel"]),
-    (LDS_BY_M0, &["ds_load_addtid", "ds_store_addtid", "v_interp_"]),
-    (ACCUMULATES, &["v_mac_", "v_fmac_", "v_pk_fmac_", "v_smfmac_", "v_swmmac_", "v_dot2acc_", "v_dot2c_", "v_dot4c_"]),
-    (ACCUMULATES, &["v_dot8c_", "v_swap_", "v_permlane16_swap", "v_permlane32_swap"]),
-];
-
-fn kinds_by_name(op: Op) -> Kinds {
-    static TABLE: LazyLock<Vec<Kinds>> = LazyLock::new(|| {
-        let kinds = |op: &Op| {
-            let rows = BY_NAME.iter().filter(|(_, starts)| starts.iter().any(|start| op.name().starts_with(start)));
-            rows.fold(0, |kinds, row| kinds | row.0)
-        };
-        Op::ALL.iter().map(kinds).collect()
-    });
-    TABLE[op as usize]
+/// The kinds that follow from the operation alone.
+fn operation_kinds(op: Op) -> Kinds {
+    const BY_PROPERTY: [(Property, Kinds); 10] = [
+        (Property::Transcendental, TRANS),
+        (Property::DotProduct, DOT | PACKS),
+        (Property::Packed, PACKS),
+        (Property::MixedPrecision, PACKS),
+        (Property::StochasticRounding, PACKS),
+        (Property::Permlane, PERMLANE),
+        (Property::Interpolation, LDS_BY_M0),
+        (Property::Accumulates, ACCUMULATES),
+        (Property::Exchanges, ACCUMULATES),
+        (Property::Message, MESSAGE),
+    ];
+    let own = match op {
+        Op::VReadlaneB32 => READLANE,
+        Op::VReadfirstlaneB32 => READFIRSTLANE,
+        Op::VWritelaneB32 => WRITELANE,
+        Op::VDivFmasF32 | Op::VDivFmasF64 => DIV_FMAS,
+        Op::VFmaF64 | Op::VFmacF64 => FMA_F64,
+        Op::VAccvgprReadB32 => ACC_READ,
+        Op::VAccvgprWriteB32 => ACC_WRITE,
+        Op::VNop => V_NOP,
+        Op::SDenormMode => DENORM_MODE,
+        Op::SSetregB32 | Op::SSetregImm32B32 => SETREG,
+        Op::SGetregB32 => GETREG,
+        Op::SSetvskip => SETVSKIP,
+        Op::SRfeB64 | Op::SRfeRestoreB64 => RFE,
+        Op::DsLoadAddtidB32 | Op::DsStoreAddtidB32 => LDS_BY_M0,
+        _ if op.scaled_conversion().is_some() => PACKS,
+        _ => 0,
+    };
+    BY_PROPERTY.iter().filter(|row| op.is(row.0)).fold(own, |kinds, row| kinds | row.1)
 }
 
 /// An instruction, with what the rules need to know about it. Keep it for an instruction that is issued often.
@@ -142,11 +137,13 @@ pub struct Facts {
 impl Facts {
     /// Works them out.
     pub fn new(inst: &Inst) -> Self {
-        let named = kinds_by_name(inst.op());
+        let of_operation = operation_kinds(inst.op());
         let (kinds, passes) = match inst.class() {
+            Class::ScalarAlu if inst.indexes_registers() => (SALU | S_MOVREL, 0),
             Class::ScalarAlu => (SALU, 0),
-            Class::VectorAlu => (vector_kinds(inst) | if named & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
-            Class::Matrix if named & WMMA == 0 => mfma(inst),
+            Class::VectorAlu => (vector_kinds(inst) | if of_operation & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
+            Class::Matrix if inst.isa().chip().has_agprs() => mfma(inst),
+            Class::Matrix => (WMMA, 0),
             Class::ScalarMemory => (SMEM, 0),
             Class::VectorMemory => (VMEM | memory_kinds(inst) | gfx10_memory_kinds(inst), 0),
             Class::Lds => (LDS | memory_kinds(inst), 0),
@@ -154,7 +151,7 @@ impl Facts {
         };
         let mut facts = Self {
             inst: *inst,
-            kinds: named | kinds,
+            kinds: of_operation | kinds,
             passes,
             begins: RuleSet::default(),
             ends: RuleSet::default(),
@@ -239,7 +236,7 @@ fn vector_kinds(inst: &Inst) -> Kinds {
             DST_SEL
         }
         Some(Extension::Dpp16 | Extension::Dpp8) => DPP,
-        None if inst.encoding() == Encoding::Vop3 && inst.modifier(Modifier::OpSelDst) != 0 => DST_SEL,
+        None if inst.encoding() == Encoding::Vop3 && inst.flag(Modifier::OpSelDst) => DST_SEL,
         _ => 0,
     };
     for (_, operand) in inst.operands() {
@@ -266,37 +263,28 @@ fn memory_kinds(inst: &Inst) -> Kinds {
 
 /// The kinds of vector memory instruction that only gfx10's rules tell apart.
 fn gfx10_memory_kinds(inst: &Inst) -> Kinds {
-    let is_atomic = inst.memory().is_some_and(|access| access.direction == Direction::Atomic);
-    let is_float = || ["_f32", "_f64", "_flt"].iter().any(|it| inst.op().name().contains(it));
     let by_encoding = match inst.encoding() {
         Encoding::Buffer => BUFFER,
         Encoding::Image if inst.size() >= 16 => LONG_IMAGE,
         _ => 0,
     };
-    by_encoding | if is_atomic && is_float() { FLOAT_ATOMIC } else { 0 }
+    by_encoding | if inst.atomic().is_some_and(|atomic| atomic.ty.is_float()) { FLOAT_ATOMIC } else { 0 }
 }
 
 /// The kind and the passes of an MFMA.
 fn mfma(inst: &Inst) -> (Kinds, u8) {
-    let name = inst.op().name();
-    let side = if name.contains("_32x32x") {
-        32
-    } else if name.contains("_16x16x") {
-        16
-    } else {
-        4
-    };
-    if name.contains("_f64_") {
-        return if side == 4 { (DGEMM_4X4, 4) } else { (DGEMM_16X16, 8) };
+    // The prefix that loads the scales of an MFMA multiplies nothing, and counts as the shortest MFMA.
+    let Some(shape) = inst.op().matrix_shape() else { return (XDL_SHORT, 2) };
+    if shape.a == NumberType::F64 {
+        return if shape.m == 4 { (DGEMM_4X4, 4) } else { (DGEMM_16X16, 8) };
     }
     let is_gfx94x = inst.isa().chip().is_gfx94x();
-    let is_sgemm = is_gfx94x && name.ends_with("_f32");
-    let is_one_block = registers(inst, Role::Dst).len() * 64 == side * side;
+    let is_sgemm = is_gfx94x && shape.a == NumberType::F32;
     // Formats 0 and 1 are the 8-bit floats, which take twice as long as the narrower ones.
     let is_slow_format =
-        name.ends_with("f8f6f4") && inst.modifier(Modifier::Cbsz).min(inst.modifier(Modifier::Blgp)) < 2;
-    let is_double_rate = is_gfx94x && is_one_block && !is_sgemm && !is_slow_format;
-    let passes = (side / if is_double_rate { 4 } else { 2 }) as u8;
+        shape.a == NumberType::F8f6f4 && inst.modifier(Modifier::Cbsz).min(inst.modifier(Modifier::Blgp)) < 2;
+    let is_double_rate = is_gfx94x && shape.blocks == 1 && !is_sgemm && !is_slow_format;
+    let passes = shape.m / if is_double_rate { 4 } else { 2 };
     let kind = match (is_sgemm, passes) {
         (true, 2) => SGEMM_SHORT,
         (true, _) => SGEMM_LONG,

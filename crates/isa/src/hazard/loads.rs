@@ -6,7 +6,7 @@
 
 use super::facts::kind::INTO_LDS;
 use super::{Facts, Hazard, Need, registers};
-use crate::{Class, Counter, Direction, Encoding, Generation, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
+use crate::{Class, Counter, Direction, Encoding, Generation, Half, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
 
 /// The counters that tell when a register is filled.
 const GUARD_REGISTERS: [Counter; 5] = [Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds, Counter::Km];
@@ -183,9 +183,8 @@ impl Halves {
 /// The half of a vector register that an operand names, if it is no more than that.
 fn half(inst: &Inst, role: Role) -> Option<usize> {
     if let Some(access) = inst.memory() {
-        let name = inst.op().name();
-        let is_half = access.bytes <= 2 && (role == Role::Data || role == Role::Dst && name.contains("d16"));
-        return is_half.then(|| name.contains("d16_hi").into());
+        let is_half = access.bytes <= 2 && (role == Role::Data || role == Role::Dst && access.half.is_some());
+        return is_half.then(|| (access.half == Some(Half::High)).into());
     }
     let select = match role {
         Role::Dst => Modifier::OpSelDst,

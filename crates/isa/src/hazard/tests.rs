@@ -3,7 +3,7 @@
 use wavetap_testkit::{Run, llvm};
 
 use super::*;
-use crate::{Chip, Class};
+use crate::{Chip, Class, NumberType};
 
 fn isa(chip: &str) -> Isa {
     let chip = Chip::from_name(chip).unwrap();
@@ -67,7 +67,7 @@ fn every_mfma_has_the_passes_that_llvm_gives_it() {
             |inst: &Inst| inst.operand(Role::Src2).and_then(Operand::regs).is_some_and(|regs| regs.first.is_vector());
         let mut mfmas: Vec<_> = decoded.filter(|inst| inst.class() == Class::Matrix && is_dense(inst)).collect();
         // The rules on DGEMM do not count passes, and llvm-mca does not look at the formats of an f8f6f4.
-        mfmas.retain(|inst| !inst.op().name().contains("_f64_") && !inst.op().name().ends_with("f8f6f4"));
+        mfmas.retain(|inst| !matches!(inst.op().source_type(), Some(NumberType::F64 | NumberType::F8f6f4)));
         assert!(mfmas.len() >= 20, "{chip}");
         let source: String = mfmas.iter().map(|inst| format!("{inst}\n")).collect();
         let report = llvm("llvm-mca")

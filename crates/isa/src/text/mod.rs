@@ -10,7 +10,7 @@ use std::fmt;
 
 use crate::isa::Era;
 use crate::tables::{Slot, class};
-use crate::{Encoding, Inst, Modifier, Op, Operand, Role, Type};
+use crate::{CacheAction, Encoding, Inst, Modifier, Op, Operand, Role, Type};
 use sink::{Packed, Sink};
 
 impl Inst {
@@ -27,7 +27,7 @@ impl Inst {
     }
 
     fn write_half(&self, out: &mut Sink) {
-        out.text(self.mnemonic());
+        out.text(self.form().mnemonic);
         match self.encoding() {
             Encoding::Export => self.write_export_operands(out),
             Encoding::Smem => self.write_scalar_memory_operands(out),
@@ -122,7 +122,7 @@ impl Inst {
     /// The offset stands as an operand if there is no register for it.
     fn write_scalar_memory_operands(&self, out: &mut Sink) {
         let (offset, era) = (self.modifier(Modifier::Offset), self.isa.era);
-        if self.mnemonic().contains("_prefetch_") {
+        if self.cache_operation().is_some_and(|it| it.action == CacheAction::Prefetch) {
             return self.write_prefetch_operands(out, offset);
         }
         self.write_operands(out);

@@ -132,9 +132,9 @@ impl Inst {
     fn write_temporal_hint(&self, out: &mut Sink, hint: u32) {
         const SYSTEM: i32 = 3;
         let scope = self.modifier(Modifier::Scope);
-        let stores = self.effects().direction == Some(Direction::Store) || self.mnemonic().starts_with("tensor_s");
+        let stores = self.direction() == Some(Direction::Store) || self.effects().store_hints;
         out.text(" th:");
-        if self.effects().direction == Some(Direction::Atomic) {
+        if self.is_atomic() {
             match hint {
                 1..=3 => out.text(["TH_ATOMIC_RETURN", "TH_ATOMIC_NT", "TH_ATOMIC_NT_RETURN"][hint as usize - 1]),
                 _ if scope >= 2 => {

@@ -1,6 +1,6 @@
 //! Computes the address that a memory instruction accesses.
 
-use wavetap_isa::{Generation, Inst, Modifier, Op, Operand, Reg, Regs, Role, Space};
+use wavetap_isa::{AddressBase, AddressForm, Class, Generation, LaneAddress, Op, Operand, Reg, Regs, Role, Space};
 
 use super::{Code, Recipe};
 use crate::registers::nth;
@@ -29,72 +29,107 @@ impl Code<'_> {
 
     pub(crate) fn address_from(&mut self, which: u8, earlier: Earlier<'_>) -> Result<Regs> {
         let inst = self.inst;
-        let access = inst.memory().filter(|access| access.space != Space::Image && which < access.addresses);
-        let access = access.ok_or_else(|| Error::Invalid(format!("`{inst}` has no address")))?;
-        let part = |role, index: u8| match inst.operand(role)? {
-            Operand::Regs(regs) => (index < regs.count).then(|| earlier(nth(regs, index)).into()),
-            Operand::Null => None,
-            constant => (index == 0).then_some(constant),
+        let Some((access, form)) = inst.memory().zip(inst.address(which)) else {
+            return Err(Error::Invalid(format!("`{inst}` has no address")));
         };
         let pair = self.vgprs(2)?;
-        let (low, high) = (nth(pair, 0), nth(pair, 1));
-        let offset = match access.addresses {
-            1 => inst.modifier(Modifier::Offset),
-            _ => pair_offset(&inst, which, access.bytes),
-        };
-        let by_lane = inst.op().name().contains("addtid");
-        if matches!(access.space, Space::Lds | Space::Gds | Space::Scratch) {
-            self.mov(low, Operand::constant(offset as u32))?;
-            self.mov(high, Operand::Int(0))?;
-            let mut terms: Vec<Operand> = [part(Role::Addr, 0), part(Role::Base, 0)].into_iter().flatten().collect();
-            if by_lane {
-                terms.push(self.lane_times_four()?.into());
-            }
-            if access.space != Space::Scratch && inst.operand(Role::Addr).is_none() {
-                let base = self.vgprs(1)?.first;
-                self.op(Op::VBfeU32, base, &[earlier(Reg::M0).into(), Operand::Int(0), Operand::Int(16)])?;
-                terms.push(base.into());
-            }
-            terms.into_iter().try_for_each(|term| self.op(Op::VAddNcU32, low, &[term, low.into()]))?;
-            return Ok(pair);
-        }
-
-        let has_resource = part(Role::Base, 2).is_some();
-        let (role, per_lane) = match part(Role::Base, 0) {
-            Some(_) => (Role::Base, part(Role::Addr, 0)),
-            None => (Role::Addr, None),
-        };
-        self.mov(low, part(role, 0).unwrap_or(Operand::Int(0)))?;
-        self.mov(high, part(role, 1).unwrap_or(Operand::Int(0)))?;
-        if !has_resource && offset == 0 && per_lane.or(part(Role::SOffset, 0)).is_none() && !by_lane {
-            return Ok(pair);
-        }
-        let sum = Sum { low, high, carry: self.sgprs(self.isa().exec().count)?, term: self.vgprs(1)?.first };
-        if has_resource {
-            self.buffer_address(&sum, &part)?;
+        let is_local = matches!(access.space, Space::Lds | Space::Gds | Space::Scratch);
+        // A scalar access to scratch has a whole address, since it belongs to no lane.
+        if is_local && inst.class() != Class::ScalarMemory {
+            self.local_offset(pair, form, earlier)?;
         } else {
-            let per_lane = if by_lane { Some(self.lane_times_four()?.into()) } else { per_lane };
-            [per_lane, part(Role::SOffset, 0)].into_iter().flatten().try_for_each(|it| self.add(&sum, it, 0))?;
-        }
-        if offset != 0 {
-            self.add(&sum, Operand::constant(offset as u32), (offset >> 31) as i8)?;
+            self.global_address(pair, form, earlier)?;
         }
         Ok(pair)
     }
 
-    /// Turns the first two words of a buffer resource in `sum` into the address, apart from the immediate offset.
+    /// Computes an offset into LDS or scratch, which has 32 bits.
+    fn local_offset(&mut self, pair: Regs, form: AddressForm, earlier: Earlier<'_>) -> Result<()> {
+        let low = nth(pair, 0);
+        self.mov(low, Operand::constant(form.offset as u32))?;
+        self.mov(nth(pair, 1), Operand::Int(0))?;
+        let lane = self.lane_offset(form.lane, earlier)?;
+        let base = match form.base {
+            AddressBase::Scalar(regs) => Some(earlier(regs.first)),
+            AddressBase::M0 { bits } => Some(self.low_bits(earlier(Reg::M0), bits)?),
+            AddressBase::None | AddressBase::Resource(_) => None,
+        };
+        [lane, base].into_iter().flatten().try_for_each(|term| self.op(Op::VAddNcU32, low, &[term.into(), low.into()]))
+    }
+
+    fn global_address(&mut self, pair: Regs, form: AddressForm, earlier: Earlier<'_>) -> Result<()> {
+        let start = match (form.base, form.lane) {
+            (AddressBase::Scalar(regs) | AddressBase::Resource(Some(regs)), _) | (_, LaneAddress::Pointer(regs)) => {
+                [0, 1].map(|dword| earlier(nth(regs, dword)).into())
+            }
+            _ => [Operand::Int(0); 2],
+        };
+        let (low, high) = (nth(pair, 0), nth(pair, 1));
+        self.mov(low, start[0])?;
+        self.mov(high, start[1])?;
+        let has_resource = matches!(form.base, AddressBase::Resource(_));
+        let has_lane_offset = !matches!(form.lane, LaneAddress::None | LaneAddress::Pointer(_));
+        if !has_resource && !has_lane_offset && form.scalar_offset.is_none() && form.offset == 0 {
+            return Ok(());
+        }
+
+        let sum = Sum { low, high, carry: self.sgprs(self.isa().exec().count)?, term: self.vgprs(1)?.first };
+        let scalar_offset = self.scalar_offset(form, earlier)?;
+        if has_resource {
+            self.buffer_address(&sum, start[1], form.index.map(earlier), scalar_offset)?;
+        } else if let Some(offset) = scalar_offset {
+            self.add(&sum, offset, 0)?;
+        }
+        if let Some(offset) = self.lane_offset(form.lane, earlier)? {
+            self.add(&sum, offset.into(), 0)?;
+        }
+        if form.offset != 0 {
+            self.add(&sum, Operand::constant(form.offset as u32), (form.offset >> 31) as i8)?;
+        }
+        Ok(())
+    }
+
+    /// The VGPR with each lane's own offset in bytes, if the address has one.
+    fn lane_offset(&mut self, lane: LaneAddress, earlier: Earlier<'_>) -> Result<Option<Reg>> {
+        Ok(Some(match lane {
+            LaneAddress::None | LaneAddress::Pointer(_) => return Ok(None),
+            LaneAddress::Offset { register, bits: 32, scale: 1 } => earlier(register),
+            LaneAddress::Offset { register, bits, scale: 1 } => self.low_bits(earlier(register), bits)?,
+            LaneAddress::Offset { .. } => return Err(Error::Unsupported("an offset that counts elements".into())),
+            LaneAddress::LaneId { stride } => self.lane_times(stride)?,
+        }))
+    }
+
+    /// The offset in bytes that all lanes share, if the address has one.
+    fn scalar_offset(&mut self, form: AddressForm, earlier: Earlier<'_>) -> Result<Option<Operand>> {
+        let Some(units) = form.scalar_offset else { return Ok(None) };
+        let units = units.regs().map_or(units, |regs| earlier(regs.first).into());
+        if form.scalar_scale == 1 {
+            return Ok(Some(units));
+        }
+        let bytes = self.vgprs(1)?.first;
+        self.op(Op::VMulLoU32, bytes, &[units, Operand::constant(form.scalar_scale.into())])?;
+        Ok(Some(bytes.into()))
+    }
+
+    /// Turns the first two words of a buffer resource in `sum` into the address of the record, plus the scalar offset.
     ///
     /// Compilers swizzle only scratch. There the result is the offset in the lane's own memory, as for the other
     /// scratch instructions.
-    fn buffer_address(&mut self, sum: &Sum, part: &dyn Fn(Role, u8) -> Option<Operand>) -> Result<()> {
+    fn buffer_address(
+        &mut self,
+        sum: &Sum,
+        second_word: Operand,
+        index: Option<Reg>,
+        scalar_offset: Option<Operand>,
+    ) -> Result<()> {
         let (inst, Sum { low, high, term, .. }) = (self.inst, *sum);
-        let indexed = inst.modifier(Modifier::Idxen) != 0;
-        let (word, scalar_offset) = (self.sgprs(1)?.first, part(Role::SOffset, 0));
-        self.mov(word, part(Role::Base, 1).unwrap_or(Operand::Int(0)))?;
+        let word = self.sgprs(1)?.first;
+        self.mov(word, second_word)?;
         self.op(Op::VBfeU32, high, &[high.into(), Operand::Int(0), Operand::Int(16)])?;
-        if let Some(index) = part(Role::Addr, 0).filter(|_| indexed) {
+        if let Some(index) = index {
             self.op(Op::VBfeU32, term, &[word.into(), Operand::Int(16), Operand::Int(14)])?;
-            let record = Recipe::new(Op::VMadU64U32, &[index, term.into(), Regs::new(low, 2).into()]);
+            let record = Recipe::new(Op::VMadU64U32, &[index.into(), term.into(), Regs::new(low, 2).into()]);
             let total = self.vgprs(2)?;
             self.emit(record.with(Role::Dst, total).with(Role::CarryOut, sum.carry))?;
             self.move_all(vec![(low, nth(total, 0).into()), (high, nth(total, 1).into())])?;
@@ -110,8 +145,7 @@ impl Code<'_> {
             self.mov(high, Operand::Int(0))?;
             self.bind(plain);
         }
-        let per_lane = part(Role::Addr, indexed.into()).filter(|_| inst.modifier(Modifier::Offen) != 0);
-        per_lane.map_or(Ok(()), |offset| self.add(sum, offset, 0))
+        Ok(())
     }
 
     fn add(&mut self, sum: &Sum, low: Operand, high: i8) -> Result<()> {
@@ -123,17 +157,17 @@ impl Code<'_> {
         self.emit(second.with(Role::Dst, sum.high).with(Role::CarryOut, sum.carry))
     }
 
-    fn lane_times_four(&mut self) -> Result<Reg> {
+    fn low_bits(&mut self, register: Reg, bits: u8) -> Result<Reg> {
+        let result = self.vgprs(1)?.first;
+        self.op(Op::VBfeU32, result, &[register.into(), Operand::Int(0), Operand::constant(bits.into())])?;
+        Ok(result)
+    }
+
+    fn lane_times(&mut self, stride: u8) -> Result<Reg> {
         let lane = self.vgprs(1)?.first;
         self.op(Op::VMbcntLoU32B32, lane, &[Operand::Int(-1), Operand::Int(0)])?;
         self.op(Op::VMbcntHiU32B32, lane, &[Operand::Int(-1), lane.into()])?;
-        self.op(Op::VLshlrevB32, lane, &[Operand::Int(2), lane.into()])?;
+        self.op(Op::VMulU32U24, lane, &[Operand::constant(stride.into()), lane.into()])?;
         Ok(lane)
     }
-}
-
-/// The byte offset of one address of an LDS operation that has two.
-fn pair_offset(inst: &Inst, which: u8, bytes: u16) -> i32 {
-    let stride = if inst.op().name().contains("stride64") { 64 } else { 1 };
-    inst.modifier([Modifier::Offset0, Modifier::Offset1][usize::from(which)]) * i32::from(bytes) * stride
 }

@@ -139,6 +139,7 @@ fn edge(block: &Block, last: bool, is_wanted: impl FnMut(&usize) -> bool) -> Opt
     if last { indices.rfind(is_wanted) } else { indices.find(is_wanted) }
 }
 
+#[expect(clippy::disallowed_methods, reason = "the user's pattern is about the spelling")]
 fn is_spelled(inst: &Inst, glob: &WildMatch) -> bool {
     let suffixes = ["_dpp", "_sdwa", "_e32", "_e64"];
     let bare = suffixes.iter().fold(inst.mnemonic(), |rest, suffix| rest.strip_suffix(suffix).unwrap_or(rest));

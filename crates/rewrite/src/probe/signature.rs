@@ -1,6 +1,6 @@
 //! What arguments a probe takes, as far as its name or its code tells.
 
-use wavetap_isa::{Direction, Flow, Reg, RegSet, Role, Space};
+use wavetap_isa::{Direction, Flow, Property, Reg, RegSet, Role, Space};
 
 use crate::analysis::Function;
 use crate::registers::vgprs;
@@ -63,7 +63,9 @@ pub(super) fn registers_read(function: &Function) -> u8 {
             let may_save = inst.memory().is_some_and(|access| {
                 access.direction == Direction::Store && matches!(access.space, Space::Scratch | Space::Buffer)
             });
-            let is_plain = ["mov", "pk_", "accvgpr"].iter().all(|part| !inst.op().name().contains(part));
+            // These can copy or pack a register whose value is never used.
+            let is_plain =
+                ![Property::Move, Property::Packed, Property::PackedConversion].iter().any(|&it| inst.op().is(it));
             for (role, operand) in inst.operands().filter(|it| it.0 != Role::Dst && is_plain && !may_save) {
                 let regs = operand.regs().filter(|regs| regs.count == 1 || role == Role::Addr || role == Role::Data);
                 read |= regs.into_iter().collect::<RegSet>() - written;

@@ -3,6 +3,7 @@
 //! [`crate::scalar`] says what they mean. These only have to agree with it, which a test checks for each.
 
 use wavetap_isa::Op::{self, *};
+use wavetap_isa::{LogicOp, NumberType, Predicate};
 
 use crate::native::arithmetic::*;
 use crate::native::graph::Opcode::*;
@@ -28,15 +29,14 @@ pub(super) fn results(op: Op, inputs: Inputs<'_>) -> Option<Results<'_>> {
         .or_else(|| comparison(op, inputs).map(|scc| (None, Some(scc))))
 }
 
-/// The logical operation that a name starts with.
-pub(super) fn logic<'g>(name: &str, a: Value<'g>, b: Value<'g>) -> Option<Value<'g>> {
-    Some(match name {
-        "s_and" => a & b,
-        "s_or" => a | b,
-        "s_xor" => a ^ b,
-        "s_and_not1" => a & !b,
-        "s_or_not1" => a | !b,
-        "s_not" => !a,
+pub(super) fn logic<'g>(op: LogicOp, a: Value<'g>, b: Value<'g>) -> Option<Value<'g>> {
+    Some(match op {
+        LogicOp::And => a & b,
+        LogicOp::Or => a | b,
+        LogicOp::Xor => a ^ b,
+        LogicOp::AndNot1 => a & !b,
+        LogicOp::OrNot1 => a | !b,
+        LogicOp::Not => !a,
         _ => return None,
     })
 }
@@ -104,8 +104,8 @@ fn flagged(
         SAddI32 => signed_sum(a, b),
         SAddkI32 => signed_sum(old, a),
         SSubI32 => (a - b, sign_of((a ^ b) & (a ^ (a - b)))),
-        SMinI32 => (a.apply(MinSigned, b), compared("lt_i32", narrow(a), narrow(b))?),
-        SMinU32 => (a.apply(Min, b), compared("lt_u32", narrow(a), narrow(b))?),
+        SMinI32 => (a.apply(MinSigned, b), compared(Predicate::Less, NumberType::I32, narrow(a), narrow(b))?),
+        SMinU32 => (a.apply(Min, b), compared(Predicate::Less, NumberType::U32, narrow(a), narrow(b))?),
         _ => return None,
     })
 }
@@ -119,6 +119,6 @@ fn comparison(op: Op, Inputs { sources: [a, b], .. }: Inputs<'_>) -> Option<Valu
     match op {
         SBitcmp0B32 => Some((a[0] >> (b[0] & 31) & 1) - 1),
         SBitcmp1B32 => Some(a[0].splat(0) - (a[0] >> (b[0] & 31) & 1)),
-        _ => compared(op.name().strip_prefix("s_cmp_").or_else(|| op.name().strip_prefix("s_cmpk_"))?, a, b),
+        _ => op.comparison().and_then(|it| compared(it.predicate, it.ty, a, b)),
     }
 }

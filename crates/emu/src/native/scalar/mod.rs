@@ -3,14 +3,14 @@
 mod emit;
 mod formulas;
 
-use wavetap_isa::{Op, Role, WaveSize};
+use wavetap_isa::{ExecUpdate, Op, Role, WaveSize};
 
 pub(super) use self::emit::emit;
 use self::formulas::{Inputs, Results, count_ones, logic, nonzero};
 use super::arithmetic::Pair;
 use super::graph::{Graph, Place, Value};
 use crate::code::{Lowering, Scalar, ScalarDestination};
-use crate::scalar::{Exec, sources, split_name};
+use crate::scalar::sources;
 use crate::wave::Slot;
 
 /// The operands of a scalar instruction.
@@ -44,11 +44,12 @@ impl Operands {
 
     /// Stores its value itself, since that can go to EXEC as well.
     fn logic<'g>(&self, graph: &'g Graph, [a, b]: [Pair<'g>; 2]) -> Option<Results<'g>> {
-        let (name, exec, wide) = split_name(self.op)?;
-        let b = if exec == Exec::Untouched { b } else { read(graph, Scalar::at(Slot::EXEC, wide)) };
-        let value = [logic(name, a[0], b[0])?, if wide { logic(name, a[1], b[1])? } else { graph.constant(0) }];
-        write(graph, self.destination, if exec == Exec::Saved { b } else { value });
-        if exec != Exec::Untouched {
+        let form = self.op.scalar_logic()?;
+        let (op, exec, wide) = (form.op, form.exec, form.ty.bits() == 64);
+        let b = if exec.is_none() { b } else { read(graph, Scalar::at(Slot::EXEC, wide)) };
+        let value = [logic(op, a[0], b[0])?, if wide { logic(op, a[1], b[1])? } else { graph.constant(0) }];
+        write(graph, self.destination, if exec == Some(ExecUpdate::SaveOld) { b } else { value });
+        if exec.is_some() {
             write(graph, ScalarDestination::at(Slot::EXEC, wide), value);
         }
         Some((None, Some(nonzero(value))))

@@ -3,6 +3,7 @@
 //! [`crate::valu`] says what they mean. These only have to agree with it, which a test checks for each.
 
 use wavetap_isa::Op::{self, *};
+use wavetap_isa::{Comparison, NumberType, Predicate};
 
 use crate::native::arithmetic::*;
 use crate::native::graph::Opcode::{self, *};
@@ -136,15 +137,33 @@ fn with_carry(op: Op, Inputs { sources: [[a, _], [b, _], c], mask, .. }: Inputs<
 }
 
 fn comparison<'g>(op: Op, Inputs { sources: [a, b, _], .. }: Inputs<'g>) -> Option<Value<'g>> {
-    let name = op.name().strip_prefix("v_cmp_").or_else(|| op.name().strip_prefix("v_cmpx_"))?;
-    let (predicate, ty @ ("f32" | "f64")) = name.split_once('_')? else { return compared(name, a, b) };
-    // In the order of x86's numbers for them.
-    let predicates = ["eq", "lt", "le", "u", "neq", "nlt", "nle", "o", "nlg", "nge", "ngt", "f", "lg", "ge", "gt"];
-    let number = predicates.iter().position(|&known| known == predicate)? as u8;
-    Some(if ty == "f32" {
-        a[0].apply(CompareF32(number), b[0])
-    } else {
-        on_quadwords(CompareF64(number), [a, b, b])[0]
+    let Comparison { predicate, ty, .. } = op.comparison()?;
+    match ty {
+        NumberType::F32 => Some(a[0].apply(CompareF32(host_predicate(predicate)?), b[0])),
+        NumberType::F64 => Some(on_quadwords(CompareF64(host_predicate(predicate)?), [a, b, b])[0]),
+        _ => compared(predicate, ty, a, b),
+    }
+}
+
+/// The immediate of x86's `vcmpps` and `vcmppd`.
+fn host_predicate(predicate: Predicate) -> Option<u8> {
+    Some(match predicate {
+        Predicate::Equal => 0,
+        Predicate::Less => 1,
+        Predicate::LessOrEqual => 2,
+        Predicate::Unordered => 3,
+        Predicate::NotEqual => 4,
+        Predicate::NotLess => 5,
+        Predicate::NotLessOrEqual => 6,
+        Predicate::Ordered => 7,
+        Predicate::NotLessOrGreater => 8,
+        Predicate::NotGreaterOrEqual => 9,
+        Predicate::NotGreater => 10,
+        Predicate::False => 11,
+        Predicate::LessOrGreater => 12,
+        Predicate::GreaterOrEqual => 13,
+        Predicate::Greater => 14,
+        Predicate::True | Predicate::Class => return None,
     })
 }
 

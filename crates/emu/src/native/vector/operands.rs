@@ -2,7 +2,7 @@
 
 use std::array;
 
-use wavetap_isa::{Class, Modifier, Op, Operand, Reg, Role, Type, WaveSize};
+use wavetap_isa::{Class, Modifier, NumberType, Op, Operand, Role, Type, WaveSize};
 
 use super::formulas::{self, Inputs, Results};
 use crate::code::Lowering;
@@ -25,7 +25,7 @@ pub(super) fn stores<'g>(code: &Lowering, graph: &'g Graph) -> Option<Vec<(Place
     }
     if let Some(mask) = mask {
         let named = operands.mask_slot(if dwords.is_empty() { Role::Dst } else { Role::CarryOut })?;
-        let exec = (dwords.is_empty() && inst.writes().contains(Reg::ExecLo)).then_some(Slot::EXEC);
+        let exec = inst.op().comparison().is_some_and(|comparison| comparison.writes_exec).then_some(Slot::EXEC);
         let slots = Some(named).filter(|&slot| slot != Slot::ZERO).into_iter().chain(exec);
         stores.extend(slots.map(|slot| (Place::Mask(slot), mask)));
     }
@@ -41,11 +41,14 @@ struct Operands<'a, 'g> {
 impl<'g> Operands<'_, 'g> {
     /// Whether MODE has the host's behaviour for the floats that the instruction works on.
     fn has_usual_floats(&self) -> bool {
-        let (name, mode) = (self.code.inst.op().name(), self.env.mode);
-        [("f32", Precision::Single), ("f64", Precision::HalfOrDouble)].into_iter().all(|(ty, precision)| {
-            let flushes = mode.flushes_inputs(precision) || mode.flushes_outputs(precision);
-            !name.contains(ty) || mode.rounding(precision) == Direction::NearestEven && !flushes
-        })
+        let (op, mode) = (self.code.inst.op(), self.env.mode);
+        let types = [op.result_type(), op.source_type()];
+        [(NumberType::F32, Precision::Single), (NumberType::F64, Precision::HalfOrDouble)].into_iter().all(
+            |(ty, precision)| {
+                let flushes = mode.flushes_inputs(precision) || mode.flushes_outputs(precision);
+                !types.contains(&Some(ty)) || mode.rounding(precision) == Direction::NearestEven && !flushes
+            },
+        )
     }
 
     fn results(&self) -> Option<Results<'g>> {

@@ -19,7 +19,7 @@ use crate::vector::{Env, Meaning, Operation, whole};
 use crate::wave::{Mode, Precision, Wave};
 
 pub(super) fn meaning(op: Op, env: Env) -> Option<Meaning> {
-    let shape = Shape::named(op.name(), env)?;
+    let shape = Shape::of(op.matrix_shape()?, env)?;
     Some(whole(
         #[inline(always)]
         move |wave, operation| Product::new(shape, wave, operation)?.run(wave),
