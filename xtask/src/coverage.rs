@@ -107,7 +107,9 @@ impl Survey {
             }
         }
         for (inst, count) in forms.into_values() {
-            tally.uses.entry(inst.op().name()).or_default()[usize::from(!Device::can_execute(&inst))] += count;
+            #[expect(clippy::disallowed_methods, reason = "the survey lists operations by name")]
+            let name = inst.op().name();
+            tally.uses.entry(name).or_default()[usize::from(!Device::can_execute(&inst))] += count;
         }
         Ok(())
     }

@@ -101,7 +101,7 @@ impl Shapes {
 
         let extension = layout.extension.as_ref().map_or("None".into(), |name| format!("Some(Extension::{name})"));
         let source = format!(
-            "Shape {{ encoding: Encoding::{}, extension: {extension}, words: {}, wave: {}, list: {}, second_half: {}, has_short_form: {}, \
+            "Shape {{ encoding: Encoding::{}, extension: {extension}, words: {}, wave: {}, list: {}, is_dual_y: {}, has_short_form: {}, \
              slots: {}, modifiers: {modifiers}, present: {present}, unprinted: {unprinted}, op_sel_dst: Bit({op_sel_dst}), \
              modifier_bits: {}, fixed: {}, canonical: {}, unused: {}, usual: {} }}",
             layout.encoding,

@@ -1,11 +1,11 @@
-//! From bytes to instructions.
+//! Decodes bytes into instructions, and refuses the invalid ones.
 
-use crate::code::{LITERAL, LITERAL64};
-use crate::isa::Era;
+use crate::isa::Revision;
+use crate::operand_code::{LITERAL, LITERAL64};
 use crate::tables::{AddressMode, NO_FORM, PATTERNS, Words, agrees};
 use crate::{Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role, Type, WaveSize};
 
-/// Why some bytes are no instruction.
+/// Why some bytes cannot be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
@@ -74,15 +74,15 @@ impl Isa {
     pub(crate) fn decode_words(self, words: Words, unused: UnusedFields) -> Option<Inst> {
         let patterns = &self.column().patterns[usize::from(self.wave_size() == WaveSize::Wave64)];
         let mut candidates = patterns.candidates(words[0]).iter().map(|&index| &PATTERNS[usize::from(index)]);
-        let mut inst = Inst { words, length: 0, form: NO_FORM, partner: NO_FORM, isa: self };
+        let mut inst = Inst { words, length: 0, form: NO_FORM, dual_y: NO_FORM, isa: self };
         while let Some(pattern) = candidates.next() {
             let Some(form) = pattern.form(&inst.words) else { continue };
-            (inst.form, inst.partner) = (form, NO_FORM);
+            (inst.form, inst.dual_y) = (form, NO_FORM);
             let shape = inst.shape();
             let mut literal = inst.check(unused);
             if shape.encoding == Encoding::Vopd {
-                inst.partner = candidates.find_map(|pattern| pattern.form(&inst.words))?;
-                literal = Some(literal?.max(Inst { form: inst.partner, ..inst }.check(unused)?));
+                inst.dual_y = candidates.find_map(|pattern| pattern.form(&inst.words))?;
+                literal = Some(literal?.max(Inst { form: inst.dual_y, ..inst }.check(unused)?));
             }
             if let Some(literal) = literal {
                 inst.length = shape.words + literal;
@@ -95,7 +95,8 @@ impl Isa {
 }
 
 impl Inst {
-    /// If the words are valid in this form, how many follow the encoding's own.
+    /// Checks that the words are valid in this form. Gives the number of words that follow the encoding's own, for a
+    /// literal or for the further addresses of an image operation.
     #[inline]
     fn check(&self, unused: UnusedFields) -> Option<u8> {
         let shape = self.shape();
@@ -140,26 +141,26 @@ impl Inst {
     }
 
     pub(crate) fn access_is_valid(&self) -> bool {
-        // What goes to LDS goes to no register.
+        // A load into LDS writes no register, so it can have neither a status word nor a destination in AGPRs.
         let names_registers =
             || self.flag(Modifier::Tfe) || self.shape().slots().iter().any(|slot| slot.acc.get(&self.words));
         let through_resource = self.effects().address == AddressMode::Resource;
         let invalid = self.flag(Modifier::Lds) && names_registers()
-            || self.isa.era >= Era::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_resource
+            || self.isa.revision >= Revision::Gfx12 && self.modifier(Modifier::Offset) < 0 && through_resource
             || self.encoding() == Encoding::Scratch && self.operand(Role::Base) == Some(Reg::ExecHi.into());
         !invalid
     }
 
     fn dpp_is_valid(&self) -> bool {
-        let (control, era) = (self.modifier(Modifier::DppCtrl), self.isa.era);
+        let (control, revision) = (self.modifier(Modifier::DppCtrl), self.isa.revision);
         let wide = self.shape().slots().iter().any(|slot| slot.registers == 2 && slot.ty != Type::Mask);
         // gfx1250 multiplies integers in its 64-bit unit too.
         let multiplies = matches!(self.op(), Op::VMulLoU32 | Op::VMulHiU32 | Op::VMulHiI32 | Op::VMadU32);
         match control {
-            0x150..=0x15f => era >= Era::Gfx90a,
-            _ if wide && self.isa.aligns_vgprs() || multiplies && era == Era::Gfx125x => false,
-            0x160..=0x16f => era >= Era::Gfx101x,
-            0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => era < Era::Gfx101x,
+            0x150..=0x15f => revision >= Revision::Gfx90a,
+            _ if wide && self.isa.aligns_vgprs() || multiplies && revision == Revision::Gfx125x => false,
+            0x160..=0x16f => revision >= Revision::Gfx101x,
+            0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => revision < Revision::Gfx101x,
             0x101..=0x12f => control % 16 != 0,
             _ => matches!(control, 0..=0xff | 0x140 | 0x141),
         }
@@ -177,13 +178,13 @@ impl Inst {
                 .is_none_or(|regs| !regs.first.is_vector() || regs.first.index() % 256 + usize::from(regs.count) <= 256)
         });
         let (needed, fields) = (self.address_registers(), self.address_fields());
-        let fits = match self.isa.era {
+        let fits = match self.isa.revision {
             // The last address field must be zero where it is not used.
-            Era::Gfx12 => {
+            Revision::Gfx12 => {
                 needed >= fields || self.traces_rays() || self.more_address_field(fields - 1).get(&self.words) == 0
             }
             _ if !self.flag(Modifier::Nsa) => true,
-            Era::Gfx11 => needed > 1,
+            Revision::Gfx11 => needed > 1,
             _ => needed <= fields && needed + 4 > fields,
         };
         in_range && fits && self.image_data_is_valid()

@@ -1,9 +1,9 @@
-//! From an operation, its operands and its modifiers to an instruction.
+//! Encodes an instruction from its operation, operands and modifiers.
 
-use crate::code::{VGPR, scalar_alignment};
 use crate::decode::UnusedFields;
 use crate::inst::HIGH_HALF;
-use crate::isa::Era;
+use crate::isa::Revision;
+use crate::operand_code::{VGPR, scalar_alignment};
 use crate::tables::{FORMS, NO_FORM, Slot, Words};
 use crate::{Encoding, Extension, Inst, Isa, Modifier, Op, Operand, Reg, Role};
 
@@ -41,7 +41,7 @@ pub struct Builder {
     extension: Option<Extension>,
     operands: Vec<(Role, Operand)>,
     modifiers: Vec<(Modifier, i32)>,
-    partner: Option<Box<Builder>>,
+    dual_y: Option<Box<Builder>>,
     unused: Option<UnusedBits>,
 }
 
@@ -61,7 +61,7 @@ impl Isa {
     #[inline]
     pub fn build(self, op: Op) -> Builder {
         let (operands, modifiers) = (Vec::with_capacity(4), Vec::new());
-        Builder { isa: self, op, encoding: None, extension: None, operands, modifiers, partner: None, unused: None }
+        Builder { isa: self, op, encoding: None, extension: None, operands, modifiers, dual_y: None, unused: None }
     }
 }
 
@@ -110,7 +110,7 @@ impl Inst {
                 _ => {}
             }
         }
-        if self.encoding() == Encoding::Image && self.isa.era != Era::Gfx125x {
+        if self.encoding() == Encoding::Image && self.isa.revision != Revision::Gfx125x {
             for part in 1..self.address_fields() {
                 let (field, mut bits) = (self.more_address_field(part), Words::default());
                 field.mark(&mut bits, !0);
@@ -159,7 +159,7 @@ impl Builder {
 
     /// Makes this the X of a dual instruction, and `y` its Y.
     pub fn with(self, y: Builder) -> Builder {
-        Builder { partner: Some(Box::new(y)), ..self }
+        Builder { dual_y: Some(Box::new(y)), ..self }
     }
 
     /// Prefers the form that `bits` came from, and writes them there in place of the assembler's usual ones.
@@ -172,12 +172,12 @@ impl Builder {
     /// The result always decodes to what was asked for. Rules that are not a matter of encoding, such as the limit on
     /// scalar sources, are not checked.
     pub fn finish(&self) -> Result<Inst, EncodeError> {
-        let dual = self.partner.is_some();
+        let dual = self.dual_y.is_some();
         let forms = self.isa.forms(self.op).filter(|&form| {
             let shape = FORMS[usize::from(form)].shape();
             let wanted =
                 self.encoding.is_none_or(|encoding| encoding == shape.encoding) && self.extension == shape.extension;
-            wanted && (shape.encoding == Encoding::Vopd) == dual && !shape.second_half
+            wanted && (shape.encoding == Encoding::Vopd) == dual && !shape.is_dual_y
         });
         let rank = |inst: &Inst| (self.unused.is_none_or(|unused| unused.form != inst.form), inst.length);
         forms.filter_map(|form| self.encode(form)).min_by_key(rank).ok_or_else(|| self.error())
@@ -195,10 +195,10 @@ impl Builder {
     fn encode(&self, form: u16) -> Option<Inst> {
         let mut words = Words::default();
         self.write(form, &mut words);
-        if let Some(y) = &self.partner {
+        if let Some(y) = &self.dual_y {
             let length = FORMS[usize::from(form)].shape().words;
             let fits = |&form: &u16| {
-                Some(FORMS[usize::from(form)].shape()).is_some_and(|shape| shape.second_half && shape.words == length)
+                Some(FORMS[usize::from(form)].shape()).is_some_and(|shape| shape.is_dual_y && shape.words == length)
             };
             y.write(self.isa.forms(y.op).find(fits)?, &mut words);
         }
@@ -206,9 +206,9 @@ impl Builder {
             .unused
             .filter(|unused| unused.form == form)
             .map(|UnusedBits { mask, value, .. }| std::array::from_fn(|at| words[at] & !mask[at] | value[at]));
-        let is_wanted = |inst: &Inst| match (inst.dual(), &self.partner) {
-            (Some([x, y]), Some(partner)) => self.describes(&x) && partner.describes(&y),
-            (None, None) => self.describes(inst),
+        let is_wanted = |inst: &Inst| match (inst.dual(), &self.dual_y) {
+            (Some([x, y]), Some(dual_y)) => self.matches(&x) && dual_y.matches(&y),
+            (None, None) => self.matches(inst),
             _ => false,
         };
         let attempts = with_unused.map(|words| (words, UnusedFields::Anything)).into_iter();
@@ -222,9 +222,10 @@ impl Builder {
         self.operands.iter().find(|operand| operand.0 == role).map(|operand| operand.1)
     }
 
-    /// Writes whatever fits; [`Builder::describes`] tells whether all did.
+    /// Writes as much of each operand and modifier as fits. The caller decodes the result, and [`Builder::matches`]
+    /// tells whether everything did fit.
     fn write(&self, form: u16, words: &mut Words) {
-        let inst = Inst { words: Words::default(), length: 0, form, partner: NO_FORM, isa: self.isa };
+        let inst = Inst { words: Words::default(), length: 0, form, dual_y: NO_FORM, isa: self.isa };
         let shape = inst.shape();
         (0..4).for_each(|at| words[at] |= inst.form().bits[at] | shape.usual[at]);
         for slot in shape.slots() {
@@ -256,7 +257,9 @@ impl Builder {
     fn write_operand(&self, inst: &Inst, slot: &Slot, words: &mut Words) {
         let Some(operand) = self.given(slot.role) else {
             match (slot.role, inst.encoding()) {
-                (Role::Base, Encoding::Scratch) if self.isa.era == Era::Gfx103x && self.given(Role::Addr).is_none() => {
+                (Role::Base, Encoding::Scratch)
+                    if self.isa.revision == Revision::Gfx103x && self.given(Role::Addr).is_none() =>
+                {
                     slot.field.set(words, 127);
                 }
                 (Role::Base, _) => slot.field.set(words, inst.off_code()),
@@ -277,7 +280,7 @@ impl Builder {
         }
     }
 
-    fn describes(&self, inst: &Inst) -> bool {
+    fn matches(&self, inst: &Inst) -> bool {
         let has = |&(modifier, value): &(Modifier, i32)| match inst.has_modifier(modifier) {
             // The builder adds the bit that makes an atomic return.
             true if modifier == inst.return_modifier() && inst.is_atomic() => {

@@ -1,6 +1,6 @@
 //! The data and address registers of image operations, whose number depends on the operation and its modifiers.
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::{Field, Slot, image};
 use crate::{Encoding, Inst, Modifier, Op, Reg, Regs, Role};
 
@@ -11,7 +11,7 @@ impl Inst {
     pub(crate) fn image_registers(&self, slot: &Slot) -> Option<u8> {
         Some(match slot.role {
             Role::Dst | Role::Data if !self.traces_rays() => self.image_data(),
-            Role::Addr if self.isa.era >= Era::Gfx101x => self.address_part(0)?,
+            Role::Addr if self.isa.revision >= Revision::Gfx101x => self.address_part(0)?,
             // A tensor operation leaves out its last two descriptors together.
             Role::Src2 | Role::Src3 if self.words[2] >> 16 == self.isa.null_code() * 0x101 => return None,
             _ => slot.registers,
@@ -29,7 +29,8 @@ impl Inst {
     fn image_data(&self) -> u8 {
         let gathers = self.has_image_fact(image::FOUR_CHANNELS);
         let channels = if gathers { 4 } else { self.modifier(Modifier::Dmask).count_ones().max(1) as u8 };
-        let packed = self.flag(Modifier::D16) && (self.isa.era > Era::Gfx8 || self.isa.chip().name() == "gfx810");
+        let packed =
+            self.flag(Modifier::D16) && (self.isa.revision > Revision::Gfx8 || self.isa.chip().name() == "gfx810");
         (if packed { channels.div_ceil(2) } else { channels }) + u8::from(self.flag(Modifier::Tfe))
     }
 
@@ -71,9 +72,9 @@ impl Inst {
 
     /// How many fields can hold an address.
     pub(crate) fn address_fields(&self) -> u8 {
-        match self.isa.era {
-            Era::Gfx12 if self.words[0] >> 26 == 0b11_1001 => 4,
-            Era::Gfx12 => 5,
+        match self.isa.revision {
+            Revision::Gfx12 if self.words[0] >> 26 == 0b11_1001 => 4,
+            Revision::Gfx12 => 5,
             _ => 1 + 4 * self.modifier(Modifier::Nsa) as u8,
         }
     }
@@ -81,7 +82,7 @@ impl Inst {
     /// How many registers the address in a field has. The last field takes all that remain.
     fn address_part(&self, part: u8) -> Option<u8> {
         let fields = self.address_fields();
-        if self.traces_rays() && fields > 1 && self.isa.era >= Era::Gfx11 {
+        if self.traces_rays() && fields > 1 && self.isa.revision >= Revision::Gfx11 {
             return self.ray_parts().get(usize::from(part)).copied();
         }
         match self.address_registers().checked_sub(part).filter(|&left| left > 0 && part < fields)? {
@@ -91,9 +92,9 @@ impl Inst {
     }
 
     pub(crate) fn more_address_field(&self, part: u8) -> Field {
-        match self.isa.era {
-            Era::Gfx12 if part == 4 => Field::at(56, 8),
-            Era::Gfx12 => Field::at(64 + 8 * (part % 4), 8),
+        match self.isa.revision {
+            Revision::Gfx12 if part == 4 => Field::at(56, 8),
+            Revision::Gfx12 => Field::at(64 + 8 * (part % 4), 8),
             _ => Field::at(56 + 8 * (part % 13), 8),
         }
     }

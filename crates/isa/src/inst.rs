@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::code::{LITERAL, LITERAL64, VGPR};
-use crate::isa::Era;
+use crate::isa::Revision;
+use crate::operand_code::{LITERAL, LITERAL64, VGPR};
 use crate::tables::{Effects, FORMS, Form, NO_FORM, Shape, Slot, Words, class};
 use crate::{Encoding, Extension, Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
 
@@ -14,16 +14,16 @@ pub struct Inst {
     pub(crate) words: Words,
     pub(crate) length: u8,
     pub(crate) form: u16,
-    /// The form of a dual instruction's Y.
-    pub(crate) partner: u16,
+    /// The form of a dual instruction's second operation, or `NO_FORM`.
+    pub(crate) dual_y: u16,
     pub(crate) isa: Isa,
 }
 
-/// The bits of a slot are no operand that it may hold.
+/// The error for a slot whose bits name an operand that it may not hold.
 pub(crate) struct Invalid;
 
 impl Inst {
-    /// The operation; of a dual instruction, X's.
+    /// The operation. For a dual instruction this is the first of its two: see [`Inst::dual`].
     #[inline]
     pub fn op(&self) -> Op {
         self.form().op
@@ -73,11 +73,11 @@ impl Inst {
         self.shape().extension
     }
 
-    /// The X and the Y of a dual instruction. Each reads like an instruction of its own, and has the words of both.
+    /// The two operations of a dual instruction, which AMD calls X and Y. Each answers questions as an instruction of
+    /// its own would, but has the words of both.
     #[inline]
     pub fn dual(&self) -> Option<[Inst; 2]> {
-        (self.partner != NO_FORM)
-            .then(|| [self.form, self.partner].map(|form| Inst { form, partner: NO_FORM, ..*self }))
+        (self.dual_y != NO_FORM).then(|| [self.form, self.dual_y].map(|form| Inst { form, dual_y: NO_FORM, ..*self }))
     }
 
     /// The operand in a role.
@@ -89,7 +89,7 @@ impl Inst {
         }
     }
 
-    /// All operands: those of the text in its order, then any others.
+    /// All operands: first the printed ones in their order, and then any others.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = (Role, Operand)> + '_ {
         let listed = self.shape().slots().iter().filter_map(|slot| Some((slot.role, self.read(slot).ok()??)));
@@ -104,7 +104,7 @@ impl Inst {
 
     /// Whether the operand is half a register if it is a VGPR, as 16-bit operands are from gfx11 on.
     ///
-    /// `OpSel0` and its kin say which half, in every encoding. A result keeps the other half.
+    /// The `OpSel` modifiers say which half, in every encoding. A result keeps the other half.
     #[inline]
     pub fn is_half(&self, role: Role) -> bool {
         self.shape().slot(role).is_some_and(|slot| slot.takes(class::HALF))
@@ -157,6 +157,7 @@ impl Inst {
         self.form().effects()
     }
 
+    /// Whether the instruction has this printed modifier with a value other than zero.
     #[inline]
     pub(crate) fn flag(&self, modifier: Modifier) -> bool {
         self.shape().field(modifier).is_some_and(|field| field.get(&self.words) != 0)
@@ -197,14 +198,14 @@ impl Inst {
                 let wide = usize::from(self.length) == at + 2 && slot.role == Role::Constant;
                 (if wide { self.literal64() } else { Operand::Literal(self.words[at % 8]) }, class::LITERAL)
             }
-            LITERAL64 if self.isa.era == Era::Gfx125x => (self.literal64(), class::LITERAL),
+            LITERAL64 if self.isa.revision == Revision::Gfx125x => (self.literal64(), class::LITERAL),
             _ => self.isa.scalar_operand(code, count).ok_or(Invalid)?,
         };
         if slot.takes(needs) { Ok(Some(operand)) } else { Err(Invalid) }
     }
 
-    /// The commonest operands, whole VGPRs, AGPRs and SGPRs, at a third of the cost of [`Inst::read`].
-    /// `None` for all else, valid or not.
+    /// A fast path for the commonest operands, which are whole VGPRs, AGPRs and SGPRs. It costs a third of
+    /// [`Inst::read`]. It gives `None` for any other operand, valid or not.
     #[inline(always)]
     pub(crate) fn plain_registers(&self, slot: &Slot) -> Option<Regs> {
         if slot.ty == Type::Imm || slot.takes(class::HALF) {

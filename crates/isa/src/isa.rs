@@ -8,9 +8,9 @@ use crate::{Chip, Generation, Op, Reg, Regs, WaveSize};
 #[error("{} code cannot be decoded: wavetap knows the instructions of gfx8 to gfx1251", .0.name())]
 pub struct UnsupportedChip(pub Chip);
 
-/// What the tables cannot say about a column, in the order in which it came.
+/// A coarse version of the instruction set, oldest first, for the few rules that are code and not tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Era {
+pub(crate) enum Revision {
     Gfx8,
     Gfx9,
     Gfx90a,
@@ -39,7 +39,7 @@ pub struct Isa {
     chip: Chip,
     wave_size: WaveSize,
     column: u8,
-    pub(crate) era: Era,
+    pub(crate) revision: Revision,
 }
 
 impl Isa {
@@ -47,19 +47,19 @@ impl Isa {
     pub fn new(chip: Chip, wave_size: WaveSize) -> Result<Isa, UnsupportedChip> {
         let column =
             COLUMNS.iter().position(|column| column.chips.contains(&chip.name())).ok_or(UnsupportedChip(chip))?;
-        let era = match chip.generation() {
-            Generation::Gfx8 => Era::Gfx8,
-            Generation::Gfx9 if chip.has_architected_flat_scratch() => Era::Gfx94x,
-            Generation::Gfx9 if chip.has_unified_vgprs() => Era::Gfx90a,
-            Generation::Gfx9 => Era::Gfx9,
-            Generation::Gfx10 if chip.version().1 < 3 => Era::Gfx101x,
-            Generation::Gfx10 => Era::Gfx103x,
-            Generation::Gfx11 => Era::Gfx11,
-            _ if chip.is_gfx125x() => Era::Gfx125x,
-            _ => Era::Gfx12,
+        let revision = match chip.generation() {
+            Generation::Gfx8 => Revision::Gfx8,
+            Generation::Gfx9 if chip.has_architected_flat_scratch() => Revision::Gfx94x,
+            Generation::Gfx9 if chip.has_unified_vgprs() => Revision::Gfx90a,
+            Generation::Gfx9 => Revision::Gfx9,
+            Generation::Gfx10 if chip.version().1 < 3 => Revision::Gfx101x,
+            Generation::Gfx10 => Revision::Gfx103x,
+            Generation::Gfx11 => Revision::Gfx11,
+            _ if chip.is_gfx125x() => Revision::Gfx125x,
+            _ => Revision::Gfx12,
         };
         let wave_size = if chip.supports_wave_size(wave_size) { wave_size } else { chip.default_wave_size() };
-        Ok(Isa { chip, wave_size, column: column as u8, era })
+        Ok(Isa { chip, wave_size, column: column as u8, revision })
     }
 
     /// The chip.
@@ -74,13 +74,13 @@ impl Isa {
         self.wave_size
     }
 
-    /// As much of EXEC as has lanes.
+    /// EXEC: its low half in wave32, and both halves in wave64.
     #[inline]
     pub fn exec(self) -> Regs {
         Regs::new(Reg::ExecLo, self.mask_registers())
     }
 
-    /// As much of VCC as has lanes.
+    /// VCC: its low half in wave32, and both halves in wave64.
     #[inline]
     pub fn vcc(self) -> Regs {
         Regs::new(Reg::VccLo, self.mask_registers())
@@ -117,11 +117,11 @@ impl Isa {
     /// Whether runs of vector registers must start at an even one.
     #[inline]
     pub(crate) fn aligns_vgprs(self) -> bool {
-        matches!(self.era, Era::Gfx90a | Era::Gfx94x | Era::Gfx125x)
+        matches!(self.revision, Revision::Gfx90a | Revision::Gfx94x | Revision::Gfx125x)
     }
 
-    /// gfx940 and gfx941 are spelled as LLVM 19 does, the last release that has them.
-    pub(crate) fn is_retired(self) -> bool {
+    /// Whether the chip is gfx940 or gfx941. Their text follows LLVM 19, the last release that has them.
+    pub(crate) fn follows_llvm_19(self) -> bool {
         matches!(self.chip.version(), (9, 4, 0 | 1)) && !self.chip.is_generic()
     }
 }

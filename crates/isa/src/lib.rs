@@ -15,7 +15,6 @@
 //! | What does it compute on? | [`Op::source_type`], [`Op::comparison`], [`Op::matrix_shape`] |
 //! | Which family is it of? | [`Inst::class`], [`Op::is`] |
 
-mod code;
 mod decode;
 mod effects;
 mod encode;
@@ -28,11 +27,12 @@ mod isa;
 mod modifier;
 mod op;
 mod operand;
+mod operand_code;
+mod operand_size;
 mod register;
 mod tables;
 mod target;
 mod text;
-mod variable;
 
 pub use decode::DecodeError;
 pub use effects::{Counters, Waits};

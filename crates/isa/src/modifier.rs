@@ -24,7 +24,7 @@ pub enum Modifier {
     NegHi1,
     NegHi2,
     /// Reads the high half of a source, also where the text says `.h`; in packed operations, for the low result.
-    /// In `v_permlane16` and its kin, `OpSel0` fetches inactive lanes and `OpSel1` is the bound control.
+    /// In `v_permlane16` and `v_permlanex16`, `OpSel0` fetches inactive lanes and `OpSel1` is the bound control.
     OpSel0,
     OpSel1,
     OpSel2,
@@ -64,8 +64,11 @@ pub enum Modifier {
     Src0Sel,
     Src1Sel,
 
+    /// The size of the group of blocks in which an MFMA broadcasts A. In an `f8f6f4` MFMA, the format of A.
     Cbsz,
+    /// Which block of each group an MFMA broadcasts. In a sparse MFMA, which set of indices it uses.
     Abid,
+    /// How an MFMA permutes B between groups of lanes. In an `f8f6f4` MFMA, the format of B.
     Blgp,
     /// The bits of `Blgp` where they negate the matrices of a double-precision MFMA.
     NegMatrices,
@@ -87,14 +90,18 @@ pub enum Modifier {
     /// The pattern of `ds_swizzle_b32`.
     Swizzle,
     Gds,
+    /// A buffer access has an offset in a VGPR.
     Offen,
+    /// A buffer access has the index of a record in a VGPR.
     Idxen,
     Format,
     /// The load goes to LDS, not to registers.
     Lds,
     /// A scratch access has an address in a VGPR.
     Sve,
+    /// A load also gives a status word, which says whether the texture was resident.
     Tfe,
+    /// This and the next nine are cache policies. [`Inst::scope`](crate::Inst::scope) interprets those on coherence.
     Glc,
     Slc,
     Dlc,

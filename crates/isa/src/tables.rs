@@ -1,4 +1,7 @@
-//! The arrays that the build makes of the `description` folder, and their element types.
+//! The constant tables that the build generates from the `description` folder, and the types of their elements.
+//!
+//! Decoding goes from a chip's [`Column`], through the [`Pattern`] that matches the words, to a [`Form`]. The form
+//! points to a [`Shape`], which says where the operands and modifiers are, and to the operation's [`Effects`].
 
 use crate::encoding::{Encoding, Extension};
 use crate::facts::*;
@@ -61,7 +64,7 @@ pub(crate) fn agrees(words: &Words, mask: &[u32; 4], value: &[u32; 4]) -> bool {
     (0..4).fold(0, |differences, i| differences | (words[i] ^ value[i]) & mask[i]) == 0
 }
 
-/// One operation in one encoding.
+/// One operation in one encoding, such as `v_add_f32_e64`.
 pub(crate) struct Form {
     pub op: Op,
     pub mnemonic: &'static str,
@@ -94,10 +97,10 @@ pub(crate) struct Shape {
     pub words: u8,
     /// The only wave size that has the form, or 0.
     pub wave: u8,
-    /// How many entries `op_sel:[...]` and its kin have.
+    /// How many entries the printed lists `op_sel:[...]`, `neg_lo:[...]` and so on have.
     pub list: u8,
-    /// Whether this is the Y of a dual instruction.
-    pub second_half: bool,
+    /// Whether this is the second operation of a dual instruction, which AMD calls Y.
+    pub is_dual_y: bool,
     /// Whether the operation also has one of the short vector encodings.
     pub has_short_form: bool,
     slots: u16,
@@ -112,10 +115,11 @@ pub(crate) struct Shape {
     pub modifier_bits: [u32; 4],
     /// Bits that must be as in `usual`.
     pub fixed: [u32; 4],
-    /// The same, and those of `unused` that LLVM's disassembler also wants as in `usual`.
+    /// The bits of `fixed`, and those of `unused` that LLVM's disassembler also wants as in `usual`.
     pub canonical: [u32; 4],
     /// Bits that mean nothing. Assemblers write them as in `usual`.
     pub unused: [u32; 4],
+    /// What assemblers write into the bits that are no operand or modifier.
     pub usual: [u32; 4],
 }
 
@@ -175,7 +179,7 @@ pub(crate) struct Slot {
     pub role: Role,
     pub ty: Type,
     pub immediate: Immediate,
-    /// Its value is a source code: see `code.rs`.
+    /// Its value is an operand code: see `operand_code.rs`.
     pub field: Field,
     pub registers: u8,
     pub classes: u16,

@@ -120,7 +120,7 @@ impl Tally {
                 self.with_unused_bits += copies.len();
                 let encoded = inst.rebuild().finish();
                 if encoded != Ok(inst) {
-                    self.fail(inst.mnemonic(), format!("{uri}: {inst} {:08x?} encodes as {encoded:?}", inst.words()));
+                    self.fail(&inst.to_string(), format!("{uri}: {inst} {:08x?} encodes as {encoded:?}", inst.words()));
                 }
             }
         }

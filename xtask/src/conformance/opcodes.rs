@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use wavetap_isa::{Encoding, Generation, Inst, Isa, Modifier, Op, Operand, Reg, Role};
+use wavetap_isa::{Encoding, Generation, Inst, Isa, Modifier, NumberType, Op, Operand, Reg, Role};
 
 use super::Depth;
 use crate::isa::llvm_mc::{Answer, LlvmMc};
@@ -127,8 +127,8 @@ fn is_deliberate(ours: Option<Inst>, theirs: &str) -> bool {
             || theirs.starts_with("image_atomic_cmpswap") && theirs.contains("dmask:0x1 ");
     };
     let samples_msaa = inst.operand(Role::Sampler).is_some() && inst.modifier(Modifier::Dim) >= 6;
-    let returns_agprs =
-        inst.mnemonic().ends_with("_f64") && inst.writes().iter().any(|reg| matches!(reg, Reg::Agpr(_)));
+    let returns_agprs = inst.op().source_type().or(inst.atomic().map(|atomic| atomic.ty)) == Some(NumberType::F64)
+        && inst.writes().iter().any(|reg| matches!(reg, Reg::Agpr(_)));
     match inst.op() {
         Op::VNop => inst.extension().is_some(),
         Op::VCvtPkFp8F16 | Op::VCvtPkBf8F16 => {

@@ -1,12 +1,12 @@
-//! Follows a function from top to bottom, and each of its branches for a short way.
+//! Checks the hazard rules along a function from top to bottom, and for a short way along each taken branch.
 
 use wavetap_isa::hazard::{FlatLanes, Hazard, Loads, Pipeline};
 use wavetap_isa::{Flow, Inst, Isa, Op, Property};
 use wavetap_object::Function;
 
-/// Longer than any run of wait states.
+/// How many instructions are checked at the target of a branch. No rule asks for as many wait states.
 const AFTER_BRANCH: usize = 24;
-/// How many instructions may come between a wait that was left out and the use that misses it.
+/// How many instructions may come between a wait that was left out and the use that needed it.
 const AFTER_WAIT: usize = 200;
 
 type Step = (u64, Inst);
@@ -15,7 +15,7 @@ type Step = (u64, Inst);
 pub struct Listing(Vec<Step>);
 
 #[derive(Clone)]
-struct Trace(Loads, Pipeline);
+struct Checker(Loads, Pipeline);
 
 impl Listing {
     pub fn new(isa: Isa, function: &Function) -> Self {
@@ -28,34 +28,34 @@ impl Listing {
     }
 
     pub fn first_hazard(&self) -> Option<(Step, Hazard)> {
-        runs(&self.0).find_map(|(mut trace, run)| self.follow(&mut trace, run))
+        runs(&self.0).find_map(|(mut checker, run)| self.follow(&mut checker, run))
     }
 
     /// Shows `visit` each wait between its neighbours, and whether a rule is broken without it.
     pub fn leave_out_each_wait(&self, mut visit: impl FnMut([Inst; 3], bool)) {
-        for (mut trace, run) in runs(&self.0) {
+        for (mut checker, run) in runs(&self.0) {
             for (at, [before, wait, after]) in run.array_windows().enumerate() {
-                self.issue(&mut trace, before);
+                self.issue(&mut checker, before);
                 if wait.1.op() == Op::SNop || wait.1.op().is(Property::Wait) {
                     let rest = &run[at + 2..run.len().min(at + AFTER_WAIT)];
-                    visit([before.1, wait.1, after.1], self.follow(&mut trace.clone(), rest).is_some());
+                    visit([before.1, wait.1, after.1], self.follow(&mut checker.clone(), rest).is_some());
                 }
             }
         }
     }
 
-    fn follow(&self, trace: &mut Trace, run: &[Step]) -> Option<(Step, Hazard)> {
+    fn follow(&self, checker: &mut Checker, run: &[Step]) -> Option<(Step, Hazard)> {
         run.iter().find_map(|step @ (address, inst)| {
-            self.issue(trace, step).or_else(|| {
+            self.issue(checker, step).or_else(|| {
                 let ahead = &self.0[self.position(inst.branch_target(*address)?)?..];
-                let mut taken = trace.clone();
-                let run = ahead[..ahead.len().min(AFTER_BRANCH)].split_inclusive(is_last).next()?;
+                let mut taken = checker.clone();
+                let run = ahead[..ahead.len().min(AFTER_BRANCH)].split_inclusive(ends_fallthrough).next()?;
                 run.iter().find_map(|step| self.issue(&mut taken, step))
             })
         })
     }
 
-    fn issue(&self, Trace(loads, pipeline): &mut Trace, &(address, inst): &Step) -> Option<(Step, Hazard)> {
+    fn issue(&self, Checker(loads, pipeline): &mut Checker, &(address, inst): &Step) -> Option<(Step, Hazard)> {
         let code = |address| Some(self.0[self.position(address)?].1);
         let too_soon = pipeline.issue(&inst, address).filter(|hazard| !hazard.is_hidden_from_llvm(address, code));
         Some(((address, inst), loads.issue(&inst, address, FlatLanes::Any).or(too_soon)?))
@@ -66,14 +66,14 @@ impl Listing {
     }
 }
 
-/// The stretches that a wave can fall through, each with a trace that has nothing under way.
-fn runs(code: &[Step]) -> impl Iterator<Item = (Trace, &[Step])> {
-    code.split_inclusive(is_last).map(|run| {
+/// The stretches that a wave can fall through, each with a checker that has nothing pending.
+fn runs(code: &[Step]) -> impl Iterator<Item = (Checker, &[Step])> {
+    code.split_inclusive(ends_fallthrough).map(|run| {
         let isa = run[0].1.isa();
-        (Trace(Loads::new(isa), Pipeline::new(isa)), run)
+        (Checker(Loads::new(isa), Pipeline::new(isa)), run)
     })
 }
 
-fn is_last((_, inst): &Step) -> bool {
+fn ends_fallthrough((_, inst): &Step) -> bool {
     !matches!(inst.flow(), Flow::Next | Flow::Branch)
 }

@@ -23,7 +23,7 @@ VECTOR(h2, _Float16, 2) VECTOR(h4, _Float16, 4) VECTOR(h8, _Float16, 8) VECTOR(h
 ";
 
 /// `$` and a letter stand for one of these.
-const HOLES: &[(&str, &[&str])] = &[
+const PLACEHOLDERS: &[(&str, &[&str])] = &[
     ("$s", &["x", "y"]),
     ("$v", &["a", "b"]),
     ("$f", &["x", "y", "a[0]", "a[3]", "b[1]", "c[2]", "c[15]", "(float)d", "(float)e[1]"]),
@@ -32,7 +32,7 @@ const HOLES: &[(&str, &[&str])] = &[
     ("$h", &["c.lo", "c.hi"]),
 ];
 
-const EVERYWHERE: &[&str] = &[
+const COMMON_STATEMENTS: &[&str] = &[
     "$s = $f * $f + $f",
     "$s = B(rcpf)($f)",
     "d = d * $d + $d",
@@ -48,7 +48,7 @@ const EVERYWHERE: &[&str] = &[
 ];
 
 /// The chips of each statement.
-const SPECIAL: &[(&str, &str)] = &[
+const CHIP_STATEMENTS: &[(&str, &str)] = &[
     ("gfx908 gfx90a gfx942 gfx950", "$v = B(mfma_f32_4x4x1f32)($f, $f, $q, 0, 0, 0)"),
     ("gfx908 gfx90a gfx942 gfx950", "$v = B(mfma_f32_16x16x4f32)($f, $f, $q, 0, 0, 0)"),
     ("gfx908 gfx90a gfx942 gfx950", "$v = B(mfma_f32_4x4x4f16)(H4(x), H4($f), $q, 0, 0, 0)"),
@@ -75,7 +75,8 @@ const CONTROL: &[&str] = &["if (n & 4)", "if (n > 9)", "if (t & 2)", "for (int k
 pub fn compile(kernels: u32) -> Vec<PathBuf> {
     let compile = |chip| {
         let mut rng = Rng::with_seed(0);
-        let special: Vec<_> = SPECIAL.iter().filter(|(chips, _)| chips.contains(chip)).map(|row| row.1).collect();
+        let special: Vec<_> =
+            CHIP_STATEMENTS.iter().filter(|(chips, _)| chips.contains(chip)).map(|row| row.1).collect();
         let mut source = PRELUDE.to_owned();
         for index in 0..kernels {
             // The size of the workgroup decides whether results go to VGPRs or AGPRs.
@@ -93,12 +94,12 @@ fn statement(rng: &mut Rng, special: &[&'static str]) -> String {
     let mut text = match rng.u32(..12) {
         0 => return format!("{} {{ {} {} }}", pick(rng, CONTROL), statement(rng, special), statement(rng, special)),
         1 => return format!("if (n & 8) {{ {} }} else {{ {} }}", statement(rng, special), statement(rng, special)),
-        2..7 => pick(rng, EVERYWHERE).to_owned(),
+        2..7 => pick(rng, COMMON_STATEMENTS).to_owned(),
         _ => pick(rng, special).to_owned(),
     };
-    for (hole, choices) in HOLES {
-        while text.contains(hole) {
-            text = text.replacen(hole, pick(rng, choices), 1);
+    for (placeholder, choices) in PLACEHOLDERS {
+        while text.contains(placeholder) {
+            text = text.replacen(placeholder, pick(rng, choices), 1);
         }
     }
     text + ";"

@@ -20,7 +20,7 @@ use listing::Listing;
 pub struct Options {
     /// Files or directories with GPU code [default: generated kernels with matrix instructions]
     inputs: Vec<PathBuf>,
-    /// Instead, leave out each wait and s_nop in turn, and list those that no rule misses
+    /// Instead, leave out each wait and s_nop in turn, and list those without which no rule is broken
     #[arg(long)]
     spare: bool,
     /// Look at only one in this many functions
@@ -32,13 +32,13 @@ impl Options {
     pub fn run(self) -> Result<()> {
         let inputs = if self.inputs.is_empty() { matrices::compile(KERNELS) } else { self.inputs };
         if self.spare {
-            return list_spare(&inputs, self.one_in);
+            return list_unneeded_waits(&inputs, self.one_in);
         }
         let findings = Findings::of(&inputs, self.one_in)?;
-        for alarm in &findings.alarms {
-            println!("{alarm}");
+        for violation in &findings.violations {
+            println!("{violation}");
         }
-        println!("{} of {} functions break a rule", findings.alarms.len(), findings.functions);
+        println!("{} of {} functions break a rule", findings.violations.len(), findings.functions);
         Ok(())
     }
 }
@@ -58,7 +58,12 @@ pub fn check(depth: Depth) -> Result<String> {
     for (inputs, one_in) in [(matrices::compile(kernels), 1), (shipped, one_in)] {
         let findings = Findings::of(&inputs, one_in)?;
         ensure!(findings.instructions > 0, "found no code");
-        ensure!(findings.alarms.is_empty(), "{} false alarms, such as\n{}", findings.alarms.len(), findings.alarms[0]);
+        ensure!(
+            findings.violations.is_empty(),
+            "{} false alarms, such as\n{}",
+            findings.violations.len(),
+            findings.violations[0]
+        );
         instructions += findings.instructions;
     }
     Ok(format!("no alarm in {instructions} instructions"))
@@ -85,8 +90,8 @@ fn for_each_listing(inputs: &[PathBuf], one_in: u64, mut visit: impl FnMut(&str,
 struct Findings {
     functions: usize,
     instructions: usize,
-    /// The first of each function.
-    alarms: Vec<String>,
+    /// The first violation in each function that has any.
+    violations: Vec<String>,
 }
 
 impl Findings {
@@ -95,7 +100,7 @@ impl Findings {
         for_each_listing(inputs, one_in, |uri, listing| {
             findings.functions += 1;
             findings.instructions += listing.len();
-            findings.alarms.extend(listing.first_hazard().map(|((address, inst), hazard)| {
+            findings.violations.extend(listing.first_hazard().map(|((address, inst), hazard)| {
                 let (chip, before, earlier) = (inst.isa().chip(), hazard.address, hazard.earlier);
                 format!("{uri} ({chip}): {hazard}\n  {before:#x}: {earlier}\n  {address:#x}: {inst}")
             }));
@@ -104,18 +109,18 @@ impl Findings {
     }
 }
 
-fn list_spare(inputs: &[PathBuf], one_in: u64) -> Result<()> {
+fn list_unneeded_waits(inputs: &[PathBuf], one_in: u64) -> Result<()> {
     let mut counts = BTreeMap::<_, [u64; 2]>::new();
     for_each_listing(inputs, one_in, |_, listing| {
         listing.leave_out_each_wait(|[before, wait, after], is_missed| {
-            counts.entry(wait.mnemonic()).or_default()[usize::from(is_missed)] += 1;
+            counts.entry(wait.op()).or_default()[usize::from(is_missed)] += 1;
             if !is_missed {
                 println!("{}: {before}; {wait}; {after}", wait.isa().chip());
             }
         });
     })?;
     for (name, [spare, missed]) in counts {
-        println!("{name}: {missed} of {} are missed", spare + missed);
+        println!("{name}: {missed} of {} are needed by a rule", spare + missed);
     }
     Ok(())
 }

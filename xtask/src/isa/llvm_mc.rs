@@ -15,7 +15,7 @@ pub const PAD: u32 = 0xbf80_7b7b;
 const INVALID: u32 = 0xffff_ffff;
 const BATCH: usize = 4000;
 /// More answers than can be lost in llvm-mc's output buffer when it crashes.
-const LOST: usize = 300;
+const RETRY_BATCH: usize = 300;
 
 /// What llvm-mc printed for one sequence.
 #[derive(Clone, Debug, Default)]
@@ -62,27 +62,29 @@ impl LlvmMc {
         self
     }
 
+    /// One answer for each sequence. After a crash, a smaller batch is run again to find the sequence to skip.
     pub fn disassemble<W: AsRef<[u32]>>(&self, sequences: &[W]) -> Vec<Answer> {
         let mut answers = Vec::with_capacity(sequences.len());
         let mut crashers = HashSet::new();
-        let mut careful = false;
+        let mut is_locating_crash = false;
         while answers.len() < sequences.len() {
-            let batch = answers.len()..sequences.len().min(answers.len() + if careful { LOST } else { BATCH });
+            let batch =
+                answers.len()..sequences.len().min(answers.len() + if is_locating_crash { RETRY_BATCH } else { BATCH });
             let mut input = String::new();
             for at in batch.clone() {
                 line(&mut input, if crashers.contains(&at) { &[] } else { sequences[at].as_ref() });
                 line(&mut input, &[END]);
                 // Warnings are not buffered, so an invalid word after each sequence shows how far llvm-mc gets.
-                line(&mut input, if careful { &[INVALID] } else { &[] });
+                line(&mut input, if is_locating_crash { &[INVALID] } else { &[] });
             }
             let (output, warnings) = self.run(&["--disassemble"], &input);
             answers.extend(parse(&output));
             let crashed = answers.len() < batch.end;
             assert!(!crashed || warnings.contains("Stack dump"), "{} stopped early:\n{warnings}", self.program);
-            if crashed && careful {
+            if crashed && is_locating_crash {
                 crashers.insert(batch.start + line_numbers(&warnings).max().unwrap_or(0) / 3);
             }
-            careful = crashed;
+            is_locating_crash = crashed;
         }
         answers
     }

@@ -110,8 +110,8 @@ impl Checker {
                 Some(_) => {}
             }
         }
-        let unloaded = loads.issue_known(facts, pc, flat_lanes(wave, inst));
-        let too_soon = pipeline.issue_known(facts, pc).filter(|hazard| !self.excuses(hazard, pc, context.memory));
+        let unloaded = loads.issue_with_facts(facts, pc, flat_lanes(wave, inst));
+        let too_soon = pipeline.issue_with_facts(facts, pc).filter(|hazard| !self.excuses(hazard, pc, context.memory));
         unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Violation(Box::new(Cause::Hazard(hazard)))))
     }
 

@@ -1,4 +1,5 @@
 //! The emulator through its public interface.
+#![expect(clippy::disallowed_methods, reason = "picking cases by name keeps them independent of the facts under test")]
 
 mod buffer_formats;
 mod buffers;

@@ -1,6 +1,6 @@
 //! The registers that an instruction reads and writes.
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::implicit;
 use crate::{Encoding, Extension, Inst, Modifier, Operand, Reg, RegSet, Regs, Role, Special};
 
@@ -87,11 +87,11 @@ impl Inst {
     /// Whether the result goes to one half of its register and leaves the other, without being named as a half.
     fn writes_16_bits(&self) -> bool {
         let narrow = || self.effects().narrow && self.extension() != Some(Extension::Sdwa);
-        match self.isa.era {
-            Era::Gfx8 => false,
+        match self.isa.revision {
+            Revision::Gfx8 => false,
             // gfx9 zeroes the high half, except in the operations that came with `op_sel`. Some older ones are
             // known to obey the bit for the result's half too, so the low half counts as kept wherever that bit is set.
-            Era::Gfx9 | Era::Gfx90a | Era::Gfx94x => {
+            Revision::Gfx9 | Revision::Gfx90a | Revision::Gfx94x => {
                 narrow() && (self.has_modifier(Modifier::OpSelDst) || self.shape().op_sel_dst.get(&self.words))
             }
             _ => narrow(),

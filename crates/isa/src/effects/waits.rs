@@ -1,6 +1,6 @@
 //! The counters of operations in flight: who increments them, and who waits for them.
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::{Class, Counter, Direction, Encoding, Inst, Isa, Op, Operand, Role};
 
 impl Counter {
@@ -83,12 +83,14 @@ type Piece = (Counter, u32, u32, u32);
 impl Isa {
     fn waitcnt_layout(self) -> &'static [Piece] {
         use Counter::{Export, Lds, Load};
-        match self.era {
-            Era::Gfx8 => &[(Load, 0, 4, 0), (Export, 4, 3, 0), (Lds, 8, 4, 0)],
-            Era::Gfx9 | Era::Gfx90a | Era::Gfx94x => {
+        match self.revision {
+            Revision::Gfx8 => &[(Load, 0, 4, 0), (Export, 4, 3, 0), (Lds, 8, 4, 0)],
+            Revision::Gfx9 | Revision::Gfx90a | Revision::Gfx94x => {
                 &[(Load, 0, 4, 0), (Load, 14, 2, 4), (Export, 4, 3, 0), (Lds, 8, 4, 0)]
             }
-            Era::Gfx101x | Era::Gfx103x => &[(Load, 0, 4, 0), (Load, 14, 2, 4), (Export, 4, 3, 0), (Lds, 8, 6, 0)],
+            Revision::Gfx101x | Revision::Gfx103x => {
+                &[(Load, 0, 4, 0), (Load, 14, 2, 4), (Export, 4, 3, 0), (Lds, 8, 6, 0)]
+            }
             _ => &[(Load, 10, 6, 0), (Export, 0, 3, 0), (Lds, 4, 6, 0)],
         }
     }
@@ -102,13 +104,13 @@ impl Isa {
     /// The largest count that a wait can name, or `None` if the chip lacks the counter.
     pub fn counter_limit(self, counter: Counter) -> Option<u8> {
         match counter {
-            Counter::Export if self.era == Era::Gfx125x => None,
+            Counter::Export if self.revision == Revision::Gfx125x => None,
             Counter::Load | Counter::Export | Counter::Lds => Some(self.waitcnt_count(!0, counter)),
-            Counter::Store => (self.era >= Era::Gfx101x).then_some(63),
-            Counter::Sample => (self.era == Era::Gfx12).then_some(63),
-            Counter::Bvh => (self.era == Era::Gfx12).then_some(7),
-            Counter::Km => (self.era >= Era::Gfx12).then_some(31),
-            Counter::Async | Counter::Tensor | Counter::X => (self.era == Era::Gfx125x).then_some(63),
+            Counter::Store => (self.revision >= Revision::Gfx101x).then_some(63),
+            Counter::Sample => (self.revision == Revision::Gfx12).then_some(63),
+            Counter::Bvh => (self.revision == Revision::Gfx12).then_some(7),
+            Counter::Km => (self.revision >= Revision::Gfx12).then_some(31),
+            Counter::Async | Counter::Tensor | Counter::X => (self.revision == Revision::Gfx125x).then_some(63),
         }
     }
 
@@ -131,7 +133,7 @@ impl Isa {
         let waits = own.fold(Waits::default(), |waits, (counter, count)| waits.with(counter, count));
         let build = |op, bits| self.build(op).operand(Role::Imm, Operand::Imm(bits));
         let mut builders = Vec::new();
-        if self.era >= Era::Gfx12 {
+        if self.revision >= Revision::Gfx12 {
             builders.extend(waits.iter().map(|(counter, count)| build(counter.own_wait(), count.into())));
         } else {
             if waits.iter().any(|(counter, _)| counter != Counter::Store) {
@@ -163,8 +165,8 @@ impl Inst {
             _ => None,
         });
         let Some(counter) = counter else { return Counters::default() };
-        let translates =
-            matches!(effects.class, Class::ScalarMemory | Class::VectorMemory) && self.isa.era == Era::Gfx125x;
+        let translates = matches!(effects.class, Class::ScalarMemory | Class::VectorMemory)
+            && self.isa.revision == Revision::Gfx125x;
         let counters = Counters::default().with(self.isa.counter_for(counter), true);
         counters.with(Counter::Lds, encoding == Encoding::Flat).with(Counter::X, translates)
     }
@@ -179,7 +181,7 @@ impl Inst {
         let count = |counter| {
             let count = match (self.op(), counter) {
                 (Op::SWaitIdle, _) => 0,
-                (Op::SWaitcnt, _) if isa.era >= Era::Gfx12 => 0,
+                (Op::SWaitcnt, _) if isa.revision >= Revision::Gfx12 => 0,
                 (Op::SWaitcnt, Counter::Load | Counter::Export | Counter::Lds) => {
                     isa.waitcnt_count(bits, counter).into()
                 }

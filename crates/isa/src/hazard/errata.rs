@@ -1,12 +1,12 @@
-//! The hazards that only a certain instruction ends, however many others pass. LLVM works around these, so inserted
-//! code does too. Strict mode does not check them.
+//! Hardware bugs that wait states do not cure: each stays open until a particular instruction is issued. LLVM works
+//! around them, so inserted code does too. Strict mode does not check them.
 //!
-//! Several expire after a few instructions of some kind. Inserted code is short, so those are not counted: it waits
-//! wherever LLVM might.
+//! Some of them also expire after a few instructions of a certain kind. Inserted code is too short for that to help,
+//! so expiry is not modelled, and the code gets a wait wherever LLVM might insert one.
 
 use super::alu_counters::{MEMORY_READS, SALU_WRITES, VALU_WRITES_VGPR, valu_writes, waits_for};
-use super::facts::kind::{ANY_VALU, LDS, MEMORY, SALU, SMEM, TRANS, VMEM};
-use super::facts::{Facts, Kinds, sgprs};
+use super::facts::{Facts, sgprs};
+use super::kind::{ANY_VALU, Kinds, LDS, MEMORY, SALU, SMEM, TRANS, VMEM};
 use super::traits::{Traits, lane_mask};
 use crate::{
     Chip, Class, Counter, Direction, Encoding, Generation, Inst, Isa, Op, Reg, RegSet, Regs, Role, Waits, WaveSize,
@@ -24,9 +24,9 @@ pub(super) enum Fix {
     /// `s_mov_b32 null, 0`.
     ScalarMove,
     /// A move of registers onto themselves.
-    Rewrite(Regs),
+    SelfMove(Regs),
     /// An operation that has no operands.
-    Bare(Op),
+    Operation(Op),
 }
 
 /// Follows one hazard through a stream of instructions.
@@ -37,12 +37,13 @@ pub(super) trait Erratum {
     /// What must come before an instruction that is not known.
     fn fix_before_any(&self) -> Option<Fix>;
 
+    /// Records that an instruction has been issued.
     fn issue(&mut self, facts: &Facts);
 
-    /// Tells that unknown code has run, and may have begun the hazard.
+    /// Records that unknown code has run, and may have begun the hazard.
     fn assume_worst(&mut self);
 
-    /// Tells that control can arrive here by other paths, on each of which the hazard was fixed for any instruction.
+    /// Records that control can arrive here by other paths, on each of which the hazard was fixed for any instruction.
     fn join(&mut self) {}
 }
 
@@ -72,7 +73,7 @@ pub fn faulty_branch_offset(chip: Chip) -> Option<usize> {
 
 /// The instruction that brings VCCZ up to date, on the chips where only a write of all of VCC does that.
 pub fn vccz_update(isa: Isa) -> Option<Inst> {
-    (isa.chip().generation() < Generation::Gfx10).then(|| rewrite(isa, Regs::VCC))
+    (isa.chip().generation() < Generation::Gfx10).then(|| self_move(isa, Regs::VCC))
 }
 
 /// What must be waited for before `inst`, even if the operations in flight write no register.
@@ -89,7 +90,8 @@ pub fn waits_for_all(inst: &Inst) -> Waits {
     counters.fold(Waits::default(), |waits, counter| waits.with(counter, 0))
 }
 
-pub(super) fn rewrite(isa: Isa, regs: Regs) -> Inst {
+/// A move of registers onto themselves.
+pub(super) fn self_move(isa: Isa, regs: Regs) -> Inst {
     let op = match (regs.first.is_vector(), regs.count) {
         (true, _) => Op::VMovB32,
         (false, 1) => Op::SMovB32,
@@ -190,6 +192,7 @@ fn awaits_vector_results(facts: &Facts) -> bool {
     facts.is(MEMORY) || waits_for(&facts.inst, VALU_WRITES_VGPR)
 }
 
+/// The state of one [`Conflict`] along a stream of instructions.
 struct OpenConflict {
     conflict: &'static Conflict,
     at_risk: RegSet,
@@ -252,7 +255,7 @@ impl Erratum for SoftClause {
 #[derive(Default)]
 struct BranchBetweenAccesses {
     has_access: bool,
-    /// Whether a branch may have followed that access. Only unknown code leaves it at that.
+    /// Whether a branch may have followed that access without a wait, which can happen only in unknown code.
     has_branch: bool,
 }
 
@@ -317,44 +320,46 @@ struct MaskWrite {
     /// The lane masks of the kernel. Any of them may have been read and not written since.
     kernel_masks: RegSet,
     /// The registers whose next write needs the wait.
-    armed: RegSet,
-    /// Those that inserted code has armed. The kernel has no wait for them, so inserted code must write them too.
-    armed_here: RegSet,
+    tracked: RegSet,
+    /// Those of them that inserted code has read as a mask. The kernel would not wait after writing them, so the
+    /// inserted code must do that first write itself.
+    tracked_here: RegSet,
     /// The wait that the last instruction needs.
-    owed: Option<u16>,
+    pending_wait: Option<u16>,
 }
 
 impl MaskWrite {
     fn new(kernel_masks: RegSet) -> Self {
-        Self { kernel_masks, armed: kernel_masks, armed_here: RegSet::EMPTY, owed: None }
+        Self { kernel_masks, tracked: kernel_masks, tracked_here: RegSet::EMPTY, pending_wait: None }
     }
 }
 
 impl Erratum for MaskWrite {
     fn fix_before(&self, next: &Facts) -> Option<Fix> {
-        self.owed.filter(|&mask| !waits_for(&next.inst, mask)).map(Fix::AluWait)
+        self.pending_wait.filter(|&mask| !waits_for(&next.inst, mask)).map(Fix::AluWait)
     }
 
     fn fix_before_any(&self) -> Option<Fix> {
-        self.owed.map(Fix::AluWait).or_else(|| {
-            let run = self.armed_here.runs().next()?;
+        self.pending_wait.map(Fix::AluWait).or_else(|| {
+            let run = self.tracked_here.runs().next()?;
             let is_pair = run.count > 1 && run.first.index().is_multiple_of(2);
-            Some(Fix::Rewrite(Regs::new(run.first, if is_pair { 2 } else { 1 })))
+            Some(Fix::SelfMove(Regs::new(run.first, if is_pair { 2 } else { 1 })))
         })
     }
 
     fn issue(&mut self, facts: &Facts) {
-        let written = (facts.writes & self.armed).iter().next().filter(|_| !facts.is(SMEM));
-        self.owed = written.map(|register| if facts.is(ANY_VALU) { valu_writes(register) } else { SALU_WRITES });
+        let written = (facts.writes & self.tracked).iter().next().filter(|_| !facts.is(SMEM));
+        self.pending_wait =
+            written.map(|register| if facts.is(ANY_VALU) { valu_writes(register) } else { SALU_WRITES });
         let mask = sgprs(lane_mask(&facts.inst)) - Reg::M0.into();
-        self.armed = (self.armed - facts.writes) | mask;
-        self.armed_here = (self.armed_here - facts.writes) | mask;
+        self.tracked = (self.tracked - facts.writes) | mask;
+        self.tracked_here = (self.tracked_here - facts.writes) | mask;
     }
 
     /// LLVM does not follow this hazard into a callee, and the kernel's masks are assumed at every join.
     fn assume_worst(&mut self) {}
 
     fn join(&mut self) {
-        self.armed |= self.kernel_masks;
+        self.tracked |= self.kernel_masks;
     }
 }

@@ -4,12 +4,12 @@
 //! if N is zero, or if N later operations cannot finish before it. Hardware stalls rather than let a counter
 //! overflow, so a counter is always at most its limit.
 
-use super::facts::kind::INTO_LDS;
+use super::kind::INTO_LDS;
 use super::{Facts, Hazard, Need, registers};
 use crate::{Class, Counter, Direction, Encoding, Generation, Half, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
 
 /// The counters that tell when a register is filled.
-const GUARD_REGISTERS: [Counter; 5] = [Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds, Counter::Km];
+const REGISTER_COUNTERS: [Counter; 5] = [Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds, Counter::Km];
 
 /// Where the active lanes of a flat access point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct Loads {
     isa: Isa,
     /// Oldest first. A flat load has an entry for each of its counters.
     pending: Vec<Load>,
-    /// All that the pending loads write.
+    /// The registers that the pending loads write.
     busy: RegSet,
 }
 
@@ -38,7 +38,7 @@ struct Load {
     target: Halves,
     is_into_lds: bool,
     counter: Counter,
-    /// The operations that cannot finish before this one, or `None` if any may.
+    /// How many later operations on the counter are sure to finish after this one. `None` if it finishes out of order.
     later: Option<u8>,
 }
 
@@ -55,11 +55,11 @@ impl Loads {
     /// Records that `inst` comes next, and returns the load that it should have waited for, if any.
     /// `lanes` matters only for a flat access. The address only serves to name the instruction in a later hazard.
     pub fn issue(&mut self, inst: &Inst, address: u64, lanes: FlatLanes) -> Option<Hazard> {
-        self.issue_known(&Facts::new(inst), address, lanes)
+        self.issue_with_facts(&Facts::new(inst), address, lanes)
     }
 
-    /// The same as [`Loads::issue`], but quicker.
-    pub fn issue_known(&mut self, facts: &Facts, address: u64, lanes: FlatLanes) -> Option<Hazard> {
+    /// The same as [`Loads::issue`], for a caller that keeps the instruction's facts.
+    pub fn issue_with_facts(&mut self, facts: &Facts, address: u64, lanes: FlatLanes) -> Option<Hazard> {
         let inst = &facts.inst;
         if !facts.waits.is_empty() {
             facts.waits.iter().for_each(|(counter, count)| self.retire(counter, count));
@@ -68,7 +68,7 @@ impl Loads {
         if !is_at_risk && facts.counters.is_empty() {
             return None;
         }
-        let counters = || facts.counters.iter().filter(|counter| GUARD_REGISTERS.contains(counter));
+        let counters = || facts.counters.iter().filter(|counter| REGISTER_COUNTERS.contains(counter));
         // A flat access always counts as an LDS operation too, even if LDS has nothing to send back.
         let delivers = |counter: &Counter| {
             *counter != Counter::Lds || inst.encoding() != Encoding::Flat || lanes == FlatLanes::Any
@@ -107,6 +107,7 @@ impl Loads {
         })
     }
 
+    /// Records one more operation on `counter`.
     fn count(&mut self, inst: &Inst, counter: Counter) {
         if self.finishes_in_order(inst) {
             for load in self.pending.iter_mut().filter(|load| load.counter == counter) {
@@ -180,7 +181,7 @@ impl Halves {
     }
 }
 
-/// The half of a vector register that an operand names, if it is no more than that.
+/// Which half of its register an operand uses, 0 for the low one. `None` if it uses whole registers.
 fn half(inst: &Inst, role: Role) -> Option<usize> {
     if let Some(access) = inst.memory() {
         let is_half = access.bytes <= 2 && (role == Role::Data || role == Role::Dst && access.half.is_some());

@@ -5,9 +5,10 @@
 //! what inserted code needs.
 
 mod alu_counters;
-mod detours;
 mod errata;
 mod facts;
+mod kind;
+mod llvm_misses;
 mod loads;
 mod padder;
 mod pipeline;
@@ -23,14 +24,14 @@ pub use errata::{faulty_branch_offset, vccz_update, waits_for_all};
 pub use facts::Facts;
 pub use loads::{FlatLanes, Loads};
 pub use padder::Padder;
-pub use pipeline::{Pipeline, reach, rule_names, wait_states};
+pub use pipeline::{Pipeline, rule_names};
 pub use traits::{SCHEDULING_MODE, Traits};
 
 use crate::{Counter, Inst, Isa, Op, Operand, Reg, RegSet, Regs, Role, Waits};
 
 /// The most wait states that one `s_nop` gives on every chip.
 const LONGEST_NOP: u8 = 8;
-/// Moving a VGPR onto itself gives the vector ALU work that changes nothing. Every wave has this one.
+/// The VGPR that is moved onto itself where a rule asks for a real vector ALU instruction. Every wave has `v0`.
 const SPARE_VGPR: Regs = Regs::new(Reg::Vgpr(0), 1);
 
 /// An instruction came too soon after an earlier one.
@@ -70,8 +71,8 @@ impl Hazard {
         let isa = self.earlier.isa();
         match self.need {
             Need::WaitStates { required, present, .. } => nops(isa, required - present),
-            Need::VectorInstruction { .. } => vec![bare(isa, Op::VNop)],
-            Need::VectorWork { .. } => vec![errata::rewrite(isa, SPARE_VGPR)],
+            Need::VectorInstruction { .. } => vec![without_operands(isa, Op::VNop)],
+            Need::VectorWork { .. } => vec![errata::self_move(isa, SPARE_VGPR)],
             Need::AluWait { mask, .. } => vec![alu_wait(isa, mask)],
             Need::Load { counter, count, .. } | Need::LoadIntoLds { counter, count } => {
                 isa.wait(Waits::default().with(counter, count))
@@ -80,7 +81,7 @@ impl Hazard {
     }
 }
 
-/// Says what is wrong with the later instruction and how to mend it. The caller names the two instructions.
+/// Says what is wrong with the later instruction and how to fix it. The caller names the two instructions.
 impl fmt::Display for Hazard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.need {
@@ -99,7 +100,7 @@ impl fmt::Display for Hazard {
     }
 }
 
-fn bare(isa: Isa, op: Op) -> Inst {
+fn without_operands(isa: Isa, op: Op) -> Inst {
     isa.build(op).finish().expect("the rule's chips have this operation")
 }
 

@@ -3,19 +3,19 @@
 use std::rc::Rc;
 
 use super::alu_counters::{EVERYTHING, MEMORY_READS, VALU_WRITES_VGPR};
-use super::errata::{Erratum, Fix, errata, rewrite};
+use super::errata::{Erratum, Fix, errata, self_move};
 use super::facts::Facts;
-use super::facts::kind::{ANY_VALU, MFMA, V_NOP};
+use super::kind::{ANY_VALU, MFMA, V_NOP};
 use super::rules::RuleSet;
-use super::scalar_pairs::nops_to_disarm;
-use super::{LONGEST_NOP, Need, Pipeline, SPARE_VGPR, Traits, alu_wait, bare, immediate, with_immediate};
+use super::scalar_pairs::nops_to_reset;
+use super::{LONGEST_NOP, Need, Pipeline, SPARE_VGPR, Traits, alu_wait, immediate, with_immediate, without_operands};
 use crate::{Counter, Flow, Generation, Inst, Isa, Op, Operand, Role, Waits};
 
 /// Supplies the padding for the pieces of code that are inserted into one kernel. It respects the rules that
 /// [`Pipeline`] checks, and the further ones for which LLVM pads. Waits for loaded registers are left to the caller.
 ///
-/// Each method returns the instructions that must come next, and takes it that they do. Between two pieces, and at
-/// each branch and label, no hazard is left open. So it does not matter by which path control arrives.
+/// Each method returns the instructions that must come next, and assumes that the caller emits them. No hazard
+/// is left open at the end of a piece, at a branch or at a label, so it does not matter by which path control arrives.
 pub struct Padder {
     isa: Isa,
     traits: Traits,
@@ -23,8 +23,8 @@ pub struct Padder {
     errata: Vec<Box<dyn Erratum>>,
     /// The rules that an instruction of this kernel could begin, and the most wait states that any of them asks for.
     kernel_rules: RuleSet,
-    kernel_reach: u8,
-    /// The wait states since the kernel's last instruction, up to `kernel_reach`.
+    kernel_wait_states: u8,
+    /// The wait states since the kernel's last instruction, up to `kernel_wait_states`.
     since_kernel: u8,
     /// Whether a vector ALU instruction has surely come since then.
     has_valu: bool,
@@ -38,15 +38,15 @@ impl Padder {
     /// A padder for a kernel with these traits.
     pub fn new(isa: Isa, traits: Traits) -> Self {
         let kernel_rules = RuleSet::of(isa.chip()).filter(|rule| traits.has_matrices || rule.first.0 & !MFMA != 0);
-        let kernel_reach = kernel_rules.most_wait_states();
+        let kernel_wait_states = kernel_rules.most_wait_states();
         Self {
             isa,
             traits,
             pipeline: Pipeline::for_padding(isa),
             errata: errata(isa, &traits),
             kernel_rules,
-            kernel_reach,
-            since_kernel: kernel_reach,
+            kernel_wait_states,
+            since_kernel: kernel_wait_states,
             has_valu: false,
             encoded: Vec::new(),
             exec_branch: Facts::new(&with_immediate(isa, Op::SCbranchExecz, 0)),
@@ -69,30 +69,30 @@ impl Padder {
         &self.padding
     }
 
-    /// The padding before `next`, which is recorded too.
+    /// The padding that must come before `next`. This also records `next` as issued.
     pub fn pad(&mut self, next: &Facts) -> &[Inst] {
         self.padding.clear();
         match next.inst.flow() {
             Flow::Jump | Flow::Branch => {
-                self.outlast_kernel();
-                self.close_all();
+                self.pad_after_kernel();
+                self.resolve_all();
             }
             Flow::Call | Flow::IndirectCall => {
-                self.outlast_kernel();
-                self.close_all();
+                self.pad_after_kernel();
+                self.resolve_all();
                 self.errata.iter_mut().for_each(|erratum| erratum.assume_worst());
             }
-            _ => self.close_before(next),
+            _ => self.resolve_before(next),
         }
         self.issue(next);
         &self.padding
     }
 
-    /// Like [`Padder::pad`], for a branch to the end of the piece. The kernel needs no distance from itself, so the
-    /// wait states after its last instruction can come later.
+    /// Like [`Padder::pad`], for a branch to the end of the piece. That path goes straight back to the kernel, whose
+    /// own code is already padded, so the branch need not wait out the kernel's last instruction.
     pub fn pad_exit(&mut self, branch: &Facts) -> &[Inst] {
         self.padding.clear();
-        self.close_all();
+        self.resolve_all();
         self.issue(branch);
         &self.padding
     }
@@ -100,8 +100,8 @@ impl Padder {
     /// The padding before a place that branches lead to.
     pub fn label(&mut self) -> &[Inst] {
         self.padding.clear();
-        self.outlast_kernel();
-        self.close_all();
+        self.pad_after_kernel();
+        self.resolve_all();
         self.join();
         // Such a branch can itself begin a hazard, by reading EXEC.
         self.errata.iter_mut().for_each(|erratum| erratum.issue(&self.exec_branch));
@@ -110,24 +110,24 @@ impl Padder {
 
     /// Ends a piece, so that any instruction of the kernel may follow.
     ///
-    /// `arms_sgprs` tells that the vector ALU may have read some of the kernel's SGPRs. On gfx12, the kernel would
-    /// then need waits that it does not have, so the rule is lifted from all of them.
-    pub fn return_to_kernel(&mut self, arms_sgprs: bool) -> &[Inst] {
+    /// `valu_read_sgprs` says that inserted vector instructions may have read some of the kernel's SGPRs. On gfx12,
+    /// the kernel's next write of those would need a wait that it does not have, so a run of `ds_nop` resets that state.
+    pub fn return_to_kernel(&mut self, valu_read_sgprs: bool) -> &[Inst] {
         self.padding.clear();
-        for _ in 0..nops_to_disarm(self.isa).filter(|_| arms_sgprs).unwrap_or(0) {
-            self.apply(Fix::Bare(Op::DsNop));
+        for _ in 0..nops_to_reset(self.isa).filter(|_| valu_read_sgprs).unwrap_or(0) {
+            self.apply(Fix::Operation(Op::DsNop));
         }
         // The kernel's waits count on its own operations being the only ones, even where ours touch no VGPR.
         if self.traits.sets_scheduling_mode {
             self.apply(Fix::AluWait(VALU_WRITES_VGPR & MEMORY_READS));
         }
-        self.close_all();
+        self.resolve_all();
         self.join();
-        self.since_kernel = self.kernel_reach;
+        self.since_kernel = self.kernel_wait_states;
         &self.padding
     }
 
-    /// What must precede a lone `s_branch`, for that to stand between any two instructions of the kernel.
+    /// The padding that lets a single `s_branch` be inserted between any two instructions of the kernel.
     pub fn before_lone_jump(&mut self) -> Vec<Inst> {
         let mut padding = self.leave_kernel().to_vec();
         padding.extend(self.return_to_kernel(false));
@@ -136,17 +136,18 @@ impl Padder {
 
     fn join(&mut self) {
         self.has_valu = false;
-        self.pipeline.arm_scalar_pairs();
+        self.pipeline.track_all_scalar_pairs();
         self.errata.iter_mut().for_each(|erratum| erratum.join());
     }
 
-    fn outlast_kernel(&mut self) {
-        while self.since_kernel < self.kernel_reach {
-            self.apply(wait_states(self.kernel_reach - self.since_kernel));
+    /// Pads until no hazard can be open that the kernel's last instruction began.
+    fn pad_after_kernel(&mut self) {
+        while self.since_kernel < self.kernel_wait_states {
+            self.apply(wait_states(self.kernel_wait_states - self.since_kernel));
         }
     }
 
-    fn close_before(&mut self, next: &Facts) {
+    fn resolve_before(&mut self, next: &Facts) {
         while let Some(fix) = (self.errata.iter().find_map(|erratum| erratum.fix_before(next)))
             .or_else(|| self.fix_after_kernel(next))
             .or_else(|| self.pipeline.hazard(next).map(|hazard| fix_for(hazard.need)))
@@ -155,7 +156,8 @@ impl Padder {
         }
     }
 
-    fn close_all(&mut self) {
+    /// Pads until any instruction may follow the inserted ones.
+    fn resolve_all(&mut self) {
         while let Some(fix) = (self.pipeline.need_of_any().map(fix_for))
             .or_else(|| self.errata.iter().find_map(|erratum| erratum.fix_before_any()))
         {
@@ -163,10 +165,10 @@ impl Padder {
         }
     }
 
-    /// What `next` needs if the kernel's last instruction was the worst for it.
+    /// What `next` needs, assuming the worst about the kernel's last instruction.
     fn fix_after_kernel(&self, next: &Facts) -> Option<Fix> {
         let rules = next.ends.and(self.kernel_rules);
-        if self.since_kernel < self.kernel_reach
+        if self.since_kernel < self.kernel_wait_states
             && let Some(missing @ 1..) = rules.most_wait_states().checked_sub(self.since_kernel)
         {
             return Some(wait_states(missing));
@@ -181,7 +183,7 @@ impl Padder {
             self.apply(Fix::AluWait(MEMORY_READS));
         }
         for facts in self.encode(fix).iter() {
-            self.close_before(facts);
+            self.resolve_before(facts);
             self.issue(facts);
             match (self.padding.last_mut(), fix) {
                 (Some(last), Fix::AluWait(mask)) if last.op() == Op::SWaitcntDepctr => {
@@ -195,7 +197,7 @@ impl Padder {
     fn issue(&mut self, facts: &Facts) {
         self.pipeline.record(facts, 0);
         self.errata.iter_mut().for_each(|erratum| erratum.issue(facts));
-        self.since_kernel = (self.since_kernel + facts.wait_states()).min(self.kernel_reach);
+        self.since_kernel = (self.since_kernel + facts.wait_states()).min(self.kernel_wait_states);
         self.has_valu |= facts.is(ANY_VALU) && !facts.is(V_NOP);
     }
 
@@ -214,11 +216,12 @@ impl Padder {
                 vec![builder.operand(Role::Src0, Operand::Int(0)).finish().expect("the erratum's chips have `null`")]
             }
             // The move would undo a load that arrives at the same time.
-            Fix::Rewrite(regs) if regs.first.is_vector() => {
-                [wait(&[Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds]), vec![rewrite(isa, regs)]].concat()
+            Fix::SelfMove(regs) if regs.first.is_vector() => {
+                [wait(&[Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds]), vec![self_move(isa, regs)]]
+                    .concat()
             }
-            Fix::Rewrite(regs) => vec![rewrite(isa, regs)],
-            Fix::Bare(op) => vec![bare(isa, op)],
+            Fix::SelfMove(regs) => vec![self_move(isa, regs)],
+            Fix::Operation(op) => vec![without_operands(isa, op)],
         };
         let facts: Rc<[Facts]> = instructions.iter().map(Facts::new).collect();
         self.encoded.push((fix, Rc::clone(&facts)));
@@ -226,7 +229,7 @@ impl Padder {
     }
 }
 
-const VALU_WORK: Fix = Fix::Rewrite(SPARE_VGPR);
+const VALU_WORK: Fix = Fix::SelfMove(SPARE_VGPR);
 
 /// As many of `count` wait states as one instruction gives.
 fn wait_states(count: u8) -> Fix {
@@ -236,7 +239,7 @@ fn wait_states(count: u8) -> Fix {
 fn fix_for(need: Need) -> Fix {
     match need {
         Need::WaitStates { required, present, .. } => wait_states(required - present),
-        Need::VectorInstruction { .. } => Fix::Bare(Op::VNop),
+        Need::VectorInstruction { .. } => Fix::Operation(Op::VNop),
         Need::VectorWork { .. } => VALU_WORK,
         Need::AluWait { mask, .. } => Fix::AluWait(mask),
         Need::Load { counter, .. } | Need::LoadIntoLds { counter, .. } => Fix::Wait(counter),

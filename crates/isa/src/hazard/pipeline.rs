@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::facts::Facts;
-use super::facts::kind::{ANY_VALU, MFMA, V_NOP};
+use super::kind::{ANY_VALU, MFMA, V_NOP};
 use super::rules::{Rule, RuleSet, Wait};
 use super::scalar_pairs::ScalarPairs;
 use super::{Hazard, Need};
@@ -15,7 +15,7 @@ use crate::{Chip, Flow, Inst, Isa, RegSet};
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     rules: RuleSet,
-    /// Oldest first. One that has closed can stay until those before it have.
+    /// Oldest first. Only the front is removed, so a window that has expired can stay for a while.
     windows: VecDeque<Window>,
     scalar_pairs: Option<ScalarPairs>,
 }
@@ -25,7 +25,7 @@ pub struct Pipeline {
 struct Window {
     first: Facts,
     address: u64,
-    /// The wait states since.
+    /// The wait states that have passed since that instruction.
     elapsed: u8,
     /// The rule that asks for a vector instruction, if it has one and none has come.
     awaits_vector: Option<&'static Rule>,
@@ -35,7 +35,7 @@ struct Window {
 
 impl Window {
     fn remaining(&self) -> u8 {
-        self.first.reach.saturating_sub(self.elapsed)
+        self.first.most_wait_states.saturating_sub(self.elapsed)
     }
 
     /// What `second` lacks under `rule`, and how many wait states that is.
@@ -67,28 +67,23 @@ impl Pipeline {
     /// An empty pipeline somewhere inside a kernel. It also has the rules that are only padded for.
     pub(super) fn for_padding(isa: Isa) -> Self {
         let mut pipeline = Self { rules: RuleSet::of(isa.chip()), ..Self::new(isa) };
-        pipeline.arm_scalar_pairs();
+        pipeline.track_all_scalar_pairs();
         pipeline
     }
 
-    /// Takes it that gfx12's rule on SGPRs holds for every pair.
-    pub(super) fn arm_scalar_pairs(&mut self) {
-        self.scalar_pairs.iter_mut().for_each(ScalarPairs::arm_all);
+    /// Assumes that gfx12's rule on SGPRs holds for every pair.
+    pub(super) fn track_all_scalar_pairs(&mut self) {
+        self.scalar_pairs.iter_mut().for_each(ScalarPairs::track_all);
     }
 
-    /// The worst hazard that `inst` would meet if it came next.
-    pub fn check(&self, inst: &Inst) -> Option<Hazard> {
-        self.hazard(&Facts::new(inst))
-    }
-
-    /// Records that `inst` comes next, and returns what [`Pipeline::check`] would have.
+    /// Records that `inst` comes next, and returns the worst hazard that it meets.
     /// The address only serves to name the instruction in a later hazard.
     pub fn issue(&mut self, inst: &Inst, address: u64) -> Option<Hazard> {
-        self.issue_known(&Facts::new(inst), address)
+        self.issue_with_facts(&Facts::new(inst), address)
     }
 
-    /// The same as [`Pipeline::issue`], but quicker.
-    pub fn issue_known(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
+    /// The same as [`Pipeline::issue`], for a caller that keeps the instruction's facts.
+    pub fn issue_with_facts(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
         let hazard = self.hazard(facts);
         self.record(facts, address);
         hazard
@@ -107,7 +102,7 @@ impl Pipeline {
         }
     }
 
-    /// Something that is missing before every instruction could follow.
+    /// One thing that is still needed before an unknown instruction may follow.
     pub(super) fn need_of_any(&self) -> Option<Need> {
         let remaining = self.windows.iter().map(Window::remaining).max().filter(|&count| count > 0);
         (self.windows.iter().find_map(|window| window.awaits_vector).map(vector_need))
@@ -119,6 +114,7 @@ impl Pipeline {
             .or_else(|| self.scalar_pairs.as_ref()?.pending())
     }
 
+    /// The worst hazard that `second` would meet if it came next.
     pub(super) fn hazard(&self, second: &Facts) -> Option<Hazard> {
         let ends = second.ends.and(self.rules);
         let mut worst = None;
@@ -153,21 +149,6 @@ impl Pipeline {
             self.windows.pop_front();
         }
     }
-}
-
-/// The wait states that must come between two instructions.
-pub fn wait_states(first: &Inst, second: &Inst) -> u8 {
-    let mut pipeline = Pipeline::new(first.isa());
-    pipeline.issue(first, 0);
-    match pipeline.check(second).map(|hazard| hazard.need) {
-        Some(Need::WaitStates { required, .. }) => required,
-        _ => 0,
-    }
-}
-
-/// The most wait states that any instruction could need after `inst`.
-pub fn reach(inst: &Inst) -> u8 {
-    Facts::new(inst).reach
 }
 
 /// The names of the rules that are checked on a chip, as [`Need`] gives them.

@@ -1,7 +1,7 @@
 //! The table of wait states. Where AMD's manuals and LLVM differ it follows LLVM; docs/strict.md lists the cases.
 
-use super::facts::kind::*;
-use super::facts::{Facts, Kinds, sgprs};
+use super::facts::{Facts, sgprs};
+use super::kind::*;
 use super::registers;
 use crate::{Chip, Generation, Reg, RegSet, Regs, Role};
 
@@ -9,7 +9,8 @@ use First::*;
 use Second::*;
 use Wait::*;
 
-/// In a row, the first instruction does something to registers, and the second uses one of those.
+/// Each row reads: on these chips, if an instruction of the first kinds does this to some registers, and one of the
+/// second kinds then uses one of them in that way, this must come between the two.
 #[rustfmt::skip]
 const RULES: &[Rule] = &[
     // Hardware registers and M0
@@ -194,6 +195,7 @@ pub(super) struct Rule {
     is_checked: bool,
 }
 
+/// A rule that strict mode checks, and that inserted code is padded for.
 const fn rule(
     name: &'static str,
     families: Families,
@@ -204,6 +206,7 @@ const fn rule(
     Rule { name, families, first, second, wait, is_checked: true }
 }
 
+/// A rule that inserted code is padded for, but that strict mode does not check.
 const fn padding(
     name: &'static str,
     families: Families,
@@ -237,7 +240,7 @@ pub(super) enum First {
 /// What the second instruction does with the registers of the first.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Second {
-    /// Nothing that its operands show.
+    /// The rule applies whichever registers it uses.
     Follows,
     SameHardwareRegister,
     Reads,
@@ -253,9 +256,11 @@ pub(super) enum Second {
     Multiplies,
     /// Reads or writes one. For an MFMA only the factors count.
     Uses,
+    /// Reads or writes one, and is not the same operation as the first.
     UsesAsAnotherOp,
     /// Has exactly the first's result as its accumulator.
     AddsToWhole,
+    /// Has an accumulator that overlaps the first's result, but is not exactly that.
     AddsToPart,
 }
 
@@ -267,7 +272,7 @@ pub(super) enum Wait {
     Passes(i8),
     /// Any vector ALU instruction.
     VectorInstruction,
-    /// One other than `v_nop`.
+    /// A vector ALU instruction other than `v_nop`.
     VectorWork,
 }
 

@@ -2,29 +2,31 @@
 //! may be read only after an `s_wait_alu`.
 
 use super::alu_counters::{SALU_WRITES, is_vcc, valu_writes, waits_for};
-use super::facts::kind::{SALU, VALU, WMMA};
 use super::facts::{Facts, sgprs};
+use super::kind::{SALU, VALU, WMMA};
 use super::{Hazard, Need};
 use crate::{Class, Encoding, Generation, Inst, Isa, Op, Reg, RegSet, Regs};
 
-/// How many `ds_nop` in a row lift the rule from every pair. `None` where the chip has no such rule.
-pub(super) fn nops_to_disarm(isa: Isa) -> Option<u8> {
+/// How many `ds_nop` in a row make the hardware forget which pairs the vector ALU has read.
+/// `None` where the chip has no such rule.
+pub(super) fn nops_to_reset(isa: Isa) -> Option<u8> {
     let applies = isa.chip().generation() == Generation::Gfx12 && !isa.chip().is_gfx125x();
     applies.then(|| (isa.wave_size().lanes() / 8) as u8)
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct ScalarPairs {
-    /// The registers for which the rule holds.
-    armed: RegSet,
-    /// Whether `armed` is only a guess. Then it is not known which reads and writes end an earlier write's hazard.
-    is_guess: bool,
+    /// The registers of the pairs that the vector ALU has read. The rule holds only for these.
+    tracked: RegSet,
+    /// Whether `tracked` may hold more registers than the hardware tracks. It is then unknown which reads and writes
+    /// end an earlier write's hazard, so only a wait does.
+    is_conservative: bool,
     writes: Vec<Write>,
-    nops_to_disarm: u8,
+    nops_to_reset: u8,
     nops_in_a_row: u8,
 }
 
-/// A write to an armed register that nothing has waited for.
+/// A write to a tracked register that nothing has waited for.
 #[derive(Clone, Debug)]
 struct Write {
     register: Reg,
@@ -37,17 +39,17 @@ impl ScalarPairs {
     /// `None` where the chip has no such rule.
     pub fn new(isa: Isa) -> Option<Self> {
         Some(Self {
-            armed: RegSet::EMPTY,
-            is_guess: false,
+            tracked: RegSet::EMPTY,
+            is_conservative: false,
             writes: Vec::new(),
-            nops_to_disarm: nops_to_disarm(isa)?,
+            nops_to_reset: nops_to_reset(isa)?,
             nops_in_a_row: 0,
         })
     }
 
-    pub fn arm_all(&mut self) {
-        self.is_guess = true;
-        self.armed = RegSet::from_iter([Regs::new(Reg::Sgpr(0), 106), Regs::new(Reg::Ttmp(0), 16), Regs::VCC]);
+    pub fn track_all(&mut self) {
+        self.is_conservative = true;
+        self.tracked = RegSet::from_iter([Regs::new(Reg::Sgpr(0), 106), Regs::new(Reg::Ttmp(0), 16), Regs::VCC]);
     }
 
     /// The wait for every write that is under way.
@@ -71,8 +73,8 @@ impl ScalarPairs {
     pub fn issue(&mut self, facts: &Facts, address: u64) {
         let inst = facts.inst;
         self.nops_in_a_row = if inst.op() == Op::DsNop { self.nops_in_a_row.saturating_add(1) } else { 0 };
-        if self.nops_in_a_row >= self.nops_to_disarm {
-            self.armed = RegSet::EMPTY;
+        if self.nops_in_a_row >= self.nops_to_reset {
+            self.tracked = RegSet::EMPTY;
         }
         if inst.op() == Op::SWaitcntDepctr {
             self.writes.retain(|write| !waits_for(&inst, write.mask));
@@ -81,19 +83,21 @@ impl ScalarPairs {
         }
         for register in reads(facts).iter() {
             if is_vector(facts) {
-                self.armed |=
+                self.tracked |=
                     [0, 1].into_iter().filter_map(|half| Reg::from_index(register.index() & !1 | half)).collect();
-            } else if !self.is_guess {
+            } else if !self.is_conservative {
                 self.writes.retain(|write| write.mask != valu_writes(register));
             }
         }
         if facts.is(SALU) || is_vector(facts) {
-            for register in (facts.writes & self.armed).iter() {
+            for register in (facts.writes & self.tracked).iter() {
                 let mask = if is_vector(facts) { valu_writes(register) } else { SALU_WRITES };
                 // VCC has one state for both halves.
                 let is_replaced = |old: &Write| match old.mask == mask {
                     true => old.register == register,
-                    false => !self.is_guess && (old.register == register || is_vcc(old.register) && is_vcc(register)),
+                    false => {
+                        !self.is_conservative && (old.register == register || is_vcc(old.register) && is_vcc(register))
+                    }
                 };
                 self.writes.retain(|old| !is_replaced(old));
                 self.writes.push(Write { register, mask, inst, address });

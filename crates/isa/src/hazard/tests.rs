@@ -1,4 +1,4 @@
-//! The interface for code that inserts instructions. The command's tests run each rule on the emulator.
+//! Tests of the interface for code that inserts instructions. The command's tests run each rule on the emulator.
 
 use wavetap_testkit::{Run, llvm};
 
@@ -25,7 +25,12 @@ fn text(code: Vec<Inst>) -> String {
 fn a_return_from_a_trap_waits_only_for_trapsts() {
     let lines = ["s_setreg_b32 hwreg(HW_REG_TRAPSTS), s0", "s_setreg_b32 hwreg(HW_REG_MODE), s0", "s_rfe_b64 s[0:1]"];
     let [trapsts, mode, rfe] = assemble("gfx900", lines);
-    assert_eq!([wait_states(&trapsts, &rfe), wait_states(&mode, &rfe)], [1, 0]);
+    let remedy_after = |first: Inst| {
+        let mut pipeline = Pipeline::new(first.isa());
+        pipeline.issue(&first, 0);
+        pipeline.issue(&rfe, 4).map(|hazard| text(hazard.remedy()))
+    };
+    assert_eq!([remedy_after(trapsts), remedy_after(mode)], [Some("s_nop 0".into()), None]);
 }
 
 /// The lines as one piece of inserted code, in a kernel that has the instruction `kernel`.
@@ -43,14 +48,14 @@ fn padded<const N: usize>(chip: &str, kernel: &str, lines: [&str; N]) -> String 
 #[test]
 fn only_a_kernel_with_matrices_costs_their_wait_states() {
     let (mfma, line) = ("v_mfma_f32_32x32x8f16 v[0:15], v[16:17], v[16:17], 0", "v_mov_b32_e32 v21, v0");
-    assert_eq!(reach(&assemble("gfx90a", [mfma])[0]), 19);
+    assert_eq!(Facts::new(&assemble("gfx90a", [mfma])[0]).most_wait_states, 19);
     assert_eq!(padded("gfx90a", mfma, [line]), format!("s_nop 7; s_nop 7; s_nop 2; {line}; s_nop 1"));
     assert_eq!(padded("gfx90a", "s_endpgm", [line]), format!("s_nop 2; {line}; s_nop 1"));
     assert_eq!(padded("gfx90a", mfma, ["s_mov_b32 s3, 0"]), "s_mov_b32 s3, 0");
 }
 
 #[test]
-fn inserted_code_takes_every_sgpr_of_gfx12_to_be_armed() {
+fn inserted_code_waits_after_writing_any_sgpr_on_gfx12() {
     let expected = ["s_wait_alu 0", "s_mov_b32 s3, 0", "s_wait_alu 0xfffe", "s_cmp_eq_u32 s3, 0"];
     assert_eq!(padded("gfx1201", "s_endpgm", [expected[1], expected[3]]), text(assemble("gfx1201", expected).into()));
 }

@@ -13,7 +13,8 @@ const SCHED_MODE: u32 = 26;
 /// program must wait for them.
 pub const SCHEDULING_MODE: u32 = SCHED_MODE | 1 << 11;
 
-/// The hazards that some instructions bring into play. Those of a kernel are the union of those of its instructions.
+/// Which of the costly hazards some code can begin. Code that is inserted into a kernel is padded only for the hazards
+/// that the kernel has. Combine the traits of its instructions with `|=`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traits {

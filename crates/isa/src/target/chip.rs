@@ -146,7 +146,7 @@ impl Chip {
         matches!(self.version(), (9, 4.., _))
     }
 
-    /// Whether this is gfx1250 or its kin, which differ from RDNA 4 in registers and descriptors.
+    /// Whether this is gfx1250 or gfx1251, which differ from RDNA 4 in registers and descriptors.
     pub fn is_gfx125x(self) -> bool {
         matches!(self.version(), (12, 5, _))
     }

@@ -27,7 +27,7 @@ impl Setting {
     }
 }
 
-/// Why a text is no target ID.
+/// Why a target ID cannot be parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TargetError {

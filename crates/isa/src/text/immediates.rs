@@ -1,7 +1,7 @@
 //! Immediate fields, most of which pack several values.
 
 use super::{Sink, names};
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::Immediate;
 use crate::{Counter, Inst, Operand};
 
@@ -48,7 +48,7 @@ impl Inst {
                 counts(out, "", &counters.map(|(name, counter)| (name, count(value, counter), count(!0, counter))));
             }
             Immediate::Depctr => {
-                let fields = &DEPENDENCIES[usize::from(self.isa.era == Era::Gfx101x)..];
+                let fields = &DEPENDENCIES[usize::from(self.isa.revision == Revision::Gfx101x)..];
                 let known: u32 = fields.iter().map(|&(_, from, width)| ((1 << width) - 1) << from).sum();
                 let all = DEPENDENCIES
                     .map(|(name, from, width)| (name, value >> from & ((1 << width) - 1), (1 << width) - 1));

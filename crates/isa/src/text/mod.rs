@@ -8,10 +8,10 @@ mod sink;
 
 use std::fmt;
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::{Slot, class};
 use crate::{CacheAction, Encoding, Inst, Modifier, Op, Operand, Role, Type};
-use sink::{Packed, Sink};
+use sink::{ShortText, Sink};
 
 impl Inst {
     /// Appends the text to `out`. It is ASCII and the same as [`fmt::Display`] gives, only faster.
@@ -44,20 +44,20 @@ impl Inst {
         if is_image && self.flag(Modifier::Nsa) && self.shape().slot(Role::Sampler).is_some() {
             out.byte(b' ');
         }
-        let mut separator = Packed::of(" ");
+        let mut separator = ShortText::of(" ");
         for slot in self.shape().slots() {
             match self.plain_registers(slot) {
-                Some(regs) if !is_image && !slot.is_modified(&self.words) => _ = out.packed(separator).regs(regs),
+                Some(regs) if !is_image && !slot.is_modified(&self.words) => _ = out.short(separator).regs(regs),
                 _ if self.write_slot(out, slot, separator) => {}
                 _ => continue,
             }
-            separator = Packed::of(", ");
+            separator = ShortText::of(", ");
         }
     }
 
-    /// Gives whether the slot shows.
+    /// Prints one operand after `separator`. Gives `false`, and prints nothing, if the text leaves the operand out.
     #[inline(never)]
-    fn write_slot(&self, out: &mut Sink, slot: &Slot, separator: Packed) -> bool {
+    fn write_slot(&self, out: &mut Sink, slot: &Slot, separator: ShortText) -> bool {
         let operand = self.read(slot).ok().flatten();
         let hidden = match (operand, slot.role) {
             (None, Role::Base) if self.encoding() == Encoding::Flat => true,
@@ -70,7 +70,7 @@ impl Inst {
         if hidden {
             return false;
         }
-        out.packed(separator);
+        out.short(separator);
         match operand {
             None => _ = out.text("off"),
             Some(operand) if slot.role == Role::Addr && self.lists_addresses() => {
@@ -89,16 +89,17 @@ impl Inst {
 
     /// Whether VGPRs that hold 16 bits print with `.l` and `.h`.
     ///
-    /// For gfx12, LLVM prints whole registers. Where that would hide a high half, the halves are named all the same.
+    /// For gfx12, LLVM prints whole registers. We print the halves anyway where the text would otherwise hide that a
+    /// high half is used.
     #[inline]
-    fn names_halves(&self) -> bool {
+    fn prints_halves(&self) -> bool {
         let selects = || self.modifiers().any(|(modifier, value)| value != 0 && modifiers::OP_SEL.contains(&modifier));
-        self.isa.era < Era::Gfx12
-            || self.has_only_halves() && (selects() || matches!(self.op(), Op::VMovB16 | Op::VSwapB16))
+        self.isa.revision < Revision::Gfx12
+            || self.lacks_op_sel_syntax() && (selects() || matches!(self.op(), Op::VMovB16 | Op::VSwapB16))
     }
 
-    /// Whether the operation got its choice of halves only with `.l` and `.h`, and had no `op_sel:[...]` before.
-    fn has_only_halves(&self) -> bool {
+    /// Whether `.l` and `.h` are LLVM's only syntax for choosing halves in this operation, which has no `op_sel:[...]`.
+    fn lacks_op_sel_syntax(&self) -> bool {
         use Op::*;
         let once_short = matches!(
             self.op(),
@@ -119,14 +120,14 @@ impl Inst {
         has_halves && (self.shape().has_short_form || once_short || self.encoding() == Encoding::Interp)
     }
 
-    /// The offset stands as an operand if there is no register for it.
+    /// LLVM prints the constant offset as an operand if there is no offset register, and otherwise as a modifier.
     fn write_scalar_memory_operands(&self, out: &mut Sink) {
-        let (offset, era) = (self.modifier(Modifier::Offset), self.isa.era);
+        let (offset, revision) = (self.modifier(Modifier::Offset), self.isa.revision);
         if self.cache_operation().is_some_and(|it| it.action == CacheAction::Prefetch) {
             return self.write_prefetch_operands(out, offset);
         }
         self.write_operands(out);
-        let hides_zero = offset == 0 && (Era::Gfx101x..=Era::Gfx11).contains(&era);
+        let hides_zero = offset == 0 && (Revision::Gfx101x..=Revision::Gfx11).contains(&revision);
         match self.operand(Role::SOffset) {
             _ if !self.has_modifier(Modifier::Offset) => {}
             Some(_) if hides_zero => {}

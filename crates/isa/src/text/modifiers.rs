@@ -1,7 +1,7 @@
 //! The modifiers that follow the operands.
 
 use super::{Sink, names};
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::agrees;
 use crate::{Direction, Encoding, Extension, Inst, Modifier};
 
@@ -59,7 +59,7 @@ impl Inst {
             OpSelHi0 | OpSelHi1 | OpSelHi2 => {
                 self.write_list(out, " op_sel_hi:", &OP_SEL_HI, modifier, self.usual_op_sel_hi())
             }
-            OpSel0 | OpSel1 | OpSel2 | OpSelDst if self.names_halves() || !self.has_only_halves() => {
+            OpSel0 | OpSel1 | OpSel2 | OpSelDst if self.prints_halves() || !self.lacks_op_sel_syntax() => {
                 self.write_list(out, " op_sel:", &OP_SEL, modifier, false)
             }
             OpSel0 | OpSel1 | OpSel2 | OpSelDst | Neg0 | Neg1 | Neg2 | Abs0 | Abs1 | Abs2 | Sext0 | Sext1 | Sext2 => {}
@@ -93,7 +93,8 @@ impl Inst {
         !self.has_modifier(Modifier::Abs0)
     }
 
-    /// Prints a list of bits if any is not `usual`. Each of them asks for it, so only the first is served.
+    /// Prints a list such as `op_sel:[0,1]` if any of its bits is not `usual`. This is called once for each bit, as
+    /// `current`, so it prints only in the first of those calls.
     fn write_list(&self, out: &mut Sink, name: &str, bits: &[Modifier], current: Modifier, usual: bool) {
         let length = usize::from(self.shape().list);
         let ends_with_result = bits.len() == 4 && self.has_modifier(Modifier::OpSelDst);
@@ -122,9 +123,9 @@ impl Inst {
             0x140..=0x14f => {
                 out.text([" row_mirror", " row_half_mirror", " row_bcast:15", " row_bcast:31"][amount as usize % 4])
             }
-            0x150..=0x15f => {
-                out.text(if self.isa.era < Era::Gfx101x { " row_newbcast:" } else { " row_share:" }).decimal(amount)
-            }
+            0x150..=0x15f => out
+                .text(if self.isa.revision < Revision::Gfx101x { " row_newbcast:" } else { " row_share:" })
+                .decimal(amount),
             _ => out.text(" row_xmask:").decimal(amount),
         };
     }

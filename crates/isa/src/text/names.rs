@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::Sink;
 use crate::Isa;
-use crate::isa::Era::{self, *};
+use crate::isa::Revision::{self, *};
 
-type Names = [(u32, &'static str, RangeInclusive<Era>)];
+type Names = [(u32, &'static str, RangeInclusive<Revision>)];
 
 #[rustfmt::skip]
 const HARDWARE_REGISTERS: &Names = &[
@@ -54,7 +54,7 @@ const SYSTEM_MESSAGES: &Names = &[
     (4, "TTRACE_PC", Gfx8..=Gfx103x),
 ];
 
-const GFX12: RangeInclusive<Era> = Gfx12..=Gfx125x;
+const GFX12: RangeInclusive<Revision> = Gfx12..=Gfx125x;
 
 const DATA_FORMATS: [&str; 16] = [
     "INVALID",
@@ -81,7 +81,7 @@ const GFX10_FORMATS: [u8; 15] = [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0xbf, 0xbf, 0x
 const GFX11_FORMATS: [u8; 15] = [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0x80, 0x80, 0x33, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0];
 
 fn name(names: &Names, isa: Isa, number: u32) -> Option<&'static str> {
-    names.iter().find(|(own, _, eras)| *own == number && eras.contains(&isa.era)).map(|name| name.1)
+    names.iter().find(|(own, _, revisions)| *own == number && revisions.contains(&isa.revision)).map(|name| name.1)
 }
 
 pub(super) fn hardware_register(out: &mut Sink, isa: Isa, value: u32) {
@@ -98,7 +98,7 @@ pub(super) fn hardware_register(out: &mut Sink, isa: Isa, value: u32) {
 
 pub(super) fn message(out: &mut Sink, isa: Isa, value: u32) {
     let (id, operation, stream) =
-        if isa.era >= Gfx11 { (value & 255, 0, 0) } else { (value & 15, value >> 4 & 7, value >> 8 & 3) };
+        if isa.revision >= Gfx11 { (value & 255, 0, 0) } else { (value & 15, value >> 4 & 7, value >> 8 & 3) };
     let arguments = |name| match (name, operation, stream) {
         ("GS" | "GS_DONE", 1..=3, _) => {
             Some(format!(", GS_OP_{}, {stream}", ["CUT", "EMIT", "EMIT_CUT"][operation as usize - 1]))
@@ -135,11 +135,11 @@ pub(super) fn export_target(out: &mut Sink, isa: Isa, target: u32) {
     match target {
         0..=7 => out.text("mrt").decimal(target),
         8 => out.text("mrtz"),
-        9 if isa.era < Gfx11 => out.text("null"),
-        12..=16 if target < 16 || isa.era >= Gfx101x => out.text("pos").decimal(target - 12),
-        20 if isa.era >= Gfx101x => out.text("prim"),
-        21 | 22 if isa.era >= Gfx11 => out.text("dual_src_blend").decimal(target - 21),
-        32.. if isa.era < Gfx11 => out.text("param").decimal(target - 32),
+        9 if isa.revision < Gfx11 => out.text("null"),
+        12..=16 if target < 16 || isa.revision >= Gfx101x => out.text("pos").decimal(target - 12),
+        20 if isa.revision >= Gfx101x => out.text("prim"),
+        21 | 22 if isa.revision >= Gfx11 => out.text("dual_src_blend").decimal(target - 21),
+        32.. if isa.revision < Gfx11 => out.text("param").decimal(target - 32),
         _ => out.text("invalid_target_").decimal(target),
     };
 }
@@ -150,13 +150,13 @@ pub(super) fn buffer_format(out: &mut Sink, isa: Isa, format: u32) {
         return;
     }
     out.text(" format:");
-    if isa.era < Gfx101x {
+    if isa.revision < Gfx101x {
         let data = (format % 16 != DEFAULT).then(|| format!("BUF_DATA_FORMAT_{}", DATA_FORMATS[format as usize % 16]));
         let number = (format / 16 != 0).then(|| format!("BUF_NUM_FORMAT_{}", NUMBER_FORMATS[format as usize / 16 % 8]));
         out.byte(b'[').text(&data.into_iter().chain(number).collect::<Vec<_>>().join(",")).byte(b']');
         return;
     }
-    let valid = if isa.era < Gfx11 { GFX10_FORMATS } else { GFX11_FORMATS };
+    let valid = if isa.revision < Gfx11 { GFX10_FORMATS } else { GFX11_FORMATS };
     let mut pairs = (0..15)
         .flat_map(|data| (0..8).filter(move |number| valid[data] >> number & 1 != 0).map(move |number| (data, number)));
     match format.checked_sub(1).map(|index| pairs.nth(index as usize)) {
@@ -169,7 +169,7 @@ pub(super) fn buffer_format(out: &mut Sink, isa: Isa, format: u32) {
 /// The pattern of `ds_swizzle_b32`. Without bit 15, a lane reads lane `(own & and | or) ^ xor`.
 pub(super) fn swizzle(out: &mut Sink, isa: Isa, value: u32) {
     let (and, or, xor) = (value & 31, value >> 5 & 31, value >> 10 & 31);
-    let has_modes = isa.era > Gfx8 && !isa.is_retired();
+    let has_modes = isa.revision > Gfx8 && !isa.follows_llvm_19();
     let pattern = match value {
         0xe000.. if has_modes => format!("FFT,{and}"),
         0xc000..0xe000 if has_modes => format!("ROTATE,{},{or}", xor & 1),

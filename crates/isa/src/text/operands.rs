@@ -28,7 +28,7 @@ impl Inst {
     #[inline]
     fn write_value(&self, out: &mut Sink, slot: &Slot, operand: Operand) {
         match operand {
-            Operand::Regs(regs) if slot.takes(class::HALF) && regs.first.is_vector() && self.names_halves() => {
+            Operand::Regs(regs) if slot.takes(class::HALF) && regs.first.is_vector() && self.prints_halves() => {
                 out.regs(regs).text(if self.is_high_half(slot) { ".h" } else { ".l" })
             }
             Operand::Regs(regs) => out.regs(regs),
@@ -55,7 +55,7 @@ impl Inst {
     /// A literal that a shorter encoding could have held is marked, so that the text assembles to the same bytes.
     fn is_marked_literal(&self, slot: &Slot, operand: Operand) -> bool {
         match operand {
-            _ if self.isa.is_retired() => false,
+            _ if self.isa.follows_llvm_19() => false,
             Operand::Literal64(value) => value >> 32 == 0,
             _ if slot.role == Role::Constant => false,
             Operand::Literal(value) => match slot.ty {

@@ -4,39 +4,40 @@ use crate::{Reg, Regs};
 
 /// Up to 8 bytes of text, which are joined and appended without a loop or a branch.
 #[derive(Clone, Copy)]
-pub(super) struct Packed {
+pub(super) struct ShortText {
     bytes: u64,
     length: u8,
 }
 
-impl Packed {
+impl ShortText {
     #[inline(always)]
-    pub const fn of(text: &str) -> Packed {
+    pub const fn of(text: &str) -> ShortText {
         let (mut bytes, mut at) = (0, text.len());
         while at > 0 {
             at -= 1;
             bytes = bytes << 8 | text.as_bytes()[at] as u64;
         }
-        Packed { bytes, length: text.len() as u8 }
+        ShortText { bytes, length: text.len() as u8 }
     }
 
     #[inline(always)]
-    const fn and(self, next: Packed) -> Packed {
-        Packed { bytes: self.bytes | next.bytes << (8 * self.length), length: self.length + next.length }
+    const fn and(self, next: ShortText) -> ShortText {
+        ShortText { bytes: self.bytes | next.bytes << (8 * self.length), length: self.length + next.length }
     }
 }
 
 /// The decimal numbers that a register can have.
-static NUMBERS: [Packed; 512] = {
-    let (mut all, mut number) = ([Packed::of(""); 512], 0);
+static NUMBERS: [ShortText; 512] = {
+    let (mut all, mut number) = ([ShortText::of(""); 512], 0);
     while number < all.len() {
-        let digit = Packed { bytes: b'0' as u64 + number as u64 % 10, length: 1 };
+        let digit = ShortText { bytes: b'0' as u64 + number as u64 % 10, length: 1 };
         all[number] = if number < 10 { digit } else { all[number / 10].and(digit) };
         number += 1;
     }
     all
 };
 
+/// The buffer that text is appended to.
 pub(super) struct Sink<'a>(pub &'a mut Vec<u8>);
 
 impl Sink<'_> {
@@ -53,7 +54,7 @@ impl Sink<'_> {
     }
 
     #[inline(always)]
-    pub fn packed(&mut self, text: Packed) -> &mut Self {
+    pub fn short(&mut self, text: ShortText) -> &mut Self {
         let end = self.0.len() + usize::from(text.length);
         self.0.extend_from_slice(&text.bytes.to_le_bytes());
         self.0.truncate(end);
@@ -67,7 +68,7 @@ impl Sink<'_> {
             self.byte(b'-');
         }
         match value.unsigned_abs() {
-            small @ ..512 => self.packed(NUMBERS[small as usize]),
+            small @ ..512 => self.short(NUMBERS[small as usize]),
             large => self.digits::<10>(large),
         }
     }
@@ -103,18 +104,18 @@ impl Sink<'_> {
     #[inline(always)]
     pub fn regs(&mut self, regs: Regs) -> &mut Self {
         let (prefix, first) = match regs.first {
-            Reg::Vgpr(first) => (Packed::of("v"), first),
-            Reg::Sgpr(first) => (Packed::of("s"), first),
-            Reg::Agpr(first) => (Packed::of("a"), first),
-            Reg::Ttmp(first) => (Packed::of("ttmp"), first),
+            Reg::Vgpr(first) => (ShortText::of("v"), first),
+            Reg::Sgpr(first) => (ShortText::of("s"), first),
+            Reg::Agpr(first) => (ShortText::of("a"), first),
+            Reg::Ttmp(first) => (ShortText::of("ttmp"), first),
             _ => return self.text(regs.name()),
         };
         let first = usize::from(first);
         if regs.count <= 1 {
-            return self.packed(prefix.and(NUMBERS[first]));
+            return self.short(prefix.and(NUMBERS[first]));
         }
         let last = NUMBERS[first + usize::from(regs.count) - 1];
-        self.packed(prefix.and(Packed::of("[")).and(NUMBERS[first]));
-        self.packed(Packed::of(":").and(last).and(Packed::of("]")))
+        self.short(prefix.and(ShortText::of("[")).and(NUMBERS[first]));
+        self.short(ShortText::of(":").and(last).and(ShortText::of("]")))
     }
 }

@@ -140,6 +140,21 @@ fn each_address_of_a_paired_lds_access_has_its_own_call() {
     assert_eq!((seen, found.printed), (vec![(4, 70, 0), (36, 80, 0), (4, 70, 1), (36, 80, 1)], vec![5600]));
 }
 
+/// Each of these accesses reaches the start of the kernel's arguments, as the plain scalar load after it does.
+#[test]
+fn scaled_offsets_and_lane_numbers_count_in_an_address() {
+    let scaled = "s_sub_u32 s8, s0, 128\ns_subb_u32 s9, s1, 0\ns_mov_b32 s10, 2\ns_scratch_load_dword s12, s[8:9], s10";
+    let by_lane = "global_load_dword_addtid v2, s[0:1]";
+    for (gpu, access, lane_stride) in [(("gfx900", 64), scaled, 0), (("gfx1030", 32), by_lane, 4)] {
+        let kernel = Handwritten::new(gpu).assemble(&format!("{access}\ns_waitcnt 0\nFINISH"));
+        let options = "--grid 1 --block 2 out:-:u32x2 --probe probe:access --at mnemonic:*load*";
+        let arguments = "--arg address --arg size --arg site --arg u32:0";
+        let found = record(&kernel, &recorder(gpu), &format!("{options} {arguments}"));
+        let [first, second, plain, _] = found.records[..] else { panic!("{:x?}", found.records) };
+        assert_eq!([first[0], second[0]], [plain[0], plain[0] + lane_stride], "{access}");
+    }
+}
+
 #[test]
 fn a_half_of_a_dual_instruction_is_found_by_its_plain_name() {
     let body = "v_dual_mov_b32 v2, 5 :: v_dual_add_nc_u32 v1, 7, v0\nFINISH";

@@ -123,11 +123,12 @@ fn gaps(isa: Isa, body: &str) -> Result<Vec<Gap<'_>>> {
     Ok(gaps.split_off(1))
 }
 
+#[expect(clippy::disallowed_methods, reason = "the wait comes as text from LLVM")]
 fn counts(isa: Isa, wait: &str) -> Option<Counts> {
     let mut words = wait.split([' ', ',']);
     let name = words.next()?.to_lowercase();
     let bits = words.find_map(|word| word.parse::<i32>().ok())? as u32 & 0xffff;
-    let op = *Op::ALL.iter().find(|op| op.name() == name)?;
+    let op = Op::from_name(&name)?;
     if op == Op::SWaitcntDepctr {
         let fields = ALU_COUNTERS.iter().map(|&(name, first, width)| (name, bits >> first, (1 << width) - 1));
         let waited = fields.filter(|(_, count, most)| count & most != *most);

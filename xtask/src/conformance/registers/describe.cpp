@@ -1,5 +1,6 @@
 // describe CHIP FEATURES: for each line of hexadecimal words, prints what LLVM's MCInstrDesc says that the
-// instruction reads and writes, as "OPCODE|READS|WRITES". The line is empty where LLVM decodes nothing.
+// instruction reads and writes, and its flags, as "OPCODE|READS|WRITES|MAY_LOAD MAY_STORE TSFLAGS". The line is empty
+// where LLVM decodes nothing.
 
 #include "llvm_decoder.h"
 
@@ -33,6 +34,7 @@ int main(int argc, char **argv) {
       reads += parts(registers, reg);
     for (MCRegister reg : description.implicit_defs())
       writes += parts(registers, reg);
-    std::cout << instructions.getName(inst.getOpcode()).str() << '|' << reads << '|' << writes;
+    std::cout << instructions.getName(inst.getOpcode()).str() << '|' << reads << '|' << writes << '|'
+              << description.mayLoad() << ' ' << description.mayStore() << ' ' << description.TSFlags;
   });
 }

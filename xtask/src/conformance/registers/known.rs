@@ -5,6 +5,7 @@ use wavetap_isa::{Encoding, Extension, Generation, Inst, Modifier, Operand, Reg,
 use super::Difference::{self, *};
 
 /// Why the difference is expected, if it is.
+#[expect(clippy::disallowed_methods, reason = "an excuse must not rest on the facts that are being checked")]
 pub(super) fn reason(inst: &Inst, difference: Difference, reg: Reg) -> Option<&'static str> {
     let (chip, name) = (inst.isa().chip(), inst.op().name());
     let named = |parts: &[&str]| parts.iter().any(|part| name.contains(part));

@@ -1,6 +1,8 @@
-//! The registers that each instruction of the sweep reads and writes, against LLVM's `MCInstrDesc`.
+//! The registers that each instruction of the sweep reads and writes, and its typed facts, against LLVM's
+//! `MCInstrDesc`.
 
 mod known;
+mod properties;
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -38,11 +40,17 @@ pub fn check(depth: Depth) -> Result<String> {
         let input = lines.concat().replace(['[', ']', ','], "");
         let answers = Command::new(&judge).args([isa.chip().name(), wave]).feed(input).text();
         for (inst, answer) in instructions.iter().zip(answers.lines()) {
-            let [opcode, reads, writes] = answer.split('|').collect::<Vec<_>>()[..] else {
+            let [opcode, reads, writes, flags] = answer.split('|').collect::<Vec<_>>()[..] else {
                 bail!("LLVM does not describe {inst}");
             };
             let (reads, writes) = (registers(isa, reads)?, registers(isa, writes)?);
             compared += 1;
+            let flags =
+                properties::Flags::parse(flags).with_context(|| format!("LLVM gives {inst} the flags {flags}"))?;
+            for fact in properties::differences(inst, &flags) {
+                let example = || format!("{fact}: {} {inst} ({opcode})", isa.chip());
+                failures.entry((fact.to_owned(), inst.op())).or_insert_with(example);
+            }
             for (difference, set) in [
                 (Difference::OurRead, inst.reads() - reads),
                 (Difference::OurWrite, inst.writes() - writes),
@@ -54,7 +62,7 @@ pub fn check(depth: Depth) -> Result<String> {
                         Some(reason) => *explained.entry(reason).or_default() += 1,
                         None => {
                             let example = || format!("{difference:?} {reg}: {} {inst} ({opcode})", isa.chip().name());
-                            failures.entry((difference, inst.op().name())).or_insert_with(example);
+                            failures.entry((format!("{difference:?}"), inst.op())).or_insert_with(example);
                         }
                     }
                 }

@@ -1,6 +1,6 @@
-//! `cargo xtask isa learn`: finds every operation of a column, observes its forms, and states them as a signature.
+//! `cargo xtask isa learn`: finds every operation of a column, observes its forms, and infers a signature from them.
 
-mod census;
+mod completeness;
 mod observe;
 mod oracle;
 mod signature;
@@ -36,14 +36,14 @@ pub fn check_tables(depth: Depth) -> Result<String> {
     Ok(format!("every operation and signature of {columns}"))
 }
 
-/// A cell, with its signature spelled out.
-type Found = (Cell, Signature);
+/// A cell of `operations.txt`, with its whole signature in place of the signature's name.
+type LearnedCell = (Cell, Signature);
 
 impl Options {
     pub fn run(self) -> Result<()> {
         let description = Description::read(&description_folder())?;
         let columns = description.columns.parse(self.columns.as_deref().unwrap_or("gfx8.."))?;
-        let mut rows: BTreeMap<String, Vec<Found>> = BTreeMap::new();
+        let mut rows: BTreeMap<String, Vec<LearnedCell>> = BTreeMap::new();
         for operation in &description.operations {
             let found =
                 operation.cells.iter().map(|cell| (cell.clone(), description.signatures[&cell.signature].clone()));
@@ -61,7 +61,7 @@ impl Options {
             }
         }
 
-        let missing = census::missing(&rows, columns, &description, self.llvm_mc.as_deref())?;
+        let missing = completeness::missing(&rows, columns, &description, self.llvm_mc.as_deref())?;
         missing.iter().for_each(|missing| eprintln!("{missing}: encodings.txt needs a layout or a `try` for it"));
         let after = facts(&rows, columns, &description);
         if self.check {
@@ -76,9 +76,10 @@ impl Options {
     }
 }
 
-fn facts(rows: &BTreeMap<String, Vec<Found>>, columns: ColumnSet, description: &Description) -> HashSet<String> {
+/// One line of text for each cell, so that two versions of the tables can be compared.
+fn facts(rows: &BTreeMap<String, Vec<LearnedCell>>, columns: ColumnSet, description: &Description) -> HashSet<String> {
     let cells = rows.values().flatten().filter(|(cell, _)| columns.contains(cell.column));
-    let fact = |(cell, signature): &Found| {
+    let fact = |(cell, signature): &LearnedCell| {
         let column = &description.columns.0[cell.column].name;
         format!("{column} {} {}:{} {signature}", cell.spelling, cell.family, cell.opcode)
     };
@@ -96,7 +97,7 @@ fn row_of(cell: &Cell, description: &Description) -> String {
     nearest.map_or_else(|| cell.spelling.replace("v_dual_", "v_"), |(_, name)| name.clone())
 }
 
-fn learn_column(layouts: &[Layout], column: usize, mut oracle: Oracle) -> Vec<Found> {
+fn learn_column(layouts: &[Layout], column: usize, mut oracle: Oracle) -> Vec<LearnedCell> {
     let mut families: Vec<&str> = layouts.iter().map(|layout| layout.family.as_str()).collect();
     let mut seen = HashSet::new();
     families.retain(|&family| seen.insert(family));
@@ -126,7 +127,7 @@ fn learn_column(layouts: &[Layout], column: usize, mut oracle: Oracle) -> Vec<Fo
             }
             owned.insert(key(opcode));
             let cell = Cell { column, family: family.into(), signature: String::new(), spelling, opcode };
-            found.push((cell, signature::state(&forms, &shapes)));
+            found.push((cell, signature::infer(&forms, &shapes)));
         }
     }
     found
@@ -141,7 +142,7 @@ fn is_shadowed(form: &Layout, opcode: u32, layouts: &[Layout]) -> bool {
     })
 }
 
-fn write(rows: BTreeMap<String, Vec<Found>>, description: &Description) -> Result<()> {
+fn write(rows: BTreeMap<String, Vec<LearnedCell>>, description: &Description) -> Result<()> {
     let mut names: HashMap<Signature, String> = HashMap::new();
     let (mut signatures, mut operations) = (Vec::new(), Vec::new());
     for (name, mut found) in rows.into_iter().filter(|(_, found)| !found.is_empty()) {

@@ -15,19 +15,21 @@ const ONE: u32 = 242;
 const LITERAL: u32 = 255;
 
 /// Modifiers that are there whenever their encoding is.
-const CERTAIN: [&str; 9] = ["dpp_ctrl", "dpp8", "row_mask", "bank_mask", "target", "enable", "compr", "nsa", "partner"];
+const ALWAYS_PRESENT: [&str; 9] =
+    ["dpp_ctrl", "dpp8", "row_mask", "bank_mask", "target", "enable", "compr", "nsa", "partner"];
 
-pub struct Seen {
+/// What llvm-mc has shown about one form of an operation.
+pub struct ObservedForm {
     pub spelling: String,
     pub suffix: String,
     /// In the order of the text.
-    pub operands: Vec<SeenOperand>,
+    pub operands: Vec<ObservedOperand>,
     /// For each field; `None` where nothing can be said.
     pub uses: Vec<Option<Use>>,
     pub list: Option<u32>,
 }
 
-pub struct SeenOperand {
+pub struct ObservedOperand {
     pub field: String,
     pub registers: u32,
     /// `None` if the operand takes no constant that would show its type.
@@ -38,38 +40,40 @@ pub struct SeenOperand {
     position: usize,
 }
 
-struct Probe<'a> {
+/// A valid instruction whose fields are changed one at a time.
+struct Experiment<'a> {
     oracle: &'a mut Oracle,
     layout: &'a Layout,
     base: u128,
     /// The text of `base`.
     text: String,
-    has_k: bool,
+    /// Whether a literal always follows, as in `v_fmaak_f32`.
+    has_constant: bool,
 }
 
 /// `None` if LLVM does not know the form, or has yet to answer.
-pub fn observe(oracle: &mut Oracle, layout: &Layout, opcode: u32) -> Option<Seen> {
-    let mut probe = Probe { oracle, layout, base: 0, text: String::new(), has_k: false };
-    probe.find_base(opcode)?;
-    let (spelling, suffix) = text::mnemonic(&probe.text);
+pub fn observe(oracle: &mut Oracle, layout: &Layout, opcode: u32) -> Option<ObservedForm> {
+    let mut experiment = Experiment { oracle, layout, base: 0, text: String::new(), has_constant: false };
+    experiment.find_base(opcode)?;
+    let (spelling, suffix) = text::mnemonic(&experiment.text);
     let mut seen =
-        Seen { spelling: spelling.into(), suffix: suffix.into(), operands: vec![], uses: vec![], list: None };
+        ObservedForm { spelling: spelling.into(), suffix: suffix.into(), operands: vec![], uses: vec![], list: None };
     for field in &layout.fields {
         let used = match field.classes {
-            _ if field.bits.width == 0 || CERTAIN.contains(&field.meaning()) => None,
-            Some(_) => probe.operand(field, &mut seen),
-            None => probe.modifier(field, &mut seen),
+            _ if field.bits.width == 0 || ALWAYS_PRESENT.contains(&field.meaning()) => None,
+            Some(_) => experiment.operand(field, &mut seen),
+            None => experiment.modifier(field, &mut seen),
         };
         seen.uses.push(used);
     }
-    probe.add_implied_operands(&mut seen);
+    experiment.add_implied_operands(&mut seen);
     seen.operands.sort_by_key(|operand| operand.position);
     prefer_widest_layout(layout, &mut seen.uses);
-    probe.find_usual_values(&mut seen);
+    experiment.find_usual_values(&mut seen);
     Some(seen)
 }
 
-impl Probe<'_> {
+impl Experiment<'_> {
     fn ask(&mut self, bits: u128, extra: &[u32], detailed: bool) -> Option<Rc<Answer>> {
         let words = (0..self.layout.words).map(|word| (bits >> (32 * word)) as u32).chain(extra.iter().copied());
         self.oracle.ask(Question { words: words.collect(), wave64: self.layout.wave == Some(64), detailed })
@@ -82,7 +86,7 @@ impl Probe<'_> {
 
     /// The text, if it is still the same operation in the same form.
     fn text(&mut self, bits: u128, literal: Option<u32>) -> Option<String> {
-        let extra: &[u32] = if self.has_k { &[PAD, PAD] } else { literal.as_slice() };
+        let extra: &[u32] = if self.has_constant { &[PAD, PAD] } else { literal.as_slice() };
         let answer = self.ask(bits, extra, false).filter(|answer| !answer.leftovers)?;
         let text = self.own(&answer.text);
         (text::mnemonic(text) == text::mnemonic(&self.text)).then(|| text.to_owned())
@@ -97,10 +101,12 @@ impl Probe<'_> {
             };
             let bits = values.iter().fold(layout.instruction(opcode), set);
             let answer = self.ask(bits, &[PAD, PAD], false)?;
-            let has_k = answer.text.contains("7b7b");
-            if !answer.text.is_empty() && !answer.leftovers && (answer.pads == 2 || has_k && layout.extension.is_none())
+            let has_constant = answer.text.contains("7b7b");
+            if !answer.text.is_empty()
+                && !answer.leftovers
+                && (answer.pads == 2 || has_constant && layout.extension.is_none())
             {
-                (self.base, self.text, self.has_k) = (bits, self.own(&answer.text).to_owned(), has_k);
+                (self.base, self.text, self.has_constant) = (bits, self.own(&answer.text).to_owned(), has_constant);
                 return Some(());
             }
         }
@@ -115,7 +121,7 @@ impl Probe<'_> {
         }
     }
 
-    fn modifier(&mut self, field: &Field, seen: &mut Seen) -> Option<Use> {
+    fn modifier(&mut self, field: &Field, seen: &mut ObservedForm) -> Option<Use> {
         let (name, value) = (field.meaning(), field.bits.get(self.base));
         // An alternative layout must account for all its bits. The mask of an image operation must not be empty.
         let flips = match name {
@@ -138,7 +144,7 @@ impl Probe<'_> {
         }
     }
 
-    fn operand(&mut self, field: &Field, seen: &mut Seen) -> Option<Use> {
+    fn operand(&mut self, field: &Field, seen: &mut ObservedForm) -> Option<Use> {
         let general = field.bits.width >= 9;
         let mut base = self.base;
         if field.name == "addr" && self.text.starts_with("scratch_") && self.layout.field("sve").is_none() {
@@ -161,7 +167,7 @@ impl Probe<'_> {
             };
         };
 
-        let mut operand = SeenOperand {
+        let mut operand = ObservedOperand {
             field: field.name.clone(),
             registers: register.count,
             ty: None,
@@ -183,7 +189,7 @@ impl Probe<'_> {
         text::operands(&text).get(position).filter(|operand| !operand.contains("/*")).map(|&operand| operand.to_owned())
     }
 
-    fn classes(&mut self, field: &Field, base: u128, file: char, operand: &mut SeenOperand) {
+    fn classes(&mut self, field: &Field, base: u128, file: char, operand: &mut ObservedOperand) {
         let (general, vector) = (field.bits.width >= 9, file != 's');
         let offset = if general { VGPR } else { 0 };
         let swapped = self.oracle.chip().starts_with("gfx11") || self.oracle.chip().starts_with("gfx12");
@@ -233,14 +239,14 @@ impl Probe<'_> {
         operand.tried = operand.tried.with('v', true).with('a', true);
     }
 
-    fn constant_type(&mut self, field: &Field, operand: &SeenOperand) -> Option<&'static str> {
+    fn constant_type(&mut self, field: &Field, operand: &ObservedOperand) -> Option<&'static str> {
         let one = field.bits.set(self.base, ONE);
-        let literal = operand.classes.has('k') && !self.has_k;
+        let literal = operand.classes.has('k') && !self.has_constant;
         let literals = [0x1234_5678, 0x3ff0_0000].map(|value| {
             literal.then(|| self.accepted(field.bits.set(self.base, LITERAL), Some(value), operand.position)).flatten()
         });
         let printed = self.accepted(one, None, operand.position);
-        let details = self.ask(one, if self.has_k { &[PAD, PAD] } else { &[] }, true)?;
+        let details = self.ask(one, if self.has_constant { &[PAD, PAD] } else { &[] }, true)?;
         let is = |value: u64| details.details.contains(&format!("Imm:{value}>"));
         let spelling = text::mnemonic(&self.text).0;
         let named = text::named_types(spelling).1;
@@ -276,7 +282,7 @@ impl Probe<'_> {
         })
     }
 
-    fn immediate(&mut self, field: &Field, seen: &mut Seen) -> Option<Use> {
+    fn immediate(&mut self, field: &Field, seen: &mut ObservedForm) -> Option<Use> {
         let [zero, one, large] =
             [0, 1, 69].map(|value| self.text(field.bits.set(self.base, value), None).unwrap_or_default());
         let (before, after) = (text::operands(&zero), text::operands(&one));
@@ -286,7 +292,7 @@ impl Probe<'_> {
             ty => ty,
         };
         let none = Classes::default();
-        seen.operands.push(SeenOperand {
+        seen.operands.push(ObservedOperand {
             field: field.name.clone(),
             registers: 1,
             ty: Some(ty),
@@ -298,11 +304,11 @@ impl Probe<'_> {
     }
 
     /// Adds the operands that no field holds.
-    fn add_implied_operands(&mut self, seen: &mut Seen) {
+    fn add_implied_operands(&mut self, seen: &mut ObservedForm) {
         let mut add = |field: &str, ty, position| {
             let none = Classes::default();
             let registers = if ty == "f64" { 2 } else { 1 };
-            seen.operands.push(SeenOperand {
+            seen.operands.push(ObservedOperand {
                 field: field.into(),
                 registers,
                 ty: Some(ty),
@@ -321,11 +327,11 @@ impl Probe<'_> {
     }
 
     /// Learns what assemblers write into ignored fields, from LLVM's encoding of what it has disassembled.
-    fn find_usual_values(&mut self, seen: &mut Seen) {
+    fn find_usual_values(&mut self, seen: &mut ObservedForm) {
         if !seen.uses.iter().any(|used| matches!(used, Some(Use::Ignored(_)))) {
             return;
         }
-        let Some(answer) = self.ask(self.base, if self.has_k { &[PAD, PAD] } else { &[] }, true) else { return };
+        let Some(answer) = self.ask(self.base, if self.has_constant { &[PAD, PAD] } else { &[] }, true) else { return };
         let encoded =
             encoding(&answer.details).into_iter().take(4).rev().fold(0, |bits, word| bits << 32 | u128::from(word));
         for (field, used) in self.layout.fields.iter().zip(&mut seen.uses) {

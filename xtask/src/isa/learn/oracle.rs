@@ -19,13 +19,13 @@ pub struct Oracle {
     /// `None` while a question waits for the next batch.
     answers: HashMap<Question, Option<Rc<Answer>>>,
     pending: Vec<Question>,
-    guessed: bool,
+    lacks_answer: bool,
 }
 
 impl Oracle {
     pub fn new(chip: &str, program: Option<&str>) -> Oracle {
         let program = program.map(String::from);
-        Oracle { chip: chip.into(), program, answers: HashMap::new(), pending: Vec::new(), guessed: false }
+        Oracle { chip: chip.into(), program, answers: HashMap::new(), pending: Vec::new(), lacks_answer: false }
     }
 
     pub fn chip(&self) -> &str {
@@ -37,8 +37,8 @@ impl Oracle {
         let mut results: Vec<Option<T>> = items.iter().map(|_| None).collect();
         while results.iter().any(Option::is_none) {
             for (item, result) in items.iter().zip(&mut results).filter(|(_, result)| result.is_none()) {
-                self.guessed = false;
-                *result = Some(task(self, item)).filter(|_| !self.guessed);
+                self.lacks_answer = false;
+                *result = Some(task(self, item)).filter(|_| !self.lacks_answer);
             }
             self.flush();
         }
@@ -52,7 +52,7 @@ impl Oracle {
             self.pending.push(question.clone());
             None
         });
-        self.guessed |= answer.is_none();
+        self.lacks_answer |= answer.is_none();
         answer.clone()
     }
 

@@ -1,12 +1,13 @@
-//! States observed forms as a signature: the operands, and only those facts that the rules do not give.
+//! Infers a signature from the observed forms of an operation: its operands, and whatever departs from the default
+//! rules of `encodings.txt`.
 
 use wavetap_isa_spec::{Classes, Item, Layout, Operand, Signature, Use};
 
-use super::observe::{Seen, SeenOperand};
+use super::observe::{ObservedForm, ObservedOperand};
 use super::text::named_types;
 
-pub fn state(forms: &[&Layout], observed: &[Option<Seen>]) -> Signature {
-    let present: Vec<(&Layout, &Seen)> =
+pub fn infer(forms: &[&Layout], observed: &[Option<ObservedForm>]) -> Signature {
+    let present: Vec<(&Layout, &ObservedForm)> =
         forms.iter().zip(observed).filter_map(|(&layout, seen)| Some((layout, seen.as_ref()?))).collect();
     let mut signature = Signature::default();
     let (layout, first) = present[0];
@@ -17,7 +18,8 @@ pub fn state(forms: &[&Layout], observed: &[Option<Seen>]) -> Signature {
         signature.0.push((Vec::new(), Item::Operand(operand(layout, first, seen, ty))));
     }
 
-    // What the first form needs is said for all, and then corrected for the others. A suffix is never shared.
+    // The first form's items apply to all forms, and the others then get their own corrections. Only a suffix is
+    // always limited to its form.
     for item in corrections(&signature, layout, first) {
         let forms =
             if matches!(item, Item::Suffix(_)) && forms.len() > 1 { vec![layout.form.clone()] } else { Vec::new() };
@@ -44,7 +46,7 @@ pub fn state(forms: &[&Layout], observed: &[Option<Seen>]) -> Signature {
     signature
 }
 
-fn operand(layout: &Layout, form: &Seen, seen: &SeenOperand, ty: Option<&str>) -> Operand {
+fn operand(layout: &Layout, form: &ObservedForm, seen: &ObservedOperand, ty: Option<&str>) -> Operand {
     let (result, sources) = named_types(&form.spelling);
     let named = if seen.field == "dst" { result } else { sources };
     let vector_alu = layout.encoding.starts_with("Vop") || layout.encoding == "Interp";
@@ -80,7 +82,7 @@ fn operand(layout: &Layout, form: &Seen, seen: &SeenOperand, ty: Option<&str>) -
     operand
 }
 
-fn operand_corrections(signature: &Signature, layout: &Layout, form: &Seen) -> Vec<Item> {
+fn operand_corrections(signature: &Signature, layout: &Layout, form: &ObservedForm) -> Vec<Item> {
     let shape = signature.shape(layout);
     let mut items = Vec::new();
     for seen in &form.operands {
@@ -101,7 +103,7 @@ fn operand_corrections(signature: &Signature, layout: &Layout, form: &Seen) -> V
     items
 }
 
-fn corrections(signature: &Signature, layout: &Layout, form: &Seen) -> Vec<Item> {
+fn corrections(signature: &Signature, layout: &Layout, form: &ObservedForm) -> Vec<Item> {
     let shape = signature.shape(layout);
     let in_use = |used: &Option<Use>| matches!(used, Some(Use::On | Use::Operand | Use::Required(_)));
     let fields = || layout.fields.iter().zip(&form.uses);

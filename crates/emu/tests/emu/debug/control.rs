@@ -166,6 +166,22 @@ fn a_wave_goes_on_with_the_registers_that_it_was_given() {
     }
 }
 
+/// The bits are those of the MODE tables in the manuals.
+#[test]
+fn a_debugger_can_set_only_the_mode_bits_that_the_chip_has() {
+    const ROUNDING: u64 = 0xf;
+    const LOD_CLAMPED: u64 = 1 << 10;
+    const VSKIP: u64 = 1 << 28;
+    const ALL: u64 = ROUNDING | LOD_CLAMPED | VSKIP;
+    for (gpu, expected) in gpus(SOURCE).iter().zip([ALL, ALL, ROUNDING | LOD_CLAMPED, ROUNDING]) {
+        let mut execution = debugged(gpu, &gpu.dispatch("registers", 1, 4, &[gpu.buffer(4)]), Control::default());
+        settle(&mut execution);
+        let only = wave(&mut execution, 0, 0);
+        only.set_register(Register::Mode, ALL);
+        assert_eq!(only.register(Register::Mode) & ALL, expected, "{}", gpu.device.target());
+    }
+}
+
 #[test]
 fn scratch_can_be_changed_in_guest_memory() {
     for (gpu, leaves) in gpus(SOURCE).iter().zip([false, true, true, false]) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use wavetap_isa_spec::{ColumnSet, Description};
 use wavetap_testkit::{Run, llvm};
 
-use super::{Found, text};
+use super::{LearnedCell, text};
 use crate::isa::llvm_mc::LlvmMc;
 
 const PREFIXES: [&str; 11] =
@@ -26,7 +26,7 @@ const ALIASES: [&str; 8] = [
 
 /// Each as "COLUMN lacks MNEMONIC".
 pub fn missing(
-    rows: &BTreeMap<String, Vec<Found>>,
+    rows: &BTreeMap<String, Vec<LearnedCell>>,
     columns: ColumnSet,
     description: &Description,
     program: Option<&str>,

@@ -1,6 +1,6 @@
 //! Operands whose size or presence depends on other fields of the instruction.
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::{Field, Slot};
 use crate::{Encoding, Inst, Modifier, NumberType, Operand, Regs, Role, Type};
 
@@ -24,7 +24,7 @@ impl Inst {
             Encoding::Image => self.image_registers(slot),
             Encoding::Vop3p => Some(self.matrix_registers(slot)),
             Encoding::Export => self.exports(slot.role).then_some(1),
-            Encoding::Smem if slot.role == Role::SOffset && self.isa.era >= Era::Gfx101x => {
+            Encoding::Smem if slot.role == Role::SOffset && self.isa.revision >= Revision::Gfx101x => {
                 (code != self.isa.null_code()).then_some(1)
             }
             _ => Some(slot.registers),
@@ -59,7 +59,7 @@ impl Inst {
     /// The code of a scalar base that says `off`.
     #[inline]
     pub(crate) fn off_code(&self) -> u32 {
-        if self.isa.era < Era::Gfx101x { 127 } else { self.isa.null_code() }
+        if self.isa.revision < Revision::Gfx101x { 127 } else { self.isa.null_code() }
     }
 
     #[inline]
@@ -71,7 +71,8 @@ impl Inst {
             Role::Dst => !self.flag(Modifier::Lds),
             // gfx10.3 has a second `off`, which switches the vector address off too.
             Role::Base => {
-                base() != Some(self.off_code()) && !(scratch && self.isa.era == Era::Gfx103x && base() == Some(127))
+                base() != Some(self.off_code())
+                    && !(scratch && self.isa.revision == Revision::Gfx103x && base() == Some(127))
             }
             Role::Addr if scratch && self.has_modifier(Modifier::Sve) => self.flag(Modifier::Sve),
             Role::Addr if scratch => base() == Some(self.off_code()),
@@ -126,8 +127,8 @@ impl Inst {
     pub(crate) fn offset(&self, field: &Field) -> i32 {
         let signed = match self.encoding() {
             Encoding::Global | Encoding::Scratch => true,
-            Encoding::Flat | Encoding::Buffer => self.isa.era >= Era::Gfx12,
-            Encoding::Smem => self.isa.era > Era::Gfx8,
+            Encoding::Flat | Encoding::Buffer => self.isa.revision >= Revision::Gfx12,
+            Encoding::Smem => self.isa.revision > Revision::Gfx8,
             _ => false,
         };
         let spare = if signed { 32 - field.width() } else { 0 };

@@ -1,19 +1,19 @@
-//! The wait states that LLVM loses where paths join.
+//! Recognises the hazards that LLVM fails to pad where paths join, so that strict mode can excuse them in compiled code.
 //!
-//! It searches backwards from the later instruction. It enters each block once, so a long way round can hide a short
+//! LLVM searches backwards from the later instruction. It enters each block once, so a long way round can hide a short
 //! one, and of two MFMAs on different paths it remembers only the last that it found. It also counts the `s_branch`
 //! behind a conditional branch on the path that never reaches it.
 
 use std::collections::{HashMap, VecDeque};
 
 use super::facts::Facts;
-use super::facts::kind::{DOT, MFMA};
+use super::kind::{DOT, MFMA};
 use super::{Hazard, Need};
 use crate::{Flow, Inst, Op};
 
 /// How many wait states LLVM looks back where an MFMA or a dot product is involved, and elsewhere.
-const MATRIX_HORIZON: u8 = 20;
-const HORIZON: u8 = 5;
+const MATRIX_LOOKBACK: u8 = 20;
+const LOOKBACK: u8 = 5;
 /// How far a branch can lead, in bytes.
 const BRANCH_REACH: u64 = 1 << 17;
 
@@ -24,11 +24,11 @@ impl Hazard {
     pub fn is_hidden_from_llvm(&self, later: u64, code: impl Fn(u64) -> Option<Inst>) -> bool {
         let Need::WaitStates { required, present, .. } = self.need else { return false };
         let is_matrix = Facts::new(&self.earlier).is(MFMA | DOT) || code(later).as_ref().is_some_and(is_mfma);
-        let search = Search { code, goal: later, horizon: if is_matrix { MATRIX_HORIZON } else { HORIZON } };
+        let search = Search { code, goal: later, lookback: if is_matrix { MATRIX_LOOKBACK } else { LOOKBACK } };
         let Some(path) = search.path(self.address, &[]) else { return false };
         search.skipped_jumps(&path) >= usize::from(required - present)
-            || search.has_detour(&path)
-            || is_matrix && search.has_rival(&self.earlier, &path)
+            || search.has_second_path(&path)
+            || is_matrix && search.has_other_matrix_op(&self.earlier, &path)
     }
 }
 
@@ -36,10 +36,11 @@ fn is_mfma(inst: &Inst) -> bool {
     Facts::new(inst).is(MFMA)
 }
 
+/// Finds paths through the code to the later instruction of a hazard, which is at `goal`.
 struct Search<Code> {
     code: Code,
     goal: u64,
-    horizon: u8,
+    lookback: u8,
 }
 
 impl<Code: Fn(u64) -> Option<Inst>> Search<Code> {
@@ -64,7 +65,7 @@ impl<Code: Fn(u64) -> Option<Inst>> Search<Code> {
                     return Some(path);
                 }
                 let is_new = next != start && !avoided.contains(&next) && !came_from.contains_key(&next);
-                if let Some(inst) = (self.code)(next).filter(|_| is_new && distance < self.horizon) {
+                if let Some(inst) = (self.code)(next).filter(|_| is_new && distance < self.lookback) {
                     came_from.insert(next, address);
                     queue.push_back((next, distance + u8::from(inst.op() != Op::SNop)));
                 }
@@ -86,7 +87,7 @@ impl<Code: Fn(u64) -> Option<Inst>> Search<Code> {
     }
 
     /// Whether a branch on `path` starts a second way to the goal.
-    fn has_detour(&self, path: &[u64]) -> bool {
+    fn has_second_path(&self, path: &[u64]) -> bool {
         (0..path.len()).any(|fork| {
             let (behind, ahead) = (&path[..=fork], path.get(fork + 1).unwrap_or(&self.goal));
             let mut others = self.successors(path[fork]).filter(|other| other != ahead && !behind.contains(other));
@@ -98,18 +99,18 @@ impl<Code: Fn(u64) -> Option<Inst>> Search<Code> {
     /// If the goal is an MFMA, LLVM remembers even one that shares none.
     ///
     /// Where instructions start is unknown, so every word is tried.
-    fn has_rival(&self, earlier: &Inst, path: &[u64]) -> bool {
+    fn has_other_matrix_op(&self, earlier: &Inst, path: &[u64]) -> bool {
         let vectors = |inst: &Inst| (inst.reads() | inst.writes()).vectors();
         let Some(goal) = (self.code)(self.goal) else { return false };
         let (shared, any_counts) = (vectors(&goal), is_mfma(&goal));
-        let is_rival = |inst: Inst| {
+        let is_other_matrix_op = |inst: Inst| {
             (inst.op(), inst.writes()) != (earlier.op(), earlier.writes())
                 && (any_counts || vectors(&inst).intersects(&shared))
                 && Facts::new(&inst).is(MFMA | DOT)
         };
         (self.goal.saturating_sub(BRANCH_REACH)..self.goal.saturating_add(BRANCH_REACH)).step_by(4).any(|address| {
             !path.contains(&address)
-                && (self.code)(address).is_some_and(is_rival)
+                && (self.code)(address).is_some_and(is_other_matrix_op)
                 && self.path(address, &path[..1]).is_some()
         })
     }

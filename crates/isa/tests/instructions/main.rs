@@ -2,6 +2,8 @@
 //!
 //! Text, encoding and registers of every opcode are compared with LLVM by `cargo xtask conformance`.
 
+mod facts;
+
 use wavetap_isa::{
     Chip, Counter, DecodeError, Direction, Flow, Inst, Isa, Modifier, Op, Operand, Reg, Regs, Role, Space, Waits,
 };
@@ -23,7 +25,7 @@ fn assemble(chip: &str, text: &str) -> Inst {
 }
 
 #[test]
-fn control_flow() {
+fn jumps_and_calls_have_their_flow_and_target() {
     for (chip, text, flow, target) in [
         ("gfx900", "s_branch 3", Flow::Jump, Some(0x110)),
         ("gfx900", "s_cbranch_execz -2", Flow::Branch, Some(0xfc)),
@@ -42,7 +44,7 @@ fn control_flow() {
 }
 
 #[test]
-fn memory_and_counters() {
+fn accesses_have_their_space_size_and_counters() {
     use Counter::{Km, Lds, Load, Sample, Store};
     use Direction as Way;
     let rows = [
@@ -126,6 +128,7 @@ fn a_missing_literal_is_told_from_an_invalid_word() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods, reason = "this is about the text")]
 fn no_words_panic_and_all_that_decode_encode_back() {
     let mut rng = fastrand::Rng::with_seed(4);
     for chip in ["gfx803", "gfx908", "gfx940", "gfx950", "gfx1013", "gfx1030", "gfx1150", "gfx1200", "gfx1250"] {
@@ -140,6 +143,7 @@ fn no_words_panic_and_all_that_decode_encode_back() {
                 inst.reads(),
                 inst.writes(),
                 inst.memory(),
+                (inst.address(0), inst.address(1), inst.lds_destination(), inst.atomic(), inst.scope()),
                 inst.counters(),
                 inst.waits(),
                 inst.branch_target(u64::MAX),
@@ -167,7 +171,7 @@ fn only_fields_that_an_instruction_does_not_use_are_ignored() {
 }
 
 #[test]
-fn another_offset() {
+fn an_offset_can_be_replaced_by_any_that_the_encoding_holds() {
     for (chip, text, reachable, too_far) in [
         ("gfx900", "s_atomic_add_x2 s[2:3], s[4:5], ", 0xffff8, 1 << 21),
         ("gfx900", "ds_read_b32 v1, v2 offset:", 65535, -4),

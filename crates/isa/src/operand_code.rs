@@ -1,6 +1,6 @@
-//! Source codes: the nine-bit numbers by which instructions name registers and constants.
+//! Operand codes: the nine-bit numbers by which instructions name registers and constants.
 
-use crate::isa::Era;
+use crate::isa::Revision;
 use crate::tables::class;
 use crate::{InlineFloat, Isa, Operand, Reg, Regs, Special};
 
@@ -28,17 +28,17 @@ const SPECIALS: [(u32, Special); 11] = [
 impl Isa {
     #[inline]
     fn sgprs(self) -> u32 {
-        if self.era >= Era::Gfx101x { 106 } else { 102 }
+        if self.revision >= Revision::Gfx101x { 106 } else { 102 }
     }
 
     #[inline]
     fn first_ttmp(self) -> u32 {
-        if self.era == Era::Gfx8 { 112 } else { 108 }
+        if self.revision == Revision::Gfx8 { 112 } else { 108 }
     }
 
     #[inline]
     pub(crate) fn null_code(self) -> u32 {
-        if self.era >= Era::Gfx11 { 124 } else { 125 }
+        if self.revision >= Revision::Gfx11 { 124 } else { 125 }
     }
 
     /// The SGPRs that a code names, if it names any.
@@ -83,7 +83,7 @@ impl Isa {
                 }
                 Special::FlatScratchBaseHi if count > 1 => return None,
                 // LLVM 22 takes these on every chip that it knows, and LLVM 19 on none.
-                Special::FlatScratchBaseLo | Special::FlatScratchBaseHi if self.is_retired() => return None,
+                Special::FlatScratchBaseLo | Special::FlatScratchBaseHi if self.follows_llvm_19() => return None,
                 special => (Operand::Special(special), class::SPECIAL),
             },
         })
