@@ -47,12 +47,13 @@ fn access(facts: &Facts) -> Result<String> {
         _ => facts.variant_or("layout", "DataLayout", "Plain"),
     };
     Ok(format!(
-        "Access {{ space: {}, direction: {}, bytes: {bytes}, addresses: {}.addresses(), to_lds: {}, signed: {}, \
-         half: {}, layout: {layout} }}",
+        "Access {{ space: {}, direction: {}, bytes: {bytes}, addresses: {}.addresses(), to_lds: {}, from_lds: {}, \
+         signed: {}, half: {}, layout: {layout} }}",
         facts.variant("space", "Space")?,
         facts.variant("direction", "Direction")?,
         facts.variant_or("address", "AddressMode", "Operands"),
         facts.has("to_lds"),
+        facts.has("from_lds"),
         facts.has("signed"),
         facts.optional_variant("half", "Half"),
     ))

@@ -14,7 +14,8 @@ const SINGLE: &[&str] = &[
     "class", "flow", "keeps", "narrow", "swaps", "indexed", "counts",
     // memory.txt
     "space", "direction", "no_access", "bytes", "signed", "half", "layout", "components", "d16", "element_bits",
-    "to_lds", "address", "atomic", "type", "packed", "operands", "returns_in_data", "cache", "level", "store_hints",
+    "to_lds", "from_lds", "address", "atomic", "type", "packed", "operands", "returns_in_data", "cache", "level",
+    "store_hints",
     // arithmetic.txt
     "result", "source", "untyped", "compare", "logic", "exec", "each_half", "as_vector", "scaled", "interleaved",
     "m", "n", "k", "blocks", "b", "c", "sparse", "no_shape",

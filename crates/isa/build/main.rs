@@ -109,7 +109,7 @@ impl Tables {
         if errors.is_empty() { Ok(tables) } else { Err(errors.join("\n")) }
     }
 
-    /// Adds the operation's semantics. Gives each of its cells the index of its effects, and the facts about its fields.
+    /// Adds the operation's semantics. For each of its cells, gives the index of its effects and its field facts.
     fn add_facts(
         &mut self,
         operation: &Operation,

@@ -2,7 +2,7 @@
 //!
 //! What is special to gfx11 and later follows results that were captured on gfx1100 and gfx1201.
 
-use wavetap_isa::{Access, Direction, Generation, Modifier, Role};
+use wavetap_isa::{Access, BufferFormat, Direction, Generation, Modifier, NumberFormat as Number, Role};
 
 use super::address::{Locate, address_form};
 use super::buffer::{BufferAddressing, Resource};
@@ -15,40 +15,6 @@ use crate::numeric::{self, F16, Rounding};
 use crate::vector::Part;
 use crate::wave::{Slot, lanes_of};
 
-/// How a component's bits stand for a number.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Number {
-    Unorm,
-    Snorm,
-    Uscaled,
-    Sscaled,
-    Uint,
-    Sint,
-    Float,
-}
-
-const NUMBERS: [Number; 7] =
-    [Number::Unorm, Number::Snorm, Number::Uscaled, Number::Sscaled, Number::Uint, Number::Sint, Number::Float];
-
-/// The bits of each component from x on, in the order of gfx9's data formats. From gfx10 on, one number counts
-/// through the combinations that exist, which are given as sets of [`NUMBERS`] for gfx10 and for later generations.
-const LAYOUTS: [(&[u32], u8, u8); 14] = [
-    (&[8], 0x3f, 0x3f),
-    (&[16], 0x7f, 0x7f),
-    (&[8, 8], 0x3f, 0x3f),
-    (&[32], 0x70, 0x70),
-    (&[16, 16], 0x7f, 0x7f),
-    (&[11, 11, 10], 0x7f, 0x40),
-    (&[10, 11, 11], 0x7f, 0x40),
-    (&[2, 10, 10, 10], 0x3f, 0x33),
-    (&[10, 10, 10, 2], 0x3f, 0x3f),
-    (&[8, 8, 8, 8], 0x3f, 0x3f),
-    (&[32, 32], 0x70, 0x70),
-    (&[16, 16, 16, 16], 0x7f, 0x7f),
-    (&[32, 32, 32], 0x70, 0x70),
-    (&[32, 32, 32, 32], 0x70, 0x70),
-];
-
 #[derive(Clone, Copy)]
 struct Format {
     widths: &'static [u32],
@@ -59,19 +25,8 @@ struct Format {
 impl Format {
     /// Reads a format as an instruction spells it. There is none for an unbound resource.
     fn decode(code: u32, generation: Generation) -> Option<Self> {
-        let code = code as usize;
-        if generation == Generation::Gfx9 {
-            return Some(Self {
-                widths: LAYOUTS.get((code & 15).checked_sub(1)?)?.0,
-                number: NUMBERS[(code >> 4).min(6)],
-                generation,
-            });
-        }
-        let mut all = LAYOUTS.iter().flat_map(|&(widths, gfx10, later)| {
-            let set = if generation == Generation::Gfx10 { gfx10 } else { later };
-            lanes_of(set.into()).map(move |number| Self { widths, number: NUMBERS[number], generation })
-        });
-        all.nth(code.checked_sub(1)?)
+        let format = BufferFormat::decode(code, generation)?;
+        Some(Self { widths: format.component_bits(), number: format.number_format(), generation })
     }
 
     fn of(resource: Resource, generation: Generation) -> Option<Self> {

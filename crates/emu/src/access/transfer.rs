@@ -84,7 +84,7 @@ pub(super) fn store(code: &mut Lowering, access: Access) -> Lowered {
     let size = u32::from(access.bytes);
     if access.layout == DataLayout::Block {
         return block(code, access.space, false);
-    } else if code.inst.operand(Role::Data).is_none() {
+    } else if access.from_lds {
         return Err(FaultKind::Unsupported("a store from LDS"));
     }
     let (addressing, mut data) = (Addressing::of(code, access.space)?, code.row(Role::Data)?);

@@ -9,7 +9,7 @@ use crate::register::{Reg, Regs};
 /// base + index * stride + lane + scalar_offset * scalar_scale + offset
 /// ```
 ///
-/// In LDS and scratch the sum is an offset within that memory, and wraps at 32 bits.
+/// In LDS and scratch the sum is an offset within that memory, of which only the low 32 bits count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct AddressForm {

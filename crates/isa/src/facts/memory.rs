@@ -75,6 +75,8 @@ pub struct Access {
     pub addresses: u8,
     /// Whether a load puts its data into LDS, not into registers.
     pub to_lds: bool,
+    /// Whether a store takes its data from LDS, not from registers.
+    pub from_lds: bool,
     /// Whether a load of 1 or 2 bytes extends the value's sign. Otherwise it fills up with zeros.
     pub signed: bool,
     /// The half of its register that the value is loaded into or stored from, in the `d16` operations on one value.
@@ -98,8 +100,8 @@ pub enum Half {
 pub enum DataLayout {
     /// They are the same bytes in the same order.
     Plain,
-    /// They are converted from or to a buffer format. That is [`Modifier::Format`](crate::Modifier::Format) if the
-    /// instruction has this modifier, and otherwise the one in the resource.
+    /// They are converted from or to a [`BufferFormat`](crate::BufferFormat). That is in the instruction if it has
+    /// [`Modifier::Format`](crate::Modifier::Format), and otherwise in the resource.
     Formatted {
         /// How many components the registers hold, from x on.
         components: u8,

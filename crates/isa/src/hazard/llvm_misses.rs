@@ -1,4 +1,4 @@
-//! Recognises the hazards that LLVM fails to pad where paths join, so that strict mode can excuse them in compiled code.
+//! Recognises the hazards that LLVM fails to pad where paths join, so that strict mode can excuse them.
 //!
 //! LLVM searches backwards from the later instruction. It enters each block once, so a long way round can hide a short
 //! one, and of two MFMAs on different paths it remembers only the last that it found. It also counts the `s_branch`

@@ -111,7 +111,7 @@ impl Padder {
     /// Ends a piece, so that any instruction of the kernel may follow.
     ///
     /// `valu_read_sgprs` says that inserted vector instructions may have read some of the kernel's SGPRs. On gfx12,
-    /// the kernel's next write of those would need a wait that it does not have, so a run of `ds_nop` resets that state.
+    /// the kernel's next write of those would need a wait that it does not have, so a run of `ds_nop` resets this.
     pub fn return_to_kernel(&mut self, valu_read_sgprs: bool) -> &[Inst] {
         self.padding.clear();
         for _ in 0..nops_to_reset(self.isa).filter(|_| valu_read_sgprs).unwrap_or(0) {

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::Sink;
-use crate::Isa;
 use crate::isa::Revision::{self, *};
+use crate::{BufferFormat, Isa};
 
 type Names = [(u32, &'static str, RangeInclusive<Revision>)];
 
@@ -75,10 +75,6 @@ const DATA_FORMATS: [&str; 16] = [
     "RESERVED_15",
 ];
 const NUMBER_FORMATS: [&str; 8] = ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
-
-/// From gfx10 on, one number counts through the valid pairs. For each data format, a bit for each number format.
-const GFX10_FORMATS: [u8; 15] = [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0xbf, 0xbf, 0x3f, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0];
-const GFX11_FORMATS: [u8; 15] = [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0x80, 0x80, 0x33, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0];
 
 fn name(names: &Names, isa: Isa, number: u32) -> Option<&'static str> {
     names.iter().find(|(own, _, revisions)| *own == number && revisions.contains(&isa.revision)).map(|name| name.1)
@@ -156,13 +152,10 @@ pub(super) fn buffer_format(out: &mut Sink, isa: Isa, format: u32) {
         out.byte(b'[').text(&data.into_iter().chain(number).collect::<Vec<_>>().join(",")).byte(b']');
         return;
     }
-    let valid = if isa.revision < Gfx11 { GFX10_FORMATS } else { GFX11_FORMATS };
-    let mut pairs = (0..15)
-        .flat_map(|data| (0..8).filter(move |number| valid[data] >> number & 1 != 0).map(move |number| (data, number)));
-    match format.checked_sub(1).map(|index| pairs.nth(index as usize)) {
-        None => out.text("[BUF_FMT_INVALID]"),
-        Some(Some((data, number))) => out.text(&format!("[BUF_FMT_{}_{}]", DATA_FORMATS[data], NUMBER_FORMATS[number])),
-        Some(None) => out.decimal(format),
+    match BufferFormat::decode(format, isa.chip().generation()) {
+        Some(it) => out.text(&format!("[BUF_FMT_{}_{}]", DATA_FORMATS[it.data], NUMBER_FORMATS[it.number])),
+        None if format == 0 => out.text("[BUF_FMT_INVALID]"),
+        None => out.decimal(format),
     };
 }
 

@@ -196,9 +196,10 @@ fn each_matrix_fills_the_registers_that_llvm_gives_it() {
         ("gfx1201", 0xcc00_0000, 1, 0),
     ] {
         let (isa, mut unseen) = (isa(chip), Vec::from_iter(isa(chip).ops().filter(|op| op.matrix_shape().is_some())));
-        // Each opcode, with all operands at register 0.
+        // Each opcode, with all operands at register 0. gfx12 has the bits of `op_sel_hi` set.
+        let rest: u64 = if chip == "gfx1201" { 0x1c02_0100_0000_4000 } else { 0x0402_0100_0000_0000 };
         for first_word in (0..128).map(|opcode| encoding | opcode << 16) {
-            let Ok(inst) = isa.decode(&(0x0402_0100 << 32 | u64::from(first_word)).to_le_bytes()) else { continue };
+            let Ok(inst) = isa.decode(&(rest | u64::from(first_word)).to_le_bytes()) else { continue };
             let Some(shape) = inst.op().matrix_shape() else { continue };
             let [m, n, k, blocks] = [shape.m, shape.n, shape.k, shape.blocks].map(u32::from);
             let a = m * k * shape.a.bits() * copies / if shape.sparse { 2 } else { 1 };

@@ -1,6 +1,6 @@
 //! The typed facts of an instruction, against the flags of LLVM's `MCInstrDesc`.
 
-use wavetap_isa::{Class, Direction, Inst, NumberType, Property, Role, Type};
+use wavetap_isa::{Class, Direction, Encoding, Extension, Inst, NumberType, Op, Property, Role, Type};
 
 /// The flags that `describe.cpp` prints.
 pub(super) struct Flags {
@@ -34,21 +34,30 @@ impl Flags {
 pub(super) fn differences(inst: &Inst, llvm: &Flags) -> Vec<&'static str> {
     let (op, access, atomic) = (inst.op(), inst.memory(), inst.atomic());
     let llvm_is_atomic = llvm.has(ATOMIC_WITH_RETURN) || llvm.has(ATOMIC_WITHOUT_RETURN);
+    let llvm_is_matrix = llvm.has(MFMA) || llvm.has(WMMA) || llvm.has(SPARSE_WMMA);
+    // LLVM counts the moves to and from AGPRs among the matrix operations.
+    let is_matrix = op.matrix_shape().is_some() || matches!(op, Op::VAccvgprReadB32 | Op::VAccvgprWriteB32);
     let mut facts = vec![
-        ("transcendental", op.is(Property::Transcendental) == llvm.has(TRANS)),
-        ("dot product", op.is(Property::DotProduct) == llvm.has(DOT)),
-        ("matrix", op.matrix_shape().is_some() == (llvm.has(MFMA) || llvm.has(WMMA) || llvm.has(SPARSE_WMMA))),
+        ("matrix", is_matrix == llvm_is_matrix),
         ("sparse", !llvm.has(SPARSE_WMMA) || op.matrix_shape().is_some_and(|shape| shape.sparse)),
-        ("atomic", !llvm_is_atomic || atomic.is_some()),
         ("source type", source_type_agrees(inst)),
     ];
+    // Many of LLVM's DPP and dual forms lack the flags of their operation.
+    if !matches!(inst.extension(), Some(Extension::Dpp16 | Extension::Dpp8)) && inst.dual().is_none() {
+        facts.push(("transcendental", op.is(Property::Transcendental) == llvm.has(TRANS)));
+        facts.push(("dot product", op.is(Property::DotProduct) == llvm.has(DOT)));
+    }
     if let Some(access) = access {
-        facts.push(("loads", llvm.may_load == (access.direction != Direction::Store)));
+        facts.push(("loads", llvm.may_load == (access.direction != Direction::Store || access.from_lds)));
         facts.push(("stores", llvm.may_store == (access.direction != Direction::Load || access.to_lds)));
     }
-    if let Some(atomic) = atomic.filter(|_| inst.class() == Class::VectorMemory) {
-        facts.push(("returns", atomic.returns == llvm.has(ATOMIC_WITH_RETURN)));
-        facts.push(("float atomic", atomic.ty.is_float() == llvm.has(FLOAT_ATOMIC)));
+    // In LDS, LLVM gives the flags of atomics to plain stores too.
+    if inst.class() == Class::VectorMemory {
+        facts.push(("atomic", atomic.is_some() == llvm_is_atomic));
+        facts.push(("float atomic", atomic.is_some_and(|it| it.ty.is_float()) == llvm.has(FLOAT_ATOMIC)));
+        // LLVM's disassembler does not look at the bit by which an image atomic asks for the old value.
+        let returns = atomic.is_some_and(|it| it.returns);
+        facts.push(("returns", returns == llvm.has(ATOMIC_WITH_RETURN) || inst.encoding() == Encoding::Image));
     }
     facts.into_iter().filter(|(_, agrees)| !agrees).map(|(fact, _)| fact).collect()
 }
@@ -56,6 +65,10 @@ pub(super) fn differences(inst: &Inst, llvm: &Flags) -> Vec<&'static str> {
 /// The types of operands are learned from the way in which LLVM reads their constants.
 fn source_type_agrees(inst: &Inst) -> bool {
     let expected = match inst.operand_type(Role::Src0) {
+        // LLVM reads these as `f16` because they can have 16 bits.
+        _ if inst.op().is(Property::MixedPrecision) || matches!(inst.op(), Op::VCvtPkF32Fp8 | Op::VCvtPkF32Bf8) => {
+            return true;
+        }
         Some(Type::F16 | Type::PackedF16 | Type::SplatF16) => NumberType::F16,
         Some(Type::Bf16 | Type::PackedBf16) => NumberType::Bf16,
         Some(Type::F64) => NumberType::F64,

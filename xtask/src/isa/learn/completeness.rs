@@ -1,4 +1,5 @@
-//! Finds operations that no layout reaches, by offering llvm-mc every word in LLVM's library that looks like a mnemonic.
+//! Finds operations that no layout reaches, by offering llvm-mc every word in LLVM's library that looks like a
+//! mnemonic.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
