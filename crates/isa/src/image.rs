@@ -1,7 +1,7 @@
-//! The data and address registers of image operations, which follow from the operation's name and modifiers.
+//! The data and address registers of image operations, whose number depends on the operation and its modifiers.
 
-use crate::isa::Era;
-use crate::tables::{Field, Slot};
+use crate::isa::Revision;
+use crate::tables::{Field, Slot, image};
 use crate::{Encoding, Inst, Modifier, Op, Reg, Regs, Role};
 
 /// For each `dim`: its coordinates, and how many of them have gradients.
@@ -11,7 +11,7 @@ impl Inst {
     pub(crate) fn image_registers(&self, slot: &Slot) -> Option<u8> {
         Some(match slot.role {
             Role::Dst | Role::Data if !self.traces_rays() => self.image_data(),
-            Role::Addr if self.isa.era >= Era::Gfx101x => self.address_part(0)?,
+            Role::Addr if self.isa.revision >= Revision::Gfx101x => self.address_part(0)?,
             // A tensor operation leaves out its last two descriptors together.
             Role::Src2 | Role::Src3 if self.words[2] >> 16 == self.isa.null_code() * 0x101 => return None,
             _ => slot.registers,
@@ -19,21 +19,25 @@ impl Inst {
     }
 
     pub(crate) fn traces_rays(&self) -> bool {
-        self.mnemonic().starts_with("image_bvh")
+        self.has_image_fact(image::RAY)
+    }
+
+    fn has_image_fact(&self, bit: u16) -> bool {
+        self.effects().image & bit != 0
     }
 
     fn image_data(&self) -> u8 {
-        let gathers =
-            self.mnemonic().contains("gather4") || self.op() == Op::ImageMsaaLoad && self.isa.era >= Era::Gfx11;
+        let gathers = self.has_image_fact(image::FOUR_CHANNELS);
         let channels = if gathers { 4 } else { self.modifier(Modifier::Dmask).count_ones().max(1) as u8 };
-        let packed = self.flag(Modifier::D16) && (self.isa.era > Era::Gfx8 || self.isa.chip().name() == "gfx810");
+        let packed =
+            self.flag(Modifier::D16) && (self.isa.revision > Revision::Gfx8 || self.isa.chip().name() == "gfx810");
         (if packed { channels.div_ceil(2) } else { channels }) + u8::from(self.flag(Modifier::Tfe))
     }
 
     /// An atomic works on 32 or 64 bits, and a compare-and-swap takes two such values.
     pub(crate) fn image_data_is_valid(&self) -> bool {
-        let values = if self.mnemonic().contains("cmpswap") { 2 } else { 1 };
-        !self.effects().returns || [values, 2 * values].contains(&self.modifier(Modifier::Dmask).count_ones().max(1))
+        let values = u32::from(self.values_in_data());
+        !self.is_atomic() || [values, 2 * values].contains(&self.modifier(Modifier::Dmask).count_ones().max(1))
     }
 
     /// How many registers all addresses take together.
@@ -41,13 +45,13 @@ impl Inst {
         if self.traces_rays() {
             return self.ray_parts().iter().sum();
         }
-        let has = |word: &str| self.mnemonic().split('_').any(|found| found == word);
+        let has = |bit| self.has_image_fact(bit);
         let (coordinates, gradients) = DIMENSIONS[self.modifier(Modifier::Dim) as usize % 8];
-        let extras = ["o", "b", "c"].into_iter().filter(|word| has(word)).count() as u8;
-        let level = has("l") || has("cl") || has("mip") || has("resinfo");
-        let values = if has("resinfo") { 0 } else { coordinates } + u8::from(level);
-        let gradients = match has("d") || has("cd") {
-            true if has("g16") => 2 * gradients.div_ceil(2),
+        let extras =
+            [image::OFFSET, image::BIAS, image::DEPTH_REFERENCE].into_iter().filter(|&bit| has(bit)).count() as u8;
+        let values = if has(image::NO_COORDINATES) { 0 } else { coordinates } + u8::from(has(image::LEVEL));
+        let gradients = match has(image::GRADIENTS) {
+            true if has(image::HALF_GRADIENTS) => 2 * gradients.div_ceil(2),
             true => 2 * gradients,
             false => 0,
         };
@@ -68,9 +72,9 @@ impl Inst {
 
     /// How many fields can hold an address.
     pub(crate) fn address_fields(&self) -> u8 {
-        match self.isa.era {
-            Era::Gfx12 if self.words[0] >> 26 == 0b11_1001 => 4,
-            Era::Gfx12 => 5,
+        match self.isa.revision {
+            Revision::Gfx12 if self.words[0] >> 26 == 0b11_1001 => 4,
+            Revision::Gfx12 => 5,
             _ => 1 + 4 * self.modifier(Modifier::Nsa) as u8,
         }
     }
@@ -78,7 +82,7 @@ impl Inst {
     /// How many registers the address in a field has. The last field takes all that remain.
     fn address_part(&self, part: u8) -> Option<u8> {
         let fields = self.address_fields();
-        if self.traces_rays() && fields > 1 && self.isa.era >= Era::Gfx11 {
+        if self.traces_rays() && fields > 1 && self.isa.revision >= Revision::Gfx11 {
             return self.ray_parts().get(usize::from(part)).copied();
         }
         match self.address_registers().checked_sub(part).filter(|&left| left > 0 && part < fields)? {
@@ -88,9 +92,9 @@ impl Inst {
     }
 
     pub(crate) fn more_address_field(&self, part: u8) -> Field {
-        match self.isa.era {
-            Era::Gfx12 if part == 4 => Field::at(56, 8),
-            Era::Gfx12 => Field::at(64 + 8 * (part % 4), 8),
+        match self.isa.revision {
+            Revision::Gfx12 if part == 4 => Field::at(56, 8),
+            Revision::Gfx12 => Field::at(64 + 8 * (part % 4), 8),
             _ => Field::at(56 + 8 * (part % 13), 8),
         }
     }

@@ -2,54 +2,10 @@
 
 use std::fmt;
 
-use crate::code::{LITERAL, LITERAL64, VGPR};
-use crate::isa::Era;
+use crate::isa::Revision;
+use crate::operand_code::{LITERAL, LITERAL64, VGPR};
 use crate::tables::{Effects, FORMS, Form, NO_FORM, Shape, Slot, Words, class};
-use crate::{Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
-
-/// The format of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Encoding {
-    Sop1,
-    Sop2,
-    Sopk,
-    Sopc,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    /// Packed and matrix operations.
-    Vop3p,
-    Vopd,
-    /// VINTRP and VINTERP.
-    Interp,
-    LdsDir,
-    Ds,
-    /// MUBUF, MTBUF and VBUFFER.
-    Buffer,
-    Flat,
-    Global,
-    Scratch,
-    /// MIMG, VIMAGE, VSAMPLE and the tensor operations.
-    Image,
-    Export,
-}
-
-/// A word after a vector instruction that changes how it reads its sources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Extension {
-    /// The first source comes from another lane, by [`Modifier::DppCtrl`].
-    Dpp16,
-    /// The first source comes from another lane of the same eight, by [`Modifier::Dpp8`].
-    Dpp8,
-    /// Sources and result are bytes or halves of their registers.
-    Sdwa,
-}
+use crate::{Encoding, Extension, Isa, Modifier, Op, Operand, Reg, Regs, Role, Type};
 
 /// A valid instruction: its words, and which form of which operation they are. It prints as llvm-objdump does.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,16 +14,16 @@ pub struct Inst {
     pub(crate) words: Words,
     pub(crate) length: u8,
     pub(crate) form: u16,
-    /// The form of a dual instruction's Y.
-    pub(crate) partner: u16,
+    /// The form of a dual instruction's second operation, or `NO_FORM`.
+    pub(crate) dual_y: u16,
     pub(crate) isa: Isa,
 }
 
-/// The bits of a slot are no operand that it may hold.
+/// The error for a slot whose bits name an operand that it may not hold.
 pub(crate) struct Invalid;
 
 impl Inst {
-    /// The operation; of a dual instruction, X's.
+    /// The operation. For a dual instruction this is the first of its two: see [`Inst::dual`].
     #[inline]
     pub fn op(&self) -> Op {
         self.form().op
@@ -97,6 +53,9 @@ impl Inst {
     }
 
     /// The first word of the text, such as `v_add_f32_e32`.
+    ///
+    /// This is for printing, and for matching patterns that users give. To find out what an instruction does, ask for
+    /// a typed fact, such as [`Inst::memory`] or [`Op::comparison`].
     #[inline]
     pub fn mnemonic(&self) -> &'static str {
         self.form().mnemonic
@@ -114,11 +73,11 @@ impl Inst {
         self.shape().extension
     }
 
-    /// The X and the Y of a dual instruction. Each reads like an instruction of its own, and has the words of both.
+    /// The two operations of a dual instruction, which AMD calls X and Y. Each answers questions as an instruction of
+    /// its own would, but has the words of both.
     #[inline]
     pub fn dual(&self) -> Option<[Inst; 2]> {
-        (self.partner != NO_FORM)
-            .then(|| [self.form, self.partner].map(|form| Inst { form, partner: NO_FORM, ..*self }))
+        (self.dual_y != NO_FORM).then(|| [self.form, self.dual_y].map(|form| Inst { form, dual_y: NO_FORM, ..*self }))
     }
 
     /// The operand in a role.
@@ -130,7 +89,7 @@ impl Inst {
         }
     }
 
-    /// All operands: those of the text in its order, then any others.
+    /// All operands: first the printed ones in their order, and then any others.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = (Role, Operand)> + '_ {
         let listed = self.shape().slots().iter().filter_map(|slot| Some((slot.role, self.read(slot).ok()??)));
@@ -145,21 +104,22 @@ impl Inst {
 
     /// Whether the operand is half a register if it is a VGPR, as 16-bit operands are from gfx11 on.
     ///
-    /// `OpSel0` and its kin say which half, in every encoding. A result keeps the other half.
+    /// The `OpSel` modifiers say which half, in every encoding. A result keeps the other half.
     #[inline]
     pub fn is_half(&self, role: Role) -> bool {
         self.shape().slot(role).is_some_and(|slot| slot.takes(class::HALF))
     }
 
-    /// The value of a modifier, or 0 if the instruction lacks it.
+    /// The value of a modifier that the instruction [obeys](Inst::obeys), or otherwise 0.
     #[inline]
     pub fn modifier(&self, modifier: Modifier) -> i32 {
         match self.shape().field(modifier) {
             Some(field) if modifier == Modifier::Offset => self.offset(field),
             Some(field) => field.get(&self.words) as i32,
-            None => {
-                self.half_selector(modifier).is_some_and(|slot| slot.field.get(&self.words) >= VGPR + HIGH_HALF).into()
-            }
+            None => match self.half_selector(modifier) {
+                Some(slot) => (slot.field.get(&self.words) >= VGPR + HIGH_HALF).into(),
+                None => self.shape().unprinted_field(modifier).map_or(0, |field| field.get(&self.words) as i32),
+            },
         }
     }
 
@@ -167,6 +127,12 @@ impl Inst {
     #[inline]
     pub fn has_modifier(&self, modifier: Modifier) -> bool {
         self.shape().field(modifier).is_some() || self.half_selector(modifier).is_some()
+    }
+
+    /// Whether hardware obeys the modifier in this form of the operation. It obeys a few that LLVM has no syntax for,
+    /// such as `op_sel` in `v_dot4_u32_u8`. The text, the builder and [`Inst::has_modifier`] leave those out.
+    pub fn obeys(&self, modifier: Modifier) -> bool {
+        self.has_modifier(modifier) || self.shape().unprinted_field(modifier).is_some()
     }
 
     /// The modifiers that the instruction has, with their values.
@@ -191,6 +157,7 @@ impl Inst {
         self.form().effects()
     }
 
+    /// Whether the instruction has this printed modifier with a value other than zero.
     #[inline]
     pub(crate) fn flag(&self, modifier: Modifier) -> bool {
         self.shape().field(modifier).is_some_and(|field| field.get(&self.words) != 0)
@@ -231,14 +198,14 @@ impl Inst {
                 let wide = usize::from(self.length) == at + 2 && slot.role == Role::Constant;
                 (if wide { self.literal64() } else { Operand::Literal(self.words[at % 8]) }, class::LITERAL)
             }
-            LITERAL64 if self.isa.era == Era::Gfx125x => (self.literal64(), class::LITERAL),
+            LITERAL64 if self.isa.revision == Revision::Gfx125x => (self.literal64(), class::LITERAL),
             _ => self.isa.scalar_operand(code, count).ok_or(Invalid)?,
         };
         if slot.takes(needs) { Ok(Some(operand)) } else { Err(Invalid) }
     }
 
-    /// The commonest operands, whole VGPRs, AGPRs and SGPRs, at a third of the cost of [`Inst::read`].
-    /// `None` for all else, valid or not.
+    /// A fast path for the commonest operands, which are whole VGPRs, AGPRs and SGPRs. It costs a third of
+    /// [`Inst::read`]. It gives `None` for any other operand, valid or not.
     #[inline(always)]
     pub(crate) fn plain_registers(&self, slot: &Slot) -> Option<Regs> {
         if slot.ty == Type::Imm || slot.takes(class::HALF) {

@@ -1,138 +1,62 @@
 //! What the rules ask about an instruction: its kinds, and how it uses its registers.
 
-use std::sync::LazyLock;
-
+use super::kind::*;
 use super::rules::RuleSet;
 use super::{immediate, registers};
 use crate::{
-    Class, Counters, Direction, Encoding, Extension, Inst, Modifier, Op, Operand, Reg, RegSet, Role, Space, Special,
-    Waits,
+    Class, Counters, Encoding, Extension, Inst, Modifier, NumberType, Op, Operand, Property, Reg, RegSet, Role, Space,
+    Special, Waits,
 };
 
-/// A set of kinds of instruction, one bit each. An instruction can be of several.
-pub(super) type Kinds = u64;
-
-pub(super) mod kind {
-    use super::Kinds;
-
-    pub const SALU: Kinds = 1 << 0;
-    pub const VMEM: Kinds = 1 << 1;
-    pub const LDS: Kinds = 1 << 2;
-
-    // Each vector ALU instruction is of exactly one of these.
-    pub const PLAIN: Kinds = 1 << 3;
-    pub const TRANS: Kinds = 1 << 4;
-    pub const DOT: Kinds = 1 << 5;
-    pub const WMMA: Kinds = 1 << 6;
-    /// An MFMA of two passes on inputs narrower than 32 bits, or on `f32` before gfx942.
-    pub const XDL_SHORT: Kinds = 1 << 7;
-    pub const XDL_LONG: Kinds = 1 << 8;
-    /// An MFMA of two passes on `f32`, from gfx942 on.
-    pub const SGEMM_SHORT: Kinds = 1 << 9;
-    pub const SGEMM_LONG: Kinds = 1 << 10;
-    pub const DGEMM_4X4: Kinds = 1 << 11;
-    pub const DGEMM_16X16: Kinds = 1 << 12;
-
-    pub const DPP: Kinds = 1 << 13;
-    pub const READLANE: Kinds = 1 << 14;
-    pub const READFIRSTLANE: Kinds = 1 << 15;
-    pub const WRITELANE: Kinds = 1 << 16;
-    pub const PERMLANE: Kinds = 1 << 17;
-    pub const DIV_FMAS: Kinds = 1 << 18;
-    pub const FMA_F64: Kinds = 1 << 19;
-    pub const ACC_READ: Kinds = 1 << 20;
-    pub const ACC_WRITE: Kinds = 1 << 21;
-    /// Moves its result within the register, by SDWA or `op_sel`.
-    pub const DST_SEL: Kinds = 1 << 22;
-    /// Has `vccz` or `execz` as a source.
-    pub const READS_ZERO_FLAG: Kinds = 1 << 23;
-    /// Sends more than 64 bits a lane to memory, unless it is a buffer access with its offset in an SGPR.
-    pub const WIDE_STORE: Kinds = 1 << 24;
-    pub const SETREG: Kinds = 1 << 25;
-    pub const GETREG: Kinds = 1 << 26;
-    pub const SETVSKIP: Kinds = 1 << 27;
-    pub const RFE: Kinds = 1 << 28;
-    /// Messages, thread traces and GDS.
-    pub const MESSAGE: Kinds = 1 << 29;
-    pub const S_MOVREL: Kinds = 1 << 30;
-    /// Takes an LDS address from M0.
-    pub const LDS_BY_M0: Kinds = 1 << 31;
-    /// Reads its destination as a source. Keeping a part of it does not count.
-    pub const ACCUMULATES: Kinds = 1 << 32;
-    pub const SMEM: Kinds = 1 << 33;
-    pub const V_NOP: Kinds = 1 << 34;
-    /// A packed operation, or a conversion that can fill a part of a register. LLVM pads these like `DST_SEL`.
-    pub const PACKS: Kinds = 1 << 35;
-    pub const BUFFER: Kinds = 1 << 36;
-    /// An image instruction that names its address registers one by one, in two or more extra words.
-    pub const LONG_IMAGE: Kinds = 1 << 37;
-    pub const FLOAT_ATOMIC: Kinds = 1 << 38;
-    pub const DENORM_MODE: Kinds = 1 << 39;
-    /// A load whose data goes to LDS, which AMD calls LDS DMA.
-    pub const INTO_LDS: Kinds = 1 << 40;
-
-    pub const XDL: Kinds = XDL_SHORT | XDL_LONG;
-    pub const SGEMM: Kinds = SGEMM_SHORT | SGEMM_LONG;
-    pub const DGEMM: Kinds = DGEMM_4X4 | DGEMM_16X16;
-    pub const MFMA: Kinds = XDL | SGEMM | DGEMM;
-    /// The vector ALU apart from matrices.
-    pub const VALU: Kinds = PLAIN | TRANS | DOT;
-    pub const ANY_VALU: Kinds = VALU | MFMA | WMMA;
-    pub const MEMORY: Kinds = VMEM | LDS;
+/// The kinds that follow from the operation alone.
+fn operation_kinds(op: Op) -> Kinds {
+    const BY_PROPERTY: [(Property, Kinds); 10] = [
+        (Property::Transcendental, TRANS),
+        (Property::DotProduct, DOT | PACKS),
+        (Property::Packed, PACKS),
+        (Property::MixedPrecision, PACKS),
+        (Property::StochasticRounding, PACKS),
+        (Property::Permlane, PERMLANE),
+        (Property::Interpolation, LDS_BY_M0),
+        (Property::Accumulates, ACCUMULATES),
+        (Property::Exchanges, ACCUMULATES),
+        (Property::Message, MESSAGE),
+    ];
+    let own = match op {
+        Op::VReadlaneB32 => READLANE,
+        Op::VReadfirstlaneB32 => READFIRSTLANE,
+        Op::VWritelaneB32 => WRITELANE,
+        Op::VDivFmasF32 | Op::VDivFmasF64 => DIV_FMAS,
+        Op::VFmaF64 | Op::VFmacF64 => FMA_F64,
+        Op::VAccvgprReadB32 => ACC_READ,
+        Op::VAccvgprWriteB32 => ACC_WRITE,
+        Op::VNop => V_NOP,
+        Op::SDenormMode => DENORM_MODE,
+        Op::SSetregB32 | Op::SSetregImm32B32 => SETREG,
+        Op::SGetregB32 => GETREG,
+        Op::SSetvskip => SETVSKIP,
+        Op::SRfeB64 | Op::SRfeRestoreB64 => RFE,
+        Op::DsLoadAddtidB32 | Op::DsStoreAddtidB32 => LDS_BY_M0,
+        _ if op.scaled_conversion().is_some() => PACKS,
+        _ => 0,
+    };
+    BY_PROPERTY.iter().filter(|row| op.is(row.0)).fold(own, |kinds, row| kinds | row.1)
 }
 
-use kind::*;
-
-/// The kinds that follow from how an operation's name starts.
-const BY_NAME: &[(Kinds, &[&str])] = &[
-    (TRANS, &["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"]),
-    (DOT, &["v_dot"]),
-    (WMMA, &["v_wmma_", "v_swmmac_"]),
-    (READLANE, &["v_readlane_"]),
-    (READFIRSTLANE, &["v_readfirstlane_"]),
-    (WRITELANE, &["v_writelane_"]),
-    (PERMLANE, &["v_permlane"]),
-    (DIV_FMAS, &["v_div_fmas_"]),
-    (FMA_F64, &["v_fma_f64", "v_fmac_f64"]),
-    (ACC_READ, &["v_accvgpr_read"]),
-    (ACC_WRITE, &["v_accvgpr_write"]),
-    (V_NOP, &["v_nop"]),
-    (PACKS, &["v_pk_", "v_dot", "v_fma_mix", "v_mad_mix", "v_cvt_sr_", "v_cvt_scalef32_"]),
-    (DENORM_MODE, &["s_denorm_mode"]),
-    (SETREG, &["s_setreg_"]),
-    (GETREG, &["s_getreg_"]),
-    (SETVSKIP, &["s_setvskip"]),
-    (RFE, &["s_rfe_"]),
-    (MESSAGE, &["s_sendmsg", "s_ttracedata"]),
-    (S_MOVREL, &["s_movrel"]),
-    (LDS_BY_M0, &["ds_load_addtid", "ds_store_addtid", "v_interp_"]),
-    (ACCUMULATES, &["v_mac_", "v_fmac_", "v_pk_fmac_", "v_smfmac_", "v_swmmac_", "v_dot2acc_", "v_dot2c_", "v_dot4c_"]),
-    (ACCUMULATES, &["v_dot8c_", "v_swap_", "v_permlane16_swap", "v_permlane32_swap"]),
-];
-
-fn kinds_by_name(op: Op) -> Kinds {
-    static TABLE: LazyLock<Vec<Kinds>> = LazyLock::new(|| {
-        let kinds = |op: &Op| {
-            let rows = BY_NAME.iter().filter(|(_, starts)| starts.iter().any(|start| op.name().starts_with(start)));
-            rows.fold(0, |kinds, row| kinds | row.0)
-        };
-        Op::ALL.iter().map(kinds).collect()
-    });
-    TABLE[op as usize]
-}
-
-/// An instruction, with what the rules need to know about it. Keep it for an instruction that is issued often.
+/// An instruction, with all that the hazard rules need to know about it.
+///
+/// Working this out costs more than checking the rules, so keep it for an instruction that is issued often.
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub(super) inst: Inst,
     kinds: Kinds,
-    /// How many turns of four cycles an MFMA takes.
+    /// How long an MFMA takes, in passes of four cycles.
     pub(super) passes: u8,
     /// The rules in which it can be the first instruction, and those in which it can be the second.
     pub(super) begins: RuleSet,
     pub(super) ends: RuleSet,
     /// The most wait states that any instruction could need after it.
-    pub(super) reach: u8,
+    pub(super) most_wait_states: u8,
     pub(super) reads: RegSet,
     pub(super) writes: RegSet,
     pub(super) waits: Waits,
@@ -140,13 +64,15 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// Works them out.
+    /// Works out the facts of an instruction.
     pub fn new(inst: &Inst) -> Self {
-        let named = kinds_by_name(inst.op());
+        let of_operation = operation_kinds(inst.op());
         let (kinds, passes) = match inst.class() {
+            Class::ScalarAlu if inst.indexes_registers() => (SALU | S_MOVREL, 0),
             Class::ScalarAlu => (SALU, 0),
-            Class::VectorAlu => (vector_kinds(inst) | if named & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
-            Class::Matrix if named & WMMA == 0 => mfma(inst),
+            Class::VectorAlu => (vector_kinds(inst) | if of_operation & (TRANS | DOT) == 0 { PLAIN } else { 0 }, 0),
+            Class::Matrix if inst.isa().chip().has_agprs() => mfma(inst),
+            Class::Matrix => (WMMA, 0),
             Class::ScalarMemory => (SMEM, 0),
             Class::VectorMemory => (VMEM | memory_kinds(inst) | gfx10_memory_kinds(inst), 0),
             Class::Lds => (LDS | memory_kinds(inst), 0),
@@ -154,11 +80,11 @@ impl Facts {
         };
         let mut facts = Self {
             inst: *inst,
-            kinds: named | kinds,
+            kinds: of_operation | kinds,
             passes,
             begins: RuleSet::default(),
             ends: RuleSet::default(),
-            reach: 0,
+            most_wait_states: 0,
             reads: inst.reads(),
             writes: inst.writes(),
             waits: inst.waits(),
@@ -167,7 +93,7 @@ impl Facts {
         let rules = RuleSet::of(inst.isa().chip());
         facts.begins = rules.filter(|rule| facts.is(rule.first.0) && rule.at_risk(&facts).is_some());
         facts.ends = rules.filter(|rule| facts.is(rule.second.0));
-        facts.reach = facts.begins.iter().map(|rule| rule.wait_states(&facts)).max().unwrap_or(0);
+        facts.most_wait_states = facts.begins.iter().map(|rule| rule.wait_states(&facts)).max().unwrap_or(0);
         facts
     }
 
@@ -239,7 +165,7 @@ fn vector_kinds(inst: &Inst) -> Kinds {
             DST_SEL
         }
         Some(Extension::Dpp16 | Extension::Dpp8) => DPP,
-        None if inst.encoding() == Encoding::Vop3 && inst.modifier(Modifier::OpSelDst) != 0 => DST_SEL,
+        None if inst.encoding() == Encoding::Vop3 && inst.flag(Modifier::OpSelDst) => DST_SEL,
         _ => 0,
     };
     for (_, operand) in inst.operands() {
@@ -266,37 +192,28 @@ fn memory_kinds(inst: &Inst) -> Kinds {
 
 /// The kinds of vector memory instruction that only gfx10's rules tell apart.
 fn gfx10_memory_kinds(inst: &Inst) -> Kinds {
-    let is_atomic = inst.memory().is_some_and(|access| access.direction == Direction::Atomic);
-    let is_float = || ["_f32", "_f64", "_flt"].iter().any(|it| inst.op().name().contains(it));
     let by_encoding = match inst.encoding() {
         Encoding::Buffer => BUFFER,
         Encoding::Image if inst.size() >= 16 => LONG_IMAGE,
         _ => 0,
     };
-    by_encoding | if is_atomic && is_float() { FLOAT_ATOMIC } else { 0 }
+    by_encoding | if inst.atomic().is_some_and(|atomic| atomic.ty.is_float()) { FLOAT_ATOMIC } else { 0 }
 }
 
 /// The kind and the passes of an MFMA.
 fn mfma(inst: &Inst) -> (Kinds, u8) {
-    let name = inst.op().name();
-    let side = if name.contains("_32x32x") {
-        32
-    } else if name.contains("_16x16x") {
-        16
-    } else {
-        4
-    };
-    if name.contains("_f64_") {
-        return if side == 4 { (DGEMM_4X4, 4) } else { (DGEMM_16X16, 8) };
+    // The prefix that loads the scales of an MFMA multiplies nothing, and counts as the shortest MFMA.
+    let Some(shape) = inst.op().matrix_shape() else { return (XDL_SHORT, 2) };
+    if shape.a == NumberType::F64 {
+        return if shape.m == 4 { (DGEMM_4X4, 4) } else { (DGEMM_16X16, 8) };
     }
     let is_gfx94x = inst.isa().chip().is_gfx94x();
-    let is_sgemm = is_gfx94x && name.ends_with("_f32");
-    let is_one_block = registers(inst, Role::Dst).len() * 64 == side * side;
+    let is_sgemm = is_gfx94x && shape.a == NumberType::F32;
     // Formats 0 and 1 are the 8-bit floats, which take twice as long as the narrower ones.
     let is_slow_format =
-        name.ends_with("f8f6f4") && inst.modifier(Modifier::Cbsz).min(inst.modifier(Modifier::Blgp)) < 2;
-    let is_double_rate = is_gfx94x && is_one_block && !is_sgemm && !is_slow_format;
-    let passes = (side / if is_double_rate { 4 } else { 2 }) as u8;
+        shape.a == NumberType::F8f6f4 && inst.modifier(Modifier::Cbsz).min(inst.modifier(Modifier::Blgp)) < 2;
+    let is_double_rate = is_gfx94x && shape.blocks == 1 && !is_sgemm && !is_slow_format;
+    let passes = shape.m / if is_double_rate { 4 } else { 2 };
     let kind = match (is_sgemm, passes) {
         (true, 2) => SGEMM_SHORT,
         (true, _) => SGEMM_LONG,
