@@ -13,7 +13,7 @@ pub enum Error {
     /// The request makes no sense for this code, as with a probe for another target or more registers than fit.
     #[error("{0}")]
     Invalid(String),
-    /// The code may be fine, but rewriting it would take a guess.
+    /// The code may be valid, but the rewriter cannot be sure that a rewritten copy would do the same.
     #[error("{0}")]
     Unsupported(String),
     /// Another error, with the kernel or instruction that it concerns.
@@ -26,19 +26,33 @@ pub enum Error {
     },
 }
 
+/// Why a text is not a point, an argument or a register.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SyntaxError(pub(crate) String);
+
 impl Error {
-    /// Names what the error concerns.
+    /// Puts the kernel, file or instruction that the error concerns before its message.
     pub fn within(self, place: impl std::fmt::Display) -> Self {
         Self::Within { place: place.to_string(), cause: Box::new(self) }
     }
 
-    /// Whether the input may be fine, and the fault lies with this library.
+    /// Whether the cause is a limit of this library, and not a mistake in the input.
     pub fn is_unsupported(&self) -> bool {
         match self {
             Self::Object(error) => error.is_unsupported(),
             Self::Within { cause, .. } => cause.is_unsupported(),
             Self::Invalid(_) => false,
             Self::Unsupported(_) => true,
+        }
+    }
+}
+
+impl From<wavetap_analysis::Error> for Error {
+    fn from(error: wavetap_analysis::Error) -> Self {
+        match error {
+            wavetap_analysis::Error::Object(error) => error.into(),
+            wavetap_analysis::Error::UnsupportedChip(error) => error.into(),
         }
     }
 }

@@ -1,8 +1,9 @@
-//! Analyses and rewrites AMD GPU code objects.
+//! Inserts code and calls into AMD GPU code objects.
 //!
-//! [`analysis`] finds functions, blocks and live registers. A [`Rewriter`] shows a tool each instruction of the chosen
-//! kernels as a [`Site`], where it can insert [`Code`] or call a [`probe`]. The kernel cannot tell: its registers,
-//! waits, branches, descriptor, metadata, symbols and lines are all taken care of.
+//! A [`Rewriter`] shows a tool each instruction of the chosen kernels as a [`Site`], where the tool can insert [`Code`]
+//! or call a [`probe`]. [`analysis`] tells it about functions, blocks and live registers. The kernel's results do not
+//! change, because the rewriter preserves its registers, adds the waits that new code needs, and updates branches,
+//! descriptors, metadata, symbols and line tables.
 //!
 //! `examples/count_stores.rs` is a whole tool:
 //!
@@ -10,9 +11,12 @@
 #![doc = include_str!("../examples/count_stores.rs")]
 //! ```
 
-pub mod analysis;
+// Each of these modules uses only those after it:
+// probe, rewriter, output, emit, site, callee, code, kernel, and then data, note, registers and error.
+mod callee;
 mod code;
-mod copy;
+mod data;
+mod emit;
 mod error;
 mod kernel;
 mod note;
@@ -22,10 +26,13 @@ mod registers;
 mod rewriter;
 mod site;
 
+pub use wavetap_analysis as analysis;
+
 pub use code::{Code, Label};
+pub use data::Data;
 pub use error::{Error, Result};
 pub use kernel::Kernel;
 pub use note::Note;
 pub use output::{Refusal, Rewritten};
-pub use rewriter::{Data, Rewriter};
+pub use rewriter::Rewriter;
 pub use site::{Site, When};

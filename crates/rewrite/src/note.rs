@@ -3,7 +3,7 @@
 use wavetap_object::CodeObject;
 use wavetap_object::write::Draft;
 
-use crate::Result;
+use crate::error::Result;
 
 const OWNER: &str = "wavetap";
 const SECTION: &str = ".note.wavetap";

@@ -1,27 +1,28 @@
-//! Puts the copies into the code object, and makes its descriptors, metadata, symbols and lines true.
+//! Puts the copies into the code object, and updates its descriptors, metadata, symbols and line tables to match.
 
 use std::collections::HashMap;
 use std::fmt;
 
+use wavetap_analysis::{Function, Program};
 use wavetap_isa::{Generation, Inst, Isa, Op, Operand, Role};
 use wavetap_object::elf::{Binding, Symbol, SymbolKind, SymbolSection};
 use wavetap_object::write::{Contents, Draft, MovedCode, Protection};
 use wavetap_object::{DebugInfo, KernelDescriptor, Provenance, Value, demangle};
 
-use crate::analysis::{Function, Program};
-use crate::copy::{Copy, Placed};
-use crate::probe::Linker;
-use crate::{Error, Kernel, Note, Result};
+use crate::callee::Linker;
+use crate::data::LARGEST_IMAGE;
+use crate::emit::{KernelCopy, PlacedFunction};
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
+use crate::note::Note;
 
 /// The section that holds the copies.
 pub(crate) const TEXT: &str = ".text.wavetap";
-/// Function pointers are matched by 32 bits of their offset in the image.
-pub(crate) const LARGEST_IMAGE: u64 = 1 << 31;
 const KERNEL_ALIGNMENT: usize = 256;
 /// The hardware may fetch this far past the last instruction.
 const PREFETCH: usize = 1024;
 
-/// A chosen kernel that stays as it was.
+/// A chosen kernel that could not be rewritten, and stays as it was.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Refusal {
@@ -50,7 +51,7 @@ impl<'a> Rewritten<'a> {
         mut draft: Draft<'a>,
         program: &Program,
         kernels: &[Kernel],
-        results: Vec<Result<Option<Copy>>>,
+        results: Vec<Result<Option<KernelCopy>>>,
         lines: &DebugInfo,
         linker: Linker,
     ) -> Result<Self> {
@@ -68,8 +69,8 @@ impl<'a> Rewritten<'a> {
             let functions = copies.iter().flat_map(|(kernel, _)| kernel.functions()).map(|&id| program.function(id));
             let functions: Vec<_> = functions.zip(placed.into_iter().flatten()).collect();
             move_symbols(draft.symbols_mut(), section, &functions);
-            draft.add_provenance(functions.iter().flat_map(|(_, Placed { range, stretches })| {
-                stretches.iter().map(|&(start, provenance)| (start, Some(provenance))).chain([(range.end, None)])
+            draft.add_provenance(functions.iter().flat_map(|(_, PlacedFunction { range, provenance_runs })| {
+                provenance_runs.iter().map(|&(start, provenance)| (start, Some(provenance))).chain([(range.end, None)])
             }));
             moved.extend(functions.iter().filter(|_| lines.has_lines()).map(|(function, placed)| MovedCode {
                 source: lines,
@@ -117,7 +118,7 @@ impl<'a> Rewritten<'a> {
 
 /// Adds the section of all copies while their metadata is updated. Returns its index and the place of each kernel's
 /// functions.
-fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(usize, Vec<Vec<Placed>>)> {
+fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, KernelCopy)]) -> Result<(usize, Vec<Vec<PlacedFunction>>)> {
     let size = copies.iter().map(|(_, copy)| copy.size().next_multiple_of(KERNEL_ALIGNMENT)).sum::<usize>() + PREFETCH;
     let (base, filler) = (draft.reserve(size as u64, KERNEL_ALIGNMENT as u64), filler(copies[0].0.isa())?);
     if base + size as u64 > LARGEST_IMAGE {
@@ -139,7 +140,12 @@ fn add_text(draft: &mut Draft<'_>, copies: &mut [(&Kernel, Copy)]) -> Result<(us
 }
 
 /// The `size` bytes of the section at `base`.
-fn write_text(copies: &mut [(&Kernel, Copy)], base: u64, size: usize, filler: Inst) -> (Vec<u8>, Vec<Vec<Placed>>) {
+fn write_text(
+    copies: &mut [(&Kernel, KernelCopy)],
+    base: u64,
+    size: usize,
+    filler: Inst,
+) -> (Vec<u8>, Vec<Vec<PlacedFunction>>) {
     let mut text = Vec::with_capacity(size);
     let fill = |text: &mut Vec<u8>, end: usize| (text.len()..end).step_by(4).for_each(|_| text.extend(filler.bytes()));
     let mut placed = Vec::new();
@@ -153,10 +159,10 @@ fn write_text(copies: &mut [(&Kernel, Copy)], base: u64, size: usize, filler: In
 }
 
 /// The new address of each instruction and each piece of inserted code, with the old one whose source line it gets.
-fn origins(function: &Function, Placed { range, stretches }: &Placed) -> Vec<(u64, u64)> {
-    let ends = stretches.iter().skip(1).map(|stretch| stretch.0).chain([range.end]);
+fn origins(function: &Function, PlacedFunction { range, provenance_runs }: &PlacedFunction) -> Vec<(u64, u64)> {
+    let ends = provenance_runs.iter().skip(1).map(|run| run.0).chain([range.end]);
     let mut origins = Vec::new();
-    for (&(start, provenance), end) in stretches.iter().zip(ends) {
+    for (&(start, provenance), end) in provenance_runs.iter().zip(ends) {
         origins.push((start, provenance.address()));
         if let Provenance::Copied(old) = provenance {
             let later = function.index_of(old).map_or(&[][..], |index| &function.instructions()[index + 1..]);
@@ -166,6 +172,7 @@ fn origins(function: &Function, Placed { range, stretches }: &Placed) -> Vec<(u6
     origins
 }
 
+/// The instruction that fills the gaps between kernels.
 fn filler(isa: Isa) -> Result<Inst> {
     Ok(match isa.chip().generation() {
         Generation::Gfx9 => isa.build(Op::SNop).operand(Role::Imm, Operand::Imm(0)).finish(),
@@ -173,7 +180,11 @@ fn filler(isa: Isa) -> Result<Inst> {
     }?)
 }
 
-fn write_descriptors(draft: &mut Draft<'_>, copies: &[(&Kernel, Copy)], placed: &[Vec<Placed>]) -> Result<()> {
+fn write_descriptors(
+    draft: &mut Draft<'_>,
+    copies: &[(&Kernel, KernelCopy)],
+    placed: &[Vec<PlacedFunction>],
+) -> Result<()> {
     for ((kernel, copy), functions) in copies.iter().zip(placed) {
         let mut descriptor = copy.resources.descriptor;
         descriptor.set_entry_offset(functions[0].range.start.wrapping_sub(kernel.descriptor_address) as i64);
@@ -182,12 +193,13 @@ fn write_descriptors(draft: &mut Draft<'_>, copies: &[(&Kernel, Copy)], placed: 
     Ok(())
 }
 
-/// Gives each kernel's symbol to its copy, and names the code that it leaves and the copies of functions.
-fn move_symbols(symbols: &mut Vec<Symbol<'_>>, section: usize, functions: &[(&Function, Placed)]) {
+/// Moves each kernel's symbol to its copy. Adds `NAME.original` for the kernel's old code, and `NAME.wavetap` for the
+/// copy of each function.
+fn move_symbols(symbols: &mut Vec<Symbol<'_>>, section: usize, functions: &[(&Function, PlacedFunction)]) {
     let is_function = |(_, symbol): &(usize, &Symbol<'_>)| symbol.kind == SymbolKind::FUNC && symbol.is_defined();
     let mut by_address: HashMap<_, _> =
         symbols.iter().enumerate().filter(is_function).map(|(at, it)| (it.value, at)).collect();
-    for (function, Placed { range, .. }) in functions {
+    for (function, PlacedFunction { range, .. }) in functions {
         let copy = |name| Symbol::new(name, SymbolKind::FUNC, Binding::LOCAL, section, range.clone());
         if !function.is_kernel() {
             symbols.push(copy(format!("{}.wavetap", function.name())));

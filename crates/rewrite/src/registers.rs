@@ -1,26 +1,7 @@
 //! Shorthands for registers and sets of them.
 
-use std::ops::Range;
-
+pub(crate) use wavetap_analysis::registers::{agprs, sgprs, vgprs};
 use wavetap_isa::{Reg, RegSet, Regs};
-
-fn numbered(make: fn(u8) -> Reg, numbers: Range<u32>) -> RegSet {
-    // A run counts at most 255 registers, one fewer than a vector file has.
-    let starts = numbers.clone().step_by(128);
-    starts.map(|first| Regs::new(make(first as u8), (numbers.end - first).min(128) as u8)).collect()
-}
-
-pub(crate) fn sgprs(numbers: Range<u32>) -> RegSet {
-    numbered(Reg::Sgpr, numbers)
-}
-
-pub(crate) fn vgprs(numbers: Range<u32>) -> RegSet {
-    numbered(Reg::Vgpr, numbers)
-}
-
-pub(crate) fn agprs(numbers: Range<u32>) -> RegSet {
-    numbered(Reg::Agpr, numbers)
-}
 
 pub(crate) fn set(regs: impl Into<Regs>) -> RegSet {
     regs.into().into()
@@ -38,23 +19,23 @@ pub(crate) fn find_run(free: RegSet, count: u8) -> Option<Regs> {
     starts.map(|first| Regs::new(first, count)).find(|&run| (set(run) - free).is_empty())
 }
 
-/// How many registers of each file a set reaches into.
+/// For each register file, one more than the highest register that is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Extent {
+pub(crate) struct RegisterCounts {
     pub sgprs: u32,
     pub vgprs: u32,
     pub agprs: u32,
 }
 
-impl Extent {
+impl RegisterCounts {
     pub const EVERYTHING: Self = Self { sgprs: 106, vgprs: 256, agprs: 256 };
 
     pub fn of(registers: RegSet) -> Self {
-        registers.iter().fold(Self::default(), |extent, reg| match reg {
-            Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..extent },
-            Reg::Vgpr(number) => Self { vgprs: u32::from(number) + 1, ..extent },
-            Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..extent },
-            _ => extent,
+        registers.iter().fold(Self::default(), |register_counts, reg| match reg {
+            Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..register_counts },
+            Reg::Vgpr(number) => Self { vgprs: u32::from(number) + 1, ..register_counts },
+            Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..register_counts },
+            _ => register_counts,
         })
     }
 

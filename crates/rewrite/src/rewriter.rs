@@ -1,44 +1,36 @@
-//! The entry to rewriting.
+//! [`Rewriter`], with which a tool starts: it chooses kernels, takes probes and data, and runs the rewrite.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
+use wavetap_analysis::Program;
 use wavetap_isa::{Generation, RegSet, Regs};
-use wavetap_object::elf::{Binding, Symbol, SymbolKind};
-use wavetap_object::write::{Contents, Draft, Protection};
+use wavetap_object::write::Draft;
 use wavetap_object::{CodeObject, Field, OsAbi};
 
-use crate::analysis::Program;
-use crate::code::Cache;
-use crate::copy::{Context, Copy};
-use crate::output::{self, TEXT};
-use crate::probe::{Callee, Linker};
-use crate::registers::Extent;
-use crate::{Error, Kernel, Result, Rewritten, Site};
-
-/// Zeroed memory that was added to the object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Data(u64);
-
-impl Data {
-    /// Its address in the new file.
-    pub fn address(self) -> u64 {
-        self.0
-    }
-}
+use crate::callee::{Callee, Link, Linker, Probe, is_compatible};
+use crate::code::InstCache;
+use crate::data::Data;
+use crate::emit::KernelCopy;
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
+use crate::output::{Rewritten, TEXT};
+use crate::registers::RegisterCounts;
+use crate::site::{RewriteContext, Site};
 
 /// Rewrites some kernels of one code object.
 ///
 /// The original code and data keep their addresses. Each kernel into which something is inserted gets a copy of itself
 /// and of every function that it can call, and its descriptor then leads there.
 pub struct Rewriter<'a> {
-    pub(crate) object: CodeObject<'a>,
-    pub(crate) draft: Draft<'a>,
+    object: CodeObject<'a>,
+    draft: Draft<'a>,
     pub(crate) callees: Vec<Callee>,
-    pub(crate) linker: Linker,
+    linker: Linker,
     program: Program,
     kernels: Vec<Kernel>,
+    /// The registers that count as live everywhere.
     kept: RegSet,
 }
 
@@ -91,20 +83,51 @@ impl<'a> Rewriter<'a> {
 
     /// Adds `size` writable bytes of zeros under a global symbol.
     pub fn add_data(&mut self, name: &str, size: u64) -> Result<Data> {
-        const CACHE_LINE: u64 = 64;
-        if self.draft.symbols_mut().iter().any(|symbol| symbol.name == name) {
-            return Err(Error::Invalid(format!("the object has a symbol {name} already")));
-        } else if size > output::LARGEST_IMAGE {
-            return Err(Error::Invalid(format!("{size} bytes for {name} are more than a code object can hold")));
-        }
-        let (section, address) =
-            self.draft.add_section(".bss.wavetap", Protection::Writable, CACHE_LINE, Contents::Zeros(size.max(1)));
-        let range = address..address + size;
-        self.draft.symbols_mut().push(Symbol::new(name.into(), SymbolKind::OBJECT, Binding::GLOBAL, section, range));
-        Ok(Data(address))
+        Data::add(&mut self.draft, name, size)
     }
 
-    /// Sets aligned SGPRs aside throughout the kernel with this index, if it has room.
+    /// Makes a device function of another code object callable. `name` is mangled or demangled, with or without the
+    /// parameters.
+    pub fn add_probe(&mut self, object: &CodeObject<'_>, name: &str, link: Link) -> Result<Probe> {
+        let (own, other) = (self.object.target(), object.target());
+        if !is_compatible(own, other) {
+            return Err(Error::Invalid(format!("the probe {name} is built for {other}, but the kernels for {own}")));
+        }
+        if object.elf().section_by_name(".init_array").is_some_and(|constructors| constructors.size > 0) {
+            return Err(Error::Invalid(format!(
+                "the file of the probe {name} has variables with constructors, which nothing would run; \
+                 give them constant values, or use --set"
+            )));
+        }
+        let mut callee = Callee::new(object, name, self.kernels().first())?;
+        callee.entry = self.linker.link(&mut self.draft, object, &callee, link)?;
+        Ok(self.add_callee(callee))
+    }
+
+    /// Says that a probe's object is loaded already, `bias` bytes above the addresses in its file. If it is merged
+    /// after this call, its merged code uses the variables of the loaded object. The rewritten object then works only
+    /// in that process, and while that object stays loaded.
+    pub fn share_variables(&mut self, probe: &CodeObject<'_>, bias: u64) {
+        self.linker.share_variables(probe, bias);
+    }
+
+    /// Makes a device function of the object itself callable. The call leads to its original code.
+    pub fn add_own_probe(&mut self, name: &str) -> Result<Probe> {
+        let callee = Callee::new(&self.object, name, self.kernels().first())?;
+        Ok(self.add_callee(Callee { is_own: true, ..callee }))
+    }
+
+    /// Gives a probe `bytes` of stack in each lane, in place of the estimate from its code.
+    pub fn set_stack(&mut self, probe: Probe, bytes: u32) {
+        self.callees[probe.0].stack = bytes;
+    }
+
+    fn add_callee(&mut self, callee: Callee) -> Probe {
+        self.callees.push(callee);
+        Probe(self.callees.len() - 1)
+    }
+
+    /// Sets aligned SGPRs aside throughout the kernel with this index, if the kernel can have that many more.
     ///
     /// They start undefined. What inserted code writes there stays, also across the calls of probes.
     pub fn reserve_sgprs(&mut self, kernel: usize, count: u8) -> Option<Regs> {
@@ -126,41 +149,44 @@ impl<'a> Rewriter<'a> {
     /// Kernels are visited in parallel. If `visit` fails, or a kernel cannot be rewritten safely, that kernel stays as
     /// it is and becomes one of the [`refusals`](Rewritten::refusals).
     pub fn rewrite(mut self, visit: impl Fn(&mut Site<'_>) -> Result<()> + Sync) -> Result<Rewritten<'a>> {
-        let wanted = self.callees.iter().fold(Extent::default(), |all, callee| all.max(callee.extent));
-        let implicits = self.callees.iter().map(|callee| callee.implicits).reduce(|all, more| all.union(more));
+        let wanted = self.callees.iter().fold(RegisterCounts::default(), |all, callee| all.max(callee.register_counts));
+        let implicit_arguments =
+            self.callees.iter().map(|callee| callee.implicit_arguments).reduce(|all, more| all.union(more));
         for kernel in &mut self.kernels {
-            kernel.make_room(wanted);
-            kernel.frame.implicits = implicits.unwrap_or_default();
+            kernel.allocate_registers(wanted);
+            kernel.frame.implicit_arguments = implicit_arguments.unwrap_or_default();
         }
         let mut relocated: Vec<u64> = self.object.dynamic_relocations()?.iter().map(|it| it.offset).collect();
         relocated.sort_unstable();
         let lines = self.object.debug_info()?;
-        let context = Context {
+        let context = RewriteContext {
             object: &self.object,
             program: &self.program,
             kernels: &self.kernels,
             callees: &self.callees,
             kept: self.kept,
             relocated,
-            visit: &visit,
         };
-        let caches = Mutex::new(Vec::<Cache>::new());
+        let caches = Mutex::new(Vec::<InstCache>::new());
+        // A thread takes a cache for each kernel and puts it back, so that later kernels find it filled.
         let idle = || caches.lock().unwrap_or_else(PoisonError::into_inner);
         let copies = self.kernels.par_iter().enumerate().map(|(index, kernel)| {
             let unusual = [Field::EnableDynamicVgpr, Field::SharedVgprCount];
             if let Some(field) = unusual.into_iter().find(|&field| kernel.descriptor.is_set(field)) {
-                return Err(Error::Unsupported(format!("its descriptor sets {field}")));
+                return Err(Error::Unsupported(format!(
+                    "its descriptor sets {field}, which the rewriter does not support"
+                )));
             }
             let cache = idle().pop().unwrap_or_default();
-            let copy = Copy::of(&context, &cache, index);
+            let copy = KernelCopy::emit(&context, &cache, index, &visit);
             idle().push(cache);
             copy
         });
         let copies = copies.collect();
         let rewritten = Rewritten::new(self.draft, &self.program, &self.kernels, copies, &lines, self.linker);
         // Freeing a large analysis takes a while, and the other threads are idle from here on.
-        let garbage = (self.program, self.kernels, caches);
-        rayon::spawn(move || drop(garbage));
+        let unneeded = (self.program, self.kernels, caches);
+        rayon::spawn(move || drop(unneeded));
         rewritten
     }
 }

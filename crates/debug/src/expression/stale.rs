@@ -7,7 +7,7 @@ use gimli::Operation;
 use wavetap_isa::Reg;
 
 use super::location::register_numbered;
-use crate::source::flow::{Flow, Word};
+use crate::source::flow::{FrameAnalysis, Word};
 use crate::source::{Bytes, Entry};
 
 /// What a parameter's location list means when it names a vector register.
@@ -20,14 +20,15 @@ pub(super) enum Meaning {
 }
 
 /// `base` is what to add to the list's addresses.
-pub(super) fn meaning(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u64) -> Meaning {
+pub(super) fn meaning(parameter: &Entry, reg: Reg, flow: &FrameAnalysis, base: u64, pc: u64) -> Meaning {
     let list = parameter.own(gimli::DW_AT_location).and_then(|it| parameter.unit().attr_locations(it).ok()?);
     let Some(mut list) = list else { return Meaning::Register };
     let mut before: Option<(u64, Vec<Reg>)> = None;
     while let Ok(Some(entry)) = list.next() {
         let range = entry.range.begin.wrapping_add(base)..entry.range.end.wrapping_add(base);
         let named = registers(parameter, entry.data);
-        let holds_initial = |holder, pc| flow.facts_at(pc).is_some_and(|it| it.entered(holder) == Word::Initial(reg));
+        let holds_initial =
+            |holder, pc| flow.state_at(pc).is_some_and(|it| it.in_active_lanes(holder) == Word::Initial(reg));
         if named.contains(&reg) && flow.may_end_prologue(range.start) && !holds_initial(reg, range.start) {
             // The parameter has not been assigned to if it was last seen in a copy of the register.
             let is_unchanged = before.is_some_and(|(last, copies)| copies.iter().any(|&it| holds_initial(it, last)));

@@ -13,7 +13,7 @@ use wavetap_object::{CodeObject, OsAbi, demangle};
 
 use super::compiler::Compiler;
 use super::entries::{Entry, Tree};
-use super::flow::Flow;
+use super::flow::FrameAnalysis;
 use super::index::Index;
 use super::lines::Lines;
 use super::resolve::{Spec, Stops};
@@ -46,7 +46,7 @@ pub(crate) struct Function {
     /// Of a kernel, the variables whose addresses in LDS have been worked out.
     pub(crate) shared: OnceCell<Vec<(Entry, u64)>>,
     argument_slots: OnceCell<Vec<Range<u32>>>,
-    pub(super) flow: OnceCell<Option<Rc<Flow>>>,
+    pub(super) flow: OnceCell<Option<Rc<FrameAnalysis>>>,
 }
 
 impl Function {

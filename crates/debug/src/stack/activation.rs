@@ -9,7 +9,10 @@ use wavetap_isa::{Isa, Reg};
 use crate::Result;
 use crate::error::refusal;
 use crate::source::Program;
-use crate::source::flow::{self, Facts, Flow, Half, Holder, Keeper, RETURN_ADDRESS, STACK_POINTER, StackAddress, Word};
+use crate::source::flow::{
+    self, FrameAnalysis, Half, RETURN_ADDRESS, RegisterState, STACK_POINTER, ScalarLocation, StackAddress,
+    VectorLocation, Word,
+};
 use crate::target::{Address, Lane, Register, Space, State, Wave, WaveId};
 
 /// Where some bytes are.
@@ -65,7 +68,7 @@ fn too_short() -> crate::Error {
 }
 
 /// A function's analysis, and what holds at one instruction. A call that has led nowhere has only the latter.
-type Analysis = (Option<Rc<Flow>>, Rc<Facts>);
+type Analysis = (Option<Rc<FrameAnalysis>>, Rc<RegisterState>);
 
 pub(crate) struct Activation {
     /// Where it goes on.
@@ -108,7 +111,7 @@ impl Activation {
         };
         if function.is_none() && this.callee.is_none() && state.read(Address::global(pc), None, &mut [0]).is_err() {
             // Nothing can have run here, so the registers are still as the call has left them.
-            this.analysis.get_or_init(|| Some((None, Rc::new(Facts::at_entry()))));
+            this.analysis.get_or_init(|| Some((None, Rc::new(RegisterState::at_entry()))));
         } else if !this.is_kernel || this.callee.is_some() {
             this.analyse(program);
         }
@@ -119,20 +122,20 @@ impl Activation {
         this
     }
 
-    fn analyse(&self, program: &Program) -> Option<&Facts> {
+    fn analyse(&self, program: &Program) -> Option<&RegisterState> {
         self.analysis.get_or_init(|| {
             let flow = flow_at(program, self.site, self.isa?)?;
-            let facts = if self.callee.is_some() { flow.facts_in_call(self.site) } else { flow.facts_at(self.site) };
+            let facts = if self.callee.is_some() { flow.state_in_call(self.site) } else { flow.state_at(self.site) };
             Some((Some(flow), facts?))
         });
         self.facts()
     }
 
-    pub(crate) fn flow(&self) -> Option<&Flow> {
+    pub(crate) fn flow(&self) -> Option<&FrameAnalysis> {
         self.analysis.get()?.as_ref()?.0.as_deref()
     }
 
-    fn facts(&self) -> Option<&Facts> {
+    fn facts(&self) -> Option<&RegisterState> {
         Some(&self.analysis.get()?.as_ref()?.1)
     }
 
@@ -163,7 +166,7 @@ impl Activation {
         let lane = if reg.is_vector() { lane } else { 0 };
         if let Some(callee) = &self.callee {
             // The callee's own facts do not suffice, for it may have been reached through a tail call.
-            self.flow().filter(|flow| flow.call_keeps(self.site, reg))?;
+            self.flow().filter(|flow| flow.call_preserves(self.site, reg))?;
             return callee.initial(state, reg, lane);
         }
         let (register, word) = match reg {
@@ -183,7 +186,7 @@ impl Activation {
         // A kernel gets the work-item's coordinates.
         let coordinates = if self.isa.is_some_and(|isa| isa.chip().has_packed_workitem_ids()) { 1 } else { 3 };
         let inputs = if self.is_kernel { coordinates } else { 32 };
-        let word = self.analyse(program).filter(|_| reg.is_vector()).map(|facts| facts.entered(reg));
+        let word = self.analyse(program).filter(|_| reg.is_vector()).map(|facts| facts.in_active_lanes(reg));
         match word {
             Some(Word::Initial(Reg::Vgpr(number))) => number >= inputs,
             other => matches!(other, Some(Word::Initial(Reg::Agpr(_)))),
@@ -201,29 +204,32 @@ impl Activation {
             Reg::ExecLo => self.entered.map(|lanes| computed(lanes as u32)),
             Reg::ExecHi => self.entered.map(|lanes| computed((lanes >> 32) as u32)),
             _ if reg.is_vector() => {
-                let holders = |has_entered| facts.holders(reg, lane, has_entered);
+                let holders = |has_entered| facts.locations_of_initial(reg, lane, has_entered);
                 let mut holders = holders(self.entered? >> lane & 1 == 1);
                 holders.find_map(|holder| self.lane_of(state, holder, lane))
             }
-            _ => facts.kept().filter(|kept| kept.0 == Word::Initial(reg)).find_map(|kept| self.keeper(state, kept.1)),
+            _ => facts
+                .known_scalars()
+                .filter(|kept| kept.0 == Word::Initial(reg))
+                .find_map(|kept| self.keeper(state, kept.1)),
         };
         self.found.borrow_mut().insert((reg, lane), storage.clone());
         storage
     }
 
-    fn keeper(&self, state: &dyn State, keeper: Keeper) -> Option<Storage> {
+    fn keeper(&self, state: &dyn State, keeper: ScalarLocation) -> Option<Storage> {
         match keeper {
-            Keeper::Scalar(reg) => self.register(state, reg, 0),
-            Keeper::Lane(holder, lane) => self.lane_of(state, holder, lane),
-            Keeper::Entered(holder) => self.lane_of(state, holder, self.entered?.trailing_zeros()),
+            ScalarLocation::Register(reg) => self.register(state, reg, 0),
+            ScalarLocation::Lane(holder, lane) => self.lane_of(state, holder, lane),
+            ScalarLocation::ActiveLanes(holder) => self.lane_of(state, holder, self.entered?.trailing_zeros()),
         }
     }
 
-    fn lane_of(&self, state: &dyn State, holder: Holder, lane: u32) -> Option<Storage> {
+    fn lane_of(&self, state: &dyn State, holder: VectorLocation, lane: u32) -> Option<Storage> {
         (lane < self.wave.size.lanes()).then_some(())?;
         match holder {
-            Holder::Register(reg) => self.register(state, reg, lane),
-            Holder::Stack(address) => {
+            VectorLocation::Register(reg) => self.register(state, reg, lane),
+            VectorLocation::Stack(address) => {
                 let address = Address { space: Space::Private, offset: self.private(address)? };
                 Some(Storage::Memory(address, Some(Lane { wave: self.wave.id, index: lane })))
             }
@@ -236,7 +242,7 @@ impl Activation {
     }
 
     fn find_stack(&self, state: &dyn State) -> Option<u32> {
-        self.facts()?.kept().find_map(|kept| match kept {
+        self.facts()?.known_scalars().find_map(|kept| match kept {
             (Word::Stack(StackAddress { alignment: 1, offset }), keeper) => {
                 Some(self.keeper(state, keeper)?.word(state).ok()?.wrapping_sub(offset.cast_unsigned()))
             }
@@ -250,8 +256,9 @@ impl Activation {
         let facts = self.facts()?;
         let read = |keeper| self.keeper(state, keeper)?.word(state).ok();
         let lanes = |half: Half| {
-            let holding = |word| facts.kept().filter(move |kept| kept.0 == word).filter_map(|kept| read(kept.1));
-            holding(Word::Initial(half.exec())).next().or_else(|| holding(Word::Lanes(half)).reduce(|all, it| all | it))
+            let holding =
+                |word| facts.known_scalars().filter(move |kept| kept.0 == word).filter_map(|kept| read(kept.1));
+            holding(Word::Initial(half.exec())).next().or_else(|| holding(Word::Mask(half)).reduce(|all, it| all | it))
         };
         flow::halves(self.isa?)
             .iter()
@@ -268,8 +275,11 @@ impl Activation {
         if let Some(callee) = &self.callee {
             return callee.entered;
         }
-        let is_borrowed = |facts: &&Facts| {
-            matches!(facts.scalar(Reg::ExecLo), Word::Constant(u32::MAX) | Word::IdleLanes(_) | Word::OtherLanes(_))
+        let is_borrowed = |facts: &&RegisterState| {
+            matches!(
+                facts.scalar(Reg::ExecLo),
+                Word::Constant(u32::MAX) | Word::InvertedEntryMask(_) | Word::InvertedMask(_)
+            )
         };
         let Some(saved) = self.analyse(program).filter(is_borrowed).and_then(|facts| facts.saved_exec) else {
             return Some(self.wave.exec);
@@ -294,7 +304,7 @@ impl Activation {
     }
 }
 
-fn flow_at(program: &Program, pc: u64, isa: Isa) -> Option<Rc<Flow>> {
+fn flow_at(program: &Program, pc: u64, isa: Isa) -> Option<Rc<FrameAnalysis>> {
     let image = program.image_at(pc)?;
     image.flow(image.function_at(pc)?, isa)
 }

@@ -2,7 +2,7 @@
 
 use wavetap_isa::{Generation, Inst, Modifier, Op, Operand, Reg, Regs, Role, Space};
 
-use super::{Code, Recipe};
+use super::{Code, InstTemplate};
 use crate::registers::nth;
 use crate::{Error, Result};
 
@@ -94,7 +94,7 @@ impl Code<'_> {
         self.op(Op::VBfeU32, high, &[high.into(), Operand::Int(0), Operand::Int(16)])?;
         if let Some(index) = part(Role::Addr, 0).filter(|_| indexed) {
             self.op(Op::VBfeU32, term, &[word.into(), Operand::Int(16), Operand::Int(14)])?;
-            let record = Recipe::new(Op::VMadU64U32, &[index, term.into(), Regs::new(low, 2).into()]);
+            let record = InstTemplate::new(Op::VMadU64U32, &[index, term.into(), Regs::new(low, 2).into()]);
             let total = self.vgprs(2)?;
             self.emit(record.with(Role::Dst, total).with(Role::CarryOut, sum.carry))?;
             self.move_all(vec![(low, nth(total, 0).into()), (high, nth(total, 1).into())])?;
@@ -117,9 +117,9 @@ impl Code<'_> {
     fn add(&mut self, sum: &Sum, low: Operand, high: i8) -> Result<()> {
         // The long encodings of gfx9 take no literal.
         let low = if let Operand::Literal(_) = low { self.mov(sum.term, low).map(|()| sum.term.into())? } else { low };
-        let first = Recipe::new(Op::VAddCoU32, &[low, sum.low.into()]);
+        let first = InstTemplate::new(Op::VAddCoU32, &[low, sum.low.into()]);
         self.emit(first.with(Role::Dst, sum.low).with(Role::CarryOut, sum.carry))?;
-        let second = Recipe::new(Op::VAddCoCiU32, &[Operand::Int(high), sum.high.into(), sum.carry.into()]);
+        let second = InstTemplate::new(Op::VAddCoCiU32, &[Operand::Int(high), sum.high.into(), sum.carry.into()]);
         self.emit(second.with(Role::Dst, sum.high).with(Role::CarryOut, sum.carry))
     }
 

@@ -1,22 +1,25 @@
-//! Code that goes between a kernel's instructions.
+//! [`Code`]: builds the instructions that are inserted at one place, and saves the registers that they overwrite.
 
 mod address;
-mod known;
+mod cache;
+mod hidden_arguments;
 mod moves;
 mod preserve;
+mod prologue;
 mod spill;
 
 use std::sync::Arc;
 
+use wavetap_analysis::{Effect, Live};
 use wavetap_isa::{Builder, Generation, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Regs, Role};
 
-use crate::analysis::{Effect, Live};
+use crate::data::Data;
+use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::registers::{find_run, nth, set};
-use crate::{Data, Error, Result};
 
-pub(crate) use known::{Cache, HashMap, Known, Recipe};
-pub(crate) use preserve::Surroundings;
+pub(crate) use cache::{CachedInst, HashMap, InstCache, InstTemplate};
+pub(crate) use preserve::KernelState;
 
 /// A place in one piece of [`Code`] that a branch can lead to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,20 +36,23 @@ pub(crate) enum Fixup {
     CopyOf(usize),
 }
 
-/// How an instruction differs from the known one that stands for it. Neither changes its effects.
+/// How an instruction differs from the cached one that stands for it. No patch changes its effects or hazards.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Patch {
     Nothing,
+    /// Its literal has this value.
     Literal(u32),
+    /// Its literal is known only once the code has an address.
     LaterLiteral(Fixup),
-    /// It is this one, which has another offset.
+    /// It has another offset, and this is the whole instruction.
     Offset(Inst),
 }
 
+/// An element of [`Code`].
 #[derive(Debug)]
 pub(crate) enum Item {
-    Inst(Arc<Known>, Patch),
-    Branch(Arc<Known>, Label),
+    Inst(Arc<CachedInst>, Patch),
+    Branch(Arc<CachedInst>, Label),
     Bind(Label),
     /// Sets the stack pointer for a probe, above whatever is saved around it.
     Stack {
@@ -61,8 +67,8 @@ pub(crate) enum Item {
 /// restored after them. Waits for loads and wait states are added where they are missing.
 pub struct Code<'a> {
     pub(crate) kernel: &'a Kernel,
-    pub(crate) cache: &'a Cache,
-    /// The instruction that the code stands beside.
+    pub(crate) cache: &'a InstCache,
+    /// The kernel's instruction before or after which the code is inserted.
     pub(crate) inst: Inst,
     pub(crate) items: Vec<Item>,
     /// The kernel's registers that the code reads.
@@ -73,7 +79,7 @@ pub struct Code<'a> {
     pub(crate) clobbered: RegSet,
     /// What is overwritten on purpose.
     pub(crate) changed: RegSet,
-    /// The part of `changed` whose inactive lanes a callee may damage.
+    /// The part of `changed` that a callee may also overwrite in inactive lanes. Those lanes must be restored.
     pub(crate) merged: RegSet,
     /// Whether lanes that EXEC disables may be written.
     pub(crate) whole_wave: bool,
@@ -83,10 +89,12 @@ pub struct Code<'a> {
     pub(crate) is_call: bool,
     /// The number of the first scratch slot above those that the code accesses.
     pub(crate) slots: u32,
+    /// What the code has written so far. A later read of these is no input.
     defined: RegSet,
-    /// What cannot be handed out as scratch.
+    /// What cannot be handed out as a temporary register.
     taken: RegSet,
-    /// What is best not handed out: first what is live, then what a load may be about to fill.
+    /// What is handed out only if nothing else is left: the live registers, which would have to be saved, and the
+    /// destinations of pending loads, which would need a wait.
     costly: [RegSet; 2],
     labels: u32,
 }
@@ -95,11 +103,11 @@ impl<'a> Code<'a> {
     /// `operands` are the registers that `inst` reads or writes.
     pub(crate) fn new(
         kernel: &'a Kernel,
-        cache: &'a Cache,
+        cache: &'a InstCache,
         inst: Inst,
         operands: RegSet,
         live: Live,
-        loading: RegSet,
+        pending_loads: RegSet,
     ) -> Self {
         Self {
             kernel,
@@ -118,7 +126,7 @@ impl<'a> Code<'a> {
             slots: 0,
             defined: RegSet::EMPTY,
             taken: operands | kernel.reserved,
-            costly: [live.all(), loading],
+            costly: [live.all(), pending_loads],
             labels: 0,
         }
     }
@@ -130,17 +138,17 @@ impl<'a> Code<'a> {
 
     /// Hands out `count` aligned SGPRs. They hold nothing that is known, and are none of the instruction's operands.
     pub fn sgprs(&mut self, count: u8) -> Result<Regs> {
-        self.scratch(self.kernel.room.scalars(), count, "SGPRs")
+        self.allocate(self.kernel.usable.scalars(), count, "SGPRs")
     }
 
     /// Like [`Code::sgprs`], for VGPRs.
     pub fn vgprs(&mut self, count: u8) -> Result<Regs> {
-        self.scratch(self.kernel.room.vectors(), count, "VGPRs")
+        self.allocate(self.kernel.usable.vectors(), count, "VGPRs")
     }
 
-    fn scratch(&mut self, file: RegSet, count: u8, kind: &str) -> Result<Regs> {
-        let (free, [live, loading]) = (file - self.taken, self.costly);
-        let choices = [free - live - loading, free - live, free - (live - self.clobbered), free];
+    fn allocate(&mut self, file: RegSet, count: u8, kind: &str) -> Result<Regs> {
+        let (free, [live, pending_loads]) = (file - self.taken, self.costly);
+        let choices = [free - live - pending_loads, free - live, free - (live - self.clobbered), free];
         let exhausted =
             || Error::Invalid(format!("the inserted code needs more than the kernel's {} {kind}", file.len()));
         let regs = choices.into_iter().find_map(|choice| find_run(choice, count)).ok_or_else(exhausted)?;
@@ -150,34 +158,34 @@ impl<'a> Code<'a> {
 
     /// Keeps `regs` from being handed out, so that the code can read the kernel's values there.
     pub fn reading(&mut self, regs: impl Into<Regs>) {
-        self.taken |= self.kernel.fold_set(set(regs));
+        self.taken |= self.kernel.rename_set(set(regs));
     }
 
     /// Lets what the code writes to `regs` stay for the kernel to see.
     pub fn change(&mut self, regs: impl Into<Regs>) {
-        let regs = self.kernel.fold_set(set(regs));
+        let regs = self.kernel.rename_set(set(regs));
         self.changed |= regs;
         self.taken |= regs;
     }
 
     /// Appends an instruction. Branches go through [`Code::branch`].
     pub fn push(&mut self, inst: Inst) -> Result<()> {
-        self.append(self.cache.get(self.kernel.fold(inst)?)?, Patch::Nothing);
+        self.append(self.cache.get(self.kernel.rename(inst)?)?, Patch::Nothing);
         Ok(())
     }
 
     /// Encodes an instruction and appends it.
     pub fn build(&mut self, builder: Builder) -> Result<()> {
-        // Tools access memory at countless offsets with instructions that are otherwise alike.
+        // Tools use the same memory instruction with very many offsets, so the cache holds one entry for all of them.
         let Some(offset) = builder.modifier_value(Modifier::Offset).filter(|&offset| offset != 0) else {
-            self.append(self.folded(self.cache.build(&builder)?)?, Patch::Nothing);
+            self.append(self.renamed(self.cache.build(&builder)?)?, Patch::Nothing);
             return Ok(());
         };
         let builder = builder.modifier(Modifier::Offset, ANY_OFFSET);
-        if let Ok(known) = self.cache.build(&builder).and_then(|known| self.folded(known))
-            && let Some(inst) = known.inst().with_offset(offset)
+        if let Ok(cached) = self.cache.build(&builder).and_then(|cached| self.renamed(cached))
+            && let Some(inst) = cached.inst().with_offset(offset)
         {
-            self.append(known, Patch::Offset(inst));
+            self.append(cached, Patch::Offset(inst));
             return Ok(());
         }
         self.push(builder.modifier(Modifier::Offset, offset).finish()?)
@@ -185,31 +193,31 @@ impl<'a> Code<'a> {
 
     /// Appends an operation that has a result and up to three sources.
     pub fn op(&mut self, op: Op, dst: impl Into<Operand>, sources: &[Operand]) -> Result<()> {
-        self.emit(Recipe::new(op, sources).with(Role::Dst, dst))
+        self.emit(InstTemplate::new(op, sources).with(Role::Dst, dst))
     }
 
     /// Appends an operation that has only sources, such as a scalar comparison.
     pub fn test(&mut self, op: Op, sources: &[Operand]) -> Result<()> {
-        self.emit(Recipe::new(op, sources))
+        self.emit(InstTemplate::new(op, sources))
     }
 
-    pub(crate) fn emit(&mut self, mut recipe: Recipe) -> Result<()> {
-        let patch = recipe.take_literal(PLACEHOLDER).map_or(Patch::Nothing, Patch::Literal);
-        self.emit_with(recipe, patch)
+    pub(crate) fn emit(&mut self, mut template: InstTemplate) -> Result<()> {
+        let patch = template.take_literal(PLACEHOLDER).map_or(Patch::Nothing, Patch::Literal);
+        self.emit_with(template, patch)
     }
 
-    fn emit_with(&mut self, recipe: Recipe, patch: Patch) -> Result<()> {
-        self.append(self.folded(self.cache.cook(self.isa(), recipe)?)?, patch);
+    fn emit_with(&mut self, template: InstTemplate, patch: Patch) -> Result<()> {
+        self.append(self.renamed(self.cache.encode(self.isa(), template)?)?, patch);
         Ok(())
     }
 
-    fn folded(&self, known: Arc<Known>) -> Result<Arc<Known>> {
-        if self.kernel.folds() { self.cache.get(self.kernel.fold(*known.inst())?) } else { Ok(known) }
+    fn renamed(&self, cached: Arc<CachedInst>) -> Result<Arc<CachedInst>> {
+        if self.kernel.renames_agprs() { self.cache.get(self.kernel.rename(*cached.inst())?) } else { Ok(cached) }
     }
 
-    fn append(&mut self, known: Arc<Known>, patch: Patch) {
-        self.note(&known);
-        self.items.push(Item::Inst(known, patch));
+    fn append(&mut self, cached: Arc<CachedInst>, patch: Patch) {
+        self.record_effects(&cached);
+        self.items.push(Item::Inst(cached, patch));
     }
 
     /// Makes a label, to be placed by [`Code::bind`].
@@ -225,9 +233,9 @@ impl<'a> Code<'a> {
 
     /// Appends `s_branch` or one of the `s_cbranch` operations.
     pub fn branch(&mut self, op: Op, label: Label) -> Result<()> {
-        let known = self.cache.cook(self.isa(), Recipe::new(op, &[]).with(Role::Imm, Operand::Imm(0)))?;
-        self.note(&known);
-        self.items.push(Item::Branch(known, label));
+        let cached = self.cache.encode(self.isa(), InstTemplate::new(op, &[]).with(Role::Imm, Operand::Imm(0)))?;
+        self.record_effects(&cached);
+        self.items.push(Item::Branch(cached, label));
         Ok(())
     }
 
@@ -245,17 +253,17 @@ impl<'a> Code<'a> {
         if self.isa().chip().generation() >= Generation::Gfx12 {
             self.op(Op::SSextI32I16, high, &[high.into()])?;
         }
-        self.fixed(Op::SAddU32, low, Fixup::Low(address))?;
-        self.fixed(Op::SAddcU32, high, Fixup::High(address))
+        self.op_with_fixup(Op::SAddU32, low, Fixup::Low(address))?;
+        self.op_with_fixup(Op::SAddcU32, high, Fixup::High(address))
     }
 
     /// Appends `op reg, reg, LITERAL`, or for a selection `op reg, LITERAL, reg`.
-    pub(crate) fn fixed(&mut self, op: Op, reg: Reg, fixup: Fixup) -> Result<()> {
+    pub(crate) fn op_with_fixup(&mut self, op: Op, reg: Reg, fixup: Fixup) -> Result<()> {
         let mut sources = [reg.into(), Operand::Literal(PLACEHOLDER)];
         if op == Op::SCselectB32 {
             sources.reverse();
         }
-        self.emit_with(Recipe::new(op, &sources).with(Role::Dst, reg), Patch::LaterLiteral(fixup))
+        self.emit_with(InstTemplate::new(op, &sources).with(Role::Dst, reg), Patch::LaterLiteral(fixup))
     }
 
     /// Emits `body` so that SCC is afterwards what it was before, at no cost in registers.
@@ -272,20 +280,21 @@ impl<'a> Code<'a> {
         Ok(())
     }
 
-    /// Tells that a callee has given `registers` their values.
+    /// Records that a callee has given `registers` their values.
     pub(crate) fn define(&mut self, registers: RegSet) {
         self.defined |= registers;
     }
 
-    fn note(&mut self, known: &Known) {
-        let Effect { reads, writes, .. } = known.effect;
+    /// Adds the effects of an instruction to those of the code.
+    fn record_effects(&mut self, cached: &CachedInst) {
+        let Effect { reads, writes, .. } = cached.effect;
         self.inputs |= reads - self.defined;
         self.defined |= writes;
         self.touched |= reads | writes;
         self.clobbered |= writes;
-        self.whole_wave |= known.effect.writes_inactive_lanes();
-        self.writes_mode |= known.effect.writes_mode;
-        self.sets_scheduling_mode |= known.effect.traits.sets_scheduling_mode;
+        self.whole_wave |= cached.effect.writes_inactive_lanes();
+        self.writes_mode |= cached.effect.writes_mode;
+        self.sets_scheduling_mode |= cached.sets_scheduling_mode;
     }
 }
 
@@ -302,3 +311,5 @@ pub(crate) const fn hardware_register(number: u32, first: u32, width: u32) -> Op
 
 /// The number of the hardware register MODE.
 pub(crate) const MODE: u32 = 1;
+/// The hardware registers that hold the wave's scratch address from gfx10 on.
+const SCRATCH_BASE: [Operand; 2] = [hardware_register(20, 0, 32), hardware_register(21, 0, 32)];

@@ -2,9 +2,10 @@
 
 use wavetap_isa::{Counter, Op, Operand, Reg, Regs, Role, Waits};
 
-use super::{Code, Recipe};
-use crate::Result;
+use super::{Code, InstTemplate};
+use crate::error::Result;
 use crate::kernel::Slot;
+use crate::registers::nth;
 
 impl Code<'_> {
     /// Copies 32 bits. A scalar register gets the first active lane of a VGPR.
@@ -26,7 +27,13 @@ impl Code<'_> {
         self.op(Op::SCselectB32, to, &[Operand::Int(1), Operand::Int(0)])
     }
 
-    /// Copies all at once, so that a destination may be another move's source.
+    /// `to = from + amount`, in 64 bits.
+    pub(crate) fn add_to_pair(&mut self, to: Regs, from: Regs, amount: Operand) -> Result<()> {
+        self.op(Op::SAddU32, nth(to, 0), &[nth(from, 0).into(), amount])?;
+        self.op(Op::SAddcU32, nth(to, 1), &[nth(from, 1).into(), Operand::Int(0)])
+    }
+
+    /// A parallel move: copies as if all at once, so that a destination may be another move's source.
     pub(crate) fn move_all(&mut self, mut moves: Vec<(Reg, Operand)>) -> Result<()> {
         moves.retain(|&(to, from)| from != to.into());
         while !moves.is_empty() {
@@ -67,10 +74,11 @@ impl Code<'_> {
 
     pub(crate) fn scalar_load(&mut self, to: Regs, base: Regs, offset: u32) -> Result<()> {
         let op = if to.count == 1 { Op::SLoadB32 } else { Op::SLoadB64 };
-        self.emit(Recipe::new(op, &[]).with(Role::Dst, to).with(Role::Base, base).offset(offset))
+        self.emit(InstTemplate::new(op, &[]).with(Role::Dst, to).with(Role::Base, base).offset(offset))
     }
 
-    /// Gets ready to access the frame: points `spare` at it, unless an immediate offset reaches all of it.
+    /// Prepares accesses to the frame. Unless an immediate offset reaches all of it, this puts its start into the SGPR
+    /// that `spare` supplies, and returns that.
     pub(crate) fn frame_base(&mut self, spare: impl FnOnce(&mut Self) -> Result<Reg>) -> Result<Option<Reg>> {
         if !self.kernel.frame.needs_base() {
             return Ok(None);
@@ -94,7 +102,7 @@ impl Code<'_> {
 
     fn access_slots(&mut self, ops: [Op; 4], (role, regs): (Role, Regs), slot: Slot, base: Option<Reg>) -> Result<()> {
         self.slots = self.slots.max(slot.0 + u32::from(regs.count));
-        let access = Recipe::new(ops[usize::from(regs.count) - 1], &[]).with(role, regs);
+        let access = InstTemplate::new(ops[usize::from(regs.count) - 1], &[]).with(role, regs);
         self.emit(match base {
             Some(base) => access.with(Role::Base, base).offset(slot.offset()),
             None => access.offset(self.kernel.frame.start + slot.offset()),

@@ -1,36 +1,36 @@
-//! Frees VGPRs where every register holds something, EXEC and SCC included.
+//! Spills VGPRs to scratch at a point where every register may be live, EXEC and SCC included.
 
 use wavetap_isa::{Counter, Generation, Modifier, Op, Reg, RegSet, Regs, Role};
 
 use super::Code;
+use crate::error::{Error, Result};
 use crate::kernel::Slot;
 use crate::registers::set;
-use crate::{Error, Result};
 
 /// Moves whole VGPRs to scratch and back, and leaves all else as it is.
-pub(super) struct Eviction {
+pub(super) struct Spill {
     vgprs: Vec<(Reg, Slot)>,
     base: Base,
     keeps_scc: bool,
 }
 
-/// How to come by the SGPR that points at the frame.
+/// Which SGPR addresses the frame during the spill.
 #[derive(Clone, Copy)]
 enum Base {
     Free(Reg),
-    /// [`BORROWED`] waits in M0.
+    /// [`BORROWED`] is used, and is saved in M0 meanwhile.
     ThroughM0,
-    /// [`BORROWED`] waits in a slot. A scalar store needs no register but FLAT_SCRATCH to get it there.
+    /// [`BORROWED`] is used, and is saved in a slot by a scalar store, which needs no register but FLAT_SCRATCH.
     ThroughMemory(Slot),
 }
 
 const BORROWED: Reg = Reg::Sgpr(0);
 
-impl Eviction {
+impl Spill {
     /// `busy` are the scalars that must not change. The slots are taken from `next` on.
     pub fn new(code: &Code<'_>, vgprs: RegSet, busy: RegSet, next: &mut Slot) -> Result<Self> {
         let mut slot = || std::mem::replace(next, Slot(next.0 + 1));
-        let free = (code.kernel.room.scalars() | set(Regs::VCC)) - busy;
+        let free = (code.kernel.usable.scalars() | set(Regs::VCC)) - busy;
         let base = match free.iter().next() {
             Some(reg) => Base::Free(reg),
             None if !code.kernel.frame.needs_base() => Base::Free(BORROWED),

@@ -3,19 +3,19 @@
 use wavetap_isa::{Generation, RegSet};
 use wavetap_object::{Field, KernelDescriptor, UserSgpr, Value};
 
-use super::{Implicit, Implicits, Kernel};
-use crate::Result;
-use crate::registers::Extent;
+use super::{ImplicitArgument, ImplicitArguments, Kernel};
+use crate::error::Result;
+use crate::registers::RegisterCounts;
 
 /// VCC, XNACK_MASK and FLAT_SCRATCH, which gfx9 takes from the end of a wave's SGPRs.
 const SPECIAL_SGPRS: u32 = 6;
 
 /// What the code that was inserted into a kernel uses, probes included.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Usage {
+pub(crate) struct ResourceUsage {
     pub registers: RegSet,
     pub frame_bytes: u32,
-    pub implicits: Implicits,
+    pub implicit_arguments: ImplicitArguments,
     pub lds: u32,
 }
 
@@ -32,7 +32,7 @@ impl Kernel {
     /// The descriptor with all that the prologue needs to be given. Its register counts are yet to be set.
     ///
     /// Nothing is preloaded any more, since that could leave too few user SGPRs. The prologue loads those arguments.
-    pub(crate) fn initial_state(&self, usage: &Usage) -> Result<KernelDescriptor> {
+    pub(crate) fn initial_state(&self, usage: &ResourceUsage) -> Result<KernelDescriptor> {
         let (mut descriptor, chip) = (self.descriptor, self.isa.chip());
         let mut wanted = Vec::new();
         if descriptor.is_set(Field::KernargPreloadLength) {
@@ -44,23 +44,25 @@ impl Kernel {
             wanted.push(Field::EnablePrivateSegment);
             wanted.extend((!chip.has_architected_flat_scratch()).then_some(Field::EnableSgprPrivateSegmentBuffer));
         }
-        for implicit in usage.implicits.iter() {
+        for implicit in usage.implicit_arguments.iter() {
             wanted.push(match implicit {
-                Implicit::ScratchResource => Field::EnableSgprPrivateSegmentBuffer,
-                Implicit::HiddenArguments if self.hidden_offset().is_some() => Field::EnableSgprKernargSegmentPtr,
-                Implicit::Dispatch | Implicit::HiddenArguments => Field::EnableSgprDispatchPtr,
-                Implicit::Queue => Field::EnableSgprQueuePtr,
-                Implicit::DispatchId => Field::EnableSgprDispatchId,
-                Implicit::WorkgroupX => Field::EnableSgprWorkgroupIdX,
-                Implicit::WorkgroupY => Field::EnableSgprWorkgroupIdY,
+                ImplicitArgument::ScratchResource => Field::EnableSgprPrivateSegmentBuffer,
+                ImplicitArgument::HiddenArguments if self.hidden_offset().is_some() => {
+                    Field::EnableSgprKernargSegmentPtr
+                }
+                ImplicitArgument::Dispatch | ImplicitArgument::HiddenArguments => Field::EnableSgprDispatchPtr,
+                ImplicitArgument::Queue => Field::EnableSgprQueuePtr,
+                ImplicitArgument::DispatchId => Field::EnableSgprDispatchId,
+                ImplicitArgument::WorkgroupX => Field::EnableSgprWorkgroupIdX,
+                ImplicitArgument::WorkgroupY => Field::EnableSgprWorkgroupIdY,
                 // A kernel that asks for y alone takes all of gfx12's register for it.
-                Implicit::WorkgroupZ
+                ImplicitArgument::WorkgroupZ
                     if !self.stores(implicit) && self.descriptor.is_set(Field::EnableSgprWorkgroupIdY) =>
                 {
                     continue;
                 }
-                Implicit::WorkgroupZ => Field::EnableSgprWorkgroupIdZ,
-                Implicit::WorkItem => {
+                ImplicitArgument::WorkgroupZ => Field::EnableSgprWorkgroupIdZ,
+                ImplicitArgument::WorkItem => {
                     descriptor.set(Field::EnableVgprWorkitemId, 2)?;
                     continue;
                 }
@@ -73,20 +75,20 @@ impl Kernel {
     }
 
     /// Completes the result of [`Kernel::initial_state`].
-    pub(crate) fn resources(&self, mut descriptor: KernelDescriptor, usage: &Usage) -> Result<Resources> {
-        self.check_room(Extent::of(usage.registers), || "the inserted code".into())?;
-        let mut extent = Extent::of(self.own_registers() | usage.registers);
+    pub(crate) fn resources(&self, mut descriptor: KernelDescriptor, usage: &ResourceUsage) -> Result<Resources> {
+        self.check_fits(RegisterCounts::of(usage.registers), || "the inserted code".into())?;
+        let mut register_counts = RegisterCounts::of(self.own_registers() | usage.registers);
         if self.isa.chip().has_unified_vgprs() {
-            descriptor.set_accum_offset(extent.vgprs)?;
+            descriptor.set_accum_offset(register_counts.vgprs)?;
         }
-        let vgprs = self.vector_count(extent);
+        let vgprs = self.vector_count(register_counts);
         descriptor.set_vgprs(vgprs.max(descriptor.vgprs()))?;
-        extent.sgprs += if self.isa.chip().generation() == Generation::Gfx9 { SPECIAL_SGPRS } else { 2 };
-        descriptor.set_sgprs(extent.sgprs.max(descriptor.sgprs()))?;
+        register_counts.sgprs += if self.isa.chip().generation() == Generation::Gfx9 { SPECIAL_SGPRS } else { 2 };
+        descriptor.set_sgprs(register_counts.sgprs.max(descriptor.sgprs()))?;
         let (scratch, _) = self.frame.grown(descriptor.scratch_size(), usage.frame_bytes)?;
         descriptor.set(Field::PrivateSegmentFixedSize, scratch)?;
         descriptor.set(Field::GroupSegmentFixedSize, descriptor.lds_size().max(usage.lds))?;
-        Ok(Resources { descriptor, sgprs: extent.sgprs, vgprs, agprs: extent.agprs })
+        Ok(Resources { descriptor, sgprs: register_counts.sgprs, vgprs, agprs: register_counts.agprs })
     }
 }
 

@@ -1,21 +1,21 @@
 //! The part of each lane's scratch that belongs to inserted code.
 //!
-//! It lies above the kernel's own fixed scratch. Below a dynamic stack, which has no known top, it lies between the
-//! kernel's frame and the stack, whose start moves up. From the bottom it holds what probes are told about the
-//! dispatch, what is saved around one call, and the probe's stack.
+//! This frame lies above the kernel's own fixed scratch. A dynamic stack has no known top, so in a kernel with one the
+//! frame goes below the stack, and the start of the stack moves up. From the bottom, the frame holds the implicit
+//! arguments of probes, the registers that are saved around one call, and the probe's stack.
 
-use wavetap_isa::{Generation, Inst, Op, Reg, Role, Type};
+use wavetap_analysis::convention::STACK_POINTER;
+use wavetap_analysis::{EffectSummary, Function};
+use wavetap_isa::{Generation, Inst, Op, Regs, Role, Type};
 use wavetap_object::{Field, UserSgpr};
 
-use super::{Implicits, Survey};
-use crate::analysis::Function;
-use crate::{Error, Result};
+use super::implicit::ImplicitArguments;
+use crate::error::{Error, Result};
 
-pub(crate) const STACK_POINTER: Reg = Reg::Sgpr(32);
 /// HIP gives a kernel with a dynamic stack the larger of this and its fixed size, not their sum.
 const DEFAULT_STACK: u32 = 1024;
 const STACK_ALIGNMENT: u32 = 16;
-/// More slots than any site needs beside those for vector registers.
+/// An upper bound on the slots that a site needs besides those for vector registers.
 const OTHER_SLOTS: u32 = 96;
 
 /// Four bytes of each lane's frame, by number.
@@ -33,17 +33,18 @@ pub(crate) struct Frame {
     /// Its offset in a lane's scratch.
     pub start: u32,
     /// The implicit arguments that have a slot.
-    pub implicits: Implicits,
-    /// For a dynamic stack, the first value of the stack pointer, and what a byte of each lane counts in it.
+    pub implicit_arguments: ImplicitArguments,
+    /// For a dynamic stack, the first value of the stack pointer, and by how much that grows for one byte
+    /// in each lane.
     stack: Option<(u32, u32)>,
     lanes: u32,
     needs_base: bool,
     /// Why the kernel cannot have a frame.
-    obstacle: Option<&'static str>,
+    why_impossible: Option<&'static str>,
 }
 
 impl Frame {
-    pub fn new(kernel: &wavetap_object::Kernel<'_>, function: &Function, survey: &Survey) -> Self {
+    pub fn new(kernel: &wavetap_object::Kernel<'_>, function: &Function, summary: &EffectSummary) -> Self {
         let (descriptor, chip) = (&kernel.descriptor, kernel.descriptor.chip());
         let lanes = descriptor.wave_size().lanes();
         let scale = if descriptor.user_sgpr(UserSgpr::PrivateSegmentBuffer).is_some() { lanes } else { 1 };
@@ -52,19 +53,20 @@ impl Frame {
         let mut starts: Vec<_> = instructions.iter().filter_map(|it| stack_start(&it.inst)).collect();
         starts.dedup();
         let stack = starts.first().map(|&start| (start, scale));
-        let obstacle = if is_dynamic && starts.len() != 1 && (survey.read | survey.written).contains(STACK_POINTER) {
-            Some("the start of its dynamic stack is not known")
-        } else if survey.writes_flat_scratch()
-            && !descriptor.is_set(Field::EnablePrivateSegment)
-            && !descriptor.is_set(Field::EnableSgprFlatScratchInit)
-        {
-            Some("it keeps values of its own in FLAT_SCRATCH")
-        } else {
-            None
-        };
+        let why_impossible =
+            if is_dynamic && starts.len() != 1 && (summary.reads | summary.writes).contains(STACK_POINTER) {
+                Some("the start of its dynamic stack is not known")
+            } else if summary.writes.intersects(&Regs::FLAT_SCRATCH.into())
+                && !descriptor.is_set(Field::EnablePrivateSegment)
+                && !descriptor.is_set(Field::EnableSgprFlatScratchInit)
+            {
+                Some("it keeps values of its own in FLAT_SCRATCH")
+            } else {
+                None
+            };
         let used = stack.map_or(descriptor.scratch_size(), |(start, scale)| start.div_ceil(scale));
         let start = used.min(1 << 24).next_multiple_of(STACK_ALIGNMENT);
-        // The offsets that an access with no address register can have.
+        // The range of the immediate offset, in a scratch access that has no address register.
         let reach = match (chip.generation(), chip.version()) {
             (Generation::Gfx12, _) => 1 << 23,
             (Generation::Gfx10, (_, 3.., _)) => 1 << 11,
@@ -72,7 +74,7 @@ impl Frame {
             _ => 0,
         };
         let needs_base = start + Slot(OTHER_SLOTS + chip.max_vgprs()).offset() > reach;
-        Self { start, implicits: Implicits::default(), stack, lanes, needs_base, obstacle }
+        Self { start, implicit_arguments: ImplicitArguments::default(), stack, lanes, needs_base, why_impossible }
     }
 
     /// Whether an access needs an SGPR that holds [`Frame::start`].
@@ -95,8 +97,8 @@ impl Frame {
         if bytes == 0 {
             return Ok((scratch_size, self.stack.map(|(start, _)| start)));
         }
-        if let Some(obstacle) = self.obstacle {
-            return Err(Error::Unsupported(format!("the inserted code needs scratch, but {obstacle}")));
+        if let Some(why_impossible) = self.why_impossible {
+            return Err(Error::Unsupported(format!("the inserted code needs scratch, but {why_impossible}")));
         }
         let end = self.start + bytes.next_multiple_of(STACK_ALIGNMENT);
         Ok(match self.stack {
@@ -108,6 +110,7 @@ impl Frame {
     }
 }
 
+/// The constant that `inst` puts into the stack pointer.
 fn stack_start(inst: &Inst) -> Option<u32> {
     let role = match inst.op() {
         Op::SMovB32 => Role::Src0,

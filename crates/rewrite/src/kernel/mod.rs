@@ -1,24 +1,22 @@
-//! What holds for one kernel as a whole: its registers, its scratch, and how its waves start.
+//! [`Kernel`]: the resources of one kernel as a whole, such as its register budget, scratch frame and descriptor.
 
 mod budget;
 mod descriptor;
 mod frame;
 mod implicit;
-mod prologue;
-mod survey;
+mod renaming;
 
+use wavetap_analysis::{FunctionId, Program};
 use wavetap_isa::hazard::Traits;
 use wavetap_isa::{Isa, RegSet};
 use wavetap_object::{ArgumentKind, KernelDescriptor};
 
-use crate::Result;
-use crate::analysis::{FunctionId, Program};
-use crate::registers::Extent;
+use crate::error::Result;
+use crate::registers::RegisterCounts;
 
-pub(crate) use descriptor::{Resources, Usage};
-pub(crate) use frame::{Frame, STACK_POINTER, Slot};
-pub(crate) use implicit::{Implicit, Implicits};
-pub(crate) use survey::{Survey, check};
+pub(crate) use descriptor::{ResourceUsage, Resources};
+pub(crate) use frame::{Frame, Slot};
+pub(crate) use implicit::{ImplicitArgument, ImplicitArguments};
 
 /// A kernel that is being rewritten.
 #[derive(Debug)]
@@ -31,18 +29,19 @@ pub struct Kernel {
     /// Its hidden arguments, each with its offset.
     pub(crate) hidden: Vec<(ArgumentKind, u32)>,
     /// The work-items of its largest workgroup.
-    pub(crate) largest_launch: u32,
+    largest_workgroup: u32,
     /// The registers that its own code may use, and those reserved above them.
-    pub(crate) own: Extent,
+    own: RegisterCounts,
     /// The registers that inserted code may use without making a launch fail.
-    pub(crate) room: RegSet,
-    /// The numbered registers above its own.
-    foreign: RegSet,
+    pub(crate) usable: RegSet,
+    /// The SGPRs, VGPRs and AGPRs above its own.
+    unused: RegSet,
     /// The VGPR that stands for `a0`, if the AGPRs have to become VGPRs.
     agprs_at: Option<u8>,
     /// The registers that a tool keeps for itself throughout the kernel.
     pub(crate) reserved: RegSet,
     pub(crate) frame: Frame,
+    /// Whether its own code may change the register MODE.
     pub(crate) writes_mode: bool,
     pub(crate) traits: Traits,
     pub(crate) uses_lds: bool,
@@ -51,7 +50,9 @@ pub struct Kernel {
 impl Kernel {
     pub(crate) fn new(kernel: &wavetap_object::Kernel<'_>, id: FunctionId, program: &Program) -> Result<Self> {
         let (functions, metadata) = (program.reachable(id), &kernel.metadata);
-        let survey = Survey::of(program, &functions);
+        let summary = program.summary(&functions);
+        let mut calls = functions.iter().flat_map(|&id| program.function(id).calls());
+        let calls_pointers = calls.any(|call| call.callee.is_none() && !call.is_tail);
         let hidden = kernel.arguments()?.into_iter().filter(|argument| argument.kind.is_hidden());
         let required = metadata.required_workgroup_size.map(|size| size.into_iter().fold(1, u32::saturating_mul));
         let sizes = [required, metadata.max_flat_workgroup_size].into_iter().flatten();
@@ -61,19 +62,19 @@ impl Kernel {
             descriptor: kernel.descriptor,
             descriptor_address: kernel.descriptor_address,
             hidden: hidden.map(|argument| (argument.kind, argument.offset)).collect(),
-            largest_launch: sizes.filter(|&size| size > 0).fold(1024, u32::min),
-            own: budget::own_registers(&kernel.descriptor, &survey),
-            room: RegSet::EMPTY,
-            foreign: RegSet::EMPTY,
+            largest_workgroup: sizes.filter(|&size| size > 0).fold(1024, u32::min),
+            own: budget::own_registers(&kernel.descriptor, &summary, calls_pointers),
+            usable: RegSet::EMPTY,
+            unused: RegSet::EMPTY,
             agprs_at: None,
             reserved: RegSet::EMPTY,
-            frame: Frame::new(kernel, program.function(id), &survey),
-            writes_mode: survey.writes_mode,
-            traits: survey.traits,
-            uses_lds: survey.uses_lds,
+            frame: Frame::new(kernel, program.function(id), &summary),
+            writes_mode: summary.writes_mode,
+            traits: summary.traits,
+            uses_lds: summary.uses_lds,
             functions,
         };
-        this.make_room(Extent::default());
+        this.allocate_registers(RegisterCounts::default());
         Ok(this)
     }
 

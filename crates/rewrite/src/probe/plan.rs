@@ -1,18 +1,21 @@
-//! Finds and numbers the sites that requests mean in one code object.
+//! Finds the instructions of one code object at which requests ask for calls, and numbers these sites.
 
 use std::collections::HashSet;
 
 use rayon::prelude::*;
 use serde::Serialize;
+use wavetap_analysis::{Function, Instruction};
 use wavetap_isa::{Flow, Inst, Regs, Role, WaveSize};
 use wavetap_object::DebugInfo;
 
-use super::call::{Call, half};
-use super::point::Match;
-use super::{Argument, Callee, Destination, Point, Probe, Probes, Request, Value};
-use crate::analysis::{Function, Instruction};
+use super::point::{Match, Point};
+use super::request::{Argument, Probes, Request};
+use crate::callee::{Callee, Link, Probe};
+use crate::error::{Error, Result};
+use crate::note::Note;
 use crate::registers::nth;
-use crate::{Error, Note, Result, Rewriter, Site, When};
+use crate::rewriter::Rewriter;
+use crate::site::{Call, Destination, Site, Value, When, half};
 
 const NOTE_KIND: u32 = 1;
 const NOTE_VERSION: u32 = 1;
@@ -20,9 +23,9 @@ const NOTE_VERSION: u32 = 1;
 /// The calls that some [`Probes`] ask for in one code object.
 pub struct Plan<'a> {
     probes: &'a Probes,
-    groups: Vec<Group>,
+    requests: Vec<PlannedRequest>,
     /// In the order of their numbers: by function, then by instruction, then by request.
-    sites: Vec<Planned>,
+    sites: Vec<PlannedSite>,
     /// The name of each function of the program, and the index of its first site.
     functions: Vec<(String, usize)>,
     first_site: u32,
@@ -30,7 +33,7 @@ pub struct Plan<'a> {
 }
 
 /// A request as it applies to the object.
-struct Group {
+struct PlannedRequest {
     probe: Probe,
     /// The registers that each argument takes.
     widths: Vec<u8>,
@@ -38,11 +41,12 @@ struct Group {
     counts: Vec<(usize, usize)>,
 }
 
-struct Planned {
+/// One site: an instruction at which one request has a call.
+struct PlannedSite {
     instruction: Instruction,
     function: usize,
-    group: usize,
-    place: Match,
+    request_index: usize,
+    matched: Match,
 }
 
 /// What a site's number stands for.
@@ -80,27 +84,27 @@ impl Probes {
     pub fn plan(&self, rewriter: &mut Rewriter<'_>, first_site: u32) -> Result<Plan<'_>> {
         let probes = (0..self.requests.len()).map(|index| self.add(rewriter, index)).collect::<Result<Vec<_>>>()?;
         let own = rewriter.callees.iter().filter(|callee| callee.is_own);
-        let left_alone: HashSet<u64> = own.flat_map(|callee| &callee.functions).copied().collect();
+        let probe_functions: HashSet<u64> = own.flat_map(|callee| &callee.functions).copied().collect();
         let (functions, lines) = (rewriter.program().functions(), rewriter.object().debug_info()?);
         let mut plan = Plan {
             probes: self,
-            groups: Vec::new(),
+            requests: Vec::new(),
             sites: Vec::new(),
             functions: Vec::new(),
             first_site,
             note: Vec::new(),
         };
-        for (group, (request, probe)) in self.requests.iter().zip(probes).enumerate() {
+        for (request_index, (request, probe)) in self.requests.iter().zip(probes).enumerate() {
             let (first, mut counts) = (plan.sites.len(), Vec::new());
             for point in &request.points {
                 let (before, mut lacking) = (plan.sites.len(), 0);
-                for function in functions.iter().filter(|function| !left_alone.contains(&function.address())) {
-                    for place in point.find(function, request.after, &lines)? {
-                        match narrow(request, function, place) {
-                            Some(place) => {
+                for function in functions.iter().filter(|function| !probe_functions.contains(&function.address())) {
+                    for matched in point.find(function, request.after, &lines)? {
+                        match usable_halves(request, function, matched) {
+                            Some(matched) => {
                                 let (instruction, function) =
-                                    (function.instructions()[place.index], function.id().index());
-                                plan.sites.push(Planned { instruction, function, group, place });
+                                    (function.instructions()[matched.index], function.id().index());
+                                plan.sites.push(PlannedSite { instruction, function, request_index, matched });
                             }
                             None => lacking += 1,
                         }
@@ -109,9 +113,9 @@ impl Probes {
                 counts.push((plan.sites.len() - before, lacking));
             }
             let widths = widths(request, &rewriter.callees[probe.0], &plan.sites[first..])?;
-            plan.groups.push(Group { probe, widths, counts });
+            plan.requests.push(PlannedRequest { probe, widths, counts });
         }
-        let key = |site: &Planned| (site.function, site.place.index, site.group, site.place.when as u8);
+        let key = |site: &PlannedSite| (site.function, site.matched.index, site.request_index, site.matched.when as u8);
         plan.sites.par_sort_by_key(key);
         plan.sites.dedup_by_key(|site| key(site));
         let first_of = |index: usize| plan.sites.partition_point(|site| site.function < index);
@@ -142,8 +146,8 @@ impl Probes {
 }
 
 /// Keeps the halves of a match that have all that the call needs.
-fn narrow(request: &Request, function: &Function, place: Match) -> Option<Match> {
-    let whole = &function.instructions()[place.index].inst;
+fn usable_halves(request: &Request, function: &Function, matched: Match) -> Option<Match> {
+    let whole = &function.instructions()[matched.index].inst;
     let has_returned = request.after && matches!(whole.flow(), Flow::Call | Flow::IndirectCall);
     let fits = |inst: &Inst| {
         let is_there =
@@ -151,45 +155,47 @@ fn narrow(request: &Request, function: &Function, place: Match) -> Option<Match>
         request.arguments.iter().filter_map(|argument| argument.value).all(is_there)
             && request.result.is_none_or(|result| result.registers(inst).is_some())
     };
-    let halves = [0, 1].map(|part| place.halves[usize::from(part)] && fits(&half(whole, part)));
-    (halves != [false; 2]).then_some(Match { halves, ..place })
+    let halves = [0, 1].map(|part| matched.halves[usize::from(part)] && fits(&half(whole, part)));
+    (halves != [false; 2]).then_some(Match { halves, ..matched })
 }
 
-impl Planned {
+impl PlannedSite {
     /// The parts of the instruction that get a call each.
     fn parts(&self, request: &Request) -> impl Iterator<Item = u8> + use<> {
         let is_operand = |argument: &Argument| matches!(argument.value, Some(Value::Operand(_)));
         let by_half = request.result == Some(Destination::Result) || request.arguments.iter().any(is_operand);
         let wanted = match self.instruction.inst.dual() {
-            Some(_) if by_half => self.place.halves,
-            _ => [true, self.splits(request)],
+            Some(_) if by_half => self.matched.halves,
+            _ => [true, self.has_call_per_address(request)],
         };
         (0..2).filter(move |&part| wanted[usize::from(part)])
     }
 
-    /// Whether it is an LDS access to two addresses that the probe is to see one at a time.
-    fn splits(&self, request: &Request) -> bool {
+    /// Whether it is an LDS access with two addresses, for each of which the probe is to be called.
+    fn has_call_per_address(&self, request: &Request) -> bool {
         self.instruction.inst.memory().is_some_and(|access| access.addresses == 2)
             && request.arguments.iter().any(|argument| argument.value == Some(Value::Address))
     }
 
     /// What `value` means for one part: each of two addresses has its own datum, and its own half of the result.
-    fn narrowed(&self, request: &Request, value: Value, part: u8) -> Value {
+    fn value_for_part(&self, request: &Request, value: Value, part: u8) -> Value {
         match value {
-            Value::Operand(Role::Data) if part == 1 && self.splits(request) => Value::Operand(Role::Data2),
+            Value::Operand(Role::Data) if part == 1 && self.has_call_per_address(request) => {
+                Value::Operand(Role::Data2)
+            }
             Value::Operand(Role::Dst) => self.half_result(request, part).map_or(value, Value::Registers),
             _ => value,
         }
     }
 
     fn half_result(&self, request: &Request, part: u8) -> Option<Regs> {
-        let whole = self.instruction.inst.operand(Role::Dst)?.regs().filter(|_| self.splits(request))?;
+        let whole = self.instruction.inst.operand(Role::Dst)?.regs().filter(|_| self.has_call_per_address(request))?;
         Some(Regs::new(nth(whole, part * whole.count / 2), whole.count / 2))
     }
 }
 
 /// The registers that each argument takes, which must be the same at all sites and fit the probe.
-fn widths(request: &Request, callee: &Callee, sites: &[Planned]) -> Result<Vec<u8>> {
+fn widths(request: &Request, callee: &Callee, sites: &[PlannedSite]) -> Result<Vec<u8>> {
     let refuse =
         |problem: String| Err(Error::Invalid(format!("the arguments do not fit {}: {problem}", callee.name())));
     let count = request.arguments.len();
@@ -200,7 +206,7 @@ fn widths(request: &Request, callee: &Callee, sites: &[Planned]) -> Result<Vec<u
     for (index, argument @ Argument { value, width, .. }) in request.arguments.iter().enumerate() {
         let parts = sites.iter().flat_map(|site| site.parts(request).map(move |part| (site, part)));
         let natural = parts.filter_map(|(site, part)| {
-            let at = |value| site.narrowed(request, value, part).width(&half(&site.instruction.inst, part));
+            let at = |value| site.value_for_part(request, value, part).width(&half(&site.instruction.inst, part));
             width.or_else(|| value.map_or(Some(1), at))
         });
         let (least, most) = natural.fold((u8::MAX, 0), |(least, most), width| (least.min(width), most.max(width)));
@@ -239,22 +245,22 @@ impl Plan<'_> {
         let (first, end) =
             (self.functions[function].1, self.functions.get(function + 1).map_or(self.sites.len(), |it| it.1));
         let (index, own) = (site.index(), &self.sites[first..end]);
-        let start = own.partition_point(|planned| planned.place.index < index);
-        for (planned, number) in own[start..].iter().take_while(|it| it.place.index == index).zip(first + start..) {
-            let (request, group) = (&self.probes.requests[planned.group], &self.groups[planned.group]);
+        let start = own.partition_point(|planned| planned.matched.index < index);
+        for (planned, number) in own[start..].iter().take_while(|it| it.matched.index == index).zip(first + start..) {
+            let (request, plan) = (&self.probes.requests[planned.request_index], &self.requests[planned.request_index]);
             for part in planned.parts(request) {
                 let site_number = Value::U32(self.number(number));
                 let value =
-                    |it: &Argument| it.value.map_or(site_number, |value| planned.narrowed(request, value, part));
-                let widths = group.widths.iter().copied().map(Some);
+                    |it: &Argument| it.value.map_or(site_number, |value| planned.value_for_part(request, value, part));
+                let widths = plan.widths.iter().copied().map(Some);
                 let arguments: Vec<_> = request.arguments.iter().map(value).zip(widths).collect();
                 let result = request.result.map(|result| match planned.half_result(request, part) {
                     Some(regs) if result == Destination::Result => Destination::Registers(regs),
                     _ => result,
                 });
                 site.add_call(&Call {
-                    when: planned.place.when,
-                    probe: group.probe,
+                    when: planned.matched.when,
+                    probe: plan.probe,
                     arguments: &arguments,
                     result,
                     part,
@@ -276,24 +282,24 @@ impl Plan<'_> {
     /// Each point of each request, with how many instructions it matches here, and how many more are passed over
     /// because they lack an operand or an address that the call needs.
     pub fn matches(&self) -> impl Iterator<Item = (&Request, &Point, usize, usize)> {
-        self.probes.requests.iter().zip(&self.groups).flat_map(|(request, group)| {
-            request.points.iter().zip(&group.counts).map(move |(point, counts)| (request, point, counts.0, counts.1))
+        self.probes.requests.iter().zip(&self.requests).flat_map(|(request, plan)| {
+            request.points.iter().zip(&plan.counts).map(move |(point, counts)| (request, point, counts.0, counts.1))
         })
     }
 
     /// What each site's number stands for. `lines` are those of the original object.
     pub fn sites<'s>(&'s self, lines: &'s DebugInfo) -> impl Iterator<Item = Result<SiteRecord<'s>>> {
         self.sites.iter().enumerate().map(|(index, planned)| {
-            let Instruction { address, inst } = planned.instruction;
+            let Instruction { address, inst, .. } = planned.instruction;
             let (location, access) = (lines.user_location(address)?, inst.memory());
             Ok(SiteRecord {
                 site: self.number(index),
-                probe: &self.probes.requests[planned.group].function,
+                probe: &self.probes.requests[planned.request_index].function,
                 function: &self.functions[planned.function].0,
                 address,
                 address_hex: format!("{address:#x}"),
                 instruction: inst.to_string(),
-                after: planned.place.when == When::After,
+                after: planned.matched.when == When::After,
                 line: location.as_ref().map(|location| location.line),
                 file: location.map(|location| location.file),
                 space: access.map(|access| access.space.name()),
@@ -310,16 +316,17 @@ impl Plan<'_> {
 
     fn describe(&self) -> Vec<u8> {
         let probes = self.probes.requests.iter().map(|request| Request { file: None, ..request.clone() });
-        let sites: Vec<_> = self.sites.iter().map(|site| (site.group, site.instruction.address)).collect();
+        let sites: Vec<_> = self.sites.iter().map(|site| (site.request_index, site.instruction.address)).collect();
         let (link, first_site) = (self.probes.link, self.first_site);
-        let note = Description { link, probes: probes.collect(), first_site, sites };
+        let note = NoteContents { link, probes: probes.collect(), first_site, sites };
         serde_json::to_vec(&note).expect("the note has only numbers and text")
     }
 }
 
+/// The JSON in the note.
 #[derive(Serialize)]
-struct Description {
-    link: super::Link,
+struct NoteContents {
+    link: Link,
     probes: Vec<Request>,
     first_site: u32,
     /// For each site, the index of its probe and its address in the original.

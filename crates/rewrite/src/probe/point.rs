@@ -6,13 +6,13 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use wavetap_analysis::{Block, Function};
 use wavetap_isa::{Flow, Inst, Op};
 use wavetap_object::{DebugInfo, parse_integer};
 use wildmatch::WildMatch;
 
-use super::SyntaxError;
-use crate::analysis::{Block, Function};
-use crate::{Result, When};
+use crate::error::{Result, SyntaxError};
+use crate::site::When;
 
 /// A kind of place in the code. Its text is that of `--at`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl fmt::Display for Point {
     }
 }
 
-super::request::as_text!(Point);
+as_text!(Point);
 
 /// An instruction that a point matches.
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +111,7 @@ impl Point {
             }),
             Self::Entry | Self::Function => entry.map(|it| Match { when: When::Entry, ..it }).into_iter().collect(),
             Self::Exit => all(&|_, inst| ends(inst)),
-            Self::Block => blocks.iter().filter_map(|block| edge(block, after, |_| true)).map(at).collect(),
+            Self::Block => blocks.iter().filter_map(|block| first_or_last(block, after, |_| true)).map(at).collect(),
             Self::Instruction => all(&|_, _| true),
             Self::Memory => all(&|_, inst| inst.memory().is_some()),
             // Old compilers return through any registers, which looks like a tail call through a pointer.
@@ -119,7 +119,7 @@ impl Point {
             Self::Address(address) => function.index_of(*address).map(at).into_iter().collect(),
             Self::Mnemonic(glob) => {
                 let glob = WildMatch::new(glob);
-                let halves = |inst: &Inst| inst.dual().unwrap_or([*inst; 2]).map(|half| is_spelled(&half, &glob));
+                let halves = |inst: &Inst| inst.dual().unwrap_or([*inst; 2]).map(|half| mnemonic_matches(&half, &glob));
                 let found =
                     instructions.iter().enumerate().map(|(index, it)| Match { halves: halves(&it.inst), ..at(index) });
                 found.filter(|it| it.halves != [false; 2]).collect()
@@ -127,19 +127,19 @@ impl Point {
             Self::Line(file, line) => {
                 let addresses = addresses_of(function, file, *line, lines)?;
                 let is_wanted = |&index: &usize| addresses.contains(&instructions[index].address);
-                blocks.iter().filter_map(|block| edge(block, after, is_wanted)).map(at).collect()
+                blocks.iter().filter_map(|block| first_or_last(block, after, is_wanted)).map(at).collect()
             }
         })
     }
 }
 
 /// The first or the last instruction of a block that is wanted.
-fn edge(block: &Block, last: bool, is_wanted: impl FnMut(&usize) -> bool) -> Option<usize> {
+fn first_or_last(block: &Block, last: bool, is_wanted: impl FnMut(&usize) -> bool) -> Option<usize> {
     let mut indices = block.instructions.clone();
     if last { indices.rfind(is_wanted) } else { indices.find(is_wanted) }
 }
 
-fn is_spelled(inst: &Inst, glob: &WildMatch) -> bool {
+fn mnemonic_matches(inst: &Inst, glob: &WildMatch) -> bool {
     let suffixes = ["_dpp", "_sdwa", "_e32", "_e64"];
     let bare = suffixes.iter().fold(inst.mnemonic(), |rest, suffix| rest.strip_suffix(suffix).unwrap_or(rest));
     let single = bare.strip_prefix("v_dual_").map(|operation| format!("v_{operation}"));

@@ -1,41 +1,17 @@
-//! Calls as users describe them: plain data with a text form.
+//! Requests for probes, as users write them on the command line, and the files that they name.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use wavetap_isa::{Reg, Regs, Role, Target};
+use wavetap_isa::{Reg, Regs, Target};
 use wavetap_object::{Entry, EntryKind, Input, Uri};
 
-use super::link::is_compatible;
-use super::{Destination, Link, Point, Value};
-use crate::{Error, Result};
-
-/// Why a text is not a point, an argument or a register.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct SyntaxError(pub(super) String);
-
-/// Lets serde store a type as its text.
-macro_rules! as_text {
-    ($name:ident) => {
-        impl TryFrom<String> for $name {
-            type Error = SyntaxError;
-
-            fn try_from(text: String) -> Result<Self, SyntaxError> {
-                text.parse()
-            }
-        }
-
-        impl From<$name> for String {
-            fn from(value: $name) -> String {
-                value.to_string()
-            }
-        }
-    };
-}
-pub(super) use as_text;
+use super::point::Point;
+use crate::callee::{Link, is_compatible};
+use crate::error::{Error, Result, SyntaxError};
+use crate::site::{Destination, NAMED_VALUES, Value};
 
 /// One probe with the places and the arguments of its calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +29,7 @@ pub struct Request {
     pub arguments: Vec<Argument>,
     /// Where the return value goes.
     pub result: Option<Destination>,
-    /// The bytes of stack for each lane, if not what the probe's code seems to need.
+    /// The bytes of stack for each lane, in place of the estimate from the probe's code.
     pub stack: Option<u32>,
 }
 
@@ -66,7 +42,7 @@ impl FromStr for Request {
         let colon = text.rmatch_indices(':').map(|it| it.0).find(is_single);
         let (file, function) = colon.map_or((None, text), |at| (Some(&text[..at]), &text[at + 1..]));
         if file == Some("") || function.is_empty() {
-            return Err(SyntaxError("expected FILE:FUNCTION, or FUNCTION for one of the input's own".into()));
+            return Err(SyntaxError("expected FILE:FUNCTION, or just FUNCTION for a function of the input".into()));
         }
         Ok(Self { file: file.map(PathBuf::from), function: function.into(), ..Self::default() })
     }
@@ -83,30 +59,11 @@ pub struct Argument {
     pub(super) width: Option<u8>,
 }
 
-const NAMED: [(&str, Value); 11] = [
-    ("pc", Value::Pc),
-    ("exec", Value::Exec),
-    ("scc", Value::Registers(Regs::new(Reg::Scc, 1))),
-    ("address", Value::Address),
-    ("size", Value::Size),
-    ("dst", Value::Operand(Role::Dst)),
-    ("src0", Value::Operand(Role::Src0)),
-    ("src1", Value::Operand(Role::Src1)),
-    ("src2", Value::Operand(Role::Src2)),
-    ("data", Value::Operand(Role::Data)),
-    ("data2", Value::Operand(Role::Data2)),
-];
-
-/// What users call a value that an instruction may lack.
-pub(super) fn spelling(value: Value) -> &'static str {
-    NAMED.iter().find(|named| named.1 == value).map_or("such operand", |named| named.0)
-}
-
 impl FromStr for Argument {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let named = |name: &str| NAMED.iter().find(|named| named.0 == name).map(|named| named.1);
+        let named = |name: &str| NAMED_VALUES.iter().find(|named| named.0 == name).map(|named| named.1);
         let argument = |value, width| Ok(Self { text: text.into(), value, width });
         if let Some(value) = named(text).or_else(|| registers(text).map(Value::Registers)) {
             return argument(Some(value), None);
@@ -127,7 +84,7 @@ impl FromStr for Argument {
             },
             _ => Err(SyntaxError(format!(
                 "expected a scalar such as u32:7, a register such as s4 or v[2:3], site, or one of {}",
-                NAMED.map(|named| named.0).join(", ")
+                NAMED_VALUES.map(|named| named.0).join(", ")
             ))),
         }
     }

@@ -54,7 +54,7 @@ fn recorder(gpu: Gpu) -> std::path::PathBuf {
 }
 
 #[test]
-fn scc_is_the_kernels_even_where_nothing_else_reads_it() {
+fn the_scc_argument_is_right_even_where_scc_is_dead() {
     // Each call overwrites SCC, and so does computing a buffer's address, which comes first.
     let accesses = "s_cmp_eq_u32 4, 4\nSTORE\nSTORE\ns_cmp_eq_u32 4, 5\nSTORE\nSTORE";
     let resource = "s_mov_b64 s[8:9], 0\ns_mov_b64 s[10:11], 0\ns_mov_b32 s12, 0\ns_nop 4";
@@ -69,7 +69,7 @@ fn scc_is_the_kernels_even_where_nothing_else_reads_it() {
 }
 
 #[test]
-fn a_probe_knows_its_place_in_a_kernel_that_never_asked() {
+fn a_probe_gets_its_ids_in_a_kernel_that_does_not_use_them() {
     let source = "KERNEL void k(unsigned *out) { out[ID] = ID; }";
     let packed = |sizes: [u64; 3]| {
         (0..sizes[2])
@@ -149,7 +149,7 @@ fn a_half_of_a_dual_instruction_is_found_by_its_plain_name() {
 }
 
 #[test]
-fn constants_registers_and_the_program_counter() {
+fn constants_registers_and_the_program_counter_reach_the_probe() {
     let source = "KERNEL void k(unsigned *out) {
         unsigned x = ID * 3;
         if (ID % 2) __asm__ volatile(\"v_mov_b32 v9, %0\\ns_mov_b32 s9, 77\\nv_bfrev_b32 %0, %0\" : \"+v\"(x) :: \"v9\", \"s9\");
@@ -172,7 +172,7 @@ fn constants_registers_and_the_program_counter() {
 }
 
 #[test]
-fn each_kind_of_point() {
+fn each_kind_of_point_matches_its_instructions() {
     let source = "__attribute__((noinline)) unsigned step(unsigned x) {
             return x * 5 + 1;
         }
@@ -230,7 +230,7 @@ fn a_result_changes_the_output_as_the_same_change_in_the_source_does() {
 }
 
 #[test]
-fn a_function_of_the_input_is_a_probe_and_is_not_probed() {
+fn a_function_of_the_input_can_be_a_probe_and_gets_no_calls_itself() {
     let source = "unsigned total;
         __attribute__((noinline)) void add(unsigned n) { __atomic_fetch_add(&total, n, __ATOMIC_RELAXED); }
         KERNEL void k(void) { add(1); }";

@@ -27,7 +27,7 @@ fn assert_refused(kernel: &Path, probe: &Path, options: &str, status: i32, messa
 }
 
 #[test]
-fn options_that_make_no_sense() {
+fn invalid_options_are_refused() {
     let (kernel, probe) = (compile(KERNEL, GFX90A, &[]), compile(PROBE, GFX90A, &[]));
     for (options, status, message) in [
         ("", 2, "nothing to insert"),
@@ -56,7 +56,7 @@ fn options_that_make_no_sense() {
 }
 
 #[test]
-fn a_probe_whose_variables_have_constructors() {
+fn a_probe_whose_variables_have_constructors_is_refused() {
     let source =
         format!("{PROBE} __attribute__((constructor)) void start(void) {{ *(volatile unsigned *)&total = 1; }}");
     let (kernel, probe) = (compile(KERNEL, GFX90A, &[]), compile(&source, GFX90A, &[]));
@@ -82,7 +82,7 @@ fn launch_does_not_write_over_its_code() {
 }
 
 #[test]
-fn arguments_are_held_against_a_mangled_name() {
+fn arguments_are_checked_against_the_mangled_name() {
     let probe =
         Compile::hip("__attribute__((device, used)) void see(int, double) {}").gpu("gfx90a").flags(["-O2"]).path();
     let kernel = compile(KERNEL, GFX90A, &[]);
@@ -97,7 +97,7 @@ fn arguments_are_held_against_a_mangled_name() {
 }
 
 #[test]
-fn probes_built_for_something_else() {
+fn probes_built_for_another_target_or_wave_size_are_refused() {
     let options = "--probe probe:add --at entry --arg u32:1 --arg site";
     for (kernel, probe, message) in [
         (GFX90A, GPUS[1], "is built for gfx908, but the kernels for gfx90a"),
@@ -119,7 +119,7 @@ fn probes_built_for_something_else() {
 }
 
 #[test]
-fn probes_that_need_more_than_the_kernel_has() {
+fn probes_that_need_more_than_the_kernel_has_are_refused() {
     let with_lds = |bytes: u32, name: &str| {
         format!(
             "__attribute__((address_space(3), loader_uninitialized)) volatile char shared[{bytes}];
@@ -160,7 +160,7 @@ fn probes_that_need_more_than_the_kernel_has() {
 }
 
 #[test]
-fn code_that_would_take_a_guess() {
+fn code_that_cannot_be_copied_safely_is_refused() {
     let probe = compile(PROBE, GFX90A, &[]);
     for (body, message) in [
         (

@@ -34,7 +34,7 @@ fn judged(scratch: &Scratch, tool: &str, arguments: &str) -> String {
 }
 
 #[test]
-fn a_merged_probe_leaves_tables_and_lines_true() {
+fn merging_a_probe_keeps_elf_tables_and_line_numbers_correct() {
     for gpu in [GPUS[1], GPUS[2], GPUS[9]] {
         let scratch = prepared(gpu);
         scratch.wavetap("instrument in -o out --kernel k --probe probe:add --at entry --arg u32:5").text();

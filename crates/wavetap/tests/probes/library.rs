@@ -73,7 +73,7 @@ fn inserted_code_sees_the_values_before_and_after() {
 }
 
 #[test]
-fn a_write_stays_only_if_it_is_meant_to() {
+fn a_write_reaches_the_kernel_only_if_it_is_declared_as_a_change() {
     let (factor, counter) = (Reg::Vgpr(1), Reg::Sgpr(4));
     for gpu in SOME_GPUS {
         let object = rewritten(

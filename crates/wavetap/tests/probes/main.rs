@@ -5,12 +5,12 @@ mod assembly;
 mod bad_input;
 mod files;
 mod hazards;
-mod invisible;
 mod library;
 mod provenance;
 #[allow(dead_code, reason = "the tests of the other commands use the rest")]
 #[path = "../cli/support.rs"]
 mod support;
+mod transparency;
 
 use std::path::PathBuf;
 

@@ -53,7 +53,7 @@ fn assert_each_has_one_copy(kernel: &Path, (target, lanes): Gpu) {
 }
 
 #[test]
-fn every_instruction_leads_back_across_prologue_and_islands() {
+fn every_new_instruction_maps_to_its_original_despite_prologue_and_islands() {
     for (gpu, length) in [(GPUS[2], 1500), (GPUS[7], 10)] {
         let body = format!(
             "v_mov_b32 v1, 1\ns_cbranch_execz over\n.rept {length}\nv_mad_u32_u24 v1, v1, 3, v0\n.endr\nover: FINISH"

@@ -1,218 +1,257 @@
 //! Works out from a function's code where it keeps its caller's registers, at every instruction.
 //!
-//! clang's call frame information for AMD GPUs is empty, and no fixed prologue could stand in for it: the return
-//! address moves into single lanes of a vector register, which a callee saves in turn, for its active lanes or its
-//! inactive ones or both. A caller even keeps values in registers that the convention lets a callee change, if the
-//! compiler has seen that it does not. So this is a data-flow analysis, which looks into the functions that are called.
+//! clang's call frame information for AMD GPUs is empty, and no fixed prologue could stand in for it. The return address
+//! moves into single lanes of a vector register, which a callee saves in turn, for its active lanes or its inactive ones
+//! or both. A caller even keeps values in registers that the convention lets a callee change, if the compiler has seen
+//! that it does not. So this is a forward data-flow analysis, which also analyses the functions that are called.
+//!
+//! The control-flow graph and the solver are those of `wavetap-analysis`. `state` defines what is known at an
+//! instruction, and `transfer` how an instruction changes that.
 
-mod facts;
-mod step;
+mod state;
+mod transfer;
 
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use facts::Changes;
-pub(crate) use facts::{FRAME_POINTER, Facts, Half, Holder, Keeper, STACK_POINTER, StackAddress, Word};
-pub(crate) use step::{halves, stack_scale};
-use wavetap_isa::{Class, Flow as Next, Inst, Isa, Op, Reg};
+use state::Clobbers;
+pub(crate) use state::{Half, RegisterState, ScalarLocation, StackAddress, VectorLocation, Word};
+pub(crate) use transfer::{halves, stack_scale};
+pub(crate) use wavetap_analysis::convention::{FRAME_POINTER, STACK_POINTER};
+use wavetap_analysis::{CodeSlice, CodeSource, ControlFlowGraph, Edge, Walker, addresses, convention, dataflow};
+use wavetap_isa::{Class, Flow, Inst, Isa, Op, Reg};
 
 use super::Image;
 use super::image::Function;
 
-/// Callees this far down are taken to follow the calling convention.
-const MAX_CALL_DEPTH: usize = 64;
-const MAX_REMEMBERED: usize = 1024;
+/// The registers of the low and the high half of the return address.
+pub(crate) const RETURN_ADDRESS: [Reg; 2] = [convention::RETURN_ADDRESS.first, Reg::Sgpr(31)];
 
-/// The analysis of one function.
-pub(crate) struct Flow {
-    code: BTreeMap<u64, Inst>,
-    /// The facts at each instruction that a jump leads to, and now and then between them.
-    marks: BTreeMap<u64, Facts>,
-    /// What each call changes, by its address.
-    calls: HashMap<u64, Changes>,
-    /// What a call of this function changes.
-    changes: Changes,
+/// Callees this far down the call graph are not analysed, and are taken to follow the calling convention.
+const MAX_CALL_DEPTH: usize = 64;
+/// How many instructions of a long block lie between two stored states.
+const CHECKPOINT_INTERVAL: usize = 256;
+const MAX_CACHED_STATES: usize = 1024;
+
+/// The analysis of one function. Its addresses are run-time addresses, and its maps are by the index of an instruction.
+pub(crate) struct FrameAnalysis {
+    graph: ControlFlowGraph,
+    /// The state at the start of each block that can be reached, and at intervals within long ones.
+    checkpoints: BTreeMap<usize, RegisterState>,
+    /// The halves of addresses that each instruction computes from the program counter.
+    computed_addresses: HashMap<usize, Vec<(Reg, u32)>>,
+    /// What the callee of each call overwrites.
+    call_clobbers: HashMap<usize, Clobbers>,
+    /// What a call of this function overwrites.
+    clobbers: Clobbers,
     /// What the frame pointer is set to, if the function has one.
     pub(crate) frame: Option<StackAddress>,
-    /// Many waves stop at the same instruction.
-    remembered: RefCell<HashMap<u64, Rc<Facts>>>,
+    /// The results of [`Self::state_at`], since many waves stop at the same instruction.
+    cache: RefCell<HashMap<usize, Rc<RegisterState>>>,
 }
 
 impl Image {
     /// The analysis of one of its functions. `None` if the code cannot be read.
-    pub(crate) fn flow(&self, function: &Function, isa: Isa) -> Option<Rc<Flow>> {
+    pub(crate) fn flow(&self, function: &Function, isa: Isa) -> Option<Rc<FrameAnalysis>> {
         if let Some(known) = function.flow.get() {
             return known.clone();
         }
         // LLVM 21 changed the convention, and AMD's compilers have LLVM's changes one version early.
         let is_old = self.compiler().is_some_and(|it| it.version + u32::from(it.is_amds) < 21);
-        Analysis { image: self, isa, convention: Changes::conventional(is_old), callers: Vec::new() }.of(function)
+        Analyzer { image: self, isa, convention: Clobbers::conventional(is_old), callers: Vec::new() }.analyze(function)
     }
 }
 
-impl Flow {
-    /// What holds before the instruction at `pc` runs. `None` if no known path leads there.
-    pub(crate) fn facts_at(&self, pc: u64) -> Option<Rc<Facts>> {
-        let mut remembered = self.remembered.borrow_mut();
-        if let Some(facts) = remembered.get(&pc) {
-            return Some(Rc::clone(facts));
+impl FrameAnalysis {
+    /// The state before the instruction at `pc` runs. `None` if no known path leads there.
+    pub(crate) fn state_at(&self, pc: u64) -> Option<Rc<RegisterState>> {
+        let (index, mut cache) = (self.graph.index_of(pc)?, self.cache.borrow_mut());
+        if let Some(state) = cache.get(&index) {
+            return Some(Rc::clone(state));
         }
-        self.code.get(&pc)?;
-        let (&start, facts) = self.marks.range(..=pc).next_back()?;
-        let mut facts = facts.clone();
-        for (&address, inst) in self.code.range(start..pc) {
-            goes_on(inst).then_some(())?;
-            facts.step(inst, address);
-            if let Some(changes) = self.calls.get(&address) {
-                facts.call(changes, inst.isa());
+        let block = &self.graph.blocks()[self.graph.block_of(index)];
+        let (&start, state) = self.checkpoints.range(block.instructions.start..=index).next_back()?;
+        let mut state = state.clone();
+        for index in start..index {
+            step(&self.graph, &self.computed_addresses, index, &mut state);
+            if let Some(clobbers) = self.call_clobbers.get(&index) {
+                state.return_from_call(clobbers, self.graph.isa());
             }
         }
-        if remembered.len() >= MAX_REMEMBERED {
-            remembered.clear();
+        if cache.len() >= MAX_CACHED_STATES {
+            cache.clear();
         }
-        Some(Rc::clone(remembered.entry(pc).or_insert(Rc::new(facts))))
+        Some(Rc::clone(cache.entry(index).or_insert(Rc::new(state))))
     }
 
-    /// Whether the instruction before `pc` could be a prologue's: it comes before all branches and computes no vector.
+    /// The state in which the call at `address` enters its callee.
+    pub(crate) fn state_in_call(&self, address: u64) -> Option<Rc<RegisterState>> {
+        let mut state = RegisterState::clone(&*self.state_at(address)?);
+        step(&self.graph, &self.computed_addresses, self.graph.index_of(address)?, &mut state);
+        Some(Rc::new(state))
+    }
+
+    /// Whether the instruction before `pc` could belong to the prologue: no branch or call precedes `pc`, and the
+    /// instruction writes a vector register only to save something in it.
     pub(crate) fn may_end_prologue(&self, pc: u64) -> bool {
-        let mut before = self.code.range(..pc).rev().map(|(_, inst)| inst).filter(|it| it.class() != Class::Control);
+        let before = self.graph.instructions()[..self.count_before(pc)].iter().rev();
+        let mut before = before.map(|it| &it.inst).filter(|it| it.class() != Class::Control);
         let is_saving = |inst: &Inst| matches!(inst.op(), Op::VWritelaneB32 | Op::VAccvgprWriteB32);
         before.clone().next().is_some_and(|inst| is_saving(inst) || inst.writes().vectors().is_empty())
-            && before.all(|inst| inst.flow() == Next::Next)
+            && before.all(|inst| inst.flow() == Flow::Next)
     }
 
-    /// Whether an instruction in a range may change a register.
+    /// Whether an instruction in a range, or a function that it calls, may change a register.
     pub(crate) fn writes(&self, range: Range<u64>, reg: Reg) -> bool {
-        let mut code = self.code.range(range);
-        code.any(|(&at, inst)| inst.writes().contains(reg) || is_call(inst) && !self.call_keeps(at, reg))
+        (self.count_before(range.start)..self.count_before(range.end))
+            .any(|index| self.graph.writes(index).contains(reg) || self.is_call(index) && !self.preserves(index, reg))
     }
 
     /// The address of the call that returns to `pc`.
     pub(crate) fn call_before(&self, pc: u64) -> Option<u64> {
-        let (&address, inst) = self.code.range(..pc).next_back()?;
-        (is_call(inst) && address + inst.size() as u64 == pc).then_some(address)
+        let index = self.count_before(pc).checked_sub(1)?;
+        let call = &self.graph.instructions()[index];
+        (self.is_call(index) && call.end() == pc).then_some(call.address)
     }
 
-    /// Whether the call at `address` gives a register back as it was.
-    pub(crate) fn call_keeps(&self, address: u64, reg: Reg) -> bool {
-        self.calls.get(&address).is_some_and(|changes| !changes.entered.contains(reg))
+    /// Whether the call at `address` returns with a register unchanged.
+    pub(crate) fn call_preserves(&self, address: u64, reg: Reg) -> bool {
+        self.graph.index_of(address).is_some_and(|index| self.preserves(index, reg))
     }
 
-    /// What the callee of the call at `address` starts with.
-    pub(crate) fn facts_in_call(&self, address: u64) -> Option<Rc<Facts>> {
-        let mut facts = Facts::clone(&*self.facts_at(address)?);
-        facts.step(self.code.get(&address)?, address);
-        Some(Rc::new(facts))
+    fn preserves(&self, call: usize, reg: Reg) -> bool {
+        self.call_clobbers.get(&call).is_some_and(|clobbers| !clobbers.active.contains(reg))
+    }
+
+    fn is_call(&self, index: usize) -> bool {
+        self.graph.call_at(index).is_some_and(|call| !call.is_tail)
+    }
+
+    /// How many instructions start before `address`.
+    fn count_before(&self, address: u64) -> usize {
+        self.graph.instructions().partition_point(|instruction| instruction.address < address)
     }
 }
 
-fn is_call(inst: &Inst) -> bool {
-    matches!(inst.flow(), Next::Call | Next::IndirectCall)
+/// Applies the instruction with this index, but not the function that it may call.
+fn step(
+    graph: &ControlFlowGraph,
+    computed_addresses: &HashMap<usize, Vec<(Reg, u32)>>,
+    index: usize,
+    state: &mut RegisterState,
+) {
+    state.step(graph.effect(index));
+    for &(reg, value) in computed_addresses.get(&index).into_iter().flatten() {
+        state.set_scalar(reg, Word::Constant(value));
+    }
 }
 
-fn goes_on(inst: &Inst) -> bool {
-    !matches!(inst.flow(), Next::Jump | Next::IndirectJump | Next::End)
+/// The code of one function at its run-time address.
+struct FunctionCode<'a> {
+    image: &'a Image,
+    code: CodeSlice<'a>,
 }
 
-struct Analysis<'a> {
+impl<'a> FunctionCode<'a> {
+    fn new(image: &'a Image, range: &Range<u64>) -> Option<Self> {
+        let bytes = image.object()?.bytes_at(range.start.wrapping_sub(image.base()))?;
+        let bytes = bytes.get(..usize::try_from(range.end.checked_sub(range.start)?).ok()?)?;
+        Some(Self { image, code: CodeSlice { address: range.start, bytes } })
+    }
+}
+
+impl CodeSource for FunctionCode<'_> {
+    fn bytes_at(&self, address: u64) -> Option<Cow<'_, [u8]>> {
+        self.code.bytes_at(address)
+    }
+
+    fn starts_function(&self, address: u64) -> bool {
+        function_starting_at(self.image, address).is_some()
+    }
+}
+
+fn function_starting_at(image: &Image, address: u64) -> Option<&Function> {
+    image.function_at(address).filter(|function| function.range.start == address)
+}
+
+/// Analyses functions of one code object, each together with its callees.
+struct Analyzer<'a> {
     image: &'a Image,
     isa: Isa,
-    convention: Changes,
-    /// The functions whose analysis waits for this one.
+    /// What a callee that cannot be analysed is taken to overwrite.
+    convention: Clobbers,
+    /// The functions whose analysis is in progress, outermost first.
     callers: Vec<u64>,
 }
 
-impl Analysis<'_> {
-    /// How far apart the marks of straight code are, in instructions.
-    const STRIDE: usize = 256;
-
-    fn of(&mut self, function: &Function) -> Option<Rc<Flow>> {
+impl Analyzer<'_> {
+    fn analyze(&mut self, function: &Function) -> Option<Rc<FrameAnalysis>> {
         if function.flow.get().is_none() {
             self.callers.push(function.range.start);
-            let flow = self.run(&function.range).map(Rc::new);
+            let analysis =
+                FunctionCode::new(self.image, &function.range).map(|code| Rc::new(self.solve(function, &code)));
             self.callers.pop();
-            function.flow.get_or_init(|| flow);
+            function.flow.get_or_init(|| analysis);
         }
         function.flow.get()?.clone()
     }
 
-    fn changes_of(&mut self, target: Option<u64>) -> Changes {
-        let is_free = |target: &u64| self.callers.len() < MAX_CALL_DEPTH && !self.callers.contains(target);
-        let callee = target.filter(is_free).and_then(|at| self.image.function_at(at).filter(|it| it.range.start == at));
-        callee.and_then(|callee| self.of(callee)).map_or(self.convention, |flow| flow.changes)
+    /// What a call of the function at `target` overwrites.
+    fn clobbers_of(&mut self, target: Option<u64>) -> Clobbers {
+        let can_analyze = |target: &u64| self.callers.len() < MAX_CALL_DEPTH && !self.callers.contains(target);
+        let callee = target.filter(can_analyze).and_then(|target| function_starting_at(self.image, target));
+        callee.and_then(|callee| self.analyze(callee)).map_or(self.convention, |analysis| analysis.clobbers)
     }
 
-    fn decode(&self, range: &Range<u64>) -> Option<BTreeMap<u64, Inst>> {
-        let bytes = self.image.object()?.bytes_at(range.start.wrapping_sub(self.image.base()))?;
-        let bytes = bytes.get(..usize::try_from(range.end.checked_sub(range.start)?).ok()?)?;
-        let all = self.isa.instructions(bytes).map_while(|(at, inst)| Some((range.start + at as u64, inst.ok()?)));
-        Some(all.collect())
-    }
+    fn solve(&mut self, function: &Function, code: &FunctionCode<'_>) -> FrameAnalysis {
+        // A return address can follow a call that no known path leads to, and must still be recognised.
+        let walker = Walker::new(self.isa, function.range.start).ending_at(function.range.end);
+        let graph = walker.kernel(function.is_kernel).including_unreachable_code().walk(code);
+        let mut computed_addresses = HashMap::<_, Vec<_>>::new();
+        addresses::follow_pc(&graph, code, |index, values| {
+            for half in graph.writes(index).iter().filter_map(|reg| Some((reg, values.half_of_address(reg)?))) {
+                computed_addresses.entry(index).or_default().push(half);
+            }
+        });
 
-    fn run(&mut self, range: &Range<u64>) -> Option<Flow> {
-        let code = self.decode(range)?;
-        let mut starts: BTreeSet<u64> = code.iter().filter_map(|(&at, inst)| inst.branch_target(at)).collect();
-        starts.extend(code.keys().step_by(Self::STRIDE));
-        let mut marks = BTreeMap::from([(range.start, Facts::at_entry())]);
-        let (mut pending, mut calls, mut exits) = (BTreeSet::from([range.start]), HashMap::new(), HashMap::new());
+        let (mut checkpoints, mut call_clobbers, mut exits) = (BTreeMap::new(), HashMap::new(), HashMap::new());
         let mut frame = None;
-        while let Some(start) = pending.pop_first() {
-            let (mut facts, mut reached) = (marks[&start].clone(), Vec::new());
-            for (&address, inst) in code.range(start..) {
-                if address != start && starts.contains(&address) {
-                    reached.push((address, facts));
-                    break;
+        let transfer = |block: usize, state: &mut RegisterState| {
+            let block = &graph.blocks()[block];
+            for index in block.instructions.clone() {
+                if (index - block.instructions.start).is_multiple_of(CHECKPOINT_INTERVAL) {
+                    checkpoints.insert(index, state.clone());
                 }
-                let is_indirect = matches!(inst.flow(), Next::IndirectCall | Next::IndirectJump);
-                let target = if is_indirect { facts.target(inst) } else { inst.branch_target(address) };
-                facts.step(inst, address);
-                if let (None, Word::Stack(address)) = (frame, facts.scalar(FRAME_POINTER)) {
-                    // A frame that is to be aligned has a moment with its pointer half made.
+                let (inst, call) = (&graph.instructions()[index].inst, graph.call_at(index));
+                // The graph follows a pointer only through SGPRs. The state also follows it through spills.
+                let target = call.and_then(|call| call.target.or_else(|| state.jump_target(inst)));
+                step(&graph, &computed_addresses, index, state);
+                if let (None, Word::Stack(address)) = (frame, state.scalar(FRAME_POINTER)) {
+                    // A prologue that aligns its frame first puts an unaligned sum into the frame pointer.
                     frame = (address.offset == 0).then_some(address);
                 }
-                if is_call(inst) {
-                    let changes = self.changes_of(target);
-                    facts.call(&changes, self.isa);
-                    calls.insert(address, changes);
-                } else if let Some(target) = target.filter(|target| code.contains_key(target)) {
-                    reached.push((target, facts.clone()));
-                } else if inst.flow() == Next::IndirectJump {
-                    if !is_return(inst) {
-                        facts.call(&self.changes_of(target), self.isa);
+                if call.is_some_and(|call| !call.is_tail) {
+                    let clobbers = self.clobbers_of(target);
+                    state.return_from_call(&clobbers, self.isa);
+                    call_clobbers.insert(index, clobbers);
+                } else if inst.flow() == Flow::IndirectJump && !matches!(block.taken, Some(Edge::Block(_))) {
+                    // Any jump out of the function other than the return is a tail call.
+                    if call.is_some() || block.taken.is_some() {
+                        state.return_from_call(&self.clobbers_of(target), self.isa);
                     }
-                    exits.insert(address, facts.changes());
-                }
-                if !goes_on(inst) {
-                    break;
+                    exits.insert(index, state.clobbers());
                 }
             }
-            for (address, facts) in reached {
-                // A long jump can lead into the middle of what has been taken for straight code.
-                if starts.insert(address) {
-                    pending.extend(marks.range(..address).next_back().map(|(&before, _)| before));
-                }
-                if marks.get_mut(&address).is_none_or(|known| known.merge(&facts)) {
-                    marks.entry(address).or_insert(facts);
-                    pending.insert(address);
-                }
-            }
-        }
-        let mut changes = exits.into_values().fold(Changes::NONE, |all, exit| Changes {
-            entered: all.entered | exit.entered,
-            idle: all.idle | exit.idle,
-        });
-        // Every function gives these back, even where the facts cannot prove it.
-        [Reg::ExecLo, Reg::ExecHi, STACK_POINTER].into_iter().for_each(|reg| changes.entered.remove(reg));
-        Some(Flow { code, marks, calls, changes, frame, remembered: RefCell::default() })
+        };
+        dataflow::forward(&graph, RegisterState::at_entry(), transfer, RegisterState::join);
+
+        let mut clobbers = exits.into_values().fold(Clobbers::NONE, Clobbers::union);
+        // Every function restores these, even where the analysis cannot prove it.
+        [Reg::ExecLo, Reg::ExecHi, STACK_POINTER].into_iter().for_each(|reg| clobbers.active.remove(reg));
+        let cache = RefCell::default();
+        FrameAnalysis { graph, checkpoints, computed_addresses, call_clobbers, clobbers, frame, cache }
     }
-}
-
-/// The low and the high half.
-pub(crate) const RETURN_ADDRESS: [Reg; 2] = [Reg::Sgpr(30), Reg::Sgpr(31)];
-
-/// Any other jump out of a function is a tail call.
-fn is_return(jump: &Inst) -> bool {
-    jump.reads().contains(RETURN_ADDRESS[0])
 }

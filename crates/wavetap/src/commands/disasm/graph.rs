@@ -4,17 +4,17 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use wavetap_analysis::{Edge, Function, Program};
 use wavetap_object::{Search, demangle};
-use wavetap_rewrite::analysis::{Edge, Function, Program};
 
 use crate::{status, terminal};
 
 /// Sizes in the picture, in pixels, for a 12-pixel monospace font.
-const LETTER: f64 = 7.25;
-const LINE: usize = 15;
+const CHAR_WIDTH: f64 = 7.25;
+const LINE_HEIGHT: usize = 15;
 const PADDING: usize = 6;
 const GAP: usize = 26;
-const LANE: usize = 12;
+const TRACK: usize = 12;
 
 const TAKEN: &str = "#1a7f37";
 const BACKWARD: &str = "#cf222e";
@@ -31,6 +31,7 @@ struct Graph {
 pub(super) fn draw(search: &Search, path: &Path) -> Result<()> {
     let (entry, name) = search.one_kernel()?;
     let object = entry.code_object()?;
+    // This gives a chip that cannot be decoded the same exit status as in a listing.
     super::instruction_set(&object, object.chip().default_wave_size())?;
     let program = Program::with_roots(&object, |function| function.name == name)?;
     let function = program.functions().first().with_context(|| format!("{} has no code", demangle(&name)))?;
@@ -89,12 +90,13 @@ impl Graph {
         let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let mut tops = vec![2 * GAP];
         for lines in &self.blocks {
-            tops.push(tops[tops.len() - 1] + lines.len() * LINE + 2 * PADDING + GAP);
+            tops.push(tops[tops.len() - 1] + lines.len() * LINE_HEIGHT + 2 * PADDING + GAP);
         }
-        let letters = self.blocks.iter().flatten().map(|line| line.chars().count()).max().unwrap_or(0).max(40);
-        let width = (letters as f64 * LETTER) as usize + 2 * PADDING;
-        let [loops, jumps] = [BACKWARD, TAKEN].map(|colour| self.lanes(colour));
-        let margin = |lanes: &[(usize, usize, usize)]| LANE * (3 + lanes.iter().map(|edge| edge.2).max().unwrap_or(0));
+        let columns = self.blocks.iter().flatten().map(|line| line.chars().count()).max().unwrap_or(0).max(40);
+        let width = (columns as f64 * CHAR_WIDTH) as usize + 2 * PADDING;
+        let [loops, jumps] = [BACKWARD, TAKEN].map(|colour| self.tracks(colour));
+        let margin =
+            |tracks: &[(usize, usize, usize)]| TRACK * (3 + tracks.iter().map(|edge| edge.2).max().unwrap_or(0));
         let (left, right) = (margin(&loops), margin(&loops) + width);
 
         let (total, height) = (right + margin(&jumps), tops[self.blocks.len()]);
@@ -104,10 +106,10 @@ impl Graph {
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{total}" height="{height}" font-family="monospace" font-size="12">"#
         )?;
         writeln!(svg, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
-        let title = escaped(&terminal::shorten(&self.title, letters));
+        let title = escaped(&terminal::shorten(&self.title, columns));
         writeln!(svg, r#"<text x="{left}" y="{GAP}" font-weight="bold">{title}</text>"#)?;
         for (lines, top) in self.blocks.iter().zip(&tops) {
-            let height = lines.len() * LINE + 2 * PADDING;
+            let height = lines.len() * LINE_HEIGHT + 2 * PADDING;
             writeln!(
                 svg,
                 r##"<rect x="{left}" y="{top}" width="{width}" height="{height}" rx="4" fill="#f6f8fa" stroke="{NEXT}"/>"##
@@ -117,12 +119,12 @@ impl Graph {
                     svg,
                     r#"<text x="{}" y="{}">{}</text>"#,
                     left + PADDING,
-                    top + (row + 1) * LINE + 2,
+                    top + (row + 1) * LINE_HEIGHT + 2,
                     escaped(line)
                 )?;
             }
         }
-        // Each arrow is a line and a head, which is given by its two barbs.
+        // Each arrow is the path of its line, followed by the path of its head.
         let mut arrow = |line: String, head: &str, colour: &str| {
             writeln!(svg, r#"<path d="{line} {head}" fill="none" stroke="{colour}" stroke-width="1.5"/>"#)
         };
@@ -130,18 +132,18 @@ impl Graph {
             arrow(format!("M{} {} v{GAP}", left + width / 2, tops[to] - GAP), "m-4 -6 l4 6 l4 -6", NEXT)?;
         }
         let ends = |from: usize, to: usize| (tops[from + 1] - GAP - PADDING - 3, tops[to] + PADDING + 3);
-        for (from, to, lane) in loops {
+        for (from, to, track) in loops {
             let (start, end) = ends(from, to);
             arrow(
-                format!("M{left} {start} H{} V{end} H{left}", left - LANE * (lane + 2)),
+                format!("M{left} {start} H{} V{end} H{left}", left - TRACK * (track + 2)),
                 "m-6 -4 l6 4 l-6 4",
                 BACKWARD,
             )?;
         }
-        for (from, to, lane) in jumps {
+        for (from, to, track) in jumps {
             let (start, end) = ends(from, to);
             arrow(
-                format!("M{right} {start} H{} V{end} H{right}", right + LANE * (lane + 2)),
+                format!("M{right} {start} H{} V{end} H{right}", right + TRACK * (track + 2)),
                 "m6 -4 l-6 4 l6 4",
                 TAKEN,
             )?;
@@ -149,18 +151,18 @@ impl Graph {
         Ok(svg + "</svg>\n")
     }
 
-    /// The edges of one colour, each with a lane in which it meets no other. Short edges get the inner lanes.
-    fn lanes(&self, colour: &str) -> Vec<(usize, usize, usize)> {
+    /// The edges of one colour, each with a vertical track in which it meets no other. Short edges get the inner tracks.
+    fn tracks(&self, colour: &str) -> Vec<(usize, usize, usize)> {
         let mut edges: Vec<_> = self.edges.iter().filter(|edge| edge.2 == colour).collect();
         edges.sort_by_key(|(from, to, _)| from.abs_diff(*to));
-        // The first free lane beside each block's top and bottom.
+        // The first free track beside each block's top and bottom.
         let mut free = vec![0; 2 * self.blocks.len()];
-        let place = |&&(from, to, _): &&(usize, usize, &str)| {
+        let assign_track = |&&(from, to, _): &&(usize, usize, &str)| {
             let span = &mut free[(2 * from + 1).min(2 * to)..=(2 * from + 1).max(2 * to)];
-            let lane = span.iter().copied().max().unwrap_or(0);
-            span.fill(lane + 1);
-            (from, to, lane)
+            let track = span.iter().copied().max().unwrap_or(0);
+            span.fill(track + 1);
+            (from, to, track)
         };
-        edges.iter().map(place).collect()
+        edges.iter().map(assign_track).collect()
     }
 }

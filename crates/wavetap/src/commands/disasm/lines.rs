@@ -1,4 +1,4 @@
-//! Prints a piece of a region, as a listing or as JSON. This is the hot loop, so it builds bytes by hand.
+//! Prints a chunk of a region, as a listing or as JSON. This is the hot loop, so it builds bytes by hand.
 
 use std::io::Write;
 use std::ops::Range;
@@ -8,9 +8,9 @@ use anyhow::Result;
 use wavetap_isa::{Class, Flow, Operand, Role};
 use wavetap_object::text::write_json;
 
-use super::memo::Memo;
-use super::notes::Notes;
-use super::source::Mark;
+use super::annotations::Annotations;
+use super::cache::InstructionCache;
+use super::source::LineChange;
 use crate::terminal;
 
 /// The column of the comments, as in llvm-objdump.
@@ -84,53 +84,64 @@ impl Format {
         Ok(Format::Json(format!("{{\"uri\":{},\"text\":\"", serde_json::to_string(uri)?)))
     }
 
-    pub fn print(&self, notes: &Notes<'_>, piece: &Range<usize>, memo: &mut Memo<Text>, out: &mut Vec<u8>) {
-        let region = notes.region;
-        out.reserve(piece.len() * 24);
-        let addresses = region.address_at(piece.start)..region.address_at(piece.end);
-        let mut labels = notes.labels.range(addresses.start..).peekable();
-        let mut relocations = notes.symbols.relocations(region.section, addresses.clone()).peekable();
-        let mut marks = notes.marks.partition_point(|mark| mark.address < addresses.start);
-        if let (Format::Text(palette), Some(function), 0) = (self, &region.function, piece.start) {
+    pub fn print(
+        &self,
+        annotations: &Annotations<'_>,
+        chunk: &Range<usize>,
+        cache: &mut InstructionCache<Text>,
+        out: &mut Vec<u8>,
+    ) {
+        let region = annotations.region;
+        out.reserve(chunk.len() * 24);
+        let addresses = region.address_at(chunk.start)..region.address_at(chunk.end);
+        let mut labels = annotations.labels.range(addresses.start..).peekable();
+        let mut relocations = annotations.symbols.relocations(region.section, addresses.clone()).peekable();
+        let mut line_changes = annotations.line_changes.partition_point(|change| change.address < addresses.start);
+        if let (Format::Text(palette), Some(function), 0) = (self, &region.function, chunk.start) {
             let Palette { name, comment, reset, .. } = palette;
             let _ = writeln!(out, "\n{name}{:016x} <{}>:{reset}", region.address, terminal::escape(&function.name));
-            notes.summary().iter().for_each(|line| _ = writeln!(out, "{comment}; {}{reset}", terminal::escape(line)));
+            annotations
+                .summary()
+                .iter()
+                .for_each(|line| _ = writeln!(out, "{comment}; {}{reset}", terminal::escape(line)));
         }
 
-        let (mut offset, mut next_note) = (piece.start, 0);
-        while offset < piece.end {
+        let (mut offset, mut next_annotation) = (chunk.start, 0);
+        while offset < chunk.end {
             let line_start = out.len();
             match self {
                 Format::Text(_) => out.push(b'\t'),
                 Format::Json(start) => out.extend_from_slice(start.as_bytes()),
             }
             let mut start = out.len();
-            let line = Line::write_text(out, notes, offset, memo);
+            let line = Line::write_text(out, annotations, offset, cache);
             offset += line.bytes.len();
 
-            // Few lines have a label, a source line or a relocation. Only a line's size tells whether one lies within it.
+            // Few instructions have a label, a source line or a relocation. Whether this one has is known only now that
+            // its size is, so labels and source lines are appended and then rotated in front of its text.
             let (end, mut relocation) = (region.address_at(offset), None);
-            if next_note < end {
-                let (written, first_mark) = (out.len(), marks);
-                marks += notes.marks[marks..].iter().take_while(|mark| mark.address < end).count();
+            if next_annotation < end {
+                let (written, first_change) = (out.len(), line_changes);
+                line_changes +=
+                    annotations.line_changes[line_changes..].iter().take_while(|change| change.address < end).count();
                 relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
                 while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
                     self.write_label(out, label);
                 }
-                self.write_marks(out, &notes.marks[first_mark..marks]);
+                self.write_source_lines(out, &annotations.line_changes[first_change..line_changes]);
                 let heading = out.len() - written;
                 out[line_start..].rotate_right(heading);
                 start += heading;
                 let next = [
                     labels.peek().map(|it| *it.0),
                     relocations.peek().map(|it| it.0),
-                    notes.marks.get(marks).map(|it| it.address),
+                    annotations.line_changes.get(line_changes).map(|it| it.address),
                 ];
-                next_note = next.into_iter().flatten().min().unwrap_or(u64::MAX);
+                next_annotation = next.into_iter().flatten().min().unwrap_or(u64::MAX);
             }
             match self {
-                Format::Text(palette) => line.finish_listing(out, start, notes, relocation, palette),
-                Format::Json(_) => line.finish_json(out, start, notes, relocation, marks),
+                Format::Text(palette) => line.finish_listing(out, start, annotations, relocation, palette),
+                Format::Json(_) => line.finish_json(out, start, annotations, relocation, line_changes),
             }
         }
     }
@@ -141,9 +152,9 @@ impl Format {
         }
     }
 
-    fn write_marks(&self, out: &mut Vec<u8>, marks: &[Mark]) {
+    fn write_source_lines(&self, out: &mut Vec<u8>, line_changes: &[LineChange]) {
         let Format::Text(palette) = self else { return };
-        for comment in marks.iter().flat_map(|mark| &mark.comments) {
+        for comment in line_changes.iter().flat_map(|change| &change.comments) {
             append(out, [&palette.source, "; ", &terminal::escape(comment), &palette.reset, "\n"]);
         }
     }
@@ -152,28 +163,33 @@ impl Format {
 impl<'a> Line<'a> {
     /// Writes the text of what lies at `offset`, and spaces after it to at least [`TEXT_WIDTH`].
     #[inline(always)]
-    fn write_text(out: &mut Vec<u8>, notes: &Notes<'a>, offset: usize, memo: &mut Memo<Text>) -> Line<'a> {
-        let (address, rest) = (notes.region.address_at(offset), &notes.region.bytes[offset..]);
-        match notes.region.isa.and_then(|isa| memo.get(isa, rest)) {
+    fn write_text(
+        out: &mut Vec<u8>,
+        annotations: &Annotations<'a>,
+        offset: usize,
+        cache: &mut InstructionCache<Text>,
+    ) -> Line<'a> {
+        let (address, rest) = (annotations.region.address_at(offset), &annotations.region.bytes[offset..]);
+        match annotations.region.isa.and_then(|isa| cache.get(isa, rest)) {
             Some((size, text)) => {
                 out.extend_from_slice(&text.bytes);
                 let (length, class) = (text.length.into(), Some(text.class));
                 Line { address, bytes: &rest[..size], length, class, branch_target: None }
             }
-            None => Line::write_new_text(out, notes, address, rest, memo),
+            None => Line::write_new_text(out, annotations, address, rest, cache),
         }
     }
 
-    /// As llvm-objdump prints it, which names a branch's target if the file has a label there.
+    /// Formats an instruction that is not in the cache. Like llvm-objdump, this names a branch's target if the file has a label there.
     #[inline(never)]
     fn write_new_text(
         out: &mut Vec<u8>,
-        notes: &Notes<'_>,
+        annotations: &Annotations<'_>,
         address: u64,
         rest: &'a [u8],
-        memo: &mut Memo<Text>,
+        cache: &mut InstructionCache<Text>,
     ) -> Line<'a> {
-        let (start, inst) = (out.len(), notes.region.isa.and_then(|isa| isa.decode_canonical(rest).ok()));
+        let (start, inst) = (out.len(), annotations.region.isa.and_then(|isa| isa.decode_canonical(rest).ok()));
         let mut line = Line { address, bytes: &rest[..rest.len().min(4)], length: 0, class: None, branch_target: None };
         match &inst {
             Some(inst) => {
@@ -182,7 +198,8 @@ impl<'a> Line<'a> {
                 if inst.flow() != Flow::Next {
                     line.branch_target = inst.branch_target(address);
                 }
-                if let Some(label) = line.branch_target.and_then(|to| notes.symbols.label(notes.region.section, to))
+                if let Some(label) =
+                    line.branch_target.and_then(|to| annotations.symbols.label(annotations.region.section, to))
                     && let Some(Operand::Imm(distance)) = inst.operand(Role::Imm)
                 {
                     out.truncate(out.len() - distance.to_string().len());
@@ -196,7 +213,7 @@ impl<'a> Line<'a> {
         if let Some(inst) = &inst
             && let Some(&bytes) = out[start..].first_chunk().filter(|_| line.length <= Text::NONE.bytes.len())
         {
-            memo.insert(inst, Text { bytes, length: line.length as u8, class: inst.class() });
+            cache.insert(inst, Text { bytes, length: line.length as u8, class: inst.class() });
         }
         line
     }
@@ -206,7 +223,7 @@ impl<'a> Line<'a> {
         &self,
         out: &mut Vec<u8>,
         start: usize,
-        notes: &Notes<'_>,
+        annotations: &Annotations<'_>,
         relocation: Option<&str>,
         palette: &Palette,
     ) {
@@ -223,19 +240,19 @@ impl<'a> Line<'a> {
         if escapes > 0 {
             out.extend_from_slice(palette.reset.as_bytes());
         }
-        match (relocation, notes.reference(self.address, self.branch_target)) {
+        match (relocation, annotations.reference(self.address, self.branch_target)) {
             (Some(relocation), _) => append(out, [" ", relocation]),
             (None, Some(name)) => append(out, [" <", &name, ">"]),
             (None, None) => {}
         }
-        if let Some(live) = notes.live(self.address) {
+        if let Some(live) = annotations.live(self.address) {
             out.resize(out.len().max(start + escapes + palette.reset.len() + COMMENT_WIDTH), b' ');
             let _ = write!(out, " live: {live}");
         }
         out.push(b'\n');
     }
 
-    /// The address and the words. One copy of a pattern and then filling it in is much faster than appending each.
+    /// Writes the address and the words. Copying a template and filling it in is much faster than appending each.
     #[inline(always)]
     fn write_comment(&self, out: &mut Vec<u8>) {
         const PATTERN: [u8; 64] = *b" // 000000000000:                                               ";
@@ -259,8 +276,15 @@ impl<'a> Line<'a> {
         out.truncate(start + FIRST_WORD + self.bytes.len() / 4 * 9);
     }
 
-    /// `marks` counts the source marks up to here.
-    fn finish_json(&self, out: &mut Vec<u8>, start: usize, notes: &Notes<'_>, relocation: Option<&str>, marks: usize) {
+    /// `line_changes` is the number of changes of the source line up to this instruction.
+    fn finish_json(
+        &self,
+        out: &mut Vec<u8>,
+        start: usize,
+        annotations: &Annotations<'_>,
+        relocation: Option<&str>,
+        line_changes: usize,
+    ) {
         fn field(out: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
             append(out, [",\"", key, "\":"]);
             // Strings and numbers always serialise, and a vector takes all that it gets.
@@ -281,19 +305,22 @@ impl<'a> Line<'a> {
             out.extend_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
         }
         out.push(b'"');
-        if let Some(function) = notes.region.function.as_ref().filter(|function| function.address == self.address) {
+        if let Some(function) = annotations.region.function.as_ref().filter(|function| function.address == self.address)
+        {
             field(out, "function", &function.name);
         }
-        match (relocation, notes.reference(self.address, self.branch_target)) {
+        match (relocation, annotations.reference(self.address, self.branch_target)) {
             (Some(relocation), _) => field(out, "relocation", &relocation),
             (None, Some(name)) => field(out, "reference", &name),
             (None, None) => {}
         }
-        if let Some(location) = notes.marks[..marks].last().and_then(|mark| mark.location.as_ref()) {
+        if let Some(location) =
+            annotations.line_changes[..line_changes].last().and_then(|change| change.location.as_ref())
+        {
             field(out, "file", &location.file);
             field(out, "line", &location.line);
         }
-        if let Some(live) = notes.live(self.address) {
+        if let Some(live) = annotations.live(self.address) {
             field(out, "live", &live.iter().map(|reg| reg.to_string()).collect::<Vec<_>>());
         }
         out.extend_from_slice(b"}\n");
@@ -314,7 +341,8 @@ fn write_data(out: &mut Vec<u8>, bytes: &[u8]) {
     };
 }
 
-/// All eight digits at once: each goes to a byte of its own, where those above 9 get a carry.
+/// Formats all eight hex digits at once. Each nibble is spread to a byte of its own. Adding 6 carries into bit 4 for
+/// those above 9, which need a letter.
 #[inline]
 fn hex(word: u32) -> [u8; 8] {
     const ONES: u64 = u64::MAX / 255;

@@ -1,12 +1,13 @@
-//! `wavetap disasm`
+//! `wavetap disasm`: prints machine code as llvm-objdump does, with labels, source lines and live registers.
 //!
-//! A code object is cut into [`regions`]. A batch of them is scanned for branches and gets its [`notes`], and is then
-//! printed in pieces on all cores by [`lines`].
+//! The code sections are divided into [`regions`], which are handled in batches to bound the memory. Each batch is
+//! scanned for branch targets, gets its [`annotations`], and is then printed by [`lines`], in chunks and on all cores.
+//! With `--cfg`, [`graph`] draws one function in place of all this.
 
+mod annotations;
+mod cache;
 mod graph;
 mod lines;
-mod memo;
-mod notes;
 mod regions;
 mod source;
 mod symbols;
@@ -17,23 +18,23 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
+use wavetap_analysis::Program;
 use wavetap_isa::Isa;
 use wavetap_object::{CodeObject, EntryKind, Found};
-use wavetap_rewrite::analysis::Program;
 
 use crate::files::Files;
 use crate::input::{self, Filter};
 use crate::status::{self, Status};
 use crate::{output, terminal};
+use annotations::Annotations;
+use cache::ThreadCaches;
 use lines::{Format, Palette, Text};
-use memo::Memos;
-use notes::Notes;
 use regions::{Region, Scan};
 use source::Sources;
 use symbols::Symbols;
 
-/// The bytes of code that are analysed together.
-const BATCH: usize = 1 << 20;
+/// The bytes of code that are analysed and printed together.
+const BATCH_BYTES: usize = 1 << 20;
 
 /// Disassemble kernels and device functions
 #[derive(clap::Args)]
@@ -50,19 +51,19 @@ pub(crate) struct Options {
     /// Show the file and line that instructions come from
     #[arg(short, long)]
     line_numbers: bool,
-    /// Show the source lines themselves
+    /// Show the text of the source lines that instructions come from
     #[arg(short = 'S', long)]
     source: bool,
-    /// Show the registers that are live before each instruction
+    /// Show the registers that are live before each instruction: those whose values may still be read
     #[arg(long)]
     live: bool,
-    /// Draw the control flow of one function: a picture if FILE ends in .svg, or else Graphviz text
+    /// Write the control-flow graph of one function to FILE: as SVG if FILE ends in .svg, and otherwise as Graphviz DOT
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "live", "source", "line_numbers"])]
     cfg: Option<PathBuf>,
     /// When to use colour
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: clap::ColorChoice,
-    /// Print one JSON object an instruction
+    /// Print each instruction as a JSON object on a line of its own
     #[arg(long)]
     json: bool,
 }
@@ -74,10 +75,10 @@ impl Options {
             Files::with_code(&self.inputs)?.write([path]).check()?;
             return graph::draw(&search, path);
         }
-        let (mut out, mut printed, mut passed_over) = (output::stdout(), false, None);
+        let (mut out, mut printed, mut skipped) = (output::stdout(), false, None);
         search.for_each(|found| {
             if found.entry.kind() != EntryKind::Elf {
-                passed_over = Some(found.entry);
+                skipped = Some(found.entry);
                 return anyhow::Ok(());
             }
             printed = true;
@@ -88,7 +89,7 @@ impl Options {
             }
             Ok(())
         })?;
-        if let Some(entry) = passed_over {
+        if let Some(entry) = skipped {
             let message = format!(
                 "{} is {}, not machine code; `wavetap extract` writes it out",
                 entry.uri(),
@@ -124,31 +125,38 @@ impl Options {
             .transpose()?;
 
         let size = regions.iter().map(|region| region.bytes.len()).sum();
-        let (scanned, texts) = (Memos::new(size, ()), Memos::new(size, Text::NONE));
-        // The buffers are used again, since fresh pages cost as much as printing on them.
+        let (scan_caches, text_caches) = (ThreadCaches::new(size, ()), ThreadCaches::new(size, Text::NONE));
+        // The buffers are reused, since the page faults of new memory cost as much as the formatting itself.
         let (mut printed, mut ready): (Vec<Vec<u8>>, Vec<Vec<u8>>) = Default::default();
-        for batch in batches(&regions, BATCH, |region| region.bytes.len()) {
-            let scans: Vec<Scan> = batch.par_iter().map(|region| region.scan(&mut scanned.of_this_thread())).collect();
+        for batch in batches(&regions, BATCH_BYTES, |region| region.bytes.len()) {
+            let scans: Vec<Scan> =
+                batch.par_iter().map(|region| region.scan(&mut scan_caches.of_this_thread())).collect();
             let program = self.analyse(&object, batch, &scans)?;
-            let marks = batch.iter().map(|region| sources.as_mut().map_or(Ok(Vec::new()), |it| it.marks(region)));
-            let notes: Vec<Notes> = (batch, &scans, marks.collect::<Result<Vec<_>>>()?)
+            let line_changes =
+                batch.iter().map(|region| sources.as_mut().map_or(Ok(Vec::new()), |it| it.line_changes(region)));
+            let annotations: Vec<Annotations> = (batch, &scans, line_changes.collect::<Result<Vec<_>>>()?)
                 .into_par_iter()
-                .map(|(region, scan, marks)| Notes::new(region, scan, &symbols, program.as_ref(), marks, self.live))
+                .map(|(region, scan, line_changes)| {
+                    Annotations::new(region, scan, &symbols, program.as_ref(), line_changes, self.live)
+                })
                 .collect();
-            let pieces: Vec<_> =
-                notes.iter().flat_map(|notes| notes.scan.pieces.iter().map(move |piece| (notes, piece))).collect();
+            let chunks: Vec<_> = annotations
+                .iter()
+                .flat_map(|annotations| annotations.scan.chunks.iter().map(move |chunk| (annotations, chunk)))
+                .collect();
             // Small functions share a buffer.
-            let tasks: Vec<_> = batches(&pieces, regions::PIECE, |(_, piece)| piece.len()).collect();
+            let tasks: Vec<_> = batches(&chunks, regions::CHUNK_BYTES, |(_, chunk)| chunk.len()).collect();
             for group in tasks.chunks(8 * rayon::current_num_threads()) {
-                // One group is written while the next is printed.
+                // One group is written to the output while the next is formatted.
                 std::mem::swap(&mut printed, &mut ready);
                 printed.iter_mut().for_each(Vec::clear);
                 printed.resize_with(printed.len().max(group.len()), Vec::new);
                 rayon::in_place_scope(|scope| {
                     scope.spawn(|_| {
                         (group, &mut printed).into_par_iter().with_max_len(1).for_each(|(task, out)| {
-                            let mut memo = texts.of_this_thread();
-                            task.iter().for_each(|&(notes, piece)| format.print(notes, piece, &mut memo, out));
+                            let mut cache = text_caches.of_this_thread();
+                            task.iter()
+                                .for_each(|&(annotations, chunk)| format.print(annotations, chunk, &mut cache, out));
                         });
                     });
                     ready.iter().try_for_each(|text| out.write_all(text))
@@ -158,21 +166,22 @@ impl Options {
         Ok(printed.iter().try_for_each(|text| out.write_all(text))?)
     }
 
-    /// Follows the control flow of those functions that need it.
+    /// Builds the control-flow graphs that the listing needs: all of them for `--live`, and otherwise those of the
+    /// functions that compute addresses from the program counter.
     fn analyse(&self, object: &CodeObject<'_>, batch: &[Region<'_>], scans: &[Scan]) -> Result<Option<Program>> {
         let needed = batch.iter().zip(scans).filter(|(_, scan)| self.live || scan.reads_pc);
-        let places: Vec<(usize, u64)> = needed.map(|(region, _)| (region.section, region.address)).collect();
+        let starts: Vec<(usize, u64)> = needed.map(|(region, _)| (region.section, region.address)).collect();
         // What is live in a device function depends on its callers, which are analysed with it.
         let with_callers =
             self.live && batch.iter().any(|region| region.function.as_ref().is_some_and(|it| !it.is_kernel));
         let is_root = |function: &wavetap_object::Function<'_>| {
-            with_callers || places.binary_search(&(function.section, function.address)).is_ok()
+            with_callers || starts.binary_search(&(function.section, function.address)).is_ok()
         };
-        Ok((!places.is_empty()).then(|| Program::with_roots(object, is_root)).transpose()?)
+        Ok((!starts.is_empty()).then(|| Program::with_roots(object, is_root)).transpose()?)
     }
 }
 
-/// Cuts `items` into runs that each just reach `limit` in size.
+/// Splits `items` into batches. Each ends with the item that brings its total size to `limit` or more.
 fn batches<T>(mut items: &[T], limit: usize, size: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
     std::iter::from_fn(move || {
         let mut total = 0;

@@ -1,4 +1,4 @@
-//! Cuts the code sections into functions and what lies between them.
+//! Divides the code sections into functions and the bytes between them, and scans each for its branch targets.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,12 +8,12 @@ use wavetap_isa::{Flow, Isa, Op};
 use wavetap_object::elf::SymbolKind;
 use wavetap_object::{CodeObject, Function, KernelDescriptor};
 
-use super::memo::Memo;
+use super::cache::InstructionCache;
 
 /// The bytes of code that one thread prints at a time.
-pub(super) const PIECE: usize = 1 << 13;
+pub(super) const CHUNK_BYTES: usize = 1 << 13;
 
-/// Bytes of a code section.
+/// A function, a variable in a code section, or the bytes between two of those.
 pub(super) struct Region<'a> {
     pub section: usize,
     pub address: u64,
@@ -27,10 +27,11 @@ pub(super) struct Region<'a> {
 
 /// What a first pass over a region finds.
 pub(super) struct Scan {
-    /// Offsets that cover the region, each from an instruction to an instruction.
-    pub pieces: Vec<Range<usize>>,
+    /// Ranges of offsets that cover the region. Each starts at an instruction, so it can be printed by itself.
+    pub chunks: Vec<Range<usize>>,
     /// Where its branches and direct calls lead, ascending.
     pub targets: Vec<u64>,
+    /// Whether it has an `s_getpc_b64`.
     pub reads_pc: bool,
 }
 
@@ -108,19 +109,20 @@ impl<'a> Region<'a> {
         self.address.wrapping_add(offset as u64)
     }
 
-    /// `memo` holds instructions that lead only to the next.
-    pub fn scan(&self, memo: &mut Memo<()>) -> Scan {
-        let mut scan = Scan { pieces: Vec::new(), targets: Vec::new(), reads_pc: false };
+    /// A linear sweep, since a listing also shows the code that control never reaches.
+    /// `cache` holds instructions that are neither branches nor `s_getpc_b64`.
+    pub fn scan(&self, cache: &mut InstructionCache<()>) -> Scan {
+        let mut scan = Scan { chunks: Vec::new(), targets: Vec::new(), reads_pc: false };
         let (mut start, mut offset) = (0, 0);
         while let Some(isa) = self.isa.filter(|_| offset < self.bytes.len()) {
-            if offset - start >= PIECE {
-                scan.pieces.push(std::mem::replace(&mut start, offset)..offset);
+            if offset - start >= CHUNK_BYTES {
+                scan.chunks.push(std::mem::replace(&mut start, offset)..offset);
             }
             let rest = &self.bytes[offset..];
-            offset += if let Some((size, ())) = memo.get(isa, rest) {
+            offset += if let Some((size, ())) = cache.get(isa, rest) {
                 size
             } else if let Ok(inst) = isa.decode_canonical(rest) {
-                memo.insert(&inst, ());
+                cache.insert(&inst, ());
                 scan.reads_pc |= inst.op() == Op::SGetpcB64;
                 if inst.flow() != Flow::Next {
                     scan.targets.extend(inst.branch_target(self.address_at(offset)));
@@ -130,7 +132,7 @@ impl<'a> Region<'a> {
                 4
             };
         }
-        scan.pieces.push(start..self.bytes.len());
+        scan.chunks.push(start..self.bytes.len());
         scan.targets.sort_unstable();
         scan.targets.dedup();
         scan

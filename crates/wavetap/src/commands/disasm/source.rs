@@ -11,7 +11,7 @@ use crate::source::RequestedSources;
 use crate::status;
 
 /// From `address` on, the code belongs to another line, or to none.
-pub(super) struct Mark {
+pub(super) struct LineChange {
     pub address: u64,
     pub location: Option<SourceLocation>,
     /// What a listing prints there.
@@ -20,14 +20,14 @@ pub(super) struct Mark {
 
 pub(super) struct Sources {
     debug_info: DebugInfo,
-    shows_places: bool,
+    shows_line_numbers: bool,
     shows_text: bool,
     checksums: HashMap<PathBuf, Checksum>,
     files: RequestedSources,
 }
 
 impl Sources {
-    pub fn new(object: &CodeObject<'_>, shows_places: bool, shows_text: bool) -> Result<Self> {
+    pub fn new(object: &CodeObject<'_>, shows_line_numbers: bool, shows_text: bool) -> Result<Self> {
         let debug_info = object.debug_info()?;
         if !debug_info.has_lines() {
             status::note(format_args!(
@@ -36,10 +36,10 @@ impl Sources {
             ));
         }
         let checksums = if shows_text { debug_info.checksums() } else { HashMap::new() };
-        Ok(Sources { debug_info, shows_places, shows_text, checksums, files: RequestedSources::default() })
+        Ok(Sources { debug_info, shows_line_numbers, shows_text, checksums, files: RequestedSources::default() })
     }
 
-    pub fn marks(&mut self, region: &Region<'_>) -> Result<Vec<Mark>> {
+    pub fn line_changes(&mut self, region: &Region<'_>) -> Result<Vec<LineChange>> {
         let end = region.address_at(region.bytes.len());
         let mut changes: Vec<(u64, Option<SourceLocation>)> = Vec::new();
         for (addresses, location) in self.debug_info.rows(region.address..end)? {
@@ -50,17 +50,17 @@ impl Sources {
         changes.dedup_by(|(_, next), (_, last)| {
             next.as_ref().map(|it| (&it.file, it.line)) == last.as_ref().map(|it| (&it.file, it.line))
         });
-        let marks = changes.into_iter().filter(|(address, _)| *address < end);
-        Ok(marks
-            .map(|(address, location)| Mark { address, comments: self.comments(location.as_ref()), location })
+        let line_changes = changes.into_iter().filter(|(address, _)| *address < end);
+        Ok(line_changes
+            .map(|(address, location)| LineChange { address, comments: self.comments(location.as_ref()), location })
             .collect())
     }
 
     fn comments(&mut self, location: Option<&SourceLocation>) -> Vec<String> {
         let Some(SourceLocation { file, line, .. }) = location else { return vec!["no line".into()] };
         let text = self.shows_text.then(|| self.line(file, *line)).flatten();
-        let place = (self.shows_places || text.is_none()).then(|| format!("{file}:{line}"));
-        place.into_iter().chain(text).collect()
+        let line_number = (self.shows_line_numbers || text.is_none()).then(|| format!("{file}:{line}"));
+        line_number.into_iter().chain(text).collect()
     }
 
     fn line(&mut self, file: &str, line: u32) -> Option<String> {

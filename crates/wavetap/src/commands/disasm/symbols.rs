@@ -11,18 +11,18 @@ use wavetap_object::{CodeObject, demangle};
 use crate::terminal;
 
 /// An address, after the index of its section if the file is relocatable: there every section starts at zero.
-type Place = (usize, u64);
+type SectionAddress = (usize, u64);
 
 pub(super) struct Symbols<'a> {
     object: &'a CodeObject<'a>,
     /// Functions and variables, with their sizes.
-    named: BTreeMap<Place, (Cow<'a, str>, u64)>,
+    named: BTreeMap<SectionAddress, (Cow<'a, str>, u64)>,
     /// The labels of handwritten assembly.
-    labels: BTreeMap<Place, Cow<'a, str>>,
+    labels: BTreeMap<SectionAddress, Cow<'a, str>>,
     /// What the linker will put into code.
-    relocations: BTreeMap<Place, String>,
+    relocations: BTreeMap<SectionAddress, String>,
     /// What the loader will put into data.
-    slots: HashMap<u64, String>,
+    loader_targets: HashMap<u64, String>,
 }
 
 impl<'a> Symbols<'a> {
@@ -33,21 +33,21 @@ impl<'a> Symbols<'a> {
             named: BTreeMap::new(),
             labels: BTreeMap::new(),
             relocations: BTreeMap::new(),
-            slots: HashMap::new(),
+            loader_targets: HashMap::new(),
         };
         for symbol in symbols.iter().filter(|symbol| !symbol.name.is_empty()) {
-            let Some(place) = elf.section_of(symbol).map(|section| this.place(section.index, elf.address_of(symbol)))
+            let Some(key) = elf.section_of(symbol).map(|section| this.key(section.index, elf.address_of(symbol)))
             else {
                 continue;
             };
             match symbol.kind {
                 // Of several labels, llvm-objdump takes the first in the alphabet.
                 SymbolKind::NOTYPE => {
-                    let label = this.labels.entry(place).or_insert_with(|| symbol.name.clone());
+                    let label = this.labels.entry(key).or_insert_with(|| symbol.name.clone());
                     *label = label.clone().min(symbol.name.clone());
                 }
                 SymbolKind::SECTION | SymbolKind::FILE => {}
-                _ => _ = this.named.entry(place).or_insert_with(|| (symbol.name.clone(), symbol.size)),
+                _ => _ = this.named.entry(key).or_insert_with(|| (symbol.name.clone(), symbol.size)),
             }
         }
         for table in elf.relocation_sections().filter(|table| !table.is_allocated()) {
@@ -58,7 +58,7 @@ impl<'a> Symbols<'a> {
             for relocation in elf.relocations_in(table)? {
                 let kind = relocation.kind.name().map_or_else(|| relocation.kind.0.to_string(), String::from);
                 let text = format!("R_AMDGPU_{kind} {}", this.target(&relocation, &symbols));
-                this.relocations.insert(this.place(code.index, base.wrapping_add(relocation.offset)), text);
+                this.relocations.insert(this.key(code.index, base.wrapping_add(relocation.offset)), text);
             }
         }
         let dynamic = object.dynamic_symbols()?;
@@ -67,12 +67,12 @@ impl<'a> Symbols<'a> {
                 RelocationKind::RELATIVE64 => this.describe(0, relocation.addend as u64),
                 _ => this.target(&relocation, &dynamic),
             };
-            this.slots.insert(relocation.offset, target);
+            this.loader_targets.insert(relocation.offset, target);
         }
         Ok(this)
     }
 
-    fn place(&self, section: usize, address: u64) -> Place {
+    fn key(&self, section: usize, address: u64) -> SectionAddress {
         (if self.object.elf().header().kind == FileKind::REL { section } else { 0 }, address)
     }
 
@@ -85,35 +85,35 @@ impl<'a> Symbols<'a> {
     }
 
     pub fn labels(&self, section: usize, addresses: Range<u64>) -> impl Iterator<Item = (u64, &str)> {
-        let range = self.place(section, addresses.start)..self.place(section, addresses.end.max(addresses.start));
-        self.labels.range(range).map(|(place, name)| (place.1, &**name))
+        let range = self.key(section, addresses.start)..self.key(section, addresses.end.max(addresses.start));
+        self.labels.range(range).map(|(key, name)| (key.1, &**name))
     }
 
     pub fn label(&self, section: usize, address: u64) -> Option<&str> {
-        self.labels.get(&self.place(section, address)).map(|name| &**name)
+        self.labels.get(&self.key(section, address)).map(|name| &**name)
     }
 
     pub fn relocations(&self, section: usize, addresses: Range<u64>) -> impl Iterator<Item = (u64, &str)> {
-        let range = self.place(section, addresses.start)..self.place(section, addresses.end.max(addresses.start));
-        self.relocations.range(range).map(|(place, text)| (place.1, text.as_str()))
+        let range = self.key(section, addresses.start)..self.key(section, addresses.end.max(addresses.start));
+        self.relocations.range(range).map(|(key, text)| (key.1, text.as_str()))
     }
 
     /// The symbol that covers an address, or else its section, as seen from code in `section`.
     pub fn describe(&self, section: usize, address: u64) -> String {
-        let place = self.place(section, address);
+        let key = self.key(section, address);
         let before = self
             .named
-            .range((place.0, 0)..=place)
+            .range((key.0, 0)..=key)
             .next_back()
             .map(|(start, (name, size))| (name, address - start.1, *size));
         if let Some((name, offset, _)) = before.filter(|&(_, offset, size)| offset < size.max(1)) {
             return with_offset(name, offset as i64);
         }
-        if let Some(target) = self.slots.get(&address) {
+        if let Some(target) = self.loader_targets.get(&address) {
             return format!("the address of {target}");
         }
         let mut sections =
-            self.object.sections().iter().filter(|it| it.is_allocated() && self.place(it.index, address) == place);
+            self.object.sections().iter().filter(|it| it.is_allocated() && self.key(it.index, address) == key);
         match sections.find(|section| address.wrapping_sub(section.address) < section.size) {
             Some(section) => with_offset(&section.name, (address - section.address) as i64),
             None => format!("{address:#x}"),
