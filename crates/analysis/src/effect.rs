@@ -3,7 +3,7 @@
 use std::ops::BitOrAssign;
 
 use wavetap_isa::hazard::Traits;
-use wavetap_isa::{Class, Counters, Extension, Flow, Inst, Op, Operand, Reg, RegSet, Role, Space, Waits};
+use wavetap_isa::{Class, Counters, Flow, Inst, Op, Operand, Property, Reg, RegSet, Role, Space, Waits};
 
 /// The number of the hardware register MODE.
 const MODE: u32 = 1;
@@ -71,10 +71,10 @@ impl Effect {
             waits,
             counters,
             exec: if writes_exec { exec_change(&inst) } else { ExecChange::None },
-            crosses_lanes: crosses_lanes(&inst),
+            crosses_lanes: inst.crosses_lanes(),
             is_indexed: inst.indexes_registers(),
             may_call: matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump),
-            has_hidden_edges: has_hidden_edges(inst.op()),
+            has_hidden_edges: inst.op().is(Property::IrregularFlow),
             loads_or_waits: !waits.is_empty() || !counters.is_empty() && !writes.is_empty(),
             has_traits: Traits::of(&inst) != Traits::default(),
             uses_lds: inst.class() == Class::Lds && inst.memory().is_some_and(|it| it.space == Space::Lds),
@@ -144,19 +144,6 @@ impl BitOrAssign<&Self> for EffectSummary {
     }
 }
 
-fn has_hidden_edges(op: Op) -> bool {
-    matches!(
-        op,
-        Op::SCbranchGFork
-            | Op::SCbranchIFork
-            | Op::SCbranchJoin
-            | Op::SRfeB64
-            | Op::SRfeRestoreB64
-            | Op::SSubvectorLoopBegin
-            | Op::SSubvectorLoopEnd
-    )
-}
-
 fn exec_change(inst: &Inst) -> ExecChange {
     let is_exec = |role| inst.operand(role) == Some(Operand::Regs(inst.isa().exec()));
     match inst.op() {
@@ -164,7 +151,7 @@ fn exec_change(inst: &Inst) -> ExecChange {
         Op::SOrSaveexecB32 | Op::SOrSaveexecB64 => ExecChange::Widens,
         Op::SAndB32 | Op::SAndB64 | Op::SAndNot1B32 | Op::SAndNot1B64 if is_exec(Role::Src0) => ExecChange::Narrows,
         Op::SOrB32 | Op::SOrB64 if is_exec(Role::Src0) => ExecChange::Widens,
-        op if op.name().starts_with("v_cmpx") => ExecChange::Narrows,
+        op if op.comparison().is_some_and(|comparison| comparison.writes_exec) => ExecChange::Narrows,
         _ => ExecChange::Any,
     }
 }
@@ -177,16 +164,4 @@ fn writes_mode(inst: &Inst) -> bool {
         }
         _ => false,
     }
-}
-
-fn crosses_lanes(inst: &Inst) -> bool {
-    let name = inst.op().name();
-    matches!(inst.extension(), Some(Extension::Dpp16 | Extension::Dpp8))
-        || matches!(inst.op(), Op::VReadlaneB32 | Op::VReadfirstlaneB32 | Op::VWritelaneB32)
-        || match inst.class() {
-            Class::Matrix => true,
-            Class::VectorAlu => name.starts_with("v_permlane") || name.starts_with("v_interp"),
-            Class::Lds | Class::VectorMemory => ["permute", "swizzle", "_tr"].iter().any(|part| name.contains(part)),
-            _ => false,
-        }
 }

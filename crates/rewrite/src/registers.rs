@@ -31,11 +31,11 @@ impl RegisterCounts {
     pub const EVERYTHING: Self = Self { sgprs: 106, vgprs: 256, agprs: 256 };
 
     pub fn of(registers: RegSet) -> Self {
-        registers.iter().fold(Self::default(), |register_counts, reg| match reg {
-            Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..register_counts },
-            Reg::Vgpr(number) => Self { vgprs: u32::from(number) + 1, ..register_counts },
-            Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..register_counts },
-            _ => register_counts,
+        registers.iter().fold(Self::default(), |counts, reg| match reg {
+            Reg::Sgpr(number) => Self { sgprs: u32::from(number) + 1, ..counts },
+            Reg::Vgpr(number) => Self { vgprs: u32::from(number) + 1, ..counts },
+            Reg::Agpr(number) => Self { agprs: u32::from(number) + 1, ..counts },
+            _ => counts,
         })
     }
 

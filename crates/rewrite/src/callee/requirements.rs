@@ -100,9 +100,11 @@ pub(super) fn lds(object: &CodeObject<'_>, probe: &Program, uses_lds: bool, inpu
 /// Whether some LDS access directly follows a trap. LLVM emits that for a variable that no kernel has allocated.
 fn has_unplaced_lds(function: &Function) -> bool {
     let (instructions, blocks) = (function.instructions(), function.blocks());
-    let starts_with_trap = |edge| matches!(edge, Some(Edge::Block(it)) if instructions[blocks[it].instructions.start].inst.op() == Op::STrap);
+    let starts_with_trap = |block| function.first_of(block).inst.op() == Op::STrap;
     let traps = |&index: &usize| match instructions[index].inst.op() {
-        Op::SCbranchExecnz => starts_with_trap(blocks[function.block_of(index)].taken),
+        Op::SCbranchExecnz => {
+            blocks[function.block_of(index)].taken.and_then(Edge::block).is_some_and(starts_with_trap)
+        }
         op => op == Op::STrap && blocks[function.block_of(index)].instructions.end > index + 1,
     };
     (0..instructions.len()).filter(traps).any(|index| {

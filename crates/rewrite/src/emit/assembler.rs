@@ -247,7 +247,8 @@ pub(super) fn branch(isa: Isa, op: Op) -> Result<Inst> {
 /// Makes the branch or call at `from` lead to `to`. All of them keep the distance in their low 16 bits.
 pub(super) fn set_branch_target(words: &mut [u32], from: usize, to: usize) -> Result<()> {
     let too_far = |_| {
-        Error::Unsupported("a branch is out of range: too many far branches overlap, or the code inserted at one instruction is too long".into())
+        let causes = "too many far branches overlap, or the code inserted at one instruction is too long";
+        Error::Unsupported(format!("a branch is out of range: {causes}"))
     };
     let distance = i16::try_from(to as i64 - from as i64 - 1).map_err(too_far)?;
     words[from] = words[from] & !0xffff | u32::from(distance as u16);

@@ -87,9 +87,8 @@ impl KernelCopy {
         let ends = assembler.starts.iter().copied().skip(1).chain([words.len()]);
         let placed = assembler.starts.iter().zip(ends).map(|(&start, end)| {
             let [first, last] = [start, end].map(|bound| assembler.provenance_runs.partition_point(|it| it.0 < bound));
-            let provenance_runs =
-                assembler.provenance_runs[first..last].iter().map(|&(position, what)| (at(position), what));
-            PlacedFunction { range: at(start)..at(end), provenance_runs: provenance_runs.collect() }
+            let runs = assembler.provenance_runs[first..last].iter().map(|&(position, what)| (at(position), what));
+            PlacedFunction { range: at(start)..at(end), provenance_runs: runs.collect() }
         });
         placed.collect()
     }
@@ -159,8 +158,7 @@ impl Emitter<'_> {
         for (number, block) in blocks.iter().enumerate() {
             let current = CurrentBlock { block, first_target, block_count: blocks.len() };
             let mut pending_loads = pending_loads[number].unwrap_or_default();
-            self.assembler
-                .bind(BranchTarget(first_target + number), function.instructions()[block.instructions.start].address);
+            self.assembler.bind(BranchTarget(first_target + number), function.first_of(number).address);
             for index in block.instructions.clone() {
                 let mut copy = |site: &mut Site<'_>| {
                     self.emit_site(site, &current).map_err(|error| error.within(site.instruction()))

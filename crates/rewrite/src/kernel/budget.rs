@@ -48,13 +48,11 @@ impl Kernel {
         share.min(chip.max_vgprs()).max(self.descriptor.vgprs())
     }
 
-    /// The number of vector registers that the descriptor must declare for `register_counts`.
-    pub(crate) fn vector_count(&self, register_counts: RegisterCounts) -> u32 {
-        match register_counts.agprs {
-            agprs if agprs > 0 && self.isa.chip().has_unified_vgprs() => {
-                register_counts.vgprs.next_multiple_of(4) + agprs
-            }
-            agprs => register_counts.vgprs.max(agprs),
+    /// The number of vector registers that the descriptor must declare for `counts`.
+    pub(super) fn vector_count(&self, counts: RegisterCounts) -> u32 {
+        match counts.agprs {
+            agprs if agprs > 0 && self.isa.chip().has_unified_vgprs() => counts.vgprs.next_multiple_of(4) + agprs,
+            agprs => counts.vgprs.max(agprs),
         }
     }
 

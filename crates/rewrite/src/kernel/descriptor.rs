@@ -77,18 +77,18 @@ impl Kernel {
     /// Completes the result of [`Kernel::initial_state`].
     pub(crate) fn resources(&self, mut descriptor: KernelDescriptor, usage: &ResourceUsage) -> Result<Resources> {
         self.check_fits(RegisterCounts::of(usage.registers), || "the inserted code".into())?;
-        let mut register_counts = RegisterCounts::of(self.own_registers() | usage.registers);
+        let mut counts = RegisterCounts::of(self.own_registers() | usage.registers);
         if self.isa.chip().has_unified_vgprs() {
-            descriptor.set_accum_offset(register_counts.vgprs)?;
+            descriptor.set_accum_offset(counts.vgprs)?;
         }
-        let vgprs = self.vector_count(register_counts);
+        let vgprs = self.vector_count(counts);
         descriptor.set_vgprs(vgprs.max(descriptor.vgprs()))?;
-        register_counts.sgprs += if self.isa.chip().generation() == Generation::Gfx9 { SPECIAL_SGPRS } else { 2 };
-        descriptor.set_sgprs(register_counts.sgprs.max(descriptor.sgprs()))?;
+        counts.sgprs += if self.isa.chip().generation() == Generation::Gfx9 { SPECIAL_SGPRS } else { 2 };
+        descriptor.set_sgprs(counts.sgprs.max(descriptor.sgprs()))?;
         let (scratch, _) = self.frame.grown(descriptor.scratch_size(), usage.frame_bytes)?;
         descriptor.set(Field::PrivateSegmentFixedSize, scratch)?;
         descriptor.set(Field::GroupSegmentFixedSize, descriptor.lds_size().max(usage.lds))?;
-        Ok(Resources { descriptor, sgprs: register_counts.sgprs, vgprs, agprs: register_counts.agprs })
+        Ok(Resources { descriptor, sgprs: counts.sgprs, vgprs, agprs: counts.agprs })
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Kernel {
     pub(crate) frame: Frame,
     /// Whether its own code may change the register MODE.
     pub(crate) writes_mode: bool,
+    /// The hazards that its own code brings into play.
     pub(crate) traits: Traits,
     pub(crate) uses_lds: bool,
 }

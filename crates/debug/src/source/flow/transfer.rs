@@ -5,7 +5,9 @@
 
 use wavetap_analysis::Effect;
 use wavetap_analysis::convention::is_callee_saved;
-use wavetap_isa::{Class, Direction, Encoding, Inst, Isa, Modifier, Op, Operand, Reg, Regs, Role, Space, Type};
+use wavetap_isa::{
+    Class, Direction, Encoding, ExecUpdate, Inst, Isa, LogicOp, Modifier, Op, Operand, Reg, Regs, Role, Space, Type,
+};
 
 use super::state::{Clobbers, Half, Lanes, RegisterState, StackAddress, Vector, VectorLocation, Word};
 
@@ -15,48 +17,31 @@ pub(crate) fn stack_scale(isa: Isa) -> u32 {
     if isa.chip().has_architected_flat_scratch() { 1 } else { isa.wave_size().lanes() }
 }
 
-/// The operations on lane masks.
-#[derive(Clone, Copy)]
-enum Logic {
-    And,
-    AndNot,
-    Or,
-    Xor,
+/// The operation on lane masks that `op` performs, if it is one that is modelled, and whether it is a form that saves
+/// and sets EXEC.
+fn mask_logic(op: Op) -> Option<(LogicOp, bool)> {
+    let logic = op.scalar_logic()?;
+    let is_modelled = matches!(logic.op, LogicOp::And | LogicOp::AndNot1 | LogicOp::Or | LogicOp::Xor);
+    (is_modelled && matches!(logic.exec, None | Some(ExecUpdate::SaveOld))).then_some((logic.op, logic.exec.is_some()))
 }
 
-impl Logic {
-    /// The operation, and whether it is one that saves and sets EXEC.
-    fn of(op: Op) -> Option<(Self, bool)> {
-        Some(match op {
-            Op::SAndB32 | Op::SAndB64 => (Self::And, false),
-            Op::SAndNot1B32 | Op::SAndNot1B64 => (Self::AndNot, false),
-            Op::SOrB32 | Op::SOrB64 => (Self::Or, false),
-            Op::SXorB32 | Op::SXorB64 => (Self::Xor, false),
-            Op::SAndSaveexecB32 | Op::SAndSaveexecB64 => (Self::And, true),
-            Op::SAndNot1SaveexecB32 | Op::SAndNot1SaveexecB64 => (Self::AndNot, true),
-            Op::SOrSaveexecB32 | Op::SOrSaveexecB64 => (Self::Or, true),
-            Op::SXorSaveexecB32 | Op::SXorSaveexecB64 => (Self::Xor, true),
-            _ => return None,
-        })
-    }
-
-    fn apply(self, left: Word, right: Word, half: Half) -> Word {
-        const ALL: Word = Word::Constant(u32::MAX);
-        let (left_is_subset, right_is_subset) = (left.is_entry_subset(half), right.is_entry_subset(half));
-        match (self, left, right) {
-            (Self::And, Word::Stack(StackAddress { alignment: 1, offset }), Word::Constant(mask))
-                if mask.wrapping_neg().is_power_of_two() && is_rounding_up(offset, mask.wrapping_neg()) =>
-            {
-                Word::Stack(StackAddress { alignment: mask.wrapping_neg(), offset: 0 })
-            }
-            (Self::Or, ALL, _) | (Self::Or, _, ALL) => ALL,
-            (Self::Xor, ALL, mask) if mask == Word::Initial(half.exec()) => Word::InvertedEntryMask(half),
-            (Self::Xor, ALL, _) if right_is_subset => Word::InvertedMask(half),
-            (Self::And, ..) if left_is_subset || right_is_subset => Word::Mask(half),
-            (Self::AndNot, ..) if left_is_subset => Word::Mask(half),
-            _ if left_is_subset && right_is_subset => Word::Mask(half),
-            _ => Word::Unknown,
+/// One half of the result of an operation that [`mask_logic`] accepts.
+fn apply_logic(op: LogicOp, left: Word, right: Word, half: Half) -> Word {
+    const ALL: Word = Word::Constant(u32::MAX);
+    let (left_is_subset, right_is_subset) = (left.is_entry_subset(half), right.is_entry_subset(half));
+    match (op, left, right) {
+        (LogicOp::And, Word::Stack(StackAddress { alignment: 1, offset }), Word::Constant(mask))
+            if mask.wrapping_neg().is_power_of_two() && is_rounding_up(offset, mask.wrapping_neg()) =>
+        {
+            Word::Stack(StackAddress { alignment: mask.wrapping_neg(), offset: 0 })
         }
+        (LogicOp::Or, ALL, _) | (LogicOp::Or, _, ALL) => ALL,
+        (LogicOp::Xor, ALL, mask) if mask == Word::Initial(half.exec()) => Word::InvertedEntryMask(half),
+        (LogicOp::Xor, ALL, _) if right_is_subset => Word::InvertedMask(half),
+        (LogicOp::And, ..) if left_is_subset || right_is_subset => Word::Mask(half),
+        (LogicOp::AndNot1, ..) if left_is_subset => Word::Mask(half),
+        _ if left_is_subset && right_is_subset => Word::Mask(half),
+        _ => Word::Unknown,
     }
 }
 
@@ -108,7 +93,7 @@ impl RegisterState {
         for (reg, word) in scalars {
             self.set_scalar(reg, word);
         }
-        if matches!(Logic::of(inst.op()), Some((_, true))) {
+        if matches!(mask_logic(inst.op()), Some((_, true))) {
             self.saved_exec = registers(inst, Role::Dst).next();
         }
     }
@@ -153,10 +138,10 @@ impl RegisterState {
             registers(inst, Role::Dst).zip(Half::BOTH).map(|(reg, half)| (reg, word(half))).collect()
         };
         let vector = || registers(inst, Role::Src0).next().map(|reg| self.vector(VectorLocation::Register(reg)));
-        if let Some((logic, saves_exec)) = Logic::of(inst.op()) {
+        if let Some((logic, saves_exec)) = mask_logic(inst.op()) {
             let result = |half: Half| {
                 let right = if saves_exec { self.scalar(half.exec()) } else { self.source(inst, Role::Src1, half) };
-                logic.apply(self.source(inst, Role::Src0, half), right, half)
+                apply_logic(logic, self.source(inst, Role::Src0, half), right, half)
             };
             if !saves_exec {
                 return each(&result);
@@ -190,7 +175,7 @@ impl RegisterState {
 
     /// The lane masks that a comparison or a carry produces. They are subsets of EXEC.
     fn mask_results(&self, inst: &Inst) -> Vec<(Reg, Word)> {
-        let is_comparison = inst.op().name().starts_with("v_cmp");
+        let is_comparison = inst.op().comparison().is_some();
         let role = if is_comparison { Role::Dst } else { Role::CarryOut };
         let exec = inst.isa().exec().iter().filter(|&reg| is_comparison && inst.writes().contains(reg));
         let masks = registers(inst, role).zip(Half::BOTH).chain(exec.zip(Half::BOTH));
@@ -258,7 +243,8 @@ impl RegisterState {
             _ => None,
         });
         // An epilogue runs with the same EXEC as the entry, even where the analysis cannot prove it.
-        let restores = matches!(location, VectorLocation::Register(reg) if is_callee_saved(reg) && new.active == Lanes::all(Word::Initial(reg)));
+        let is_restored = |reg| is_callee_saved(reg) && new.active == Lanes::all(Word::Initial(reg));
+        let restores = matches!(location, VectorLocation::Register(reg) if is_restored(reg));
         if exec_is(|word, _| word == Word::Constant(u32::MAX)) {
             vector = new;
         } else if let Some(mask) = constant {
