@@ -167,8 +167,8 @@ impl ScalarValues {
         match inst.flow() {
             _ if inst.indexes_registers() && lost.vectors().is_empty() => return everything(),
             Flow::Call | Flow::IndirectCall => {
-                // Compiled code reads a register after a call only if the callee preserves it, so those values can stay.
-                // A subroutine with no symbol is handwritten, and may well return results in any register.
+                // Compiled code reads a register after a call only if the callee preserves it, so those values can
+                // stay. A subroutine with no symbol is handwritten, and may well return results in any register.
                 let target = target.map(|it| it.1).or(inst.branch_target(instruction.address));
                 if code.zip(target).is_some_and(|(code, target)| !code.starts_function(target)) {
                     return everything();

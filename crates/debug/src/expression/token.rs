@@ -1,27 +1,27 @@
 //! Splits an expression into tokens.
 
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::value::{FloatFormat, Number, Type, Value};
 
 #[derive(Clone)]
 pub(super) enum Token {
     Literal(Value),
-    /// An identifier, or anything longer than a character in single quotes.
+    /// An identifier, or any text of more than one character in single quotes.
     Name(String),
-    /// What follows a `$`.
+    /// The name after a `$`.
     Dollar(String),
-    Mark(&'static str),
+    Punctuator(&'static str),
 }
 
-/// The longer ones come first.
-const MARKS: [&str; 47] = [
+/// Longer punctuators come first, so that the longest match wins.
+const PUNCTUATORS: [&str; 47] = [
     "<<=", ">>=", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=",
     "|=", "^=", "::", "+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "<", ">", "=", "?", ":", ",", ".", "@", "#",
     "(", ")", "[", "]", "{", "}",
 ];
 
-/// Each token, with the text from its start on.
+/// Splits an expression into tokens. Each comes with the rest of the text from its start, for error messages.
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token, &str)>> {
     let (mut all, mut rest) = (Vec::new(), text.trim());
     while let Some(first) = rest.chars().next() {
@@ -34,9 +34,9 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token, &str)>> {
             '$' => (Token::Dollar(rest[1..word(1)].into()), word(1)),
             '\'' | '"' => quoted(rest, first)?,
             _ if is_in_word(first) => (Token::Name(rest[..word(0)].into()), word(0)),
-            _ => match MARKS.iter().find(|&mark| rest.starts_with(mark)) {
-                Some(mark) => (Token::Mark(mark), mark.len()),
-                None => return Err(refusal!("Invalid character '{first}' in expression.")),
+            _ => match PUNCTUATORS.iter().find(|&punctuator| rest.starts_with(punctuator)) {
+                Some(punctuator) => (Token::Punctuator(punctuator), punctuator.len()),
+                None => return Err(command_error!("Invalid character '{first}' in expression.")),
             },
         };
         all.push((token, rest));
@@ -59,7 +59,7 @@ fn number_length(text: &str) -> usize {
 }
 
 fn number(text: &str) -> Result<Value> {
-    let (lower, invalid) = (text.to_ascii_lowercase(), || refusal!("Invalid number \"{text}\"."));
+    let (lower, invalid) = (text.to_ascii_lowercase(), || command_error!("Invalid number \"{text}\"."));
     if !lower.starts_with("0x") && lower.contains(['.', 'e']) {
         let (format, value) = match lower.strip_suffix('f') {
             Some(digits) => (FloatFormat::Single, digits.parse::<f32>().map(f64::from)),
@@ -74,10 +74,10 @@ fn number(text: &str) -> Result<Value> {
         _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
     };
     let value = u64::from_str_radix(digits, radix).map_err(|error| match error.kind() {
-        std::num::IntErrorKind::PosOverflow => refusal!("Numeric constant too large."),
+        std::num::IntErrorKind::PosOverflow => command_error!("Numeric constant too large."),
         _ => invalid(),
     })?;
-    // The first type that holds the number, of those that C allows for its spelling.
+    // As in C, the literal has the first type that can hold it, of those that its radix and suffix allow.
     let fits = |&(size, is_signed): &(usize, bool)| {
         let is_allowed = if is_signed { !suffix.contains('u') } else { radix != 10 || suffix.contains('u') };
         is_allowed
@@ -92,8 +92,8 @@ fn quoted(text: &str, quote: char) -> Result<(Token, usize)> {
     let (mut bytes, mut rest) = (Vec::new(), &text.as_bytes()[1..]);
     loop {
         match rest.split_off_first() {
-            None if quote == '"' => return Err(refusal!("Unterminated string in expression.")),
-            None => return Err(refusal!("Unmatched single quote.")),
+            None if quote == '"' => return Err(command_error!("Unterminated string in expression.")),
+            None => return Err(command_error!("Unmatched single quote.")),
             Some(&byte) if char::from(byte) == quote => break,
             Some(b'\\') => bytes.push(escape(&mut rest)),
             Some(&byte) => bytes.push(byte),
@@ -102,14 +102,14 @@ fn quoted(text: &str, quote: char) -> Result<(Token, usize)> {
     let character = Type::integer("char", 1, true);
     let token = match (quote, bytes.len()) {
         ('"', length) => Token::Literal(Value::computed(character.array(length + 1), bytes)),
-        (_, 0) => return Err(refusal!("A character constant must not be empty.")),
+        (_, 0) => return Err(command_error!("A character constant must not be empty.")),
         (_, 1) => Token::Literal(Value::computed(character, bytes)),
         _ => Token::Name(String::from_utf8_lossy(&bytes).into_owned()),
     };
     Ok((token, text.len() - rest.len()))
 }
 
-/// Takes what follows a backslash.
+/// Parses the escape sequence after a backslash.
 fn escape(rest: &mut &[u8]) -> u8 {
     let (radix, most) = match rest.first() {
         Some(b'0'..=b'7') => (8, 3),

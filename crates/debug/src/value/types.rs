@@ -1,4 +1,4 @@
-//! C's types.
+//! The types of C and C++.
 
 use std::cell::OnceCell;
 use std::ops::Deref;
@@ -8,16 +8,17 @@ use super::number::FloatFormat;
 use crate::source::Entry;
 use crate::target::Space;
 
+/// A type, which is cheap to clone. It dereferences to its [`TypeKind`] without typedefs and qualifiers.
 #[derive(Clone)]
-pub(crate) struct Type(Rc<Kind>);
+pub(crate) struct Type(Rc<TypeKind>);
 
-pub(crate) enum Kind {
+pub(crate) enum TypeKind {
     Void,
     Integer {
         name: String,
         size: usize,
         is_signed: bool,
-        style: Style,
+        style: IntegerStyle,
     },
     Float {
         name: String,
@@ -33,11 +34,11 @@ pub(crate) enum Kind {
         target: Type,
         space: Space,
     },
-    /// The mark is `&` or `&&`.
+    /// `symbol` is `&` or `&&`.
     Reference {
         target: Type,
         space: Space,
-        mark: &'static str,
+        symbol: &'static str,
     },
     Array {
         element: Type,
@@ -57,7 +58,7 @@ pub(crate) enum Kind {
         qualifier: &'static str,
         target: Type,
     },
-    /// Its values cannot be shown, for this reason.
+    /// A type whose values cannot be shown. `reason` is printed in their place.
     Opaque {
         name: String,
         size: usize,
@@ -67,7 +68,7 @@ pub(crate) enum Kind {
 
 /// How an integer prints.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Style {
+pub(crate) enum IntegerStyle {
     Number,
     Character,
     Boolean,
@@ -78,26 +79,27 @@ pub(crate) struct Record {
     pub(crate) name: String,
     pub(crate) size: usize,
     pub(crate) is_union: bool,
-    /// Its entry comes last, after those of the records that contain it.
+    /// The DWARF entries of the records that contain this one, followed by its own.
     pub(super) entries: Vec<Entry>,
     /// Read on first use, because records can point to each other.
     pub(super) members: OnceCell<Vec<Member>>,
 }
 
+/// A data member or a base class of a record.
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// Empty for an anonymous structure or union. A base class has its type's.
+    /// Empty for an anonymous struct or union. For a base class, the name of that class.
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) is_base: bool,
-    /// In bits. A virtual base has none.
+    /// The offset in bits. `None` for a virtual base class.
     pub(crate) offset: Option<usize>,
-    /// Of a bit field.
+    /// The width in bits, if the member is a bit field.
     pub(crate) width: Option<u32>,
 }
 
 impl Record {
-    /// A structure of plain members, one after another.
+    /// A struct type with these members and no padding.
     pub(crate) fn of(name: &str, members: &[(&str, Type)]) -> Type {
         let mut size = 0;
         let member = |(name, ty): &(&str, Type)| {
@@ -106,7 +108,7 @@ impl Record {
             Member { name: (*name).into(), ty: ty.clone(), is_base: false, offset, width: None }
         };
         let members = members.iter().map(member).collect::<Vec<_>>().into();
-        Kind::Record(Self { name: name.into(), size, is_union: false, entries: Vec::new(), members }).into()
+        TypeKind::Record(Self { name: name.into(), size, is_union: false, entries: Vec::new(), members }).into()
     }
 
     pub(crate) fn entry(&self) -> Option<&Entry> {
@@ -114,19 +116,19 @@ impl Record {
     }
 }
 
-impl From<Kind> for Type {
-    fn from(kind: Kind) -> Self {
+impl From<TypeKind> for Type {
+    fn from(kind: TypeKind) -> Self {
         Self(Rc::new(kind))
     }
 }
 
 impl Deref for Type {
-    type Target = Kind;
+    type Target = TypeKind;
 
-    /// What the type is beneath its typedefs and qualifiers.
-    fn deref(&self) -> &Kind {
+    /// The underlying type, with typedefs and qualifiers stripped.
+    fn deref(&self) -> &TypeKind {
         match &*self.0 {
-            Kind::Alias { target, .. } | Kind::Qualified { target, .. } => target,
+            TypeKind::Alias { target, .. } | TypeKind::Qualified { target, .. } => target,
             kind => kind,
         }
     }
@@ -135,14 +137,14 @@ impl Deref for Type {
 impl Type {
     pub(crate) fn integer(name: &str, size: usize, is_signed: bool) -> Self {
         let style = match name {
-            "bool" | "_Bool" => Style::Boolean,
-            _ if size == 1 => Style::Character,
-            _ => Style::Number,
+            "bool" | "_Bool" => IntegerStyle::Boolean,
+            _ if size == 1 => IntegerStyle::Character,
+            _ => IntegerStyle::Number,
         };
-        Kind::Integer { name: name.into(), size, is_signed, style }.into()
+        TypeKind::Integer { name: name.into(), size, is_signed, style }.into()
     }
 
-    /// The integer type that C's arithmetic works in, for operands of this size.
+    /// The type that C's integer promotion gives an operand of this size.
     pub(crate) fn promoted(size: usize, is_signed: bool) -> Self {
         let (name, size) = match size {
             ..=4 => ("int", 4),
@@ -157,37 +159,37 @@ impl Type {
     }
 
     pub(crate) fn float(format: FloatFormat) -> Self {
-        Kind::Float { name: format.name().into(), format }.into()
+        TypeKind::Float { name: format.name().into(), format }.into()
     }
 
     pub(crate) fn pointer(&self, space: Space) -> Self {
-        Kind::Pointer { target: self.clone(), space }.into()
+        TypeKind::Pointer { target: self.clone(), space }.into()
     }
 
     pub(crate) fn array(&self, count: usize) -> Self {
-        Kind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
+        TypeKind::Array { element: self.clone(), count: Some(count), is_vector: false }.into()
     }
 
-    /// Whether it is a pointer by its own spelling, and not through a typedef.
+    /// Whether the type is written as a pointer, as opposed to a typedef for one.
     pub(super) fn is_plain_pointer(&self) -> bool {
         match &*self.0 {
-            Kind::Qualified { target, .. } => target.is_plain_pointer(),
-            kind => matches!(kind, Kind::Pointer { .. }),
+            TypeKind::Qualified { target, .. } => target.is_plain_pointer(),
+            kind => matches!(kind, TypeKind::Pointer { .. }),
         }
     }
 
-    /// What the type is, which may be a typedef or a qualifier.
-    pub(super) fn surface(&self) -> &Kind {
+    /// The type as it is written. Unlike dereferencing, this does not strip typedefs and qualifiers.
+    pub(super) fn outermost_kind(&self) -> &TypeKind {
         &self.0
     }
 
     /// The type without its outermost typedef.
     pub(crate) fn unaliased(&self) -> &Self {
-        if let Kind::Alias { target, .. } = &*self.0 { target } else { self }
+        if let TypeKind::Alias { target, .. } = &*self.0 { target } else { self }
     }
 }
 
-impl Kind {
+impl TypeKind {
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Void | Self::Function { .. } => 1,
@@ -199,7 +201,7 @@ impl Kind {
                 Space::Global | Space::Generic => 8,
             },
             Self::Array { element, count, is_vector } => {
-                // A vector of three has the room of four.
+                // A vector of three elements is padded to four.
                 let count = count.map_or(0, |count| count + usize::from(*is_vector && count == 3));
                 element.size().saturating_mul(count)
             }
@@ -220,6 +222,6 @@ impl Kind {
     }
 
     pub(super) fn is_character(&self) -> bool {
-        matches!(self, Self::Integer { style: Style::Character, .. })
+        matches!(self, Self::Integer { style: IntegerStyle::Character, .. })
     }
 }

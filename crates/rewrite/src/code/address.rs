@@ -95,7 +95,9 @@ impl Code<'_> {
             LaneAddress::None | LaneAddress::Pointer(_) => return Ok(None),
             LaneAddress::Offset { register, bits: 32, scale: 1 } => earlier(register),
             LaneAddress::Offset { register, bits, scale: 1 } => self.low_bits(earlier(register), bits)?,
-            LaneAddress::Offset { .. } => return Err(Error::Unsupported("an offset that counts elements".into())),
+            LaneAddress::Offset { .. } => {
+                return Err(Error::Unsupported("addresses with a scaled offset are not supported".into()));
+            }
             LaneAddress::LaneId { stride } => self.lane_times(stride)?,
         }))
     }

@@ -8,7 +8,8 @@ use crate::registers::nth;
 
 impl Code<'_> {
     /// Derives the hidden arguments that describe the grid from the dispatch packet, for a kernel that gets none, and
-    /// returns their address. They are the lanes of one slot, which are consecutive in memory. All lanes must be active.
+    /// returns their address. They are the lanes of one slot, which are consecutive in memory. All lanes must be
+    /// active.
     pub(super) fn make_hidden_arguments(&mut self, packet: Regs, base: Option<Reg>) -> Result<Regs> {
         const GRID_DIMS_WORD: usize = 16;
         let (fields, block) = (self.sgprs(6)?, self.vgprs(1)?.first);

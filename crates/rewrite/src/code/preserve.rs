@@ -141,7 +141,8 @@ impl Code<'_> {
         Ok(frame_bytes.max(Slot(self.slots).offset()))
     }
 
-    /// Finds an SGPR to save VSKIP in. A lane of a VGPR will not do, since vector instructions are skipped while it is set.
+    /// Finds an SGPR to save VSKIP in. A lane of a VGPR will not do, since vector instructions are skipped while it is
+    /// set.
     fn reserve_for_vskip(&mut self, live: &mut Live) -> Result<Reg> {
         let free = self.kernel.usable.scalars() - live.all() - self.touched;
         let sgpr = free.iter().next().ok_or_else(|| Error::Unsupported("no SGPR is free to hold VSKIP".into()))?;

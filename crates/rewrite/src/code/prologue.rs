@@ -62,7 +62,8 @@ impl Code<'_> {
         if let Some(pair) = arguments {
             self.op(Op::SMovB64, pair, &[given.get(Field::EnableSgprKernargSegmentPtr).into()])?;
         }
-        // The new layout only adds values, so each moves to a lower register or stays. No move overwrites a later source.
+        // The new layout only adds values, so each moves to a lower register or stays. No move overwrites a later
+        // source.
         for (field, regs) in InitialSgprs::of(&old).0 {
             regs.iter().zip(given.get(field).iter()).try_for_each(|(to, from)| self.mov(to, from))?;
         }

@@ -1,7 +1,7 @@
 //! What the calling convention passes to every function besides its arguments.
 //!
-//! A kernel may never have asked for these values, or may overwrite them once it is done with them. So the prologue stores
-//! those that a probe reads in the frame, and each call loads them from there.
+//! A kernel may never have asked for these values, or may overwrite them once it is done with them. So the prologue
+//! stores those that a probe reads in the frame, and each call loads them from there.
 
 use wavetap_isa::{Reg, RegSet, Regs};
 use wavetap_object::ArgumentKind;

@@ -1,7 +1,8 @@
 //! Probes: compiled device functions that a rewritten kernel calls.
 //!
-//! A tool adds a function with [`Rewriter::add_probe`](crate::Rewriter::add_probe) and calls it with [`Site::call`](crate::Site::call). Or it
-//! describes all calls at once as [`Request`]s, as the command line does, and lets [`Probes`] find their sites.
+//! A tool adds a function with [`Rewriter::add_probe`](crate::Rewriter::add_probe) and calls it with
+//! [`Site::call`](crate::Site::call). Or it describes all calls at once as [`Request`]s, as the command line does, and
+//! lets [`Probes`] find their sites.
 
 /// Lets serde store a type as its text.
 macro_rules! as_text {

@@ -157,7 +157,8 @@ impl Probes {
     /// Reads the files that `requests` name.
     pub fn open(requests: Vec<Request>, link: Link) -> Result<Self> {
         let open = |path: &PathBuf| {
-            // Under `run`, the user's program keeps the probes for as long as it runs, and they may be rebuilt meanwhile.
+            // Under `run`, the user's program keeps the probes for as long as it runs, and they may be rebuilt
+            // meanwhile.
             let input = Input::read(&Uri::from_argument(path.as_os_str())?)?;
             let mut entries = input.entries().collect::<Result<Vec<_>, _>>()?;
             entries.retain(|entry| entry.kind() == EntryKind::Elf);

@@ -1,4 +1,4 @@
-//! `wavetap dap` on both backends: under a real editor, and request by request.
+//! Checks `wavetap dap` on both back ends: under a real editor, and request by request.
 
 mod client;
 mod emacs;
@@ -20,15 +20,15 @@ enum Backend {
     Dbgapi,
 }
 
-/// `xtask/rocm/edited.hip`, and the way in which it is debugged.
-struct Subject {
+/// The program `xtask/rocm/edited.hip`, and the GPU and back end with which it is debugged.
+struct Fixture {
     wavetap: PathBuf,
     program: PathBuf,
     gpu: &'static str,
     backend: Backend,
 }
 
-impl Subject {
+impl Fixture {
     fn source(&self) -> PathBuf {
         self.program.with_file_name("edited.hip")
     }
@@ -50,23 +50,23 @@ impl Subject {
     }
 }
 
-type Script = fn(&Subject);
+type Script = fn(&Fixture);
 
 const FOR_BOTH: [Script; 6] =
-    [emacs::check, requests::variables, requests::motion, requests::console, requests::crash, requests::pause];
-const FOR_PROGRAMS: [Script; 2] = [requests::pester, requests::attach];
+    [emacs::check, requests::variables, requests::stepping, requests::console, requests::crash, requests::pause];
+const FOR_PROGRAMS: [Script; 2] = [requests::requests_while_running, requests::attach];
 
-/// The sample takes one chip for each backend: the adapter itself knows nothing of chips.
+/// The sample uses only one chip for each back end, because nothing in the adapter depends on the chip.
 pub fn check(depth: Depth) -> Result<String> {
     let program = rocm::hipcc("edited").flags(["-O0", "--offload-arch=gfx90a,gfx1100"]).path();
     let sample = [("gfx1100", Backend::Emulator), ("gfx90a", Backend::Dbgapi)];
     let rest = [("gfx90a", Backend::Emulator), ("gfx1100", Backend::Dbgapi)];
     let (mut scripts, mut in_emacs) = (0, 0);
     for (gpu, backend) in sample.into_iter().chain(rest.into_iter().filter(|_| depth == Depth::Full)) {
-        let subject = Subject { wavetap: depth.wavetap().get_program().into(), program: program.clone(), gpu, backend };
+        let fixture = Fixture { wavetap: depth.wavetap().get_program().into(), program: program.clone(), gpu, backend };
         let more = FOR_PROGRAMS.iter().filter(|_| backend == Backend::Dbgapi);
         for script in FOR_BOTH.iter().chain(more) {
-            script(&subject);
+            script(&fixture);
             scripts += 1;
         }
         in_emacs += 1;

@@ -1,4 +1,4 @@
-//! `wavetap debug` through the real amd-dbgapi, and on the emulator alone.
+//! Checks `wavetap debug` on both back ends: through the real amd-dbgapi, and on the emulator alone.
 
 mod library;
 mod lifetime;
@@ -28,9 +28,9 @@ pub fn check(depth: Depth) -> Result<String> {
             kernel.arg("debug").args(script.options()).arg(&file).args(["--target", chip]).args(&script.kernel);
             let backends = [("amd-dbgapi", process, &script.program), ("the emulator", kernel, &script.kernel)];
             for (backend, command, _) in backends.into_iter().filter(|(.., arguments)| !arguments.is_empty()) {
-                let played =
-                    script.play(command).with_context(|| format!("{} on {chip} with {backend}", path.display()));
-                failures.extend(played.err().map(|error| format!("{error:#}")));
+                let result =
+                    script.run(command).with_context(|| format!("{} on {chip} with {backend}", path.display()));
+                failures.extend(result.err().map(|error| format!("{error:#}")));
             }
             if chip == TARGETS[0] {
                 (scripts, commands) = (scripts + 1, commands + script.len());
@@ -43,18 +43,18 @@ pub fn check(depth: Depth) -> Result<String> {
     library::check(&debugger)?;
     TARGETS.into_iter().try_for_each(|chip| lifetime::check(depth, chip).context(chip))?;
     Ok(format!(
-        "{scripts} scripts of {commands} commands on {} GPUs, {shared} of them on both backends; unfit libraries; \
+        "{scripts} scripts of {commands} commands on {} GPUs, {shared} of them on both backends; unusable libraries; \
          attaching, interrupting and leaving",
         TARGETS.len()
     ))
 }
 
-/// `stepped.hip`, unoptimised unless the flags say otherwise.
+/// Compiles `stepped.hip`, without optimisation unless `flags` say otherwise.
 fn program(flags: &[String]) -> PathBuf {
     hipcc("stepped").flags(["-O0", &format!("--offload-arch={}", TARGETS.join(","))]).flags(flags).path()
 }
 
-/// Standard output and standard error as a user sees them, in one stream.
+/// Runs a command. Returns its exit status, and its standard output and error interleaved as a user sees them.
 fn transcript(mut command: Command) -> Result<(Option<i32>, String)> {
     let file = tempfile::NamedTempFile::new()?;
     let status = command.stdout(file.as_file().try_clone()?).stderr(file.as_file().try_clone()?).status()?;

@@ -1,9 +1,10 @@
 //! Works out from a function's code where it keeps its caller's registers, at every instruction.
 //!
-//! clang's call frame information for AMD GPUs is empty, and no fixed prologue could stand in for it. The return address
-//! moves into single lanes of a vector register, which a callee saves in turn, for its active lanes or its inactive ones
-//! or both. A caller even keeps values in registers that the convention lets a callee change, if the compiler has seen
-//! that it does not. So this is a forward data-flow analysis, which also analyses the functions that are called.
+//! clang's call frame information for AMD GPUs is empty, and no fixed prologue could stand in for it. The return
+//! address moves into single lanes of a vector register, which a callee saves in turn, for its active lanes or its
+//! inactive ones or both. A caller even keeps values in registers that the convention lets a callee change, if the
+//! compiler has seen that it does not. So this is a forward data-flow analysis, which also analyses the functions that
+//! are called.
 //!
 //! The control-flow graph and the solver are those of `wavetap-analysis`. `state` defines what is known at an
 //! instruction, and `transfer` how an instruction changes that.

@@ -114,8 +114,9 @@ impl Lanes {
     }
 }
 
-/// The contents of a vector register or of a word of the stack. A function saves and changes its active lanes separately
-/// from its inactive ones. Which lanes those are is known only at run time, so each lane is described for both cases.
+/// The contents of a vector register or of a word of the stack. A function saves and changes its active lanes
+/// separately from its inactive ones. Which lanes those are is known only at run time, so each lane is described for
+/// both cases.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Vector {
     pub(super) active: Lanes,

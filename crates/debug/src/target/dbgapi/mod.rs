@@ -1,12 +1,13 @@
-//! A process as a target: its threads through `ptrace`, and its GPUs, real or virtual, through amd-dbgapi.
+//! The target for a process. Its host threads are controlled through `ptrace`, and its GPUs, real or virtual, through
+//! amd-dbgapi.
 
 mod abi;
 mod callbacks;
 mod code;
 mod events;
 mod gpus;
-mod inventory;
 mod library;
+mod lists;
 mod state;
 mod waves;
 
@@ -24,19 +25,21 @@ use self::gpus::Gpus;
 use self::library::Library;
 use super::host::{self, Threads};
 use super::{
-    Address, Agent, Dispatch, Event, HostLibrary, HostThread, Lane, Object, Pace, Queue, Register, Signal, State,
-    Target, Tid, Trigger, WatchId, Wave, WaveId,
+    Address, Agent, Dispatch, Event, HostLibrary, HostThread, Lane, Object, Queue, Register, ResumeMode, Signal, State,
+    Target, Tid, WatchId, WatchKind, Wave, WaveId,
 };
 use crate::{Error, Result};
 
+/// A process that the debugger has started or attached to.
 pub(crate) struct Process {
-    // Declared first, so that the GPUs are let go before the threads are.
+    // Fields are dropped in order, and amd-dbgapi must detach before `ptrace` does.
     gpus: Gpus,
     threads: Threads,
     events: VecDeque<Event>,
-    /// The runtime waits for these to be called processed, which they are once breakpoints are in the new code.
-    loads: Vec<EventId>,
-    /// The threads that are held until the session has said whether they get their signals.
+    /// The code object events that have not been acknowledged. The runtime's loader waits for that, which gives the
+    /// session time to insert breakpoints in the new code.
+    pending_loads: Vec<EventId>,
+    /// The threads that have stopped with a signal. They stay stopped until the session decides whether to deliver it.
     signalled: Vec<Tid>,
 }
 
@@ -57,9 +60,10 @@ impl Process {
     pub(crate) fn attach(pid: u32) -> Result<Self> {
         let library = Library::load()?;
         let process = Tid::from_raw(i32::try_from(pid).unwrap_or(0));
-        let threads = Threads::attach(process).map_err(|error| Error::Target(host::why_refused(pid, &error)))?;
+        let threads =
+            Threads::attach(process).map_err(|error| Error::Target(host::explain_attach_error(pid, &error)))?;
         let mut this = Self::new(library, threads)?;
-        this.gpus.code.distrust_memory();
+        this.gpus.code.mark_stale();
         this.take_events()?;
         this.events = this.stop()?.into();
         Ok(this)
@@ -67,35 +71,36 @@ impl Process {
 
     fn new(library: Library, threads: Threads) -> Result<Self> {
         let gpus = Gpus::attach(Rc::new(library), threads.process(), threads.memory().clone())?;
-        Ok(Self { gpus, threads, events: VecDeque::new(), loads: Vec::new(), signalled: Vec::new() })
+        Ok(Self { gpus, threads, events: VecDeque::new(), pending_loads: Vec::new(), signalled: Vec::new() })
     }
 
-    /// Leaves nothing of the debugger in the process. It goes on after an error, and gives the first.
-    fn let_go(&mut self) -> Result<()> {
+    /// Removes all breakpoints, and detaches from the GPUs and the threads. Every step is tried even if one fails, and
+    /// the first error is returned.
+    fn detach_all(&mut self) -> Result<()> {
         let stopped = self.stop().map(|events| {
             for event in events {
                 if let Event::HostSignal(thread, signal) = event {
-                    self.threads.deliver(thread, signal);
+                    self.threads.set_pending_signal(thread, signal);
                 }
             }
         });
-        let detached = self.finish_loads().and(self.gpus.detach());
-        stopped.and(detached).and(self.threads.detach().map_err(lost))
+        let detached = self.acknowledge_loads().and(self.gpus.detach());
+        stopped.and(detached).and(self.threads.detach().map_err(ptrace_error))
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         if self.threads.is_child() {
-            // Killed first, so that its waves do not run on when amd-dbgapi lets go of them.
+            // Kill the process first, so that its waves do not resume when amd-dbgapi detaches.
             _ = self.threads.kill();
         } else {
-            _ = self.let_go();
+            _ = self.detach_all();
         }
     }
 }
 
-fn lost(error: io::Error) -> Error {
+fn ptrace_error(error: io::Error) -> Error {
     Error::Target(format!("Cannot control the process: {error}."))
 }
 
@@ -120,7 +125,7 @@ impl State for Process {
 
     fn write(&self, address: Address, lane: Option<Lane>, bytes: &[u8]) -> Result<()> {
         self.gpus.write(address, lane, bytes)?;
-        self.gpus.renew_breakpoints(address, bytes)
+        self.gpus.reinsert_breakpoints(address, bytes)
     }
 }
 
@@ -129,15 +134,15 @@ impl Target for Process {
         Some(self.threads.process())
     }
 
-    fn resume_wave(&mut self, wave: WaveId, pace: Pace, signal: Option<Signal>) -> Result<()> {
-        self.gpus.resume(wave, pace, signal)
+    fn resume_wave(&mut self, wave: WaveId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
+        self.gpus.resume(wave, mode, signal)
     }
 
     fn resume_host(&mut self, signals: &[(Tid, Signal)]) -> Result<()> {
-        signals.iter().for_each(|&(thread, signal)| self.threads.deliver(thread, signal));
+        signals.iter().for_each(|&(thread, signal)| self.threads.set_pending_signal(thread, signal));
         self.signalled.drain(..).for_each(|thread| self.threads.release(thread));
         self.gpus.allow_new_waves()?;
-        self.threads.resume().map_err(lost)
+        self.threads.resume().map_err(ptrace_error)
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Event>> {
@@ -156,7 +161,7 @@ impl Target for Process {
         self.gpus.remove_breakpoint(address)
     }
 
-    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: Trigger) -> Result<WatchId> {
+    fn insert_watchpoint(&mut self, range: Range<u64>, trigger: WatchKind) -> Result<WatchId> {
         self.gpus.insert_watchpoint(range, trigger)
     }
 
@@ -169,12 +174,12 @@ impl Target for Process {
     }
 
     fn detach(mut self: Box<Self>, signals: &[(Tid, Signal)]) -> Result<()> {
-        signals.iter().for_each(|&(thread, signal)| self.threads.deliver(thread, signal));
-        self.let_go()
+        signals.iter().for_each(|&(thread, signal)| self.threads.set_pending_signal(thread, signal));
+        self.detach_all()
     }
 
     fn kill(mut self: Box<Self>) -> Result<()> {
-        self.threads.kill().map_err(lost)?;
+        self.threads.kill().map_err(ptrace_error)?;
         self.gpus.abandon()
     }
 

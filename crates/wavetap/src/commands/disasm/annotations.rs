@@ -72,7 +72,8 @@ impl<'a> Annotations<'a> {
         label.map_or_else(|| self.symbols.describe(self.region.section, target).into(), Cow::from)
     }
 
-    /// The registers that are live before an instruction. `None` without `--live`, or if no path leads to the instruction.
+    /// The registers that are live before an instruction. `None` without `--live`, or if no path leads to the
+    /// instruction.
     #[inline]
     pub fn live(&self, address: u64) -> Option<RegSet> {
         Some(self.liveness.as_ref()?.before(self.function?.index_of(address)?).all())

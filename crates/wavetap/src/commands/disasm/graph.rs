@@ -151,7 +151,8 @@ impl Graph {
         Ok(svg + "</svg>\n")
     }
 
-    /// The edges of one colour, each with a vertical track in which it meets no other. Short edges get the inner tracks.
+    /// The edges of one colour, each with a vertical track in which it meets no other. Short edges get the inner
+    /// tracks.
     fn tracks(&self, colour: &str) -> Vec<(usize, usize, usize)> {
         let mut edges: Vec<_> = self.edges.iter().filter(|edge| edge.2 == colour).collect();
         edges.sort_by_key(|(from, to, _)| from.abs_diff(*to));

@@ -180,7 +180,8 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// Formats an instruction that is not in the cache. Like llvm-objdump, this names a branch's target if the file has a label there.
+    /// Formats an instruction that is not in the cache. Like llvm-objdump, this names a branch's target if the file has
+    /// a label there.
     #[inline(never)]
     fn write_new_text(
         out: &mut Vec<u8>,
