@@ -11,14 +11,14 @@ pub struct Handwritten {
     pub gpu: Gpu,
     pub vgprs: u32,
     pub agprs: u32,
-    pub largest_launch: u32,
+    pub largest_workgroup: u32,
     /// Further lines of the descriptor.
     pub directives: &'static str,
 }
 
 impl Handwritten {
     pub fn new(gpu: Gpu) -> Self {
-        Self { gpu, vgprs: 16, agprs: 0, largest_launch: 1024, directives: "" }
+        Self { gpu, vgprs: 16, agprs: 0, largest_workgroup: 1024, directives: "" }
     }
 
     pub fn is_gfx9(&self) -> bool {
@@ -31,7 +31,7 @@ impl Handwritten {
 
     /// In `body`, `EXEC` and `BITS` follow the wave size, and `FINISH` stores `v1` for the work-item in `v0` and ends.
     pub fn assemble(&self, body: &str) -> PathBuf {
-        let Self { gpu: (target, lanes), vgprs, agprs, largest_launch, directives } = *self;
+        let Self { gpu: (target, lanes), vgprs, agprs, largest_workgroup, directives } = *self;
         let is_unified = ["gfx90a", "gfx942"].contains(&target);
         let (total, sgprs) = (if is_unified { vgprs + agprs } else { vgprs.max(agprs) }, self.sgprs());
         let accumulators = if is_unified { format!(".amdhsa_accum_offset {vgprs}") } else { String::new() };
@@ -54,7 +54,7 @@ impl Handwritten {
             .end_amdhsa_kernel\n.amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:
   - {{ .name: k, .symbol: k.kd, .kernarg_segment_size: 64, .kernarg_segment_align: 8, .wavefront_size: {lanes},
       .group_segment_fixed_size: 0, .private_segment_fixed_size: 0, .sgpr_count: {sgprs}, .vgpr_count: {total},
-      .max_flat_workgroup_size: {largest_launch},
+      .max_flat_workgroup_size: {largest_workgroup},
       .args: [{{ .offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global }}] }}
 ...\n.end_amdgpu_metadata"
         );
@@ -63,7 +63,7 @@ impl Handwritten {
 
     /// A body that has a value of its own in every register and lane at its `s_sleep`, with only some lanes active,
     /// and then folds all of them into its result.
-    pub fn crowded(&self, scc: bool) -> String {
+    pub fn all_registers_live(&self, scc: bool) -> String {
         let each =
             |range: std::ops::Range<u32>, line: &dyn Fn(u32) -> String| range.map(line).collect::<Vec<_>>().join("\n");
         let settle = if self.gpu.0.starts_with("gfx12") { "s_wait_alu 0" } else { "s_nop 4" };

@@ -147,7 +147,7 @@ fn registers_are_reserved_only_while_the_largest_workgroup_fits() {
     // A gfx90a wave has 102 SGPRs, and its 512 VGPRs are shared by the four waves of 1,024 work-items on each SIMD.
     let kernel = Handwritten { vgprs: 128, ..Handwritten::new(GPUS[2]) };
     assert_eq!(reserve(&kernel, body), [pair, None, vgprs, None]);
-    let kernel = Handwritten { largest_launch: 256, ..kernel };
+    let kernel = Handwritten { largest_workgroup: 256, ..kernel };
     assert_eq!(reserve(&kernel, body), [pair, None, vgprs, Some(Reg::Vgpr(128).into())]);
 }
 

@@ -1,4 +1,4 @@
-//! The way back from rewritten code to the original. The judges are llvm-objdump, and the launch without rewriting.
+//! The mapping from rewritten code to the original. The judges are llvm-objdump, and the launch without rewriting.
 
 use std::collections::BTreeMap;
 use std::fs;

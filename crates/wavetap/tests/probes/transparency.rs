@@ -1,4 +1,4 @@
-//! The kernel cannot tell: each kind of kernel gives the same result with a probe that overwrites all it may.
+//! Probes are transparent: each kind of kernel gives the same result with a probe that overwrites all that it may.
 
 use std::fs;
 use std::path::Path;
@@ -85,7 +85,7 @@ fn registers_are_preserved_when_all_are_live() {
             "gfx1100" | "gfx1201" => Handwritten { vgprs: 192, ..kernel },
             _ => kernel,
         };
-        let (object, probe) = (kernel.assemble(&kernel.crowded(scc)), clobbering_probe(gpu.0, gpu.1).path());
+        let (object, probe) = (kernel.assemble(&kernel.all_registers_live(scc)), clobbering_probe(gpu.0, gpu.1).path());
         if gpu.0 == "gfx1010" {
             let mut command = Scratch::new().wavetap("instrument -o /dev/null --probe");
             command.current_dir("/").arg(format!("{}:clobber", probe.display())).args(["--at", "mnemonic:s_sleep"]);
@@ -108,7 +108,7 @@ fn agprs_that_a_probe_overwrites_are_restored() {
     for gpu in CDNA {
         let kernel = Handwritten { vgprs: 64, agprs: 64, ..Handwritten::new(gpu) };
         let probe = clobbering_probe(gpu.0, gpu.1).flags(["-DAGPRS"]).path();
-        assert_unchanged(&kernel.assemble(&kernel.crowded(true)), &probe, "clobber", "");
+        assert_unchanged(&kernel.assemble(&kernel.all_registers_live(true)), &probe, "clobber", "");
     }
 }
 
@@ -117,7 +117,7 @@ fn agprs_make_room_for_the_vgprs_of_a_probe() {
     for gpu in [CDNA[1], CDNA[2]] {
         let kernel = Handwritten { vgprs: 4, agprs: 120, ..Handwritten::new(gpu) };
         let multiply = "s_mov_b64 exec, -1\ns_nop 4\nv_mfma_f32_16x16x4f32 a[0:3], v1, v2, a[4:7]\ns_nop 7\ns_nop 7";
-        let body = kernel.crowded(false).replace("s_mov_BITS EXEC, -1", multiply);
+        let body = kernel.all_registers_live(false).replace("s_mov_BITS EXEC, -1", multiply);
         assert_unchanged_by_both(&kernel.assemble(&body), gpu, "");
     }
 }

@@ -223,7 +223,7 @@ impl Analyzer<'_> {
         let transfer = |block: usize, state: &mut RegisterState| {
             let block = &graph.blocks()[block];
             for index in block.instructions.clone() {
-                if (index - block.instructions.start).is_multiple_of(CHECKPOINT_INTERVAL) {
+                if index > block.instructions.start && index.is_multiple_of(CHECKPOINT_INTERVAL) {
                     checkpoints.insert(index, state.clone());
                 }
                 let (inst, call) = (&graph.instructions()[index].inst, graph.call_at(index));
@@ -247,7 +247,9 @@ impl Analyzer<'_> {
                 }
             }
         };
-        dataflow::forward(&graph, RegisterState::at_entry(), transfer, RegisterState::join);
+        let at_blocks = dataflow::forward(&graph, RegisterState::at_entry(), transfer, RegisterState::join);
+        let starts = graph.blocks().iter().map(|block| block.instructions.start);
+        checkpoints.extend(starts.zip(at_blocks).filter_map(|(start, state)| Some((start, state?))));
 
         let mut clobbers = exits.into_values().fold(Clobbers::NONE, Clobbers::union);
         // Every function restores these, even where the analysis cannot prove it.
