@@ -8,7 +8,7 @@ use gimli::Operation;
 use wavetap_isa::Reg;
 
 use super::location::dwarf_register;
-use crate::source::flow::{Flow, Word};
+use crate::source::flow::{FrameAnalysis, Word};
 use crate::source::{Bytes, Entry};
 
 /// Which value of a vector register is the parameter, when its location list names that register.
@@ -21,7 +21,7 @@ pub(super) enum RegisterValue {
 }
 
 /// Decides which value of `reg` is the parameter at `pc`. `base` is the code object's load bias.
-pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &Flow, base: u64, pc: u64) -> RegisterValue {
+pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &FrameAnalysis, base: u64, pc: u64) -> RegisterValue {
     let list =
         parameter.own_attribute(gimli::DW_AT_location).and_then(|it| parameter.unit().attr_locations(it).ok()?);
     let Some(mut list) = list else { return RegisterValue::Current };
@@ -29,7 +29,8 @@ pub(super) fn register_value(parameter: &Entry, reg: Reg, flow: &Flow, base: u64
     while let Ok(Some(entry)) = list.next() {
         let range = entry.range.begin.wrapping_add(base)..entry.range.end.wrapping_add(base);
         let named = registers(parameter, entry.data);
-        let holds_initial = |holder, pc| flow.facts_at(pc).is_some_and(|it| it.entered(holder) == Word::Initial(reg));
+        let holds_initial =
+            |holder, pc| flow.state_at(pc).is_some_and(|it| it.in_active_lanes(holder) == Word::Initial(reg));
         if named.contains(&reg) && flow.may_end_prologue(range.start) && !holds_initial(reg, range.start) {
             // The parameter still has its entry value if its previous location held a copy of that value.
             let is_unchanged = before.is_some_and(|(last, copies)| copies.iter().any(|&it| holds_initial(it, last)));

@@ -13,7 +13,7 @@ use wavetap_object::{CodeObject, OsAbi, demangle};
 
 use super::compiler::Compiler;
 use super::dwarf::{Entry, Tree};
-use super::flow::Flow;
+use super::flow::FrameAnalysis;
 use super::index::Index;
 use super::lines::Lines;
 use super::linespec::{Linespec, Matches};
@@ -48,7 +48,7 @@ pub(crate) struct Function {
     /// For a kernel, the `__shared__` variables whose LDS offsets could be inferred.
     pub(crate) shared: OnceCell<Vec<(Entry, u64)>>,
     argument_slots: OnceCell<Vec<Range<u32>>>,
-    pub(super) flow: OnceCell<Option<Rc<Flow>>>,
+    pub(super) flow: OnceCell<Option<Rc<FrameAnalysis>>>,
 }
 
 impl Function {

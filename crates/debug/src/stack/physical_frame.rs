@@ -12,12 +12,15 @@ use wavetap_isa::{Isa, Reg};
 use crate::Result;
 
 use crate::source::Program;
-use crate::source::flow::{self, Facts, Flow, Half, Holder, Keeper, RETURN_ADDRESS, STACK_POINTER, StackAddress, Word};
+use crate::source::flow::{
+    self, FrameAnalysis, Half, RETURN_ADDRESS, RegisterState, STACK_POINTER, ScalarLocation, StackAddress,
+    VectorLocation, Word,
+};
 use crate::target::{Address, Lane, Register, Space, State, Storage, Wave};
 
 /// A function's data-flow analysis, and its facts at the frame's instruction. After a call to an unmapped address there
 /// is no function, and so there are only the facts.
-type Analysis = (Option<Rc<Flow>>, Rc<Facts>);
+type Analysis = (Option<Rc<FrameAnalysis>>, Rc<RegisterState>);
 
 /// The frame of a kernel or of a real call, with what is needed to find its registers and its caller.
 pub(crate) struct PhysicalFrame {
@@ -61,7 +64,7 @@ impl PhysicalFrame {
         };
         if function.is_none() && this.callee.is_none() && state.read(Address::global(pc), None, &mut [0]).is_err() {
             // The PC is unmapped, so no instruction has run since the call, and the registers are as on entry.
-            this.analysis.get_or_init(|| Some((None, Rc::new(Facts::at_entry()))));
+            this.analysis.get_or_init(|| Some((None, Rc::new(RegisterState::at_entry()))));
         } else if !this.is_kernel || this.callee.is_some() {
             this.analyse(program);
         }
@@ -72,21 +75,21 @@ impl PhysicalFrame {
         this
     }
 
-    fn analyse(&self, program: &Program) -> Option<&Facts> {
+    fn analyse(&self, program: &Program) -> Option<&RegisterState> {
         self.analysis.get_or_init(|| {
             let flow = flow_at(program, self.lookup_pc, self.isa?)?;
             let facts =
-                if self.callee.is_some() { flow.facts_in_call(self.lookup_pc) } else { flow.facts_at(self.lookup_pc) };
+                if self.callee.is_some() { flow.state_in_call(self.lookup_pc) } else { flow.state_at(self.lookup_pc) };
             Some((Some(flow), facts?))
         });
         self.facts()
     }
 
-    pub(crate) fn flow(&self) -> Option<&Flow> {
+    pub(crate) fn flow(&self) -> Option<&FrameAnalysis> {
         self.analysis.get()?.as_ref()?.0.as_deref()
     }
 
-    fn facts(&self) -> Option<&Facts> {
+    fn facts(&self) -> Option<&RegisterState> {
         Some(&self.analysis.get()?.as_ref()?.1)
     }
 
@@ -120,7 +123,7 @@ impl PhysicalFrame {
         if let Some(callee) = &self.callee {
             // Check the call as well as the callee's facts: the callee may have been reached through a tail call from a
             // function that has changed the register.
-            self.flow().filter(|flow| flow.call_keeps(self.lookup_pc, reg))?;
+            self.flow().filter(|flow| flow.call_preserves(self.lookup_pc, reg))?;
             return callee.entry_value(state, reg, lane);
         }
         let (register, word) = match reg {
@@ -140,7 +143,7 @@ impl PhysicalFrame {
         // The first VGPRs are inputs: the work-item's coordinates in a kernel, and the arguments in a function.
         let coordinates = if self.isa.is_some_and(|isa| isa.chip().has_packed_workitem_ids()) { 1 } else { 3 };
         let inputs = if self.is_kernel { coordinates } else { 32 };
-        let word = self.analyse(program).filter(|_| reg.is_vector()).map(|facts| facts.entered(reg));
+        let word = self.analyse(program).filter(|_| reg.is_vector()).map(|facts| facts.in_active_lanes(reg));
         match word {
             Some(Word::Initial(Reg::Vgpr(number))) => number >= inputs,
             other => matches!(other, Some(Word::Initial(Reg::Agpr(_)))),
@@ -158,31 +161,32 @@ impl PhysicalFrame {
             Reg::ExecLo => self.entry_exec.map(|lanes| computed(lanes as u32)),
             Reg::ExecHi => self.entry_exec.map(|lanes| computed((lanes >> 32) as u32)),
             _ if reg.is_vector() => {
-                let holders = |has_entered| facts.holders(reg, lane, has_entered);
+                let holders = |has_entered| facts.locations_of_initial(reg, lane, has_entered);
                 let mut holders = holders(self.entry_exec? >> lane & 1 == 1);
                 holders.find_map(|holder| self.lane_of(state, holder, lane))
             }
-            _ => {
-                facts.kept().filter(|kept| kept.0 == Word::Initial(reg)).find_map(|kept| self.storage_of(state, kept.1))
-            }
+            _ => facts
+                .known_scalars()
+                .filter(|kept| kept.0 == Word::Initial(reg))
+                .find_map(|kept| self.storage_of(state, kept.1)),
         };
         self.saved_registers.borrow_mut().insert((reg, lane), storage.clone());
         storage
     }
 
-    fn storage_of(&self, state: &dyn State, keeper: Keeper) -> Option<Storage> {
+    fn storage_of(&self, state: &dyn State, keeper: ScalarLocation) -> Option<Storage> {
         match keeper {
-            Keeper::Scalar(reg) => self.register(state, reg, 0),
-            Keeper::Lane(holder, lane) => self.lane_of(state, holder, lane),
-            Keeper::Entered(holder) => self.lane_of(state, holder, self.entry_exec?.trailing_zeros()),
+            ScalarLocation::Register(reg) => self.register(state, reg, 0),
+            ScalarLocation::Lane(holder, lane) => self.lane_of(state, holder, lane),
+            ScalarLocation::ActiveLanes(holder) => self.lane_of(state, holder, self.entry_exec?.trailing_zeros()),
         }
     }
 
-    fn lane_of(&self, state: &dyn State, holder: Holder, lane: u32) -> Option<Storage> {
+    fn lane_of(&self, state: &dyn State, holder: VectorLocation, lane: u32) -> Option<Storage> {
         (lane < self.wave.size.lanes()).then_some(())?;
         match holder {
-            Holder::Register(reg) => self.register(state, reg, lane),
-            Holder::Stack(address) => {
+            VectorLocation::Register(reg) => self.register(state, reg, lane),
+            VectorLocation::Stack(address) => {
                 let address = Address { space: Space::Private, offset: self.private_offset(address)? };
                 Some(Storage::Memory(address, Some(Lane { wave: self.wave.id, index: lane })))
             }
@@ -196,7 +200,7 @@ impl PhysicalFrame {
 
     /// Recovers the stack pointer on entry, from any saved value that is a known offset from it.
     fn find_entry_stack_pointer(&self, state: &dyn State) -> Option<u32> {
-        self.facts()?.kept().find_map(|kept| match kept {
+        self.facts()?.known_scalars().find_map(|kept| match kept {
             (Word::Stack(StackAddress { alignment: 1, offset }), keeper) => {
                 Some(self.storage_of(state, keeper)?.word(state).ok()?.wrapping_sub(offset.cast_unsigned()))
             }
@@ -210,8 +214,9 @@ impl PhysicalFrame {
         let facts = self.facts()?;
         let read = |keeper| self.storage_of(state, keeper)?.word(state).ok();
         let lanes = |half: Half| {
-            let holding = |word| facts.kept().filter(move |kept| kept.0 == word).filter_map(|kept| read(kept.1));
-            holding(Word::Initial(half.exec())).next().or_else(|| holding(Word::Lanes(half)).reduce(|all, it| all | it))
+            let holding =
+                |word| facts.known_scalars().filter(move |kept| kept.0 == word).filter_map(|kept| read(kept.1));
+            holding(Word::Initial(half.exec())).next().or_else(|| holding(Word::Mask(half)).reduce(|all, it| all | it))
         };
         flow::halves(self.isa?)
             .iter()
@@ -229,8 +234,11 @@ impl PhysicalFrame {
         if let Some(callee) = &self.callee {
             return callee.entry_exec;
         }
-        let is_exec_overridden = |facts: &&Facts| {
-            matches!(facts.scalar(Reg::ExecLo), Word::Constant(u32::MAX) | Word::IdleLanes(_) | Word::OtherLanes(_))
+        let is_exec_overridden = |facts: &&RegisterState| {
+            matches!(
+                facts.scalar(Reg::ExecLo),
+                Word::Constant(u32::MAX) | Word::InvertedEntryMask(_) | Word::InvertedMask(_)
+            )
         };
         let Some(saved) = self.analyse(program).filter(is_exec_overridden).and_then(|facts| facts.saved_exec) else {
             return Some(self.wave.exec);
@@ -255,7 +263,7 @@ impl PhysicalFrame {
     }
 }
 
-fn flow_at(program: &Program, pc: u64, isa: Isa) -> Option<Rc<Flow>> {
+fn flow_at(program: &Program, pc: u64, isa: Isa) -> Option<Rc<FrameAnalysis>> {
     let image = program.image_at(pc)?;
     image.flow(image.function_at(pc)?, isa)
 }

@@ -2,9 +2,9 @@
 
 use wavetap_isa::{AddressBase, AddressForm, Class, Generation, LaneAddress, Op, Operand, Reg, Regs, Role, Space};
 
-use super::{Code, Recipe};
+use super::{Code, InstTemplate};
+use crate::error::{Error, Result};
 use crate::registers::nth;
-use crate::{Error, Result};
 
 /// Gives the register that holds what another one held before the instruction.
 pub(crate) type Earlier<'a> = &'a dyn Fn(Reg) -> Reg;
@@ -95,7 +95,9 @@ impl Code<'_> {
             LaneAddress::None | LaneAddress::Pointer(_) => return Ok(None),
             LaneAddress::Offset { register, bits: 32, scale: 1 } => earlier(register),
             LaneAddress::Offset { register, bits, scale: 1 } => self.low_bits(earlier(register), bits)?,
-            LaneAddress::Offset { .. } => return Err(Error::Unsupported("an offset that counts elements".into())),
+            LaneAddress::Offset { .. } => {
+                return Err(Error::Unsupported("addresses with a scaled offset are not supported".into()));
+            }
             LaneAddress::LaneId { stride } => self.lane_times(stride)?,
         }))
     }
@@ -129,7 +131,7 @@ impl Code<'_> {
         self.op(Op::VBfeU32, high, &[high.into(), Operand::Int(0), Operand::Int(16)])?;
         if let Some(index) = index {
             self.op(Op::VBfeU32, term, &[word.into(), Operand::Int(16), Operand::Int(14)])?;
-            let record = Recipe::new(Op::VMadU64U32, &[index.into(), term.into(), Regs::new(low, 2).into()]);
+            let record = InstTemplate::new(Op::VMadU64U32, &[index.into(), term.into(), Regs::new(low, 2).into()]);
             let total = self.vgprs(2)?;
             self.emit(record.with(Role::Dst, total).with(Role::CarryOut, sum.carry))?;
             self.move_all(vec![(low, nth(total, 0).into()), (high, nth(total, 1).into())])?;
@@ -151,9 +153,9 @@ impl Code<'_> {
     fn add(&mut self, sum: &Sum, low: Operand, high: i8) -> Result<()> {
         // The long encodings of gfx9 take no literal.
         let low = if let Operand::Literal(_) = low { self.mov(sum.term, low).map(|()| sum.term.into())? } else { low };
-        let first = Recipe::new(Op::VAddCoU32, &[low, sum.low.into()]);
+        let first = InstTemplate::new(Op::VAddCoU32, &[low, sum.low.into()]);
         self.emit(first.with(Role::Dst, sum.low).with(Role::CarryOut, sum.carry))?;
-        let second = Recipe::new(Op::VAddCoCiU32, &[Operand::Int(high), sum.high.into(), sum.carry.into()]);
+        let second = InstTemplate::new(Op::VAddCoCiU32, &[Operand::Int(high), sum.high.into(), sum.carry.into()]);
         self.emit(second.with(Role::Dst, sum.high).with(Role::CarryOut, sum.carry))
     }
 

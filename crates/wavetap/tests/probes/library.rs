@@ -73,7 +73,7 @@ fn inserted_code_sees_the_values_before_and_after() {
 }
 
 #[test]
-fn a_write_stays_only_if_it_is_meant_to() {
+fn a_write_reaches_the_kernel_only_if_it_is_declared_as_a_change() {
     let (factor, counter) = (Reg::Vgpr(1), Reg::Sgpr(4));
     for gpu in SOME_GPUS {
         let object = rewritten(
@@ -147,7 +147,7 @@ fn registers_are_reserved_only_while_the_largest_workgroup_fits() {
     // A gfx90a wave has 102 SGPRs, and its 512 VGPRs are shared by the four waves of 1,024 work-items on each SIMD.
     let kernel = Handwritten { vgprs: 128, ..Handwritten::new(GPUS[2]) };
     assert_eq!(reserve(&kernel, body), [pair, None, vgprs, None]);
-    let kernel = Handwritten { largest_launch: 256, ..kernel };
+    let kernel = Handwritten { largest_workgroup: 256, ..kernel };
     assert_eq!(reserve(&kernel, body), [pair, None, vgprs, Some(Reg::Vgpr(128).into())]);
 }
 
