@@ -10,29 +10,29 @@ use wavetap_isa::Setting;
 use zerocopy::IntoBytes;
 
 use crate::abi::{self, Errno, Request};
+use crate::caller::Caller;
 use crate::config::{Config, GpuId};
-use crate::debug;
+use crate::debug_ioctl;
 use crate::incident::Observer;
 use crate::machine::Machine;
 use crate::memory::{Allocation, Allocations};
 use crate::os::{gpu_clock, lock, system_clock};
 use crate::queue::Queues;
-use crate::service::Errands;
 use crate::topology;
-use crate::user::Caller;
+use crate::worker::Worker;
 
 /// The driver's state for one process. Its threads last as long as the process, and a forked child needs its own.
 pub struct Driver {
     state: Arc<State>,
     /// Serves ioctls in the driver's own process, if it has one.
-    service: Option<Errands>,
+    worker: Option<Worker>,
     process_id: u32,
 }
 
 impl Driver {
     /// Starts the GPUs of `config`.
     pub fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Self> {
-        Ok(Self { state: State::new(config, observer)?, service: None, process_id: process::id() })
+        Ok(Self { state: State::new(config, observer)?, worker: None, process_id: process::id() })
     }
 
     /// Starts GPUs that a [`DebuggerSide`](crate::DebuggerSide) can find through `directory`, now or later. Only
@@ -44,16 +44,17 @@ impl Driver {
     ///
     /// Where the system refuses such a process, this is [`Driver::new`].
     pub fn debuggable(config: Config, observer: Arc<dyn Observer>, directory: &Path) -> io::Result<Self> {
-        let Ok(service) = Errands::start_apart() else { return Self::new(config, observer) };
-        let (program, place) = (process::id(), directory.to_owned());
-        let (state, process_id) = service.call(move || {
+        let Ok(worker) = Worker::start_in_own_process() else { return Self::new(config, observer) };
+        let (program, sockets) = (process::id(), directory.to_owned());
+        let (state, process_id) = worker.call(move || {
             let state = State::new(config, observer)?;
-            // A directory that takes no socket need not stop the program: a debugger will meet the same error.
-            let _ = debug::listen(&state.machine, &state.queues, &place, program);
+            // If no socket can be made there, the program can still run. A debugger will meet the same error, and
+            // report it.
+            let _ = debug_ioctl::listen(&state.machine, &state.queues, &sockets, program);
             io::Result::Ok((state, process::id()))
         })?;
-        debug::greet(directory, program);
-        Ok(Self { state, service: Some(service), process_id })
+        debug_ioctl::wait_for_pending_debugger(directory, program);
+        Ok(Self { state, worker: Some(worker), process_id })
     }
 
     /// The process in which the driver's threads run.
@@ -88,18 +89,19 @@ impl Driver {
         };
         // SAFETY: the caller vouches for the pointers, and waits until they have been used.
         let caller = unsafe { Caller::new(argument, size) };
-        match &self.service {
-            Some(service) if takes_locks_of_waves(request) => {
+        match &self.worker {
+            Some(worker) if must_run_in_driver_process(request) => {
                 let state = self.state.clone();
-                service.call(move || state.serve(request, &caller))
+                worker.call(move || state.serve(request, &caller))
             }
             _ => self.state.serve(request, &caller),
         }
     }
 }
 
-/// Whether waves, or a debugger's requests, would have to wait for a thread that was stopped inside `request`.
-fn takes_locks_of_waves(request: Request) -> bool {
+/// Whether `request` takes a lock that waves or a debugger's requests need too. A debugger could stop a thread of the
+/// program while it holds that lock, so such a request runs on a thread that no debugger stops.
+fn must_run_in_driver_process(request: Request) -> bool {
     matches!(
         request,
         Request::RUNTIME_ENABLE
@@ -139,7 +141,8 @@ impl State {
             }),
             Request::GET_PROCESS_APERTURES_NEW => caller.with(|args| self.apertures(caller, args)),
             Request::GET_TILE_CONFIG => caller.fill(|tiles: &mut abi::TileConfig| {
-                // Tables are for chips before gfx9. The word says four pipes, as on a small chip.
+                // Only chips before gfx9 have tiling tables. The address configuration says four pipes, as on a small
+                // chip.
                 (tiles.table_lengths, tiles.address_config, tiles.banks, tiles.ranks) = ([0, 0], 0x42, 0, 0);
             }),
             Request::SET_XNACK_MODE => caller.with(|args| self.xnack_mode(args)),
@@ -175,14 +178,15 @@ impl State {
             Request::UPDATE_QUEUE => caller.with(|args| self.queues.update(args)),
             Request::DESTROY_QUEUE => caller.with(|args: &mut abi::Id| self.queues.destroy(args.id)),
 
-            // These set up what the virtual GPU does without. Its memory is always coherent, the emulator supplies
-            // scratch, queues have the effect of ROCr's trap handler, and no wave has a place on a compute unit.
+            // These set up things that the virtual GPU does not need. Its memory is always coherent, the emulator
+            // supplies scratch, queues have the effect of ROCr's trap handler, and waves have no compute unit.
             Request::ACQUIRE_VM
             | Request::SET_MEMORY_POLICY
             | Request::SET_SCRATCH_BACKING_VA
             | Request::SET_TRAP_HANDLER
             | Request::SET_CU_MASK => Ok(()),
-            // The runtime asks for this to get a cooperative queue, also where no kernel will use the unit.
+            // The runtime asks for this to get a cooperative queue, even if no kernel will use the global wave sync
+            // unit.
             Request::ALLOC_QUEUE_GWS if self.config().is_cooperative() => Ok(()),
 
             // The topology offers no SVM, but after a fault the runtime asks about the address all the same.

@@ -42,7 +42,8 @@ struct Event {
     event_type: u32,
     auto_reset: bool,
     signalled: bool,
-    /// Counts the times that it was set, from 1. A waiter that brings an older age has missed one.
+    /// Counts the times that it was set, from 1. A waiter that passes an older age has missed a time, and
+    /// returns at once.
     age: u64,
     fault: Option<MemoryException>,
     waiters: Vec<Arc<Condvar>>,
@@ -56,7 +57,8 @@ impl Event {
     }
 }
 
-/// Wakes threads when it is dropped. Where speed matters, that is after the lock that they will want.
+/// Wakes threads when it is dropped. Where speed matters, drop it after the table's lock, which those threads need
+/// next.
 struct Wakeups(Vec<Arc<Condvar>>);
 
 impl Drop for Wakeups {
@@ -85,7 +87,7 @@ impl Events {
         let mut ids = if has_slot { 1..SLOTS } else { SLOTS..u32::MAX };
         let mut taken = table.events.range(ids.clone()).map(|(&id, _)| id);
         args.id = ids.find(|&id| taken.next() != Some(id)).ok_or(Errno::NO_MEMORY)?;
-        // Of the page's offset, the runtime only asks whether it is 0.
+        // Linux returns the event page's offset in `page`. The runtime only checks whether that is 0.
         (args.page, args.slot, args.trigger_data) = (has_slot.into(), args.id, args.id);
         let event = Event {
             event_type: args.event_type,

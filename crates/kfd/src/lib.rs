@@ -6,8 +6,10 @@
 //! A debugger is another process. There, a [`DebuggerSide`] serves the ioctls, by asking the program's driver.
 
 mod abi;
+mod caller;
 mod config;
 mod debug;
+mod debug_ioctl;
 mod driver;
 mod events;
 mod incident;
@@ -15,14 +17,13 @@ mod machine;
 mod memory;
 mod os;
 mod queue;
-mod service;
 mod topology;
-mod user;
+mod worker;
 
 pub use abi::Errno;
 pub use config::{CLOCK_HZ, Config, MAX_GPUS};
-pub use debug::{ABORT_TRAP, DebuggerSide};
+pub use debug::ABORT_TRAP;
+pub use debug_ioctl::DebuggerSide;
 pub use driver::Driver;
 pub use incident::{Incident, Observer};
-pub use os::spawn_thread;
 pub use topology::{FIRST_RENDER_MINOR, write_topology};

@@ -1,4 +1,4 @@
-//! What the ioctls and the queues share.
+//! The state that the ioctls and the queues share: the GPUs, the events and the debugger.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
@@ -15,7 +15,7 @@ use crate::events::Events;
 use crate::incident::{Incident, Observer};
 use crate::memory::AddressSpace;
 use crate::os::lock;
-use crate::service::Errands;
+use crate::worker::Worker;
 
 pub(crate) struct Gpu {
     pub device: Device,
@@ -27,12 +27,13 @@ pub(crate) struct Machine {
     pub observer: Arc<dyn Observer>,
     pub events: Events,
     pub debugger: Debugger,
-    /// Does what may have to wait for a thread of the program, for threads that must not.
-    pub courier: Errands,
+    /// Runs tasks that may have to wait for a thread of the program. A debugger can have stopped that thread, so
+    /// neither waves nor the debugger's requests may do such work themselves.
+    pub deferred: Worker,
     gpus: Vec<Gpu>,
-    progress: (Mutex<()>, Condvar),
+    signal_changed: (Mutex<()>, Condvar),
     halted: AtomicBool,
-    /// Each running kernel has a share of this.
+    /// Each running kernel holds this for reading, so that taking it for writing waits for them all.
     kernels: RwLock<()>,
 }
 
@@ -43,7 +44,7 @@ impl Machine {
         }
         let mut options = config.options.for_emulator();
         options.resident_waves = config.resident_waves();
-        // The program, or another queue, can end any wait.
+        // A wave that spins is not known to be stuck here, since the program or another queue can end its wait.
         options.detect_deadlocks = false;
         let gpu = |_| {
             let memory = Arc::new(Memory::new());
@@ -53,11 +54,11 @@ impl Machine {
         Ok(Self {
             gpus: config.gpu_ids().map(gpu).collect::<io::Result<_>>()?,
             debugger: Debugger::new(&config),
-            courier: Errands::start("gpu courier")?,
+            deferred: Worker::start("gpu deferred")?,
             config,
             observer,
             events: Events::default(),
-            progress: Default::default(),
+            signal_changed: Default::default(),
             halted: AtomicBool::new(false),
             kernels: RwLock::default(),
         })
@@ -67,19 +68,19 @@ impl Machine {
         &self.gpus[id.index()]
     }
 
-    /// Names an ioctl that is not implemented, and returns its error.
+    /// Reports an ioctl that is not implemented, and returns its error.
     pub(crate) fn unsupported(&self, ioctl: fmt::Arguments) -> Errno {
         self.observer.incident(Incident::UnsupportedIoctl(&ioctl.to_string()));
         Errno::UNKNOWN_REQUEST
     }
 
-    /// Ends the naps of the queues that wait for a signal.
-    pub(crate) fn announce_progress(&self) {
-        self.progress.1.notify_all();
+    /// Wakes the queues that wait for a signal to change.
+    pub(crate) fn notify_signal_changed(&self) {
+        self.signal_changed.1.notify_all();
     }
 
-    pub(crate) fn await_progress(&self, nap: Duration) {
-        drop(self.progress.1.wait_timeout(lock(&self.progress.0), nap));
+    pub(crate) fn wait_for_signal_change(&self, timeout: Duration) {
+        drop(self.signal_changed.1.wait_timeout(lock(&self.signal_changed.0), timeout));
     }
 
     /// [`Machine::halt`] waits until the result is dropped.

@@ -1,9 +1,8 @@
 //! Small wrappers of system calls.
 
-use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
 use std::{io, ptr};
+
+pub(crate) use wavetap_runtime::lock;
 
 use crate::abi::PAGE_SIZE;
 use crate::config::CLOCK_HZ;
@@ -11,11 +10,6 @@ use crate::config::CLOCK_HZ;
 /// Turns a system call's -1 into its error.
 pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// Locks state that is consistent between any two statements, so that a panic elsewhere does not matter.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn sysconf(name: libc::c_int) -> u64 {
@@ -81,7 +75,8 @@ pub(crate) fn is_mapped(address: u64, size: u64) -> bool {
 /// Whether the process can write these pages, or only read them. `None` if it cannot do either.
 pub(crate) fn pages_are_writable(address: u64, size: u64) -> Option<bool> {
     is_mapped(address, size).then_some(())?;
-    // The list of mappings is too slow for every copy. It is read only if the first or the last page gives cause.
+    // The runtime pins memory for every copy, and reading the list of mappings each time would be too slow. So that is
+    // done only if the first or the last page refuses a write.
     // SAFETY: this advice changes no byte.
     let takes_writes = |page: u64| unsafe { libc::madvise(page as *mut _, 1, libc::MADV_POPULATE_WRITE) } == 0;
     if [address, address + size - PAGE_SIZE].into_iter().all(takes_writes) {
@@ -90,26 +85,4 @@ pub(crate) fn pages_are_writable(address: u64, size: u64) -> Option<bool> {
     let mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default();
     let mut within = mappings.into_iter().filter(|it| it.range.start < address + size && address < it.range.end);
     within.try_fold(true, |all, mapping| mapping.readable.then_some(all && mapping.writable))
-}
-
-/// Starts a thread inside someone else's program: it takes none of the signals that are sent to the process, and
-/// if it panics the process ends, since the program would otherwise wait for it for ever.
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initialises `blocked`, and `pthread_sigmask` initialises `before`.
-    unsafe {
-        libc::sigfillset(blocked.as_mut_ptr());
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(blocked.as_mut_ptr(), signal);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
-    }
-    let thread = thread::Builder::new().name(name.to_owned()).spawn(|| {
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
-            std::process::abort();
-        }
-    });
-    // SAFETY: `before` was initialised above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    thread
 }

@@ -14,6 +14,8 @@ mod draft;
 mod error;
 mod file;
 mod inputs;
+mod output_name;
+pub mod run_directory;
 mod signals;
 mod sink;
 mod stream;
@@ -24,6 +26,7 @@ pub use destination::{check_distinct, check_writable, is_regular_file, is_standa
 pub use error::{Error, Result};
 pub use file::{OutputFile, save, save_from_program};
 pub use inputs::{FileId, Inputs};
+pub use output_name::{NameError, OutputName};
 pub use signals::{HeldSignals, ending_signals};
 pub use sink::{Sink, stop_waiting_when};
 pub use stream::Stream;

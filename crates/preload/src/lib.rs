@@ -3,7 +3,7 @@
 //! Outside the program, [`supervise`] starts it, passes signals on and collects the results. Inside each of its
 //! processes, hooks on libc and libdrm lead to a driver of [`wavetap_kfd`]. The two sides share a directory.
 //!
-//! A [`Collector`] instruments the program through ROCr's interface for tools, on a virtual GPU or a real one.
+//! The entry points of ROCr's interface for tools lead to [`wavetap_live`], on a virtual GPU or a real one.
 //!
 //! A debugger has the hooks too, and there they lead to the driver in its program. [`Debugging`] is for one that is not
 //! itself under [`supervise`].
@@ -12,20 +12,14 @@
 //! names, as it does for the `wavetap` executable, which is also the library that gets preloaded.
 
 mod debugger;
-mod directory;
+mod exit;
 mod heap;
 mod hooks;
-mod hsa;
-mod images;
 mod inside;
-mod output_name;
 mod session;
 mod supervisor;
-mod tools;
 
 pub use debugger::Debugging;
 pub use heap::Heap;
-pub use output_name::{NameError, OutputName};
 pub use session::{Counts, Failure, ResultFiles, Settings};
 pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};
-pub use tools::{Buffer, Collected, Collector, Instrumentation, Setting, has_outer_tools};

@@ -15,9 +15,8 @@ use serde::{Deserialize, Serialize};
 use wavetap_emu::Stats;
 use wavetap_findings::{Finding, Findings, Kind, Severity};
 use wavetap_isa::Target;
+use wavetap_output::{NameError, OutputName};
 use wavetap_runtime::Options;
-
-use crate::output_name::{NameError, OutputName};
 
 /// Names the directory. Where it is not set, the hooks do nothing.
 pub(crate) const VARIABLE: &str = "WAVETAP_SESSION";
@@ -280,7 +279,7 @@ impl Session {
 
     /// Makes a file for [`Record::save`]. A process that calls `exec` can come to have several.
     pub(crate) fn add_record(&self, record: &Record) -> io::Result<File> {
-        self.create_record(record).inspect_err(|_| crate::directory::mark_incomplete(&self.0))
+        self.create_record(record).inspect_err(|_| wavetap_output::run_directory::mark_incomplete(&self.0))
     }
 
     fn create_record(&self, record: &Record) -> io::Result<File> {

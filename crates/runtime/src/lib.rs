@@ -11,5 +11,7 @@ pub mod explain;
 pub mod job;
 pub mod modules;
 pub mod options;
+mod thread;
 
 pub use options::Options;
+pub use thread::{lock, spawn_thread};

@@ -135,8 +135,8 @@ impl Snapshot {
     }
 }
 
-/// The bytes of `info` that fit in `room`, which becomes its whole size.
-pub(crate) fn cut(info: &(impl IntoBytes + Immutable), room: &mut u32) -> Vec<u8> {
+/// As many bytes of `info` as `room` allows. `room` is then set to the whole size, which is how Linux reports it.
+pub(crate) fn truncated(info: &(impl IntoBytes + Immutable), room: &mut u32) -> Vec<u8> {
     let bytes = info.as_bytes();
     bytes[..bytes.len().min(std::mem::replace(room, bytes.len() as u32) as usize)].to_vec()
 }

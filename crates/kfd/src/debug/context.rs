@@ -1,6 +1,7 @@
 //! One saved wave: its vector registers, then its scalar, hardware and trap registers.
 //!
-//! No trap handler runs on the emulator. A wave that has stopped gets the marks that ROCr's would have left.
+//! No trap handler runs on the emulator. A wave that has stopped gets the register bits that ROCr's handler would have
+//! set.
 
 use wavetap_emu::debug::{Register, Stop};
 use wavetap_emu::{FaultKind, Wave};
@@ -22,7 +23,7 @@ const ADDRESS_WATCH: u32 = 1 << 7;
 /// violation, illegal instruction, single step and XNACK error.
 const GFX12_FLAGS: [(u32, u32); 8] = [(7, 0), (12, 1), (13, 2), (14, 3), (8, 4), (11, 6), (20, 11), (28, 12)];
 
-// The trap handler's marks in ttmp6.
+// The bits that the trap handler sets in ttmp6.
 const STOPPED: u32 = 1 << 30;
 const WAS_HALTED: u32 = 1 << 29;
 const TRAP_SHIFT: u32 = 25;
@@ -62,7 +63,7 @@ impl Context {
         if format != Format::Gfx12 {
             ttmps[8..11].copy_from_slice(&wave.workgroup());
         }
-        // This says that the trap handler's registers hold no garbage.
+        // This bit tells the debugger that the trap registers have been initialised.
         match format {
             Format::Gfx12 => ttmps[8] |= 1 << 31,
             Format::Gfx94x => ttmps[11] |= 1 << 31,
@@ -113,11 +114,13 @@ impl Context {
         let (mut trap, mut has_executed) = (0, true);
         match stop {
             Stop::Trap(number) => (trap, has_executed) = (number.min(LAST_TRAP), false),
-            // The debugger believes only exceptions that are enabled, and on gfx12 the emulator keeps that to itself.
+            // The debugger ignores an exception that MODE does not enable, and on gfx12 the emulator does not set those
+            // bits.
             Stop::Watchpoints(_) => self.mode |= ADDRESS_WATCH << ENABLES_SHIFT,
             Stop::Arithmetic(exceptions) => self.mode |= u32::from(exceptions) << ENABLES_SHIFT,
             Stop::Step => {}
-            // A precise report is one that comes right after the instruction. Others may be anywhere, so also at it.
+            // With precise reporting, the PC is just past the access. Without, it may be anywhere, so it stays at the
+            // access.
             Stop::MemoryViolation | Stop::AddressError if precise_memory => {
                 let access = wave.fault().filter(|fault| !matches!(fault.kind, FaultKind::Fetch));
                 self.pc += access.and_then(|fault| fault.instruction).map_or(0, |it| it.size() as u64);
@@ -141,8 +144,9 @@ impl Context {
         if self.format == Format::Gfx12 { 10 } else { 7 }
     }
 
-    /// Undoes what a debugger that has gone did to stop or step the wave. `is_parking` knows the debugger's own code.
-    pub(super) fn forget_debugger(&mut self, is_parking: impl Fn(u64) -> bool) {
+    /// Undoes what a debugger that has detached did to stop or step the wave. `is_parking` says whether an address is
+    /// in the debugger's own code, where it parks stopped waves.
+    pub(super) fn undo_debugger(&mut self, is_parking: impl Fn(u64) -> bool) {
         if self.is_stopped() {
             if self.format.parks_waves() && is_parking(self.pc) {
                 self.pc =

@@ -23,7 +23,7 @@ pub(crate) enum Format {
     Gfx12,
 }
 
-/// The room that each wave of a kernel takes.
+/// The registers and memory that each wave of a kernel takes in the save area.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
     pub size: WaveSize,
@@ -60,7 +60,7 @@ impl Format {
         !matches!(self, Self::Gfx94x | Self::Gfx103x)
     }
 
-    /// The bit of TRAPSTS that tells of a single step. Where there is none, the debugger compares the PC.
+    /// The bit of TRAPSTS that reports a single step. Where there is none, the debugger compares the PC.
     pub(super) fn step_flag(self) -> u32 {
         match self {
             Self::Gfx94x => 1 << 25,
@@ -112,7 +112,7 @@ impl Format {
         }
     }
 
-    /// The control stack's word for the wave with this place in scratch, which may begin or end its workgroup.
+    /// The control stack's word for the wave with this scratch slot, which may begin or end its workgroup.
     pub(super) fn wave_word(self, shape: &Shape, slot: u32, is_first: bool, is_last: bool) -> u32 {
         let (engine, scratch, first, last) = match self {
             Self::Gfx9 | Self::Gfx908 => (11, 15, 17, 16),

@@ -1,33 +1,31 @@
-//! The debug interface: what amd-dbgapi asks of the driver.
+//! The queues' part in debugging: the state that a debugger has set up, and the waves as it sees them.
 //!
-//! There is no request for a register. A debugger suspends a queue, reads and edits the waves in its save area, and
-//! resumes it. A wave that traps halts itself and raises an exception on its queue, of which a pipe tells.
+//! The driver has no request for reading a register. A debugger suspends a queue, reads and edits the waves in the
+//! queue's context save area, and resumes the queue. A wave that traps halts itself and raises an exception on its
+//! queue, and the driver wakes the debugger through a pipe. [`crate::debug_ioctl`] serves the debugger's requests.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`link`] | Carries requests from the debugger's process to the program's |
-//! | [`operations`] | Serves them |
-//! | [`state`] | What requests and queues share: exceptions, settings, and who waits for whom |
-//! | [`saved`] | Keeps the waves of a kernel in a [`save_area`] |
-//! | [`context`] | One wave there, with the marks of ROCr's trap handler |
+//! | [`state`] | What those requests and the queues share: exceptions, settings, and which queues are suspended |
+//! | [`saved_waves`] | Keeps the waves of a kernel in a [`save_area`] |
+//! | [`context`] | One wave there, with the bits that ROCr's trap handler would have set |
 //! | [`format`](mod@format) | How the chips differ in all this |
 
 mod context;
 mod format;
-mod link;
-mod operations;
 mod save_area;
-mod saved;
+mod saved_waves;
 mod state;
 
 pub(crate) use format::Format;
-pub use link::DebuggerSide;
-pub(crate) use link::{greet, listen};
-pub(crate) use saved::SavedWaves;
-pub(crate) use state::{Caught, Debugger, Settings};
+pub(crate) use save_area::SaveArea;
+pub(crate) use saved_waves::SavedWaves;
+pub(crate) use state::{
+    Attachment, CaughtException, DebugSettings, DebugState, Debugger, DeviceState, PRECISE_MEMORY, QueueState, Waves,
+};
 
-/// Each GPU's address watch registers.
+/// The number of address watch registers that each GPU has.
 pub(crate) const WATCHPOINTS: usize = 4;
 
-/// `llvm.trap`, which `abort` and `assert` end in.
+/// The trap number of `llvm.trap`, which `abort` and `assert` end in.
 pub const ABORT_TRAP: u8 = 2;

@@ -1,10 +1,11 @@
 //! The memory in which a debugger finds a queue's waves, through `/proc/PID/mem`.
 //!
-//! The runtime allocates a save area too, but for what a real GPU holds, and the emulator holds its full number of
-//! waves however large they are. So the debugger is given this one. From the lowest address, it has:
+//! The runtime allocates a save area too, but sizes it for a real GPU, which holds fewer waves when they are large.
+//! The emulator always holds its full number, so the debugger is given this larger area.
+//! From the lowest address, it has:
 //!
 //! - a header;
-//! - room for the debugger's own code, such as an instruction that is stepped out of its place;
+//! - room for the debugger's own code, such as an instruction for displaced stepping;
 //! - the control stack and above it the waves, which grow down from [`SaveArea::SIZE`];
 //! - the waves' scratch.
 
@@ -28,12 +29,12 @@ pub(crate) struct SaveArea {
 
 impl SaveArea {
     /// Enough for the most waves, if each has 512 vector registers and 64 KiB of LDS.
-    pub(super) const SIZE: u32 = 400 << 20;
+    pub(crate) const SIZE: u32 = 400 << 20;
     /// The most scratch of one wave that `COMPUTE_TMPRING_SIZE` can state, and that ROCr allows.
     pub(super) const WAVE_SCRATCH: usize = (8 << 20) - 1024;
     const SCRATCH_BYTES: u64 = MAX_WAVES as u64 * Self::WAVE_SCRATCH as u64;
 
-    pub(super) fn new(space: &AddressSpace) -> Result<Self, Errno> {
+    pub(crate) fn new(space: &AddressSpace) -> Result<Self, Errno> {
         let pages = Pages::new(u64::from(Self::SIZE) + Self::SCRATCH_BYTES).or(Err(Errno::NO_MEMORY))?;
         let area = Self { pages, memory: space.memory().clone() };
         // SAFETY: `drop` unmaps both ranges first, and a kernel that uses them holds on to the area.
@@ -45,7 +46,7 @@ impl SaveArea {
         Ok(area)
     }
 
-    pub(super) fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.pages.address
     }
 
@@ -72,13 +73,13 @@ impl SaveArea {
         };
     }
 
-    /// The room for the control stack and the waves.
+    /// The bytes that hold the control stack and the waves.
     ///
     /// # Safety
     /// Only the queue's thread may call this, and it may hold only one result. The debugger writes here only while
     /// that thread waits for it.
     #[expect(clippy::mut_from_ref, reason = "the bytes are shared with another process")]
-    pub(super) unsafe fn room(&self) -> &mut [u8] {
+    pub(super) unsafe fn wave_bytes(&self) -> &mut [u8] {
         // SAFETY: the bytes are mapped, and the caller vouches that nothing else uses them.
         unsafe {
             std::slice::from_raw_parts_mut(

@@ -1,4 +1,6 @@
-//! What a debugger's requests and the queues share. No thread of the program takes this lock.
+//! The state that a debugger's requests and the queues share.
+//!
+//! No thread of the program takes its lock, since a debugger could stop the thread while it holds it.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,15 +19,15 @@ use crate::abi::{CreateQueue, Exception, MemoryException};
 use crate::config::{Config, GpuId};
 use crate::os::lock;
 
-/// The place of a debugger in a process, whether one is attached or not.
+/// The debugging state of a process, which exists whether a debugger is attached or not.
 pub(crate) struct Debugger {
-    state: Mutex<State>,
-    pub(super) changed: Condvar,
+    state: Mutex<DebugState>,
+    pub(crate) changed: Condvar,
 }
 
-pub(super) struct State {
+pub(crate) struct DebugState {
     pub attachment: Option<Attachment>,
-    /// How many debuggers there have been.
+    /// How many debuggers have attached so far.
     pub attachments: u64,
     pub runtime: RuntimeInfo,
     /// The runtime waits until the debugger has seen it start or end.
@@ -41,7 +43,7 @@ pub(super) struct State {
 }
 
 /// What a debugger has asked for.
-pub(super) struct Attachment {
+pub(crate) struct Attachment {
     /// Gets a byte for each exception in `subscribed`.
     pub notifier: File,
     pub subscribed: u64,
@@ -52,13 +54,13 @@ pub(super) struct Attachment {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct DeviceState {
+pub(crate) struct DeviceState {
     pub exceptions: u64,
     pub memory_fault: Option<MemoryException>,
     pub watchpoints: [Option<Watchpoint>; WATCHPOINTS],
 }
 
-pub(super) struct QueueState {
+pub(crate) struct QueueState {
     pub gpu: GpuId,
     pub args: CreateQueue,
     pub exceptions: u64,
@@ -66,28 +68,28 @@ pub(super) struct QueueState {
     pub waves: Waves,
     /// Made when a debugger first hears of the queue.
     pub save_area: Option<Arc<SaveArea>>,
-    /// The latest fault of each kind, to be named if the debugger passes it on.
-    pub caught: Vec<Caught>,
-    attention: Arc<AtomicBool>,
+    /// The latest fault of each kind, to be reported if the debugger passes it on to the runtime.
+    pub caught: Vec<CaughtException>,
+    debugger_request: Arc<AtomicBool>,
 }
 
 impl QueueState {
     /// Has the queue's thread look at this state soon, if it runs a kernel.
-    pub(super) fn alert(&self) {
-        self.attention.store(true, Ordering::Relaxed);
+    pub(crate) fn request_pause(&self) {
+        self.debugger_request.store(true, Ordering::Relaxed);
     }
 }
 
 /// Where a queue's waves are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Waves {
+pub(crate) enum Waves {
     None,
     Running,
     Saved,
 }
 
 /// Why a wave has stopped.
-pub(crate) struct Caught {
+pub(crate) struct CaughtException {
     pub exception: Exception,
     /// With the address of the kernel's descriptor.
     pub fault: Option<(u64, Fault)>,
@@ -95,7 +97,7 @@ pub(crate) struct Caught {
 }
 
 /// What a debugger wants of a kernel.
-pub(crate) struct Settings {
+pub(crate) struct DebugSettings {
     /// Differs from one debugger to the next.
     pub attachment: u64,
     pub format: Format,
@@ -107,16 +109,16 @@ pub(crate) struct Settings {
 }
 
 /// `KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP`.
-pub(super) const PRECISE_MEMORY: u32 = 1;
+pub(crate) const PRECISE_MEMORY: u32 = 1;
 
-impl State {
+impl DebugState {
     /// Wakes the debugger if it has asked for `exception`, and says whether it has.
     fn notify(&self, exception: Exception) -> bool {
         let attachment = self.attachment.as_ref().filter(|it| it.subscribed & exception.mask() != 0);
         attachment.inspect(|it| it.notify()).is_some()
     }
 
-    pub(super) fn pending(&self) -> u64 {
+    pub(crate) fn pending(&self) -> u64 {
         let sources = self.queues.values().map(|it| it.exceptions).chain(self.devices.iter().map(|it| it.exceptions));
         sources.fold(self.exceptions, |all, exceptions| all | exceptions)
     }
@@ -133,15 +135,15 @@ impl State {
 }
 
 impl Attachment {
-    pub(super) fn notify(&self) {
-        // A pipe that is full has news enough, and one that is closed has lost its debugger.
+    pub(crate) fn notify(&self) {
+        // An error needs no handling: a full pipe wakes the debugger anyway, and a closed one has no debugger.
         let _ = (&self.notifier).write(b".");
     }
 }
 
 impl Debugger {
     pub(crate) fn new(config: &Config) -> Self {
-        let state = State {
+        let state = DebugState {
             attachment: None,
             attachments: 0,
             runtime: RuntimeInfo::new_zeroed(),
@@ -156,28 +158,33 @@ impl Debugger {
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, DebugState> {
         lock(&self.state)
     }
 
-    fn wait_while<'a>(&self, state: MutexGuard<'a, State>, waits: impl Fn(&State) -> bool) -> MutexGuard<'a, State> {
+    fn wait_while<'a>(
+        &self,
+        state: MutexGuard<'a, DebugState>,
+        waits: impl Fn(&DebugState) -> bool,
+    ) -> MutexGuard<'a, DebugState> {
         self.changed.wait_while(state, |state| waits(state)).unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes that the runtime has started, with its loader's list here, or has ended. A debugger gets to act first.
+    /// Records that the runtime has started, with the address of its list of loaded code, or that it has ended. If a
+    /// debugger is attached, this waits until it has handled the event.
     pub(crate) fn set_runtime(&self, loader_list: Option<u64>) {
         let mut state = self.lock();
         let enabled = loader_list.is_some().into();
-        let is_news = state.runtime.enabled != enabled;
+        let has_changed = state.runtime.enabled != enabled;
         state.runtime = RuntimeInfo { loader_list: loader_list.unwrap_or(0), enabled, ttmps_set_up: enabled };
-        if is_news && state.notify(Exception::Runtime) {
+        if has_changed && state.notify(Exception::Runtime) {
             state.exceptions |= Exception::Runtime.mask();
             state.runtime_waits = true;
             drop(self.wait_while(state, |state| state.runtime_waits));
         }
     }
 
-    pub(crate) fn add_queue(&self, gpu: GpuId, args: &CreateQueue, attention: Arc<AtomicBool>) {
+    pub(crate) fn add_queue(&self, gpu: GpuId, args: &CreateQueue, debugger_request: Arc<AtomicBool>) {
         let queue = QueueState {
             gpu,
             args: *args,
@@ -186,14 +193,14 @@ impl Debugger {
             waves: Waves::None,
             save_area: None,
             caught: Vec::new(),
-            attention,
+            debugger_request,
         };
         let mut state = self.lock();
         state.queues.insert(args.queue_id, queue);
         state.notify(Exception::NewQueue);
     }
 
-    /// Waits until the debugger is done with a queue, and calls `close` before the queue's thread looks again.
+    /// Waits until the queue is not suspended, and removes it. `close` runs before the queue's thread is woken.
     pub(crate) fn remove_queue(&self, id: u32, close: impl FnOnce()) {
         let mut state = self.wait_while(self.lock(), |state| state.is_suspended(id));
         close();
@@ -205,20 +212,20 @@ impl Debugger {
         self.changed.notify_all();
     }
 
-    /// Ends every wait of a queue, for good.
+    /// Ends every present and future wait of a queue for the debugger.
     pub(crate) fn halt(&self) {
         self.lock().halted = true;
         self.changed.notify_all();
     }
 
     /// Gives an exception of a queue to the debugger, if one wants it.
-    pub(crate) fn offer(&self, queue: u32, exception: Exception) -> bool {
+    pub(crate) fn offer_exception(&self, queue: u32, exception: Exception) -> bool {
         let mut state = self.lock();
         state.notify(exception) && state.queues.get_mut(&queue).map(|it| it.exceptions |= exception.mask()).is_some()
     }
 
     /// Tells the debugger of waves that have stopped.
-    pub(crate) fn announce(&self, queue: u32, stops: Vec<Caught>) {
+    pub(crate) fn report_stops(&self, queue: u32, stops: Vec<CaughtException>) {
         let state = &mut *self.lock();
         let (Some(attachment), Some(queue)) = (&state.attachment, state.queues.get_mut(&queue)) else { return };
         for caught in stops {
@@ -234,7 +241,7 @@ impl Debugger {
         attachment.notify();
     }
 
-    /// Waits until the queue may have waves.
+    /// Waits until the queue is not suspended, and records that it has waves.
     pub(crate) fn begin_kernel(&self, queue: u32) {
         self.wait_while(self.lock(), |state| state.is_suspended(queue)).set_waves(queue, Waves::Running);
     }
@@ -247,11 +254,12 @@ impl Debugger {
         }
     }
 
-    /// What is now wanted of the queue's kernel. The queue's flag stays set only for a suspension that is due.
-    pub(crate) fn settings(&self, queue: u32) -> Option<Settings> {
+    /// What the debugger now wants of the queue's kernel, or `None` with no debugger. This clears the queue's request
+    /// to pause, unless the queue has yet to suspend.
+    pub(crate) fn settings(&self, queue: u32) -> Option<DebugSettings> {
         let state = self.lock();
         let queue = state.queues.get(&queue)?;
-        queue.attention.store(queue.suspended, Ordering::Relaxed);
+        queue.debugger_request.store(queue.suspended, Ordering::Relaxed);
         let attachment = state.attachment.as_ref().filter(|_| state.runtime.enabled != 0)?;
         let mut control = Control::default();
         control.resident_waves = state.resident_waves;
@@ -259,7 +267,7 @@ impl Debugger {
         control.hold_new_waves = attachment.hold_new_waves;
         control.exceptions = attachment.traps as u8;
         control.watchpoints = state.devices[queue.gpu.index()].watchpoints.clone();
-        Some(Settings {
+        Some(DebugSettings {
             attachment: state.attachments,
             format: state.format?,
             control,
@@ -270,19 +278,19 @@ impl Debugger {
     }
 
     /// Says that the queue's waves are saved, and waits until they are to be restored.
-    pub(crate) fn stay_suspended(&self, id: u32) {
+    pub(crate) fn wait_while_suspended(&self, id: u32) {
         let mut state = self.lock();
         if state.is_suspended(id) {
             state.set_waves(id, Waves::Saved);
             self.changed.notify_all();
-            let is_saved = |state: &State| state.queues.get(&id).is_some_and(|queue| queue.waves == Waves::Saved);
+            let is_saved = |state: &DebugState| state.queues.get(&id).is_some_and(|queue| queue.waves == Waves::Saved);
             drop(self.wait_while(state, |state| !state.halted && is_saved(state)));
         }
     }
 
     /// Waits until the debugger wants something of a queue whose waves cannot run.
-    pub(crate) fn await_attention(&self, id: u32) {
-        let is_calm = |queue: &QueueState| !queue.attention.load(Ordering::Relaxed);
-        drop(self.wait_while(self.lock(), |state| !state.halted && state.queues.get(&id).is_some_and(is_calm)));
+    pub(crate) fn wait_for_debugger_request(&self, id: u32) {
+        let has_no_request = |queue: &QueueState| !queue.debugger_request.load(Ordering::Relaxed);
+        drop(self.wait_while(self.lock(), |state| !state.halted && state.queues.get(&id).is_some_and(has_no_request)));
     }
 }

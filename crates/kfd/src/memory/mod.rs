@@ -27,7 +27,7 @@ pub(crate) struct Allocation {
     pub host: u64,
     flags: u32,
     owner: GpuId,
-    /// The place in the store, unless the program's own pages are used.
+    /// The offset in the store, unless the program's own pages are used.
     offset: Option<u64>,
 }
 

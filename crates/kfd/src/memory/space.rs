@@ -37,12 +37,13 @@ impl AddressSpace {
 
     /// Maps an allocation, unless it is mapped already.
     pub(crate) fn map(&self, allocation: &Allocation) -> Result<(), Errno> {
-        // The lock keeps a fault from taking the range meanwhile.
+        // Holding the lock keeps a page fault from mapping the same range meanwhile.
         let _pageable = self.forget_pageable();
         if self.memory.range_at(allocation.address) == Some(allocation.range()) {
             return Ok(());
         }
-        // SAFETY: the store stays mapped for ever, and the runtime unmaps the program's pages here before it frees them.
+        // SAFETY: the store stays mapped for ever, and the runtime unmaps the program's pages here before it frees
+        // them.
         unsafe { self.insert(allocation.range(), allocation.host, allocation.is_writable()) }.ok_or(Errno::INVALID)
     }
 
@@ -72,7 +73,7 @@ impl AddressSpace {
         unsafe { self.memory.map(range.start, range.end - range.start, host as *mut u8, protection) }.ok()
     }
 
-    /// Serves a page fault as an `xnack+` GPU has it served: any page of the process is at its own address.
+    /// Handles a page fault as Linux does for an `xnack+` GPU: any page of the process is mapped at its own address.
     pub(crate) fn fault_in(&self, address: u64) -> bool {
         let Some(mut pageable) = self.pageable.as_ref().map(lock) else { return false };
         if self.contains(address) {
@@ -84,7 +85,8 @@ impl AddressSpace {
         else {
             return false;
         };
-        // The host's mapping can take in allocations that are mapped already, so less of it may have to do.
+        // The host's mapping can overlap allocations that the GPU has already, so ever smaller blocks around the
+        // address are tried.
         let mut blocks = (PAGE_SIZE.ilog2()..48).rev().map(|bits| {
             let start = address >> bits << bits;
             start.max(pages.start)..(start + (1 << bits)).min(pages.end)
@@ -162,7 +164,7 @@ impl AddressSpace {
         })
     }
 
-    /// Cuts a range at the ends of allocations. `visit` gets each piece, after the number of bytes before it.
+    /// Cuts a range at the ends of allocations. `visit` gets the number of bytes before each piece, and the piece.
     fn pieces(
         &self,
         address: u64,

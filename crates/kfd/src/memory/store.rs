@@ -14,7 +14,7 @@ use crate::os::check;
 pub(crate) struct Store {
     file: File,
     view: u64,
-    /// Offset and size of each free stretch. No two touch.
+    /// Offset and size of each free range. Adjacent ranges are merged.
     free: BTreeMap<u64, u64>,
 }
 
@@ -46,10 +46,10 @@ impl Store {
 
     /// Returns the offset of `size` zeroed bytes, a whole number of pages.
     pub(crate) fn allocate(&mut self, size: u64) -> Option<u64> {
-        let (&offset, &room) = self.free.iter().find(|&(_, &room)| room >= size)?;
+        let (&offset, &free) = self.free.iter().find(|&(_, &free)| free >= size)?;
         self.free.remove(&offset);
-        if room > size {
-            self.free.insert(offset + size, room - size);
+        if free > size {
+            self.free.insert(offset + size, free - size);
         }
         Some(offset)
     }
@@ -59,7 +59,7 @@ impl Store {
         // SAFETY: the range lies in the driver's view, to which no reference exists.
         unsafe { libc::madvise(self.host_address(offset) as *mut _, size as usize, libc::MADV_REMOVE) };
         let end = offset + size + self.free.remove(&(offset + size)).unwrap_or(0);
-        let before = self.free.range(..offset).next_back().filter(|&(start, room)| start + room == offset);
+        let before = self.free.range(..offset).next_back().filter(|&(start, free)| start + free == offset);
         let start = before.map_or(offset, |(&start, _)| start);
         self.free.insert(start, end - start);
     }

@@ -11,14 +11,14 @@ use crate::os::gpu_clock;
 
 const PACKET_BYTES: u64 = 64;
 
-// The low byte of a packet.
+// Packet types, in the low byte of the header.
 const VENDOR: u8 = 0;
 const INVALID: u8 = 1;
 const KERNEL_DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
 
-// The third byte of a vendor packet.
+// Formats of a vendor packet, in its third byte.
 const PM4_BUFFER: u8 = 1;
 const BARRIER_VALUE: u8 = 2;
 
@@ -144,7 +144,7 @@ impl<'a> Signal<'a> {
         if fields.mailbox != 0 {
             let _ = self.queue.machine.events.set(fields.event);
         }
-        self.queue.machine.announce_progress();
+        self.queue.machine.notify_signal_changed();
         Ok(())
     }
 }

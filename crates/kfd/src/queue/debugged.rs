@@ -1,11 +1,11 @@
-//! A kernel's run, with an eye on a debugger that may come and go at any time.
+//! Runs a kernel so that a debugger can attach and detach at any time.
 
 use wavetap_emu::debug::Stop as WaveStop;
 use wavetap_emu::{Dispatch, Execution, Fault, FaultKind, Outcome, Wave};
 
 use super::Queue;
 use crate::abi::Exception;
-use crate::debug::{ABORT_TRAP, Caught, SavedWaves, Settings};
+use crate::debug::{ABORT_TRAP, CaughtException, DebugSettings, SavedWaves};
 use crate::incident::Incident;
 use crate::memory::PageFault;
 
@@ -13,44 +13,49 @@ use crate::memory::PageFault;
 const SCRATCH_SIZE_REGISTER: u64 = 12;
 const SCRATCH_ADDRESS: u64 = 32;
 
-type Ending = Result<Outcome, Box<Fault>>;
+type KernelResult = Result<Outcome, Box<Fault>>;
 
 /// Like [`Execution::run`], but this pauses only when the queue is closed.
-pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution) -> Ending {
+pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution) -> KernelResult {
     let (debugger, id) = (&queue.machine.debugger, queue.args.queue_id);
     debugger.begin_kernel(id);
-    let ending = loop {
-        let ending = match debugger.settings(id) {
+    let result = loop {
+        let result = match debugger.settings(id) {
             None => execution.run(queue),
-            Some(settings) => Debugged::new(queue, dispatch, execution, settings).run(),
+            Some(settings) => DebuggedKernel::new(queue, dispatch, execution, settings).run(),
         };
-        if queue.is_closed() || !matches!(ending, Ok(Outcome::Paused)) {
-            break ending;
+        if queue.is_closed() || !matches!(result, Ok(Outcome::Paused)) {
+            break result;
         }
     };
     debugger.end_kernel(id);
-    ending
+    result
 }
 
 /// A kernel under one debugger.
-struct Debugged<'a, 'device> {
+struct DebuggedKernel<'a, 'device> {
     queue: &'a Queue,
     kernel: u64,
     execution: &'a mut Execution<'device>,
-    settings: Settings,
+    settings: DebugSettings,
     waves: SavedWaves,
 }
 
-impl<'a, 'device> Debugged<'a, 'device> {
-    fn new(queue: &'a Queue, dispatch: &Dispatch, execution: &'a mut Execution<'device>, settings: Settings) -> Self {
+impl<'a, 'device> DebuggedKernel<'a, 'device> {
+    fn new(
+        queue: &'a Queue,
+        dispatch: &Dispatch,
+        execution: &'a mut Execution<'device>,
+        settings: DebugSettings,
+    ) -> Self {
         let packet = ((dispatch.packet - queue.args.ring) / 64) as u32;
         let items: u32 = dispatch.block.iter().map(|&size| u32::from(size)).product();
         let waves = SavedWaves::new(settings.format, packet, items);
         Self { queue, kernel: dispatch.kernel_object, execution, settings, waves }
     }
 
-    /// Pauses when the debugger has gone, or the queue is closed.
-    fn run(mut self) -> Ending {
+    /// Returns [`Outcome::Paused`] when the debugger has detached, or the queue is closed.
+    fn run(mut self) -> KernelResult {
         let (debugger, id) = (&self.queue.machine.debugger, self.queue.args.queue_id);
         // Waves get a turn between any two suspensions, however quickly those follow each other.
         let mut has_had_turn = true;
@@ -58,39 +63,40 @@ impl<'a, 'device> Debugged<'a, 'device> {
             self.execution.debug(Some(self.settings.control.clone()));
             if has_had_turn && let Some(area) = &self.settings.suspend_into {
                 if let Some(ring) = self.waves.save(self.execution, area, self.settings.precise_memory) {
-                    // These lie beside the read pointer, which is there.
+                    // This cannot fail: the fields lie beside the read pointer, which is mapped.
                     let _ = self.point_to_scratch(ring.address, ring.size_register);
                 }
-                debugger.stay_suspended(id);
+                debugger.wait_while_suspended(id);
                 self.waves.restore(self.execution);
                 has_had_turn = false;
             } else if self.execution.is_idle() {
-                debugger.await_attention(id);
+                debugger.wait_for_debugger_request(id);
                 has_had_turn = true;
             } else {
                 if self.execution.run(self.queue)? == Outcome::Finished {
                     return Ok(Outcome::Finished);
                 }
-                self.announce_stops()?;
+                self.report_stops()?;
                 has_had_turn = true;
             }
             match debugger.settings(id).filter(|it| it.attachment == self.settings.attachment) {
                 _ if self.queue.is_closed() => return Ok(Outcome::Paused),
                 Some(settings) => self.settings = settings,
-                None => return self.leave(),
+                None => return self.detach(),
             }
         }
     }
 
-    fn leave(self) -> Ending {
-        // The waves' scratch comes back from the save area last, so that must last.
+    fn detach(self) -> KernelResult {
+        // The waves' scratch stays in the save area until debugging is turned off below, so the area must outlive that.
         let _area = self.waves.area();
         let unanswered = self.waves.release(self.execution);
         self.execution.debug(None);
         unanswered.map_or(Ok(Outcome::Paused), Err)
     }
 
-    /// The emulator supplies scratch, so the runtime has never set these.
+    /// Tells the debugger where scratch is. The runtime has never set these fields, since the emulator supplies
+    /// scratch.
     fn point_to_scratch(&self, address: u64, size_register: u32) -> Result<(), PageFault> {
         use std::sync::atomic::Ordering::Relaxed;
         let (space, read_pointer) = (self.queue.space(), self.queue.args.read_pointer);
@@ -99,16 +105,17 @@ impl<'a, 'device> Debugged<'a, 'device> {
         Ok(())
     }
 
-    /// Fails with a fault that the debugger has not asked for, which is then the runtime's.
-    fn announce_stops(&mut self) -> Result<(), Box<Fault>> {
+    /// Tells the debugger of the waves that have stopped. A fault that it has not subscribed to is returned as an
+    /// error, and goes to the runtime.
+    fn report_stops(&mut self) -> Result<(), Box<Fault>> {
         let (queue, kernel) = (self.queue, self.kernel);
-        let mut stops: Vec<Caught> = Vec::new();
+        let mut stops: Vec<CaughtException> = Vec::new();
         self.waves.new_stops(self.execution, |wave, stop| {
             if stops.iter().all(|caught| caught.exception != exception_of(stop)) {
-                stops.push(catch(queue, kernel, wave, stop));
+                stops.push(describe_stop(queue, kernel, wave, stop));
             }
         });
-        for Caught { exception, fault, .. } in &stops {
+        for CaughtException { exception, fault, .. } in &stops {
             let Some((_, fault)) = fault else { continue };
             if exception.mask() & self.settings.subscribed == 0 {
                 return Err(Box::new(fault.clone()));
@@ -116,7 +123,7 @@ impl<'a, 'device> Debugged<'a, 'device> {
             queue.machine.observer.incident(Incident::Caught { kernel, fault });
         }
         if !stops.is_empty() {
-            queue.machine.debugger.announce(queue.args.queue_id, stops);
+            queue.machine.debugger.report_stops(queue.args.queue_id, stops);
         }
         Ok(())
     }
@@ -134,13 +141,13 @@ fn exception_of(stop: WaveStop) -> Exception {
     }
 }
 
-fn catch(queue: &Queue, kernel: u64, wave: &Wave, stop: WaveStop) -> Caught {
+fn describe_stop(queue: &Queue, kernel: u64, wave: &Wave, stop: WaveStop) -> CaughtException {
     let address = wave.fault().filter(|_| stop == WaveStop::MemoryViolation).and_then(|fault| match fault.kind {
         FaultKind::Memory { address, .. } | FaultKind::ReadOnly { address, .. } => Some(address),
         FaultKind::Fetch => Some(fault.pc),
         _ => None,
     });
-    Caught {
+    CaughtException {
         exception: exception_of(stop),
         fault: wave.fault().map(|fault| (kernel, fault.clone())),
         memory_fault: address.map(|address| queue.memory_exception(address)),

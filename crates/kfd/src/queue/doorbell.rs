@@ -1,4 +1,4 @@
-//! Learning of a store to a doorbell without spinning.
+//! Notices a store to a doorbell without spinning.
 //!
 //! A doorbell is a plain store, so only a page fault can announce it. A `SIGSEGV` handler would disturb the
 //! program's own handlers and any debugger. `userfaultfd` disturbs neither, and needs no privilege for faults in
@@ -76,14 +76,14 @@ impl Doorbells {
         // SAFETY: the pointers are to locals, or null where that is allowed.
         unsafe { libc::ppoll(&mut ready, 1, timeout.as_ref().map_or(ptr::null(), ptr::from_ref), ptr::null()) };
         if ready.revents & libc::POLLNVAL != 0 {
-            // The program closed every descriptor, and with them its GPU.
+            // The program has closed all its descriptors, so `ppoll` returns at once. Sleep so as not to spin.
             thread::sleep(Duration::from_secs(1));
         }
         let mut message = [0u64; 4];
         let rang =
             ready.revents & libc::POLLIN != 0 && faults.read(zerocopy::IntoBytes::as_mut_bytes(&mut message)).is_ok();
         if rang {
-            // This fails only if the page has come meanwhile, which also woke the thread that rang.
+            // This lets the thread that faulted go on. It fails only if the page is there already, which does the same.
             let _ = request(faults, ZERO_PAGE, [message[2] & !(PAGE_SIZE - 1), PAGE_SIZE, 0, 0]);
         }
         rang

@@ -73,14 +73,14 @@ fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
 
 impl Host for Queue {
     fn should_pause(&self) -> bool {
-        self.is_closed() || self.attention.load(Ordering::Relaxed)
+        self.is_closed() || self.debugger_request.load(Ordering::Relaxed)
     }
 
     fn interrupt(&self, _data: u32) {
         // A thread that a debugger has stopped may hold the events, and the wave must go on all the same.
         if !self.machine.events.try_interrupt() {
             let machine = self.machine.clone();
-            self.machine.courier.send(move || machine.events.interrupt());
+            self.machine.deferred.send(move || machine.events.interrupt());
         }
     }
 

@@ -1,6 +1,6 @@
 //! Queues. Each has a thread, which runs its packets in order.
 //!
-//! A queue that has run dry spins for a moment, since its next packet is usually close, and then sleeps. One more
+//! A queue that is empty spins for a moment, since its next packet usually comes soon, and then sleeps. One more
 //! thread watches the doorbells and wakes the queues that have work.
 
 mod aql;
@@ -18,19 +18,20 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use doorbell::Doorbells;
+use wavetap_runtime::spawn_thread;
 
 use crate::abi::{CreateQueue, Errno, Exception, MemoryException, SaveAreaHeader, UpdateQueue, queue_type};
 use crate::config::GpuId;
 use crate::incident::Incident;
 use crate::machine::Machine;
 use crate::memory::{AddressSpace, DOORBELL_BYTES, PageFault};
-use crate::os::{lock, spawn_thread};
+use crate::os::lock;
 
 /// How long a queue spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
-/// The first and the longest pause between two looks at memory whose change nothing announces.
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// Memory whose change causes no wake-up is polled. The interval starts at the minimum, and doubles up to the maximum.
+const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(crate) struct Queues {
     running: Mutex<BTreeMap<u32, Running>>,
@@ -73,7 +74,7 @@ impl Queues {
             read: AtomicU64::new(0),
             paused: AtomicBool::new(args.percentage == 0),
             closed: AtomicBool::new(false),
-            attention: Arc::default(),
+            debugger_request: Arc::default(),
         });
         if !queue.addresses().iter().all(|&address| queue.space().contains(address)) {
             return Err(Errno::BAD_ADDRESS);
@@ -81,7 +82,7 @@ impl Queues {
         let served = queue.clone();
         let name = format!("gpu queue {}", args.queue_id);
         let thread = spawn_thread(&name, move || served.serve(run)).map_err(|_| Errno::NO_MEMORY)?;
-        machine.debugger.add_queue(gpu, args, queue.attention.clone());
+        machine.debugger.add_queue(gpu, args, queue.debugger_request.clone());
         running.insert(args.queue_id, Running { queue, thread });
         Ok(())
     }
@@ -124,19 +125,21 @@ impl Queues {
         }
     }
 
-    /// While packets keep coming, a look now and then is cheaper than a page fault for each.
+    /// Wakes queues when they get work, for ever. While packets keep coming, polling is cheaper than a page fault for
+    /// each, so the doorbells are armed only once the queues have been quiet for a while.
     fn watch(&self) {
-        let (mut written, mut last_write, mut nap) = (0, Instant::now(), SHORTEST_NAP);
+        let (mut written, mut last_write, mut interval) = (0, Instant::now(), MIN_POLL_INTERVAL);
         loop {
             if mem::replace(&mut written, self.wake()) != written {
                 last_write = Instant::now();
             }
             let quiet = last_write.elapsed() >= SPIN;
-            nap = if quiet { LONGEST_NAP.min(2 * nap) } else { SHORTEST_NAP };
-            // A doorbell that rang before it was armed has left a write pointer that the second look finds.
+            interval = if quiet { MAX_POLL_INTERVAL.min(2 * interval) } else { MIN_POLL_INTERVAL };
+            // A doorbell may have been written just before it was armed. Reading the write pointers again catches that.
             let armed = quiet && self.doorbells.arm() && self.wake() == written;
-            // The thread that rang has yet to repeat its store, and would fault again if that were armed at once.
-            if self.doorbells.wait((!armed).then_some(nap)) {
+            // The thread that faulted has yet to repeat its store, and would fault again if the doorbell were armed at
+            // once.
+            if self.doorbells.wait((!armed).then_some(interval)) {
                 last_write = Instant::now();
             }
         }
@@ -180,8 +183,8 @@ struct Queue {
     read: AtomicU64,
     paused: AtomicBool,
     closed: AtomicBool,
-    /// A debugger wants something of the kernel that is running.
-    attention: Arc<AtomicBool>,
+    /// Set when a debugger has changed something that the running kernel must pause for.
+    debugger_request: Arc<AtomicBool>,
 }
 
 impl Queue {
@@ -206,7 +209,7 @@ impl Queue {
         self.args.ring + offset % u64::from(self.args.ring_size)
     }
 
-    /// Gives the program back the room of a packet.
+    /// Moves the read pointer past a packet, so that the program can reuse its slot.
     fn advance(&self, by: u64) -> Result<(), PageFault> {
         let read = self.read.fetch_add(by, Ordering::Relaxed) + by;
         self.space().u64_at(self.args.read_pointer)?.store(read, Ordering::Release);
@@ -233,17 +236,18 @@ impl Queue {
         }
     }
 
-    /// Waits for a change of memory. Another queue's signal ends the wait at once, a store by the CPU after a nap.
+    /// Waits for a change of memory. Another queue's signal ends the wait at once. A store by the CPU is noticed at
+    /// the next poll.
     fn wait_until(&self, mut ready: impl FnMut() -> Result<bool, PageFault>) -> Result<(), Stop> {
-        let (start, mut nap) = (Instant::now(), SHORTEST_NAP);
+        let (start, mut interval) = (Instant::now(), MIN_POLL_INTERVAL);
         while !ready()? {
             if self.is_closed() {
                 return Err(Stop::Closed);
             } else if start.elapsed() < SPIN {
                 thread::yield_now();
             } else {
-                self.machine.await_progress(nap);
-                nap = LONGEST_NAP.min(2 * nap);
+                self.machine.wait_for_signal_change(interval);
+                interval = MAX_POLL_INTERVAL.min(2 * interval);
             }
         }
         Ok(())
@@ -255,7 +259,7 @@ impl Queue {
         Stop::Exception(exception)
     }
 
-    /// Stops the queue for a packet that hardware may know.
+    /// Stops the queue for a packet that is not implemented here, but may be valid on hardware.
     fn unsupported(&self, exception: Exception, packet: std::fmt::Arguments) -> Stop {
         self.machine.observer.incident(Incident::UnsupportedPacket(&packet.to_string()));
         Stop::Exception(exception)
@@ -274,7 +278,7 @@ impl Queue {
             }
             Stop::Wave(PageFault { address, .. }) => self.machine.events.memory_fault(self.memory_exception(address)),
             Stop::Exception(exception) => {
-                if !self.machine.debugger.offer(self.args.queue_id, exception) {
+                if !self.machine.debugger.offer_exception(self.args.queue_id, exception) {
                     self.raise(exception.mask());
                 }
             }

@@ -58,7 +58,7 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
         op::ATOMIC if header >> 25 == ATOMIC_ADD_64 => {
             let [_, low, high, value_low, value_high]: [u32; 5] = space.read(start)?;
             space.u64_at(join(low, high))?.fetch_add(join(value_low, value_high), Ordering::SeqCst);
-            queue.machine.announce_progress();
+            queue.machine.notify_signal_changed();
             8
         }
         op::TRAP => {

@@ -1,4 +1,4 @@
-//! libdrm: the little that ROCr asks it about a GPU. Calls for real GPUs go on to the real library.
+//! Hooks on the few functions of libdrm that ROCr calls. Calls for real GPUs go on to the real library.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;

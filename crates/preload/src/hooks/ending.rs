@@ -1,24 +1,17 @@
-//! The ways to end a process that run no exit handlers. Python's worker processes end so.
+//! Hooks on `_exit` and `_Exit`, which run no exit handlers and so would lose the tools' results. Python's worker
+//! processes end that way.
 
 use std::ffi::c_int;
 
-use crate::tools;
+use crate::exit::exit_immediately;
 
 #[unsafe(export_name = "wavetap_hook__exit")]
 extern "C" fn exit(status: c_int) -> ! {
-    tools::conclude(status);
-    leave(status)
+    wavetap_live::flush_at_immediate_exit(status);
+    exit_immediately(status)
 }
 
 #[unsafe(export_name = "wavetap_hook__Exit")]
 extern "C" fn exit_of_c99(status: c_int) -> ! {
     exit(status)
-}
-
-/// The bare system call. To look up libc's function would not be safe in a signal handler, or after `vfork`.
-pub(crate) fn leave(status: c_int) -> ! {
-    loop {
-        // SAFETY: the call has no conditions.
-        unsafe { libc::syscall(libc::SYS_exit_group, status) };
-    }
 }

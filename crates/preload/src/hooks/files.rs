@@ -1,4 +1,4 @@
-//! libc: the driver's devices, and its files under `/sys`.
+//! Hooks on libc's file functions, which redirect the driver's devices and its files under `/sys`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_ulong, c_void};
 use std::os::unix::ffi::OsStringExt;
@@ -60,7 +60,7 @@ fn classify(path: Path) -> Option<Virtual> {
     CString::new(file.into_os_string().into_vec()).ok().map(Virtual::File)
 }
 
-/// Calls `real` with the file that stands for `path`. To those who only look, a device is like `/dev/null`.
+/// Calls `real` with the file that stands for `path`. For calls that only inspect a device, `/dev/null` does.
 fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
     match classify(path) {
         Some(Virtual::Kfd | Virtual::RenderNode) => real(c"/dev/null".as_ptr()),

@@ -1,11 +1,10 @@
 //! The functions that stand in for those of libc and libdrm, and the entry that ROCr offers to tools.
 //!
 //! Every process of the program has them, and so has wavetap itself. So each passes a call on untouched unless
-//! it concerns the virtual GPU, and allocates nothing on the way: an allocator may be the caller.
+//! it concerns the virtual GPU, and allocates nothing on the way, since the caller may be an allocator.
 //!
 //! `crates/wavetap/build.rs` lists the hooks, and gives each `wavetap_hook_NAME` its short name.
 
-mod agents;
 mod device;
 mod drm;
 mod ending;
@@ -15,15 +14,13 @@ mod hsa;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-pub(crate) use ending::leave;
-
-/// The definition of a function that the hook hides, looked up once.
-struct Next {
+/// The function that a hook replaces, looked up once.
+struct RealFunction {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
-impl Next {
+impl RealFunction {
     const fn new(name: &'static str) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("the name must end in a NUL") };
         Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
@@ -43,35 +40,37 @@ impl Next {
     }
 }
 
+/// Looks up libc's functions ahead of time. Call it before the driver starts.
+///
 /// A look-up waits for the dynamic loader's lock, which the driver's threads must never do: the program may use the
 /// GPU from inside `dlopen`, or be stopped there.
-pub(crate) fn look_up_libc() {
-    files::hidden::ALL.iter().for_each(|next| _ = next.address());
+fn look_up_libc() {
+    files::real::ALL.iter().for_each(|next| _ = next.address());
 }
 
-/// Defines hooks. In a body, the hook's own name is the function that it hides.
+/// Defines hooks. In a body, the hook's own name calls the function that it replaces.
 ///
 /// Stable Rust cannot define variadic functions, so `open` and `ioctl` name their optional argument. The calling
 /// conventions of 64-bit Linux pass it in the same register either way.
 macro_rules! hooks {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
-        /// The functions that the hooks hide.
+        /// The functions that the hooks replace.
         #[allow(non_upper_case_globals)]
-        pub(super) mod hidden {
-            use $crate::hooks::Next;
+        pub(super) mod real {
+            use $crate::hooks::RealFunction;
 
-            $(pub(in $crate::hooks) static $name: Next = Next::new(concat!(stringify!($name), "\0"));)*
+            $(pub(in $crate::hooks) static $name: RealFunction = RealFunction::new(concat!(stringify!($name), "\0"));)*
             #[allow(dead_code, reason = "only libc's are looked up ahead")]
-            pub(in $crate::hooks) static ALL: &[&Next] = &[$(&$name),*];
+            pub(in $crate::hooks) static ALL: &[&RealFunction] = &[$(&$name),*];
         }
         $(const _: () = {
             #[unsafe(export_name = concat!("wavetap_hook_", stringify!($name)))]
             unsafe extern "C" fn hook($($argument: $type),*) -> $result {
                 #[allow(non_snake_case)]
                 let $name = |$($argument: $type),*| {
-                    // SAFETY: the hidden function has the hook's signature, and the hook's caller called it.
+                    // SAFETY: the real function has the hook's signature, and the hook's caller called it.
                     unsafe {
-                        let next: Option<unsafe extern "C" fn($($type),*) -> $result> = std::mem::transmute(hidden::$name.address());
+                        let next: Option<unsafe extern "C" fn($($type),*) -> $result> = std::mem::transmute(real::$name.address());
                         next.unwrap_or_else(|| libc::abort())($($argument),*)
                     }
                 };
@@ -82,7 +81,7 @@ macro_rules! hooks {
 }
 use hooks;
 
-/// Gives a result the form that C expects.
+/// Turns an error into -1 and `errno`, as C expects.
 fn or_errno(result: Result<c_int, c_int>) -> c_int {
     result.unwrap_or_else(|errno| {
         // SAFETY: the location is this thread's `errno`.

@@ -6,7 +6,7 @@ mod observer;
 
 use std::ffi::CStr;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
@@ -16,10 +16,12 @@ use std::time::SystemTime;
 use std::{fs, process, ptr, thread};
 
 use wavetap_isa::Target;
-use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, spawn_thread, write_topology};
+use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, write_topology};
+use wavetap_live::print_to_program_stderr as print;
+use wavetap_output::OutputName;
+use wavetap_runtime::spawn_thread;
 
 use self::observer::Recorder;
-use crate::OutputName;
 use crate::session::{Failure, OuterRun, Record, ResultFiles, RunConfig, Session, Settings};
 
 /// The virtual machine as this process sees it, before any GPU is opened. A forked child inherits it.
@@ -176,7 +178,6 @@ impl Process {
         let driver = if sanitizer_forbids_driver_process(*is_debugged) {
             Driver::new(config.clone(), recorder.clone())?
         } else {
-            crate::hooks::look_up_libc();
             crate::heap::open();
             Driver::debuggable(config.clone(), recorder.clone(), &session.sockets())?
         };
@@ -191,7 +192,7 @@ impl Process {
             spawn_thread("gpu timeout", move || {
                 thread::sleep(deadline.duration_since(SystemTime::now()).unwrap_or_default());
                 process.driver.halt();
-                crate::tools::flush();
+                wavetap_live::flush();
                 recorder.update(|record| record.halted = true);
             })?;
         }
@@ -218,17 +219,10 @@ pub(crate) fn say(message: impl Display) {
     print(format_args!("wavetap: {message}"));
 }
 
-/// Prints to the program's standard error in one piece, since other threads and processes print there too.
-fn print(text: impl Display) {
-    let line = format!("{text}\n");
-    let _ = wavetap_output::Sink::new(io::stderr(), "standard error")
-        .write_all(wavetap_object::text::escape_keeping_layout(&line).as_bytes());
-}
-
 /// Ends the process without its exit handlers, which would wait for the GPU.
 fn exit(failure: Failure) -> ! {
-    crate::tools::flush();
-    crate::hooks::leave(failure as i32)
+    wavetap_live::flush();
+    crate::exit::exit_immediately(failure as i32)
 }
 
 /// Ends a process that cannot use the GPU.

@@ -3,10 +3,9 @@
 use std::process;
 use std::sync::Arc;
 
+use wavetap_live::Image;
 use wavetap_object::{LoadedObject, Process};
 use wavetap_runtime::modules::{Code, Modules};
-
-use crate::images::Image;
 
 /// The modules that are loaded now. This reads the list that ROCr's loader keeps for debuggers, which is slow.
 pub(super) fn loaded() -> Modules {

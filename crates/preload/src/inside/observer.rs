@@ -9,9 +9,9 @@ use wavetap_emu::{Dispatch, Fault, FaultKind, Quirks, Stats};
 use wavetap_findings::{BufferMap, Finding, Findings, Kind};
 use wavetap_kfd::{ABORT_TRAP, Incident, Observer};
 use wavetap_runtime::explain::Explainer;
+use wavetap_runtime::lock;
 
 use super::{exit, modules, print, say};
-use crate::images::{self, lock};
 use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
@@ -22,7 +22,7 @@ pub(super) struct Recorder {
     /// The findings that have been printed, so that a repeat is not.
     printed: Mutex<Findings>,
     /// The warning for each kernel that has accessed LDS out of range, by its descriptor and by
-    /// [`images::generation`]. Making one takes too long to do for each dispatch.
+    /// [`wavetap_live::generation`]. Making one takes too long to do for each dispatch.
     lds_overruns: Mutex<HashMap<(u64, u64), Option<Finding>>>,
 }
 
@@ -159,7 +159,8 @@ impl Observer for Recorder {
         if stats.lds_out_of_range > 0 {
             let kernel = dispatch.kernel_object;
             let warn = || explain(kernel, |explainer| explainer.lds_overrun(dispatch, &stats));
-            let warning = lock(&self.lds_overruns).entry((kernel, images::generation())).or_insert_with(warn).clone();
+            let warning =
+                lock(&self.lds_overruns).entry((kernel, wavetap_live::generation())).or_insert_with(warn).clone();
             warning.inspect(|warning| _ = self.report(warning));
         }
     }

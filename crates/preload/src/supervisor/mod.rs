@@ -109,7 +109,8 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     let pid = child.id();
     let ending = wait(child, timeout, session).map_err(Error::Wait)?;
 
-    let is_incomplete = session.is_some_and(|session| crate::directory::is_incomplete(session.directory()));
+    let is_incomplete =
+        session.is_some_and(|session| wavetap_output::run_directory::is_incomplete(session.directory()));
     let (stats, findings, sarif) = Default::default();
     let mut report = Report { pid, ending, failure: None, stats, findings, sarif, is_incomplete };
     let mut records = session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)?;
@@ -143,7 +144,7 @@ pub(crate) struct Injection {
 
 impl Injection {
     pub(crate) fn new(library: &Path, run: &RunConfig) -> io::Result<Self> {
-        let directory = crate::directory::create()?;
+        let directory = wavetap_output::run_directory::create()?;
         let session = Session::create(directory.path(), run)?;
         let mut library = library.to_owned();
         // The loader splits `LD_PRELOAD` at these, and knows no way to quote them.

@@ -6,22 +6,24 @@ use std::path::Path;
 use anyhow::Result;
 use wavetap_output::{HeldSignals, Inputs, is_regular_file};
 
-use crate::status;
+use crate::status::{self, Status};
 
 type Step = Box<dyn FnOnce() -> Result<()>>;
 
-/// Delivers each result whatever becomes of the others. Files go first, since a pipe can stall.
+/// Delivers each result even if others fail. Files are written at once, and the rest last, since a pipe can stall.
 pub(super) struct Delivery {
-    /// What the program was given, and what its processes turned out to use.
+    /// The files that no result may replace: those on the command line, and those that the processes turned out to use.
     pub inputs: Inputs,
     /// What is to go to descriptors, pipes and devices.
     waiting: Vec<Step>,
     outcomes: Vec<Result<()>>,
+    /// The status for a failure whose cause the user has already read.
+    silent_failure: Option<Status>,
 }
 
 impl Delivery {
     pub fn new(inputs: Inputs) -> Self {
-        Self { inputs, waiting: Vec::new(), outcomes: Vec::new() }
+        Self { inputs, waiting: Vec::new(), outcomes: Vec::new(), silent_failure: None }
     }
 
     pub fn save(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'static) {
@@ -42,9 +44,15 @@ impl Delivery {
         self.outcomes.push(Err(error.into()));
     }
 
+    /// Makes the run fail for a cause that has been printed already.
+    pub fn fail_silently(&mut self, status: Status) {
+        self.silent_failure.get_or_insert(status);
+    }
+
     /// With the files safe, lets Ctrl-C end the command again, and delivers the rest.
     pub fn finish(self, signals: Option<HeldSignals>) -> Result<()> {
         drop(signals);
-        status::combine(self.outcomes.into_iter().chain(self.waiting.into_iter().map(|step| step())))
+        status::combine(self.outcomes.into_iter().chain(self.waiting.into_iter().map(|step| step())))?;
+        self.silent_failure.map_or(Ok(()), |status| Err(status::exit_with(status as u8)))
     }
 }

@@ -5,7 +5,6 @@ mod live;
 mod results;
 
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -13,9 +12,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use wavetap_output::{Inputs, check_writable, is_regular_file, temporary_root};
-use wavetap_preload::{Ending, Failure, OutputName, Report, ResultFiles, Settings, VirtualGpu, end_like, supervise};
+use anyhow::{Context, Result, ensure};
+use wavetap_live::ToolOptions;
+use wavetap_output::run_directory::ResultsLost;
+use wavetap_output::{Inputs, OutputName, check_writable, is_regular_file};
+use wavetap_preload::{Ending, Failure, Report, ResultFiles, Settings, VirtualGpu, end_like, supervise};
 use wavetap_runtime::job::BufferFiles;
 
 use self::delivery::Delivery;
@@ -53,43 +54,45 @@ impl Options {
         let mut program = Command::new(&self.command[0]);
         program.args(&self.command[1..]);
         let timeout = self.emulation.options().timeout;
-        let inputs = self.check_files()?;
+        let mut tools = self.live.options();
+        let inputs = self.check_files(&tools)?;
         let settings = self.virtual_gpus()?;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
         let gpu = settings.as_ref().map(|settings| VirtualGpu { library: &library, settings });
-        if self.live.is_wanted() && !cfg!(preloadable) {
+        if !tools.is_empty() && !cfg!(preloadable) {
             return Err(
                 Status::Unsupported.error("these options need a wavetap that was built on Linux, for its glibc")
             );
-        }
-        if self.live.is_wanted() && wavetap_preload::has_outer_tools() {
-            return Err(Status::Usage.error(
-                "the `wavetap run` around this one already instruments the program; \
-                 give all such options to one of the two",
-            ));
         }
         let deadline = timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
         if let Some(deadline) = deadline {
             wavetap_output::stop_waiting_when(move || SystemTime::now() >= deadline);
         }
-        let attach = || self.live.attach(&mut program, &library, inputs.clone(), deadline);
-        let tools = cfg!(preloadable).then(attach).transpose()?;
+        (tools.inputs, tools.deadline) = (inputs.clone(), deadline);
+        let collector = cfg!(preloadable).then(|| live::attach(&mut program, &library, tools)).transpose()?;
         let report = supervise(program, gpu, timeout)?;
 
         let mut delivery = Delivery::new(inputs);
-        let mut finished = tools.map(|tools| tools.collect(report.pid, &mut delivery));
+        let (found, signals) = collector.map(|it| it.finish(report.pid, cut_short(&report).as_deref())).unzip();
+        let found = found.unwrap_or_default();
+        live::protect_inputs(&found, &mut delivery);
         if report.is_incomplete {
-            delivery.fail(lost_results());
+            delivery.fail(ResultsLost);
         } else if let Some(settings) = &settings {
             results::save(&settings.files, &report, &mut delivery);
         }
-        finished.iter_mut().for_each(|tools| tools.deliver(cut_short(&report), &mut delivery));
+        self.live.deliver(found, &mut delivery);
         // Trouble with the results must not hide how the program ended.
-        let saved = delivery.finish(finished.map(|tools| tools.signals));
+        let saved = delivery.finish(signals);
         if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.failure.is_none() {
             return saved;
         }
-        saved.unwrap_or_else(|error| status::note(format_args!("{error:#}")));
+        // An error with no message stands for one that a process of the program has printed.
+        saved
+            .err()
+            .map(|error| format!("{error:#}"))
+            .filter(|message| !message.is_empty())
+            .inspect(|it| status::note(it));
         match (report.ending, report.failure) {
             (Ending::Status(ending), Some((pid, failure))) if ending.success() => {
                 Err(failed_despite_status(pid, failure))
@@ -104,20 +107,20 @@ impl Options {
 
     /// Fails if an output would replace an input or another output. Returns the inputs, since each process expands the
     /// names with `%` for itself, and they must then be checked again.
-    fn check_files(&self) -> Result<Inputs> {
+    fn check_files(&self, tools: &ToolOptions) -> Result<Inputs> {
         let mut files = Files::default();
         self.live.add_inputs(files.run(&self.command).read(["/dev/stdin"]));
-        for name in self.live.outputs().chain(self.emulation.outputs()) {
+        for name in tools.outputs().chain(self.emulation.outputs()) {
             files.write([likely_path(name)?]);
         }
-        for BufferFiles { input, result } in self.live.buffers() {
+        for BufferFiles { input, result } in tools.buffers() {
             let result = result.map(likely_path).transpose()?;
             files.buffers([BufferFiles { input, result: result.as_deref() }]);
         }
         files.check_names()?;
         // In `run --trace ./app data`, the option was taken for a flag. Nothing else shows that `app` is the program.
-        let results = self.live.buffers().filter_map(|buffer| buffer.result);
-        for name in self.live.outputs().chain(self.emulation.outputs()).chain(results) {
+        let results = tools.buffers().filter_map(|buffer| buffer.result);
+        for name in tools.outputs().chain(self.emulation.outputs()).chain(results) {
             let name = likely_path(name)?;
             ensure!(!is_program(&name), "{} is a program, and would be lost; write to another file", name.display());
         }
@@ -147,8 +150,7 @@ fn cut_short(report: &Report) -> Option<String> {
 }
 
 fn parse_name(path: &Path) -> Result<OutputName> {
-    let wrong = |problem: &dyn Display| Status::Usage.error(format_args!("{}: {problem}", path.display()));
-    path.to_str().ok_or_else(|| wrong(&"not UTF-8"))?.parse().map_err(|error| wrong(&error))
+    OutputName::try_from(path).map_err(|problem| Status::Usage.error(format_args!("{}: {problem}", path.display())))
 }
 
 /// What a name comes to in a process with this environment, and with an ID that no real one has.
@@ -162,11 +164,6 @@ fn is_program(path: &Path) -> bool {
         && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && (start == *b"\x7fELF" || start.starts_with(b"#!"))
-}
-
-fn lost_results() -> anyhow::Error {
-    let root = temporary_root();
-    anyhow!("results were lost, since a process could not write to {}; free space there, or set TMPDIR", root.display())
 }
 
 /// The variable that numbers this process, if a launcher has started it as one of several ranks.

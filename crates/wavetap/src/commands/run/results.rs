@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use wavetap_preload::{OutputName, Report, ResultFiles};
+use wavetap_output::OutputName;
+use wavetap_preload::{Report, ResultFiles};
 
 use super::delivery::Delivery;
 use crate::emulation::{stats_json, write_sarif};

@@ -1,0 +1,133 @@
+//! The functions that the tools put in the place of ROCr's, in its tables.
+
+use std::ffi::{c_char, c_void};
+use std::ptr;
+
+use super::completion::QueueProgress;
+use super::process::ProcessState;
+use super::trace::Trace;
+use super::{Host, dispatches, ending, lock};
+use crate::rocr::{Agent, Api, CoreApi, Executable, Failure, LoadedObject, Reader, SUCCESS, Status, Tables};
+
+/// Puts the hooks in place, if this process runs under a collector.
+///
+/// # Safety
+///
+/// As for [`super::install`].
+pub(super) unsafe fn install(tables: *const Tables, host: Host) {
+    // SAFETY: the caller vouches for the tables.
+    let Some(process) = ProcessState::start(unsafe { Api::read(tables) }, host) else { return };
+    let Api { core, mut amd } = process.runtime;
+    let mut core = CoreApi { executable_load_agent_code_object, executable_freeze, executable_destroy, ..core };
+    if process.check(process.dispatches.start(process)) == Some(true) {
+        (core.queue_create, core.queue_destroy) = (queue_create, queue_destroy);
+    }
+    if process.options.variables().next().is_some() {
+        amd.pool_free = pool_free;
+    }
+    // SAFETY: the caller vouches for the tables.
+    unsafe {
+        core.write(tables);
+        amd.write(tables);
+    }
+    ending::finish_at_exit();
+}
+
+/// The runtime is about to shut down, and to free all GPU memory.
+pub(super) fn uninstall() {
+    if let Some(process) = ProcessState::own() {
+        ending::finish(process);
+        *lock(&process.managed) = Default::default();
+        lock(&process.watched).clear();
+        *lock(&process.trace) = None;
+    }
+}
+
+fn process() -> &'static ProcessState {
+    ProcessState::current().expect("the state is made before the hooks are installed")
+}
+
+unsafe extern "C" fn executable_load_agent_code_object(
+    executable: Executable,
+    agent: Agent,
+    reader: Reader,
+    options: *const c_char,
+    loaded: *mut LoadedObject,
+) -> Status {
+    let process = process();
+    // SAFETY: the arguments are the caller's, so `options` is null or a C string, and `loaded` is null or writable.
+    unsafe { Failure::into_status(lock(&process.loader).load(process, (executable, agent), reader, options), loaded) }
+}
+
+unsafe extern "C" fn executable_freeze(executable: Executable, options: *const c_char) -> Status {
+    let process = process();
+    // SAFETY: the arguments are the caller's.
+    let status = unsafe { (process.runtime.core.executable_freeze)(executable, options) };
+    if status == SUCCESS {
+        lock(&process.loader).frozen(process, executable);
+    }
+    status
+}
+
+unsafe extern "C" fn executable_destroy(executable: Executable) -> Status {
+    let process = process();
+    if ProcessState::own().is_some() {
+        Trace::drain(process);
+        lock(&process.managed).forget(process, executable);
+        let mut watched = lock(&process.watched);
+        // Once the program exits, the unloading of its code may be the last that the tools hear of it.
+        if watched.is_exiting {
+            watched.save_all(process);
+        }
+        watched.release(process, |watch| watch.owner.is(executable));
+    }
+    process.dispatches.forget(executable);
+    let mut loader = lock(&process.loader);
+    // SAFETY: the argument is the caller's.
+    let status = unsafe { (process.runtime.core.executable_destroy)(executable) };
+    loader.destroyed(process, executable);
+    status
+}
+
+unsafe extern "C" fn pool_free(address: u64) -> Status {
+    if let Some(process) = ProcessState::own() {
+        lock(&process.managed).release(process, address);
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { (process().runtime.amd.pool_free)(address) }
+}
+
+#[allow(clippy::too_many_arguments, reason = "the signature is HSA's")]
+unsafe extern "C" fn queue_create(
+    agent: Agent,
+    size: u32,
+    kind: u32,
+    on_error: *const c_void,
+    data: *mut c_void,
+    private_size: u32,
+    group_size: u32,
+    queue: *mut *mut c_void,
+) -> Status {
+    let ProcessState { runtime: Api { core, amd }, queues, .. } = process();
+    // SAFETY: the arguments are the caller's, and on success `queue` holds a queue that can be intercepted.
+    unsafe {
+        let status = (amd.queue_intercept_create)(agent, size, kind, on_error, data, private_size, group_size, queue);
+        if status != SUCCESS {
+            return status;
+        }
+        let progress: &QueueProgress = match core.create_signal(agent, QueueProgress::START) {
+            Ok(signal) => Box::leak(Box::new(QueueProgress::new(signal))),
+            Err(failure) => return failure.status,
+        };
+        queues.open(*queue as usize, progress);
+        (amd.queue_intercept_register)(*queue, dispatches::on_packets, ptr::from_ref(progress).cast_mut().cast())
+    }
+}
+
+unsafe extern "C" fn queue_destroy(queue: *mut c_void) -> Status {
+    if let Some(process) = ProcessState::own() {
+        process.queues.close(|other| other == queue as usize);
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { (process().runtime.core.queue_destroy)(queue) }
+}

@@ -1,0 +1,111 @@
+//! `--set` and `--dump` for `__managed__` variables.
+//!
+//! Such a variable is not in its code object. The object has a pointer with the variable's name, and the initial value
+//! under that name with `.managed` appended. HIP allocates memory that the host and all GPUs share, and stores its
+//! address in the pointer some time after the object is loaded: at once for a module, and at the first kernel launch
+//! for the program's own code. So the variable's address is looked up again at each launch until it is known, and
+//! `--set` takes effect just before that kernel runs.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use super::process::{ProcessState, Result};
+use super::snapshots::{self, Contents, Owner};
+use super::{OWN_MEMORY, ending, lock};
+use crate::rocr::Executable;
+
+/// A `__managed__` variable that the options name, in one loaded object.
+pub(super) struct ManagedVariable {
+    pub name: String,
+    pub executable: Executable,
+    pub gpu: usize,
+    /// The address of the pointer that HIP sets.
+    pub pointer: u64,
+    pub size: u64,
+    /// What `--set` gives it.
+    pub value: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub(super) struct ManagedVariables {
+    /// Those whose pointer was still null when it was last read.
+    unlocated: Vec<ManagedVariable>,
+    /// The others, by their address and name. Each GPU's object points to the same variable, which must be set and
+    /// saved only once.
+    located: HashMap<(u64, String), Executable>,
+}
+
+impl ManagedVariables {
+    pub fn add(&mut self, variable: ManagedVariable) {
+        self.unlocated.push(variable);
+    }
+
+    /// Sets and starts to watch the variables that HIP has allocated since the last call. A kernel is about to run.
+    pub fn locate_and_set(&mut self, process: &ProcessState) {
+        for (address, variable) in self.take_located(process) {
+            ending::save_early_at_exit();
+            process.check(variable.set(address));
+            variable.watch(process, address);
+        }
+    }
+
+    /// Starts to watch the variables that HIP has allocated since the last call, for their last snapshot.
+    ///
+    /// These belong to modules that no launch has followed. They were initialised with the value of `--set`.
+    pub fn locate(&mut self, process: &ProcessState) {
+        self.take_located(process).iter().for_each(|(address, variable)| variable.watch(process, *address));
+    }
+
+    /// Takes the last snapshot of any variable at `address`, which is about to be freed.
+    pub fn release(&mut self, process: &ProcessState, address: u64) {
+        self.locate(process);
+        if self.located.extract_if(|(start, _), _| *start == address).count() > 0 {
+            lock(&process.watched).release(process, |watch| watch.addresses.start == address);
+        }
+    }
+
+    /// Forgets the variables of an executable that is about to be destroyed.
+    pub fn forget(&mut self, process: &ProcessState, executable: Executable) {
+        self.locate(process);
+        self.unlocated.retain(|variable| variable.executable != executable);
+        self.located.retain(|_, owner| *owner != executable);
+    }
+
+    fn take_located(&mut self, process: &ProcessState) -> Vec<(u64, ManagedVariable)> {
+        let mut found = Vec::new();
+        for variable in std::mem::take(&mut self.unlocated) {
+            match process.check(variable.address()) {
+                Some(0) => self.unlocated.push(variable),
+                Some(address) if !self.located.contains_key(&(address, variable.name.clone())) => {
+                    self.located.insert((address, variable.name.clone()), variable.executable);
+                    found.push((address, variable));
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+}
+
+impl ManagedVariable {
+    fn address(&self) -> Result<u64> {
+        let bytes = snapshots::read(self.pointer..self.pointer + 8)?;
+        Ok(u64::from_le_bytes(bytes[..].try_into()?))
+    }
+
+    /// The runtime is in the middle of a launch, so the value is written without its help.
+    fn set(&self, address: u64) -> Result<()> {
+        let Some(value) = &self.value else { return Ok(()) };
+        let written =
+            File::options().write(true).open(OWN_MEMORY).and_then(|memory| memory.write_all_at(value, address));
+        Ok(written.map_err(|error| format!("cannot set {} through {OWN_MEMORY}: {error}", self.name))?)
+    }
+
+    fn watch(&self, process: &ProcessState, address: u64) {
+        for output in process.options.dumps_of(&self.name) {
+            let contents = Contents::Output { output, gpu: self.gpu };
+            lock(&process.watched).add(Owner::Managed(self.executable), address..address + self.size, contents);
+        }
+    }
+}
