@@ -29,3 +29,8 @@ KERNEL spin(volatile unsigned *values) {
 void count(void) {
   if (tally) __atomic_fetch_add(tally, 1, __ATOMIC_RELAXED);
 }
+
+// For `retention.c`. The loader does not put this section into GPU memory, so only a copy of the file can hold it.
+#ifdef PADDING
+__asm__(".pushsection .padding, \"\", @progbits\n.ascii \"PADDING\"\n.zero " PADDING "\n.popsection");
+#endif

@@ -83,14 +83,7 @@ static void load(const char *way) {
   if (IS(way, "overwritten") || IS(way, "replaced")) save("file", other, size, 0);
 }
 
-static uint64_t address_of(const char *name) {
-  hsa_executable_symbol_t symbol;
-  uint64_t address = 0;
-  HSA(hsa_executable_get_symbol_by_name(executable, name, &gpu, &symbol));
-  HSA(hsa_executable_symbol_get_info(symbol, strstr(name, ".kd") ? HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT
-                                                                  : HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS, &address));
-  return address;
-}
+static uint64_t address_of(const char *name) { return address_in(executable, name); }
 
 // A descriptor that no loader has seen, for the same code.
 static uint64_t copy_of_descriptor(uint64_t descriptor) {
@@ -137,21 +130,9 @@ int main(int count, char **arguments) {
 
   for (int times = count > 4 ? atoi(arguments[4]) : 1; times > 0; times--) {
     load(way);
-    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
-    hsa_kernel_dispatch_packet_t *slot = (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
-    *slot = (hsa_kernel_dispatch_packet_t){
-        .header = HSA_PACKET_TYPE_INVALID, .setup = 1,
-        .workgroup_size_x = 64, .workgroup_size_y = 1, .workgroup_size_z = 1,
-        .grid_size_x = 64,      .grid_size_y = 1,      .grid_size_z = 1,
-        .kernel_object = IS(way, "handmade") ? copy_of_descriptor(address_of(kernel)) : address_of(kernel),
-        .kernarg_address = kernarg, .completion_signal = done,
-    };
-    hsa_signal_store_relaxed(done, 1);
-    // The packet asks for no fence.
-    __atomic_store_n(&slot->header, HSA_PACKET_TYPE_KERNEL_DISPATCH, __ATOMIC_RELEASE);
-    hsa_signal_store_screlease(queue->doorbell_signal, index);
+    start_kernel(queue, IS(way, "handmade") ? copy_of_descriptor(address_of(kernel)) : address_of(kernel), kernarg, done);
     if (IS(ending, "leave")) return 0;
-    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED)) continue;
+    wait_for(done);
   }
 
   if (IS(ending, "owners")) print_owners();

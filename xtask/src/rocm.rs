@@ -92,6 +92,14 @@ pub fn install_loader(folder: &Path, target: &str, header: &str) -> Result<()> {
     Ok(std::fs::copy(with_rocr("loader.c"), folder.join("loader")).map(drop)?)
 }
 
+/// Puts `retention.c` into `folder` as `retention`, with a build of `loaded.c` that has so many bytes of padding.
+pub fn install_retention(folder: &Path, target: &str, header: &str, padding: u64) -> Result<()> {
+    let code = Compile::file(source("loaded.c")).with_file("wavetap.h", header).gpu(target);
+    let code = code.flags(["-O2", "-g", "-DFACTOR=3", &format!("-DPADDING=\"{padding}\"")]);
+    std::fs::copy(code.path(), folder.join("large"))?;
+    Ok(std::fs::copy(with_rocr("retention.c"), folder.join("retention")).map(drop)?)
+}
+
 fn with_rocr(name: &str) -> PathBuf {
     let conda = stack().join("conda").display().to_string();
     let flags = [format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")];

@@ -16,6 +16,7 @@ mod readelf;
 mod registers;
 mod roc_obj;
 mod rocm;
+mod rocr_tables;
 
 use std::panic;
 use std::process::Command;
@@ -58,7 +59,8 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("debug", "Scripted sessions of `wavetap debug`, through amd-dbgapi and on the emulator", debug::check),
     ("live", "Tools and probes in running HIP programs", rocm::live::check),
     ("live-reports", "What `run` says of kernels that no tool covers, and of hostile names", rocm::reports::check),
-    ("hsa", "Each way of loading code, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
+    ("rocr-tables", "The layout of ROCr's API tables, against the headers of each supported release", rocr_tables::check),
+    ("hsa", "Each way of loading code, what is kept of it, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
     ("outputs", "Pipes, descriptors and lost results in running HIP programs", rocm::outputs::check),
     ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::hosts::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),

@@ -59,6 +59,15 @@ pub fn a_fault_names_its_kernel(folder: &Folder) -> Result<()> {
     Ok(())
 }
 
+/// The copies then go to memory.
+pub fn objects_are_kept_without_a_temporary_directory(folder: &Folder) -> Result<()> {
+    for way in ["heap", "overwritten"] {
+        let mut run = folder.run(&format!("-- env TMPDIR=missing ./loader {way} fill fault"));
+        ends(&mut run, None, &["loaded.c:12"])?;
+    }
+    Ok(())
+}
+
 /// In the dispatch log, in `ls --pid`, and for a debugger that attaches.
 pub fn listed_uris_open_what_was_loaded(folder: &Folder) -> Result<()> {
     let module = fs::read(folder.path("module"))?;

@@ -49,7 +49,8 @@ pub fn what_needs_pcie_atomics_is_refused(folder: &Folder) -> Result<()> {
 }
 
 pub fn finished_kernels_are_written_back(folder: &Folder) -> Result<()> {
-    // From hsa.h: `HSA_PACKET_TYPE_KERNEL_DISPATCH | HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE`.
+    // From hsa.h: `HSA_PACKET_TYPE_KERNEL_DISPATCH | HSA_FENCE_SCOPE_SYSTEM <<
+    // HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE`.
     let header = 2 | 2 << 11;
     for ending in ["exit", "close", "leave"] {
         let text =

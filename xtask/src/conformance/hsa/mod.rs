@@ -4,6 +4,7 @@
 mod loading;
 mod memory;
 mod nesting;
+mod retention;
 
 use std::fs;
 use std::path::PathBuf;
@@ -27,6 +28,9 @@ pub fn check(depth: Depth) -> Result<String> {
         ("a fault names its kernel", loading::a_fault_names_its_kernel),
         ("listed URIs open what was loaded", loading::listed_uris_open_what_was_loaded),
         ("a breakpoint is hit in every module", loading::a_breakpoint_is_hit_in_every_module),
+        ("objects are kept without a temporary directory", loading::objects_are_kept_without_a_temporary_directory),
+        ("loaded objects take no memory and leave nothing", retention::loaded_objects_take_no_memory_and_leave_nothing),
+        ("the tools store an object once", retention::the_tools_store_an_object_once),
         ("no atomic needs PCIe", memory::no_atomic_needs_pcie),
         ("what needs PCIe atomics is refused", memory::what_needs_pcie_atomics_is_refused),
         ("finished kernels are written back", memory::finished_kernels_are_written_back),
@@ -41,7 +45,10 @@ pub fn check(depth: Depth) -> Result<String> {
         failures.extend(case(&Folder::new(depth)?).err().map(|error| format!("{name}: {error:#}")));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
-    Ok(format!("{} ways of loading code; PCIe atomics, caches and LDS; runs inside runs", loading::WAYS.len()))
+    Ok(format!(
+        "{} ways of loading code, and what is kept; PCIe atomics, caches and LDS; runs inside runs",
+        loading::WAYS.len()
+    ))
 }
 
 /// A directory with the program and its files.

@@ -24,6 +24,7 @@ pub fn check(depth: Depth) -> Result<String> {
     let on_one: &[(&str, Case)] = &[
         ("modules", modules),
         ("variables", variables),
+        ("managed variables", managed_variables),
         ("heap", heap),
         ("dispatches", dispatches),
         ("endings", endings),
@@ -35,6 +36,7 @@ pub fn check(depth: Depth) -> Result<String> {
         ("rewriter", rewriter),
         ("own tool", own_tool),
         ("mistakes", mistakes),
+        ("a failure is named once", a_failure_is_named_once),
     ];
     for (index, target) in TARGETS.into_iter().enumerate() {
         for (name, case) in on_each.iter().chain(on_one.iter().filter(|_| index == 0 || depth == Depth::Full)) {
@@ -158,7 +160,38 @@ fn variables(bench: &Bench) -> Result<()> {
     prints(&mut bench.run(&format!("{probe} --set tally:out:-:u32x3 -- ./app")), "63\n64\n64\n0\n261\n")
 }
 
-/// `kernels.hip` has device `malloc`, and a managed variable.
+/// In `managed.hip`, each launch adds 4 to `counter`, which starts at 7, and doubles `table`.
+fn managed_variables(bench: &Bench) -> Result<()> {
+    std::os::unix::fs::symlink(hip_program("managed"), bench.path("managed"))?;
+    fs::copy(hipcc("managed").gpu(bench.target).path(), bench.path("module"))?;
+    fs::write(bench.path("table"), [5f32, 6.0, 7.0, 8.0].map(f32::to_le_bytes).concat())?;
+    let both = "--set counter:i32:100 --dump counter:-:i32";
+    for (options, how, expected) in [
+        // The dump has what the host added after the last kernel.
+        ("--dump counter:-:i32", "launch", "11\n1011\n"),
+        (both, "launch", "104\n1104\n"),
+        ("--set table:in:table --dump table:-:f32", "launch", "11\n10.0\n12.0\n14.0\n16.0\n"),
+        // All GPUs share one variable, which is set once and saved once.
+        (&format!("--gpus 3 {both}"), "launch", "112\n1112\n"),
+        (&format!("--tool profile -k bump --report report {both}"), "launch", "104\n1104\n"),
+    ] {
+        let text = bench.run(&format!("{options} -- ./managed {how}")).text();
+        let is_right = text == expected || options.contains("--tool") && text.starts_with(expected);
+        ensure!(is_right, "`{options}` printed {text:?}, not {expected:?}");
+    }
+    // The program's own variable comes first, and no kernel changes it. Each load of the module has another.
+    let text = bench.run(&format!("{both} -- ./managed module")).text();
+    let mut copies: Vec<_> = text.lines().collect();
+    copies.sort_unstable();
+    ensure!(copies == ["100", "104", "104"], "the module's copies are {copies:?}");
+
+    let output = bench.run("--dump counter:- -- ./managed idle").outcome();
+    let is_named = String::from_utf8_lossy(&output.stderr).contains("counter was not printed: it is __managed__");
+    ensure!(output.status.code() == Some(1) && output.stdout.is_empty() && is_named, "{output:?}");
+    Ok(())
+}
+
+/// `kernels.hip` has device `malloc`.
 fn heap(bench: &Bench) -> Result<()> {
     bench.run("--tool profile --tool memtrace --report report --").arg(hip_program("kernels")).text();
     let report = bench.json("report")?.remove(0);
@@ -167,8 +200,6 @@ fn heap(bench: &Bench) -> Result<()> {
     ensure!(left_out.contains("initHeap"), "the heap's set-up must be named as not covered: {left_out}");
     let output = bench.run("--probe probes:count --at entry --arg u32:1 --").arg(hip_program("kernels")).outcome();
     ensure!(String::from_utf8_lossy(&output.stderr).contains("not covered: __amd_rocclr_initHeap"), "{output:?}");
-    let output = bench.run("--dump managed:- --").arg(hip_program("kernels")).outcome();
-    ensure!(String::from_utf8_lossy(&output.stderr).contains("managed is __managed__"), "{output:?}");
     Ok(())
 }
 
@@ -352,5 +383,17 @@ fn mistakes(bench: &Bench) -> Result<()> {
     ensure!(String::from_utf8_lossy(&output.stderr).contains("named for two outputs"), "{output:?}");
     let output = bench.run("--stats counts -- ./app").env("OMPI_COMM_WORLD_SIZE", "2").outcome();
     ensure!(String::from_utf8_lossy(&output.stderr).contains("put %q{OMPI_COMM_WORLD_RANK} in"), "{output:?}");
+    Ok(())
+}
+
+/// Whether one process meets it or several, and even if their own standard error is discarded.
+fn a_failure_is_named_once(bench: &Bench) -> Result<()> {
+    for script in ["./app", "./app; ./app", "./app 2>/dev/null", "./app 2>/dev/null; ./app", "./app; exit 9"] {
+        let output = bench.run("--set offset:u64:1 -- sh -c").arg(script).outcome();
+        let said = String::from_utf8_lossy(&output.stderr);
+        let is_once = said.lines().count() == 1 && said.ends_with("error: offset has 4 bytes, but its value has 8\n");
+        let status = if script.contains("exit") { 9 } else { 1 };
+        ensure!(is_once && output.status.code() == Some(status), "`{script}`: {output:?}");
+    }
     Ok(())
 }
