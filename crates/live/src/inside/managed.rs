@@ -13,6 +13,7 @@ use std::os::unix::fs::FileExt;
 use super::process::{ProcessState, Result};
 use super::snapshots::{self, Contents, Owner};
 use super::{OWN_MEMORY, ending, lock};
+use crate::protocol::Event;
 use crate::rocr::Executable;
 
 /// A `__managed__` variable that the options name, in one loaded object.
@@ -79,6 +80,8 @@ impl ManagedVariables {
                 Some(0) => self.unlocated.push(variable),
                 Some(address) if !self.located.contains_key(&(address, variable.name.clone())) => {
                     self.located.insert((address, variable.name.clone()), variable.executable);
+                    let event = Event::Located { symbol: variable.name.clone() };
+                    process.check(process.journal.add(&event).map_err(Into::into));
                     found.push((address, variable));
                 }
                 _ => {}

@@ -34,6 +34,8 @@ pub(super) struct Collected {
     pub is_incomplete: bool,
     /// The variables that were asked for and exist.
     pub variables: BTreeSet<String>,
+    /// The `__managed__` ones among them that some process has loaded, but has never made available to a GPU.
+    pub unlocated: BTreeSet<String>,
     /// How many code objects had a chosen kernel.
     pub chosen_objects: usize,
     /// What each point of each probe has matched.
@@ -85,6 +87,7 @@ impl Collected {
         let (mut is_finished, mut snapshots) = (false, Vec::new());
         // The outputs that this process should have, each with whether it is a `__managed__` variable.
         let mut expected = BTreeMap::new();
+        let (mut managed, mut located) = (BTreeSet::new(), BTreeSet::new());
         for event in events {
             match event {
                 Event::Chosen { matches, coverage } => {
@@ -105,8 +108,10 @@ impl Collected {
                 Event::Found { symbol, is_managed } => {
                     expected.extend(instrumentation.dumps_of(&symbol).map(|output| (output, is_managed)));
                     expected.extend(instrumentation.buffers_of(&symbol).map(|output| (output, false)));
+                    managed.extend(is_managed.then(|| symbol.clone()));
                     self.variables.insert(symbol);
                 }
+                Event::Located { symbol } => _ = located.insert(symbol),
                 Event::Failed { message, is_unsupported, is_printed } => {
                     self.add_failure(ToolFailure { message, is_unsupported, is_printed });
                     report.partial_because.push(format!("the tools failed in process {pid}"));
@@ -130,6 +135,7 @@ impl Collected {
                 if is_managed && is_finished { MissingBecause::NeverAllocated } else { MissingBecause::ProcessEnded };
             self.missing.extend(outputs.get(output).map(|name| ((output, name.into()), cause)));
         }
+        self.unlocated.extend(managed.difference(&located).cloned());
         report.partial_because.dedup();
         if !is_finished {
             report.partial_because.push(format!("process {pid} did not exit normally"));

@@ -12,6 +12,9 @@ use super::journals::{Collected, MissingBecause};
 use super::options::OutputSource;
 use super::{Error, ToolOptions};
 
+const NEVER_ALLOCATED: &str =
+    "it is __managed__, and HIP gives the GPU such a variable only when the program launches a kernel";
+
 /// What the tools have found in a program, ready to be saved and printed. Each part is worth having even with errors.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -41,15 +44,18 @@ impl ToolResults {
         results.errors.extend(collected.failures.iter().cloned().map(Error::InProgram));
         results.errors.extend(collected.stale.drain(..).map(Error::Output));
         for ((index, path), copies) in std::mem::take(&mut collected.outputs) {
-            let is_incomplete = collected.missing.remove_entry(&(index, path.clone()));
+            let lost_copy = collected.missing.remove(&(index, path.clone()));
             results.add_output(&sources[index], &path, &copies).unwrap_or_else(|error| results.errors.push(error));
-            if let Some((_, cause)) = is_incomplete {
+            if let Some(cause) = lost_copy {
                 results.errors.push(missing(&collected, "one process's copy of ", &sources[index], &path, cause));
             }
         }
         for ((index, path), &cause) in &collected.missing {
             results.errors.push(missing(&collected, "", &sources[*index], path, cause));
         }
+
+        let unset = options.set.iter().map(Assignment::symbol).filter(|&name| collected.unlocated.contains(name));
+        results.notes.extend(unset.map(|name| format!("{name} was not set: {NEVER_ALLOCATED}")));
 
         for (path, mut report) in std::mem::take(&mut collected.reports) {
             report.tools.extend(&options.plan.tools);
@@ -136,9 +142,7 @@ fn missing(collected: &Collected, whose: &str, source: &OutputSource, path: &Pat
     let cause = match cause {
         _ if !collected.failures.is_empty() => "the tools failed before it was copied",
         MissingBecause::ProcessEnded => "its process was killed or called exec before it was copied",
-        MissingBecause::NeverAllocated => {
-            "it is __managed__, and HIP gives the GPU such a variable only when the program launches a kernel"
-        }
+        MissingBecause::NeverAllocated => NEVER_ALLOCATED,
     };
     Error::OutputMissing { what: format!("{whose}{name}"), fate, cause }
 }

@@ -31,6 +31,8 @@ pub(crate) enum Event {
     Output { snapshot: usize, gpu: usize, output: usize },
     /// A variable that was asked for exists.
     Found { symbol: String, is_managed: bool },
+    /// HIP has told the GPU where the `__managed__` variable with this name is.
+    Located { symbol: String },
     /// The run must fail. `is_printed` says whether the message has reached the command's standard error.
     Failed { message: String, is_unsupported: bool, is_printed: bool },
     /// So many kernels faulted or were still running at the end, so the snapshots may lack what they wrote.

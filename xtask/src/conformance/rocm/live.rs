@@ -170,7 +170,7 @@ fn managed_variables(bench: &Bench) -> Result<()> {
         // The dump has what the host added after the last kernel.
         ("--dump counter:-:i32", "launch", "11\n1011\n"),
         (both, "launch", "104\n1104\n"),
-        ("--set table:in:table --dump table:-:f32", "launch", "11\n10.0\n12.0\n14.0\n16.0\n"),
+        ("--set table:in:table --dump table:-:f32", "launch", "11\n10\n12\n14\n16\n"),
         // All GPUs share one variable, which is set once and saved once.
         (&format!("--gpus 3 {both}"), "launch", "112\n1112\n"),
         (&format!("--tool profile -k bump --report report {both}"), "launch", "104\n1104\n"),
@@ -179,14 +179,16 @@ fn managed_variables(bench: &Bench) -> Result<()> {
         let is_right = text == expected || options.contains("--tool") && text.starts_with(expected);
         ensure!(is_right, "`{options}` printed {text:?}, not {expected:?}");
     }
-    // The program's own variable comes first, and no kernel changes it. Each load of the module has another.
+    // No kernel changes the program's own variable. Each load of the module has one of its own.
     let text = bench.run(&format!("{both} -- ./managed module")).text();
     let mut copies: Vec<_> = text.lines().collect();
     copies.sort_unstable();
     ensure!(copies == ["100", "104", "104"], "the module's copies are {copies:?}");
 
-    let output = bench.run("--dump counter:- -- ./managed idle").outcome();
-    let is_named = String::from_utf8_lossy(&output.stderr).contains("counter was not printed: it is __managed__");
+    let output = bench.run(&format!("{both} -- ./managed idle")).outcome();
+    let said = String::from_utf8_lossy(&output.stderr);
+    let is_named =
+        ["set", "printed"].iter().all(|it| said.contains(&format!("counter was not {it}: it is __managed__")));
     ensure!(output.status.code() == Some(1) && output.stdout.is_empty() && is_named, "{output:?}");
     Ok(())
 }
