@@ -1,32 +1,31 @@
-//! C expressions, in the scope of one frame and one lane.
+//! Evaluates C expressions in one frame and one lane of a stopped wave.
 
 mod arithmetic;
 mod built_in;
-mod entry;
+mod clobbered_parameters;
+mod enclosing_scopes;
+mod entry_values;
 mod evaluate;
+mod history;
+mod lds_layout;
 mod location;
 mod names;
-mod nesting;
-mod returned;
-mod shared;
-mod stale;
+mod return_value;
 mod syntax;
 mod token;
 mod variables;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
 use evaluate::Evaluator;
+pub(crate) use history::History;
 
 use crate::Result;
-use crate::error::refusal;
+
 use crate::source::Program;
 use crate::stack::Frame;
 use crate::target::{Address, Dispatch, Lane, State, Wave};
-use crate::value::{Format, Kind, Printer, Type, Value, plain_form};
+use crate::value::{Format, Printer, Type, TypeKind, Value, unwrap_hip_type};
 
-/// Where an expression is evaluated.
+/// The context in which an expression is evaluated.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     pub(crate) program: &'a Program,
@@ -34,66 +33,13 @@ pub(crate) struct Scope<'a> {
     pub(crate) frame: Option<(&'a Wave, &'a Frame)>,
     pub(crate) lane: u32,
     pub(crate) history: &'a History,
-    /// The wave's, for `threadIdx` and its kin.
+    /// The wave's dispatch, from which `threadIdx` and the other built-in variables of HIP are computed.
     pub(crate) dispatch: Option<&'a Dispatch>,
 }
 
-/// The values that have been printed, and the user's own variables.
-#[derive(Default)]
-pub(crate) struct History {
-    values: RefCell<Vec<Value>>,
-    variables: RefCell<HashMap<String, Value>>,
-}
-
-impl History {
-    /// Gives the N of `$N`.
-    pub(crate) fn record(&self, value: Value) -> usize {
-        self.values.borrow_mut().push(value);
-        self.values.borrow().len()
-    }
-
-    /// Sets a variable such as `$_thread`, which is named without its `$`.
-    pub(crate) fn set(&self, name: &str, number: i64) {
-        let size = if i32::try_from(number).is_ok() { 4 } else { 8 };
-        self.variables.borrow_mut().insert(name.into(), Value::integer(Type::promoted(size, true), number));
-    }
-
-    /// Sets a variable to a copy of a value.
-    fn keep(&self, name: &str, value: Value) -> Result<Value> {
-        let copy = Value::computed(value.ty.clone(), value.bytes()?.into_owned());
-        self.variables.borrow_mut().insert(name.into(), copy.clone());
-        Ok(copy)
-    }
-
-    /// `$`, `$$`, `$$2`, `$7` or `$name`, without the first `$`.
-    fn get(&self, name: &str) -> Result<Value> {
-        if !is_history(name) {
-            return Ok(self.variables.borrow().get(name).cloned().unwrap_or_else(Value::void));
-        }
-        let values = self.values.borrow();
-        let number = |digits: &str| digits.parse().unwrap_or(usize::MAX);
-        let back = match name.strip_prefix('$') {
-            Some("") => 1,
-            Some(digits) => number(digits),
-            None if name.is_empty() || number(name) == 0 => 0,
-            None => (values.len().checked_sub(number(name)))
-                .ok_or_else(|| refusal!("History has not yet reached ${name}."))?,
-        };
-        match values.iter().rev().nth(back) {
-            Some(value) => Ok(value.clone()),
-            None if values.is_empty() && back <= 1 => Ok(Value::void()),
-            None => Err(refusal!("History does not go back to $${back}.")),
-        }
-    }
-}
-
-fn is_history(name: &str) -> bool {
-    name.strip_prefix('$').unwrap_or(name).bytes().all(|digit| digit.is_ascii_digit())
-}
-
-/// Checks only the syntax, for a condition whose code has not been loaded.
+/// Checks only the syntax of an expression, such as a breakpoint's condition in code that is not loaded yet.
 pub(crate) fn check(text: &str) -> Result<()> {
-    // Without the code, `(a) ~b` may well be a cast.
+    // Without the debug information any name might be a type, as in `(a) ~b`, so try both readings.
     syntax::parse(text, &|_| false).or_else(|error| syntax::parse(text, &|_| true).map_err(|_| error)).map(drop)
 }
 
@@ -103,59 +49,60 @@ impl Scope<'_> {
         Evaluator { scope: *self, wants_type_only: false }.evaluate(&expression)?.read(self.state)
     }
 
-    /// What `whatis` says of an expression or of a type.
+    /// The type of an expression or a type name, as `whatis` prints it.
     pub(crate) fn type_of(&self, text: &str) -> Result<String> {
         let expression = syntax::parse(text, &|name| self.is_type(name))?;
         let ty = Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty;
         Ok(if matches!(expression, syntax::Expression::Type(_)) { ty.unaliased() } else { &ty }.to_string())
     }
 
-    /// What `ptype` says of an expression or of a type.
+    /// The type of an expression or a type name, as `ptype` prints it.
     pub(crate) fn definition_of(&self, text: &str) -> Result<String> {
         let expression = syntax::parse(text, &|name| self.is_type(name))?;
         Ok(Evaluator { scope: *self, wants_type_only: true }.evaluate(&expression)?.ty.definition())
     }
 
-    /// As after `$1 = `.
+    /// Formats a value as `print` does.
     pub(crate) fn format(&self, value: &Value, format: Format) -> String {
-        self.printer(format).whole(value)
+        self.printer(format).with_type(value)
     }
 
-    /// As in `info locals`.
-    pub(crate) fn listed(&self, value: &Value) -> String {
-        self.listed_as(value, Format::Natural)
+    /// Formats a value as `info locals` does.
+    pub(crate) fn format_in_list(&self, value: &Value) -> String {
+        self.format_in_list_as(value, Format::Natural)
     }
 
-    pub(crate) fn listed_as(&self, value: &Value, format: Format) -> String {
-        self.printer(format).bare(value)
+    pub(crate) fn format_in_list_as(&self, value: &Value, format: Format) -> String {
+        self.printer(format).without_type(value)
     }
 
-    /// As in a frame's line, where an aggregate is `...`.
+    /// Formats an argument in a backtrace, where an aggregate is shortened to `...`.
     pub(crate) fn summary(&self, value: &Value) -> String {
         self.printer(Format::Natural).summary(value)
     }
 
-    /// The C string at an address as `x/s` prints it, and how many bytes of it that is.
+    /// The C string at an address as `x/s` prints it, and the number of bytes that were read.
     pub(crate) fn string_at(&self, address: Address) -> (String, usize) {
         self.printer(Format::Natural).string_at(address)
     }
 
     /// The members or the elements of a value, or what it points to.
     pub(crate) fn children(&self, value: &Value) -> Vec<(String, Value)> {
-        let value = plain_form(value).unwrap_or_else(|| value.clone());
+        let value = unwrap_hip_type(value).unwrap_or_else(|| value.clone());
         let read = |child: Value| child.read_or_explain(self.state);
         match &*value.ty {
-            Kind::Record(record) => (record.members().iter())
+            TypeKind::Record(record) => (record.members().iter())
                 .map(|it| (if it.name.is_empty() { "<anonymous>" } else { &it.name }.into(), read(value.member(it))))
                 .collect(),
-            Kind::Array { element, count: Some(count), .. } if element.size() > 0 && value.ty.size() <= 1 << 20 => (0
-                ..*count)
-                .map(|index| (format!("[{index}]"), read(value.part(index * element.size(), element.clone()))))
-                .collect(),
-            Kind::Reference { target, .. } | Kind::Pointer { target, .. } => {
-                let is_data = !matches!(**target, Kind::Function { .. }) && value.is_true().unwrap_or(false);
+            TypeKind::Array { element, count: Some(count), .. } if element.size() > 0 && value.ty.size() <= 1 << 20 => {
+                (0..*count)
+                    .map(|index| (format!("[{index}]"), read(value.part(index * element.size(), element.clone()))))
+                    .collect()
+            }
+            TypeKind::Reference { target, .. } | TypeKind::Pointer { target, .. } => {
+                let is_data = !matches!(**target, TypeKind::Function { .. }) && value.is_true().unwrap_or(false);
                 match value.target(self.current_lane()).ok().filter(|_| is_data).map(read) {
-                    Some(record) if matches!(*record.ty, Kind::Record(_)) && plain_form(&record).is_none() => {
+                    Some(record) if matches!(*record.ty, TypeKind::Record(_)) && unwrap_hip_type(&record).is_none() => {
                         self.children(&record)
                     }
                     other => other.map(|target| ("*".into(), target)).into_iter().collect(),
@@ -165,9 +112,9 @@ impl Scope<'_> {
         }
     }
 
-    /// The lanes that run the frame's source line.
+    /// The mask of the lanes that execute the frame's source line.
     pub(crate) fn active_lanes(&self) -> Option<u64> {
-        self.frame?.1.activation.active_lanes(self.program, self.state)
+        self.frame?.1.physical.active_lanes(self.program, self.state)
     }
 
     fn printer(&self, format: Format) -> Printer<'_> {
@@ -182,12 +129,12 @@ impl Scope<'_> {
         self.frame.and_then(|(_, frame)| frame.blocks.first()).is_some_and(|function| function.is_cpp())
     }
 
-    /// The type of a comparison's result.
-    fn truth(&self) -> Type {
+    /// The type of a comparison's result: `bool` in C++, and `int` in C.
+    fn boolean_type(&self) -> Type {
         if self.is_cpp() { Type::integer("bool", 1, false) } else { Type::int() }
     }
 
-    fn dollar(&self, name: &str) -> Result<Value> {
+    fn dollar_value(&self, name: &str) -> Result<Value> {
         self.built_in(name)?.map_or_else(|| self.history.get(name), Ok)
     }
 }

@@ -1,14 +1,15 @@
-//! The user's breakpoints and watchpoints, and the addresses that they have in the code that is loaded now.
+//! The user's breakpoints and watchpoints, and keeping the target's inserted breakpoints in step with them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::watch::Watch;
-use super::{Session, ThreadId};
-use crate::error::refusal;
-use crate::source::{Place, Program, Spec};
+use super::watchpoints::Watchpoint;
+use super::{Location, Session, ThreadId};
+use crate::error::command_error;
+use crate::source::Linespec;
 use crate::{Result, expression};
 
+/// The number by which the user knows a breakpoint or a watchpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BreakpointId(pub(crate) u32);
 
@@ -18,125 +19,61 @@ impl fmt::Display for BreakpointId {
     }
 }
 
-/// A place in GPU code, which need not be loaded.
-pub(crate) enum Location {
-    Source(Spec),
-    /// So many bytes past a function's first instruction.
-    Offset(String, u64),
-    Address(u64),
-}
-
-impl Location {
-    pub(crate) fn resolve(&self, program: &Program) -> Result<Vec<u64>> {
-        let mut addresses = match self {
-            Self::Source(spec) => program.resolve(spec)?,
-            Self::Offset(function, offset) => {
-                let stops = program.resolve(&Spec::Function(function.clone()))?.into_iter();
-                let symbols = stops
-                    .filter_map(|stop| program.function_symbol_at(stop))
-                    .filter(|it| it.name.contains(function.as_str()));
-                symbols.map(|symbol| symbol.range.start.wrapping_add(*offset)).collect()
-            }
-            Self::Address(address) => vec![*address],
-        };
-        addresses.retain(|&address| program.image_at(address).is_some());
-        addresses.dedup();
-        Ok(addresses)
-    }
-
-    /// Of the frames that hold one of its addresses, the one that it names.
-    pub(crate) fn place_in(&self, program: &Program, address: u64) -> Place {
-        let mut places = program.places(address);
-        places.swap_remove(self.depth_among(&places))
-    }
-
-    /// The index of that frame, from the innermost.
-    pub(super) fn depth_among(&self, places: &[Place]) -> usize {
-        match self {
-            Self::Source(Spec::Function(name) | Spec::FunctionIn { name, .. }) => {
-                let found = places.iter().position(|it| it.function.as_deref().is_some_and(|it| is_named(it, name)));
-                found.unwrap_or(places.len() - 1)
-            }
-            Self::Source(Spec::Line { file, line }) => {
-                let lines = places.iter().enumerate().filter_map(|(index, place)| Some((index, place.line.as_ref()?)));
-                let later = lines.filter(|(_, it)| crate::source::is_file_named(&it.path, file) && it.number >= *line);
-                later.min_by_key(|(_, it)| it.number).map_or(0, |(index, _)| index)
-            }
-            Self::Offset(..) | Self::Address(_) => 0,
-        }
-    }
-}
-
-/// Whether a frame's function is the one that the user means, who may leave out scopes, types and parameters.
-pub(crate) fn is_named(function: &str, name: &str) -> bool {
-    let [function, name] = [function, name].map(|it| it.split(['<', '(']).next().unwrap_or(it));
-    function.strip_suffix(name).is_some_and(|before| before.is_empty() || before.ends_with([':', ' ']))
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Source(Spec::Function(name)) => f.write_str(name),
-            Self::Source(Spec::FunctionIn { file, name }) => write!(f, "{file}:{name}"),
-            Self::Source(Spec::Line { file, line }) => write!(f, "{file}:{line}"),
-            Self::Offset(name, 0) => write!(f, "*{name}"),
-            Self::Offset(name, offset) => write!(f, "*{name}+{offset}"),
-            Self::Address(address) => write!(f, "*{address:#x}"),
-        }
-    }
-}
-
-pub(crate) enum Kind {
-    /// With no address it is pending.
+pub(crate) enum BreakpointKind {
+    /// A breakpoint in code. It is pending while `addresses` is empty.
     Code {
         location: Location,
         addresses: Vec<u64>,
     },
-    Watch(Watch),
+    Watch(Watchpoint),
 }
 
+/// A breakpoint or a watchpoint that the user has set.
 pub(crate) struct Breakpoint {
     pub(crate) id: BreakpointId,
-    pub(crate) kind: Kind,
+    pub(crate) kind: BreakpointKind,
     pub(crate) is_enabled: bool,
     pub(crate) is_temporary: bool,
-    /// It stops a wave if this is true in any active lane.
+    /// The breakpoint stops a wave only if this expression is true in some active lane.
     pub(crate) condition: Option<String>,
     pub(crate) thread: Option<ThreadId>,
-    /// How many of the next hits to pass.
+    /// The number of further hits to ignore.
     pub(crate) ignore: u32,
     pub(crate) hits: u32,
-    /// Whether it has had an address in this run.
+    /// Whether the location has matched any code in this run.
     has_matched: bool,
 }
 
 impl Breakpoint {
     pub(crate) fn addresses(&self) -> &[u64] {
-        if let Kind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
+        if let BreakpointKind::Code { addresses, .. } = &self.kind { addresses } else { &[] }
     }
 
-    /// `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
+    /// The breakpoint's name in messages, such as `Temporary breakpoint 1` or `Hardware watchpoint 2: x`.
     pub(crate) fn title(&self) -> String {
         match &self.kind {
-            Kind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
-            Kind::Code { .. } => format!("Breakpoint {}", self.id),
-            Kind::Watch(watch) => format!("{} {}: {}", watch.names().0, self.id, watch.expression),
+            BreakpointKind::Code { .. } if self.is_temporary => format!("Temporary breakpoint {}", self.id),
+            BreakpointKind::Code { .. } => format!("Breakpoint {}", self.id),
+            BreakpointKind::Watch(watchpoint) => {
+                format!("{} {}: {}", watchpoint.names().0, self.id, watchpoint.expression)
+            }
         }
     }
 }
 
+/// The table of breakpoints and watchpoints.
 #[derive(Default)]
 pub(super) struct Breakpoints {
     pub(super) all: BTreeMap<BreakpointId, Breakpoint>,
     last: u32,
-    /// Where a wave is being run to.
-    pub(super) goals: Vec<u64>,
-    /// The watchpoints that have ended with a run. The user is told if there is another.
+    /// The addresses of the internal breakpoints of the current step, such as the return address for `finish`.
+    pub(super) step_targets: Vec<u64>,
+    /// The watchpoints that were deleted at the end of a run. The user is told when the next run starts.
     pub(super) expired: Vec<BreakpointId>,
 }
 
 impl Breakpoints {
-    pub(super) fn add(&mut self, kind: Kind) -> &mut Breakpoint {
+    pub(super) fn add(&mut self, kind: BreakpointKind) -> &mut Breakpoint {
         self.last += 1;
         let (id, is_enabled) = (BreakpointId(self.last), true);
         let (is_temporary, condition, thread, ignore, hits, has_matched) = Default::default();
@@ -153,12 +90,13 @@ impl Breakpoints {
         })
     }
 
-    /// Watched memory and threads' numbers mean nothing in another run.
-    pub(super) fn forget_run(&mut self) {
-        self.expired.extend(self.all.values().filter(|it| matches!(it.kind, Kind::Watch(_))).map(|it| it.id));
-        self.all.retain(|_, it| matches!(it.kind, Kind::Code { .. }) && it.thread.is_none());
+    /// Deletes watchpoints and thread-specific breakpoints, because addresses and thread numbers differ in the next
+    /// run.
+    pub(super) fn reset_run(&mut self) {
+        self.expired.extend(self.all.values().filter(|it| matches!(it.kind, BreakpointKind::Watch(_))).map(|it| it.id));
+        self.all.retain(|_, it| matches!(it.kind, BreakpointKind::Code { .. }) && it.thread.is_none());
         self.all.values_mut().for_each(|breakpoint| breakpoint.has_matched = false);
-        self.goals.clear();
+        self.step_targets.clear();
     }
 
     pub(super) fn enabled(&self) -> impl Iterator<Item = &Breakpoint> {
@@ -172,22 +110,22 @@ impl Session {
     }
 
     pub(crate) fn breakpoint(&self, id: BreakpointId) -> Result<&Breakpoint> {
-        self.breakpoints.all.get(&id).ok_or_else(|| refusal!("No breakpoint number {id}."))
+        self.breakpoints.all.get(&id).ok_or_else(|| command_error!("No breakpoint number {id}."))
     }
 
-    /// A location that matches no loaded code stays pending.
+    /// Adds a breakpoint. If its location matches no loaded code, it is pending.
     pub(crate) fn add_breakpoint(&mut self, location: Location, condition: Option<&str>) -> Result<BreakpointId> {
         condition.into_iter().try_for_each(expression::check)?;
-        let addresses = location.resolve(&self.program)?;
+        let addresses = location.resolve(&self.program);
         let has_matched = !addresses.is_empty();
-        let added = self.breakpoints.add(Kind::Code { location, addresses });
+        let added = self.breakpoints.add(BreakpointKind::Code { location, addresses });
         (added.condition, added.has_matched) = (condition.map(String::from), has_matched);
         let id = added.id;
-        self.keep_if_possible(id)
+        self.insert_or_discard(id)
     }
 
-    /// Gives a new breakpoint to the target, or drops it if the target refuses.
-    pub(super) fn keep_if_possible(&mut self, id: BreakpointId) -> Result<BreakpointId> {
+    /// Inserts a new breakpoint in the target, and deletes it again if that fails.
+    pub(super) fn insert_or_discard(&mut self, id: BreakpointId) -> Result<BreakpointId> {
         if let Err(error) = self.sync_breakpoints() {
             self.delete_breakpoint(id)?;
             self.breakpoints.last -= 1;
@@ -208,27 +146,26 @@ impl Session {
         Ok(())
     }
 
+    /// Finds the addresses of all breakpoints again, after code has been loaded or unloaded.
     pub(super) fn resolve_breakpoints(&mut self) {
-        let mut problems = Vec::new();
         for breakpoint in self.breakpoints.all.values_mut() {
-            let Kind::Code { location, addresses } = &mut breakpoint.kind else { continue };
-            *addresses = location.resolve(&self.program).unwrap_or_else(|error| {
-                problems.push(format!("breakpoint {} ({location}) stays pending: {error}", breakpoint.id));
-                Vec::new()
-            });
+            let BreakpointKind::Code { location, addresses } = &mut breakpoint.kind else { continue };
+            *addresses = location.resolve(&self.program);
             breakpoint.has_matched |= !addresses.is_empty();
         }
-        problems.iter().for_each(|problem| self.warn(problem));
     }
 
-    /// A name that was mistyped, or that is the host's, would otherwise pass in silence.
+    /// Warns of breakpoints that never matched any code. A mistyped name or a host function would otherwise go
+    /// unnoticed.
     pub(super) fn warn_of_unmatched(&mut self) {
         let unmatched = self.breakpoints.enabled().filter(|it| !it.has_matched).filter_map(|it| match &it.kind {
-            Kind::Code { location: Location::Source(Spec::Line { file, line }), .. } => {
+            BreakpointKind::Code { location: Location::Source(Linespec::Line { file, line }), .. } => {
                 Some((it.id, format!("{file}:{line}"), "Check the file and the line, and compile with -g."))
             }
-            Kind::Code { location, .. } => Some((it.id, location.to_string(), "Check the name; host code is for GDB.")),
-            Kind::Watch(_) => None,
+            BreakpointKind::Code { location, .. } => {
+                Some((it.id, location.to_string(), "Check the name; for host code, use GDB."))
+            }
+            BreakpointKind::Watch(_) => None,
         });
         for (id, location, advice) in unmatched.collect::<Vec<_>>() {
             self.warn(&format_args!(
@@ -237,13 +174,14 @@ impl Session {
         }
     }
 
-    /// Makes the target's breakpoints and watchpoints those that are wanted. One that it refuses gets disabled.
+    /// Inserts and removes breakpoints and watchpoints in the target, to match the enabled ones. One that cannot be
+    /// inserted is disabled.
     pub(super) fn sync_breakpoints(&mut self) -> Result<()> {
         if !self.is_live() {
             return Ok(());
         }
         let enabled = self.breakpoints.enabled().flat_map(Breakpoint::addresses);
-        let wanted: BTreeSet<_> = enabled.chain(&self.breakpoints.goals).copied().collect();
+        let wanted: BTreeSet<_> = enabled.chain(&self.breakpoints.step_targets).copied().collect();
         for address in &self.inserted - &wanted {
             self.inserted.remove(&address);
             self.target()?.remove_breakpoint(address)?;
@@ -255,23 +193,25 @@ impl Session {
                 Err(error) => {
                     let owners = self.breakpoints.all.values_mut().filter(|it| it.addresses().contains(&address));
                     owners.for_each(|breakpoint| breakpoint.is_enabled = false);
-                    result = Err(refusal!("Cannot insert a breakpoint at {address:#x}: {error}"));
+                    result = Err(command_error!("Cannot insert a breakpoint at {address:#x}: {error}"));
                 }
             }
         }
-        result.and(self.sync_watches())
+        result.and(self.sync_watchpoints())
     }
 
-    /// A trap in the middle of an instruction would change its operands, and stop nothing.
+    /// Checks that an address from the user is the start of an instruction. A trap in the middle of one would corrupt
+    /// its operands, and never stop a wave.
     fn check_boundary(&mut self, address: u64) -> Result<()> {
-        let is_by_hand = |it: &Breakpoint| !matches!(it.kind, Kind::Code { location: Location::Source(_), .. });
-        if !self.breakpoints.enabled().any(|it| is_by_hand(it) && it.addresses().contains(&address)) {
+        let is_raw_address =
+            |it: &Breakpoint| !matches!(it.kind, BreakpointKind::Code { location: Location::Source(_), .. });
+        if !self.breakpoints.enabled().any(|it| is_raw_address(it) && it.addresses().contains(&address)) {
             return Ok(());
         }
         let isa = self.isa()?;
         match self.instruction_start(isa, address)? {
             start if start == address => Ok(()),
-            start => Err(refusal!("that is inside the instruction at {start:#x}.")),
+            start => Err(command_error!("that is inside the instruction at {start:#x}.")),
         }
     }
 }

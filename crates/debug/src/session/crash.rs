@@ -50,7 +50,7 @@ impl Session {
             }
         }
         let same = |stop: &&Stop| matches!(stop, Stop::Signal { signal: other, .. } if *other == signal);
-        match self.backlog.held.values().filter(same).count() {
+        match self.run_state.pending_stops.values().filter(same).count() {
             0 => {}
             1 => sentences.push("1 other wave has stopped with this signal.".into()),
             count => sentences.push(format!("{count} other waves have stopped with this signal.")),

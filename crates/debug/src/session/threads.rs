@@ -1,15 +1,15 @@
-//! Host threads and waves under one numbering, as GDB has it.
+//! The list of threads. As in GDB, host threads and waves share one numbering.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use super::Session;
 use crate::Result;
-use crate::error::refusal;
+use crate::error::command_error;
 use crate::source::split_signature;
 use crate::target::{Dispatch, Tid, Wave, WaveId};
 
-/// The number by which the user knows a thread. None is used twice in a run.
+/// The number by which the user knows a thread. Numbers are not reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ThreadId(pub(crate) u32);
 
@@ -19,38 +19,40 @@ impl fmt::Display for ThreadId {
     }
 }
 
-pub(crate) enum Body {
+pub(crate) enum ThreadKind {
     Host(Tid),
-    /// As it was when it last stopped.
+    /// A wave, in the state that it had at its last stop.
     Wave(Wave),
 }
 
+/// A host thread or a wave.
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
-    pub(crate) body: Body,
-    /// The lane that was last selected in it.
+    pub(crate) kind: ThreadKind,
+    /// The lane that was last selected in this thread.
     pub(super) lane: Option<u32>,
-    /// How many inlined calls that begin at the PC count as not entered yet.
+    /// The number of inlined calls that start at the PC and count as not entered yet. Backtraces leave them out.
     pub(super) hidden_frames: usize,
 }
 
 impl Thread {
     pub(crate) fn wave(&self) -> Option<&Wave> {
-        if let Body::Wave(wave) = &self.body { Some(wave) } else { None }
+        if let ThreadKind::Wave(wave) = &self.kind { Some(wave) } else { None }
     }
 }
 
+/// The target's ID for a thread, as opposed to the user's [`ThreadId`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key {
+pub(super) enum ThreadKey {
     Host(Tid),
     Wave(WaveId),
 }
 
-impl Body {
-    fn key(&self) -> Key {
+impl ThreadKind {
+    fn key(&self) -> ThreadKey {
         match self {
-            Self::Host(id) => Key::Host(*id),
-            Self::Wave(wave) => Key::Wave(wave.id),
+            Self::Host(id) => ThreadKey::Host(*id),
+            Self::Wave(wave) => ThreadKey::Wave(wave.id),
         }
     }
 }
@@ -58,13 +60,13 @@ impl Body {
 #[derive(Default)]
 pub(super) struct Threads {
     all: BTreeMap<ThreadId, Thread>,
-    ids: HashMap<Key, ThreadId>,
+    ids: HashMap<ThreadKey, ThreadId>,
     last: u32,
     dispatches: HashMap<u64, Dispatch>,
 }
 
 impl Threads {
-    pub(super) fn id_of(&self, key: Key) -> Option<ThreadId> {
+    pub(super) fn id_of(&self, key: ThreadKey) -> Option<ThreadId> {
         self.ids.get(&key).copied()
     }
 
@@ -72,56 +74,56 @@ impl Threads {
         self.all.get_mut(&id)
     }
 
-    pub(super) fn remove(&mut self, key: Key) {
+    pub(super) fn remove(&mut self, key: ThreadKey) {
         self.ids.remove(&key).and_then(|id| self.all.remove(&id));
     }
 
-    /// Adds a thread, or brings it up to date.
-    fn put(&mut self, body: Body) {
-        let id = *self.ids.entry(body.key()).or_insert_with(|| {
+    /// Adds a thread, or updates it if it is known.
+    fn put(&mut self, kind: ThreadKind) {
+        let id = *self.ids.entry(kind.key()).or_insert_with(|| {
             self.last += 1;
             ThreadId(self.last)
         });
-        let pc = |body: &Body| if let Body::Wave(wave) = body { wave.pc } else { 0 };
+        let pc = |kind: &ThreadKind| if let ThreadKind::Wave(wave) = kind { wave.pc } else { 0 };
         let before = self.all.remove(&id);
-        let hidden_frames = before.as_ref().filter(|it| pc(&it.body) == pc(&body)).map_or(0, |it| it.hidden_frames);
-        self.all.insert(id, Thread { id, body, lane: before.and_then(|it| it.lane), hidden_frames });
+        let hidden_frames = before.as_ref().filter(|it| pc(&it.kind) == pc(&kind)).map_or(0, |it| it.hidden_frames);
+        self.all.insert(id, Thread { id, kind, lane: before.and_then(|it| it.lane), hidden_frames });
     }
 }
 
 impl Session {
-    /// By their numbers.
+    /// All threads, in the order of their numbers.
     pub(crate) fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.threads.all.values()
     }
 
     pub(crate) fn thread(&self, id: ThreadId) -> Result<&Thread> {
-        self.threads.all.get(&id).ok_or_else(|| refusal!("Unknown thread {id}."))
+        self.threads.all.get(&id).ok_or_else(|| command_error!("Unknown thread {id}."))
     }
 
     pub(crate) fn dispatch_of(&self, wave: &Wave) -> Option<&Dispatch> {
         self.threads.dispatches.get(&wave.dispatch?)
     }
 
-    /// The name of the kernel that a wave runs, with no parameters.
+    /// The name of the kernel that a wave runs, without its parameters.
     pub(crate) fn kernel_of(&self, wave: &Wave) -> Option<String> {
         let name = match self.dispatch_of(wave) {
-            Some(dispatch) => self.program.places(dispatch.entry).pop()?.function?,
+            Some(dispatch) => self.program.source_locations(dispatch.entry).pop()?.function?,
             None => self.unwind(wave, usize::MAX).frames.pop()?.function?,
         };
         Some(split_signature(&name).0.into())
     }
 
-    /// Lists all threads anew. They must be stopped.
+    /// Lists all threads again. They must be stopped.
     pub(super) fn refresh_threads(&mut self) -> Result<()> {
         let target = self.target()?;
-        let mut bodies: Vec<_> = target.host_threads().into_iter().map(Body::Host).collect();
-        bodies.extend(target.waves()?.into_iter().map(Body::Wave));
+        let mut kinds: Vec<_> = target.host_threads().into_iter().map(ThreadKind::Host).collect();
+        kinds.extend(target.waves()?.into_iter().map(ThreadKind::Wave));
         self.refresh_dispatches()?;
-        let alive: HashSet<_> = bodies.iter().map(Body::key).collect();
+        let alive: HashSet<_> = kinds.iter().map(ThreadKind::key).collect();
         self.threads.ids.retain(|key, _| alive.contains(key));
-        self.threads.all.retain(|_, thread| alive.contains(&thread.body.key()));
-        bodies.into_iter().for_each(|body| self.threads.put(body));
+        self.threads.all.retain(|_, thread| alive.contains(&thread.kind.key()));
+        kinds.into_iter().for_each(|kind| self.threads.put(kind));
         Ok(())
     }
 
@@ -131,14 +133,15 @@ impl Session {
         Ok(())
     }
 
-    /// Looks at one stopped wave anew. A new one gets its number only with all others, in the order of the grid.
+    /// Reads the state of one stopped wave again. A new wave gets no thread number here, so that `refresh_threads` can
+    /// number all new waves in grid order.
     pub(super) fn refresh_wave(&mut self, id: WaveId) -> Result<Wave> {
         let wave = self.target()?.wave(id)?;
         if wave.dispatch.is_some() && self.dispatch_of(&wave).is_none() {
             self.refresh_dispatches()?;
         }
-        if self.threads.id_of(Key::Wave(id)).is_some() {
-            self.threads.put(Body::Wave(wave.clone()));
+        if self.threads.id_of(ThreadKey::Wave(id)).is_some() {
+            self.threads.put(ThreadKind::Wave(wave.clone()));
         }
         Ok(wave)
     }

@@ -1,64 +1,65 @@
-//! Backtraces through real calls and inlined ones.
+//! Builds backtraces, with a frame for each real call and each inlined call.
 
-mod activation;
+mod physical_frame;
 
 use std::rc::Rc;
 
-pub(crate) use activation::{Activation, Storage};
+pub(crate) use physical_frame::PhysicalFrame;
 
 use crate::source::{Entry, Line, Program};
 use crate::target::{State, Wave};
 
-/// No wave has the scratch for more, so only a damaged stack gets here.
+/// No wave has enough scratch for a deeper stack, so only a corrupt stack reaches this limit.
 const MAX_CALLS: usize = 8192;
 
 pub(crate) struct Backtrace {
-    /// The innermost comes first. There is at least one.
+    /// The frames, innermost first. There is at least one.
     pub(crate) frames: Vec<Frame>,
-    /// Why it does not reach the kernel.
-    pub(crate) stopped: Option<String>,
+    /// Why unwinding stopped before it reached the kernel's frame, if it did.
+    pub(crate) unwind_error: Option<String>,
 }
 
+/// One frame of a backtrace: a real call or an inlined one.
 #[derive(Clone)]
 pub(crate) struct Frame {
-    /// In a caller, the return address.
+    /// The wave's PC in the innermost frame, and the return address in a caller.
     pub(crate) pc: u64,
     pub(crate) function: Option<String>,
-    /// In a caller, the line of the call.
+    /// The current source line. In a caller, that is the line of the call.
     pub(crate) line: Option<Line>,
     pub(crate) is_inlined: bool,
-    /// The real calls between the kernel and it.
-    pub(crate) calls: usize,
-    /// The function's entry and those of the blocks in it that hold the PC, outermost first.
+    /// The number of real calls between the kernel and this frame. Inlined calls do not count.
+    pub(crate) call_depth: usize,
+    /// The DWARF entries of the function and of its lexical blocks that contain the PC, outermost first.
     pub(crate) blocks: Vec<Entry>,
-    /// The real call that it is part of.
-    pub(crate) activation: Rc<Activation>,
+    /// The physical frame, which an inlined frame shares with the function that it is inlined into.
+    pub(crate) physical: Rc<PhysicalFrame>,
 }
 
-/// The innermost `limit` frames of a stopped wave, and always the first. `site` is the instruction that the wave counts
-/// as being at: its PC, or the trap before that.
-pub(crate) fn backtrace(program: &Program, state: &dyn State, wave: &Wave, site: u64, limit: usize) -> Backtrace {
-    let mut activations = vec![Rc::new(Activation::innermost(program, state, wave, site))];
-    let stopped = loop {
-        match activations[activations.len() - 1].caller(program, state) {
-            Ok(Some(_)) if activations.len() == MAX_CALLS => {
-                break Some("the calls do not end (corrupt stack?)".into());
+/// The innermost `limit` frames of a stopped wave, and at least one. `lookup_pc` is the instruction at which the wave
+/// is shown: its PC, or the trap before the PC if it has aborted.
+pub(crate) fn backtrace(program: &Program, state: &dyn State, wave: &Wave, lookup_pc: u64, limit: usize) -> Backtrace {
+    let mut physical_frames = vec![Rc::new(PhysicalFrame::innermost(program, state, wave, lookup_pc))];
+    let unwind_error = loop {
+        match physical_frames[physical_frames.len() - 1].caller(program, state) {
+            Ok(Some(_)) if physical_frames.len() == MAX_CALLS => {
+                break Some("too many frames (corrupt stack?)".into());
             }
-            Ok(Some(caller)) => activations.push(Rc::new(caller)),
+            Ok(Some(caller)) => physical_frames.push(Rc::new(caller)),
             Ok(None) => break None,
             Err(reason) => break Some(reason),
         }
     };
-    let frames = activations.iter().zip((0..activations.len()).rev()).flat_map(|(activation, calls)| {
-        program.places(activation.site).into_iter().map(move |place| Frame {
-            pc: activation.pc,
-            function: place.function,
-            line: place.line,
-            is_inlined: !place.inlined.is_empty(),
-            calls,
-            blocks: place.blocks,
-            activation: Rc::clone(activation),
+    let frames = physical_frames.iter().zip((0..physical_frames.len()).rev()).flat_map(|(physical, call_depth)| {
+        program.source_locations(physical.lookup_pc).into_iter().map(move |source| Frame {
+            pc: physical.pc,
+            function: source.function,
+            line: source.line,
+            is_inlined: !source.inlined.is_empty(),
+            call_depth,
+            blocks: source.blocks,
+            physical: Rc::clone(physical),
         })
     });
-    Backtrace { frames: frames.take(limit.max(1)).collect(), stopped }
+    Backtrace { frames: frames.take(limit.max(1)).collect(), unwind_error }
 }

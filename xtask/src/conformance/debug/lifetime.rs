@@ -1,4 +1,4 @@
-//! Attaching, Ctrl-C, and every way for the debugger or the program to end.
+//! Checks attaching, Ctrl-C, and every way in which the debugger or the inferior can end.
 
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::{program, transcript};
 use crate::conformance::Depth;
 use crate::rocm::{debug_command, in_order};
 
-/// A process that is talked to through pipes.
+/// A child process with pipes for its input and its output.
 struct Running {
     child: Child,
     output: BufReader<PipeReader>,
@@ -24,11 +24,11 @@ impl Running {
         Ok(Self { child, output: BufReader::new(reader), seen: String::new() })
     }
 
-    fn tell(&mut self, lines: &str) -> Result<()> {
+    fn send_lines(&mut self, lines: &str) -> Result<()> {
         Ok(writeln!(self.child.stdin.as_ref().context("its input is closed")?, "{lines}")?)
     }
 
-    /// Reads up to a line that has `text`, and gives the rest of that line.
+    /// Reads up to a line that contains `text`, and returns the rest of that line.
     fn expect(&mut self, text: &str) -> Result<String> {
         loop {
             let start = self.seen.len();
@@ -39,7 +39,7 @@ impl Running {
         }
     }
 
-    /// Closes its input, and gives its status and the rest of its output.
+    /// Closes the input, and returns the exit status and the rest of the output.
     fn finish(&mut self) -> Result<(Option<i32>, String)> {
         drop(self.child.stdin.take());
         let mut rest = String::new();
@@ -66,7 +66,8 @@ pub fn check(depth: Depth, chip: &str) -> Result<()> {
     started(depth, chip).context("with a program of its own")
 }
 
-/// One debugger after another sets a breakpoint in the program's way, and leaves. It must then finish by itself.
+/// Several debuggers in turn attach, set a breakpoint that the program will reach, and leave in different ways. The
+/// program must then finish by itself, which shows that no breakpoint was left.
 fn attached(depth: Depth, chip: &str) -> Result<()> {
     let mut command = depth.wavetap();
     command.args(["run", "--timeout", "120", "--gpu", chip]).arg(program(&[])).arg("spin");
@@ -77,16 +78,16 @@ fn attached(depth: Depth, chip: &str) -> Result<()> {
         command.args(["--pid", &pid]);
         command
     };
-    let hold = || {
+    let attach_and_break = || {
         let mut debugger = Running::start(attach())?;
-        debugger.tell("frame function spin\nprint gate[1]\nbreak +1")?;
+        debugger.send_lines("frame function spin\nprint gate[1]\nbreak +1")?;
         ["Attached to process", "$1 = 1", "Breakpoint 1 at"]
             .into_iter()
             .try_for_each(|it| debugger.expect(it).map(drop))?;
         anyhow::Ok(debugger)
     };
 
-    let mut debugger = hold()?;
+    let mut debugger = attach_and_break()?;
     let (status, printed) = transcript({
         let mut second = attach();
         second.arg("--batch");
@@ -94,17 +95,17 @@ fn attached(depth: Depth, chip: &str) -> Result<()> {
     })?;
     ensure!(status == Some(1), "a second debugger ended with {status:?}");
     in_order(&printed, &["Cannot attach", &debugger.child.id().to_string()])?;
-    debugger.tell("detach")?;
+    debugger.send_lines("detach")?;
     debugger.expect("detached]")?;
     ensure!(debugger.finish()?.0 == Some(0));
 
-    let (status, printed) = hold()?.finish()?;
+    let (status, printed) = attach_and_break()?.finish()?;
     ensure!(status == Some(0) && printed.contains("detached]"), "at the end of its input: {status:?}, {printed}");
 
     for is_running in [false, true] {
-        let mut debugger = hold()?;
+        let mut debugger = attach_and_break()?;
         if is_running {
-            debugger.tell("continue")?;
+            debugger.send_lines("continue")?;
             debugger.expect("Continuing.")?;
         }
         send(debugger.child.id(), libc::SIGTERM);
@@ -121,8 +122,8 @@ fn started(depth: Depth, chip: &str) -> Result<()> {
         let mut command = debug_command(depth.wavetap());
         command.args(["--gpu", chip, "--"]).arg(program(&[]));
         let mut debugger = Running::start(command)?;
-        // The program's input never ends, as it is the debugger's.
-        debugger.tell("run spin")?;
+        // The program spins until its input ends. That never happens here, because it shares the debugger's input.
+        debugger.send_lines("run spin")?;
         let pid: u32 = debugger.expect("spinning in ")?.parse()?;
         send(debugger.child.id(), libc::SIGINT);
         in_order(&debugger.expect("\"spin\" (AMDGPU Wave")?, &["received signal SIGINT, Interrupt."])?;
@@ -131,12 +132,12 @@ fn started(depth: Depth, chip: &str) -> Result<()> {
 
     let (mut debugger, pid) = interrupted()?;
     send(pid, libc::SIGKILL);
-    debugger.tell("continue")?;
+    debugger.send_lines("continue")?;
     debugger.expect("Program terminated with signal SIGKILL, Killed.")?;
     debugger.finish()?;
 
     let (mut debugger, pid) = interrupted()?;
-    debugger.tell("quit 5")?;
+    debugger.send_lines("quit 5")?;
     ensure!(debugger.finish()?.0 == Some(5));
     ensure!(!Path::new(&format!("/proc/{pid}")).exists(), "the program has outlived the debugger");
     Ok(())
