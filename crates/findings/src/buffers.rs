@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-
-use crate::text::counted;
+use wavetap_object::text::counted;
 
 /// How far a 32-bit index can lead from the start of a buffer whose elements have 8 bytes.
 const INDEX_REACH: u64 = 1 << 35;

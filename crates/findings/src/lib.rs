@@ -17,4 +17,3 @@ pub use buffers::{BufferMap, BufferOffset};
 pub use collection::Findings;
 pub use finding::{CodeLocation, Finding, Original, Related, StackFrame, WavePosition};
 pub use kind::{Kind, Severity};
-pub use text::counted;

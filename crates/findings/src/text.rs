@@ -14,18 +14,12 @@
 
 use std::fmt;
 
-use wavetap_object::text::escape;
+use wavetap_object::text::{counted, escape};
 
 use crate::finding::{CodeLocation, Finding, Original, StackFrame, WavePosition};
 
 /// A longer backtrace shows this many calls at each of its ends.
 const CALLS_AT_EACH_END: usize = 8;
-
-/// A count with its noun, such as `1 byte` or `2 bytes`.
-pub fn counted(count: impl fmt::Display, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
-}
 
 impl Finding {
     /// What went wrong but not where: the message, and a line for each note. It is not escaped.

@@ -3,8 +3,7 @@
 use std::fmt::Write;
 
 use wavetap_emu::{Dispatch, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
-use wavetap_findings::counted;
-use wavetap_object::text::escape;
+use wavetap_object::text::{counted, escape};
 use wavetap_object::{ArgumentKind, Field, Kernel, demangle};
 use wavetap_runtime::job::{self, Argument, ArgumentValue, BufferContents, MISSING_HOST_SERVICES, Request};
 

@@ -1,7 +1,7 @@
 //! `--set` and `--dump`: device variables that are written before the kernel, or read after it.
 
-use wavetap_findings::counted;
 use wavetap_object::demangle;
+use wavetap_object::text::counted;
 use wavetap_runtime::job::{Assignment, Dump};
 use wavetap_runtime::modules::{Module, device_variables, find_variable};
 

@@ -56,6 +56,12 @@ pub fn needs_escape(character: char) -> bool {
     character.is_control() || sets_direction || breaks_line || is_forbidden_in_svg
 }
 
+/// A count with its noun, such as `1 byte` or `2 bytes`.
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 /// Writes `value` as compact JSON that is safe to print. A parser gets every string back unchanged.
 ///
 /// JSON itself only demands escapes below U+0020, but terminals also obey characters such as U+009B.

@@ -4,8 +4,9 @@
 //! reconstructed here from the wave's code and registers, and then explained as `launch` and `run` would explain it.
 
 use wavetap_emu::FaultKind;
-use wavetap_findings::{BufferMap, counted};
+use wavetap_findings::BufferMap;
 use wavetap_isa::{Direction, Inst, Modifier, Reg, Role, Space as Reach};
+use wavetap_object::text::counted;
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::modules::Modules;
 

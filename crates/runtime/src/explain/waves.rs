@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use wavetap_emu::{Execution, FaultKind, Location, Status, Wave};
-use wavetap_findings::{Finding, Kind, Related, WavePosition, counted};
+use wavetap_findings::{Finding, Kind, Related, WavePosition};
 use wavetap_object::demangle;
+use wavetap_object::text::counted;
 
 use super::Explainer;
 use crate::modules::{Module, Symbolizer, device_variables};
