@@ -3,50 +3,27 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::{env, fmt, fs};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, descriptor};
-
-/// What a file is known by under all its names: its device and its inode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FileId(u64, u64);
-
-impl FileId {
-    /// The file that `path` leads to, if there is one.
-    pub fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().as_ref().map(Self::from)
-    }
-}
-
-impl From<&fs::Metadata> for FileId {
-    fn from(file: &fs::Metadata) -> Self {
-        Self(file.dev(), file.ino())
-    }
-}
-
-impl fmt::Display for FileId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.0, self.1)
-    }
-}
+use crate::{Error, FileId, Result, descriptor};
 
 /// A set of regular files. They are recognised through symbolic links, hard links and descriptors.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs(BTreeSet<FileId>);
 
 impl Inputs {
-    /// Adds each of these that is a regular file. A pipe or a terminal loses nothing by being written too.
+    /// Adds each path that leads to a regular file. A pipe or a terminal can be both read and written without losing
+    /// data.
     pub fn add(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         let files = paths.into_iter().filter_map(|path| fs::metadata(path).ok()).filter(fs::Metadata::is_file);
         self.0.extend(files.map(|file| FileId::from(&file)));
     }
 
-    /// Adds the files that a command line names: the program, also where `PATH` leads to it, and each argument that is
-    /// the name of a file or ends in `=FILE`.
+    /// Adds the files that a command line names: the program, which is also looked up in `PATH`, and each argument that
+    /// is the name of a file or ends in `=FILE`.
     pub fn add_command(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         for (index, word) in words.into_iter().enumerate() {
             let word = word.as_ref();
@@ -64,7 +41,7 @@ impl Inputs {
     }
 
     /// Whether the output with this name is one of the files.
-    pub fn contains(&self, output: &Path) -> bool {
+    fn contains(&self, output: &Path) -> bool {
         let file = if output == "-" { descriptor::file_id(libc::STDOUT_FILENO) } else { FileId::of(output) };
         file.is_some_and(|file| self.0.contains(&file))
     }

@@ -18,7 +18,7 @@ pub fn cache_dir() -> PathBuf {
 ///
 /// `fill` works in a temporary directory that is renamed when it returns, so an entry is whole or absent.
 /// Callers that want the same entry wait for each other.
-pub fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathBuf {
+pub(crate) fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathBuf {
     let entry = cache_dir().join(entry);
     if entry.exists() {
         return entry;
@@ -29,7 +29,8 @@ pub fn cached(entry: impl AsRef<Path>, fill: impl FnOnce(&Path)) -> PathBuf {
     let lock = File::create(entry.with_added_extension("lock")).unwrap_or_else(|error| unwritable(error));
     lock.lock().unwrap_or_else(|error| unwritable(error));
     if !entry.exists() {
-        // The lock makes the name ours, and a fixed name lets this run clear what a killed one left.
+        // The lock keeps other processes from using this name. It is fixed, so that this run can remove what a killed
+        // run left behind.
         let partial = entry.with_added_extension("partial");
         let _ = fs::remove_dir_all(&partial);
         fs::create_dir(&partial).unwrap_or_else(|error| unwritable(error));

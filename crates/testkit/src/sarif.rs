@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::{Run, cached};
+use crate::Run;
+use crate::cache::cached;
 
 /// A crate that ships the standard's schema.
 const CRATE: (&str, &str) = ("serde-sarif", "0.8.0");

@@ -13,7 +13,7 @@ impl Signal {
     pub(crate) const ABRT: Self = Self(libc::SIGABRT);
     pub(crate) const BUS: Self = Self(libc::SIGBUS);
     pub(super) const FPE: Self = Self(libc::SIGFPE);
-    pub(super) const ILL: Self = Self(libc::SIGILL);
+    pub(crate) const ILL: Self = Self(libc::SIGILL);
     pub(crate) const INT: Self = Self(libc::SIGINT);
     pub(crate) const SEGV: Self = Self(libc::SIGSEGV);
     pub(crate) const TRAP: Self = Self(libc::SIGTRAP);

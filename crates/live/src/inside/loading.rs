@@ -146,7 +146,7 @@ impl Loader {
         original: &CodeObject,
         chosen: &HashSet<String>,
     ) -> Result<Option<Rewritten>> {
-        let before_probes = instrumenter.pass_through(original)?;
+        let before_probes = instrumenter.run_external_rewriter(original)?;
         let object = before_probes.as_deref().map_or_else(|| Ok(original.clone()), CodeObject::parse)?;
         let mut coverage = Report::default();
         coverage.tools.clone_from(&process.options.plan.tools);

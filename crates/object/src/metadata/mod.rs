@@ -1,4 +1,4 @@
-//! What the metadata notes say of each kernel.
+//! Reads what the metadata notes say about each kernel: MessagePack from code object version 3 on, and YAML before.
 
 mod argument;
 mod msgpack;
@@ -10,8 +10,8 @@ use std::borrow::Cow;
 pub use argument::{Access, AddressSpace, Argument, ArgumentKind};
 pub use value::Value;
 
+use crate::Result;
 use crate::elf::{Note, NoteKind};
-use crate::{Field, KernelDescriptor, Result};
 
 /// A kernel's record in the metadata. Handwritten kernels omit many keys, and the hardware obeys the descriptor
 /// where the two disagree.
@@ -59,12 +59,12 @@ pub struct KernelMetadata<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KernelKind {
-    /// The program, whenever it likes.
+    /// An ordinary kernel, which the program launches.
     #[default]
     Normal,
-    /// The runtime, once the object is loaded. It calls the constructors of device variables.
+    /// The runtime launches it after loading the object. It calls the constructors of device variables.
     Constructors,
-    /// The runtime, before it unloads the object.
+    /// The runtime launches it before unloading the object. It calls their destructors.
     Destructors,
 }
 
@@ -72,7 +72,8 @@ pub enum KernelKind {
 enum Arguments<'a> {
     /// The kernel has no record.
     Unknown,
-    /// MessagePack at an offset. Arguments are most of the metadata, and most readers never look at them.
+    /// The undecoded MessagePack, and its offset in the file. Arguments make up most of the metadata, and most callers
+    /// never look at them, so they are decoded on demand.
     Encoded(&'a [u8], u64),
     Decoded(Vec<Argument<'a>>),
 }
@@ -98,25 +99,16 @@ impl<'a> KernelMetadata<'a> {
         !matches!(self.arguments, Arguments::Unknown)
     }
 
-    pub(crate) fn from_descriptor(
-        name: Cow<'a, str>,
-        symbol: Cow<'a, str>,
-        descriptor: &KernelDescriptor,
-        legacy_header: Option<&[u8]>,
-    ) -> Self {
-        let count = |at: usize| legacy_header.map(|header| u16::from_le_bytes([header[at], header[at + 1]]).into());
-        Self {
-            name,
-            symbol,
-            kernarg_size: descriptor.get(Field::KernargSize),
-            lds_size: descriptor.lds_size(),
-            scratch_size: descriptor.scratch_size(),
-            uses_dynamic_stack: descriptor.is_set(Field::UsesDynamicStack),
-            sgprs: count(84),
-            vgprs: count(86),
-            arguments: Arguments::Unknown,
-            ..Self::default()
-        }
+    /// Empty metadata for a kernel that no note describes.
+    pub(crate) fn unrecorded(name: Cow<'a, str>, symbol: Cow<'a, str>) -> Self {
+        Self { name, symbol, arguments: Arguments::Unknown, ..Self::default() }
+    }
+}
+
+impl Note<'_> {
+    /// Decodes the note's data as MessagePack.
+    pub fn msgpack(&self) -> Result<Value> {
+        Value::from_msgpack_at(self.data, self.offset)
     }
 }
 

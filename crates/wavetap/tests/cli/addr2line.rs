@@ -78,7 +78,7 @@ fn an_address_outside_every_range_has_no_line() {
 }
 
 #[test]
-fn without_debug_information_the_symbol_still_answers() {
+fn without_debug_information_the_function_comes_from_the_symbol() {
     let object = compile(&[]).path();
     let (out, said) = wavetap("addr2line").arg(&object).arg(format!("{:x}", first_kernel(&object).0)).ends_with(0);
     assert!(out.ends_with(": first, no line\n") && said.contains("compile with -g"), "{out}{said}");
@@ -89,5 +89,5 @@ fn an_ambiguous_or_malformed_address_is_refused() {
     wavetap("addr2line").arg(sample("bare-bundle.hipfb")).arg("0").fails(1, "choose one with --target");
     let unlinked = compile(&["-g", "-c", "-ffunction-sections"]).path();
     wavetap("addr2line").arg(unlinked).arg("0").fails(4, "several sections");
-    wavetap("addr2line app xyz").fails(2, "no hexadecimal address");
+    wavetap("addr2line app xyz").fails(2, "not a hexadecimal address");
 }

@@ -1,10 +1,11 @@
-//! Shipped files, fetched from their package registries into the cache.
+//! Real libraries that hold GPU code. They are downloaded from their package registries into the cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Run, cached};
+use crate::Run;
+use crate::cache::cached;
 
 /// A file of another project that holds AMD GPU code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
