@@ -67,10 +67,10 @@ fn control_characters(depth: Depth, directory: &Path) -> Result<()> {
     let output = run(depth, directory, "--tool profile --kernel XY --dispatches - -- ./faults stray").outcome();
     // The runtime has messages of its own, which are not ours to escape.
     let said = String::from_utf8_lossy(&output.stderr);
-    let fault = said.split_once("wavetap: GPU fault").with_context(|| format!("{output:?}"))?.1;
+    let fault = said.split_once("wavetap: error:").with_context(|| format!("{output:?}"))?.1;
     let fault: Vec<_> = fault.lines().take_while(|line| line.starts_with(' ')).collect();
     let escaped = r"\u{1b}c\nXY(int*)";
-    ensure!(fault[0].contains(escaped) && fault[1..].iter().any(|line| line.contains(escaped)), "{said}");
+    ensure!(fault[1].contains(escaped) && fault[2..].iter().any(|line| line.contains(escaped)), "{said}");
     let printed = String::from_utf8_lossy(&output.stdout);
     ensure!(printed.contains(escaped) && !printed.contains('\x1b') && !printed.contains("\nXY"), "{printed:?}");
     Ok(())
