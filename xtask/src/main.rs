@@ -1,42 +1,48 @@
-//! Developer chores: one module each.
+//! `cargo xtask`: the checks, benchmarks and generators that contributors run. Each subcommand is one module.
 
 mod bench;
 mod conformance;
 mod coverage;
+mod docs;
 mod download;
 mod hazards;
 mod isa;
 mod objects;
 mod random;
+mod results;
 mod rocm;
 mod suites;
 
 use anyhow::Result;
 use clap::Parser;
 
-/// Developer chores
+/// Checks, benchmarks and generators for work on wavetap
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Chore {
+enum Task {
     Bench(bench::Options),
     Conformance(conformance::Options),
     Coverage(coverage::Options),
+    Docs(docs::Options),
     Download(download::Options),
     Hazards(hazards::Options),
     Random(random::Options),
+    Results(results::Options),
     Isa(isa::Options),
     Suites(suites::Options),
 }
 
 fn main() -> Result<()> {
-    match Chore::parse() {
-        Chore::Bench(options) => options.run(),
-        Chore::Conformance(options) => options.run(),
-        Chore::Coverage(options) => options.run(),
-        Chore::Download(options) => options.run(),
-        Chore::Hazards(options) => options.run(),
-        Chore::Random(options) => options.run(),
-        Chore::Isa(options) => options.run(),
-        Chore::Suites(options) => options.run(),
+    match Task::parse() {
+        Task::Bench(options) => options.run(),
+        Task::Conformance(options) => options.run(),
+        Task::Coverage(options) => options.run(),
+        Task::Docs(options) => options.run(),
+        Task::Download(options) => options.run(),
+        Task::Hazards(options) => options.run(),
+        Task::Random(options) => options.run(),
+        Task::Results(options) => options.run(),
+        Task::Isa(options) => options.run(),
+        Task::Suites(options) => options.run(),
     }
 }

@@ -10,7 +10,7 @@ use wavetap_testkit::{RandomKernels, Run, TARGETS};
 
 use crate::conformance::Depth;
 
-/// The kernels that clang 22 gets wrong at `-O2`. `docs/testing.md` says how.
+/// The kernels that clang 22 gets wrong at `-O2`. `docs/results.md` says how.
 const MISCOMPILED: [&str; 3] = ["random7030", "random8195", "random11166"];
 
 /// Kernels in one call of clang.

@@ -1,4 +1,4 @@
-//! The one way in which wavetap opens an output. `docs/outputs.md` gives the rules as users see them.
+//! The one way in which wavetap opens an output. `docs/reference/outputs.md` gives the rules as users see them.
 //!
 //! Before a command does its work, it holds each output's name against its [`Inputs`], and calls [`check_distinct`]
 //! and [`check_writable`]. It then writes an [`OutputFile`], which appears whole or not at all, or a [`Stream`], which

@@ -7,6 +7,7 @@ mod cache;
 mod compile;
 mod judge;
 mod launches;
+pub mod manual;
 mod probe;
 mod random;
 mod real;

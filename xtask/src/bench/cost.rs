@@ -1,10 +1,12 @@
 //! What a command costs in time and memory.
 
-use std::fmt;
+use std::fs;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+
+use super::table::{Figure, Table};
 
 #[derive(Clone, Copy)]
 pub struct Cost {
@@ -24,6 +26,8 @@ impl Cost {
     }
 
     fn of_one_run(command: &mut Command) -> Result<Cost> {
+        // Linux starts a child's peak memory at its parent's. Resetting ours keeps earlier benchmarks out of the figure.
+        fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak memory of this process")?;
         let start = Instant::now();
         let pid = command.stdout(Stdio::null()).spawn()?.id() as libc::pid_t;
         // SAFETY: `rusage` holds only integers, for which zero is valid.
@@ -38,10 +42,16 @@ impl Cost {
             peak_megabytes: usage.ru_maxrss as f64 / 1024.0,
         })
     }
-}
 
-impl fmt::Display for Cost {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:7.3} s, {:7.3} s of CPU, {:5.0} MB", self.seconds, self.cpu_seconds, self.peak_megabytes)
+    /// An empty table for rows of [`Cost::figures`].
+    pub fn table(method: String) -> Table {
+        Table::new(method, &["Command", "Time", "CPU time", "Peak memory", "Speed-up"])
+    }
+
+    /// The speed-up is the wall time of `peer`, a command that does the same job, divided by this one's.
+    pub fn figures(self, peer: Option<Cost>) -> [Figure; 4] {
+        let speed_up = peer.map_or(Figure::Blank, |peer| Figure::Ratio(peer.seconds / self.seconds));
+        let memory = Figure::Megabytes(self.peak_megabytes);
+        [Figure::Seconds(self.seconds), Figure::Seconds(self.cpu_seconds), memory, speed_up]
     }
 }

@@ -1,18 +1,19 @@
 //! `wavetap debug` beside GDB, on the same virtual GPU and the same amd-dbgapi.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use wavetap_testkit::{Profile, Run, wavetap_binary};
+use wavetap_testkit::Run;
 
+use super::table::{Figure, Table};
+use super::wavetap;
 use crate::rocm::{debug_command, gdb_command, hip_program};
 
 const CHIP: &str = "gfx90a";
 const BREAK: &str = "tbreak count_for_ever";
 const RUNS: usize = 3;
-/// A workgroup has one wave.
+/// The program launches this many workgroups, of one wave each.
 const WAVES: usize = 2000;
 /// Both debuggers print the time with this, so that their starts and ends are left out.
 const CLOCK: &str = "shell date +@%s.%N";
@@ -23,19 +24,28 @@ enum Debugger {
     Gdb,
 }
 
-pub fn run() -> Result<()> {
-    println!("Goals: no slower than GDB to the first breakpoint and for 1,000 stepi; under 1 s to list {WAVES} waves");
+pub fn measure() -> Result<Vec<Table>> {
     let mut ends = BTreeSet::new();
-    for (name, debugger) in [("wavetap", Debugger::Wavetap), ("gdb", Debugger::Gdb)] {
-        let [breakpoint, steps, list] = debugger.measure(&mut ends)?;
-        println!("{name:8} first_breakpoint_s {breakpoint:.3}  stepi_1000_s {steps:.3}  info_threads_s {list:.3}");
+    let (ours, gdb) = (Debugger::Wavetap.measure(&mut ends)?, Debugger::Gdb.measure(&mut ends)?);
+    ensure!(ends.len() == 1, "the debuggers' steps ended at different offsets: {ends:?}");
+
+    let method = format!(
+        "Both debuggers run on the same virtual {CHIP} and the same amd-dbgapi, and their steps must end at the same \
+         instruction. Each figure is the wall time of the fastest of {RUNS} runs. The comparison favours wavetap: \
+         `scripts/rocm-stack` builds GDB without optimisation, to keep its build short, and GDB also reads the \
+         symbols of ROCm's host libraries. An optimised GDB has not been measured."
+    );
+    let mut table = Table::new(method, &["Job", "wavetap", "GDB"]);
+    let list = format!("`info threads` with {WAVES} stopped waves");
+    let jobs = ["Start, run to a kernel's first breakpoint, and quit", "`stepi 1000`", &list];
+    for (index, job) in jobs.into_iter().enumerate() {
+        table.add(job, [ours[index], gdb[index]].map(Figure::Seconds));
     }
-    ensure!(ends.len() == 1, "the steps have ended at different offsets: {ends:?}");
-    Ok(())
+    Ok(vec![table])
 }
 
 impl Debugger {
-    /// Adds the offsets at which the steps have ended to `ends`.
+    /// The seconds for the three jobs. The offset at which the steps ended is added to `ends`.
     fn measure(self, ends: &mut BTreeSet<String>) -> Result<[f64; 3]> {
         let mut best = [f64::INFINITY; 3];
         for _ in 0..RUNS {
@@ -61,15 +71,14 @@ impl Debugger {
     }
 
     fn session(self, waves: usize, commands: &[&str]) -> String {
-        let wavetap = Command::new(wavetap_binary(Profile::Release));
         let mut command = match self {
             Self::Wavetap => {
-                let mut command = debug_command(wavetap);
+                let mut command = debug_command(wavetap(""));
                 command.args(commands.iter().flat_map(|line| ["--ex", line])).args(["--batch", "--gpu", CHIP, "--"]);
                 command
             }
             Self::Gdb => {
-                let mut command = gdb_command(wavetap, Some(CHIP), commands);
+                let mut command = gdb_command(wavetap(""), Some(CHIP), commands);
                 command.arg("--args");
                 command
             }

@@ -1,30 +1,29 @@
 //! `disasm` beside llvm-objdump.
 
-use std::process::Command;
-
 use anyhow::Result;
-use wavetap_testkit::{Profile, RealFile, llvm, wavetap_binary};
+use wavetap_testkit::RealFile;
 
 use super::cost::Cost;
 use super::large::LargeObject;
+use super::table::Table;
+use super::wavetap;
 
-pub fn run() -> Result<()> {
-    let LargeObject { path, instructions } = LargeObject::find()?;
-    let disasm = || {
-        let mut command = Command::new(wavetap_binary(Profile::Release));
-        command.arg("disasm");
-        command
-    };
-    let peer = Cost::of(llvm("llvm-objdump").arg("-d").arg(&path), 2)?;
-    println!("{instructions} instructions of rocSPARSE for gfx90a; the goal is 50 times");
-    println!("llvm-objdump-22 -d   {peer}");
-    for (name, cost) in [
-        ("disasm", Cost::of(disasm().arg(&path), 10)?),
-        ("disasm, one thread", Cost::of(disasm().arg(&path).env("RAYON_NUM_THREADS", "1"), 10)?),
-        ("disasm --json", Cost::of(disasm().arg(&path).arg("--json"), 10)?),
+const RUNS: usize = 10;
+
+pub fn measure() -> Result<Vec<Table>> {
+    let object = LargeObject::find()?;
+    let (mut table, peer) = object.objdump_table(&format!(
+        "The text goes to `/dev/null`. wavetap's rows are the fastest of {RUNS} runs, but for the last, which is one \
+         run on all 47 million instructions of rocSPARSE."
+    ))?;
+    for (label, cost) in [
+        ("`disasm`", Cost::of(wavetap("disasm").arg(&object.path), RUNS)?),
+        ("`disasm` on one thread", Cost::of(wavetap("disasm").arg(&object.path).env("RAYON_NUM_THREADS", "1"), RUNS)?),
+        ("`disasm --json`", Cost::of(wavetap("disasm --json").arg(&object.path), RUNS)?),
     ] {
-        println!("{name:20} {cost}, {:.0} times as fast", peer.seconds / cost.seconds);
+        table.add(label, cost.figures(Some(peer)));
     }
-    println!("all of rocSPARSE     {}", Cost::of(disasm().arg(RealFile::Rocsparse.path()), 1)?);
-    Ok(())
+    let whole_library = Cost::of(wavetap("disasm").arg(RealFile::Rocsparse.path()), 1)?;
+    table.add("`disasm` on all of rocSPARSE", whole_library.figures(None));
+    Ok(vec![table])
 }

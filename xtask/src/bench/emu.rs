@@ -4,23 +4,24 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use wavetap_testkit::{Compile, Profile, wavetap_binary, workspace_root};
+use wavetap_testkit::{Compile, workspace_root};
 
 use super::cost::Cost;
+use super::table::{Figure, Table};
+use super::wavetap;
 
 const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
 const RUNS: usize = 3;
-const SPEED_UP: f64 = 1.7;
 
-/// Name, arguments for `launch`, and the goal as a multiple of the native time.
-const WORKLOADS: [(&str, &str, f64); 3] = [
-    ("alu", "--grid 64 --block 256 out:emulated:65536 u32:50000", 8.0),
-    ("stream", "--grid 524288 --block 256 in:x in:y out:emulated:16777216", 8.0),
-    ("matmul", "--grid 64,64 --block 16,16 in:x in:y out:emulated:4194304", 25.0),
+/// The name of each kernel, and its arguments for `launch`.
+const WORKLOADS: [(&str, &str); 3] = [
+    ("alu", "--grid 64 --block 256 out:emulated:65536 u32:50000"),
+    ("stream", "--grid 524288 --block 256 in:x in:y out:emulated:16777216"),
+    ("matmul", "--grid 64,64 --block 16,16 in:x in:y out:emulated:4194304"),
 ];
 
-pub fn run() -> Result<()> {
-    let (wavetap, source) = (wavetap_binary(Profile::Release), workspace_root().join("bench/kernels.c"));
+pub fn measure() -> Result<Vec<Table>> {
+    let source = workspace_root().join("bench/kernels.c");
     let native = Compile::file(&source).flags(["-O3", "-march=native", "-lm"]).path();
     let directory = tempfile::tempdir()?;
     let directory = directory.path();
@@ -30,26 +31,32 @@ pub fn run() -> Result<()> {
         fs::write(directory.join(name), floats)?;
     }
 
-    println!("Whole processes, the fastest of {RUNS} runs. The ratio is of CPU time, and the speed-up of wall time.");
-    for (name, arguments, goal) in WORKLOADS {
+    let method = format!(
+        "The kernels of `bench/kernels.c` run under `launch`, beside the same C that clang vectorises for the host, \
+         and the outputs must be identical. `alu` is 50,000 rounds of integer and float arithmetic. `stream` has 134 \
+         million work-items that each load twice and store. `matmul` multiplies matrices of 1024 by 1024, in tiles \
+         through LDS. The times are CPU times of whole processes on one thread, from the fastest of {RUNS} runs, and \
+         include reading and writing the files (48 MB for `stream`). The last column compares wall times."
+    );
+    let mut table = Table::new(method, &["Workload", "Native", "Emulated", "Slowdown", "Speed-up on two threads"]);
+    for (name, arguments) in WORKLOADS {
         let inputs: &[&str] = if name == "alu" { &[] } else { &["x", "y"] };
         let native = Cost::of(Command::new(&native).current_dir(directory).arg(name).args(inputs).arg("native"), RUNS)?;
-        println!("{name:7} native              {native}");
         for target in TARGETS {
             let object = Compile::file(&source).gpu(target).flags(["-O3"]).path();
             let cost = |threads: &str| {
-                let mut launch = Command::new(wavetap);
-                launch.current_dir(directory).arg("launch").arg(&object).args(["--kernel", name, "--threads", threads]);
+                let mut launch = wavetap("launch");
+                launch.current_dir(directory).arg(&object).args(["--kernel", name, "--threads", threads]);
                 let cost = Cost::of(launch.args(arguments.split(' ')), RUNS)?;
                 let same = fs::read(directory.join("emulated"))? == fs::read(directory.join("native"))?;
                 ensure!(same, "{name} on {target} with {threads} threads differs from the native result");
                 Ok(cost)
             };
             let (one, two) = (cost("1")?, cost("2")?);
-            let (ratio, speed_up) = (one.cpu_seconds / native.cpu_seconds, one.seconds / two.seconds);
-            println!("{name:7} {target:8} 1 thread   {one}  ratio {ratio:.1} (goal: at most {goal})");
-            println!("{name:7} {target:8} 2 threads  {two}  speed-up {speed_up:.2} (goal: at least {SPEED_UP})");
+            let times = [native.cpu_seconds, one.cpu_seconds].map(Figure::Seconds);
+            let ratios = [one.cpu_seconds / native.cpu_seconds, one.seconds / two.seconds].map(Figure::Ratio);
+            table.add(format!("`{name}` on {target}"), times.into_iter().chain(ratios));
         }
     }
-    Ok(())
+    Ok(vec![table])
 }

@@ -2,53 +2,48 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use wavetap_object::{Input, Uri};
-use wavetap_testkit::{Profile, RealFile, Run, cache_dir, llvm, wavetap_binary};
+use wavetap_testkit::{RealFile, Run, cache_dir, llvm};
 
 use super::cost::Cost;
+use super::table::Table;
+use super::wavetap;
 
 const RUNS: usize = 3;
 
-pub fn run() -> Result<()> {
-    let wavetap = |arguments: &str, input: &Path| {
-        let mut command = Command::new(wavetap_binary(Profile::Release));
-        command.args(arguments.split(' ')).arg(input);
-        command
-    };
-    let measure = |label: &str, arguments: &str, input: &Path| {
-        let cost = Cost::of(&mut wavetap(arguments, input), RUNS)?;
-        println!("{label:44}{cost}");
-        anyhow::Ok(cost)
-    };
+pub fn measure() -> Result<Vec<Table>> {
     let library = RealFile::Rocsparse.path();
     // Hard links need the file system of the cache.
     let directory = tempfile::tempdir_in(cache_dir())?;
     let directory = directory.path();
-
-    println!("The best of {RUNS} runs");
-    let objects = wavetap("extract", &library).arg("-o").arg(directory.join("objects")).text();
-    let peer = Cost::of(llvm("llvm-readelf").arg("--notes").args(objects.lines()), RUNS)?;
-    println!("{:44}{peer}", "llvm-readelf --notes, on extracted objects");
-    let ours = measure("kernels, on rocSPARSE", "kernels", &library)?;
-    measure("kernels --json", "kernels --json", &library)?;
-    println!(
-        "{:.1} times as fast (the goal is 10), {:.1} by CPU time; the goal for memory is 400 MB\n",
-        peer.seconds / ours.seconds,
-        peer.cpu_seconds / ours.cpu_seconds
-    );
-
+    let objects = wavetap("extract").arg(&library).arg("-o").arg(directory.join("objects")).text();
     let copies = directory.join("copies");
     fs::create_dir(&copies)?;
     (0..10).try_for_each(|copy| fs::hard_link(&library, copies.join(copy.to_string())))?;
-    measure("kernels, on 10 copies", "kernels", &copies)?;
-    measure("kernels --json, on 10 copies", "kernels --json", &copies)?;
-    for count in [1, 10] {
-        measure(&format!("kernels, on {count} x the compressed bundles"), "kernels", &compressed(directory, count)?)?;
-    }
-    Ok(())
+
+    let mut table = Cost::table(format!(
+        "`kernels` lists all 88,137 kernels of Debian 12's rocSPARSE, a file of 1.3 GB that is in the page cache. \
+         llvm-readelf gets the same {} code objects already extracted. The later rows show how the cost grows with \
+         the input; the compressed bundles are those of bitsandbytes, 24 MB when expanded. Each row is the fastest of \
+         {RUNS} runs.",
+        objects.lines().count()
+    ));
+    let peer = Cost::of(llvm("llvm-readelf").arg("--notes").args(objects.lines()), RUNS)?;
+    table.add("`llvm-readelf --notes`", peer.figures(None));
+    let mut add = |arguments: &str, about: &str, input: &Path, peer: Option<Cost>| {
+        let cost = Cost::of(wavetap(arguments).arg(input), RUNS)?;
+        table.add(format!("`{arguments}`{about}"), cost.figures(peer));
+        anyhow::Ok(())
+    };
+    add("kernels", "", &library, Some(peer))?;
+    add("kernels --json", "", &library, Some(peer))?;
+    add("kernels", " on 10 copies", &copies, None)?;
+    add("kernels --json", " on 10 copies", &copies, None)?;
+    add("kernels", " on compressed bundles", &compressed(directory, 1)?, None)?;
+    add("kernels", " on 10 copies of those in one file", &compressed(directory, 10)?, None)?;
+    Ok(vec![table])
 }
 
 /// A file with `count` copies of the compressed bundles of bitsandbytes.

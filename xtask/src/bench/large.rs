@@ -7,16 +7,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use wavetap_isa::{Isa, Op};
 use wavetap_object::CodeObject;
-use wavetap_testkit::{Compile, RealFile};
+use wavetap_testkit::{Compile, RealFile, llvm};
 
+use super::cost::Cost;
+use super::table::Table;
 use crate::objects;
 
 const TARGET: &str = "gfx90a:xnack-";
 const WANTED: usize = 1_000_000;
+const OBJDUMP_RUNS: usize = 3;
 
 pub struct LargeObject {
     pub path: PathBuf,
-    pub instructions: usize,
+    instructions: usize,
 }
 
 /// Assembly that includes the kernels' code, descriptors and metadata as they are.
@@ -39,10 +42,22 @@ impl LargeObject {
         let compile = Compile::assembly(joined.source).with_file("bytes", joined.bytes).gpu(TARGET);
         Ok(LargeObject { path: compile.flags(["-mcode-object-version=4"]).path(), instructions: joined.instructions })
     }
+
+    /// Measures `llvm-objdump -d` on the object, and starts a table with that row. `method` describes the other rows.
+    pub fn objdump_table(&self, method: &str) -> Result<(Table, Cost)> {
+        let mut table = Cost::table(format!(
+            "The input is one code object of {:.2} million instructions, joined from rocSPARSE's gfx90a kernels. \
+             {method} llvm-objdump's row is the fastest of {OBJDUMP_RUNS} runs.",
+            self.instructions as f64 / 1e6
+        ));
+        let cost = Cost::of(llvm("llvm-objdump").arg("-d").arg(&self.path), OBJDUMP_RUNS)?;
+        table.add("`llvm-objdump -d`", cost.figures(None));
+        Ok((table, cost))
+    }
 }
 
 impl Joined {
-    /// Leaves out an object whose code cannot move, or whose names are taken.
+    /// Adds the kernels of `object`, unless its code reads the PC and so cannot move, or one of its names is taken.
     fn add(&mut self, object: &CodeObject) -> Result<()> {
         let (isa, functions) = (Isa::new(object.chip(), object.chip().default_wave_size())?, object.functions()?);
         let code = functions.iter().flat_map(|function| isa.instructions(function.code));

@@ -1,4 +1,5 @@
-//! `cargo xtask bench`: one module a benchmark. Each runs wavetap and its peer side by side, and prints both.
+//! The benchmarks, one module each. `cargo xtask bench` prints the tables of one, and `cargo xtask results` writes
+//! those of all into the results page.
 
 mod cost;
 mod debug;
@@ -10,36 +11,73 @@ mod modules;
 mod probes;
 mod profile;
 mod run;
+mod table;
+
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use table::Table;
+use wavetap_testkit::{KnownLaunch, Profile, Run, wavetap_binary};
 
-type Benchmark = fn() -> Result<()>;
+pub struct Benchmark {
+    name: &'static str,
+    /// Its heading on the results page.
+    title: &'static str,
+    tables: fn() -> Result<Vec<Table>>,
+}
 
-/// Name, description and function of each benchmark.
-#[rustfmt::skip]
-const BENCHMARKS: &[(&str, &str, Benchmark)] = &[
-    ("kernels", "Listing every kernel of rocSPARSE, beside llvm-readelf", kernels::run),
-    ("disasm", "disasm beside llvm-objdump", disasm::run),
-    ("profile", "The instructions that --tool profile adds, and its rewriting beside llvm-objdump", profile::run),
-    ("emu", "The emulator beside native code", emu::run),
-    ("probes", "The cost of a call, and `instrument` beside llvm-objdump", probes::run),
-    ("run", "The virtual driver under ROCm, and a kernel beside `launch`", run::run),
-    ("debug", "`wavetap debug` beside GDB", debug::run),
-    ("modules", "The debugger's time as a breakpoint matches in more and more modules", modules::run),
+pub const BENCHMARKS: &[Benchmark] = &[
+    Benchmark { name: "emu", title: "Emulating kernels", tables: emu::measure },
+    Benchmark { name: "run", title: "The virtual GPU", tables: run::measure },
+    Benchmark { name: "kernels", title: "Listing kernels", tables: kernels::measure },
+    Benchmark { name: "disasm", title: "Disassembling", tables: disasm::measure },
+    Benchmark { name: "profile", title: "The cost of the profile", tables: profile::measure },
+    Benchmark { name: "probes", title: "The cost of probes", tables: probes::measure },
+    Benchmark { name: "debug", title: "Debugging", tables: debug::measure },
+    Benchmark { name: "modules", title: "Debugging with many modules", tables: modules::measure },
 ];
 
-/// Measure wavetap beside a peer
+impl Benchmark {
+    /// Runs the benchmark, and returns its section of the results page.
+    pub fn measure(&self) -> Result<String> {
+        let Self { name, title, tables } = self;
+        let tables = tables().with_context(|| format!("the benchmark `{name}` failed"))?;
+        let tables: String = tables.iter().map(|table| format!("\n{table}")).collect();
+        Ok(format!("## {title}\n\nTo repeat this, run `cargo xtask bench {name}`.\n{tables}"))
+    }
+}
+
+/// Run one benchmark, and print its figures
 #[derive(clap::Args)]
 pub struct Options {
     /// The benchmark to run
-    #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|(name, about, _)| PossibleValue::new(name).help(about))))]
+    #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|it| PossibleValue::new(it.name).help(it.title))))]
     name: String,
 }
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let (_, _, benchmark) = BENCHMARKS.iter().find(|(name, ..)| *name == self.name).context("no such benchmark")?;
-        benchmark()
+        let benchmark = BENCHMARKS.iter().find(|it| it.name == self.name).context("no such benchmark")?;
+        print!("{}", benchmark.measure()?);
+        Ok(())
     }
+}
+
+/// The targets on which inserted instructions are counted.
+const REWRITTEN_TARGETS: [&str; 6] = ["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
+
+/// A release build of the command, with these arguments, split at white space.
+fn wavetap(arguments: &str) -> Command {
+    let mut command = Command::new(wavetap_binary(Profile::Release));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// The wave instructions that the emulator executes for a launch, including any that `options` insert.
+fn executed_instructions(launch: &KnownLaunch, options: &[&str]) -> Result<f64> {
+    let printed = wavetap("launch --stats=-").arg(&launch.input).args(launch.arguments()).args(options).text();
+    launch.assert_result();
+    let stats: serde_json::Value = serde_json::from_str(printed.lines().next().unwrap_or_default())?;
+    stats["wave_instructions"].as_f64().context("--stats gave no count of instructions")
 }

@@ -1,22 +1,27 @@
 //! How the debugger's time grows with the number of loaded modules that a breakpoint matches.
 
 use std::mem::MaybeUninit;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
-use wavetap_testkit::{Profile, Run, wavetap_binary};
+use wavetap_testkit::Run;
 
+use super::table::{Figure, Table};
+use super::wavetap;
 use crate::rocm::{debug_command, install_loader};
 
 const CHIP: &str = "gfx90a";
 
-pub fn run() -> Result<()> {
-    println!("Goal: a breakpoint adds the same time for each module. amd-dbgapi itself reads all modules at each load");
-    let (folder, wavetap) = (tempfile::tempdir()?, || Command::new(wavetap_binary(Profile::Release)));
-    install_loader(folder.path(), CHIP, &wavetap().arg("header").text())?;
+pub fn measure() -> Result<Vec<Table>> {
+    let method = "A program loads many modules and runs a kernel from each, under `wavetap debug`, once with a \
+        breakpoint that matches in every module and once without. The figures are the CPU time of one such session. \
+        wavetap reads and searches each module once. amd-dbgapi reads the runtime's whole list again after every \
+        load, so a load gets slower as the list grows, even with no breakpoint.";
+    let mut table = Table::new(method, &["Modules", "No breakpoint", "With the breakpoint", "Added for each module"]);
+    let folder = tempfile::tempdir()?;
+    install_loader(folder.path(), CHIP, &wavetap("header").text())?;
     for modules in [100, 300, 1000] {
         let session = |commands: &[&str]| {
-            let mut debug = debug_command(wavetap());
+            let mut debug = debug_command(wavetap(""));
             debug.args(commands.iter().flat_map(|line| ["--ex", line])).args(["--batch", "--gpu", CHIP, "--"]);
             debug.args(["./loader", "heap", "fill", "exit", &modules.to_string()]).current_dir(folder.path());
             let before = seconds_of_children();
@@ -25,10 +30,9 @@ pub fn run() -> Result<()> {
         let (_, without) = session(&["run"]);
         let (printed, with) = session(&["break fill", "ignore 1 1000000", "run", "info breakpoints"]);
         ensure!(printed.contains(&format!("already hit {modules} times")), "{printed}");
-        let each = 1000.0 * (with - without) / f64::from(modules);
-        println!("modules {modules:4}  cpu_s {with:.2}  no_breakpoint_cpu_s {without:.2}  added_ms_each {each:.2}");
+        table.add(modules.to_string(), [without, with, (with - without) / f64::from(modules)].map(Figure::Seconds));
     }
-    Ok(())
+    Ok(vec![table])
 }
 
 /// The processor time of all children that have ended.

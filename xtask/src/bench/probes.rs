@@ -1,54 +1,55 @@
 //! What a probe costs: in instructions when it is called, and in time and memory when it is inserted.
 
-use std::path::Path;
-use std::process::Command;
-
 use anyhow::{Context, Result};
-use wavetap_object::CodeObject;
-use wavetap_testkit::{Compile, KnownLaunch, Profile, Run, llvm, wavetap_binary};
+use wavetap_testkit::{Compile, KnownLaunch};
 
 use super::cost::Cost;
 use super::large::LargeObject;
+use super::table::{Figure, Table};
+use super::{REWRITTEN_TARGETS, executed_instructions, wavetap};
 
+const RUNS: usize = 3;
 const PROBES: &str = "void empty(void) {}
     unsigned long last; void trace(unsigned long address, unsigned site) { last = address + site; }";
 
-pub fn run() -> Result<()> {
-    let wavetap = || Command::new(wavetap_binary(Profile::Release));
-    let probe = |target: &str, function: &str| {
-        format!("--probe={}:{function}", Compile::c(PROBES).gpu(target).flags(["-O2"]).path().display())
-    };
+pub fn measure() -> Result<Vec<Table>> {
+    Ok(vec![calls()?, insertion()?])
+}
 
-    println!(
-        "wave instructions for one call of an empty probe, its own two included, over every instruction of matmul"
-    );
-    for target in ["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
-        let known = KnownLaunch::benchmarks(target).pop().context("no benchmark kernels")?;
-        let count = |options: &[&str]| {
-            let stats =
-                wavetap().arg("launch").arg(&known.input).args(known.arguments()).args(options).arg("--stats=-").text();
-            serde_json::from_str::<serde_json::Value>(&stats)?["wave_instructions"].as_f64().context("no count")
+fn probe_option(target: &str, function: &str) -> String {
+    format!("--probe={}:{function}", Compile::c(PROBES).gpu(target).flags(["-O2"]).path().display())
+}
+
+fn calls() -> Result<Table> {
+    let method = "These are the wave instructions that one call of an empty probe takes, including the probe's own \
+        two. Each is the mean over a call before every instruction of `matmul` in `bench/kernels.c`. gfx1201 needs \
+        more because it must wait before it reads a scalar register that was just written.";
+    let mut table = Table::new(method, &["Target", "`--link merge`", "`--link external`"]);
+    for target in REWRITTEN_TARGETS {
+        let matmul = KnownLaunch::benchmarks(target).pop().context("no benchmark kernels")?;
+        let plain = executed_instructions(&matmul, &[])?;
+        let one_call = |link| {
+            let probed = executed_instructions(&matmul, &[&probe_option(target, "empty"), "--at=instruction", link])?;
+            anyhow::Ok(Figure::Instructions(probed / plain - 1.0))
         };
-        let plain = count(&[])?;
-        let cost = |link| anyhow::Ok(count(&[&probe(target, "empty"), "--at=instruction", link])? / plain - 1.0);
-        println!("{target:8} merge {:4.1}, external {:4.1}", cost("--link=merge")?, cost("--link=external")?);
+        table.add(target, [one_call("--link=merge")?, one_call("--link=external")?]);
     }
+    Ok(table)
+}
 
-    let (LargeObject { path, instructions }, directory) = (LargeObject::find()?, tempfile::tempdir()?);
-    let chip = CodeObject::parse(&std::fs::read(&path)?)?.chip().name();
-    let instrument = |function: &str, arguments: &[&str], output: &Path| {
-        let mut command = wavetap();
-        command.arg("instrument").arg(&path).arg("-o").arg(output).arg(probe(chip, function));
-        Cost::of(command.arg("--at=memory").args(arguments), 3)
-    };
-    let peer = Cost::of(llvm("llvm-objdump").arg("-d").arg(&path), 2)?;
-    println!("\na probe before each memory access in {instructions} instructions for {chip}");
-    println!("llvm-objdump-22 -d     {peer}");
-    for (name, function, arguments) in
-        [("empty", "empty", &[][..]), ("with address and site", "trace", &["--arg=address", "--arg=site"])]
-    {
-        let cost = instrument(function, arguments, &directory.path().join("out"))?;
-        println!("{name:22} {cost}, {:.1} times as fast", peer.seconds / cost.seconds);
+fn insertion() -> Result<Table> {
+    let (object, directory) = (LargeObject::find()?, tempfile::tempdir()?);
+    let (mut table, peer) = object.objdump_table(&format!(
+        "`instrument` puts a probe before each of its memory accesses, and the fastest of {RUNS} runs counts. For \
+         scale, llvm-objdump only disassembles the same object."
+    ))?;
+    for (label, function, arguments) in [
+        ("`instrument`, with an empty probe", "empty", &[][..]),
+        ("`instrument`, passing `address` and `site`", "trace", &["--arg=address", "--arg=site"]),
+    ] {
+        let mut command = wavetap("instrument -o");
+        command.arg(directory.path().join("out")).arg(&object.path).arg(probe_option("gfx90a", function));
+        table.add(label, Cost::of(command.arg("--at=memory").args(arguments), RUNS)?.figures(Some(peer)));
     }
-    Ok(())
+    Ok(table)
 }

@@ -1,50 +1,44 @@
 //! What `--tool profile` costs: in instructions executed, and in time and memory to rewrite a large object.
 
-use std::process::Command;
-
-use anyhow::{Context, Result};
-use wavetap_testkit::{KnownLaunch, Profile, Run, llvm, wavetap_binary};
+use anyhow::Result;
+use wavetap_testkit::KnownLaunch;
 
 use super::cost::Cost;
 use super::large::LargeObject;
+use super::table::{Figure, Table};
+use super::{REWRITTEN_TARGETS, executed_instructions, wavetap};
 
-const TARGETS: [&str; 6] = ["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 const RUNS: usize = 3;
 
-fn wavetap(arguments: &str) -> Command {
-    let mut command = Command::new(wavetap_binary(Profile::Release));
-    command.args(arguments.split(' '));
-    command
+pub fn measure() -> Result<Vec<Table>> {
+    Ok(vec![added_instructions()?, rewriting()?])
 }
 
-/// The wave instructions that the emulator executes, those of any tool included.
-fn executed(launch: &KnownLaunch, options: &str) -> Result<f64> {
-    let text = wavetap(&format!("launch --stats -{options}")).arg(&launch.input).args(launch.arguments()).text();
-    launch.assert_result();
-    let stats: serde_json::Value = serde_json::from_str(text.lines().next().context("no counts")?)?;
-    stats["wave_instructions"].as_f64().context("no counts")
-}
-
-pub fn run() -> Result<()> {
-    println!("instructions executed under the profile, over the plain ones (goal: a mean of at most 1.6)");
-    for target in TARGETS {
-        let (launches, mut product) = (KnownLaunch::benchmarks(target), 1.0);
-        print!("{target:8}");
-        for launch in &launches {
-            let ratio = executed(launch, " --tool profile")? / executed(launch, "")?;
-            print!("  {} {ratio:.2}", launch.name);
-            product *= ratio;
-        }
-        println!("  geometric mean {:.2}", f64::powf(product, 1.0 / launches.len() as f64));
+fn added_instructions() -> Result<Table> {
+    let method = "Each figure is the number of instructions that the emulator executes with `--tool profile`, divided \
+        by the number without it, for a small launch of a kernel in `bench/kernels.c`. `stream` has only 12 to 14 \
+        instructions, so the counters weigh most there. These are not times: all waves add to the same counters, so \
+        on hardware the time may grow by far more.";
+    let mut table = Table::new(method, &["Target", "`alu`", "`stream`", "`matmul`", "Geometric mean"]);
+    for target in REWRITTEN_TARGETS {
+        let growth =
+            |launch| Ok(executed_instructions(launch, &["--tool=profile"])? / executed_instructions(launch, &[])?);
+        let launches = KnownLaunch::benchmarks(target);
+        let ratios = launches.iter().map(growth).collect::<Result<Vec<f64>>>()?;
+        let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+        table.add(target, ratios.into_iter().chain([mean]).map(Figure::Ratio));
     }
+    Ok(table)
+}
 
+fn rewriting() -> Result<Table> {
     let (object, directory) = (LargeObject::find()?, tempfile::tempdir()?);
-    let mut rewrite = wavetap("instrument --tool profile -o");
-    let ours = Cost::of(rewrite.arg(directory.path().join("out")).arg(&object.path), RUNS)?;
-    let theirs = Cost::of(llvm("llvm-objdump").arg("-d").arg(&object.path), RUNS)?;
-    println!("\nan object of {} instructions (goal: 5 times faster, in under 1 GB)", object.instructions);
-    println!("instrument --tool profile  {ours}\nllvm-objdump -d            {theirs}");
-    let [wall, cpu] = [theirs.seconds / ours.seconds, theirs.cpu_seconds / ours.cpu_seconds];
-    println!("{wall:.1} times faster, and {cpu:.1} times by CPU time");
-    Ok(())
+    let (mut table, peer) = object.objdump_table(&format!(
+        "`instrument` rewrites its kernels in parallel, and the fastest of {RUNS} runs counts. For scale, \
+         llvm-objdump only disassembles the same object."
+    ))?;
+    let cost =
+        Cost::of(wavetap("instrument --tool profile -o").arg(directory.path().join("out")).arg(&object.path), RUNS)?;
+    table.add("`instrument --tool profile`", cost.figures(Some(peer)));
+    Ok(table)
 }

@@ -64,6 +64,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),
     ("gdb-suite", "GDB's own gdb.rocm tests, on the virtual GPU", gdb::suite::check),
     ("dap", "`dap` under Emacs, and each of its requests, on both backends", dap::check),
+    ("docs", "The commands of the pages that need ROCm print what the pages show", crate::docs::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
 ];
 

@@ -118,7 +118,7 @@ fn is_invalid(answer: &Answer) -> bool {
     answer.text.is_empty() || answer.text.contains("/*")
 }
 
-/// The differences that `docs/isa.md` lists.
+/// The differences that `docs/reference/disasm.md` lists.
 fn is_deliberate(ours: Option<Inst>, theirs: &str) -> bool {
     let Some(inst) = ours else {
         let last_register = |run: &str| run.split(']').next()?.split_once(':')?.1.parse::<u32>().ok();

@@ -1,4 +1,5 @@
-//! The table of wait states. Where AMD's manuals and LLVM differ it follows LLVM; docs/strict.md lists the cases.
+//! The table of wait states. Where AMD's manuals and LLVM differ it follows LLVM.
+//! docs/reference/strict.md lists the cases.
 
 use super::facts::kind::*;
 use super::facts::{Facts, Kinds, sgprs};

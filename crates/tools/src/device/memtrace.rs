@@ -1,7 +1,7 @@
 //! Measures one wave's access on the device: the distinct cache lines, and the passes through the banks of LDS.
 //!
 //! Both are loops on the scalar unit over a mask of lanes. Each turn takes the first lane's line or word, and strikes
-//! out every lane that shares it. `docs/tools.md` states the model.
+//! out every lane that shares it. `docs/reference/tools.md` states the model.
 
 use wavetap_isa::{Access, Chip, Generation, Inst, Op, Operand, Reg, Regs, Role, Space, Special};
 use wavetap_rewrite::{Code, Result};

@@ -1,7 +1,7 @@
 //! What the tools found, in a form that needs no binary to be read again.
 //!
 //! A [`Report`] lists the functions that ran, each with its original instructions and their source lines. Its JSON is
-//! described in `docs/tools.md`.
+//! described in `docs/reference/tools.md`.
 
 mod file;
 mod merge;

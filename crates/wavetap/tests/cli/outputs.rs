@@ -1,4 +1,5 @@
-//! The rules of `docs/outputs.md`, for every command. What needs ROCm is in `cargo xtask conformance outputs`.
+//! The rules of `docs/reference/outputs.md`, for every command.
+//! What needs ROCm is in `cargo xtask conformance outputs`.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader};

@@ -1,4 +1,4 @@
-//! A real editor: Debian 13's Emacs with Dape, set up as `docs/editors.md` says.
+//! A real editor: Debian 13's Emacs with Dape, set up as `docs/reference/dap.md` says.
 
 use std::fs;
 use std::path::PathBuf;
@@ -29,7 +29,8 @@ fn emacs() -> Command {
 }
 
 pub fn check(subject: &Subject) {
-    let manual = fs::read_to_string(workspace_root().join("docs/editors.md")).expect("the manual is in the checkout");
+    let manual =
+        fs::read_to_string(workspace_root().join("docs/reference/dap.md")).expect("the manual is in the checkout");
     let set_up = manual.split("```").find_map(|block| block.strip_prefix("elisp")).expect("it has Emacs's set-up");
     let kernel = match subject.backend {
         Backend::Emulator => r#":kernel "fill" :grid 1 :block 4 :args ["out:-:i32x4" "i32:100"]"#,

@@ -1,4 +1,5 @@
-//! Where LLVM's description is not what the manuals say. `docs/isa.md` has the same list.
+//! Where LLVM's description is not what the manuals say.
+//! `docs/internals/instruction-description.md` has the same list.
 
 use wavetap_isa::{Encoding, Extension, Generation, Inst, Modifier, Operand, Reg, Role, WaveSize};
 

@@ -1,4 +1,4 @@
-//! The rules of `docs/outputs.md` for the outputs that a HIP program's own processes write.
+//! The rules of `docs/reference/outputs.md` for the outputs that a HIP program's own processes write.
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -5,7 +5,7 @@ use wavetap_isa::{Isa, Op, WaveSize};
 
 use crate::strict::run_all;
 
-/// How the names of the operations that are not emulated start. docs/instructions.md lists them.
+/// How the names of the operations that are not emulated start. docs/reference/instructions.md lists them.
 const NOT_EMULATED: &[&str] = &[
     // Images and graphics
     "image_",
