@@ -8,6 +8,7 @@ mod cache;
 mod command;
 mod compile;
 mod launches;
+pub mod manual;
 mod probe;
 mod random;
 mod real_files;
