@@ -2,14 +2,10 @@
 //! crates below it.
 
 mod commands;
-mod emulation;
+mod delivery;
 mod files;
-mod gpus;
-mod input;
-mod instrumenting;
 mod interrupt;
-mod kernel;
-mod numbers;
+mod options;
 mod output;
 mod source;
 mod status;
@@ -32,7 +28,7 @@ struct Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    input::watch_for_truncation();
+    options::input::watch_for_truncation();
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let stand_in = arguments.first().and_then(|program| commands::roc_obj::run_as(program.as_ref()));
     commands::debug::respell(&mut arguments);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use wavetap_object::{DebugInfo, Function, demangle};
 
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::output;
 use crate::status::{self, Status};
 use crate::terminal::escape;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use wavetap_object::{Entry, EntryKind, Origin};
 
 use crate::files::Files;
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::output::{self, Folder};
 use crate::terminal::escape;
 

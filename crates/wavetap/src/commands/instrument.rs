@@ -15,8 +15,8 @@ use wavetap_rewrite::probe::Link;
 use wavetap_tools::{Instrumenter, Tally};
 
 use crate::files::Files;
-use crate::input::Filter;
-use crate::instrumenting::Instrumenting;
+use crate::options::input::Filter;
+use crate::options::instrumenting::Instrumenting;
 use crate::output;
 use crate::status::{self, Status};
 
@@ -93,7 +93,7 @@ impl Options {
     }
 
     fn check_usage(&self, input: &Uri) -> Result<()> {
-        let has_probe_file = self.instrumenting.groups.requests.iter().any(|request| request.file.is_some());
+        let has_probe_file = self.instrumenting.plan().probes.iter().any(|request| request.file.is_some());
         let needs_provider = self.instrumenting.link == Link::External && has_probe_file;
         if !self.instrumenting.is_wanted() {
             return Err(Status::Usage.error("there is nothing to insert: give a --tool or a --probe"));

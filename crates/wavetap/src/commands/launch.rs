@@ -1,21 +1,21 @@
 //! `wavetap launch`
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use wavetap_findings::{Findings, Kind};
 use wavetap_launch::{Error, Launch, Outcome};
-use wavetap_output::{OutputFile, is_regular_file, is_standard_output};
+use wavetap_output::{Inputs, OutputFile, is_regular_file, is_standard_output};
 use wavetap_runtime::job::Output;
 
 use crate::commands::report::{show, sources_of};
-use crate::emulation::{Emulation, stats_json, write_sarif};
+use crate::delivery::Delivery;
 use crate::files::Files;
-use crate::instrumenting::Instrumenting;
-use crate::instrumenting::results::{self, Results};
 use crate::interrupt::Interrupt;
-use crate::kernel::{self, KernelArguments};
+use crate::options::emulation::{Emulation, stats_json, write_sarif};
+use crate::options::instrumenting::Instrumenting;
+use crate::options::kernel::{self, KernelArguments};
+use crate::options::tool_results::{self, Results};
 use crate::{output, status};
 
 const DETAILS: &str = "\
@@ -62,7 +62,7 @@ impl Options {
         let launch = Launch::prepare(&job, options).map_err(|error| self.cannot_start(error))?;
         launch.notes().iter().for_each(status::note);
         if self.results.report.is_some() && !launch.has_tools() {
-            return Err(status::Status::Usage.error(results::NO_TOOL));
+            return Err(status::Status::Usage.error(tool_results::NO_TOOL));
         }
         let write_sites = |path| OutputFile::create_seekable(path, None)?.fill(|out| out.write_all(launch.sites()));
         let sites = self.instrumenting.sites.as_deref().map(write_sites).transpose()?;
@@ -74,19 +74,22 @@ impl Options {
         files.read(outcome.report.iter().flat_map(sources_of)).check_names()?;
         // The records of a kernel that failed are still of use, and need their sites.
         let sites = sites.filter(|_| outcome.has_finished || trace.is_some());
-        let traced = match self.results.trace.as_deref().zip(outcome.trace_error.take()) {
+        let outputs = if outcome.has_finished { outcome.outputs()? } else { Vec::new() };
+        let trace_error = outcome.trace_error.take();
+        let mut delivery = Delivery::new(Inputs::default());
+        delivery.record(match self.results.trace.as_deref().zip(trace_error) {
             Some((path, cause)) => Err(wavetap_output::Error::writing(path, cause)),
             None => OutputFile::commit_all(trace),
-        };
-        let saved = [traced, OutputFile::commit_all(sites)].map(|saved| Ok(saved?));
-        let outputs = if outcome.has_finished { outcome.outputs()? } else { Vec::new() };
-        let delivered = status::combine(saved.into_iter().chain(self.deliver(&outcome, &outputs)));
-        let Some(last) = outcome.findings.iter().last().filter(|_| !outcome.has_finished) else { return delivered };
+        });
+        delivery.record(OutputFile::commit_all(sites));
+        self.deliver(&outcome, &outputs, &mut delivery);
 
-        // Trouble with the results must not hide how the kernel ended.
-        delivered.unwrap_or_else(|error| status::note(format_args!("{error:#}")));
-        let signal = interrupt.signal().filter(|_| last.kind == Kind::Interrupted);
-        Err(status::exit_with(signal.map_or(kernel::status_of(last) as u8, |signal| 128 + signal)))
+        let Some(failure) = outcome.findings.iter().last().filter(|_| !outcome.has_finished) else {
+            return delivery.finish(None);
+        };
+        delivery.finish_after_failure(None);
+        let signal = interrupt.signal().filter(|_| failure.kind == Kind::Interrupted);
+        Err(status::exit_with(signal.map_or(kernel::status_of(failure) as u8, |signal| 128 + signal)))
     }
 
     fn files(&self) -> Result<Files> {
@@ -101,59 +104,47 @@ impl Options {
     fn cannot_start(&self, error: Error) -> anyhow::Error {
         if let Error::Constructor(finding) = &error {
             let findings = Findings::from_iter([*finding.clone()]);
-            let saved = status::combine(self.findings_files(&findings).map(|(path, contents)| save(path, contents)));
-            saved.unwrap_or_else(|error| status::note(format_args!("{error:#}")));
+            let mut delivery = Delivery::new(Inputs::default());
+            self.deliver_findings(&findings, &mut delivery);
+            delivery.finish_after_failure(None);
         }
         self.kernel.explain(error)
     }
 
-    fn findings_files<'a>(&'a self, findings: &'a Findings) -> impl Iterator<Item = (&'a Path, Contents<'a>)> {
-        let json = named(&self.emulation.findings, move |out| findings.write_json_lines(out));
-        json.into_iter().chain(named(&self.emulation.sarif, move |out| write_sarif(findings, out)))
+    fn deliver_findings<'a>(&self, findings: &'a Findings, delivery: &mut Delivery<'a>) {
+        if let Some(path) = &self.emulation.findings {
+            delivery.save(path, |out| findings.write_json_lines(out));
+        }
+        if let Some(path) = &self.emulation.sarif {
+            delivery.save(path, |out| write_sarif(findings, out));
+        }
     }
 
-    /// Saves and prints each result, whatever becomes of the others. Regular files go first, since a pipe can close or
-    /// stall. The buffers and the counts are only delivered if the kernel has finished.
-    fn deliver(&self, outcome: &Outcome, outputs: &[Output]) -> Vec<Result<()>> {
-        let report = outcome.report.as_ref().and_then(|it| named(&self.results.report, |out| it.write_json(out)));
-        let stats = named(&self.emulation.stats, |out| output::json_line(out, &stats_json(&outcome.stats)));
-        let is_file = |(path, _): &(&Path, Contents)| is_regular_file(path);
-        let (files, streams): (Vec<_>, Vec<_>) =
-            report.into_iter().chain(self.findings_files(&outcome.findings)).partition(is_file);
-        let (stats_file, stats_stream): (Vec<_>, Vec<_>) =
-            stats.into_iter().filter(|_| outcome.has_finished).partition(is_file);
+    fn deliver<'a>(&'a self, outcome: &'a Outcome, outputs: &'a [Output], delivery: &mut Delivery<'a>) {
+        let mut printed = outputs.iter().filter(|output| output.path().is_none());
+        delivery.print(move || output::print(|out| printed.try_for_each(|output| write!(out, "{output}"))));
+        let write_stats = |out: &mut dyn Write| output::json_line(out, &stats_json(&outcome.stats));
+        let stats_path = self.emulation.stats.as_deref().filter(|_| outcome.has_finished);
+        if let Some(stream) = stats_path.filter(|path| !is_regular_file(path)) {
+            delivery.save(stream, write_stats);
+        }
+        if let Some((path, report)) = self.results.report.as_deref().zip(outcome.report.as_ref()) {
+            delivery.save(path, |out| report.write_json(out));
+        }
+        self.deliver_findings(&outcome.findings, delivery);
 
-        let mut delivered = Vec::from_iter(files.into_iter().map(|(path, contents)| save(path, contents)));
         // No buffer replaces its file until all are written, so that a launch with `io:` can be repeated if it fails.
         let save_buffers = || {
-            let stats = stats_file.into_iter().map(|(path, contents)| OutputFile::create(path)?.fill(contents));
-            let stats = stats.collect::<wavetap_output::Result<Vec<_>>>()?;
-            Ok(OutputFile::commit_all(kernel::write_all(outputs)?.into_iter().chain(stats))?)
+            let stats_file = stats_path.filter(|path| is_regular_file(path));
+            let stats = stats_file.map(|path| OutputFile::create(path)?.fill(write_stats)).transpose()?;
+            OutputFile::commit_all(kernel::write_all(outputs)?.into_iter().chain(stats))
         };
-        delivered.push(save_buffers());
-        let mut printed = outputs.iter().filter(|output| output.path().is_none());
-        delivered.push(output::print(|out| printed.try_for_each(|output| write!(out, "{output}"))));
-        delivered.extend(stats_stream.into_iter().chain(streams).map(|(path, contents)| save(path, contents)));
+        delivery.record(save_buffers());
 
-        let binary_outputs = outputs.iter().filter_map(Output::path).chain(self.results.trace.as_deref());
-        let summary =
-            outcome.report.as_ref().filter(|_| !self.results.report.as_deref().is_some_and(is_standard_output));
-        delivered.extend(summary.map(|report| show(report, binary_outputs)));
-        delivered
+        let is_report_printed = self.results.report.as_deref().is_some_and(is_standard_output);
+        if let Some(report) = outcome.report.as_ref().filter(|_| !is_report_printed) {
+            let binary_outputs = outputs.iter().filter_map(Output::path).chain(self.results.trace.as_deref());
+            delivery.print(|| show(report, binary_outputs));
+        }
     }
-}
-
-/// What writes one result.
-type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
-
-/// Pairs a result with its file, if an option has named one.
-fn named<'a>(
-    path: &'a Option<std::path::PathBuf>,
-    contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'a,
-) -> Option<(&'a Path, Contents<'a>)> {
-    Some((path.as_deref()?, Box::new(contents)))
-}
-
-fn save(path: &Path, contents: Contents) -> Result<()> {
-    Ok(wavetap_output::save(path, contents)?)
 }

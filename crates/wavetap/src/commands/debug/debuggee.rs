@@ -8,16 +8,16 @@ use anyhow::{Context, Result};
 use wavetap_debug::Inferior;
 use wavetap_preload::{Debugging, VirtualGpu};
 
-use crate::emulation::EmulatorOptions;
-use crate::gpus::Gpus;
-use crate::kernel::KernelArguments;
+use crate::options::emulation::EmulatorOptions;
+use crate::options::gpus::Gpus;
+use crate::options::kernel::KernelArguments;
 use crate::status::Status;
 
 #[derive(clap::Args)]
 #[command(mut_args(KernelArguments::optional))]
 pub(crate) struct Debuggee {
     /// Attach to a running process. It runs on when the debugger leaves
-    #[arg(long, short, value_name = "N", value_parser = crate::numbers::unsigned::<u32>)]
+    #[arg(long, short, value_name = "N", value_parser = crate::options::numbers::unsigned::<u32>)]
     #[arg(conflicts_with_all = ["input", "program", "gpu", "gpus", "gpu_memory", "no_pcie_atomics", "threads", "strict"])]
     pub pid: Option<u32>,
     #[command(flatten)]

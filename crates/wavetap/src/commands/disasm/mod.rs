@@ -23,7 +23,7 @@ use wavetap_isa::Isa;
 use wavetap_object::{CodeObject, EntryKind, Found};
 
 use crate::files::Files;
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::status::{self, Status};
 use crate::{output, terminal};
 use annotations::Annotations;

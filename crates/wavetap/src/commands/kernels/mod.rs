@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::Serialize;
 use wavetap_object::{DemangleCache, EntryKind, Error, Found, Kernel, Search};
 
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::{output, status};
 use detail::Detail;
 
@@ -47,7 +47,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "X[,Y,Z]", value_parser = work_items)]
     block: Option<u32>,
     /// Compute the occupancy with this much dynamic LDS per workgroup
-    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = crate::numbers::unsigned::<u32>)]
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = crate::options::numbers::unsigned::<u32>)]
     lds: u32,
     /// Print one JSON object a line; with --kernel, each has the arguments and the descriptor
     #[arg(long)]
@@ -73,7 +73,8 @@ enum SortKey {
 }
 
 fn work_items(text: &str) -> Result<u32, &'static str> {
-    let product = crate::numbers::dimensions(text).ok().map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));
+    let product =
+        crate::options::numbers::dimensions(text).ok().map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));
     product.filter(|&product| product <= 1024).ok_or("expected one to three sizes whose product is from 1 to 1024")
 }
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 use wavetap_object::Entry;
 
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::{output, terminal};
 
 /// List the code objects in files, or check that the files have code for a GPU
@@ -31,7 +31,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with_all = ["target", "kernel"])]
     needs: Vec<String>,
     /// List the code objects that the running process with this ID has loaded, with their load addresses
-    #[arg(long, value_name = "N", value_parser = crate::numbers::unsigned::<u32>, conflicts_with_all = ["inputs", "needs"])]
+    #[arg(long, value_name = "N", value_parser = crate::options::numbers::unsigned::<u32>, conflicts_with_all = ["inputs", "needs"])]
     pid: Option<u32>,
     /// Print one JSON object a line
     #[arg(long)]

@@ -8,7 +8,7 @@ use serde::Serialize;
 use wavetap_object::{Error, Observer, Process, Search};
 
 use super::Row;
-use crate::input::Filter;
+use crate::options::input::Filter;
 use crate::{output, status, terminal};
 
 #[derive(Serialize)]

@@ -21,7 +21,7 @@ use clap::{ArgAction, ArgGroup};
 use wavetap_object::elf::Elf;
 use wavetap_object::{BundleFormat, Entry, EntryKind, Error, demangle};
 
-use crate::input::{self, Filter};
+use crate::options::input::{self, Filter};
 use crate::terminal::escape;
 use crate::{output, status};
 

@@ -42,7 +42,7 @@ pub(crate) struct Options {
     #[arg(short, long, value_name = "NAME")]
     kernel: Option<String>,
     /// Show at most this many rows in each table; 0 shows all
-    #[arg(long, value_name = "N", default_value_t = ROWS, value_parser = crate::numbers::unsigned::<usize>)]
+    #[arg(long, value_name = "N", default_value_t = ROWS, value_parser = crate::options::numbers::unsigned::<usize>)]
     top: usize,
     /// Print the counts beside the source or the instructions, in place of the summary
     #[arg(long, value_name = "WHAT")]

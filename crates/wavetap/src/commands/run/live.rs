@@ -8,12 +8,12 @@ use anyhow::Result;
 use wavetap_live::{Collector, Error, ToolOptions, ToolResults};
 use wavetap_runtime::job::{Assignment, Dump};
 
-use super::delivery::Delivery;
 use super::output_name;
 use crate::commands::report::{show, sources_of};
+use crate::delivery::Delivery;
 use crate::files::Files;
-use crate::instrumenting::Instrumenting;
-use crate::instrumenting::results::Results;
+use crate::options::instrumenting::Instrumenting;
+use crate::options::tool_results::Results;
 use crate::output;
 use crate::status::{self, Status};
 

@@ -1,6 +1,5 @@
 //! `wavetap run`
 
-mod delivery;
 mod live;
 mod results;
 
@@ -19,10 +18,10 @@ use wavetap_output::{Inputs, OutputName, check_writable, is_regular_file};
 use wavetap_preload::{Ending, Failure, Report, ResultFiles, Settings, VirtualGpu, end_like, supervise};
 use wavetap_runtime::job::BufferFiles;
 
-use self::delivery::Delivery;
-use crate::emulation::Emulation;
+use crate::delivery::Delivery;
 use crate::files::Files;
-use crate::gpus::Gpus;
+use crate::options::emulation::Emulation;
+use crate::options::gpus::Gpus;
 use crate::status::{self, Status};
 
 /// Run an unmodified HIP or HSA program on a virtual GPU
@@ -34,7 +33,8 @@ Examples:
   wavetap run --gpu gfx1100 --strict --timeout 600 -- ctest
   mpirun -n 2 wavetap run --stats 'rank%q{OMPI_COMM_WORLD_RANK}.json' -- ./solver
 
-In the name of an output, %p is the ID and %q{NAME} a variable of each process that uses the GPU.
+In the name of an output, %p stands for the ID of each process that uses the GPU, and %q{NAME} for one of its
+environment variables.
 The exit status is the program's, but never 0 after a GPU fault in any of its processes.")]
 pub(crate) struct Options {
     #[command(flatten)]
@@ -82,17 +82,10 @@ impl Options {
             results::save(&settings.files, &report, &mut delivery);
         }
         self.live.deliver(found, &mut delivery);
-        // Trouble with the results must not hide how the program ended.
-        let saved = delivery.finish(signals);
         if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.failure.is_none() {
-            return saved;
+            return delivery.finish(signals);
         }
-        // An error with no message stands for one that a process of the program has printed.
-        saved
-            .err()
-            .map(|error| format!("{error:#}"))
-            .filter(|message| !message.is_empty())
-            .inspect(|it| status::note(it));
+        delivery.finish_after_failure(signals);
         match (report.ending, report.failure) {
             (Ending::Status(ending), Some((pid, failure))) if ending.success() => {
                 Err(failed_despite_status(pid, failure))
@@ -118,7 +111,7 @@ impl Options {
             files.buffers([BufferFiles { input, result: result.as_deref() }]);
         }
         files.check_names()?;
-        // In `run --trace ./app data`, the option was taken for a flag. Nothing else shows that `app` is the program.
+        // Someone who takes `--trace` for a flag writes `run --trace ./app data`, and would lose their program.
         let results = tools.buffers().filter_map(|buffer| buffer.result);
         for name in tools.outputs().chain(self.emulation.outputs()).chain(results) {
             let name = likely_path(name)?;
@@ -153,7 +146,7 @@ fn parse_name(path: &Path) -> Result<OutputName> {
     OutputName::try_from(path).map_err(|problem| Status::Usage.error(format_args!("{}: {problem}", path.display())))
 }
 
-/// What a name comes to in a process with this environment, and with an ID that no real one has.
+/// Expands a name before any process has, with this environment and with a process ID that no real one has.
 fn likely_path(name: &Path) -> Result<PathBuf> {
     Ok(parse_name(name)?.expand(u32::MAX).unwrap_or_else(|_| name.to_owned()))
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use wavetap_output::OutputName;
 use wavetap_preload::{Report, ResultFiles};
 
-use super::delivery::Delivery;
-use crate::emulation::{stats_json, write_sarif};
+use crate::delivery::Delivery;
+use crate::options::emulation::{stats_json, write_sarif};
 use crate::output;
 
 pub(super) fn save(names: &ResultFiles<OutputName>, report: &Report, delivery: &mut Delivery) {

@@ -9,7 +9,7 @@ use wavetap_emu::Stats;
 use wavetap_findings::Findings;
 use wavetap_runtime::Options;
 
-use crate::numbers;
+use crate::options::numbers;
 
 /// The options that `debug` shares with `launch` and `run`.
 #[derive(clap::Args, Clone, Debug)]

@@ -12,8 +12,8 @@ use wavetap_runtime::job::{Argument, Assignment, Dump, Job, Output, Request};
 use wavetap_runtime::modules::Code;
 
 use crate::files::Files;
-use crate::input::{self, Filter};
-use crate::numbers;
+use crate::options::input::{self, Filter};
+use crate::options::numbers;
 use crate::status::{self, Status};
 
 #[derive(clap::Args, Clone)]

@@ -6,7 +6,7 @@ use wavetap_isa::Target;
 use wavetap_kfd::MAX_GPUS;
 use wavetap_preload::{Debugging, Settings, has_real_gpu};
 
-use crate::numbers;
+use crate::options::numbers;
 use crate::status::{self, Status};
 
 #[derive(clap::Args)]

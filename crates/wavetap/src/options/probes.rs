@@ -26,7 +26,7 @@ struct Flags {
     #[arg(long, value_name = "REGISTER")]
     result: Vec<Destination>,
     /// The probe's stack for each lane [default: what its code needs, plus 4096 if that cannot be known]
-    #[arg(long, value_name = "BYTES", value_parser = crate::numbers::unsigned::<u32>)]
+    #[arg(long, value_name = "BYTES", value_parser = crate::options::numbers::unsigned::<u32>)]
     probe_stack: Vec<u32>,
 }
 

@@ -1,16 +1,13 @@
 //! The options with which `instrument`, `launch` and `run` rewrite code.
 
-mod groups;
-pub(crate) mod results;
-
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use wavetap_rewrite::probe::Link;
 use wavetap_tools::{Plan, Tool};
 
+use super::probes::Probes;
 use crate::files::Files;
-use groups::Probes;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Instrumenting")]
@@ -20,7 +17,7 @@ pub(crate) struct Instrumenting {
     #[arg(long, value_name = "NAME")]
     pub tool: Vec<Tool>,
     #[command(flatten)]
-    pub groups: Probes,
+    probes: Probes,
     /// How probes are linked: merge copies them into the code object, and external leaves them in a code object of
     /// their own, which is loaded first
     #[arg(long, value_name = "KIND", default_value_t, requires = "probe")]
@@ -43,13 +40,13 @@ impl Instrumenting {
         let mut plan = Plan::default();
         (plan.rewriter, plan.tools) = (self.rewriter.clone(), self.tool.iter().copied().collect());
         (plan.probes, plan.link, plan.describes_sites) =
-            (self.groups.requests.clone(), self.link, self.sites.is_some());
+            (self.probes.requests.clone(), self.link, self.sites.is_some());
         plan
     }
 
     /// Adds the files of the probes and of the rewriter, which can be a file or a shell command.
     pub fn add_inputs(&self, files: &mut Files) {
-        files.read(self.groups.requests.iter().filter_map(|request| request.file.as_deref()));
+        files.read(self.probes.requests.iter().filter_map(|request| request.file.as_deref()));
         if let Some(rewriter) = &self.rewriter {
             files.read([rewriter]).run(rewriter.to_string_lossy().split_whitespace());
         }

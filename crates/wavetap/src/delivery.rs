@@ -1,4 +1,4 @@
-//! Saving and printing the results of a run, once the program has ended.
+//! Saving and printing the results of `launch` and `run`, once the kernel or the program has ended.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,25 +8,25 @@ use wavetap_output::{HeldSignals, Inputs, is_regular_file};
 
 use crate::status::{self, Status};
 
-type Step = Box<dyn FnOnce() -> Result<()>>;
+type Step<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
 
 /// Delivers each result even if others fail. Files are written at once, and the rest last, since a pipe can stall.
-pub(super) struct Delivery {
+pub(crate) struct Delivery<'a> {
     /// The files that no result may replace: those on the command line, and those that the processes turned out to use.
     pub inputs: Inputs,
     /// What is to go to descriptors, pipes and devices.
-    waiting: Vec<Step>,
+    waiting: Vec<Step<'a>>,
     outcomes: Vec<Result<()>>,
     /// The status for a failure whose cause the user has already read.
     silent_failure: Option<Status>,
 }
 
-impl Delivery {
+impl<'a> Delivery<'a> {
     pub fn new(inputs: Inputs) -> Self {
         Self { inputs, waiting: Vec::new(), outcomes: Vec::new(), silent_failure: None }
     }
 
-    pub fn save(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'static) {
+    pub fn save(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'a) {
         let (is_file, owned) = (is_regular_file(path), path.to_owned());
         let save = move || Ok(wavetap_output::save(&owned, contents)?);
         match self.inputs.check(path) {
@@ -36,8 +36,13 @@ impl Delivery {
         }
     }
 
-    pub fn print(&mut self, print: impl FnOnce() -> Result<()> + 'static) {
+    pub fn print(&mut self, print: impl FnOnce() -> Result<()> + 'a) {
         self.waiting.push(Box::new(print));
+    }
+
+    /// Counts in the outcome of something that the caller has saved itself.
+    pub fn record(&mut self, outcome: Result<(), impl Into<anyhow::Error>>) {
+        self.outcomes.push(outcome.map_err(Into::into));
     }
 
     pub fn fail(&mut self, error: impl Into<anyhow::Error>) {
@@ -54,5 +59,12 @@ impl Delivery {
         drop(signals);
         status::combine(self.outcomes.into_iter().chain(self.waiting.into_iter().map(|step| step())))?;
         self.silent_failure.map_or(Ok(()), |status| Err(status::exit_with(status as u8)))
+    }
+
+    /// Like [`Delivery::finish`], after the kernel or the program has failed. Trouble with the results must not hide
+    /// that failure, so it only gets a note.
+    pub fn finish_after_failure(mut self, signals: Option<HeldSignals>) {
+        self.silent_failure = None;
+        self.finish(signals).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
     }
 }
