@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::hash::BuildHasher;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, Weak};
@@ -45,7 +45,7 @@ impl ObjectCopy {
         if let Some(known) = known.filter(|known| ***known == *buffer) {
             return known;
         }
-        let storage = match map_copy(buffer, 0, buffer.len() as u64) {
+        let storage = match map_new_file(0, buffer.len() as u64, |copy| copy.write_all_at(buffer, 0)) {
             Ok(mapping) => Storage::Mapped(mapping),
             Err(_) => Storage::Heap(buffer.to_vec()),
         };
@@ -65,13 +65,14 @@ impl ObjectCopy {
     /// this one's mappings, whatever becomes of `file`: see `wavetap_object::Process::open_loaded`.
     pub fn of_file(file: &File, offset: u64, size: u64) -> io::Result<Arc<Self>> {
         let size = size.min(file.metadata()?.len().saturating_sub(offset));
-        let mapping = map_copy(ReadAt { file, offset }, offset, size)?;
+        let mapping = map_new_file(offset, size, |copy| copy_range(file, offset, copy, offset, size))?;
         Ok(Arc::new(Self { storage: Storage::Mapped(mapping), hash: None }))
     }
 
     /// Copies memory of this process. It is read through `/proc`, so memory that is gone gives an error and no crash.
     pub fn of_own_memory(address: u64, size: u64) -> io::Result<Arc<Self>> {
-        let mapping = map_copy(ReadAt { file: &File::open(crate::inside::OWN_MEMORY)?, offset: address }, 0, size)?;
+        let memory = File::open(crate::inside::OWN_MEMORY)?;
+        let mapping = map_new_file(0, size, |copy| copy_range(&memory, address, copy, 0, size))?;
         Ok(Arc::new(Self { storage: Storage::Mapped(mapping), hash: None }))
     }
 
@@ -118,8 +119,8 @@ pub(in crate::inside) fn hash_of(bytes: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one(bytes)
 }
 
-/// Writes `size` bytes of `source` at `offset` in a new file, and maps them.
-fn map_copy(source: impl Read, offset: u64, size: u64) -> io::Result<Mmap> {
+/// Has `fill` write `size` bytes at `offset` in a new file, and maps them.
+fn map_new_file(offset: u64, size: u64, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Mmap> {
     // A write beyond `ulimit -f` would end the program with `SIGXFSZ`.
     if offset.saturating_add(size) > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
         return Err(io::ErrorKind::FileTooLarge.into());
@@ -128,34 +129,31 @@ fn map_copy(source: impl Read, offset: u64, size: u64) -> io::Result<Mmap> {
         fstatvfs(file)
             .is_ok_and(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()) > size + RESERVED_DISK)
     };
-    let mut file = match wavetap_output::private_file().ok().filter(has_room) {
+    let file = match wavetap_output::private_file().ok().filter(has_room) {
         Some(file) => file,
         // A file in memory can still be swapped out.
         None => memfd_create(c"wavetap-code-object", MFdFlags::MFD_CLOEXEC)?.into(),
     };
-    file.seek(SeekFrom::Start(offset))?;
-    if io::copy(&mut io::BufReader::with_capacity(1 << 16, source.take(size)), &mut file)? < size {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
+    fill(&file)?;
     // SAFETY: the file has no name and is closed when this function returns, so nothing can change it.
     unsafe { MmapOptions::new().offset(offset).len(size as usize).map(&file) }
 }
 
-/// Reads a file without moving its position, which may be the program's.
-struct ReadAt<'a> {
-    file: &'a File,
-    offset: u64,
-}
-
-impl Read for ReadAt<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.offset).inspect(|&length| self.offset += length as u64)
+/// Copies `size` bytes between two files without moving the source's position, which may be the program's.
+fn copy_range(source: &File, from: u64, target: &File, to: u64, size: u64) -> io::Result<()> {
+    const CHUNK: u64 = 1 << 20;
+    let mut buffer = vec![0; size.min(CHUNK) as usize];
+    for done in (0..size).step_by(CHUNK as usize) {
+        let chunk = &mut buffer[..(size - done).min(CHUNK) as usize];
+        source.read_exact_at(chunk, from + done)?;
+        target.write_all_at(chunk, to + done)?;
     }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    use std::io::{Seek, Write};
 
     use super::*;
 
@@ -173,11 +171,13 @@ mod tests {
     #[test]
     fn a_copy_of_part_of_a_file_outlasts_the_file_and_leaves_its_position() {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(b"padding object").unwrap();
+        // The object takes several chunks, and ends within one.
+        let object: Vec<u8> = (0..2_500_000u32).map(|index| (index % 251) as u8).collect();
+        file.write_all(&[b"padding ", &object[..]].concat()).unwrap();
         file.rewind().unwrap();
         let copy = ObjectCopy::of_file(&file, 8, u64::MAX).unwrap();
         file.set_len(0).unwrap();
-        assert_eq!((&**copy, file.stream_position().unwrap()), (&b"object"[..], 0));
+        assert!(**copy == *object && file.stream_position().unwrap() == 0);
     }
 
     #[test]
