@@ -11,6 +11,8 @@ use wavetap_testkit::{Run, sarif_violations};
 use super::Depth;
 use crate::rocm::{TARGETS, debug_command, hip_program, line_marked};
 
+const HIP_STACK_SIZE: u64 = 1024;
+
 struct Case {
     /// The kernel's name, which is also the argument that makes the program launch it.
     kernel: &'static str,
@@ -39,9 +41,14 @@ pub fn check(depth: Depth) -> Result<String> {
 
 fn compare(depth: Depth, target: &str, case: &Case) -> Result<()> {
     let program = hip_program("faults");
+    // HIP gives a kernel with a dynamic stack this much scratch in all, while `--stack` adds to the kernel's fixed part.
+    let mut kernels = depth.wavetap();
+    kernels.args(["kernels", "--json", "--target", target, "--kernel", case.kernel]).arg(&program);
+    let fixed_part = serde_json::from_slice::<Value>(&kernels.bytes())?["scratch"].as_u64().context("no scratch")?;
+    let stack = (HIP_STACK_SIZE - fixed_part).to_string();
     let one_kernel = |command: &mut Command| {
         command.arg(&program).args(["--target", target, "--kernel", case.kernel, "--grid", "4", "--block", "64"]);
-        command.args(case.option).args(case.argument);
+        command.args(["--stack", &stack]).args(case.option).args(case.argument);
     };
     let whole_program = |command: &mut Command| {
         command.args(case.option).args(["--gpu", target, "--"]).arg(&program).arg(case.kernel);
