@@ -16,6 +16,15 @@ __global__ void null(int *pointer) {
   if (chosen()) atomicAdd(pointer, 1); // null
 }
 
+__global__ void scalar(const int *__restrict__ pointer) {
+  if (chosen() && *pointer) __builtin_trap(); // scalar
+}
+
+__global__ void indexes(int index) {
+  volatile int values[8] = {};
+  if (chosen()) values[index] = 1; // indexes
+}
+
 __global__ void asserts(int value) {
   assert(!chosen() || value == 1); // asserts
 }
@@ -60,6 +69,8 @@ int main(int, char **argv) {
     stray<<<4, 64>>>(seen);
   }
   if (what == "null") null<<<4, 64>>>(nullptr);
+  if (what == "scalar") scalar<<<4, 64>>>(nullptr);
+  if (what == "indexes") indexes<<<4, 64>>>(1000);
   if (what == "asserts") asserts<<<4, 64>>>(0);
   if (what == "illegal") illegal<<<4, 64>>>();
   if (what == "overflows") overflows<<<4, 64>>>(valid);

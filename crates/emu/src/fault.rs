@@ -6,6 +6,9 @@ use wavetap_isa::{Direction, Inst};
 
 use crate::strict::Violation;
 
+/// The number of the `s_trap` that `abort` and a failed `assert` execute.
+pub const ABORT_TRAP: u8 = 2;
+
 /// What went wrong. It is exhaustive, so that a new variant cannot be left without a kind of finding.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages describe the variants")]
@@ -29,7 +32,7 @@ pub enum FaultKind {
     Illegal(&'static str),
     #[error("{0} is not emulated")]
     Unsupported(&'static str),
-    #[error("trap {0}{note}", note = if *.0 == 2 { " (an abort or a failed assertion)" } else { "" })]
+    #[error("trap {0}{note}", note = if *.0 == ABORT_TRAP { " (an abort or a failed assertion)" } else { "" })]
     Trap(u8),
     #[error("{0}")]
     Strict(Violation),
@@ -38,6 +41,17 @@ pub enum FaultKind {
     Deadlock,
     #[error("the host has no memory for another workgroup")]
     HostMemory,
+}
+
+impl FaultKind {
+    /// Whether a real GPU would stop here too, and tell the runtime. At the other faults it would go on or hang.
+    pub fn is_raised_by_hardware(&self) -> bool {
+        match self {
+            Self::Memory { .. } | Self::ReadOnly { .. } | Self::Misaligned { .. } | Self::Scratch { .. } => true,
+            Self::Fetch | Self::Undecodable { .. } | Self::Illegal(_) | Self::Trap(_) => true,
+            Self::Lds { .. } | Self::Unsupported(_) | Self::Strict(_) | Self::Deadlock | Self::HostMemory => false,
+        }
+    }
 }
 
 fn noun(direction: Direction) -> &'static str {

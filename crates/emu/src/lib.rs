@@ -41,7 +41,7 @@ mod vector;
 mod wave;
 
 pub use device::{Device, Dispatch, Execution, Host, Options, Outcome, Quirks, StartError, Stats};
-pub use fault::{Fault, FaultKind};
+pub use fault::{ABORT_TRAP, Fault, FaultKind};
 pub use loader::{Executable, LoadError, Loaded};
 pub use memory::{Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
 pub use strict::{Rule, Violation};

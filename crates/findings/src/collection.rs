@@ -16,10 +16,12 @@ pub struct Findings(Vec<Finding>);
 impl Findings {
     /// Adds a finding, or adds its count to the one that it repeats. Returns whether it was new.
     pub fn add(&mut self, finding: Finding) -> bool {
-        let known = self.0.iter_mut().find(|known| is_repeat(known, &finding));
-        let is_new = known.map(|known| known.count += finding.count).is_none();
-        self.0.extend(is_new.then_some(finding));
-        is_new
+        if let Some(known) = self.0.iter_mut().find(|known| is_repeat(known, &finding)) {
+            known.count += finding.count;
+            return false;
+        }
+        self.0.push(finding);
+        true
     }
 
     /// Forgets the finding that `finding` would be a repeat of.

@@ -28,7 +28,9 @@ pub struct Finding {
     pub location: CodeLocation,
     /// The wave that it happened in.
     pub wave: Option<WavePosition>,
-    /// The buffer that the faulting address is in or near.
+    /// The address in global memory that the faulting access went to.
+    pub fault_address: Option<u64>,
+    /// The buffer that this address is in or near.
     pub buffer: Option<BufferOffset>,
     /// Other instructions that play a part.
     pub related: Vec<Related>,
@@ -47,6 +49,7 @@ impl Finding {
             count: 1,
             location: CodeLocation::default(),
             wave: None,
+            fault_address: None,
             buffer: None,
             related: Vec::new(),
             notes: Vec::new(),

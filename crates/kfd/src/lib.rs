@@ -22,7 +22,6 @@ mod worker;
 
 pub use abi::Errno;
 pub use config::{CLOCK_HZ, Config, MAX_GPUS};
-pub use debug::ABORT_TRAP;
 pub use debug_ioctl::DebuggerSide;
 pub use driver::Driver;
 pub use incident::{Incident, Observer};

@@ -65,7 +65,8 @@ impl Gpu {
             let mut request = Request::new(kernel.name.clone(), [1; 3], [1; 3], Vec::new());
             request.stack = stack;
             let dispatch = self.prepare(&kernel, base, &request)?;
-            if let (_, Some(finding)) = self.execute(&dispatch, &())? {
+            if let (_, Some(mut finding)) = self.execute(&dispatch, &())? {
+                finding.notes.push(format!("this kernel runs the constructors of the variables in {}", code.uri()));
                 return Err(Error::Constructor(Box::new(finding)));
             }
         }

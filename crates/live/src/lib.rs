@@ -17,6 +17,6 @@ mod protocol;
 pub mod rocr;
 
 pub use inside::{
-    Bytes, Host, Image, flush, flush_at_immediate_exit, generation, install, print_to_program_stderr, uninstall,
+    Embedding, Image, flush, flush_at_immediate_exit, generation, install, print_to_program_stderr, uninstall,
 };
 pub use outside::{Collector, Error, ToolFailure, ToolOptions, ToolResults};

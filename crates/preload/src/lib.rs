@@ -22,4 +22,4 @@ mod supervisor;
 pub use debugger::Debugging;
 pub use heap::Heap;
 pub use session::{Counts, Failure, ResultFiles, Settings};
-pub use supervisor::{Ending, Error, Report, VirtualGpu, end_like, has_real_gpu, supervise};
+pub use supervisor::{Ending, Error, RunOutcome, VirtualGpu, end_like, has_real_gpu, supervise};

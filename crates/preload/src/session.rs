@@ -216,11 +216,11 @@ impl Record {
         }
     }
 
-    fn keeps_findings(&self) -> bool {
+    pub(crate) fn keeps_findings(&self) -> bool {
         self.files.findings.is_some() || self.files.sarif.is_some()
     }
 
-    /// Overwrites the file in one call, so that a crash cannot leave half of the record. If the record has become
+    /// Overwrites the file in one call, which only `SIGKILL` can cut short. If the record has become
     /// shorter, the end of the old one stays behind it, and readers ignore that.
     pub(crate) fn save(&self, file: &File) -> io::Result<()> {
         file.write_all_at(&serde_json::to_vec(self)?, 0)

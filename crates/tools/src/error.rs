@@ -21,6 +21,9 @@ pub enum Error {
         /// What went wrong, as the rest of a sentence.
         problem: String,
     },
+    /// A report was asked for, but no code counts anything.
+    #[error("--report needs a --tool, or code that was instrumented with one")]
+    NoTool,
     /// A trace was asked for, but no code can emit records.
     #[error("--trace has nothing to receive: no code includes wavetap.h, which `wavetap header` prints")]
     NoChannel,

@@ -17,13 +17,11 @@ pub(crate) struct Delivery<'a> {
     /// What is to go to descriptors, pipes and devices.
     waiting: Vec<Step<'a>>,
     outcomes: Vec<Result<()>>,
-    /// The status for a failure whose cause the user has already read.
-    silent_failure: Option<Status>,
 }
 
 impl<'a> Delivery<'a> {
     pub fn new(inputs: Inputs) -> Self {
-        Self { inputs, waiting: Vec::new(), outcomes: Vec::new(), silent_failure: None }
+        Self { inputs, waiting: Vec::new(), outcomes: Vec::new() }
     }
 
     pub fn save(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + 'a) {
@@ -51,20 +49,18 @@ impl<'a> Delivery<'a> {
 
     /// Makes the run fail for a cause that has been printed already.
     pub fn fail_silently(&mut self, status: Status) {
-        self.silent_failure.get_or_insert(status);
+        self.fail(status::exit_with(status as u8));
     }
 
     /// With the files safe, lets Ctrl-C end the command again, and delivers the rest.
     pub fn finish(self, signals: Option<HeldSignals>) -> Result<()> {
         drop(signals);
-        status::combine(self.outcomes.into_iter().chain(self.waiting.into_iter().map(|step| step())))?;
-        self.silent_failure.map_or(Ok(()), |status| Err(status::exit_with(status as u8)))
+        status::combine(self.outcomes.into_iter().chain(self.waiting.into_iter().map(|step| step())))
     }
 
     /// Like [`Delivery::finish`], after the kernel or the program has failed. Trouble with the results must not hide
     /// that failure, so it only gets a note.
-    pub fn finish_after_failure(mut self, signals: Option<HeldSignals>) {
-        self.silent_failure = None;
-        self.finish(signals).unwrap_or_else(|error| status::note(format_args!("{error:#}")));
+    pub fn finish_after_failure(self, signals: Option<HeldSignals>) {
+        self.finish(signals).unwrap_or_else(|error| status::note_error(&error));
     }
 }

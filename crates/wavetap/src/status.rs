@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
-use wavetap_findings::Finding;
+use wavetap_findings::{Finding, Kind};
 use wavetap_output::Sink;
 
 use crate::terminal;
@@ -27,6 +27,15 @@ pub(crate) enum Status {
 }
 
 impl Status {
+    /// The status after the finding that ended a kernel.
+    pub fn after(finding: &Finding) -> Self {
+        match finding.kind {
+            Kind::Unsupported => Self::Unsupported,
+            Kind::Timeout => Self::Timeout,
+            _ => Self::Finding,
+        }
+    }
+
     /// An error that ends the command with this status. The message is escaped, and so stays on one line.
     pub fn error(self, message: impl fmt::Display) -> anyhow::Error {
         self.multiline_error(terminal::escape(&message.to_string()))
@@ -34,28 +43,28 @@ impl Status {
 
     /// Like [`Self::error`], for a message with line breaks of its own. The names in it must be escaped already.
     pub fn multiline_error(self, message: impl fmt::Display) -> anyhow::Error {
-        Failure { code: self as u8, message: Some(message.to_string()) }.into()
+        ExitError { code: self as u8, message: Some(message.to_string()) }.into()
     }
 }
 
 /// An error that ends the command with `code` and no further word.
 pub(crate) fn exit_with(code: u8) -> anyhow::Error {
-    Failure { code, message: None }.into()
+    ExitError { code, message: None }.into()
 }
 
 #[derive(Debug)]
-struct Failure {
+struct ExitError {
     code: u8,
     message: Option<String>,
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for ExitError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message.as_deref().unwrap_or_default())
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for ExitError {}
 
 /// The lowest status of the errors that have been reported so far; `u16::MAX` for none.
 static REPORTED: AtomicU16 = AtomicU16::new(u16::MAX);
@@ -65,7 +74,11 @@ pub(crate) fn report(error: &anyhow::Error) {
     if let Some(collected) = COLLECTED.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
         return collected.push(describe(error));
     }
-    let failure = error.chain().find_map(|cause| cause.downcast_ref::<Failure>());
+    if let Some(wavetap_launch::Error::Constructor(finding)) = error.downcast_ref() {
+        REPORTED.fetch_min(Status::after(finding) as u16, Ordering::Relaxed);
+        return print_finding(finding);
+    }
+    let failure = error.chain().find_map(|cause| cause.downcast_ref::<ExitError>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_rewrite::Error::is_unsupported)
@@ -88,7 +101,7 @@ pub(crate) fn report(error: &anyhow::Error) {
 /// An error with its causes. A line break in it could come from a name, and is kept only in the types that escape theirs.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
     let part = |cause: &(dyn std::error::Error + 'static)| {
-        let is_escaped = cause.is::<Failure>()
+        let is_escaped = cause.is::<ExitError>()
             || cause.is::<wavetap_object::Error>()
             || cause.is::<wavetap_launch::Error>()
             || cause.is::<wavetap_tools::ProbeNotPlaced>()
@@ -115,6 +128,11 @@ pub(crate) fn has_failed() -> bool {
 /// Prints a remark that does not change the status.
 pub(crate) fn note(message: impl fmt::Display) {
     say("note", AnsiColor::Cyan, &terminal::escape(&message.to_string()));
+}
+
+/// Prints an error that is not to decide the status. One from [`exit_with`] has nothing to print.
+pub(crate) fn note_error(error: &anyhow::Error) {
+    Some(format!("{error:#}")).filter(|message| !message.is_empty()).inspect(|message| note(message));
 }
 
 /// Prints a finding. The status that it leads to is the caller's business.
@@ -145,7 +163,7 @@ pub(crate) fn combine(outcomes: impl IntoIterator<Item = anyhow::Result<()>>) ->
     let mut failures = outcomes.into_iter().filter_map(Result::err).filter(|error| !error.chain().any(is_closed_pipe));
     let Some(first) = failures.next() else { return Ok(()) };
     let mut said = HashSet::from([format!("{first:#}")]);
-    failures.map(|error| format!("{error:#}")).filter(|message| said.insert(message.clone())).for_each(note);
+    failures.filter(|error| said.insert(format!("{error:#}"))).for_each(|error| note_error(&error));
     Err(first)
 }
 

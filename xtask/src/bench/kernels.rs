@@ -26,7 +26,7 @@ pub fn measure() -> Result<Vec<Table>> {
     let mut table = Cost::table(format!(
         "`kernels` lists all 88,137 kernels of Debian 12's rocSPARSE, a file of 1.3 GB that is in the page cache. \
          llvm-readelf gets the same {} code objects already extracted. The later rows show how the cost grows with \
-         the input; the compressed bundles are those of bitsandbytes, 24 MB when expanded. Each row is the fastest of \
+         the input; the compressed bundles are those of bitsandbytes, 24 MB when decompressed. Each row is the fastest of \
          {RUNS} runs.",
         objects.lines().count()
     ));

@@ -22,8 +22,10 @@ struct Case {
     kind: &'static str,
 }
 
-const CASES: [Case; 4] = [
+const CASES: [Case; 6] = [
     Case { kernel: "null", argument: Some("null"), option: None, kind: "memory-fault" },
+    Case { kernel: "scalar", argument: Some("null"), option: None, kind: "memory-fault" },
+    Case { kernel: "indexes", argument: Some("i32:1000"), option: None, kind: "memory-fault" },
     Case { kernel: "overflows", argument: Some("out:-:4"), option: None, kind: "memory-fault" },
     Case { kernel: "illegal", argument: None, option: None, kind: "illegal-instruction" },
     Case { kernel: "hasty", argument: Some("out:-:4"), option: Some("--strict"), kind: "wait" },

@@ -28,9 +28,9 @@ const FILES: [(RealFile, usize); 5] = [
 const SAMPLE_STRIDE: usize = 41;
 
 /// Pauses a launch after a fixed amount of work, so that two runs stop at the same place.
-struct Patience(AtomicU32);
+struct PauseAfterFixedWork(AtomicU32);
 
-impl Host for Patience {
+impl Host for PauseAfterFixedWork {
     fn should_pause(&self) -> bool {
         self.0.fetch_add(1, Ordering::Relaxed) >= 5
     }
@@ -120,13 +120,14 @@ fn compare(job: &Job) -> Result<Outcome> {
 }
 
 fn launch(job: &Job, options: Options) -> Result<Outcome> {
-    let outcome = Launch::prepare(job, options)?.run(&Patience(0.into()), &mut std::io::sink())?;
+    let outcome = Launch::prepare(job, options)?.run(&PauseAfterFixedWork(0.into()), &mut std::io::sink())?;
     let ending = outcome.findings.iter().last().filter(|_| !outcome.has_finished);
     let report = ending.map_or("it finishes".into(), Finding::to_string);
     let fault = ending.filter(|finding| finding.kind != Kind::Interrupted);
-    // Made-up arguments can cause these. They cannot make a stack overflow, or a jump go astray.
+    // Made-up arguments can lead outside a buffer. They cannot make a stack overflow or a jump go astray, and the
+    // finding for those has no address.
     let is_excused = |finding: &Finding| match finding.kind {
-        Kind::MemoryFault => !finding.message.starts_with("scratch") && !finding.message.contains("jumped"),
+        Kind::MemoryFault => finding.fault_address.is_some(),
         kind => matches!(kind, Kind::OutOfBounds | Kind::Trap | Kind::Deadlock),
     };
     ensure!(fault.is_none_or(is_excused), "{report}");

@@ -3,18 +3,18 @@
 //! Through amd-dbgapi a GPU reports only the signal, and neither the address nor the lane. So the fault is
 //! reconstructed here from the wave's code and registers, and then explained as `launch` and `run` would explain it.
 
-use wavetap_emu::FaultKind;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use wavetap_emu::{ABORT_TRAP, FaultKind};
 use wavetap_findings::BufferMap;
-use wavetap_isa::{AddressBase, AddressForm, Direction, Inst, Reg, Role, Space as Reach};
+use wavetap_isa::{AddressBase, AddressForm, Direction, Inst, Reg, Role, Space as AccessSpace};
 use wavetap_object::text::counted;
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::modules::Modules;
 
 use super::Session;
 use crate::target::{Address, Lane, Register, Signal, Space, Stop, Wave};
-
-/// The trap of `abort` and of a failed `assert`, which is the only one that gives `SIGABRT`.
-const ABORT_TRAP: u8 = 2;
 
 /// A fault, as far as the state of its wave shows it.
 struct Reconstructed {
@@ -38,6 +38,7 @@ impl Session {
         if lane.is_some() && lane != lanes.first().copied() {
             lanes = Vec::from_iter(lane);
         }
+        // The cause of a fault needs neither the code nor the kernel, only its location would.
         let explainer =
             Explainer { modules: &Modules::default(), buffers: &BufferMap::default(), has_runtime: true, kernel: 0 };
         let cause = cause.or_else(|| Some(explainer.cause(&kind?).explanation()));
@@ -79,9 +80,9 @@ impl Session {
         let instruction = self.instruction(wave.isa().ok()?, wave.pc).ok()??;
         let access = instruction.memory()?;
         let (space, addresses) = match access.space {
-            Reach::Flat => (Space::Generic, self.addresses(wave, &instruction)?),
-            Reach::Global => (Space::Global, self.addresses(wave, &instruction)?),
-            Reach::Scratch | Reach::Buffer => (Space::Private, self.private_addresses(wave, &instruction)?),
+            AccessSpace::Flat => (Space::Generic, self.addresses(wave, &instruction)?),
+            AccessSpace::Global | AccessSpace::Constant => (Space::Global, self.addresses(wave, &instruction)?),
+            AccessSpace::Scratch | AccessSpace::Buffer => (Space::Private, self.private_addresses(wave, &instruction)?),
             _ => return None,
         };
         let address_of = |lane: u32| Address { space, offset: addresses[lane as usize] };
@@ -89,7 +90,10 @@ impl Session {
             let lane = Some(Lane { wave: wave.id, index });
             self.state().read(address_of(index), lane, &mut vec![0; access.bytes.into()]).is_err()
         };
-        let lanes: Vec<u32> = wave.active_lanes().filter(is_unreadable).collect();
+        // A scalar load is the whole wave's, and happens even if no lane is active.
+        let is_scalar = access.space == AccessSpace::Constant;
+        let candidates = if is_scalar { vec![0] } else { wave.active_lanes().collect() };
+        let lanes: Vec<u32> = candidates.into_iter().filter(is_unreadable).collect();
 
         let Address { space, offset } = address_of(*lanes.first()?).specific();
         let (size, direction) = (access.bytes.into(), access.direction);
@@ -105,7 +109,7 @@ impl Session {
                 FaultKind::Scratch { offset, size, limit, direction }
             }
         };
-        Some(Reconstructed { kind, lanes })
+        Some(Reconstructed { kind, lanes: if is_scalar { Vec::new() } else { lanes } })
     }
 
     /// The first lane that has just stored into a range, if the wave has stopped right after that instruction.
@@ -113,8 +117,9 @@ impl Session {
         let isa = wave.isa().ok()?;
         let instruction = self.instruction(isa, self.instruction_start(isa, wave.pc.checked_sub(1)?).ok()?).ok()??;
         let access = instruction.memory().filter(|access| access.direction != Direction::Load)?;
-        let addresses =
-            self.addresses(wave, &instruction).filter(|_| matches!(access.space, Reach::Flat | Reach::Global))?;
+        let addresses = self
+            .addresses(wave, &instruction)
+            .filter(|_| matches!(access.space, AccessSpace::Flat | AccessSpace::Global))?;
         let hit = start.saturating_sub(u64::from(access.bytes).saturating_sub(1))..start.saturating_add(size);
         wave.active_lanes().find(|&lane| hit.contains(&addresses[lane as usize]))
     }
@@ -132,7 +137,7 @@ impl Session {
             Reg::Sgpr(number) => self.state().register(wave.id, &Register::Scalar(number)).ok()?.try_into().ok(),
             _ => None,
         };
-        let (addresses, frame) = if instruction.memory()?.space == Reach::Scratch {
+        let (addresses, frame) = if instruction.memory()?.space == AccessSpace::Scratch {
             (self.addresses(wave, instruction)?, 0)
         } else {
             last_word(Role::Base).filter(|&word| u32::from_le_bytes(word) & ADD_TID != 0)?;
@@ -146,14 +151,17 @@ impl Session {
     }
 
     fn evaluate_address(&self, wave: &Wave, form: AddressForm) -> Option<Vec<u64>> {
+        // Reading a register takes several calls of amd-dbgapi, so each is read once for all lanes.
+        let contents = RefCell::new(HashMap::new());
         let read = |register, lane: u32| {
-            let (register, word) = match register {
+            let (name, word) = match register {
                 Reg::Sgpr(number) => (Register::Scalar(number), 0),
                 Reg::Vgpr(number) => (Register::Vector(number), lane as usize),
                 _ => return None,
             };
-            let bytes = self.state().register(wave.id, &register).ok()?;
-            bytes.as_chunks().0.get(word).copied().map(u32::from_le_bytes)
+            let mut contents = contents.borrow_mut();
+            let bytes = contents.entry(register).or_insert_with(|| self.state().register(wave.id, &name).ok());
+            bytes.as_ref()?.as_chunks().0.get(word).copied().map(u32::from_le_bytes)
         };
         (0..wave.size.lanes()).map(|lane| form.evaluate(lane, |register| read(register, lane))).collect()
     }

@@ -26,6 +26,3 @@ pub(crate) use state::{
 
 /// The number of address watch registers that each GPU has.
 pub(crate) const WATCHPOINTS: usize = 4;
-
-/// The trap number of `llvm.trap`, which `abort` and `assert` end in.
-pub const ABORT_TRAP: u8 = 2;

@@ -8,10 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use wavetap_emu::debug::{Stop, Workgroup};
-use wavetap_emu::{Execution, Fault, Status, Wave};
+use wavetap_emu::{ABORT_TRAP, Execution, Fault, Status, Wave};
 use zerocopy::IntoBytes;
 
-use super::ABORT_TRAP;
 use super::context::Context;
 use super::format::{Format, Shape};
 use super::save_area::SaveArea;

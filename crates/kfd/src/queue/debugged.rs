@@ -1,11 +1,11 @@
 //! Runs a kernel so that a debugger can attach and detach at any time.
 
 use wavetap_emu::debug::Stop as WaveStop;
-use wavetap_emu::{Dispatch, Execution, Fault, FaultKind, Outcome, Wave};
+use wavetap_emu::{ABORT_TRAP, Dispatch, Execution, Fault, FaultKind, Outcome, Wave};
 
 use super::Queue;
 use crate::abi::Exception;
-use crate::debug::{ABORT_TRAP, CaughtException, DebugSettings, SavedWaves};
+use crate::debug::{CaughtException, DebugSettings, SavedWaves};
 use crate::incident::Incident;
 use crate::memory::PageFault;
 

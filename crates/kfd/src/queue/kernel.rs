@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use wavetap_emu::{Dispatch, FaultKind, Host, Outcome, StartError};
+use wavetap_emu::{ABORT_TRAP, Dispatch, FaultKind, Host, Outcome, StartError};
 use wavetap_isa::Generation;
 
 use super::{Queue, Stop, debugged};
 use crate::abi::Exception;
-use crate::debug::ABORT_TRAP;
 use crate::incident::Incident;
 use crate::memory::PageFault;
 

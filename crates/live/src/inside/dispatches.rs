@@ -77,7 +77,7 @@ impl Dispatches {
     /// Even with nothing asked for, the program may have been instrumented beforehand. On a real GPU its dispatches
     /// then need the fence that writes the counters back from the cache.
     pub fn are_intercepted(process: &ProcessState) -> bool {
-        process.options.is_requested || !process.host.is_emulated
+        process.options.is_requested || !process.embedding.is_emulated
     }
 
     /// Records the kernels of `loaded`, which was loaded in the place of `original`.

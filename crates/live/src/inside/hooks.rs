@@ -6,17 +6,17 @@ use std::ptr;
 use super::completion::QueueProgress;
 use super::process::ProcessState;
 use super::trace::Trace;
-use super::{Host, dispatches, ending, lock};
-use crate::rocr::{Agent, Api, CoreApi, Executable, Failure, LoadedObject, Reader, SUCCESS, Status, Tables};
+use super::{Embedding, dispatches, ending, lock};
+use crate::rocr::{Agent, Api, CoreApi, Executable, HsaError, LoadedObject, Reader, SUCCESS, Status, Tables};
 
 /// Puts the hooks in place, if this process runs under a collector.
 ///
 /// # Safety
 ///
 /// As for [`super::install`].
-pub(super) unsafe fn install(tables: *const Tables, host: Host) {
+pub(super) unsafe fn install(tables: *const Tables, embedding: Embedding) {
     // SAFETY: the caller vouches for the tables.
-    let Some(process) = ProcessState::start(unsafe { Api::read(tables) }, host) else { return };
+    let Some(process) = ProcessState::start(unsafe { Api::read(tables) }, embedding) else { return };
     let Api { core, mut amd } = process.runtime;
     let mut core = CoreApi { executable_load_agent_code_object, executable_freeze, executable_destroy, ..core };
     if process.check(process.dispatches.start(process)) == Some(true) {
@@ -56,7 +56,7 @@ unsafe extern "C" fn executable_load_agent_code_object(
 ) -> Status {
     let process = process();
     // SAFETY: the arguments are the caller's, so `options` is null or a C string, and `loaded` is null or writable.
-    unsafe { Failure::into_status(lock(&process.loader).load(process, (executable, agent), reader, options), loaded) }
+    unsafe { HsaError::into_status(lock(&process.loader).load(process, (executable, agent), reader, options), loaded) }
 }
 
 unsafe extern "C" fn executable_freeze(executable: Executable, options: *const c_char) -> Status {

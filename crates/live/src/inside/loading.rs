@@ -22,7 +22,7 @@ use super::snapshots::{Contents, Owner};
 use super::uncovered::UncoveredKernels;
 use super::variables::{Buffers, Variables};
 use crate::protocol::Event;
-use crate::rocr::{Agent, Executable, Failure, LoadedObject, Placement, Reader};
+use crate::rocr::{Agent, Executable, HsaError, LoadedObject, Placement, Reader};
 
 /// One wave of this kernel of HIP's fills in the heap while others still clear it, with no barrier. Slowed down, it can
 /// leave a heap whose every `malloc` fails.
@@ -73,7 +73,7 @@ impl Loader {
         destination: Destination,
         reader: Reader,
         options: *const c_char,
-    ) -> std::result::Result<LoadedObject, Failure> {
+    ) -> std::result::Result<LoadedObject, HsaError> {
         // SAFETY: the caller vouches for the options.
         let load = |reader| unsafe { process.runtime.core.load(destination, reader, options) };
         // SAFETY: the caller vouches for the options.
@@ -98,8 +98,8 @@ impl Loader {
         destination: Destination,
         original: &CodeObject,
         reader: Reader,
-        load: &dyn Fn(Reader) -> std::result::Result<Placement, Failure>,
-    ) -> std::result::Result<Placement, Failure> {
+        load: &dyn Fn(Reader) -> std::result::Result<Placement, HsaError>,
+    ) -> std::result::Result<Placement, HsaError> {
         let number = OBJECTS.fetch_add(1, Ordering::Relaxed);
         process.check(save(process, &format!("{number}"), original.bytes()));
         let rewritten = process.check(self.rewrite_chosen(process, destination, original)).flatten();
@@ -228,8 +228,8 @@ impl Loader {
         executable: Executable,
         file: Option<File>,
         bytes: &[u8],
-        load: &dyn Fn(Reader) -> std::result::Result<Placement, Failure>,
-    ) -> std::result::Result<Placement, Failure> {
+        load: &dyn Fn(Reader) -> std::result::Result<Placement, HsaError>,
+    ) -> std::result::Result<Placement, HsaError> {
         if let Some(file) = file {
             let reader = runtime.core.read_file(&file)?;
             self.file_readers.push((executable, reader));

@@ -35,6 +35,8 @@ pub(super) struct ManagedVariables {
     /// The others, by their address and name. Each GPU's object points to the same variable, which must be set and
     /// saved only once.
     located: HashMap<(u64, String), Executable>,
+    /// The located ones that no kernel has followed yet, with their addresses.
+    unset: Vec<(u64, ManagedVariable)>,
 }
 
 impl ManagedVariables {
@@ -44,23 +46,26 @@ impl ManagedVariables {
 
     /// Sets and starts to watch the variables that HIP has allocated since the last call. A kernel is about to run.
     pub fn locate_and_set(&mut self, process: &ProcessState) {
-        for (address, variable) in self.take_located(process) {
+        self.locate(process);
+        for (address, variable) in self.unset.drain(..) {
             ending::save_early_at_exit();
             process.check(variable.set(address));
-            variable.watch(process, address);
         }
     }
 
-    /// Starts to watch the variables that HIP has allocated since the last call, for their last snapshot.
-    ///
-    /// These belong to modules that no launch has followed. They were initialised with the value of `--set`.
+    /// Starts to watch the variables that HIP has allocated since the last call. They are not set yet, since HIP may
+    /// still be about to copy their initial values.
     pub fn locate(&mut self, process: &ProcessState) {
-        self.take_located(process).iter().for_each(|(address, variable)| variable.watch(process, *address));
+        for (address, variable) in self.take_located(process) {
+            variable.watch(process, address);
+            self.unset.push((address, variable));
+        }
     }
 
     /// Takes the last snapshot of any variable at `address`, which is about to be freed.
     pub fn release(&mut self, process: &ProcessState, address: u64) {
         self.locate(process);
+        self.unset.retain(|(start, _)| *start != address);
         if self.located.extract_if(|(start, _), _| *start == address).count() > 0 {
             lock(&process.watched).release(process, |watch| watch.addresses.start == address);
         }
@@ -70,6 +75,7 @@ impl ManagedVariables {
     pub fn forget(&mut self, process: &ProcessState, executable: Executable) {
         self.locate(process);
         self.unlocated.retain(|variable| variable.executable != executable);
+        self.unset.retain(|(_, variable)| variable.executable != executable);
         self.located.retain(|_, owner| *owner != executable);
     }
 

@@ -23,7 +23,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub use ending::{flush, flush_at_immediate_exit};
-pub use images::{Bytes, Image, generation};
+pub use images::{Image, generation};
 use wavetap_runtime::lock;
 
 use crate::rocr::Tables;
@@ -33,7 +33,7 @@ const OWN_MEMORY: &str = "/proc/thread-self/mem";
 
 /// What the hooks need to know about the library that contains them.
 #[derive(Clone, Copy, Debug)]
-pub struct Host {
+pub struct Embedding {
     /// Whether the GPU is this library's virtual one, which has no caches.
     pub is_emulated: bool,
     /// Gives the program's process ID. That is not the caller's own ID if the caller is a thread of the virtual driver,
@@ -48,11 +48,11 @@ pub struct Host {
 ///
 /// `tables` must be what ROCr has passed to `OnLoad`, which must not have returned yet. They must not have these hooks
 /// already.
-pub unsafe fn install(tables: *const Tables, host: Host) {
+pub unsafe fn install(tables: *const Tables, embedding: Embedding) {
     // SAFETY: both functions ask what the caller vouches for.
     unsafe {
         images::hooks::install(tables);
-        hooks::install(tables, host);
+        hooks::install(tables, embedding);
     }
 }
 

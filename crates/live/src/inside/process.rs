@@ -18,7 +18,7 @@ use super::loading::Loader;
 use super::managed::ManagedVariables;
 use super::snapshots::WatchList;
 use super::trace::Trace;
-use super::{Host, lock, say};
+use super::{Embedding, lock, say};
 use crate::protocol::{Event, Instrumentation, Journal, SharedDirectory, standard_error};
 use crate::rocr::{Api, TableError};
 
@@ -27,7 +27,7 @@ pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error + S
 
 pub(super) struct ProcessState {
     pub pid: u32,
-    pub host: Host,
+    pub embedding: Embedding,
     /// The table entries that the tools' hooks have replaced.
     pub runtime: Api,
     pub options: Instrumentation,
@@ -53,11 +53,11 @@ impl ProcessState {
 
     /// Like [`Self::current`], but `None` in a forked child, which has neither its parent's threads nor its GPU memory.
     pub fn own() -> Option<&'static Self> {
-        Self::current().filter(|process| process.pid == (process.host.program_id)())
+        Self::current().filter(|process| process.pid == (process.embedding.program_id)())
     }
 
     /// `None` outside `wavetap run`, or if the tools cannot start.
-    pub fn start(runtime: std::result::Result<Api, TableError>, host: Host) -> Option<&'static Self> {
+    pub fn start(runtime: std::result::Result<Api, TableError>, embedding: Embedding) -> Option<&'static Self> {
         let directory = SharedDirectory::of_this_process()?;
         if own_library().is_some_and(|library| directory.is_for_another(&library)) {
             return None;
@@ -75,7 +75,7 @@ impl ProcessState {
 
         let process: &Self = Box::leak(Box::new(Self {
             pid,
-            host,
+            embedding,
             runtime,
             options,
             directory,

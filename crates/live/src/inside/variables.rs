@@ -105,7 +105,7 @@ impl Variables {
         for (index, setting) in process.options.settings.iter().enumerate() {
             if let Some(Variable { addresses, .. }) = self.named.get(&setting.symbol) {
                 let bytes = match &setting.buffers[..] {
-                    [only] if setting.may_fill && addresses.end - addresses.start != 8 => {
+                    [only] if setting.is_lone_input && addresses.end - addresses.start != 8 => {
                         fs::read(process.directory.data_of(index, only))?
                     }
                     _ => value(process, agent, index, setting, buffers)?,

@@ -13,7 +13,7 @@ use wavetap_tools::ProbeNotPlaced;
 pub enum Error {
     #[error("--kernel chooses what to rewrite, so it needs --tool, --probe or --rewriter")]
     KernelWithoutPlan,
-    #[error("--report needs a --tool, or code that was instrumented with one")]
+    #[error("{}", wavetap_tools::Error::NoTool)]
     ReportWithoutTool,
     #[error(
         "the `wavetap run` around this one already instruments the program; give all such options to one of the two"

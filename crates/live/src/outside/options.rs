@@ -126,7 +126,7 @@ impl ToolOptions {
                 });
             }
             let symbol = assignment.symbol().to_owned();
-            settings.push(Setting { symbol, bytes: value.bytes, buffers, may_fill: value.may_fill });
+            settings.push(Setting { symbol, bytes: value.bytes, buffers, is_lone_input: value.is_lone_input });
         }
         for dump in &self.dump {
             dumps.push((dump.symbol().to_owned(), add_output(OutputSource::Variable(dump.clone()))?));

@@ -70,7 +70,7 @@ pub(crate) struct Setting {
     /// The buffers that it points to. Each process has one of each.
     pub buffers: Vec<Buffer>,
     /// Whether a variable that is no pointer takes the contents of the only buffer.
-    pub may_fill: bool,
+    pub is_lone_input: bool,
 }
 
 /// Memory that a [`Setting`] points to.

@@ -13,12 +13,12 @@ use super::types::*;
 /// A call into the runtime failed.
 #[derive(Debug, thiserror::Error)]
 #[error("the ROCm runtime could not {action} (status {status:#x})")]
-pub(crate) struct Failure {
+pub(crate) struct HsaError {
     action: &'static str,
     pub status: Status,
 }
 
-impl Failure {
+impl HsaError {
     /// Turns the outcome of a load into a status, and stores the handle in `loaded` if it succeeded.
     ///
     /// # Safety
@@ -33,8 +33,8 @@ impl Failure {
     }
 }
 
-fn check(action: &'static str, status: Status) -> Result<(), Failure> {
-    if status == SUCCESS { Ok(()) } else { Err(Failure { action, status }) }
+fn check(action: &'static str, status: Status) -> Result<(), HsaError> {
+    if status == SUCCESS { Ok(()) } else { Err(HsaError { action, status }) }
 }
 
 /// Where the runtime has put a code object.
@@ -89,7 +89,7 @@ impl CoreApi {
         agents
     }
 
-    pub(crate) fn create_executable(&self) -> Result<Executable, Failure> {
+    pub(crate) fn create_executable(&self) -> Result<Executable, HsaError> {
         let mut executable = Executable::default();
         // SAFETY: the options may be null, and the result is a local variable.
         let status = unsafe { (self.executable_create)(FULL_PROFILE, DEFAULT_ROUNDING, ptr::null(), &mut executable) };
@@ -101,14 +101,14 @@ impl CoreApi {
     /// # Safety
     ///
     /// `bytes` must outlive the reader and whatever is loaded from it.
-    pub(crate) unsafe fn read_memory(&self, bytes: &[u8]) -> Result<Reader, Failure> {
+    pub(crate) unsafe fn read_memory(&self, bytes: &[u8]) -> Result<Reader, HsaError> {
         let mut reader = Reader::default();
         // SAFETY: the caller keeps the bytes, and the result is a local variable.
         let status = unsafe { (self.reader_create_from_memory)(bytes.as_ptr(), bytes.len(), &mut reader) };
         check("read a code object", status).map(|()| reader)
     }
 
-    pub(crate) fn read_file(&self, file: &File) -> Result<Reader, Failure> {
+    pub(crate) fn read_file(&self, file: &File) -> Result<Reader, HsaError> {
         let mut reader = Reader::default();
         // SAFETY: the runtime maps the file during the call, and the result is a local variable.
         let status = unsafe { (self.reader_create_from_file)(file.as_raw_fd(), &mut reader) };
@@ -125,7 +125,7 @@ impl CoreApi {
         (executable, agent): (Executable, Agent),
         reader: Reader,
         options: *const c_char,
-    ) -> Result<Placement, Failure> {
+    ) -> Result<Placement, HsaError> {
         let (mut handle, mut loader) = (LoadedObject::default(), LoaderExtension::default());
         let (mut bias, mut length) = (0u64, 0u32);
         // SAFETY: each result has the size that the header gives for its attribute.
@@ -138,7 +138,7 @@ impl CoreApi {
                 size_of::<LoaderExtension>(),
                 (&raw mut loader).cast(),
             );
-            let get_info = loader.get_info.ok_or(Failure { action: "offer its loader extension", status })?;
+            let get_info = loader.get_info.ok_or(HsaError { action: "offer its loader extension", status })?;
             let get = |attribute, value| check("describe a code object", get_info(handle, attribute, value));
             get(INFO_LOAD_DELTA, (&raw mut bias).cast())?;
             get(INFO_URI_LENGTH, (&raw mut length).cast())?;
@@ -148,7 +148,7 @@ impl CoreApi {
         }
     }
 
-    pub(crate) fn freeze(&self, executable: Executable) -> Result<(), Failure> {
+    pub(crate) fn freeze(&self, executable: Executable) -> Result<(), HsaError> {
         // SAFETY: the options may be null.
         check("freeze an executable", unsafe { (self.executable_freeze)(executable, ptr::null()) })
     }
@@ -159,7 +159,7 @@ impl CoreApi {
         (executable, agent): (Executable, Agent),
         name: &str,
         address: u64,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), HsaError> {
         let name = CString::new(name).unwrap_or_default();
         // SAFETY: the name is a C string, and the address is only stored.
         match unsafe { (self.executable_define_variable)(executable, agent, name.as_ptr(), address) } {
@@ -173,13 +173,13 @@ impl CoreApi {
     /// # Safety
     ///
     /// `address` must be that of as many bytes of a loaded object, or of an allocation.
-    pub(crate) unsafe fn write_device(&self, address: u64, bytes: &[u8]) -> Result<(), Failure> {
+    pub(crate) unsafe fn write_device(&self, address: u64, bytes: &[u8]) -> Result<(), HsaError> {
         // SAFETY: both ranges are valid.
         check("set a variable", unsafe { (self.memory_copy)(address, bytes.as_ptr(), bytes.len()) })
     }
 
     /// A signal that no thread waits for, so that its changes raise no interrupt.
-    pub(crate) fn create_signal(&self, gpu: Agent, value: i64) -> Result<Signal, Failure> {
+    pub(crate) fn create_signal(&self, gpu: Agent, value: i64) -> Result<Signal, HsaError> {
         let mut signal = Signal::default();
         // SAFETY: the list of consumers has the one entry that is stated, and the result is a local variable.
         check("create a signal", unsafe { (self.signal_create)(value, 1, &gpu, &mut signal) }).map(|()| signal)
@@ -187,12 +187,12 @@ impl CoreApi {
 
     /// Zeroed, page-aligned memory that the host and every GPU see at one address, even while a kernel runs. It lasts
     /// until the runtime shuts down.
-    pub(crate) fn allocate_shared(&self, agent: Agent, size: usize) -> Result<*mut u8, Failure> {
+    pub(crate) fn allocate_shared(&self, agent: Agent, size: usize) -> Result<*mut u8, HsaError> {
         // SAFETY: `collect` passes a callback with the data that it expects.
         let regions = collect(|push, all| unsafe { (self.agent_iterate_regions)(agent, push, all) });
         // Memory for kernel arguments is the host's. A fine-grained region without that flag may be a GPU's.
         let region = regions.into_iter().find(|&it| is_global_with(self.region_get_info, it, KERNARG | FINE_GRAINED));
-        let region = region.ok_or(Failure { action: "offer fine-grained host memory", status: SUCCESS })?;
+        let region = region.ok_or(HsaError { action: "offer fine-grained host memory", status: SUCCESS })?;
         let mut memory = ptr::null_mut();
         // SAFETY: the result is a local variable, and only what was allocated is written.
         unsafe {
@@ -220,9 +220,9 @@ impl Api {
     }
 
     /// Zeroed memory on the GPU `agent`, which only that GPU can use. It lasts until the runtime shuts down.
-    pub fn allocate_local(&self, agent: Agent, size: usize) -> Result<u64, Failure> {
+    pub fn allocate_local(&self, agent: Agent, size: usize) -> Result<u64, HsaError> {
         let pool =
-            self.pool(agent, COARSE_GRAINED).ok_or(Failure { action: "offer device memory", status: SUCCESS })?;
+            self.pool(agent, COARSE_GRAINED).ok_or(HsaError { action: "offer device memory", status: SUCCESS })?;
         let (words, mut address) = (size.div_ceil(4).max(1), 0);
         // SAFETY: the result is a local variable, and only what was allocated is filled.
         unsafe {

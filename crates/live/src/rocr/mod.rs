@@ -10,7 +10,7 @@ mod tables;
 mod types;
 
 pub use assumptions::Assumption;
-pub(crate) use calls::{Api, Failure, Placement};
+pub(crate) use calls::{Api, HsaError, Placement};
 pub use tables::{CoreApi, TableError, Tables};
 pub use types::*;
 

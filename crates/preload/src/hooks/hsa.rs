@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use wavetap_live::Host;
+use wavetap_live::Embedding;
 use wavetap_live::rocr::{self, CoreApi, Signal, Tables, WAIT_ACTIVE, WAIT_BLOCKED};
 
 use crate::inside;
@@ -42,7 +42,7 @@ unsafe extern "C" fn on_load(tables: *const Tables, _version: u64, _failures: u6
             expect_gpu(&core);
             with_blocking_wait(core).write(tables);
         }
-        wavetap_live::install(tables, Host { is_emulated: inside::is_active(), program_id: inside::program_id });
+        wavetap_live::install(tables, Embedding { is_emulated: inside::is_active(), program_id: inside::program_id });
     }
     true
 }

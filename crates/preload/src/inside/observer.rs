@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io;
 use std::sync::Mutex;
 
-use wavetap_emu::{Dispatch, Fault, FaultKind, Quirks, Stats};
+use wavetap_emu::{ABORT_TRAP, Dispatch, Fault, FaultKind, Quirks, Stats};
 use wavetap_findings::{BufferMap, Finding, Findings, Kind};
-use wavetap_kfd::{ABORT_TRAP, Incident, Observer};
+use wavetap_isa::AddressBase;
+use wavetap_kfd::{Incident, Observer};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::lock;
 
@@ -21,9 +22,24 @@ pub(super) struct Recorder {
     counts_instructions: bool,
     /// The findings that have been printed, so that a repeat is not.
     printed: Mutex<Findings>,
-    /// The warning for each kernel that has accessed LDS out of range, by its descriptor and by
-    /// [`wavetap_live::generation`]. Making one takes too long to do for each dispatch.
-    lds_overruns: Mutex<HashMap<(u64, u64), Option<Finding>>>,
+    /// The warning for each kernel that has accessed LDS out of range.
+    lds_overruns: KernelCache<Option<Finding>>,
+    quirks: KernelCache<Quirks>,
+}
+
+/// Something about each kernel that takes too long to look up for each of its dispatches.
+#[derive(Default)]
+struct KernelCache<T>(Mutex<(u64, HashMap<u64, T>)>);
+
+impl<T: Clone> KernelCache<T> {
+    /// `kernel` is the address of a descriptor. Once code has been unloaded, that can belong to another kernel.
+    fn get(&self, kernel: u64, look_up: impl FnOnce() -> T) -> T {
+        let (generation, entries) = &mut *lock(&self.0);
+        if std::mem::replace(generation, wavetap_live::generation()) != *generation {
+            entries.clear();
+        }
+        entries.entry(kernel).or_insert_with(look_up).clone()
+    }
 }
 
 impl Recorder {
@@ -44,23 +60,13 @@ impl Recorder {
             counts_instructions: records.iter().any(|(_, record)| record.files.stats.is_some()),
             records: Mutex::new(records),
             printed: Mutex::default(),
-            lds_overruns: Mutex::default(),
+            lds_overruns: KernelCache::default(),
+            quirks: KernelCache::default(),
         })
     }
 
     pub(super) fn update(&self, change: impl Fn(&mut Record)) {
-        self.update_from(0, change);
-    }
-
-    /// Changes and saves the records from number `first` on.
-    fn update_from(&self, first: usize, change: impl Fn(&mut Record)) {
-        for (file, record) in &mut lock(&self.records)[first..] {
-            change(record);
-            if let Err(error) = record.save(file) {
-                say(format_args!("cannot keep this process's results: {error}"));
-                exit(record.failure.unwrap_or(Failure::BadInput));
-            }
-        }
+        save_changed(&mut lock(&self.records), change);
     }
 
     fn print_once(&self, finding: &Finding) {
@@ -72,8 +78,12 @@ impl Recorder {
     /// Prints a finding and adds it to the records. Returns how it makes the run fail, if it does.
     fn report(&self, finding: &Finding) -> Option<Failure> {
         self.print_once(finding);
-        self.update(|record| record.add(finding));
-        Failure::of(finding)
+        let failure = Failure::of(finding);
+        // A warning can come with every dispatch, and changes nothing in a record that keeps no findings.
+        if failure.is_some() || keep_findings(&lock(&self.records)) {
+            self.update(|record| record.add(finding));
+        }
+        failure
     }
 
     /// Reports a finding that a real GPU would not have stopped at. There is then no truthful error to give the
@@ -84,7 +94,7 @@ impl Recorder {
 
     fn fault(&self, kernel: u64, fault: &Fault) {
         let finding = explain(kernel, |explainer| explainer.fault(fault));
-        if !is_raised_by_hardware(&fault.kind) {
+        if !fault.kind.is_raised_by_hardware() {
             self.report_and_exit(&finding);
         }
         self.report(&finding);
@@ -97,24 +107,47 @@ impl Recorder {
         if matches!(fault.kind, FaultKind::Trap(id) if id != ABORT_TRAP) {
             return;
         }
+        let is_evident = is_evident_to_debugger(fault);
+        // Explaining takes locks that a thread which the debugger has stopped might hold, so do without if possible.
+        if is_evident && !keep_findings(outer_runs(&mut lock(&self.records))) {
+            let fail = |record: &mut Record| _ = record.failure.get_or_insert(Failure::Finding);
+            return save_changed(outer_runs(&mut lock(&self.records)), fail);
+        }
         let finding = explain(kernel, |explainer| explainer.fault(fault));
-        if !is_evident_to_debugger(&fault.kind) {
+        if !is_evident {
             self.print_once(&finding);
         }
-        self.update_from(1, |record| record.add_caught(&finding));
+        save_changed(outer_runs(&mut lock(&self.records)), |record| record.add_caught(&finding));
     }
 }
 
-/// Whether a real GPU would stop at this fault too, and tell the runtime.
-fn is_raised_by_hardware(fault: &FaultKind) -> bool {
-    use FaultKind::{Deadlock, HostMemory, Lds, Strict, Unsupported};
-    !matches!(fault, Unsupported(_) | HostMemory | Strict(_) | Lds { .. } | Deadlock)
+fn outer_runs(records: &mut [(File, Record)]) -> &mut [(File, Record)] {
+    &mut records[1..]
 }
 
-/// Whether a debugger can work out the cause from the wave's signal, code and registers. It is told nothing else.
-fn is_evident_to_debugger(fault: &FaultKind) -> bool {
-    use FaultKind::{Fetch, Memory, Scratch, Trap, Undecodable};
-    matches!(fault, Memory { .. } | Scratch { .. } | Fetch | Undecodable { .. } | Trap(_))
+fn keep_findings(records: &[(File, Record)]) -> bool {
+    records.iter().any(|(_, record)| record.keeps_findings())
+}
+
+fn save_changed(records: &mut [(File, Record)], change: impl Fn(&mut Record)) {
+    for (file, record) in records {
+        change(record);
+        if let Err(error) = record.save(file) {
+            say(format_args!("cannot keep this process's results: {error}"));
+            exit(record.failure.unwrap_or(Failure::BadInput));
+        }
+    }
+}
+
+/// Whether wavetap's debugger can work out the cause from the wave's signal, code and registers, which is all that it
+/// is told. It does not follow buffer resources, and cannot see that memory is read-only.
+fn is_evident_to_debugger(fault: &Fault) -> bool {
+    let address = || fault.instruction?.address(0);
+    match fault.kind {
+        FaultKind::Memory { .. } => address().is_some_and(|address| !matches!(address.base, AddressBase::Resource(_))),
+        FaultKind::Scratch { .. } | FaultKind::Fetch | FaultKind::Undecodable { .. } | FaultKind::Trap(_) => true,
+        _ => false,
+    }
 }
 
 fn explain<T>(kernel: u64, work: impl FnOnce(Explainer) -> T) -> T {
@@ -149,7 +182,7 @@ impl Observer for Recorder {
     }
 
     fn quirks_of(&self, kernel: u64) -> Quirks {
-        modules::loaded().quirks_of(kernel)
+        self.quirks.get(kernel, || modules::loaded().quirks_of(kernel))
     }
 
     fn executed(&self, dispatch: &Dispatch, stats: Stats) {
@@ -159,9 +192,9 @@ impl Observer for Recorder {
         if stats.lds_out_of_range > 0 {
             let kernel = dispatch.kernel_object;
             let warn = || explain(kernel, |explainer| explainer.lds_overrun(dispatch, &stats));
-            let warning =
-                lock(&self.lds_overruns).entry((kernel, wavetap_live::generation())).or_insert_with(warn).clone();
-            warning.inspect(|warning| _ = self.report(warning));
+            if let Some(warning) = self.lds_overruns.get(kernel, warn) {
+                self.report(&warning);
+            }
         }
     }
 }

@@ -42,7 +42,7 @@ pub enum Ending {
 /// What came of a run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Report {
+pub struct RunOutcome {
     /// The ID of the first process.
     pub pid: u32,
     /// How that process ended.
@@ -92,7 +92,11 @@ pub fn has_real_gpu() -> bool {
 /// Runs `program` to its end, on a virtual GPU if one is given.
 ///
 /// This is for a process that does nothing else: from now on, the signals that it gets go to the program.
-pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<Duration>) -> Result<Report, Error> {
+pub fn supervise(
+    mut program: Command,
+    gpu: Option<VirtualGpu>,
+    timeout: Option<Duration>,
+) -> Result<RunOutcome, Error> {
     let mut injection = None;
     if let Some(VirtualGpu { library, settings }) = gpu {
         let run = RunConfig::new(settings.clone());
@@ -112,17 +116,21 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
     let is_incomplete =
         session.is_some_and(|session| wavetap_output::run_directory::is_incomplete(session.directory()));
     let (stats, findings, sarif) = Default::default();
-    let mut report = Report { pid, ending, failure: None, stats, findings, sarif, is_incomplete };
-    let mut records = session.map_or(Ok(Vec::new()), Session::records).map_err(Error::Session)?;
+    let mut outcome = RunOutcome { pid, ending, failure: None, stats, findings, sarif, is_incomplete };
+    // A record that cannot be read must not cost the program's status.
+    let records = session.map_or(Ok(Vec::new()), Session::records);
+    outcome.is_incomplete |= records.is_err();
+    let mut records = records.unwrap_or_default();
     // The directory lists them in no order, and this one is nearly that in which the processes started.
     records.sort_by_key(|record| record.pid);
     for record in records {
         record.driver.into_iter().filter(|&driver| driver != record.pid).for_each(descendants::reap_if_adopted);
-        report.failure = report.failure.or(record.failure.map(|failure| (record.pid, failure)));
+        outcome.failure = outcome.failure.or(record.failure.map(|failure| (record.pid, failure)));
         if let Some(file) = record.files.stats {
-            *report.stats.entry(file.into()).or_default() += record.counts;
+            *outcome.stats.entry(file.into()).or_default() += record.counts;
         }
-        for (file, by_file) in [(record.files.findings, &mut report.findings), (record.files.sarif, &mut report.sarif)]
+        for (file, by_file) in
+            [(record.files.findings, &mut outcome.findings), (record.files.sarif, &mut outcome.sarif)]
         {
             if let Some(file) = file {
                 by_file
@@ -132,7 +140,7 @@ pub fn supervise(mut program: Command, gpu: Option<VirtualGpu>, timeout: Option<
             }
         }
     }
-    Ok(report)
+    Ok(outcome)
 }
 
 /// A session's directory, and the library that is preloaded to lead processes to it. Dropping this ends the session.
@@ -179,7 +187,9 @@ fn wait(child: Child, timeout: Option<Duration>, session: Option<&Session>) -> i
     }
     let start = Instant::now();
     let is_busy = |record: &session::Record| !record.halted && descendants::is_running(record.pid);
-    while start.elapsed() < GRACE && session.is_some_and(|it| it.records().is_ok_and(|all| all.iter().any(is_busy))) {
+    // A record that cannot be read is being written just now.
+    let has_busy_process = |session: &Session| session.records().map_or(true, |all| all.iter().any(is_busy));
+    while start.elapsed() < GRACE && session.is_some_and(has_busy_process) {
         thread::sleep(Duration::from_millis(5));
     }
     descendants::kill_all(GRACE);

@@ -10,9 +10,9 @@ use wavetap_findings::{BufferMap, CodeLocation, Finding, Kind, Related, WavePosi
 use crate::job::MISSING_HOST_SERVICES;
 use crate::modules::{Modules, Symbolizer};
 
-const INDEX_ADVICE: &str = "an index into a local array may be out of range";
-const STACK_ADVICE: &str = "if the stack has overflowed, hipDeviceSetLimit(hipLimitStackSize, BYTES) in a program or \
-                            --stack BYTES for one kernel enlarges it";
+const SCRATCH_CAUSES: &str = "the stack has overflowed, or an index into a local array is out of range";
+const STACK_ADVICE: &str =
+    "a dynamic stack grows with hipDeviceSetLimit(hipLimitStackSize, BYTES), or with --stack BYTES for one kernel";
 const LDS_ADVICE: &str =
     "the launch may need more dynamic LDS: HIP's shared memory size, or --lds BYTES for one kernel";
 
@@ -60,8 +60,10 @@ impl Explainer<'_> {
             }
             FaultKind::Memory { address, .. }
             | FaultKind::ReadOnly { address, .. }
-            | FaultKind::Misaligned { address, .. } => finding.buffer = self.buffers.locate(address),
-            FaultKind::Scratch { .. } => finding.notes.push(self.scratch_advice().into()),
+            | FaultKind::Misaligned { address, .. } => {
+                (finding.fault_address, finding.buffer) = (Some(address), self.buffers.locate(address));
+            }
+            FaultKind::Scratch { .. } => finding.notes.extend([SCRATCH_CAUSES, STACK_ADVICE].map(Into::into)),
             FaultKind::Lds { .. } => finding.notes.push(LDS_ADVICE.into()),
             _ => {}
         }
@@ -81,11 +83,6 @@ impl Explainer<'_> {
         finding.notes.push("such loads give zero and such stores are dropped; --strict stops at the first".into());
         finding.notes.push(LDS_ADVICE.into());
         Some(finding)
-    }
-
-    fn scratch_advice(&self) -> &'static str {
-        let has_fixed_stack = self.modules.kernel_at(self.kernel).is_some_and(|kernel| !kernel.uses_dynamic_stack());
-        if has_fixed_stack { INDEX_ADVICE } else { STACK_ADVICE }
     }
 
     fn in_kernel(&self, mut location: CodeLocation) -> CodeLocation {

@@ -18,7 +18,7 @@ pub struct Value {
     /// The buffers that it points to.
     pub buffers: Vec<Pointee>,
     /// Whether it is a lone `in:FILE`, whose contents fill a variable that is no pointer.
-    pub may_fill: bool,
+    pub is_lone_input: bool,
 }
 
 /// A buffer that a [`Value`] points to.
@@ -62,7 +62,7 @@ impl Assignment {
             buffer.with_contents(|it| Pointee { offset, size: it.size, data: it.data.to_vec(), result: it.result })
         });
         let buffers = buffers.collect::<Result<_, _>>()?;
-        Ok(Value { bytes: argument.bytes(), buffers, may_fill: self.lone_input().is_some() })
+        Ok(Value { bytes: argument.bytes(), buffers, is_lone_input: self.lone_input().is_some() })
     }
 }
 
@@ -77,12 +77,7 @@ impl Dump {
         &self.file
     }
 
-    /// What to save or print for a variable that holds `bytes`.
-    pub fn output(&self, bytes: Vec<u8>) -> Result<Output, Error> {
-        Ok(self.empty_output(bytes.len() as u64)?.with_bytes(bytes))
-    }
-
-    /// Like [`Dump::output`], while only the variable's size is known.
+    /// How a variable of `size` bytes is saved or printed. The result holds no bytes yet.
     pub fn empty_output(&self, size: u64) -> Result<Output, Error> {
         // A variable that is as small as an integer most likely is one.
         let guess = || NumberType::unsigned(size as usize).filter(|_| file_of(&self.file).is_none());

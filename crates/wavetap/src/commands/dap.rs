@@ -12,7 +12,7 @@ const DETAILS: &str = "\
 Do not run this by hand: set `wavetap dap` as the debug adapter in your editor, which then talks
 to it on standard input and output. It debugs the same things as `wavetap debug`.
 
-Example configurations, for a program, for one kernel on the emulator, and for a running process:
+Examples of configurations for `wavetap dap`: a program, one kernel on the emulator, and a running process:
   {\"request\": \"launch\", \"program\": \"./saxpy\", \"gpu\": \"gfx942\"}
   {\"request\": \"launch\", \"program\": \"fill.hsaco\", \"grid\": 1, \"block\": 4, \"args\": [\"out:-:i32x4\"]}
   {\"request\": \"attach\", \"pid\": 4711}";

@@ -15,8 +15,9 @@ use crate::interrupt::Interrupt;
 use crate::options::emulation::{Emulation, stats_json, write_sarif};
 use crate::options::instrumenting::Instrumenting;
 use crate::options::kernel::{self, KernelArguments};
-use crate::options::tool_results::{self, Results};
-use crate::{output, status};
+use crate::options::tool_results::Results;
+use crate::output;
+use crate::status::{self, Status};
 
 const DETAILS: &str = "\
 Arguments, one for each explicit argument of the kernel:
@@ -62,7 +63,7 @@ impl Options {
         let launch = Launch::prepare(&job, options).map_err(|error| self.cannot_start(error))?;
         launch.notes().iter().for_each(status::note);
         if self.results.report.is_some() && !launch.has_tools() {
-            return Err(status::Status::Usage.error(tool_results::NO_TOOL));
+            return Err(Status::Usage.error(wavetap_tools::Error::NoTool));
         }
         let write_sites = |path| OutputFile::create_seekable(path, None)?.fill(|out| out.write_all(launch.sites()));
         let sites = self.instrumenting.sites.as_deref().map(write_sites).transpose()?;
@@ -89,7 +90,7 @@ impl Options {
         };
         delivery.finish_after_failure(None);
         let signal = interrupt.signal().filter(|_| failure.kind == Kind::Interrupted);
-        Err(status::exit_with(signal.map_or(kernel::status_of(failure) as u8, |signal| 128 + signal)))
+        Err(status::exit_with(signal.map_or(Status::after(failure) as u8, |signal| 128 + signal)))
     }
 
     fn files(&self) -> Result<Files> {
@@ -108,7 +109,7 @@ impl Options {
             self.deliver_findings(&findings, &mut delivery);
             delivery.finish_after_failure(None);
         }
-        self.kernel.explain(error)
+        self.kernel.name_file(error)
     }
 
     fn deliver_findings<'a>(&self, findings: &'a Findings, delivery: &mut Delivery<'a>) {

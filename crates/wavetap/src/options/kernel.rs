@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use wavetap_debug::KernelRun;
-use wavetap_findings::{Finding, Kind};
 use wavetap_launch::Error;
 use wavetap_output::OutputFile;
 use wavetap_runtime::Options;
@@ -78,15 +77,11 @@ impl KernelArguments {
         Ok(job)
     }
 
-    /// Names the file of `--load` that an error is about, or prints the finding that stopped a constructor.
-    pub fn explain(&self, error: Error) -> anyhow::Error {
+    /// Names the file of `--load` that an error is about.
+    pub fn name_file(&self, error: Error) -> anyhow::Error {
         match error {
             Error::Library { index, source } => {
                 anyhow::Error::new(*source).context(format!("cannot load {}", self.load[index].display()))
-            }
-            Error::Constructor(finding) => {
-                status::print_finding(&finding);
-                status::exit_with(status_of(&finding) as u8)
             }
             error => error.into(),
         }
@@ -109,7 +104,7 @@ impl KernelArguments {
                 shlex::try_quote(&input.to_string_lossy())?
             )));
         }
-        let run = KernelRun::new(self.job()?, options, save_for_debugger).map_err(|error| self.explain(error))?;
+        let run = KernelRun::new(self.job()?, options, save_for_debugger).map_err(|error| self.name_file(error))?;
         self.files()?.check()?;
         Ok(Some(run))
     }
@@ -128,13 +123,4 @@ fn save_for_debugger(outputs: &[Output]) -> Result<(), String> {
         status::report(&status::exit_with(Status::BadInput as u8));
         error.to_string()
     })
-}
-
-/// The exit status after the finding that ended a kernel.
-pub(crate) fn status_of(finding: &Finding) -> Status {
-    match finding.kind {
-        Kind::Unsupported => Status::Unsupported,
-        Kind::Timeout => Status::Timeout,
-        _ => Status::Finding,
-    }
 }

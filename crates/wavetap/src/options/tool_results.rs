@@ -17,5 +17,3 @@ pub(crate) struct Results {
     #[arg(long, value_name = "BYTES", default_value_t, requires = "trace")]
     pub trace_buffer: Capacity,
 }
-
-pub(crate) const NO_TOOL: &str = "--report needs a --tool, or code that was instrumented with one";

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use wavetap_emu::debug::{Register, Stop as Cause};
-use wavetap_emu::{Host, Outcome, Wave};
+use wavetap_emu::{ABORT_TRAP, Host, Outcome, Wave};
 use wavetap_findings::Kind;
 use wavetap_launch::Launch;
 
@@ -24,9 +24,6 @@ const ARITHMETIC: [(u8, &str); 7] = [
     (5, "inexact result"),
 ];
 
-/// The trap ID that `abort` and a failed `assert` use.
-const ASSERT_TRAP: u8 = 2;
-
 /// Pauses the emulator when the timeout of a wait has passed.
 struct Deadline(Instant);
 
@@ -37,13 +34,13 @@ impl Host for Deadline {
 }
 
 /// Translates the emulator's stop causes into [`Stop`]s.
-struct Interpreter<'a> {
+struct StopTranslator<'a> {
     breakpoints: &'a Breakpoints,
     watch_ids: [WatchId; 4],
     precise_memory: bool,
 }
 
-impl Interpreter<'_> {
+impl StopTranslator<'_> {
     /// Also moves the PC to where it would be under amd-dbgapi.
     fn stop(&self, wave: &mut Wave, launch: &Launch) -> Option<Stop> {
         let plain = |signal, cause: Option<&str>| Stop::Signal { signal, cause: cause.map(String::from), lane: None };
@@ -55,7 +52,7 @@ impl Interpreter<'_> {
                 wave.set_register(Register::Pc, trap);
                 return Some(Stop::Breakpoint);
             }
-            Cause::Trap(ASSERT_TRAP) => return Some(plain(Signal::ABRT, None)),
+            Cause::Trap(ABORT_TRAP) => return Some(plain(Signal::ABRT, None)),
             Cause::Trap(_) => return Some(plain(Signal::TRAP, None)),
             Cause::Watchpoints(hits) => {
                 let hit = (0..).zip(self.watch_ids).filter(|(bit, _)| hits >> bit & 1 != 0);
@@ -102,13 +99,13 @@ impl Emulator {
         }
         let (workgroup, index) = gpu.numbering.position(id);
         self.breakpoints.while_removed(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
-        let interpreter = self.interpreter();
+        let translator = self.translator();
         let mut gpu = self.gpu.borrow_mut();
         let stop = gpu.with_wave_and_launch(id, |wave, launch| {
             if !steps && matches!(wave.stop(), None | Some(Cause::Step)) {
                 wave.resume(false);
             }
-            interpreter.stop(wave, launch).map(|stop| (wave.pc(), stop))
+            translator.stop(wave, launch).map(|stop| (wave.pc(), stop))
         });
         drop(gpu);
         stop.flatten().into_iter().for_each(|(pc, stop)| self.report(id, pc, stop));
@@ -167,15 +164,19 @@ impl Emulator {
         }
     }
 
-    fn interpreter(&self) -> Interpreter<'_> {
-        Interpreter { breakpoints: &self.breakpoints, watch_ids: self.watch_ids, precise_memory: self.precise_memory }
+    fn translator(&self) -> StopTranslator<'_> {
+        StopTranslator {
+            breakpoints: &self.breakpoints,
+            watch_ids: self.watch_ids,
+            precise_memory: self.precise_memory,
+        }
     }
 
     fn collect_stops(&mut self) {
-        let (interpreter, mut stops) = (self.interpreter(), Vec::new());
+        let (translator, mut stops) = (self.translator(), Vec::new());
         self.gpu.borrow_mut().each_wave(|id, wave, launch| {
             if wave.stop().is_some() && !self.stopped.contains_key(&id) {
-                stops.extend(interpreter.stop(wave, launch).map(|stop| (id, wave.pc(), stop)));
+                stops.extend(translator.stop(wave, launch).map(|stop| (id, wave.pc(), stop)));
             }
         });
         stops.into_iter().for_each(|(id, pc, stop)| self.report(id, pc, stop));

@@ -72,8 +72,15 @@ impl ObjectCopy {
     /// Copies memory of this process. It is read through `/proc`, so memory that is gone gives an error and no crash.
     pub fn of_own_memory(address: u64, size: u64) -> io::Result<Arc<Self>> {
         let memory = File::open(crate::inside::OWN_MEMORY)?;
-        let mapping = map_new_file(0, size, |copy| copy_range(&memory, address, copy, 0, size))?;
-        Ok(Arc::new(Self { storage: Storage::Mapped(mapping), hash: None }))
+        let storage = match map_new_file(0, size, |copy| copy_range(&memory, address, copy, 0, size)) {
+            Ok(mapping) => Storage::Mapped(mapping),
+            Err(_) => {
+                let mut bytes = vec![0; size as usize];
+                memory.read_exact_at(&mut bytes, address)?;
+                Storage::Heap(bytes)
+            }
+        };
+        Ok(Arc::new(Self { storage, hash: None }))
     }
 
     /// Takes the pages that have been read out of the process again. They come back when they are next read.

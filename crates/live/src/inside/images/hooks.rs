@@ -16,7 +16,7 @@ use super::segment::Segment;
 use super::{IMAGES, Image, READERS, Source};
 use crate::inside::lock;
 use crate::rocr::{
-    Agent, CoreApi, Executable, Failure, LOADER_EXTENSION, LoadedObject, LoaderExtension, ReadPartOfFile, Reader,
+    Agent, CoreApi, Executable, HsaError, LOADER_EXTENSION, LoadedObject, LoaderExtension, ReadPartOfFile, Reader,
     SUCCESS, Status, Tables,
 };
 
@@ -166,7 +166,7 @@ unsafe extern "C" fn executable_load_agent_code_object(
     // SAFETY: the arguments are the caller's, and `loaded` is null or writable.
     unsafe {
         match Source::of(reader) {
-            Some(source) => Failure::into_status(load((executable, agent), reader, &source, options), loaded),
+            Some(source) => HsaError::into_status(load((executable, agent), reader, &source, options), loaded),
             None => (next().executable_load_agent_code_object)(executable, agent, reader, options, loaded),
         }
     }
@@ -180,7 +180,7 @@ unsafe fn load(
     reader: Reader,
     source: &Source,
     options: *const c_char,
-) -> Result<LoadedObject, Failure> {
+) -> Result<LoadedObject, HsaError> {
     let (runtime, Retention { copy, has_right_uri }) = (next(), Retention::of(source));
     let bytes = copy.as_deref().map_or(source.bytes(), AsRef::as_ref);
     // SAFETY: the caller vouches for the options, and the image below keeps the copy until it is unloaded.

@@ -24,14 +24,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, process};
 
 use wavetap_object::{Input, Uri};
+use wavetap_runtime::modules::Bytes;
 
 use self::copies::ObjectCopy;
 pub(super) use self::copies::hash_of;
 use super::lock;
 use crate::rocr::{Executable, Reader};
-
-/// The bytes of a code object. They stay valid for as long as this is held, even after the object is unloaded.
-pub type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// What is behind one of the runtime's code object readers.
 #[derive(Clone)]

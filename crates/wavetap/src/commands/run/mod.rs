@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use wavetap_live::ToolOptions;
 use wavetap_output::run_directory::ResultsLost;
 use wavetap_output::{Inputs, OutputName, check_writable, is_regular_file};
-use wavetap_preload::{Ending, Failure, Report, ResultFiles, Settings, VirtualGpu, end_like, supervise};
+use wavetap_preload::{Ending, Failure, ResultFiles, RunOutcome, Settings, VirtualGpu, end_like, supervise};
 use wavetap_runtime::job::BufferFiles;
 
 use crate::delivery::Delivery;
@@ -70,23 +70,24 @@ impl Options {
         }
         (tools.inputs, tools.deadline) = (inputs.clone(), deadline);
         let collector = cfg!(preloadable).then(|| live::attach(&mut program, &library, tools)).transpose()?;
-        let report = supervise(program, gpu, timeout)?;
+        let outcome = supervise(program, gpu, timeout)?;
 
         let mut delivery = Delivery::new(inputs);
-        let (found, signals) = collector.map(|it| it.finish(report.pid, cut_short(&report).as_deref())).unzip();
+        let (found, signals) = collector.map(|it| it.finish(outcome.pid, cut_short(&outcome).as_deref())).unzip();
         let found = found.unwrap_or_default();
         live::protect_inputs(&found, &mut delivery);
-        if report.is_incomplete {
+        if outcome.is_incomplete {
             delivery.fail(ResultsLost);
-        } else if let Some(settings) = &settings {
-            results::save(&settings.files, &report, &mut delivery);
+        }
+        if let Some(settings) = &settings {
+            results::save(&settings.files, &outcome, &mut delivery);
         }
         self.live.deliver(found, &mut delivery);
-        if matches!(report.ending, Ending::Status(ending) if ending.success()) && report.failure.is_none() {
+        if matches!(outcome.ending, Ending::Status(ending) if ending.success()) && outcome.failure.is_none() {
             return delivery.finish(signals);
         }
         delivery.finish_after_failure(signals);
-        match (report.ending, report.failure) {
+        match (outcome.ending, outcome.failure) {
             (Ending::Status(ending), Some((pid, failure))) if ending.success() => {
                 Err(failed_despite_status(pid, failure))
             }
@@ -133,8 +134,8 @@ impl Options {
 }
 
 /// Why the program may not have done all its work.
-fn cut_short(report: &Report) -> Option<String> {
-    match (report.ending, report.failure) {
+fn cut_short(outcome: &RunOutcome) -> Option<String> {
+    match (outcome.ending, outcome.failure) {
         (Ending::TimedOut, _) => Some("the program ran out of time".into()),
         (_, Some((pid, Failure::BadInput))) => Some(format!("process {pid} could not use the virtual GPU")),
         (_, Some((pid, _))) => Some(format!("the GPU stopped a kernel of process {pid}")),

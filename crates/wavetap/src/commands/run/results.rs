@@ -4,24 +4,28 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use wavetap_output::OutputName;
-use wavetap_preload::{Report, ResultFiles};
+use wavetap_preload::{ResultFiles, RunOutcome};
 
 use crate::delivery::Delivery;
 use crate::options::emulation::{stats_json, write_sarif};
 use crate::output;
 
-pub(super) fn save(names: &ResultFiles<OutputName>, report: &Report, delivery: &mut Delivery) {
+pub(super) fn save(names: &ResultFiles<OutputName>, outcome: &RunOutcome, delivery: &mut Delivery) {
     // Counts of zero would be untrue of a process that was refused its GPU.
-    let stats_name = names.stats.as_ref().filter(|_| report.failure.is_none());
-    for (path, counts) in or_empty(&report.stats, stats_name, report.pid, delivery) {
+    let stats_name = names.stats.as_ref().filter(|_| outcome.failure.is_none());
+    for (path, counts) in or_empty(&outcome.stats, stats_name, outcome.pid, delivery) {
+        // Counts that lack a process would look like true ones. Findings are true even if some are missing.
+        if outcome.is_incomplete {
+            break;
+        }
         let mut json = stats_json(&counts.stats());
         json["dispatches"] = counts.dispatches.into();
         delivery.save(&path, move |out| output::json_line(out, &json));
     }
-    for (path, findings) in or_empty(&report.findings, names.findings.as_ref(), report.pid, delivery) {
+    for (path, findings) in or_empty(&outcome.findings, names.findings.as_ref(), outcome.pid, delivery) {
         delivery.save(&path, move |out| findings.write_json_lines(out));
     }
-    for (path, findings) in or_empty(&report.sarif, names.sarif.as_ref(), report.pid, delivery) {
+    for (path, findings) in or_empty(&outcome.sarif, names.sarif.as_ref(), outcome.pid, delivery) {
         delivery.save(&path, move |out| write_sarif(&findings, out));
     }
 }

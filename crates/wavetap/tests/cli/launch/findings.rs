@@ -1,10 +1,14 @@
 //! `--findings` and `--sarif`. Expected lines come from `kernels.c`, and addresses from llvm-objdump.
 
 use std::fs;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wavetap_findings::Kind;
+use wavetap_runtime::job::{Job, Request};
+use wavetap_runtime::modules::Code;
 use wavetap_testkit::{Compile, Run, llvm, sarif_violations, workspace_root};
+use wavetap_tools::Tool;
 
 use super::{Bench, line_number_of};
 use crate::support::{Expect, json_lines};
@@ -123,6 +127,23 @@ fn sarif_has_uris_relative_to_the_project_and_its_judge_can_fail() {
     assert_eq!(artifact, &json!({ "uri": "my%20src/k%20%231.c", "uriBaseId": "SRCROOT" }));
     let unescaped = String::from_utf8(bench.read("sarif")).unwrap().replace("%20", " ");
     assert!(sarif_violations(&bench.directory.write("broken", unescaped)).contains("uri-reference"));
+}
+
+#[test]
+fn one_library_call_gives_the_results_the_report_and_the_findings() {
+    let code = Code::new("kernels", Arc::new(fs::read(Bench::new("gfx90a").object).unwrap())).unwrap();
+    let launch = |argument: &str| {
+        let mut job = Job::new(code.clone(), Request::new("fill", [1; 3], [3, 1, 1], vec![argument.parse().unwrap()]));
+        job.instrumentation.tools.insert(Tool::Profile);
+        wavetap_launch::launch(&job, Default::default()).unwrap()
+    };
+    let fits = launch("out:-:u32x3");
+    assert!(fits.has_finished && fits.findings.iter().next().is_none() && fits.report.is_some());
+    assert_eq!(fits.outputs().unwrap()[0].to_string(), "0\n1\n2\n");
+    let overruns = launch("out:-:u32x2");
+    let finding = overruns.findings.iter().next().unwrap();
+    assert!(!overruns.has_finished);
+    assert_eq!((finding.kind, finding.location.line), (Kind::MemoryFault, Some(line_number_of("fill") as u32)));
 }
 
 #[test]
