@@ -2,13 +2,13 @@
 
 use std::fs;
 
-/// The folders of `crates/`, from the top row down. A name is listed here before its crate exists, if it is planned.
+/// The folders of `crates/`, from the top row down.
 const ROWS: &[&[&str]] = &[
-    &["wavetap", "python"],
+    &["wavetap"],
     &["preload", "debug"],
     &["kfd", "launch", "live"],
     &["runtime"],
-    &["check", "tools"],
+    &["tools"],
     &["emu", "rewrite"],
     &["analysis", "findings"],
     &["object"],
@@ -55,6 +55,14 @@ fn a_crate_uses_only_crates_on_lower_rows() {
         found.extend(violations(&name, &fs::read_to_string(folder.join("Cargo.toml")).unwrap()));
     }
     assert!(found.is_empty(), "\n{}\n", found.join("\n"));
+}
+
+#[test]
+fn the_rows_list_only_crates_that_exist() {
+    let folders = crate::crate_folders();
+    for name in ROWS.concat() {
+        assert!(folders.iter().any(|(folder, _)| folder == name), "crates/{name} does not exist: remove it from ROWS");
+    }
 }
 
 #[test]

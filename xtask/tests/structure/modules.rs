@@ -1,4 +1,4 @@
-//! The top-level modules of a crate do not import each other in a cycle.
+//! The top-level modules of a crate do not import each other in a cycle, and the debugger's form layers.
 //!
 //! A file counts as the top-level module that it lies in. A name that `lib.rs` re-exports counts as the module that it
 //! comes from. What `lib.rs` defines itself belongs to no module.
@@ -11,7 +11,12 @@ use crate::imports::{Import, scan};
 use crate::tokens::tokenize;
 
 /// The crates that may have cycles, each with the reason.
-const EXEMPT: [(&str, &str); 1] = [("emu", "its folders are about to be rebuilt around an IR")];
+const EXEMPT: [(&str, &str); 1] =
+    [("emu", "the device runs the lowered code, and that code calls back into the device")];
+
+/// The modules of `crates/debug`, from the top layer down. A module may import only those in lower layers.
+const DEBUGGER_LAYERS: &[&[&str]] =
+    &[&["dap"], &["console"], &["session"], &["expression"], &["value", "stack"], &["source"], &["target"]];
 
 /// The text of each source file, by its path in `src/`.
 type Sources = BTreeMap<String, String>;
@@ -129,6 +134,23 @@ fn the_top_level_modules_of_a_crate_form_no_cycle() {
         }
     }
     assert!(found.is_empty(), "\n{}\n", found.join("\n\n"));
+}
+
+#[test]
+fn each_module_of_the_debugger_imports_only_lower_layers() {
+    let (_, folder) = crate::crate_folders().into_iter().find(|(name, _)| name == "debug").unwrap();
+    let (root, mut sources) = (folder.join("src"), Sources::new());
+    read_sources(&root, &root, &mut sources);
+    let graph = import_graph(&sources);
+    for (depth, layer) in DEBUGGER_LAYERS.iter().enumerate() {
+        for module in *layer {
+            assert!(root.join(module).is_dir(), "crates/debug has no module `{module}`");
+            let Some(imports) = graph.get(module) else { continue };
+            for not_lower in DEBUGGER_LAYERS[..=depth].concat() {
+                assert_eq!(imports.get(not_lower), None, "`{module}` must not import `{not_lower}`");
+            }
+        }
+    }
 }
 
 /// The cycles of a crate in which `high` imports `low`, and `low/inner.rs` has this text.

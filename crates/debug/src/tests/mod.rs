@@ -3,7 +3,6 @@
 mod backtraces;
 mod bad_input;
 mod expressions;
-mod layers;
 mod lines;
 mod modules;
 mod variables;
