@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::limits::{MAX_EXPANDED_SIZE, MAX_EXPANSION_RATIO, SMALL_EXPANDED_SIZE};
+use crate::limits::{MAX_COMPRESSION_RATIO, MAX_DECOMPRESSED_SIZE, SMALL_DECOMPRESSED_SIZE};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub(crate) enum Method {
 
 /// The largest size that `compressed` bytes of compressed data may decompress to.
 pub(crate) fn size_limit(compressed: usize) -> u64 {
-    (compressed as u64).saturating_mul(MAX_EXPANSION_RATIO).clamp(SMALL_EXPANDED_SIZE, MAX_EXPANDED_SIZE)
+    (compressed as u64).saturating_mul(MAX_COMPRESSION_RATIO).clamp(SMALL_DECOMPRESSED_SIZE, MAX_DECOMPRESSED_SIZE)
 }
 
 /// Fails if the size that a header claims is beyond the limit.

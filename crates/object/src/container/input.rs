@@ -7,7 +7,7 @@ use std::path::Path;
 use super::bundle::Body;
 use super::walk::{self, BundleFinder};
 use super::{Bundle, BundleFormat, Contents, Entry, EntryKind, RawEntry, Region, compressed};
-use crate::limits::MAX_EXPANDED_SIZE;
+use crate::limits::MAX_DECOMPRESSED_SIZE;
 use crate::{Error, Origin, Result, Span, Uri};
 
 /// A file, or the part of a file or process that a URI names. Its content decides how it is read, never its name.
@@ -152,8 +152,8 @@ fn read_memory(pid: u32, span: Span) -> Result<Region> {
         Region::owned(bytes, uri)
     };
     if let Some(size) = span.size {
-        if size > MAX_EXPANDED_SIZE {
-            return Err(Error::Limit(format!("{size} bytes are beyond the limit of {MAX_EXPANDED_SIZE}")));
+        if size > MAX_DECOMPRESSED_SIZE {
+            return Err(Error::Limit(format!("{size} bytes are beyond the limit of {MAX_DECOMPRESSED_SIZE}")));
         }
         return read(size).part(0, size, "the readable memory");
     }
@@ -162,7 +162,7 @@ fn read_memory(pid: u32, span: Span) -> Result<Region> {
         let region = read(limit);
         let whole = walk::size_from_headers(&region).ok_or_else(missing_size_error)?;
         let whole = whole.and_then(|size| region.part(0, size, "the readable memory"));
-        if whole.is_ok() || region.size() < limit || limit >= MAX_EXPANDED_SIZE {
+        if whole.is_ok() || region.size() < limit || limit >= MAX_DECOMPRESSED_SIZE {
             return whole;
         }
         limit *= 2;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::limits::MAX_EXPANDED_SIZE;
+use crate::limits::MAX_DECOMPRESSED_SIZE;
 use crate::{Error, MappedFile, Result, Uri};
 
 enum Backing {
@@ -33,8 +33,11 @@ impl Region {
         let (uri, kind) = (Uri::file(path), path.metadata()?.file_type());
         if kind.is_fifo() {
             let mut bytes = Vec::new();
-            if File::open(path)?.take(MAX_EXPANDED_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_EXPANDED_SIZE {
-                return Err(Error::Limit(format!("the pipe holds more than the limit of {MAX_EXPANDED_SIZE} bytes")));
+            if File::open(path)?.take(MAX_DECOMPRESSED_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_DECOMPRESSED_SIZE
+            {
+                return Err(Error::Limit(format!(
+                    "the pipe holds more than the limit of {MAX_DECOMPRESSED_SIZE} bytes"
+                )));
             }
             return Ok(Self::owned(bytes, uri));
         }
