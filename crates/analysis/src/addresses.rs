@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use wavetap_isa::{Flow, Inst, Modifier, Op, Operand, Reg, RegSet, Regs, Role, Type};
+use wavetap_isa::{AddressBase, Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role, Type};
 
 use crate::dataflow;
 use crate::graph::{ControlFlowGraph, Instruction};
@@ -42,7 +42,7 @@ pub struct ScalarValues(Vec<(Reg, Value)>);
 
 impl ScalarValues {
     /// The origin and offset of the address in `pair`.
-    fn address(&self, pair: Regs) -> Option<(Origin, u64)> {
+    pub fn address(&self, pair: Regs) -> Option<(Origin, u64)> {
         let mut halves = pair.iter().map(|reg| self.get(reg));
         match (halves.next()??, halves.next()??) {
             (Value::Low(origin, low), Value::High(other, offset)) if origin == other && low == offset as u32 => {
@@ -53,7 +53,7 @@ impl ScalarValues {
     }
 
     /// The origin and offset of the address that `inst` has as its operand `role`.
-    pub fn address_in(&self, inst: &Inst, role: Role) -> Option<(Origin, u64)> {
+    fn address_in(&self, inst: &Inst, role: Role) -> Option<(Origin, u64)> {
         self.address(inst.operand(role)?.regs()?)
     }
 
@@ -130,9 +130,12 @@ impl ScalarValues {
                 completed = self.address_in(inst, Role::Src0).zip(by).map(|(it, by)| (it.0, it.1.wrapping_add(by)));
                 result = completed.map_or(result, |(origin, offset)| Self::halves(origin, offset));
             }
-            Op::SLoadB64 if inst.operand(Role::SOffset).and_then(Operand::regs).is_none() => {
-                if let Some(((Origin::Code, base), code)) = self.address_in(inst, Role::Base).zip(code)
-                    && let Some(target) = code.pointer_at(base.wrapping_add(inst.modifier(Modifier::Offset) as u64))
+            Op::SLoadB64 => {
+                if let Some((form, code)) = inst.address(0).zip(code)
+                    && form.scalar_offset.and_then(Operand::regs).is_none()
+                    && let AddressBase::Scalar(pair) = form.base
+                    && let Some((Origin::Code, base)) = self.address(pair)
+                    && let Some(target) = code.pointer_at(base.wrapping_add(form.offset as u64))
                 {
                     result = Self::halves(Origin::Code, target);
                 }

@@ -3,10 +3,9 @@
 use std::ops::BitOrAssign;
 
 use wavetap_isa::hazard::Traits;
-use wavetap_isa::{Class, Counters, Flow, Inst, Op, Operand, Property, Reg, RegSet, Role, Space, Waits};
-
-/// The number of the hardware register MODE.
-const MODE: u32 = 1;
+use wavetap_isa::{
+    Class, Counters, Flow, HardwareRegister, Inst, Op, Operand, Property, Reg, RegSet, Role, Space, Waits,
+};
 
 /// How an instruction changes the set of active lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,7 +159,7 @@ fn writes_mode(inst: &Inst) -> bool {
     match inst.op() {
         Op::SRoundMode | Op::SDenormMode => true,
         Op::SSetregB32 | Op::SSetregImm32B32 => {
-            matches!(inst.operand(Role::Imm), Some(Operand::Imm(bits)) if bits & 0x3f == MODE)
+            inst.hardware_field().is_some_and(|field| field.register == HardwareRegister::MODE)
         }
         _ => false,
     }

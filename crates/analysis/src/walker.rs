@@ -165,7 +165,7 @@ impl Walk<'_> {
                 self.leaders.extend(target);
             }
             (address, offset) = (address.saturating_add(size as u64), offset + size);
-            if !falls_through(flow) && !self.options.includes_unreachable {
+            if !flow.falls_through() && !self.options.includes_unreachable {
                 break;
             }
         }
@@ -198,7 +198,7 @@ impl Walk<'_> {
                 starts.push((instruction.address, index));
             }
             let flow = instruction.inst.flow();
-            continues_at = (falls_through(flow) && flow != Flow::Branch).then(|| instruction.end());
+            continues_at = (flow.falls_through() && flow != Flow::Branch).then(|| instruction.end());
         }
         let edge = |address: u64| {
             starts.binary_search_by_key(&address, |start| start.0).map_or(Edge::Outside(address), Edge::Block)
@@ -210,7 +210,7 @@ impl Walk<'_> {
                 Flow::Jump | Flow::Branch => self.branch_target(last),
                 _ => self.resolved_jumps.get(&last.address).copied(),
             };
-            let next = falls_through(last.inst.flow()).then(|| edge(last.end()));
+            let next = last.inst.flow().falls_through().then(|| edge(last.end()));
             Block { instructions: start..end, next, taken: taken.map(edge) }
         });
         (self.graph.blocks, self.graph.entry) = (blocks.collect(), edge(self.options.entry));
@@ -273,8 +273,4 @@ impl Walk<'_> {
         });
         self.graph.calls = calls.collect();
     }
-}
-
-fn falls_through(flow: Flow) -> bool {
-    !matches!(flow, Flow::Jump | Flow::IndirectJump | Flow::End)
 }

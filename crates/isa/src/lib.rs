@@ -40,8 +40,9 @@ pub use encode::{Builder, EncodeError, UnusedBits};
 pub use encoding::{Encoding, Extension};
 pub use facts::{
     Access, AddressBase, AddressForm, Atomic, AtomicOp, AtomicOperands, BufferFormat, Cache, CacheAction,
-    CacheOperation, Class, Comparison, Counter, DataLayout, Direction, ExecUpdate, Flow, Half, LaneAddress, LogicOp,
-    MatrixShape, NumberFormat, NumberType, Predicate, Property, ScalarLogic, ScaledConversion, Scope, Space,
+    CacheOperation, Class, Comparison, Counter, DataLayout, Direction, ExecUpdate, Flow, Half, HardwareField,
+    HardwareRegister, LaneAddress, LogicOp, MatrixShape, NumberFormat, NumberType, Predicate, Property, ScalarLogic,
+    ScaledConversion, Scope, Space,
 };
 pub use inst::Inst;
 pub use isa::{Isa, UnsupportedChip};

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use wavetap_isa::{Flow, Inst, Reg, Role};
+use wavetap_analysis::convention::RETURN_ADDRESS;
+use wavetap_isa::{Flow, Inst, Role};
 
 use super::resume::{Step, StepGoal};
 use super::{Focus, Location, Session, StopReason};
@@ -202,8 +203,8 @@ impl Session {
     fn has_returned(&self, executed: &Inst, from: &Wave, to: &Wave) -> bool {
         let start = |wave: &Wave| self.program.source_location(wave.pc).symbol.map(|symbol| symbol.range.start);
         let through = executed.operand(Role::Src0).and_then(|operand| operand.regs()?.iter().next());
-        // The calling convention has the return address in s[30:31]. Long jumps use other registers.
-        executed.flow() == Flow::IndirectJump && (through == Some(Reg::Sgpr(30)) || start(from) != start(to))
+        // A return jumps through the calling convention's return address. Long jumps use other registers.
+        executed.flow() == Flow::IndirectJump && (through == Some(RETURN_ADDRESS.first) || start(from) != start(to))
     }
 
     fn finish_step(&mut self, wave: &Wave, hidden_frames: usize, is_new_frame: bool) -> StopReason {

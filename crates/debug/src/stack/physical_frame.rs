@@ -105,7 +105,10 @@ impl PhysicalFrame {
             Some(storage) => storage.word(state).map(u64::from).map_err(|error| error.to_string()),
             None => Err("frame did not save the PC".into()),
         };
-        let pc = half(RETURN_ADDRESS[0])? | half(RETURN_ADDRESS[1])? << 32;
+        let pc = RETURN_ADDRESS
+            .iter()
+            .zip([0, 32])
+            .try_fold(0, |pc, (reg, shift)| half(reg).map(|bits| pc | bits << shift))?;
         let lookup_pc = self.isa.and_then(|isa| flow_at(program, pc.wrapping_sub(1), isa)?.call_before(pc));
         let lookup_pc =
             lookup_pc.ok_or_else(|| format!("the return address {pc:#x} follows no call (corrupt stack?)"))?;

@@ -1,6 +1,6 @@
 //! Hardware registers, MODE, clocks and messages.
 
-use wavetap_isa::{Generation, Op, Role};
+use wavetap_isa::{Generation, HardwareField, Op, Role};
 
 use super::control::set_status;
 use crate::code::{Lowered, Lowering, Scalar, Step};
@@ -132,9 +132,8 @@ fn change(code: &mut Lowering, function: impl Fn(&mut Wave, [u32; 2]) + Send + S
 
 /// The register that the instruction names, and the position and mask of the bits in it.
 fn field(code: &Lowering) -> Lowered<(Register, u32, u32)> {
-    let raw = code.immediate(Role::Imm);
-    let (shift, size) = (raw >> 6 & 31, (raw >> 11 & 31) + 1);
-    Ok((Register::numbered(raw & 63, code)?, shift, u32::MAX >> (32 - size) << shift))
+    let HardwareField { register, offset, width } = HardwareField::from_immediate(code.immediate(Role::Imm));
+    Ok((Register::numbered(register.0, code)?, offset, u32::MAX >> (32 - width) << offset))
 }
 
 fn get(code: &mut Lowering) -> Lowered {

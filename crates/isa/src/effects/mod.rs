@@ -10,7 +10,7 @@ mod waits;
 
 pub use waits::{Counters, Waits};
 
-use crate::{Class, Extension, Flow, Inst, Operand, Property, Role};
+use crate::{Class, Extension, Flow, HardwareField, Inst, Op, Operand, Property, Role};
 
 impl Inst {
     /// Where execution goes next.
@@ -29,6 +29,15 @@ impl Inst {
             bytes => bytes.bits(crate::Type::I64)?,
         };
         Some(address.wrapping_add(self.size() as u64).wrapping_add(distance))
+    }
+
+    /// The bits of a hardware register that `s_getreg` reads or `s_setreg` writes. `None` for other instructions.
+    pub fn hardware_field(&self) -> Option<HardwareField> {
+        if !matches!(self.op(), Op::SGetregB32 | Op::SSetregB32 | Op::SSetregImm32B32) {
+            return None;
+        }
+        let Operand::Imm(bits) = self.operand(Role::Imm)? else { return None };
+        Some(HardwareField::from_immediate(bits))
     }
 
     /// The kind of work that the instruction does.

@@ -23,6 +23,14 @@ pub enum Flow {
     End,
 }
 
+impl Flow {
+    /// Whether execution can reach the next instruction, either directly or when a call or a trap returns.
+    #[inline]
+    pub const fn falls_through(self) -> bool {
+        !matches!(self, Self::Jump | Self::IndirectJump | Self::End)
+    }
+}
+
 /// The kind of work that an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]

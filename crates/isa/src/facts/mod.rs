@@ -8,6 +8,7 @@ mod arithmetic;
 mod atomic;
 mod cache;
 mod format;
+mod hardware;
 mod kind;
 mod memory;
 mod number;
@@ -17,6 +18,7 @@ pub use arithmetic::{Comparison, ExecUpdate, LogicOp, MatrixShape, Predicate, Sc
 pub use atomic::{Atomic, AtomicOp, AtomicOperands};
 pub use cache::{Cache, CacheAction, CacheOperation, Scope};
 pub use format::{BufferFormat, NumberFormat};
+pub use hardware::{HardwareField, HardwareRegister};
 pub use kind::{Class, Counter, Flow, Property};
 pub use memory::{Access, DataLayout, Direction, Half, Space};
 pub use number::NumberType;

@@ -69,10 +69,4 @@ impl NumberType {
         use NumberType::*;
         matches!(self, F16 | Bf16 | F32 | F64 | Xf32 | Fp8 | Bf8 | Fp6 | Bf6 | Fp4 | F8f6f4)
     }
-
-    /// Whether it is an integer type that is always signed.
-    pub const fn is_signed_integer(self) -> bool {
-        use NumberType::*;
-        matches!(self, I4 | I8 | I16 | I24 | I32 | I64)
-    }
 }

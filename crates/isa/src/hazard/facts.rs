@@ -4,8 +4,8 @@ use super::kind::*;
 use super::rules::RuleSet;
 use super::{immediate, registers};
 use crate::{
-    Class, Counters, Encoding, Extension, Inst, Modifier, NumberType, Op, Operand, Property, Reg, RegSet, Role, Space,
-    Special, Waits,
+    Class, Counters, Encoding, Extension, HardwareRegister, Inst, Modifier, NumberType, Op, Operand, Property, Reg,
+    RegSet, Role, Space, Special, Waits,
 };
 
 /// The kinds that follow from the operation alone.
@@ -149,10 +149,9 @@ impl Facts {
         operands.filter_map(|(_, operand)| operand.regs()).collect()
     }
 
-    /// The number of the hardware register that `s_getreg` or `s_setreg` names.
-    pub(super) fn hardware_register(&self) -> u32 {
-        const MODE: u32 = 1;
-        if self.is(SETVSKIP) { MODE } else { immediate(&self.inst) & 0x3f }
+    /// The hardware register that `s_getreg`, `s_setreg` or `s_setvskip` accesses.
+    pub(super) fn hardware_register(&self) -> Option<HardwareRegister> {
+        if self.is(SETVSKIP) { Some(HardwareRegister::MODE) } else { self.inst.hardware_field().map(|it| it.register) }
     }
 }
 

@@ -25,7 +25,7 @@ pub use facts::Facts;
 pub use loads::{FlatLanes, Loads};
 pub use padder::Padder;
 pub use pipeline::{Pipeline, rule_names};
-pub use traits::{SCHEDULING_MODE, Traits};
+pub use traits::Traits;
 
 use crate::{Counter, Inst, Isa, Op, Operand, Reg, RegSet, Regs, Role, Waits};
 

@@ -97,27 +97,29 @@ impl Padder {
         &self.padding
     }
 
-    /// The padding before a place that branches lead to.
+    /// The padding that must come before a branch target.
     pub fn label(&mut self) -> &[Inst] {
         self.padding.clear();
         self.pad_after_kernel();
         self.resolve_all();
         self.join();
-        // Such a branch can itself begin a hazard, by reading EXEC.
+        // The branch that leads here may test EXEC, and that read can itself begin a hazard.
         self.errata.iter_mut().for_each(|erratum| erratum.issue(&self.exec_branch));
         &self.padding
     }
 
-    /// Ends a piece, so that any instruction of the kernel may follow.
+    /// Ends a piece of inserted code, and returns the padding after which any instruction of the kernel may follow.
     ///
-    /// `valu_read_sgprs` says that inserted vector instructions may have read some of the kernel's SGPRs. On gfx12,
-    /// the kernel's next write of those would need a wait that it does not have, so a run of `ds_nop` resets this.
+    /// `valu_read_sgprs` says that inserted vector instructions may have read some of the kernel's SGPRs. On gfx12, the
+    /// kernel's next write to those would then need a wait that the kernel lacks. A run of `ds_nop` makes the hardware
+    /// forget the reads.
     pub fn return_to_kernel(&mut self, valu_read_sgprs: bool) -> &[Inst] {
         self.padding.clear();
         for _ in 0..nops_to_reset(self.isa).filter(|_| valu_read_sgprs).unwrap_or(0) {
             self.apply(Fix::Operation(Op::DsNop));
         }
-        // The kernel's waits count on its own operations being the only ones, even where ours touch no VGPR.
+        // In expert scheduling mode, the kernel's `s_wait_alu` counts assume that only its own instructions are in
+        // flight. Inserted instructions would shift those counts even if they touch no VGPR, so wait for them all.
         if self.traits.sets_scheduling_mode {
             self.apply(Fix::AluWait(VALU_WRITES_VGPR & MEMORY_READS));
         }
@@ -140,7 +142,7 @@ impl Padder {
         self.errata.iter_mut().for_each(|erratum| erratum.join());
     }
 
-    /// Pads until no hazard can be open that the kernel's last instruction began.
+    /// Pads until every hazard that the kernel's last instruction could have begun is over.
     fn pad_after_kernel(&mut self) {
         while self.since_kernel < self.kernel_wait_states {
             self.apply(wait_states(self.kernel_wait_states - self.since_kernel));

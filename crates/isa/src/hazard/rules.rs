@@ -4,7 +4,7 @@
 use super::facts::{Facts, sgprs};
 use super::kind::*;
 use super::registers;
-use crate::{Chip, Generation, Reg, RegSet, Regs, Role};
+use crate::{Chip, Generation, HardwareRegister, Reg, RegSet, Regs, Role};
 
 use First::*;
 use Second::*;
@@ -295,10 +295,11 @@ impl Wait {
 impl Rule {
     /// The registers that `first` puts at risk, or `None` if it cannot begin this hazard.
     pub fn at_risk(&self, first: &Facts) -> Option<RegSet> {
-        const TRAPSTS: u32 = 3;
         let registers = match self.first.1 {
             Runs => return Some(RegSet::EMPTY),
-            WritesTrapStatus => return (first.hardware_register() == TRAPSTS).then_some(RegSet::EMPTY),
+            WritesTrapStatus => {
+                return (first.hardware_register() == Some(HardwareRegister::TRAP_STATUS)).then_some(RegSet::EMPTY);
+            }
             WritesM0 => first.writes & Reg::M0.into(),
             WritesSgprs => sgprs(first.writes),
             WritesVcc => first.writes & Regs::VCC.into(),

@@ -2,16 +2,8 @@
 
 use std::ops::BitOrAssign;
 
-use super::{immediate, registers};
-use crate::{Class, Counter, Generation, Inst, Modifier, Op, RegSet, Role};
-
-/// The number of gfx12's hardware register SCHED_MODE.
-const SCHED_MODE: u32 = 26;
-
-/// The operand of `s_getreg` and `s_setreg` for the two bits that choose gfx12's scheduling mode. In the normal mode,
-/// which is 0, hardware checks the dependencies between the vector ALU and memory instructions. In expert mode, the
-/// program must wait for them.
-pub const SCHEDULING_MODE: u32 = SCHED_MODE | 1 << 11;
+use super::registers;
+use crate::{Class, Counter, Generation, HardwareRegister, Inst, Modifier, Op, RegSet, Role};
 
 /// Which of the costly hazards some code can begin. Code that is inserted into a kernel is padded only for the hazards
 /// that the kernel has. Combine the traits of its instructions with `|=`.
@@ -20,7 +12,7 @@ pub const SCHEDULING_MODE: u32 = SCHED_MODE | 1 << 11;
 pub struct Traits {
     /// Whether any multiplies matrices, which takes the most wait states.
     pub has_matrices: bool,
-    /// Whether any sets [`SCHEDULING_MODE`], and so may switch to expert mode.
+    /// Whether any sets [`HardwareRegister::SCHED_MODE`], and so may switch to expert mode.
     pub sets_scheduling_mode: bool,
     /// Whether any is an export, a GDS operation or a direct load from LDS. The export counter guards their registers.
     pub uses_export_counter: bool,
@@ -35,7 +27,7 @@ impl Traits {
             has_matrices: inst.class() == Class::Matrix,
             sets_scheduling_mode: matches!(inst.op(), Op::SSetregB32 | Op::SSetregImm32B32)
                 && inst.isa().chip().generation() >= Generation::Gfx12
-                && immediate(inst) & 0x3f == SCHED_MODE,
+                && inst.hardware_field().is_some_and(|field| field.register == HardwareRegister::SCHED_MODE),
             uses_export_counter: inst.counters().contains(Counter::Export)
                 || inst.class() == Class::Lds && inst.flag(Modifier::Gds),
             lane_masks: lane_mask(inst),

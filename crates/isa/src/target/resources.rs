@@ -61,11 +61,6 @@ impl Chip {
         }
     }
 
-    /// The most SGPRs that a descriptor can have filled in before a wave starts.
-    pub fn max_user_sgprs(self) -> u32 {
-        if self.is_gfx125x() { 32 } else { 16 }
-    }
-
     /// The most waves that one SIMD holds.
     pub fn max_waves_per_simd(self) -> u32 {
         match self.version() {

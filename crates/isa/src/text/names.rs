@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Sink;
 use crate::isa::Revision::{self, *};
-use crate::{BufferFormat, Isa};
+use crate::{BufferFormat, HardwareField, Isa};
 
 type Names = [(u32, &'static str, RangeInclusive<Revision>)];
 
@@ -81,13 +81,13 @@ fn name(names: &Names, isa: Isa, number: u32) -> Option<&'static str> {
 }
 
 pub(super) fn hardware_register(out: &mut Sink, isa: Isa, value: u32) {
-    let (register, offset, size) = (value & 63, value >> 6 & 31, (value >> 11) + 1);
-    match name(HARDWARE_REGISTERS, isa, register) {
+    let HardwareField { register, offset, width } = HardwareField::from_immediate(value);
+    match name(HARDWARE_REGISTERS, isa, register.0) {
         Some(name) => out.text("hwreg(HW_REG_").text(name),
-        None => out.text("hwreg(").decimal(register),
+        None => out.text("hwreg(").decimal(register.0),
     };
-    if (offset, size) != (0, 32) {
-        out.text(", ").decimal(offset).text(", ").decimal(size);
+    if (offset, width) != (0, 32) {
+        out.text(", ").decimal(offset).text(", ").decimal(width);
     }
     out.byte(b')');
 }

@@ -3,7 +3,7 @@
 use wavetap_analysis::addresses::{self, Origin};
 use wavetap_analysis::convention::{FRAME_POINTER, STACK_POINTER};
 use wavetap_analysis::{Edge, Function, Program};
-use wavetap_isa::{Inst, Modifier, Op, Operand, Reg, RegSet, Regs, Role, Space, Type};
+use wavetap_isa::{AddressBase, Inst, LaneAddress, Op, Operand, Reg, RegSet, Regs, Role, Space, Type};
 use wavetap_object::{ArgumentKind, CodeObject, demangle};
 
 use super::Callee;
@@ -42,9 +42,11 @@ fn frame_size(function: &Function, scale: u32) -> (u32, bool) {
                 Some(amount) => pointer_growth = pointer_growth.max(amount.max(0) as u32 / scale),
                 None => is_dynamic |= inst.operand(Role::Src0) != Some(FRAME_POINTER.into()),
             }
-        } else if let Some(access) = inst.memory().filter(|_| inst.operand(Role::Addr).is_none()) {
-            highest_access =
-                highest_access.max(inst.modifier(Modifier::Offset).max(0) as u32 + u32::from(access.bytes));
+        } else if let Some((access, form)) = inst.memory().zip(inst.address(0))
+            && form.index.is_none()
+            && form.lane == LaneAddress::None
+        {
+            highest_access = highest_access.max(form.offset.max(0) as u32 + u32::from(access.bytes));
         } else {
             has_unknown_accesses = true;
         }
@@ -139,8 +141,11 @@ pub(super) fn runtime_arguments(object: &CodeObject<'_>, program: &Program) -> R
     for function in program.functions() {
         addresses::follow_argument(function, pointer, |index, values| {
             let inst = &function.instructions()[index].inst;
-            if let Some(((Origin::Argument, base), access)) = values.address_in(inst, Role::Base).zip(inst.memory()) {
-                let start = base.wrapping_add_signed(inst.modifier(Modifier::Offset).into());
+            if let Some((access, form)) = inst.memory().zip(inst.address(0))
+                && let AddressBase::Scalar(registers) | AddressBase::Resource(Some(registers)) = form.base
+                && let Some((Origin::Argument, base)) = values.address(registers)
+            {
+                let start = base.wrapping_add_signed(form.offset.into());
                 let read = start..start.saturating_add(access.bytes.into());
                 match is_old {
                     true => found.extend((read.end > OLD_PRINTF).then_some(ArgumentKind::HiddenPrintfBuffer)),

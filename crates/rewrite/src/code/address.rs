@@ -6,10 +6,11 @@ use super::{Code, InstTemplate};
 use crate::error::{Error, Result};
 use crate::registers::nth;
 
-/// Gives the register that holds what another one held before the instruction.
+/// Maps a register to the one that holds its value from before the instruction. Code that runs after the instruction
+/// needs this, because the instruction may have overwritten its own address operands.
 pub(crate) type Earlier<'a> = &'a dyn Fn(Reg) -> Reg;
 
-/// A 64-bit sum in VGPRs.
+/// A 64-bit running sum in two VGPRs, with temporary registers for the carry and for the term that is being added.
 #[derive(Clone, Copy)]
 struct Sum {
     low: Reg,
@@ -21,8 +22,9 @@ struct Sum {
 impl Code<'_> {
     /// Computes the address that each lane of the instruction accesses into a new pair of VGPRs.
     ///
-    /// For LDS and scratch that is the offset within them. `nth` is 1 for the second address of an LDS operation that
-    /// has two, and otherwise 0. The code must stand before the instruction.
+    /// For LDS, GDS and vector accesses to scratch, the result is an offset within that memory. For all other accesses,
+    /// including the scalar `s_scratch_*`, it is a full 64-bit address. `nth` is 1 for the second address of an LDS
+    /// operation that has two, and otherwise 0. The code must be inserted before the instruction.
     pub fn access_address(&mut self, nth: u8) -> Result<Regs> {
         self.address_from(nth, &|reg| reg)
     }
@@ -34,7 +36,7 @@ impl Code<'_> {
         };
         let pair = self.vgprs(2)?;
         let is_local = matches!(access.space, Space::Lds | Space::Gds | Space::Scratch);
-        // A scalar access to scratch has a whole address, since it belongs to no lane.
+        // `s_scratch_*` takes a full 64-bit base address from SGPRs, so it is computed like a global access.
         if is_local && inst.class() != Class::ScalarMemory {
             self.local_offset(pair, form, earlier)?;
         } else {

@@ -11,7 +11,7 @@ mod spill;
 use std::sync::Arc;
 
 use wavetap_analysis::{Effect, Live};
-use wavetap_isa::{Builder, Generation, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::{Builder, Generation, HardwareRegister, Inst, Isa, Modifier, Op, Operand, Reg, RegSet, Regs, Role};
 
 use crate::data::Data;
 use crate::error::{Error, Result};
@@ -304,12 +304,8 @@ const ANY_OFFSET: i32 = 4;
 /// A literal that no inline constant can stand for.
 pub(crate) const PLACEHOLDER: u32 = 0x7fff_0000;
 
-/// The immediate with which `s_getreg` and `s_setreg` name `width` bits of a hardware register from bit `first` on.
-pub(crate) const fn hardware_register(number: u32, first: u32, width: u32) -> Operand {
-    Operand::Imm(number | first << 6 | (width - 1) << 11)
-}
-
-/// The number of the hardware register MODE.
-pub(crate) const MODE: u32 = 1;
 /// The hardware registers that hold the wave's scratch address from gfx10 on.
-const SCRATCH_BASE: [Operand; 2] = [hardware_register(20, 0, 32), hardware_register(21, 0, 32)];
+const SCRATCH_BASE: [Operand; 2] = [
+    HardwareRegister::SCRATCH_BASE_LO.field(0, 32).operand(),
+    HardwareRegister::SCRATCH_BASE_HI.field(0, 32).operand(),
+];

@@ -6,18 +6,18 @@
 
 use wavetap_analysis::convention::STACK_POINTER;
 use wavetap_analysis::{Indexing, Live, Modes};
-use wavetap_isa::hazard::{SCHEDULING_MODE, vccz_update};
-use wavetap_isa::{Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_isa::hazard::vccz_update;
+use wavetap_isa::{HardwareField, HardwareRegister, Op, Operand, Reg, RegSet, Regs, Role};
 
 use super::spill::Spill;
-use super::{Code, InstTemplate, Item, MODE, hardware_register};
+use super::{Code, InstTemplate, Item};
 use crate::error::{Error, Result};
 use crate::kernel::Slot;
 use crate::registers::{set, vgprs};
 
 /// Rounding, denormals, clamping and exception masks.
-const FLOAT_MODE: Operand = hardware_register(MODE, 0, 24);
-const VSKIP: Operand = hardware_register(MODE, 28, 1);
+const FLOAT_MODE: Operand = HardwareRegister::MODE.field(0, 24).operand();
+const VSKIP: Operand = HardwareRegister::MODE.field(28, 1).operand();
 
 /// The kernel's state around inserted code.
 #[derive(Clone, Copy)]
@@ -152,7 +152,7 @@ impl Code<'_> {
     }
 
     fn changed_modes(&self) -> impl Iterator<Item = Operand> {
-        let scheduling = self.sets_scheduling_mode.then_some(Operand::Imm(SCHEDULING_MODE));
+        let scheduling = self.sets_scheduling_mode.then_some(HardwareField::SCHEDULING_MODE.operand());
         self.writes_mode.then_some(FLOAT_MODE).into_iter().chain(scheduling)
     }
 

@@ -14,7 +14,7 @@ use wildmatch::WildMatch;
 use crate::error::{Result, SyntaxError};
 use crate::site::When;
 
-/// A kind of place in the code. Its text is that of `--at`.
+/// A kind of location in the code at which a probe can be called. It parses from, and prints as, the value of `--at`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
@@ -23,9 +23,9 @@ pub enum Point {
     Entry,
     /// Each `s_endpgm`.
     Exit,
-    /// The start of a kernel or function, or after it, each place where it returns or ends.
+    /// The start of each kernel and function. With `--after`, each instruction at which it returns or ends.
     Function,
-    /// The start of each basic block, or after it, its end.
+    /// The start of each basic block. With `--after`, its end.
     Block,
     /// Every instruction.
     Instruction,
@@ -33,11 +33,11 @@ pub enum Point {
     Memory,
     /// Each call.
     Call,
-    /// Each instruction whose mnemonic matches this glob, with or without the suffix of its encoding. A half
-    /// of a dual instruction also has the name that it would have alone.
+    /// Each instruction whose mnemonic matches this glob, with or without an encoding suffix such as `_e32`. Each half
+    /// of a dual instruction also matches by the mnemonic that it would have on its own.
     Mnemonic(String),
-    /// In each block, the first instruction of this line of the file whose path ends so, or after it, the last. Code
-    /// that was inlined counts for the line of its call too.
+    /// A source line, given as the end of a file's path and a line number. It matches the line's first instruction in
+    /// each basic block, or with `--after` its last. Inlined code also belongs to the line that calls it.
     Line(String, u32),
     /// The instruction at this address.
     Address(u64),
@@ -133,7 +133,7 @@ impl Point {
     }
 }
 
-/// The first or the last instruction of a block that is wanted.
+/// The index of the first instruction in `block` that `is_wanted` accepts, or of the last one if `last` is set.
 fn first_or_last(block: &Block, last: bool, is_wanted: impl FnMut(&usize) -> bool) -> Option<usize> {
     let mut indices = block.instructions.clone();
     if last { indices.rfind(is_wanted) } else { indices.find(is_wanted) }

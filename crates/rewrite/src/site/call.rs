@@ -1,14 +1,13 @@
 //! Emits the call of a probe, by the AMDGPU calling convention.
 
 use wavetap_analysis::convention::{RETURN_ADDRESS, STACK_POINTER};
-use wavetap_isa::hazard::SCHEDULING_MODE;
-use wavetap_isa::{Flow, Inst, Op, Operand, Reg, RegSet, Regs, Role, Type};
+use wavetap_isa::{Flow, HardwareField, HardwareRegister, Inst, Op, Operand, Reg, RegSet, Regs, Role, Type};
 use wavetap_object::Field;
 
 use super::value::{Destination, Value, name_of};
 use super::{Site, When};
 use crate::callee::{ARGUMENT_REGISTERS, Callee, Entry, OLD_LAYOUT_OFFSET, Probe};
-use crate::code::{Code, Item, MODE, hardware_register};
+use crate::code::{Code, Item};
 use crate::error::{Error, Result};
 use crate::kernel::{ImplicitArgument, Slot};
 use crate::registers::{set, vgprs};
@@ -245,10 +244,10 @@ impl Code<'_> {
                 Field::FloatDenormMode16_64,
             ];
             let mode = fields.into_iter().rev().fold(0, |mode, field| mode << 2 | self.kernel.descriptor.get(field));
-            self.set_hardware_register(hardware_register(MODE, 0, 8), mode)?;
+            self.set_hardware_register(HardwareRegister::MODE.field(0, 8).operand(), mode)?;
         }
         if self.kernel.traits.sets_scheduling_mode {
-            self.set_hardware_register(Operand::Imm(SCHEDULING_MODE), 0)?;
+            self.set_hardware_register(HardwareField::SCHEDULING_MODE.operand(), 0)?;
         }
         let (Entry::Direct(address) | Entry::Slot(address)) = callee.entry;
         self.image_address(RETURN_ADDRESS, address)?;

@@ -141,9 +141,10 @@ impl<'a> Site<'a> {
         Code::new(kernel, cache, self.inst, operands, self.live(when), self.pending_loads(when).registers())
     }
 
-    /// Whether code for `when` really comes after the instruction.
+    /// Whether code for `when` is placed after the instruction. If control may not get there, it is placed before.
     fn follows(&self, when: When) -> bool {
-        when == When::After && !matches!(self.inst.flow(), Flow::Jump | Flow::Branch | Flow::IndirectJump | Flow::End)
+        let flow = self.inst.flow();
+        when == When::After && flow.falls_through() && flow != Flow::Branch
     }
 
     /// Completes the inserted code once the tool is done with the site.

@@ -128,8 +128,8 @@ struct Build {
     reports: BTreeSet<String>,
 }
 
-/// A key of [`Merger::index`]. Either hash of a build can be unknown, and an unknown hash matches any other. Each build
-/// is therefore stored and looked up under several keys.
+/// A key of [`Merger::index`]. A build has two hashes, either of which can be unknown, and an unknown hash matches any
+/// value. A hash map can only find equal keys, so each build is stored and looked up under several.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct IndexKey {
     kernel: String,
@@ -146,12 +146,13 @@ enum HashFilter {
 }
 
 impl HashFilter {
-    /// The filters to look up, to find each build whose hash does not contradict this one.
+    /// The filters to look up in order to find every build that can match `hash`. A known hash matches builds with the
+    /// same hash or an unknown one. An unknown hash matches all builds.
     fn compatible_with(hash: Option<u64>) -> Vec<Self> {
         hash.map_or(vec![Self::Any], |hash| vec![Self::Exactly(hash), Self::Unknown])
     }
 
-    /// The filters under which a build with this hash is stored.
+    /// The filters to store a build under: `Any`, which lookups with an unknown hash use, and the one for `hash`.
     fn satisfied_by(hash: Option<u64>) -> Vec<Self> {
         vec![Self::Any, hash.map_or(Self::Unknown, Self::Exactly)]
     }

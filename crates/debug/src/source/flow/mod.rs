@@ -21,15 +21,12 @@ use std::rc::Rc;
 use state::Clobbers;
 pub(crate) use state::{Half, RegisterState, ScalarLocation, StackAddress, VectorLocation, Word};
 pub(crate) use transfer::{halves, stack_scale};
-pub(crate) use wavetap_analysis::convention::{FRAME_POINTER, STACK_POINTER};
-use wavetap_analysis::{CodeSlice, CodeSource, ControlFlowGraph, Edge, Walker, addresses, convention, dataflow};
+pub(crate) use wavetap_analysis::convention::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use wavetap_analysis::{CodeSlice, CodeSource, ControlFlowGraph, Edge, Walker, addresses, dataflow};
 use wavetap_isa::{Class, Flow, Inst, Isa, Op, Reg};
 
 use super::Image;
 use super::image::Function;
-
-/// The registers of the low and the high half of the return address.
-pub(crate) const RETURN_ADDRESS: [Reg; 2] = [convention::RETURN_ADDRESS.first, Reg::Sgpr(31)];
 
 /// Callees this far down the call graph are not analysed, and are taken to follow the calling convention.
 const MAX_CALL_DEPTH: usize = 64;

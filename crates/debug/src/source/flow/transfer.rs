@@ -6,7 +6,8 @@
 use wavetap_analysis::Effect;
 use wavetap_analysis::convention::is_callee_saved;
 use wavetap_isa::{
-    Class, Direction, Encoding, ExecUpdate, Inst, Isa, LogicOp, Modifier, Op, Operand, Reg, Regs, Role, Space, Type,
+    AddressBase, Class, Direction, Encoding, ExecUpdate, Inst, Isa, LaneAddress, LogicOp, Op, Operand, Reg, Regs, Role,
+    Space, Type,
 };
 
 use super::state::{Clobbers, Half, Lanes, RegisterState, StackAddress, Vector, VectorLocation, Word};
@@ -223,15 +224,17 @@ impl RegisterState {
 
     /// The address of an access to the stack, if it is known and the same in every lane's frame.
     fn stack_address(&self, inst: &Inst, space: Space) -> Option<StackAddress> {
-        let base = match (space, inst.encoding()) {
-            (Space::Buffer, _) if registers(inst, Role::Base).next() == Some(Reg::Sgpr(0)) => Role::SOffset,
-            (Space::Scratch, Encoding::Scratch) => Role::Base,
+        let form = inst.address(0).filter(|form| form.index.is_none() && form.lane == LaneAddress::None)?;
+        let pointer = match (space, form.base) {
+            // The calling convention has the stack's buffer resource in s[0:3].
+            (Space::Buffer, AddressBase::Resource(Some(resource))) if resource.first == Reg::Sgpr(0) => {
+                form.scalar_offset?.regs()?
+            }
+            (Space::Scratch, AddressBase::Scalar(base)) if inst.encoding() == Encoding::Scratch => base,
             _ => return None,
         };
-        let (Word::Stack(address), None) = (self.source(inst, base, Half::Low), inst.operand(Role::Addr)) else {
-            return None;
-        };
-        Some(address.plus(inst.modifier(Modifier::Offset).cast_unsigned().wrapping_mul(stack_scale(inst.isa()))))
+        let Word::Stack(address) = self.scalar(pointer.first) else { return None };
+        Some(address.plus(form.offset.cast_unsigned().wrapping_mul(stack_scale(inst.isa()))))
     }
 
     /// Writes the lanes that EXEC now enables.
