@@ -31,7 +31,7 @@ template <typename T> std::vector<T> fetch(const T *device, size_t count) {
   return host;
 }
 
-// The process of the virtual driver's threads, for a program that has no other child.
+// The ID of the process that runs the virtual driver's threads. The program must have no other child.
 inline pid_t driver_process() {
   glob_t lists;
   pid_t child = 0;

@@ -1,4 +1,4 @@
-// The program of the debugger's benchmark: so many waves, which never end.
+// The program for the debugger's benchmark. It launches a given number of waves, which never end.
 
 #include <unistd.h>
 

@@ -9,11 +9,11 @@
 
 constexpr int GROUP = 128;
 
-// The debugger finds these by their addresses, since it reads no variable of a kernel.
+// These are globals on the host because GDB cannot read a kernel's variables, and finds the buffers through them.
 int *results;
 int *gate;
 
-// The label is a place to stop at, where v10 and s20 have known values that go on to count.
+// The debugger stops at `landmark`, where v10 and s20 have known values. Changing them there changes the result.
 __global__ void marked(int *out) {
   __shared__ int shared[GROUP];
   volatile int own[4] = {0, 0, 0, 1000};
@@ -53,7 +53,7 @@ __global__ void pause_here(int *out) {
 
 __global__ void spin(int *gate, int *out) {
   if (threadIdx.x == 0) __atomic_fetch_add(gate + 1, 1, __ATOMIC_SEQ_CST);
-  // Each round comes to the label with the same registers, so two debuggers can take turns to read them.
+  // The registers are the same at `lap` in every iteration, so two debuggers can read them in turn and compare.
   do {
     asm volatile(".globl lap\n.type lap,@function\nlap:\ns_sleep 8" : : "v"(3 * threadIdx.x + 1));
   } while (!__atomic_load_n(gate, __ATOMIC_SEQ_CST));
@@ -86,7 +86,7 @@ int main(int count, char **words) {
     signal(SIGINT, [](int) {});
     printf("spinning in %d %d\n", getpid(), driver_process());
     fflush(stdout);
-    // The gate opens when the input ends.
+    // Let the kernel finish once standard input ends.
     while (getchar() != EOF) {}
     __atomic_store_n(gate, 1, __ATOMIC_SEQ_CST);
   }

@@ -1,4 +1,4 @@
-// The program that editors debug. Comments at the ends of lines name them for the checks.
+// The program for the checks of `wavetap dap`. The checks find lines by the comments at their ends.
 
 #include <unistd.h>
 

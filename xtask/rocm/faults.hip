@@ -1,4 +1,4 @@
-// Goes wrong in the way that its argument names, in lane 5 of workgroup 2. A comment marks each line at fault.
+// Causes the fault that its argument names, in lane 5 of workgroup 2. A comment marks each faulting line.
 #include "check.h"
 
 #include <sys/mman.h>

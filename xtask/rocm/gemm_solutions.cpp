@@ -32,7 +32,7 @@ using Bytes = std::vector<unsigned char>;
 
 // Four of these bytes, or two or eight, are a NaN in every float format.
 constexpr unsigned char NAN_BYTE = 0xff;
-// These are a finite number that is not zero.
+// Repeated, this byte is a finite number other than zero in every float format.
 constexpr unsigned char FINITE_BYTE = 0x42;
 constexpr size_t ROOM_BEHIND = 64 << 10;
 
@@ -191,7 +191,7 @@ int check_all_transposes(const Types &types, Size size, int every) {
   MUST(rocblas_create_handle(&handle));
   MUST(rocblas_set_math_mode(handle, types.mode));
   MUST(rocblas_get_math_mode(handle, &mode));
-  // A chip without this mode keeps the default one, which has its own row.
+  // A chip that lacks this math mode stays in the default one, which another entry of the table already tests.
   if (mode != types.mode) return 0;
   std::vector operations = {rocblas_operation_none, rocblas_operation_transpose};
   if (types.factor.is_complex) operations.push_back(rocblas_operation_conjugate_transpose);
@@ -206,7 +206,7 @@ int main(int count, char **arguments) {
   int every = count > 2 ? atoi(arguments[1]) : 0, failed = 0;
   if (every < 1 || sscanf(arguments[2], "%dx%dx%d", &size.m, &size.n, &size.k) != 3)
     return puts("usage: gemm_solutions EVERY MxNxK [TYPE...]"), 2;
-  // A fault ends a process, and the lines before it must not be lost.
+  // A GPU fault kills the process, so flush each line as it is printed.
   setlinebuf(stdout);
 
   for (const Types &types : TYPES) {

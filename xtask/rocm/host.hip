@@ -1,4 +1,4 @@
-// What the host side can do: modules, threads, child processes and several GPUs.
+// Exercises HIP's host side: modules, threads, child processes and several GPUs.
 #include "check.h"
 
 #include <sys/wait.h>
@@ -27,7 +27,7 @@ hipModule_t load(const char *path, bool from_memory, std::string &image) {
   return module;
 }
 
-// The loader reuses the addresses of an unloaded module, so code that the GPU kept would give the old factor.
+// The loader reuses the addresses of an unloaded module, so stale cached code would give the old factor.
 void modules(char **paths) {
   int *values = allocate<int>(64);
   for (int round = 0; round < 4; round++) {
@@ -89,7 +89,7 @@ void hold(const char *path) {
   getchar();
 }
 
-// Faults in a module whose image is gone.
+// Causes a fault in a module whose image the program no longer has.
 void stray_in_module(const char *path) {
   std::string image;
   hipFunction_t scale;
@@ -112,7 +112,7 @@ int main(int, char **argv) {
   } else if (what == "hold") {
     hold(argv[2]);
   } else {
-    // A child can use the GPU if its parent has not, or else after `exec`.
+    // A child can use the GPU if its parent has not used it yet, and otherwise only after `exec`.
     in_child([] { count_to(3); });
     modules(argv + 2);
     in_child([&] { execl(argv[0], argv[0], "count", "4", nullptr), _exit(1); });

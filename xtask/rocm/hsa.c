@@ -15,7 +15,7 @@ static hsa_queue_t *queue;
 static hsa_signal_t done;
 static hsa_executable_t executable;
 
-// The program survives an error, so it is for wavetap to make the run fail.
+// The program carries on after a queue error, so it is wavetap that must make the run fail.
 static void on_error(hsa_status_t status, hsa_queue_t *, void *) {
   printf("queue error %#x\n", status);
   hsa_signal_store_screlease(done, 0);
@@ -55,7 +55,7 @@ static uint64_t variable(const char *name) {
   return value;
 }
 
-// `provider` may be null.
+// Loads the code object at `path`. `provider` is an object to load first, for external probes, or null.
 static uint64_t load_kernel(const char *path, const char *provider) {
   HSA(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
   if (provider) load(provider);
@@ -95,7 +95,7 @@ static void run(char **argv) {
     EXPECT(hsa_signal_load_scacquire(done) == 1);
     hsa_signal_store_screlease(barrier.dep_signal[2], 0);
   } else if (!strcmp(argv[1], "probe")) {
-    // `count` of probe.hip runs at the kernel's end, and gives away its own address.
+    // The probe `count` of probe.hip runs at the kernel's end, and stores its own address in `entry`.
     dispatch.private_segment_size = ask("scale.kd", HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE);
     submit(&dispatch, HSA_PACKET_TYPE_KERNEL_DISPATCH, 1);
     finish();
@@ -111,7 +111,7 @@ static void run(char **argv) {
     submit(&dispatch, HSA_PACKET_TYPE_VENDOR_SPECIFIC, 77);
   }
   finish();
-  // The queue is left for the shutdown to deal with.
+  // The queue is deliberately not destroyed, so that the shutdown has to do it.
   HSA(hsa_shut_down());
 }
 

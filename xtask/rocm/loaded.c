@@ -25,7 +25,7 @@ KERNEL spin(volatile unsigned *values) {
   while (values[0] == 0) __builtin_amdgcn_s_sleep(100);
 }
 
-// A probe for other programs.
+// A probe, which the checks insert into other programs.
 void count(void) {
   if (tally) __atomic_fetch_add(tally, 1, __ATOMIC_RELAXED);
 }

@@ -1,4 +1,4 @@
-// Loads a code object in one of the ways that ROCr offers, spoils the place that it came from, and runs a kernel.
+// Loads a code object in one of the ways that ROCr offers, overwrites or deletes its source, and runs a kernel.
 //
 //   loader WAY KERNEL ENDING [TIMES]
 //
@@ -38,7 +38,7 @@ static int save(const char *path, const char *bytes, size_t length, size_t offse
   return file;
 }
 
-// The buffer that a way loads from, or null if it loads from a file.
+// The buffer that this loading method reads from, or null if it reads from a file.
 static char *buffer_for(const char *way) {
   if (IS(way, "bss")) return in_bss;
   if (IS(way, "data")) return in_data;
@@ -85,7 +85,7 @@ static void load(const char *way) {
 
 static uint64_t address_of(const char *name) { return address_in(executable, name); }
 
-// A descriptor that no loader has seen, for the same code.
+// Copies a kernel descriptor, so that the same code runs through a descriptor that the loader does not know.
 static uint64_t copy_of_descriptor(uint64_t descriptor) {
   amd_kernel_code_t *copy;
   HSA(hsa_memory_allocate(shared, sizeof *copy, (void **)&copy));
@@ -100,12 +100,12 @@ static const char *owner_of(void *pointer) {
   return info.agentOwner.handle == gpu.handle ? "gpu" : "host";
 }
 
-// Says whose memory the kernel's atomics went to.
+// Prints whether the targets of the kernel's atomics are in GPU or host memory.
 static void print_owners(void) {
   uint64_t *ring, *tally;
   HSA(hsa_memory_copy(&ring, (void *)address_of("wavetap_channel_v2"), sizeof ring));
   HSA(hsa_memory_copy(&tally, (void *)address_of("tally"), sizeof tally));
-  // The ring's first word is its own counter, and word 18 is the offset of the one that is used.
+  // Word 0 of the trace ring is its built-in counter. Word 18 is the offset of the counter that is really used.
   printf("tally on %s, counter on %s, %lu in the ring's own\n", owner_of(tally), owner_of((char *)ring + ring[18]), ring[0]);
 }
 

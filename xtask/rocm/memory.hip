@@ -11,7 +11,7 @@ __global__ void twice(int *values) {
   if (global_id() < N) values[global_id()] *= 2;
 }
 
-// `host` and `device` are two names for the same bytes.
+// `host` and `device` point to the same memory.
 void shared_with_host(int *host, int *device) {
   std::iota(host, host + N, 0);
   twice<<<N / 128 + 1, 128>>>(device);
@@ -46,7 +46,7 @@ void pinned_and_managed() {
   }
 }
 
-// The runtime picks the CPU, a kernel or SDMA by the size.
+// The runtime copies with the CPU, a kernel or SDMA, depending on the size.
 void copies() {
   for (size_t size : {1, 4099, 300'001, 9'000'001}) {
     std::vector<char> bytes(size);

@@ -1,4 +1,4 @@
-// Prints the sum of what 300 threads store. LIBRARY leaves `main` out, and USER all but `main`.
+// Prints the sum of what 300 threads store. -DLIBRARY builds all but `main`, and -DUSER builds only `main`.
 #include "check.h"
 
 #include <numeric>
@@ -8,7 +8,7 @@ unsigned sum();
 #ifndef USER
 __global__ void fill(unsigned *values) {
   unsigned id = global_id(), value = id;
-  // A mnemonic that is easy to aim a probe at.
+  // A rare instruction, so that `--at mnemonic:` matches only this place.
   asm("v_bfrev_b32 %0, %1" : "=v"(value) : "v"(values[id]));
   values[id] = value + id;
 }

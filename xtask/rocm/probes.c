@@ -6,7 +6,7 @@
 VARIABLE unsigned long lanes;
 VARIABLE unsigned *tally;
 
-// Its stack is scratch that the kernel never asked for.
+// This probe uses the stack, so the rewriter must add scratch that the kernel did not ask for.
 void count(unsigned weight) {
   volatile unsigned weights[300];
   unsigned slot = __builtin_amdgcn_workitem_id_x() % 300;

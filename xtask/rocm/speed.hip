@@ -1,4 +1,4 @@
-// Prints what the virtual driver costs, one `name value` to a line.
+// Measures the overhead of the virtual driver, and prints one `name value` pair on each line.
 #include "check.h"
 
 #include <time.h>

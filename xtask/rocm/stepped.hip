@@ -148,12 +148,12 @@ int main(int count, char **words) {
     while (!__atomic_load_n(gate + 1, __ATOMIC_SEQ_CST)) usleep(1000);
     printf("spinning in %d\n", getpid());
     fflush(stdout);
-    // The gate opens when the input ends.
+    // Let the kernel finish once standard input ends.
     while (getchar() != EOF) {}
     __atomic_store_n(gate, 1, __ATOMIC_SEQ_CST);
   }
   HIP(hipDeviceSynchronize());
-  // As `launch` prints a buffer, so that one script serves both.
+  // Print the buffer in the format of `wavetap launch`, so that one script serves both back ends.
   for (int result : fetch(out, GROUP)) printf("%d\n", result);
   return is("status") ? 9 : 0;
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask coverage`: which of the operations in real files the emulator lacks.
+//! `cargo xtask coverage`: lists the operations that occur in real files but that the emulator does not implement.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -42,7 +42,7 @@ impl Options {
     }
 }
 
-/// The conformance check: apart from images, nothing is missing.
+/// The conformance check: every operation in the real files is emulated, apart from image operations.
 pub fn check(depth: Depth) -> Result<String> {
     let sample = [RealFile::Rocrand, RealFile::HsaRuntime, RealFile::Bitsandbytes715, RealFile::Aiter];
     let files = if depth == Depth::Full { &RealFile::ALL[..] } else { &sample };
@@ -60,7 +60,7 @@ pub fn check(depth: Depth) -> Result<String> {
 #[derive(Default)]
 struct Survey {
     emulated: BTreeMap<&'static str, Tally>,
-    /// How many objects each of the other targets has.
+    /// The number of objects for each target that is not emulated.
     others: BTreeMap<&'static str, u64>,
 }
 
@@ -119,7 +119,7 @@ fn is_padding(inst: &Inst) -> bool {
     matches!(inst.op(), Op::SCodeEnd | Op::VIllegal)
 }
 
-/// What decides whether an instruction is emulated, so that the emulator need not be asked about each.
+/// The parts of an instruction that decide whether it is emulated. The emulator is asked once for each such form.
 fn form(inst: &Inst) -> (Op, Encoding, i32) {
     let detail = match inst.encoding() {
         // The immediate names a message or a hardware register.

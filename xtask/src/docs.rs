@@ -12,7 +12,7 @@ use crate::conformance::Depth;
 /// Run the commands in the documentation, and compare their output with what the pages show
 #[derive(clap::Args)]
 pub struct Options {
-    /// Write the new output into the pages. Each `...` that still fits is kept
+    /// Write the new output into the pages. A `...` that still matches the output is kept
     #[arg(long)]
     update: bool,
     /// The pages to run [default: all]
@@ -29,7 +29,7 @@ impl Options {
     }
 }
 
-/// The conformance check. `cargo test` runs the pages that need no ROCm.
+/// The conformance check, for the pages that need ROCm. `cargo test` runs the others.
 pub fn check(depth: Depth) -> Result<String> {
     let pages: Vec<_> = Page::all().into_iter().filter(Page::needs_rocm).collect();
     run_pages(&pages, Path::new(depth.wavetap().get_program()), OnDifference::Fail)

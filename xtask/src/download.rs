@@ -1,4 +1,4 @@
-//! `cargo xtask download`.
+//! `cargo xtask download`: fetches the real libraries and programs that the tests read.
 
 use anyhow::Result;
 use wavetap_testkit::RealFile;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use wavetap_object::{CodeObject, Entry, EntryKind, Error, Observer, Search, Uri};
 
-/// Keeps the errors of a search, since a file that was not read would look as if it had passed.
+/// Collects the errors of a search. Otherwise a file that could not be read would seem to have passed the check.
 #[derive(Default)]
 struct Problems(Mutex<Vec<Error>>);
 

@@ -1,4 +1,4 @@
-//! `cargo xtask random`.
+//! `cargo xtask random`: runs random C kernels on the emulator, and compares their results with the host's.
 
 use std::fs;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use crate::conformance::Depth;
 /// The kernels that clang 22 gets wrong at `-O2`. `docs/results.md` says how.
 const MISCOMPILED: [&str; 3] = ["random7030", "random8195", "random11166"];
 
-/// Kernels in one call of clang.
+/// How many kernels one run of clang compiles.
 const BATCH: u64 = 20;
 
 /// Run random C kernels, with and without --strict, and compare with the same C on the host

@@ -15,7 +15,7 @@ fn install(arguments: &[&str]) -> PathBuf {
     Command::new(workspace_root().join("scripts/rocm-stack")).args(arguments).text().trim_end().into()
 }
 
-/// Where ROCr and HIP 6.3 are: `conda/lib`, `conda/include` and `bin/hipcc` below this.
+/// The directory in which ROCr and HIP 6.3 are installed. It holds `conda/lib`, `conda/include` and `bin/hipcc`.
 pub fn stack() -> &'static Path {
     static STACK: LazyLock<PathBuf> = LazyLock::new(|| install(&[]));
     &STACK
@@ -29,7 +29,7 @@ pub fn gdb() -> &'static Path {
 
 /// GDB in batch mode under `wavetap run`, with these commands. The caller may add the program.
 ///
-/// Without `chip`, the program's code decides. The time limit turns a hang into a failure.
+/// Without `chip`, the GPU is one that the program has code for. The time limit turns a hang into a failure.
 pub fn gdb_command(mut wavetap: Command, chip: Option<&str>, commands: &[&str]) -> Command {
     wavetap.args(["run", "--timeout", "300"]).args(chip.into_iter().flat_map(|chip| ["--gpu", chip]));
     wavetap.arg("--").arg(gdb()).args(["-batch", "-nx"]);
@@ -85,7 +85,7 @@ pub fn module(target: &str, factor: u32) -> PathBuf {
     hipcc("module").gpu(target).flags([format!("-DFACTOR={factor}")]).path()
 }
 
-/// The program that writes packets by hand.
+/// `xtask/rocm/hsa.c` as a program. It writes AQL packets by hand.
 pub fn hsa_program() -> PathBuf {
     with_rocr("hsa.c")
 }
@@ -114,7 +114,7 @@ fn with_rocr(name: &str) -> PathBuf {
     Compile::file(source(name)).with_file("rocr.h", header).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
 }
 
-/// `wavetap debug`, with the real amd-dbgapi where it looks for it.
+/// A `wavetap debug` command, with `ROCM_PATH` set so that it finds the real amd-dbgapi.
 pub fn debug_command(mut wavetap: Command) -> Command {
     wavetap.arg("debug").env("ROCM_PATH", dbgapi());
     wavetap
@@ -148,7 +148,7 @@ impl Debian {
         Self::with_all(&[package])
     }
 
-    /// Packages that are named together satisfy each other's needs.
+    /// Several packages in one tree, so that they can satisfy each other's dependencies.
     pub fn with_all(packages: &[&str]) -> Self {
         Self(install(&[&["debian"], packages].concat()).join("debian13"))
     }

@@ -13,13 +13,13 @@ use crate::rocm::Debian;
 const ROCRAND: &str = "librocrand1-tests";
 const ROCPRIM: &str = "librocprim-tests";
 
-/// Debian builds for no gfx942.
+/// gfx942 is missing because Debian's packages have no code for it.
 const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
 
 /// The limit is on processor time, so that a busy machine gives the same verdicts.
 const CPU_SECONDS: u64 = 1800;
 
-/// Package, program and GoogleTest filter.
+/// The tests that run without `--full`: package, program and GoogleTest filter.
 const SAMPLE: &[(&str, &str, &str)] = &[
     (ROCRAND, "test_rocrand_kernel_philox4x32_10", "*"),
     (ROCRAND, "test_rocrand_mtgp32_prng", "*"),
@@ -63,7 +63,7 @@ impl Options {
                 let outcome = program.run(Depth::Full, target, "*", self.tool.as_deref(), self.cpu_seconds)?;
                 println!("{target:7} {:40} {outcome}", program.name);
                 if outcome.verdict == Verdict::Failed {
-                    println!("{}", outcome.complaints());
+                    println!("{}", outcome.failure_output());
                 }
                 verdicts.push(outcome.verdict);
             }
@@ -87,7 +87,7 @@ pub fn check(depth: Depth) -> Result<String> {
         for target in TARGETS {
             let outcome = Program { package, name: name.into() }.run(depth, target, filter, None, CPU_SECONDS)?;
             let passed = outcome.verdict == Verdict::Passed && outcome.count("[       OK ]") > 0;
-            ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.complaints());
+            ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.failure_output());
             tests += outcome.count("[       OK ]");
         }
     }
@@ -105,7 +105,7 @@ pub fn check_profiled(depth: Depth) -> Result<String> {
         let outcome =
             Program { package: ROCRAND, name: name.into() }.run(depth, target, "*", Some("profile"), CPU_SECONDS)?;
         let passed = outcome.verdict == Verdict::Passed && outcome.count("Profile: ") == 1;
-        ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.complaints());
+        ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.failure_output());
     }
     Ok(format!("{name} on {}", TARGETS.join(" and ")))
 }
@@ -134,13 +134,13 @@ impl Program {
     fn run(&self, depth: Depth, target: &str, filter: &str, tool: Option<&str>, cpu_seconds: u64) -> Result<Outcome> {
         let debian = Debian::with(self.package);
         let path = debian.path("usr/libexec/rocm").join(self.package).join(&self.name);
-        // A program that hangs may use no processor time.
+        // A program that hangs may use no processor time, so there is also a limit on wall-clock time.
         let timeout = (20 * cpu_seconds).to_string();
         let mut run = depth.wavetap();
         run.args(["run", "--gpu", target, "--timeout", &timeout])
             .args(tool.map(|tool| format!("--tool={tool}")))
             .arg("--");
-        // The limit is a hard one, because the GPU's threads are a process of their own that blocks SIGXCPU.
+        // The limit must be a hard one, which kills: the virtual GPU runs in a separate process that blocks SIGXCPU.
         run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}")]).args(debian.command_line(&path, None));
         Outcome::of(run.arg(format!("--gtest_filter={filter}")), cpu_seconds)
     }
@@ -166,7 +166,8 @@ impl Outcome {
         let output = command.outcome();
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         let cpu_seconds = childrens_cpu_seconds()? - before;
-        // Lack of memory gives the same signal. The kernel holds the limit against a coarser clock than this one.
+        // Running out of memory also gives SIGKILL, so check the time too. The margin allows for the coarser clock with
+        // which Linux enforces the limit.
         let ran_out = cpu_seconds >= 0.9 * cpu_limit as f64;
         let verdict = match output.status.signal() {
             None if output.status.success() && !text.contains("Not covered: ") => Verdict::Passed,
@@ -180,8 +181,8 @@ impl Outcome {
         self.text.lines().filter(|line| line.starts_with(mark)).count()
     }
 
-    /// The end of the output, without the tests that went well.
-    fn complaints(&self) -> String {
+    /// The last lines of the output, without GoogleTest's lines for the tests that passed.
+    fn failure_output(&self) -> String {
         let is_routine = |line: &&str| line.is_empty() || line.starts_with('[') && !line.starts_with("[  FAILED  ]");
         let lines: Vec<_> = self.text.lines().filter(|line| !is_routine(line)).collect();
         lines[lines.len().saturating_sub(40)..].join("\n")
@@ -202,10 +203,10 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// The user and system time of the children that have ended, with that of their own.
+/// The user and system time of all child processes that have ended, including their descendants.
 fn childrens_cpu_seconds() -> Result<f64> {
-    const TICKS_A_SECOND: f64 = 100.0;
+    const TICKS_PER_SECOND: f64 = 100.0;
     let status = fs::read_to_string("/proc/self/stat")?;
     let fields = status.rsplit_once(')').context("no name in /proc/self/stat")?.1.split_whitespace();
-    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }

@@ -1,4 +1,4 @@
-//! Every C++ symbol of the real files' code objects, against llvm-cxxfilt.
+//! Compares the demangling of every C++ symbol in the real files' code objects with llvm-cxxfilt.
 
 use std::collections::BTreeSet;
 

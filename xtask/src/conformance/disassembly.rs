@@ -1,4 +1,4 @@
-//! `disasm` on shipped code against llvm-objdump, and each of its instructions encoded again.
+//! Compares `disasm` with llvm-objdump on shipped code, and checks that each instruction encodes back to its bytes.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,11 +18,11 @@ use crate::objects;
 struct Tally {
     objects: usize,
     instructions: usize,
-    /// Encoded alike only with the bits that mean nothing, which another assembler filled in its own way.
+    /// Instructions that encode back only if their unused bits are kept, since another assembler set those differently.
     with_unused_bits: usize,
-    /// Judged with `+real-true16`.
+    /// Instructions that were compared with LLVM's `+real-true16` feature on.
     halves: usize,
-    /// Objects for chips before gfx8, which neither disassembles.
+    /// Objects for chips before gfx8, which neither wavetap nor LLVM disassembles.
     too_old: usize,
     /// One example for each mnemonic.
     failures: BTreeMap<String, String>,
@@ -61,7 +61,8 @@ pub fn check(depth: Depth) -> Result<String> {
     ))
 }
 
-/// All of rocRAND, every target of the newest library, and some of everything else.
+/// Whether an object is checked without `--full`. The sample has all of rocRAND, every target of the newest library,
+/// and part of each other file.
 fn is_sampled(file: RealFile, index: usize, object: &CodeObject) -> bool {
     let small = || object.sections().iter().all(|section| !section.is_executable() || section.size < 200_000);
     match file {
@@ -75,7 +76,7 @@ fn is_sampled(file: RealFile, index: usize, object: &CodeObject) -> bool {
 impl Tally {
     fn compare(&mut self, uri: &str, object: &CodeObject, path: &Path, listing: &str) -> Result<()> {
         let (functions, ours) = (object.functions()?, lines(listing));
-        // LLVM knows one wave size a run.
+        // llvm-objdump assumes one wave size for the whole file, so it runs once for each size.
         let wave_size_at = |address: u64| {
             let after = functions.partition_point(|function| function.address <= address);
             functions.get(after.saturating_sub(1)).map_or(object.chip().default_wave_size(), |it| it.wave_size)
@@ -142,7 +143,7 @@ fn objdump(object: &CodeObject, path: &Path, features: &str) -> String {
         .text()
 }
 
-/// The instruction as a user of the builder would state it, without any of its bits.
+/// Rebuilds the instruction from its operation, operands and modifiers, without copying any of its encoded bits.
 fn from_parts(inst: &Inst) -> Builder {
     if let Some([x, y]) = inst.dual() {
         return from_parts(&x).with(from_parts(&y));

@@ -1,4 +1,4 @@
-//! What the real files hold, and the bytes that `extract` takes from them.
+//! Checks the numbers of code objects and kernels in the real files, and the bytes that `extract` writes.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use wavetap_testkit::{RealFile, Run, unbundle};
 
 use super::Depth;
 
-/// Code objects and kernels, as LLVM's tools count them once the objects are cut out.
+/// The numbers of code objects and of kernels in each file, as LLVM's tools count them in the extracted objects.
 const COUNTS: [(RealFile, usize, usize); RealFile::ALL.len()] = [
     (RealFile::Rocrand, 7, 560),
     (RealFile::Rocsparse, 777, 88_137),

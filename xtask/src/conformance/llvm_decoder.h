@@ -1,4 +1,4 @@
-// What the judges that ask LLVM about single instructions share.
+// Decodes instructions with LLVM's disassembler. `registers/describe.cpp` and `inserted/mir.cpp` both use it.
 
 #include <iostream>
 #include <sstream>

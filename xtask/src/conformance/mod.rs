@@ -1,4 +1,4 @@
-//! `cargo xtask conformance`: one module a check.
+//! `cargo xtask conformance`: compares wavetap with independent tools and real software. [`CHECKS`] lists the checks.
 
 mod dap;
 mod debug;
@@ -27,7 +27,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use wavetap_testkit::{Profile, wavetap_binary};
 
-/// A check returns one line on what it compared. It fails with an error or a panic.
+/// A check returns a one-line summary of what it compared. It fails with an error or a panic.
 type Check = fn(Depth) -> Result<String>;
 
 /// Name, description and function of each check.
@@ -35,20 +35,20 @@ type Check = fn(Depth) -> Result<String>;
 const CHECKS: &[(&str, &str, Check)] = &[
     ("files", "The objects and kernels of the real files, against known counts and clang-offload-bundler", files::check),
     ("readelf", "`readelf` against GNU's, or against the one that $READELF names", readelf::check),
-    ("roc-obj", "The stand-ins against ROCm's roc-obj-ls and roc-obj-extract", roc_obj::check),
+    ("roc-obj", "wavetap's roc-obj-ls and roc-obj-extract, against ROCm's", roc_obj::check),
     ("demangle", "The names in the real files, against llvm-cxxfilt", demangle::check),
     ("occupancy", "Occupancy on every target, against what clang prints", occupancy::check),
     ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
     ("random", "Random C kernels under --strict, against the same C on the host", crate::random::check),
-    ("tables", "The instruction tables are what llvm-mc teaches", crate::isa::check_tables),
+    ("tables", "The instruction tables match those generated from llvm-mc", crate::isa::check_tables),
     ("registers", "Registers read and written, against LLVM's MCInstrDesc", registers::check),
     ("disassembly", "disasm on shipped code, against llvm-objdump", disassembly::check),
     ("opcodes", "Every opcode, with random operands, against llvm-mc", opcodes::check),
     ("coverage", "Every operation in the real files is emulated", crate::coverage::check),
     ("probes", "Random and shipped kernels with a probe at every instruction", probes::everywhere::check),
     ("inserted", "llc's hazard passes find nothing to add to rewritten code", inserted::check),
-    ("probes-libraries", "rocRAND and rocSPARSE take a probe at each memory access", probes::libraries::check),
-    ("probes-handwritten", "The share of amd-aiter's kernels that take one", probes::libraries::check_handwritten),
+    ("probes-libraries", "rocRAND and rocSPARSE can be instrumented with a probe at each memory access", probes::libraries::check),
+    ("probes-handwritten", "The share of amd-aiter's handwritten kernels that can be instrumented", probes::libraries::check_handwritten),
     ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),
     ("launches", "Shipped kernels run alike with and without the emulator's fast paths", launches::check),
     ("handwritten", "A matrix product in assembly, against plain arithmetic", launches::check_handwritten),
@@ -59,12 +59,12 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("profile-suites", "Debian's tests of rocRAND under `run --tool profile`", crate::suites::check_profiled),
     ("debug", "Scripted sessions of `wavetap debug`, through amd-dbgapi and on the emulator", debug::check),
     ("live", "Tools and probes in running HIP programs", rocm::live::check),
-    ("live-reports", "What `run` says of kernels that no tool covers, and of hostile names", rocm::reports::check),
+    ("live-reports", "What `run` says of kernels that no tool covers, and of names with control characters", rocm::reports::check),
     ("rocr-tables", "The layout of ROCr's API tables, against the headers of each supported release", rocr_tables::check),
     ("hsa", "Each way of loading code, what is kept of it, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
     ("findings", "The same fault under `launch`, `run` and `debug`", findings::check),
     ("outputs", "Pipes, descriptors and lost results in running HIP programs", rocm::outputs::check),
-    ("driver-process", "Programs that are hard on the virtual driver's second process", gdb::driver_process::check),
+    ("driver-process", "Programs that stress the virtual driver's second process", gdb::driver_process::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),
     ("gdb-suite", "GDB's own gdb.rocm tests, on the virtual GPU", gdb::suite::check),
     ("dap", "`dap` under Emacs, and each of its requests, on both backends", dap::check),
@@ -82,13 +82,13 @@ pub enum Depth {
 }
 
 impl Depth {
-    /// The `wavetap` command. A full run is long enough to repay a release build.
+    /// The `wavetap` command. A full run takes so long that a release build pays off.
     pub fn wavetap(self) -> Command {
         Command::new(wavetap_binary(if self == Self::Full { Profile::Release } else { Profile::Dev }))
     }
 }
 
-/// Compare wavetap with the outside judges, on real files
+/// Compare wavetap with LLVM, ROCm, GDB and other independent tools, on real files
 #[derive(clap::Args)]
 pub struct Options {
     /// Check everything instead of a sample

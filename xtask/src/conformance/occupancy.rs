@@ -1,4 +1,4 @@
-//! Occupancy, against the `; Occupancy:` comments that clang writes for kernels with random needs.
+//! Compares occupancy with the `; Occupancy:` comments that clang writes, for kernels with random resource use.
 
 use std::fmt::Write;
 
@@ -51,7 +51,7 @@ pub fn check(depth: Depth) -> Result<String> {
     Ok(format!("{compared} kernels for {} targets have clang's occupancy", chips.len()))
 }
 
-/// The flags that change how a chip is divided among waves.
+/// The sets of compiler flags that change how a chip's resources are divided among waves.
 fn modes(chip: Chip) -> &'static [&'static [&'static str]] {
     if chip.generation() >= Generation::Gfx10 && chip.supports_wave_size(WaveSize::Wave64) {
         &[&[], &["-mwavefrontsize64"], &["-mcumode"], &["-mwavefrontsize64", "-mcumode"]]
@@ -60,12 +60,12 @@ fn modes(chip: Chip) -> &'static [&'static [&'static str]] {
     }
 }
 
-/// The numbers of the kernels, without those of the functions that OpenCL compiles beside them.
+/// The occupancy that clang states for each kernel. The helper functions that OpenCL emits are skipped.
 fn stated_occupancy(assembly: &str) -> Vec<u32> {
     assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")?.parse().ok()).collect()
 }
 
-/// Each resource is mostly small, so that every one of them gets to be the limit.
+/// The source of a random kernel. It usually needs little of each resource, so that any of them can be the limit.
 fn kernel(number: usize, chip: Chip, rng: &mut Rng) -> String {
     let mut amount = |most: u32| if rng.u32(..3) == 0 { rng.u32(1..=most) } else { rng.u32(1..=most / 8) };
     let (vgprs, agprs, sgprs) = (amount(chip.max_vgprs().min(256)), amount(256), amount(chip.max_sgprs() - 8));

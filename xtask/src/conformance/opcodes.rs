@@ -1,4 +1,4 @@
-//! Every opcode of every encoding, with random operands and modifiers, against llvm-mc.
+//! Compares every opcode of every encoding, with random operands and modifiers, with llvm-mc.
 
 use std::collections::HashSet;
 
@@ -13,10 +13,10 @@ use crate::isa::sweep;
 struct Tally {
     valid: usize,
     invalid: usize,
-    /// LLVM's disassembler says otherwise, and its own assembler contradicts it.
+    /// Cases in which LLVM's disassembler differs from wavetap, but LLVM's own assembler contradicts it.
     overruled: usize,
     deliberate: usize,
-    /// Judged by LLVM's other set of 16-bit operations for gfx12.
+    /// Cases that were compared with LLVM's `+real-true16` feature on, which gfx12's 16-bit operations need.
     halves: usize,
     failures: Vec<String>,
 }
@@ -36,7 +36,7 @@ pub fn check(depth: Depth) -> Result<String> {
 
 fn compare(isa: Isa, sequences: &[sweep::Words], tally: &mut Tally) {
     let ours: Vec<Option<Inst>> = sequences.iter().map(|words| sweep::decode(isa, words)).collect();
-    // What follows an invalid instruction is harmless padding, in case LLVM finds it valid and shorter.
+    // If wavetap rejects a sequence, LLVM gets all of it. The trailing words are harmless if LLVM decodes fewer.
     let inputs: Vec<&[u32]> =
         sequences.iter().zip(&ours).map(|(words, inst)| inst.as_ref().map_or(&words[..], Inst::words)).collect();
     let mc = || LlvmMc::of(isa);
@@ -59,7 +59,8 @@ fn compare(isa: Isa, sequences: &[sweep::Words], tally: &mut Tally) {
         tally.halves += 1;
     }
 
-    // Where the two differ, LLVM's assembler decides. An empty line would get no answer from it.
+    // Where wavetap and LLVM's disassembler differ, LLVM's assembler decides. It skips empty lines, so those become `?`
+    // to keep the answers in step.
     let disputed: Vec<usize> = (0..ours.len()).filter(|&at| differs(at, &answers)).collect();
     let assemble = |text: &dyn Fn(usize) -> String| {
         let texts: Vec<String> = disputed.iter().map(|&at| text(at)).collect();
@@ -76,7 +77,8 @@ fn compare(isa: Isa, sequences: &[sweep::Words], tally: &mut Tally) {
         let is_overruled = match ours[at] {
             None => theirs_back.is_none_or(|words| !inputs[at].starts_with(&words)),
             Some(inst) if gives(theirs_back, inst) => false,
-            // Images and DPP have so many variants that LLVM prints some as a neighbour, which fits no better.
+            // Images and DPP have so many variants that LLVM prints some as a similar one, which does not assemble back
+            // to these bytes either.
             Some(inst) if inst.encoding() == Encoding::Image || inst.extension().is_some() => {
                 !is_invalid(&answers[at]) || answers[at].text.contains("dpp_ctrl value") || gives(ours_back, inst)
             }
@@ -118,7 +120,7 @@ fn is_invalid(answer: &Answer) -> bool {
     answer.text.is_empty() || answer.text.contains("/*")
 }
 
-/// The differences that `docs/reference/disasm.md` lists.
+/// Whether this is one of the intended differences from LLVM that `docs/reference/disasm.md` lists.
 fn is_deliberate(ours: Option<Inst>, theirs: &str) -> bool {
     let Some(inst) = ours else {
         let last_register = |run: &str| run.split(']').next()?.split_once(':')?.1.parse::<u32>().ok();

@@ -1,6 +1,7 @@
-//! `wavetap readelf` against GNU readelf, word for word apart from what GNU leaves undecoded.
+//! Compares `wavetap readelf` with GNU readelf, word for word apart from what GNU readelf leaves undecoded.
 //!
-//! Debian builds GNU's without MessagePack. To compare the metadata too, name a build `--with-msgpack` in `$READELF`.
+//! Debian builds GNU readelf without MessagePack support. To compare the metadata too, set `$READELF` to a build that
+//! was configured `--with-msgpack`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -14,7 +15,7 @@ use crate::objects;
 
 const NOTES: &str = "\nDisplaying notes found in: ";
 
-/// No real file has a global offset table with every kind of slot.
+/// The source of an extra test object, because no real file has a global offset table with every kind of slot.
 const GOT: &str =
     ".weak outside\n.section .got, \"aw\"\n.quad 0x1234, own, outside + 8, outside - 8\n.data\nown: .quad 1";
 
@@ -69,7 +70,8 @@ pub fn check(depth: Depth) -> Result<String> {
     ))
 }
 
-/// The sample takes one object in this many. The numbers share no factor with a bundle's count of targets.
+/// Without `--full`, every Nth object of the file is checked. N shares no factor with the number of targets in a
+/// bundle, so that every target is sampled.
 fn stride(file: RealFile) -> usize {
     match file {
         RealFile::Rocsparse | RealFile::Aiter => 101,
@@ -83,18 +85,18 @@ impl Tally {
         let [(their_tables, their_notes), (our_tables, our_notes)] =
             [theirs, ours].map(|text| text.split_once(NOTES).unwrap_or((text, "")));
         let mut our_lines = our_tables.split('\n');
-        let settle = |line: &'_ str| match our_lines.next() {
+        let accept_decoded = |line: &'_ str| match our_lines.next() {
             Some(decoded) if line != decoded && decodes(line, decoded) => {
                 self.undecoded_lines += 1;
                 decoded.to_owned()
             }
             _ => line.to_owned(),
         };
-        let expected: Vec<String> = their_tables.split('\n').map(settle).collect();
+        let expected: Vec<String> = their_tables.split('\n').map(accept_decoded).collect();
         assert_same_lines(what, &expected.join("\n"), our_tables);
         self.lines += expected.len() - 1;
 
-        // Version 1 claims the wrong alignment for its notes, and GNU loses its way in them.
+        // Code objects of version 1 declare the wrong alignment for their notes, so GNU readelf misparses them.
         if version != Some(1) {
             let [theirs, ours] = [their_notes, our_notes].map(split_notes);
             assert_eq!(theirs.len(), ours.len(), "{what} has another number of notes");
@@ -113,7 +115,7 @@ impl Tally {
     }
 }
 
-/// Whether `ours` differs only by naming what GNU gives as a number.
+/// Whether `ours` differs only by giving a name where GNU readelf prints a number.
 fn decodes(theirs: &str, ours: &str) -> bool {
     if let Some(flags) = theirs.strip_prefix("  Flags:") {
         let mut known = flags.split(',').filter(|word| !word.contains("unknown"));

@@ -1,4 +1,4 @@
-//! The stand-ins beside ROCm's own scripts, on files that those can read.
+//! Compares wavetap's `roc-obj-ls` and `roc-obj-extract` with ROCm's own scripts, on files that the scripts can read.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -34,7 +34,7 @@ pub fn check(depth: Depth) -> Result<String> {
         }
     }
 
-    // The original copies one byte at a time, so it gets only the small file.
+    // ROCm's `roc-obj-extract` copies one byte at a time, so extraction is compared only on the small file.
     let [mut list, _] = both("roc-obj-ls");
     let listing = list.arg(ODD_NAME).text();
     let uris: String =

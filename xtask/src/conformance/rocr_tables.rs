@@ -51,7 +51,7 @@ pub fn check(_: Depth) -> Result<String> {
     ))
 }
 
-/// Shows that the check can fail, for a mistake on either side.
+/// Shows that the check can fail, both for a wrong assumption and for a changed header.
 fn mistakes_are_noticed(headers: &Path, assumptions: &[Assumption]) -> Result<()> {
     let off_by_one: Vec<_> = assumptions.iter().map(|it| Assumption { value: it.value + 1, ..it.clone() }).collect();
     let all: BTreeSet<_> = assumptions.iter().map(|it| it.expression.clone()).collect();
@@ -71,7 +71,7 @@ fn mistakes_are_noticed(headers: &Path, assumptions: &[Assumption]) -> Result<()
     Ok(())
 }
 
-/// The expressions of the assumptions that do not hold with these headers, and what clang has said.
+/// Returns the assumptions that are false for these headers, as expressions, and clang's diagnostics.
 fn refuted(headers: &Path, assumptions: &[Assumption]) -> Result<(BTreeSet<String>, String)> {
     let assertion = |(index, Assumption { expression, value }): (usize, &Assumption)| {
         format!("static_assert(({expression}) == {value}, \"assumption {index}\");\n")

@@ -49,7 +49,7 @@ impl Listing {
             self.issue(checker, step).or_else(|| {
                 let ahead = &self.0[self.position(inst.branch_target(*address)?)?..];
                 let mut taken = checker.clone();
-                let run = ahead[..ahead.len().min(AFTER_BRANCH)].split_inclusive(ends_fallthrough).next()?;
+                let run = ahead[..ahead.len().min(AFTER_BRANCH)].split_inclusive(ends_run).next()?;
                 run.iter().find_map(|step| self.issue(&mut taken, step))
             })
         })
@@ -68,12 +68,13 @@ impl Listing {
 
 /// The stretches that a wave can fall through, each with a checker that has nothing pending.
 fn runs(code: &[Step]) -> impl Iterator<Item = (Checker, &[Step])> {
-    code.split_inclusive(ends_fallthrough).map(|run| {
+    code.split_inclusive(ends_run).map(|run| {
         let isa = run[0].1.isa();
         (Checker(Loads::new(isa), Pipeline::new(isa)), run)
     })
 }
 
-fn ends_fallthrough((_, inst): &Step) -> bool {
+/// Calls and traps end a run too, although they fall through, because other code executes before they return.
+fn ends_run((_, inst): &Step) -> bool {
     !matches!(inst.flow(), Flow::Next | Flow::Branch)
 }

@@ -1,4 +1,4 @@
-//! What `run` and `debug` make of a program that uses ROCr directly, `xtask/rocm/loader.c`. Expected values follow from
+//! Checks `run` and `debug` on `xtask/rocm/loader.c`, a program that uses ROCr without HIP. Expected values follow from
 //! its source and from that of its kernels, `loaded.c`.
 
 mod loading;
@@ -21,9 +21,9 @@ use crate::rocm::{dbgapi, install_loader};
 const CHIP: &str = "gfx90a";
 
 pub fn check(depth: Depth) -> Result<String> {
-    type Case = fn(&Folder) -> Result<()>;
+    type Case = fn(&Fixture) -> Result<()>;
     let cases: &[(&str, Case)] = &[
-        ("every way of loading is instrumented", loading::every_way_is_instrumented),
+        ("every way of loading is instrumented", loading::every_load_method_is_instrumented),
         ("code that the tools miss is named", loading::code_that_the_tools_miss_is_named),
         ("a fault names its kernel", loading::a_fault_names_its_kernel),
         ("listed URIs open what was loaded", loading::listed_uris_open_what_was_loaded),
@@ -42,27 +42,27 @@ pub fn check(depth: Depth) -> Result<String> {
     ];
     let mut failures = Vec::new();
     for (name, case) in cases {
-        failures.extend(case(&Folder::new(depth)?).err().map(|error| format!("{name}: {error:#}")));
+        failures.extend(case(&Fixture::new(depth)?).err().map(|error| format!("{name}: {error:#}")));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
     Ok(format!(
         "{} ways of loading code, and what is kept; PCIe atomics, caches and LDS; runs inside runs",
-        loading::WAYS.len()
+        loading::LOAD_METHODS.len()
     ))
 }
 
-/// A directory with the program and its files.
-struct Folder {
+/// A temporary directory with the loader program, its code objects and a link to `wavetap`.
+struct Fixture {
     depth: Depth,
     directory: TempDir,
 }
 
-impl Folder {
+impl Fixture {
     fn new(depth: Depth) -> Result<Self> {
-        let folder = Self { depth, directory: tempfile::tempdir()? };
-        std::os::unix::fs::symlink(depth.wavetap().get_program(), folder.path("wavetap"))?;
-        install_loader(folder.directory.path(), CHIP, &folder.wavetap("header").text())?;
-        Ok(folder)
+        let fixture = Self { depth, directory: tempfile::tempdir()? };
+        std::os::unix::fs::symlink(depth.wavetap().get_program(), fixture.path("wavetap"))?;
+        install_loader(fixture.directory.path(), CHIP, &fixture.wavetap("header").text())?;
+        Ok(fixture)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -77,12 +77,12 @@ impl Folder {
         command
     }
 
-    /// The time limit turns a hang into a failure.
+    /// A `wavetap run` command. Its time limit turns a hang into a failure.
     fn run(&self, arguments: &str) -> Command {
         self.wavetap(&format!("run --gpu {CHIP} --timeout 300 {arguments}"))
     }
 
-    /// The first line of a file.
+    /// Parses the first line of a file as JSON.
     fn json(&self, name: &str) -> Result<Value> {
         Ok(serde_json::from_str(fs::read_to_string(self.path(name))?.lines().next().context("the file is empty")?)?)
     }
@@ -94,8 +94,9 @@ impl Folder {
     }
 }
 
-/// Expects `status`, where `None` is a signal, and each of `parts` in either output. Gives both outputs.
-fn ends(command: &mut Command, status: Option<i32>, parts: &[&str]) -> Result<String> {
+/// Runs the command, and checks its exit status (`None` for death by a signal) and that it prints each of `parts`.
+/// Returns standard output followed by standard error.
+fn expect_exit(command: &mut Command, status: Option<i32>, parts: &[&str]) -> Result<String> {
     let output = command.outcome();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     ensure!(

@@ -6,48 +6,48 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use wavetap_testkit::Run;
 
-use super::{CHIP, Folder};
+use super::{CHIP, Fixture};
 use crate::rocm::install_retention;
 
 const OBJECT_KIB: u64 = 2048;
 const LOADS: u64 = 24;
-/// Rewriting an object takes a few buffers of its size, which `malloc` may keep. The bound does not depend on
-/// [`LOADS`].
+/// The most that resident memory may grow. Rewriting an object takes a few buffers of its size, which `malloc` may
+/// keep. The bound does not depend on [`LOADS`], so a leak for each load exceeds it.
 const RESIDENT_KIB: u64 = 8 * OBJECT_KIB;
 
-/// What the process holds, in KiB.
+/// The memory that the process uses, in KiB.
 #[derive(Debug)]
-struct Held {
+struct MemoryUse {
     /// How much its resident memory has grown.
     resident: u64,
     /// The size of the temporary files with code objects that it has mapped.
     copies: u64,
 }
 
-/// What the process holds with all objects loaded, and with none.
-fn measure(folder: &Folder, options: &str, arguments: &str) -> Result<[Held; 2]> {
-    let printed = folder.run(&format!("{options} -- ./retention {arguments} {LOADS}")).text();
+/// Measures the memory use twice: with all objects loaded, and after unloading them.
+fn measure(fixture: &Fixture, options: &str, arguments: &str) -> Result<[MemoryUse; 2]> {
+    let printed = fixture.run(&format!("{options} -- ./retention {arguments} {LOADS}")).text();
     let step = |index| {
         let line: Value = serde_json::from_str(printed.lines().nth(index).context("a line is missing")?)?;
         let kib = |key| line[key].as_i64().map(|kib| kib.max(0) as u64).context("a number is missing");
-        anyhow::Ok(Held { resident: kib("resident")?, copies: kib("copies")? })
+        anyhow::Ok(MemoryUse { resident: kib("resident")?, copies: kib("copies")? })
     };
     Ok([step(0)?, step(1)?])
 }
 
-fn install(folder: &Folder) -> Result<()> {
-    install_retention(folder.directory.path(), CHIP, &folder.wavetap("header").text(), OBJECT_KIB << 10)
+fn install(fixture: &Fixture) -> Result<()> {
+    install_retention(fixture.directory.path(), CHIP, &fixture.wavetap("header").text(), OBJECT_KIB << 10)
 }
 
-pub fn loaded_objects_take_no_memory_and_leave_nothing(folder: &Folder) -> Result<()> {
-    install(folder)?;
+pub fn loaded_objects_take_no_memory_and_leave_nothing(fixture: &Fixture) -> Result<()> {
+    install(fixture)?;
     for (options, arguments, copies) in [
         ("", "heap distinct", LOADS),
         ("", "file distinct", LOADS),
         ("", "heap same", 1),
         ("--tool profile --dispatches log", "heap distinct", LOADS),
     ] {
-        let [loaded, unloaded] = measure(folder, options, arguments)?;
+        let [loaded, unloaded] = measure(fixture, options, arguments)?;
         let is_bounded = loaded.resident < RESIDENT_KIB && unloaded.resident < RESIDENT_KIB;
         ensure!(
             is_bounded && loaded.copies / OBJECT_KIB == copies && unloaded.copies == 0,
@@ -57,13 +57,13 @@ pub fn loaded_objects_take_no_memory_and_leave_nothing(folder: &Folder) -> Resul
     Ok(())
 }
 
-pub fn the_tools_store_an_object_once(folder: &Folder) -> Result<()> {
-    install(folder)?;
-    let mut run = folder.run("--tool profile --report report -- sh -c");
+pub fn the_tools_store_an_object_once(fixture: &Fixture) -> Result<()> {
+    install(fixture)?;
+    let mut run = fixture.run("--tool profile --report report -- sh -c");
     run.arg(format!("./retention heap same {LOADS} && du -sk \"$WAVETAP_TOOLS\" | cut -f 1 >stored")).text();
-    let stored: u64 = fs::read_to_string(folder.path("stored"))?.trim().parse()?;
+    let stored: u64 = fs::read_to_string(fixture.path("stored"))?.trim().parse()?;
     ensure!(stored < 2 * OBJECT_KIB, "the temporary directory has {stored} KiB for one object");
-    let (report, expected) = (folder.json("report")?, LOADS * folder.instructions_of_fill()?);
+    let (report, expected) = (fixture.json("report")?, LOADS * fixture.instructions_of_fill()?);
     ensure!(report["wave_instructions"] == expected, "{} instructions, not {expected}", report["wave_instructions"]);
     Ok(())
 }

@@ -1,4 +1,4 @@
-// Some of all that inserted code can stand beside. It is rewritten and judged, and never run.
+// Kernels with a variety of instructions to insert code next to. They are rewritten and checked, but never run.
 
 #define ID __builtin_amdgcn_workitem_id_x()
 

@@ -29,7 +29,7 @@ static std::string spell(const MCInst &inst, const MCInstrDesc &description, Str
   auto reg = [&](MCRegister real) { return "$" + StringRef(registers.getName(AMDGPU::mc2PseudoReg(real))).lower(); };
   std::vector<std::string> results, sources;
   for (unsigned at = 0; at < description.getNumOperands(); ++at) {
-    // The disassembler fills a tied operand with any register, or leaves it out. It stands for the result.
+    // The disassembler puts an arbitrary register into a tied operand, or omits it. It must equal the result.
     int tied = description.getOperandConstraint(at, MCOI::TIED_TO);
     unsigned index = tied >= 0 ? tied : at;
     MCOperand operand = index < inst.getNumOperands() ? inst.getOperand(index) : MCOperand::createImm(0);

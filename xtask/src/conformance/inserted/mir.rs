@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use wavetap_isa::{Flow, Inst, Isa, Op};
 use wavetap_testkit::{Compile, Run, llvm};
 
-/// Marks each instruction with its index, so that the output shows which ones a pass has added.
+/// The prefix of the index that each instruction is tagged with. Lines without it were added by a pass.
 pub const INDEX_MARK: &str = "debug-instr-number ";
 
 static TRANSLATOR: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -28,7 +28,7 @@ static TRANSLATOR: LazyLock<PathBuf> = LazyLock::new(|| {
 pub struct Listing {
     pub name: String,
     pub is_kernel: bool,
-    /// Whether it is to be judged for gfx12's expert scheduling mode.
+    /// Whether LLVM must check it by the rules of gfx12's expert scheduling mode.
     pub is_expert: bool,
     /// The instructions with their addresses, ascending.
     pub code: Vec<(u64, Inst)>,
@@ -77,9 +77,9 @@ pub fn module<'a>(listings: &[Listing], spell: impl Fn(&Inst) -> &'a str) -> Res
         for (block, &[start, end]) in starts.array_windows().enumerate() {
             let (address, last) = &code[end - 1];
             let taken = target(code, *address, last).and_then(|index| starts.binary_search(&index).ok());
-            let falls_through = !matches!(last.flow(), Flow::Jump | Flow::IndirectJump | Flow::End);
-            // To save time, LLVM hoists waits into a block that leads only into a loop. It leaves them alone if every
-            // block also leads to an empty one at the end.
+            let falls_through = last.flow().falls_through();
+            // As an optimisation, LLVM hoists waits into a block whose only successor is a loop. To prevent that, every
+            // block gets an empty final block as a further successor.
             let successors = taken.into_iter().chain(falls_through.then_some(block + 1)).chain([last_block]);
             let successors: BTreeSet<_> = successors.map(|block| format!("%bb.{block}")).collect();
             writeln!(text, "  bb.{block}:\n    successors: {}", Vec::from_iter(successors).join(", "))?;
@@ -110,7 +110,7 @@ fn target(code: &[(u64, Inst)], address: u64, inst: &Inst) -> Option<usize> {
 fn block_starts(code: &[(u64, Inst)]) -> Vec<usize> {
     let mut starts = BTreeSet::from([0, code.len()]);
     for (index, (address, inst)) in code.iter().enumerate() {
-        if matches!(inst.flow(), Flow::Jump | Flow::Branch | Flow::IndirectJump | Flow::End) {
+        if inst.flow() == Flow::Branch || !inst.flow().falls_through() {
             starts.insert(index + 1);
             starts.extend(target(code, *address, inst));
         }

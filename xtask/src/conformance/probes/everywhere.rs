@@ -1,16 +1,20 @@
-//! A probe that overwrites all it may, called before every instruction under `--strict`.
+//! Checks that kernels keep their results under `--strict` when a probe that overwrites every register it may is called
+//! before each instruction.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use wavetap_testkit::{KnownLaunch, RandomKernels, Run, TARGETS, assert_called_everywhere, clobbering_probe, llvm};
+use wavetap_isa::AtomicOp;
+use wavetap_object::CodeObject;
+use wavetap_rewrite::analysis::Program;
+use wavetap_testkit::{KnownLaunch, RandomKernels, Run, TARGETS, assert_called_everywhere, clobbering_probe};
 
 use crate::conformance::Depth;
 
-/// The functions of the probe and the links, in all their pairs.
-const WAYS: [(&str, &str); 4] = [
+/// Every combination of a probe function and a link mode.
+const VARIANTS: [(&str, &str); 4] = [
     ("clobber", "--link=merge"),
     ("clobber_with_stack", "--link=external"),
     ("clobber", "--link=external"),
@@ -22,12 +26,13 @@ pub fn check(depth: Depth) -> Result<String> {
     Ok(format!("{random} random and {shipped} shipped launches keep their results, and count every lane instruction"))
 }
 
-/// Each launch takes the next way.
+/// Runs a launch with the probe, and checks its results and the number of calls. `number` counts the launches, so that
+/// successive ones cycle through [`VARIANTS`].
 ///
-/// How often a compare-and-swap `retries` depends on when the waves take turns, which a probe changes. The calls of
-/// such a kernel are counted in a launch of one wave.
+/// `retries` says that the kernel has a compare-and-swap loop. How often that repeats depends on how the waves are
+/// scheduled, which a probe changes. So the calls of such a kernel are counted in a separate launch of one wave.
 fn compare(launch: impl Fn() -> Command, probe: &Path, number: usize, retries: bool, mut check: impl FnMut()) {
-    let (function, link) = WAYS[number % WAYS.len()];
+    let (function, link) = VARIANTS[number % VARIANTS.len()];
     if !retries {
         return assert_called_everywhere(launch, (probe, function), &[link], check);
     }
@@ -49,7 +54,7 @@ fn with_one_wave(launch: &Command) -> Command {
     command
 }
 
-/// The seeds are those of the `random` check.
+/// Checks random kernels, with the same seeds as the `random` check. Returns the number of launches.
 fn random(depth: Depth) -> Result<usize> {
     let (directory, mut launches) = (tempfile::tempdir()?, 0);
     let result = directory.path().join("result");
@@ -59,14 +64,15 @@ fn random(depth: Depth) -> Result<usize> {
         let levels = ["-O2", "-O0"].into_iter().take(if depth == Depth::Full || index % 5 == 3 { 2 } else { 1 });
         for level in levels {
             let object = kernels.compile().gpu(target).wave_size(lanes).flags([level]).path();
+            let program = Program::with_roots(&CodeObject::parse(&fs::read(&object)?)?, |_| true)?;
+            let instructions = program.functions().iter().flat_map(|function| function.instructions());
+            let retries = instructions.filter_map(|it| it.inst.atomic()).any(|it| it.op == AtomicOp::CompareSwap);
             for (name, expected) in kernels.names().zip(&expected) {
                 let launch = || {
                     let mut command = depth.wavetap();
                     command.arg("launch").arg(&object).args(RandomKernels::launch_arguments(&name, &result));
                     command
                 };
-                let listing = llvm("llvm-objdump").arg("-d").arg(&object).text();
-                let retries = listing.contains("_cmpswap") || listing.contains("ds_cmpst");
                 compare(launch, &probe, launches, retries, || {
                     let difference = RandomKernels::difference(expected, &fs::read(&result).expect("a result"));
                     assert_eq!(difference, None, "{name} in {}", object.display());
@@ -80,7 +86,7 @@ fn random(depth: Depth) -> Result<usize> {
 
 fn shipped(depth: Depth) -> usize {
     let targets = [("gfx908", 64), ("gfx90a:xnack-", 64), ("gfx1030", 32), ("gfx900", 64), ("gfx906", 64)];
-    let (count, ways) = if depth == Depth::Full { (targets.len(), 2) } else { (2, 1) };
+    let (count, variants) = if depth == Depth::Full { (targets.len(), 2) } else { (2, 1) };
     let mut launches = 0;
     for (target, lanes) in targets.into_iter().take(count) {
         let probe = clobbering_probe(target, lanes).path();
@@ -90,7 +96,7 @@ fn shipped(depth: Depth) -> usize {
                 command.arg("launch").arg(&known.input).args(known.arguments());
                 command
             };
-            for _ in 0..ways {
+            for _ in 0..variants {
                 compare(launch, &probe, launches, known.name == "atomics", || known.assert_result());
                 launches += 1;
             }

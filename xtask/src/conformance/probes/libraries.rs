@@ -1,4 +1,5 @@
-//! Every kernel of a shipped library takes a probe at each memory access, or the profile, and LLVM's tools accept the result.
+//! Checks that every kernel of a shipped library can be instrumented, with a probe at each memory access or with the
+//! profile, and that LLVM's tools accept the result.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,11 +12,11 @@ use wavetap_testkit::{Compile, RealFile, Run, llvm};
 use crate::conformance::Depth;
 use crate::objects;
 
-/// It reads the work-item's number, so every kernel must also gain scratch and a prologue.
+/// The probe reads the work-item ID, which forces the rewriter to give every kernel scratch and a prologue.
 const PROBE: &str = "unsigned long last[1024];
     void trace(unsigned long address, unsigned site) { last[__builtin_amdgcn_workitem_id_x()] = address + site; }";
 
-/// llvm-objdump takes too long over larger results.
+/// The size of the largest output that is disassembled, in bytes. llvm-objdump takes too long on larger ones.
 const LARGEST_LISTED: u64 = 4 << 20;
 
 #[derive(Default)]
@@ -23,11 +24,11 @@ struct Tally {
     kernels: usize,
     /// The objects that llvm-objdump has listed.
     listed: usize,
-    /// How many kernels were refused for each reason, without its numbers.
+    /// How many kernels were refused for each reason. Digits are removed from the reasons, so that similar ones merge.
     refusals: BTreeMap<String, usize>,
 }
 
-/// The options that say what goes into the code for a chip.
+/// Gives the options of `instrument` that choose what to insert, for a chip.
 type Insertion = fn(Chip) -> Vec<String>;
 
 fn probe(chip: Chip) -> Vec<String> {
@@ -63,9 +64,9 @@ fn check_libraries(depth: Depth, insertion: Insertion) -> Result<String> {
 pub fn check_handwritten(depth: Depth) -> Result<String> {
     let Tally { kernels, refusals, .. } =
         instrument(depth, &RealFile::Aiter.path(), probe, if depth == Depth::Full { 1 } else { 100 })?;
-    let taken = kernels - refusals.values().sum::<usize>();
-    ensure!(taken > 0, "all {kernels} kernels are refused: {refusals:#?}");
-    Ok(format!("{taken} of {kernels} kernels take it; refused: {refusals:?}"))
+    let instrumented = kernels - refusals.values().sum::<usize>();
+    ensure!(instrumented > 0, "all {kernels} kernels are refused: {refusals:#?}");
+    Ok(format!("{instrumented} of {kernels} kernels are instrumented; refused: {refusals:?}"))
 }
 
 fn instrument(depth: Depth, input: &Path, insertion: Insertion, one_in: usize) -> Result<Tally> {
@@ -93,7 +94,7 @@ fn instrument(depth: Depth, input: &Path, insertion: Insertion, one_in: usize) -
             *tally.refusals.entry(reason).or_default() += 1;
         }
 
-        let complaints = |command: &mut std::process::Command| {
+        let expect_accepted = |command: &mut std::process::Command| {
             let outcome = command.arg(&output).outcome();
             let has_unknown = outcome.stdout.windows(9).any(|text| text == b"<unknown>");
             let said = String::from_utf8_lossy(&outcome.stderr);
@@ -104,12 +105,18 @@ fn instrument(depth: Depth, input: &Path, insertion: Insertion, one_in: usize) -
             );
             Ok(())
         };
-        complaints(llvm("llvm-readelf").args(["--headers", "--dynamic", "--relocations", "--symbols", "--notes"]))?;
+        expect_accepted(llvm("llvm-readelf").args([
+            "--headers",
+            "--dynamic",
+            "--relocations",
+            "--symbols",
+            "--notes",
+        ]))?;
         if output.metadata()?.len() <= LARGEST_LISTED
             && (one_in > 1 || seen % 10 == 1)
             && !said.contains("left unchanged")
         {
-            complaints(llvm("llvm-objdump").args(["--disassemble", "--section=.text.wavetap"]))?;
+            expect_accepted(llvm("llvm-objdump").args(["--disassemble", "--section=.text.wavetap"]))?;
             tally.listed += 1;
         }
         Ok(())

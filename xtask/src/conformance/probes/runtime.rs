@@ -31,7 +31,7 @@ pub fn check(depth: Depth) -> Result<String> {
 
 const RUN: &str = "run --gpu TARGET --strict --timeout 300 --";
 
-/// The HSA program checks the slot and what the probe has counted.
+/// Checks a probe that ROCr's loader links. The HSA program verifies the probe's GOT slot and its count.
 fn external(wavetap: &dyn Fn(&str) -> Command, target: &str) -> Result<()> {
     let instrument = "instrument -o out --link external --provider provider --probe probe:count --at exit";
     wavetap(instrument).arg(module(target, 3)).text();
@@ -40,7 +40,8 @@ fn external(wavetap: &dyn Fn(&str) -> Command, target: &str) -> Result<()> {
     Ok(())
 }
 
-/// The probe adds each thread's place to what its kernel stores, and the program prints the sum.
+/// Checks instrumented executables and a shared library. The probe adds a value that depends on the thread's position
+/// to what the kernel stores, and the program prints the sum.
 fn host_files(wavetap: &dyn Fn(&str) -> Command, directory: &Path, target: &str) -> Result<()> {
     let build = |flags: &[&str]| hipcc("probed").flags([format!("--offload-arch={target}")]).flags(flags);
     let library = build(&["-DLIBRARY", "-shared", "-fPIC", "-Wl,-soname,libprobed.so"]).path();

@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
     for (unsigned at = 0; at < inst.getNumOperands(); ++at) {
       if (!inst.getOperand(at).isReg() || !inst.getOperand(at).getReg())
         continue;
-      // The disassembler fills a tied operand with any register, or leaves it out. It stands for the result.
+      // The disassembler puts an arbitrary register into a tied operand, or omits it. It must equal the result.
       if (at >= description.getNumDefs() && description.getOperandConstraint(at, MCOI::TIED_TO) >= 0)
         continue;
       (at < description.getNumDefs() ? writes : reads) += parts(registers, inst.getOperand(at).getReg());

@@ -1,4 +1,4 @@
-//! Where LLVM's description is not what the manuals say.
+//! The known cases in which LLVM's description of an instruction differs from AMD's manuals.
 //! `docs/internals/instruction-description.md` has the same list.
 
 use wavetap_isa::{Encoding, Extension, Generation, Inst, Modifier, Operand, Reg, Role, WaveSize};
@@ -6,7 +6,10 @@ use wavetap_isa::{Encoding, Extension, Generation, Inst, Modifier, Operand, Reg,
 use super::Difference::{self, *};
 
 /// Why the difference is expected, if it is.
-#[expect(clippy::disallowed_methods, reason = "an excuse must not rest on the facts that are being checked")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "a known difference must not be recognised by the facts that are being checked"
+)]
 pub(super) fn reason(inst: &Inst, difference: Difference, reg: Reg) -> Option<&'static str> {
     let (chip, name) = (inst.isa().chip(), inst.op().name());
     let named = |parts: &[&str]| parts.iter().any(|part| name.contains(part));

@@ -1,4 +1,4 @@
-//! The registers that each instruction of the sweep reads and writes, and its typed facts, against LLVM's
+//! Compares the registers that each instruction of the opcode sweep reads and writes, and its typed facts, with LLVM's
 //! `MCInstrDesc`.
 
 mod known;
@@ -15,7 +15,7 @@ use super::Depth;
 use crate::isa::llvm_mc::LlvmMc;
 use crate::isa::sweep;
 
-/// What a register is to an instruction, in one description and not in the other.
+/// A read or write of a register that only wavetap, or only LLVM, reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Difference {
     OurRead,
@@ -74,7 +74,8 @@ pub fn check(depth: Depth) -> Result<String> {
     Ok(format!("{compared} instructions agree, apart from {} known kinds of difference", explained.len()))
 }
 
-/// The sequences that both decode. Some of the others crash LLVM, which only `llvm-mc` is asked to survive.
+/// The instructions that wavetap and `llvm-mc` decode alike. Some other sequences crash LLVM's decoder, and only the
+/// wrapper around `llvm-mc` recovers from that.
 fn accepted(isa: Isa, sequences: &[sweep::Words]) -> Vec<Inst> {
     let ours: Vec<Inst> = sequences.iter().filter_map(|words| sweep::decode(isa, words)).collect();
     let answers = LlvmMc::of(isa).disassemble(&ours.iter().map(Inst::words).collect::<Vec<_>>());

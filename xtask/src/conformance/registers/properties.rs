@@ -1,4 +1,4 @@
-//! The typed facts of an instruction, against the flags of LLVM's `MCInstrDesc`.
+//! Compares the typed facts of an instruction with the flags of LLVM's `MCInstrDesc`.
 
 use wavetap_isa::{Class, Direction, Encoding, Extension, Inst, NumberType, Op, Property, Role, Type};
 
@@ -62,7 +62,7 @@ pub(super) fn differences(inst: &Inst, llvm: &Flags) -> Vec<&'static str> {
     facts.into_iter().filter(|(_, agrees)| !agrees).map(|(fact, _)| fact).collect()
 }
 
-/// The types of operands are learned from the way in which LLVM reads their constants.
+/// Checks the operation's source type against its operand types, which come from how LLVM parses constants.
 fn source_type_agrees(inst: &Inst) -> bool {
     let expected = match inst.operand_type(Role::Src0) {
         // LLVM reads these as `f16` because they can have 16 bits.

@@ -1,4 +1,5 @@
-//! The handwritten matrix products of rocBLAS 7, against plain arithmetic. `xtask/rocm/gemm_solutions.cpp` does the work.
+//! Checks the handwritten matrix products of rocBLAS 7 against a product computed on the host.
+//! `xtask/rocm/gemm_solutions.cpp` runs and compares them.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,10 +13,11 @@ use wavetap_testkit::{Run, workspace_root};
 use crate::conformance::Depth;
 use crate::rocm::Rocm7;
 
-/// No tile divides the first, so kernels must mind every edge. Many solutions are offered only for the likes of the second.
+/// The problem sizes, as MxNxK. The first is no multiple of any tile size, so kernels must handle partial tiles on
+/// every edge. The second is aligned, because rocBLAS offers many solutions only for aligned sizes.
 const SIZES: [&str; 2] = ["67x45x77", "80x48x96"];
 
-/// Chip, the types to run, and one in how many solutions.
+/// What runs without `--full`: the chip, the data types, and N such that every Nth solution runs.
 const SAMPLE: [(&str, &[&str], u32); 4] = [
     ("gfx908", &["f32"], 40),
     ("gfx90a", &["f16-f32-f16", "f64"], 60),
@@ -23,10 +25,10 @@ const SAMPLE: [(&str, &[&str], u32); 4] = [
     ("gfx1100", &["f16-f32-f16"], 20),
 ];
 
-/// Solutions for gfx942 that give NaNs through a fault of their own. Their last loop is unrolled, and only its first step
-/// checks the index against K. The later steps multiply what follows a column of B by the zero that the range check gives
-/// for A. They must be exact when B has finite numbers there.
-const MULTIPLY_THE_GAPS: [i32; 6] = [-621296739, -621296737, -621296736, -621292757, -621292755, -621292754];
+/// Solutions for gfx942 that give NaNs because of a bug in the kernel. Their last loop is unrolled, and only its first
+/// step checks the index against K. The later steps multiply the padding after a column of B by the zero that the range
+/// check gives for A. Their results must still be exact when that padding holds finite numbers.
+const SOLUTIONS_THAT_READ_PADDING: [i32; 6] = [-621296739, -621296737, -621296736, -621292757, -621292755, -621292754];
 
 pub fn check(depth: Depth) -> Result<String> {
     let (rocm, folder) = (Rocm7::install(), tempfile::tempdir()?);
@@ -78,7 +80,8 @@ fn run(rocm: &Rocm7, depth: Depth, program: &Path, chip: &str, arguments: &[&str
     let output = command.args(["run", "--gpu", chip, "--timeout", "7200", "--"]).arg(program).args(arguments).outcome();
     let [printed, said] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let (counts, complaints): (Vec<_>, Vec<_>) = printed.lines().partition(|line| line.starts_with("ran "));
-    let known = MULTIPLY_THE_GAPS.map(|solution| format!("multiplies the gaps by zero: f32 NN, solution {solution}"));
+    let known =
+        SOLUTIONS_THAT_READ_PADDING.map(|solution| format!("multiplies the gaps by zero: f32 NN, solution {solution}"));
     let is_known = |line: &&str| chip == "gfx942" && known.iter().any(|known| known == line);
     let is_right = output.status.success() && complaints.iter().all(is_known);
     ensure!(is_right, "{} after {:?}\n{}\n{said}", output.status, counts.last(), complaints.join("\n"));

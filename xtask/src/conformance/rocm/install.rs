@@ -1,4 +1,5 @@
-//! One `cargo install` gives a `wavetap` whose `run` works with nothing else left, from git and from packages.
+//! Checks that `cargo install`, from git and from packages, gives a `wavetap` whose `run` still works once the sources
+//! and the build directory are gone.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +11,7 @@ use wavetap_testkit::{Run, cache_dir, workspace_root};
 use crate::conformance::Depth;
 use crate::rocm::hip_program;
 
-/// Cargo names its copies of a git repository after this.
+/// The name of the temporary repository. Cargo's cached clones start with it, which is how they are found and removed.
 const CHECKOUT: &str = "wavetap-install-check";
 
 pub fn check(depth: Depth) -> Result<String> {
@@ -19,8 +20,8 @@ pub fn check(depth: Depth) -> Result<String> {
     let _ = fs::remove_dir_all(&sources);
     let checkout = sources.join(CHECKOUT);
     copy_checkout(&checkout)?;
-    forget_own_crates(&build)?;
-    // A space tries the quoting that `LD_PRELOAD` lacks.
+    invalidate_own_crates(&build)?;
+    // The path has a space on purpose: `LD_PRELOAD` splits at spaces and has no quoting, and `run` must cope.
     let installed = tempfile::Builder::new().prefix("wavetap install ").tempdir()?;
     let install = |root: &str| {
         let mut command = cargo(&sources, &build);
@@ -44,8 +45,8 @@ pub fn check(depth: Depth) -> Result<String> {
     from_packages.bytes();
 
     fs::remove_dir_all(&sources)?;
-    remove_cargos_copies()?;
-    // The build stays for the next run's sake, under a name that the executables cannot know.
+    remove_cached_clones()?;
+    // Move the build directory away, so that the executables cannot use it. It is kept to speed up the next check.
     let hidden = work.join("hidden");
     let _ = fs::remove_dir_all(&hidden);
     fs::rename(&build, &hidden)?;
@@ -64,8 +65,8 @@ fn cargo(directory: &Path, build: &Path) -> Command {
     command
 }
 
-/// Cargo takes what it has built from a git URL for current, whatever the commit.
-fn forget_own_crates(build: &Path) -> Result<()> {
+/// Forces a rebuild of wavetap's crates. Cargo treats a build from a git URL as fresh even if the commit has changed.
+fn invalidate_own_crates(build: &Path) -> Result<()> {
     for entry in fs::read_dir(build.join("release/.fingerprint")).into_iter().flatten() {
         let entry = entry?;
         if entry.file_name().to_string_lossy().starts_with("wavetap") {
@@ -75,7 +76,7 @@ fn forget_own_crates(build: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Makes a repository of the files as they are, committed or not.
+/// Copies the working tree, with its uncommitted changes, into a new git repository.
 fn copy_checkout(to: &Path) -> Result<()> {
     fs::create_dir_all(to)?;
     let archive = Command::new("tar")
@@ -116,7 +117,7 @@ fn unpack_packages(checkout: &Path, to: &Path, build: &Path) -> Result<Vec<(Stri
     Ok(names.into_iter().map(unpack).collect())
 }
 
-fn remove_cargos_copies() -> Result<()> {
+fn remove_cached_clones() -> Result<()> {
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
     for folder in ["git/db", "git/checkouts"] {
         for entry in fs::read_dir(home.clone().unwrap_or_default().join(folder))? {

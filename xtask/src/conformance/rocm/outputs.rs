@@ -10,7 +10,7 @@ use wavetap_testkit::{Compile, Run, workspace_root};
 use crate::conformance::Depth;
 use crate::rocm::{TARGETS, hip_program};
 
-/// Shell functions for the cases. `launches` counts those of `work` in a dispatch log; `./app` makes three.
+/// Shell functions for the cases. `launches` counts the dispatches of `work` in a log. One `./app` makes three.
 const PRELUDE: &str = r#"
 set -eux
 run() { "$WAVETAP" run --gpu "$GPU" "$@"; }
@@ -60,7 +60,7 @@ const CASES: &[(&str, &str)] = &[
         if cmp one two; then [ "$(cat status)" = 1 ] && grep "one process's copy of offset was not saved" said; fi"#,
     ),
     (
-        // Only root could make a full disk. Without these folders, the processes' writes fail in the same places.
+        // Simulating a full disk needs root. Removing these folders makes the same writes fail.
         "a process that cannot record its results fails the run",
         r#"status run --tool profile --report report -- sh -c 'rmdir "$WAVETAP_TOOLS/processes"; ./app; mkdir "$WAVETAP_TOOLS/processes"' 2>said
         [ "$(cat status)" = 1 ]; grep 'results were lost' said; grep -q '"partial":true' report

@@ -24,24 +24,25 @@ const NEWER_THAN_THE_RUNTIME: [&str; 2] = ["gfx950", "gfx1153"];
 pub fn check(depth: Depth) -> Result<String> {
     let each = [rocminfo, features, faults, packets, live_process];
     thread::scope(|scope| {
-        let on =
-            |target| scope.spawn(move || each.iter().try_for_each(|case| case(&Gpu { depth, target })).context(target));
+        let on = |target| {
+            scope.spawn(move || each.iter().try_for_each(|case| case(&Fixture { depth, target })).context(target))
+        };
         TARGETS
             .map(on)
             .into_iter()
             .try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
     })?;
-    let gpu = Gpu { depth, target: TARGETS[0] };
-    [other_chips, alu_waits, choice, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
+    let gpu = Fixture { depth, target: TARGETS[0] };
+    [other_chips, alu_waits, chip_selection, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
     Ok(format!("rocminfo on two runtimes, and the HIP and HSA programs, on {}", TARGETS.join(", ")))
 }
 
-struct Gpu {
+struct Fixture {
     depth: Depth,
     target: &'static str,
 }
 
-impl Gpu {
+impl Fixture {
     /// `wavetap run` up to the program's name. The time limit turns a hang into a failure.
     fn run(&self, options: &[&str]) -> Command {
         let mut command = self.depth.wavetap();
@@ -54,20 +55,20 @@ impl Gpu {
     }
 }
 
-/// Expects this output, and not a word from wavetap or the runtime.
-fn prints(command: &mut Command, expected: &str) -> Result<()> {
+/// Checks that the command succeeds, prints exactly `expected`, and writes nothing to standard error.
+fn expect_output(command: &mut Command, expected: &str) -> Result<()> {
     let output = command.outcome();
     let passed = output.status.success() && output.stdout == expected.as_bytes() && output.stderr.is_empty();
     ensure!(passed, "{command:?} should print {expected:?}: {output:#?}");
     Ok(())
 }
 
-/// Expects `parts` in the messages, in this order.
-fn says(output: &Output, parts: &[&str]) -> Result<()> {
+/// Checks that standard error contains `parts`, in this order.
+fn expect_messages(output: &Output, parts: &[&str]) -> Result<()> {
     in_order(&String::from_utf8_lossy(&output.stderr), parts).context(output.status)
 }
 
-fn rocminfo(gpu: &Gpu) -> Result<()> {
+fn rocminfo(gpu: &Fixture) -> Result<()> {
     let debian = Debian::with("rocminfo");
     for runtime in [None, Some(&*stack().join("conda/lib"))] {
         let text =
@@ -86,8 +87,8 @@ fn kernels_output(target: &str) -> String {
     format!("{}lane 6 of block 1: hello 2.50\nok\n", if is_cooperative { "cooperative\n" } else { "" })
 }
 
-/// A chip of each other generation, or every chip that the emulator runs.
-fn other_chips(gpu: &Gpu) -> Result<()> {
+/// Runs `kernels.hip` on one chip of each remaining generation, or with `--full` on every emulated chip.
+fn other_chips(gpu: &Fixture) -> Result<()> {
     let emulated = Chip::all().filter(|&chip| Device::emulates(chip) && !chip.is_generic()).map(Chip::name);
     let in_sample = |chip: &&str| ["gfx906", "gfx950", "gfx1030", "gfx1201"].contains(chip);
     for chip in emulated.filter(|chip| in_sample(chip) || gpu.depth == Depth::Full && !NOT_IN_CLANG.contains(chip)) {
@@ -95,37 +96,37 @@ fn other_chips(gpu: &Gpu) -> Result<()> {
         run.arg(hip_program_for("kernels", chip));
         if NEWER_THAN_THE_RUNTIME.contains(&chip) {
             let output = run.outcome();
-            says(&output, &[&format!("ROCm runtime does not know {chip}")])?;
+            expect_messages(&output, &[&format!("ROCm runtime does not know {chip}")])?;
             ensure!(output.status.code() == Some(1), "{output:#?}");
         } else {
-            prints(&mut run, &kernels_output(chip))?;
+            expect_output(&mut run, &kernels_output(chip))?;
         }
     }
     Ok(())
 }
 
-/// ROCr's own kernels lack gfx12's `s_wait_alu`. Strict mode excuses them, and not the program's.
-fn alu_waits(gpu: &Gpu) -> Result<()> {
-    let gpu = Gpu { target: "gfx1201", ..*gpu };
-    prints(gpu.run(&["--strict"]).arg(hip_program_for("kernels", gpu.target)), &kernels_output(gpu.target))?;
+/// ROCr's own kernels lack gfx12's `s_wait_alu`. `--strict` must ignore that, but report it in the program's kernels.
+fn alu_waits(gpu: &Fixture) -> Result<()> {
+    let gpu = Fixture { target: "gfx1201", ..*gpu };
+    expect_output(gpu.run(&["--strict"]).arg(hip_program_for("kernels", gpu.target)), &kernels_output(gpu.target))?;
     let output = gpu.run(&["--strict"]).arg(hip_program_for("faults", gpu.target)).arg("unwaited").outcome();
-    says(&output, &["s_wait_alu", "kernel unwaited(", &marked_line("unwaited")?])
+    expect_messages(&output, &["s_wait_alu", "kernel unwaited(", &marked_line("unwaited")?])
 }
 
-fn features(gpu: &Gpu) -> Result<()> {
-    prints(gpu.run(&[]).arg(hip_program("streams")), "ok\n")?;
-    prints(gpu.run(&[]).arg(hip_program("memory")), "ok\n")?;
+fn features(gpu: &Fixture) -> Result<()> {
+    expect_output(gpu.run(&[]).arg(hip_program("streams")), "ok\n")?;
+    expect_output(gpu.run(&[]).arg(hip_program("memory")), "ok\n")?;
     for options in [&[][..], &["--strict", "--threads", "1"]] {
-        prints(gpu.run(options).arg(hip_program("kernels")), &kernels_output(gpu.target))?;
+        expect_output(gpu.run(options).arg(hip_program("kernels")), &kernels_output(gpu.target))?;
     }
-    // More waves call the host than HIP has buffers for, unless the GPU holds no more than it says.
+    // HIP sizes its hostcall buffers by the GPU's reported wave capacity. This grid overruns them if more waves run.
     let numbers = gpu.run(&[]).arg(hip_program("kernels")).arg("2500").text();
     let mut numbers = numbers.lines().map(str::parse).collect::<Result<Vec<u32>, _>>()?;
     numbers.sort();
     ensure!(numbers.into_iter().eq(0..2500), "each workgroup should print its number once");
     let modules = [3, 5].map(|factor| module(gpu.target, factor));
-    prints(gpu.run(&[]).arg(hip_program("host")).arg("all").args(modules), "ok\nok\n")?;
-    prints(gpu.run(&["--gpus", "3"]).arg(hip_program("host")).arg("peers"), "3 GPUs\nok\n")
+    expect_output(gpu.run(&[]).arg(hip_program("host")).arg("all").args(modules), "ok\nok\n")?;
+    expect_output(gpu.run(&["--gpus", "3"]).arg(hip_program("host")).arg("peers"), "3 GPUs\nok\n")
 }
 
 /// `faults.hip:N` for the line that a comment marks with the kernel's name.
@@ -133,42 +134,48 @@ fn marked_line(kernel: &str) -> Result<String> {
     Ok(format!("faults.hip:{} ", line_marked(kernel)?))
 }
 
-fn faults(gpu: &Gpu) -> Result<()> {
+fn faults(gpu: &Fixture) -> Result<()> {
     let program = hip_program("faults");
-    for (kernel, ours, lane, runtimes) in [
+    for (kernel, our_message, lane, runtime_message) in [
         ("stray", "store of 4 bytes", 5, "Memory access fault by GPU node-1"),
         ("asserts", "trap 2", 5, "HSA_STATUS_ERROR_EXCEPTION"),
-        // The store that overflows saves a register, in every lane.
+        // The overflowing store is a register spill, which all lanes execute, so the first lane is reported.
         ("overflows", "scratch store", 0, "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION"),
         ("illegal", "illegal instruction", 5, "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
     ] {
         let output = gpu.run(&[]).arg(&program).arg(kernel).outcome();
         let (name, line) = (format!("kernel {kernel}("), marked_line(kernel)?);
-        says(&output, &[ours, &name, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtimes])?;
+        expect_messages(
+            &output,
+            &[our_message, &name, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtime_message],
+        )?;
         ensure!(output.status.signal() == Some(SIGABRT), "the runtime should abort after {kernel}: {output:#?}");
     }
 
     let output = gpu.run(&[]).arg(hip_program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
-    says(&output, &["error: store", "kernel scale\n", "module.hip:6 ", "Memory access fault"])?;
+    expect_messages(&output, &["error: store", "kernel scale\n", "module.hip:6 ", "Memory access fault"])?;
 
     let output = gpu.run(&[]).arg(&program).arg("protected").outcome();
-    says(&output, &["read-only", "kernel stray(", "wave 0, lane 5", "Memory access fault"])?;
-    says(&gpu.run(&[]).arg(&program).arg("unmapped").outcome(), &["registered host memory that is no longer mapped"])?;
+    expect_messages(&output, &["read-only", "kernel stray(", "wave 0, lane 5", "Memory access fault"])?;
+    expect_messages(
+        &gpu.run(&[]).arg(&program).arg("unmapped").outcome(),
+        &["registered host memory that is no longer mapped"],
+    )?;
 
-    prints(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
+    expect_output(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
     let output = gpu.run(&["--strict"]).args(["sh", "-c", "\"$0\" hasty; echo $?"]).arg(&program).outcome();
-    says(&output, &["kernel hasty(", &marked_line("hasty")?, "ended with status 0, but"])?;
+    expect_messages(&output, &["kernel hasty(", &marked_line("hasty")?, "ended with status 0, but"])?;
     ensure!(output.status.code() == Some(3) && output.stdout == b"3\n", "a child's finding should give 3: {output:#?}");
     Ok(())
 }
 
-fn packets(gpu: &Gpu) -> Result<()> {
+fn packets(gpu: &Fixture) -> Result<()> {
     let run = |case: &str| {
         let mut command = gpu.run(&[]);
         command.arg(hsa_program()).arg(case).arg(module(gpu.target, 3));
         command
     };
-    prints(&mut run("valid"), "ok\n")?;
+    expect_output(&mut run("valid"), "ok\n")?;
     // The numbers are HSA_STATUS_ERROR_INVALID_ALLOCATION and HSA_STATUS_ERROR_INVALID_PACKET_FORMAT.
     for (case, message, printed, status) in [
         ("lds", "1048576 bytes of LDS", "queue error 0x1003\nok\n", 3),
@@ -176,13 +183,13 @@ fn packets(gpu: &Gpu) -> Result<()> {
         ("vendor", "does not implement the AQL vendor packet of format 77", "", 4),
     ] {
         let output = run(case).outcome();
-        says(&output, &[message])?;
+        expect_messages(&output, &[message])?;
         ensure!(output.stdout == printed.as_bytes() && output.status.code() == Some(status), "{case}: {output:#?}");
     }
     Ok(())
 }
 
-fn live_process(gpu: &Gpu) -> Result<()> {
+fn live_process(gpu: &Fixture) -> Result<()> {
     let (program, module) = (hip_program("host"), module(gpu.target, 3));
     let mut child =
         gpu.run(&[]).arg(&program).arg("hold").arg(&module).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -216,33 +223,33 @@ fn live_process(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-fn choice(gpu: &Gpu) -> Result<()> {
+fn chip_selection(gpu: &Fixture) -> Result<()> {
     let count = [hip_program("host").into_os_string(), "count".into(), "1".into()];
     let output = gpu.run(&["--gpu", "gfx1030"]).args(&count).outcome();
-    says(&output, &["has no code for gfx1030; it has gfx1100, gfx90a, gfx942"])?;
+    expect_messages(&output, &["has no code for gfx1030; it has gfx1100, gfx90a, gfx942"])?;
     ensure!(output.status.code() == Some(1), "{output:#?}");
 
     let output = gpu.run(&["--gpu", "gfx90a"]).env("HSA_OVERRIDE_GFX_VERSION", "10.3.0").args(&count).outcome();
-    says(&output, &["HSA_OVERRIDE_GFX_VERSION=10.3.0", "unset it"])?;
+    expect_messages(&output, &["HSA_OVERRIDE_GFX_VERSION=10.3.0", "unset it"])?;
     ensure!(output.status.code() == Some(1), "{output:#?}");
 
-    // The program opens HIP and the GPU, and only then the library.
+    // The program initialises HIP first, and only then loads the library that lacks code for the GPU.
     let source = "#include <dlfcn.h>
       int main(int count, char **paths) {
         return ((int (*)(int))dlsym(dlopen(paths[1], RTLD_NOW), \"hipInit\"))(0) || !dlopen(paths[2], RTLD_NOW); }";
     let library = hipcc("constructor").flags(["-shared", "-fPIC", "--offload-arch=gfx942"]).path();
     let late = [Compile::c(source).path(), stack().join("conda/lib/libamdhip64.so"), library];
-    says(&gpu.run(&["--gpu", "gfx1030"]).args(late).outcome(), &["has no code for gfx1030; it has gfx942"])?;
+    expect_messages(&gpu.run(&["--gpu", "gfx1030"]).args(late).outcome(), &["has no code for gfx1030; it has gfx942"])?;
 
-    // A script hides the program from anyone who looks before it starts.
+    // Behind a shell script, the program cannot be inspected before it starts, so the chip must be chosen later.
     let only_rdna = hip_program_for("speed", "gfx1102");
     let output = gpu.depth.wavetap().args(["run", "sh", "-c", "exec \"$0\" start"]).arg(only_rdna).outcome();
-    says(&output, &["running on a virtual gfx1102, which the program has code for"])?;
+    expect_messages(&output, &["running on a virtual gfx1102, which the program has code for"])?;
     ensure!(output.status.success(), "{output:#?}");
     Ok(())
 }
 
-fn stats(gpu: &Gpu) -> Result<()> {
+fn stats(gpu: &Fixture) -> Result<()> {
     let directory = tempfile::tempdir()?;
     let name = directory.path().join("rank%q{RANK}.json");
     let ranks =
@@ -255,24 +262,27 @@ fn stats(gpu: &Gpu) -> Result<()> {
     for key in ["dispatches", "waves", "wave_instructions", "lane_instructions"] {
         ensure!(read("c", key)? == read("a", key)? + read("b", key)?, "{key} of two processes should add up");
     }
-    // Each further launch is two full waves of 64.
+    // Rank b makes ten more launches than rank a, each of two full waves of 64 lanes.
     let more = |key| anyhow::Ok(read("b", key)? - read("a", key)?);
     ensure!((more("dispatches")?, more("waves")?) == (10, 20), "ten launches should be counted as ten");
     ensure!(more("lane_instructions")? == 64 * more("wave_instructions")?, "full waves should count 64 lanes");
     Ok(())
 }
 
-fn xnack(gpu: &Gpu) -> Result<()> {
-    prints(gpu.run(&["--gpu", "gfx90a:xnack+"]).arg(hip_program("memory")), "pageable\nok\n")
+fn xnack(gpu: &Fixture) -> Result<()> {
+    expect_output(gpu.run(&["--gpu", "gfx90a:xnack+"]).arg(hip_program("memory")), "pageable\nok\n")
 }
 
-fn timeout(gpu: &Gpu) -> Result<()> {
+fn timeout(gpu: &Fixture) -> Result<()> {
     // A busy machine can take longer than the first limit to reach the kernel.
     let mut last = Ok(());
     for seconds in ["2", "20"] {
         let output = gpu.run(&["--timeout", seconds]).arg(hip_program("faults")).arg("spins").outcome();
         ensure!(output.status.code() == Some(124), "{output:#?}");
-        last = says(&output, &["timed out", "kernel spins(", "workgroup (2,0,0), wave 0", &marked_line("spins")?]);
+        last = expect_messages(
+            &output,
+            &["timed out", "kernel spins(", "workgroup (2,0,0), wave 0", &marked_line("spins")?],
+        );
         if last.is_ok() {
             break;
         }

@@ -47,7 +47,7 @@ fn uncovered_kernels(depth: Depth, directory: &Path) -> Result<()> {
         let mut gaps = report["not_covered"].as_array().context("not_covered")?.iter();
         ensure!(gaps.any(|gap| gap["kernel"] == "_Z4workPii" && gap["dispatches"] == 3), "{}", report["not_covered"]);
     }
-    // With no option, dispatches are not counted.
+    // Without a tool option, `run` still names the uncovered kernel, but does not count its dispatches.
     let text = run(depth, directory, "-- ./app").text();
     ensure!(text.contains("Not covered: work(int*, int): it was not instrumented\n"), "{text}");
     Ok(())
@@ -65,7 +65,7 @@ fn control_characters(depth: Depth, directory: &Path) -> Result<()> {
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
 
     let output = run(depth, directory, "--tool profile --kernel XY --dispatches - -- ./faults stray").outcome();
-    // The runtime has messages of its own, which are not ours to escape.
+    // Only wavetap's own message is checked, because it cannot escape what the runtime prints.
     let said = String::from_utf8_lossy(&output.stderr);
     let fault = said.split_once("wavetap: error:").with_context(|| format!("{output:?}"))?.1;
     let fault: Vec<_> = fault.lines().take_while(|line| line.starts_with(' ')).collect();

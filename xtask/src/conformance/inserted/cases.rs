@@ -1,4 +1,4 @@
-//! The kernels that are rewritten, and what is inserted into them.
+//! The test cases: the kernels that are rewritten, and the code that is inserted into them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use wavetap_testkit::{Compile, RandomKernels, Run, clobbering_probe, llvm};
 use super::mir::wave_feature;
 use crate::conformance::Depth;
 
-/// The options of `instrument` for a compiled kernel. Together they have each kind of argument and both links.
+/// The options of `instrument` for a compiled kernel. Together they use every kind of argument and both link modes.
 const TOOLS: [&str; 7] = [
     "--probe=PROBES:empty --at=instruction",
     "--probe=PROBES:access --at=memory --after --arg=address --arg=size --arg=site --arg=scc --link=external",
@@ -26,13 +26,13 @@ const TOOLS: [&str; 7] = [
 ];
 
 /// One code object before and after rewriting.
-pub struct Subject {
+pub struct TestCase {
     pub name: String,
     pub original: PathBuf,
     pub rewritten: Vec<u8>,
 }
 
-/// One way to compile for a chip.
+/// A chip, wave size and scheduling mode to compile the test cases for.
 #[derive(Clone, Copy)]
 pub struct Build {
     pub isa: Isa,
@@ -42,27 +42,27 @@ pub struct Build {
 }
 
 impl Build {
-    /// `has_long_branches` adds the subject that takes longest to judge.
-    pub fn subjects(self, has_long_branches: bool) -> Result<Vec<Subject>> {
+    /// The test cases for this build. `has_long_branches` adds the kernel with long branches, which is slow to check.
+    pub fn cases(self, has_long_branches: bool) -> Result<Vec<TestCase>> {
         let mut kernels = vec![self.compile(Compile::c(include_str!("kernel.c")), "-O2")];
         if self.depth == Depth::Full {
-            // In expert mode, LLVM objects to its own unoptimized code.
+            // In expert mode, LLVM's passes add waits even to its own unoptimised code.
             kernels.extend((!self.is_expert).then(|| self.compile(Compile::c(include_str!("kernel.c")), "-O0")));
             kernels.push(self.compile(RandomKernels::new(0..2).compile(), "-O2"));
         }
         let all = include_str!("hazardous.txt");
         let (plain, _) = all.split_once("# The rest").context("hazardous.txt has two parts")?;
-        let mut subjects = vec![self.hazardous(plain)?, self.hazardous(all)?];
+        let mut cases = vec![self.hazardous(plain)?, self.hazardous(all)?];
         for kernel in kernels {
             for tool in TOOLS {
-                subjects.push(self.instrument(&kernel, tool)?);
+                cases.push(self.instrument(&kernel, tool)?);
             }
         }
-        subjects.push(self.instrument(&self.crowded(), "--probe=CLOBBER:clobber --at=mnemonic:s_sleep")?);
+        cases.push(self.instrument(&self.with_all_registers_live(), "--probe=CLOBBER:clobber --at=mnemonic:s_sleep")?);
         if has_long_branches {
-            subjects.push(self.instrument(&self.long(), "--probe=PROBES:empty --at=block")?);
+            cases.push(self.instrument(&self.with_long_branches(), "--probe=PROBES:empty --at=block")?);
         }
-        Ok(subjects)
+        Ok(cases)
     }
 
     fn compile(self, source: Compile, level: &str) -> PathBuf {
@@ -76,7 +76,7 @@ impl Build {
         self.compile(Compile::c(source), "-O2")
     }
 
-    fn instrument(self, kernel: &Path, options: &str) -> Result<Subject> {
+    fn instrument(self, kernel: &Path, options: &str) -> Result<TestCase> {
         let (chip, lanes) = (self.isa.chip().name(), self.isa.wave_size().lanes());
         let probes = Compile::c(include_str!("probes.c")).gpu(chip).wave_size(lanes).flags(["-O2"]).path();
         let clobber = clobbering_probe(chip, lanes).path();
@@ -90,16 +90,16 @@ impl Build {
             command.arg("--provider").arg(directory.path().join("provider"));
         }
         command.text();
-        Ok(Subject { name: options.into(), original: kernel.into(), rewritten: fs::read(output)? })
+        Ok(TestCase { name: options.into(), original: kernel.into(), rewritten: fs::read(output)? })
     }
 
     /// A kernel in which every register is live at `s_sleep`, so that a call there has to spill.
-    fn crowded(self) -> PathBuf {
+    fn with_all_registers_live(self) -> PathBuf {
         let (chip, size) = (self.isa.chip(), self.isa.wave_size());
         let waves_per_simd = 1024 / size.lanes() / 4;
         let granule = chip.vgpr_allocation_granule(size);
         let vgprs = (chip.vgprs_per_simd(size) / waves_per_simd / granule * granule).min(256);
-        // gfx101x is refused unless it has some register to address scratch with.
+        // On gfx101x, the rewriter refuses a kernel that leaves no register free to address scratch, so M0 stays dead.
         let m0 = if matches!(chip.version(), (10, 1, _)) { "" } else { "s_xor_b32 s0, s0, m0\n" };
         let scalars: String = (1..chip.max_sgprs()).map(|number| format!("s_xor_b32 s0, s0, s{number}\n")).collect();
         let vectors: String = (1..vgprs).map(|number| format!("v_xor_b32 v0, v0, v{number}\n")).collect();
@@ -108,8 +108,9 @@ impl Build {
         ))
     }
 
-    /// A kernel whose copy needs islands. One stands between an access to LDS and one to memory.
-    fn long(self) -> PathBuf {
+    /// A kernel so long that its rewritten copy needs branch islands. One island lands between an LDS access and a
+    /// global access.
+    fn with_long_branches(self) -> PathBuf {
         let stores = "ds_write2_b32 v0, v1, v2\nglobal_store_dword v[0:1], v2, off\n";
         let wait = if matches!(self.isa.chip().version(), (10, 1, _)) { "s_waitcnt_vscnt null, 0\n" } else { "" };
         let far = format!(".rept 6500\n{stores}.endr\n{wait}");
@@ -117,7 +118,7 @@ impl Build {
     }
 
     /// A kernel of the instructions in `source`, with random runs of them inserted right before and after each.
-    fn hazardous(self, source: &str) -> Result<Subject> {
+    fn hazardous(self, source: &str) -> Result<TestCase> {
         let (rounds, separator) = (if self.depth == Depth::Full { 20 } else { 1 }, self.separator());
         let lines = self.accepted(source);
         let body: String = lines.iter().map(|line| format!("s_sleep 0\n{line}\n{separator}\n")).collect();
@@ -129,7 +130,7 @@ impl Build {
         let marked = kernel.array_windows().filter(|[mark, _]| mark.inst.op() == Op::SSleep);
         let mut pool: Vec<Inst> = marked.map(|[_, hazardous]| hazardous.inst).collect();
         ensure!(pool.len() == rounds * lines.len(), "the kernel lacks some of its instructions");
-        // Tools have no use for these, so they only stand beside inserted code.
+        // Tools never insert these instructions, so they appear in the kernel but not in the inserted code.
         pool.retain(|inst| !Traits::of(inst).uses_export_counter);
         let rewritten = rewriter.rewrite(|site| {
             let previous = site.index().checked_sub(1).map(|index| site.function().instructions()[index].inst);
@@ -139,7 +140,7 @@ impl Build {
             places.try_for_each(|when| site.insert(when, |code| random_run(code, &pool, &mut rng)))
         })?;
         ensure!(rewritten.refusals().is_empty(), "{}", rewritten.refusals()[0]);
-        Ok(Subject { name: "random runs of hazardous instructions".into(), original, rewritten: rewritten.finish()? })
+        Ok(TestCase { name: "random runs of hazardous instructions".into(), original, rewritten: rewritten.finish()? })
     }
 
     /// Instructions that end every hazard.
