@@ -67,7 +67,7 @@ pub(super) fn stops(gpu: &Gpu) -> Result<()> {
         (&["run debugtrap", "continue"], &["SIGTRAP", wave, "sum 5\n", "exited normally"]),
         (
             &["run wild", "x/i $pc", "continue"],
-            &["SIGSEGV", wave, "global_store", "wavetap: GPU fault", "Memory access fault", "0x1000", "SIGABRT"],
+            &["SIGSEGV", wave, "global_store", "wavetap: error: store", "Memory access fault", "0x1000", "SIGABRT"],
         ),
         (&["run far", "continue"], &["SIGBUS", wave, "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION"]),
         division,
