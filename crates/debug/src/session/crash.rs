@@ -105,8 +105,8 @@ impl Session {
                 FaultKind::Lds { offset: offset as u32, size, limit: dispatch()?.lds_size as u32, direction }
             }
             Space::Private => {
-                let (offset, limit) = (i64::from(offset as i32), dispatch()?.scratch_size as u32);
-                FaultKind::Scratch { offset, size, limit, direction }
+                let limit = (dispatch()?.scratch_size as u32).next_multiple_of(wave.size.scratch_granule());
+                FaultKind::Scratch { offset: i64::from(offset as i32), size, limit, direction }
             }
         };
         Some(Reconstructed { kind, lanes: if is_scalar { Vec::new() } else { lanes } })

@@ -76,7 +76,7 @@ impl Plan {
         let skipped = if descriptor.is_set(Field::KernargPreloadLength) { PRELOAD_ENTRY } else { 0 };
         // The hardware hands out more than was asked for, and only strict mode holds code to the exact size.
         let (lds_granule, scratch_granule) =
-            if strict { (1, 4) } else { (chip.lds_granule(), 1024 / grant.size.lanes()) };
+            if strict { (1, 4) } else { (chip.lds_granule(), grant.size.scratch_granule()) };
         Ok(Self {
             dispatch: *dispatch,
             grant,

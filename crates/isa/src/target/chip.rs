@@ -54,6 +54,11 @@ impl WaveSize {
             _ => None,
         }
     }
+
+    /// A lane's scratch is a multiple of this many bytes, since a wave's is allocated in units of 1 KiB.
+    pub fn scratch_granule(self) -> u32 {
+        1024 / self.lanes()
+    }
 }
 
 /// A processor that `e_flags` can name: a real chip such as `gfx90a`, or a generic target such as `gfx11-generic`.

@@ -12,7 +12,7 @@ use wavetap_kfd::{Incident, Observer};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::lock;
 
-use super::{exit, modules, print, say};
+use super::{Setup, exit, modules, print, say};
 use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
@@ -145,7 +145,9 @@ fn is_evident_to_debugger(fault: &Fault) -> bool {
     let address = || fault.instruction?.address(0);
     match fault.kind {
         FaultKind::Memory { .. } => address().is_some_and(|address| !matches!(address.base, AddressBase::Resource(_))),
-        FaultKind::Scratch { .. } | FaultKind::Fetch | FaultKind::Undecodable { .. } | FaultKind::Trap(_) => true,
+        // Strict mode holds a kernel to less scratch than the debugger can read.
+        FaultKind::Scratch { .. } => Setup::get().is_some_and(|setup| !setup.config.options.strict),
+        FaultKind::Fetch | FaultKind::Undecodable { .. } | FaultKind::Trap(_) => true,
         _ => false,
     }
 }
