@@ -40,9 +40,10 @@ impl Findings {
     }
 
     /// Writes a SARIF 2.1.0 log. Source files under `root` get paths relative to it, which is how code review tools
-    /// match them with the files of a repository.
-    pub fn write_sarif(&self, out: &mut dyn Write, root: &Path) -> io::Result<()> {
-        write_json(&mut *out, &sarif::log(&self.0, root)).and_then(|()| writeln!(out))
+    /// match them with the files of a repository. `is_complete` is false if the run was cut short by something that is
+    /// no finding, so that a log with no results does not pass for a clean one.
+    pub fn write_sarif(&self, out: &mut dyn Write, root: &Path, is_complete: bool) -> io::Result<()> {
+        write_json(&mut *out, &sarif::log(&self.0, root, is_complete)).and_then(|()| writeln!(out))
     }
 }
 

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Map, Value, json};
 
 use crate::finding::{CodeLocation, Finding, StackFrame};
+use crate::kind::{Kind, Severity};
 
 /// The name for the directory that relative paths start from.
 const ROOT: &str = "SRCROOT";
@@ -15,7 +16,7 @@ const ROOT: &str = "SRCROOT";
 /// The bytes that must be escaped in the path of a URI.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(crate) fn log(findings: &[Finding], root: &Path) -> Value {
+pub(crate) fn log(findings: &[Finding], root: &Path, is_complete: bool) -> Value {
     let kinds: BTreeSet<_> = findings.iter().map(|finding| finding.kind).collect();
     let rules = kinds.iter().map(|kind| json!({ "id": kind, "shortDescription": { "text": kind.description() } }));
     let driver = json!({ "name": "wavetap", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) });
@@ -23,11 +24,17 @@ pub(crate) fn log(findings: &[Finding], root: &Path) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": driver },
+            "invocations": [{ "executionSuccessful": is_complete && !findings.iter().any(ends_checking_early) }],
             // Joining nothing gives the path the final slash that SARIF demands of a base.
             "originalUriBaseIds": { ROOT: { "uri": format!("file://{}", encoded(&root.join(""))) } },
             "results": Vec::from_iter(findings.iter().map(|finding| result(finding, root))),
         }],
     })
+}
+
+/// Whether the finding says that wavetap gave up, and so does not know if the program is right.
+fn ends_checking_early(finding: &Finding) -> bool {
+    finding.severity == Severity::Error && matches!(finding.kind, Kind::Unsupported | Kind::Timeout | Kind::Interrupted)
 }
 
 fn result(finding: &Finding, root: &Path) -> Value {
@@ -43,7 +50,7 @@ fn result(finding: &Finding, root: &Path) -> Value {
         location
     });
     let frames = finding.location.frames.iter().map(|frame| json!({ "location": frame_location(frame, root) }));
-    let stack = (frames.len() > 1).then(|| json!({ "frames": Vec::from_iter(frames) }));
+    let stack = (frames.len() > 0).then(|| json!({ "frames": Vec::from_iter(frames) }));
     let location = finding.location.kernel.is_some() || finding.location.address.is_some();
     json!({
         "ruleId": finding.kind,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use wavetap_emu::{Device, Dispatch, Host, Stats};
-use wavetap_findings::Findings;
+use wavetap_findings::{Finding, Findings};
 use wavetap_runtime::Options;
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::job::{Job, Output};
@@ -109,7 +109,7 @@ impl Launch {
         };
         let (stats, failure) = executed?;
         let has_finished = failure.is_none();
-        let findings = self.explainer().lds_overrun(&self.dispatch, &stats).into_iter().chain(failure).collect();
+        let findings = self.lds_overrun(&stats).into_iter().chain(failure).collect();
 
         // What the tools have counted is worth most when the kernel has failed.
         let mut report = self.read_report()?.filter(|report| has_finished || !report.functions.is_empty());
@@ -144,6 +144,11 @@ impl Launch {
     /// What turns the kernel's faults into findings.
     pub fn explainer(&self) -> Explainer<'_> {
         self.gpu.explainer(&self.dispatch)
+    }
+
+    /// The warning for a kernel that has accessed LDS out of range, if `stats` show that it has.
+    pub fn lds_overrun(&self, stats: &Stats) -> Option<Finding> {
+        self.explainer().lds_overrun(self.gpu.device.target().chip(), &self.dispatch, stats)
     }
 
     /// What the `out:` and `io:` buffers and the dumped variables hold now.

@@ -174,7 +174,7 @@ impl Process {
             ..Record::default()
         };
         let outer = run.outer.iter().map(|outer| (outer.session(), record(&outer.files)));
-        let recorder = Arc::new(Recorder::new(session, record(&run.settings.files), outer)?);
+        let recorder = Arc::new(Recorder::new(config, session, record(&run.settings.files), outer)?);
         let driver = if sanitizer_forbids_driver_process(*is_debugged) {
             Driver::new(config.clone(), recorder.clone())?
         } else {

@@ -8,14 +8,15 @@ use std::sync::Mutex;
 use wavetap_emu::{ABORT_TRAP, Dispatch, Fault, FaultKind, Quirks, Stats};
 use wavetap_findings::{BufferMap, Finding, Findings, Kind};
 use wavetap_isa::AddressBase;
-use wavetap_kfd::{Incident, Observer};
+use wavetap_kfd::{Config, Incident, Observer};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::lock;
 
-use super::{Setup, exit, modules, print, say};
+use super::{exit, modules, print, say};
 use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
+    config: &'static Config,
     /// The record for this process's own run, and then one for each run around that.
     records: Mutex<Vec<(File, Record)>>,
     /// Whether any of those runs has asked for `--stats`.
@@ -44,6 +45,7 @@ impl<T: Clone> KernelCache<T> {
 
 impl Recorder {
     pub(super) fn new(
+        config: &'static Config,
         session: &Session,
         record: Record,
         outer: impl Iterator<Item = (Session, Record)>,
@@ -57,6 +59,7 @@ impl Recorder {
             }
         }
         Ok(Self {
+            config,
             counts_instructions: records.iter().any(|(_, record)| record.files.stats.is_some()),
             records: Mutex::new(records),
             printed: Mutex::default(),
@@ -107,7 +110,7 @@ impl Recorder {
         if matches!(fault.kind, FaultKind::Trap(id) if id != ABORT_TRAP) {
             return;
         }
-        let is_evident = is_evident_to_debugger(fault);
+        let is_evident = is_evident_to_debugger(fault, self.config.options.strict);
         // Explaining takes locks that a thread which the debugger has stopped might hold, so do without if possible.
         if is_evident && !keep_findings(outer_runs(&mut lock(&self.records))) {
             let fail = |record: &mut Record| _ = record.failure.get_or_insert(Failure::Finding);
@@ -141,12 +144,12 @@ fn save_changed(records: &mut [(File, Record)], change: impl Fn(&mut Record)) {
 
 /// Whether wavetap's debugger can work out the cause from the wave's signal, code and registers, which is all that it
 /// is told. It does not follow buffer resources, and cannot see that memory is read-only.
-fn is_evident_to_debugger(fault: &Fault) -> bool {
+fn is_evident_to_debugger(fault: &Fault, is_strict: bool) -> bool {
     let address = || fault.instruction?.address(0);
     match fault.kind {
         FaultKind::Memory { .. } => address().is_some_and(|address| !matches!(address.base, AddressBase::Resource(_))),
         // Strict mode holds a kernel to less scratch than the debugger can read.
-        FaultKind::Scratch { .. } => Setup::get().is_some_and(|setup| !setup.config.options.strict),
+        FaultKind::Scratch { .. } => !is_strict,
         FaultKind::Fetch | FaultKind::Undecodable { .. } | FaultKind::Trap(_) => true,
         _ => false,
     }
@@ -193,7 +196,8 @@ impl Observer for Recorder {
         }
         if stats.lds_out_of_range > 0 {
             let kernel = dispatch.kernel_object;
-            let warn = || explain(kernel, |explainer| explainer.lds_overrun(dispatch, &stats));
+            let warn =
+                || explain(kernel, |explainer| explainer.lds_overrun(self.config.target.chip(), dispatch, &stats));
             if let Some(warning) = self.lds_overruns.get(kernel, warn) {
                 self.report(&warning);
             }

@@ -64,7 +64,7 @@ pub struct RunOutcome {
 #[non_exhaustive]
 pub enum Error {
     /// The program did not start.
-    #[error("cannot run {}", program.display())]
+    #[error("cannot run {}{}", program.display(), path_advice(program, source))]
     Start {
         /// Its name.
         program: OsString,
@@ -80,6 +80,13 @@ pub enum Error {
     /// The program was lost.
     #[error("cannot wait for the program")]
     Wait(#[source] io::Error),
+}
+
+/// As in a shell, a bare name is only looked for in `PATH`.
+fn path_advice(program: &OsStr, error: &io::Error) -> String {
+    let is_here =
+        error.kind() == io::ErrorKind::NotFound && !program.as_bytes().contains(&b'/') && Path::new(program).is_file();
+    if is_here { format!(" (write ./{} for the file in this directory)", program.display()) } else { String::new() }
 }
 
 /// Whether the kernel's own driver has a GPU that this user may open.

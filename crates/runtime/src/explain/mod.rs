@@ -6,6 +6,7 @@ mod waves;
 
 use wavetap_emu::{Dispatch, Fault, FaultKind, Rule, Stats};
 use wavetap_findings::{BufferMap, CodeLocation, Finding, Kind, Related, WavePosition};
+use wavetap_isa::Chip;
 
 use crate::job::MISSING_HOST_SERVICES;
 use crate::modules::{Modules, Symbolizer};
@@ -71,15 +72,19 @@ impl Explainer<'_> {
     }
 
     /// The warning for a dispatch that accessed LDS out of range, if it did. On hardware that is no fault.
-    pub fn lds_overrun(&self, dispatch: &Dispatch, stats: &Stats) -> Option<Finding> {
+    pub fn lds_overrun(&self, chip: Chip, dispatch: &Dispatch, stats: &Stats) -> Option<Finding> {
         let accesses = match stats.lds_out_of_range {
             0 => return None,
             1 => "1 access was".to_owned(),
             count => format!("{count} accesses were"),
         };
-        let message = format!("{accesses} beyond the workgroup's {} bytes of LDS", dispatch.lds_size);
+        let (asked, allocated) = (dispatch.lds_size, dispatch.lds_size.next_multiple_of(chip.lds_granule()));
+        let message = format!("{accesses} beyond the workgroup's {allocated} bytes of LDS");
         let mut finding = Finding::warning(Kind::OutOfBounds, message);
         finding.location = self.in_kernel(CodeLocation::default());
+        if asked < allocated {
+            finding.notes.push(format!("the GPU has rounded up the {asked} bytes that the launch asked for"));
+        }
         finding.notes.push("such loads give zero and such stores are dropped; --strict stops at the first".into());
         finding.notes.push(LDS_ADVICE.into());
         Some(finding)

@@ -32,13 +32,14 @@ Arguments, one for each explicit argument of the kernel:
 
 Examples:
   wavetap launch examples/collatz.hsaco --grid 1 --block 8 out:-:u32x8 u32:8
-  wavetap launch examples/collatz.hsaco --grid 16 --block 64 out:steps.bin:4000 u32:1000 --tool profile
+  wavetap launch examples/collatz.hsaco --grid 16 --block 64 \\
+      out:steps.bin:4000 u32:1000 --tool profile
   wavetap launch libfoo.so --target gfx90a --kernel saxpy --grid 4 --block 256 \\
       u32:1024 f32:2 in:x.npy io:y.npy:result.npy";
 
 /// Run one kernel on the emulator, with no GPU and no ROCm
 #[derive(clap::Args)]
-#[command(after_help = DETAILS)]
+#[command(after_help = DETAILS, mut_arg("target", |target| target.alias("gpu")))]
 pub(crate) struct Options {
     #[command(flatten)]
     kernel: KernelArguments,
@@ -117,7 +118,7 @@ impl Options {
             delivery.save(path, |out| findings.write_json_lines(out));
         }
         if let Some(path) = &self.emulation.sarif {
-            delivery.save(path, |out| write_sarif(findings, out));
+            delivery.save(path, |out| write_sarif(findings, true, out));
         }
     }
 

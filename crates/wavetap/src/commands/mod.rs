@@ -19,7 +19,7 @@ mod run;
 pub(crate) const OVERVIEW: &str = "\
 INPUT is a file that holds AMD GPU code, a code object URI or a directory. `wavetap help COMMAND` has examples.
 
-Exit status: 1 bad input, 2 wrong usage, 3 a problem found in the GPU program, 4 valid input that wavetap cannot
+Exit status: 1 bad input, 2 wrong usage, 3 a problem found in the GPU program, 4 valid input that wavetap cannot \
 handle, 124 timeout.";
 
 #[derive(clap::Subcommand)]

@@ -44,7 +44,7 @@ pub(crate) struct Emulation {
     /// Write the numbers of waves and instructions executed, as JSON; - prints them
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
-    /// Write each fault and warning as a line of JSON; the file is empty if there are none
+    /// Write each fault and warning as a line of JSON; the file is empty if there are none, and - prints them
     #[arg(long, value_name = "FILE")]
     pub findings: Option<PathBuf>,
     /// Write the faults and warnings as SARIF 2.1.0, for code review tools
@@ -76,6 +76,6 @@ pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
 }
 
 /// What `--sarif` writes. Its paths are relative to the current directory, which in CI is the repository's root.
-pub(crate) fn write_sarif(findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
-    findings.write_sarif(out, &std::env::current_dir()?)
+pub(crate) fn write_sarif(findings: &Findings, is_complete: bool, out: &mut dyn Write) -> io::Result<()> {
+    findings.write_sarif(out, &std::env::current_dir()?, is_complete)
 }

@@ -143,6 +143,30 @@ fn findings_are_emptied_even_if_no_process_opens_the_gpu() {
 }
 
 #[test]
+fn sarif_tells_a_run_that_was_cut_short_from_a_clean_one() {
+    for (timeout, script, is_complete) in [("60", "exit 1", true), ("0.2", "sleep 60", false), ("60", "kill $$", false)]
+    {
+        let output = shell(&["--sarif", "-", "--timeout", timeout], script).outcome();
+        let log: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(log["runs"][0]["invocations"][0]["executionSuccessful"], is_complete, "{script}");
+    }
+}
+
+#[test]
+fn launch_and_run_take_each_others_name_for_the_gpu() {
+    wavetap("run --target gfx942 -- true").text();
+    let example = workspace_root().join("examples/collatz.hsaco");
+    wavetap("launch --gpu gfx1100 --grid 1 --block 1").arg(example).fails(1, "gfx1100");
+}
+
+#[test]
+fn a_program_in_the_current_folder_needs_its_path() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("my-test"), "").unwrap();
+    run(&[]).arg("my-test").current_dir(directory.path()).fails(1, "./my-test");
+}
+
+#[test]
 fn the_driver_follows_linuxs_header() {
     let folder = workspace_root().join("crates/wavetap/tests/cli/driver");
     let program = Compile::file(folder.join("main.c")).flags([format!("-I{}", folder.display())]).path();

@@ -145,8 +145,7 @@ impl Emulator {
     /// Prints or saves the outputs of a kernel that has finished, and reports its exit.
     pub(super) fn finish(&mut self) {
         let stats = self.gpu.get_mut().with(|execution| execution.stats());
-        let launch = self.gpu.get_mut().launch();
-        let overrun = launch.explainer().lds_overrun(launch.dispatch(), &stats);
+        let overrun = self.gpu.get_mut().launch().lds_overrun(&stats);
         self.events.extend(overrun.map(|overrun| Event::Notice(overrun.to_string())));
         let outputs = self.gpu.get_mut().launch().outputs().map_err(|error| error.to_string());
         let printed = outputs.iter().flatten().filter(|output| output.path().is_none());

@@ -26,15 +26,15 @@ use crate::status::{self, Status};
 
 /// Run an unmodified HIP or HSA program on a virtual GPU
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(mut_arg("gpu", |gpu| gpu.alias("target")), after_help = "\
 Examples:
   wavetap run --gpu gfx942 -- ./saxpy
   wavetap run --tool profile --report profile.json -- ./app
   wavetap run --gpu gfx1100 --strict --timeout 600 -- ctest
   mpirun -n 2 wavetap run --stats 'rank%q{OMPI_COMM_WORLD_RANK}.json' -- ./solver
 
-In the name of an output, %p stands for the ID of each process that uses the GPU, and %q{NAME} for one of its
-environment variables.
+In the name of an output, %p stands for the ID of each process that uses the GPU, and %q{NAME} \
+for one of its environment variables.
 The exit status is the program's, but never 0 after a GPU fault in any of its processes.")]
 pub(crate) struct Options {
     #[command(flatten)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use wavetap_output::OutputName;
-use wavetap_preload::{ResultFiles, RunOutcome};
+use wavetap_preload::{Ending, Failure, ResultFiles, RunOutcome};
 
 use crate::delivery::Delivery;
 use crate::options::emulation::{stats_json, write_sarif};
@@ -25,8 +25,14 @@ pub(super) fn save(names: &ResultFiles<OutputName>, outcome: &RunOutcome, delive
     for (path, findings) in or_empty(&outcome.findings, names.findings.as_ref(), outcome.pid, delivery) {
         delivery.save(&path, move |out| findings.write_json_lines(out));
     }
+    // The runtime aborts after a fault, and that is no failure of the run to do its job.
+    let is_complete = match (outcome.ending, outcome.failure) {
+        (Ending::TimedOut, _) => false,
+        (_, Some((_, failure))) => failure == Failure::Finding,
+        (Ending::Status(status), None) => status.code().is_some(),
+    } && !outcome.is_incomplete;
     for (path, findings) in or_empty(&outcome.sarif, names.sarif.as_ref(), outcome.pid, delivery) {
-        delivery.save(&path, move |out| write_sarif(&findings, out));
+        delivery.save(&path, move |out| write_sarif(&findings, is_complete, out));
     }
 }
 

@@ -100,6 +100,9 @@ fn a_warning_keeps_the_status_and_a_clean_launch_empties_the_files() {
     let bench = Bench::new("gfx90a");
     let (findings, results) = bench.findings("reverse --block 4 out:a:16", 0);
     assert_eq!([&findings[0]["severity"], &results[0]["level"]], ["warning"; 2]);
+    // gfx90a allocates LDS in units of 512 bytes. Items 128 to 191 store beyond that, and all but four load below zero.
+    let rounded = bench.findings("reverse --block 192 --lds 16 out:a:768", 0).0;
+    assert_eq!(rounded[0]["message"], "252 accesses were beyond the workgroup's 512 bytes of LDS");
     assert_eq!(bench.findings("reverse --block 4 --lds 16 out:a:16", 0), (vec![], vec![]));
     assert_eq!(bench.read("findings"), b"");
 }
