@@ -13,7 +13,7 @@ const CHIP: &str = "gfx90a";
 
 pub fn measure() -> Result<Vec<Table>> {
     let method = "A program loads many modules and runs a kernel from each, under `wavetap debug`, once with a \
-        breakpoint that matches in every module and once without. The figures are the CPU time of one such session. \
+        breakpoint that matches in every module and once without. Each figure is the least CPU time of 3 sessions. \
         wavetap reads and searches each module once. amd-dbgapi reads the runtime's whole list again after every \
         load, so a load gets slower as the list grows, even with no breakpoint.";
     let mut table = Table::new(method, &["Modules", "No breakpoint", "With the breakpoint", "Added for each module"]);
@@ -27,8 +27,12 @@ pub fn measure() -> Result<Vec<Table>> {
             let before = seconds_of_children();
             (debug.text(), seconds_of_children() - before)
         };
-        let (_, without) = session(&["run"]);
-        let (printed, with) = session(&["break fill", "ignore 1 1000000", "run", "info breakpoints"]);
+        let fastest = |commands: &[&str]| {
+            let [first, others @ ..] = [(); 3].map(|()| session(commands));
+            others.into_iter().fold(first, |best, other| if other.1 < best.1 { other } else { best })
+        };
+        let (_, without) = fastest(&["run"]);
+        let (printed, with) = fastest(&["break fill", "ignore 1 1000000", "run", "info breakpoints"]);
         ensure!(printed.contains(&format!("already hit {modules} times")), "{printed}");
         table.add(modules.to_string(), [without, with, (with - without) / f64::from(modules)].map(Figure::Seconds));
     }
