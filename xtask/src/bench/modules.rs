@@ -16,7 +16,7 @@ pub fn measure() -> Result<Vec<Table>> {
         breakpoint that matches in every module and once without. Each figure is the least CPU time of 3 sessions. \
         wavetap reads and searches each module once. amd-dbgapi reads the runtime's whole list again after every \
         load, so a load gets slower as the list grows, even with no breakpoint.";
-    let mut table = Table::new(method, &["Modules", "No breakpoint", "With the breakpoint", "Added for each module"]);
+    let mut table = Table::new(method, &["Modules", "No breakpoint", "With the breakpoint"]);
     let folder = tempfile::tempdir()?;
     install_loader(folder.path(), CHIP, &wavetap("header").text())?;
     for modules in [100, 300, 1000] {
@@ -34,7 +34,7 @@ pub fn measure() -> Result<Vec<Table>> {
         let (_, without) = fastest(&["run"]);
         let (printed, with) = fastest(&["break fill", "ignore 1 1000000", "run", "info breakpoints"]);
         ensure!(printed.contains(&format!("already hit {modules} times")), "{printed}");
-        table.add(modules.to_string(), [without, with, (with - without) / f64::from(modules)].map(Figure::Seconds));
+        table.add(modules.to_string(), [without, with].map(Figure::Seconds));
     }
     Ok(vec![table])
 }
