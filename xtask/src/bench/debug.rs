@@ -12,7 +12,7 @@ use crate::rocm::{debug_command, gdb_command, hip_program};
 
 const CHIP: &str = "gfx90a";
 const BREAK: &str = "tbreak count_for_ever";
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 /// The program launches this many workgroups, of one wave each.
 const WAVES: usize = 2000;
 /// Both debuggers print the time with this, so that their starts and ends are left out.

@@ -11,7 +11,7 @@ use super::table::{Figure, Table};
 use super::wavetap;
 
 const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 
 /// The name of each kernel, and its arguments for `launch`.
 const WORKLOADS: [(&str, &str); 3] = [

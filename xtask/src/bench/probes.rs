@@ -8,7 +8,7 @@ use super::large::LargeObject;
 use super::table::{Figure, Table};
 use super::{REWRITTEN_TARGETS, executed_instructions, wavetap};
 
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 const PROBES: &str = "void empty(void) {}
     unsigned long last; void trace(unsigned long address, unsigned site) { last = address + site; }";
 

@@ -8,7 +8,7 @@ use super::large::LargeObject;
 use super::table::{Figure, Table};
 use super::{REWRITTEN_TARGETS, executed_instructions, wavetap};
 
-const RUNS: usize = 3;
+const RUNS: usize = 7;
 
 pub fn measure() -> Result<Vec<Table>> {
     Ok(vec![added_instructions()?, rewriting()?])
