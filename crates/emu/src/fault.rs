@@ -3,6 +3,7 @@
 use std::fmt;
 
 use wavetap_isa::{Direction, Inst};
+use wavetap_object::text::counted;
 
 use crate::strict::Violation;
 
@@ -63,7 +64,7 @@ fn noun(direction: Direction) -> &'static str {
 }
 
 fn bytes(count: u32) -> String {
-    format!("{count} {}", if count == 1 { "byte" } else { "bytes" })
+    counted(count, "byte")
 }
 
 /// A fault on its way out of a step, as small as a pointer.

@@ -48,7 +48,7 @@ impl Frame {
         let (descriptor, chip) = (&kernel.descriptor, kernel.descriptor.chip());
         let lanes = descriptor.wave_size().lanes();
         let scale = if descriptor.user_sgpr(UserSgpr::PrivateSegmentBuffer).is_some() { lanes } else { 1 };
-        let is_dynamic = kernel.metadata.uses_dynamic_stack || descriptor.is_set(Field::UsesDynamicStack);
+        let is_dynamic = kernel.uses_dynamic_stack();
         let instructions = if is_dynamic { function.instructions() } else { &[] };
         let mut starts: Vec<_> = instructions.iter().filter_map(|it| stack_start(&it.inst)).collect();
         starts.dedup();

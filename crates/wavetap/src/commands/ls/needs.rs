@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::json;
 use wavetap_isa::Target;
+use wavetap_object::text::counted;
 use wavetap_object::{Coverage, Gap, Search, Verdict};
 
 use crate::output;
@@ -65,7 +66,7 @@ fn write_text(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
         )?;
     }
     let count = |verdict| gaps.iter().filter(|gap| gap.verdict == verdict).count();
-    let of_total = |count: usize| format!("{count} of {total} {}", if *total == 1 { "bundle" } else { "bundles" });
+    let of_total = |count: usize| format!("{count} of {}", counted(total, "bundle"));
     let summary = match answer.verdict() {
         Verdict::Missing => format!("no: no code in {}", of_total(count(Verdict::Missing))),
         Verdict::Present => format!("yes: code in {}", of_total(*total)),
