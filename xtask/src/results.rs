@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -53,6 +54,7 @@ fn machine() -> Result<String> {
     let flags: Vec<_> = flags.split(' ').filter(|flag| notable.contains(flag)).collect();
     let kilobytes: f64 = field("/proc/meminfo", "MemTotal")?.trim_end_matches(" kB").parse()?;
     let wavetap = first_line(Command::new(wavetap_binary(Profile::Release)).arg("--version"));
+    let conda = rocm::stack().join("conda");
     let rows = [
         ("Date", printed("date", &["--utc", "+%F"])),
         ("Processor", format!("{processor}, family {family}, with the flags {}", flags.join(", "))),
@@ -62,7 +64,11 @@ fn machine() -> Result<String> {
         ("wavetap", format!("{wavetap}, a release build of {}", printed("git", &["describe", "--always", "--dirty"]))),
         ("Rust", printed("rustc", &["--version"])),
         ("LLVM", first_line(llvm("clang").arg("--version"))),
-        ("ROCm", format!("ROCr {}, from `scripts/rocm-stack`", rocr_version()?)),
+        ("ROCm", format!("ROCr {}, from `scripts/rocm-stack`", conda_version(&conda, "rocr-runtime")?)),
+        ("PoCL", conda_version(rocm::peers(), "pocl-cpu")?),
+        ("OpenBLAS", conda_version(rocm::peers(), "openblas")?),
+        ("rocBLAS", pinned_version("rocm7", "librocblas-dev")?),
+        ("llama.cpp", pinned_version("llama", "llama.cpp-tools")?),
         ("GDB", first_line(Command::new(rocm::gdb()).arg("--version"))),
     ];
     let rows: String = rows.iter().map(|(name, value)| format!("| {name} | {value} |\n")).collect();
@@ -77,10 +83,20 @@ fn field(file: &str, name: &str) -> Result<String> {
 }
 
 /// conda records each installed package in a file named `NAME-VERSION-BUILD.json`.
-fn rocr_version() -> Result<String> {
-    let mut names = fs::read_dir(rocm::stack().join("conda/conda-meta"))?.flatten().map(|entry| entry.file_name());
-    let version = names.find_map(|it| Some(it.to_str()?.strip_prefix("rocr-runtime-")?.split_once('-')?.0.to_owned()));
-    version.context("the ROCm stack has no rocr-runtime")
+fn conda_version(environment: &Path, package: &str) -> Result<String> {
+    let mut names = fs::read_dir(environment.join("conda-meta"))?.flatten().map(|entry| entry.file_name());
+    let version = names.find_map(|file| {
+        let (name, version) = file.to_str()?.rsplit_once('-')?.0.rsplit_once('-')?;
+        (name == package).then(|| version.to_owned())
+    });
+    version.with_context(|| format!("{} has no {package}", environment.display()))
+}
+
+/// A lock file names each package as `NAME_VERSION_ARCHITECTURE.deb`.
+fn pinned_version(part: &str, package: &str) -> Result<String> {
+    let lock = fs::read_to_string(workspace_root().join(format!("scripts/{part}.lock")))?;
+    let version = lock.split_once(&format!("/{package}_")).and_then(|(_, rest)| rest.split('_').next());
+    Ok(version.with_context(|| format!("{part}.lock has no {package}"))?.to_owned())
 }
 
 #[cfg(test)]

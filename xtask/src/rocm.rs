@@ -21,6 +21,17 @@ pub fn stack() -> &'static Path {
     &STACK
 }
 
+/// The bitcode of ROCm's math and OpenCL functions.
+pub fn device_libraries() -> PathBuf {
+    stack().join("conda/lib/amdgcn/bitcode")
+}
+
+/// The conda environment with PoCL and OpenBLAS.
+pub fn peers() -> &'static Path {
+    static PEERS: LazyLock<PathBuf> = LazyLock::new(|| install(&["peers"]).join("peers"));
+    &PEERS
+}
+
 /// Upstream GDB, with the AMD GPU target.
 pub fn gdb() -> &'static Path {
     static GDB: LazyLock<PathBuf> = LazyLock::new(|| install(&["gdb"]).join("bin/amdgpu-gdb"));
@@ -108,10 +119,15 @@ pub fn install_retention(folder: &Path, target: &str, header: &str, padding: u64
 }
 
 fn with_rocr(name: &str) -> PathBuf {
-    let conda = stack().join("conda").display().to_string();
-    let flags = [format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")];
     let header = std::fs::read(source("rocr.h")).expect("the header is in the checkout");
-    Compile::file(source(name)).with_file("rocr.h", header).flags(flags).flags(["-std=gnu23", "-lhsa-runtime64"]).path()
+    let compile = with_conda(Compile::file(source(name)).with_file("rocr.h", header), &stack().join("conda"));
+    compile.flags(["-std=gnu23", "-lhsa-runtime64"]).path()
+}
+
+/// Lets a host program use the headers and libraries of a conda environment.
+pub fn with_conda(compile: Compile, environment: &Path) -> Compile {
+    let conda = environment.display();
+    compile.flags([format!("-idirafter{conda}/include"), format!("-L{conda}/lib"), format!("-Wl,-rpath,{conda}/lib")])
 }
 
 /// A `wavetap debug` command, with `ROCM_PATH` set so that it finds the real amd-dbgapi.
@@ -120,24 +136,52 @@ pub fn debug_command(mut wavetap: Command) -> Command {
     wavetap
 }
 
-/// ROCm 7 with rocBLAS, in a tree that has its own C library.
-pub struct Rocm7(PathBuf);
+/// The packages of a lock file in `scripts/`, in a tree that has its own C library.
+pub struct PinnedTree {
+    prefix: PathBuf,
+    name: &'static str,
+}
 
-impl Rocm7 {
-    pub fn install() -> Self {
-        Self(install(&["rocm7"]))
+impl PinnedTree {
+    /// ROCm 7 with rocBLAS.
+    pub fn rocm7() -> Self {
+        Self::install("rocm7")
+    }
+
+    /// llama.cpp with its HIP back end.
+    pub fn llama() -> Self {
+        Self::install("llama")
+    }
+
+    fn install(name: &'static str) -> Self {
+        Self { prefix: install(&[name]), name }
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
-        self.0.join("rocm7").join(path)
+        self.prefix.join(self.name).join(path)
     }
 
     /// A command that runs `program` with the tree as its `/usr`.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(self.0.join("bin/in-rocm7"));
+        let mut command = Command::new(self.prefix.join(format!("bin/in-{}", self.name)));
         command.arg(program);
         command
     }
+}
+
+/// The small language model for llama.cpp, with weights of type `f16` or `q4_0`.
+pub fn model(weights: &str) -> PathBuf {
+    install(&["llama"]).join(format!("models/{weights}.gguf"))
+}
+
+/// Builds a C++ file of the workspace against rocBLAS, into `folder`. The program runs only in [`PinnedTree::rocm7`].
+pub fn rocblas_program(source: &str, folder: &Path) -> PathBuf {
+    let source = workspace_root().join(source);
+    let program = folder.join(source.file_stem().expect("a source file has a name"));
+    let mut compile = PinnedTree::rocm7().command("clang++-22");
+    compile.arg(source).arg("-o").arg(&program).args(["-O2", "-std=c++20", "-Wall", "-Werror"]);
+    compile.args(["-D__HIP_PLATFORM_AMD__", "-lrocblas", "-lamdhip64"]).bytes();
+    program
 }
 
 /// Debian 13's packages, with their own C library, ROCr 6.1 and HIP 5.7.

@@ -1,36 +1,47 @@
-//! The emulator beside native code, on the workloads of `bench/kernels.c`.
+//! The emulator beside native code, and what `--strict` and `--tool memtrace` add to a plain run.
 
-use std::fs;
-use std::process::Command;
+use anyhow::{Context, Result, ensure};
 
-use anyhow::{Result, ensure};
-use wavetap_testkit::{Compile, workspace_root};
-
-use super::cost::Cost;
+use super::launch::{KERNEL_TIME, Launch, TARGETS};
+use super::opencl::{self, Workload};
 use super::table::{Figure, Table};
-use super::wavetap;
+use super::twins::{self, ALU, MATMUL, STREAM};
 
-const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
 const RUNS: usize = 7;
-
-/// The name of each kernel, and its arguments for `launch`.
-const WORKLOADS: [(&str, &str); 3] = [
-    ("alu", "--grid 64 --block 256 out:emulated:65536 u32:50000"),
-    ("stream", "--grid 524288 --block 256 in:x in:y out:emulated:16777216"),
-    ("matmul", "--grid 64,64 --block 16,16 in:x in:y out:emulated:4194304"),
-];
+/// Runs with checks or tools take longer, so they are repeated less often.
+const OPTION_RUNS: usize = 3;
 
 pub fn measure() -> Result<Vec<Table>> {
-    let source = workspace_root().join("bench/kernels.c");
-    let native = Compile::file(&source).flags(["-O3", "-march=native", "-lm"]).path();
-    let directory = tempfile::tempdir()?;
-    let directory = directory.path();
-    let mut rng = fastrand::Rng::with_seed(1);
-    for name in ["x", "y"] {
-        let floats: Vec<u8> = (0..1 << 22).flat_map(|_| (rng.f32() - 0.5).to_le_bytes()).collect();
-        fs::write(directory.join(name), floats)?;
+    let (twins, opencl) = (twins::Inputs::new()?, opencl::Inputs::new()?);
+    let workloads: Vec<_> = Workload::sets()?.into_iter().flatten().collect();
+    let (mut strict, mut memtrace) = (Vec::new(), Vec::new());
+    for twin in [ALU, STREAM, MATMUL] {
+        strict.extend(TARGETS.map(|target| twins.launch(&twin, target)));
     }
+    let launches_of = |name: &str| {
+        let workload = workloads.iter().find(|it| it.name == name).with_context(|| format!("no workload {name}"))?;
+        anyhow::Ok(TARGETS.map(|target| opencl.launch(workload, target)))
+    };
+    for name in ["softmax", "gather", "bitonic", "doubles"] {
+        strict.extend(launches_of(name)?);
+    }
+    memtrace.extend(TARGETS.map(|target| twins.launch(&MATMUL, target)));
+    memtrace.extend(launches_of("sgemm")?);
 
+    let strict_method = format!(
+        "Those kernels and four of `bench/workloads.cl` run with and without `--strict`, and the outputs must be \
+         identical. {KERNEL_TIME} Each time is from the fastest of {OPTION_RUNS} runs."
+    );
+    let memtrace_method =
+        "The two tiled matrix products run with and without `--tool memtrace`, measured in the same way.";
+    Ok(vec![
+        beside_native(&twins)?,
+        beside_plain(&strict_method, "--strict", &strict)?,
+        beside_plain(memtrace_method, "--tool memtrace", &memtrace)?,
+    ])
+}
+
+fn beside_native(inputs: &twins::Inputs) -> Result<Table> {
     let method = format!(
         "The kernels of `bench/kernels.c` run under `launch`, beside the same C that clang vectorises for the host, \
          and the outputs must be identical. `alu` is 50,000 rounds of integer and float arithmetic. `stream` has 134 \
@@ -39,24 +50,34 @@ pub fn measure() -> Result<Vec<Table>> {
          include reading and writing the files (48 MB for `stream`). The last column compares wall times."
     );
     let mut table = Table::new(method, &["Workload", "Native", "Emulated", "Slowdown", "Speed-up on two threads"]);
-    for (name, arguments) in WORKLOADS {
-        let inputs: &[&str] = if name == "alu" { &[] } else { &["x", "y"] };
-        let native = Cost::of(Command::new(&native).current_dir(directory).arg(name).args(inputs).arg("native"), RUNS)?;
+    for twin in [ALU, STREAM, MATMUL] {
+        let (native, expected) = inputs.run_natively(&twin, RUNS)?;
         for target in TARGETS {
-            let object = Compile::file(&source).gpu(target).flags(["-O3"]).path();
-            let cost = |threads: &str| {
-                let mut launch = wavetap("launch");
-                launch.current_dir(directory).arg(&object).args(["--kernel", name, "--threads", threads]);
-                let cost = Cost::of(launch.args(arguments.split(' ')), RUNS)?;
-                let same = fs::read(directory.join("emulated"))? == fs::read(directory.join("native"))?;
-                ensure!(same, "{name} on {target} with {threads} threads differs from the native result");
+            let launch = inputs.launch(&twin, target);
+            let cost = |options: &str| {
+                let cost = launch.cost(options, RUNS)?;
+                ensure!(
+                    launch.output()? == expected,
+                    "{} with {options} differs from the native result",
+                    launch.label()
+                );
                 Ok(cost)
             };
-            let (one, two) = (cost("1")?, cost("2")?);
-            let times = [native.cpu_seconds, one.cpu_seconds].map(Figure::Seconds);
-            let ratios = [one.cpu_seconds / native.cpu_seconds, one.seconds / two.seconds].map(Figure::Ratio);
-            table.add(format!("`{name}` on {target}"), times.into_iter().chain(ratios));
+            let (one, two) = (cost("--threads 1")?, cost("--threads 2")?);
+            let figures = Figure::slowdown(native.cpu_seconds, one.cpu_seconds);
+            table.add(launch.label(), figures.into_iter().chain([Figure::Ratio(one.seconds / two.seconds)]));
         }
     }
-    Ok(vec![table])
+    Ok(table)
+}
+
+fn beside_plain(method: &str, option: &str, launches: &[Launch]) -> Result<Table> {
+    let mut table = Table::new(method, &["Workload", "Plain", &format!("`{option}`"), "Slowdown"]);
+    for launch in launches {
+        let (plain, expected) = (launch.kernel_seconds("", OPTION_RUNS)?, launch.output()?);
+        let seconds = launch.kernel_seconds(option, OPTION_RUNS)?;
+        ensure!(launch.output()? == expected, "{option} changes the result of {}", launch.label());
+        table.add(launch.label(), Figure::slowdown(plain, seconds));
+    }
+    Ok(table)
 }

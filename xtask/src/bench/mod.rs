@@ -1,5 +1,5 @@
-//! The benchmarks, one module each. `cargo xtask bench` prints the tables of one, and `cargo xtask results` writes
-//! those of all into the results page.
+//! The benchmarks, one module each. `cargo xtask bench` prints their tables, and `cargo xtask results` writes
+//! them into the results page.
 
 mod cost;
 mod debug;
@@ -7,11 +7,16 @@ mod disasm;
 mod emu;
 mod kernels;
 mod large;
+mod launch;
+mod libraries;
 mod modules;
+mod opencl;
 mod probes;
 mod profile;
 mod run;
 mod table;
+mod twins;
+mod workloads;
 
 use std::process::Command;
 
@@ -29,6 +34,8 @@ pub struct Benchmark {
 
 pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "emu", title: "Emulating kernels", tables: emu::measure },
+    Benchmark { name: "workloads", title: "Emulating OpenCL workloads", tables: workloads::measure },
+    Benchmark { name: "libraries", title: "Emulating rocBLAS and llama.cpp", tables: libraries::measure },
     Benchmark { name: "run", title: "The virtual GPU", tables: run::measure },
     Benchmark { name: "kernels", title: "Listing kernels", tables: kernels::measure },
     Benchmark { name: "disasm", title: "Disassembling", tables: disasm::measure },
@@ -48,18 +55,21 @@ impl Benchmark {
     }
 }
 
-/// Run one benchmark, and print its figures
+/// Run benchmarks, and print their figures
 #[derive(clap::Args)]
 pub struct Options {
-    /// The benchmark to run
+    /// The benchmarks to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|it| PossibleValue::new(it.name).help(it.title))))]
-    name: String,
+    names: Vec<String>,
 }
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        let benchmark = BENCHMARKS.iter().find(|it| it.name == self.name).context("no such benchmark")?;
-        print!("{}", benchmark.measure()?);
+        let is_chosen =
+            |benchmark: &&Benchmark| self.names.is_empty() || self.names.iter().any(|it| it == benchmark.name);
+        for benchmark in BENCHMARKS.iter().filter(is_chosen) {
+            println!("{}", benchmark.measure()?);
+        }
         Ok(())
     }
 }

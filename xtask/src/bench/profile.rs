@@ -25,8 +25,8 @@ fn added_instructions() -> Result<Table> {
             |launch| Ok(executed_instructions(launch, &["--tool=profile"])? / executed_instructions(launch, &[])?);
         let launches = KnownLaunch::benchmarks(target);
         let ratios = launches.iter().map(growth).collect::<Result<Vec<f64>>>()?;
-        let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
-        table.add(target, ratios.into_iter().chain([mean]).map(Figure::Ratio));
+        let mean = Figure::geometric_mean(&ratios);
+        table.add(target, ratios.into_iter().map(Figure::Ratio).chain([mean]));
     }
     Ok(table)
 }

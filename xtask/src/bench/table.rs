@@ -18,6 +18,17 @@ pub enum Figure {
     Blank,
 }
 
+impl Figure {
+    /// Two times in seconds, and how many times longer the second is.
+    pub fn slowdown(baseline: f64, seconds: f64) -> [Figure; 3] {
+        [Self::Seconds(baseline), Self::Seconds(seconds), Self::Ratio(seconds / baseline)]
+    }
+
+    pub fn geometric_mean(ratios: &[f64]) -> Figure {
+        Self::Ratio(ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64))
+    }
+}
+
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Three significant digits are more than repeated runs agree on.

@@ -12,7 +12,7 @@ use wavetap_live::rocr::{Assumption, assumptions};
 use wavetap_testkit::Run;
 
 use super::Depth;
-use crate::rocm::{Debian, Rocm7, stack};
+use crate::rocm::{Debian, PinnedTree, stack};
 
 const PRELUDE: &str = r#"
 // With this, the headers look for each other in their own folder, which is how they are installed.
@@ -36,7 +36,7 @@ pub fn check(_: Depth) -> Result<String> {
     let releases = [
         ("6.1", Debian::with("libhsa-runtime-dev").path("usr/include/hsa")),
         ("6.3", stack().join("conda/include/hsa")),
-        ("7.2", Rocm7::install().path("usr/include/hsa")),
+        ("7.2", PinnedTree::rocm7().path("usr/include/hsa")),
     ];
     let assumptions = assumptions();
     for (release, headers) in &releases {

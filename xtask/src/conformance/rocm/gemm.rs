@@ -8,10 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use wavetap_emu::Device;
 use wavetap_isa::Chip;
-use wavetap_testkit::{Run, workspace_root};
+use wavetap_testkit::Run;
 
 use crate::conformance::Depth;
-use crate::rocm::Rocm7;
+use crate::rocm::{PinnedTree, rocblas_program};
 
 /// The problem sizes, as MxNxK. The first is no multiple of any tile size, so kernels must handle partial tiles on
 /// every edge. The second is aligned, because rocBLAS offers many solutions only for aligned sizes.
@@ -31,13 +31,8 @@ const SAMPLE: [(&str, &[&str], u32); 4] = [
 const SOLUTIONS_THAT_READ_PADDING: [i32; 6] = [-621296739, -621296737, -621296736, -621292757, -621292755, -621292754];
 
 pub fn check(depth: Depth) -> Result<String> {
-    let (rocm, folder) = (Rocm7::install(), tempfile::tempdir()?);
-    let program = folder.path().join("gemm_solutions");
-    let mut compile = rocm.command("clang++-22");
-    compile.arg(workspace_root().join("xtask/rocm/gemm_solutions.cpp")).arg("-o").arg(&program);
-    compile
-        .args(["-O2", "-std=c++20", "-Wall", "-Werror", "-D__HIP_PLATFORM_AMD__", "-lrocblas", "-lamdhip64"])
-        .bytes();
+    let (rocm, folder) = (PinnedTree::rocm7(), tempfile::tempdir()?);
+    let program = rocblas_program("xtask/rocm/gemm_solutions.cpp", folder.path());
 
     let runs: Vec<_> = match depth {
         Depth::Sample => SAMPLE.map(|(chip, types, every)| (chip, SIZES[0], types, every)).into(),
@@ -63,7 +58,7 @@ pub fn check(depth: Depth) -> Result<String> {
 }
 
 /// The emulated chips that rocBLAS has kernels for.
-fn chips(rocm: &Rocm7) -> Result<BTreeSet<Chip>> {
+fn chips(rocm: &PinnedTree) -> Result<BTreeSet<Chip>> {
     let versions = fs::read_dir(rocm.path("usr/lib/x86_64-linux-gnu/rocblas"))?;
     let library = versions.flatten().next().context("rocBLAS has no folder of kernels")?.path().join("library");
     let chip_of = |name: &str| Chip::from_name(name.strip_prefix("TensileLibrary_lazy_")?.strip_suffix(".dat")?);
@@ -75,7 +70,7 @@ fn chips(rocm: &Rocm7) -> Result<BTreeSet<Chip>> {
 }
 
 /// Returns how many products were computed, if all were right.
-fn run(rocm: &Rocm7, depth: Depth, program: &Path, chip: &str, arguments: &[&str]) -> Result<u64> {
+fn run(rocm: &PinnedTree, depth: Depth, program: &Path, chip: &str, arguments: &[&str]) -> Result<u64> {
     let mut command = rocm.command(depth.wavetap().get_program());
     let output = command.args(["run", "--gpu", chip, "--timeout", "7200", "--"]).arg(program).args(arguments).outcome();
     let [printed, said] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

@@ -1,0 +1,60 @@
+//! A kernel under `wavetap launch`, with its input and output files in a directory.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::cost::Cost;
+use super::wavetap;
+
+/// One target with waves of 64 lanes, and one with 32.
+pub const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
+
+/// How [`Launch::kernel_seconds`] measures, for the method of a table.
+pub const KERNEL_TIME: &str = "wavetap's time is the CPU time of `launch --threads 1`, less that of the same launch with \
+    one workgroup, which leaves out starting the process and reading and writing the files.";
+
+const OUTPUT: &str = "emulated";
+
+pub struct Launch<'a> {
+    pub directory: &'a Path,
+    pub object: PathBuf,
+    pub target: &'a str,
+    pub kernel: &'a str,
+    pub grid: String,
+    /// `--block` and the kernel's arguments, in which `OUT` stands for the file of the result.
+    pub arguments: &'a str,
+}
+
+impl Launch<'_> {
+    pub fn label(&self) -> String {
+        format!("`{}` on {}", self.kernel, self.target)
+    }
+
+    /// The cost of the whole process with these options, from the fastest of `runs` runs.
+    pub fn cost(&self, options: &str, runs: usize) -> Result<Cost> {
+        self.cost_of_grid(&self.grid, options, runs)
+    }
+
+    /// The CPU time of the kernel alone, on one thread.
+    pub fn kernel_seconds(&self, options: &str, runs: usize) -> Result<f64> {
+        let options = format!("--threads 1 {options}");
+        // The whole grid runs last, so that its output stays.
+        let start_up = self.cost_of_grid("1", &options, runs)?.cpu_seconds;
+        let whole = self.cost(&options, runs)?.cpu_seconds;
+        ensure!(whole > start_up, "{} is too short to measure: give it more workgroups", self.label());
+        Ok(whole - start_up)
+    }
+
+    /// The result of the last run.
+    pub fn output(&self) -> Result<Vec<u8>> {
+        Ok(fs::read(self.directory.join(OUTPUT))?)
+    }
+
+    fn cost_of_grid(&self, grid: &str, options: &str, runs: usize) -> Result<Cost> {
+        let mut launch = wavetap(&format!("launch --kernel {} --grid {grid} {options}", self.kernel));
+        launch.current_dir(self.directory).arg(&self.object);
+        Cost::of(launch.args(self.arguments.replace("OUT", OUTPUT).split(' ')), runs)
+    }
+}
