@@ -7,12 +7,8 @@
 //! [`Execution::debug`]: crate::Execution::debug
 //! [`Execution::run`]: crate::Execution::run
 
-use std::ops::Range;
-
-use wavetap_isa::Direction;
-
 use crate::Wave;
-pub use crate::wave::{Register, Stop};
+pub use crate::state::{Register, Stop, Watchpoint};
 
 /// What a debugger asks of a whole dispatch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,30 +35,6 @@ impl Default for Control {
             exceptions: 0,
             watchpoints: Default::default(),
         }
-    }
-}
-
-/// Stops a wave after an instruction that reaches into a range of global memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Watchpoint {
-    /// The addresses.
-    pub range: Range<u64>,
-    /// Whether loads count.
-    pub loads: bool,
-    /// Whether stores count.
-    pub stores: bool,
-    /// Whether atomics count.
-    pub atomics: bool,
-}
-
-impl Watchpoint {
-    pub(crate) fn sees(&self, direction: Direction, bytes: &Range<u64>) -> bool {
-        let counts = match direction {
-            Direction::Load => self.loads,
-            Direction::Store => self.stores,
-            Direction::Atomic => self.atomics,
-        };
-        counts && bytes.start < self.range.end && self.range.start < bytes.end
     }
 }
 

@@ -25,24 +25,22 @@
 #[cfg(target_endian = "big")]
 compile_error!("guest memory is read in the host's byte order, which must be little-endian");
 
-mod access;
-mod code;
+mod backend;
 pub mod debug;
 mod device;
 mod fault;
+mod ir;
+mod lift;
 mod loader;
-mod memory;
-mod native;
 mod numeric;
-mod scalar;
+mod passes;
+mod state;
 mod strict;
-mod valu;
-mod vector;
-mod wave;
 
-pub use device::{Device, Dispatch, Execution, Host, Options, Outcome, Quirks, StartError, Stats};
-pub use fault::{ABORT_TRAP, Fault, FaultKind};
+pub use device::{Device, Dispatch, Execution, Options, Outcome, StartError};
+pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation};
 pub use loader::{Executable, LoadError, Loaded};
-pub use memory::{Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
-pub use strict::{Rule, Violation};
-pub use wave::{Location, Status, Wave};
+pub use state::{
+    Host, Location, Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE, Stats, Status, Tier, Wave,
+};
+pub use strict::Quirks;

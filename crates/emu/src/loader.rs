@@ -8,7 +8,7 @@ use wavetap_object::CodeObject;
 use wavetap_object::elf::{Binding, FileKind, Relocation, RelocationKind, SegmentKind, Symbol, SymbolKind};
 use wavetap_object::text::escape;
 
-use crate::memory::{Memory, MemoryError, Protection};
+use crate::state::{Memory, MemoryError, Protection};
 
 /// Why a code object cannot be loaded.
 #[derive(Debug, thiserror::Error)]

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use wavetap_emu::Stats;
+use wavetap_emu::{Stats, Tier};
 use wavetap_findings::{Finding, Findings, Kind, Severity};
 use wavetap_isa::Target;
 use wavetap_output::{NameError, OutputName};
@@ -93,11 +93,16 @@ pub struct Counts {
     pub wave_instructions: u64,
     /// The sum of the EXEC bits that were set before each instruction.
     pub lane_instructions: u64,
+    /// As in [`Stats`].
+    by_tier: [u64; Tier::ALL.len()],
+    fallbacks: u64,
 }
 
 impl Counts {
-    pub(crate) fn of_dispatch(&Stats { waves, wave_instructions, lane_instructions, .. }: &Stats) -> Self {
-        Self { dispatches: 1, waves, wave_instructions, lane_instructions }
+    pub(crate) fn of_dispatch(
+        &Stats { waves, wave_instructions, lane_instructions, by_tier, fallbacks, .. }: &Stats,
+    ) -> Self {
+        Self { dispatches: 1, waves, wave_instructions, lane_instructions, by_tier, fallbacks }
     }
 
     /// The counts that the emulator keeps.
@@ -105,6 +110,7 @@ impl Counts {
         let mut stats = Stats::default();
         (stats.waves, stats.wave_instructions, stats.lane_instructions) =
             (self.waves, self.wave_instructions, self.lane_instructions);
+        (stats.by_tier, stats.fallbacks) = (self.by_tier, self.fallbacks);
         stats
     }
 }
@@ -115,6 +121,8 @@ impl AddAssign for Counts {
         self.waves += other.waves;
         self.wave_instructions += other.wave_instructions;
         self.lane_instructions += other.lane_instructions;
+        self.by_tier.iter_mut().zip(other.by_tier).for_each(|(own, more)| *own += more);
+        self.fallbacks += other.fallbacks;
     }
 }
 

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use wavetap_emu::Tier;
 
 /// How kernels are run. It is serialisable so that `run` can hand it to each process of its program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,8 +16,8 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     /// How long the whole run may take.
     pub timeout: Option<Duration>,
-    /// Do without the host's vector instructions. Results are the same, which the tests check.
-    pub portable: bool,
+    /// The fastest way in which code may be executed; the fastest that the host has if `None`. All give the same results.
+    pub tier: Option<Tier>,
 }
 
 impl Options {
@@ -33,7 +34,7 @@ impl Options {
             strict: self.strict || outer.strict,
             threads: self.threads.or(outer.threads),
             timeout: self.timeout,
-            portable: self.portable || outer.portable,
+            tier: self.tier.or(outer.tier),
         }
     }
 
@@ -42,7 +43,7 @@ impl Options {
         let mut options = wavetap_emu::Options::default();
         options.threads = self.threads.unwrap_or(options.threads);
         options.strict = self.strict;
-        options.host_vectors = !self.portable;
+        options.tier = self.tier.unwrap_or(options.tier);
         options
     }
 }

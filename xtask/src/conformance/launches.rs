@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, ensure};
+use wavetap_emu::Tier;
 use wavetap_emu::{Device, Host};
 use wavetap_findings::{Finding, Kind};
 use wavetap_launch::Launch;
@@ -104,19 +105,20 @@ fn request(kernel: &Kernel, data: &Path) -> Result<Request> {
 }
 
 fn compare(job: &Job) -> Result<Outcome> {
-    let [fast, plain, strict] = [(false, false), (true, false), (false, true)].map(|(portable, strict)| {
+    let run = |tier, strict| {
         let mut options = Options::default();
-        (options.threads, options.portable, options.strict) = (Some(std::num::NonZeroUsize::MIN), portable, strict);
+        (options.threads, options.tier, options.strict) = (Some(std::num::NonZeroUsize::MIN), Some(tier), strict);
         launch(job, options)
-    });
-    let (fast, plain, _) = (fast?, plain?, strict?);
-    ensure!(fast.report == plain.report, "{}\nbut without fast paths, {}", fast.report, plain.report);
-    ensure!(fast.instructions == plain.instructions, "the counts of instructions differ");
-    // Which of two NaNs an operation passes on is left open.
-    let value = |dword: &[u8; 4]| Some(*dword).filter(|&dword| !f32::from_le_bytes(dword).is_nan());
-    let [found, expected] = [&fast, &plain].map(|outcome| outcome.buffers.as_chunks().0.iter().map(value));
-    ensure!(found.eq(expected), "the buffers differ");
-    Ok(fast)
+    };
+    let reference = run(Tier::Reference, false)?;
+    for tier in Tier::available().skip(1) {
+        let found = run(tier, false)?;
+        ensure!(found.report == reference.report, "{tier}: {}\nreference: {}", found.report, reference.report);
+        ensure!(found.instructions == reference.instructions, "{tier}: the counts of instructions differ");
+        ensure!(found.buffers == reference.buffers, "{tier}: the buffers differ");
+    }
+    run(Tier::fastest(), true)?;
+    Ok(reference)
 }
 
 fn launch(job: &Job, options: Options) -> Result<Outcome> {

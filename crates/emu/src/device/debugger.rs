@@ -7,16 +7,28 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::group::{Group, News};
+use super::Device;
+use super::group::{Assignment, Group, News};
 use super::plan::{Plan, WorkItems};
 use super::schedule::Schedule;
-use super::{Device, Host, Stats, lock};
+use crate::backend::{ProgramKey, lock};
 use crate::debug::Control;
 use crate::fault::FaultKind;
-use crate::memory::View;
+use crate::lift::Settings;
+use crate::state::{Host, Stats, View};
 
 /// How long to leave the host's cores to others when all waves poll.
 const NAP: Duration = Duration::from_micros(50);
+
+/// The programs for running whole blocks and for running single instructions.
+fn program_keys(plan: &Plan) -> [ProgramKey; 2] {
+    let key = plan.program;
+    [false, true].map(|single_step| ProgramKey {
+        settings: Settings { single_step, ..key.settings },
+        is_debugged: true,
+        ..key
+    })
+}
 
 pub(super) struct Debugger {
     pub(super) control: Control,
@@ -73,9 +85,9 @@ impl Debugger {
         group.view().waves[index].resume(true);
         let mut stats = Stats::default();
         device.with_worker(|worker| {
-            worker.distrust_code();
-            let (mut runner, single) = worker.lend(plan, host, &mut stats);
-            group.debugged_round(index..index + 1, &mut runner, single, &self.control.watchpoints);
+            let single = worker.program(device, program_keys(plan)[1]);
+            let mut runner = worker.runner(Assignment { plan, program: &single, host }, &mut stats);
+            group.debugged_round(index..index + 1, &mut runner, &single, &self.control.watchpoints);
         });
         if group.is_finished() {
             self.spares.extend(schedule.retire());
@@ -121,10 +133,11 @@ impl Debugger {
         let total = Mutex::new((Stats::default(), News::default()));
         device.share(threads as u64, &|worker, between_turns| {
             let (mut stats, mut news) = (Stats::default(), News::default());
-            worker.distrust_code();
-            let (mut runner, single) = worker.lend(plan, host, &mut stats);
+            let [whole, single] = program_keys(plan);
+            let (single, whole) = (worker.program(device, single), worker.program(device, whole));
+            let mut runner = worker.runner(Assignment { plan, program: &whole, host }, &mut stats);
             while let Some(group) = take() {
-                news |= group.debugged_turn(&mut runner, single, &self.control.watchpoints);
+                news |= group.debugged_turn(&mut runner, &single, &self.control.watchpoints);
                 if host.should_pause() {
                     break;
                 }

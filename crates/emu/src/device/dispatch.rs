@@ -2,6 +2,9 @@
 
 use wavetap_isa::{Chip, Target};
 
+use crate::state::Tier;
+use crate::strict::Quirks;
+
 /// The fields of an AQL dispatch packet, and what the queue adds to them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,14 +29,6 @@ pub struct Dispatch {
     pub id: u64,
     /// What strict mode must overlook in the kernel.
     pub quirks: Quirks,
-}
-
-/// Rules of strict mode that a kernel's compiler did not know, and that its user therefore cannot be held to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Quirks {
-    /// The code has none of gfx12's `s_wait_alu` instructions.
-    pub omits_alu_waits: bool,
 }
 
 /// `hsa_kernel_dispatch_packet_t`.
@@ -97,6 +92,8 @@ impl Dispatch {
 pub enum StartError {
     #[error("{0} is not emulated: the emulator runs gfx9, gfx10, gfx11 and gfx120x")]
     Target(Target),
+    #[error("this host cannot run the tier {0}: its processor lacks the instructions")]
+    Tier(Tier),
     #[error("there is no kernel descriptor at {0:#x}")]
     Descriptor(u64),
     #[error("a workgroup of {}x{}x{} is not between 1 and 1024 work-items", .0[0], .0[1], .0[2])]

@@ -4,16 +4,17 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::Device;
 use super::debugger::Debugger;
 use super::floats::DefaultFloats;
 use super::group::Group;
 use super::plan::Plan;
 use super::schedule::{Schedule, Stop};
 use super::worker::Worker;
-use super::{Device, Host, Stats, lock};
+use crate::backend::lock;
 use crate::debug::{Control, Workgroup};
 use crate::fault::Fault;
-use crate::wave::{Status, Wave};
+use crate::state::{Host, Stats, Status, Wave};
 
 /// A dispatch that ends sooner than this is not worth another thread.
 const ALONE: Duration = Duration::from_micros(200);
@@ -51,7 +52,7 @@ impl<'a> Execution<'a> {
             debugger.run(device, plan, &mut self.schedule, host);
         } else {
             let schedule = Mutex::new(&mut self.schedule);
-            device.share(plan.groups, &|worker, between_jobs| worker.work(plan, &schedule, host, between_jobs));
+            device.share(plan.groups, &|worker, between_jobs| worker.work(device, plan, &schedule, host, between_jobs));
         }
         match self.schedule.stop() {
             Some(Stop::Fault(fault)) => {

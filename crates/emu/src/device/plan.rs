@@ -2,16 +2,15 @@
 
 use std::array;
 
-use wavetap_isa::{Chip, Generation};
+use wavetap_isa::{Generation, Isa, Setting, Target};
 use wavetap_object::{Field, KernelDescriptor, UserSgpr};
 
 use super::{Dispatch, StartError};
-use crate::memory::Memory;
-use crate::strict::Checker;
-use crate::wave::{Grant, Mode, Row, Slot, Status, Wave};
+use crate::backend::ProgramKey;
+use crate::lift::Settings;
+use crate::state::{Grant, Memory, Mode, Row, SCRATCH_AREA, Slot, Status, Wave};
+use crate::strict::Automaton;
 
-/// Waves find their scratch in the 4 GiB from here. No host address is this high, and a buffer resource can hold it.
-pub(crate) const SCRATCH_AREA: u64 = 0x8000_0000_0000;
 const MAX_SCRATCH: u32 = 1 << 18;
 const MAX_USER_SGPRS: usize = 16;
 /// Firmware that preloads arguments skips the code that would load them.
@@ -39,11 +38,13 @@ pub(super) struct Plan {
     pub(super) groups: u64,
     pub(super) waves_per_group: u32,
     pub(super) lds_size: usize,
-    pub(super) strict: bool,
+    /// What the rules of strict mode have found out, if that is on.
+    pub(super) strict: Option<Automaton>,
+    /// The program to run it with, if there is no debugger.
+    pub(super) program: ProgramKey,
     /// The exceptions that the descriptor enables, with the bits of `MODE.EXCP_EN`. Only a debugger sees them.
     pub(super) exceptions: u8,
     counts: [u32; 3],
-    entry: u64,
     mode: Mode,
     scratch_per_wave: u32,
     user_sgprs: [u32; MAX_USER_SGPRS],
@@ -56,8 +57,8 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(dispatch: &Dispatch, chip: Chip, memory: &Memory, strict: bool) -> Result<Self, StartError> {
-        let mut bytes = [0; KernelDescriptor::SIZE];
+    pub(super) fn new(dispatch: &Dispatch, target: Target, memory: &Memory, strict: bool) -> Result<Self, StartError> {
+        let (chip, mut bytes) = (target.chip(), [0; KernelDescriptor::SIZE]);
         memory.read(dispatch.kernel_object, &mut bytes).map_err(|_| StartError::Descriptor(dispatch.kernel_object))?;
         let descriptor = KernelDescriptor::new(bytes, chip);
         let items = dispatch.block.iter().map(|&size| u64::from(size)).product::<u64>();
@@ -77,16 +78,20 @@ impl Plan {
         // The hardware hands out more than was asked for, and only strict mode holds code to the exact size.
         let (lds_granule, scratch_granule) =
             if strict { (1, 4) } else { (chip.lds_granule(), grant.size.scratch_granule()) };
+        let isa = Isa::new(chip, grant.size).map_err(|_| StartError::Target(target))?;
+        let ecc = chip.supports_sramecc() && target.sramecc() != Setting::Off;
+        let settings = Settings { isa, first_agpr: grant.first_agpr, ecc, strict, single_step: false };
+        let entry = dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset()).wrapping_add(skipped);
         Ok(Self {
             dispatch: *dispatch,
             grant,
             groups: groups.ok_or(StartError::Grid)? as u64,
             waves_per_group: (items as u32).div_ceil(grant.size.lanes()),
             lds_size: dispatch.lds_size.next_multiple_of(lds_granule) as usize,
-            strict,
+            strict: strict.then(|| Automaton::new(isa, &grant, dispatch.quirks)),
+            program: ProgramKey { entry, settings, is_debugged: false },
             exceptions: exceptions_of(&descriptor),
             counts,
-            entry: dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset()).wrapping_add(skipped),
             mode: mode_of(&descriptor),
             scratch_per_wave: dispatch.scratch_size.next_multiple_of(scratch_granule) * grant.size.lanes(),
             user_sgprs: user_sgprs(&descriptor, dispatch, memory)?,
@@ -105,13 +110,12 @@ impl Plan {
 
     /// Fits a wave to this dispatch, whatever it ran before.
     pub(super) fn adopt(&self, wave: &mut Wave) {
-        (wave.grant, wave.halves) = (self.grant, self.grant.size.lanes() as usize / 32);
+        wave.grant = self.grant;
         // No wave's offset is zero, so code that forgets to add it fails.
         wave.scratch_base = SCRATCH_AREA + u64::from((wave.index + 1) * self.scratch_per_wave);
         if wave.scratch.len() != self.scratch_per_wave as usize {
             wave.scratch = vec![0; self.scratch_per_wave as usize];
         }
-        wave.checker = None;
     }
 
     /// Starts the waves of workgroup `number`, and says how many there are.
@@ -128,12 +132,12 @@ impl Plan {
             *items = WorkItems { key, waves: self.work_items(shape) };
         }
         for (wave, (exec, ids)) in waves.iter_mut().zip(&items.waves) {
-            if self.strict {
-                self.start_checking(wave);
+            if self.strict.is_some() {
+                self.poison(wave);
             }
             self.start_wave(wave, workgroup, items.waves.len() as u32);
             wave.scalars.set_pair(Slot::EXEC, *exec);
-            let first = Row::register(0, self.grant.size);
+            let first = Row::new(0);
             for (axis, ids) in ids.iter().enumerate().take(if self.packed_ids { 1 } else { self.id_count as usize }) {
                 wave.write(first.plus(axis), u64::MAX, ids);
             }
@@ -143,7 +147,7 @@ impl Plan {
 
     #[inline(always)]
     fn start_wave(&self, wave: &mut Wave, workgroup: [u32; 3], waves: u32) {
-        (wave.pc, wave.mode, wave.status, wave.workgroup) = (self.entry, self.mode, Status::Running, workgroup);
+        (wave.pc, wave.mode, wave.status, wave.workgroup) = (self.program.entry, self.mode, Status::Running, workgroup);
         (wave.barriers_passed, wave.last_read, wave.trap_status) = (0, None, 0);
         wave.calls.clear();
         let scalars = &mut wave.scalars;
@@ -164,13 +168,9 @@ impl Plan {
 
     /// Registers start with garbage on the hardware, so code must not get by on zeros.
     #[cold]
-    fn start_checking(&self, wave: &mut Wave) {
+    fn poison(&self, wave: &mut Wave) {
         wave.scalars.set_all(Slot::sgpr(0), [POISON; 108]);
-        let Grant { vgprs, agprs, first_agpr, size, .. } = self.grant;
-        for number in (0..vgprs).chain(first_agpr..first_agpr + agprs) {
-            wave.row_mut(Row::register(number, size)).fill(POISON);
-        }
-        wave.checker = Some(Box::new(Checker::new(&self.grant, &self.dispatch)));
+        self.grant.rows().for_each(|row| wave.row_mut(row).fill(POISON));
     }
 
     #[cold]

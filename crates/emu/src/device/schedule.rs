@@ -11,10 +11,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::Options;
 use super::group::{Group, Progress};
 use super::plan::Plan;
-use super::{Options, Stats};
 use crate::fault::{Fault, FaultKind};
+use crate::state::Stats;
 
 /// An MI300X holds 9,728.
 pub(super) const MAX_WAVES: usize = 16384;

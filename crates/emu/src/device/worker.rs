@@ -1,27 +1,25 @@
 //! One host thread's share of a dispatch.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::group::{Group, Progress, Runner};
+use super::Device;
+use super::group::{Assignment, Group, Progress, Runner, Tools};
 use super::plan::{Plan, WorkItems};
 use super::schedule::{Job, Schedule};
-use super::{Device, Host, Stats, lock};
-use crate::code::{Cache, Translator};
+use crate::backend::{Program, ProgramKey, lock};
 use crate::fault::{Fault, FaultKind};
-use crate::memory::View;
+use crate::state::{Host, Stats, View};
 
 /// Short workgroups are taken in runs of about this many instructions, so that threads seldom meet at the schedule.
-const BATCH_INSTRUCTIONS: u64 = 1 << 15;
+const BATCH_INSTRUCTIONS: u64 = 1 << 16;
 /// Spare workgroups that a thread keeps.
 const SPARES: usize = 4;
 
 /// What a thread keeps between dispatches.
 pub(super) struct Worker {
-    cache: Cache,
-    /// Blocks of one instruction, for a debugger.
-    single: Cache,
+    tools: Tools,
     memory: View,
     work_items: WorkItems,
     #[expect(clippy::vec_box, reason = "workgroups move between here and the schedule")]
@@ -33,27 +31,37 @@ type Left = Option<(Box<Group>, Result<Progress, Box<Fault>>)>;
 
 impl Worker {
     pub(super) fn new(device: &Device) -> Self {
-        let (cache, memory) = (Cache::new(device.translator), View::new(device.memory.clone()));
-        let single = Cache::new(Translator { single: true, ..device.translator });
-        Self { cache, single, memory, work_items: WorkItems::default(), spares: Vec::new() }
+        let (tools, memory) = (Tools::new(device.options.tier), View::new(device.memory.clone()));
+        Self { tools, memory, work_items: WorkItems::default(), spares: Vec::new() }
+    }
+
+    /// The program with this key, as it is now. Code may have been replaced since this worker last ran.
+    pub(super) fn program(&mut self, device: &Device, key: ProgramKey) -> Arc<Program> {
+        let program = device.code.program(key, &mut self.memory);
+        self.tools.prepare_for(&program, key);
+        program
     }
 
     /// Takes jobs until there are none.
     pub(super) fn work(
         &mut self,
+        device: &Device,
         plan: &Plan,
         schedule: &Mutex<&mut Schedule>,
         host: &dyn Host,
         between_jobs: &mut dyn FnMut(),
     ) {
-        self.distrust_code();
+        let mut program = self.program(device, plan.program);
         let (mut batch, mut idle_passes) = (1, 0u32);
         loop {
             let Some(job) = lock(schedule).take(batch) else { return };
-            let mut stats = Stats::default();
+            if program.is_full() {
+                program = self.program(device, plan.program);
+            }
+            let (mut stats, assignment) = (Stats::default(), Assignment { plan, program: &program, host });
             let (left, unstarted) = match job {
-                Job::Start(mut numbers) => (self.start(&mut numbers, plan, host, &mut stats), numbers),
-                Job::Resume(group) => (Ok(self.turn(group, plan, host, &mut stats)), 0..0),
+                Job::Start(mut numbers) => (self.start(&mut numbers, assignment, &mut stats), numbers),
+                Job::Resume(group) => (Ok(self.turn(group, assignment, &mut stats)), 0..0),
             };
             batch = if stats.wave_instructions < BATCH_INSTRUCTIONS { batch * 2 } else { batch / 2 }.clamp(1, 1024);
             let pause = host.should_pause();
@@ -87,34 +95,17 @@ impl Worker {
         }
     }
 
-    /// Code may have been replaced since this worker last ran.
-    pub(super) fn distrust_code(&mut self) {
-        self.cache.distrust();
-        self.single.distrust();
+    /// What a workgroup needs for its turn.
+    pub(super) fn runner<'a>(&'a mut self, job: Assignment<'a>, stats: &'a mut Stats) -> Runner<'a> {
+        Runner { tools: &mut self.tools, memory: &mut self.memory, job, stats }
     }
 
-    /// What a workgroup needs for its turn under a debugger.
-    pub(super) fn lend<'a>(
-        &'a mut self,
-        plan: &'a Plan,
-        host: &'a dyn Host,
-        stats: &'a mut Stats,
-    ) -> (Runner<'a>, &'a mut Cache) {
-        (Runner { cache: &mut self.cache, memory: &mut self.memory, plan, host, stats }, &mut self.single)
-    }
-
-    fn start(
-        &mut self,
-        numbers: &mut Range<u64>,
-        plan: &Plan,
-        host: &dyn Host,
-        stats: &mut Stats,
-    ) -> Result<Left, Box<Fault>> {
-        let mut group = self.spares.pop().unwrap_or_default();
+    fn start(&mut self, numbers: &mut Range<u64>, job: Assignment, stats: &mut Stats) -> Result<Left, Box<Fault>> {
+        let (plan, mut group) = (job.plan, self.spares.pop().unwrap_or_default());
         if group.adopt(plan).is_err() {
             return Err(group.fault(FaultKind::HostMemory));
         }
-        let mut runner = Runner { cache: &mut self.cache, memory: &mut self.memory, plan, host, stats };
+        let mut runner = Runner { tools: &mut self.tools, memory: &mut self.memory, job, stats };
         for number in numbers {
             runner.stats.waves += group.start(number, plan, &mut self.work_items) as u64;
             match group.turn(&mut runner) {
@@ -127,8 +118,8 @@ impl Worker {
         Ok(None)
     }
 
-    fn turn(&mut self, mut group: Box<Group>, plan: &Plan, host: &dyn Host, stats: &mut Stats) -> Left {
-        match group.turn(&mut Runner { cache: &mut self.cache, memory: &mut self.memory, plan, host, stats }) {
+    fn turn(&mut self, mut group: Box<Group>, job: Assignment, stats: &mut Stats) -> Left {
+        match group.turn(&mut self.runner(job, stats)) {
             Ok(Progress::Finished) => self.keep(group),
             progress => return Some((group, progress)),
         }

@@ -4,33 +4,34 @@
 //! another. These rules give the values that were captured on gfx1100 and gfx1201, and with them clang's sequence
 //! gives IEEE results, denormals included.
 
-use super::functions::frexp;
-use super::{Float, Rounding, exact};
+use super::format::Real;
+use super::{Float, Format, Rounding, exact};
 
 /// The power of two by which operands are moved away from the ends of the range.
 fn step<F: Float>() -> i32 {
     if F::FORMAT.bits() == 64 { 128 } else { 64 }
 }
 
-/// Whether both operands are so far from the ends of the range that nothing is scaled, and nothing is special.
-#[inline(always)]
-pub(crate) fn is_ordinary<F: Float>(denominator: F, numerator: F) -> bool {
-    let reach = (F::FORMAT.bias as u64 * 5 / 16) << F::FORMAT.mantissa_bits;
-    let is_near_one = |value: F| (value.magnitude() > F::ONE - reach) & (value.magnitude() < F::ONE + reach);
-    is_near_one(denominator) & is_near_one(numerator)
+/// A numerator whose exponent field is at most the first of these is scaled. So is a pair whose exponents are at least
+/// the second apart.
+pub(crate) fn scaling_limits(format: Format) -> (i32, i32) {
+    match format.bits() {
+        64 => (53, 768),
+        32 => (24, 96),
+        _ => (0, 96),
+    }
 }
 
 /// Scales `value`, which is the numerator or the denominator, so that no step of the iteration is denormal or
-/// overflows. The flag says that the two were scaled differently, which [`fmas`] has to undo. A NaN is
-/// returned as it is.
-#[inline(always)]
-pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F, rounding: Rounding) -> (F, bool) {
+/// overflows. If their exponents are far apart, the two are scaled differently, which [`fmas`] has to undo. A NaN
+/// is returned as it is.
+pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F, rounding: Rounding) -> F {
     let (bias, step) = (F::FORMAT.bias, step::<F>());
-    let (tiny_numerator, far) = if F::FORMAT.bits() == 64 { (53, 768) } else { (24, 96) };
+    let (tiny_numerator, far) = scaling_limits(F::FORMAT);
     let quotient = numerator.exponent_field() - denominator.exponent_field();
     let undo = quotient.abs() >= far;
     if numerator.is_zero() | denominator.is_zero() {
-        return (F::invalid(), undo);
+        return F::invalid();
     }
     let is_denominator = value == denominator;
     let shift = if quotient >= far {
@@ -45,13 +46,13 @@ pub(crate) fn scale<F: Float>(value: F, denominator: F, numerator: F, rounding: 
         step * i32::from(numerator.exponent_field() <= tiny_numerator)
     };
     let stays = shift == 0 || value.is_zero() || value.magnitude() >= F::INFINITY;
-    (if stays { value } else { shifted(value, shift, rounding) }, undo)
+    if stays { value } else { shifted(value, shift, rounding) }
 }
 
 /// `value * 2^shift`, with the oddities of `v_div_scale` below the normal range. A real numerator or denominator never
 /// gets there.
 fn shifted<F: Float>(value: F, shift: i32, rounding: Rounding) -> F {
-    let (is_double, field) = (F::FORMAT.bits() == 64, frexp(value).1 - 1 + F::FORMAT.bias + shift);
+    let (is_double, field) = (F::FORMAT.bits() == 64, Real::of(value.to_f64()).magnitude() + F::FORMAT.bias + shift);
     match field {
         1.. => exact::ldexp(value.to_f64(), shift, rounding),
         // Further down, the exponent wraps around and the result overflows.
@@ -62,12 +63,7 @@ fn shifted<F: Float>(value: F, shift: i32, rounding: Rounding) -> F {
 }
 
 /// The iteration's last step, `residual * reciprocal + quotient`, with the scaling undone before it is rounded.
-#[inline(always)]
 pub(crate) fn fmas<F: Float>(residual: F, reciprocal: F, quotient: F, undo: bool, rounding: Rounding) -> F {
-    let on_host = residual.fma(reciprocal, quotient);
-    if on_host.is_nan() || !undo && rounding.is_usual() && !on_host.may_differ_on_gpu() {
-        return on_host;
-    }
     // Only a quotient near one end of the range was scaled, and it is still on that side of 1.
     let shift = if quotient.exponent_field() > F::FORMAT.bias { step::<F>() } else { -step::<F>() };
     let [a, b, c] = [residual, reciprocal, quotient].map(F::to_f64);
@@ -75,7 +71,6 @@ pub(crate) fn fmas<F: Float>(residual: F, reciprocal: F, quotient: F, undo: bool
 }
 
 /// Gives `quotient` its sign, or replaces it where the operands are special or the true quotient is out of range.
-#[inline(always)]
 pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, rounding: Rounding) -> F {
     let negative = numerator.is_negative() != denominator.is_negative();
     let out_of_range = |exponent| exact::ldexp(if negative { -1.0 } else { 1.0 }, exponent, rounding);
@@ -98,34 +93,5 @@ pub(crate) fn fixup<F: Float>(quotient: F, denominator: F, numerator: F, roundin
         out_of_range(i32::MAX)
     } else {
         quotient.with_sign(negative)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::numeric::F16;
-
-    /// Checks the least and the greatest value of every exponent, and gives the number of ordinary pairs.
-    fn check_ordinary<F: Float>() -> usize {
-        let edges = (0..F::SIGN).step_by(F::SMALLEST_NORMAL as usize).flat_map(|it| [it, it + F::SMALLEST_NORMAL - 1]);
-        let values: Vec<F> = edges.map(F::from_code).filter(|&it| is_ordinary(it, it)).collect();
-        for (&denominator, &numerator) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
-            assert!(
-                F::FORMAT.bits() == 16
-                    || scale(numerator, denominator, numerator, Rounding::NEAREST) == (numerator, false)
-            );
-            assert!(fixup(numerator, -denominator, numerator, Rounding::NEAREST) == -numerator);
-        }
-        values.len().pow(2)
-    }
-
-    #[test]
-    fn ordinary_operands_need_no_scaling_or_fixing() {
-        assert!(
-            [check_ordinary::<F16>(), check_ordinary::<f32>(), check_ordinary::<f64>()]
-                .iter()
-                .all(|&pairs| pairs > 100)
-        );
     }
 }

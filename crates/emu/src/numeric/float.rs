@@ -1,7 +1,7 @@
-//! One interface to `f16`, `bf16`, `f32` and `f64`, so that a lane function is written once for all widths.
+//! One interface to `f16`, `bf16`, `f32` and `f64`, so that a function on floats is written once for all widths.
 
 use std::cmp::Ordering;
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::Format;
 
@@ -14,17 +14,12 @@ pub(crate) trait Float:
     const SMALLEST_NORMAL: u64 = 1 << Self::FORMAT.mantissa_bits;
     const INFINITY: u64 = Self::SIGN - Self::SMALLEST_NORMAL;
     const QUIET: u64 = Self::SMALLEST_NORMAL >> 1;
-    const ONE: u64 = Self::FORMAT.bias as u64 * Self::SMALLEST_NORMAL;
 
     /// The encoding, zero-extended.
     fn code(self) -> u64;
     fn from_code(code: u64) -> Self;
     fn to_f64(self) -> f64;
     fn from_f64(value: f64) -> Self;
-    /// `self * factor + addend`, rounded once.
-    fn fma(self, factor: Self, addend: Self) -> Self;
-    /// The same, for single-precision operands.
-    fn fma_of_f32(a: f32, b: f32, c: f32) -> Self;
 
     /// The NaN that an invalid operation gives.
     #[inline(always)]
@@ -68,11 +63,15 @@ pub(crate) trait Float:
         self.is_nan() & (self.code() & Self::QUIET == 0)
     }
 
-    /// Whether a GPU can give another result where the host's arithmetic gives this one. The two choose among NaNs
-    /// differently, and a GPU may flush what the host has rounded up to the smallest normal number.
+    /// Applies the GPU's rule for NaNs to a result. The first NaN among the sources is passed on, and any other NaN
+    /// comes from an invalid operation. A signaling NaN becomes quiet only in IEEE mode.
     #[inline(always)]
-    fn may_differ_on_gpu(self) -> bool {
-        self.is_nan() | (self.magnitude() == Self::SMALLEST_NORMAL)
+    fn with_nans_of<const N: usize>(self, sources: [Self; N], ieee: bool) -> Self {
+        let mut result = if self.is_nan() { Self::invalid() } else { self };
+        for source in sources.into_iter().rev() {
+            result = if source.is_nan() { source } else { result };
+        }
+        if ieee { result.quieted() } else { result }
     }
 
     /// Makes a signaling NaN quiet, and leaves other values alone.
@@ -91,6 +90,17 @@ pub(crate) trait Float:
     fn with_sign(self, negative: bool) -> Self {
         Self::from_code(self.magnitude() | if negative { Self::SIGN } else { 0 })
     }
+}
+
+/// A float for which the host has arithmetic of its own.
+pub(crate) trait HostFloat: Float + Default + Div<Output = Self> {
+    fn from_f32(value: f32) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn trunc(self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    fn round_ties_even(self) -> Self;
 }
 
 macro_rules! host_float {
@@ -114,16 +124,27 @@ macro_rules! host_float {
             fn from_f64(value: f64) -> Self {
                 value as Self
             }
+        }
+
+        impl HostFloat for $float {
             #[inline(always)]
-            fn fma(self, factor: Self, addend: Self) -> Self {
-                self.mul_add(factor, addend)
+            fn from_f32(value: f32) -> Self {
+                value.into()
             }
             #[inline(always)]
-            fn fma_of_f32(a: f32, b: f32, c: f32) -> Self {
-                Self::from(a).mul_add(b.into(), c.into())
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                <$float>::mul_add(self, factor, addend)
             }
+
+            host_float!($float: sqrt trunc floor ceil round_ties_even);
         }
     };
+    ($float:ty: $($method:ident)*) => {$(
+        #[inline(always)]
+        fn $method(self) -> Self {
+            <$float>::$method(self)
+        }
+    )*};
 }
 
 host_float!(f32, u32, Format::F32);
@@ -212,20 +233,6 @@ macro_rules! narrow_float {
             fn from_f64(value: f64) -> Self {
                 let rounded = value as f32;
                 Self::from_f32(to_odd(rounded, value - f64::from(rounded)))
-            }
-            #[inline(always)]
-            fn fma(self, factor: Self, addend: Self) -> Self {
-                Self::fma_of_f32(self.to_f32(), factor.to_f32(), addend.to_f32())
-            }
-            #[inline(always)]
-            fn fma_of_f32(a: f32, b: f32, c: f32) -> Self {
-                let (product, addend) = (f64::from(a) * f64::from(b), f64::from(c));
-                let sum = product + addend;
-                // Knuth's two-sum recovers what the addition lost.
-                let share = sum - product;
-                let lost = (product - (sum - share)) + (addend - share);
-                let rounded = sum as f32;
-                Self::from_f32(to_odd(rounded, (sum - f64::from(rounded)) + lost))
             }
         }
 

@@ -1,5 +1,7 @@
 //! Binary floating-point formats from 4 to 64 bits, and the one routine that rounds to them.
 
+use std::sync::LazyLock;
+
 /// Which neighbour an inexact result becomes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -162,6 +164,21 @@ impl Format {
         f64::from_bits(value.to_bits() | u64::from(negative) << 63)
     }
 
+    /// The value of each code of a format of 8 bits or fewer.
+    pub(crate) fn values(self) -> &'static [f64; 256] {
+        const SMALL: [Format; 7] =
+            [Format::FP8, Format::BF8, Format::FP8_FNUZ, Format::BF8_FNUZ, Format::FP6, Format::BF6, Format::FP4];
+        static TABLES: LazyLock<[[f64; 256]; 7]> =
+            LazyLock::new(|| SMALL.map(|format| std::array::from_fn(|code| format.decode(code as u64))));
+        &TABLES[SMALL.iter().position(|&small| small == self).expect("only small formats are looked up")]
+    }
+
+    /// Replaces a value that is denormal in this format with the zero of its sign.
+    #[inline(always)]
+    pub(crate) fn flushed(self, value: f64) -> f64 {
+        if value.abs() < power_of_two(1 - self.bias) { 0f64.copysign(value) } else { value }
+    }
+
     /// Rounds `value` to this format. A NaN becomes a quiet one, or the largest value where there is none.
     pub(crate) fn encode(self, value: f64, rounding: Rounding) -> u64 {
         let sign = if value.is_sign_negative() { self.sign() } else { 0 };
@@ -228,4 +245,10 @@ impl Format {
 #[inline(always)]
 pub(crate) fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// The factor that an 8-bit block scale (E8M0) stands for.
+#[inline(always)]
+pub(crate) fn block_scale(code: u8) -> f64 {
+    if code == 0xff { f64::NAN } else { power_of_two(i32::from(code) - 127) }
 }

@@ -1,7 +1,5 @@
 //! Float functions that the host either lacks or defines differently for NaNs and zeros.
 
-use std::f64::consts::TAU;
-
 use super::{Float, Rounding, exact};
 
 /// What a minimum or maximum does with a NaN.
@@ -37,49 +35,10 @@ fn choose<F: Float>(a: F, b: F, a_is_better: bool, nans: Nans) -> F {
     if nans == Nans::LoseUnchanged { chosen } else { chosen.quieted() }
 }
 
-/// The middle value. With a NaN among the three it is their minimum.
-#[inline(always)]
-pub(crate) fn median<F: Float>(a: F, b: F, c: F, nans: Nans) -> F {
-    let (low, high) = (min(a, b, nans), max(a, b, nans));
-    if a.is_nan() | b.is_nan() | c.is_nan() { min(low, c, nans) } else { max(low, min(high, c, nans), nans) }
-}
-
 /// What stands for the addend when `a * b + c` picks its NaN: zero times infinity comes before a NaN in `c`.
 #[inline(always)]
 pub(crate) fn addend_or_invalid<F: Float>(a: F, b: F, c: F) -> F {
     if a.is_zero() & b.is_infinite() | a.is_infinite() & b.is_zero() { F::invalid() } else { c }
-}
-
-/// C's `frexp`: a fraction in [0.5, 1) and its exponent. Zeros, infinities and NaNs come back with exponent 0.
-#[inline(always)]
-pub(crate) fn frexp<F: Float>(value: F) -> (F, i32) {
-    let (bias, width) = (F::FORMAT.bias, F::FORMAT.mantissa_bits);
-    let lift = if value.exponent_field() == 0 { width as i32 } else { 0 };
-    let normal = value * F::from_code(((bias + lift) as u64) << width);
-    let fraction = F::from_code(normal.code() & !F::INFINITY | (F::ONE - F::SMALLEST_NORMAL));
-    let special = value.is_zero() | (value.magnitude() >= F::INFINITY);
-    if special { (value, 0) } else { (fraction, normal.exponent_field() - lift - bias + 1) }
-}
-
-/// The one bit that stands for the value's class in the mask of `v_cmp_class`.
-#[inline(always)]
-pub(crate) fn class<F: Float>(value: F) -> u32 {
-    let magnitude = value.magnitude();
-    let rank = u32::from(magnitude > 0) + u32::from(magnitude >= F::SMALLEST_NORMAL) + u32::from(value.is_infinite());
-    let number = if value.is_negative() { 5 - rank } else { 6 + rank };
-    1 << if value.is_nan() { u32::from(!value.is_signaling()) } else { number }
-}
-
-/// The sine of an angle in whole turns. It is exact at every quarter.
-pub(crate) fn sin_turns(turns: f64) -> f64 {
-    let angle = turns - turns.round_ties_even();
-    let folded = if angle.abs() > 0.25 { 0.5f64.copysign(angle) - angle } else { angle };
-    if turns == 0.0 { turns } else { (folded * TAU).sin() }
-}
-
-/// The cosine of an angle in whole turns.
-pub(crate) fn cos_turns(turns: f64) -> f64 {
-    sin_turns(0.25 - (turns - turns.round_ties_even()).abs())
 }
 
 /// The first 1184 bits after the binary point of 2/π. The manuals say 1201, but cards have no more.

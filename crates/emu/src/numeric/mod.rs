@@ -11,5 +11,5 @@ mod float;
 mod format;
 pub(crate) mod functions;
 
-pub(crate) use float::{Bf16, F16, Float};
-pub(crate) use format::{Direction, Format, Rounding, power_of_two};
+pub(crate) use float::{Bf16, F16, Float, HostFloat};
+pub(crate) use format::{Direction, Format, Rounding, block_scale, power_of_two};

@@ -2,23 +2,11 @@
 
 use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, RegSet, Regs, Role};
 
-use crate::wave::Grant;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Excess {
-    #[error("{register} is beyond the {granted} {kind} that the kernel's descriptor grants")]
-    Register { register: Reg, granted: u32, kind: &'static str },
-    #[error(
-        "s{sgpr} overlaps {special}, which lies in the last {reserved} of the {granted} SGPRs that the kernel's descriptor grants"
-    )]
-    Reserved { sgpr: u32, special: &'static str, reserved: u32, granted: u32 },
-    #[error("{register} is used after the wave has given its VGPRs back")]
-    Released { register: Reg, by: (u64, Inst) },
-    #[error("an index of {index} takes {register} beyond the last register")]
-    Index { register: Reg, index: u32 },
-}
+use crate::fault::Excess;
+use crate::state::Grant;
 
 /// What a wave has used of its grant.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct RegisterUse {
     grant: Grant,
     /// Registers that have passed the check.

@@ -1,16 +1,19 @@
 //! Instructions whose register numbers are offset by M0.
 
+use wavetap_isa::hazard::Facts;
 use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, Regs, Role};
 
-use super::grant::Excess;
-use crate::wave::{Mode, Slot, Wave};
+use crate::fault::Excess;
+use crate::state::{Mode, Slot, Wave};
 
-pub(super) fn applies(wave: &Wave, inst: &Inst) -> bool {
-    inst.indexes_registers() || wave.mode.has(Mode::GPR_INDEXING)
+/// The facts of `inst` with the registers that it really uses, if M0 can change those.
+pub(super) fn resolved_facts(wave: &Wave, inst: &Inst) -> Result<Option<Facts>, Excess> {
+    let applies = inst.indexes_registers() || wave.mode.has(Mode::GPR_INDEXING);
+    applies.then(|| Ok(Facts::new(&resolve(wave, inst)?))).transpose()
 }
 
 /// `inst` with the registers that it really uses in this wave.
-pub(super) fn resolve(wave: &Wave, inst: &Inst) -> Result<Inst, Excess> {
+fn resolve(wave: &Wave, inst: &Inst) -> Result<Inst, Excess> {
     let m0 = wave.scalars[Slot::M0];
     let is_indexing_mode = wave.grant.chip.generation() < Generation::Gfx10 && wave.mode.has(Mode::GPR_INDEXING);
     let indices = match inst.op() {

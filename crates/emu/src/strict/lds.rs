@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use wavetap_isa::hazard::{Hazard, Loads};
 
-use crate::wave::Wave;
+use crate::state::Wave;
 
 /// The bytes that one load writes.
 #[derive(Clone)]
@@ -86,6 +86,7 @@ impl GroupLdsLoads {
         self.0.clear();
     }
 
+    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

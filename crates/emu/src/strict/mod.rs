@@ -1,164 +1,135 @@
 //! Strict mode: stops code that works only because the emulator finishes each instruction before the next.
 //!
-//! The rules on waits are `isa`'s. This module adds what only a running wave knows.
+//! The rules on waits are `isa`'s. This module adds what only a running wave knows. Most blocks are checked once for each
+//! state that waves enter them in, and from then on run as they would without strict mode.
 
+mod automaton;
 mod grant;
 mod indexing;
 mod lds;
+mod rules;
 
-use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 
-use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
+use wavetap_isa::hazard::FlatLanes;
 use wavetap_isa::{Access, Direction, Encoding, Inst, Op, Operand, Reg, Regs, Role, Space};
 
-use crate::code::Member;
-use crate::device::{Context, Dispatch, Quirks};
-use crate::memory::{SHARED_APERTURE, Site, View};
-use crate::wave::{Grant, Wave, lanes_of};
-use grant::{Excess, RegisterUse};
-pub(crate) use lds::GroupLdsLoads;
-use lds::WaveLdsLoads;
-
-/// An instruction broke a rule that hardware relies on.
-#[derive(Clone, Debug)]
-pub struct Violation(Box<Cause>);
-
-#[derive(Clone, Debug)]
-enum Cause {
-    Hazard(Hazard),
-    /// This other wave came to the last barrier with a load into LDS under way.
-    OtherWave(u32, Hazard),
-    Grant(Excess),
-}
-
-/// The groups of rules that strict mode checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
-    /// What a load writes may not be used until a wait covers the load.
-    Wait,
-    /// Some pairs of instructions need wait states, or another instruction, between them.
-    Hazard,
-    /// A wave may only use the registers that its kernel declares, and none once it has released them.
-    Registers,
-}
-
-impl Violation {
-    /// Which sort of rule was broken.
-    pub fn rule(&self) -> Rule {
-        match &*self.0 {
-            Cause::Hazard(Hazard { need: Need::Load { .. } | Need::LoadIntoLds { .. }, .. }) => Rule::Wait,
-            Cause::OtherWave(..) => Rule::Wait,
-            Cause::Hazard(_) => Rule::Hazard,
-            Cause::Grant(_) => Rule::Registers,
-        }
-    }
-
-    /// The address of the earlier instruction that this one depends on, and that instruction.
-    pub fn earlier(&self) -> Option<(u64, Inst)> {
-        match &*self.0 {
-            Cause::Hazard(hazard) | Cause::OtherWave(_, hazard) => Some((hazard.address, hazard.earlier)),
-            Cause::Grant(Excess::Released { by, .. }) => Some(*by),
-            Cause::Grant(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.0 {
-            Cause::Hazard(hazard) => hazard.fmt(f),
-            Cause::OtherWave(wave, hazard) => {
-                let wait: Vec<_> = hazard.remedy().iter().map(Inst::to_string).collect();
-                write!(f, "LDS is used while a load into it by wave {wave} may be under way")?;
-                write!(f, " (that wave needs `{}` before the barrier)", wait.join("; "))
-            }
-            Cause::Grant(excess) => excess.fmt(f),
-        }
-    }
-}
+use self::automaton::StateId;
+pub(crate) use self::automaton::{Automaton, Transitions};
+pub(crate) use self::lds::GroupLdsLoads;
+use self::lds::WaveLdsLoads;
+pub use self::rules::Quirks;
+use self::rules::Rules;
+use crate::backend::{Block, LaneAddresses, Observer};
+use crate::fault::{Cause, FaultKind, Raised, Violation};
+use crate::state::{Context, LaneTarget, SHARED_APERTURE, Wave, lanes_of};
 
 /// Follows one wave.
 pub(crate) struct Checker {
-    registers: RegisterUse,
-    /// Made at the first instruction, which tells the instruction set.
-    waits: Option<(Loads, Pipeline)>,
+    state: State,
     lds_loads: WaveLdsLoads,
-    /// The addresses of the pairs of instructions whose hazard LLVM does not see.
-    excused: HashSet<(u64, u64)>,
-    quirks: Quirks,
+}
+
+enum State {
+    Known(StateId),
+    /// The wave is being checked instruction by instruction.
+    Own(Box<Rules>),
+}
+
+impl Default for Checker {
+    /// For a wave that has just started.
+    fn default() -> Self {
+        Self { state: State::Known(StateId::START), lds_loads: WaveLdsLoads::default() }
+    }
 }
 
 impl Checker {
-    pub(crate) fn new(grant: &Grant, dispatch: &Dispatch) -> Self {
-        Self {
-            registers: RegisterUse::new(grant),
-            waits: None,
-            lds_loads: WaveLdsLoads::default(),
-            excused: HashSet::new(),
-            quirks: dispatch.quirks,
+    /// Moves past the wave's next block, if it is sure to break no rule. Otherwise it must run under [`Self::observer`].
+    #[inline(always)]
+    pub(crate) fn skips(
+        &mut self,
+        block: &Block,
+        wave: &Wave,
+        context: &mut Context,
+        group: &GroupLdsLoads,
+        transitions: &mut Transitions,
+        automaton: &Automaton,
+    ) -> bool {
+        if self.lds_loads.has_any() || !group.is_empty() {
+            return false;
         }
+        let state = match &self.state {
+            State::Known(state) => Some(*state),
+            State::Own(rules) => automaton.id_of(rules),
+        };
+        let lanes =
+            if block.starts_with_flat_access { flat_lanes(wave, &block.instructions[0].1) } else { FlatLanes::Any };
+        let next = state.and_then(|state| transitions.next(automaton, state, block, lanes, context.memory));
+        next.map(|next| self.state = State::Known(next)).is_some()
     }
 
-    /// Checks the instruction that `wave` is about to execute.
-    pub(crate) fn before(&mut self, wave: &Wave, context: &mut Context, member: &Member) -> Result<(), Violation> {
-        let (pc, inst) = (member.pc, &member.inst);
-        let beyond_grant = |excess| Violation(Box::new(Cause::Grant(excess)));
-        let facts = if indexing::applies(wave, inst) {
-            &Facts::new(&indexing::resolve(wave, inst).map_err(beyond_grant)?)
-        } else {
-            &**member.facts.get_or_init(|| Box::new(Facts::new(inst)))
-        };
-        self.registers.check(inst, facts.registers(), pc).map_err(beyond_grant)?;
-        let (loads, pipeline) = self.waits.get_or_insert_with(|| (Loads::new(inst.isa()), Pipeline::new(inst.isa())));
+    pub(crate) fn observer<'a>(
+        &'a mut self,
+        block: &'a Block,
+        group: &'a mut GroupLdsLoads,
+        automaton: &Automaton,
+    ) -> impl Observer + use<'a> {
+        if let State::Known(state) = self.state {
+            self.state = State::Own(Box::new(automaton.rules_of(state)));
+        }
+        let State::Own(rules) = &mut self.state else { unreachable!("it has just been set") };
+        BlockChecker { rules, lds_loads: &mut self.lds_loads, group, block }
+    }
+}
+
+/// Checks the instructions of one block as they run.
+struct BlockChecker<'a> {
+    rules: &'a mut Rules,
+    lds_loads: &'a mut WaveLdsLoads,
+    group: &'a mut GroupLdsLoads,
+    block: &'a Block,
+}
+
+fn fault_of(cause: Cause) -> FaultKind {
+    FaultKind::Strict(Violation::from(cause))
+}
+
+impl Observer for BlockChecker<'_> {
+    fn instruction(&mut self, position: usize, wave: &mut Wave, context: &mut Context) -> Result<(), Raised> {
+        let (pc, inst) = &self.block.instructions[position];
         if self.lds_loads.has_any() && (inst.op() == Op::SBarrier || inst.memory().is_some()) {
-            self.lds_loads.update(loads);
+            self.lds_loads.update(self.rules.loads());
             match inst.memory() {
-                None => context.lds_loads.arrive(wave, &self.lds_loads),
-                Some(access) if could_set_flag(access) => context.lds_loads.signal(wave, &self.lds_loads),
+                None => self.group.arrive(wave, self.lds_loads),
+                Some(access) if could_set_flag(access) => self.group.signal(wave, self.lds_loads),
                 Some(_) => {}
             }
         }
-        let unloaded = loads.issue_with_facts(facts, pc, flat_lanes(wave, inst));
-        let too_soon = pipeline.issue_with_facts(facts, pc).filter(|hazard| !self.excuses(hazard, pc, context.memory));
-        unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Violation(Box::new(Cause::Hazard(hazard)))))
+        let resolved = indexing::resolved_facts(wave, inst).map_err(|excess| fault_of(Cause::Grant(excess)))?;
+        let facts = resolved.as_ref().unwrap_or(&self.block.facts()[position]);
+        Ok(self.rules.check(facts, *pc, flat_lanes(wave, inst), context.memory).map_err(fault_of)?)
     }
 
-    /// Checks the bytes of LDS that each lane of the last instruction reaches. An error names the lane.
-    pub(crate) fn use_lds(
-        &mut self,
-        wave: &Wave,
-        group: &GroupLdsLoads,
-        access: Access,
-        mut lanes: impl Iterator<Item = (usize, Range<u32>)>,
-    ) -> Result<(), (usize, Violation)> {
-        if access.to_lds {
-            self.lds_loads.add(lanes.map(|(_, bytes)| bytes));
+    /// Checks the bytes of LDS that each lane reaches.
+    fn access(&mut self, position: usize, wave: &mut Wave, addresses: &LaneAddresses) -> Result<(), Raised> {
+        let size = addresses.size();
+        let mut used = lanes_of(addresses.lanes).filter_map(|lane| match addresses.target(lane, 0..size) {
+            LaneTarget::Lds(start) => Some((lane, start..start.saturating_add(size))),
+            _ => None,
+        });
+        if !addresses.access.may_reach_lds() {
             return Ok(());
-        } else if !self.lds_loads.has_any() && group.is_empty() {
+        } else if self.block.instructions[position].1.memory().is_some_and(|access| access.to_lds) {
+            self.lds_loads.add(used.map(|(_, bytes)| bytes));
+            return Ok(());
+        } else if !self.lds_loads.has_any() && self.group.is_empty() {
             return Ok(());
         }
-        lanes.try_for_each(|(lane, bytes)| {
-            let other = || group.conflict(wave, &bytes).map(|(wave, hazard)| Cause::OtherWave(wave, hazard));
+        used.try_for_each(|(lane, bytes): (usize, Range<u32>)| {
+            let other = || self.group.conflict(wave, &bytes).map(|(wave, hazard)| Cause::OtherWave(wave, hazard));
             let cause = self.lds_loads.conflict(&bytes).map(Cause::Hazard).or_else(other);
-            cause.map_or(Ok(()), |cause| Err((lane, Violation(Box::new(cause)))))
+            cause.map_or(Ok(()), |cause| Err(fault_of(cause).in_lane(lane)))
         })
-    }
-
-    #[cold]
-    fn excuses(&mut self, hazard: &Hazard, pc: u64, memory: &mut View) -> bool {
-        if matches!(hazard.need, Need::AluWait { .. }) {
-            return self.quirks.omits_alu_waits;
-        }
-        let (pair, code) = ((hazard.address, pc), memory.window(Site::at(pc), pc));
-        let decode = |address| {
-            let mut buffer = [0; 12];
-            let bytes = &mut buffer[..code.remaining(address).min(12) as usize];
-            code.read_into(address, bytes)?;
-            hazard.earlier.isa().decode(bytes).ok()
-        };
-        self.excused.contains(&pair) || hazard.is_hidden_from_llvm(pc, decode) && self.excused.insert(pair)
     }
 }
 

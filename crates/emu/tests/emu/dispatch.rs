@@ -1,6 +1,6 @@
 //! The state in which waves start, and what they count.
 
-use wavetap_emu::{FaultKind, Options, StartError};
+use wavetap_emu::{FaultKind, Options, StartError, Tier};
 use wavetap_testkit::TARGETS;
 
 use crate::gpu::{Gpu, compile, threads};
@@ -77,9 +77,11 @@ const FLAT: &str = "
 fn flat_pointers_lead_to_global_memory_lds_and_scratch() {
     let expected: Vec<u32> = (0..64).map(|item| 9 + item + 1000 * (item % 8) + 1 + 7 + 2).collect();
     for target in TARGETS {
-        for (version, host_vectors) in [("-mcode-object-version=4", true), ("-mcode-object-version=6", false)] {
+        for (version, tier) in
+            [("-mcode-object-version=4", Tier::fastest()), ("-mcode-object-version=6", Tier::Reference)]
+        {
             let mut options = strict();
-            options.host_vectors = host_vectors;
+            options.tier = tier;
             let gpu = Gpu::new(&compile(FLAT, target).flags([version]), options);
             let out = gpu.buffer(64);
             gpu.run(&gpu.dispatch("flat", 1, 64, &[out, 8])).unwrap();

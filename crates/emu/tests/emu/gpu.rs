@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetap_emu::{Device, Dispatch, Executable, Fault, Memory, Options, Outcome, Protection};
+use wavetap_emu::{Device, Dispatch, Executable, Fault, Memory, Options, Outcome, Protection, Tier};
 use wavetap_object::CodeObject;
 use wavetap_testkit::Compile;
 
@@ -27,6 +27,13 @@ pub fn compile(source: &str, (target, lanes): (&str, u32)) -> Compile {
 pub fn threads(count: usize) -> Options {
     let mut options = Options::default();
     options.threads = count.try_into().unwrap();
+    options
+}
+
+/// One thread, on which a block is compiled once it has been interpreted `hot_after` times.
+pub fn on_tier(tier: Tier, hot_after: u32) -> Options {
+    let mut options = threads(1);
+    (options.tier, options.hot_after) = (tier, hot_after);
     options
 }
 

@@ -186,7 +186,7 @@ struct Tiers {
 impl Tiers {
     fn new(source: &str, target: (&str, u32)) -> Self {
         let mut plain = threads(1);
-        plain.host_vectors = false;
+        plain.tier = wavetap_emu::Tier::Reference;
         let [hot, plain] = [threads(1), plain].map(|options| Gpu::new(&compile(source, target), options));
         let size = hot.object().kernel("run").unwrap().descriptor.wave_size();
         Self { isa: Isa::new(hot.object().chip(), size).unwrap(), hot, plain }

@@ -12,7 +12,7 @@ use crate::{Class, Counter, Direction, Encoding, Generation, Half, Inst, Isa, Mo
 const REGISTER_COUNTERS: [Counter; 5] = [Counter::Load, Counter::Sample, Counter::Bvh, Counter::Lds, Counter::Km];
 
 /// Where the active lanes of a flat access point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FlatLanes {
     /// To global or private memory.
@@ -22,7 +22,7 @@ pub enum FlatLanes {
 }
 
 /// The loads that a wave may have under way.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loads {
     isa: Isa,
     /// Oldest first. A flat load has an entry for each of its counters.
@@ -31,7 +31,7 @@ pub struct Loads {
     busy: RegSet,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Load {
     inst: Inst,
     address: u64,
@@ -43,7 +43,7 @@ struct Load {
 }
 
 /// The low and the high halves of registers. A 16-bit load leaves the other half free for use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Halves([RegSet; 2]);
 
 impl Loads {

@@ -1,6 +1,7 @@
 //! Applies the table of wait states to a stream of instructions.
 
 use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
 
 use super::facts::Facts;
 use super::kind::{ANY_VALU, MFMA, V_NOP};
@@ -12,7 +13,7 @@ use crate::{Chip, Flow, Inst, Isa, RegSet};
 /// The recent instructions of a wave, as far as later ones must keep their distance from them.
 ///
 /// As in LLVM, wait states are not tracked across a call, a return or an indirect jump.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pipeline {
     rules: RuleSet,
     /// Oldest first. Only the front is removed, so a window that has expired can stay for a while.
@@ -33,7 +34,26 @@ struct Window {
     superseded: RegSet,
 }
 
+impl PartialEq for Window {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Window {}
+
+impl Hash for Window {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
 impl Window {
+    /// All else follows from the instruction.
+    fn identity(&self) -> (Inst, u64, u8, bool, RegSet) {
+        (self.first.inst, self.address, self.elapsed, self.awaits_vector.is_some(), self.superseded)
+    }
+
     fn remaining(&self) -> u8 {
         self.first.most_wait_states.saturating_sub(self.elapsed)
     }

@@ -128,7 +128,7 @@ const GFX9: Families = VEGA | CDNA1 | CDNA2_4;
 const GCN: Families = GFX8 | GFX9;
 
 /// Some rows of the table, one bit each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct RuleSet(u128);
 
 impl RuleSet {

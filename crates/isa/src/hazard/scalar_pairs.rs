@@ -14,7 +14,7 @@ pub(super) fn nops_to_reset(isa: Isa) -> Option<u8> {
     applies.then(|| (isa.wave_size().lanes() / 8) as u8)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ScalarPairs {
     /// The registers of the pairs that the vector ALU has read. The rule holds only for these.
     tracked: RegSet,
@@ -27,7 +27,7 @@ pub(super) struct ScalarPairs {
 }
 
 /// A write to a tracked register that nothing has waited for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Write {
     register: Reg,
     mask: u16,

@@ -5,7 +5,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use wavetap_emu::Stats;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use wavetap_emu::{Stats, Tier};
 use wavetap_findings::Findings;
 use wavetap_runtime::Options;
 
@@ -22,12 +23,21 @@ pub(crate) struct EmulatorOptions {
     /// Check for missing s_waitcnt, missing wait states, and registers or LDS beyond what the kernel declares
     #[arg(long)]
     strict: bool,
+    /// The fastest way in which code may be executed; all give the same results [default: the host's fastest]
+    #[arg(long, value_name = "TIER", value_parser = tier_parser())]
+    tier: Option<Tier>,
+}
+
+fn tier_parser() -> impl TypedValueParser<Value = Tier> {
+    PossibleValuesParser::new(Tier::ALL.map(Tier::name)).try_map(|name| {
+        Tier::available().find(|tier| tier.name() == name).ok_or("this host's processor lacks those instructions")
+    })
 }
 
 impl EmulatorOptions {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
-        (options.threads, options.strict) = (self.threads, self.strict);
+        (options.threads, options.strict, options.tier) = (self.threads, self.strict, self.tier);
         options
     }
 }
@@ -72,6 +82,8 @@ pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
         "waves": stats.waves,
         "wave_instructions": stats.wave_instructions,
         "lane_instructions": stats.lane_instructions,
+        "tiers": serde_json::Map::from_iter(Tier::ALL.map(|tier| (tier.name().into(), stats.instructions_in(tier).into()))),
+        "fallbacks": stats.fallbacks,
     })
 }
 

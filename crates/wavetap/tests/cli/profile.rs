@@ -77,7 +77,7 @@ impl Host for Trace {
 
 fn trace_of(object: &Path, kernel: &str, arguments: &[String]) -> BTreeMap<u64, [u64; 2]> {
     let (trace, mut options) = (Trace::default(), Options::default());
-    options.strict = true;
+    options.tier = Some(wavetap_emu::Tier::Reference);
     let code = Code::new("kernels", std::sync::Arc::new(std::fs::read(object).unwrap())).unwrap();
     let arguments = arguments.iter().filter(|text| !text.starts_with("--")).map(|text| text.parse().unwrap());
     let [grid, block] = [RandomKernels::GROUPS, RandomKernels::ITEMS].map(|size| [size as u32, 1, 1]);

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Context, Group, POLL_COST, Runner, WAVE_FUEL, fault_in, run_wave};
-use crate::code::Cache;
+use super::runner::{GroupRun, Pace};
+use super::{Group, Runner, WAVE_FUEL, fault_in};
+use crate::backend::{Fuel, Program};
 use crate::debug::{Watchpoint, Workgroup};
-use crate::wave::{Status, Wave};
+use crate::lift::decode;
+use crate::state::{Status, Wave};
+use crate::strict::Checker;
 
 /// The instructions in a turn. They are few, because a stop is reported only when every workgroup has had one.
 const TURN_FUEL: u64 = 1 << 15;
@@ -28,7 +31,7 @@ impl std::ops::BitOrAssign for News {
 
 impl Group {
     pub(in crate::device) fn view(&mut self) -> Workgroup<'_> {
-        Workgroup { number: self.number, slot: self.slot, lds: &mut self.lds, waves: &mut self.waves[..self.count] }
+        Workgroup { number: self.number, slot: self.slot, lds: self.lds.bytes(), waves: &mut self.waves[..self.count] }
     }
 
     pub(in crate::device) fn is_finished(&self) -> bool {
@@ -48,7 +51,7 @@ impl Group {
     pub(in crate::device) fn debugged_turn(
         &mut self,
         runner: &mut Runner,
-        single: &mut Cache,
+        single: &Program,
         watchpoints: &[Option<Watchpoint>],
     ) -> News {
         let (limit, stepping) = (runner.stats.wave_instructions + TURN_FUEL, self.is_stepping());
@@ -68,69 +71,70 @@ impl Group {
         &mut self,
         waves: Range<usize>,
         runner: &mut Runner,
-        single: &mut Cache,
+        single: &Program,
         watchpoints: &[Option<Watchpoint>],
     ) -> News {
-        let Runner { cache, memory, plan, host, stats } = runner;
-        let (lds, barrier, dispatch, strict) = (&mut self.lds[..], &mut self.barrier, &plan.dispatch, plan.strict);
-        let (lds_loads, host) = (&mut self.lds_loads, *host);
-        let mut context = Context { memory, lds, barrier, lds_loads, host, dispatch, stats, strict, changed: false };
+        let mut run = runner.for_group(self.lds.bytes(), &mut self.barrier, &mut self.lds_loads);
         let mut news = News::default();
         for wave in self.waves[waves].iter_mut().filter(|wave| wave.stop().is_none()) {
-            if wave.status == Status::AtBarrier && wave.barriers_passed < context.barrier.completions {
-                wave.pass_barrier(context.barrier.completions);
+            if wave.status == Status::AtBarrier && wave.barriers_passed < run.context.barrier.completions {
+                wave.pass_barrier(run.context.barrier.completions);
             }
             if wave.status != Status::Running {
                 continue;
             }
             wave.debug.revision += 1;
-            wave.load_scratch(context.memory);
-            let polled = run_until_stop(wave, cache, single, watchpoints, &mut context);
+            wave.load_scratch(run.context.memory);
+            let polled =
+                run_until_stop(wave, self.checkers.get_mut(wave.index as usize), single, watchpoints, &mut run);
             if wave.status == Status::Ended {
-                context.barrier.leave();
+                run.context.barrier.leave();
                 news.for_debugger |= wave.is_stepping();
             } else {
-                wave.store_scratch(context.memory);
+                wave.store_scratch(run.context.memory);
             }
             news.for_debugger |= wave.stop().is_some();
             news.worked |= !polled || wave.status != Status::Running;
         }
-        news.worked |= context.changed;
+        news.worked |= run.context.changed;
         news
     }
 }
 
 /// Gives a wave one go, and says whether it polled. It runs whole blocks unless something must be seen between two
 /// instructions.
-fn run_until_stop(
+fn run_until_stop<'a>(
     wave: &mut Wave,
-    whole: &mut Cache,
-    single: &mut Cache,
+    mut checker: Option<&mut Checker>,
+    single: &'a Program,
     watchpoints: &[Option<Watchpoint>],
-    context: &mut Context,
+    run: &mut GroupRun<'a>,
 ) -> bool {
-    let watching = watchpoints.iter().any(Option::is_some);
-    let (start, mut polls) = (context.stats.wave_instructions, 0);
-    while wave.status == Status::Running
-        && wave.stop().is_none()
-        && context.stats.wave_instructions - start + polls * (POLL_COST as u64) < WAVE_FUEL as u64
-    {
-        let careful = watching || wave.is_stepping() || wave.enabled_exceptions() != 0;
+    let (whole, is_watched) = (run.job.program, watchpoints.iter().any(Option::is_some));
+    let mut fuel = Fuel::new(WAVE_FUEL);
+    while wave.status == Status::Running && wave.stop().is_none() && fuel.left > 0 {
+        let careful = is_watched || wave.is_stepping() || wave.enabled_exceptions() != 0;
         wave.debug.raised = 0;
         wave.debug.footprint.clear();
-        match run_wave(wave, if careful { single } else { whole }, context, 1) {
-            Ok(polled) => {
-                polls += u64::from(polled);
-                if careful {
-                    wave.review(watchpoints);
-                }
-            }
+        run.job.program = if careful { single } else { whole };
+        // One block at a time, since any can enable an exception.
+        let mut for_one_block = Fuel { left: 1, ..fuel };
+        match run.run_wave(
+            wave,
+            checker.as_deref_mut(),
+            &mut for_one_block,
+            if careful { Pace::Watched } else { Pace::Fastest },
+        ) {
+            Ok(()) if careful => wave.review(watchpoints),
+            Ok(()) => {}
             Err(raised) => {
                 let mut fault = fault_in(Some(wave), raised);
-                fault.instruction = single.instruction_at(wave, context.memory);
+                fault.instruction = decode(run.context.memory, run.job.plan.program.settings.isa, wave.pc).ok();
                 wave.stop_at(fault);
             }
         }
+        fuel = Fuel { left: fuel.left - (1 - for_one_block.left), ..for_one_block };
     }
-    polls > 0
+    run.job.program = whole;
+    fuel.has_polled
 }

@@ -23,7 +23,9 @@ use std::{env, fs};
 
 use wavetap_testkit::workspace_root;
 
-use crate::gpu::{Gpu, compile, threads};
+use wavetap_emu::Tier;
+
+use crate::gpu::{Gpu, compile, on_tier};
 
 const CARDS: [&str; 6] = ["gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1201"];
 const UNWRITTEN: u64 = 0xa5a5_a5a5_a5a5_a5a5;
@@ -167,16 +169,11 @@ fn check(card: &str) {
         dwords[..case.inputs.len()].copy_from_slice(&case.inputs);
     }
     let mut failures = Vec::new();
-    // The last workgroup's results stay. A block gets host code once it has run 256 times.
-    for (tier, host_vectors, groups) in
-        [("lane by lane", false, 1), ("interpreted", true, 1), ("as host code", true, 260)]
-    {
-        let mut options = threads(1);
-        options.host_vectors = host_vectors;
-        let gpu = Gpu::new(&kernel, options);
+    for tier in Tier::available() {
+        let gpu = Gpu::new(&kernel, on_tier(tier, 0));
         let buffer = gpu.buffer(memory.len() as u32);
         gpu.memory.write(buffer, bytemuck::cast_slice(&memory)).unwrap();
-        gpu.run(&gpu.dispatch("run", groups, 32, &[buffer])).unwrap();
+        gpu.run(&gpu.dispatch("run", 1, 32, &[buffer])).unwrap();
         for (case, dwords) in cases.iter().zip(gpu.read(buffer, memory.len() as u32).chunks(DWORDS)) {
             let Case { place, assembly, mode, expected: Expected { bits, mask, known_error }, .. } = case;
             let found = (u64::from(dwords[6]) | u64::from(dwords[7]) << 32) & mask;

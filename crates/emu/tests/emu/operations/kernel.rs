@@ -5,12 +5,13 @@ use std::fmt::Write;
 use std::process::Command;
 use std::sync::Arc;
 
-use wavetap_emu::{Device, Dispatch, Executable, Memory, Options, Protection};
+use wavetap_emu::{Device, Dispatch, Executable, Memory, Protection, Tier};
 use wavetap_isa::{Generation, Inst, Isa, Setting, Target};
 use wavetap_object::CodeObject;
 use wavetap_testkit::{Run, llvm};
 
 use super::saved::{self, REGION_BYTES, SCRATCH_BYTES};
+use crate::gpu::on_tier;
 
 /// Where the cases find their global memory: across a 4 GiB boundary.
 pub const GLOBAL: u64 = 0x1234_ffff_fc00;
@@ -70,7 +71,7 @@ impl Kernel {
     }
 
     /// Runs saved waves, which lie end to end, and gives them back. A fault ends the run early.
-    pub fn run(&self, waves: &mut [u32], host_vectors: bool) -> Result<(), String> {
+    pub fn run(&self, waves: &mut [u32], tier: Tier) -> Result<(), String> {
         let object = CodeObject::parse(&self.object).unwrap();
         let memory = Arc::new(Memory::new());
         let base = Executable::new(memory.clone()).load(&object).unwrap().base;
@@ -87,10 +88,10 @@ impl Kernel {
         if self.isa.chip().supports_sramecc() {
             target = target.with_sramecc(if self.isa.chip().is_gfx94x() { Setting::On } else { Setting::Off });
         }
-        let mut options = Options::default();
-        options.host_vectors = host_vectors;
-        let device = Device::new(target, memory.clone(), options).unwrap();
-        let outcome = device.start(&dispatch).unwrap().run(&());
+        let device = Device::new(target, memory.clone(), on_tier(tier, 0)).unwrap();
+        let mut execution = device.start(&dispatch).unwrap();
+        let outcome = execution.run(&());
+        assert_eq!(execution.stats().instructions_in(tier), execution.stats().wave_instructions);
         memory.read(SAVED_WAVES, bytemuck::cast_slice_mut(waves)).unwrap();
         outcome.map(drop).map_err(|fault| fault.to_string())
     }

@@ -20,34 +20,34 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use wavetap_emu::{Device, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetap_emu::{Device, PRIVATE_APERTURE, SHARED_APERTURE, Tier};
 use wavetap_isa::{Chip, Isa, Reg, RegSet, WaveSize};
 use wavetap_testkit::{Compile, Run, workspace_root};
 
 use self::kernel::{Case, GLOBAL, Kernel};
 
 macro_rules! chips {
-    ($($test:ident: $chip:literal, $size:ident, $host_vectors:literal;)*) => {$(
+    ($($test:ident: $chip:literal, $size:ident;)*) => {$(
         #[test]
         fn $test() {
-            check(Isa::new(Chip::from_name($chip).unwrap(), WaveSize::$size).unwrap(), $host_vectors);
+            check(Isa::new(Chip::from_name($chip).unwrap(), WaveSize::$size).unwrap());
         }
     )*};
 }
 
 chips! {
-    gfx900: "gfx900", Wave64, true;
-    gfx906_without_host_vectors: "gfx906", Wave64, false;
-    gfx908: "gfx908", Wave64, true;
-    gfx90a: "gfx90a", Wave64, true;
-    gfx942: "gfx942", Wave64, true;
-    gfx950: "gfx950", Wave64, true;
-    gfx1030_wave32: "gfx1030", Wave32, true;
-    gfx1030_wave64: "gfx1030", Wave64, true;
-    gfx1100_wave32: "gfx1100", Wave32, true;
-    gfx1151_wave64: "gfx1151", Wave64, true;
-    gfx1200_wave32_without_host_vectors: "gfx1200", Wave32, false;
-    gfx1201_wave64: "gfx1201", Wave64, true;
+    gfx900: "gfx900", Wave64;
+    gfx906: "gfx906", Wave64;
+    gfx908: "gfx908", Wave64;
+    gfx90a: "gfx90a", Wave64;
+    gfx942: "gfx942", Wave64;
+    gfx950: "gfx950", Wave64;
+    gfx1030_wave32: "gfx1030", Wave32;
+    gfx1030_wave64: "gfx1030", Wave64;
+    gfx1100_wave32: "gfx1100", Wave32;
+    gfx1151_wave64: "gfx1151", Wave64;
+    gfx1200_wave32: "gfx1200", Wave32;
+    gfx1201_wave64: "gfx1201", Wave64;
 }
 
 static JUDGE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -72,7 +72,7 @@ fn judge(isa: Isa) -> Command {
     command
 }
 
-fn check(isa: Isa, host_vectors: bool) {
+fn check(isa: Isa) {
     let kernel = Kernel::new(isa, &judge(isa).text());
     let filter = env::var("WAVETAP_CASES").unwrap_or_default();
     let (mut failures, mut cases) = (BTreeMap::new(), Vec::new());
@@ -91,16 +91,30 @@ fn check(isa: Isa, host_vectors: bool) {
         let trials = trials(&words, batch);
         let mut waves = Vec::with_capacity(words.len() / 2);
         trials.iter().for_each(|trial| trial.append_start(&mut waves));
-        let mut results = waves.clone();
-        if let Err(fault) = kernel.run(&mut results, host_vectors) {
-            panic!("{}: {fault}", isa.chip().name());
-        }
-        let mut first = 0;
-        for trial in &trials {
-            let words = first..first + trial.before.len();
-            first = words.end;
-            if let Err(failure) = trial.verify(&waves[words.clone()], &results[words]) {
-                failures.entry(trial.case.assembly.clone()).or_insert(failure);
+        let mut reference = None;
+        for tier in Tier::available() {
+            let mut results = waves.clone();
+            if let Err(fault) = kernel.run(&mut results, tier) {
+                panic!("{}, {tier}: {fault}", isa.chip().name());
+            }
+            let mut first = 0;
+            for trial in &trials {
+                let words = first..first + trial.before.len();
+                first = words.end;
+                if let Err(failure) = trial.verify(&waves[words.clone()], &results[words]) {
+                    failures.entry(trial.case.assembly.clone()).or_insert(format!("{tier}: {failure}"));
+                }
+            }
+            // The judge allows some results a tolerance, but the tiers must agree in every bit.
+            let reference = reference.get_or_insert_with(|| results.clone());
+            if let Some(at) =
+                (*reference != results).then(|| (0..results.len()).find(|&at| reference[at] != results[at])).flatten()
+            {
+                let mut ends = trials.iter().scan(0, |end, trial| Some((*end += trial.before.len(), *end, trial)));
+                let (_, _, trial) = ends.find(|&(_, end, _)| end > at).unwrap();
+                failures
+                    .entry(trial.case.assembly.clone())
+                    .or_insert(format!("{tier}: {:#x}, but {:#x} in the reference", results[at], reference[at]));
             }
         }
     }

@@ -111,7 +111,7 @@ struct Product {
       int k = sparse ? stored / 2 * 4 + wave.get(96, from.lane, 2 * (index_set * items_of_a + from.item), 2) : stored;
       real x = read(wave, 0, from), y = read(wave, 1, factor(true, block, j, k, out.lane));
       if (scaled) x *= scale_of(byte_of(wave.v[48][i + k / 32 * side], scale_bytes[0])), y *= scale_of(byte_of(wave.v[80][j + k / 32 * side], scale_bytes[1]));
-      sum = a.format == F32 && !name.ends_with("xf32") ? fmaf(x, y, sum) : fma(f64(x), f64(y), f64(sum));
+      sum = d.format == F32 && !name.ends_with("f8f6f4") ? fmaf(x, y, sum) : fma(f64(x), f64(y), f64(sum));
     }
     if (!d.format) return saturates ? saturate<i32>(sum) : i64(sum);
     if (saturates && std::isfinite(sum) && d.format != F64) sum = std::clamp<real>(sum, d.format == F16 ? -65504 : -FLT_MAX, d.format == F16 ? 65504 : FLT_MAX);

@@ -1,0 +1,134 @@
+//! Where the lanes of an access go.
+
+use std::ops::Range;
+
+use super::values::Values;
+use crate::ir::{Access, AddressSpace, Id, Node};
+use crate::state::{LaneTarget, RangeCheck, Resource, lanes_of};
+
+/// An access with the values of its operands.
+pub(crate) struct LaneAddresses<'a> {
+    pub(crate) access: &'a Access,
+    /// The lanes that take part. A scalar access counts as one of lane 0.
+    pub(crate) lanes: u64,
+    /// The operands after the one that enables the access.
+    operands: &'a [Id],
+    values: &'a Values<'a>,
+}
+
+/// The addresses of all lanes, if their bytes lie together in one kind of memory.
+pub(super) struct Linear {
+    pub(super) addresses: [u64; 64],
+    pub(super) is_lds: bool,
+    /// The lanes that take part and are within the range of their buffer.
+    pub(super) lanes: u64,
+}
+
+impl<'a> LaneAddresses<'a> {
+    #[inline(always)]
+    pub(super) fn new(access: &'a Access, node: &'a Node, values: &'a Values<'a>, active: u64) -> Self {
+        let lanes = values.mask(node.operands[0]) & if node.is_uniform { 1 } else { active };
+        Self { access, lanes, operands: &node.operands[1..], values }
+    }
+
+    /// The bytes of each lane.
+    pub(crate) fn size(&self) -> u32 {
+        match self.access.space {
+            AddressSpace::Buffer { formatted: true, .. } => (self.values.uniform(self.operands[5]) as u32).min(16),
+            _ => self.access.size.into(),
+        }
+    }
+
+    /// The two halves of a buffer's resource.
+    pub(crate) fn resource_bits(&self) -> Option<[u64; 2]> {
+        matches!(self.access.space, AddressSpace::Buffer { .. })
+            .then(|| [0, 1].map(|at| self.values.uniform(self.operands[at])))
+    }
+
+    /// Where a lane's bytes are, in pieces that each go to one place.
+    pub(crate) fn pieces(&self, lane: usize) -> impl Iterator<Item = (LaneTarget, Range<usize>)> {
+        let size = self.size();
+        // A buffer checks each dword on its own, but an element with a format is in range only as a whole.
+        let (piece, is_skipped) = match self.access.space {
+            AddressSpace::Buffer { formatted, .. } => {
+                (4, formatted && matches!(self.target(lane, 0..size), LaneTarget::Nowhere))
+            }
+            _ => (size.max(1), false),
+        };
+        (0..if is_skipped { 0 } else { size }).step_by(piece as usize).map(move |first| {
+            let end = size.min(first + piece);
+            (self.target(lane, first..end), first as usize..end as usize)
+        })
+    }
+
+    /// Where some of a lane's bytes are.
+    pub(crate) fn target(&self, lane: usize, bytes: Range<u32>) -> LaneTarget {
+        let (operand, lanes) = (|at: usize| self.values.in_lane(self.operands[at], lane), self.values.lanes());
+        let offset = i64::from(self.access.offset) + i64::from(bytes.start);
+        let pointer = || (operand(1) | operand(2) << 32).wrapping_add_signed(offset);
+        match self.access.space {
+            AddressSpace::Lds => LaneTarget::Lds(operand(0).wrapping_add_signed(offset) as u32),
+            AddressSpace::Scalar => LaneTarget::Global(operand(0).wrapping_add_signed(offset)),
+            AddressSpace::Global => LaneTarget::Global(pointer().wrapping_add(operand(0))),
+            AddressSpace::Flat => LaneTarget::flat(pointer(), operand(0), lane, lanes),
+            AddressSpace::Scratch => {
+                LaneTarget::scratch(operand(0), operand(1).wrapping_add_signed(offset) as u32, lane, lanes)
+            }
+            AddressSpace::Buffer { generation, indexed, formatted } => {
+                let (index, offset) =
+                    (indexed.then(|| operand(3) as u32), (operand(4) as u32).wrapping_add_signed(self.access.offset));
+                Resource::new([operand(0), operand(1)], generation).locate(
+                    lane,
+                    (index, offset, operand(2) as u32),
+                    bytes,
+                    formatted,
+                )
+            }
+        }
+    }
+
+    /// The same for all lanes at once, in the usual cases. A flat address in an aperture lies in no buffer, so the
+    /// caller finds out about that when it fails.
+    #[inline(always)]
+    pub(super) fn linear(&self) -> Option<Linear> {
+        let (dwords, uniform) = (
+            |at: usize| &self.values.vector(self.operands[at]).low,
+            |at: usize| self.values.uniform(self.operands[at]),
+        );
+        let (offset, mut linear) =
+            (self.access.offset, Linear { addresses: [0; 64], is_lds: false, lanes: self.lanes });
+        let from_base = |base: u64, offsets: &[u32; 64], addresses: &mut [u64; 64]| {
+            for (address, own) in addresses.iter_mut().zip(offsets) {
+                *address = base + u64::from(own.wrapping_add_signed(offset));
+            }
+        };
+        match self.access.space {
+            AddressSpace::Lds => {
+                from_base(0, dwords(0), &mut linear.addresses);
+                linear.is_lds = true;
+            }
+            AddressSpace::Global | AddressSpace::Flat => {
+                let base = if self.access.space == AddressSpace::Global { uniform(0) } else { 0 }
+                    .wrapping_add_signed(offset.into());
+                for (address, (&low, &high)) in linear.addresses.iter_mut().zip(dwords(1).iter().zip(dwords(2))) {
+                    *address = base.wrapping_add(u64::from(low) | u64::from(high) << 32);
+                }
+            }
+            AddressSpace::Buffer { generation, indexed: false, formatted: false } => {
+                let (resource, scalar_offset) = (Resource::new([uniform(0), uniform(1)], generation), uniform(2));
+                let RangeCheck::Bytes(limit) = resource.check(false, scalar_offset as u32) else { return None };
+                let base = resource.is_linear().then_some(resource.base() + scalar_offset)?;
+                from_base(base, dwords(4), &mut linear.addresses);
+                for lane in lanes_of(self.lanes) {
+                    match u64::from(limit).saturating_sub(linear.addresses[lane] - base) {
+                        0 => linear.lanes &= !(1 << lane),
+                        room if room < self.access.size.into() => return None,
+                        _ => {}
+                    }
+                }
+            }
+            _ => return None,
+        }
+        Some(linear)
+    }
+}

@@ -1,0 +1,174 @@
+//! One lane's access to memory of any kind, with the faults that it can raise.
+
+use wavetap_isa::Direction;
+
+use super::{LaneTarget, interleaved_address, is_scratch};
+use crate::fault::FaultKind;
+use crate::state::{Context, Location, Site, Wave, Window};
+
+/// A wave's way to memory, for one instruction.
+pub(crate) struct Port<'a, 'b> {
+    pub(crate) wave: &'a mut Wave,
+    pub(crate) context: &'a mut Context<'b>,
+    pub(crate) site: Site,
+}
+
+impl Port<'_, '_> {
+    pub(crate) fn read(&mut self, target: LaneTarget, bytes: &mut [u8]) -> Result<(), FaultKind> {
+        let size = bytes.len();
+        match target {
+            LaneTarget::Global(address) => {
+                if !is_scratch(address) {
+                    self.wave.last_read = Some(Location::Global(address));
+                }
+                self.global(address, size, Direction::Load, |window| window.read_into(address, bytes))
+            }
+            LaneTarget::Lds(offset) => {
+                self.wave.last_read = Some(Location::Lds(offset));
+                let inside = self.lds(offset, size, Direction::Load)?;
+                bytes.fill(0);
+                bytes[..inside.len()].copy_from_slice(inside);
+                Ok(())
+            }
+            LaneTarget::Interleaved { base, offset, stride } => {
+                self.interleaved(base, offset, stride, size, Direction::Load, |port, address, piece| {
+                    port.read(LaneTarget::Global(address), &mut bytes[piece])
+                })
+            }
+            LaneTarget::Nowhere => {
+                bytes.fill(0);
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn write(&mut self, target: LaneTarget, bytes: &[u8]) -> Result<(), FaultKind> {
+        let size = bytes.len();
+        match target {
+            LaneTarget::Global(address) => {
+                self.context.changed |= !is_scratch(address);
+                self.global(address, size, Direction::Store, |window| window.write_from(address, bytes))
+            }
+            LaneTarget::Lds(offset) => {
+                let inside = self.lds(offset, size, Direction::Store)?;
+                inside.copy_from_slice(&bytes[..inside.len()]);
+                Ok(())
+            }
+            LaneTarget::Interleaved { base, offset, stride } => {
+                self.interleaved(base, offset, stride, size, Direction::Store, |port, address, piece| {
+                    port.write(LaneTarget::Global(address), &bytes[piece])
+                })
+            }
+            LaneTarget::Nowhere => Ok(()),
+        }
+    }
+
+    /// Replaces 4 or 8 bytes by what `change` makes of them, and gives the old value.
+    pub(crate) fn update(
+        &mut self,
+        target: LaneTarget,
+        wide: bool,
+        change: &dyn Fn(u64) -> u64,
+    ) -> Result<u64, FaultKind> {
+        let size = if wide { 8 } else { 4 };
+        let address = match target {
+            LaneTarget::Global(address) => address,
+            LaneTarget::Lds(offset) | LaneTarget::Interleaved { offset, .. } => offset.into(),
+            LaneTarget::Nowhere => return Ok(0),
+        };
+        if address % size as u64 != 0 {
+            return Err(FaultKind::Misaligned { address, size: size as u32 });
+        }
+        if matches!(target, LaneTarget::Global(_)) && !is_scratch(address) {
+            self.wave.last_read = Some(Location::Global(address));
+            let old = self.global(address, size, Direction::Atomic, |window| window.update(address, wide, change))?;
+            self.context.changed |= (change(old) ^ old) << (64 - 8 * size) != 0;
+            return Ok(old);
+        }
+        // Only this thread can see a workgroup's LDS and scratch.
+        if let LaneTarget::Lds(offset) = target
+            && self.lds(offset, size, Direction::Atomic)?.len() < size
+        {
+            return Ok(0);
+        }
+        let mut bytes = [0; 8];
+        self.read(target, &mut bytes[..size])?;
+        let old = u64::from_le_bytes(bytes);
+        self.write(target, &change(old).to_le_bytes()[..size])?;
+        Ok(old)
+    }
+
+    fn global<T>(
+        &mut self,
+        address: u64,
+        size: usize,
+        direction: Direction,
+        mut access: impl FnMut(Window) -> Option<T>,
+    ) -> Result<T, FaultKind> {
+        if is_scratch(address) {
+            let done = access(self.wave.scratch_window());
+            return done.ok_or_else(|| self.scratch_fault(address, 0, size, direction));
+        }
+        if let Some(result) = access(self.context.memory.window(self.site, address)) {
+            return Ok(result);
+        }
+        let size = size as u32;
+        let mapped = self.context.memory.window(self.site, address).remaining(address);
+        if mapped >= size.into() {
+            return Err(FaultKind::ReadOnly { address, size, direction });
+        }
+        let retry = self.context.host.page_fault(address.wrapping_add(mapped));
+        let result = if retry { access(self.context.memory.window(self.site, address)) } else { None };
+        result.ok_or(FaultKind::Memory { address, size, direction })
+    }
+
+    /// The part of an access that lies inside the workgroup's LDS.
+    fn lds(&mut self, offset: u32, size: usize, direction: Direction) -> Result<&mut [u8], FaultKind> {
+        let limit = self.context.lds.len();
+        let inside = (offset as usize).min(limit)..(offset as usize + size).min(limit);
+        // LLVM widens a load as far as its alignment allows.
+        let widened = direction == Direction::Load && !inside.is_empty() && (offset as usize).is_multiple_of(size);
+        if inside.len() < size && !widened {
+            if self.context.strict {
+                return Err(FaultKind::Lds { offset, size: size as u32, limit: limit as u32, direction });
+            }
+            self.context.stats.lds_out_of_range += 1;
+        }
+        Ok(&mut self.context.lds[inside])
+    }
+
+    /// Calls `access` with the address of each run of bytes that shares a dword, and its place among the `size` bytes.
+    fn interleaved(
+        &mut self,
+        base: u64,
+        offset: u32,
+        stride: u32,
+        size: usize,
+        direction: Direction,
+        mut access: impl FnMut(&mut Self, u64, std::ops::Range<usize>) -> Result<(), FaultKind>,
+    ) -> Result<(), FaultKind> {
+        let mut done = 0;
+        while done < size {
+            let at = offset.wrapping_add(done as u32);
+            let end = size.min(done + 4 - at as usize % 4);
+            let address = interleaved_address(base, at, stride);
+            let outside = is_scratch(base) && !is_scratch(address);
+            match if outside { None } else { Some(access(self, address, done..end)) } {
+                None | Some(Err(FaultKind::Scratch { .. })) => {
+                    return Err(self.scratch_fault(base, offset, size, direction));
+                }
+                Some(result) => result?,
+            }
+            done = end;
+        }
+        Ok(())
+    }
+
+    /// Puts a fault in terms of the lane's own scratch, as the source code sees it.
+    fn scratch_fault(&self, base: u64, offset: u32, size: usize, direction: Direction) -> FaultKind {
+        let lanes = self.wave.lanes() as i64;
+        let frame = (base.wrapping_sub(self.wave.scratch_base) as i64).div_euclid(4 * lanes) * 4;
+        let limit = (self.wave.scratch.len() as i64 / lanes) as u32;
+        FaultKind::Scratch { offset: frame + i64::from(offset as i32), size: size as u32, limit, direction }
+    }
+}

@@ -1,0 +1,54 @@
+//! The rules that depend only on the instructions that a wave has issued.
+
+use wavetap_isa::Isa;
+use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
+
+use super::grant::RegisterUse;
+use crate::fault::Cause;
+use crate::lift::decode;
+use crate::state::{Grant, View};
+
+/// Rules of strict mode that a kernel's compiler did not know, and that its user therefore cannot be held to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Quirks {
+    /// The code has none of gfx12's `s_wait_alu` instructions.
+    pub omits_alu_waits: bool,
+}
+
+/// What the rules remember of a wave's past.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Rules {
+    registers: RegisterUse,
+    loads: Loads,
+    pipeline: Pipeline,
+    quirks: Quirks,
+}
+
+impl Rules {
+    /// For a wave that has just started.
+    pub(super) fn new(isa: Isa, grant: &Grant, quirks: Quirks) -> Self {
+        Self { registers: RegisterUse::new(grant), loads: Loads::new(isa), pipeline: Pipeline::new(isa), quirks }
+    }
+
+    pub(super) fn loads(&self) -> &Loads {
+        &self.loads
+    }
+
+    /// Checks the instruction that comes next.
+    pub(super) fn check(&mut self, facts: &Facts, pc: u64, lanes: FlatLanes, memory: &mut View) -> Result<(), Cause> {
+        self.registers.check(facts.inst(), facts.registers(), pc).map_err(Cause::Grant)?;
+        let unloaded = self.loads.issue_with_facts(facts, pc, lanes);
+        let too_soon = self.pipeline.issue_with_facts(facts, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
+        unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Cause::Hazard(hazard)))
+    }
+
+    #[cold]
+    fn excuses(&self, hazard: &Hazard, pc: u64, memory: &mut View) -> bool {
+        if matches!(hazard.need, Need::AluWait { .. }) {
+            return self.quirks.omits_alu_waits;
+        }
+        let memory = std::cell::RefCell::new(memory);
+        hazard.is_hidden_from_llvm(pc, |address| decode(&mut memory.borrow_mut(), hazard.earlier.isa(), address).ok())
+    }
+}
