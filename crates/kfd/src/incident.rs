@@ -45,6 +45,9 @@ pub trait Observer: Send + Sync {
     /// A kernel has ended or stopped. Its completion signal has not changed yet.
     fn executed(&self, dispatch: &Dispatch, stats: Stats);
 
+    /// The guest code at `pc` has been compiled, and its host code lies at these addresses.
+    fn compiled(&self, pc: u64, host_code: std::ops::Range<usize>);
+
     /// What strict mode must overlook in the kernel with this descriptor. The driver knows nothing of code objects.
     fn quirks_of(&self, kernel: u64) -> Quirks;
 }

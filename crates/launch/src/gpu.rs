@@ -1,5 +1,6 @@
 //! An emulated GPU with code objects on it: the part of AMD's runtime that loads code and dispatches kernels.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,7 +13,7 @@ use wavetap_isa::Target;
 use wavetap_object::{Kernel, OsAbi};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::job::Request;
-use wavetap_runtime::modules::{Code, Modules, device_variables};
+use wavetap_runtime::modules::{Code, Modules, device_variables, wants_perf_map};
 
 use crate::buffers::Buffers;
 use crate::error::Error;
@@ -96,7 +97,7 @@ impl Gpu {
     /// Runs a dispatch. Returns what it has executed and, if it did not finish, the finding that says why.
     pub(crate) fn execute(&self, dispatch: &Dispatch, host: &dyn Host) -> Result<(Stats, Option<Finding>), Error> {
         let (mut execution, explainer) = (self.device.start(dispatch)?, self.explainer(dispatch));
-        let finding = match execution.run(&WithDeadline { host, deadline: self.deadline }) {
+        let finding = match execution.run(&LaunchHost { caller: host, gpu: self }) {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Paused) if has_passed(self.deadline) => Some(explainer.timeout(&execution)),
             Ok(Outcome::Paused) => Some(explainer.interruption(&execution)),
@@ -112,19 +113,25 @@ impl Gpu {
     }
 }
 
-/// The caller's host, which also pauses at the deadline. The host's other calls are only for a driver.
-struct WithDeadline<'a> {
-    host: &'a dyn Host,
-    deadline: Option<Instant>,
+/// The caller's host, which also pauses at the deadline and names host code. The other calls are only for a driver.
+struct LaunchHost<'a> {
+    caller: &'a dyn Host,
+    gpu: &'a Gpu,
 }
 
-impl Host for WithDeadline<'_> {
+impl Host for LaunchHost<'_> {
     fn should_pause(&self) -> bool {
-        self.host.should_pause() || has_passed(self.deadline)
+        self.caller.should_pause() || has_passed(self.gpu.deadline)
     }
 
     fn trace(&self, pc: u64, exec: u64) {
-        self.host.trace(pc, exec);
+        self.caller.trace(pc, exec);
+    }
+
+    fn compiled(&self, pc: u64, host_code: Range<usize>) {
+        if wants_perf_map() {
+            self.gpu.modules.add_to_perf_map(pc, host_code);
+        }
     }
 }
 

@@ -10,10 +10,6 @@ use std::path::Path;
 use crate::imports::{Import, scan};
 use crate::tokens::tokenize;
 
-/// The crates that may have cycles, each with the reason.
-const EXEMPT: [(&str, &str); 1] =
-    [("emu", "the device runs the lowered code, and that code calls back into the device")];
-
 /// The modules of `crates/debug`, from the top layer down. A module may import only those in lower layers.
 const DEBUGGER_LAYERS: &[&[&str]] =
     &[&["dap"], &["console"], &["session"], &["expression"], &["value", "stack"], &["source"], &["target"]];
@@ -125,13 +121,7 @@ fn the_top_level_modules_of_a_crate_form_no_cycle() {
     for (name, folder) in crate::crate_folders() {
         let (root, mut sources) = (folder.join("src"), Sources::new());
         read_sources(&root, &root, &mut sources);
-        match (EXEMPT.iter().find(|(exempt, _)| *exempt == name), cycles(&sources)) {
-            (None, cycles) => found.extend(cycles.iter().map(|cycle| format!("in crates/{name}/src: {cycle}"))),
-            (Some((_, reason)), cycles) if cycles.is_empty() => {
-                found.push(format!("crates/{name} has no cycle left: remove it from EXEMPT, which says \"{reason}\""));
-            }
-            (Some(_), _) => {}
-        }
+        found.extend(cycles(&sources).iter().map(|cycle| format!("in crates/{name}/src: {cycle}")));
     }
     assert!(found.is_empty(), "\n{}\n", found.join("\n\n"));
 }

@@ -90,4 +90,8 @@ impl Host for Queue {
     fn doorbell(&self) -> u32 {
         self.args.queue_id
     }
+
+    fn compiled(&self, pc: u64, host_code: std::ops::Range<usize>) {
+        self.machine.observer.compiled(pc, host_code);
+    }
 }

@@ -11,6 +11,7 @@ use wavetap_isa::AddressBase;
 use wavetap_kfd::{Config, Incident, Observer};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::lock;
+use wavetap_runtime::modules::{Modules, wants_perf_map};
 
 use super::{exit, modules, print, say};
 use crate::session::{Counts, Failure, Record, Session};
@@ -26,6 +27,8 @@ pub(super) struct Recorder {
     /// The warning for each kernel that has accessed LDS out of range.
     lds_overruns: KernelCache<Option<Finding>>,
     quirks: KernelCache<Quirks>,
+    /// The modules from which the perf map has its names.
+    named_modules: Mutex<Modules>,
 }
 
 /// Something about each kernel that takes too long to look up for each of its dispatches.
@@ -65,6 +68,7 @@ impl Recorder {
             printed: Mutex::default(),
             lds_overruns: KernelCache::default(),
             quirks: KernelCache::default(),
+            named_modules: Mutex::default(),
         })
     }
 
@@ -183,6 +187,17 @@ impl Observer for Recorder {
                 finding.notes.push("use another --gpu, such as gfx942".into());
                 self.report(&finding);
             }
+        }
+    }
+
+    fn compiled(&self, pc: u64, host_code: std::ops::Range<usize>) {
+        if wants_perf_map() {
+            // A region has many blocks, and listing the modules for each would take over the profile.
+            let modules = &mut *lock(&self.named_modules);
+            if modules.containing(pc).is_none() {
+                *modules = modules::loaded();
+            }
+            modules.add_to_perf_map(pc, host_code);
         }
     }
 

@@ -44,7 +44,9 @@ pub(super) struct Frame {
     pub(super) polls: u64,
     pub(super) has_stored: bool,
     has_news: bool,
-    /// What a loop over single lanes works from.
+    /// The distances of an access whose lanes are taken one by one.
+    pub(super) distances: HostVector,
+    /// What the loop of a store works from. It runs at the end of its part, so loads must not use these.
     pub(super) staged_pointer: u64,
     pub(super) staged_mask: u64,
     pub(super) staged_offsets: HostVector,

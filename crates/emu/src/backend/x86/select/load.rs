@@ -239,7 +239,7 @@ impl Selector<'_> {
 }
 
 fn staged_distances() -> Memory {
-    Memory::at(FRAME, offset_of!(Frame, staged_offsets))
+    Memory::at(FRAME, offset_of!(Frame, distances))
 }
 
 fn scalar_load(size: u8) -> iced_x86::Code {

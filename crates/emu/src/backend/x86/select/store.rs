@@ -123,7 +123,7 @@ impl Selector<'_> {
             Distances::Known(pattern) => self.constant(|lane| pattern[lane]),
             Distances::Computed(distances) => *distances,
         };
-        self.stage_distances(&Located { distances: Distances::Computed(distances), ..located.clone() });
+        self.store_vector(Address::at(FRAME, offset_of!(Frame, staged_offsets)), distances, None);
         for (number, &dword) in dwords.iter().enumerate() {
             self.store_vector(
                 Address::at(FRAME, offset_of!(Frame, staged_dwords) + number * size_of::<HostVector>()),
