@@ -77,6 +77,7 @@ fn beside_plain(method: &str, option: &str, launches: &[Launch]) -> Result<Table
         let (plain, expected) = (launch.kernel_seconds("", OPTION_RUNS)?, launch.output()?);
         let seconds = launch.kernel_seconds(option, OPTION_RUNS)?;
         ensure!(launch.output()? == expected, "{option} changes the result of {}", launch.label());
+        ensure!(!launch.printed(option)?.contains("Not covered"), "{option} leaves out {}", launch.label());
         table.add(launch.label(), Figure::slowdown(plain, seconds));
     }
     Ok(table)

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
@@ -52,9 +53,20 @@ impl Launch<'_> {
         Ok(fs::read(self.directory.join(OUTPUT))?)
     }
 
+    /// All that one workgroup prints with these options.
+    pub fn printed(&self, options: &str) -> Result<String> {
+        let output = self.command("1", options).output()?;
+        Ok(String::from_utf8([output.stdout, output.stderr].concat())?)
+    }
+
     fn cost_of_grid(&self, grid: &str, options: &str, runs: usize) -> Result<Cost> {
+        Cost::of(&mut self.command(grid, options), runs)
+    }
+
+    fn command(&self, grid: &str, options: &str) -> Command {
         let mut launch = wavetap(&format!("launch --kernel {} --grid {grid} {options}", self.kernel));
         launch.current_dir(self.directory).arg(&self.object);
-        Cost::of(launch.args(self.arguments.replace("OUT", OUTPUT).split(' ')), runs)
+        launch.args(self.arguments.replace("OUT", OUTPUT).split(' '));
+        launch
     }
 }

@@ -37,3 +37,14 @@ KERNEL void private(global *unused, unsigned stride, unsigned start) {
   unsigned words[64];
   *(volatile __attribute__((address_space(5))) unsigned *)&words[start + LANE * stride] = 1; // private
 }
+
+// Each lane takes the number of its element from a table, which has a part for each workgroup.
+#define TABLED(name, type)                                                                                             \
+  KERNEL void name(const unsigned *table, unsigned lanes) {                                                            \
+    LDS type elements[2048];                                                                                           \
+    unsigned number = table[__builtin_amdgcn_workgroup_id_x() * lanes + LANE];                                         \
+    if (number < 2048) (void)elements[number];                                                                         \
+  }
+TABLED(tabled_4, unsigned)
+TABLED(tabled_8, unsigned long)
+TABLED(tabled_16, quad)

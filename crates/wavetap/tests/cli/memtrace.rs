@@ -1,5 +1,8 @@
 //! `--tool memtrace`, against the counts that follow from the strides.
 
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
 use serde_json::Value;
 use wavetap_testkit::{Compile, KnownLaunch};
 
@@ -76,6 +79,47 @@ fn bank_conflicts_follow_from_the_stride() {
         }
         expect("flat", [64, 10], [4 * lanes, lanes - 10, 9]);
         expect("flat", [1, 0], [4 * lanes, 4 * lanes / line, 0]);
+    }
+}
+
+/// For each lane an element, or a number too large to be one. Most patterns are tiles, or nearly so.
+fn random_pattern(rng: &mut Rng, lanes: usize) -> Vec<u32> {
+    let width = 1 << rng.u32(..7);
+    let [across, down] = [(); 2].map(|()| [0, 0, 1, 1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 2047][rng.usize(..14)]);
+    let start = rng.u32(..100);
+    let mut pattern: Vec<_> =
+        (0..lanes as u32).map(|lane| (start + lane % width * across + lane / width * down) % 2048).collect();
+    for _ in 0..[0, 0, 0, 1, 2, 40][rng.usize(..6)] {
+        pattern[rng.usize(..lanes)] = if rng.bool() { rng.u32(..2048) } else { u32::MAX };
+    }
+    pattern
+}
+
+/// The model as the manual states it, for groups of lanes that are as large as a row of banks.
+fn conflicts_by_the_model(pattern: &[u32], group_size: usize) -> usize {
+    let passes = |group: &[u32]| {
+        let elements: BTreeSet<_> = group.iter().filter(|&&it| it < 2048).collect();
+        (0..group_size).map(|bank| elements.iter().filter(|it| ***it as usize % group_size == bank).count()).max()
+    };
+    pattern.chunks(group_size).map(|group| passes(group).unwrap().saturating_sub(1)).sum()
+}
+
+#[test]
+fn bank_conflicts_of_random_tiles_follow_the_model() {
+    let (scratch, rng) = (Scratch::new(), &mut Rng::with_seed(1));
+    for (target, lanes, _, banks) in GPUS {
+        let object = Compile::c(SOURCE).gpu(target).wave_size(lanes as u32).flags(["-O2"]).path();
+        for bytes in [4, 8, 16] {
+            let patterns: Vec<_> = (0..2000).map(|_| random_pattern(rng, lanes as usize)).collect();
+            let table =
+                scratch.write("table", patterns.concat().into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+            let launch =
+                format!("--kernel tabled_{bytes} --grid 2000 --block {lanes} in:{} u32:{lanes}", table.display());
+            let report = report_of(wavetap("launch --strict --tool memtrace").arg(&object).args(launch.split(' ')));
+            let expected: usize =
+                patterns.iter().map(|it| conflicts_by_the_model(it, banks as usize * 4 / bytes)).sum();
+            assert_eq!(report["traffic"]["bank_conflicts"], expected, "{bytes} bytes on {target}");
+        }
     }
 }
 

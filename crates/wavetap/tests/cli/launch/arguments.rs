@@ -151,3 +151,15 @@ fn stats_count_waves_and_lanes() {
         listing.lines().filter(|line| line.starts_with('\t')).position(|line| line.contains("s_endpgm")).unwrap() + 1;
     assert_eq!([&stats["wave_instructions"], &stats["lane_instructions"]], [6 * length, 240 * length]);
 }
+
+#[test]
+fn stats_say_which_tier_ran_the_instructions() {
+    let bench = Bench::new("gfx90a");
+    for tier in wavetap_emu::Tier::available() {
+        bench.prints(&format!("fill --grid 1000 --block 64 out:out:256000 --stats stats.json --tier {tier}"));
+        let stats: serde_json::Value = serde_json::from_slice(&bench.read("stats.json")).unwrap();
+        let counts = stats["tiers"].as_object().unwrap().values().map(|count| count.as_u64().unwrap());
+        let (all, own) = (stats["wave_instructions"].as_u64().unwrap(), stats["tiers"][tier.name()].as_u64().unwrap());
+        assert!(counts.sum::<u64>() == all && own > all / 2, "{tier}: {stats}");
+    }
+}
