@@ -4,17 +4,20 @@ use foldhash::HashMap;
 
 use super::cache::{Advice, POLL_COST};
 use super::interpreter::{Interpreter, Observer, Prepared};
-use super::x86::{Entry, Runtime};
+use super::x86::{Assumption, Entry, FailedGuard, Runtime};
 use super::{Block, Program};
 use crate::fault::Raised;
-use crate::lift::BlockKey;
 use crate::state::{Context, Tier, Wave};
 
 /// Fallbacks are judged once they have made the interpreter run this many nodes for one block.
 const FALLBACK_WINDOW: u64 = 1 << 14;
-/// Interpreting a node takes about as long as five compiled instructions. So with fewer instructions than this for each
-/// node, a block's fallbacks take more than a fifth of all time.
-const INSTRUCTIONS_PER_NODE: u64 = 25;
+
+/// A block gives up an assumption if the thread runs fewer compiled instructions than this for each node that the
+/// assumption has cost. A node takes about as long as eight instructions. Doing without patterns can double the time of
+/// a block, so that waits until fallbacks take a fifth of all time.
+fn instructions_per_node(assumption: Assumption) -> u64 {
+    if assumption == Assumption::Patterns { 32 } else { 1024 }
+}
 
 /// How much longer a wave may run. It gives way between two blocks, so every tier switches waves at the same points.
 pub(crate) struct Fuel {
@@ -37,8 +40,8 @@ pub(crate) struct Executor {
     runtime: Option<Runtime>,
     /// The instructions that this thread has run as host code.
     clock: u64,
-    /// For each block that has fallen back lately: the clock at the first time, and the nodes interpreted since.
-    fallbacks: HashMap<(BlockKey, bool), (u64, u64)>,
+    /// For each guard that has failed lately: the clock at the first time, and the nodes interpreted since.
+    fallbacks: HashMap<FailedGuard, (u64, u64)>,
 }
 
 impl Executor {
@@ -154,14 +157,14 @@ impl Executor {
     #[cold]
     fn review(&mut self, program: &Program, wave: &mut Wave, context: &mut Context) -> Result<(), Raised> {
         let Some(news) = self.runtime.as_mut().map(Runtime::take_news) else { return Ok(()) };
-        for (block, nodes) in news.fallbacks {
-            let (since, total) = self.fallbacks.entry(block).or_insert((self.clock, 0));
+        for (guard @ (block, assumption), nodes) in news.fallbacks {
+            let (since, total) = self.fallbacks.entry(guard).or_insert((self.clock, 0));
             *total += nodes;
             if *total >= FALLBACK_WINDOW {
-                if self.clock - *since < *total * INSTRUCTIONS_PER_NODE {
-                    program.refute(block.0, block.1);
+                if self.clock - *since < *total * instructions_per_node(assumption) {
+                    program.refute(block.0, block.1, assumption);
                 }
-                self.fallbacks.remove(&block);
+                self.fallbacks.remove(&guard);
             }
         }
         let Some((raised, unexecuted)) = news.fault else { return Ok(()) };

@@ -105,10 +105,11 @@ impl Observer for Profile {
                 seen.route = Some(Route::Mixed);
             }
         }
+        let target_of = addresses.targets();
         for first in (0..self.lanes).step_by(self.width) {
             let mut vector = [None; MAX_WIDTH];
             for lane in lanes_of(addresses.lanes >> first & ((1 << self.width) - 1)) {
-                vector[lane] = seen.add_lane(addresses.target(first + lane, 0..addresses.size()));
+                vector[lane] = seen.add_lane(target_of(first + lane));
             }
             seen.distances = seen.distances.and_then(|known| merged(known, vector));
         }
@@ -118,6 +119,7 @@ impl Observer for Profile {
 
 impl Seen {
     /// Gives the lane's address.
+    #[inline(always)]
     fn add_lane(&mut self, target: LaneTarget) -> Option<u64> {
         let route = match target {
             LaneTarget::Nowhere => {

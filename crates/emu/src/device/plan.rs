@@ -54,6 +54,8 @@ pub(super) struct Plan {
     packed_ids: bool,
     sets_flat_scratch: bool,
     ids_in_ttmps: bool,
+    /// The workgroup's information has the wave's own number.
+    numbers_waves: bool,
 }
 
 impl Plan {
@@ -100,6 +102,7 @@ impl Plan {
             packed_ids: chip.has_packed_workitem_ids(),
             sets_flat_scratch: chip.has_architected_flat_scratch() && descriptor.is_set(Field::EnablePrivateSegment),
             ids_in_ttmps: chip.has_architected_sgprs(),
+            numbers_waves: chip.generation() >= Generation::Gfx10,
         })
     }
 
@@ -123,10 +126,11 @@ impl Plan {
         let [x, y, _] = self.counts.map(u64::from);
         let workgroup = if number < x { [number, 0, 0] } else { [number % x, number / x % y, number / x / y] };
         let workgroup = workgroup.map(|coordinate| coordinate as u32);
-        let shape = array::from_fn(|axis| {
+        let extent = |axis: usize| {
             let block = u32::from(self.dispatch.block[axis]);
             block.min(self.dispatch.grid[axis] - workgroup[axis] * block)
-        });
+        };
+        let shape = [extent(0), extent(1), extent(2)];
         let key = (shape, self.grant.size.lanes(), self.id_count, self.packed_ids);
         if items.key != key {
             *items = WorkItems { key, waves: self.work_items(shape) };
@@ -139,7 +143,8 @@ impl Plan {
             wave.scalars.set_pair(Slot::EXEC, *exec);
             let first = Row::new(0);
             for (axis, ids) in ids.iter().enumerate().take(if self.packed_ids { 1 } else { self.id_count as usize }) {
-                wave.write(first.plus(axis), u64::MAX, ids);
+                let halves = wave.row_mut(first.plus(axis)).as_chunks_mut::<32>().0.iter_mut();
+                halves.zip(ids.as_chunks().0).for_each(|(half, ids)| *half = *ids);
             }
         }
         items.waves.len()
@@ -155,7 +160,7 @@ impl Plan {
         for (slot, coordinate) in self.system.workgroup.into_iter().zip(workgroup) {
             scalars[slot] = coordinate;
         }
-        let own_number = if self.grant.chip.generation() >= Generation::Gfx10 { wave.index << 20 } else { 0 };
+        let own_number = if self.numbers_waves { wave.index << 20 } else { 0 };
         scalars[self.system.info] = u32::from(wave.index == 0) << 31 | own_number | waves;
         scalars[self.system.scratch_offset] = (wave.scratch_base - SCRATCH_AREA) as u32;
         scalars.set_pair(Slot::FLAT_SCRATCH, if self.sets_flat_scratch { wave.scratch_base } else { 0 });

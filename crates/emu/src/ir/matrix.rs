@@ -14,6 +14,7 @@ pub(crate) enum Element {
 }
 
 impl Element {
+    #[inline(always)]
     pub(crate) fn bits(self) -> usize {
         match self {
             Self::Float(format) => format.bits() as usize,
@@ -43,6 +44,12 @@ pub(crate) struct MatrixOperand {
 }
 
 impl MatrixOperand {
+    /// Whether any modifier applies to its elements.
+    #[inline(always)]
+    pub(crate) fn is_modified(&self) -> bool {
+        self.is_xf32 || self.takes_magnitude || self.negates != [false; 2] || self.broadcast.is_some()
+    }
+
     fn rows(&self, first: Row) -> impl Iterator<Item = Row> + use<> {
         (0..(self.items * self.step * self.element.bits()).div_ceil(32)).map(move |dword| first.plus(dword))
     }

@@ -149,7 +149,7 @@ pub(crate) enum Op {
     Dword(u8),
     /// `[address, dwords]`.
     Store(Access),
-    /// `[address, data, other data]`: gives the value that was in memory.
+    /// `[address, data, other data]`: gives the value that was in memory, unless its type is [`Type::Nothing`].
     Atomic(Access, Shared<Update>),
     /// The host must finish its earlier accesses before its later ones.
     Fence,

@@ -75,7 +75,9 @@ impl Code {
             Op::Load(access) | Op::ObserveAccess(access) => address(access),
             Op::Dword(_) => vec![(Nothing, ANY)],
             Op::Store(access) => [address(access), vec![(B32, node.is_uniform); access.dwords()]].concat(),
-            Op::Atomic(access, _) => [address(access), vec![(node.ty, node.is_uniform); 2]].concat(),
+            Op::Atomic(access, _) => {
+                [address(access), vec![(if access.size == 8 { B64 } else { B32 }, node.is_uniform); 2]].concat()
+            }
             Op::Routine(_) => as_they_are(UNIFORM),
             Op::Exit(Exit::Branch { .. }) => vec![(Bool, UNIFORM)],
             Op::Exit(Exit::Indirect) => vec![(B64, UNIFORM)],

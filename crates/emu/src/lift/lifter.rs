@@ -7,7 +7,7 @@ use wavetap_isa::{Chip, Class, Generation, Inst, Modifier, Operand, Reg, Role, S
 use super::{BlockKey, Settings};
 use crate::fault::FaultKind;
 use crate::ir::{Builder, Exit, Storage, Type, Value};
-use crate::state::{Mode, PRIVATE_APERTURE, Row, SHARED_APERTURE, Site, Slot};
+use crate::state::{Mode, PRIVATE_APERTURE, Row, SHARED_APERTURE, Slot};
 
 /// An error is raised only if a wave reaches the instruction.
 pub(super) type Lifted<T = ()> = Result<T, FaultKind>;
@@ -21,7 +21,6 @@ pub(super) struct Lifter<'b> {
     pub(super) inst: Inst,
     pub(super) settings: &'b Settings,
     key: BlockKey,
-    sites: &'b Cell<usize>,
     /// Results wait here until the end, so that every source is read before any destination is written.
     writes: RefCell<Vec<(Storage, Value<'b>)>>,
     /// The first operand that was not of the kind that it must be. A stand-in lets formulas go on without checks.
@@ -33,15 +32,9 @@ pub(super) struct Lifter<'b> {
 }
 
 impl<'b> Lifter<'b> {
-    pub(super) fn new(
-        ir: &'b Builder,
-        inst: Inst,
-        key: BlockKey,
-        settings: &'b Settings,
-        sites: &'b Cell<usize>,
-    ) -> Self {
+    pub(super) fn new(ir: &'b Builder, inst: Inst, key: BlockKey, settings: &'b Settings) -> Self {
         let (writes, bad_operand, exit, polls) = Default::default();
-        Self { ir, inst, settings, key, sites, writes, bad_operand, exit, polls }
+        Self { ir, inst, settings, key, writes, bad_operand, exit, polls }
     }
 
     /// Writes the results. A change of EXEC comes after all others, and ends the block.
@@ -105,10 +98,6 @@ impl<'b> Lifter<'b> {
     /// The address of the following instruction.
     pub(super) fn next_pc(&self) -> u64 {
         self.pc().wrapping_add(self.inst.size() as u64)
-    }
-
-    pub(super) fn new_site(&self) -> Site {
-        Site::new(self.sites.replace(self.sites.get() + 1))
     }
 
     pub(super) fn has(&self, modifier: Modifier) -> bool {

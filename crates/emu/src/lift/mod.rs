@@ -9,8 +9,6 @@ mod memory;
 mod scalar;
 mod vector;
 
-use std::cell::Cell;
-
 use wavetap_isa::{Class, Encoding, Inst, Isa};
 
 use self::lifter::{Lifted, Lifter};
@@ -74,13 +72,8 @@ pub(crate) struct LiftedBlock {
 }
 
 /// Lifts the block at `key`. It ends before an instruction that cannot be lifted, which is an error only if that comes
-/// first. `sites` counts the accesses of a program.
-pub(crate) fn lift_block(
-    memory: &mut View,
-    key: BlockKey,
-    settings: &Settings,
-    sites: &Cell<usize>,
-) -> Lifted<LiftedBlock> {
+/// first.
+pub(crate) fn lift_block(memory: &mut View, key: BlockKey, settings: &Settings) -> Lifted<LiftedBlock> {
     let ir = Builder::new(settings.isa.wave_size().lanes() as usize);
     let (mut instructions, mut pc, mut polls) = (Vec::new(), key.pc, false);
     let limit = if settings.single_step { 1 } else { MAX_INSTRUCTIONS };
@@ -90,7 +83,7 @@ pub(crate) fn lift_block(
         ir.set_instruction(instructions.len() as u16);
         let lifted = match decode(memory, settings.isa, pc) {
             Ok(inst) if settings.strict && inst.encoding() == Encoding::Flat && !instructions.is_empty() => break,
-            Ok(inst) => lift(Lifter::new(&ir, inst, key.at(pc), settings, sites)),
+            Ok(inst) => lift(Lifter::new(&ir, inst, key.at(pc), settings)),
             Err(error) => Err(error),
         };
         match lifted {
@@ -129,7 +122,7 @@ pub(crate) fn can_lift(inst: &Inst) -> bool {
     let settings = Settings { isa: inst.isa(), first_agpr: 256, ecc: false, strict: false, single_step: false };
     let ir = Builder::new(inst.isa().wave_size().lanes() as usize);
     let key = BlockKey { pc: 0, mode: Mode::default(), indexing: 0 };
-    lift(Lifter::new(&ir, *inst, key, &settings, &Cell::new(0))).is_ok()
+    lift(Lifter::new(&ir, *inst, key, &settings)).is_ok()
 }
 
 fn lift(mut lifter: Lifter<'_>) -> Lifted<Lifter<'_>> {

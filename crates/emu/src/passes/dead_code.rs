@@ -1,7 +1,7 @@
 //! Removes values that nothing uses, writes that nothing reads, and blends of lanes that nothing reads.
 
 use super::liveness::Live;
-use crate::ir::{Code, Id, Node, Op};
+use crate::ir::{Code, Id, Node, Op, Type};
 
 /// `live` holds at the end of the code. Before a node that `can_stop` the wave for a debugger, every register is live.
 pub(crate) fn remove_dead_code(
@@ -12,6 +12,9 @@ pub(crate) fn remove_dead_code(
 ) -> Code {
     let mut is_needed = vec![false; code.nodes.len()];
     for index in (0..code.nodes.len()).rev() {
+        if matches!(code.nodes[index].op, Op::Atomic(..)) && !is_needed[index] {
+            code.nodes[index].ty = Type::Nothing;
+        }
         is_needed[index] |= match &mut code.nodes[index].op {
             Op::Put { storage, keeps_inactive } => {
                 *keeps_inactive = !is_full && live.needs_inactive_lanes_of(*storage);

@@ -26,7 +26,7 @@ impl Tier {
     }
 
     /// The tiers that this host can run, the slowest first.
-    pub fn available() -> impl Iterator<Item = Self> {
+    pub fn available() -> impl DoubleEndedIterator<Item = Self> {
         Self::ALL.into_iter().filter(|tier| tier.is_available())
     }
 

@@ -97,9 +97,14 @@ const SOURCE: &str = "
   }";
 
 fn gpus() -> impl Iterator<Item = Gpu> {
-    [(("gfx90a", 64), 1), (("gfx90a", 64), 3), (("gfx1100", 32), 1), (("gfx1201", 32), 2)]
-        .into_iter()
-        .map(|(target, count)| Gpu::new(&compile(SOURCE, target), threads(count)))
+    // A target, its threads, and how often a block runs before it is compiled.
+    let kinds =
+        [(("gfx90a", 64), 1, 0), (("gfx90a", 64), 3, 64), (("gfx1100", 32), 1, u32::MAX), (("gfx1201", 32), 2, 4)];
+    kinds.into_iter().map(|(target, count, hot_after)| {
+        let mut options = threads(count);
+        options.hot_after = hot_after;
+        Gpu::new(&compile(SOURCE, target), options)
+    })
 }
 
 /// The buffer that a kernel leaves.

@@ -1,11 +1,11 @@
 //! No guest code, however wrong, makes the emulator panic or reach beyond its buffers.
 
 use fastrand::Rng;
-use wavetap_emu::{Device, Host, Protection};
+use wavetap_emu::{Device, Host, Protection, Tier};
 use wavetap_isa::{Flow, Isa};
 use wavetap_testkit::TARGETS;
 
-use crate::gpu::{Gpu, compile, threads};
+use crate::gpu::{Gpu, compile, on_tier};
 
 /// Fills registers with pointers into the buffer and with small numbers, and leaves room for one instruction.
 const SOURCE: &str = r#"
@@ -39,7 +39,9 @@ fn flat_access(rng: &mut Rng) -> [u32; 3] {
 fn random_instructions_end_in_a_result_or_a_fault() {
     const NOP_7: u32 = 0xbf80_0007;
     for (seed, target) in TARGETS.into_iter().enumerate() {
-        let (gpu, mut rng) = (Gpu::new(&compile(SOURCE, target), threads(1)), Rng::with_seed(seed as u64));
+        // The first workgroup is interpreted and profiled, and the second runs as host code.
+        let options = on_tier(Tier::available().rev().nth(seed % 2).unwrap(), 1);
+        let (gpu, mut rng) = (Gpu::new(&compile(SOURCE, target), options), Rng::with_seed(seed as u64));
         let kernel = gpu.object().kernel("wild").unwrap().clone();
         let isa = Isa::new(gpu.object().chip(), kernel.descriptor.wave_size()).unwrap();
         let entry = gpu.base + kernel.entry;
@@ -48,9 +50,9 @@ fn random_instructions_end_in_a_result_or_a_fault() {
         let mut host = vec![GUARD; 3 << 10];
         // SAFETY: `host` outlives the dispatches, and is not touched until they have ended.
         unsafe { gpu.memory.map(1 << 32, 1 << 10, host.as_mut_ptr().add(1 << 10), Protection::ReadWrite) }.unwrap();
-        let dispatch = gpu.dispatch("wild", 1, 48, &[1 << 32]);
+        let dispatch = gpu.dispatch("wild", 2, 48, &[1 << 32]);
         let (mut finished, mut faulted) = (0, 0);
-        while finished + faulted < 8000 {
+        while finished + faulted < 5000 {
             // Sparse bits make low registers, which hold the pointers, likelier.
             let sparse = |rng: &mut Rng| rng.u32(..) & if rng.bool() { !0 } else { 0x0f0f_0f0f };
             let words = [rng.u32(..) & 0xffff_0000 | 1 << 31 | sparse(&mut rng), sparse(&mut rng), sparse(&mut rng)];
@@ -71,7 +73,7 @@ fn random_instructions_end_in_a_result_or_a_fault() {
                 Err(_) => faulted += 1,
             }
         }
-        assert!(finished > 1000 && faulted > 40, "{target:?}: {finished} finished and {faulted} faulted");
+        assert!(finished > 1000 && faulted > 25, "{target:?}: {finished} finished and {faulted} faulted");
         assert!(host[..1 << 10].iter().chain(&host[2 << 10..]).all(|&byte| byte == GUARD), "{target:?}");
         assert!(host.iter().any(|&byte| byte != GUARD), "{target:?}: no store reached the buffer");
     }

@@ -39,6 +39,7 @@ pub enum WaveSize {
 
 impl WaveSize {
     /// 32 or 64.
+    #[inline]
     pub const fn lanes(self) -> u32 {
         match self {
             Self::Wave32 => 32,

@@ -53,7 +53,8 @@ pub(super) struct History {
 impl Block {
     /// `width` is the number of lanes in a host vector.
     pub(super) fn new(key: BlockKey, LiftedBlock { instructions, code, polls }: LiftedBlock, width: usize) -> Self {
-        let history = || History { profile: Profile::new(width, code.lanes), caution: Caution::None, refuted: None };
+        let history =
+            || History { profile: Profile::new(width, code.lanes), caution: Caution::default(), refuted: None };
         let versions = [(); 2].map(|()| Version {
             entry: AtomicUsize::new(0),
             runs: AtomicU32::new(0),

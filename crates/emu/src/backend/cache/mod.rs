@@ -5,6 +5,7 @@ mod finder;
 mod program;
 mod region;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
@@ -20,7 +21,10 @@ use crate::state::{Tier, View};
 pub(crate) struct CodeCache {
     tier: Tier,
     hot_after: u32,
+    /// Half of this is for the programs that are kept, and half for the one that runs to grow into.
     limit: usize,
+    /// The bytes of all programs that exist, which they keep up to date themselves.
+    size: Arc<AtomicUsize>,
     programs: Mutex<Programs>,
 }
 
@@ -30,14 +34,12 @@ struct Programs {
     by_key: HashMap<ProgramKey, (Arc<Program>, u64)>,
     /// Counts the uses.
     time: u64,
-    /// At least the size of all programs, as of the last use of each.
-    size: usize,
 }
 
 impl CodeCache {
     /// A block is compiled for `tier` once it has run `hot_after` times. `limit` is in bytes.
     pub(crate) fn new(tier: Tier, hot_after: u32, limit: usize) -> Self {
-        Self { tier, hot_after, limit, programs: Mutex::default() }
+        Self { tier, hot_after, limit, size: Arc::default(), programs: Mutex::default() }
     }
 
     /// The program for a kernel. It starts out empty if the guest's code has changed, or if it had grown too large.
@@ -46,20 +48,17 @@ impl CodeCache {
         programs.time += 1;
         let known =
             programs.by_key.remove(&key).map(|(program, _)| program).filter(|it| !it.is_full() && it.matches(memory));
-        let program = known
-            .unwrap_or_else(|| Arc::new(Program::new(key, programs.time, self.tier, self.hot_after, self.limit / 2)));
-        programs.size += program.take_growth();
-        if programs.size > self.limit / 2 {
+        if self.size() > self.limit / 2 {
             programs.shrink_to(self.limit / 4);
-            programs.size += program.size();
         }
+        let program = known.unwrap_or_else(|| Arc::new(Program::new(key, programs.time, self)));
         programs.by_key.insert(key, (program.clone(), programs.time));
         program
     }
 
     /// The bytes that the programs take, with their IR and their host code.
     pub(crate) fn size(&self) -> usize {
-        lock(&self.programs).by_key.values().map(|(program, _)| program.size()).sum()
+        self.size.load(Ordering::Relaxed)
     }
 }
 
@@ -67,14 +66,11 @@ impl Programs {
     fn shrink_to(&mut self, limit: usize) {
         let mut by_age: Vec<_> = self.by_key.drain().collect();
         by_age.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
-        self.size = 0;
-        for (key, entry) in by_age {
-            if self.size + entry.0.size() > limit {
-                break;
-            }
-            self.size += entry.0.size();
-            self.by_key.insert(key, entry);
-        }
+        let mut size = 0;
+        self.by_key.extend(by_age.into_iter().take_while(|(_, (program, _))| {
+            size += program.size();
+            size <= limit
+        }));
     }
 }
 

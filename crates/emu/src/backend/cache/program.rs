@@ -1,15 +1,14 @@
 //! The blocks and the host code of one kernel, with those of the functions that it calls.
 
-use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::region::{self, Region};
-use super::{Block, lock};
+use super::{Block, CodeCache, lock};
 use crate::backend::profile::Profile;
-use crate::backend::x86;
+use crate::backend::x86::{self, Assumption};
 use crate::fault::FaultKind;
 use crate::lift::{BlockKey, Settings, lift_block};
 use crate::state::{Context, Tier, View};
@@ -33,17 +32,20 @@ pub(crate) struct Program {
     hot_after: u32,
     limit: usize,
     size: AtomicUsize,
-    /// The part of `size` that the cache has been told of.
-    reported_size: AtomicUsize,
+    cache_size: Arc<AtomicUsize>,
     contents: Mutex<Contents>,
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.cache_size.fetch_sub(self.size(), Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Contents {
     blocks: HashMap<BlockKey, Arc<Block>>,
     regions: Vec<Region>,
-    /// The accesses that have been lifted.
-    sites: Cell<usize>,
 }
 
 impl Contents {
@@ -61,19 +63,22 @@ pub(in crate::backend) enum Advice {
 }
 
 impl Program {
-    pub(super) fn new(key: ProgramKey, number: u64, tier: Tier, hot_after: u32, limit: usize) -> Self {
-        let tier = if key.settings.single_step { tier.min(Tier::Interpreter) } else { tier };
-        let (size, reported_size) = (AtomicUsize::new(size_of::<Self>()), AtomicUsize::new(0));
-        Self { key, number, tier, hot_after, limit, size, reported_size, contents: Mutex::default() }
+    pub(super) fn new(key: ProgramKey, number: u64, cache: &CodeCache) -> Self {
+        let tier = if key.settings.single_step { cache.tier.min(Tier::Interpreter) } else { cache.tier };
+        let (hot_after, limit, cache_size) = (cache.hot_after, cache.limit / 2, cache.size.clone());
+        let (size, contents) = Default::default();
+        let program = Self { key, number, tier, hot_after, limit, size, cache_size, contents };
+        program.grow(size_of::<Self>());
+        program
     }
 
     pub(super) fn size(&self) -> usize {
         self.size.load(Ordering::Relaxed)
     }
 
-    pub(super) fn take_growth(&self) -> usize {
-        let size = self.size();
-        size - self.reported_size.swap(size, Ordering::Relaxed)
+    fn grow(&self, bytes: usize) {
+        self.size.fetch_add(bytes, Ordering::Relaxed);
+        self.cache_size.fetch_add(bytes, Ordering::Relaxed);
     }
 
     /// Whether it should be replaced by an empty one. Code that changes MODE without end must not fill the host's memory.
@@ -100,9 +105,9 @@ impl Program {
         if let Some(block) = contents.blocks.get(&key) {
             return Ok(block.clone());
         }
-        let lifted = lift_block(memory, key, &self.key.settings, &contents.sites)?;
+        let lifted = lift_block(memory, key, &self.key.settings)?;
         let block = Arc::new(Block::new(key, lifted, x86::vector_width(self.tier)));
-        self.size.fetch_add(block.size(), Ordering::Relaxed);
+        self.grow(block.size());
         contents.blocks.insert(key, block.clone());
         Ok(block)
     }
@@ -125,7 +130,7 @@ impl Program {
 
     /// After this many runs, a block has a profile.
     pub(super) fn warm_after(&self) -> u32 {
-        self.hot_after.div_ceil(3)
+        self.hot_after.div_ceil(4)
     }
 
     /// Lends out the profile of a block.
@@ -140,20 +145,23 @@ impl Program {
         if block.entry(is_full).is_none()
             && let Some(region) = region::compile(self, &mut contents, (block.key, is_full), context)
         {
-            self.size.fetch_add(region.size(), Ordering::Relaxed);
+            self.grow(region.size());
             contents.regions.push(region);
         }
     }
 
     /// Gives up the host code of a block that falls back too often. The block is profiled and compiled again.
     #[cold]
-    pub(in crate::backend) fn refute(&self, key: BlockKey, is_full: bool) {
+    pub(in crate::backend) fn refute(&self, key: BlockKey, is_full: bool, assumption: Assumption) {
         let contents = lock(&self.contents);
         let Some(region) = contents.regions.iter().rev().find(|region| region.serves(key, is_full)) else { return };
         let mut history = lock(&contents.blocks[&key].versions[usize::from(is_full)].history);
-        if history.caution.next().is_some() {
-            history.refuted = Some(history.profile.clone());
-            region.withdraw();
+        match assumption {
+            _ if !history.caution.allows(assumption) => return,
+            // The addresses may only have changed to another pattern, or one access may have lost its own.
+            Assumption::Patterns => history.refuted = Some(history.profile.clone()),
+            _ => history.caution.forbid(assumption),
         }
+        region.withdraw();
     }
 }

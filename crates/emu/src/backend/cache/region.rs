@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::program::Contents;
 use super::{Block, Program, lock};
-use crate::backend::x86::{self, HostCode, Link, Source};
+use crate::backend::x86::{self, Assumption, HostCode, Link, Source};
 use crate::ir::{Exit, Node};
 use crate::lift::BlockKey;
 use crate::passes::liveness::{self, Live, Vertex};
@@ -160,9 +160,9 @@ pub(super) fn compile(
 /// Takes a block through the passes.
 fn source_of(program: &Program, block: &Block, is_full: bool, live: Live) -> Option<Source> {
     let history = &mut *lock(&block.versions[usize::from(is_full)].history);
-    // If a second look has shown nothing new about the addresses, something else made the last code fall back.
+    // If a second look has shown nothing new about the addresses, patterns are of no use in this block.
     if history.refuted.take().is_some_and(|refuted| refuted == history.profile) {
-        history.caution = history.caution.next().unwrap_or(history.caution);
+        history.caution.forbid(Assumption::Patterns);
     }
     let (profile, caution, key) = (history.profile.clone(), history.caution, program.key);
     let can_stop = |node: &Node| {

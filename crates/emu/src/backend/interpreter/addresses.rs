@@ -87,6 +87,22 @@ impl<'a> LaneAddresses<'a> {
         }
     }
 
+    /// Where the whole access of each lane goes. This is faster than [`Self::target`] if most lanes are asked for.
+    pub(crate) fn targets(&self) -> impl Fn(usize) -> LaneTarget {
+        let linear = self.linear().filter(|it| it.lanes == self.lanes);
+        move |lane| match (&linear, self.access.space) {
+            (None, _) => self.target(lane, 0..self.size()),
+            (Some(linear), AddressSpace::Lds) => LaneTarget::Lds(linear.addresses[lane] as u32),
+            (Some(linear), AddressSpace::Flat) => LaneTarget::flat(
+                linear.addresses[lane],
+                self.values.uniform(self.operands[0]),
+                lane,
+                self.values.lanes(),
+            ),
+            (Some(linear), _) => LaneTarget::Global(linear.addresses[lane]),
+        }
+    }
+
     /// The same for all lanes at once, in the usual cases. A flat address in an aperture lies in no buffer, so the
     /// caller finds out about that when it fails.
     #[inline(always)]

@@ -6,7 +6,7 @@
 use super::Run;
 use super::addresses::{LaneAddresses, Linear};
 use crate::fault::{FaultKind, Raised};
-use crate::ir::{Access, AddressSpace, Id, Node, Update, Vector};
+use crate::ir::{Access, AddressSpace, Id, Node, Type, Update, Vector};
 use crate::state::{Context, LaneTarget, Lanes, Location, Port, Wave, Window, is_scratch, lanes_of};
 
 /// The dwords that a load gives.
@@ -112,6 +112,7 @@ impl Run<'_, '_> {
             olds.set_wide(lane, update_lane(lane, &|old| update.apply(old, data, other))?);
         }
         match node.is_uniform {
+            _ if node.ty == Type::Nothing => {}
             true => self.values.set_uniform(id, node.ty, olds.wide(0)),
             false => *self.values.vector_mut(id) = olds,
         }

@@ -105,12 +105,15 @@ impl Values<'_> {
         let (before, rest) = self.vectors.split_at_mut(own);
         let (result, after) = rest.split_first_mut().expect("a varying node has a vector");
         let (before, after) = (&*before, &*after);
-        let operand = |at: usize| match usize::from(self.prepared.vectors[operands[at.min(operands.len() - 1)].index()])
-        {
-            number if number < own => &before[number],
-            number => &after[number - own - 1],
-        };
-        (result, std::array::from_fn(operand))
+        // `array::from_fn` is not inlined into a function as large as the interpreter.
+        let mut vectors = [&Vector::ZERO; N];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            *vector = match usize::from(self.prepared.vectors[operands[at.min(operands.len() - 1)].index()]) {
+                number if number < own => &before[number],
+                number => &after[number - own - 1],
+            };
+        }
+        (result, vectors)
     }
 
     /// Any value, in one lane.

@@ -143,7 +143,9 @@ impl Allocator<'_> {
             count += 1;
             *operand = match *arg {
                 Arg::Read(reg) => self.fetch(reg).into(),
-                Arg::ReadAnywhere(reg) => self.in_memory(reg).map_or_else(|| self.fetch(reg).into(), Operand::Memory),
+                Arg::ReadAnywhere(reg) => {
+                    self.in_memory(reg, instruction.code).unwrap_or_else(|| self.fetch(reg).into())
+                }
                 Arg::Address(address) => {
                     let (base, index) =
                         (self.pointer(address.base), address.index.map(|(index, scale)| (self.pointer(index), scale)));
@@ -174,11 +176,14 @@ impl Allocator<'_> {
     }
 
     /// The value's home, if reading it there is better than loading it: it is not needed again, or would not stay.
-    fn in_memory(&mut self, reg: Reg) -> Option<Memory> {
+    fn in_memory(&mut self, reg: Reg, user: Code) -> Option<Operand> {
         let is_crowded = self.free[file_of(reg.view)] == 0;
         match *self.value(reg) {
             Value { register: None, home: Some(Home::Memory(memory)), view, next_use, .. } if view == reg.view => {
-                (next_use == NEVER || is_crowded).then_some(memory)
+                (next_use == NEVER || is_crowded).then_some(memory.into())
+            }
+            Value { register: None, home: Some(Home::Broadcast(memory)), next_use: NEVER, .. } => {
+                (user == Code::EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er).then_some(Operand::Broadcast(memory))
             }
             _ => None,
         }

@@ -41,6 +41,8 @@ impl<R> Addressing<R> {
 pub(super) enum Operand {
     Register(Register),
     Memory(Memory),
+    /// AVX-512 only: one dword in memory, for all lanes.
+    Broadcast(Memory),
     Byte(u8),
     /// For an operation on 32 bits.
     Dword(u32),
@@ -48,6 +50,8 @@ pub(super) enum Operand {
     SignedDword(i32),
     Qword(u64),
     Label(Label),
+    /// Comes after the real operands, and makes the instruction atomic.
+    Lock,
 }
 
 impl From<Register> for Operand {
@@ -133,7 +137,8 @@ impl Assembler {
                     instruction.set_op_register(position, register);
                     OpKind::Register
                 }
-                Operand::Memory(memory) => {
+                Operand::Memory(memory) | Operand::Broadcast(memory) => {
+                    instruction.set_is_broadcast(matches!(operand, Operand::Broadcast(_)));
                     set_memory(&mut instruction, memory);
                     OpKind::Memory
                 }
@@ -157,6 +162,10 @@ impl Assembler {
                     target = Some(label);
                     instruction.set_near_branch64(address);
                     OpKind::NearBranch64
+                }
+                Operand::Lock => {
+                    instruction.set_has_lock_prefix(true);
+                    continue;
                 }
             };
             instruction.set_op_kind(position, kind);

@@ -5,13 +5,14 @@ use std::mem::offset_of;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use iced_x86::Code::{Add_rm32_r32, Add_rm64_r64, Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32};
 use iced_x86::Register::{AL, AX, EAX, ECX, EDX, ESI, R12D, RAX, RCX, RDI, RDX, RSI};
 
-use super::assembler::Operand::{Dword, Qword, SignedDword};
+use super::assembler::Operand::{Byte, Dword, Lock, Qword, SignedDword};
 use super::assembler::{Assembler, Label, Memory, emit};
 use super::runtime::{FRAME, FUEL, Fallback, Frame, HostVector, LANE, WAVE, take_over};
-use super::select::{self, ScatterLoop, Target, home_of};
-use super::{HostCode, Link, Source, allocate, vector_width};
+use super::select::{self, ScatterLoop, Target, Write, home_of};
+use super::{Assumption, HostCode, Link, Source, allocate, vector_width};
 use crate::backend::interpreter::Prepared;
 use crate::ir::{Exit, Op, Storage};
 use crate::passes::{Part, PartKind};
@@ -26,7 +27,7 @@ enum Stub {
     /// Goes to one of these, for a partial and for a full EXEC.
     ByExec([Label; 2]),
     /// Has the interpreter take over a part, and then goes on at the label, or else leaves.
-    Fallback { part: *const Fallback, is_loop: bool, resume: Option<Label> },
+    Fallback { part: *const Fallback, failed: Assumption, is_loop: bool, resume: Option<Label> },
 }
 
 struct Layout<L> {
@@ -80,12 +81,11 @@ impl<'a, L: Fn(u64, bool) -> Link<'a>> Layout<L> {
         self.count(&source);
         let addresses: Arc<[u64]> = std::mem::take(&mut source.addresses).into();
         for Part { kind, code } in std::mem::take(&mut source.parts) {
-            let (block, is_guarded) = ((source.key, source.is_full), kind != PartKind::Interpreted);
-            let fallback =
-                Box::new(Fallback { code: Prepared::new(code), block, addresses: addresses.clone(), is_guarded });
+            let block = (source.key, source.is_full);
+            let fallback = Box::new(Fallback { code: Prepared::new(code), block, addresses: addresses.clone() });
             let is_needed = match kind {
                 PartKind::Interpreted => {
-                    self.interpret(&raw const *fallback, false);
+                    self.interpret(&raw const *fallback, None, false);
                     true
                 }
                 _ => self.part(position, &source, kind, &fallback)?,
@@ -127,14 +127,19 @@ impl<'a, L: Fn(u64, bool) -> Link<'a>> Layout<L> {
     /// Says whether the part has a guard.
     fn part(&mut self, position: usize, source: &Source, kind: PartKind, fallback: &Fallback) -> Option<bool> {
         let (code, is_loop) = (&fallback.code.code, kind == PartKind::Lanes);
-        let [failure, top, next, end] = [(); 4].map(|()| self.assembler.label());
+        let [failures @ .., top, next, end] = [(); 6].map(|()| self.assembler.label());
         let successors = match code.exit() {
             Some(Exit::Jump(target)) => [Some(self.edge(source, target)), None],
             Some(Exit::Branch { taken, not_taken }) => [not_taken, taken].map(|target| Some(self.edge(source, target))),
             _ => [None; 2],
         };
-        let target =
-            Target { tier: self.tier, is_loop, failure, successors, following: self.starts.get(position + 1).copied() };
+        let target = Target {
+            tier: self.tier,
+            is_loop,
+            failures,
+            successors,
+            following: self.starts.get(position + 1).copied(),
+        };
         let selected = select::select(code, source, &target, &mut self.assembler);
         let (assembler, width) = (&mut self.assembler, vector_width(self.tier));
         if is_loop {
@@ -160,13 +165,11 @@ impl<'a, L: Fn(u64, bool) -> Link<'a>> Layout<L> {
             emit!(assembler, Jb_rel32_64, top);
         }
         assembler.bind(end);
-        if selected.has_guard {
-            self.stubs.push((
-                failure,
-                Stub::Fallback { part: fallback, is_loop, resume: code.exit().is_none().then_some(end) },
-            ));
+        let resume = code.exit().is_none().then_some(end);
+        for failed in Assumption::ALL.into_iter().filter(|&it| selected.guards[it as usize]) {
+            self.stubs.push((failures[failed as usize], Stub::Fallback { part: fallback, failed, is_loop, resume }));
         }
-        Some(selected.has_guard)
+        Some(selected.guards.contains(&true))
     }
 
     /// Where to jump for the block at `pc`.
@@ -227,8 +230,8 @@ impl<'a, L: Fn(u64, bool) -> Link<'a>> Layout<L> {
                 emit!(self.assembler, Je_rel32_64, full);
                 emit!(self.assembler, Jmp_rel32_64, partial);
             }
-            Stub::Fallback { part, is_loop, resume } => {
-                self.interpret(part, is_loop);
+            Stub::Fallback { part, failed, is_loop, resume } => {
+                self.interpret(part, Some(failed), is_loop);
                 match resume {
                     Some(label) => emit!(self.assembler, Jmp_rel32_64, label),
                     None => emit!(self.assembler, Retnq),
@@ -238,11 +241,12 @@ impl<'a, L: Fn(u64, bool) -> Link<'a>> Layout<L> {
     }
 
     /// Interprets a part from the current lane on if in a loop, and otherwise whole.
-    fn interpret(&mut self, part: *const Fallback, is_in_loop: bool) {
+    fn interpret(&mut self, part: *const Fallback, failed: Option<Assumption>, is_in_loop: bool) {
         if !is_in_loop {
             emit!(self.assembler, Xor_r32_rm32, R12D, R12D);
         }
         emit!(self.assembler, Mov_r64_imm64, RSI, Qword(part.expose_provenance() as u64));
+        emit!(self.assembler, Mov_r32_imm32, ECX, Dword(failed.map_or(u32::MAX, |it| it as u32)));
         emit!(self.assembler, Call_rel32_64, self.take_over);
     }
 
@@ -269,8 +273,8 @@ fn exec() -> Memory {
     home_of(Storage::Scalar(Slot::EXEC), 0)
 }
 
-/// Stores the lanes that have been staged, one by one and lowest first. No virtual register is live any more.
-fn scatter_loop(assembler: &mut Assembler, ScatterLoop { size, dword_stride }: ScatterLoop, done: Label) {
+/// Writes the lanes that have been staged, one by one and lowest first. No virtual register is live any more.
+fn scatter_loop(assembler: &mut Assembler, ScatterLoop { size, write }: ScatterLoop, done: Label) {
     let (top, of_lane) = (assembler.label(), |offset: usize| frame(offset).indexed(RCX, 4));
     emit!(assembler, Mov_r64_rm64, RDI, frame(offset_of!(Frame, staged_pointer)));
     emit!(assembler, Mov_r32_rm32, ESI, frame(offset_of!(Frame, staged_mask)));
@@ -279,18 +283,26 @@ fn scatter_loop(assembler: &mut Assembler, ScatterLoop { size, dword_stride }: S
     assembler.bind(top);
     emit!(assembler, Tzcnt_r32_rm32, ECX, ESI);
     emit!(assembler, Mov_r32_rm32, EDX, of_lane(offset_of!(Frame, staged_offsets)));
-    for dword in 0..size.div_ceil(4) {
-        let destination = Memory::at(RDI, dword * dword_stride).indexed(RDX, 1);
-        emit!(
-            assembler,
-            Mov_r32_rm32,
-            EAX,
-            of_lane(offset_of!(Frame, staged_dwords) + dword * size_of::<HostVector>())
-        );
-        match size {
-            1 => emit!(assembler, Mov_rm8_r8, destination, AL),
-            2 => emit!(assembler, Mov_rm16_r16, destination, AX),
-            _ => emit!(assembler, Mov_rm32_r32, destination, EAX),
+    let (destination, own) = (Memory::at(RDI, 0).indexed(RDX, 1), |dword: usize| {
+        of_lane(offset_of!(Frame, staged_dwords) + dword * size_of::<HostVector>())
+    });
+    match write {
+        Write::Store { dword_stride } => {
+            let (store, value) = [(Mov_rm8_r8, AL), (Mov_rm16_r16, AX), (Mov_rm32_r32, EAX)][size.min(4) / 2];
+            for dword in 0..size.div_ceil(4) {
+                emit!(assembler, Mov_r32_rm32, EAX, own(dword));
+                assembler.emit(store, &[destination.plus((dword * dword_stride) as i32).into(), value.into()], None);
+            }
+        }
+        Write::Add { is_locked } => {
+            emit!(assembler, Mov_r32_rm32, EAX, own(0));
+            if size == 8 {
+                emit!(assembler, Mov_r32_rm32, ECX, own(1));
+                emit!(assembler, Shl_rm64_imm8, RCX, Byte(32));
+                emit!(assembler, Or_r64_rm64, RAX, RCX);
+            }
+            let (add, term) = if size == 8 { (Add_rm64_r64, RAX) } else { (Add_rm32_r32, EAX) };
+            assembler.emit(add, &[destination.into(), term.into(), Lock][..2 + usize::from(is_locked)], None);
         }
     }
     emit!(assembler, VEX_Blsr_r32_rm32, ESI, ESI);

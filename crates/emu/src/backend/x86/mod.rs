@@ -22,7 +22,7 @@ use std::sync::atomic::AtomicUsize;
 use memmap2::Mmap;
 
 pub(super) use self::layout::compile;
-pub(super) use self::runtime::Runtime;
+pub(super) use self::runtime::{FailedGuard, Runtime};
 pub(super) use self::select::is_native;
 use super::profile::Profile;
 use crate::lift::BlockKey;
@@ -34,21 +34,33 @@ pub(super) fn vector_width(tier: Tier) -> usize {
     if tier == Tier::Avx512 { 16 } else { 8 }
 }
 
-/// How much less than usual the host code of a block takes for granted. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Caution {
-    None,
-    /// Multiply-adds handle NaNs themselves.
-    Nans,
-    /// Addresses have no pattern, and each access has a range check of its own.
-    Addresses,
-    /// Operations with rare cases are left to the interpreter.
-    RareCases,
+/// What a guard takes for granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(super) enum Assumption {
+    /// No multiply-add gives a NaN. Without this, they handle NaNs themselves.
+    NoNans,
+    /// Addresses follow their patterns. Without this, each lane of each access has a range check of its own.
+    Patterns,
+    /// A call's shortcut holds in every lane. Without this, such calls are left to the interpreter.
+    Shortcuts,
 }
 
+impl Assumption {
+    const ALL: [Self; 3] = [Self::NoNans, Self::Patterns, Self::Shortcuts];
+}
+
+/// The assumptions that the host code of a block may no longer make.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Caution([bool; Assumption::ALL.len()]);
+
 impl Caution {
-    pub(super) fn next(self) -> Option<Self> {
-        [Self::Nans, Self::Addresses, Self::RareCases].get(self as usize).copied()
+    pub(super) fn allows(self, assumption: Assumption) -> bool {
+        !self.0[assumption as usize]
+    }
+
+    pub(super) fn forbid(&mut self, assumption: Assumption) {
+        self.0[assumption as usize] = true;
     }
 }
 

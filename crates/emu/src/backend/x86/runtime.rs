@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use iced_x86::Register;
 
-use super::Entry;
+use super::{Assumption, Entry};
 use crate::backend::interpreter::{Interpreter, Prepared, Takeover, Temporaries};
 use crate::fault::Raised;
 use crate::ir::Node;
@@ -65,11 +65,14 @@ impl Frame {
     pub(super) const SCALAR_TEMPORARIES: usize = offset_of!(Self, temporaries.scalars);
 }
 
+/// A block, whether its EXEC was full, and what did not hold in it.
+pub(in crate::backend) type FailedGuard = ((BlockKey, bool), Assumption);
+
 /// What happened while the interpreter had taken over.
 #[derive(Default)]
 pub(in crate::backend) struct News {
-    /// For each guard that failed: the block, whether EXEC was full, and how many nodes were interpreted.
-    pub(in crate::backend) fallbacks: Vec<((BlockKey, bool), u64)>,
+    /// Each with the number of nodes that were interpreted.
+    pub(in crate::backend) fallbacks: Vec<(FailedGuard, u64)>,
     /// A fault, and how many instructions of its block did not run.
     pub(in crate::backend) fault: Option<(Raised, u64)>,
 }
@@ -156,8 +159,6 @@ pub(super) struct Fallback {
     pub(super) block: (BlockKey, bool),
     /// The address of each instruction of the block.
     pub(super) addresses: Arc<[u64]>,
-    /// The part has host code, so the interpreter is needed only when a guard fails.
-    pub(super) is_guarded: bool,
 }
 
 impl Fallback {
@@ -166,12 +167,13 @@ impl Fallback {
     }
 }
 
-/// Host code calls this to have a part interpreted from `first_lane` on. True means that the wave has faulted.
+/// Host code calls this to have a part interpreted from `first_lane` on. `failed` is the number of the
+/// assumption whose guard has failed, if the part has host code at all. True means that the wave has faulted.
 ///
 /// # Safety
 ///
 /// The frame must be that of a [`Runtime::enter`] which is under way.
-pub(super) unsafe extern "C" fn take_over(frame: &mut Frame, part: &Fallback, first_lane: usize) -> bool {
+pub(super) unsafe extern "C" fn take_over(frame: &mut Frame, part: &Fallback, first_lane: usize, failed: u32) -> bool {
     // SAFETY: `enter` has lent these to the host code, which waits for this call.
     let (interpreter, wave, context, news) =
         unsafe { (&mut *frame.interpreter, &mut *frame.wave, &mut *frame.context, &mut *frame.news) };
@@ -182,10 +184,12 @@ pub(super) unsafe extern "C" fn take_over(frame: &mut Frame, part: &Fallback, fi
         return true;
     }
     // A site that has only moved to another buffer is no reason to compile again.
-    if part.is_guarded && misses == context.memory.misses {
+    if let Some(&failed) = Assumption::ALL.get(failed as usize)
+        && misses == context.memory.misses
+    {
         /// What getting to the interpreter and back costs, in nodes.
         const OVERHEAD: u64 = 8;
-        news.fallbacks.push((part.block, part.code.code.nodes.len() as u64 + OVERHEAD));
+        news.fallbacks.push(((part.block, failed), part.code.code.nodes.len() as u64 + OVERHEAD));
         (frame.has_news, context.stats.fallbacks) = (true, context.stats.fallbacks + 1);
     }
     false

@@ -61,7 +61,7 @@ impl<'b> Address<'b> {
             }
             _ => return Err(UNSUPPORTED),
         };
-        Ok(Self::new(space, operands, form.offset, lifter.new_site()))
+        Ok(Self::new(space, operands, form.offset, Site::next()))
     }
 
     pub(super) fn in_lds(lane_offset: Value<'b>, offset: i32) -> Self {
@@ -69,8 +69,8 @@ impl<'b> Address<'b> {
     }
 
     /// One address in global memory for the whole wave.
-    pub(super) fn scalar(lifter: &Lifter<'b>, address: Value<'b>) -> Self {
-        Self::new(AddressSpace::Scalar, vec![address], 0, lifter.new_site())
+    pub(super) fn scalar(address: Value<'b>) -> Self {
+        Self::new(AddressSpace::Scalar, vec![address], 0, Site::next())
     }
 
     fn new(space: AddressSpace, mut operands: Vec<Value<'b>>, offset: i32, site: Site) -> Self {

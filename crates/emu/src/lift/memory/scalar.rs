@@ -74,7 +74,7 @@ fn address<'b>(lifter: &Lifter<'b>, size: u32, skip: u64) -> Lifted<Address<'b>>
     let offset = units * u64::from(form.scalar_scale) + (form.offset as u64).wrapping_add(skip);
     let base = lifter.scalar_part(Role::Base, 0, Type::B64);
     if !has_resource(lifter)? {
-        return Ok(Address::scalar(lifter, (base + offset) & aligned));
+        return Ok(Address::scalar((base + offset) & aligned));
     }
     let generation = lifter.generation();
     let limit = call(&[base, lifter.scalar_part(Role::Base, 2, Type::B64)], move |(low, high): (u64, u64)| {
@@ -83,5 +83,5 @@ fn address<'b>(lifter: &Lifter<'b>, size: u32, skip: u64) -> Lifted<Address<'b>>
     });
     // A dword that lies only in part inside the buffer counts as outside.
     let in_range = (offset & aligned).below(limit & aligned);
-    Ok(Address::scalar(lifter, (base.field(0, 48) + offset) & aligned).only_where(in_range))
+    Ok(Address::scalar((base.field(0, 48) + offset) & aligned).only_where(in_range))
 }

@@ -16,7 +16,7 @@ use crate::ir::{Builder, Code, Id, Node, Op, Storage, Type, Value};
 /// How a part is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PartKind {
-    /// Once. It has only uniform nodes.
+    /// Once. It has only uniform nodes, and matrix products.
     Uniform,
     /// For each group of lanes, in order. It has at most one store, and its ballots go straight into temporaries.
     Lanes,

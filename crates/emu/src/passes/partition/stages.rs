@@ -79,6 +79,7 @@ impl Scheduler {
             Op::Put { .. } if earliest.kind() == PartKind::Interpreted && stage_of(&node.operands[0]) == earliest => {
                 earliest
             }
+            Op::Matrix(_) => earliest.max(self.last).of_kind(PartKind::Uniform),
             Op::Ballot => earliest.of_kind(PartKind::Lanes),
             _ => earliest.of_kind(if node.is_uniform { PartKind::Uniform } else { PartKind::Lanes }),
         };
@@ -97,12 +98,16 @@ impl Scheduler {
             Op::Put { storage, .. } => register(*storage).write,
             Op::ReadLane(row) => register(Storage::Vector(*row)).read,
             Op::WriteLane(row) => register(Storage::Vector(*row)).write,
+            Op::Matrix(_) => {
+                node.op.rows_written_whole().map(|row| register(Storage::Vector(row)).write).fold(Stage(0), Stage::max)
+            }
+            Op::Routine(_) => self.registers.values().map(|it| it.write).fold(Stage(0), Stage::max),
             Op::Fence => self.memory.write.max(self.last_access),
             Op::Load(access) => {
                 let spaces = [(access.may_reach_lds(), self.lds), (access.may_reach_memory(), self.memory)];
                 spaces.into_iter().filter(|it| it.0).fold(self.last_access, |stage, (_, space)| stage.max(space.read))
             }
-            Op::Store(access) => {
+            Op::Store(access) | Op::Atomic(access, _) => {
                 let spaces = [(access.may_reach_lds(), self.lds), (access.may_reach_memory(), self.memory)];
                 let after_any_store = self.last_access.max(self.lds.read).max(self.memory.read);
                 spaces.into_iter().filter(|it| it.0).fold(after_any_store, |stage, (_, space)| stage.max(space.write))
@@ -122,6 +127,11 @@ impl Scheduler {
             Op::Put { storage, .. } => delay(*storage, stage.next(), stage),
             Op::ReadLane(row) => delay(Storage::Vector(*row), Stage(0), stage),
             Op::WriteLane(row) => delay(Storage::Vector(*row), stage.next(), stage),
+            Op::Matrix(_) => {
+                node.op.rows_read_whole().for_each(|row| delay(Storage::Vector(row), Stage(0), stage));
+                node.op.rows_written_whole().for_each(|row| delay(Storage::Vector(row), stage.next(), stage));
+                self.floor = stage;
+            }
             Op::Shuffle { .. }
                 if let Op::Get(storage) = code[node.operands[0]].op
                     && reads_across_vectors(node, node.operands[0], width) =>

@@ -1,11 +1,11 @@
 //! One host thread's lock-free way into guest memory.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Memory, Regions, Window, region_at};
 
-const SITES: usize = 1024;
+const SITES: usize = 16384;
 
 /// Names the access that asks, because each tends to stay with one buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,9 +15,10 @@ impl Site {
     /// For whatever is not an access of guest code.
     pub(crate) const SHARED: Self = Self(0);
 
-    /// Accesses whose numbers are near get different sites.
-    pub(crate) fn new(number: usize) -> Self {
-        Self((1 + number % (SITES - 1)) as u16)
+    /// A site for an access that is being lifted. Sites are handed out in turn, so few kernels have to share any.
+    pub(crate) fn next() -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        Self((1 + COUNT.fetch_add(1, Ordering::Relaxed) % (SITES - 1)) as u16)
     }
 
     pub(crate) fn number(self) -> usize {
@@ -40,7 +41,8 @@ pub(crate) struct View {
 
 impl View {
     pub(crate) fn new(memory: Arc<Memory>) -> Self {
-        let recent = Box::new([Window::EMPTY; SITES]);
+        // SAFETY: a window of zeros is an empty one. Pages that no site touches then cost nothing.
+        let recent = unsafe { Box::new_zeroed().assume_init() };
         Self { memory, regions: Regions::default(), version: 0, recent, filled: Vec::new(), misses: 0 }
     }
 

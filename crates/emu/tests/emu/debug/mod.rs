@@ -11,7 +11,12 @@ use crate::gpu::{Gpu, compile, threads};
 const TARGETS: [(&str, u32); 4] = [("gfx90a", 64), ("gfx942", 64), ("gfx1100", 32), ("gfx1201", 32)];
 
 fn gpus(source: &str) -> [Gpu; 4] {
-    TARGETS.map(|target| Gpu::new(&compile(source, target), threads(2)))
+    // On every other target, each block runs as host code from the start.
+    std::array::from_fn(|number| {
+        let mut options = threads(2);
+        options.hot_after *= number as u32 % 2;
+        Gpu::new(&compile(source, TARGETS[number]), options)
+    })
 }
 
 fn debugged<'a>(gpu: &'a Gpu, dispatch: &Dispatch, control: Control) -> Execution<'a> {

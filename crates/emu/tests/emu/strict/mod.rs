@@ -7,11 +7,11 @@ mod wait_states;
 
 use std::fmt::Write;
 
-use wavetap_emu::{Fault, FaultKind};
+use wavetap_emu::{Fault, FaultKind, Tier};
 use wavetap_isa::{Chip, Generation};
 use wavetap_testkit::Compile;
 
-use crate::gpu::{Gpu, threads};
+use crate::gpu::{Gpu, on_tier};
 
 /// One chip of each family with rules of its own.
 const CHIPS: [&str; 8] = ["gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
@@ -32,7 +32,7 @@ fn rows<const N: usize>(table: &'static str, chip: &str) -> Vec<[&'static str; N
     cells.filter(|cells| is_among(chip, cells[0])).map(|cells| cells[1..].try_into().unwrap()).collect()
 }
 
-/// Runs each piece of assembly as a kernel of one wave. `;` separates instructions.
+/// Runs each piece of assembly as a kernel with one wave in each workgroup. `;` separates instructions.
 ///
 /// `s[0:1]` and `v[2:3]` point to a buffer, `v1` and M0 are zero, and there are 128 bytes of LDS and 16 of scratch.
 pub fn run_all(chip: &str, pieces: &[String]) -> Vec<Option<Box<Fault>>> {
@@ -79,10 +79,19 @@ fn run_in_workgroups(chip: &str, size: u16, pieces: &[String]) -> Vec<Option<Box
         )
         .unwrap();
     }
-    let mut options = threads(1);
-    options.strict = true;
-    let gpu = Gpu::new(&Compile::assembly(source).gpu(chip), options);
-    (0..pieces.len()).map(|number| gpu.run(&gpu.dispatch(&format!("k{number}"), 1, size, &[])).err()).collect()
+    // The later workgroups run as host code, with the verdicts that the first has left.
+    let [expected, compiled] = [Tier::Reference, Tier::fastest()].map(|tier| {
+        let mut options = on_tier(tier, 0);
+        options.strict = true;
+        let gpu = Gpu::new(&Compile::assembly(&source).gpu(chip), options);
+        Vec::from_iter(
+            (0..pieces.len()).map(|number| gpu.run(&gpu.dispatch(&format!("k{number}"), 3, size, &[])).err()),
+        )
+    });
+    for ((piece, expected), compiled) in pieces.iter().zip(&expected).zip(compiled) {
+        assert_eq!(format!("{compiled:?}"), format!("{expected:?}"), "`{piece}` on {chip}");
+    }
+    expected
 }
 
 /// Runs pairs of a correct piece and a broken one, and gives the faults of the broken ones.

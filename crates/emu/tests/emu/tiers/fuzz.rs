@@ -42,7 +42,8 @@ struct Tiers {
 type Left = (Result<Vec<u32>, String>, [u64; 3]);
 
 fn isa_of((target, lanes): (&str, u32)) -> Isa {
-    Isa::new(target.parse::<Target>().unwrap().chip(), if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 }).unwrap()
+    Isa::new(target.parse::<Target>().unwrap().chip(), if lanes == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 })
+        .unwrap()
 }
 
 impl Tiers {
@@ -50,11 +51,15 @@ impl Tiers {
         let placed = programs.iter().map(|program| format!(".balign {SPACING}\n{program}s_setpc_b64 s[34:35]\n"));
         let assembly = format!(".text\n.balign {SPACING}\nprograms:\n{}", placed.collect::<String>());
         let format = if isa_of(target).chip().generation() == Generation::Gfx9 { 0x2_7fac } else { 0x3101_6fac };
-        let source = format!("#define LANES {}\n#define BUFFER_FORMAT {format}\n{KERNEL}\n__asm__({assembly:?});", target.1);
+        let source =
+            format!("#define LANES {}\n#define BUFFER_FORMAT {format}\n{KERNEL}\n__asm__({assembly:?});", target.1);
         let kernel = compile(&source, target);
         // Without a profile no address has a pattern, which takes other paths through the compiler.
-        let options = Tier::available().flat_map(|tier| [(tier, 6), (tier, 0)].into_iter().take(1 + usize::from(tier >= Tier::Avx2)));
-        let gpus = options.map(|(tier, hot_after)| (tier, Gpu::new(&kernel, on_tier(tier, hot_after)), Stats::default(), Compiled::default()));
+        let options = Tier::available()
+            .flat_map(|tier| [(tier, 6), (tier, 0)].into_iter().take(1 + usize::from(tier >= Tier::Avx2)));
+        let gpus = options.map(|(tier, hot_after)| {
+            (tier, Gpu::new(&kernel, on_tier(tier, hot_after)), Stats::default(), Compiled::default())
+        });
         Self { programs, gpus: gpus.collect(), isa: isa_of(target) }
     }
 
@@ -125,9 +130,15 @@ impl Tiers {
         let (_, gpu, total, compiled) = &mut self.gpus[gpu];
         let buffer = gpu.buffer(waves.len() as u32);
         gpu.memory.write(buffer, bytemuck::cast_slice(waves)).unwrap();
-        let dispatch = gpu.dispatch("run", WAVES as u32, self.isa.wave_size().lanes() as u16, &[buffer, (number * SPACING) as u64]);
+        let dispatch = gpu.dispatch(
+            "run",
+            WAVES as u32,
+            self.isa.wave_size().lanes() as u16,
+            &[buffer, (number * SPACING) as u64],
+        );
         let mut execution = gpu.device.start(&dispatch).unwrap();
-        let result = execution.run(compiled).map(|_| gpu.read(buffer, waves.len() as u32)).map_err(|fault| format!("{fault:?}"));
+        let result =
+            execution.run(compiled).map(|_| gpu.read(buffer, waves.len() as u32)).map_err(|fault| format!("{fault:?}"));
         let stats = execution.stats();
         *total += stats;
         [buffer, dispatch.kernarg].into_iter().for_each(|buffer| _ = gpu.memory.unmap(buffer));
@@ -157,7 +168,9 @@ fn difference(found: &Left, expected: &Left) -> Option<String> {
     {
         let place = match at % WAVE_DWORDS {
             dword @ ..2048 => format!("v{} of lane {}", dword % 32, dword / 32),
-            dword @ ..5120 => format!("byte {} of {}", dword % 1024 * 4, ["global memory", "LDS", "scratch"][dword / 1024 - 2]),
+            dword @ ..5120 => {
+                format!("byte {} of {}", dword % 1024 * 4, ["global memory", "LDS", "scratch"][dword / 1024 - 2])
+            }
             dword => format!("s{}", dword - 5120 + 16),
         };
         return Some(format!("in wave {}, {place} is {:#x}, not {:#x}", at / WAVE_DWORDS, found[at], expected[at]));
@@ -208,9 +221,12 @@ fn float_arithmetic_gives_the_same_nans_with_ieee_mode_on_and_off() {
     const SPECIAL: [u32; 8] = [0, 0, 0, 0x7f80_0000, 0x7ff0_0000, 0x7f80_0123, 0xfff0_0456, 0x7ff8_0789];
     for (seed, target, ieee) in [(5, ("gfx942", 64), 1), (6, ("gfx942", 64), 0), (7, ("gfx1100", 32), 0)] {
         let (isa, rng) = (isa_of(target), &mut Rng::with_seed(seed + seed_offset()));
-        let all: Vec<_> = isa.ops().filter_map(|op| Template::of(op, isa, rng)).filter(|it| it.1 != Zone::Any).collect();
+        let all: Vec<_> =
+            isa.ops().filter_map(|op| Template::of(op, isa, rng)).filter(|it| it.1 != Zone::Any).collect();
         let mut writer = Writer { isa, rng, deck: Vec::new(), all: &all, masking: &[], variety: 0 };
-        let programs = (0..60).map(|_| format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 9, 1), {ieee}\n{}", writer.program())).collect();
+        let programs = (0..60)
+            .map(|_| format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 9, 1), {ieee}\n{}", writer.program()))
+            .collect();
         // One special value sends a whole vector to the interpreter, so a missing check shows only if they are rare.
         Tiers::new(target, programs).compare(rng, |rng, number| match rng.u8(..[2, 16, 250][number % 3]) {
             0 => SPECIAL[rng.usize(..8)],

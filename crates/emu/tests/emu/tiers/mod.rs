@@ -1,5 +1,6 @@
 //! Compiled code keeps every promise of the interpreter.
 
+mod cache;
 mod fuzz;
 mod programs;
 mod templates;

@@ -95,12 +95,16 @@ impl Writer<'_> {
             true => ("b64", "exec", "vcc", format!("s[{first}:{}]", first + 1)),
             false => ("b32", "exec_lo", "vcc_lo", format!("s{first}")),
         };
-        let (compare, restore) = (format!("v_cmp_lt_i32 {vcc}, v{a}, v{b}"), format!("s_or_{bits} {exec}, {exec}, {saved}"));
+        let (compare, restore) =
+            (format!("v_cmp_lt_i32 {vcc}, v{a}, v{b}"), format!("s_or_{bits} {exec}, {exec}, {saved}"));
         let narrow = format!("{compare}\n s_and_saveexec_{bits} {saved}, {vcc}");
         let repeat = format!("s_sub_u32 s{counter}, s{counter}, 1\n s_cbranch_scc0 {label}b");
         match self.rng.u8(..5) {
             0 => format!("{narrow}\n s_cbranch_execz {label}f\n{body}{label}: {restore}"),
-            1 => format!("{narrow}\n{body} s_xor_{bits} {exec}, {exec}, {saved}\n{}{restore}", self.statements(depth + 1)),
+            1 => format!(
+                "{narrow}\n{body} s_xor_{bits} {exec}, {exec}, {saved}\n{}{restore}",
+                self.statements(depth + 1)
+            ),
             2 => format!("s_cbranch_{} {label}f\n{body}{label}:", self.pick(&["scc0", "scc1", "vccz", "vccnz"])),
             3 => format!("s_mov_b32 s{counter}, 2\n{label}:\n{body}{repeat}"),
             // Lanes leave this loop one after another.
@@ -114,7 +118,8 @@ impl Writer<'_> {
     fn cross_lane(&mut self) -> String {
         let ([to, a, b], scalar) = ([(); 3].map(|()| self.rng.u8(..32)), self.rng.u8(16..28));
         let (number, is_gfx9) = (self.rng.u8(1..16), self.isa.chip().generation() == Generation::Gfx9);
-        match self.rng.u8(..10) {
+        match self.rng.u8(..12) {
+            10 | 11 if let Some(product) = self.matrix_product() => product,
             0 => format!("ds_bpermute_b32 v{to}, v{a}, v{b}"),
             1 => format!("ds_permute_b32 v{to}, v{a}, v{b}"),
             2 => format!("ds_swizzle_b32 v{to}, v{a} offset:{}", self.rng.u16(..0x8100)),
@@ -122,15 +127,44 @@ impl Writer<'_> {
             4 => format!("v_writelane_b32 v{to}, s{scalar}, {number}"),
             5 => format!("v_readfirstlane_b32 s{scalar}, v{a}"),
             _ => {
-                let own = if is_gfx9 { ["wave_shr:1", "row_bcast:15", "row_bcast:31"] } else { ["row_share:5", "row_xmask:9", "row_xmask:1"] };
+                let own = if is_gfx9 {
+                    ["wave_shr:1", "row_bcast:15", "row_bcast:31"]
+                } else {
+                    ["row_share:5", "row_xmask:9", "row_xmask:1"]
+                };
                 let control = match self.rng.usize(..9) {
                     kind @ 0..3 => format!("row_{}:{number}", ["shl", "shr", "ror"][kind]),
                     kind => [own, ["row_mirror", "row_half_mirror", "quad_perm:[2,0,3,3]"]].concat()[kind - 3].into(),
                 };
-                let ([rows, banks], bound) = ([(); 2].map(|()| self.pick(&[15, 15, number])), self.pick(&["", "bound_ctrl:1"]));
-                format!("v_{}_dpp v{to}, v{a}, v{b} {control} row_mask:{rows} bank_mask:{banks} {bound}", self.pick(&["xor_b32", "add_f32"]))
+                let ([rows, banks], bound) =
+                    ([(); 2].map(|()| self.pick(&[15, 15, number])), self.pick(&["", "bound_ctrl:1"]));
+                format!(
+                    "v_{}_dpp v{to}, v{a}, v{b} {control} row_mask:{rows} bank_mask:{banks} {bound}",
+                    self.pick(&["xor_b32", "add_f32"])
+                )
             }
         }
+    }
+
+    fn matrix_product(&mut self) -> Option<String> {
+        let (name, factors, sums) = match self.isa.chip().generation() {
+            Generation::Gfx9 => self.pick(&[
+                ("mfma_f32_16x16x4_f32", 1, 4),
+                ("mfma_f32_16x16x4_f32", 1, 4),
+                ("mfma_f32_32x32x2_f32", 1, 16),
+                ("mfma_f32_16x16x1_4b_f32", 1, 16),
+                ("mfma_f32_4x4x4_16b_f16", 2, 4),
+                ("mfma_f64_16x16x4_f64", 2, 8),
+            ]),
+            Generation::Gfx10 => return None,
+            Generation::Gfx11 => ("wmma_f32_16x16x16_f16", 8, 8),
+            _ => ("wmma_f32_16x16x16_bf16", 2, 4),
+        };
+        let [d, a, b, c] = [sums, factors, factors, sums].map(|count: u8| {
+            let first = self.rng.u8(..32 / count) * count;
+            format!("v[{first}:{}]", first + count - 1)
+        });
+        Some(format!("v_{name} {d}, {a}, {b}, {}", if self.rng.bool() { &c } else { &d }))
     }
 
     /// Puts an offset into v33. It is below 3,500 unless the disturbance is large.
@@ -143,7 +177,9 @@ impl Writer<'_> {
             2 => format!("v_and_b32 v33, {}, v32\n v_mul_u32_u24 v33, {stride}, v33", self.pick(&[3, 7, 60, 56, 21])),
             _ => format!("v_mul_u32_u24 v33, {stride}, v32"),
         };
-        format!("{pattern}\n s_and_b32 s39, s{scalar}, 0x1f0\n v_and_b32 v34, s38, v{noise}\n v_add3_u32 v33, v33, v34, s39\n")
+        format!(
+            "{pattern}\n s_and_b32 s39, s{scalar}, 0x1f0\n v_and_b32 v34, s38, v{noise}\n v_add3_u32 v33, v33, v34, s39\n"
+        )
     }
 
     /// A few accesses with the same address and different constant offsets.
@@ -153,7 +189,9 @@ impl Writer<'_> {
             (_, is_wave64) => ("v_add_co_u32", "v_add_co_ci_u32", if is_wave64 { "vcc" } else { "vcc_lo" }),
         };
         let pointer = |low: &str, high: &str| {
-            format!("v_mov_b32 v37, {high}\n {add} v36, {vcc}, {low}, v33\n {add_with_carry} v37, {vcc}, 0, v37, {vcc}\n")
+            format!(
+                "v_mov_b32 v37, {high}\n {add} v36, {vcc}, {low}, v33\n {add_with_carry} v37, {vcc}, 0, v37, {vcc}\n"
+            )
         };
         let within_scratch = format!("v_and_b32 v33, {}, v33\n", self.pick(&[0x1c, 0x1c, 0x10, 0x1f]));
         let has_flat_scratch = self.isa.chip().has_architected_flat_scratch();
@@ -167,13 +205,18 @@ impl Writer<'_> {
             9 if has_flat_scratch => (within_scratch + "v_add3_u32 v33, v33, v38, 0\n", "scratch", "v33", ", off"),
             // The compiler keeps the resource of scratch in these registers.
             8 | 9 => (within_scratch + "v_add3_u32 v33, v33, v38, 0\n", "buffer", "v33", ", s[0:3], 0 offen"),
-            10 if self.rng.bool() => return format!("s_and_b32 s39, s{}, 0x1fc\n s_load_dwordx4 s[20:23], s[36:37], s39", self.rng.u8(16..28)),
+            10 if self.rng.bool() => {
+                return format!(
+                    "s_and_b32 s39, s{}, 0x1fc\n s_load_dwordx4 s[20:23], s[36:37], s39",
+                    self.rng.u8(16..28)
+                );
+            }
             _ => (String::new(), "buffer", "v33", ", s[40:43], s39 offen"),
         };
         let mut text = self.offsets() + &setup;
         for _ in 0..self.rng.usize(1..4) {
             let is_private = setup.starts_with("v_and");
-            let offset = self.pick(if is_private { &[0, 0, 4, 16] } else { &[0, 0, 4, 16, 64, 128, 132, 256] });
+            let offset = self.pick(if is_private { &[0, 0, 4, 16] } else { &[0, 0, 8, 16, 64, 128, 136, 256] });
             text += &format!("{}{rest} offset:{offset}\n", self.access(kind, address));
         }
         text
@@ -192,9 +235,16 @@ impl Writer<'_> {
             (4, "dwordx4", "dwordx4", ["b128"; 2]),
         ]);
         let data = format!("v[{first}:{}]", first + dwords - 1);
-        let is_atomic = self.rng.u8(..16) == 0;
+        let [is_atomic, is_sum] = [16, 8].map(|rarity| self.rng.u8(..rarity) == 0);
         match (kind, is_store) {
-            ("ds", _) if is_atomic => format!("v_and_b32 v35, -4, v33\n ds_{}_rtn_u32 v{first}, v35, v7", self.pick(&["add", "max"])),
+            ("ds", _) if is_atomic => {
+                format!("v_and_b32 v35, -4, v33\n ds_{}_rtn_u32 v{first}, v35, v7", self.pick(&["add", "max"]))
+            }
+            ("ds", _) if is_sum => format!("v_and_b32 v35, -4, v33\n ds_add_u32 v35, v{first}"),
+            ("global", _) if is_sum && address == "v33" => {
+                let (name, alignment, last) = self.pick(&[("add", -4, first), ("add_x2", -8, first + 1)]);
+                format!("v_and_b32 v35, {alignment}, v33\n global_atomic_{name} v35, v[{first}:{last}]")
+            }
             ("ds", true) => format!("ds_write_{lds_store} {address}, {data}"),
             ("ds", false) => format!("ds_read_{lds_load} {data}, {address}"),
             ("buffer", true) => format!("buffer_store_{store} {data}, {address}"),

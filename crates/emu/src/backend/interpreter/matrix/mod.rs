@@ -1,19 +1,28 @@
 //! Matrix instructions as small GEMM kernels: unpack the operands, multiply tiles of rows, and pack the result.
 
+#[cfg(target_arch = "x86_64")]
+mod tiles;
+
 use super::simd::Simd;
 use crate::ir::{Element, Matrix, MatrixOperand, MatrixRow};
 use crate::numeric::{Bf16, F16, Float, Format, HostFloat, block_scale};
-use crate::state::{Lanes, Wave};
+use crate::state::{Lanes, Row, Wave};
 
 /// No operand has more elements.
 const POSITIONS: usize = 32 * 64;
-/// No matrix has more columns.
-const LONGEST_ROW: usize = 32;
+/// A row starts at some lane, and no matrix has more than 32 columns.
+const ROW_ROOM: usize = 64 + 32;
+
+/// The type in which products are summed.
+trait Sum: HostFloat + bytemuck::Pod {}
+
+impl Sum for f32 {}
+impl Sum for f64 {}
 
 /// The elements of A, B or C by position. Any position modulo [`POSITIONS`] leaves room for a row, which spares checks.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Elements<F>([F; POSITIONS + LONGEST_ROW]);
+struct Elements<F>([F; POSITIONS + ROW_ROOM]);
 
 pub(super) struct Buffers {
     singles: [Elements<f32>; 3],
@@ -31,103 +40,106 @@ type Extras<'a> = [Option<&'a Lanes>; 3];
 
 #[inline(never)]
 pub(super) fn multiply(simd: Simd, matrix: &Matrix, extras: Extras, wave: &mut Wave, buffers: &mut Buffers) {
-    let is_plain = !simd.is_reference() && !matrix.is_sparse;
     if matrix.sums_in_double {
-        simd.run(
+        simd.run_widest(
             #[inline(always)]
-            || run(matrix, extras, wave, &mut buffers.doubles, is_plain),
+            |simd| run(simd, matrix, extras, wave, &mut buffers.doubles),
         );
     } else {
         simd.run_widest(
             #[inline(always)]
-            || run(matrix, extras, wave, &mut buffers.singles, is_plain),
+            |simd| run(simd, matrix, extras, wave, &mut buffers.singles),
         );
     }
 }
 
 #[inline(always)]
-fn run<F: HostFloat>(
-    matrix: &Matrix,
-    extras: Extras,
-    wave: &mut Wave,
-    elements: &mut [Elements<F>; 3],
-    is_plain: bool,
-) {
+fn run<F: Sum>(simd: Simd, matrix: &Matrix, extras: Extras, wave: &mut Wave, [a, b, c]: &mut [Elements<F>; 3]) {
     let (lanes, sums) = (wave.lanes(), &matrix.operands[2]);
-    let has_integers = matches!(sums.element, Element::Integer { .. });
-    for (index, (operand, elements)) in matrix.operands.iter().zip(elements.iter_mut()).enumerate() {
-        let elements = &mut elements.0[..operand.items * lanes];
-        match index {
-            // A sum of products of bytes is exact as a single, but adding C to it is not.
-            2 if has_integers => elements.fill(F::default()),
-            _ => unpack(operand, wave, elements),
-        }
-        if let Some(&Some(scales)) = extras[..2].get(index).filter(|_| matrix.is_scaled) {
+    for (index, elements) in [&mut *a, &mut *b].into_iter().enumerate() {
+        let elements = &mut elements.0[..matrix.operands[index].items * lanes];
+        unpack(simd, &matrix.operands[index], wave, elements);
+        if let Some(scales) = extras[index].filter(|_| matrix.is_scaled) {
             scale(matrix, index, scales, elements);
         }
     }
-    let [a, b, c] = elements;
+    let (has_integers, len) = (matches!(sums.element, Element::Integer { .. }), sums.items * lanes);
     let saturates_each_step = matrix.saturates && !has_integers && !matrix.sums_in_double;
-    match matrix.side {
-        _ if !is_plain || saturates_each_step => {
-            accumulate_one_by_one(matrix, extras[2], lanes, [a, b], c, saturates_each_step)
+    let has_tiles = simd.vector_bytes() > 0 && !matrix.is_sparse && !saturates_each_step;
+    let (from, to) = (sums.source.map(|row| row.number() * lanes), matrix.destination.number() * lanes);
+    let is_plain_single = !matrix.sums_in_double && !has_integers && !sums.flushes_denormals && !sums.is_modified();
+    // Singles need no unpacking, so they are summed right in the destination.
+    let is_in_place = has_tiles && is_plain_single && from.unwrap_or(0).max(to) + len < Row::COUNT * lanes;
+    let elements = if is_in_place {
+        let file: &mut [F] = bytemuck::cast_slice_mut(wave.vectors.dwords_mut());
+        match from {
+            Ok(from) if from == to => {}
+            Ok(from) => file.copy_within(from..from + len, to),
+            Err(constant) => file[to..to + len].fill(F::from_f64(constant)),
         }
-        4 => accumulate::<F, 4>(matrix, [a, b], c),
-        16 => accumulate::<F, 16>(matrix, [a, b], c),
-        _ => accumulate::<F, 32>(matrix, [a, b], c),
+        &mut file[to..to + len]
+    } else {
+        match has_integers {
+            // A sum of products of bytes is exact as a single, but adding C to it is not.
+            true => c.0[..len].fill(F::default()),
+            false => unpack(simd, sums, wave, &mut c.0[..len]),
+        }
+        &mut c.0[..len]
+    };
+    match has_tiles {
+        #[cfg(target_arch = "x86_64")]
+        true => tiles::accumulate(simd, matrix, [a, b], elements),
+        _ => accumulate_one_by_one(matrix, extras[2], lanes, [a, b], elements, saturates_each_step),
     }
-    pack(matrix, &c.0[..sums.items * lanes], wave);
+    if !is_in_place {
+        pack(matrix, &c.0[..len], wave);
+    }
 }
 
 /// Applies a function in each lane, in halves of a fixed length that become host vector instructions.
 #[inline(always)]
-fn map_lanes<T: Copy, U>(to: &mut [U], from: &[T], function: impl Fn(T) -> U) {
+fn map_lanes<T: Copy, U: Copy>(to: &mut [U], from: &[T], function: impl Fn(T) -> U) {
     for (to, from) in to.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks::<32>().0) {
+        // With copies, the compiler need not fear that the two overlap.
+        let (from, mut results) = (*from, *to);
         for lane in 0..32 {
-            to[lane] = function(from[lane]);
+            results[lane] = function(from[lane]);
         }
+        *to = results;
     }
 }
 
 #[inline(always)]
-fn unpack<F: HostFloat>(operand: &MatrixOperand, wave: &Wave, elements: &mut [F]) {
-    let (bits, lanes) = (operand.element.bits(), wave.lanes());
+fn unpack<F: HostFloat>(simd: Simd, operand: &MatrixOperand, wave: &Wave, elements: &mut [F]) {
+    let lanes = wave.lanes();
     match operand.source {
         Err(constant) => elements.fill(F::from_f64(constant)),
         Ok(first_row) => {
-            for (item, values) in elements.chunks_exact_mut(lanes).enumerate() {
-                let first_bit = (operand.first + operand.step * item) * bits;
-                let (row, shift) = (first_row.plus(first_bit / 32), first_bit as u32 % 32);
-                let words = wave.row(row);
-                match operand.element {
-                    Element::Float(Format::F32) => map_lanes(
-                        values,
-                        words,
+            let source = Source { operand, lanes, first_row, file: wave.vectors.dwords().as_chunks().0 };
+            match operand.element {
+                Element::Float(Format::F32) => source.each_lane(
+                    elements,
+                    #[inline(always)]
+                    |word, _| f32::from_bits(word),
+                ),
+                Element::Float(Format::F16) => source.convert(
+                    elements,
+                    #[inline(always)]
+                    |words, shift| simd.widen_halves(words, shift),
+                ),
+                Element::Float(Format::BF16) => source.each_lane(
+                    elements,
+                    #[inline(always)]
+                    |word, shift| f32::from_bits(word >> shift << 16),
+                ),
+                Element::Float(format) => source.unpack_any_float(format, elements),
+                Element::Integer { bits, signed } => {
+                    let (above, kept) = (32 - bits, if signed { -1 } else { (1 << bits) - 1 });
+                    source.each_lane(
+                        elements,
                         #[inline(always)]
-                        |word| F::from_f32(f32::from_bits(word)),
-                    ),
-                    Element::Float(Format::F16) => map_lanes(
-                        values,
-                        words,
-                        #[inline(always)]
-                        |word| F::from_f32(F16((word >> shift) as u16).to_f32()),
-                    ),
-                    Element::Float(Format::BF16) => map_lanes(
-                        values,
-                        words,
-                        #[inline(always)]
-                        |word| F::from_f32(f32::from_bits(word >> shift << 16)),
-                    ),
-                    Element::Float(format) => unpack_any_float(format, [words, wave.row(row.plus(1))], shift, values),
-                    Element::Integer { bits, signed } => {
-                        let (above, kept) = (32 - bits, if signed { -1 } else { (1 << bits) - 1 });
-                        map_lanes(
-                            values,
-                            words,
-                            #[inline(always)]
-                            |word| F::from_f32(((word << (above - shift)) as i32 >> above & kept) as f32),
-                        );
-                    }
+                        |word, shift| ((word << (above - shift)) as i32 >> above & kept) as f32,
+                    );
                 }
             }
         }
@@ -138,18 +150,66 @@ fn unpack<F: HostFloat>(operand: &MatrixOperand, wave: &Wave, elements: &mut [F]
             *value = F::from_code(value.code() & if value.magnitude() < smallest_normal { F::SIGN } else { u64::MAX });
         }
     }
-    if operand.is_xf32 || operand.takes_magnitude || operand.negates != [false; 2] || operand.broadcast.is_some() {
+    if operand.is_modified() {
         modify(operand, lanes, elements);
     }
 }
 
-/// Doubles, and floats of 8 bits or fewer, of which some straddle two registers.
-#[inline(never)]
-fn unpack_any_float<F: HostFloat>(format: Format, [low, high]: [&[u32]; 2], shift: u32, values: &mut [F]) {
-    let small = (format.bits() <= 8).then(|| format.values());
-    for (value, (&low, &high)) in values.iter_mut().zip(low.iter().zip(high)) {
-        let code = (u64::from(low) | u64::from(high) << 32) >> shift;
-        *value = F::from_f64(small.map_or(f64::from_bits(code), |values| values[code as usize % 256]));
+/// The registers of an operand. They are taken 32 lanes at a time, which is a whole wave or half of one.
+struct Source<'a> {
+    operand: &'a MatrixOperand,
+    lanes: usize,
+    first_row: Row,
+    file: &'a [[u32; 32]],
+}
+
+impl Source<'_> {
+    /// The dwords in which some elements start, or `later` ones, and the bit at which they do. `chunk` counts in 32s.
+    #[inline(always)]
+    fn words(&self, chunk: usize, later: usize) -> (&[u32; 32], u32) {
+        let is_wave64 = self.lanes / 64;
+        let first_bit = (self.operand.first + self.operand.step * (chunk >> is_wave64)) * self.operand.element.bits();
+        let row = self.first_row.plus(first_bit / 32 + later);
+        (&self.file[(row.number() << is_wave64) + (chunk & is_wave64)], first_bit as u32 % 32)
+    }
+
+    #[inline(always)]
+    fn convert<F: HostFloat>(&self, elements: &mut [F], to_singles: impl Fn(&[u32; 32], u32) -> [f32; 32]) {
+        for (chunk, values) in elements.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+            let (words, shift) = self.words(chunk, 0);
+            map_lanes(values, &to_singles(words, shift), F::from_f32);
+        }
+    }
+
+    #[inline(always)]
+    fn each_lane<F: HostFloat>(&self, elements: &mut [F], to_single: impl Fn(u32, u32) -> f32) {
+        self.convert(
+            elements,
+            #[inline(always)]
+            |words, shift| {
+                let mut singles = [0.0; 32];
+                map_lanes(
+                    &mut singles,
+                    words,
+                    #[inline(always)]
+                    |word| to_single(word, shift),
+                );
+                singles
+            },
+        );
+    }
+
+    /// Doubles, and floats of 8 bits or fewer, of which some straddle two registers.
+    #[inline(never)]
+    fn unpack_any_float<F: HostFloat>(&self, format: Format, elements: &mut [F]) {
+        let small = (format.bits() <= 8).then(|| format.values());
+        for (chunk, values) in elements.chunks_exact_mut(32).enumerate() {
+            let [(low, shift), (high, _)] = [0, 1].map(|later| self.words(chunk, later));
+            for (value, (&low, &high)) in values.iter_mut().zip(low.iter().zip(high)) {
+                let code = (u64::from(low) | u64::from(high) << 32) >> shift;
+                *value = F::from_f64(small.map_or(f64::from_bits(code), |values| values[code as usize % 256]));
+            }
+        }
     }
 }
 
@@ -177,51 +237,14 @@ fn scale<F: HostFloat>(matrix: &Matrix, factor: usize, scales: &Lanes, elements:
     }
 }
 
-impl<F: Copy> Elements<F> {
-    #[inline(always)]
-    fn at(&self, position: u16) -> F {
-        self.0[usize::from(position) % POSITIONS]
-    }
-
-    #[inline(always)]
-    fn row<const SIDE: usize>(&self, position: u16) -> &[F; SIDE] {
-        self.0[usize::from(position) % POSITIONS..].first_chunk().expect("there is room for a row")
-    }
-}
-
-/// Four rows share each load of B, and their chains of dependent multiply-adds overlap.
-#[inline(always)]
-fn accumulate<F: HostFloat, const SIDE: usize>(matrix: &Matrix, [a, b]: [&Elements<F>; 2], sums: &mut Elements<F>) {
-    #[inline(always)]
-    fn add_product<F: HostFloat, const SIDE: usize>(sum: &mut [F; SIDE], a: F, b: &[F; SIDE]) {
-        for column in 0..SIDE {
-            sum[column] = a.mul_add(b[column], sum[column]);
-        }
-    }
-    for rows @ [first, second, third, fourth] in matrix.rows.as_chunks::<4>().0 {
-        let mut tile: [[F; SIDE]; 4] =
-            [*sums.row(first.sum), *sums.row(second.sum), *sums.row(third.sum), *sums.row(fourth.sum)];
-        for (&a_start, &b_start) in matrix.a_starts.iter().zip(&matrix.b_starts) {
-            let b = b.row(b_start + first.b);
-            add_product(&mut tile[0], a.at(a_start + first.a), b);
-            add_product(&mut tile[1], a.at(a_start + second.a), b);
-            add_product(&mut tile[2], a.at(a_start + third.a), b);
-            add_product(&mut tile[3], a.at(a_start + fourth.a), b);
-        }
-        for (row, values) in rows.iter().zip(&tile) {
-            sums.0[usize::from(row.sum) % POSITIONS..][..SIDE].copy_from_slice(values);
-        }
-    }
-}
-
-/// The same for any product, a row at a time.
+/// Adds any product to `sums`, a row at a time.
 #[inline(always)]
 fn accumulate_one_by_one<F: HostFloat>(
     matrix: &Matrix,
     indices: Option<&Lanes>,
     lanes: usize,
     [a, b]: [&Elements<F>; 2],
-    sums: &mut Elements<F>,
+    sums: &mut [F],
     saturates: bool,
 ) {
     for &MatrixRow { sum, a: a_offset, b: b_offset } in &matrix.rows {
@@ -234,7 +257,7 @@ fn accumulate_one_by_one<F: HostFloat>(
                 None => stored,
             };
             let (a, b) = (a.0[at], &b.0[usize::from(matrix.b_starts[k] + b_offset)..]);
-            for (sum, &b) in sums.0[sum.into()..][..matrix.side].iter_mut().zip(b) {
+            for (sum, &b) in sums[sum.into()..][..matrix.side].iter_mut().zip(b) {
                 let result = a.mul_add(b, *sum);
                 let has_overflowed = result.is_infinite() & !(a.is_infinite() | b.is_infinite() | sum.is_infinite());
                 *sum = F::from_code(result.code() - u64::from(saturates & has_overflowed));
@@ -277,10 +300,6 @@ fn pack<F: HostFloat>(matrix: &Matrix, sums: &[F], wave: &mut Wave) {
 #[inline(always)]
 fn pack_any<F: HostFloat>(matrix: &Matrix, sums: &[F], wave: &mut Wave) {
     let (result, lanes) = (&matrix.operands[2], wave.lanes());
-    let rounded = |sum: F, largest: f64| match sum.to_f64() {
-        finite if matrix.saturates && finite.is_finite() => finite.clamp(-largest, largest),
-        other => canonical(other),
-    };
     for (item, sums) in sums.chunks_exact(lanes).enumerate() {
         let first_bit = (result.first + result.step * item) * result.element.bits();
         let (row, shift) = (matrix.destination.plus(first_bit / 32), first_bit % 32);
@@ -300,16 +319,25 @@ fn pack_any<F: HostFloat>(matrix: &Matrix, sums: &[F], wave: &mut Wave) {
                 map_lanes(wave.row_mut(row), sums, |sum| canonical(sum).code() as u32);
                 map_lanes(wave.row_mut(row.plus(1)), sums, |sum| (canonical(sum).code() >> 32) as u32);
             }
-            Element::Float(Format::F32) => {
-                map_lanes(wave.row_mut(row), sums, |sum| (rounded(sum, f32::MAX.into()) as f32).to_bits())
-            }
-            Element::Float(format) => {
-                for (word, &sum) in wave.row_mut(row).iter_mut().zip(sums) {
-                    let sum = rounded(sum, 65504.0);
-                    let code = if format == Format::F16 { F16::from_f64(sum).0 } else { Bf16::from_f64(sum).0 };
-                    *word = *word & !(0xffff << shift) | u32::from(code) << shift;
-                }
-            }
+            Element::Float(Format::F32) => round_into::<F, f32>(wave.row_mut(row), 0, sums, matrix.saturates),
+            Element::Float(Format::F16) => round_into::<F, F16>(wave.row_mut(row), shift, sums, matrix.saturates),
+            Element::Float(_) => round_into::<F, Bf16>(wave.row_mut(row), shift, sums, matrix.saturates),
         }
+    }
+}
+
+/// Rounds sums to the type `R`, and puts them into their dwords at bit `shift`.
+#[inline(always)]
+fn round_into<F: HostFloat, R: Float>(words: &mut [u32], shift: usize, sums: &[F], saturates: bool) {
+    let largest = R::from_code(R::INFINITY - u64::from(saturates)).to_f64();
+    let kept = !((2 * R::SIGN - 1) << shift) as u32;
+    for (words, sums) in words.as_chunks_mut::<32>().0.iter_mut().zip(sums.as_chunks::<32>().0) {
+        let (sums, mut results) = (*sums, *words);
+        for lane in 0..32 {
+            let sum = canonical(sums[lane].to_f64());
+            let limited = if (sum.abs() > largest) & sum.is_finite() { largest.copysign(sum) } else { sum };
+            results[lane] = results[lane] & kept | (R::from_f64(limited).code() as u32) << shift;
+        }
+        *words = results;
     }
 }

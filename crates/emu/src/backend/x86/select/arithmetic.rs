@@ -6,7 +6,7 @@ use wavetap_isa::Predicate;
 use super::opcodes::*;
 use super::vectors::{ODDS, SWAP_MIDDLE};
 use super::{Selector, anywhere};
-use crate::backend::x86::Caution;
+use crate::backend::x86::Assumption;
 use crate::backend::x86::assembler::Operand;
 use crate::backend::x86::machine::{Reg, View, args};
 use crate::ir::Arithmetic::{self, *};
@@ -251,7 +251,7 @@ impl Selector<'_> {
                 args![a[half], anywhere(b[half])],
             )
         });
-        if self.source.caution < Caution::Nans {
+        if self.source.caution.allows(Assumption::NoNans) {
             return sum;
         }
         // A NaN in the product comes before one in the addend.

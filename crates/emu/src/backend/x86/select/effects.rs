@@ -31,6 +31,8 @@ impl Selector<'_> {
                 self.machine.effect(Mov_rm32_r32, args![lane, value]);
             }
             Op::Store(access) => self.store(node, &access),
+            Op::Atomic(access, _) => self.add_to_memory(node, &access),
+            Op::Matrix(ref matrix) => self.multiply_matrices(matrix),
             Op::Fence => self.machine.effect(Mfence, &[]),
             Op::Arrive => self.arrive(),
             Op::Exit(exit) => self.exit(exit, operands),

@@ -13,7 +13,7 @@ use super::opcodes::*;
 use super::scalar::Condition;
 use super::{Selector, anywhere};
 use crate::backend::profile::{Expectation, Profile, Route};
-use crate::backend::x86::Caution;
+use crate::backend::x86::Assumption;
 use crate::backend::x86::assembler::Memory;
 use crate::backend::x86::assembler::Operand::{Dword, SignedDword};
 use crate::backend::x86::machine::{Address, Home, Reg, View, args};
@@ -43,6 +43,7 @@ pub(super) struct Located {
     /// The bytes from one dword of a lane to its next.
     pub(super) dword_stride: usize,
     pub(super) route: Route,
+    pub(super) window: Memory,
 }
 
 /// A guest address in each lane: `base + (high << 32) + low + offset`.
@@ -66,7 +67,7 @@ struct Sum {
 pub(super) fn is_native(node: &Node, access: &Access, profile: &Profile) -> bool {
     let Expectation { route, layout, .. } = profile.expectation(node, access);
     match (access.space, route) {
-        (AddressSpace::Scalar, _) => access.direction == Direction::Load,
+        (AddressSpace::Scalar, _) => access.direction != Direction::Store,
         (AddressSpace::Lds, Route::Lds)
         | (AddressSpace::Global, Route::Global)
         | (AddressSpace::Scratch, Route::Scratch) => true,
@@ -87,12 +88,20 @@ pub(super) fn is_native(node: &Node, access: &Access, profile: &Profile) -> bool
 }
 
 impl Selector<'_> {
+    pub(super) fn fail_if(&mut self, jump: iced_x86::Code) {
+        self.guard(Assumption::Patterns, jump);
+    }
+
+    pub(super) fn fail_where(&mut self, condition: Reg) {
+        self.guard_lanes(Assumption::Patterns, condition);
+    }
+
     /// Where an access is. The first of a group gets the guards.
     pub(super) fn locate(&mut self, node: &Node, access: &Access) -> Located {
         let mut expectation = self.source.profile.expectation(node, access);
-        expectation.pattern.take_if(|_| self.source.caution >= Caution::Addresses);
+        expectation.pattern.take_if(|_| !self.source.caution.allows(Assumption::Patterns));
         let is_buffer = matches!(access.space, AddressSpace::Buffer { .. });
-        let is_alone = self.source.caution >= Caution::Addresses
+        let is_alone = !self.source.caution.allows(Assumption::Patterns)
             || expectation.route == Route::Scratch
             || is_buffer && expectation.pattern.is_none();
         let key_of = |node: &Node, access: &Access| -> GroupKey {
@@ -131,8 +140,15 @@ impl Selector<'_> {
         };
         if first.space == AddressSpace::Scalar {
             let address = self.scalar(operands[0]);
-            let origin = Address::at(self.host_address(address, extent, window, false), 0);
-            return Located { origin, distances: Distances::Known([].into()), in_range: None, dword_stride: 4, route };
+            let origin = Address::at(self.host_address(address, extent, window, first.direction != Direction::Load), 0);
+            return Located {
+                origin,
+                distances: Distances::Known([].into()),
+                in_range: None,
+                dword_stride: 4,
+                route,
+                window,
+            };
         }
         let low = operands[if first.space == AddressSpace::Lds {
             0
@@ -142,7 +158,7 @@ impl Selector<'_> {
             1
         }];
         let uniform_low = self.code[low].is_uniform.then(|| self.scalar(low));
-        let (low, is_store) = (self.vector(low), first.direction == Direction::Store);
+        let (low, is_store) = (self.vector(low), first.direction != Direction::Load);
         let mut sum = Sum {
             base: None,
             high: None,
@@ -176,7 +192,7 @@ impl Selector<'_> {
             }
             None => self.check_each_lane(&sum, route),
         };
-        Located { origin: Address::at(pointer, 0).plus(-offset), distances, in_range, dword_stride, route }
+        Located { origin: Address::at(pointer, 0).plus(-offset), distances, in_range, dword_stride, route, window }
     }
 
     fn add_base(

@@ -4,6 +4,7 @@ mod arithmetic;
 mod effects;
 mod load;
 mod locate;
+mod matrix;
 mod opcodes;
 mod scalar;
 mod store;
@@ -16,13 +17,13 @@ use iced_x86::Code as X86;
 use wavetap_isa::Predicate;
 
 use self::locate::{GroupKey, Located};
-pub(super) use self::store::ScatterLoop;
+pub(super) use self::store::{ScatterLoop, Write};
 use super::assembler::{Assembler, Label, Memory};
 use super::machine::{Arg, Home, Machine, Reg, View, args};
 use super::runtime::{FRAME, Frame, LANE, ROWS, WAVE};
-use super::{Caution, Source, vector_width};
-use crate::backend::profile::Profile;
-use crate::ir::{Arithmetic, Code, Id, Node, Op, Storage, Type};
+use super::{Assumption, Caution, Source, vector_width};
+use crate::backend::profile::{Profile, Route};
+use crate::ir::{Arithmetic, Code, Id, Node, Op, Storage, Type, Update};
 use crate::state::{Lanes, Slot, Tier, Wave};
 
 /// What the code of a part is to fit into.
@@ -30,8 +31,8 @@ pub(super) struct Target {
     pub(super) tier: Tier,
     /// The code is the body of a loop over vectors of lanes.
     pub(super) is_loop: bool,
-    /// Where to go when a guard fails.
-    pub(super) failure: Label,
+    /// Where to go when a guard fails, for each assumption.
+    pub(super) failures: [Label; 3],
     /// Where a jump goes, or a branch that is not taken. Then where one that is taken goes.
     pub(super) successors: [Option<Label>; 2],
     /// The label of the code that comes next in memory.
@@ -42,7 +43,8 @@ pub(super) struct Selected {
     pub(super) machine: Machine,
     /// A store that has to follow the instructions.
     pub(super) scatter_loop: Option<ScatterLoop>,
-    pub(super) has_guard: bool,
+    /// For each assumption, whether a guard checks it.
+    pub(super) guards: [bool; 3],
 }
 
 /// Whether there is host code for a node. The interpreter runs the others.
@@ -51,11 +53,18 @@ pub(in crate::backend) fn is_native(code: &Code, node: &Node, profile: &Profile,
         Op::Arithmetic(operation, Type::B64) if !node.is_uniform => {
             arithmetic::has_wide_form(*operation, &code[node.operands[0]])
         }
-        Op::Call { has_shortcut, .. } => *has_shortcut && caution < Caution::RareCases,
+        Op::Call { has_shortcut, .. } => *has_shortcut && caution.allows(Assumption::Shortcuts),
         Op::Load(access) | Op::Store(access) => {
             code.constant(node.operands[0]) == Some(1) && locate::is_native(node, access, profile)
         }
-        Op::GetAllLanes(_) | Op::Matrix(_) | Op::Atomic(..) | Op::Routine(_) => false,
+        Op::Atomic(access, update) => {
+            matches!((&**update, node.ty), (Update::Add, Type::Nothing))
+                && code.constant(node.operands[0]) == Some(1)
+                && locate::is_native(node, access, profile)
+                && profile.expectation(node, access).route != Route::Scratch
+        }
+        Op::Matrix(matrix) => matrix::is_native(matrix),
+        Op::GetAllLanes(_) | Op::Routine(_) => false,
         _ => true,
     }
 }
@@ -105,13 +114,12 @@ struct Selector<'a> {
     /// A write to a scalar register that waits for the write to its neighbour, so that one store does both.
     unpaired: HashMap<Slot, Id>,
     scatter_loop: Option<ScatterLoop>,
-    has_guard: bool,
+    guards: [bool; 3],
 }
 
 pub(super) fn select(code: &Code, source: &Source, target: &Target, assembler: &mut Assembler) -> Selected {
     let (forms, width) = (vec![Forms::default(); code.nodes.len()], vector_width(target.tier));
-    let (machine, constants, active, residents, groups, unchecked, unpaired, scatter_loop, has_guard) =
-        Default::default();
+    let (machine, constants, active, residents, groups, unchecked, unpaired, scatter_loop, guards) = Default::default();
     let mut selector = Selector {
         code,
         source,
@@ -127,10 +135,10 @@ pub(super) fn select(code: &Code, source: &Source, target: &Target, assembler: &
         unchecked,
         unpaired,
         scatter_loop,
-        has_guard,
+        guards,
     };
     selector.run();
-    Selected { machine: selector.machine, scatter_loop: selector.scatter_loop, has_guard: selector.has_guard }
+    Selected { machine: selector.machine, scatter_loop: selector.scatter_loop, guards: selector.guards }
 }
 
 /// The multiply-adds whose results must be checked.
@@ -153,7 +161,7 @@ fn multiply_adds_to_check(code: &Code) -> Vec<bool> {
 impl Selector<'_> {
     fn run(&mut self) {
         let code = self.code;
-        let checked = if self.source.caution < Caution::Nans {
+        let checked = if self.source.caution.allows(Assumption::NoNans) {
             multiply_adds_to_check(code)
         } else {
             vec![false; code.nodes.len()]
@@ -209,7 +217,7 @@ impl Selector<'_> {
             Op::Call { .. } => {
                 let &[.., quick, doubtful] = &*node.operands else { unreachable!("the call has a shortcut") };
                 let doubtful = self.vector(doubtful);
-                self.fail_where(doubtful);
+                self.guard_lanes(Assumption::Shortcuts, doubtful);
                 let quick = self.wide(quick);
                 self.set_vector(id, quick);
             }
@@ -222,6 +230,7 @@ impl Selector<'_> {
                 self.forms[id.index()].scalar = Some(self.machine.compute(X86::Mov_r32_rm32, View::Dword, args![lane]));
             }
             Op::Load(access) | Op::Store(access) => _ = self.locate(node, access),
+            Op::Atomic(access, _) => self.check_alignment(node, access),
             _ => {}
         }
     }
@@ -272,17 +281,17 @@ impl Selector<'_> {
     }
 
     /// Leaves the part to the interpreter if the flags meet the condition of this jump.
-    fn fail_if(&mut self, jump: X86) {
-        self.machine.effect(jump, args![self.target.failure]);
-        self.has_guard = true;
+    fn guard(&mut self, assumption: Assumption, jump: X86) {
+        self.machine.effect(jump, args![self.target.failures[assumption as usize]]);
+        self.guards[assumption as usize] = true;
     }
 
-    /// The same if a condition holds in any active lane.
-    fn fail_where(&mut self, condition: Reg) {
-        let among = self.active().unwrap_or(condition);
+    /// The same if `fails` holds in any active lane.
+    fn guard_lanes(&mut self, assumption: Assumption, fails: Reg) {
+        let among = self.active().unwrap_or(fails);
         let test = if self.has_avx512() { X86::VEX_Ktestw_kr_kr } else { X86::VEX_Vtestps_ymm_ymmm256 };
-        self.machine.compare(test, args![condition, among]);
-        self.fail_if(X86::Jne_rel32_64);
+        self.machine.compare(test, args![fails, among]);
+        self.guard(assumption, X86::Jne_rel32_64);
     }
 
     /// One comparison checks two singles, so one waits for the next.
@@ -296,13 +305,13 @@ impl Selector<'_> {
             }
             (_, None) => return self.unchecked = Some(a),
         };
-        self.fail_where(has_nans);
+        self.guard_lanes(Assumption::NoNans, has_nans);
     }
 
     fn finish_checks(&mut self) {
         if let Some(reg) = self.unchecked.take() {
             let has_nans = self.compare_floats(Predicate::Unordered, Type::B32, [reg; 2], [reg; 2]);
-            self.fail_where(has_nans);
+            self.guard_lanes(Assumption::NoNans, has_nans);
         }
     }
 }

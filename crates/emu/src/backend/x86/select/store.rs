@@ -1,4 +1,4 @@
-//! Stores, once their addresses have been checked. Of lanes with the same address, the highest wins.
+//! Stores and atomic sums, once their addresses have been checked. Of lanes with the same address, the highest wins.
 
 use std::mem::offset_of;
 
@@ -9,28 +9,35 @@ use super::load::is_contiguous;
 use super::locate::{Distances, Located};
 use super::opcodes::*;
 use crate::backend::profile::Route;
-use crate::backend::x86::assembler::Memory;
+use crate::backend::x86::assembler::{Memory, Operand};
 use crate::backend::x86::machine::{Address, Reg, View, args};
 use crate::backend::x86::runtime::{FRAME, Frame, HostVector};
 use crate::ir::{Access, Arithmetic, Node};
+use crate::state::Window;
 
 /// A loop that stores the lanes which have been staged in the frame.
 pub(in crate::backend::x86) struct ScatterLoop {
     pub(in crate::backend::x86) size: usize,
-    pub(in crate::backend::x86) dword_stride: usize,
+    pub(in crate::backend::x86) write: Write,
+}
+
+/// What a lane does with its dwords.
+#[derive(Clone, Copy)]
+pub(in crate::backend::x86) enum Write {
+    Store {
+        dword_stride: usize,
+    },
+    /// Other threads can reach global memory, but not LDS.
+    Add {
+        is_locked: bool,
+    },
 }
 
 impl Selector<'_> {
     pub(super) fn store(&mut self, node: &Node, access: &Access) {
         let located = self.locate(node, access);
         let dwords: Vec<_> = node.operands[access.address_operands()..].iter().map(|&id| self.vector(id)).collect();
-        let mask = match (self.active(), located.in_range) {
-            (Some(active), Some(in_range)) => Some(self.logic(Arithmetic::And, active, in_range)),
-            (active, in_range) => active.or(in_range),
-        };
-        if located.route == Route::Global {
-            self.machine.effect(Mov_rm8_imm8, args![Memory::at(FRAME, offset_of!(Frame, has_stored)), 1]);
-        }
+        let mask = self.begin_writing(&located);
         let has_rows = located.dword_stride != 4 || access.size == 4;
         let follows = |size| matches!(&located.distances, Distances::Known(pattern) if is_contiguous(pattern, size));
         match (access.size, mask) {
@@ -56,8 +63,54 @@ impl Selector<'_> {
             }
             (1 | 2 | 4, None) => self.store_each_lane(&located, access.size, &dwords),
             (8 | 16, None) if !has_rows => self.store_each_lane(&located, access.size, &dwords),
-            _ => self.stage_for_loop(&located, access.size, &dwords, mask),
+            _ => {
+                let write = Write::Store { dword_stride: located.dword_stride };
+                self.stage_for_loop(&located, ScatterLoop { size: access.size.into(), write }, &dwords, mask);
+            }
         }
+    }
+
+    /// Records that memory changes, and gives the lanes that write unless all do.
+    fn begin_writing(&mut self, located: &Located) -> Option<Reg> {
+        if located.route == Route::Global {
+            self.machine.effect(Mov_rm8_imm8, args![Memory::at(FRAME, offset_of!(Frame, has_stored)), 1]);
+        }
+        match (self.active(), located.in_range) {
+            (Some(active), Some(in_range)) => Some(self.logic(Arithmetic::And, active, in_range)),
+            (active, in_range) => active.or(in_range),
+        }
+    }
+
+    /// An atomic must be aligned both in the guest's memory and in the host's.
+    pub(super) fn check_alignment(&mut self, node: &Node, access: &Access) {
+        let (located, low_bits) = (self.locate(node, access), u32::from(access.size) - 1);
+        let [start, _, _, host] = Window::FIELDS.map(|field| located.window.plus(field as i32));
+        let origin = self.machine.compute(Lea_r32_m, View::Dword, args![located.origin]);
+        let all =
+            [start, host].into_iter().fold(origin, |bits, field| self.machine.update(Or_r32_rm32, bits, args![field]));
+        let is_skewed =
+            matches!(&located.distances, Distances::Known(pattern) if pattern.iter().any(|it| it & low_bits != 0));
+        self.machine.compare(Test_rm32_imm32, args![all, Operand::Dword(low_bits)]);
+        self.fail_if(if is_skewed { Jmp_rel32_64 } else { Jne_rel32_64 });
+        if let Distances::Computed(distances) = located.distances {
+            let (rest, zero) = (self.with_constant(AND, distances, low_bits), self.constant(|_| 0));
+            let is_misaligned = self.unequal(rest, zero);
+            self.fail_where(is_misaligned);
+        }
+    }
+
+    /// An atomic sum whose result is not wanted.
+    pub(super) fn add_to_memory(&mut self, node: &Node, access: &Access) {
+        let (located, term) = (self.locate(node, access), node.operands[access.address_operands()]);
+        let mask = self.begin_writing(&located);
+        if node.is_uniform {
+            let (add, term) = (if access.size == 8 { Add_rm64_r64 } else { Add_rm32_r32 }, self.scalar(term));
+            return self.machine.effect(add, args![located.origin, term, Operand::Lock]);
+        }
+        let term = self.wide(term);
+        let dwords = if access.size == 8 { vec![self.unpack(term, 0), self.unpack(term, 1)] } else { vec![term[0]] };
+        let write = Write::Add { is_locked: located.route != Route::Lds };
+        self.stage_for_loop(&located, ScatterLoop { size: access.size.into(), write }, &dwords, mask);
     }
 
     fn store_vector(&mut self, address: Address, value: Reg, mask: Option<Reg>) {
@@ -118,7 +171,7 @@ impl Selector<'_> {
         }
     }
 
-    fn stage_for_loop(&mut self, located: &Located, size: u8, dwords: &[Reg], mask: Option<Reg>) {
+    fn stage_for_loop(&mut self, located: &Located, scatter: ScatterLoop, dwords: &[Reg], mask: Option<Reg>) {
         let distances = match &located.distances {
             Distances::Known(pattern) => self.constant(|lane| pattern[lane]),
             Distances::Computed(distances) => *distances,
@@ -135,6 +188,6 @@ impl Selector<'_> {
         let (bits, pointer) = (self.bits_of(mask), self.machine.compute(Lea_r64_m, View::Qword, args![located.origin]));
         self.machine.effect(Mov_rm32_r32, args![Memory::at(FRAME, offset_of!(Frame, staged_mask)), bits]);
         self.machine.effect(Mov_rm64_r64, args![Memory::at(FRAME, offset_of!(Frame, staged_pointer)), pointer]);
-        self.scatter_loop = Some(ScatterLoop { size: size.into(), dword_stride: located.dword_stride });
+        self.scatter_loop = Some(scatter);
     }
 }

@@ -4,10 +4,10 @@ use wavetap_isa::Generation;
 use wavetap_isa::Op::{self, *};
 
 use super::integer::accumulated;
-use crate::ir::Arithmetic::{DotBytes, DoubleToSingle, SingleToDouble};
+use crate::ir::Arithmetic::{DotBytes, DoubleToSingle, FloatToInteger, HalfToSingle, IntegerToSingle, SingleToDouble};
 use crate::ir::Value;
 use crate::lift::helper::OperandType::{self, B32, F32};
-use crate::lift::helper::{Raw, call};
+use crate::lift::helper::{Raw, call, call_if};
 use crate::lift::integers::overflows;
 use crate::lift::vector::floats::Floats;
 use crate::lift::vector::{Alu, Env, Results};
@@ -112,6 +112,12 @@ fn into_single<'a, 'b, F: Float + Raw>(alu: Alu<'a, 'b>, op: Op) -> Results<'a, 
             |(a, b, c): (u32, u32, f32)| sum_on_gfx950(two_products::<F>(a, b, false), c),
         ),
         Generation::Gfx9 | Generation::Gfx10 => precise_sum(Floats::new(F::TYPE, env), flushes, a, b, c),
+        Generation::Gfx11 if F::FORMAT == Format::F16 => {
+            let (quick, doubtful) = halves_on_gfx11(a, b, c);
+            call_if(doubtful, quick, &sources, |(a, b, c): (u32, u32, f32)| {
+                sum_on_gfx11(two_products::<F16>(a, b, false), c)
+            })
+        }
         _ => fixed_point_sum::<F, f32>(generation, sources),
     };
     alu.gives(F32, sum)
@@ -127,6 +133,30 @@ fn precise_sum<'b>(factors: Floats, flushes: bool, a: Value<'b>, b: Value<'b>, c
         .into_iter()
         .fold(c.unary(SingleToDouble), |sum, first| sum.float_add(factor(a, first).float_multiply(factor(b, first))))
         .unary(DoubleToSingle)
+}
+
+/// A shortcut for [`sum_on_gfx11`], which half-precision attention spends its time in: a product of halves is exact as
+/// a single, and a sum of units fits into a dword. Also gives the lanes whose terms are not finite, or too tiny for it.
+fn halves_on_gfx11<'b>(a: Value<'b>, b: Value<'b>, c: Value<'b>) -> (Value<'b>, Value<'b>) {
+    const EXPONENT: u64 = 0xff << 23;
+    let power_of_two = |exponent: i64| ((127 + exponent) << 23) as u64;
+    // Powers of two are kept as the bits of singles, so that integer arithmetic can multiply and compare them.
+    let [(first, first_unit), (second, second_unit)] = [0, 16].map(|half| {
+        let [a, b] = [a, b].map(|word| (word >> half).unary(HalfToSingle));
+        let [a_weight, b_weight] = [a, b].map(|factor| (factor & EXPONENT).max(power_of_two(-14)));
+        let product = a.float_multiply(b);
+        (product, (product & EXPONENT).equals(0).select(a.like(0), a_weight + b_weight - power_of_two(24)))
+    });
+    let unit = first_unit.max(second_unit).max((c & EXPONENT).max(power_of_two(-74)) - (26 << 23));
+    let units = |term: Value<'b>| term.float_multiply(unit.like(2 * power_of_two(0)) - unit).unary(FloatToInteger);
+    // A term whose sign is not the addend's gets one more unit of its own sign.
+    let (inverted, own_sign) = (((first ^ c) >> 31) + ((second ^ c) >> 31), (!c).shift_right_signed(31));
+    let sum = (units(c) + units(first) + units(second) + ((inverted ^ own_sign) - own_sign)).unary(IntegerToSingle);
+    let sum = sum.float_multiply(unit);
+    let is_tiny = ((c & EXPONENT) - 1).below(power_of_two(-64));
+    let is_special = (first.float_add(second).float_add(c) & EXPONENT).equals(EXPONENT);
+    // Only the units of zeros are this small.
+    ((sum & EXPONENT).below(power_of_two(-96)).select(c.like(0), sum), is_tiny | is_special)
 }
 
 /// As the adders of gfx11 and gfx12 sum. `R` is the type of the addend and of the result.
