@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use wavetap_emu::Tier;
 use wavetap_testkit::{RandomKernels, Run, TARGETS};
 
 use crate::conformance::Depth;
@@ -64,12 +65,12 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
                     if level == "-O2" && MISCOMPILED.contains(&&*name) {
                         continue;
                     }
-                    // Only a launch without --strict takes the emulator's fastest paths.
-                    for option in ["--strict", "--threads=1"] {
+                    for (tier, is_strict) in Tier::available().map(|it| (it, false)).chain([(Tier::fastest(), true)]) {
+                        let option = format!("--tier={tier} {}", if is_strict { "--strict" } else { "--threads=1" });
+                        let mut command = depth.wavetap();
+                        command.arg("launch").arg(&object).args(option.split(' ')).env("WAVETAP_HOT_AFTER", "1");
                         runs += 1;
-                        if let Err(error) =
-                            launch(depth.wavetap().arg("launch").arg(&object).arg(option), &name, &result, expected)
-                        {
+                        if let Err(error) = launch(&mut command, tier, &name, &result, expected) {
                             eprintln!(
                                 "{name}, {target} wave{lanes} {level} {option}, in {}: {error:#}",
                                 object.display()
@@ -82,12 +83,15 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
         }
     }
     ensure!(failures == 0, "{failures} of {runs} launches differ from the host or fail");
-    Ok(format!("{runs} launches, at -O0 and -O2, with and without --strict, agree with the host"))
+    Ok(format!("{runs} launches, at -O0 and -O2, in every tier and under --strict, agree with the host"))
 }
 
-fn launch(command: &mut Command, name: &str, result: &Path, expected: &[u8]) -> Result<()> {
-    let output = command.arg("--timeout=600").args(RandomKernels::launch_arguments(name, result)).outcome();
+fn launch(command: &mut Command, tier: Tier, name: &str, result: &Path, expected: &[u8]) -> Result<()> {
+    let output =
+        command.args(["--timeout=600", "--stats=-"]).args(RandomKernels::launch_arguments(name, result)).outcome();
     ensure!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
+    let stats: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+    ensure!(stats["tiers"][tier.name()].as_u64() > Some(0), "the tier ran nothing: {stats}");
     match RandomKernels::difference(expected, &fs::read(result).context("no result")?) {
         Some(difference) => bail!(difference),
         None => Ok(()),

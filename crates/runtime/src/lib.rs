@@ -2,7 +2,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`options`] | How the emulator is to run: `--strict`, `--threads` and `--timeout` |
+//! | [`options`] | How the emulator is to run: `--strict`, `--threads`, `--tier` and `--timeout` |
 //! | [`job`] | What to run: code, a kernel with its arguments, and device variables |
 //! | [`modules`] | The code objects that are loaded: their symbols, source lines, variables and compiler quirks |
 //! | [`explain`] | The step from a fault of the emulator to a finding |

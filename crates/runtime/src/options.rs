@@ -44,6 +44,9 @@ impl Options {
         options.threads = self.threads.unwrap_or(options.threads);
         options.strict = self.strict;
         options.tier = self.tier.unwrap_or(options.tier);
+        // Tests of short kernels set this, since those would otherwise never be compiled.
+        let hot_after = std::env::var("WAVETAP_HOT_AFTER").ok().and_then(|runs| runs.parse().ok());
+        options.hot_after = hot_after.unwrap_or(options.hot_after);
         options
     }
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, ensure};
-use wavetap_emu::Tier;
-use wavetap_emu::{Device, Host};
+use wavetap_emu::{Device, Host, Tier};
 use wavetap_findings::{Finding, Kind};
 use wavetap_launch::Launch;
 use wavetap_object::{ArgumentKind, Kernel, demangle};
@@ -82,7 +81,7 @@ pub fn check(depth: Depth) -> Result<String> {
     let [ran, faulted] = endings;
     ensure!(ran > faulted, "only {ran} kernels ran without a fault, and {faulted} did not");
     Ok(format!(
-        "{} kernels run alike with and without fast paths, and pass --strict, for {instructions} wave instructions; \
+        "{} kernels run alike in every tier, and pass --strict, for {instructions} wave instructions; \
          {faulted} of them up to a fault that their arguments cause",
         ran + faulted
     ))

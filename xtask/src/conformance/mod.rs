@@ -39,7 +39,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("demangle", "The names in the real files, against llvm-cxxfilt", demangle::check),
     ("occupancy", "Occupancy on every target, against what clang prints", occupancy::check),
     ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
-    ("random", "Random C kernels under --strict, against the same C on the host", crate::random::check),
+    ("random", "Random C kernels in every tier and under --strict, against the same C on the host", crate::random::check),
     ("tables", "The instruction tables match those generated from llvm-mc", crate::isa::check_tables),
     ("registers", "Registers read and written, against LLVM's MCInstrDesc", registers::check),
     ("disassembly", "disasm on shipped code, against llvm-objdump", disassembly::check),

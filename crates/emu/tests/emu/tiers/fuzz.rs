@@ -18,7 +18,10 @@ const SPACING: usize = 1 << 14;
 
 /// Added to every seed, to try other programs than those of CI.
 fn seed_offset() -> u64 {
-    std::env::var("WAVETAP_SEED").map_or(0, |seed| seed.parse().unwrap())
+    std::env::var("WAVETAP_SEED")
+        .unwrap_or_default()
+        .bytes()
+        .fold(0, |sum, byte| (sum * 131 + u64::from(byte)) % (1 << 40))
 }
 
 /// The places in programs that have been compiled.
