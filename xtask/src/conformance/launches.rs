@@ -1,5 +1,5 @@
 //! Shipped kernels, launched with made-up arguments. Their results mean nothing, and many leave their buffers. But
-//! none may meet an instruction that the emulator refuses, and the fast paths must do what the plain ones do.
+//! none may meet an instruction that the emulator refuses, and every tier must do what the reference does.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};

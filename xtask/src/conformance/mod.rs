@@ -50,7 +50,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("probes-libraries", "rocRAND and rocSPARSE can be instrumented with a probe at each memory access", probes::libraries::check),
     ("probes-handwritten", "The share of amd-aiter's handwritten kernels that can be instrumented", probes::libraries::check_handwritten),
     ("probes-rocm", "Instrumented files under AMD's loader and runtime", probes::runtime::check),
-    ("launches", "Shipped kernels run alike with and without the emulator's fast paths", launches::check),
+    ("launches", "Shipped kernels run alike in every tier of the emulator", launches::check),
     ("handwritten", "A matrix product in assembly, against plain arithmetic", launches::check_handwritten),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),

@@ -11,6 +11,8 @@ use crate::state::{Context, Tier, Wave};
 
 /// Fallbacks are judged once they have made the interpreter run this many nodes for one block.
 const FALLBACK_WINDOW: u64 = 1 << 14;
+/// Guards that fail seldom would otherwise be remembered for ever.
+const MAX_FAILED_GUARDS: usize = 1 << 14;
 
 /// A block gives up an assumption if the thread runs fewer compiled instructions than this for each node that the
 /// assumption has cost. A node takes about as long as eight instructions. Doing without patterns can double the time of
@@ -40,8 +42,8 @@ pub(crate) struct Executor {
     runtime: Option<Runtime>,
     /// The instructions that this thread has run as host code.
     clock: u64,
-    /// For each guard that has failed lately: the clock at the first time, and the nodes interpreted since.
-    fallbacks: HashMap<FailedGuard, (u64, u64)>,
+    /// For each guard that has failed lately, by its program: the clock at the first time, and the nodes interpreted since.
+    fallbacks: HashMap<(u64, FailedGuard), (u64, u64)>,
 }
 
 impl Executor {
@@ -157,7 +159,11 @@ impl Executor {
     #[cold]
     fn review(&mut self, program: &Program, wave: &mut Wave, context: &mut Context) -> Result<(), Raised> {
         let Some(news) = self.runtime.as_mut().map(Runtime::take_news) else { return Ok(()) };
-        for (guard @ (block, assumption), nodes) in news.fallbacks {
+        if self.fallbacks.len() > MAX_FAILED_GUARDS {
+            self.fallbacks.clear();
+        }
+        for ((block, assumption), nodes) in news.fallbacks {
+            let guard = (program.number, (block, assumption));
             let (since, total) = self.fallbacks.entry(guard).or_insert((self.clock, 0));
             *total += nodes;
             if *total >= FALLBACK_WINDOW {

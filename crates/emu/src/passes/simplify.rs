@@ -37,6 +37,14 @@ fn identity(operation: Arithmetic, [a, b, c]: [Value; 3]) -> Option<Value> {
 fn own_bit(mask: Value) -> Option<Value> {
     /// Masks are seldom combined more deeply, and without a limit this could take exponential time.
     const DEPTH: u32 = 6;
+    fn leaf(mask: Value) -> Value {
+        let ir = mask.builder();
+        match mask.constant() {
+            Some(_) => mask.lane_bit(),
+            // Going through the rules again would start a new search, with a new depth.
+            None => ir.add(Op::Arithmetic(TestBit, mask.ty()), &[mask, ir.lane_id()], Type::Bool),
+        }
+    }
     fn search(mask: Value, depth: u32) -> Option<Value> {
         if let Some([condition, ..]) = mask.operands_if(|op| *op == Op::Ballot) {
             return Some(condition);
@@ -45,9 +53,7 @@ fn own_bit(mask: Value) -> Option<Value> {
         let depth = depth.checked_sub(1)?;
         match (search(a, depth), search(b, depth)) {
             (None, None) => None,
-            (of_a, of_b) => {
-                Some(of_a.unwrap_or_else(|| a.lane_bit()).binary(operation, of_b.unwrap_or_else(|| b.lane_bit())))
-            }
+            (of_a, of_b) => Some(of_a.unwrap_or_else(|| leaf(a)).binary(operation, of_b.unwrap_or_else(|| leaf(b)))),
         }
     }
     search(mask, DEPTH)

@@ -49,8 +49,9 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn has_run(&self, key: BlockKey) -> bool {
-        self.blocks.get(&key).is_some_and(|block| block.versions.iter().any(|it| it.runs.load(Ordering::Relaxed) > 0))
+    /// The block, if it has been lifted.
+    pub(super) fn get(&self, key: BlockKey) -> Option<&Arc<Block>> {
+        self.blocks.get(&key)
     }
 }
 
@@ -154,14 +155,15 @@ impl Program {
     #[cold]
     pub(in crate::backend) fn refute(&self, key: BlockKey, is_full: bool, assumption: Assumption) {
         let contents = lock(&self.contents);
-        let Some(region) = contents.regions.iter().rev().find(|region| region.serves(key, is_full)) else { return };
-        let mut history = lock(&contents.blocks[&key].versions[usize::from(is_full)].history);
+        let Some(block) = contents.blocks.get(&key) else { return };
+        let mut history = lock(&block.versions[usize::from(is_full)].history);
         match assumption {
             _ if !history.caution.allows(assumption) => return,
             // The addresses may only have changed to another pattern, or one access may have lost its own.
             Assumption::Patterns => history.refuted = Some(history.profile.clone()),
             _ => history.caution.forbid(assumption),
         }
-        region.withdraw();
+        // Another of its blocks may just have had the region withdrawn.
+        contents.regions.iter().rev().find(|region| region.serves(key, is_full)).inspect(|region| region.withdraw());
     }
 }

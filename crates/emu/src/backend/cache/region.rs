@@ -17,8 +17,12 @@ use crate::state::{Context, Status, View};
 
 /// How many instructions are compiled at once.
 const MAX_INSTRUCTIONS: usize = 8192;
-/// How many more are lifted only to see which registers they read.
-const LOOKAHEAD: usize = 2048;
+
+/// How many more instructions are looked at, only to see which registers they read. That must not cost more than
+/// compiling the region does.
+fn lookahead(instructions: usize) -> usize {
+    64 + 4 * instructions
+}
 
 /// A block, and whether it is for waves with a full EXEC.
 type Member = (Arc<Block>, bool);
@@ -51,7 +55,7 @@ impl Region {
     }
 }
 
-/// The blocks that a wave can reach from some block without an indirect jump, nearest first.
+/// The blocks of a region, and the nearest ones that a wave can reach from there without an indirect jump.
 struct Graph {
     blocks: Vec<Arc<Block>>,
     positions: HashMap<BlockKey, usize>,
@@ -70,18 +74,20 @@ fn successors(block: &Block) -> Option<Vec<BlockKey>> {
 }
 
 impl Graph {
-    fn explore(program: &Program, contents: &mut Contents, start: BlockKey, memory: &mut View) -> Self {
+    fn explore(program: &Program, contents: &mut Contents, members: &[Member], memory: &mut View) -> Self {
         let mut graph = Self { blocks: Vec::new(), positions: HashMap::default() };
-        // Blocks that have never run have a budget of their own, since each costs a lifting.
-        let (mut pending, mut budgets) = (VecDeque::from([start]), [LOOKAHEAD, 4 * MAX_INSTRUCTIONS]);
-        while let Some(key) = pending.pop_front() {
-            let budget = &mut budgets[usize::from(contents.has_run(key))];
-            if graph.positions.contains_key(&key) || *budget == 0 {
+        let mut budget = lookahead(members.iter().map(|(block, _)| block.instructions.len()).sum());
+        // Host code needs the direct successors for its jumps, so those cost nothing.
+        let direct = members.iter().flat_map(|(block, _)| successors(block)).flatten();
+        let mut pending: VecDeque<_> =
+            members.iter().map(|(block, _)| block.key).chain(direct).map(|key| (key, true)).collect();
+        while let Some((key, is_free)) = pending.pop_front() {
+            if graph.positions.contains_key(&key) || budget == 0 && !is_free {
                 continue;
             }
             let Ok(block) = program.block_in(contents, key, memory) else { continue };
-            *budget = budget.saturating_sub(block.instructions.len());
-            pending.extend(successors(&block).into_iter().flatten());
+            budget = budget.saturating_sub(if is_free { 0 } else { block.instructions.len() });
+            pending.extend(successors(&block).into_iter().flatten().map(|key| (key, false)));
             graph.positions.insert(key, graph.blocks.len());
             graph.blocks.push(block);
         }
@@ -102,29 +108,29 @@ impl Graph {
         });
         liveness::solve(&vertices.collect::<Vec<_>>())
     }
+}
 
-    /// The first block, and those after it that are warm and have no host code.
-    fn members(&self, is_full: bool, warm_after: u32) -> Vec<Member> {
-        let mut members = vec![(self.blocks[0].clone(), is_full)];
-        let (mut seen, mut size) = (foldhash::HashSet::from_iter([(self.blocks[0].key, is_full)]), 0);
-        for position in 0.. {
-            let Some((block, is_full)) = members.get(position).cloned() else { break };
-            for next in successors(&block).into_iter().flatten().filter_map(|key| self.block(key)) {
-                for is_full in [true, false].into_iter().filter(|&it| it == is_full || block.summary().changes_exec()) {
-                    let is_warm = next.versions[usize::from(is_full)].runs.load(Ordering::Relaxed) >= warm_after.max(1);
-                    if is_warm
-                        && next.entry(is_full).is_none()
-                        && size < MAX_INSTRUCTIONS
-                        && seen.insert((next.key, is_full))
-                    {
-                        size += next.instructions.len();
-                        members.push((next.clone(), is_full));
-                    }
+/// The first block, and those after it that are warm and have no host code.
+fn members(contents: &Contents, first: Member, warm_after: u32) -> Vec<Member> {
+    let (mut seen, mut size) = (foldhash::HashSet::from_iter([(first.0.key, first.1)]), 0);
+    let mut members = vec![first];
+    for position in 0.. {
+        let Some((block, is_full)) = members.get(position).cloned() else { break };
+        for next in successors(&block).into_iter().flatten().filter_map(|key| contents.get(key)) {
+            for is_full in [true, false].into_iter().filter(|&it| it == is_full || block.summary().changes_exec()) {
+                let is_warm = next.versions[usize::from(is_full)].runs.load(Ordering::Relaxed) >= warm_after.max(1);
+                if is_warm
+                    && next.entry(is_full).is_none()
+                    && size < MAX_INSTRUCTIONS
+                    && seen.insert((next.key, is_full))
+                {
+                    size += next.instructions.len();
+                    members.push((next.clone(), is_full));
                 }
             }
         }
-        members
     }
+    members
 }
 
 /// Compiles the region that starts with a block, and lets waves enter it.
@@ -134,14 +140,14 @@ pub(super) fn compile(
     (start, is_full): (BlockKey, bool),
     context: &mut Context,
 ) -> Option<Region> {
-    let graph = Graph::explore(program, contents, start, context.memory);
+    let members = members(contents, (contents.get(start)?.clone(), is_full), program.warm_after());
+    let graph = Graph::explore(program, contents, &members, context.memory);
     let liveness = (!program.key.is_debugged).then(|| graph.liveness());
     let source = |(block, is_full): Member| {
         let live = liveness.as_ref().map_or(Live::ALL, |all| all[graph.positions[&block.key]][usize::from(is_full)]);
         Some((source_of(program, &block, is_full, live)?, (block, is_full)))
     };
-    let (sources, members): (Vec<_>, Vec<_>) =
-        graph.members(is_full, program.warm_after()).into_iter().filter_map(source).unzip();
+    let (sources, members): (Vec<_>, Vec<_>) = members.into_iter().filter_map(source).unzip();
     let positions: HashMap<_, _> =
         members.iter().enumerate().map(|(position, (block, full))| ((block.key.pc, *full), position)).collect();
     let link = |pc: u64, is_full: bool| match (positions.get(&(pc, is_full)), graph.block(start.at(pc))) {

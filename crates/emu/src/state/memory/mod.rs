@@ -110,8 +110,8 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// The bytes must stay valid for the accesses that `protection` allows until they are unmapped and every
-    /// instruction that had begun by then has ended. No Rust reference may cover them in that time.
+    /// The bytes must stay valid for the accesses that `protection` allows until they are unmapped and every wave has
+    /// left the block of up to 1,024 instructions that it was in by then. No Rust reference may cover them in that time.
     pub unsafe fn map(&self, address: u64, len: u64, host: *mut u8, protection: Protection) -> Result<(), MemoryError> {
         self.insert(Region { start: address, len, host: host.expose_provenance(), protection, owner: None })
     }

@@ -1,5 +1,6 @@
 //! Compiled code keeps every promise of the interpreter.
 
+mod awkward;
 mod cache;
 mod fuzz;
 mod programs;

@@ -1,6 +1,7 @@
 //! Instruction selection: from the IR of one part to x86-64 instructions on virtual registers.
 
 mod arithmetic;
+mod bounds;
 mod effects;
 mod load;
 mod locate;
@@ -63,6 +64,8 @@ pub(in crate::backend) fn is_native(code: &Code, node: &Node, profile: &Profile,
                 && locate::is_native(node, access, profile)
                 && profile.expectation(node, access).route != Route::Scratch
         }
+        // Lanes of other vectors are read from a register or a temporary, and these values are in neither.
+        Op::Shuffle { .. } => !matches!(code[node.operands[0]].op, Op::LaneId | Op::LaneTable(_)),
         Op::Matrix(matrix) => matrix::is_native(matrix),
         Op::GetAllLanes(_) | Op::Routine(_) => false,
         _ => true,
