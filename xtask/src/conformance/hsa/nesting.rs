@@ -1,6 +1,7 @@
 //! `run` and `debug` inside a `run`, as when a test script uses wavetap itself.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::{Fixture, expect_exit};
 
@@ -22,13 +23,22 @@ pub fn an_outer_run_keeps_strict(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
+/// The counts in a file of `--stats`. Which tier ran an instruction depends on timing, so those keys are left out.
+fn counts(fixture: &Fixture, file: &str) -> Result<Value> {
+    let mut stats = fixture.json(file)?;
+    let keys = stats.as_object_mut().context("--stats wrote no object")?;
+    keys.retain(|key, _| key != "tiers" && key != "fallbacks");
+    Ok(stats)
+}
+
 pub fn an_outer_run_counts_and_sees_faults(fixture: &Fixture) -> Result<()> {
     expect_exit(&mut fixture.run("--stats plain -- ./loader heap fill exit 3"), Some(0), &[])?;
-    let plain = fixture.json("plain")?;
+    let plain = counts(fixture, "plain")?;
     ensure!(plain["dispatches"].as_u64() >= Some(3), "{plain}");
     for inner in INNER {
         expect_exit(&mut fixture.run(&format!("--stats outer -- {inner} ./loader heap fill exit 3")), Some(0), &[])?;
-        ensure!(fixture.json("outer")? == plain, "`{inner}` has changed the counts to {}", fixture.json("outer")?);
+        let outer = counts(fixture, "outer")?;
+        ensure!(outer == plain, "`{inner}` has changed the counts from {plain} to {outer}");
 
         let mut script = fixture.run("-- sh -c");
         expect_exit(script.arg(format!("{inner} ./loader heap fill fault; true")), Some(3), &["had a GPU fault"])?;
@@ -38,7 +48,10 @@ pub fn an_outer_run_counts_and_sees_faults(fixture: &Fixture) -> Result<()> {
         Some(0),
         &[],
     )?;
-    ensure!(fixture.json("outer")? == plain && fixture.json("inner")? == plain, "both runs should have the counts");
+    ensure!(
+        counts(fixture, "outer")? == plain && counts(fixture, "inner")? == plain,
+        "both runs should have the counts"
+    );
     let stops = "-- ./wavetap debug --batch -ex break+fill -ex run -ex continue -- ./loader heap fill exit";
     expect_exit(&mut fixture.run(stops), Some(0), &["hit Breakpoint 1"]).map(drop)
 }
