@@ -16,7 +16,14 @@ const HOOKS: &str = "
     open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl _exit _Exit
     drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
     amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info
-    HSA_AMD_TOOL_PRIORITY OnLoad OnUnload";
+    HSA_AMD_TOOL_PRIORITY OnLoad OnUnload
+    hipMalloc hipExtMallocWithFlags hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocManaged hipHostMalloc
+    hipHostAlloc hipMallocHost hipMemAllocHost hipHostRegister hipMallocAsync hipMallocFromPoolAsync hipFree
+    hipHostFree hipFreeHost hipFreeAsync hipMemPoolGetAttribute hipMemPoolTrimTo hipMemPoolDestroy hipDeviceReset
+    hipMemcpy hipMemcpyAsync hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD hipMemcpyHtoDAsync
+    hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemcpy2D hipMemcpy2DAsync
+    hipMemcpyToSymbol hipMemcpyFromSymbol hipMemset hipMemsetAsync hipMemsetD8 hipMemsetD8Async hipMemsetD16
+    hipMemsetD16Async hipMemsetD32 hipMemsetD32Async hipMemset2D hipMemset2DAsync";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -36,11 +36,13 @@ mod numeric;
 mod passes;
 mod state;
 mod strict;
+mod undefined;
 
-pub use device::{Device, Dispatch, Execution, Options, Outcome, StartError};
-pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation};
+pub use device::{Checks, Device, Dispatch, Execution, Options, Outcome, StartError};
+pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation, noun};
 pub use loader::{Executable, LoadError, Loaded};
 pub use state::{
-    Host, Location, Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE, Stats, Status, Tier, Wave,
+    Bounds, Host, Location, Memory, MemoryAccess, MemoryError, MemorySpace, Monitor, PRIVATE_APERTURE, Protection,
+    Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Undefined, Watch, Wave, WorkgroupMonitor, lanes_of,
 };
 pub use strict::Quirks;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wavetap_object::text::counted;
 
 /// How far a 32-bit index can lead from the start of a buffer whose elements have 8 bytes.
-const INDEX_REACH: u64 = 1 << 35;
+pub const INDEX_REACH: u64 = 1 << 35;
 
 /// Named ranges of GPU memory, exact to the byte.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,11 @@ impl BufferMap {
     /// Adds a buffer. `name` is a phrase such as `argument 1 (in:x.npy)`.
     pub fn insert(&mut self, addresses: Range<u64>, name: String) {
         self.buffers.push((addresses, name));
+    }
+
+    /// Each buffer with its name.
+    pub fn iter(&self) -> impl Iterator<Item = &(Range<u64>, String)> {
+        self.buffers.iter()
     }
 
     /// Relates an address to the buffer that it is in or nearest to, if a wrong index could have led there.

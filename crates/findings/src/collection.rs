@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use wavetap_object::text::write_json;
 
-use crate::finding::Finding;
+use crate::finding::{CodeLocation, Finding};
+use crate::kind::{Kind, Kinds};
 use crate::sarif;
 
 /// Findings in the order in which they first happened, with repeats counted.
@@ -47,14 +48,46 @@ impl Findings {
     }
 }
 
-/// Messages name addresses and counts that differ from one time to the next, so they only decide where no kernel is
+/// Messages name addresses and counts that differ from one time to the next, so they only decide where no place is
 /// known. For the same reason URIs do not count: one that names memory holds a process ID.
 fn is_repeat(first: &Finding, second: &Finding) -> bool {
     let (one, other) = (&first.location, &second.location);
-    (first.kind, first.severity) == (second.kind, second.severity)
-        && (&one.kernel, one.address, &one.instruction) == (&other.kernel, other.address, &other.instruction)
-        && (&one.file, one.line) == (&other.file, other.line)
-        && (one.kernel.is_some() || first.message == second.message)
+    if (first.kind, first.severity, &one.kernel) != (second.kind, second.severity, &other.kernel) {
+        return false;
+    }
+    // An unrolled loop repeats one mistake in many instructions, so the checks go by source lines where there are any.
+    let goes_by_line = Kinds::CHECKED.without(Kinds::STRICT).contains(first.kind);
+    let is_same = |one: &CodeLocation, other: &CodeLocation| {
+        let instruction = |it: &CodeLocation| {
+            (it.address, it.instruction.clone(), it.frames.iter().map(|it| it.address).collect::<Vec<_>>())
+        };
+        (&one.file, one.line) == (&other.file, other.line)
+            && if goes_by_line {
+                one.line.is_some() || instruction(one) == instruction(other)
+            } else {
+                (one.address, &one.instruction) == (other.address, &other.instruction)
+            }
+    };
+    match (first.kind, first.related.first(), second.related.first()) {
+        (Kind::Race | Kind::Barrier, Some(ones), Some(others)) => {
+            let pairs = [
+                [(one, other), (&ones.location, &others.location)],
+                [(one, &others.location), (&ones.location, other)],
+            ];
+            // Without lines, it is enough that two races have one instruction in common.
+            let needed = if one.line.is_some() { 2 } else { 1 };
+            pairs.iter().any(|pair| pair.iter().filter(|(one, other)| is_same(one, other)).count() >= needed)
+        }
+        _ if one.kernel.is_none() && one.frames.is_empty() => first.message == second.message,
+        (_, Some(ones), Some(others)) if goes_by_line => {
+            is_same(one, other) && is_same(&ones.location, &others.location)
+        }
+        _ => {
+            is_same(one, other)
+                && (!goes_by_line
+                    || first.buffer.as_ref().map(|it| &it.name) == second.buffer.as_ref().map(|it| &it.name))
+        }
+    }
 }
 
 impl Extend<Finding> for Findings {

@@ -56,6 +56,11 @@ impl Finding {
         }
     }
 
+    /// Whether it is an error in the program, and not a limit that the run has come to.
+    pub fn is_fault_of_program(&self) -> bool {
+        self.severity == Severity::Error && !matches!(self.kind, Kind::Unsupported | Kind::Timeout | Kind::Interrupted)
+    }
+
     /// Like [`Finding::error`], for a warning.
     pub fn warning(kind: Kind, message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(kind, message) }

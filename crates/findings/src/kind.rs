@@ -1,6 +1,7 @@
 //! The kinds of findings. Scripts match on their names, so a name never changes.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +43,13 @@ kinds! {
     Deadlock, "deadlock", "Every wave waits for something that no wave can do.";
     Wait, "wait", "The result of a load was used before a wait instruction had covered the load.";
     Hazard, "hazard", "Two instructions are closer together than the hardware allows.";
-    OutOfBounds, "out-of-bounds", "An access went beyond the LDS that the workgroup has.";
+    OutOfBounds, "out-of-bounds", "An access went beyond its buffer, beyond LDS or beyond scratch.";
+    UseAfterFree, "use-after-free", "An access went to a buffer that had been freed.";
+    InvalidFree, "invalid-free", "A pointer was freed twice, or was never allocated.";
+    Uninitialized, "uninitialized", "A result depends on memory or on a register that nothing had written.";
+    Race, "race", "Two waves or lanes accessed the same bytes in no fixed order, and at least one wrote them.";
+    Barrier, "barrier", "The waves of a workgroup met at different barrier instructions.";
+    Leak, "leak", "The program never freed a buffer.";
     UnallocatedRegister, "unallocated-register", "An instruction used a register that its wave does not own.";
     InvalidPacket, "invalid-packet", "The program put a packet into a queue that the GPU must refuse.";
     Unsupported, "unsupported", "The program needs something that wavetap cannot provide. It may well be correct.";
@@ -53,6 +60,67 @@ kinds! {
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// A set of kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kinds(u32);
+
+impl Kinds {
+    /// The empty set.
+    pub const NONE: Self = Self(0);
+    /// The kinds that strict mode has rules for.
+    pub const STRICT: Self = Self::of(&[Kind::Wait, Kind::Hazard, Kind::UnallocatedRegister]);
+    /// The kinds that a run can go on after. Only these can be chosen and suppressed.
+    pub const CHECKED: Self = {
+        use Kind::*;
+        Self::of(&[OutOfBounds, UseAfterFree, InvalidFree, Uninitialized, Race, Barrier, Leak]).with(Self::STRICT)
+    };
+
+    /// The set of these kinds.
+    pub const fn of(kinds: &[Kind]) -> Self {
+        match kinds {
+            [] => Self::NONE,
+            [first, rest @ ..] => Self(1 << *first as u32).with(Self::of(rest)),
+        }
+    }
+
+    /// The union.
+    #[must_use]
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// The difference.
+    #[must_use]
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// Whether it has this kind.
+    pub fn contains(self, kind: Kind) -> bool {
+        self.0 >> kind as u32 & 1 != 0
+    }
+
+    /// Its members.
+    pub fn iter(self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.iter().copied().filter(move |&kind| self.contains(kind))
+    }
+}
+
+impl FromStr for Kinds {
+    type Err = String;
+
+    /// Reads names of [`Kinds::CHECKED`], with commas between them.
+    fn from_str(names: &str) -> Result<Self, String> {
+        names.split(',').map(str::trim).try_fold(Self::NONE, |all, name| {
+            let kind = Self::CHECKED.iter().find(|kind| kind.name() == name).ok_or_else(|| {
+                let known: Vec<_> = Self::CHECKED.iter().map(Kind::name).collect();
+                format!("{name:?} is no kind of check; they are {}", known.join(", "))
+            })?;
+            Ok(all.with(Self::of(&[kind])))
+        })
     }
 }
 

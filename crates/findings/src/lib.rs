@@ -11,9 +11,15 @@ mod collection;
 mod finding;
 mod kind;
 mod sarif;
+mod selection;
+mod summary;
+mod suppressions;
 mod text;
 
-pub use buffers::{BufferMap, BufferOffset};
+pub use buffers::{BufferMap, BufferOffset, INDEX_REACH};
 pub use collection::Findings;
 pub use finding::{CodeLocation, Finding, Original, Related, StackFrame, WavePosition};
-pub use kind::{Kind, Severity};
+pub use kind::{Kind, Kinds, Severity};
+pub use selection::Selection;
+pub use summary::Summary;
+pub use suppressions::{SuppressionError, Suppressions};

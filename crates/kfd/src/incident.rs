@@ -1,7 +1,10 @@
 //! The driver prints nothing. It reports to an [`Observer`], which its owner provides.
 
-use wavetap_emu::{Dispatch, Execution, Fault, Quirks, Stats};
-use wavetap_isa::Chip;
+use std::ops::Range;
+
+use wavetap_emu::{Device, Dispatch, Execution, Fault, Quirks, Stats};
+use wavetap_isa::{Chip, Direction};
+use wavetap_runtime::checking::CheckedDispatch;
 
 /// Something that the user should hear of. The runtime is told only after the observer has returned.
 #[derive(Clone, Copy)]
@@ -42,11 +45,17 @@ pub trait Observer: Send + Sync {
     /// Something has gone wrong.
     fn incident(&self, incident: Incident);
 
-    /// A kernel has ended or stopped. Its completion signal has not changed yet.
-    fn executed(&self, dispatch: &Dispatch, stats: Stats);
+    /// A kernel is about to start, with the checks that this chooses.
+    fn starting(&self, device: &Device, dispatch: &Dispatch) -> CheckedDispatch;
+
+    /// That kernel has ended or stopped. Its completion signal has not changed yet.
+    fn executed(&self, dispatch: &Dispatch, stats: Stats, checked: CheckedDispatch);
+
+    /// A copy queue is about to read or to write these addresses.
+    fn transferring(&self, direction: Direction, addresses: Range<u64>);
 
     /// The guest code at `pc` has been compiled, and its host code lies at these addresses.
-    fn compiled(&self, pc: u64, host_code: std::ops::Range<usize>);
+    fn compiled(&self, pc: u64, host_code: Range<usize>);
 
     /// What strict mode must overlook in the kernel with this descriptor. The driver knows nothing of code objects.
     fn quirks_of(&self, kernel: u64) -> Quirks;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use wavetap_emu::{
-    Device, Dispatch, Executable, FaultKind, Host, Memory, Options, Outcome, PRIVATE_APERTURE, Protection,
+    Checks, Device, Dispatch, Executable, FaultKind, Host, Memory, Options, Outcome, PRIVATE_APERTURE, Protection,
     SHARED_APERTURE, Stats,
 };
 use wavetap_findings::Finding;
@@ -66,7 +66,9 @@ impl Gpu {
             let mut request = Request::new(kernel.name.clone(), [1; 3], [1; 3], Vec::new());
             request.stack = stack;
             let dispatch = self.prepare(&kernel, base, &request)?;
-            if let (_, Some(mut finding)) = self.execute(&dispatch, &())? {
+            if let (_, Some(mut finding)) =
+                self.execute(&dispatch, Checks { strict: self.device.options().strict, monitor: None }, &())?
+            {
                 finding.notes.push(format!("this kernel runs the constructors of the variables in {}", code.uri()));
                 return Err(Error::Constructor(Box::new(finding)));
             }
@@ -95,8 +97,13 @@ impl Gpu {
     }
 
     /// Runs a dispatch. Returns what it has executed and, if it did not finish, the finding that says why.
-    pub(crate) fn execute(&self, dispatch: &Dispatch, host: &dyn Host) -> Result<(Stats, Option<Finding>), Error> {
-        let (mut execution, explainer) = (self.device.start(dispatch)?, self.explainer(dispatch));
+    pub(crate) fn execute(
+        &self,
+        dispatch: &Dispatch,
+        checks: Checks,
+        host: &dyn Host,
+    ) -> Result<(Stats, Option<Finding>), Error> {
+        let (mut execution, explainer) = (self.device.start_with(dispatch, checks)?, self.explainer(dispatch));
         let finding = match execution.run(&LaunchHost { caller: host, gpu: self }) {
             Ok(Outcome::Finished) => None,
             Ok(Outcome::Paused) if has_passed(self.deadline) => Some(explainer.timeout(&execution)),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use wavetap_emu::{Device, Dispatch, Host, Stats};
-use wavetap_findings::{Finding, Findings};
+use wavetap_findings::{Finding, Findings, Summary};
 use wavetap_runtime::Options;
+use wavetap_runtime::checking::Checking;
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::job::{Job, Output};
 use wavetap_runtime::modules::{Code, Modules};
@@ -28,6 +29,8 @@ pub struct Outcome {
     pub has_finished: bool,
     /// What was wrong with the kernel.
     pub findings: Findings,
+    /// What `wavetap check` has covered.
+    pub summary: Summary,
     /// What the kernel executed.
     pub stats: Stats,
     /// What the tools have counted, if the code has any and the kernel got that far.
@@ -49,6 +52,7 @@ pub struct Launch {
     gpu: Gpu,
     dispatch: Dispatch,
     kernel: String,
+    checking: Checking,
     instrumented: Instrumented,
     /// Where the object that holds the kernel is loaded.
     base: u64,
@@ -80,7 +84,8 @@ impl Launch {
         job.set.iter().try_for_each(|assignment| gpu.set(assignment))?;
         job.dump.iter().try_for_each(|dump| gpu.dump(dump))?;
         let trace = job.trace_buffer.map(|capacity| Trace::new(&gpu, capacity)).transpose()?;
-        Ok(Self { gpu, dispatch, kernel: job.request.kernel.clone(), instrumented, base, counters, trace })
+        let checking = Checking::for_launch(options, job.selection.clone(), &gpu.buffers.names);
+        Ok(Self { gpu, dispatch, checking, kernel: job.request.kernel.clone(), instrumented, base, counters, trace })
     }
 
     /// Remarks for the user about instrumenting, such as a kernel that the tools had to leave as it was.
@@ -102,21 +107,27 @@ impl Launch {
     /// emit go to `records` meanwhile.
     pub fn run(mut self, host: &dyn Host, records: &mut (dyn Write + Send)) -> Result<Outcome, Error> {
         let trace = self.trace.take();
-        let execute = || self.gpu.execute(&self.dispatch, host);
+        let (modules, checking) = (&self.gpu.modules, &self.checking);
+        let checked = checking.begin(&self.gpu.device, &self.dispatch, || modules);
+        let execute = || self.gpu.execute(&self.dispatch, checked.checks.clone(), host);
         let (executed, trace_error) = match trace {
             Some(trace) => trace.stream_during(execute, records),
             None => (execute(), None),
         };
         let (stats, failure) = executed?;
         let has_finished = failure.is_none();
-        let findings = self.lds_overrun(&stats).into_iter().chain(failure).collect();
+        let (checked, leaks) = (checking.finish(checked, || modules), checking.leaks(modules, |_| !has_finished));
+        let mut summary = checked.summary;
+        summary += &leaks.summary;
+        let lds_overrun = self.lds_overrun(&stats).filter(|_| !checking.is_on());
+        let findings = checked.findings.into_iter().chain(leaks.findings).chain(lds_overrun).chain(failure).collect();
 
         // What the tools have counted is worth most when the kernel has failed.
         let mut report = self.read_report()?.filter(|report| has_finished || !report.functions.is_empty());
         if let Some(report) = report.as_mut().filter(|_| !has_finished) {
             report.partial_because.push("the launch did not finish".into());
         }
-        Ok(Outcome { has_finished, findings, stats, report, trace_error, buffers: self.gpu.buffers })
+        Ok(Outcome { has_finished, findings, summary, stats, report, trace_error, buffers: self.gpu.buffers })
     }
 
     fn read_report(&self) -> Result<Option<Report>, Error> {

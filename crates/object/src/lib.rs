@@ -44,4 +44,4 @@ pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelKind, KernelMetadata, Value};
 pub use number::{NumberType, parse_integer};
 pub use process::{LoadedObject, Mapping, Process};
-pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names};
+pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names, is_close_name};

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use wavetap_emu::{Stats, Tier};
-use wavetap_findings::{Finding, Findings, Kind, Severity};
+use wavetap_findings::{Finding, Findings, Kind, Kinds, Selection, Severity, Summary};
 use wavetap_isa::Target;
 use wavetap_output::{NameError, OutputName};
 use wavetap_runtime::Options;
@@ -36,6 +36,8 @@ pub struct Settings {
     pub lacks_pcie_atomics: bool,
     /// How kernels are run.
     pub options: Options,
+    /// The filters and suppressions for the checks.
+    pub selection: Selection,
     /// The files that the run is to write.
     pub files: ResultFiles<OutputName>,
 }
@@ -179,11 +181,14 @@ impl RunConfig {
         let deadline = settings.options.timeout.and_then(|timeout| SystemTime::now().checked_add(timeout));
         let current = Session::current().and_then(|session| Some((session.config().ok()?, session)));
         let Some((mut around, session)) = current else { return Self { settings, deadline, outer: Vec::new() } };
-        let Settings { target, gpus, memory, lacks_pcie_atomics, options, files } = around.settings;
+        let Settings { target, gpus, memory, lacks_pcie_atomics, options, selection, files } = around.settings;
         settings.target = settings.target.or(target);
         settings.gpus = settings.gpus.or(gpus);
         settings.memory = settings.memory.or(memory);
         settings.lacks_pcie_atomics |= lacks_pcie_atomics;
+        if !settings.options.strict && settings.options.checks == Kinds::NONE {
+            settings.selection = selection;
+        }
         settings.options = settings.options.inside(options);
         around.outer.push(OuterRun { directory: session.0.into(), files });
         Self { settings, deadline: deadline.into_iter().chain(around.deadline).min(), outer: around.outer }
@@ -198,10 +203,12 @@ pub(crate) struct Record {
     pub driver: Option<u32>,
     pub files: ResultFiles<OsString>,
     pub counts: Counts,
-    /// These are only kept if a file is to get them.
+    /// These are only kept if a file or the summary is to get them.
     pub findings: Findings,
     /// The faults that a debugger has caught and not yet passed on.
     pub caught: Findings,
+    /// What the checks have covered, if there are any.
+    pub summary: Option<Summary>,
     pub failure: Option<Failure>,
     /// Whether it has stopped its GPUs at the deadline, and said where their waves were.
     pub halted: bool,
@@ -225,7 +232,7 @@ impl Record {
     }
 
     pub(crate) fn keeps_findings(&self) -> bool {
-        self.files.findings.is_some() || self.files.sarif.is_some()
+        self.files.findings.is_some() || self.files.sarif.is_some() || self.summary.is_some()
     }
 
     /// Overwrites the file in one call, which only `SIGKILL` can cut short. If the record has become

@@ -2,11 +2,13 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`options`] | How the emulator is to run: `--strict`, `--threads`, `--tier` and `--timeout` |
+//! | [`options`] | How the emulator is to run: `--strict`, `--threads`, `--tier`, `--timeout` and the checks |
 //! | [`job`] | What to run: code, a kernel with its arguments, and device variables |
 //! | [`modules`] | The code objects that are loaded: their symbols, source lines, variables and compiler quirks |
 //! | [`explain`] | The step from a fault of the emulator to a finding |
+//! | [`checking`] | Which checks each dispatch gets, and which of their findings are reported |
 
+pub mod checking;
 pub mod explain;
 pub mod job;
 pub mod modules;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wavetap_emu::Tier;
+use wavetap_findings::Kinds;
 
 /// How kernels are run. It is serialisable so that `run` can hand it to each process of its program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,10 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// The fastest way in which code may be executed; the fastest that the host has if `None`. All give the same results.
     pub tier: Option<Tier>,
+    /// The seed for another order of workgroups and waves.
+    pub shuffle: Option<u64>,
+    /// What `wavetap check` looks for. The other commands leave it empty.
+    pub checks: Kinds,
 }
 
 impl Options {
@@ -35,6 +40,8 @@ impl Options {
             threads: self.threads.or(outer.threads),
             timeout: self.timeout,
             tier: self.tier.or(outer.tier),
+            shuffle: self.shuffle.or(outer.shuffle),
+            checks: self.checks.with(outer.checks),
         }
     }
 
@@ -42,7 +49,7 @@ impl Options {
     pub fn for_emulator(&self) -> wavetap_emu::Options {
         let mut options = wavetap_emu::Options::default();
         options.threads = self.threads.unwrap_or(options.threads);
-        options.strict = self.strict;
+        (options.strict, options.shuffle) = (self.strict, self.shuffle);
         options.tier = self.tier.unwrap_or(options.tier);
         // Tests of short kernels set this, since those would otherwise never be compiled.
         let hot_after = std::env::var("WAVETAP_HOT_AFTER").ok().and_then(|runs| runs.parse().ok());

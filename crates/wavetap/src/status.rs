@@ -137,7 +137,12 @@ pub(crate) fn note_error(error: &anyhow::Error) {
 
 /// Prints a finding. The status that it leads to is the caller's business.
 pub(crate) fn print_finding(finding: &Finding) {
-    write_to_standard_error(format!("{finding}\n").as_bytes());
+    print_escaped(&finding.to_string());
+}
+
+/// Prints lines in which the names are escaped already.
+pub(crate) fn print_escaped(text: &str) {
+    write_to_standard_error(format!("{text}\n").as_bytes());
 }
 
 fn say(label: &str, color: AnsiColor, message: &str) {

@@ -63,6 +63,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("rocr-tables", "The layout of ROCr's API tables, against the headers of each supported release", rocr_tables::check),
     ("hsa", "Each way of loading code, what is kept of it, systems with no PCIe atomics, and nested runs, under ROCr alone", hsa::check),
     ("findings", "The same fault under `launch`, `run` and `debug`", findings::check),
+    ("check", "`check` finds the bugs that are planted in HIP programs, and nothing in their correct twins", rocm::planted::check),
     ("outputs", "Pipes, descriptors and lost results in running HIP programs", rocm::outputs::check),
     ("driver-process", "Programs that stress the virtual driver's second process", gdb::driver_process::check),
     ("gdb", "Unmodified GDB debugs waves on the virtual GPU", gdb::check),

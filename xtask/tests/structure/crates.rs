@@ -8,7 +8,7 @@ const ROWS: &[&[&str]] = &[
     &["preload", "debug"],
     &["kfd", "launch", "live"],
     &["runtime"],
-    &["tools"],
+    &["check", "tools"],
     &["emu", "rewrite"],
     &["analysis", "findings"],
     &["object"],

@@ -86,9 +86,14 @@ impl Executor {
             (None, false) => self.interpret_code(block, &block.plain, wave, context, fuel, &mut ()),
             (None, true) => self.interpret_code(block, block.observed(), wave, context, fuel, &mut tracer),
             (Some(observer), false) => self.interpret_code(block, block.observed(), wave, context, fuel, observer),
-            (Some(observer), true) => {
-                self.interpret_code(block, block.observed(), wave, context, fuel, &mut (&mut tracer, observer))
-            }
+            (Some(observer), true) => self.interpret_code(
+                block,
+                block.observed(),
+                wave,
+                context,
+                fuel,
+                &mut [Some(&mut tracer as &mut dyn Observer), Some(observer)],
+            ),
         }
     }
 
@@ -124,14 +129,39 @@ impl Executor {
         fuel: &mut Fuel,
         observer: &mut dyn Observer,
     ) -> Result<(), Raised> {
-        let (mut count, lanes) = (block.instructions.len(), u64::from(wave.exec().count_ones()));
         fuel.left -= block.cost();
         fuel.has_polled |= block.polls;
-        let result = self.interpreter.run(code, wave, context, observer, None).map_err(|(raised, position)| {
-            (wave.pc, count) = (block.instructions[position].0, position + 1);
+        self.interpret_from(block, code, 0, wave, context, observer)
+    }
+
+    /// Interprets the rest of a block that has stopped before the instruction at `position`. Its fuel is paid already.
+    pub(crate) fn finish(
+        &mut self,
+        block: &Block,
+        position: usize,
+        wave: &mut Wave,
+        context: &mut Context,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Raised> {
+        self.interpret_from(block, &block.plain, position, wave, context, observer)
+    }
+
+    fn interpret_from(
+        &mut self,
+        block: &Block,
+        code: &Prepared,
+        first: usize,
+        wave: &mut Wave,
+        context: &mut Context,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Raised> {
+        let (mut end, lanes) = (block.instructions.len(), u64::from(wave.exec().count_ones()));
+        let result = self.interpreter.run(code, first, wave, context, observer, None).map_err(|(raised, position)| {
+            (wave.pc, end) = (block.instructions[position].0, raised.executed(position));
             raised
         });
-        context.stats.count(self.tier.min(Tier::Interpreter), count as u64, count as u64 * lanes);
+        let count = (end - first) as u64;
+        context.stats.count(self.tier.min(Tier::Interpreter), count, count * lanes);
         result
     }
 

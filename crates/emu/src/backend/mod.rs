@@ -8,4 +8,4 @@ mod x86;
 
 pub(crate) use cache::{Block, BlockFinder, CodeCache, Program, ProgramKey, lock};
 pub(crate) use executor::{Executor, Fuel};
-pub(crate) use interpreter::{LaneAddresses, Observer};
+pub(crate) use interpreter::{LaneAddresses, Observer, Values};

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::interpreter::{LaneAddresses, Observer};
 use crate::fault::Raised;
 use crate::ir::{Access, AddressSpace, Node};
-use crate::state::{LaneTarget, Resource, Wave, is_scratch, lanes_of};
+use crate::state::{Context, LaneTarget, Resource, Wave, is_scratch, lanes_of};
 
 /// No host vector has more lanes.
 const MAX_WIDTH: usize = 16;
@@ -92,7 +92,13 @@ fn completed(distances: &[Option<i32>]) -> Option<Vec<u32>> {
 }
 
 impl Observer for Profile {
-    fn access(&mut self, position: usize, _: &mut Wave, addresses: &LaneAddresses) -> Result<(), Raised> {
+    fn access(
+        &mut self,
+        position: usize,
+        _: &mut Wave,
+        _: &mut Context,
+        addresses: &LaneAddresses,
+    ) -> Result<(), Raised> {
         let space = addresses.access.space;
         if space == AddressSpace::Scalar {
             return Ok(());

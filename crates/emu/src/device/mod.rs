@@ -7,6 +7,7 @@ mod floats;
 mod group;
 mod plan;
 mod schedule;
+mod shuffle;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -21,7 +22,7 @@ use self::plan::Plan;
 use self::worker::Worker;
 use crate::backend::CodeCache;
 use crate::lift;
-use crate::state::{Memory, Tier, View};
+use crate::state::{Memory, Monitor, Tier, View};
 
 /// How a [`Device`] runs kernels.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +42,17 @@ pub struct Options {
     pub code_cache_limit: usize,
     /// The most waves of one dispatch that are in flight at once. The default is more than any real GPU holds.
     pub resident_waves: usize,
+    /// Run workgroups and waves in an order that this seed chooses. That takes one thread, so that it repeats.
+    pub shuffle: Option<u64>,
+}
+
+/// How one dispatch is checked.
+#[derive(Clone, Default)]
+pub struct Checks {
+    /// In place of [`Options::strict`].
+    pub strict: bool,
+    /// What follows the waves.
+    pub monitor: Option<Arc<dyn Monitor>>,
 }
 
 impl Default for Options {
@@ -53,7 +65,8 @@ impl Default for Options {
             tier: Tier::fastest(),
             hot_after: 64,
             code_cache_limit: 256 << 20,
-            resident_waves: schedule::MAX_WAVES,
+            resident_waves: plan::MAX_WAVES,
+            shuffle: None,
         }
     }
 }
@@ -70,7 +83,10 @@ pub struct Device {
 
 impl Device {
     /// A GPU of kind `target` that sees `memory`.
-    pub fn new(target: Target, memory: Arc<Memory>, options: Options) -> Result<Self, StartError> {
+    pub fn new(target: Target, memory: Arc<Memory>, mut options: Options) -> Result<Self, StartError> {
+        if options.shuffle.is_some() {
+            options.threads = NonZeroUsize::MIN;
+        }
         let chip = target.chip();
         if !Self::emulates(chip) {
             return Err(StartError::Target(target));
@@ -91,6 +107,11 @@ impl Device {
         self.target
     }
 
+    /// How it runs kernels.
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
     /// The GPU's address space.
     pub fn memory(&self) -> &Arc<Memory> {
         &self.memory
@@ -98,7 +119,12 @@ impl Device {
 
     /// Reads the kernel's descriptor and checks the dispatch. Nothing executes before [`Execution::run`].
     pub fn start(&self, dispatch: &Dispatch) -> Result<Execution<'_>, StartError> {
-        Ok(Execution::new(self, Plan::new(dispatch, self.target, &self.memory, self.options.strict)?))
+        self.start_with(dispatch, Checks { strict: self.options.strict, monitor: None })
+    }
+
+    /// The same with checks of its own.
+    pub fn start_with(&self, dispatch: &Dispatch, checks: Checks) -> Result<Execution<'_>, StartError> {
+        Ok(Execution::new(self, Plan::new(dispatch, self, checks)?))
     }
 
     /// The instruction at a guest address, as a wave of this size would read it.

@@ -1,16 +1,23 @@
 //! The state in which waves start, worked out once for each dispatch from its kernel's descriptor.
 
 use std::array;
+use std::sync::Arc;
 
-use wavetap_isa::{Generation, Isa, Setting, Target};
+use wavetap_isa::{Generation, Isa, Setting};
 use wavetap_object::{Field, KernelDescriptor, UserSgpr};
 
-use super::{Dispatch, StartError};
+use super::shuffle::Shuffle;
+use super::{Checks, Device, Dispatch, StartError};
 use crate::backend::ProgramKey;
 use crate::lift::Settings;
-use crate::state::{Grant, Memory, Mode, Row, SCRATCH_AREA, Slot, Status, Wave};
+use crate::state::{Grant, Memory, Mode, Monitor, Row, SCRATCH_AREA, Slot, Status, Wave};
 use crate::strict::Automaton;
+use crate::undefined::Registers;
 
+/// An MI300X holds 9,728.
+pub(super) const MAX_WAVES: usize = 16384;
+/// For the LDS and the scratch of all workgroups in flight.
+const MAX_BYTES: usize = 2 << 30;
 const MAX_SCRATCH: u32 = 1 << 18;
 const MAX_USER_SGPRS: usize = 16;
 /// Firmware that preloads arguments skips the code that would load them.
@@ -30,6 +37,8 @@ struct SystemSgprs {
     workgroup: [Slot; 3],
     info: Slot,
     scratch_offset: Slot,
+    /// The number of the first SGPR after them.
+    end: u8,
 }
 
 pub(super) struct Plan {
@@ -38,6 +47,12 @@ pub(super) struct Plan {
     pub(super) groups: u64,
     pub(super) waves_per_group: u32,
     pub(super) lds_size: usize,
+    /// How many workgroups can be in flight at once.
+    pub(super) capacity: usize,
+    /// LDS and scratch have the sizes that the dispatch gives, and an access beyond LDS is a fault.
+    pub(super) has_exact_sizes: bool,
+    pub(super) monitor: Option<Arc<dyn Monitor>>,
+    pub(super) shuffle: Option<Shuffle>,
     /// What the rules of strict mode have found out, if that is on.
     pub(super) strict: Option<Automaton>,
     /// The program to run it with, if there is no debugger.
@@ -59,7 +74,12 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(dispatch: &Dispatch, target: Target, memory: &Memory, strict: bool) -> Result<Self, StartError> {
+    pub(super) fn new(
+        dispatch: &Dispatch,
+        device: &Device,
+        Checks { strict, monitor }: Checks,
+    ) -> Result<Self, StartError> {
+        let Device { target, ref memory, options, .. } = *device;
         let (chip, mut bytes) = (target.chip(), [0; KernelDescriptor::SIZE]);
         memory.read(dispatch.kernel_object, &mut bytes).map_err(|_| StartError::Descriptor(dispatch.kernel_object))?;
         let descriptor = KernelDescriptor::new(bytes, chip);
@@ -77,25 +97,45 @@ impl Plan {
         let groups = counts.iter().try_fold(1i64, |product, &count| product.checked_mul(count.into()));
         let grant = grant_of(&descriptor);
         let skipped = if descriptor.is_set(Field::KernargPreloadLength) { PRELOAD_ENTRY } else { 0 };
-        // The hardware hands out more than was asked for, and only strict mode holds code to the exact size.
+        let watch = monitor.as_ref().map(|monitor| monitor.watch());
+        // The hardware hands out more than was asked for.
+        let has_exact_sizes = watch.map_or(strict, |watch| watch.exact_sizes);
         let (lds_granule, scratch_granule) =
-            if strict { (1, 4) } else { (chip.lds_granule(), grant.size.scratch_granule()) };
+            if has_exact_sizes { (1, 4) } else { (chip.lds_granule(), grant.size.scratch_granule()) };
+        let groups = groups.ok_or(StartError::Grid)? as u64;
+        let waves_per_group = (items as u32).div_ceil(grant.size.lanes());
+        let lds_size = dispatch.lds_size.next_multiple_of(lds_granule) as usize;
+        let scratch_per_wave = dispatch.scratch_size.next_multiple_of(scratch_granule) * grant.size.lanes();
+        let bytes_per_group = lds_size + scratch_per_wave as usize * waves_per_group as usize;
+        let capacity =
+            (options.resident_waves / waves_per_group as usize).min(MAX_BYTES / bytes_per_group.max(1)).max(1);
         let isa = Isa::new(chip, grant.size).map_err(|_| StartError::Target(target))?;
         let ecc = chip.supports_sramecc() && target.sramecc() != Setting::Off;
-        let settings = Settings { isa, first_agpr: grant.first_agpr, ecc, strict, single_step: false };
+        let settings = Settings {
+            isa,
+            first_agpr: grant.first_agpr,
+            ecc,
+            strict,
+            single_step: false,
+            watch: watch.unwrap_or_default(),
+        };
         let entry = dispatch.kernel_object.wrapping_add_signed(descriptor.entry_offset()).wrapping_add(skipped);
         Ok(Self {
             dispatch: *dispatch,
             grant,
-            groups: groups.ok_or(StartError::Grid)? as u64,
-            waves_per_group: (items as u32).div_ceil(grant.size.lanes()),
-            lds_size: dispatch.lds_size.next_multiple_of(lds_granule) as usize,
+            groups,
+            waves_per_group,
+            lds_size,
+            capacity,
+            has_exact_sizes,
+            monitor,
+            shuffle: options.shuffle.map(|seed| Shuffle::new(seed, groups, capacity)),
             strict: strict.then(|| Automaton::new(isa, &grant, dispatch.quirks)),
             program: ProgramKey { entry, settings, is_debugged: false },
             exceptions: exceptions_of(&descriptor),
             counts,
             mode: mode_of(&descriptor),
-            scratch_per_wave: dispatch.scratch_size.next_multiple_of(scratch_granule) * grant.size.lanes(),
+            scratch_per_wave,
             user_sgprs: user_sgprs(&descriptor, dispatch, memory)?,
             system: system_sgprs(&descriptor),
             id_count: descriptor.get(Field::EnableVgprWorkitemId).min(2) + 1,
@@ -106,9 +146,19 @@ impl Plan {
         })
     }
 
-    /// Its LDS and scratch.
-    pub(super) fn bytes_per_group(&self) -> usize {
-        self.lds_size + self.scratch_per_wave as usize * self.waves_per_group as usize
+    /// Whether registers and LDS start with garbage. A monitor has better ways to find a use of that.
+    pub(super) fn poisons(&self) -> bool {
+        self.strict.is_some() && self.monitor.is_none()
+    }
+
+    /// Marks the registers that a wave starts without as undefined.
+    pub(super) fn start_definedness(&self, registers: &mut Registers) {
+        registers.start(&self.grant, self.system.end.into(), self.id_rows());
+    }
+
+    /// How many VGPRs hold work-item IDs.
+    fn id_rows(&self) -> usize {
+        if self.packed_ids { 1 } else { self.id_count as usize }
     }
 
     /// Fits a wave to this dispatch, whatever it ran before.
@@ -136,13 +186,13 @@ impl Plan {
             *items = WorkItems { key, waves: self.work_items(shape) };
         }
         for (wave, (exec, ids)) in waves.iter_mut().zip(&items.waves) {
-            if self.strict.is_some() {
+            if self.poisons() {
                 self.poison(wave);
             }
             self.start_wave(wave, workgroup, items.waves.len() as u32);
             wave.scalars.set_pair(Slot::EXEC, *exec);
             let first = Row::new(0);
-            for (axis, ids) in ids.iter().enumerate().take(if self.packed_ids { 1 } else { self.id_count as usize }) {
+            for (axis, ids) in ids.iter().enumerate().take(self.id_rows()) {
                 let halves = wave.row_mut(first.plus(axis)).as_chunks_mut::<32>().0.iter_mut();
                 halves.zip(ids.as_chunks().0).for_each(|(half, ids)| *half = *ids);
             }
@@ -282,5 +332,6 @@ fn system_sgprs(descriptor: &KernelDescriptor) -> SystemSgprs {
         workgroup: axes.map(|field| take(field, !chip.has_architected_sgprs())),
         info: take(Field::EnableSgprWorkgroupInfo, true),
         scratch_offset: take(Field::EnablePrivateSegment, !chip.has_architected_flat_scratch()),
+        end: next,
     }
 }

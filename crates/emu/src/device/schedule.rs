@@ -17,10 +17,6 @@ use super::plan::Plan;
 use crate::fault::{Fault, FaultKind};
 use crate::state::Stats;
 
-/// An MI300X holds 9,728.
-pub(super) const MAX_WAVES: usize = 16384;
-/// For the LDS and the scratch of all workgroups in flight.
-const MAX_BYTES: usize = 2 << 30;
 /// How much suspicion each workgroup in flight must earn before more are let in.
 const PATIENCE: usize = 256;
 
@@ -60,9 +56,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub(super) fn new(plan: &Plan, options: &Options) -> Self {
-        let capacity = (options.resident_waves / plan.waves_per_group as usize)
-            .min(MAX_BYTES / plan.bytes_per_group().max(1))
-            .max(1);
+        let capacity = plan.capacity;
         let threads = options.threads.get().min(capacity);
         Self {
             stats: Stats::default(),

@@ -54,7 +54,7 @@ impl Worker {
         let mut program = self.program(device, plan.program);
         let (mut batch, mut idle_passes) = (1, 0u32);
         loop {
-            let Some(job) = lock(schedule).take(batch) else { return };
+            let Some(job) = lock(schedule).take(batch) else { break };
             if program.is_full() {
                 program = self.program(device, plan.program);
             }
@@ -93,6 +93,7 @@ impl Worker {
             }
             between_jobs();
         }
+        self.spares.iter_mut().for_each(|group| group.release_monitor());
     }
 
     /// What a workgroup needs for its turn.

@@ -23,7 +23,7 @@ pub enum FaultKind {
     ReadOnly { address: u64, size: u32, direction: Direction },
     #[error("atomic of {} at {address:#x} is not aligned", bytes(*size))]
     Misaligned { address: u64, size: u32 },
-    /// Raised only in strict mode. Otherwise such loads give zero and such stores are dropped, as on the hardware.
+    /// Raised only where sizes are exact. Otherwise such loads give zero and such stores are dropped, as on hardware.
     #[error("LDS {} of {} at offset {offset} is beyond the workgroup's {}", noun(*direction), bytes(*size), bytes(*limit))]
     Lds { offset: u32, size: u32, limit: u32, direction: Direction },
     #[error("scratch {} of {} at offset {offset} is beyond the lane's {}", noun(*direction), bytes(*size), bytes(*limit))]
@@ -58,7 +58,8 @@ impl FaultKind {
     }
 }
 
-fn noun(direction: Direction) -> &'static str {
+/// What messages call an access.
+pub fn noun(direction: Direction) -> &'static str {
     match direction {
         Direction::Load => "load",
         Direction::Store => "store",
@@ -70,20 +71,39 @@ fn bytes(count: u32) -> String {
     counted(count, "byte")
 }
 
-/// A fault on its way out of guest code, as small as a pointer.
-pub(crate) struct Raised(pub(crate) Box<(FaultKind, Option<u32>)>);
+/// Why guest code has stopped within a block.
+pub(crate) enum Raised {
+    /// A fault, and the lane that it is in.
+    Fault(Box<(FaultKind, Option<u32>)>),
+    /// The instruction has not run, because it loads undefined bits and nothing is there to follow them.
+    UndefinedLoad,
+}
+
+impl Raised {
+    /// How many instructions of its block have run, if the one at `position` has raised it.
+    pub(crate) fn executed(&self, position: usize) -> usize {
+        position + usize::from(matches!(self, Self::Fault(_)))
+    }
+
+    pub(crate) fn into_fault(self) -> (FaultKind, Option<u32>) {
+        match self {
+            Self::Fault(fault) => *fault,
+            Self::UndefinedLoad => unreachable!("the loop that runs a wave takes the load up again"),
+        }
+    }
+}
 
 impl FaultKind {
     #[cold]
     pub(crate) fn in_lane(self, lane: usize) -> Raised {
-        Raised(Box::new((self, Some(lane as u32))))
+        Raised::Fault(Box::new((self, Some(lane as u32))))
     }
 }
 
 impl From<FaultKind> for Raised {
     #[cold]
     fn from(kind: FaultKind) -> Self {
-        Self(Box::new((kind, None)))
+        Self::Fault(Box::new((kind, None)))
     }
 }
 

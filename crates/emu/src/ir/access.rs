@@ -32,6 +32,8 @@ pub(crate) struct Access {
     /// A constant that is added to the address.
     pub(crate) offset: i32,
     pub(crate) site: Site,
+    /// The address of its instruction.
+    pub(crate) pc: u64,
 }
 
 impl Access {

@@ -23,11 +23,20 @@ pub(crate) struct Builder {
     rules: Option<Rules>,
     lanes: usize,
     instruction: Cell<u16>,
+    /// While lifting, the address of that instruction.
+    pub(crate) pc: Cell<u64>,
 }
 
 impl Builder {
     pub(crate) fn new(lanes: usize) -> Self {
-        Self { nodes: RefCell::new(Vec::with_capacity(64)), known: None, rules: None, lanes, instruction: Cell::new(0) }
+        Self {
+            nodes: RefCell::new(Vec::with_capacity(64)),
+            known: None,
+            rules: None,
+            lanes,
+            instruction: Cell::new(0),
+            pc: Cell::new(0),
+        }
     }
 
     /// A builder that applies `rules` to all arithmetic, and makes equal computations only once.
@@ -85,9 +94,11 @@ impl Builder {
             Op::Arithmetic(..) | Op::Call { .. } | Op::Dword(_) => {
                 operands.iter().all(|id| nodes[id.index()].is_uniform)
             }
-            Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) | Op::ObserveAccess(access) => {
-                access.space == AddressSpace::Scalar
-            }
+            Op::Load(access)
+            | Op::Store(access)
+            | Op::Atomic(access, _)
+            | Op::ObserveAccess(access)
+            | Op::MonitorAccess(access) => access.space == AddressSpace::Scalar,
             Op::LaneId | Op::LaneTable(_) | Op::Shuffle { .. } | Op::GetAllLanes(_) | Op::Matrix(_) => false,
             Op::Constant(_) | Op::Ballot | Op::ReadLane(_) | Op::WriteLane(_) | Op::Fence | Op::Arrive => true,
             Op::Routine(_) | Op::ObserveInstruction | Op::Exit(_) => true,

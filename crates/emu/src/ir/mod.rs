@@ -162,6 +162,8 @@ pub(crate) enum Op {
     ObserveInstruction,
     /// `[address]`: shows an access to an observer.
     ObserveAccess(Access),
+    /// `[address]`, and for a store also `[dwords]`: shows the access that follows to the workgroup's monitor.
+    MonitorAccess(Access),
     Exit(Exit),
 }
 

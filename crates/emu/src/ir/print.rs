@@ -69,6 +69,7 @@ impl Display for Op {
             Self::Arrive => f.write_str("Arrive"),
             Self::Routine(_) => f.write_str("Routine"),
             Self::ObserveInstruction => f.write_str("ObserveInstruction"),
+            Self::MonitorAccess(access) => write!(f, "MonitorAccess {access}"),
             Self::ObserveAccess(access) => write!(f, "ObserveAccess {access}"),
             Self::Exit(Exit::Jump(target)) => write!(f, "Jump {target:#x}"),
             Self::Exit(Exit::Branch { taken, not_taken }) => write!(f, "Branch {taken:#x} else {not_taken:#x}"),

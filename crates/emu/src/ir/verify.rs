@@ -1,5 +1,7 @@
 //! Checks the rules that the back ends rely on. Debug builds do so after lifting and after each pass.
 
+use wavetap_isa::Direction;
+
 use super::Type::{B32, B64, Bool, Nothing};
 use super::{Access, AddressSpace, Code, Exit, Id, Node, Op, Type};
 
@@ -72,9 +74,12 @@ impl Code {
             Op::ReadLane(_) => vec![(B32, UNIFORM)],
             Op::WriteLane(_) => vec![(B32, UNIFORM); 2],
             Op::Matrix(_) => vec![(B32, ANY); if node.operands.is_empty() { 0 } else { 3 }],
+            Op::MonitorAccess(access) if access.direction != Direction::Store => address(access),
             Op::Load(access) | Op::ObserveAccess(access) => address(access),
             Op::Dword(_) => vec![(Nothing, ANY)],
-            Op::Store(access) => [address(access), vec![(B32, node.is_uniform); access.dwords()]].concat(),
+            Op::Store(access) | Op::MonitorAccess(access) => {
+                [address(access), vec![(B32, node.is_uniform); access.dwords()]].concat()
+            }
             Op::Atomic(access, _) => {
                 [address(access), vec![(if access.size == 8 { B64 } else { B32 }, node.is_uniform); 2]].concat()
             }

@@ -9,12 +9,12 @@ mod memory;
 mod scalar;
 mod vector;
 
-use wavetap_isa::{Class, Encoding, Inst, Isa};
+use wavetap_isa::{Class, Counter, Encoding, Inst, Isa, Op as IsaOp};
 
 use self::lifter::{Lifted, Lifter};
 use crate::fault::FaultKind;
 use crate::ir::{Builder, Code, Exit, Op, Type};
-use crate::state::{Mode, Site, Slot, View, Wave};
+use crate::state::{Mode, Site, Slot, View, Watch, Wave};
 
 /// A longer block would seldom be faster, and a wave gives way to others only between blocks.
 const MAX_INSTRUCTIONS: usize = 1024;
@@ -29,10 +29,12 @@ pub(crate) struct Settings {
     pub(crate) first_agpr: u32,
     /// Whether 16-bit loads clear the other half of their register, as they do with ECC.
     pub(crate) ecc: bool,
-    /// A flat access starts a block, because strict mode has to see where its lanes point.
+    /// Flat accesses and moves relative to M0 start a block, because strict mode has to see where they point.
     pub(crate) strict: bool,
     /// Each instruction is a block, and records its arithmetic exceptions, for a debugger to look between them.
     pub(crate) single_step: bool,
+    /// What a monitor is told of.
+    pub(crate) watch: Watch,
 }
 
 /// The address of a block, and the state of the wave that its meaning depends on.
@@ -81,8 +83,15 @@ pub(crate) fn lift_block(memory: &mut View, key: BlockKey, settings: &Settings) 
     while exit.is_none() && instructions.len() < limit && ir.len() < MAX_NODES {
         let first_node = ir.len();
         ir.set_instruction(instructions.len() as u16);
+        ir.pc.set(pc);
         let lifted = match decode(memory, settings.isa, pc) {
-            Ok(inst) if settings.strict && inst.encoding() == Encoding::Flat && !instructions.is_empty() => break,
+            Ok(inst)
+                if settings.strict
+                    && !instructions.is_empty()
+                    && (inst.encoding() == Encoding::Flat || inst.indexes_registers()) =>
+            {
+                break;
+            }
             Ok(inst) => lift(Lifter::new(&ir, inst, key.at(pc), settings)),
             Err(error) => Err(error),
         };
@@ -119,13 +128,21 @@ pub(crate) fn decode(memory: &mut View, isa: Isa, pc: u64) -> Lifted<Inst> {
 
 /// Whether the lifter knows what `inst` does.
 pub(crate) fn can_lift(inst: &Inst) -> bool {
-    let settings = Settings { isa: inst.isa(), first_agpr: 256, ecc: false, strict: false, single_step: false };
+    let settings = Settings {
+        isa: inst.isa(),
+        first_agpr: 256,
+        ecc: false,
+        strict: false,
+        single_step: false,
+        watch: Watch::default(),
+    };
     let ir = Builder::new(inst.isa().wave_size().lanes() as usize);
     let key = BlockKey { pc: 0, mode: Mode::default(), indexing: 0 };
     lift(Lifter::new(&ir, *inst, key, &settings)).is_ok()
 }
 
 fn lift(mut lifter: Lifter<'_>) -> Lifted<Lifter<'_>> {
+    show_synchronization(&lifter);
     match lifter.inst.class() {
         Class::ScalarAlu | Class::Branch | Class::Control => scalar::lift(&lifter),
         Class::ScalarMemory => memory::lift_scalar(&lifter),
@@ -137,6 +154,23 @@ fn lift(mut lifter: Lifter<'_>) -> Lifted<Lifter<'_>> {
     }?;
     lifter.finish()?;
     Ok(lifter)
+}
+
+/// Tells a monitor of the instruction, if that orders memory in a way that it watches.
+fn show_synchronization(lifter: &Lifter) {
+    let (pc, inst, watch) = (lifter.pc(), lifter.inst, lifter.settings.watch);
+    let is_barrier = matches!(inst.op(), IsaOp::SBarrier | IsaOp::SBarrierSignal | IsaOp::SBarrierSignalIsfirst);
+    let is_fence = || {
+        let waits_for_all = |counter| inst.waits().get(counter) == Some(0);
+        [Counter::Load, Counter::Store].into_iter().any(waits_for_all)
+            || inst.cache_operation().is_some_and(|operation| operation.action.orders_memory())
+    };
+    if watch.barriers && is_barrier || watch.fences && is_fence() {
+        lifter.ir.routine(&[], move |wave, context, _| {
+            context.monitor.iter_mut().for_each(|monitor| monitor.synchronize(wave, pc, &inst));
+            Ok(0)
+        });
+    }
 }
 
 const NOT_EMULATED: FaultKind = FaultKind::Unsupported("this instruction");

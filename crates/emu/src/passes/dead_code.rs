@@ -3,7 +3,7 @@
 use super::liveness::Live;
 use crate::ir::{Code, Id, Node, Op, Type};
 
-/// `live` holds at the end of the code. Before a node that `can_stop` the wave for a debugger, every register is live.
+/// `live` holds at the end of the code. Before a node that `can_stop` the wave, every register is live.
 pub(crate) fn remove_dead_code(
     mut code: Code,
     mut live: Live,

@@ -1,6 +1,7 @@
 //! What a wave's code can reach beyond its own registers.
 
-use super::{Stats, View};
+use super::{Stats, View, Wave, WorkgroupMonitor};
+use crate::fault::FaultKind;
 
 /// What a running dispatch asks of its surroundings. Any of the dispatch's threads may call.
 pub trait Host: Sync {
@@ -97,7 +98,23 @@ pub(crate) struct Context<'a> {
     /// The number of the dispatch's packet in its queue.
     pub(crate) dispatch_id: u64,
     /// An access beyond LDS is a fault.
-    pub(crate) strict: bool,
+    pub(crate) has_exact_lds: bool,
+    pub(crate) monitor: Option<&'a mut (dyn WorkgroupMonitor + 'static)>,
     /// A wave has changed global memory or read a clock, so what follows may differ from what went before.
     pub(crate) changed: bool,
+}
+
+impl Context<'_> {
+    /// A wave has ended.
+    #[inline(always)]
+    pub(crate) fn leave(&mut self, wave: &Wave) {
+        self.barrier.leave();
+        self.monitor.iter_mut().for_each(|monitor| monitor.end(wave));
+    }
+
+    /// Whether a monitor lets the wave go on after a fault of the instruction at `pc`.
+    #[cold]
+    pub(crate) fn excuses(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool {
+        self.monitor.as_mut().is_some_and(|monitor| monitor.excuse(wave, pc, lane, fault))
+    }
 }

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use wavetap_isa::Isa;
 use wavetap_isa::hazard::FlatLanes;
 
+use super::indexing::resolved_facts;
 use super::rules::{Quirks, Rules};
 use crate::backend::{Block, lock};
 use crate::lift::BlockKey;
@@ -25,8 +26,17 @@ impl StateId {
     pub(super) const START: Self = Self(0);
 }
 
-/// A block, the state before it, and where its first instruction points if that is a flat access.
-type Step = (StateId, BlockKey, FlatLanes);
+/// What the rules need to know of the registers with which a wave enters a block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Entry {
+    /// Where the first instruction points, if that is a flat access.
+    pub(super) lanes: FlatLanes,
+    /// M0 if the block's registers are relative to it, and otherwise zero.
+    pub(super) m0: u32,
+}
+
+/// A block, and the state before it.
+type Step = (StateId, BlockKey, Entry);
 
 /// The states and transitions of one dispatch, which all its threads share.
 pub(crate) struct Automaton(Mutex<Tables>);
@@ -49,14 +59,15 @@ impl Tables {
         })
     }
 
-    fn check(&mut self, state: StateId, block: &Block, first_lanes: FlatLanes, memory: &mut View) -> Option<StateId> {
+    fn check(&mut self, state: StateId, block: &Block, entry: Entry, memory: &mut View) -> Option<StateId> {
         let mut rules = Rules::clone(&self.states[state.0 as usize]);
         for ((pc, inst), facts) in block.instructions.iter().zip(block.facts()) {
-            // What these do to the rules depends on the values in registers.
-            if block.key.indexes_registers() || inst.indexes_registers() || inst.memory().is_some_and(|it| it.to_lds) {
+            // What this does to the rules depends on its addresses.
+            if inst.memory().is_some_and(|it| it.to_lds) {
                 return None;
             }
-            rules.check(facts, *pc, first_lanes, memory).ok()?;
+            let resolved = resolved_facts(inst, entry.m0, block.key.indexes_registers()).ok()?;
+            rules.check(resolved.as_ref().unwrap_or(facts), *pc, entry.lanes, memory).ok()?;
         }
         self.id_of(&rules)
     }
@@ -78,12 +89,12 @@ impl Automaton {
     }
 
     #[cold]
-    fn next(&self, program: u64, step @ (state, _, lanes): Step, block: &Block, memory: &mut View) -> Option<StateId> {
+    fn next(&self, program: u64, step @ (state, _, entry): Step, block: &Block, memory: &mut View) -> Option<StateId> {
         let tables = &mut *lock(&self.0);
         if let Some(&known) = tables.transitions.get(&(program, step)) {
             return known;
         }
-        let next = (tables.transitions.len() < LIMIT).then(|| tables.check(state, block, lanes, memory))?;
+        let next = (tables.transitions.len() < LIMIT).then(|| tables.check(state, block, entry, memory))?;
         *tables.transitions.entry((program, step)).or_insert(next)
     }
 }
@@ -110,11 +121,12 @@ impl Transitions {
         automaton: &Automaton,
         state: StateId,
         block: &Block,
-        lanes: FlatLanes,
+        entry: Entry,
         memory: &mut View,
     ) -> Option<StateId> {
-        let step = (state, block.key, lanes);
-        let recent = &mut self.recent[(block.key.pc as usize / 4 + 97 * state.0 as usize) % RECENT];
+        let step = (state, block.key, entry);
+        let recent =
+            &mut self.recent[(block.key.pc as usize / 4 + 97 * state.0 as usize + 31 * entry.m0 as usize) % RECENT];
         match *recent {
             Some((known, next)) if known == step => next,
             _ => recent.insert((step, automaton.next(self.program, step, block, memory))).1,

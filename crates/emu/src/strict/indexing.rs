@@ -4,18 +4,16 @@ use wavetap_isa::hazard::Facts;
 use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, Regs, Role};
 
 use crate::fault::Excess;
-use crate::state::{Mode, Slot, Wave};
 
-/// The facts of `inst` with the registers that it really uses, if M0 can change those.
-pub(super) fn resolved_facts(wave: &Wave, inst: &Inst) -> Result<Option<Facts>, Excess> {
-    let applies = inst.indexes_registers() || wave.mode.has(Mode::GPR_INDEXING);
-    applies.then(|| Ok(Facts::new(&resolve(wave, inst)?))).transpose()
+/// The facts of `inst` with the registers that it really uses, if M0 can change those. In `indexing_mode`, it offsets
+/// the registers of ordinary vector instructions too.
+pub(super) fn resolved_facts(inst: &Inst, m0: u32, indexing_mode: bool) -> Result<Option<Facts>, Excess> {
+    let applies = inst.indexes_registers() || indexing_mode;
+    applies.then(|| Ok(Facts::new(&resolve(inst, m0, indexing_mode)?))).transpose()
 }
 
-/// `inst` with the registers that it really uses in this wave.
-fn resolve(wave: &Wave, inst: &Inst) -> Result<Inst, Excess> {
-    let m0 = wave.scalars[Slot::M0];
-    let is_indexing_mode = wave.grant.chip.generation() < Generation::Gfx10 && wave.mode.has(Mode::GPR_INDEXING);
+fn resolve(inst: &Inst, m0: u32, indexing_mode: bool) -> Result<Inst, Excess> {
+    let is_indexing_mode = indexing_mode && inst.isa().chip().generation() < Generation::Gfx10;
     let indices = match inst.op() {
         Op::VMovrelsB32 | Op::SMovrelsB32 | Op::SMovrelsB64 => [m0, 0, 0, 0],
         Op::VMovreldB32 | Op::SMovreldB32 | Op::SMovreldB64 => [0, 0, 0, m0],

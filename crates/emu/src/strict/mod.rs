@@ -14,15 +14,15 @@ use std::ops::Range;
 use wavetap_isa::hazard::FlatLanes;
 use wavetap_isa::{Access, Direction, Encoding, Inst, Op, Operand, Reg, Regs, Role, Space};
 
-use self::automaton::StateId;
 pub(crate) use self::automaton::{Automaton, Transitions};
+use self::automaton::{Entry, StateId};
 pub(crate) use self::lds::GroupLdsLoads;
 use self::lds::WaveLdsLoads;
 pub use self::rules::Quirks;
 use self::rules::Rules;
 use crate::backend::{Block, LaneAddresses, Observer};
 use crate::fault::{Cause, FaultKind, Raised, Violation};
-use crate::state::{Context, LaneTarget, SHARED_APERTURE, Wave, lanes_of};
+use crate::state::{Context, LaneTarget, SHARED_APERTURE, Slot, Wave, lanes_of};
 
 /// Follows one wave.
 pub(crate) struct Checker {
@@ -64,7 +64,8 @@ impl Checker {
         };
         let lanes =
             if block.starts_with_flat_access { flat_lanes(wave, &block.instructions[0].1) } else { FlatLanes::Any };
-        let next = state.and_then(|state| transitions.next(automaton, state, block, lanes, context.memory));
+        let entry = Entry { lanes, m0: if block.starts_with_indexing { wave.scalars[Slot::M0] } else { 0 } };
+        let next = state.and_then(|state| transitions.next(automaton, state, block, entry, context.memory));
         next.map(|next| self.state = State::Known(next)).is_some()
     }
 
@@ -105,13 +106,25 @@ impl Observer for BlockChecker<'_> {
                 Some(_) => {}
             }
         }
-        let resolved = indexing::resolved_facts(wave, inst).map_err(|excess| fault_of(Cause::Grant(excess)))?;
-        let facts = resolved.as_ref().unwrap_or(&self.block.facts()[position]);
-        Ok(self.rules.check(facts, *pc, flat_lanes(wave, inst), context.memory).map_err(fault_of)?)
+        let resolved = indexing::resolved_facts(inst, wave.scalars[Slot::M0], self.block.key.indexes_registers());
+        let checked = resolved.map_err(Cause::Grant).and_then(|resolved| {
+            let facts = resolved.as_ref().unwrap_or(&self.block.facts()[position]);
+            self.rules.check(facts, *pc, flat_lanes(wave, inst), context.memory)
+        });
+        match checked.map_err(fault_of) {
+            Err(fault) if !context.excuses(wave, *pc, None, &fault) => Err(fault.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Checks the bytes of LDS that each lane reaches.
-    fn access(&mut self, position: usize, wave: &mut Wave, addresses: &LaneAddresses) -> Result<(), Raised> {
+    fn access(
+        &mut self,
+        position: usize,
+        wave: &mut Wave,
+        context: &mut Context,
+        addresses: &LaneAddresses,
+    ) -> Result<(), Raised> {
         let size = addresses.size();
         let mut used = lanes_of(addresses.lanes).filter_map(|lane| match addresses.target(lane, 0..size) {
             LaneTarget::Lds(start) => Some((lane, start..start.saturating_add(size))),
@@ -125,11 +138,16 @@ impl Observer for BlockChecker<'_> {
         } else if !self.lds_loads.has_any() && self.group.is_empty() {
             return Ok(());
         }
-        used.try_for_each(|(lane, bytes): (usize, Range<u32>)| {
+        let conflict = used.find_map(|(lane, bytes): (usize, Range<u32>)| {
             let other = || self.group.conflict(wave, &bytes).map(|(wave, hazard)| Cause::OtherWave(wave, hazard));
-            let cause = self.lds_loads.conflict(&bytes).map(Cause::Hazard).or_else(other);
-            cause.map_or(Ok(()), |cause| Err(fault_of(cause).in_lane(lane)))
-        })
+            Some((lane, fault_of(self.lds_loads.conflict(&bytes).map(Cause::Hazard).or_else(other)?)))
+        });
+        match conflict {
+            Some((lane, fault)) if !context.excuses(wave, addresses.access.pc, Some(lane as u32), &fault) => {
+                Err(fault.in_lane(lane))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

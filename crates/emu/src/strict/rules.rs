@@ -37,10 +37,10 @@ impl Rules {
 
     /// Checks the instruction that comes next.
     pub(super) fn check(&mut self, facts: &Facts, pc: u64, lanes: FlatLanes, memory: &mut View) -> Result<(), Cause> {
-        self.registers.check(facts.inst(), facts.registers(), pc).map_err(Cause::Grant)?;
+        let is_granted = self.registers.check(facts.inst(), facts.registers(), pc).map_err(Cause::Grant);
         let unloaded = self.loads.issue_with_facts(facts, pc, lanes);
         let too_soon = self.pipeline.issue_with_facts(facts, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
-        unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Cause::Hazard(hazard)))
+        is_granted.and(unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Cause::Hazard(hazard))))
     }
 
     #[cold]

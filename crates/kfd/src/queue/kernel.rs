@@ -22,12 +22,14 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     dispatch.id = queue.read();
 
     let machine = &*queue.machine;
+    let device = &machine.gpu(queue.gpu).device;
+    let checked = machine.observer.starting(device, &dispatch);
     // Finding the quirks is slow, and the only one so far concerns strict mode on gfx12.
-    if machine.config.options.strict && machine.config.target.chip().generation() >= Generation::Gfx12 {
+    if checked.checks.strict && machine.config.target.chip().generation() >= Generation::Gfx12 {
         dispatch.quirks = machine.observer.quirks_of(dispatch.kernel_object);
     }
     let _running = machine.begin_kernel();
-    let mut execution = machine.gpu(queue.gpu).device.start(&dispatch).map_err(|error| {
+    let mut execution = device.start_with(&dispatch, checked.checks.clone()).map_err(|error| {
         let exception = match error {
             StartError::Block(_) => Exception::InvalidWorkgroupSize,
             StartError::Grid => Exception::InvalidDimensions,
@@ -38,7 +40,7 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
     })?;
     let outcome = debugged::run(queue, &dispatch, &mut execution);
     queue.space().forget_pageable();
-    machine.observer.executed(&dispatch, execution.stats());
+    machine.observer.executed(&dispatch, execution.stats(), checked);
     let kernel = dispatch.kernel_object;
 
     match outcome {

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use wavetap_isa::Generation;
+use wavetap_isa::{Direction, Generation};
 
 use super::{Queue, Stop};
 use crate::abi::Exception;
-use crate::memory::{AddressSpace, PageFault};
+use crate::memory::PageFault;
 use crate::os::gpu_clock;
 
 /// A packet's first two bytes: operation and sub-operation.
@@ -37,17 +37,19 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
         op::NOP => 1 + bits(header, 16, 14),
         op::COPY => {
             let [_, count, _, from_low, from_high, to_low, to_high]: [u32; 7] = space.read(start)?;
-            space.copy(join(to_low, to_high), join(from_low, from_high), bits(count, 0, 30) + 1)?;
+            copy(queue, join(to_low, to_high), join(from_low, from_high), bits(count, 0, 30) + 1)?;
             7
         }
         op::COPY_BOX => {
             let wide = queue.machine.config.target.chip().generation() >= Generation::Gfx12;
-            copy_box(space, space.read(start)?, wide)?;
+            copy_box(queue, space.read(start)?, wide)?;
             13
         }
         op::FILL if header >> 30 == FILL_DWORDS => {
             let [_, low, high, pattern, count]: [u32; 5] = space.read(start)?;
-            space.fill(join(low, high), pattern.to_le_bytes(), (bits(count, 0, 30) & !3) + 4)?;
+            let (to, size) = (join(low, high), (bits(count, 0, 30) & !3) + 4);
+            queue.machine.observer.transferring(Direction::Store, to..to.saturating_add(size));
+            space.fill(to, pattern.to_le_bytes(), size)?;
             5
         }
         op::FENCE => {
@@ -88,8 +90,15 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
     Ok(queue.advance(4 * dwords)?)
 }
 
+fn copy(queue: &Queue, to: u64, from: u64, size: u64) -> Result<(), PageFault> {
+    for (direction, start) in [(Direction::Load, from), (Direction::Store, to)] {
+        queue.machine.observer.transferring(direction, start..start.saturating_add(size));
+    }
+    queue.space().copy(to, from, size)
+}
+
 /// Copies a box between two pitched arrays. gfx12 has `wide` coordinates, and less room for the row pitch.
-fn copy_box(space: &AddressSpace, packet: [u32; 13], wide: bool) -> Result<(), PageFault> {
+fn copy_box(queue: &Queue, packet: [u32; 13], wide: bool) -> Result<(), PageFault> {
     let (xy_bits, z_bits, row_bits, slice_bits) = if wide { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
     let element = 1 << (packet[0] >> 29);
     let row_start = |side: &[u32], y: u64, z: u64| {
@@ -101,7 +110,7 @@ fn copy_box(space: &AddressSpace, packet: [u32; 13], wide: bool) -> Result<(), P
     let row_bytes = element * (bits(packet[11], 0, xy_bits) + 1);
     for z in 0..=bits(packet[12], 0, z_bits) {
         for y in 0..=bits(packet[11], 16, xy_bits) {
-            space.copy(row_start(&packet[6..11], y, z), row_start(&packet[1..6], y, z), row_bytes)?;
+            copy(queue, row_start(&packet[6..11], y, z), row_start(&packet[1..6], y, z), row_bytes)?;
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ mod types;
 
 pub use assumptions::Assumption;
 pub(crate) use calls::{Api, HsaError, Placement};
-pub use tables::{CoreApi, TableError, Tables};
+pub use tables::{AmdApi, CoreApi, TableError, Tables};
 pub use types::*;
 
 /// Every offset, size and constant of ROCr's headers that wavetap relies on.

@@ -165,6 +165,7 @@ table! {
         27 pub(crate) agent_iterate_regions = hsa_agent_iterate_regions(Agent, OnItem<Region>, *mut c_void) -> Status;
         28 pub(crate) region_get_info = hsa_region_get_info(Region, u32, *mut u32) -> Status;
         33 pub(crate) memory_allocate = hsa_memory_allocate(Region, usize, *mut *mut u8) -> Status;
+        34 pub memory_free = hsa_memory_free(u64) -> Status;
         35 pub(crate) memory_copy = hsa_memory_copy(u64, *const u8, usize) -> Status;
         37 pub(crate) signal_create = hsa_signal_create(i64, u32, *const Agent, *mut Signal) -> Status;
         44 pub signal_wait_scacquire = hsa_signal_wait_scacquire(Signal, u32, i64, u64, u32) -> i64;
@@ -190,17 +191,17 @@ table! {
 
 table! {
     /// The functions that wavetap calls or hooks in the table of AMD's extensions.
-    pub(crate) struct AmdApi is "AmdExtTable" at amd {
+    pub struct AmdApi is "AmdExtTable" at amd {
         11 pub pool_get_info = hsa_amd_memory_pool_get_info(Pool, u32, *mut u32) -> Status;
-        12 pub agent_iterate_pools = hsa_amd_agent_iterate_memory_pools(Agent, OnItem<Pool>, *mut c_void) -> Status;
+        12 pub(crate) agent_iterate_pools = hsa_amd_agent_iterate_memory_pools(Agent, OnItem<Pool>, *mut c_void) -> Status;
         13 pub pool_allocate = hsa_amd_memory_pool_allocate(Pool, usize, u32, *mut u64) -> Status;
         14 pub pool_free = hsa_amd_memory_pool_free(u64) -> Status;
-        18 pub agent_pool_get_info = hsa_amd_agent_memory_pool_get_info(Agent, Pool, u32, *mut c_void) -> Status;
-        24 pub memory_fill = hsa_amd_memory_fill(u64, u32, usize) -> Status;
-        37 pub queue_intercept_create = hsa_amd_queue_intercept_create(
+        18 pub(crate) agent_pool_get_info = hsa_amd_agent_memory_pool_get_info(Agent, Pool, u32, *mut c_void) -> Status;
+        24 pub(crate) memory_fill = hsa_amd_memory_fill(u64, u32, usize) -> Status;
+        37 pub(crate) queue_intercept_create = hsa_amd_queue_intercept_create(
             Agent, u32, u32, *const c_void, *mut c_void, u32, u32, *mut *mut c_void
         ) -> Status;
-        38 pub queue_intercept_register =
+        38 pub(crate) queue_intercept_register =
             hsa_amd_queue_intercept_register(*mut c_void, OnPackets, *mut c_void) -> Status;
     }
 }

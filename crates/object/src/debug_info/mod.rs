@@ -65,7 +65,8 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub(crate) fn load(elf: &Elf<'_>) -> Result<Self> {
+    /// Reads that of any ELF file, the host's too.
+    pub fn load(elf: &Elf<'_>) -> Result<Self> {
         let dwarf = gimli::Dwarf::load(|id| {
             let bytes =
                 elf.section_by_name(id.name()).map_or(Ok(Vec::new()), |section| section_contents(elf, section))?;

@@ -10,8 +10,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use coverage::{Coverage, Gap, Verdict};
-pub use pattern::closest_names;
 use pattern::{MatchQuality, Pattern};
+pub use pattern::{closest_names, is_close_name};
 use wavetap_isa::Target;
 
 use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};

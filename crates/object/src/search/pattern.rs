@@ -22,6 +22,11 @@ pub fn closest_names(pattern: &str, names: Vec<String>) -> Vec<String> {
     matches.into_iter().filter(|&(match_quality, _)| Some(match_quality) == best).map(|(_, name)| name).collect()
 }
 
+/// Whether a mangled name matches `pattern` in any of the ways of [`closest_names`].
+pub fn is_close_name(pattern: &str, name: &str) -> bool {
+    Pattern::new(pattern).match_quality(name).is_some()
+}
+
 pub(super) struct Pattern<'a> {
     text: &'a str,
     /// If the text has wildcards: a glob for the whole name, and one for any part of it. A `*` can also be that of a

@@ -1,9 +1,10 @@
-//! Hooks on `_exit` and `_Exit`, which run no exit handlers and so would lose the tools' results. Python's worker
-//! processes end that way.
+//! Hooks on the end of a process. `_exit` and `_Exit` run no exit handlers, and so would lose the tools' results.
+//! Python's worker processes end that way.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use crate::exit::exit_immediately;
+use crate::inside::Buffers;
 
 #[unsafe(export_name = "wavetap_hook__exit")]
 extern "C" fn exit(status: c_int) -> ! {
@@ -15,3 +16,23 @@ extern "C" fn exit(status: c_int) -> ! {
 extern "C" fn exit_of_c99(status: c_int) -> ! {
     exit(status)
 }
+
+/// Has leaks reported after every destructor of the program and of its libraries. The dynamic loader calls this before
+/// those of the libraries, but libc runs a handler that is added now only once the loader is done.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = {
+    extern "C" fn report_leaks(_: c_int, _: *mut c_void) {
+        Buffers::get().inspect(|buffers| buffers.report_leaks());
+    }
+    extern "C" fn add_handler() {
+        unsafe extern "C" {
+            fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        }
+        if Buffers::get().is_some() {
+            // SAFETY: the handler stays valid, since this library is never unloaded.
+            unsafe { on_exit(report_leaks, std::ptr::null_mut()) };
+        }
+    }
+    add_handler
+};

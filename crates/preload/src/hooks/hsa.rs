@@ -42,6 +42,7 @@ unsafe extern "C" fn on_load(tables: *const Tables, _version: u64, _failures: u6
             expect_gpu(&core);
             with_blocking_wait(core).write(tables);
         }
+        inside::install_memory_hooks(tables, super::hip::is_loaded());
         wavetap_live::install(tables, Embedding { is_emulated: inside::is_active(), program_id: inside::program_id });
     }
     true
@@ -51,6 +52,10 @@ unsafe extern "C" fn on_load(tables: *const Tables, _version: u64, _failures: u6
 extern "C" fn on_unload() {
     if IS_INSTALLED.swap(false, Ordering::Relaxed) {
         wavetap_live::uninstall();
+        if let Some(buffers) = inside::Buffers::get() {
+            buffers.report_leaks();
+            buffers.clear();
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The functions that stand in for those of libc and libdrm, and the entry that ROCr offers to tools.
+//! The functions that stand in for those of libc, libdrm and HIP, and the entry that ROCr offers to tools.
 //!
 //! Every process of the program has them, and so has wavetap itself. So each passes a call on untouched unless
 //! it concerns the virtual GPU, and allocates nothing on the way, since the caller may be an allocator.
@@ -9,6 +9,7 @@ mod device;
 mod drm;
 mod ending;
 mod files;
+mod hip;
 mod hsa;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -34,7 +35,9 @@ impl RealFunction {
             self.address.store(address, Ordering::Relaxed);
         }
         if address.is_null() {
-            address = drm::look_up(self.name);
+            let is_hips = self.name.to_bytes().starts_with(b"hip");
+            address = if is_hips { hip::look_up(self.name) } else { drm::look_up(self.name) };
+            self.address.store(if is_hips { address } else { std::ptr::null_mut() }, Ordering::Relaxed);
         }
         address
     }

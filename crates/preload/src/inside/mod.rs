@@ -1,6 +1,8 @@
 //! The state behind the hooks, in one process of the program. None exists until the process looks for a GPU.
 
 mod gpu_choice;
+mod host_pages;
+mod memory;
 mod modules;
 mod observer;
 
@@ -15,12 +17,14 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{fs, process, ptr, thread};
 
+use wavetap_findings::Kinds;
 use wavetap_isa::Target;
 use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, write_topology};
 use wavetap_live::print_to_program_stderr as print;
 use wavetap_output::OutputName;
 use wavetap_runtime::spawn_thread;
 
+pub(crate) use self::memory::{Buffers, install_memory_hooks};
 use self::observer::Recorder;
 use crate::session::{Failure, OuterRun, Record, ResultFiles, RunConfig, Session, Settings};
 
@@ -116,6 +120,11 @@ pub(crate) fn is_active() -> bool {
     Session::current().is_some()
 }
 
+/// Whether this process runs under `wavetap check`. It need not have opened the GPU yet.
+pub(crate) fn is_checked() -> bool {
+    Setup::get().is_some_and(|setup| setup.config.options.checks != Kinds::NONE)
+}
+
 /// Whether this process has opened the virtual GPU.
 pub(crate) fn has_virtual_gpu() -> bool {
     Process::current().is_some()
@@ -134,6 +143,8 @@ pub(crate) fn is_render_minor(minor: u32) -> bool {
 pub(crate) struct Process {
     pid: u32,
     driver: Driver,
+    recorder: Arc<Recorder>,
+    held: Mutex<memory::Held>,
     /// The device and inode of the driver's descriptors.
     file: (u64, u64),
 }
@@ -170,11 +181,13 @@ impl Process {
         let pid = process::id();
         let record = |files: &ResultFiles<OutputName>| Record {
             pid,
+            summary: (config.options.checks != Kinds::NONE).then(Default::default),
             files: files.expand(pid).unwrap_or_else(|error| refuse(error)),
             ..Record::default()
         };
         let outer = run.outer.iter().map(|outer| (outer.session(), record(&outer.files)));
-        let recorder = Arc::new(Recorder::new(config, session, record(&run.settings.files), outer)?);
+        let recorder =
+            Arc::new(Recorder::new(config, &run.settings.selection, session, record(&run.settings.files), outer)?);
         let driver = if sanitizer_forbids_driver_process(*is_debugged) {
             Driver::new(config.clone(), recorder.clone())?
         } else {
@@ -186,7 +199,8 @@ impl Process {
             say(gpu_not_debuggable(pid));
         }
         let file = identity(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
-        let process: &Self = Box::leak(Box::new(Self { pid, driver, file }));
+        let process: &Self =
+            Box::leak(Box::new(Self { pid, driver, recorder: recorder.clone(), held: Mutex::default(), file }));
         PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
         if let Some(deadline) = run.deadline {
             spawn_thread("gpu timeout", move || {

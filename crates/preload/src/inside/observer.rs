@@ -3,21 +3,28 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use wavetap_emu::{ABORT_TRAP, Dispatch, Fault, FaultKind, Quirks, Stats};
-use wavetap_findings::{BufferMap, Finding, Findings, Kind};
-use wavetap_isa::AddressBase;
+use wavetap_emu::{ABORT_TRAP, Device, Dispatch, Fault, FaultKind, Quirks, Stats};
+use wavetap_findings::{Finding, Findings, Kind, Selection, Summary};
+use wavetap_isa::{AddressBase, Direction};
 use wavetap_kfd::{Config, Incident, Observer};
+use wavetap_runtime::checking::{Allocations, Caller, Checked, CheckedDispatch, Checking};
 use wavetap_runtime::explain::Explainer;
 use wavetap_runtime::lock;
 use wavetap_runtime::modules::{Modules, wants_perf_map};
 
+use super::host_pages::host_has_touched;
 use super::{exit, modules, print, say};
 use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
     config: &'static Config,
+    pub(super) checking: Checking,
+    /// The [generation](wavetap_live::generation) of the code that the checks know.
+    checked_generation: AtomicU64,
     /// The record for this process's own run, and then one for each run around that.
     records: Mutex<Vec<(File, Record)>>,
     /// Whether any of those runs has asked for `--stats`.
@@ -49,6 +56,7 @@ impl<T: Clone> KernelCache<T> {
 impl Recorder {
     pub(super) fn new(
         config: &'static Config,
+        selection: &Selection,
         session: &Session,
         record: Record,
         outer: impl Iterator<Item = (Session, Record)>,
@@ -63,6 +71,12 @@ impl Recorder {
         }
         Ok(Self {
             config,
+            checking: Checking::for_program(
+                config.options,
+                selection.clone(),
+                Allocations::with_host_access(host_has_touched),
+            ),
+            checked_generation: AtomicU64::new(0),
             counts_instructions: records.iter().any(|(_, record)| record.files.stats.is_some()),
             records: Mutex::new(records),
             printed: Mutex::default(),
@@ -93,6 +107,23 @@ impl Recorder {
         failure
     }
 
+    /// Reports what the checks have found. The program goes on.
+    pub(super) fn add(&self, Checked { findings, summary }: Checked) {
+        findings.iter().for_each(|finding| self.print_once(finding));
+        if !findings.is_empty() || summary != Summary::default() {
+            self.update(|record| {
+                findings.iter().for_each(|finding| record.add(finding));
+                *record.summary.get_or_insert_default() += &summary;
+            });
+        }
+    }
+
+    fn explain<T>(&self, kernel: u64, work: impl FnOnce(Explainer) -> T) -> T {
+        // Only the checks follow the program's buffers. The driver sees the large blocks that ROCr carves them from.
+        let buffers = &self.checking.allocations().names();
+        work(Explainer { modules: &modules::loaded(), buffers, has_runtime: true, kernel })
+    }
+
     /// Reports a finding that a real GPU would not have stopped at. There is then no truthful error to give the
     /// runtime, so the process ends here.
     fn report_and_exit(&self, finding: &Finding) -> ! {
@@ -100,7 +131,7 @@ impl Recorder {
     }
 
     fn fault(&self, kernel: u64, fault: &Fault) {
-        let finding = explain(kernel, |explainer| explainer.fault(fault));
+        let finding = self.explain(kernel, |explainer| explainer.fault(fault));
         if !fault.kind.is_raised_by_hardware() {
             self.report_and_exit(&finding);
         }
@@ -120,7 +151,7 @@ impl Recorder {
             let fail = |record: &mut Record| _ = record.failure.get_or_insert(Failure::Finding);
             return save_changed(outer_runs(&mut lock(&self.records)), fail);
         }
-        let finding = explain(kernel, |explainer| explainer.fault(fault));
+        let finding = self.explain(kernel, |explainer| explainer.fault(fault));
         if !is_evident {
             self.print_once(&finding);
         }
@@ -159,18 +190,13 @@ fn is_evident_to_debugger(fault: &Fault, is_strict: bool) -> bool {
     }
 }
 
-fn explain<T>(kernel: u64, work: impl FnOnce(Explainer) -> T) -> T {
-    // The driver sees the large blocks that ROCr allocates, and not the program's buffers in them.
-    work(Explainer { modules: &modules::loaded(), buffers: &BufferMap::default(), has_runtime: true, kernel })
-}
-
 impl Observer for Recorder {
     fn incident(&self, incident: Incident) {
         match incident {
             Incident::Fault { kernel, fault } => self.fault(kernel, fault),
             Incident::Caught { kernel, fault } => self.caught_by_debugger(kernel, fault),
             Incident::Halted { kernel, execution } => {
-                self.report(&explain(kernel, |explainer| explainer.timeout(execution)));
+                self.report(&self.explain(kernel, |explainer| explainer.timeout(execution)));
             }
             Incident::InvalidPacket(problem) => _ = self.report(&Finding::error(Kind::InvalidPacket, problem)),
             Incident::UnsupportedPacket(packet) => {
@@ -190,7 +216,7 @@ impl Observer for Recorder {
         }
     }
 
-    fn compiled(&self, pc: u64, host_code: std::ops::Range<usize>) {
+    fn compiled(&self, pc: u64, host_code: Range<usize>) {
         if wants_perf_map() {
             // A region has many blocks, and listing the modules for each would take over the profile.
             let modules = &mut *lock(&self.named_modules);
@@ -205,14 +231,34 @@ impl Observer for Recorder {
         self.quirks.get(kernel, || modules::loaded().quirks_of(kernel))
     }
 
-    fn executed(&self, dispatch: &Dispatch, stats: Stats) {
+    fn starting(&self, device: &Device, dispatch: &Dispatch) -> CheckedDispatch {
+        let generation = wavetap_live::generation();
+        if self.checked_generation.swap(generation, Ordering::Relaxed) != generation {
+            self.checking.forget_code();
+        }
+        self.checking.begin(device, dispatch, || Box::new(modules::loaded()))
+    }
+
+    fn transferring(&self, direction: Direction, addresses: Range<u64>) {
+        if self.checking.is_on() {
+            self.add(
+                self.checking.transfer("the copy engine", direction, addresses.clone(), || Caller::Host(Vec::new())),
+            );
+            if direction == Direction::Store {
+                self.checking.allocations().define(addresses);
+            }
+        }
+    }
+
+    fn executed(&self, dispatch: &Dispatch, stats: Stats, checked: CheckedDispatch) {
+        self.add(self.checking.finish(checked, || Box::new(modules::loaded())));
         if self.counts_instructions {
             self.update(|record| record.counts += Counts::of_dispatch(&stats));
         }
-        if stats.lds_out_of_range > 0 {
+        if stats.lds_out_of_range > 0 && !self.checking.is_on() {
             let kernel = dispatch.kernel_object;
             let warn =
-                || explain(kernel, |explainer| explainer.lds_overrun(self.config.target.chip(), dispatch, &stats));
+                || self.explain(kernel, |explainer| explainer.lds_overrun(self.config.target.chip(), dispatch, &stats));
             if let Some(warning) = self.lds_overruns.get(kernel, warn) {
                 self.report(&warning);
             }

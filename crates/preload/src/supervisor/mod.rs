@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 pub use signals::end_like;
-use wavetap_findings::Findings;
+use wavetap_findings::{Findings, Summary};
 
 use crate::session::{self, Counts, Failure, RunConfig, Session, Settings};
 
@@ -55,6 +55,8 @@ pub struct RunOutcome {
     pub findings: BTreeMap<PathBuf, Findings>,
     /// The same for `--sarif`.
     pub sarif: BTreeMap<PathBuf, Findings>,
+    /// What `wavetap check` has found in all processes, and what it has covered.
+    pub checked: (Findings, Summary),
     /// Whether a process could not leave its record in the temporary directory.
     pub is_incomplete: bool,
 }
@@ -122,8 +124,8 @@ pub fn supervise(
 
     let is_incomplete =
         session.is_some_and(|session| wavetap_output::run_directory::is_incomplete(session.directory()));
-    let (stats, findings, sarif) = Default::default();
-    let mut outcome = RunOutcome { pid, ending, failure: None, stats, findings, sarif, is_incomplete };
+    let (stats, findings, sarif, checked) = Default::default();
+    let mut outcome = RunOutcome { pid, ending, failure: None, stats, findings, sarif, checked, is_incomplete };
     // A record that cannot be read must not cost the program's status.
     let records = session.map_or(Ok(Vec::new()), Session::records);
     outcome.is_incomplete |= records.is_err();
@@ -133,6 +135,10 @@ pub fn supervise(
     for record in records {
         record.driver.into_iter().filter(|&driver| driver != record.pid).for_each(descendants::reap_if_adopted);
         outcome.failure = outcome.failure.or(record.failure.map(|failure| (record.pid, failure)));
+        if let Some(summary) = &record.summary {
+            outcome.checked.0.extend(record.findings.iter().chain(record.caught.iter()).cloned());
+            outcome.checked.1 += summary;
+        }
         if let Some(file) = record.files.stats {
             *outcome.stats.entry(file.into()).or_default() += record.counts;
         }

@@ -2,16 +2,21 @@
 //!
 //! This is the only place that decides which [`Kind`] a fault is and what advice goes with it.
 
+mod defects;
+mod host;
 mod waves;
 
+use wavetap_check::kind_of_rule;
 use wavetap_emu::{Dispatch, Fault, FaultKind, Rule, Stats};
 use wavetap_findings::{BufferMap, CodeLocation, Finding, Kind, Related, WavePosition};
 use wavetap_isa::Chip;
 
+pub(crate) use self::host::HostExplainer;
 use crate::job::MISSING_HOST_SERVICES;
 use crate::modules::{Modules, Symbolizer};
 
 const SCRATCH_CAUSES: &str = "the stack has overflowed, or an index into a local array is out of range";
+const INDEX_CAUSE: &str = "an index into a local array is out of range";
 const STACK_ADVICE: &str =
     "a dynamic stack grows with hipDeviceSetLimit(hipLimitStackSize, BYTES), or with --stack BYTES for one kernel";
 const LDS_ADVICE: &str =
@@ -33,10 +38,16 @@ pub struct Explainer<'a> {
 impl Explainer<'_> {
     /// The finding for a fault of one wave. For a deadlock, [`Explainer::deadlock`] says more.
     pub fn fault(&self, fault: &Fault) -> Finding {
-        let (mut finding, mut symbolizer) = (self.cause(&fault.kind), Symbolizer::new(self.modules));
+        let mut symbolizer = Symbolizer::new(self.modules);
+        let mut finding = self.cause_with_related(&fault.kind, &mut symbolizer);
         finding.location = self.in_kernel(symbolizer.locate(fault.pc, fault.instruction, &fault.callers));
         finding.wave = Some(WavePosition { workgroup: fault.workgroup, index: fault.wave, lane: fault.lane });
-        if let FaultKind::Strict(violation) = &fault.kind
+        finding
+    }
+
+    fn cause_with_related(&self, fault: &FaultKind, symbolizer: &mut Symbolizer) -> Finding {
+        let mut finding = self.cause(fault);
+        if let FaultKind::Strict(violation) = fault
             && let Some((pc, instruction)) = violation.earlier()
         {
             let message = match violation.rule() {
@@ -64,7 +75,11 @@ impl Explainer<'_> {
             | FaultKind::Misaligned { address, .. } => {
                 (finding.fault_address, finding.buffer) = (Some(address), self.buffers.locate(address));
             }
-            FaultKind::Scratch { .. } => finding.notes.extend([SCRATCH_CAUSES, STACK_ADVICE].map(Into::into)),
+            FaultKind::Scratch { .. } => {
+                let has_dynamic_stack = self.modules.kernel_at(self.kernel).is_none_or(|it| it.uses_dynamic_stack());
+                let notes: &[&str] = if has_dynamic_stack { &[SCRATCH_CAUSES, STACK_ADVICE] } else { &[INDEX_CAUSE] };
+                finding.notes.extend(notes.iter().map(|&note| note.into()));
+            }
             FaultKind::Lds { .. } => finding.notes.push(LDS_ADVICE.into()),
             _ => {}
         }
@@ -108,11 +123,7 @@ fn kind_of(fault: &FaultKind) -> Kind {
         FaultKind::Lds { .. } => Kind::OutOfBounds,
         FaultKind::Undecodable { .. } | FaultKind::Illegal(_) => Kind::IllegalInstruction,
         FaultKind::Trap(_) => Kind::Trap,
-        FaultKind::Strict(violation) => match violation.rule() {
-            Rule::Wait => Kind::Wait,
-            Rule::Hazard => Kind::Hazard,
-            Rule::Registers => Kind::UnallocatedRegister,
-        },
+        FaultKind::Strict(violation) => kind_of_rule(violation.rule()),
         FaultKind::Deadlock => Kind::Deadlock,
         FaultKind::Unsupported(_) | FaultKind::HostMemory => Kind::Unsupported,
     }

@@ -19,6 +19,7 @@ pub use error::Error;
 pub use files::BufferFiles;
 pub use output::Output;
 pub use variable::{Pointee, Value};
+use wavetap_findings::Selection;
 use wavetap_isa::{Setting, Target};
 use wavetap_tools::{Capacity, Plan};
 
@@ -48,13 +49,15 @@ pub struct Job {
     pub instrumentation: Plan,
     /// The size of the channel for the records that probes emit, if those are to be received.
     pub trace_buffer: Option<Capacity>,
+    /// The filters and suppressions for the checks.
+    pub selection: Selection,
 }
 
 impl Job {
     /// A job that runs the kernel as it is, on the GPU that it was compiled for.
     pub fn new(code: Code, request: Request) -> Self {
-        let (libraries, gpu, set, dump, instrumentation, trace_buffer) = Default::default();
-        Self { code, libraries, gpu, request, set, dump, instrumentation, trace_buffer }
+        let (libraries, gpu, set, dump, instrumentation, trace_buffer, selection) = Default::default();
+        Self { code, libraries, gpu, request, set, dump, instrumentation, trace_buffer, selection }
     }
 
     /// The GPU for code that needs `required`: that of [`Job::gpu`] if its chip runs such code. Where that leaves

@@ -3,6 +3,7 @@
 //! `launch` adds each object as it loads it. Under `run`, AMD's runtime does the loading, and the list is made from
 //! its loader's list when something must be explained.
 
+mod host;
 mod perf_map;
 mod quirks;
 mod symbolizer;
@@ -11,6 +12,7 @@ mod variables;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use host::HostSymbolizer;
 pub use perf_map::wants_perf_map;
 pub(crate) use symbolizer::Symbolizer;
 pub use variables::{DeviceVariable, VariableError, device_variables, find_variable};

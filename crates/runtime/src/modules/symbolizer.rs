@@ -68,29 +68,38 @@ impl<'a> Tables<'a> {
     }
 
     fn frames_at(&self, object: &CodeObject, address: u64) -> Vec<StackFrame> {
-        let original = original_of(object, address);
-        let frame = |function: Option<&str>, source: Option<SourceLocation>, inlined| {
-            let (file, line) = source.map(|source| (source.file, source.line)).unzip();
-            StackFrame {
-                function: function.map(|name| demangle(name).into_owned()),
-                file,
-                line,
-                address,
-                original,
-                inlined,
-            }
-        };
-        let mut inlined = self.debug_info.as_ref().and_then(|info| info.frames(address).ok()).unwrap_or_default();
-        let (recorded_name, source) = inlined.pop().map_or((None, None), |it| (it.function, it.location));
-        // With `-gline-tables-only`, only the symbol has the function's full name.
-        let outermost = frame(self.symbol_at(address).or(recorded_name.as_deref()), source, false);
-        inlined.into_iter().map(|it| frame(it.function.as_deref(), it.location, true)).chain([outermost]).collect()
+        frames_of(address, self.symbol_at(address), self.debug_info.as_ref(), original_of(object, address))
     }
 
     fn symbol_at(&self, address: u64) -> Option<&str> {
         let name = &self.functions.iter().find(|function| function.range().contains(&address))?.name;
         Some(REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name))
     }
+}
+
+/// The function that holds an address, after those that were inlined there.
+pub(super) fn frames_of(
+    address: u64,
+    symbol: Option<&str>,
+    debug_info: Option<&DebugInfo>,
+    original: Option<Original>,
+) -> Vec<StackFrame> {
+    let frame = |function: Option<&str>, source: Option<SourceLocation>, inlined| {
+        let (file, line) = source.map(|source| (source.file, source.line)).unzip();
+        StackFrame {
+            function: function.map(|name| demangle(name).into_owned()),
+            file,
+            line,
+            address,
+            original,
+            inlined,
+        }
+    };
+    let mut inlined = debug_info.and_then(|info| info.frames(address).ok()).unwrap_or_default();
+    let (recorded_name, source) = inlined.pop().map_or((None, None), |it| (it.function, it.location));
+    // With `-gline-tables-only`, only the symbol has the function's full name.
+    let outermost = frame(symbol.or(recorded_name.as_deref()), source, false);
+    inlined.into_iter().map(|it| frame(it.function.as_deref(), it.location, true)).chain([outermost]).collect()
 }
 
 fn original_of(object: &CodeObject, address: u64) -> Option<Original> {

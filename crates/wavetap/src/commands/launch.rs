@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use wavetap_findings::{Findings, Kind};
+use wavetap_findings::{Finding, Findings, Kind};
 use wavetap_launch::{Error, Launch, Outcome};
 use wavetap_output::{Inputs, OutputFile, is_regular_file, is_standard_output};
 use wavetap_runtime::job::Output;
@@ -12,6 +12,7 @@ use crate::commands::report::{show, sources_of};
 use crate::delivery::Delivery;
 use crate::files::Files;
 use crate::interrupt::Interrupt;
+use crate::options::checks::Checks;
 use crate::options::emulation::{Emulation, stats_json, write_sarif};
 use crate::options::instrumenting::Instrumenting;
 use crate::options::kernel::{self, KernelArguments};
@@ -49,6 +50,14 @@ pub(crate) struct Options {
     instrumenting: Instrumenting,
     #[command(flatten)]
     results: Results,
+    #[arg(skip)]
+    checks: Option<Checks>,
+}
+
+/// `wavetap check` on one kernel.
+pub(super) fn check(kernel: KernelArguments, emulation: Emulation, checks: Checks) -> Result<()> {
+    let (instrumenting, results) = Default::default();
+    Options { kernel, emulation, instrumenting, results, checks: Some(checks) }.run()
 }
 
 impl Options {
@@ -59,7 +68,8 @@ impl Options {
         let mut files = self.files()?;
         files.check()?;
 
-        let options = self.emulation.options();
+        let options;
+        (options, job.selection) = self.emulation.with_checks(self.checks.as_ref(), None)?;
         let interrupt = Interrupt::new(options.timeout);
         let launch = Launch::prepare(&job, options).map_err(|error| self.cannot_start(error))?;
         launch.notes().iter().for_each(status::note);
@@ -86,12 +96,15 @@ impl Options {
         delivery.record(OutputFile::commit_all(sites));
         self.deliver(&outcome, &outputs, &mut delivery);
 
-        let Some(failure) = outcome.findings.iter().last().filter(|_| !outcome.has_finished) else {
-            return delivery.finish(None);
+        let failure = outcome.findings.iter().last().filter(|_| !outcome.has_finished);
+        let ending = match (failure, interrupt.signal()) {
+            (Some(failure), Some(signal)) if failure.kind == Kind::Interrupted => Some(128 + signal),
+            _ if outcome.findings.iter().any(Finding::is_fault_of_program) => Some(Status::Finding as u8),
+            _ => failure.map(|failure| Status::after(failure) as u8),
         };
+        let Some(code) = ending else { return delivery.finish(None) };
         delivery.finish_after_failure(None);
-        let signal = interrupt.signal().filter(|_| failure.kind == Kind::Interrupted);
-        Err(status::exit_with(signal.map_or(Status::after(failure) as u8, |signal| 128 + signal)))
+        Err(status::exit_with(code))
     }
 
     fn files(&self) -> Result<Files> {
@@ -99,6 +112,7 @@ impl Options {
         self.instrumenting.add_inputs(&mut files);
         files.write(&self.instrumenting.sites).write(&self.results.report).write(&self.results.trace);
         files.write(self.emulation.outputs());
+        self.checks.iter().for_each(|checks| checks.add_files(&mut files));
         Ok(files)
     }
 
@@ -134,6 +148,7 @@ impl Options {
             delivery.save(path, |out| report.write_json(out));
         }
         self.deliver_findings(&outcome.findings, delivery);
+        self.checks.iter().for_each(|checks| checks.deliver(&outcome.findings, &outcome.summary, delivery));
 
         // No buffer replaces its file until all are written, so that a launch with `io:` can be repeated if it fails.
         let save_buffers = || {

@@ -1,6 +1,7 @@
 //! One module for each subcommand. Each has `Options`, whose doc comment is its help, with a method `run`.
 
 mod addr2line;
+mod check;
 mod completions;
 mod dap;
 pub(crate) mod debug;
@@ -32,6 +33,7 @@ pub(crate) enum Command {
     Addr2line(addr2line::Options),
     Launch(launch::Options),
     Run(run::Options),
+    Check(check::Options),
     Instrument(instrument::Options),
     Report(report::Options),
     Debug(debug::Options),
@@ -51,6 +53,7 @@ impl Command {
             Self::Addr2line(options) => options.run(),
             Self::Launch(options) => options.run(),
             Self::Run(options) => options.run(),
+            Self::Check(options) => options.run(),
             Self::Instrument(options) => options.run(),
             Self::Report(options) => options.run(),
             Self::Debug(options) => options.run(),

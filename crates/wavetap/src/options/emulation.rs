@@ -5,12 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavetap_emu::{Stats, Tier};
-use wavetap_findings::Findings;
+use wavetap_findings::{Findings, Selection, Suppressions};
 use wavetap_runtime::Options;
 
+use crate::options::checks::Checks;
 use crate::options::numbers;
+use crate::status::Status;
 
 /// The options that `debug` shares with `launch` and `run`.
 #[derive(clap::Args, Clone, Debug)]
@@ -42,7 +45,7 @@ impl EmulatorOptions {
     }
 }
 
-/// The options of `launch` and `run`.
+/// The options of `launch`, `run` and `check`.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Emulator")]
 pub(crate) struct Emulation {
@@ -51,6 +54,12 @@ pub(crate) struct Emulation {
     timeout: Option<Duration>,
     #[command(flatten)]
     emulator: EmulatorOptions,
+    /// Run workgroups and waves in an order that this seed chooses, on one thread
+    #[arg(long, value_name = "SEED", value_parser = numbers::unsigned::<u64>, conflicts_with = "threads")]
+    shuffle: Option<u64>,
+    /// Do not apply the checks or --strict to the kernels that this glob matches
+    #[arg(long, value_name = "GLOB")]
+    exclude_kernel: Vec<String>,
     /// Write the numbers of waves and instructions executed, as JSON; - prints them
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -65,8 +74,23 @@ pub(crate) struct Emulation {
 impl Emulation {
     pub fn options(&self) -> Options {
         let mut options = self.emulator.options();
-        options.timeout = self.timeout;
+        (options.timeout, options.shuffle) = (self.timeout, self.shuffle);
         options
+    }
+
+    /// The options with the checks of `wavetap check`, if this is that command, and the kernels and findings that count.
+    /// `kernel` is the value of `--kernel`.
+    pub fn with_checks(&self, checks: Option<&Checks>, kernel: Option<String>) -> Result<(Options, Selection)> {
+        let (mut options, mut selection) = (self.options(), Selection::default());
+        (selection.kernel, selection.excluded_kernels) = (kernel, self.exclude_kernel.clone());
+        selection.suppressions = Suppressions::for_rocm();
+        if let Some(checks) = checks {
+            options.checks = checks.kinds()?;
+            checks.set_suppressions(&mut selection)?;
+        } else if !options.strict && !self.exclude_kernel.is_empty() {
+            return Err(Status::Usage.error("--exclude-kernel needs --strict, or `wavetap check`"));
+        }
+        Ok((options, selection))
     }
 
     /// The names of the files that these options write.

@@ -14,7 +14,7 @@ use crate::status::{self, Status};
 pub(crate) struct Gpus {
     /// The virtual GPU, such as gfx942, gfx90a:xnack+ or MI300X [default: a real GPU, or else one that the program has code for]
     #[arg(long, value_name = "TARGET")]
-    gpu: Option<String>,
+    pub gpu: Option<String>,
     /// The number of virtual GPUs [default: 1]
     #[arg(long, value_name = "N", value_parser = numbers::up_to::<MAX_GPUS>)]
     gpus: Option<u32>,

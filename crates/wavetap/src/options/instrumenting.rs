@@ -9,7 +9,7 @@ use wavetap_tools::{Plan, Tool};
 use super::probes::Probes;
 use crate::files::Files;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Instrumenting")]
 pub(crate) struct Instrumenting {
     /// Add a built-in tool: profile counts instructions and active lanes, and memtrace counts bytes, cache lines and

@@ -23,7 +23,7 @@ pub(crate) struct KernelArguments {
     #[arg(value_name = "ARG")]
     arguments: Vec<Argument>,
     #[command(flatten)]
-    filter: Filter,
+    pub filter: Filter,
     /// The number of workgroups (HIP's gridDim)
     #[arg(long, value_name = "X[,Y,Z]", value_parser = numbers::dimensions, required = true)]
     grid: Option<[u32; 3]>,
@@ -57,6 +57,23 @@ impl KernelArguments {
             }
             _ => argument,
         }
+    }
+
+    /// The same for a command in which `--kernel` also chooses among the kernels of a program.
+    pub fn optional_but_kernel(argument: clap::Arg) -> clap::Arg {
+        if argument.get_id() == "kernel" { argument.help_heading("Checks") } else { Self::optional(argument) }
+    }
+
+    /// Whether a kernel is named, where that is optional. `command` is the subcommand's name.
+    pub fn is_given(&self, command: &str) -> Result<bool> {
+        let Some(input) = &self.input else { return Ok(false) };
+        if self.grid.is_none() || self.block.is_none() {
+            return Err(Status::Usage.error(format_args!(
+                "one kernel needs --grid and --block; to {command} a whole program, write `wavetap {command} -- {}`",
+                shlex::try_quote(&input.to_string_lossy())?
+            )));
+        }
+        Ok(true)
     }
 
     /// Finds the kernel and the code objects of `--load`.
@@ -97,12 +114,8 @@ impl KernelArguments {
 
     /// The launch for a debugger, checked. `None` if no kernel was named.
     pub fn to_debug(&self, options: Options) -> Result<Option<KernelRun>> {
-        let Some(input) = &self.input else { return Ok(None) };
-        if self.grid.is_none() || self.block.is_none() {
-            return Err(Status::Usage.error(format_args!(
-                "one kernel needs --grid and --block; to debug a whole program, write `wavetap debug -- {}`",
-                shlex::try_quote(&input.to_string_lossy())?
-            )));
+        if !self.is_given("debug")? {
+            return Ok(None);
         }
         let run = KernelRun::new(self.job()?, options, save_for_debugger).map_err(|error| self.name_file(error))?;
         self.files()?.check()?;

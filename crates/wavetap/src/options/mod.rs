@@ -1,5 +1,6 @@
 //! The groups of command-line options that several commands share.
 
+pub(crate) mod checks;
 pub(crate) mod emulation;
 pub(crate) mod gpus;
 pub(crate) mod input;

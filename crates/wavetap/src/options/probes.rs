@@ -31,7 +31,7 @@ struct Flags {
 }
 
 /// Each `--probe`, with the options that follow it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Probes {
     pub requests: Vec<Request>,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use wavetap_tools::Capacity;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Instrumenting")]
 pub(crate) struct Results {
     /// Save the tools' report as JSON, for `wavetap report`; - prints it in place of the summary

@@ -4,5 +4,6 @@ pub mod gemm;
 pub mod install;
 pub mod live;
 pub mod outputs;
+pub mod planted;
 pub mod programs;
 pub mod reports;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use wavetap_isa::hazard::Facts;
-use wavetap_isa::{Encoding, Inst};
+use wavetap_isa::{Encoding, Inst, Op};
 
 use crate::backend::interpreter::Prepared;
 use crate::backend::profile::Profile;
@@ -13,6 +13,7 @@ use crate::ir::{Code, Node};
 use crate::lift::{BlockKey, LiftedBlock};
 use crate::passes::liveness::Summary;
 use crate::passes::observe;
+use crate::passes::usage::Usage;
 use crate::state::{Site, View};
 
 /// What running a block costs on top of its instructions if it polls, so that waiting waves give way sooner.
@@ -24,12 +25,15 @@ pub(crate) struct Block {
     pub(crate) instructions: Vec<(u64, Inst)>,
     pub(crate) polls: bool,
     pub(crate) starts_with_flat_access: bool,
+    /// Whether M0 offsets the registers of its first instruction.
+    pub(crate) starts_with_indexing: bool,
     /// For waves with a partial EXEC, and for those with a full one.
     pub(super) versions: [Version; 2],
     pub(in crate::backend) plain: Prepared,
     observed: OnceLock<Prepared>,
     summary: OnceLock<Box<Summary>>,
     facts: OnceLock<Vec<Facts>>,
+    usage: OnceLock<Option<Usage>>,
     bytes: Vec<u8>,
 }
 
@@ -62,17 +66,20 @@ impl Block {
         });
         let bytes = instructions.iter().flat_map(|(_, inst)| inst.bytes()).collect();
         let starts_with_flat_access = instructions[0].1.encoding() == Encoding::Flat;
-        let (observed, summary, facts) = Default::default();
+        let starts_with_indexing = key.indexes_registers() || instructions[0].1.indexes_registers();
+        let (observed, summary, facts, usage) = Default::default();
         Self {
             key,
             instructions,
             polls,
             starts_with_flat_access,
+            starts_with_indexing,
             versions,
             plain: Prepared::new(code),
             observed,
             summary,
             facts,
+            usage,
             bytes,
         }
     }
@@ -103,6 +110,13 @@ impl Block {
     /// What the rules of strict mode ask about each instruction.
     pub(crate) fn facts(&self) -> &[Facts] {
         self.facts.get_or_init(|| self.instructions.iter().map(|(_, inst)| Facts::new(inst)).collect())
+    }
+
+    /// The registers that it reads and writes, unless an instruction moves some where the IR does not show it.
+    #[inline(always)]
+    pub(crate) fn usage(&self) -> Option<&Usage> {
+        let hides_moves = |(_, inst): &(u64, Inst)| inst.indexes_registers() || inst.op() == Op::DsPermuteB32;
+        self.usage.get_or_init(|| (!self.instructions.iter().any(hides_moves)).then(|| Usage::of(self.code()))).as_ref()
     }
 
     /// About how many bytes it takes, once all that can be made of it has been.

@@ -11,6 +11,7 @@ use crate::backend::profile::Profile;
 use crate::backend::x86::{self, Assumption};
 use crate::fault::FaultKind;
 use crate::lift::{BlockKey, Settings, lift_block};
+use crate::passes::monitor_accesses;
 use crate::state::{Context, Tier, View};
 
 /// What a program is made for.
@@ -106,7 +107,8 @@ impl Program {
         if let Some(block) = contents.blocks.get(&key) {
             return Ok(block.clone());
         }
-        let lifted = lift_block(memory, key, &self.key.settings)?;
+        let mut lifted = lift_block(memory, key, &self.key.settings)?;
+        lifted.code = monitor_accesses(lifted.code, self.key.settings.watch);
         let block = Arc::new(Block::new(key, lifted, x86::vector_width(self.tier)));
         self.grow(block.size());
         contents.blocks.insert(key, block.clone());

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
+use wavetap_isa::Direction;
 
 use super::program::Contents;
 use super::{Block, Program, lock};
 use crate::backend::x86::{self, Assumption, HostCode, Link, Source};
-use crate::ir::{Exit, Node};
+use crate::ir::{Exit, Node, Op};
 use crate::lift::BlockKey;
 use crate::passes::liveness::{self, Live, Vertex};
 use crate::passes::{forward, partition, remove_dead_code};
@@ -171,8 +172,9 @@ fn source_of(program: &Program, block: &Block, is_full: bool, live: Live) -> Opt
         history.caution.forbid(Assumption::Patterns);
     }
     let (profile, caution, key) = (history.profile.clone(), history.caution, program.key);
-    let can_stop = |node: &Node| {
-        key.is_debugged && node.op.access().is_some_and(|it| it.may_reach_memory() || key.settings.strict)
+    let can_stop = |node: &Node| match node.op {
+        Op::MonitorAccess(access) => key.settings.watch.undefined && access.direction == Direction::Load,
+        _ => key.is_debugged && node.op.access().is_some_and(|it| it.may_reach_memory() || key.settings.strict),
     };
     let code = remove_dead_code(forward(block.code(), is_full), live, is_full, can_stop);
     let is_native = |node: &Node| !can_stop(node) && x86::is_native(&code, node, &profile, caution);

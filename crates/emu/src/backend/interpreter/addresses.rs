@@ -26,7 +26,7 @@ pub(super) struct Linear {
 
 impl<'a> LaneAddresses<'a> {
     #[inline(always)]
-    pub(super) fn new(access: &'a Access, node: &'a Node, values: &'a Values<'a>, active: u64) -> Self {
+    pub(crate) fn new(access: &'a Access, node: &'a Node, values: &'a Values<'a>, active: u64) -> Self {
         let lanes = values.mask(node.operands[0]) & if node.is_uniform { 1 } else { active };
         Self { access, lanes, operands: &node.operands[1..], values }
     }
@@ -37,6 +37,12 @@ impl<'a> LaneAddresses<'a> {
             AddressSpace::Buffer { formatted: true, .. } => (self.values.uniform(self.operands[5]) as u32).min(16),
             _ => self.access.size.into(),
         }
+    }
+
+    /// The data of one lane of a store.
+    pub(super) fn stored_by(&self, lane: usize) -> u128 {
+        let dwords = &self.operands[self.access.address_operands() - 1..];
+        dwords.iter().rev().fold(0, |data, &dword| data << 32 | u128::from(self.values.in_lane(dword, lane)))
     }
 
     /// The two halves of a buffer's resource.

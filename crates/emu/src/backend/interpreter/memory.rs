@@ -5,7 +5,7 @@
 
 use super::Run;
 use super::addresses::{LaneAddresses, Linear};
-use crate::fault::{FaultKind, Raised};
+use crate::fault::Raised;
 use crate::ir::{Access, AddressSpace, Id, Node, Type, Update, Vector};
 use crate::state::{Context, LaneTarget, Lanes, Location, Port, Wave, Window, is_scratch, lanes_of};
 
@@ -40,7 +40,7 @@ impl Run<'_, '_> {
     pub(super) fn load(&mut self, access: &Access, node: &Node) -> Result<(), Raised> {
         let addresses = LaneAddresses::new(access, node, &self.values, self.active);
         if access.space == AddressSpace::Scalar {
-            return Ok(load_scalars(&addresses, self.wave, self.context, &mut self.loaded.scalars)?);
+            return load_scalars(&addresses, self.wave, self.context, &mut self.loaded.scalars);
         }
         let rows = &mut self.loaded.vectors;
         rows[..access.dwords()].fill([0; 64]);
@@ -52,7 +52,7 @@ impl Run<'_, '_> {
             self.wave.last_read = Some(location);
             return Ok(());
         }
-        load_lane_by_lane(&addresses, Port { wave: self.wave, context: self.context, site: access.site }, rows)
+        load_lane_by_lane(&addresses, port_for(&addresses, self.wave, self.context), rows)
     }
 
     #[inline(always)]
@@ -70,10 +70,7 @@ impl Run<'_, '_> {
                 return Ok(());
             }
         }
-        let port = Port { wave: self.wave, context: self.context, site: access.site };
-        store_lane_by_lane(&addresses, port, &|at, lane| {
-            data.get(at).map_or(0, |&it| self.values.in_lane(it, lane) as u32)
-        })
+        store_lane_by_lane(&addresses, port_for(&addresses, self.wave, self.context))
     }
 
     #[inline(always)]
@@ -99,17 +96,19 @@ impl Run<'_, '_> {
             self.context.changed |= has_changed;
             self.wave.last_read = Some(location);
         }
-        let mut port = Port { wave: self.wave, context: self.context, site: access.site };
-        let mut update_lane = |lane, change: &dyn Fn(u64) -> u64| {
-            let updated = port.update(addresses.target(lane, 0..access.size.into()), access.size == 8, change);
-            updated.map_err(|kind| in_lane(kind, access, lane))
-        };
-        for lane in lanes_of(if may_retry { left } else { 0 }) {
-            update_lane(lane, &|old| old)?;
-        }
-        for lane in lanes_of(left) {
-            let [data, other] = data.map(|it| self.values.in_lane(it, lane));
-            olds.set_wide(lane, update_lane(lane, &|old| update.apply(old, data, other))?);
+        if left != 0 {
+            let mut port = port_for(&addresses, self.wave, self.context);
+            let mut update_lane = |lane, change: &dyn Fn(u64) -> u64| {
+                let target = addresses.target(lane, 0..access.size.into());
+                port.attempt(lane_of(access, lane), |port| port.update(target, access.size == 8, change))
+            };
+            for lane in lanes_of(if may_retry { left } else { 0 }) {
+                update_lane(lane, &|old| old)?;
+            }
+            for lane in lanes_of(left) {
+                let [data, other] = data.map(|it| self.values.in_lane(it, lane));
+                olds.set_wide(lane, update_lane(lane, &|old| update.apply(old, data, other))?);
+            }
         }
         match node.is_uniform {
             _ if node.ty == Type::Nothing => {}
@@ -120,8 +119,17 @@ impl Run<'_, '_> {
     }
 }
 
-fn in_lane(kind: FaultKind, access: &Access, lane: usize) -> Raised {
-    if access.space == AddressSpace::Scalar { kind.into() } else { kind.in_lane(lane) }
+fn lane_of(access: &Access, lane: usize) -> Option<usize> {
+    (access.space != AddressSpace::Scalar).then_some(lane)
+}
+
+/// Prepares to go lane by lane.
+#[inline(never)]
+fn port_for<'a, 'c>(addresses: &LaneAddresses, wave: &'a mut Wave, context: &'a mut Context<'c>) -> Port<'a, 'c> {
+    if matches!(addresses.access.space, AddressSpace::Global | AddressSpace::Flat) {
+        addresses.show(wave, context, |monitor, piece| monitor.scatter(wave, piece));
+    }
+    Port::new(wave, context, addresses.access.site, addresses.access.pc)
 }
 
 /// The memory that the first lane goes to.
@@ -219,25 +227,20 @@ fn load_lane_by_lane(addresses: &LaneAddresses, mut port: Port, rows: &mut [Lane
     for lane in lanes_of(addresses.lanes) {
         let mut dwords = [0u32; 4];
         for (target, bytes) in addresses.pieces(lane) {
-            port.read(target, &mut bytemuck::bytes_of_mut(&mut dwords)[bytes]).map_err(|kind| kind.in_lane(lane))?;
+            let bytes = &mut bytemuck::bytes_of_mut(&mut dwords)[bytes];
+            port.attempt(Some(lane), |port| port.read(target, bytes))?;
         }
         rows.iter_mut().zip(dwords).for_each(|(row, dword)| row[lane] = dword);
     }
     Ok(())
 }
 
-/// `data` gives a dword by its number and its lane.
 #[inline(never)]
-fn store_lane_by_lane(
-    addresses: &LaneAddresses,
-    mut port: Port,
-    data: &dyn Fn(usize, usize) -> u32,
-) -> Result<(), Raised> {
+fn store_lane_by_lane(addresses: &LaneAddresses, mut port: Port) -> Result<(), Raised> {
     for lane in lanes_of(addresses.lanes) {
-        let dwords = [0, 1, 2, 3].map(|number| data(number, lane));
+        let data = addresses.stored_by(lane).to_le_bytes();
         for (target, bytes) in addresses.pieces(lane) {
-            port.write(target, &bytemuck::bytes_of(&dwords)[bytes])
-                .map_err(|kind| in_lane(kind, addresses.access, lane))?;
+            port.attempt(lane_of(addresses.access, lane), |port| port.write(target, &data[bytes.clone()]))?;
         }
     }
     Ok(())
@@ -249,7 +252,7 @@ fn load_scalars(
     wave: &mut Wave,
     context: &mut Context,
     dwords: &mut [u32; 16],
-) -> Result<(), FaultKind> {
+) -> Result<(), Raised> {
     let (size, site) = (addresses.size(), addresses.access.site);
     *dwords = [0; 16];
     let (target @ LaneTarget::Global(address), 1) = (addresses.target(0, 0..size), addresses.lanes) else {
@@ -259,5 +262,6 @@ fn load_scalars(
     let mapped = if is_scratch(address) { 0 } else { context.memory.window(site, address).remaining(address) };
     let is_widened = (1..size.into()).contains(&mapped) && address.is_multiple_of(size.next_power_of_two().into());
     let wanted = if is_widened { mapped as usize } else { size as usize };
-    Port { wave, context, site }.read(target, &mut bytemuck::bytes_of_mut(dwords)[..wanted])
+    let bytes = &mut bytemuck::bytes_of_mut(dwords)[..wanted];
+    Port::new(wave, context, site, addresses.access.pc).attempt(None, |port| port.read(target, bytes))
 }

@@ -4,44 +4,21 @@ mod addresses;
 mod arithmetic;
 mod matrix;
 mod memory;
+mod monitored;
+mod observer;
 mod simd;
 mod values;
 
 use std::sync::atomic::{Ordering, fence};
 
 pub(crate) use self::addresses::LaneAddresses;
+pub(crate) use self::observer::Observer;
 use self::simd::Simd;
-pub(crate) use self::values::Prepared;
-use self::values::{Room, Values};
+use self::values::Room;
+pub(crate) use self::values::{Prepared, Values};
 use crate::fault::Raised;
 use crate::ir::{Exit, HelperArguments, Id, Node, Op, Storage, Type};
 use crate::state::{Context, Lanes, Tier, Wave, lanes_of};
-
-/// Sees what code does, at the nodes that [`observe`](crate::passes::observe) has added. An instruction is named by its
-/// position in the block.
-pub(crate) trait Observer {
-    /// The instruction is about to run.
-    fn instruction(&mut self, _position: usize, _wave: &mut Wave, _context: &mut Context) -> Result<(), Raised> {
-        Ok(())
-    }
-
-    /// It is about to make an access.
-    fn access(&mut self, _position: usize, _wave: &mut Wave, _addresses: &LaneAddresses) -> Result<(), Raised> {
-        Ok(())
-    }
-}
-
-impl Observer for () {}
-
-impl<A: Observer + ?Sized, B: Observer + ?Sized> Observer for (&mut A, &mut B) {
-    fn instruction(&mut self, position: usize, wave: &mut Wave, context: &mut Context) -> Result<(), Raised> {
-        self.0.instruction(position, wave, context).and_then(|()| self.1.instruction(position, wave, context))
-    }
-
-    fn access(&mut self, position: usize, wave: &mut Wave, addresses: &LaneAddresses) -> Result<(), Raised> {
-        self.0.access(position, wave, addresses).and_then(|()| self.1.access(position, wave, addresses))
-    }
-}
 
 /// A fault, and the position in its block of the instruction that raised it.
 pub(crate) type Stopped = (Raised, usize);
@@ -86,10 +63,11 @@ impl Interpreter {
         Self { simd: Simd::of(tier), room: Room::default(), loaded: memory::Loaded::default(), matrix_buffers: None }
     }
 
-    /// Runs a block, or takes over a part of one.
+    /// Runs a block from the instruction at position `first` on, or takes over a part of one.
     pub(crate) fn run(
         &mut self,
         prepared: &Prepared,
+        first: usize,
         wave: &mut Wave,
         context: &mut Context,
         observer: &mut dyn Observer,
@@ -98,11 +76,17 @@ impl Interpreter {
         let Self { simd, room, loaded, matrix_buffers } = self;
         let active = wave.exec() & u64::MAX << takeover.as_ref().map_or(0, |it| it.first_lane);
         let mut run = Run { simd: *simd, values: room.values_of(prepared), loaded, wave, context, active };
+        let follows_values = observer.follows_values();
         simd.run(
             #[inline(always)]
             || {
                 for (id, node) in prepared.code.iter() {
                     let position = usize::from(node.instruction);
+                    if position < first {
+                        continue;
+                    } else if follows_values {
+                        observer.node(id, node, &run.values, run.wave, run.context);
+                    }
                     let done = match &node.op {
                         Op::Get(Storage::ScalarTemporary(_) | Storage::VectorTemporary(_))
                         | Op::Put { storage: Storage::ScalarTemporary(_) | Storage::VectorTemporary(_), .. } => {
@@ -125,8 +109,10 @@ impl Interpreter {
                         Op::ObserveAccess(access) => observer.access(
                             position,
                             run.wave,
+                            run.context,
                             &LaneAddresses::new(access, node, &run.values, run.active),
                         ),
+                        Op::MonitorAccess(_) if follows_values => Ok(()),
                         _ => run.execute(id, node),
                     };
                     done.map_err(|raised| (raised, position))?;
@@ -195,6 +181,12 @@ impl Run<'_, '_> {
             Op::Dword(number) => values.vector_mut(id).low = self.loaded.vectors[usize::from(*number)],
             Op::Store(access) => self.store(access, node)?,
             Op::Atomic(access, update) => self.atomic(id, access, update, node)?,
+            Op::MonitorAccess(access) => {
+                let mut is_defined = true;
+                LaneAddresses::new(access, node, values, self.active)
+                    .show(wave, self.context, |monitor, piece| is_defined &= monitor.access(wave, piece));
+                is_defined.then_some(()).ok_or(Raised::UndefinedLoad)?;
+            }
             Op::Fence => fence(Ordering::SeqCst),
             Op::Arrive => self.context.barrier.arrive(),
             Op::Routine(routine) => {

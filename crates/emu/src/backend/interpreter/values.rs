@@ -67,8 +67,13 @@ impl Values<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn type_of(&self, id: Id) -> Type {
+    pub(crate) fn type_of(&self, id: Id) -> Type {
         self.prepared.code[id].ty
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_uniform(&self, id: Id) -> bool {
+        self.prepared.code[id].is_uniform
     }
 
     #[inline(always)]
@@ -118,7 +123,7 @@ impl Values<'_> {
 
     /// Any value, in one lane.
     #[inline(always)]
-    pub(super) fn in_lane(&self, id: Id, lane: usize) -> u64 {
+    pub(crate) fn in_lane(&self, id: Id, lane: usize) -> u64 {
         let node = &self.prepared.code[id];
         if node.is_uniform { self.uniform(id) } else { self.vector(id).wide(lane % 64) & node.ty.ones() }
     }

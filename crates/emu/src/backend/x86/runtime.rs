@@ -178,9 +178,10 @@ pub(super) unsafe extern "C" fn take_over(frame: &mut Frame, part: &Fallback, fi
     let (interpreter, wave, context, news) =
         unsafe { (&mut *frame.interpreter, &mut *frame.wave, &mut *frame.context, &mut *frame.news) };
     let (misses, takeover) = (context.memory.misses, Takeover { temporaries: &mut frame.temporaries, first_lane });
-    if let Err((raised, position)) = interpreter.run(&part.code, wave, context, &mut (), Some(takeover)) {
+    if let Err((raised, position)) = interpreter.run(&part.code, 0, wave, context, &mut (), Some(takeover)) {
         wave.pc = part.addresses[position];
-        (news.fault, frame.has_news) = (Some((raised, (part.addresses.len() - position - 1) as u64)), true);
+        let unexecuted = part.addresses.len() - raised.executed(position);
+        (news.fault, frame.has_news) = (Some((raised, unexecuted as u64)), true);
         return true;
     }
     // A site that has only moved to another buffer is no reason to compile again.

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use super::runner::WaveChecks;
 use super::runner::{GroupRun, Pace};
 use super::{Group, Runner, WAVE_FUEL, fault_in};
 use crate::backend::{Fuel, Program};
 use crate::debug::{Watchpoint, Workgroup};
 use crate::lift::decode;
 use crate::state::{Status, Wave};
-use crate::strict::Checker;
 
 /// The instructions in a turn. They are few, because a stop is reported only when every workgroup has had one.
 const TURN_FUEL: u64 = 1 << 15;
@@ -74,21 +74,21 @@ impl Group {
         single: &Program,
         watchpoints: &[Option<Watchpoint>],
     ) -> News {
-        let mut run = runner.for_group(self.lds.bytes(), &mut self.barrier, &mut self.lds_loads);
+        let mut run = runner.for_group(self.lds.bytes(), &mut self.barrier, &mut self.shared_checks);
         let mut news = News::default();
         for wave in self.waves[waves].iter_mut().filter(|wave| wave.stop().is_none()) {
             if wave.status == Status::AtBarrier && wave.barriers_passed < run.context.barrier.completions {
                 wave.pass_barrier(run.context.barrier.completions);
+                run.context.monitor.iter_mut().for_each(|monitor| monitor.pass_barrier(wave));
             }
             if wave.status != Status::Running {
                 continue;
             }
             wave.debug.revision += 1;
             wave.load_scratch(run.context.memory);
-            let polled =
-                run_until_stop(wave, self.checkers.get_mut(wave.index as usize), single, watchpoints, &mut run);
+            let polled = run_until_stop(wave, self.checks.get_mut(wave.index as usize), single, watchpoints, &mut run);
             if wave.status == Status::Ended {
-                run.context.barrier.leave();
+                run.context.leave(wave);
                 news.for_debugger |= wave.is_stepping();
             } else {
                 wave.store_scratch(run.context.memory);
@@ -105,7 +105,7 @@ impl Group {
 /// instructions.
 fn run_until_stop<'a>(
     wave: &mut Wave,
-    mut checker: Option<&mut Checker>,
+    mut checks: Option<&mut WaveChecks>,
     single: &'a Program,
     watchpoints: &[Option<Watchpoint>],
     run: &mut GroupRun<'a>,
@@ -121,7 +121,7 @@ fn run_until_stop<'a>(
         let mut for_one_block = Fuel { left: 1, ..fuel };
         match run.run_wave(
             wave,
-            checker.as_deref_mut(),
+            checks.as_deref_mut(),
             &mut for_one_block,
             if careful { Pace::Watched } else { Pace::Fastest },
         ) {

@@ -6,15 +6,17 @@ mod stuck;
 
 use std::ops::Range;
 
+use fastrand::Rng;
+
 pub(super) use debugged::News;
 pub(super) use runner::{Assignment, Runner, Tools};
 
-use self::runner::Pace;
+use self::runner::{GroupChecks, Pace, WaveChecks};
 use super::plan::{POISON, Plan, WorkItems};
 use crate::backend::Fuel;
 use crate::fault::{Fault, FaultKind, Raised};
 use crate::state::{Barrier, Lds, Status, Wave, lanes_of};
-use crate::strict::{Checker, GroupLdsLoads};
+use crate::strict::Checker;
 
 /// The instructions that a wave may execute before the next wave of its workgroup gets to.
 const WAVE_FUEL: i64 = 4096;
@@ -58,9 +60,11 @@ pub(super) struct Group {
     count: usize,
     lds: Lds,
     barrier: Barrier,
-    /// Only strict mode keeps these two. There is a checker for each wave.
-    checkers: Vec<Checker>,
-    lds_loads: GroupLdsLoads,
+    /// One for each wave, if the dispatch is checked at all.
+    checks: Vec<WaveChecks>,
+    shared_checks: GroupChecks,
+    /// What chooses the order of the waves, if that is shuffled.
+    shuffle: Option<Rng>,
     turns: u32,
     was_stuck: bool,
 }
@@ -74,21 +78,46 @@ impl Group {
         }
         self.waves[..plan.waves_per_group as usize].iter_mut().for_each(|wave| plan.adopt(wave));
         self.lds.resize(plan.lds_size);
+        let is_checked = plan.strict.is_some() || plan.monitor.is_some();
+        self.checks.resize_with(if is_checked { plan.waves_per_group as usize } else { 0 }, WaveChecks::default);
+        if self.shared_checks.monitor.is_none() {
+            self.shared_checks.monitor = plan.monitor.clone().map(|monitor| monitor.for_workgroups());
+        }
         Ok(())
     }
 
-    /// Becomes workgroup `number`, and says how many waves that has.
+    /// Must be called before the workgroup is fitted to another dispatch.
+    pub(super) fn release_monitor(&mut self) {
+        self.shared_checks.monitor = None;
+    }
+
+    /// Becomes the workgroup that starts at position `number`, and says how many waves that has.
     pub(super) fn start(&mut self, number: u64, plan: &Plan, items: &mut WorkItems) -> usize {
-        self.count = plan.start(number, &mut self.waves, items);
+        let in_grid = plan.shuffle.as_ref().map_or(number, |shuffle| shuffle.workgroup(number));
+        self.shuffle = plan.shuffle.as_ref().map(|shuffle| shuffle.for_waves(number));
+        self.count = plan.start(in_grid, &mut self.waves, items);
         self.barrier = Barrier { members: self.count as u32, ..Barrier::default() };
         (self.number, self.turns, self.was_stuck, self.taken_in, self.stuck_in) = (number, 0, false, 0, 0);
-        self.checkers.clear();
-        if plan.strict.is_some() {
-            self.checkers.resize_with(self.count, Checker::default);
-            self.lds.bytes().as_chunks_mut().0.fill(POISON.to_le_bytes());
-            self.lds_loads.clear();
+        if !self.checks.is_empty() {
+            self.start_checks(in_grid, plan);
         }
         self.count
+    }
+
+    fn start_checks(&mut self, number: u64, plan: &Plan) {
+        for checks in &mut self.checks {
+            checks.strict = Checker::default();
+            if plan.program.settings.watch.undefined {
+                plan.start_definedness(&mut checks.registers);
+            }
+        }
+        if plan.poisons() {
+            self.lds.bytes().as_chunks_mut().0.fill(POISON.to_le_bytes());
+        }
+        self.shared_checks.lds_loads.clear();
+        if let Some(monitor) = &mut self.shared_checks.monitor {
+            monitor.start(number, self.count);
+        }
     }
 
     pub(super) fn waves(&self) -> &[Wave] {
@@ -106,7 +135,10 @@ impl Group {
         }
         let (limit, mut polled) = (runner.stats.wave_instructions + GROUP_FUEL, 0);
         loop {
-            let round = self.round(runner, 0..self.count, WAVE_FUEL, Pace::Fastest)?;
+            let round = match self.shuffle.as_mut().map(Rng::fork) {
+                None => self.round(runner, 0..self.count, WAVE_FUEL, Pace::Fastest)?,
+                Some(random) => self.shuffled_round(runner, random)?,
+            };
             polled += u32::from(round.polled);
             if self.barrier.members == 0 {
                 return Ok(Progress::Finished);
@@ -118,25 +150,42 @@ impl Group {
         }
     }
 
+    /// Like [`Self::round`], in any order and with goes of any length.
+    #[cold]
+    fn shuffled_round(&mut self, runner: &mut Runner, mut random: Rng) -> Result<Round, Box<Fault>> {
+        let (mut order, mut all) = (Vec::from_iter(0..self.count), Round::default());
+        random.shuffle(&mut order);
+        for index in order {
+            let one = self.round(runner, index..index + 1, WAVE_FUEL >> random.u8(..8), Pace::Fastest)?;
+            all = Round {
+                polled: all.polled | one.polled,
+                worked: all.worked | one.worked,
+                changed: all.changed | one.changed,
+            };
+        }
+        Ok(all)
+    }
+
     /// Gives each wave that can run one go.
     #[inline(always)]
     fn round(&mut self, runner: &mut Runner, waves: Range<usize>, fuel: i64, pace: Pace) -> Result<Round, Box<Fault>> {
-        let mut run = runner.for_group(self.lds.bytes(), &mut self.barrier, &mut self.lds_loads);
+        let mut run = runner.for_group(self.lds.bytes(), &mut self.barrier, &mut self.shared_checks);
         let mut round = Round::default();
         for wave in &mut self.waves[waves] {
             if wave.status == Status::AtBarrier && wave.barriers_passed < run.context.barrier.completions {
                 (wave.status, wave.barriers_passed) = (Status::Running, run.context.barrier.completions);
+                run.context.monitor.iter_mut().for_each(|monitor| monitor.pass_barrier(wave));
             }
             if wave.status != Status::Running {
                 continue;
             }
             let mut fuel = Fuel::new(fuel);
-            if let Err(raised) = run.run_wave(wave, self.checkers.get_mut(wave.index as usize), &mut fuel, pace) {
+            if let Err(raised) = run.run_wave(wave, self.checks.get_mut(wave.index as usize), &mut fuel, pace) {
                 return Err(fault_in(Some(wave), raised));
             }
             let polled = fuel.has_polled;
             if wave.status == Status::Ended {
-                run.context.barrier.leave();
+                run.context.leave(wave);
             }
             round.polled |= polled;
             round.worked |= !polled || wave.status != Status::Running;
@@ -154,7 +203,7 @@ impl Group {
 
 #[cold]
 fn fault_in(wave: Option<&Wave>, raised: Raised) -> Box<Fault> {
-    let (kind, lane) = *raised.0;
+    let (kind, lane) = raised.into_fault();
     Box::new(Fault {
         kind,
         pc: wave.map_or(0, Wave::pc),

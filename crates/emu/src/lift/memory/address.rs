@@ -98,7 +98,14 @@ impl<'b> Address<'b> {
     }
 
     fn access(&self, direction: Direction, size: u32) -> Access {
-        Access { space: self.space, direction, size: size as u8, offset: self.offset, site: self.site }
+        Access {
+            space: self.space,
+            direction,
+            size: size as u8,
+            offset: self.offset,
+            site: self.site,
+            pc: self.operands[0].builder().pc.get(),
+        }
     }
 
     /// Gives the dwords that were loaded.

@@ -3,20 +3,52 @@
 use wavetap_isa::Direction;
 
 use super::{LaneTarget, interleaved_address, is_scratch};
-use crate::fault::FaultKind;
+use crate::fault::{FaultKind, Raised};
 use crate::state::{Context, Location, Site, Wave, Window};
 
 /// A wave's way to memory, for one instruction.
 pub(crate) struct Port<'a, 'b> {
-    pub(crate) wave: &'a mut Wave,
-    pub(crate) context: &'a mut Context<'b>,
-    pub(crate) site: Site,
+    wave: &'a mut Wave,
+    context: &'a mut Context<'b>,
+    site: Site,
+    pc: u64,
+    /// A monitor has excused a fault of the access, which now reaches all that it can.
+    is_excused: bool,
 }
 
-impl Port<'_, '_> {
+impl<'a, 'b> Port<'a, 'b> {
+    pub(crate) fn new(wave: &'a mut Wave, context: &'a mut Context<'b>, site: Site, pc: u64) -> Self {
+        Self { wave, context, site, pc, is_excused: false }
+    }
+
+    /// Makes one lane's access, or a scalar one. If it faults and a monitor excuses that, it is made once more.
+    #[inline(always)]
+    pub(crate) fn attempt<T: Default>(
+        &mut self,
+        lane: Option<usize>,
+        mut access: impl FnMut(&mut Self) -> Result<T, FaultKind>,
+    ) -> Result<T, Raised> {
+        access(self).or_else(|fault| {
+            let lane = lane.map(|lane| lane as u32);
+            if !self.context.excuses(self.wave, self.pc, lane, &fault) {
+                return Err(Raised::Fault(Box::new((fault, lane))));
+            }
+            self.is_excused = true;
+            let result = access(self).unwrap_or_default();
+            self.is_excused = false;
+            Ok(result)
+        })
+    }
+
     pub(crate) fn read(&mut self, target: LaneTarget, bytes: &mut [u8]) -> Result<(), FaultKind> {
         let size = bytes.len();
         match target {
+            LaneTarget::Global(address) if self.is_excused && size > 1 => {
+                for (byte, at) in bytes.iter_mut().zip(0..) {
+                    _ = self.read(LaneTarget::Global(address.wrapping_add(at)), std::slice::from_mut(byte));
+                }
+                Ok(())
+            }
             LaneTarget::Global(address) => {
                 if !is_scratch(address) {
                     self.wave.last_read = Some(Location::Global(address));
@@ -45,6 +77,12 @@ impl Port<'_, '_> {
     pub(crate) fn write(&mut self, target: LaneTarget, bytes: &[u8]) -> Result<(), FaultKind> {
         let size = bytes.len();
         match target {
+            LaneTarget::Global(address) if self.is_excused && size > 1 => {
+                for (byte, at) in bytes.iter().zip(0..) {
+                    _ = self.write(LaneTarget::Global(address.wrapping_add(at)), &[*byte]);
+                }
+                Ok(())
+            }
             LaneTarget::Global(address) => {
                 self.context.changed |= !is_scratch(address);
                 self.global(address, size, Direction::Store, |window| window.write_from(address, bytes))
@@ -109,7 +147,9 @@ impl Port<'_, '_> {
             let done = access(self.wave.scratch_window());
             return done.ok_or_else(|| self.scratch_fault(address, 0, size, direction));
         }
-        if let Some(result) = access(self.context.memory.window(self.site, address)) {
+        let memory = &mut *self.context.memory;
+        let window = if self.is_excused { memory.unbounded_window(address) } else { memory.window(self.site, address) };
+        if let Some(result) = access(window) {
             return Ok(result);
         }
         let size = size as u32;
@@ -128,8 +168,8 @@ impl Port<'_, '_> {
         let inside = (offset as usize).min(limit)..(offset as usize + size).min(limit);
         // LLVM widens a load as far as its alignment allows.
         let widened = direction == Direction::Load && !inside.is_empty() && (offset as usize).is_multiple_of(size);
-        if inside.len() < size && !widened {
-            if self.context.strict {
+        if inside.len() < size && !widened && !self.is_excused {
+            if self.context.has_exact_lds {
                 return Err(FaultKind::Lds { offset, size: size as u32, limit: limit as u32, direction });
             }
             self.context.stats.lds_out_of_range += 1;

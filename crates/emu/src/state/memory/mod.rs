@@ -4,7 +4,7 @@ mod view;
 mod window;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -28,6 +28,12 @@ pub enum Protection {
     ReadOnly,
     /// Loads, stores and atomics.
     ReadWrite,
+}
+
+/// Narrows what kernels may reach of a [`Memory`], to the allocations within its ranges.
+pub trait Bounds: Send + Sync {
+    /// The addresses that an access which starts at `address` must stay within. `None` if it may not start there.
+    fn around(&self, address: u64) -> Option<std::ops::Range<u64>>;
 }
 
 /// Why a request to [`Memory`] failed.
@@ -68,7 +74,8 @@ fn region_at(regions: &[Region], address: u64) -> Option<&Region> {
 #[derive(Default)]
 pub struct Memory {
     regions: Mutex<Regions>,
-    /// Counts changes to `regions`.
+    bounds: OnceLock<Arc<dyn Bounds>>,
+    /// Counts changes to `regions` and to `bounds`.
     version: AtomicU64,
     reserved: AtomicU64,
 }
@@ -123,6 +130,17 @@ impl Memory {
         Arc::make_mut(&mut regions).remove(index);
         self.version.fetch_add(1, Ordering::Release);
         true
+    }
+
+    /// Holds kernels to `bounds` from now on. Only the first call counts.
+    pub fn restrict(&self, bounds: Arc<dyn Bounds>) {
+        self.bounds.get_or_init(|| bounds);
+        self.notice_new_bounds();
+    }
+
+    /// Makes kernels ask the bounds again, because their answers have changed.
+    pub fn notice_new_bounds(&self) {
+        self.version.fetch_add(1, Ordering::Release);
     }
 
     /// The mapped range that holds `address`.

@@ -56,6 +56,12 @@ impl View {
         self.recent[site.number()]
     }
 
+    /// The same, whatever the memory's bounds say.
+    pub(crate) fn unbounded_window(&mut self, address: u64) -> Window<'_> {
+        self.refresh();
+        region_at(&self.regions, address).map_or(Window::EMPTY, Window::of)
+    }
+
     /// What compiled code needs to find windows by itself: the last window of each site, and the address space's count
     /// of changes. The windows are good while that count has the given value.
     #[inline(always)]
@@ -81,13 +87,18 @@ impl View {
     #[inline(never)]
     fn look_up(&mut self, site: Site, address: u64) -> Window<'_> {
         let Some(region) = region_at(&self.regions, address) else { return Window::EMPTY };
+        let window = match self.memory.bounds.get().map(|bounds| bounds.around(address)) {
+            None => Window::of(region),
+            Some(Some(range)) if range.contains(&address) => Window::of(region).within(range),
+            Some(_) => return Window::EMPTY,
+        };
         self.misses += 1;
         let recent = &mut self.recent[site.number()];
         if recent.is_empty() {
             self.filled.push(site);
         }
         // SAFETY: `self.regions` keeps the region, and `recent` is cleared before that changes.
-        *recent = unsafe { Window::of(region).detach() };
+        *recent = unsafe { window.detach() };
         *recent
     }
 }

@@ -42,6 +42,14 @@ impl<'a> Window<'a> {
         if region.owner.is_some() { Self { writable: region.len, ..window } } else { window }
     }
 
+    /// The part that lies within `range`.
+    pub(super) fn within(self, range: std::ops::Range<u64>) -> Self {
+        let skipped = range.start.saturating_sub(self.start).min(self.len);
+        let len = range.end.saturating_sub(self.start).clamp(skipped, self.len) - skipped;
+        let host = self.host + skipped as usize;
+        Self { start: self.start + skipped, len, writable: self.writable.min(len), host, ..self }
+    }
+
     /// Memory of the emulator's own, such as LDS, seen at guest address `start`.
     #[inline(always)]
     pub(crate) fn over(start: u64, bytes: &'a mut [u8]) -> Self {

@@ -141,6 +141,11 @@ impl Wave {
         self.grant.size
     }
 
+    /// The bytes of scratch that its lanes have together.
+    pub fn scratch_size(&self) -> u64 {
+        self.scratch.len() as u64
+    }
+
     /// What it last read from global memory or LDS: for a spinning wave, what it waits for.
     pub fn last_read(&self) -> Option<Location> {
         self.last_read
@@ -245,7 +250,7 @@ impl Wave {
 
 /// The numbers of the lanes in a mask, lowest first.
 #[inline(always)]
-pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % 64);
         mask &= mask.wrapping_sub(1);

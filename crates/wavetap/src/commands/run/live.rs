@@ -17,12 +17,12 @@ use crate::options::tool_results::Results;
 use crate::output;
 use crate::status::{self, Status};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Instrumenting")]
 pub(super) struct Live {
-    /// Rewrite only this kernel: an exact mangled or demangled name, or else a glob or a part of the demangled name
+    /// Apply the tools, probes and --strict only to this kernel: an exact mangled or demangled name, or else a glob or a part of the demangled name
     #[arg(short, long, value_name = "NAME")]
-    kernel: Option<String>,
+    pub kernel: Option<String>,
     #[command(flatten)]
     instrumenting: Instrumenting,
     #[command(flatten)]

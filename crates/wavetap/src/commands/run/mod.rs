@@ -12,6 +12,7 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use wavetap_findings::Finding;
 use wavetap_live::ToolOptions;
 use wavetap_output::run_directory::ResultsLost;
 use wavetap_output::{Inputs, OutputName, check_writable, is_regular_file};
@@ -20,6 +21,7 @@ use wavetap_runtime::job::BufferFiles;
 
 use crate::delivery::Delivery;
 use crate::files::Files;
+use crate::options::checks::Checks;
 use crate::options::emulation::Emulation;
 use crate::options::gpus::Gpus;
 use crate::status::{self, Status};
@@ -47,6 +49,21 @@ pub(crate) struct Options {
     emulation: Emulation,
     #[command(flatten)]
     live: live::Live,
+    #[arg(skip)]
+    checks: Option<Checks>,
+}
+
+/// `wavetap check` on a program.
+pub(super) fn check(
+    gpus: Gpus,
+    command: Vec<OsString>,
+    emulation: Emulation,
+    kernel: Option<String>,
+    checks: Checks,
+) -> Result<()> {
+    let mut live = live::Live::default();
+    live.kernel = kernel;
+    Options { gpus, command, emulation, live, checks: Some(checks) }.run()
 }
 
 impl Options {
@@ -55,6 +72,9 @@ impl Options {
         program.args(&self.command[1..]);
         let timeout = self.emulation.options().timeout;
         let mut tools = self.live.options();
+        if tools.plan.is_empty() && (self.checks.is_some() || self.emulation.options().strict) {
+            tools.kernel = None;
+        }
         let inputs = self.check_files(&tools)?;
         let settings = self.virtual_gpus()?;
         let library = std::env::current_exe().context("cannot find wavetap's own executable")?;
@@ -83,6 +103,16 @@ impl Options {
             results::save(&settings.files, &outcome, &mut delivery);
         }
         self.live.deliver(found, &mut delivery);
+        if let Some(checks) = &self.checks {
+            let (findings, summary) = &outcome.checked;
+            checks.deliver(findings, summary, &mut delivery);
+            if findings.iter().any(Finding::is_fault_of_program) {
+                delivery.finish_after_failure(signals);
+                return Err(status::exit_with(Status::Finding as u8));
+            } else if summary.checked == 0 && summary.left_out > 0 && self.live.kernel.is_some() {
+                delivery.fail(Status::BadInput.error("--kernel matches no kernel that the program has run"));
+            }
+        }
         if matches!(outcome.ending, Ending::Status(ending) if ending.success()) && outcome.failure.is_none() {
             return delivery.finish(signals);
         }
@@ -111,10 +141,16 @@ impl Options {
             let result = result.map(likely_path).transpose()?;
             files.buffers([BufferFiles { input, result: result.as_deref() }]);
         }
+        self.checks.iter().for_each(|checks| checks.add_files(&mut files));
         files.check_names()?;
         // Someone who takes `--trace` for a flag writes `run --trace ./app data`, and would lose their program.
         let results = tools.buffers().filter_map(|buffer| buffer.result);
-        for name in tools.outputs().chain(self.emulation.outputs()).chain(results) {
+        for name in tools
+            .outputs()
+            .chain(self.emulation.outputs())
+            .chain(results)
+            .chain(self.checks.iter().flat_map(Checks::output))
+        {
             let name = likely_path(name)?;
             ensure!(!is_program(&name), "{} is a program, and would be lost; write to another file", name.display());
         }
@@ -123,12 +159,13 @@ impl Options {
 
     /// The settings, or `None` to use the machine's own GPU.
     fn virtual_gpus(&self) -> Result<Option<Settings>> {
-        let (options, Emulation { stats, findings, sarif, .. }) = (self.emulation.options(), &self.emulation);
+        let (options, selection) = self.emulation.with_checks(self.checks.as_ref(), self.live.kernel.clone())?;
+        let Emulation { stats, findings, sarif, .. } = &self.emulation;
         let needs_emulator = options.needs_emulator() || self.emulation.outputs().next().is_some();
         let Some(mut settings) = self.gpus.settings(needs_emulator)? else { return Ok(None) };
         let name = |path: &Option<PathBuf>| path.as_deref().map(output_name).transpose();
         settings.files = ResultFiles { stats: name(stats)?, findings: name(findings)?, sarif: name(sarif)? };
-        settings.options = options;
+        (settings.options, settings.selection) = (options, selection);
         Ok(Some(settings))
     }
 }

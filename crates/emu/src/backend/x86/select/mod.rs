@@ -67,7 +67,7 @@ pub(in crate::backend) fn is_native(code: &Code, node: &Node, profile: &Profile,
         // Lanes of other vectors are read from a register or a temporary, and these values are in neither.
         Op::Shuffle { .. } => !matches!(code[node.operands[0]].op, Op::LaneId | Op::LaneTable(_)),
         Op::Matrix(matrix) => matrix::is_native(matrix),
-        Op::GetAllLanes(_) | Op::Routine(_) => false,
+        Op::GetAllLanes(_) | Op::Routine(_) | Op::MonitorAccess(_) => false,
         _ => true,
     }
 }

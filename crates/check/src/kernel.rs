@@ -1,0 +1,74 @@
+//! What a kernel's code says about the checks that it needs.
+
+use std::ops::Range;
+
+use wavetap_isa::{Direction, Flow, Inst, Isa, Space};
+use wavetap_object::{CodeObject, Field, Function, Kernel};
+
+use crate::fences::CacheFence;
+
+/// The functions of ROCm's device library behind `malloc` and `free`, which are never inlined.
+const HEAP_FUNCTIONS: [&str; 2] = ["__ockl_dm_alloc", "__ockl_dm_dealloc"];
+
+/// Following what each atomic releases is slow, and of no use if nothing can acquire it. Most kernels have no
+/// instruction that could, and the default is such a kernel.
+#[derive(Clone, Debug, Default)]
+pub struct KernelFacts {
+    /// It has an atomic that returns a value, or a load that bypasses the cache.
+    pub(crate) polls_global_memory: bool,
+    pub(crate) polls_lds: bool,
+    /// It has a fence that reaches other workgroups.
+    pub(crate) has_device_fence: bool,
+    /// The waves of a workgroup can be on two compute units, which have a cache each.
+    pub(crate) spans_compute_units: bool,
+    /// The addresses of `malloc` and of `free`. No instruction has the address of one that is missing.
+    pub(crate) heap_functions: [u64; 2],
+    /// The addresses that a backward branch goes across.
+    pub(crate) loops: Vec<Range<u64>>,
+}
+
+impl KernelFacts {
+    /// Reads a kernel of an object that is loaded at `base`, and the functions that it may call.
+    pub fn of(object: &CodeObject, kernel: &Kernel, base: u64) -> Self {
+        let functions = object.functions().unwrap_or_default();
+        let address_of =
+            |name: &str| functions.iter().find(|it| it.name == name).map(|it| base.wrapping_add(it.address));
+        let mut facts = Self {
+            spans_compute_units: kernel.descriptor.is_set(Field::WgpMode),
+            heap_functions: HEAP_FUNCTIONS.map(|name| address_of(name).unwrap_or(u64::MAX)),
+            ..Self::default()
+        };
+        let Ok(isa) = Isa::new(object.chip(), kernel.descriptor.wave_size()) else { return facts };
+        let own = functions.iter().find(|it| it.is_kernel && it.name == kernel.name);
+        if own.is_none_or(|function| facts.scan(isa, function, base)) {
+            let is_callable = |it: &&Function| !it.is_kernel && !HEAP_FUNCTIONS.contains(&&*it.name);
+            functions.iter().filter(is_callable).for_each(|function| _ = facts.scan(isa, function, base));
+        }
+        facts
+    }
+
+    /// Returns whether the function can call others.
+    fn scan(&mut self, isa: Isa, function: &Function, base: u64) -> bool {
+        let (mut offset, mut calls) = (0, false);
+        while offset < function.code.len() {
+            let Ok(inst) = isa.decode(&function.code[offset..]) else {
+                offset += 4;
+                continue;
+            };
+            self.add(&inst, base.wrapping_add(function.address).wrapping_add(offset as u64));
+            calls |= matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump);
+            offset += inst.size();
+        }
+        calls
+    }
+
+    fn add(&mut self, inst: &Inst, pc: u64) {
+        self.has_device_fence |= CacheFence::of(inst).is_some_and(|fence| fence.is_device_wide);
+        self.loops.extend(inst.branch_target(pc).filter(|&target| target <= pc).map(|target| target..pc));
+        let Some(access) = inst.memory() else { return };
+        let returns = inst.atomic().is_some_and(|atomic| atomic.returns);
+        self.polls_lds |= returns && matches!(access.space, Space::Lds | Space::Flat);
+        self.polls_global_memory |=
+            access.space != Space::Lds && (returns || access.direction == Direction::Load && inst.bypasses_cache());
+    }
+}

@@ -1,0 +1,30 @@
+//! Finds memory errors, data races and uses of uninitialised values in kernels, as they run on the emulator.
+//!
+//! A [`DispatchChecker`] is the emulator's monitor for one dispatch, and ends with a list of [`Defect`]s. Those hold
+//! only addresses and numbers, of which `wavetap_runtime` makes findings. [`Allocations`] outlives the dispatches: it
+//! knows the program's buffers, and which of their bytes are initialised.
+//!
+//! `docs/internals/check.md` explains the design.
+
+mod allocations;
+mod class;
+mod defect;
+mod definedness;
+mod dispatch;
+mod fences;
+mod kernel;
+mod lines;
+mod race;
+mod sites;
+mod workgroup;
+
+pub use allocations::{Allocation, Allocations, Caller, Contents, Quarantine, guard_size};
+pub use class::Class;
+pub use defect::{Address, Defect, DefectKey, Origin, Place, Problem, Race, Use, kind_of_rule};
+pub use dispatch::{DispatchChecker, DispatchResult};
+pub use kernel::KernelFacts;
+
+/// A panic in one thread is reported by itself, and need not spread through the locks that it held.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,212 @@
+//! Finds accesses to the same bytes with no order between them.
+
+mod clock;
+mod history;
+mod order;
+mod shadow;
+
+use wavetap_emu::MemorySpace;
+use wavetap_isa::{Chip, Inst};
+
+use self::clock::Clock;
+pub(crate) use self::history::{Actor, Layout, Meeting, Stamp};
+use self::history::{Current, History};
+use self::order::Order;
+pub(crate) use self::shadow::GlobalShadow;
+use self::shadow::{LINES_PER_PAGE, RecentPages, Releases};
+use crate::class::Class;
+use crate::kernel::KernelFacts;
+use crate::lines::{LINE_SIZE, LineBytes};
+use crate::lock;
+use crate::sites::Site;
+
+/// An access of one wave.
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub(crate) wave: usize,
+    pub(crate) site: &'a Site,
+    pub(crate) space: MemorySpace,
+    pub(crate) lines: &'a [LineBytes],
+}
+
+/// A line of LDS. Its history is dropped once every wave is ordered after all of it.
+#[derive(Default)]
+struct LdsLine {
+    /// The round of the barrier in which it was last touched.
+    round: u64,
+    history: History,
+}
+
+/// Follows the accesses of one workgroup after another.
+pub(crate) struct Detector {
+    layout: Layout,
+    order: Order,
+    /// Whether a write to each kind of memory can be a release that something acquires.
+    releases_in_lds: bool,
+    releases_in_global_memory: bool,
+    has_device_fence: bool,
+    lds: Vec<LdsLine>,
+    lds_releases: Releases,
+    /// Rounds count on from one workgroup to the next, so that LDS need not be cleared.
+    first_round: u64,
+    last_round: u64,
+    pages: RecentPages,
+    /// A wave, and the global memory that it has just polled. What was released there is fetched only after the load,
+    /// since another thread can release and write at any moment.
+    polled: (usize, Vec<LineBytes>),
+}
+
+impl Detector {
+    pub(crate) fn new(layout: Layout, chip: Chip, kernel: &KernelFacts, lds_size: u32) -> Self {
+        Self {
+            layout,
+            order: Order::new(chip, !kernel.spans_compute_units),
+            releases_in_lds: kernel.polls_lds,
+            releases_in_global_memory: kernel.polls_global_memory,
+            has_device_fence: kernel.has_device_fence,
+            lds: (0..u64::from(lds_size).div_ceil(LINE_SIZE)).map(|_| LdsLine::default()).collect(),
+            lds_releases: Releases::default(),
+            first_round: 0,
+            last_round: 0,
+            pages: RecentPages::default(),
+            polled: Default::default(),
+        }
+    }
+
+    pub(crate) fn start(&mut self, workgroup: u64, waves: usize) {
+        self.order.start(workgroup, waves);
+        self.first_round = self.last_round + 1;
+        self.lds_releases.clear();
+        self.polled.1.clear();
+    }
+
+    /// How its stamps are laid out, and the number of its workgroup.
+    #[inline(always)]
+    pub(crate) fn identity(&self) -> (Layout, u64) {
+        (self.layout, self.order.workgroup)
+    }
+
+    /// False once the workgroup's time no longer fits into a stamp. Its accesses are then left out.
+    #[inline(always)]
+    pub(crate) fn has_time(&self) -> bool {
+        self.order.now < self.layout.end_of_time() - 2
+    }
+
+    pub(crate) fn arrive(&mut self, shadow: &GlobalShadow, wave: usize) {
+        self.finish_poll(shadow);
+        self.order.arrive(wave);
+    }
+
+    pub(crate) fn pass_barrier(&mut self, wave: usize) {
+        self.order.pass_barrier(wave);
+    }
+
+    pub(crate) fn fence(&mut self, shadow: &GlobalShadow, wave: usize, inst: &Inst) {
+        self.finish_poll(shadow);
+        self.order.fence(wave, inst);
+    }
+
+    /// `meet` hears of earlier accesses, with the bytes that they share with this one.
+    #[inline(always)]
+    pub(crate) fn access(
+        &mut self,
+        shadow: &GlobalShadow,
+        access: Access,
+        meet: impl FnMut(Meeting, Stamp, LineBytes),
+    ) {
+        self.finish_poll(shadow);
+        match access.space {
+            MemorySpace::Lds => self.access_lds(access, meet),
+            MemorySpace::Global => self.access_global(shadow, access, meet),
+            MemorySpace::Scratch => {}
+        }
+    }
+
+    #[inline(always)]
+    fn access_lds(
+        &mut self,
+        Access { wave, site, space, lines }: Access,
+        mut meet: impl FnMut(Meeting, Stamp, LineBytes),
+    ) {
+        let (order, class) = (&mut self.order, site.class(space));
+        let (arrivals, passes) = order.rounds(wave);
+        let (round, known_rounds) = (self.first_round + arrivals, self.first_round + passes);
+        self.last_round = self.last_round.max(round);
+        let current = Current {
+            stamp: self.layout.stamp(order.workgroup, wave, order.now, site.number, class),
+            layout: self.layout,
+            knowledge: order.knowledge(wave, false),
+            stays_exact: self.releases_in_lds,
+        };
+        for &LineBytes { line, bytes } in lines {
+            let Some(LdsLine { round: last_touched, history }) = self.lds.get_mut(line as usize) else { continue };
+            if *last_touched < known_rounds {
+                history.clear();
+            }
+            *last_touched = round.max(*last_touched);
+            history.add(&current, bytes, |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes }));
+        }
+        if class.is_atomic() && self.releases_in_lds {
+            let released = order.release(wave, true);
+            order.tick();
+            for &line in lines {
+                self.lds_releases.at(line).filter(|_| site.returns).for_each(|clock| order.observe(wave, clock));
+                self.lds_releases.set(line, &released, |_| true);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn access_global(
+        &mut self,
+        shadow: &GlobalShadow,
+        Access { wave, site, space, lines }: Access,
+        mut meet: impl FnMut(Meeting, Stamp, LineBytes),
+    ) {
+        let (order, class) = (&mut self.order, site.class(space));
+        let is_ordering_write = class.writes() && self.releases_in_global_memory;
+        let mut released = None;
+        if is_ordering_write {
+            order.tick();
+            // The sums of a histogram would each collect a clock of all workgroups, which nothing needs.
+            let is_flag = matches!(lines, [only] if only.bytes.count_ones() <= 8);
+            let may_release = class != Class::Store && (is_flag || order.has_reason_to_release);
+            released = may_release.then(|| order.release(wave, false));
+            order.write(wave, site, class);
+        }
+        let current = Current {
+            stamp: self.layout.stamp(order.workgroup, wave, order.now, site.number, class),
+            layout: self.layout,
+            knowledge: order.knowledge(wave, !class.is_atomic() && !site.is_volatile_store),
+            stays_exact: self.releases_in_global_memory,
+        };
+        // An update passes on what it finds. Without a fence that reaches them, other workgroups cannot make use of it.
+        let is_kept =
+            |old: &Clock| site.atomic.is_some() && (self.has_device_fence || !old.reaches_beyond(order.workgroup));
+        for in_page in lines.chunk_by(|one, next| one.line / LINES_PER_PAGE == next.line / LINES_PER_PAGE) {
+            let page = &mut *lock(self.pages.get(shadow, in_page[0].line));
+            for &touched @ LineBytes { line, bytes } in in_page {
+                let history = &mut page.lines[(line % LINES_PER_PAGE) as usize];
+                history.add(&current, bytes, |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes }));
+                if let Some(released) = &released {
+                    page.releases.set(touched, released, is_kept);
+                }
+            }
+        }
+        if is_ordering_write {
+            order.tick();
+        }
+        if class.is_atomic() && site.returns && self.releases_in_global_memory {
+            self.polled.0 = wave;
+            self.polled.1.extend(lines);
+        }
+    }
+
+    #[inline(always)]
+    fn finish_poll(&mut self, shadow: &GlobalShadow) {
+        while let Some(line) = self.polled.1.pop() {
+            let page = lock(self.pages.get(shadow, line.line));
+            page.releases.at(line).for_each(|clock| self.order.observe(self.polled.0, clock));
+        }
+    }
+}

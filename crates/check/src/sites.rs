@@ -1,0 +1,93 @@
+//! A *site* is a memory instruction together with the calls that lead to it. Shadow memory names one in 16 bits.
+
+use foldhash::HashMap;
+use wavetap_emu::{Memory, MemorySpace, Wave};
+use wavetap_isa::{AtomicOp, Counter, Direction, Generation, Inst, Isa, Scope};
+
+use crate::class::Class;
+use crate::defect::{Place, place_key};
+
+/// What the checks need to know about a site.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub(crate) number: u16,
+    /// In global memory.
+    class: Class,
+    /// It gives the wave what it has read.
+    pub(crate) returns: bool,
+    pub(crate) is_volatile_store: bool,
+    /// The wave must wait for the store counter before others can see what it has written.
+    pub(crate) needs_wait: bool,
+    pub(crate) atomic: Option<AtomicOp>,
+}
+
+impl Site {
+    fn new(number: u16, direction: Direction, inst: Option<Inst>, next: Option<Inst>) -> Self {
+        let atomic = inst.and_then(|inst| inst.atomic());
+        let scope = inst.and_then(|inst| inst.scope());
+        let is_coherent = inst.is_some_and(|inst| inst.bypasses_cache());
+        let is_narrow = scope.is_some_and(|scope| scope < Scope::Device);
+        let is_volatile_store = direction == Direction::Store
+            && scope == Some(Scope::System)
+            && next.is_some_and(|it| {
+                it.isa().chip().generation() >= Generation::Gfx12 && it.waits().get(Counter::Store) == Some(0)
+            });
+        let class = match direction {
+            Direction::Load if !is_coherent => Class::Load,
+            Direction::Load if is_narrow => Class::WorkgroupLoad,
+            Direction::Load => Class::DeviceLoad,
+            Direction::Store if is_volatile_store || !is_coherent && scope.is_none() => Class::AmbiguousStore,
+            Direction::Store if !is_coherent => Class::Store,
+            _ if is_narrow => Class::WorkgroupWrite,
+            _ => Class::DeviceWrite,
+        };
+        let returns = direction == Direction::Load || atomic.is_some_and(|it| it.returns);
+        let is_scalar = inst.is_some_and(|inst| inst.class() == wavetap_isa::Class::ScalarMemory);
+        let needs_wait = !returns && !is_scalar;
+        Self { number, class, returns, is_volatile_store, needs_wait, atomic: atomic.map(|it| it.op) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn class(&self, space: MemorySpace) -> Class {
+        match space {
+            MemorySpace::Global => self.class,
+            _ if self.atomic.is_some() => Class::DeviceWrite,
+            _ if self.class.writes() => Class::Store,
+            _ => Class::Load,
+        }
+    }
+}
+
+/// The sites of one dispatch.
+#[derive(Default)]
+pub(crate) struct Sites {
+    /// A load into LDS is two sites.
+    by_key: HashMap<(u64, Direction), Site>,
+    by_number: Vec<(Site, Place)>,
+}
+
+impl Sites {
+    /// The number that all further sites share, once the others are used up.
+    pub(crate) const OVERFLOW: u16 = u16::MAX;
+
+    pub(crate) fn get(&mut self, wave: &Wave, pc: u64, direction: Direction, isa: Isa, memory: &Memory) -> Site {
+        *self.by_key.entry((place_key(wave, pc), direction)).or_insert_with(|| {
+            let inst = decode(isa, memory, pc);
+            let next = inst.and_then(|inst| decode(isa, memory, pc + inst.size() as u64));
+            let site = Site::new(self.by_number.len().try_into().unwrap_or(Self::OVERFLOW), direction, inst, next);
+            self.by_number.push((site, Place { wave: None, ..Place::of(wave, pc, None) }));
+            site
+        })
+    }
+
+    pub(crate) fn numbered(&self, number: u16) -> &(Site, Place) {
+        &self.by_number[usize::from(number)]
+    }
+}
+
+fn decode(isa: Isa, memory: &Memory, pc: u64) -> Option<Inst> {
+    let mut buffer = [0; 20];
+    let len = (memory.range_at(pc)?.end - pc).min(buffer.len() as u64);
+    memory.read(pc, &mut buffer[..len as usize]).ok()?;
+    isa.decode(&buffer[..len as usize]).ok()
+}

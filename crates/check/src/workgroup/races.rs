@@ -1,0 +1,190 @@
+//! Turns what the race detector meets into defects, and finds the races between the lanes of one store.
+
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+use wavetap_emu::{MemoryAccess, MemorySpace, Wave, lanes_of};
+use wavetap_findings::Kind;
+use wavetap_isa::{AtomicOp, Scope};
+
+use crate::class::Class;
+use crate::defect::{DefectKey, Place, Problem, Race, place_key};
+use crate::dispatch::{DispatchChecker, Evidence};
+use crate::lines::{Footprint, LINE_SIZE, LineBytes, range_of};
+use crate::lock;
+use crate::race::{Access, Actor, Detector, Layout, Meeting, Stamp};
+use crate::sites::Site;
+
+/// How long another thread is given to make a store that it has announced.
+const STORE_DELAY: Duration = Duration::from_millis(20);
+
+#[inline(always)]
+pub(super) fn check(
+    dispatch: &DispatchChecker,
+    detector: &mut Detector,
+    wave: &Wave,
+    access: &MemoryAccess,
+    site: &Site,
+    footprint: &Footprint,
+) {
+    if !detector.has_time() {
+        return;
+    }
+    let (layout, workgroup) = detector.identity();
+    let mut current = Current { dispatch, layout, workgroup, wave, access, site, reported: SmallVec::new() };
+    let described = Access { wave: wave.index() as usize, site, space: access.space, lines: &footprint.lines };
+    detector.access(&dispatch.shadow, described, |meeting, earlier, shared| current.meet(meeting, earlier, shared));
+    if footprint.has_overlap && current.class().is_plain_store() && access.space != MemorySpace::Scratch {
+        current.check_lanes();
+    }
+}
+
+/// The access that is being made.
+struct Current<'a> {
+    dispatch: &'a DispatchChecker,
+    layout: Layout,
+    workgroup: u64,
+    wave: &'a Wave,
+    access: &'a MemoryAccess<'a>,
+    site: &'a Site,
+    /// Each race counts once for the access, however many lines it has.
+    reported: SmallVec<[DefectKey; 2]>,
+}
+
+impl Current<'_> {
+    fn class(&self) -> Class {
+        self.site.class(self.access.space)
+    }
+
+    #[inline(never)]
+    fn meet(&mut self, meeting: Meeting, earlier: Stamp, shared: LineBytes) {
+        let (actor, classes) = (self.layout.actor(earlier), [self.class(), earlier.class()]);
+        let is_own = |actor| actor == Actor::Wave { workgroup: self.workgroup, index: self.wave.index() as usize };
+        match classes {
+            [_, Class::Load]
+                if self.site.atomic == Some(AtomicOp::CompareSwap)
+                    && (is_own(actor) || !matches!(actor, Actor::Wave { .. })) =>
+            {
+                self.dispatch.add_evidence(earlier.site(), Evidence::SeedsCompareAndSwap);
+            }
+            [atomic, Class::AmbiguousStore] if atomic.is_atomic() && self.site.returns => {
+                self.dispatch.add_evidence(earlier.site(), Evidence::IsReadAtomically);
+            }
+            [Class::AmbiguousStore, Class::DeviceLoad] => {
+                self.dispatch.add_evidence(self.site.number, Evidence::IsReadAtomically);
+            }
+            _ => {}
+        }
+        if meeting != Meeting::Race && !(meeting == Meeting::Ambiguous && self.is_volatile_race(earlier)) {
+            return;
+        }
+        let within = if actor.workgroup() == Some(self.workgroup) { Scope::Workgroup } else { Scope::Device };
+        let are_stores = classes.iter().all(|class| class.is_plain_store());
+        let is_same_value = are_stores && self.rewrites(shared, self.key(earlier.site(), within, false), within);
+        let address = shared.address();
+        let lane = lanes_of(self.access.lanes).find(|&lane| range_of(self.access, lane).contains(&address));
+        let place = |dispatch: &DispatchChecker| dispatch.place_of(earlier.site(), Some(actor));
+        self.report(earlier.site(), earlier.class(), (within, is_same_value), (address, lane), place);
+    }
+
+    /// Kernels use volatile stores for flags, as they would atomic ones. gfx12 shows the difference, so there such a store
+    /// does race with an atomic that cannot be waiting for it: one that returns nothing, or a load outside every loop.
+    fn is_volatile_race(&self, earlier: Stamp) -> bool {
+        let sites = lock(&self.dispatch.sites);
+        let (earlier, place) = sites.numbered(earlier.site());
+        let (atomic, pc, is_in_call) = match (self.site.is_volatile_store, earlier.is_volatile_store) {
+            (true, _) => (earlier, place.pc, !place.callers.is_empty()),
+            (_, true) => (self.site, self.access.pc, self.wave.callers().next().is_some()),
+            _ => return false,
+        };
+        let may_repeat = is_in_call || self.dispatch.kernel.loops.iter().any(|it| it.contains(&pc));
+        if atomic.atomic.is_some() { !atomic.returns } else { atomic.returns && !may_repeat }
+    }
+
+    /// Whether the store leaves `shared` as it is. The earlier store can be another thread's that is not made yet, so
+    /// this waits for it, unless the `race` of different values is known already.
+    fn rewrites(&self, shared: LineBytes, race: DefectKey, within: Scope) -> bool {
+        let start = Instant::now();
+        while !self.matches_memory(shared) {
+            if within != Scope::Device
+                || !self.dispatch.is_parallel
+                || self.dispatch.has_found(&race)
+                || start.elapsed() > STORE_DELAY
+            {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        true
+    }
+
+    fn matches_memory(&self, shared: LineBytes) -> bool {
+        let (first, mut buffer) = (shared.address(), [0; LINE_SIZE as usize]);
+        let len = (u64::BITS - shared.bytes.leading_zeros() - shared.bytes.trailing_zeros()) as usize;
+        let memory = match self.access.space {
+            MemorySpace::Lds => self.access.lds.get(first as usize..first as usize + len),
+            _ => self.dispatch.memory.read(first, &mut buffer[..len]).ok().map(|()| &buffer[..len]),
+        };
+        let Some(memory) = memory else { return false };
+        lanes_of(self.access.lanes).all(|lane| {
+            let range = range_of(self.access, lane);
+            let bytes = LineBytes::of_range(shared.line, &range).bytes & shared.bytes;
+            let stored = if bytes != 0 { self.access.stored_by(lane) } else { [0; 16] };
+            let mut addresses = lanes_of(bytes).map(|byte| shared.line * LINE_SIZE + byte as u64);
+            addresses.all(|it| stored[(it - range.start) as usize] == memory[(it - first) as usize])
+        })
+    }
+
+    /// The hardware does not say which of the lanes that store to one byte wins.
+    #[cold]
+    fn check_lanes(&mut self) {
+        let access = self.access;
+        let mut lanes = SmallVec::<[usize; 64]>::from_iter(lanes_of(access.lanes));
+        lanes.sort_by_key(|&lane| access.addresses[lane]);
+        let overlaps = lanes.windows(2).filter_map(|pair| {
+            let (skipped, size) = (access.addresses[pair[1]] - access.addresses[pair[0]], access.size as usize);
+            let skipped = usize::try_from(skipped).ok().filter(|&skipped| skipped < size)?;
+            Some((access.stored_by(pair[0])[skipped..size] == access.stored_by(pair[1])[..size - skipped], pair))
+        });
+        let Some((is_same_value, &[other, lane])) = overlaps.min_by_key(|&(is_same_value, _)| is_same_value) else {
+            return;
+        };
+        let earlier = Place::of(self.wave, access.pc, Some(other as u32));
+        self.report(
+            self.site.number,
+            self.class(),
+            (Scope::Wave, is_same_value),
+            (access.addresses[lane], Some(lane)),
+            |_| earlier,
+        );
+    }
+
+    /// Races of one pair of sites are repeats, whichever comes first.
+    fn key(&self, other_site: u16, within: Scope, is_same_value: bool) -> DefectKey {
+        let other = &lock(&self.dispatch.sites).numbered(other_site).1.key();
+        let place = place_key(self.wave, self.access.pc);
+        let variant = u64::from(is_same_value) << 63 | u64::from(within == Scope::Wave) << 62;
+        DefectKey { kind: Kind::Race, place: place.max(*other), detail: place.min(*other) ^ variant }
+    }
+
+    fn report(
+        &mut self,
+        other_site: u16,
+        other_class: Class,
+        (within, is_same_value): (Scope, bool),
+        (address, lane): (u64, Option<usize>),
+        earlier: impl FnOnce(&DispatchChecker) -> Place,
+    ) {
+        let Self { dispatch, wave, access, .. } = *self;
+        let key = self.key(other_site, within, is_same_value);
+        if self.reported.contains(&key) {
+            return;
+        }
+        self.reported.push(key);
+        dispatch.report_between(key, Some([self.site.number, other_site]), || {
+            let (address, classes) = (dispatch.address(access.space, address, 0), [self.class(), other_class]);
+            let race = Race { address, classes, earlier: earlier(dispatch), within, is_same_value };
+            (Problem::Race(Box::new(race)), Place::of(wave, access.pc, lane.map(|lane| lane as u32)))
+        });
+    }
+}

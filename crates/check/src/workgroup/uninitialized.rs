@@ -1,0 +1,204 @@
+//! Definedness in memory. The emulator follows it through registers, and says when an undefined value is used.
+
+use std::ops::Range;
+
+use wavetap_emu::{MemoryAccess, MemorySpace, Source, Undefined, Wave, lanes_of};
+use wavetap_findings::Kind;
+use wavetap_isa::{AtomicOp, Direction};
+
+use super::bounds::is_widened;
+use crate::allocations::Span;
+use crate::defect::{DefectKey, Origin, Place, Problem, Use, place_key};
+use crate::definedness::LocalShadow;
+use crate::dispatch::DispatchChecker;
+use crate::lines::{Footprint, LineBytes, lines_of, range_of};
+use crate::sites::Site;
+
+/// The shadows of a workgroup's own memory.
+#[derive(Default)]
+pub(super) struct Definedness {
+    lds: LocalShadow,
+    /// For each wave.
+    scratch: Vec<LocalShadow>,
+    /// The page that was last found untouched by the host. Asking takes a system call.
+    untouched_page: u64,
+}
+
+impl Definedness {
+    pub(super) fn start(&mut self, waves: usize) {
+        self.scratch.resize_with(waves, LocalShadow::default);
+        self.scratch.iter_mut().chain([&mut self.lds]).for_each(LocalShadow::clear);
+    }
+
+    #[inline(always)]
+    fn local(&mut self, wave: &Wave, space: MemorySpace) -> Option<&mut LocalShadow> {
+        match space {
+            MemorySpace::Global => None,
+            MemorySpace::Lds => Some(&mut self.lds),
+            MemorySpace::Scratch => Some(&mut self.scratch[wave.index() as usize]),
+        }
+    }
+
+    /// Marks what an access writes as defined. False if it is a load of something undefined.
+    #[inline(always)]
+    pub(super) fn access(
+        &mut self,
+        dispatch: &DispatchChecker,
+        wave: &Wave,
+        access: &MemoryAccess,
+        site: &Site,
+        span: &mut Span,
+        footprint: &Footprint,
+    ) -> bool {
+        let reads =
+            dispatch.watch.undefined && access.direction != Direction::Store && site.atomic != Some(AtomicOp::Swap);
+        let (writes, mut undefined) = (access.direction != Direction::Load, None);
+        if let Some(shadow) = self.local(wave, access.space) {
+            for &line in &footprint.lines {
+                let bytes = if reads { shadow.undefined(line) } else { 0 };
+                undefined = undefined.or((bytes != 0).then_some(LineBytes { bytes, ..line }));
+                if writes {
+                    shadow.define(line);
+                }
+            }
+        } else if reads || writes {
+            for &line in &footprint.lines {
+                dispatch.allocations.update_span(span, line.address());
+                let Some(allocation) = &span.allocation else { continue };
+                if reads && allocation.undefined(line) != 0 {
+                    self.ask_host(dispatch, line.address());
+                    undefined = undefined
+                        .or(Some(LineBytes { bytes: allocation.undefined(line), ..line }).filter(|it| it.bytes != 0));
+                }
+                if writes {
+                    allocation.define(line);
+                }
+            }
+        }
+        if let Some(line) = undefined.filter(|_| writes) {
+            report_atomic(dispatch, wave, access, line.address());
+        }
+        writes || undefined.is_none()
+    }
+
+    #[cold]
+    fn ask_host(&mut self, dispatch: &DispatchChecker, address: u64) {
+        if self.untouched_page == address >> 12 {
+            return;
+        }
+        if dispatch.allocations.define_if_host_has_touched(address) {
+            dispatch.add_gap("pages of device memory that the host accessed through a pointer count as initialised");
+        } else {
+            self.untouched_page = address >> 12;
+        }
+    }
+
+    /// The undefined bits of `bytes`, which are a part of what one lane loads. `span` is that of the lane's first byte.
+    pub(super) fn undefined_at(
+        &mut self,
+        wave: &Wave,
+        load: &MemoryAccess,
+        site: &Site,
+        span: &Span,
+        lane: usize,
+        bytes: Range<u64>,
+    ) -> Option<Undefined> {
+        let (whole, local) = (range_of(load, lane), self.local(wave, load.space).map(|it| &*it));
+        let end = match load.space {
+            MemorySpace::Global => span.allocation.as_ref()?.addresses.end,
+            MemorySpace::Lds => load.lds.len() as u64,
+            MemorySpace::Scratch => wave.scratch_size(),
+        };
+        // Such a load is reported for its bounds.
+        if whole.start >= end || whole.end > end && !is_widened(Direction::Load, whole.start, load.size) {
+            return None;
+        }
+        let undefined = |line| {
+            local.map_or_else(|| span.allocation.as_ref().map_or(0, |it| it.undefined(line)), |it| it.undefined(line))
+        };
+        let mut addresses = lines_of(bytes.clone())
+            .flat_map(|line| {
+                lanes_of(undefined(line)).map(move |byte| LineBytes { bytes: 1 << byte, ..line }.address())
+            })
+            .peekable();
+        let address = *addresses.peek()?;
+        let bits = addresses.map(|address| 0xff << (8 * (address - bytes.start))).sum();
+        let fresh = Undefined {
+            bits,
+            source: Source::Load { site: site.number, space: load.space, address },
+            is_computed: false,
+        };
+        Some(local.and_then(|it| it.stored_at(address)).map_or(fresh, |stored| Undefined { bits, ..stored }))
+    }
+
+    /// One lane stores a value with undefined bits at an address, whose span is given.
+    pub(super) fn store(
+        &mut self,
+        dispatch: &DispatchChecker,
+        wave: &Wave,
+        store: &MemoryAccess,
+        span: &Span,
+        (lane, address): (usize, u64),
+        value: Undefined,
+    ) {
+        // A byte with any defined bit counts as defined, or setting one bit field would spoil its neighbours.
+        let bytes =
+            (0..4).filter(|byte| value.bits >> (8 * byte) & 0xff == 0xff).map(|byte| address.wrapping_add(byte));
+        match (self.local(wave, store.space), &span.allocation) {
+            (Some(shadow), _) => bytes.for_each(|address| shadow.undefine(address, value)),
+            (None, _) if value.is_computed => {
+                report(dispatch, wave, store.pc, Some(lane as u32), Use::StoredResult, value)
+            }
+            (None, Some(allocation)) => {
+                bytes.flat_map(|it| lines_of(it..it.saturating_add(1))).for_each(|it| allocation.undefine(it))
+            }
+            (None, None) => {}
+        }
+    }
+}
+
+#[cold]
+fn report_atomic(dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess, address: u64) {
+    let target = dispatch.address(access.space, address, wave.size().lanes());
+    let is_inside = match access.space {
+        MemorySpace::Global => target.allocation.as_ref().is_some_and(|it| it.addresses.contains(&address)),
+        MemorySpace::Lds => address < access.lds.len() as u64,
+        MemorySpace::Scratch => address < wave.scratch_size(),
+    };
+    if is_inside {
+        let lane =
+            lanes_of(access.lanes).find(|&lane| range_of(access, lane).contains(&address)).map(|lane| lane as u32);
+        let key = DefectKey { kind: Kind::Uninitialized, place: place_key(wave, access.pc), detail: u64::MAX };
+        let problem = Problem::Uninitialized(Use::AtomicTarget, Origin::Memory(target, None));
+        dispatch.report(key, || (problem, Place::of(wave, access.pc, lane)));
+    }
+}
+
+pub(super) fn report(
+    dispatch: &DispatchChecker,
+    wave: &Wave,
+    pc: u64,
+    lane: Option<u32>,
+    usage: Use,
+    value: Undefined,
+) {
+    let (kind, origin) = match value.source {
+        Source::Register(register) => (Kind::Uninitialized, Err(register)),
+        Source::Load { site, space, address } => {
+            let address = dispatch.address(space, address, wave.size().lanes());
+            let is_beyond = match space {
+                MemorySpace::Lds => address.address >= dispatch.lds_size.into(),
+                _ => address.allocation.as_ref().is_some_and(|it| !it.addresses.contains(&address.address)),
+            };
+            (if is_beyond { Kind::OutOfBounds } else { Kind::Uninitialized }, Ok((site, address)))
+        }
+    };
+    let detail = origin.as_ref().map_or(0, |(site, _)| 1 + u64::from(*site));
+    dispatch.report(DefectKey { kind, place: place_key(wave, pc), detail }, || {
+        let origin = match origin {
+            Ok((site, address)) => Origin::Memory(address, Some(dispatch.place_of(site, None))),
+            Err(register) => Origin::Register(register),
+        };
+        (Problem::Uninitialized(usage, origin), Place::of(wave, pc, lane))
+    });
+}

@@ -1,0 +1,77 @@
+//! Shows accesses to a monitor, in pieces that each lie in one kind of memory.
+
+use wavetap_isa::Direction;
+
+use super::addresses::LaneAddresses;
+use crate::ir::AddressSpace;
+use crate::state::{Context, LaneTarget, MemoryAccess, MemorySpace, Wave, WorkgroupMonitor, is_scratch, lanes_of};
+
+impl LaneAddresses<'_> {
+    /// Calls `show` with the context's monitor, if it has one, for each piece of the access.
+    #[inline(always)]
+    pub(crate) fn show(
+        &self,
+        wave: &Wave,
+        context: &mut Context,
+        mut show: impl FnMut(&mut dyn WorkgroupMonitor, &MemoryAccess),
+    ) {
+        let (Some(monitor), lds) = (context.monitor.as_deref_mut(), &*context.lds) else { return };
+        let (pc, direction) = (self.access.pc, self.access.direction);
+        let data = |lane| if direction == Direction::Store { self.stored_by(lane) } else { 0 };
+        let mut piece = |space, skipped, size, lanes, addresses: &[u64; 64]| {
+            if lanes != 0 {
+                show(
+                    monitor,
+                    &MemoryAccess { pc, direction, space, size, lanes, addresses, lds, skipped, data: &data },
+                );
+            }
+        };
+        // Scratch and the apertures lie above all global addresses.
+        let is_global = |addresses: &[u64; 64], lanes: u64| {
+            let mut high_bits = 0;
+            for (lane, address) in addresses.iter().enumerate() {
+                high_bits |= address >> 47 & (lanes >> lane & 1).wrapping_neg();
+            }
+            high_bits == 0
+        };
+        match &self.linear() {
+            Some(it) if it.is_lds => piece(MemorySpace::Lds, 0, self.size(), it.lanes, &it.addresses),
+            Some(it) if is_global(&it.addresses, it.lanes) => {
+                piece(MemorySpace::Global, 0, self.size(), it.lanes, &it.addresses)
+            }
+            _ => self.split(wave, &mut piece),
+        }
+    }
+
+    #[inline(never)]
+    fn split(&self, wave: &Wave, piece: &mut dyn FnMut(MemorySpace, u32, u32, u64, &[u64; 64])) {
+        let size = self.size();
+        let mut addresses = [0; 64];
+        if let (AddressSpace::Scalar, LaneTarget::Global(address)) = (self.access.space, self.target(0, 0..size))
+            && !is_scratch(address)
+        {
+            addresses[0] = address;
+            return piece(MemorySpace::Global, 0, size, self.lanes, &addresses);
+        }
+        // Only the bytes of one dword of scratch lie together.
+        let crosses_dwords = |lane| matches!(self.target(lane, 0..size), LaneTarget::Interleaved { offset, .. } if offset % 4 + size.min(4) > 4);
+        let step = if lanes_of(self.lanes).any(crosses_dwords) { 1 } else { 4 };
+        for first in (0..size).step_by(step as usize) {
+            let (end, mut lanes) = (size.min(first + step), [0; 3]);
+            for lane in lanes_of(self.lanes) {
+                let target = self.target(lane, first..end);
+                let (space, address) = match (target, target.global_address()) {
+                    (LaneTarget::Lds(offset), _) => (MemorySpace::Lds, offset.into()),
+                    (_, Some(it)) if is_scratch(it) => (MemorySpace::Scratch, it.wrapping_sub(wave.scratch_base)),
+                    (_, Some(it)) => (MemorySpace::Global, it),
+                    (_, None) => continue,
+                };
+                addresses[lane] = address;
+                lanes[space as usize] |= 1 << lane;
+            }
+            for space in [MemorySpace::Global, MemorySpace::Lds, MemorySpace::Scratch] {
+                piece(space, first, end - first, lanes[space as usize], &addresses);
+            }
+        }
+    }
+}

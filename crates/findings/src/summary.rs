@@ -1,0 +1,62 @@
+//! What the checks of a run have covered.
+
+use std::collections::BTreeSet;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use wavetap_object::text::{counted, escape};
+
+use crate::collection::Findings;
+use crate::kind::Severity;
+
+/// How much was checked, and what was not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The dispatches of kernels that the filters chose. The runtime's own are not counted.
+    pub checked: u64,
+    /// Those of the kernels that they left out.
+    pub left_out: u64,
+    /// How often something was found and suppressed.
+    pub suppressed: u64,
+    /// Sentences about what could not be checked.
+    pub gaps: BTreeSet<String>,
+}
+
+impl AddAssign<&Self> for Summary {
+    fn add_assign(&mut self, other: &Self) {
+        self.checked += other.checked;
+        self.left_out += other.left_out;
+        self.suppressed += other.suppressed;
+        self.gaps.extend(other.gaps.iter().cloned());
+    }
+}
+
+impl Summary {
+    /// The text that ends a run with these findings. The names in it are escaped.
+    pub fn text(&self, findings: &Findings) -> String {
+        let count = |severity| findings.iter().filter(|it| it.severity == severity).count();
+        let dispatches = |count| format!("{count} {}", if count == 1 { "dispatch" } else { "dispatches" });
+        let (errors, warnings) =
+            (counted(count(Severity::Error), "error"), counted(count(Severity::Warning), "warning"));
+        let mut lines = vec![format!("wavetap: {errors} and {warnings} in {}", dispatches(self.checked))];
+        for finding in findings.iter() {
+            let location = &finding.location;
+            let source = location.file.as_ref().zip(location.line).map(|(file, line)| format!(" at {file}:{line}"));
+            let place = source.or_else(|| Some(format!(" in {}", location.demangled.as_ref()?))).unwrap_or_default();
+            let times = if finding.count > 1 { format!(", {} times", finding.count) } else { String::new() };
+            lines.push(format!("  {}: {}{place}{times}", finding.severity, finding.kind));
+        }
+        if self.suppressed > 0 {
+            lines.push(format!("  suppressed: {}", counted(self.suppressed, "occurrence")));
+        }
+        if self.left_out > 0 {
+            lines.push(format!(
+                "  not covered: {} that --kernel or --exclude-kernel left out",
+                dispatches(self.left_out)
+            ));
+        }
+        lines.extend(self.gaps.iter().map(|gap| format!("  not covered: {gap}")));
+        lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n")
+    }
+}

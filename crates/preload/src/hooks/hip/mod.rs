@@ -1,0 +1,45 @@
+//! Hooks on the functions of HIP that allocate, free, copy and fill. Outside `wavetap check` they only pass calls on.
+//!
+//! Pointers are declared as integers here, since wavetap never follows them.
+
+mod allocating;
+mod transfers;
+
+use std::ffi::{CStr, c_int, c_void};
+
+/// `hipError_t`.
+type Status = c_int;
+/// `hipStream_t`.
+type Stream = *mut c_void;
+
+const SUCCESS: Status = 0;
+
+/// Finds a function in a HIP that was loaded with `RTLD_LOCAL`, as one of a Python module is.
+pub(super) fn look_up(name: &CStr) -> *mut c_void {
+    unsafe extern "C" fn visit(library: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `found` is the variable below.
+        unsafe {
+            let path = CStr::from_ptr((*library).dlpi_name);
+            let is_hip =
+                path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|it| it.starts_with(b"libamdhip64"));
+            if is_hip {
+                *found.cast() = path.as_ptr();
+            }
+            is_hip.into()
+        }
+    }
+    let mut path: *const libc::c_char = std::ptr::null();
+    // SAFETY: `visit` has the signature that the loader asks for. The path is that of a loaded library, and nothing new
+    // is loaded.
+    unsafe {
+        libc::dl_iterate_phdr(Some(visit), (&raw mut path).cast());
+        let handle =
+            if path.is_null() { std::ptr::null_mut() } else { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) }
+    }
+}
+
+/// Whether the process has loaded HIP.
+pub(super) fn is_loaded() -> bool {
+    !look_up(c"hipMalloc").is_null()
+}

@@ -1,0 +1,106 @@
+//! Wraps ROCr's functions that allocate and free, to add guard space and to hold freed memory back.
+
+use std::sync::Mutex;
+
+use wavetap_live::rocr::{
+    AmdApi, COARSE_GRAINED, CoreApi, INFO_GLOBAL_FLAGS, INVALID_ALLOCATION, Pool, SUCCESS, Status, Tables,
+};
+use wavetap_runtime::checking::{Allocation, Contents, guard_size};
+use wavetap_runtime::lock;
+
+use super::{Buffers, caller};
+
+/// The runtime's own functions, and whether HIP is there to say which buffers are the program's.
+static RUNTIME: Mutex<Option<(CoreApi, AmdApi, bool)>> = Mutex::new(None);
+
+/// Puts the hooks in place, if this process runs under `check`.
+///
+/// # Safety
+///
+/// `tables` must be what ROCr has passed to `OnLoad`, which must not have returned yet.
+pub(crate) unsafe fn install(tables: *const Tables, has_hip: bool) {
+    let Some(buffers) = Buffers::get() else { return };
+    // SAFETY: the caller vouches for the tables.
+    unsafe {
+        match CoreApi::read(tables).and_then(|core| Ok((core, AmdApi::read(tables)?))) {
+            Ok((mut core, mut amd)) => {
+                *lock(&RUNTIME) = Some((core, amd, has_hip));
+                (amd.pool_allocate, amd.pool_free, core.memory_free) = (pool_allocate, pool_free, memory_free);
+                core.write(tables);
+                amd.write(tables);
+            }
+            Err(error) => buffers.add_gap(&format!("the bounds of buffers, since {error}")),
+        }
+    }
+}
+
+fn runtime() -> (CoreApi, AmdApi, bool) {
+    lock(&RUNTIME).expect("it is set before the hooks are installed")
+}
+
+unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address: *mut u64) -> Status {
+    let (_, amd, has_hip) = runtime();
+    // SAFETY: these are the caller's arguments, apart from a larger size.
+    let allocate =
+        |guard: u64| unsafe { (amd.pool_allocate)(pool, size.saturating_add(guard as usize), flags, address) };
+    let Some(buffers) = Buffers::get().filter(|_| size > 0) else { return allocate(0) };
+    let mut guard = guard_size(size as u64);
+    if allocate(guard) != SUCCESS {
+        // A program that fills the GPU must still fit.
+        let held = lock(buffers.held).rocr.take_all();
+        release(buffers, held);
+        guard = 0;
+        if let status @ 1.. = allocate(0) {
+            return status;
+        }
+    }
+    // SAFETY: the call has succeeded, and so has written the address.
+    let (start, size) = (unsafe { *address }, size as u64);
+    lock(buffers.held).of_rocr.insert(start, false);
+    if has_hip {
+        let allocation =
+            Allocation::new(start..start + size, guard, "a buffer that HIP has allocated", Contents::Initialized);
+        buffers.recorder.checking.allocations().insert(allocation);
+    } else {
+        let mut kind = 0;
+        // SAFETY: this attribute has 32 bits.
+        unsafe { (amd.pool_get_info)(pool, INFO_GLOBAL_FLAGS, &mut kind) };
+        let contents = if kind & COARSE_GRAINED != 0 { Contents::Uninitialized } else { Contents::Initialized };
+        buffers.claim("hsa_amd_memory_pool_allocate", start, size, guard, contents);
+    }
+    SUCCESS
+}
+
+unsafe extern "C" fn pool_free(address: u64) -> Status {
+    // SAFETY: the argument is the caller's.
+    hold_back("hsa_amd_memory_pool_free", address).unwrap_or_else(|| unsafe { (runtime().1.pool_free)(address) })
+}
+
+unsafe extern "C" fn memory_free(address: u64) -> Status {
+    // SAFETY: the argument is the caller's.
+    hold_back("hsa_memory_free", address).unwrap_or_else(|| unsafe { (runtime().0.memory_free)(address) })
+}
+
+/// `None` if the buffer does not come from [`pool_allocate`].
+fn hold_back(function: &str, address: u64) -> Option<Status> {
+    let buffers = Buffers::get()?;
+    let was_held = std::mem::replace(lock(buffers.held).of_rocr.get_mut(&address)?, true);
+    if was_held {
+        buffers.check_free(function, address);
+        return Some(INVALID_ALLOCATION);
+    }
+    let allocations = buffers.recorder.checking.allocations();
+    allocations.free(address, caller());
+    let released = lock(buffers.held).rocr.add(address, allocations.at(address).map_or(0, |it| it.size()));
+    release(buffers, released);
+    Some(SUCCESS)
+}
+
+fn release(buffers: Buffers, addresses: Vec<u64>) {
+    for address in addresses {
+        lock(buffers.held).of_rocr.remove(&address);
+        buffers.recorder.checking.allocations().remove(address);
+        // SAFETY: the program has freed this buffer, and ROCr has not heard of that yet.
+        unsafe { (runtime().1.pool_free)(address) };
+    }
+}
