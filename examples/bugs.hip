@@ -29,6 +29,19 @@ __global__ void off_by_one(int *out, int n) {
   if (i <= n) out[i] = i;
 }
 
+// Each work-item reads the element that another one has written, with no __syncthreads() in between.
+__global__ void no_barrier(int *out) {
+  __shared__ int tile[256];
+  tile[threadIdx.x] = threadIdx.x;
+  out[threadIdx.x] = tile[255 - threadIdx.x];
+}
+
+// The host has not cleared the buffer.
+__global__ void accumulate(int *sums) {
+  int old = sums[threadIdx.x];
+  sums[threadIdx.x] = old + threadIdx.x;
+}
+
 int main(int argc, char **argv) {
   std::string bug = argc > 1 ? argv[1] : "";
   const int n = 1000;
@@ -39,6 +52,8 @@ int main(int argc, char **argv) {
   else if (bug == "lds_overrun") lds_overrun<<<1, 256>>>(data, 1);
   else if (bug == "missing_wait") missing_wait<<<1, 1>>>(data);
   else if (bug == "off_by_one") off_by_one<<<4, 256>>>(data, n);
+  else if (bug == "no_barrier") no_barrier<<<1, 256>>>(data);
+  else if (bug == "accumulate") accumulate<<<1, 64>>>(data);
   else return 2;
   return hipDeviceSynchronize() != hipSuccess;
 }

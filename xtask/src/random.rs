@@ -17,7 +17,7 @@ const MISCOMPILED: [&str; 3] = ["random7030", "random8195", "random11166"];
 /// How many kernels one run of clang compiles.
 const BATCH: u64 = 20;
 
-/// Run random C kernels, with and without --strict, and compare with the same C on the host
+/// Run random C kernels in every tier, under --strict and under `check`, and compare with the same C on the host
 #[derive(clap::Args)]
 pub struct Options {
     /// The seed of the first kernel
@@ -65,10 +65,11 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
                     if level == "-O2" && MISCOMPILED.contains(&&*name) {
                         continue;
                     }
-                    for (tier, is_strict) in Tier::available().map(|it| (it, false)).chain([(Tier::fastest(), true)]) {
-                        let option = format!("--tier={tier} {}", if is_strict { "--strict" } else { "--threads=1" });
+                    let plain = Tier::available().map(|tier| (tier, "launch --threads=1"));
+                    for (tier, words) in plain.chain(["launch --strict", "check"].map(|it| (Tier::fastest(), it))) {
+                        let option = format!("{words} --tier={tier}");
                         let mut command = depth.wavetap();
-                        command.arg("launch").arg(&object).args(option.split(' ')).env("WAVETAP_HOT_AFTER", "1");
+                        command.args(option.split(' ')).arg(&object).env("WAVETAP_HOT_AFTER", "1");
                         runs += 1;
                         if let Err(error) = launch(&mut command, tier, &name, &result, expected) {
                             eprintln!(
@@ -83,7 +84,7 @@ fn compare<'a>(depth: Depth, plan: impl Iterator<Item = ((&'a str, u32), Range<u
         }
     }
     ensure!(failures == 0, "{failures} of {runs} launches differ from the host or fail");
-    Ok(format!("{runs} launches, at -O0 and -O2, in every tier and under --strict, agree with the host"))
+    Ok(format!("{runs} launches, at -O0 and -O2, in every tier and under --strict and `check`, agree with the host"))
 }
 
 fn launch(command: &mut Command, tier: Tier, name: &str, result: &Path, expected: &[u8]) -> Result<()> {

@@ -30,6 +30,13 @@ const SAMPLE: &[(&str, &str, &str)] = &[
     (ROCPRIM, "test_device_histogram", "*Even/1.*"),
 ];
 
+/// Those that run under `wavetap check`. The scan looks back at other workgroups, and the others use LDS and atomics.
+const CHECKED_SAMPLE: &[(&str, &str, &str)] = &[
+    (ROCRAND, "test_rocrand_mtgp32_prng", "*"),
+    (ROCPRIM, "test_device_scan", "*Tests/0.InclusiveScan"),
+    (ROCPRIM, "test_device_histogram", "*Even/1.*"),
+];
+
 /// Run Debian's tests of rocRAND and rocPRIM on the virtual GPU, with a release build
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,6 +49,9 @@ pub struct Options {
     /// Run them under this built-in tool
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
+    /// Run them under `wavetap check`, where any error is a failure
+    #[arg(long, conflicts_with = "tool")]
+    check: bool,
     /// Programs or whole packages [default: librocrand1-tests librocprim-tests]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -57,10 +67,11 @@ impl Options {
         if let Some(name) = self.names.iter().find(|name| !all.iter().any(|program| program.has_name(name))) {
             anyhow::bail!("there is no program or package {name}");
         }
+        let mode = if self.check { Mode::Checked } else { self.tool.as_deref().map_or(Mode::Plain, Mode::Tool) };
         for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name)))
         {
             for target in &self.target {
-                let outcome = program.run(Depth::Full, target, "*", self.tool.as_deref(), self.cpu_seconds)?;
+                let outcome = program.run(Depth::Full, target, "*", mode, self.cpu_seconds)?;
                 println!("{target:7} {:40} {outcome}", program.name);
                 if outcome.verdict == Verdict::Failed {
                     println!("{}", outcome.failure_output());
@@ -80,34 +91,62 @@ impl Options {
 pub fn check(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
         let target = TARGETS.map(String::from).into();
-        return Options { target, cpu_seconds: CPU_SECONDS, tool: None, names: Vec::new() }.run_programs();
+        return Options { target, cpu_seconds: CPU_SECONDS, tool: None, check: false, names: Vec::new() }
+            .run_programs();
     }
+    run_sample(depth, SAMPLE, Mode::Plain)
+}
+
+/// The conformance check that `wavetap check` finds no error in these programs.
+pub fn check_checked(depth: Depth) -> Result<String> {
+    if depth == Depth::Full {
+        let (target, names) = (TARGETS.map(String::from).into(), vec![ROCRAND.into()]);
+        Options { target, cpu_seconds: CPU_SECONDS, tool: None, check: true, names }.run_programs()?;
+    }
+    run_sample(depth, CHECKED_SAMPLE, Mode::Checked)
+}
+
+fn run_sample(depth: Depth, sample: &[(&'static str, &str, &str)], mode: Mode) -> Result<String> {
     let mut tests = 0;
-    for &(package, name, filter) in SAMPLE {
+    for &(package, name, filter) in sample {
         for target in TARGETS {
-            let outcome = Program { package, name: name.into() }.run(depth, target, filter, None, CPU_SECONDS)?;
+            let outcome = Program { package, name: name.into() }.run(depth, target, filter, mode, CPU_SECONDS)?;
             let passed = outcome.verdict == Verdict::Passed && outcome.count("[       OK ]") > 0;
             ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.failure_output());
             tests += outcome.count("[       OK ]");
         }
     }
-    Ok(format!("{tests} tests of {} of Debian's programs, on {}", SAMPLE.len(), TARGETS.join(" and ")))
+    Ok(format!("{tests} tests of {} of Debian's programs, on {}", sample.len(), TARGETS.join(" and ")))
 }
 
 /// The conformance check that rocRAND's tests still pass under the profile.
 pub fn check_profiled(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
         let (target, tool) = (TARGETS.map(String::from).into(), Some("profile".into()));
-        return Options { target, cpu_seconds: CPU_SECONDS, tool, names: vec![ROCRAND.into()] }.run_programs();
+        return Options { target, cpu_seconds: CPU_SECONDS, tool, check: false, names: vec![ROCRAND.into()] }
+            .run_programs();
     }
     let name = "test_rocrand_kernel_philox4x32_10";
     for target in TARGETS {
-        let outcome =
-            Program { package: ROCRAND, name: name.into() }.run(depth, target, "*", Some("profile"), CPU_SECONDS)?;
+        let outcome = Program { package: ROCRAND, name: name.into() }.run(
+            depth,
+            target,
+            "*",
+            Mode::Tool("profile"),
+            CPU_SECONDS,
+        )?;
         let passed = outcome.verdict == Verdict::Passed && outcome.count("Profile: ") == 1;
         ensure!(passed, "{name} on {target}: {outcome}\n{}", outcome.failure_output());
     }
     Ok(format!("{name} on {}", TARGETS.join(" and ")))
+}
+
+/// What a program runs under.
+#[derive(Clone, Copy)]
+enum Mode<'a> {
+    Plain,
+    Tool(&'a str),
+    Checked,
 }
 
 struct Program {
@@ -131,15 +170,18 @@ impl Program {
         name == self.name || name == self.package
     }
 
-    fn run(&self, depth: Depth, target: &str, filter: &str, tool: Option<&str>, cpu_seconds: u64) -> Result<Outcome> {
+    fn run(&self, depth: Depth, target: &str, filter: &str, mode: Mode, cpu_seconds: u64) -> Result<Outcome> {
         let debian = Debian::with(self.package);
         let path = debian.path("usr/libexec/rocm").join(self.package).join(&self.name);
         // A program that hangs may use no processor time, so there is also a limit on wall-clock time.
         let timeout = (20 * cpu_seconds).to_string();
         let mut run = depth.wavetap();
-        run.args(["run", "--gpu", target, "--timeout", &timeout])
-            .args(tool.map(|tool| format!("--tool={tool}")))
-            .arg("--");
+        match mode {
+            Mode::Plain => run.arg("run"),
+            Mode::Tool(tool) => run.args(["run", "--tool", tool]),
+            Mode::Checked => run.arg("check"),
+        };
+        run.args(["--gpu", target, "--timeout", &timeout, "--"]);
         // The limit must be a hard one, which kills: the virtual GPU runs in a separate process that blocks SIGXCPU.
         run.args(["prlimit", "--core=0", &format!("--cpu={cpu_seconds}")]).args(debian.command_line(&path, None));
         Outcome::of(run.arg(format!("--gtest_filter={filter}")), cpu_seconds)

@@ -65,7 +65,9 @@ impl fmt::Display for Original {
 }
 
 fn location_lines(location: &CodeLocation, wave: Option<WavePosition>) -> impl Iterator<Item = String> {
-    let backtrace = backtrace(&location.frames).into_iter().map(|line| format!("    {line}"));
+    // Frames stand under their instruction. Those of the host have none.
+    let indent = if location.address.is_some() { "    " } else { "" };
+    let backtrace = backtrace(&location.frames).into_iter().map(move |line| format!("{indent}{line}"));
     wave.map(|wave| format!("in {wave}")).into_iter().chain(instruction_line(location)).chain(backtrace)
 }
 

@@ -17,7 +17,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// The fastest of `runs` runs. Standard output is thrown away.
+    /// The fastest of `runs` runs. What the command prints is thrown away, unless it fails.
     pub fn of(command: &mut Command, runs: usize) -> Result<Cost> {
         let first = Cost::of_one_run(command)?;
         (1..runs).try_fold(first, |best, _| {
@@ -28,13 +28,13 @@ impl Cost {
     fn of_one_run(command: &mut Command) -> Result<Cost> {
         // Linux starts a child's peak memory at its parent's. Resetting ours keeps earlier benchmarks out of the figure.
         fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak memory of this process")?;
-        let start = Instant::now();
-        let pid = command.stdout(Stdio::null()).spawn()?.id() as libc::pid_t;
+        let (messages, start) = (tempfile::NamedTempFile::new()?, Instant::now());
+        let pid = command.stdout(Stdio::null()).stderr(messages.reopen()?).spawn()?.id() as libc::pid_t;
         // SAFETY: `rusage` holds only integers, for which zero is valid.
         let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
         // SAFETY: both pointers lead to live values of the right types.
         let waited = unsafe { libc::wait4(pid, &mut status, 0, &mut usage) };
-        ensure!(waited == pid && status == 0, "{command:?} failed");
+        ensure!(waited == pid && status == 0, "{command:?} failed:\n{}", fs::read_to_string(&messages)?);
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Cost {
             seconds: start.elapsed().as_secs_f64(),

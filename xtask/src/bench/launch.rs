@@ -1,4 +1,4 @@
-//! A kernel under `wavetap launch`, with its input and output files in a directory.
+//! A kernel under `wavetap launch` or `wavetap check`, with its input and output files in a directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,9 @@ pub const KERNEL_TIME: &str = "wavetap's time is the CPU time of `launch --threa
 
 const OUTPUT: &str = "emulated";
 
+#[derive(Clone)]
 pub struct Launch<'a> {
+    pub subcommand: &'a str,
     pub directory: &'a Path,
     pub object: PathBuf,
     pub target: &'a str,
@@ -40,12 +42,17 @@ impl Launch<'_> {
 
     /// The CPU time of the kernel alone, on one thread.
     pub fn kernel_seconds(&self, options: &str, runs: usize) -> Result<f64> {
+        Ok(self.kernel_cost(options, runs)?.0)
+    }
+
+    /// The same, and the peak memory of the process in megabytes.
+    pub fn kernel_cost(&self, options: &str, runs: usize) -> Result<(f64, f64)> {
         let options = format!("--threads 1 {options}");
         // The whole grid runs last, so that its output stays.
         let start_up = self.cost_of_grid("1", &options, runs)?.cpu_seconds;
-        let whole = self.cost(&options, runs)?.cpu_seconds;
-        ensure!(whole > start_up, "{} is too short to measure: give it more workgroups", self.label());
-        Ok(whole - start_up)
+        let whole = self.cost(&options, runs)?;
+        ensure!(whole.cpu_seconds > start_up, "{} is too short to measure: give it more workgroups", self.label());
+        Ok((whole.cpu_seconds - start_up, whole.peak_megabytes))
     }
 
     /// The result of the last run.
@@ -64,7 +71,7 @@ impl Launch<'_> {
     }
 
     fn command(&self, grid: &str, options: &str) -> Command {
-        let mut launch = wavetap(&format!("launch --kernel {} --grid {grid} {options}", self.kernel));
+        let mut launch = wavetap(&format!("{} --kernel {} --grid {grid} {options}", self.subcommand, self.kernel));
         launch.current_dir(self.directory).arg(&self.object);
         launch.args(self.arguments.replace("OUT", OUTPUT).split(' '));
         launch

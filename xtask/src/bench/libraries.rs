@@ -2,7 +2,7 @@
 //! of llama.cpp beside its CPU back end.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use wavetap_testkit::{Compile, Profile, Run, wavetap_binary, workspace_root};
@@ -74,7 +74,7 @@ fn llama() -> Result<Table> {
         command.args("--predict 8 --temp 0 --threads 1 --ctx-size 256 --gpu-layers 99".split(' '));
         // This run also brings the libraries and the model into the page cache.
         let text = command.args(["--fit", "off", "--no-warmup", "--no-conversation"]).text();
-        anyhow::Ok((Cost::of(command.stderr(Stdio::null()), RUNS)?, text))
+        anyhow::Ok((Cost::of(command, RUNS)?, text))
     };
     let (native, expected) = complete(&mut tree.command("llama-completion"), "none")?;
 

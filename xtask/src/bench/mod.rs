@@ -1,6 +1,7 @@
 //! The benchmarks, one module each. `cargo xtask bench` prints their tables, and `cargo xtask results` writes
 //! them into the results page.
 
+mod check;
 mod cost;
 mod debug;
 mod disasm;
@@ -36,6 +37,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "emu", title: "Emulating kernels", tables: emu::measure },
     Benchmark { name: "workloads", title: "Emulating OpenCL workloads", tables: workloads::measure },
     Benchmark { name: "libraries", title: "Emulating rocBLAS and llama.cpp", tables: libraries::measure },
+    Benchmark { name: "check", title: "The cost of `check`", tables: check::measure },
     Benchmark { name: "run", title: "The virtual GPU", tables: run::measure },
     Benchmark { name: "kernels", title: "Listing kernels", tables: kernels::measure },
     Benchmark { name: "disasm", title: "Disassembling", tables: disasm::measure },

@@ -1,4 +1,4 @@
-//! The kernels of `bench/workloads.cl`: their inputs, how PoCL and `launch` run them, and when two results agree.
+//! The kernels of `bench/workloads.cl`: their inputs, how wavetap and its peers run them, and when two results agree.
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,9 +22,12 @@ fn source() -> PathBuf {
     workspace_root().join("bench/workloads.cl")
 }
 
+#[derive(Clone)]
 pub struct Workload {
     pub name: String,
-    workgroups: u32,
+    pub workgroups: u32,
+    /// With more than these, several workgroups write the same results.
+    pub race_free_workgroups: u32,
     agreement: Agreement,
 }
 
@@ -44,17 +47,22 @@ impl Workload {
 
     fn all_in(text: &str) -> Result<Vec<Workload>> {
         let parse = |comment: &str, name: &str| {
-            let (workgroups, agreement) = match comment.split(' ').collect::<Vec<_>>()[..] {
-                ["//", workgroups, "exact"] => (workgroups, Agreement::Exact),
-                ["//", workgroups, "close"] => (workgroups, Agreement::Close),
-                _ => bail!("the line above {name} must be `// WORKGROUPS exact` or `// WORKGROUPS close`"),
+            let (workgroups, agreement, race_free) = match comment.split(' ').collect::<Vec<_>>()[..] {
+                ["//", workgroups, "exact", ref rest @ ..] => (workgroups, Agreement::Exact, rest.first().copied()),
+                ["//", workgroups, "close", ref rest @ ..] => (workgroups, Agreement::Close, rest.first().copied()),
+                _ => bail!("the line above {name} must start with `// WORKGROUPS exact` or `// WORKGROUPS close`"),
             };
-            Ok(Workload { name: name.into(), workgroups: workgroups.parse()?, agreement })
+            let race_free_workgroups = race_free.unwrap_or(workgroups).parse()?;
+            Ok(Workload { name: name.into(), workgroups: workgroups.parse()?, race_free_workgroups, agreement })
         };
         let pairs = text.lines().zip(text.lines().skip(1));
         pairs
             .filter_map(|(above, line)| Some(parse(above, line.strip_prefix("WORKLOAD(")?.split_once(')')?.0)))
             .collect()
+    }
+
+    pub fn with_workgroups(&self, workgroups: u32) -> Workload {
+        Workload { workgroups, ..self.clone() }
     }
 
     /// Compares the emulator's result with PoCL's.
@@ -92,6 +100,7 @@ impl Inputs {
         let libraries = format!("--rocm-device-lib-path={}", rocm::device_libraries().display());
         let flags = ["-O3", "--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), &libraries];
         Launch {
+            subcommand: "launch",
             directory: self.0.path(),
             object: Compile::file(source()).flags(flags).path(),
             target,
@@ -103,16 +112,29 @@ impl Inputs {
 
     /// The kernel's CPU time on one thread of PoCL, from the fastest of `runs` runs, and its result.
     pub fn run_on_pocl(&self, workload: &Workload, runs: usize) -> Result<(f64, Vec<u8>)> {
-        let directory = self.0.path();
-        let host = Compile::file(workspace_root().join("bench/opencl_host.c")).flags(["-O2", "-lOpenCL"]);
-        let mut command = Command::new(rocm::with_conda(host, rocm::peers()).path());
+        let mut command = Command::new(opencl_host());
         // The loader must not find another OpenCL platform that this machine may have.
         command.env("OCL_ICD_VENDORS", rocm::peers().join("etc/OpenCL/vendors"));
-        command.env("POCL_CPU_MAX_CU_COUNT", "1").env("POCL_CACHE_DIR", directory.join("pocl-cache"));
-        command.current_dir(directory).arg(source()).args([&workload.name, &workload.workgroups.to_string()]);
-        let seconds = command.args(["x", "y", "expected", &runs.to_string()]).text().trim_end().parse()?;
-        Ok((seconds, fs::read(directory.join("expected"))?))
+        command.env("POCL_CPU_MAX_CU_COUNT", "1").env("POCL_CACHE_DIR", self.0.path().join("pocl-cache"));
+        self.run_on_host(&mut command, workload, runs)
     }
+
+    /// The same for one run under Oclgrind's race detector.
+    pub fn run_on_oclgrind(&self, workload: &Workload) -> Result<(f64, Vec<u8>)> {
+        let mut command = Command::new("oclgrind");
+        self.run_on_host(command.args(["--data-races", "--num-threads", "1"]).arg(opencl_host()), workload, 1)
+    }
+
+    fn run_on_host(&self, command: &mut Command, workload: &Workload, runs: usize) -> Result<(f64, Vec<u8>)> {
+        command.current_dir(self.0.path()).arg(source()).args([&workload.name, &workload.workgroups.to_string()]);
+        let seconds = command.args(["x", "y", "expected", &runs.to_string()]).text().trim_end().parse()?;
+        Ok((seconds, fs::read(self.0.path().join("expected"))?))
+    }
+}
+
+fn opencl_host() -> PathBuf {
+    let host = Compile::file(workspace_root().join("bench/opencl_host.c")).flags(["-O2", "-lOpenCL"]);
+    rocm::with_conda(host, rocm::peers()).path()
 }
 
 #[cfg(test)]
@@ -129,7 +151,7 @@ mod tests {
     #[test]
     fn close_results_may_differ_by_rounding_and_exact_ones_may_not() {
         let agrees = |agreement, value: f32| {
-            let workload = Workload { name: "k".into(), workgroups: 1, agreement };
+            let workload = Workload { name: "k".into(), workgroups: 1, race_free_workgroups: 1, agreement };
             workload.check(&value.to_le_bytes(), &2f32.to_le_bytes()).is_ok()
         };
         assert!(agrees(Agreement::Exact, 2.0) && !agrees(Agreement::Exact, 2f32.next_up()));

@@ -44,7 +44,15 @@ impl Inputs {
 
     pub fn launch<'a>(&'a self, twin: &Twin, target: &'a str) -> Launch<'a> {
         let (directory, object) = (self.0.path(), compile().gpu(target).path());
-        Launch { directory, object, target, kernel: twin.name, grid: twin.grid.into(), arguments: twin.arguments }
+        Launch {
+            subcommand: "launch",
+            directory,
+            object,
+            target,
+            kernel: twin.name,
+            grid: twin.grid.into(),
+            arguments: twin.arguments,
+        }
     }
 
     /// The cost of the native program, from the fastest of `runs` runs, and its result.

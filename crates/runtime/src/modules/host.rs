@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use wavetap_findings::{CodeLocation, StackFrame};
 use wavetap_object::elf::{Elf, SectionKind, SegmentKind, SymbolKind};
+use wavetap_object::sources::is_toolchain_header;
 use wavetap_object::{DebugInfo, MappedFile, Mapping, Process};
 
 use super::symbolizer::frames_of;
@@ -55,6 +56,9 @@ impl HostSymbolizer {
                 None => frames.push(StackFrame { address: offset, ..StackFrame::default() }),
             }
         }
+        // HIP's headers wrap `hipMalloc` and others in templates, which users do not think of as calls.
+        let wrappers = frames.iter().take_while(|it| it.file.as_deref().is_some_and(is_toolchain_header)).count();
+        frames.drain(..if wrappers < frames.len() { wrappers } else { 0 });
         location.set_frames(frames);
         location
     }

@@ -103,6 +103,7 @@ fn no_command_prints_a_control_character_or_a_forged_line() {
         ("launch k --grid 1 --block 1", 1),
         (&format!("launch {FIRST}"), 1),
         (&format!("launch {FIRST} i32:1"), 3),
+        (&format!("check {FIRST} i32:1 --write-suppressions known"), 3),
         (&format!("launch {FIRST} i32:0 --dump missing:-"), 1),
         ("launch needy --grid 1 --block 1", 1),
         (&format!("launch {FIRST} i32:0 --tool profile --tool memtrace --report first.json"), 0),
@@ -127,7 +128,7 @@ fn no_command_prints_a_control_character_or_a_forged_line() {
     for graph in ["graph.dot", "graph.svg"] {
         scratch.wavetap("disasm k --kernel first --cfg").arg(graph).ends_with(0);
     }
-    for file in ["graph.dot", "graph.svg", "sites"] {
+    for file in ["graph.dot", "graph.svg", "sites", "known"] {
         assert_plain(file, &fs::read_to_string(scratch.path(file)).unwrap());
     }
     scratch.wavetap("report first.json --pprof profile").ends_with(0);

@@ -2,6 +2,7 @@
 
 mod addr2line;
 mod addr2line_binutils;
+mod check;
 mod containers;
 mod control_characters;
 mod conventions;
