@@ -103,7 +103,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut clocks = vec![(Clock::default(), BTreeMap::<u64, [Time; 2]>::new())];
         for _ in 0..2000 {
-            let (workgroup, times) = (random.u64(..40) << random.u8(..3) * 9, [random.u32(..9), random.u32(..9)]);
+            let (workgroup, times) = (random.u64(..40) << (random.u8(..3) * 9), [random.u32(..9), random.u32(..9)]);
             let single = (Clock::of(workgroup, times.into()), BTreeMap::from([(workgroup, times)]));
             let other = if random.bool() { single } else { clocks[random.usize(..clocks.len())].clone() };
             let (mut clock, mut model) = clocks[random.usize(..clocks.len())].clone();

@@ -31,6 +31,9 @@ pub(crate) struct Access {
     pub(crate) size: u8,
     /// A constant that is added to the address.
     pub(crate) offset: i32,
+    /// It is a load that bypasses the GPU's caches, as an atomic one does. Each lane must then get its bytes from one load
+    /// of the host, or it could see half of another thread's store.
+    pub(crate) is_coherent: bool,
     pub(crate) site: Site,
     /// The address of its instruction.
     pub(crate) pc: u64,

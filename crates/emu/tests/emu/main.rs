@@ -13,5 +13,6 @@ mod loader;
 mod operations;
 mod progress;
 mod strict;
+mod tearing;
 mod tiers;
 mod wild;

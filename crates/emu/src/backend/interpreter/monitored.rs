@@ -6,6 +6,9 @@ use super::addresses::LaneAddresses;
 use crate::ir::AddressSpace;
 use crate::state::{Context, LaneTarget, MemoryAccess, MemorySpace, Wave, WorkgroupMonitor, is_scratch, lanes_of};
 
+/// Takes the kind of memory, the bytes of the data that are skipped, the size, the lanes and their addresses.
+type ShowPiece<'a> = dyn FnMut(MemorySpace, u32, u32, u64, &[u64; 64]) + 'a;
+
 impl LaneAddresses<'_> {
     /// Calls `show` with the context's monitor, if it has one, for each piece of the access.
     #[inline(always)]
@@ -44,7 +47,7 @@ impl LaneAddresses<'_> {
     }
 
     #[inline(never)]
-    fn split(&self, wave: &Wave, piece: &mut dyn FnMut(MemorySpace, u32, u32, u64, &[u64; 64])) {
+    fn split(&self, wave: &Wave, piece: &mut ShowPiece) {
         let size = self.size();
         let mut addresses = [0; 64];
         if let (AddressSpace::Scalar, LaneTarget::Global(address)) = (self.access.space, self.target(0, 0..size))

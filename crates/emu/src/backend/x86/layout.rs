@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use iced_x86::Code::{Add_rm32_r32, Add_rm64_r64, Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32};
-use iced_x86::Register::{AL, AX, EAX, ECX, EDX, ESI, R12D, RAX, RCX, RDI, RDX, RSI};
+use iced_x86::Register::{AL, AX, EAX, ECX, EDX, ESI, R12D, RAX, RCX, RDI, RDX, RSI, XMM0};
 
 use super::assembler::Operand::{Byte, Dword, Lock, Qword, SignedDword};
 use super::assembler::{Assembler, Label, Memory, emit};
@@ -287,6 +287,17 @@ fn scatter_loop(assembler: &mut Assembler, ScatterLoop { size, write }: ScatterL
         of_lane(offset_of!(Frame, staged_dwords) + dword * size_of::<HostVector>())
     });
     match write {
+        // Any aligned store can be an atomic one, of which another thread must not see a part.
+        Write::Store { dword_stride: 4 } if size == 8 || size == 16 => {
+            emit!(assembler, VEX_Vmovd_xmm_rm32, XMM0, own(0));
+            for dword in 1..size / 4 {
+                emit!(assembler, VEX_Vpinsrd_xmm_xmm_rm32_imm8, XMM0, XMM0, own(dword), Byte(dword as u8));
+            }
+            match size {
+                8 => emit!(assembler, VEX_Vmovq_xmmm64_xmm, destination, XMM0),
+                _ => emit!(assembler, VEX_Vmovdqu_xmmm128_xmm, destination, XMM0),
+            }
+        }
         Write::Store { dword_stride } => {
             let (store, value) = [(Mov_rm8_r8, AL), (Mov_rm16_r16, AX), (Mov_rm32_r32, EAX)][size.min(4) / 2];
             for dword in 0..size.div_ceil(4) {

@@ -16,6 +16,7 @@ pub(super) struct Address<'b> {
     /// As [`AddressSpace`] lists them, after the one that enables an access.
     operands: Vec<Value<'b>>,
     offset: i32,
+    is_coherent: bool,
     site: Site,
 }
 
@@ -75,13 +76,18 @@ impl<'b> Address<'b> {
 
     fn new(space: AddressSpace, mut operands: Vec<Value<'b>>, offset: i32, site: Site) -> Self {
         operands.insert(0, operands[0].builder().bool(true));
-        Self { space, operands, offset, site }
+        Self { space, operands, offset, is_coherent: false, site }
     }
 
     /// Only the lanes in which `condition` holds take part.
     pub(super) fn only_where(mut self, condition: Value<'b>) -> Self {
         self.operands[0] = condition;
         self
+    }
+
+    /// Makes loads coherent if the instruction bypasses the caches.
+    pub(super) fn cached_as(self, lifter: &Lifter) -> Self {
+        Self { is_coherent: lifter.inst.bypasses_cache(), ..self }
     }
 
     pub(super) fn plus(mut self, bytes: i32) -> Self {
@@ -103,6 +109,7 @@ impl<'b> Address<'b> {
             direction,
             size: size as u8,
             offset: self.offset,
+            is_coherent: self.is_coherent,
             site: self.site,
             pc: self.operands[0].builder().pc.get(),
         }

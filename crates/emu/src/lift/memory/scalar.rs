@@ -52,7 +52,7 @@ fn load(lifter: &Lifter, size: u32, signed: bool) -> Lifted {
     let piece = if has_resource(lifter)? { size.min(4) } else { size };
     let mut dwords = Vec::new();
     for skip in (0..size).step_by(piece as usize) {
-        dwords.extend(address(lifter, size, skip.into())?.load(piece));
+        dwords.extend(address(lifter, size, skip.into())?.cached_as(lifter).load(piece));
     }
     if signed {
         dwords[0] = dwords[0].signed_field(0, 8 * size);

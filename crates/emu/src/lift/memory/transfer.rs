@@ -23,7 +23,7 @@ pub(super) fn load(lifter: &Lifter, access: Access) -> Lifted {
     }
     let mut dwords = Vec::new();
     for nth in 0..access.addresses {
-        dwords.extend(Address::of(lifter, access.space, nth)?.load(size));
+        dwords.extend(Address::of(lifter, access.space, nth)?.cached_as(lifter).load(size));
     }
     if access.signed {
         dwords[0] = dwords[0].signed_field(0, 8 * size);

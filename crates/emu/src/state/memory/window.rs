@@ -2,14 +2,24 @@
 //!
 //! Guest programs race with one another and with the host by design, so the bytes are never put behind a Rust
 //! reference, and nothing that was read from them is trusted without a check.
+//!
+//! Kernels pack a flag and a value into 8 or 16 aligned bytes, and rely on seeing both or neither. So such an access is
+//! a volatile one, which the compiler may not split.
 
 use std::marker::PhantomData;
+use std::mem::transmute_copy;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use bytemuck::Pod;
 
 use super::{Protection, Region};
+
+/// Sixteen bytes that the host moves with one instruction.
+#[cfg(target_arch = "x86_64")]
+type Octword = std::arch::x86_64::__m128i;
+#[cfg(not(target_arch = "x86_64"))]
+type Octword = u128;
 
 /// A range of guest addresses and the host bytes behind it.
 #[derive(Clone, Copy)]
@@ -89,19 +99,38 @@ impl<'a> Window<'a> {
     #[inline(always)]
     pub(crate) fn read<T: Pod>(self, address: u64) -> Option<T> {
         let host = self.locate(address, size_of::<T>(), self.len)?;
-        // SAFETY: the bytes are inside the window, and any bits make a `T`.
-        Some(unsafe { host.cast::<T>().read_unaligned() })
+        // SAFETY: the bytes are inside the window, any bits make a `T`, and the casts are to types that are aligned.
+        Some(unsafe {
+            match size_of::<T>() {
+                8 if host.cast::<u64>().is_aligned() => transmute_copy(&host.cast::<u64>().read_volatile()),
+                16 if host.cast::<Octword>().is_aligned() => transmute_copy(&host.cast::<Octword>().read_volatile()),
+                _ => host.cast::<T>().read_unaligned(),
+            }
+        })
     }
 
     #[inline(always)]
     pub(crate) fn write<T: Pod>(self, address: u64, value: T) -> Option<()> {
         let host = self.locate(address, size_of::<T>(), self.writable)?;
-        // SAFETY: the bytes are inside the window, which is writable.
-        unsafe { host.cast::<T>().write_unaligned(value) };
+        // SAFETY: the bytes are inside the window, which is writable, and the casts are to types that are aligned.
+        unsafe {
+            match size_of::<T>() {
+                8 if host.cast::<u64>().is_aligned() => host.cast::<u64>().write_volatile(transmute_copy(&value)),
+                16 if host.cast::<Octword>().is_aligned() => {
+                    host.cast::<Octword>().write_volatile(transmute_copy(&value))
+                }
+                _ => host.cast::<T>().write_unaligned(value),
+            }
+        }
         Some(())
     }
 
     pub(crate) fn read_into(self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        match bytes.len() {
+            8 => return self.read::<[u8; 8]>(address).map(|whole| bytes.copy_from_slice(&whole)),
+            16 => return self.read::<[u8; 16]>(address).map(|whole| bytes.copy_from_slice(&whole)),
+            _ => {}
+        }
         let host = self.locate(address, bytes.len(), self.len)?;
         // SAFETY: the source is inside the window, which no reference covers, so it does not overlap `bytes`.
         unsafe { ptr::copy_nonoverlapping(host, bytes.as_mut_ptr(), bytes.len()) };
@@ -109,6 +138,11 @@ impl<'a> Window<'a> {
     }
 
     pub(crate) fn write_from(self, address: u64, bytes: &[u8]) -> Option<()> {
+        match bytes.len() {
+            8 => return self.write::<[u8; 8]>(address, *bytes.first_chunk()?),
+            16 => return self.write::<[u8; 16]>(address, *bytes.first_chunk()?),
+            _ => {}
+        }
         let host = self.locate(address, bytes.len(), self.writable)?;
         // SAFETY: the destination is inside the window, which is writable and which no reference covers.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), host, bytes.len()) };

@@ -74,7 +74,9 @@ impl Selector<'_> {
         let load = self.code[id].operands[0];
         let (located, size) = self.located(load);
         let mut dwords = Vec::new();
+        let must_be_whole = size > 4 && self.code[load].op.access().is_some_and(|access| access.is_coherent);
         if let Distances::Known(pattern) = &located.distances
+            && !must_be_whole
             && size >= 4
             && pattern.iter().all(|&distance| distance == 0)
         {
@@ -90,7 +92,7 @@ impl Selector<'_> {
         };
         for &piece in pieces {
             let origin = located.origin.plus((dwords.len() * located.dword_stride) as i32);
-            dwords.extend(self.load_piece(&Located { origin, ..located.clone() }, piece, size == 12));
+            dwords.extend(self.load_piece(&Located { origin, ..located.clone() }, piece, size == 12 || must_be_whole));
         }
         if let Some(in_range) = located.in_range {
             let zero = self.constant(|_| 0);
@@ -121,9 +123,10 @@ impl Selector<'_> {
         }
     }
 
-    /// Loads 1, 2, 4, 8 or 16 bytes in each lane. If the piece `is_partial`, [`over_read`] does not know of it.
-    fn load_piece(&mut self, located: &Located, size: u8, is_partial: bool) -> Vec<Reg> {
-        let (Distances::Known(pattern), false) = (&located.distances, is_partial) else {
+    /// Loads 1, 2, 4, 8 or 16 bytes in each lane. It goes `lane_by_lane` if a lane must not be split, or if
+    /// [`over_read`] does not know of the piece.
+    fn load_piece(&mut self, located: &Located, size: u8, lane_by_lane: bool) -> Vec<Reg> {
+        let (Distances::Known(pattern), false) = (&located.distances, lane_by_lane) else {
             return self.load_each_lane(located, size);
         };
         let origin = located.origin;

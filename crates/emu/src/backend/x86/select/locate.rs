@@ -49,7 +49,8 @@ pub(super) struct Located {
 pub(super) fn is_native(node: &Node, access: &Access, profile: &Profile) -> bool {
     let Expectation { route, layout, .. } = profile.expectation(node, access);
     match (access.space, route) {
-        (AddressSpace::Scalar, _) => access.direction != Direction::Store,
+        // Host code loads each dword of a scalar load by itself.
+        (AddressSpace::Scalar, _) => access.direction != Direction::Store && !(access.is_coherent && access.size > 4),
         (AddressSpace::Lds, Route::Lds)
         | (AddressSpace::Global, Route::Global)
         | (AddressSpace::Scratch, Route::Scratch) => true,
