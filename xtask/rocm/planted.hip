@@ -117,7 +117,7 @@ CASE(static_owner) { static Buffer buffer(16); } // static_owner: clean
 
 __device__ int table[100], next_table[100];
 KERNEL(variable)(int last) {
-  if (ID <= last) table[ID] = next_table[0] + 1; // variable: out-of-bounds
+  if (ID <= last) table[ID] = next_table[1] + 1; // variable: out-of-bounds
 }
 CASE(variable) { LAUNCH(variable, 1, 128, 100 - fixed); }
 
@@ -170,6 +170,12 @@ CASE(half_copied) {
   hipMemcpy(in.data, host, sizeof host - (fixed ? 0 : 4), hipMemcpyHostToDevice);
   scale<<<256, 256>>>(in.data, Buffer<float>(1 << 16, false).data);
 }
+
+// The compiler makes a shift of this product.
+__global__ void twice(int *data) {
+  data[ID] *= 2; // unset_product: uninitialized
+}
+CASE(unset_product) { twice<<<1, 64>>>(Buffer(64, fixed).data); }
 
 __global__ void copy(const float *in, float *out) { out[ID] = in[ID]; }
 CASE(copied_on) {
@@ -360,6 +366,16 @@ KERNEL(narrow_scope)(int *total) {
   if (threadIdx.x == 0) __hip_atomic_fetch_add(total, 1, __ATOMIC_RELAXED, scope); // narrow_scope: race on gfx1201
 }
 CASE(narrow_scope) { LAUNCH(narrow_scope, 2, 64, Buffer(1).data); }
+
+// The workgroup that has no fence after its lock gets that lock first.
+KERNEL(unfenced_lock)(int *lock, volatile int *data) {
+  while (atomicCAS(lock, 0, 1) != 0) {}
+  if (fixed || blockIdx.x > 0) __threadfence();
+  *data = blockIdx.x + 1; // unfenced_lock: race on gfx1201
+  __threadfence();
+  atomicExch(lock, 0);
+}
+CASE(unfenced_lock) { LAUNCH(unfenced_lock, 2, 1, Buffer(1).data, Buffer(1).data); }
 
 // Barriers and waits
 

@@ -24,6 +24,12 @@ pub(crate) enum Evidence {
     IsReadAtomically = 1,
     /// This plain load fetches the first guess for a compare-and-swap, which then checks it. Compilers emit such loads.
     SeedsCompareAndSwap = 2,
+    /// This volatile store has followed a compare-and-swap, as one under a lock does.
+    IsUnderLock = 4,
+    /// It has done so with no fence in between.
+    LacksWorkgroupAcquire = 8,
+    /// It has done so with no fence for the whole device in between.
+    LacksDeviceAcquire = 16,
 }
 
 /// The monitor of one dispatch.
@@ -129,8 +135,7 @@ impl DispatchChecker {
 
     /// Whether what looked like a race has turned out to be between atomics.
     fn is_excused(&self, Race { classes, .. }: &Race, sites: [u16; 2]) -> bool {
-        let has =
-            |at: usize, evidence: Evidence| self.evidence[usize::from(sites[at])].load(Relaxed) & evidence as u8 != 0;
+        let has = |at: usize, evidence| self.has_evidence(sites[at], evidence);
         let may_be_atomic = |class: Class| class.is_atomic() || class == Class::AmbiguousStore;
         (0..2).any(|at| match classes[at] {
             Class::AmbiguousStore => classes[1 - at] == Class::AmbiguousStore && has(at, Evidence::IsReadAtomically),
@@ -139,10 +144,13 @@ impl DispatchChecker {
         })
     }
 
+    pub(crate) fn has_evidence(&self, site: u16, evidence: Evidence) -> bool {
+        self.evidence[usize::from(site)].load(Relaxed) & evidence as u8 != 0
+    }
+
     pub(crate) fn add_evidence(&self, site: u16, evidence: Evidence) {
-        let known = &self.evidence[usize::from(site)];
-        if known.load(Relaxed) & evidence as u8 == 0 {
-            known.fetch_or(evidence as u8, Relaxed);
+        if !self.has_evidence(site, evidence) {
+            self.evidence[usize::from(site)].fetch_or(evidence as u8, Relaxed);
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a kernel's code says about the checks that it needs.
 
-use std::ops::Range;
-
-use wavetap_isa::{Direction, Flow, Inst, Isa, Space};
+use foldhash::HashSet;
+use wavetap_analysis::{Block, CodeSlice, ControlFlowGraph, Walker};
+use wavetap_isa::{Direction, Flow, Generation, Inst, Isa, Scope, Space};
 use wavetap_object::{CodeObject, Field, Function, Kernel};
 
 use crate::fences::CacheFence;
@@ -23,8 +23,9 @@ pub struct KernelFacts {
     pub(crate) spans_compute_units: bool,
     /// The addresses of `malloc` and of `free`. No instruction has the address of one that is missing.
     pub(crate) heap_functions: [u64; 2],
-    /// The addresses that a backward branch goes across.
-    pub(crate) loops: Vec<Range<u64>>,
+    has_volatile_store: bool,
+    /// The addresses of the kernel's coherent loads that are in no loop. They are known only if it has a volatile store.
+    pub(crate) single_loads: HashSet<u64>,
 }
 
 impl KernelFacts {
@@ -40,35 +41,59 @@ impl KernelFacts {
         };
         let Ok(isa) = Isa::new(object.chip(), kernel.descriptor.wave_size()) else { return facts };
         let own = functions.iter().find(|it| it.is_kernel && it.name == kernel.name);
-        if own.is_none_or(|function| facts.scan(isa, function, base)) {
+        if own.is_none_or(|function| facts.scan(isa, function)) {
             let is_callable = |it: &&Function| !it.is_kernel && !HEAP_FUNCTIONS.contains(&&*it.name);
-            functions.iter().filter(is_callable).for_each(|function| _ = facts.scan(isa, function, base));
+            functions.iter().filter(is_callable).for_each(|function| _ = facts.scan(isa, function));
+        }
+        if let Some(own) = own.filter(|_| facts.has_volatile_store) {
+            let code = CodeSlice { address: base.wrapping_add(own.address), bytes: own.code };
+            facts.single_loads = single_loads(&Walker::new(isa, code.address).kernel(true).walk(&code));
         }
         facts
     }
 
     /// Returns whether the function can call others.
-    fn scan(&mut self, isa: Isa, function: &Function, base: u64) -> bool {
+    fn scan(&mut self, isa: Isa, function: &Function) -> bool {
         let (mut offset, mut calls) = (0, false);
         while offset < function.code.len() {
             let Ok(inst) = isa.decode(&function.code[offset..]) else {
                 offset += 4;
                 continue;
             };
-            self.add(&inst, base.wrapping_add(function.address).wrapping_add(offset as u64));
+            self.add(&inst);
             calls |= matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump);
             offset += inst.size();
         }
         calls
     }
 
-    fn add(&mut self, inst: &Inst, pc: u64) {
+    fn add(&mut self, inst: &Inst) {
         self.has_device_fence |= CacheFence::of(inst).is_some_and(|fence| fence.is_device_wide);
-        self.loops.extend(inst.branch_target(pc).filter(|&target| target <= pc).map(|target| target..pc));
         let Some(access) = inst.memory() else { return };
+        self.has_volatile_store |= access.direction == Direction::Store
+            && inst.scope() == Some(Scope::System)
+            && inst.isa().chip().generation() >= Generation::Gfx12;
         let returns = inst.atomic().is_some_and(|atomic| atomic.returns);
         self.polls_lds |= returns && matches!(access.space, Space::Lds | Space::Flat);
         self.polls_global_memory |=
             access.space != Space::Lds && (returns || access.direction == Direction::Load && inst.bypasses_cache());
     }
+}
+
+fn single_loads(graph: &ControlFlowGraph) -> HashSet<u64> {
+    let blocks = graph.blocks();
+    let is_in_loop = |start: usize| {
+        let (mut pending, mut is_reached) = (Vec::from_iter(blocks[start].successors()), vec![false; blocks.len()]);
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[block], true) {
+                pending.extend(blocks[block].successors());
+            }
+        }
+        is_reached[start]
+    };
+    let loads_of =
+        |block: &Block| graph.instructions()[block.instructions.clone()].iter().filter(|it| it.inst.bypasses_cache());
+    let single =
+        blocks.iter().zip(0..).filter(|&(block, number)| loads_of(block).next().is_some() && !is_in_loop(number));
+    single.flat_map(|(block, _)| loads_of(block)).map(|load| load.address).collect()
 }

@@ -146,7 +146,7 @@ pub(crate) enum Meeting {
     Race,
     /// They are not ordered, and one is an ambiguous store that counts as atomic because the other is.
     Ambiguous,
-    /// They are ordered. This is only told if one is atomic and the other is not.
+    /// They are ordered. This is only told if one is atomic and the other is not, or if both can be under a lock.
     Ordered,
 }
 
@@ -186,6 +186,8 @@ impl History {
                 && (is_ordered || old.class().writes() || class.writes())
             {
                 meet(if is_ordered { Meeting::Ordered } else { Meeting::Ambiguous }, old, shared);
+            } else if current.stays_exact && is_ordered && [old.class(), class] == [Class::AmbiguousStore; 2] {
+                meet(Meeting::Ordered, old, shared);
             }
             let stays = match old.instruction() == new.instruction() {
                 _ if old == new => true,

@@ -6,7 +6,7 @@ mod order;
 mod shadow;
 
 use wavetap_emu::MemorySpace;
-use wavetap_isa::{Chip, Inst};
+use wavetap_isa::{Chip, Inst, Scope};
 
 use self::clock::Clock;
 pub(crate) use self::history::{Actor, Layout, Meeting, Stamp};
@@ -104,6 +104,11 @@ impl Detector {
     pub(crate) fn fence(&mut self, shadow: &GlobalShadow, wave: usize, inst: &Inst) {
         self.finish_poll(shadow);
         self.order.fence(wave, inst);
+    }
+
+    /// If a wave seems to hold a lock, the scope of its widest fence since it has taken that.
+    pub(crate) fn fence_since_lock(&self, wave: usize) -> Option<Scope> {
+        self.order.fence_since_lock(wave)
     }
 
     /// `meet` hears of earlier accesses, with the bytes that they share with this one.

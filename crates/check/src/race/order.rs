@@ -3,7 +3,7 @@
 //! The lanes of a wave run in lockstep, so the wave is the thread. Each access is stamped with its workgroup's time, and a
 //! wave *knows* the accesses of another whose stamps are below the time that it has for that wave.
 
-use wavetap_isa::{Chip, Counter, Generation, Inst};
+use wavetap_isa::{AtomicOp, Chip, Counter, Generation, Inst, Scope};
 
 use super::clock::{Clock, Time};
 use crate::class::Class;
@@ -61,6 +61,8 @@ struct WaveOrder {
     has_narrow_fence: bool,
     /// It has made no access since the barrier, so an invalidation is the barrier's own.
     is_after_barrier: bool,
+    /// If its last atomic was a compare-and-swap, as when it has taken a lock: the widest fence since then.
+    fence_since_lock: Option<Scope>,
     /// What it has released last.
     released: Clock,
     released_with: Clock,
@@ -78,6 +80,7 @@ impl Default for WaveOrder {
             unfenced: NEVER,
             has_narrow_fence: false,
             is_after_barrier: false,
+            fence_since_lock: None,
             released,
             released_with,
         }
@@ -154,7 +157,7 @@ impl Order {
         let gathered = &self.at_barrier[wave.passes as usize % 2];
         wave.views.observed.join(&gathered.observed);
         wave.views.acquired.join(&gathered.acquired);
-        (wave.passes, wave.is_after_barrier) = (wave.passes + 1, true);
+        (wave.passes, wave.is_after_barrier, wave.fence_since_lock) = (wave.passes + 1, true, None);
     }
 
     /// A wave executes a wait or an operation on a cache.
@@ -168,6 +171,8 @@ impl Order {
         let is_part_of_barrier = std::mem::take(&mut wave.is_after_barrier);
         self.has_reason_to_release |= fence.is_device_wide || !is_part_of_barrier;
         wave.unfenced_volatile = NEVER;
+        let scope = if fence.is_device_wide { Scope::Device } else { Scope::Workgroup };
+        wave.fence_since_lock = wave.fence_since_lock.map(|widest| widest.max(scope));
         if !fence.is_device_wide {
             wave.has_narrow_fence |= !is_part_of_barrier && wave.unfenced != NEVER;
         } else if !self.chip.is_gfx94x() {
@@ -249,8 +254,16 @@ impl Order {
                 *since = now.min(*since);
             }
         }
+        if let Some(atomic) = site.atomic {
+            let implied = if self.shares_cache { Scope::Workgroup } else { Scope::Wave };
+            wave.fence_since_lock = (atomic == AtomicOp::CompareSwap).then_some(implied);
+        }
         self.has_reason_to_release |= class.is_plain_store();
         wave.is_after_barrier = false;
+    }
+
+    pub(crate) fn fence_since_lock(&self, index: usize) -> Option<Scope> {
+        self.waves[index].fence_since_lock
     }
 
     /// Starts a new time, so that a release can cover the accesses so far without those that follow.

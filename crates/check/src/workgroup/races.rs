@@ -30,6 +30,12 @@ pub(super) fn check(
     if !detector.has_time() {
         return;
     }
+    if let Some(fenced) = site.is_volatile_store.then(|| detector.fence_since_lock(wave.index() as usize)).flatten() {
+        let lacking =
+            [(Scope::Workgroup, Evidence::LacksWorkgroupAcquire), (Scope::Device, Evidence::LacksDeviceAcquire)];
+        let lacking = lacking.into_iter().filter(|&(scope, _)| fenced < scope).map(|(_, evidence)| evidence);
+        lacking.chain([Evidence::IsUnderLock]).for_each(|evidence| dispatch.add_evidence(site.number, evidence));
+    }
     let (layout, workgroup) = detector.identity();
     let mut current = Current { dispatch, layout, workgroup, wave, access, site, reported: SmallVec::new() };
     let described = Access { wave: wave.index() as usize, site, space: access.space, lines: &footprint.lines };
@@ -75,10 +81,15 @@ impl Current<'_> {
             }
             _ => {}
         }
-        if meeting != Meeting::Race && !(meeting == Meeting::Ambiguous && self.is_volatile_race(earlier)) {
+        let within = if actor.workgroup() == Some(self.workgroup) { Scope::Workgroup } else { Scope::Device };
+        let is_race = match meeting {
+            Meeting::Race => true,
+            Meeting::Ambiguous => self.is_volatile_race(earlier),
+            Meeting::Ordered => !is_own(actor) && self.is_badly_locked(earlier, within),
+        };
+        if !is_race {
             return;
         }
-        let within = if actor.workgroup() == Some(self.workgroup) { Scope::Workgroup } else { Scope::Device };
         let are_stores = classes.iter().all(|class| class.is_plain_store());
         let is_same_value = are_stores && self.rewrites(shared, self.key(earlier.site(), within, false), within);
         let address = shared.address();
@@ -97,8 +108,17 @@ impl Current<'_> {
             (_, true) => (self.site, self.access.pc, self.wave.callers().next().is_some()),
             _ => return false,
         };
-        let may_repeat = is_in_call || self.dispatch.kernel.loops.iter().any(|it| it.contains(&pc));
+        let may_repeat = is_in_call || !self.dispatch.kernel.single_loads.contains(&pc);
         if atomic.atomic.is_some() { !atomic.returns } else { atomic.returns && !may_repeat }
+    }
+
+    /// A volatile store bypasses the caches, so it is ordered after a lock even with no fence between the two. The source
+    /// still has a race then, and it is one whichever of two such stores has got the lock first.
+    fn is_badly_locked(&self, earlier: Stamp, within: Scope) -> bool {
+        let lack =
+            if within == Scope::Workgroup { Evidence::LacksWorkgroupAcquire } else { Evidence::LacksDeviceAcquire };
+        let have = |evidence| [self.site.number, earlier.site()].map(|site| self.dispatch.has_evidence(site, evidence));
+        have(Evidence::IsUnderLock) == [true; 2] && have(lack) != [false; 2]
     }
 
     /// Whether the store leaves `shared` as it is. The earlier store can be another thread's that is not made yet, so

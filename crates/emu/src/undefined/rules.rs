@@ -61,7 +61,9 @@ pub(super) fn arithmetic(operation: Arithmetic, ty: Type, operands: [Operand; 3]
             result(of_b, ones, true)
         }
         PickBytes if in_b != 0 => result(of_b, ones, true),
-        ShiftLeft | ShiftRight | ShiftRightSigned | TestBit | PickBytes => moved(of_a, |bits| evaluate(bits, b)),
+        // Compilers make shifts of products and quotients. Only a shift by whole bytes is likely to be a copy.
+        ShiftLeft | ShiftRight | ShiftRightSigned => result(of_a, evaluate(in_a, b), b % 8 != 0),
+        TestBit | PickBytes => moved(of_a, |bits| evaluate(bits, b)),
         Select if of_a.is_some() => computed(b ^ c | in_b | bits_of(operands[2])),
         Select => operands[if a != 0 { 1 } else { 2 }].1,
         // A sum with no carries only packs fields together.
