@@ -44,6 +44,9 @@ pub(super) struct Schedule {
     capacity: usize,
     /// Grows with every turn since a workgroup last finished.
     suspicion: usize,
+    /// Counts the times that `suspicion` has started again, and the workgroups that have had a turn since.
+    inquiry: u64,
+    heard: usize,
     /// Workgroups that wait for their neighbours must not be handed out in runs.
     any_waited: bool,
     /// Counts the turns in which something happened.
@@ -68,6 +71,8 @@ impl Schedule {
             threads,
             capacity,
             suspicion: 0,
+            inquiry: 1,
+            heard: 0,
             any_waited: false,
             epoch: 1,
             stuck: 0,
@@ -112,7 +117,12 @@ impl Schedule {
     pub(super) fn finish(&mut self) {
         self.resident -= 1;
         self.allowed = (self.allowed - 1).max(self.threads);
-        (self.suspicion, self.epoch, self.stuck) = (0, self.epoch + 1, 0);
+        (self.epoch, self.stuck) = (self.epoch + 1, 0);
+        self.clear_suspicion();
+    }
+
+    fn clear_suspicion(&mut self) {
+        (self.suspicion, self.inquiry, self.heard) = (0, self.inquiry + 1, 0);
     }
 
     /// Puts a workgroup in line for another turn. True if all seem to wait for the host, which a thread should yield to.
@@ -130,15 +140,19 @@ impl Schedule {
             Progress::Polling => PATIENCE / 16,
             _ => PATIENCE,
         };
+        self.heard += usize::from(std::mem::replace(&mut group.heard_in, self.inquiry) != self.inquiry);
         self.parked.push_back(group);
         if self.suspicion < self.resident * PATIENCE {
             return false;
+        } else if self.heard < self.resident {
+            // They may all be waiting for a workgroup whose thread the host has put aside. More of them would not help.
+            return waits && self.parked.len() < self.resident;
         }
         // A workgroup that later ones have overtaken may be the one that they wait for, so it gets in whatever the capacity.
         let is_overtaken = |next: &Range<u64>| self.parked.iter().any(|group| group.number > next.start);
         if self.unstarted() > 0 && self.resident < self.capacity || self.returned.last().is_some_and(is_overtaken) {
             self.allowed = (2 * self.resident).min(self.capacity).max(self.resident + 1).max(self.threads);
-            self.suspicion = 0;
+            self.clear_suspicion();
             return false;
         }
         if self.detect_deadlocks && self.stuck == self.resident {
@@ -147,7 +161,7 @@ impl Schedule {
                 self.fail(fault);
             }
         }
-        self.suspicion = 0;
+        self.clear_suspicion();
         waits
     }
 

@@ -55,6 +55,8 @@ pub(super) struct Group {
     /// The schedule's epoch when this turn began, and the last in which the workgroup was counted as stuck.
     pub(super) taken_in: u64,
     pub(super) stuck_in: u64,
+    /// The schedule's last inquiry in which it has had a turn.
+    pub(super) heard_in: u64,
     /// The first `count` are in use.
     waves: Vec<Wave>,
     count: usize,
@@ -98,6 +100,7 @@ impl Group {
         self.count = plan.start(in_grid, &mut self.waves, items);
         self.barrier = Barrier { members: self.count as u32, ..Barrier::default() };
         (self.number, self.turns, self.was_stuck, self.taken_in, self.stuck_in) = (number, 0, false, 0, 0);
+        self.heard_in = 0;
         if !self.checks.is_empty() {
             self.start_checks(in_grid, plan);
         }
