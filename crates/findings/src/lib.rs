@@ -9,6 +9,7 @@
 mod buffers;
 mod collection;
 mod finding;
+mod globs;
 mod kind;
 mod sarif;
 mod selection;

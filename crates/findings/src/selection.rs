@@ -1,10 +1,10 @@
 //! Which kernels are checked, and which of their findings are reported.
 
 use serde::{Deserialize, Serialize};
-use wavetap_object::{demangle, is_close_name};
-use wildmatch::WildMatch;
+use wavetap_object::is_close_name;
 
 use crate::finding::Finding;
+use crate::globs::names_kernel;
 use crate::kind::Kinds;
 use crate::suppressions::Suppressions;
 
@@ -36,15 +36,4 @@ impl Selection {
     pub fn reports(&self, finding: &Finding) -> bool {
         !self.suppressions.hide(finding)
     }
-}
-
-/// Whether a glob matches a kernel's mangled name, its demangled one, or that without its parameters.
-pub(crate) fn names_kernel(glob: &str, mangled: &str) -> bool {
-    WildMatch::new(glob).matches(mangled) || names_function(glob, &demangle(mangled))
-}
-
-/// Whether a glob matches a demangled name, with or without its parameters and a template's result of `void`.
-pub(crate) fn names_function(glob: &str, name: &str) -> bool {
-    let globs = [glob, &format!("{glob}(*")].map(WildMatch::new);
-    [name, name.trim_start_matches("void ")].into_iter().any(|name| globs.iter().any(|glob| glob.matches(name)))
 }

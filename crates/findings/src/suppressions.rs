@@ -7,8 +7,8 @@ use wavetap_object::text::{escape, needs_escape};
 use wildmatch::WildMatch;
 
 use crate::finding::{CodeLocation, Finding};
+use crate::globs::{names_function, names_kernel};
 use crate::kind::Kinds;
-use crate::selection::{names_function, names_kernel};
 
 /// The version of the format. A file without a `version` line has version 1.
 const VERSION: u32 = 1;

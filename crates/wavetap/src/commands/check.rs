@@ -21,7 +21,7 @@ Examples:
 Compile with -g to see source lines. One kernel takes the arguments of `wavetap launch`, and needs no ROCm.
 The exit status is 3 after any error, and otherwise the program's.";
 
-/// Find memory errors, data races and uninitialised values, in a program or in one kernel
+/// Find memory errors, data races and uninitialised values
 #[derive(clap::Args)]
 #[command(after_help = DETAILS, override_usage = "\
 wavetap check [OPTIONS] -- <PROGRAM>...

@@ -116,7 +116,7 @@ fn written_suppressions_hide_their_finding_and_no_other() {
     bench.command("no_barrier", 0, "--write-suppressions known").ends_with(3);
     bench.command("no_barrier", 0, "--suppressions known").fails(0, "suppressed: ");
     bench.command("shared_word", LAST, "--suppressions known").ends_with(3);
-    bench.command("no_barrier", 0, "--suppressions known --write-suppressions known").ends_with(2);
+    bench.command("no_barrier", 0, "--suppressions known --write-suppressions known").fails(1, "would be lost");
 
     bench.directory.write("mistyped", "# A reason\nrace kernal:no_barrier\n");
     bench.command("no_barrier", 0, "--suppressions mistyped").fails(1, "mistyped: line 2: ");
