@@ -46,7 +46,7 @@ impl Suppressions {
     /// Reads the contents of a file.
     pub fn parse(bytes: &[u8]) -> Result<Self, SuppressionError> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let lines = text.lines().zip(1..);
+        let lines = text.lines().flat_map(|line| line.split('\r')).zip(1..);
         let rules = lines.map(|(text, line)| Rule::parse(text).map_err(|problem| SuppressionError { line, problem }));
         rules.filter_map(Result::transpose).collect::<Result<_, _>>().map(Self)
     }
@@ -210,7 +210,8 @@ mod tests {
         Suppressions::write_for([race()].iter(), &mut bytes).unwrap();
         let windows = format!("\u{feff}{}", String::from_utf8_lossy(&bytes).replace('\n', "\r\n"));
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [bytes, windows.into_bytes(), utf16] {
+        let old_mac = windows.replace('\n', "").into_bytes();
+        for bytes in [bytes, windows.into_bytes(), utf16, old_mac] {
             assert!(Suppressions::parse(&bytes).unwrap().hide(&race()));
         }
     }
