@@ -23,7 +23,8 @@ const HOOKS: &str = "
     hipMemcpy hipMemcpyAsync hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD hipMemcpyHtoDAsync
     hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemcpy2D hipMemcpy2DAsync
     hipMemcpyToSymbol hipMemcpyFromSymbol hipMemset hipMemsetAsync hipMemsetD8 hipMemsetD8Async hipMemsetD16
-    hipMemsetD16Async hipMemsetD32 hipMemsetD32Async hipMemset2D hipMemset2DAsync";
+    hipMemsetD16Async hipMemsetD32 hipMemsetD32Async hipMemset2D hipMemset2DAsync
+    hipMemcpy_spt hipMemcpyAsync_spt hipMemset_spt hipMemsetAsync_spt";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -3,6 +3,7 @@
 // A comment `NAME: KIND` marks the line that the finding must name, and `NAME: related` one that it must also mention.
 // Either access of a race can be the one that is named. Cases that are correct either way have `NAME: clean`.
 #include <hip/hip_runtime.h>
+#include <hip/hip_cooperative_groups.h>
 
 #include <cstring>
 #include <map>
@@ -22,7 +23,7 @@ static std::map<std::string, void (*[2])()> cases;
 template <class T = int> struct Buffer {
   T *data;
   Buffer(size_t count, bool zeroed = true) {
-    hipMalloc(&data, count * sizeof(T)); // overrun, underrun, late_overrun, unset_sum, long_copy: related
+    hipMalloc(&data, count * sizeof(T)); // overrun, underrun, second_underrun, late_overrun, unset_sum, long_copy: related
     if (zeroed) hipMemset(data, 0, count * sizeof(T));
   }
   ~Buffer() { hipFree(data); }
@@ -32,7 +33,7 @@ template <class T = int> struct Buffer {
 
 __global__ void fill(int *out, int first, int last) {
   int i = first + ID;
-  if (i <= last) out[i] = i; // overrun, underrun, late_overrun, pinned, managed, pool: out-of-bounds
+  if (i <= last) out[i] = i; // overrun, underrun, second_underrun, late_overrun, pinned, managed, pool: out-of-bounds
 }
 __global__ void increment(int *data) {
   data[ID] += 1; // stale, stale_in_pool: use-after-free
@@ -40,6 +41,10 @@ __global__ void increment(int *data) {
 
 CASE(overrun) { fill<<<4, 256>>>(Buffer(1000).data, 0, 1000 - fixed); }
 CASE(underrun) { fill<<<1, 64>>>(Buffer(1000).data, fixed ? 0 : -1, 10); }
+CASE(second_underrun) {
+  Buffer first(250), second(250);
+  fill<<<1, 64>>>(second.data, fixed ? 0 : -1, 10);
+}
 // By the last wave, the kernel runs as host code.
 CASE(late_overrun) { fill<<<1025, 256>>>(Buffer(1 << 18).data, 0, (1 << 18) - fixed); }
 
@@ -97,6 +102,13 @@ CASE(double_free) {
   if (!fixed) hipFree(data); // double_free: invalid-free
 }
 
+CASE(double_free_in_pool) {
+  int *data;
+  hipMallocAsync(&data, 256, 0);
+  hipFreeAsync(data, 0);             // double_free_in_pool: related
+  if (!fixed) hipFreeAsync(data, 0); // double_free_in_pool: invalid-free
+}
+
 CASE(long_copy) {
   static int host[300];
   hipMemcpy(Buffer(256).data, host, fixed ? 1024 : 1028, hipMemcpyHostToDevice); // long_copy: out-of-bounds
@@ -152,6 +164,14 @@ CASE(stale_in_heap) {
   Buffer<int *> slots(64);
   for (int step : {0, 2 - fixed, 1 + fixed}) LAUNCH(stale_in_heap, 1, 64, slots.data, step);
 }
+
+// There are more frees than the quarantine holds, so workgroups get each other's blocks.
+__global__ void churn() {
+  volatile int *own = (int *)malloc(16);
+  *own = ID;
+  free((int *)own);
+}
+CASE(heap_reuse) { churn<<<160, 256>>>(); } // heap_reuse: clean
 
 // Uninitialised values
 
@@ -360,6 +380,22 @@ __global__ void atomics_kernel(float *floats, double *doubles, int *flag) {
   atomicAdd(flag + 1, __hip_atomic_load(flag, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT));
 }
 CASE(atomics) { atomics_kernel<<<6, 256>>>(Buffer<float>(2).data, Buffer<double>(2).data, Buffer(2).data); } // atomics: clean
+
+__global__ void across_grid(int *data, int *out) {
+// Without optimisation, clang cannot compile this barrier for every GPU.
+#ifdef __OPTIMIZE__
+  data[ID] = ID;
+  cooperative_groups::this_grid().sync();
+  out[ID] = data[(ID + 300) % 1024];
+#endif
+}
+CASE(grid_barrier) { // grid_barrier: clean
+  Buffer data(1024), out(1024);
+  void *arguments[] = {&data.data, &out.data};
+  int is_supported;
+  hipDeviceGetAttribute(&is_supported, hipDeviceAttributeCooperativeLaunch, 0);
+  if (is_supported) hipLaunchCooperativeKernel((void *)across_grid, 4, 256, arguments, 0, 0);
+}
 
 KERNEL(narrow_scope)(int *total) {
   constexpr int scope = fixed ? __HIP_MEMORY_SCOPE_AGENT : __HIP_MEMORY_SCOPE_WORKGROUP;

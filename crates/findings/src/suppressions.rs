@@ -65,7 +65,10 @@ impl Suppressions {
             let file = location.file.as_ref().and_then(|path| path.rsplit('/').next());
             let function = location.frames.first().and_then(|frame| frame.function.as_deref());
             let function = function.filter(|_| location.kernel.is_none());
-            let conditions = [("kernel", location.kernel.as_deref()), ("function", function), ("file", file)];
+            // A rule with no condition would hide every finding of its kind.
+            let text = Some(&**message).filter(|_| location.kernel.is_none() && function.or(file).is_none());
+            let conditions =
+                [("kernel", location.kernel.as_deref()), ("function", function), ("file", file), ("message", text)];
             let conditions = conditions.into_iter().filter_map(|(key, value)| {
                 let glob = value?.replace(needs_escape, "?");
                 Some(format!(" {key}:{}", shlex::try_quote(&glob).ok()?))
@@ -214,6 +217,13 @@ mod tests {
         for bytes in [bytes, windows.into_bytes(), utf16, old_mac] {
             assert!(Suppressions::parse(&bytes).unwrap().hide(&race()));
         }
+    }
+
+    #[test]
+    fn the_rule_for_a_finding_with_no_place_hides_no_other() {
+        let (mut bytes, [known, new]) = (Vec::new(), ["4 bytes", "8 bytes"].map(|it| Finding::error(Kind::Leak, it)));
+        Suppressions::write_for([&known].into_iter(), &mut bytes).unwrap();
+        assert_eq!([known, new].map(|it| Suppressions::parse(&bytes).unwrap().hide(&it)), [true, false]);
     }
 
     #[test]

@@ -34,6 +34,8 @@ pub struct Allocation {
     pub name: Cow<'static, str>,
     /// `None` unless the program itself has asked for it, and so has to free it.
     pub allocated_by: Option<Caller>,
+    /// The runtime has allocated it for itself.
+    pub(crate) belongs_to_runtime: bool,
     /// Nothing may be accessed from the end of `addresses` up to here.
     pub(super) guard_end: u64,
     pub(super) freed_by: OnceLock<Caller>,
@@ -52,6 +54,7 @@ impl Allocation {
             addresses,
             name: name.into(),
             allocated_by: None,
+            belongs_to_runtime: false,
             freed_by: OnceLock::new(),
             initialized: (contents == Contents::Uninitialized).then(zeros),
         }
@@ -61,6 +64,12 @@ impl Allocation {
     #[must_use]
     pub fn allocated_by(self, caller: Caller) -> Self {
         Self { allocated_by: Some(caller), ..self }
+    }
+
+    /// The same buffer, as one that the runtime has allocated for itself.
+    #[must_use]
+    pub fn of_runtime(self) -> Self {
+        Self { belongs_to_runtime: true, ..self }
     }
 
     /// The number of its bytes.

@@ -54,6 +54,8 @@ pub(crate) struct Detector {
     /// A wave, and the global memory that it has just polled. What was released there is fetched only after the load,
     /// since another thread can release and write at any moment.
     polled: (usize, Vec<LineBytes>),
+    /// That poll counts as having a fence after it.
+    poll_acquires: bool,
 }
 
 impl Detector {
@@ -70,6 +72,7 @@ impl Detector {
             last_round: 0,
             pages: RecentPages::default(),
             polled: Default::default(),
+            poll_acquires: false,
         }
     }
 
@@ -78,6 +81,7 @@ impl Detector {
         self.first_round = self.last_round + 1;
         self.lds_releases.clear();
         self.polled.1.clear();
+        self.poll_acquires = false;
     }
 
     /// How its stamps are laid out, and the number of its workgroup.
@@ -104,6 +108,16 @@ impl Detector {
     pub(crate) fn fence(&mut self, shadow: &GlobalShadow, wave: usize, inst: &Inst) {
         self.finish_poll(shadow);
         self.order.fence(wave, inst);
+    }
+
+    /// The global memory that the last access has polled, if it was a poll.
+    #[inline(always)]
+    pub(crate) fn polled_address(&self) -> Option<u64> {
+        self.polled.1.first().map(|line| line.address())
+    }
+
+    pub(crate) fn acquire_after_poll(&mut self) {
+        self.poll_acquires = true;
     }
 
     /// If a wave seems to hold a lock, the scope of its widest fence since it has taken that.
@@ -212,6 +226,9 @@ impl Detector {
         while let Some(line) = self.polled.1.pop() {
             let page = lock(self.pages.get(shadow, line.line));
             page.releases.at(line).for_each(|clock| self.order.observe(self.polled.0, clock));
+        }
+        if std::mem::take(&mut self.poll_acquires) {
+            self.order.acquire(self.polled.0, true);
         }
     }
 }

@@ -186,7 +186,7 @@ impl Order {
         }
     }
 
-    fn acquire(&mut self, index: usize, is_device_wide: bool) {
+    pub(crate) fn acquire(&mut self, index: usize, is_device_wide: bool) {
         let Views { observed, acquired } = &mut self.waves[index].views;
         if is_device_wide {
             acquired.others = observed.others.clone();

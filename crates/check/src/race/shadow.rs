@@ -1,5 +1,6 @@
 //! Where the history of each line is kept, and what has been released there.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
@@ -7,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::clock::Clock;
 use super::history::History;
-use crate::lines::LineBytes;
+use crate::lines::{LINE_SIZE, LineBytes};
 use crate::lock;
 
 pub(crate) const LINES_PER_PAGE: u64 = 64;
@@ -64,6 +65,17 @@ pub(crate) type SharedPage = Arc<Mutex<Page>>;
 pub(crate) struct GlobalShadow([Mutex<HashMap<u64, SharedPage>>; 16]);
 
 impl GlobalShadow {
+    /// Drops the history of some addresses, which now belong to a new buffer.
+    pub(crate) fn forget(&self, addresses: Range<u64>) {
+        let lines = addresses.start / LINE_SIZE..addresses.end.div_ceil(LINE_SIZE);
+        for number in lines.start / LINES_PER_PAGE..lines.end.div_ceil(LINES_PER_PAGE) {
+            let Some(page) = lock(&self.0[number as usize % self.0.len()]).get(&number).cloned() else { continue };
+            let histories = &mut lock(&page).lines;
+            let numbered = histories.iter_mut().zip(number * LINES_PER_PAGE..);
+            numbered.filter(|(_, line)| lines.contains(line)).for_each(|(history, _)| history.clear());
+        }
+    }
+
     fn page(&self, number: u64) -> SharedPage {
         let new = || {
             Arc::new(Mutex::new(Page {

@@ -106,7 +106,9 @@ pub(super) fn check_neighbours(dispatch: &DispatchChecker, wave: &Wave, access: 
 pub(super) fn call_heap(dispatch: &DispatchChecker, wave: &Wave, function: u64, lane: u32, argument: u64) -> u64 {
     let (allocations, caller) = (&dispatch.allocations, Caller::Device(wave.callers().collect()));
     if function == dispatch.kernel.heap_functions[0] {
-        return allocations.allocate_on_device(&dispatch.memory, argument, caller);
+        let address = allocations.allocate_on_device(&dispatch.memory, argument, caller);
+        dispatch.shadow.forget(if address == 0 { 0..0 } else { address..address + argument });
+        return address;
     } else if argument != 0 && !allocations.free_on_device(&dispatch.memory, argument, caller) {
         dispatch.report(DefectKey { kind: Kind::InvalidFree, place: place_key(wave, function), detail: 0 }, || {
             let mut place = Place::of(wave, function, Some(lane));

@@ -103,6 +103,13 @@ impl WorkgroupMonitor for WorkgroupChecker {
         footprint.set(access.addresses, access.lanes, access.size);
         if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
             races::check(dispatch, detector, wave, access, site, footprint);
+            // ROCm's `grid.sync()` has its fence before it polls, and none after. Programs cannot change that.
+            if let Some(address) = detector.polled_address() {
+                dispatch.allocations.update_span(span, address);
+                if span.allocation.as_ref().is_some_and(|it| it.belongs_to_runtime) {
+                    detector.acquire_after_poll();
+                }
+            }
         }
         !dispatch.watch.global_writes || definedness.access(dispatch, wave, access, site, span, footprint)
     }

@@ -15,6 +15,17 @@ const SOURCE: &str = r#"
     }
   }
 
+  KERNEL buffered(void *place, u32 *torn, u64 lanes, u64 rounds) {
+    __amdgpu_buffer_rsrc_t resource = __builtin_amdgcn_make_buffer_rsrc(place, 0, 8, 0x20000);
+    for (u32 round = 0; round < rounds && ITEM < lanes; round++) {
+      u32 __attribute__((ext_vector_type(2))) own = round * 8 + GROUP, seen;
+      __builtin_amdgcn_raw_buffer_store_b64(own, resource, 0, 0, 16);
+      __asm__ volatile("" ::: "memory");
+      seen = __builtin_amdgcn_raw_buffer_load_b64(resource, 0, 0, 16);
+      if (seen.x != seen.y) __atomic_fetch_add(torn, 1, __ATOMIC_RELAXED);
+    }
+  }
+
   KERNEL quads(u64 place, u32 *torn, u64 lanes, u64 rounds) {
     for (u32 round = 0; round < rounds && ITEM < lanes; round++) {
       u32 __attribute__((ext_vector_type(4))) own = round * 8 + GROUP, seen;
@@ -31,7 +42,8 @@ fn no_load_sees_a_part_of_a_store() {
         options.tier = tier;
         let gpu = Gpu::new(&compile(SOURCE, ("gfx942", 64)), options);
         let rounds = if tier >= Tier::Avx2 { 20_000 } else { 2000 };
-        for (kernel, lanes) in [("pairs", 1), ("pairs", 64), ("quads", 1), ("quads", 64)] {
+        for (kernel, lanes) in ["pairs", "buffered", "quads"].into_iter().flat_map(|kernel| [(kernel, 1), (kernel, 64)])
+        {
             let (place, torn) = (gpu.buffer(4), gpu.buffer(1));
             let outcome = gpu.run(&gpu.dispatch(kernel, 8, 64, &[place, torn, lanes, rounds]));
             assert_eq!(outcome.unwrap(), Outcome::Finished);

@@ -38,6 +38,9 @@ impl RealFunction {
             let is_hips = self.name.to_bytes().starts_with(b"hip");
             address = if is_hips { hip::look_up(self.name) } else { drm::look_up(self.name) };
             self.address.store(if is_hips { address } else { std::ptr::null_mut() }, Ordering::Relaxed);
+            if is_hips && address.is_null() {
+                address = hip::no_device as *mut c_void;
+            }
         }
         address
     }

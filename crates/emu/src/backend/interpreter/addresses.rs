@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::values::Values;
 use crate::ir::{Access, AddressSpace, Id, Node};
-use crate::state::{LaneTarget, RangeCheck, Resource, lanes_of};
+use crate::state::{LaneTarget, RangeCheck, Resource, is_scratch, lanes_of};
 
 /// An access with the values of its operands.
 pub(crate) struct LaneAddresses<'a> {
@@ -56,6 +56,7 @@ impl<'a> LaneAddresses<'a> {
         let size = self.size();
         // A buffer checks each dword on its own, but an element with a format is in range only as a whole.
         let (piece, is_skipped) = match self.access.space {
+            AddressSpace::Buffer { formatted: false, .. } if self.is_undivided(lane) => (size, false),
             AddressSpace::Buffer { formatted, .. } => {
                 (4, formatted && matches!(self.target(lane, 0..size), LaneTarget::Nowhere))
             }
@@ -65,6 +66,18 @@ impl<'a> LaneAddresses<'a> {
             let end = size.min(first + piece);
             (self.target(lane, first..end), first as usize..end as usize)
         })
+    }
+
+    /// Whether a lane has several dwords that are all in range and lie together. Other threads must then see them as one.
+    fn is_undivided(&self, lane: usize) -> bool {
+        let address = |first: u32| match self.target(lane, first..first + 4) {
+            LaneTarget::Global(address) => Some(address.wrapping_sub(first.into())),
+            _ => None,
+        };
+        let is_aligned = |it: u64| !is_scratch(it) && it.is_multiple_of(self.size().into());
+        matches!(self.size(), 8 | 16)
+            && address(0).is_some_and(is_aligned)
+            && (4..self.size()).step_by(4).all(|first| address(first) == address(0))
     }
 
     /// Where some of a lane's bytes are.

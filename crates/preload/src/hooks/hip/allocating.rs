@@ -90,7 +90,7 @@ hooks! {
 
     fn hipFreeAsync(address: u64, stream: Stream) -> Status {
         let Some(buffers) = Buffers::get().filter(|_| !is_capturing(stream)) else { return hipFreeAsync(address, stream) };
-        let Some(caller) = buffers.check_free("hipFreeAsync", address) else { return INVALID_VALUE };
+        let Some(caller) = check_free(buffers, "hipFreeAsync", address) else { return INVALID_VALUE };
         if !free_in_stream_order(buffers, address, caller, stream) {
             return hipFreeAsync(address, stream);
         }
@@ -134,8 +134,21 @@ fn claim(function: &str, status: Status, result: *mut u64, size: impl FnOnce() -
     status
 }
 
+/// A buffer counts as freed only once its stream has got there, so a second free waits for that.
+fn check_free(buffers: Buffers, function: &str, address: u64) -> Option<Caller> {
+    if buffers.is_being_freed(address) {
+        synchronize();
+    }
+    buffers.check_free(function, address)
+}
+
+fn synchronize() {
+    // SAFETY: the function takes no arguments.
+    unsafe { call(c"hipDeviceSynchronize", [0; 3]) };
+}
+
 fn free(function: &str, address: u64, free: impl FnOnce(u64) -> Status) -> Status {
-    let freeing = Buffers::get().and_then(|buffers| Some((buffers, buffers.check_free(function, address)?)));
+    let freeing = Buffers::get().and_then(|buffers| Some((buffers, check_free(buffers, function, address)?)));
     let status = free(address);
     // HIP can keep the memory for a while, or for good if it is a pool's.
     if let Some((buffers, caller)) = freeing.filter(|_| status == SUCCESS) {
@@ -220,8 +233,6 @@ fn return_to_pools(all: bool, stream: Stream) {
 /// Makes the pools look as they would without the checks.
 fn empty_quarantine() {
     if Buffers::get().is_some_and(Buffers::holds_pool_memory) {
-        // SAFETY: the function takes no arguments.
-        let synchronize = || unsafe { call(c"hipDeviceSynchronize", [0; 3]) };
         synchronize();
         return_to_pools(true, std::ptr::null_mut());
         synchronize();

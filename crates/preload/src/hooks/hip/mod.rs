@@ -39,6 +39,12 @@ pub(super) fn look_up(name: &CStr) -> *mut c_void {
     }
 }
 
+/// Stands in for any of HIP's functions in a process without HIP, where a program that probes for HIP finds the hooks.
+pub(super) extern "C" fn no_device() -> Status {
+    const NO_DEVICE: Status = 100;
+    NO_DEVICE
+}
+
 /// Whether the process has loaded HIP.
 pub(super) fn is_loaded() -> bool {
     !look_up(c"hipMalloc").is_null()

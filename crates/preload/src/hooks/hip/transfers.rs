@@ -47,6 +47,10 @@ transfers! {
     hipMemsetD16Async(to: u64, value: u16, count: u64, stream: Stream) => [(Store, to, count.saturating_mul(2))];
     hipMemsetD32(to: u64, value: c_int, count: u64) => [(Store, to, count.saturating_mul(4))];
     hipMemsetD32Async(to: u64, value: c_int, count: u64, stream: Stream) => [(Store, to, count.saturating_mul(4))];
+    hipMemcpy_spt(to: u64, from: u64, size: u64, kind: c_int) => [(Store, to, size), (Load, from, size)];
+    hipMemcpyAsync_spt(to: u64, from: u64, size: u64, kind: c_int, stream: Stream) => [(Store, to, size), (Load, from, size)];
+    hipMemset_spt(to: u64, value: c_int, size: u64) => [(Store, to, size)];
+    hipMemsetAsync_spt(to: u64, value: c_int, size: u64, stream: Stream) => [(Store, to, size)];
     hipMemset2D(to: u64, pitch: u64, value: c_int, width: u64, height: u64) => [(Store, to, extent(pitch, width, height))];
     hipMemset2DAsync(to: u64, pitch: u64, value: c_int, width: u64, height: u64, stream: Stream)
         => [(Store, to, extent(pitch, width, height))];

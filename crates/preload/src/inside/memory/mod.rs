@@ -101,6 +101,10 @@ impl Buffers {
         held.released.extend(freed.into_iter().flat_map(|freed| held.pools.add(address, freed.size())));
     }
 
+    pub(crate) fn is_being_freed(self, address: u64) -> bool {
+        lock(self.held).pending.contains(&address)
+    }
+
     pub(crate) fn holds_pool_memory(self) -> bool {
         let held = lock(self.held);
         !(held.pending.is_empty() && held.pools.is_empty() && held.released.is_empty())

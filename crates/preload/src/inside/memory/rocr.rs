@@ -38,13 +38,22 @@ fn runtime() -> (CoreApi, AmdApi, bool) {
     lock(&RUNTIME).expect("it is set before the hooks are installed")
 }
 
+/// ROCr rounds a size up to pages, and a large one to its blocks. What that adds lies just before the next buffer, so it
+/// must be guard space too.
+fn rounded_guard(size: u64) -> u64 {
+    const PAGE_SIZE: u64 = 4 << 10;
+    const BLOCK_SIZE: u64 = 2 << 20;
+    let total = size.saturating_add(guard_size(size));
+    total.checked_next_multiple_of(if total > BLOCK_SIZE { BLOCK_SIZE } else { PAGE_SIZE }).unwrap_or(total) - size
+}
+
 unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address: *mut u64) -> Status {
     let (_, amd, has_hip) = runtime();
     // SAFETY: these are the caller's arguments, apart from a larger size.
     let allocate =
         |guard: u64| unsafe { (amd.pool_allocate)(pool, size.saturating_add(guard as usize), flags, address) };
     let Some(buffers) = Buffers::get().filter(|_| size > 0) else { return allocate(0) };
-    let mut guard = guard_size(size as u64);
+    let mut guard = rounded_guard(size as u64);
     if allocate(guard) != SUCCESS {
         // A program that fills the GPU must still fit.
         let held = lock(buffers.held).rocr.take_all();
@@ -59,7 +68,8 @@ unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address:
     lock(buffers.held).of_rocr.insert(start, false);
     if has_hip {
         let allocation =
-            Allocation::new(start..start + size, guard, "a buffer that HIP has allocated", Contents::Initialized);
+            Allocation::new(start..start + size, guard, "a buffer that HIP has allocated", Contents::Initialized)
+                .of_runtime();
         buffers.recorder.checking.allocations().insert(allocation);
     } else {
         let mut kind = 0;
