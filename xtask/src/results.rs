@@ -66,7 +66,10 @@ fn machine() -> Result<String> {
         ("LLVM", first_line(llvm("clang").arg("--version"))),
         ("ROCm", format!("ROCr {}, from `scripts/rocm-stack`", conda_version(&conda, "rocr-runtime")?)),
         ("PoCL", conda_version(rocm::peers(), "pocl-cpu")?),
-        ("Oclgrind", Command::new("oclgrind").arg("--version").text().trim().lines().next().unwrap_or_default().into()),
+        (
+            "Oclgrind",
+            Command::new("oclgrind").arg("--version").text().split_whitespace().nth(1).unwrap_or_default().into(),
+        ),
         ("OpenBLAS", conda_version(rocm::peers(), "openblas")?),
         ("rocBLAS", pinned_version("rocm7", "librocblas-dev")?),
         ("llama.cpp", pinned_version("llama", "llama.cpp-tools")?),
