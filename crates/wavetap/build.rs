@@ -20,11 +20,15 @@ const HOOKS: &str = "
     hipMalloc hipExtMallocWithFlags hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocManaged hipHostMalloc
     hipHostAlloc hipMallocHost hipMemAllocHost hipHostRegister hipMallocAsync hipMallocFromPoolAsync hipFree
     hipHostFree hipFreeHost hipFreeAsync hipMemPoolGetAttribute hipMemPoolTrimTo hipMemPoolDestroy hipDeviceReset
-    hipMemcpy hipMemcpyAsync hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD hipMemcpyHtoDAsync
-    hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemcpy2D hipMemcpy2DAsync
-    hipMemcpyToSymbol hipMemcpyFromSymbol hipMemset hipMemsetAsync hipMemsetD8 hipMemsetD8Async hipMemsetD16
-    hipMemsetD16Async hipMemsetD32 hipMemsetD32Async hipMemset2D hipMemset2DAsync
-    hipMemcpy_spt hipMemcpyAsync_spt hipMemset_spt hipMemsetAsync_spt";
+    hipIpcGetMemHandle hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
+    hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemsetD8
+    hipMemsetD8Async hipMemsetD16 hipMemsetD16Async hipMemsetD32 hipMemsetD32Async";
+
+/// Further hooks, each of which has a twin with `_spt` after its name.
+const HOOKS_WITH_TWINS: &str = "
+    hipStreamBeginCapture hipStreamEndCapture hipMemcpy hipMemcpyAsync hipMemcpy2D hipMemcpy2DAsync hipMemcpy3D
+    hipMemcpy3DAsync hipMemcpyToSymbol hipMemcpyToSymbolAsync hipMemcpyFromSymbol hipMemcpyFromSymbolAsync
+    hipMemset hipMemsetAsync hipMemset2D hipMemset2DAsync hipMemset3D hipMemset3DAsync";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -38,7 +42,11 @@ fn main() {
 
     let out = PathBuf::from(variable("OUT_DIR"));
     let exports = out.join("exports");
-    let names: String = HOOKS.split_whitespace().map(|name| format!("{name}; ")).collect();
+    let twins = HOOKS_WITH_TWINS.split_whitespace().flat_map(|name| [name.to_owned(), format!("{name}_spt")]);
+    let mut hooks: Vec<String> = HOOKS.split_whitespace().map(String::from).chain(twins).collect();
+    // This one is written in assembly.
+    hooks.extend((variable("CARGO_CFG_TARGET_ARCH") == "x86_64").then(|| "dlsym".into()));
+    let names: String = hooks.iter().map(|name| format!("{name}; ")).collect();
     fs::write(&exports, format!("{{ global: {names} local: *; }};")).expect("OUT_DIR is writable");
     fs::write(out.join("interpreter"), interpreter).expect("OUT_DIR is writable");
 
@@ -48,7 +56,7 @@ fn main() {
     // With this function of glibc's, a new thread would wait for the dynamic loader's lock. That is held by a program
     // that uses the GPU inside `dlopen`, or that a debugger stops there. Without it, Rust runs thread destructors itself.
     link("-Wl,--wrap=__cxa_thread_atexit_impl");
-    for name in HOOKS.split_whitespace() {
+    for name in hooks {
         link(&format!("-Wl,-u,wavetap_hook_{name},--defsym={name}=wavetap_hook_{name}"));
     }
     println!("cargo::rustc-cfg=preloadable");

@@ -5,6 +5,9 @@
 #include <hip/hip_runtime.h>
 #include <hip/hip_cooperative_groups.h>
 
+#include <dlfcn.h>
+
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
@@ -116,6 +119,64 @@ CASE(long_copy) {
 
 CASE(long_fill) {
   hipMemset(Buffer(256).data + 128, 0, fixed ? 512 : 1024); // long_fill: out-of-bounds
+}
+
+CASE(long_block) {
+  static char host[4][4][16];
+  hipMemcpy3DParms copy = {};
+  Buffer<char> device(sizeof host);
+  copy.srcPtr = {host, 16, 16, 4}, copy.dstPtr = {device.data, 16, 16, 4}, copy.kind = hipMemcpyHostToDevice;
+  copy.dstPos = {8, fixed ? 1u : 2u, 2}, copy.extent = {8, 3, 2};
+  hipMemcpy3D(&copy); // long_block: out-of-bounds
+}
+
+CASE(deep_fill) {
+  hipMemset3D({Buffer<char>(256).data, 16, 16, 4}, 0, {16, 4, fixed ? 4 : 5}); // deep_fill: out-of-bounds
+}
+
+__device__ int settings[4];
+CASE(long_symbol) {
+  static int host[4];
+  hipMemcpyToSymbol(settings, host, 12, fixed ? 4 : 8); // long_symbol: out-of-bounds
+}
+
+CASE(foreign_free) {
+  void *data = malloc(64);
+  if (fixed) free(data);
+  else hipFree(data); // foreign_free: invalid-free
+}
+
+// Python's ctypes finds functions in this way.
+CASE(looked_up) {
+  void *hip = dlopen("libamdhip64.so.6", RTLD_LAZY | RTLD_NOLOAD), *data;
+  ((hipError_t(*)(void **, size_t))dlsym(hip, "hipMalloc"))(&data, 256); // looked_up: leak
+  if (fixed) ((hipError_t(*)(void *))dlsym(hip, "hipFree"))(data);
+}
+
+// Guard space and the quarantine must leave the program all of the GPU's memory.
+CASE(full_gpu) { // full_gpu: clean
+  size_t before, after, total;
+  hipDeviceSynchronize();
+  hipMemGetInfo(&before, &total);
+  void *buffers[8];
+  for (void *&data : buffers) hipMalloc(&data, 16 << 20);
+  for (int i = 0; i < 4; i++) hipFree(buffers[i]);
+  hipMemGetInfo(&after, &total);
+  if (before - after != 64 << 20) abort();
+  for (int i = 4; i < 8; i++) hipFree(buffers[i]);
+}
+
+CASE(pool_query_in_capture) { // pool_query_in_capture: clean
+  hipStream_t stream;
+  hipMemPool_t pool;
+  hipGraph_t graph;
+  size_t used;
+  void *data;
+  hipStreamCreate(&stream), hipDeviceGetDefaultMemPool(&pool, 0);
+  hipMallocAsync(&data, 256, stream), hipFreeAsync(data, stream);
+  hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal);
+  hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent, &used);
+  if (hipStreamEndCapture(stream, &graph) != hipSuccess) abort();
 }
 
 CASE(leak) {
@@ -255,6 +316,26 @@ CASE(padding) { // padding: clean
   use_fields<<<1, 64>>>(in.data, out.data, Buffer<double>(64).data, Buffer<float>(64, false).data);
 }
 
+// Compilers widen these atomics to dwords, which reach beyond the end and into uninitialised neighbours.
+__global__ void narrow_atomics_kernel(short *sums, char *flags) {
+  extern __shared__ short local[];
+  if (ID == 0) sums[1] = sums[2] = flags[4] = local[1] = local[2] = 0;
+  __syncthreads();
+  for (short *sum : {sums + 1 + ID % 2, local + 1 + ID % 2})
+    __hip_atomic_fetch_add(sum, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  __hip_atomic_fetch_or(flags + 4, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  __syncthreads();
+  if (sums[1] != 64 || sums[2] != 64 || local[1] != 64 || local[2] != 64 || flags[4] != 1) __builtin_trap();
+}
+CASE(narrow_atomics) { // narrow_atomics: clean
+  narrow_atomics_kernel<<<1, 128, 6>>>(Buffer<short>(3, false).data, Buffer<char>(5, false).data);
+}
+
+__global__ void set_bit(char *flags) {
+  __hip_atomic_fetch_or(flags, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); // unset_bits: uninitialized
+}
+CASE(unset_bits) { set_bit<<<1, 1>>>(Buffer<char>(1, fixed).data); }
+
 CASE(host_writes) { // host_writes: clean
   Buffer data(64, false);
   for (int i = 0; i < 64; i++) data.data[i] = 0;
@@ -290,6 +371,23 @@ KERNEL(lost_update)(int *total) {
   else *total += 1; // lost_update: race
 }
 CASE(lost_update) { LAUNCH(lost_update, 8, 64, Buffer(1).data); }
+
+// Later loads of a word leave no record once two workgroups have read it. Its writer must still race with one of those.
+KERNEL(late_write)(int *word, int *out) {
+  out[ID] = *word;                          // late_write: related
+  if (!fixed && ID == 64 * 64 - 1) *word = 1; // late_write: race
+}
+CASE(late_write) { LAUNCH(late_write, 64, 64, Buffer(1).data, Buffer(64 * 64).data); }
+
+KERNEL(early_total)(int *out) {
+  __shared__ int total;
+  if (ID == 0) total = 0;
+  __syncthreads();
+  for (int i = 0; i < out[256] + 2; i++) atomicAdd(&total, 1); // early_total: race
+  if (fixed) __syncthreads();
+  if (ID == 255) out[0] = total; // early_total: related
+}
+CASE(early_total) { LAUNCH(early_total, 1, 256, Buffer(257).data); }
 
 KERNEL(lanes)(int *out, int shift) {
   out[ID >> shift] = ID; // lanes: race

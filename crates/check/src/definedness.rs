@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use wavetap_emu::Undefined;
 
-use crate::lines::{LineBytes, lines_of};
+use crate::lines::LineBytes;
 
 #[derive(Default)]
 pub(crate) struct LocalShadow {
@@ -40,13 +40,11 @@ impl LocalShadow {
         }
     }
 
-    /// Marks the byte at `address` as one that holds a part of `value`.
-    pub(crate) fn undefine(&mut self, address: u64, value: Undefined) {
-        for LineBytes { line, bytes } in lines_of(address..address.saturating_add(1)) {
-            if let Some(defined) = self.defined.get_mut(line as usize) {
-                *defined &= !bytes;
-                self.stored.insert(address & !3, value);
-            }
+    /// Marks some bytes of one dword as ones that hold a part of `value`.
+    pub(crate) fn undefine(&mut self, part: LineBytes, value: Undefined) {
+        if let Some(defined) = self.defined.get_mut(part.line as usize) {
+            *defined &= !part.bytes;
+            self.stored.insert(part.address() & !3, value);
         }
     }
 

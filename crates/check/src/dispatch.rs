@@ -4,17 +4,16 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use wavetap_emu::{Device, Dispatch, Memory, MemorySpace, Watch};
+use wavetap_emu::{Device, Dispatch, Memory, MemorySpace, Simd, Watch, Wave, lock};
 use wavetap_findings::{Kind, Kinds, WavePosition};
-use wavetap_isa::Chip;
+use wavetap_isa::{Chip, Direction, Isa};
 
 use crate::allocations::Allocations;
 use crate::class::Class;
 use crate::defect::{Address, Defect, DefectKey, Place, Problem, Race};
 use crate::kernel::KernelFacts;
-use crate::lock;
 use crate::race::{Actor, GlobalShadow, Layout};
-use crate::sites::Sites;
+use crate::sites::{Site, Sites};
 
 /// Something about a site that only shows as the dispatch goes on.
 #[derive(Clone, Copy)]
@@ -40,6 +39,7 @@ pub struct DispatchChecker {
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) chip: Chip,
+    pub(crate) simd: Simd,
     pub(crate) lds_size: u32,
     /// Whether it can run on several threads.
     pub(crate) is_parallel: bool,
@@ -106,6 +106,7 @@ impl DispatchChecker {
             allocations,
             memory: device.memory().clone(),
             chip: device.target().chip(),
+            simd: Simd::of(device.options().tier),
             lds_size: dispatch.lds_size,
             is_parallel: device.options().threads.get() > 1,
             reach,
@@ -142,6 +143,15 @@ impl DispatchChecker {
             Class::Load => may_be_atomic(classes[1 - at]) && has(at, Evidence::SeedsCompareAndSwap),
             _ => false,
         })
+    }
+
+    pub(crate) fn site(&self, wave: &Wave, pc: u64, direction: Direction) -> Site {
+        let isa = Isa::new(self.chip, wave.size()).expect("the wave runs on this chip");
+        let site = lock(&self.sites).get(wave, pc, direction, isa, &self.memory, &self.kernel);
+        if site.number == Sites::OVERFLOW {
+            self.add_gap("races were not looked for beyond the first 65,535 memory instructions of a dispatch");
+        }
+        site
     }
 
     pub(crate) fn has_evidence(&self, site: u16, evidence: Evidence) -> bool {

@@ -1,6 +1,6 @@
 //! What the instructions that compilers make of fences mean, by the memory model in LLVM's `AMDGPUUsage`.
 
-use wavetap_isa::{Cache, CacheAction, Generation, Inst, Scope};
+use wavetap_isa::{Cache, CacheAction, Direction, Generation, Inst, Scope};
 
 /// An operation on the caches of vector memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,4 +22,11 @@ impl CacheFence {
         };
         Some(Self { invalidates: operation.action != CacheAction::WriteBack, is_device_wide })
     }
+}
+
+/// On gfx12, a volatile store has the widest scope, and a wait for it follows at once.
+pub(crate) fn may_be_volatile_store(inst: &Inst) -> bool {
+    inst.isa().chip().generation() >= Generation::Gfx12
+        && inst.scope() == Some(Scope::System)
+        && inst.memory().is_some_and(|access| access.direction == Direction::Store)
 }

@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 use wavetap_analysis::{Block, CodeSlice, ControlFlowGraph, Walker};
-use wavetap_isa::{Direction, Flow, Generation, Inst, Isa, Scope, Space};
+use wavetap_isa::{AtomicOp, Direction, Flow, Inst, Isa, Space};
 use wavetap_object::{CodeObject, Field, Function, Kernel};
 
-use crate::fences::CacheFence;
+use crate::fences::{CacheFence, may_be_volatile_store};
 
 /// The functions of ROCm's device library behind `malloc` and `free`, which are never inlined.
 const HEAP_FUNCTIONS: [&str; 2] = ["__ockl_dm_alloc", "__ockl_dm_dealloc"];
@@ -23,6 +23,8 @@ pub struct KernelFacts {
     pub(crate) spans_compute_units: bool,
     /// The addresses of `malloc` and of `free`. No instruction has the address of one that is missing.
     pub(crate) heap_functions: [u64; 2],
+    /// It has a compare-and-swap of one dword.
+    pub(crate) has_compare_swap: bool,
     has_volatile_store: bool,
     /// The addresses of the kernel's coherent loads that are in no loop. They are known only if it has a volatile store.
     pub(crate) single_loads: HashSet<u64>,
@@ -70,9 +72,8 @@ impl KernelFacts {
     fn add(&mut self, inst: &Inst) {
         self.has_device_fence |= CacheFence::of(inst).is_some_and(|fence| fence.is_device_wide);
         let Some(access) = inst.memory() else { return };
-        self.has_volatile_store |= access.direction == Direction::Store
-            && inst.scope() == Some(Scope::System)
-            && inst.isa().chip().generation() >= Generation::Gfx12;
+        self.has_volatile_store |= may_be_volatile_store(inst);
+        self.has_compare_swap |= access.bytes == 4 && inst.atomic().is_some_and(|it| it.op == AtomicOp::CompareSwap);
         let returns = inst.atomic().is_some_and(|atomic| atomic.returns);
         self.polls_lds |= returns && matches!(access.space, Space::Lds | Space::Flat);
         self.polls_global_memory |=

@@ -12,6 +12,7 @@ mod defect;
 mod definedness;
 mod dispatch;
 mod fences;
+mod footprint;
 mod kernel;
 mod lines;
 mod race;
@@ -23,8 +24,3 @@ pub use class::Class;
 pub use defect::{Address, Defect, DefectKey, Origin, Place, Problem, Race, Use, kind_of_rule};
 pub use dispatch::{DispatchChecker, DispatchResult};
 pub use kernel::KernelFacts;
-
-/// A panic in one thread is reported by itself, and need not spread through the locks that it held.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

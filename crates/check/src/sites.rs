@@ -2,10 +2,12 @@
 
 use foldhash::HashMap;
 use wavetap_emu::{Memory, MemorySpace, Wave};
-use wavetap_isa::{AtomicOp, Counter, Direction, Generation, Inst, Isa, Scope};
+use wavetap_isa::{AtomicOp, Counter, Direction, Inst, Isa, Scope};
 
 use crate::class::Class;
 use crate::defect::{Place, place_key};
+use crate::fences::may_be_volatile_store;
+use crate::kernel::KernelFacts;
 
 /// What the checks need to know about a site.
 #[derive(Clone, Copy)]
@@ -19,19 +21,18 @@ pub(crate) struct Site {
     /// The wave must wait for the store counter before others can see what it has written.
     pub(crate) needs_wait: bool,
     pub(crate) atomic: Option<AtomicOp>,
+    /// It can be a part of an atomic of 8 or 16 bits, which compilers make of operations on the whole dword.
+    pub(crate) may_be_narrow_atomic: bool,
 }
 
 impl Site {
-    fn new(number: u16, direction: Direction, inst: Option<Inst>, next: Option<Inst>) -> Self {
+    fn new(number: u16, direction: Direction, inst: Option<Inst>, next: Option<Inst>, kernel: &KernelFacts) -> Self {
         let atomic = inst.and_then(|inst| inst.atomic());
         let scope = inst.and_then(|inst| inst.scope());
         let is_coherent = inst.is_some_and(|inst| inst.bypasses_cache());
         let is_narrow = scope.is_some_and(|scope| scope < Scope::Device);
-        let is_volatile_store = direction == Direction::Store
-            && scope == Some(Scope::System)
-            && next.is_some_and(|it| {
-                it.isa().chip().generation() >= Generation::Gfx12 && it.waits().get(Counter::Store) == Some(0)
-            });
+        let is_volatile_store = inst.is_some_and(|inst| may_be_volatile_store(&inst))
+            && next.is_some_and(|next| next.waits().get(Counter::Store) == Some(0));
         let class = match direction {
             Direction::Load if !is_coherent => Class::Load,
             Direction::Load if is_narrow => Class::WorkgroupLoad,
@@ -44,7 +45,32 @@ impl Site {
         let returns = direction == Direction::Load || atomic.is_some_and(|it| it.returns);
         let is_scalar = inst.is_some_and(|inst| inst.class() == wavetap_isa::Class::ScalarMemory);
         let needs_wait = !returns && !is_scalar;
-        Self { number, class, returns, is_volatile_store, needs_wait, atomic: atomic.map(|it| it.op) }
+        let atomic = atomic.map(|it| it.op);
+        let is_dword = inst.and_then(|inst| inst.memory()).is_some_and(|it| (it.bytes, it.addresses) == (4, 1));
+        let may_be_narrow_atomic = is_dword
+            && match atomic {
+                Some(op) => matches!(op, AtomicOp::CompareSwap | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor),
+                // A loop of compare-and-swap starts with a load.
+                None => direction == Direction::Load && kernel.has_compare_swap,
+            };
+        Self { number, class, returns, is_volatile_store, needs_wait, atomic, may_be_narrow_atomic }
+    }
+
+    /// Those of the `undefined` bytes of a line that count. A narrow atomic also compares and stores the neighbours of
+    /// its own bytes, but no result depends on them. Nothing shows which those are, so only whole dwords count.
+    #[inline(always)]
+    pub(crate) fn counted(&self, space: MemorySpace, undefined: u64) -> u64 {
+        if !self.may_be_narrow_atomic || space == MemorySpace::Scratch {
+            return undefined;
+        }
+        let pairs = undefined & undefined >> 1;
+        (pairs & pairs >> 2 & 0x1111_1111_1111_1111) * 0xf
+    }
+
+    /// Whether it reads global memory in a way that can see another wave's release.
+    #[inline(always)]
+    pub(crate) fn polls(&self, space: MemorySpace) -> bool {
+        space == MemorySpace::Global && self.class.is_atomic() && self.returns
     }
 
     #[inline(always)]
@@ -70,11 +96,20 @@ impl Sites {
     /// The number that all further sites share, once the others are used up.
     pub(crate) const OVERFLOW: u16 = u16::MAX;
 
-    pub(crate) fn get(&mut self, wave: &Wave, pc: u64, direction: Direction, isa: Isa, memory: &Memory) -> Site {
+    pub(crate) fn get(
+        &mut self,
+        wave: &Wave,
+        pc: u64,
+        direction: Direction,
+        isa: Isa,
+        memory: &Memory,
+        kernel: &KernelFacts,
+    ) -> Site {
         *self.by_key.entry((place_key(wave, pc), direction)).or_insert_with(|| {
             let inst = decode(isa, memory, pc);
             let next = inst.and_then(|inst| decode(isa, memory, pc + inst.size() as u64));
-            let site = Site::new(self.by_number.len().try_into().unwrap_or(Self::OVERFLOW), direction, inst, next);
+            let number = self.by_number.len().try_into().unwrap_or(Self::OVERFLOW);
+            let site = Site::new(number, direction, inst, next, kernel);
             self.by_number.push((site, Place { wave: None, ..Place::of(wave, pc, None) }));
             site
         })

@@ -38,11 +38,13 @@ mod state;
 mod strict;
 mod undefined;
 
+pub use backend::{Simd, lock};
 pub use device::{Checks, Device, Dispatch, Execution, Options, Outcome, StartError};
 pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation, noun};
 pub use loader::{Executable, LoadError, Loaded};
 pub use state::{
-    Bounds, Host, Location, Memory, MemoryAccess, MemoryError, MemorySpace, Monitor, PRIVATE_APERTURE, Protection,
-    Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Undefined, Watch, Wave, WorkgroupMonitor, lanes_of,
+    Bounds, Host, Location, Memory, MemoryAccess, MemoryError, MemorySpace, Monitor, PAGE_SIZE, PRIVATE_APERTURE,
+    Protection, Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Undefined, Watch, Wave, WorkgroupMonitor,
+    lanes_of,
 };
 pub use strict::Quirks;

@@ -20,6 +20,8 @@ use crate::finding::{CodeLocation, Finding, Original, StackFrame, WavePosition};
 
 /// A longer backtrace shows this many calls at each of its ends.
 const CALLS_AT_EACH_END: usize = 8;
+/// A longer name of a function is abbreviated in backtraces.
+const MAX_NAME_LENGTH: usize = 120;
 
 impl Finding {
     /// What went wrong but not where: the message, and a line for each note. It is not escaped.
@@ -110,10 +112,32 @@ fn call_lines(frames: &[StackFrame], lead: &str) -> Vec<String> {
     let line = |(index, frame): (usize, &StackFrame)| {
         let source = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!("{file}:{line}"));
         let position = source.unwrap_or_else(|| format!("{:#x}", frame.address));
-        let function = frame.function.as_ref().map_or(String::new(), |function| format!(" in {function}"));
+        let function =
+            frame.function.as_ref().map_or(String::new(), |function| format!(" in {}", abbreviate(function)));
         format!("{}{position}{function}", if index == 0 { lead } else { "inlined at " })
     };
     frames.iter().enumerate().map(line).collect()
+}
+
+/// Leaves out what stands between brackets in a long name. Those of a library of templates have thousands of characters.
+fn abbreviate(name: &str) -> String {
+    const NO_BRACKETS: [&str; 8] =
+        ["(anonymous namespace)", "()", "->", "operator<=>", "operator<<", "operator>>", "operator<", "operator>"];
+    if name.len() <= MAX_NAME_LENGTH {
+        return name.into();
+    }
+    let (mut short, mut depth, mut rest) = (String::new(), 0usize, name);
+    while let Some(first) = rest.chars().next() {
+        let after = NO_BRACKETS.iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(&rest[first.len_utf8()..]);
+        let token = &rest[..rest.len() - after.len()];
+        depth = depth.saturating_sub(matches!(token, ">" | ")").into());
+        if depth == 0 {
+            short.extend([token, if matches!(token, "<" | "(") { "..." } else { "" }]);
+        }
+        depth += usize::from(matches!(token, "<" | "("));
+        rest = after;
+    }
+    if depth == 0 { short } else { name.into() }
 }
 
 #[cfg(test)]
@@ -137,6 +161,16 @@ mod tests {
             "called from a.c:9 in kernel",
         ];
         assert_eq!(backtrace(&frames), expected);
+    }
+
+    #[test]
+    fn a_long_name_loses_its_arguments() {
+        let long = "tuple<int, pair<float, (mode)1>>, ".repeat(4);
+        let name = format!("void (anonymous namespace)::scan<{long}2>::operator()<{long}int>({long}int) const");
+        assert_eq!(abbreviate(&name), "void (anonymous namespace)::scan<...>::operator()<...>(...) const");
+        assert_eq!(abbreviate(&format!("key<{long}2>::operator<(int)")), "key<...>::operator<(...)");
+        assert_eq!(abbreviate(&format!("key::operator=<{long}2>()")), "key::operator=<...>()");
+        assert_eq!(abbreviate("scan<int>(int*)"), "scan<int>(int*)");
     }
 
     #[test]

@@ -72,6 +72,12 @@ impl Driver {
         lock(&self.state.allocations).open()
     }
 
+    /// Sets how many bytes of the buffer at this address do not count toward its GPU's memory, until the allocation
+    /// that holds it is freed. A checker uses this for what it adds to the program's needs.
+    pub fn exempt_memory(&self, buffer: u64, bytes: u64) {
+        lock(&self.state.allocations).exempt(buffer, bytes);
+    }
+
     /// Stops every queue for good. When this returns, the observer has heard of each kernel that was running.
     pub fn halt(&self) {
         self.state.machine.halt();

@@ -66,9 +66,7 @@ impl Gpu {
             let mut request = Request::new(kernel.name.clone(), [1; 3], [1; 3], Vec::new());
             request.stack = stack;
             let dispatch = self.prepare(&kernel, base, &request)?;
-            if let (_, Some(mut finding)) =
-                self.execute(&dispatch, Checks { strict: self.device.options().strict, monitor: None }, &())?
-            {
+            if let (_, Some(mut finding)) = self.execute(&dispatch, self.device.default_checks(), &())? {
                 finding.notes.push(format!("this kernel runs the constructors of the variables in {}", code.uri()));
                 return Err(Error::Constructor(Box::new(finding)));
             }

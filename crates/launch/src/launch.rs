@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use wavetap_emu::{Device, Dispatch, Host, Stats};
+use wavetap_emu::{Device, Dispatch, Execution, Host, StartError, Stats};
 use wavetap_findings::{Finding, Findings, Summary};
 use wavetap_runtime::Options;
 use wavetap_runtime::checking::Checking;
@@ -137,9 +137,15 @@ impl Launch {
         Ok(Some(counters.report_of_launch(self.instrumented.code.object(), &values, &self.kernel)?))
     }
 
-    /// The emulated GPU, on which a debugger starts the [dispatch](Self::dispatch) itself.
+    /// The emulated GPU.
     pub fn device(&self) -> &Device {
         &self.gpu.device
+    }
+
+    /// Starts the dispatch, for a debugger that runs it itself.
+    pub fn start(&self) -> Result<Execution<'_>, StartError> {
+        let checked = self.checking.begin(&self.gpu.device, &self.dispatch, || &self.gpu.modules);
+        self.gpu.device.start_with(&self.dispatch, checked.checks)
     }
 
     /// The kernel's dispatch.

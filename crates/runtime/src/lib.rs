@@ -16,4 +16,5 @@ pub mod options;
 mod thread;
 
 pub use options::Options;
-pub use thread::{lock, spawn_thread};
+pub use thread::spawn_thread;
+pub use wavetap_emu::lock;

@@ -1,7 +1,6 @@
 //! Threads and locks for code that runs inside a user's program, as the virtual driver and the live tools do.
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::{io, ptr};
 
@@ -25,10 +24,4 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     thread
-}
-
-/// Locks a mutex, and ignores poisoning. A panic in a hook or on a thread of [`spawn_thread`] ends the process, so no
-/// thread goes on to use state that the panic has left half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

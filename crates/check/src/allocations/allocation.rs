@@ -99,6 +99,21 @@ impl Allocation {
         bytes & !(inside & self.word(line).map_or(u64::MAX, |word| word.load(Relaxed)))
     }
 
+    /// Whether all 64 bytes of each of these lines are its own.
+    #[inline(always)]
+    pub(crate) fn holds_whole(&self, lines: &[LineBytes]) -> bool {
+        let first = self.addresses.start.div_ceil(LINE_SIZE);
+        let count = (self.addresses.end / LINE_SIZE).saturating_sub(first);
+        lines.iter().all(|it| it.line.wrapping_sub(first) < count)
+    }
+
+    /// Whether any of these bytes, which must all be its own, is not initialised.
+    #[inline(always)]
+    pub(crate) fn has_unwritten(&self, lines: &[LineBytes]) -> bool {
+        let is_unwritten = |it: &LineBytes| self.word(it.line).is_some_and(|word| it.bytes & !word.load(Relaxed) != 0);
+        self.initialized.is_some() && lines.iter().any(is_unwritten)
+    }
+
     #[inline(always)]
     pub(crate) fn define(&self, LineBytes { line, bytes }: LineBytes) {
         match self.word(line) {

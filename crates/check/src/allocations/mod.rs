@@ -11,11 +11,10 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 pub use allocation::{Allocation, Caller, Contents};
 pub use quarantine::{Quarantine, guard_size};
-use wavetap_emu::{Bounds, Memory};
+use wavetap_emu::{Bounds, Memory, PAGE_SIZE, lock};
 use wavetap_findings::BufferMap;
 
 use self::heap::Heap;
-use crate::lock;
 
 type ByStart = BTreeMap<u64, Arc<Allocation>>;
 
@@ -79,6 +78,15 @@ impl Allocations {
         self.change(|by_start| by_start.remove(&address));
     }
 
+    /// Makes the buffer that holds `address` count as initialised for good, because others can write it unseen.
+    pub fn share(&self, address: u64) {
+        if let Some(it) = self.at(address).filter(|it| it.freed_by().is_none()) {
+            let mut shared = Allocation::new(it.addresses.clone(), it.guard(), it.name.clone(), Contents::Initialized);
+            shared.allocated_by = it.allocated_by.clone();
+            self.insert(shared);
+        }
+    }
+
     /// Forgets the buffers that are not wanted.
     pub fn retain(&self, is_wanted: impl Fn(&Allocation) -> bool) {
         self.change(|by_start| by_start.retain(|_, allocation| is_wanted(allocation)));
@@ -123,7 +131,6 @@ impl Allocations {
 
     /// Marks the page with `address` as initialised if the host may have written it, and says whether it has done so.
     pub(crate) fn define_if_host_has_touched(&self, address: u64) -> bool {
-        const PAGE_SIZE: u64 = 4096;
         let (page, is_touched) = (address - address % PAGE_SIZE, self.host_has_touched.is_some_and(|ask| ask(address)));
         if is_touched {
             self.define(page..page + PAGE_SIZE);

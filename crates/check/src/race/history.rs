@@ -3,6 +3,9 @@
 //! A plain store replaces all that went before it, and any access replaces the earlier ones of its class that it is
 //! ordered after. Unordered accesses that do not race, such as loads, would pile up. So those of one site are merged
 //! into an entry for "several waves", which stays exact as long as barriers are the only order.
+//!
+//! In that case, two unordered loads of a byte are also as good as any number: whoever stores it later races with at
+//! least one of them. The same holds for atomics. So a history tells its owner when further accesses can be skipped.
 
 use smallvec::SmallVec;
 
@@ -156,6 +159,16 @@ struct Entry {
     bytes: u64,
 }
 
+/// Those bytes of an access that have only ever had accesses of its class.
+#[derive(Clone, Copy)]
+pub(crate) struct Alike {
+    pub(crate) bytes: u64,
+    /// The ones that another wave has accessed with no order between the two.
+    pub(crate) of_other_waves: u64,
+    /// The same for a wave of another workgroup.
+    pub(crate) of_other_workgroups: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct History(SmallVec<[Entry; 2]>);
 
@@ -166,11 +179,9 @@ impl History {
 
     /// Adds an access to some bytes. `meet` hears of earlier accesses, with the bytes that they share.
     #[inline(always)]
-    pub(crate) fn add(&mut self, current: &Current, bytes: u64, mut meet: impl FnMut(Meeting, Stamp, u64)) {
+    pub(crate) fn add(&mut self, current: &Current, bytes: u64, mut meet: impl FnMut(Meeting, Stamp, u64)) -> Alike {
         let (new, class) = (current.stamp, current.stamp.class());
-        if self.0.iter().fold(0, |all, entry| all | entry.bytes) & bytes == 0 {
-            return self.insert(new, bytes);
-        }
+        let mut alike = Alike { bytes, of_other_waves: 0, of_other_workgroups: 0 };
         let (mut covered, mut of_several_waves, mut of_several_workgroups, mut has_empty_entry) = (0, 0, 0, false);
         for Entry { stamp: old, bytes: old_bytes } in &mut self.0 {
             let (old, shared) = (*old, *old_bytes & bytes);
@@ -180,6 +191,12 @@ impl History {
             let is_same_workgroup =
                 (old.0 ^ new.0) >> current.layout.workgroup_shift == 0 && old.wave() != SEVERAL_WORKGROUPS;
             let is_ordered = current.is_after(old, is_same_workgroup);
+            if old.class() != class {
+                alike.bytes &= !shared;
+            } else if !is_ordered {
+                alike.of_other_waves |= shared;
+                alike.of_other_workgroups |= if is_same_workgroup { 0 } else { shared };
+            }
             if !is_ordered && conflict(old.class(), class, is_same_workgroup) {
                 meet(Meeting::Race, old, shared);
             } else if old.class().is_atomic() != class.is_atomic()
@@ -216,6 +233,18 @@ impl History {
         self.insert(Stamp(new.instruction() | SEVERAL_WORKGROUPS << WAVE_SHIFT), of_several_workgroups);
         let merged = covered | of_several_waves | of_several_workgroups;
         self.insert(new, if current.stays_exact { bytes } else { bytes & !merged });
+        alike.of_other_waves &= alike.bytes;
+        alike.of_other_workgroups &= alike.bytes;
+        alike
+    }
+
+    /// Adds an access to bytes that have had none.
+    #[inline(always)]
+    pub(crate) fn add_first(&mut self, stamp: Stamp, bytes: u64) {
+        match self.0.last_mut() {
+            Some(last) if last.stamp == stamp => last.bytes |= bytes,
+            _ => self.0.push(Entry { stamp, bytes }),
+        }
     }
 
     #[inline(always)]

@@ -2,22 +2,23 @@
 
 mod clock;
 mod history;
+mod lds;
 mod order;
 mod shadow;
 
-use wavetap_emu::MemorySpace;
+use wavetap_emu::{MemorySpace, lock};
 use wavetap_isa::{Chip, Inst, Scope};
 
 use self::clock::Clock;
+use self::history::Current;
 pub(crate) use self::history::{Actor, Layout, Meeting, Stamp};
-use self::history::{Current, History};
+use self::lds::{LdsLine, Rounds};
 use self::order::Order;
 pub(crate) use self::shadow::GlobalShadow;
-use self::shadow::{LINES_PER_PAGE, RecentPages, Releases};
+use self::shadow::{Histories, LINES_PER_PAGE, RecentPages, Releases};
 use crate::class::Class;
 use crate::kernel::KernelFacts;
 use crate::lines::{LINE_SIZE, LineBytes};
-use crate::lock;
 use crate::sites::Site;
 
 /// An access of one wave.
@@ -27,14 +28,8 @@ pub(crate) struct Access<'a> {
     pub(crate) site: &'a Site,
     pub(crate) space: MemorySpace,
     pub(crate) lines: &'a [LineBytes],
-}
-
-/// A line of LDS. Its history is dropped once every wave is ordered after all of it.
-#[derive(Default)]
-struct LdsLine {
-    /// The round of the barrier in which it was last touched.
-    round: u64,
-    history: History,
+    /// It is a poll that counts as having a fence after it.
+    pub(crate) acquires: bool,
 }
 
 /// Follows the accesses of one workgroup after another.
@@ -101,6 +96,7 @@ impl Detector {
         self.order.arrive(wave);
     }
 
+    #[inline(always)]
     pub(crate) fn pass_barrier(&mut self, wave: usize) {
         self.order.pass_barrier(wave);
     }
@@ -108,16 +104,6 @@ impl Detector {
     pub(crate) fn fence(&mut self, shadow: &GlobalShadow, wave: usize, inst: &Inst) {
         self.finish_poll(shadow);
         self.order.fence(wave, inst);
-    }
-
-    /// The global memory that the last access has polled, if it was a poll.
-    #[inline(always)]
-    pub(crate) fn polled_address(&self) -> Option<u64> {
-        self.polled.1.first().map(|line| line.address())
-    }
-
-    pub(crate) fn acquire_after_poll(&mut self) {
-        self.poll_acquires = true;
     }
 
     /// If a wave seems to hold a lock, the scope of its widest fence since it has taken that.
@@ -144,13 +130,13 @@ impl Detector {
     #[inline(always)]
     fn access_lds(
         &mut self,
-        Access { wave, site, space, lines }: Access,
+        Access { wave, site, space, lines, .. }: Access,
         mut meet: impl FnMut(Meeting, Stamp, LineBytes),
     ) {
         let (order, class) = (&mut self.order, site.class(space));
         let (arrivals, passes) = order.rounds(wave);
-        let (round, known_rounds) = (self.first_round + arrivals, self.first_round + passes);
-        self.last_round = self.last_round.max(round);
+        let rounds = Rounds { current: self.first_round + arrivals, first_unknown: self.first_round + passes };
+        self.last_round = self.last_round.max(rounds.current);
         let current = Current {
             stamp: self.layout.stamp(order.workgroup, wave, order.now, site.number, class),
             layout: self.layout,
@@ -158,12 +144,10 @@ impl Detector {
             stays_exact: self.releases_in_lds,
         };
         for &LineBytes { line, bytes } in lines {
-            let Some(LdsLine { round: last_touched, history }) = self.lds.get_mut(line as usize) else { continue };
-            if *last_touched < known_rounds {
-                history.clear();
+            let meet = |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes });
+            if let Some(shadow) = self.lds.get_mut(line as usize) {
+                shadow.add(&current, (wave as u8, class, rounds), bytes, meet);
             }
-            *last_touched = round.max(*last_touched);
-            history.add(&current, bytes, |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes }));
         }
         if class.is_atomic() && self.releases_in_lds {
             let released = order.release(wave, true);
@@ -179,7 +163,7 @@ impl Detector {
     fn access_global(
         &mut self,
         shadow: &GlobalShadow,
-        Access { wave, site, space, lines }: Access,
+        Access { wave, site, space, lines, acquires }: Access,
         mut meet: impl FnMut(Meeting, Stamp, LineBytes),
     ) {
         let (order, class) = (&mut self.order, site.class(space));
@@ -202,21 +186,36 @@ impl Detector {
         // An update passes on what it finds. Without a fence that reaches them, other workgroups cannot make use of it.
         let is_kept =
             |old: &Clock| site.atomic.is_some() && (self.has_device_fence || !old.reaches_beyond(order.workgroup));
-        for in_page in lines.chunk_by(|one, next| one.line / LINES_PER_PAGE == next.line / LINES_PER_PAGE) {
-            let page = &mut *lock(self.pages.get(shadow, in_page[0].line));
+        let can_skip = class == Class::Load && !current.stays_exact;
+        let mut rest = lines;
+        while let [first, later @ ..] = rest {
+            let page = self.pages.get(shadow, first.line);
+            if can_skip && page.is_widely_read(*first) {
+                rest = later;
+                continue;
+            }
+            let in_page;
+            (in_page, rest) = rest
+                .split_at(rest.iter().take_while(|it| it.line / LINES_PER_PAGE == first.line / LINES_PER_PAGE).count());
+            let Histories { lines: histories, releases } = &mut *lock(&page.histories);
             for &touched @ LineBytes { line, bytes } in in_page {
-                let history = &mut page.lines[(line % LINES_PER_PAGE) as usize];
-                history.add(&current, bytes, |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes }));
+                if can_skip && page.is_widely_read(touched) {
+                    continue;
+                }
+                let history = &mut histories[(line % LINES_PER_PAGE) as usize];
+                let alike = history
+                    .add(&current, bytes, |meeting, stamp, bytes| meet(meeting, stamp, LineBytes { line, bytes }));
+                page.set_widely_read(touched, if can_skip { alike.of_other_workgroups } else { 0 });
                 if let Some(released) = &released {
-                    page.releases.set(touched, released, is_kept);
+                    releases.set(touched, released, is_kept);
                 }
             }
         }
         if is_ordering_write {
             order.tick();
         }
-        if class.is_atomic() && site.returns && self.releases_in_global_memory {
-            self.polled.0 = wave;
+        if site.polls(space) && self.releases_in_global_memory {
+            (self.polled.0, self.poll_acquires) = (wave, acquires);
             self.polled.1.extend(lines);
         }
     }
@@ -224,7 +223,7 @@ impl Detector {
     #[inline(always)]
     fn finish_poll(&mut self, shadow: &GlobalShadow) {
         while let Some(line) = self.polled.1.pop() {
-            let page = lock(self.pages.get(shadow, line.line));
+            let page = lock(&self.pages.get(shadow, line.line).histories);
             page.releases.at(line).for_each(|clock| self.order.observe(self.polled.0, clock));
         }
         if std::mem::take(&mut self.poll_acquires) {

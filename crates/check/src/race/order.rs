@@ -26,10 +26,12 @@ pub(crate) struct Knowledge {
 }
 
 impl Knowledge {
+    #[inline(always)]
     fn join_own(&mut self, times: &[Time]) {
         self.own_workgroup.iter_mut().zip(times).for_each(|(own, &time)| *own = time.max(*own));
     }
 
+    #[inline(always)]
     fn join(&mut self, other: &Self) {
         self.join_own(&other.own_workgroup);
         self.others.join(&other.others);
@@ -152,6 +154,7 @@ impl Order {
         (wave.arrivals, wave.unfenced_volatile) = (wave.arrivals + 1, NEVER);
     }
 
+    #[inline(always)]
     pub(crate) fn pass_barrier(&mut self, index: usize) {
         let wave = &mut self.waves[index];
         let gathered = &self.at_barrier[wave.passes as usize % 2];

@@ -1,15 +1,16 @@
 //! Where the history of each line is kept, and what has been released there.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use wavetap_emu::lock;
 
 use super::clock::Clock;
 use super::history::History;
 use crate::lines::{LINE_SIZE, LineBytes};
-use crate::lock;
 
 pub(crate) const LINES_PER_PAGE: u64 = 64;
 
@@ -54,11 +55,32 @@ impl Releases {
 
 /// The shadow of 4 KiB of global memory.
 pub(crate) struct Page {
+    /// For each line, the bytes that two workgroups have loaded and nothing else has touched. Further loads of those
+    /// need no record, and so no lock. It changes only under the lock.
+    widely_read: [AtomicU64; LINES_PER_PAGE as usize],
+    pub(crate) histories: Mutex<Histories>,
+}
+
+pub(crate) struct Histories {
     pub(crate) lines: [History; LINES_PER_PAGE as usize],
     pub(crate) releases: Releases,
 }
 
-pub(crate) type SharedPage = Arc<Mutex<Page>>;
+impl Page {
+    #[inline(always)]
+    pub(crate) fn is_widely_read(&self, LineBytes { line, bytes }: LineBytes) -> bool {
+        bytes & !self.widely_read[(line % LINES_PER_PAGE) as usize].load(Relaxed) == 0
+    }
+
+    /// Says which of the bytes of an access are widely read now.
+    #[inline(always)]
+    pub(crate) fn set_widely_read(&self, LineBytes { line, bytes }: LineBytes, widely_read: u64) {
+        let word = &self.widely_read[(line % LINES_PER_PAGE) as usize];
+        word.store(word.load(Relaxed) & !bytes | widely_read, Relaxed);
+    }
+}
+
+type SharedPage = Arc<Page>;
 
 /// The pages that a dispatch has touched, in several maps so that threads seldom wait for one another.
 #[derive(Default)]
@@ -70,18 +92,21 @@ impl GlobalShadow {
         let lines = addresses.start / LINE_SIZE..addresses.end.div_ceil(LINE_SIZE);
         for number in lines.start / LINES_PER_PAGE..lines.end.div_ceil(LINES_PER_PAGE) {
             let Some(page) = lock(&self.0[number as usize % self.0.len()]).get(&number).cloned() else { continue };
-            let histories = &mut lock(&page).lines;
-            let numbered = histories.iter_mut().zip(number * LINES_PER_PAGE..);
-            numbered.filter(|(_, line)| lines.contains(line)).for_each(|(history, _)| history.clear());
+            let histories = &mut lock(&page.histories).lines;
+            for (history, line) in
+                histories.iter_mut().zip(number * LINES_PER_PAGE..).filter(|it| lines.contains(&it.1))
+            {
+                history.clear();
+                page.set_widely_read(LineBytes { line, bytes: u64::MAX }, 0);
+            }
         }
     }
 
     fn page(&self, number: u64) -> SharedPage {
         let new = || {
-            Arc::new(Mutex::new(Page {
-                lines: std::array::from_fn(|_| History::default()),
-                releases: Releases::default(),
-            }))
+            let histories =
+                Histories { lines: std::array::from_fn(|_| History::default()), releases: Releases::default() };
+            Arc::new(Page { widely_read: [const { AtomicU64::new(0) }; _], histories: Mutex::new(histories) })
         };
         lock(&self.0[number as usize % self.0.len()]).entry(number).or_insert_with(new).clone()
     }
@@ -98,7 +123,7 @@ impl Default for RecentPages {
 
 impl RecentPages {
     #[inline(always)]
-    pub(crate) fn get(&mut self, shadow: &GlobalShadow, line: u64) -> &Mutex<Page> {
+    pub(crate) fn get(&mut self, shadow: &GlobalShadow, line: u64) -> &Page {
         let number = line / LINES_PER_PAGE;
         // Buffers often lie a power of two apart.
         let recent = &mut self.0[(number ^ number >> 8 ^ number >> 16 ^ number >> 23) as usize % 256];

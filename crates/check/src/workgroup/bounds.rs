@@ -19,11 +19,13 @@ pub(super) fn excuse(dispatch: &DispatchChecker, wave: &Wave, pc: u64, lane: Opt
         FaultKind::Memory { address, size, direction } => {
             let Some(allocation) = dispatch.allocations.nearest(address, dispatch.reach) else { return false };
             let is_live_start = allocation.addresses.contains(&address) && allocation.freed_by().is_none();
-            if is_live_start && is_widened(direction, address, size) {
-                return true;
-            } else if is_live_start && allocation.addresses.end - address >= size.into() {
+            let is_narrow_atomic =
+                || direction == Direction::Atomic && dispatch.site(wave, pc, direction).may_be_narrow_atomic;
+            if is_live_start && allocation.addresses.end - address >= size.into() {
                 // The buffer is there, but not mapped on this GPU.
                 return false;
+            } else if is_live_start && (is_widened(direction, address, size) || is_narrow_atomic()) {
+                return true;
             }
             let kind = report_stray(dispatch, wave, (pc, lane), direction, (address, size), allocation);
             // Where nobody asks for the finding, a GPU would still stop at memory that is not mapped.

@@ -9,14 +9,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use wavetap_emu::{FaultKind, MemoryAccess, Monitor, Purpose, Undefined, Watch, Wave, WorkgroupMonitor};
 use wavetap_findings::Kind;
-use wavetap_isa::{Direction, Inst, Isa};
+use wavetap_isa::{Direction, Inst};
 
 use self::uninitialized::Definedness;
 use crate::allocations::Span;
 use crate::defect::{DefectKey, Place, Problem, Use, place_key};
 use crate::dispatch::DispatchChecker;
-use crate::lines::Footprint;
-use crate::lock;
+use crate::footprint::Footprint;
 use crate::race::Detector;
 use crate::sites::{Site, Sites};
 
@@ -38,8 +37,7 @@ impl Monitor for DispatchChecker {
 
 struct WorkgroupChecker {
     dispatch: Arc<DispatchChecker>,
-    /// The sites that it has met, which it finds with no lock. Each tends to stay with one buffer.
-    sites: HashMap<(u64, Direction), (Site, Span)>,
+    sites: KnownSites,
     footprint: Footprint,
     definedness: Definedness,
     detector: Option<Detector>,
@@ -55,33 +53,35 @@ struct Barriers {
     firsts: [(u64, u64, Place); 2],
 }
 
-#[inline(always)]
-fn site_of<'a>(
-    sites: &'a mut HashMap<(u64, Direction), (Site, Span)>,
-    dispatch: &DispatchChecker,
-    wave: &Wave,
-    access: &MemoryAccess,
-) -> &'a mut (Site, Span) {
-    sites.entry((place_key(wave, access.pc), access.direction)).or_insert_with(|| {
-        let isa = Isa::new(dispatch.chip, wave.size()).expect("the wave runs on this chip");
-        let site = lock(&dispatch.sites).get(wave, access.pc, access.direction, isa, &dispatch.memory);
-        if site.number == Sites::OVERFLOW {
-            dispatch.add_gap("races were not looked for beyond the first 65,535 memory instructions of a dispatch");
-        }
-        (site, Span::default())
-    })
+/// The sites that a checker has met, which it finds with no lock. Each tends to stay with one buffer.
+#[derive(Default)]
+struct KnownSites {
+    positions: HashMap<(u64, Direction), usize>,
+    sites: Vec<(Site, Span)>,
 }
 
-impl WorkgroupChecker {
-    fn arrive(&mut self, wave: &Wave, pc: u64) {
-        let Barriers { arrivals, firsts } = &mut self.barriers;
-        let (round, place) = (&mut arrivals[wave.index() as usize], place_key(wave, pc));
+impl KnownSites {
+    #[inline(always)]
+    fn get(&mut self, dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess) -> &mut (Site, Span) {
+        let key = (place_key(wave, access.pc), access.direction);
+        let position = self.positions.get(&key).copied().unwrap_or_else(|| {
+            self.positions.insert(key, self.sites.len());
+            self.sites.push((dispatch.site(wave, access.pc, access.direction), Span::default()));
+            self.sites.len() - 1
+        });
+        &mut self.sites[position]
+    }
+}
+
+impl Barriers {
+    fn arrive(&mut self, dispatch: &DispatchChecker, wave: &Wave, pc: u64) {
+        let (round, place) = (&mut self.arrivals[wave.index() as usize], place_key(wave, pc));
         *round += 1;
-        match &mut firsts[*round as usize % 2] {
+        match &mut self.firsts[*round as usize % 2] {
             first if first.0 != *round => *first = (*round, place, Place::of(wave, pc, None)),
             (_, other, first) if *other != place => {
                 let key = DefectKey { kind: Kind::Barrier, place: place.max(*other), detail: place.min(*other) };
-                self.dispatch.report(key, || (Problem::Barrier(first.clone()), Place::of(wave, pc, None)));
+                dispatch.report(key, || (Problem::Barrier(first.clone()), Place::of(wave, pc, None)));
             }
             _ => {}
         }
@@ -99,19 +99,17 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn access(&mut self, wave: &Wave, access: &MemoryAccess) -> bool {
         let Self { dispatch, sites, footprint, definedness, detector, .. } = self;
-        let (site, span) = site_of(sites, dispatch, wave, access);
-        footprint.set(access.addresses, access.lanes, access.size);
-        if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
-            races::check(dispatch, detector, wave, access, site, footprint);
-            // ROCm's `grid.sync()` has its fence before it polls, and none after. Programs cannot change that.
-            if let Some(address) = detector.polled_address() {
-                dispatch.allocations.update_span(span, address);
-                if span.allocation.as_ref().is_some_and(|it| it.belongs_to_runtime) {
-                    detector.acquire_after_poll();
+        dispatch.simd.run(
+            #[inline(always)]
+            || {
+                let (site, span) = sites.get(dispatch, wave, access);
+                footprint.set(access.addresses, access.lanes, access.size, access.direction == Direction::Store);
+                if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
+                    races::check(dispatch, detector, wave, access, site, span, footprint);
                 }
-            }
-        }
-        !dispatch.watch.global_writes || definedness.access(dispatch, wave, access, site, span, footprint)
+                !dispatch.watch.global_writes || definedness.access(dispatch, wave, access, site, span, footprint)
+            },
+        )
     }
 
     fn undefined_at(
@@ -122,13 +120,13 @@ impl WorkgroupMonitor for WorkgroupChecker {
         address: u64,
         size: u32,
     ) -> Option<Undefined> {
-        let (site, span) = site_of(&mut self.sites, &self.dispatch, wave, load);
+        let (site, span) = self.sites.get(&self.dispatch, wave, load);
         self.dispatch.allocations.update_span(span, load.addresses[lane]);
         self.definedness.undefined_at(wave, load, site, span, lane, address..address.saturating_add(size.into()))
     }
 
     fn store_undefined(&mut self, wave: &Wave, store: &MemoryAccess, lane: usize, address: u64, value: Undefined) {
-        let (_, span) = site_of(&mut self.sites, &self.dispatch, wave, store);
+        let (_, span) = self.sites.get(&self.dispatch, wave, store);
         self.dispatch.allocations.update_span(span, address);
         self.definedness.store(&self.dispatch, wave, store, span, (lane, address), value);
     }
@@ -145,20 +143,22 @@ impl WorkgroupMonitor for WorkgroupChecker {
         bounds::excuse(&self.dispatch, wave, pc, lane, fault)
     }
 
-    fn synchronize(&mut self, wave: &Wave, pc: u64, inst: &Inst) {
-        let (index, is_barrier) = (wave.index() as usize, inst.waits().is_empty() && inst.cache_operation().is_none());
-        if is_barrier {
-            self.arrive(wave, pc);
-        }
-        match &mut self.detector {
-            Some(detector) if is_barrier => detector.arrive(&self.dispatch.shadow, index),
-            Some(detector) => detector.fence(&self.dispatch.shadow, index, inst),
-            None => {}
-        }
+    fn fence(&mut self, wave: &Wave, inst: &Inst) {
+        self.detector.iter_mut().for_each(|it| it.fence(&self.dispatch.shadow, wave.index() as usize, inst));
+    }
+
+    fn arrive(&mut self, wave: &Wave, pc: u64) {
+        self.barriers.arrive(&self.dispatch, wave, pc);
+        self.detector.iter_mut().for_each(|detector| detector.arrive(&self.dispatch.shadow, wave.index() as usize));
     }
 
     fn pass_barrier(&mut self, wave: &Wave) {
-        self.detector.iter_mut().for_each(|detector| detector.pass_barrier(wave.index() as usize));
+        if let Some(detector) = &mut self.detector {
+            self.dispatch.simd.run(
+                #[inline(always)]
+                || detector.pass_barrier(wave.index() as usize),
+            );
+        }
     }
 
     fn end(&mut self, wave: &Wave) {

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use wavetap_emu::{MemoryAccess, MemorySpace, Wave, lanes_of};
+use wavetap_emu::{MemoryAccess, MemorySpace, Wave, lanes_of, lock};
 use wavetap_findings::Kind;
 use wavetap_isa::{AtomicOp, Scope};
 
+use crate::allocations::Span;
 use crate::class::Class;
 use crate::defect::{DefectKey, Place, Problem, Race, place_key};
 use crate::dispatch::{DispatchChecker, Evidence};
-use crate::lines::{Footprint, LINE_SIZE, LineBytes, range_of};
-use crate::lock;
+use crate::footprint::Footprint;
+use crate::lines::{LINE_SIZE, LineBytes, range_of};
 use crate::race::{Access, Actor, Detector, Layout, Meeting, Stamp};
 use crate::sites::Site;
 
@@ -25,6 +26,7 @@ pub(super) fn check(
     wave: &Wave,
     access: &MemoryAccess,
     site: &Site,
+    span: &mut Span,
     footprint: &Footprint,
 ) {
     if !detector.has_time() {
@@ -38,7 +40,13 @@ pub(super) fn check(
     }
     let (layout, workgroup) = detector.identity();
     let mut current = Current { dispatch, layout, workgroup, wave, access, site, reported: SmallVec::new() };
-    let described = Access { wave: wave.index() as usize, site, space: access.space, lines: &footprint.lines };
+    // ROCm's `grid.sync()` has its fence before it polls, and none after. Programs cannot change that.
+    let acquires = site.polls(access.space) && {
+        dispatch.allocations.update_span(span, footprint.lines[0].address());
+        span.allocation.as_ref().is_some_and(|it| it.belongs_to_runtime)
+    };
+    let described =
+        Access { wave: wave.index() as usize, site, space: access.space, lines: &footprint.lines, acquires };
     detector.access(&dispatch.shadow, described, |meeting, earlier, shared| current.meet(meeting, earlier, shared));
     if footprint.has_overlap && current.class().is_plain_store() && access.space != MemorySpace::Scratch {
         current.check_lanes();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavetap_emu::{MemoryAccess, MemorySpace, Source, Undefined, Wave, lanes_of};
+use wavetap_emu::{MemoryAccess, MemorySpace, PAGE_SIZE, Source, Undefined, Wave, lanes_of};
 use wavetap_findings::Kind;
 use wavetap_isa::{AtomicOp, Direction};
 
@@ -11,7 +11,8 @@ use crate::allocations::Span;
 use crate::defect::{DefectKey, Origin, Place, Problem, Use, place_key};
 use crate::definedness::LocalShadow;
 use crate::dispatch::DispatchChecker;
-use crate::lines::{Footprint, LineBytes, lines_of, range_of};
+use crate::footprint::Footprint;
+use crate::lines::{LINE_SIZE, LineBytes, lines_of, range_of};
 use crate::sites::Site;
 
 /// The shadows of a workgroup's own memory.
@@ -52,44 +53,74 @@ impl Definedness {
     ) -> bool {
         let reads =
             dispatch.watch.undefined && access.direction != Direction::Store && site.atomic != Some(AtomicOp::Swap);
-        let (writes, mut undefined) = (access.direction != Direction::Load, None);
-        if let Some(shadow) = self.local(wave, access.space) {
-            for &line in &footprint.lines {
-                let bytes = if reads { shadow.undefined(line) } else { 0 };
-                undefined = undefined.or((bytes != 0).then_some(LineBytes { bytes, ..line }));
+        let (writes, lines) = (access.direction != Direction::Load, &footprint.lines[..]);
+        let undefined = match self.local(wave, access.space) {
+            Some(shadow) => {
+                let undefined = if reads {
+                    first_undefined(lines, |line| site.counted(access.space, shadow.undefined(line)))
+                } else {
+                    None
+                };
                 if writes {
-                    shadow.define(line);
+                    lines.iter().for_each(|&line| shadow.define(line));
                 }
+                undefined
             }
-        } else if reads || writes {
-            for &line in &footprint.lines {
-                dispatch.allocations.update_span(span, line.address());
-                let Some(allocation) = &span.allocation else { continue };
-                if reads && allocation.undefined(line) != 0 {
-                    self.ask_host(dispatch, line.address());
-                    undefined = undefined
-                        .or(Some(LineBytes { bytes: allocation.undefined(line), ..line }).filter(|it| it.bytes != 0));
-                }
-                if writes {
-                    allocation.define(line);
-                }
-            }
-        }
+            None if reads || writes => self.access_global(dispatch, site, span, lines, reads, writes),
+            None => None,
+        };
         if let Some(line) = undefined.filter(|_| writes) {
             report_atomic(dispatch, wave, access, line.address());
         }
         writes || undefined.is_none()
     }
 
+    /// Returns the first undefined bytes that are read.
+    #[inline(always)]
+    fn access_global(
+        &mut self,
+        dispatch: &DispatchChecker,
+        site: &Site,
+        span: &mut Span,
+        lines: &[LineBytes],
+        reads: bool,
+        writes: bool,
+    ) -> Option<LineBytes> {
+        dispatch.allocations.update_span(span, lines[0].address());
+        // In the usual case, all lines lie wholly within one buffer, and nothing that is read is undefined.
+        if let Some(allocation) = span.allocation.as_ref().filter(|it| it.holds_whole(lines))
+            && !(reads && allocation.has_unwritten(lines))
+        {
+            if writes {
+                lines.iter().for_each(|&line| allocation.define(line));
+            }
+            return None;
+        }
+        let mut undefined = None;
+        for &line in lines {
+            dispatch.allocations.update_span(span, line.address());
+            let Some(allocation) = &span.allocation else { continue };
+            if reads && allocation.undefined(line) != 0 {
+                self.ask_host(dispatch, line.address());
+                undefined = undefined
+                    .or(first_undefined(&[line], |line| site.counted(MemorySpace::Global, allocation.undefined(line))));
+            }
+            if writes {
+                allocation.define(line);
+            }
+        }
+        undefined
+    }
+
     #[cold]
     fn ask_host(&mut self, dispatch: &DispatchChecker, address: u64) {
-        if self.untouched_page == address >> 12 {
+        if self.untouched_page == address / PAGE_SIZE {
             return;
         }
         if dispatch.allocations.define_if_host_has_touched(address) {
             dispatch.add_gap("pages of device memory that the host accessed through a pointer count as initialised");
         } else {
-            self.untouched_page = address >> 12;
+            self.untouched_page = address / PAGE_SIZE;
         }
     }
 
@@ -113,16 +144,14 @@ impl Definedness {
         if whole.start >= end || whole.end > end && !is_widened(Direction::Load, whole.start, load.size) {
             return None;
         }
-        let undefined = |line| {
-            local.map_or_else(|| span.allocation.as_ref().map_or(0, |it| it.undefined(line)), |it| it.undefined(line))
-        };
-        let mut addresses = lines_of(bytes.clone())
-            .flat_map(|line| {
-                lanes_of(undefined(line)).map(move |byte| LineBytes { bytes: 1 << byte, ..line }.address())
-            })
-            .peekable();
-        let address = *addresses.peek()?;
-        let bits = addresses.map(|address| 0xff << (8 * (address - bytes.start))).sum();
+        let mut undefined_bytes = 0;
+        for line in lines_of(bytes.clone()) {
+            let of_global = || span.allocation.as_ref().map_or(0, |it| it.undefined(line));
+            let in_line = site.counted(load.space, local.map_or_else(of_global, |it| it.undefined(line)));
+            undefined_bytes |= in_line.rotate_right((bytes.start % LINE_SIZE) as u32);
+        }
+        let address = bytes.start + lanes_of(undefined_bytes).next()? as u64;
+        let bits = lanes_of(undefined_bytes).map(|byte| 0xff << (8 * byte)).sum();
         let fresh = Undefined {
             bits,
             source: Source::Load { site: site.number, space: load.space, address },
@@ -142,19 +171,25 @@ impl Definedness {
         value: Undefined,
     ) {
         // A byte with any defined bit counts as defined, or setting one bit field would spoil its neighbours.
-        let bytes =
-            (0..4).filter(|byte| value.bits >> (8 * byte) & 0xff == 0xff).map(|byte| address.wrapping_add(byte));
+        let bytes = (0..4).filter(|byte| value.bits >> (8 * byte) & 0xff == 0xff).map(|byte| 1 << byte).sum::<u64>();
+        let (dword, bytes) = (address & !3, bytes << (address % 4));
+        let parts = [(dword, bytes & 0xf), (dword.wrapping_add(4), bytes >> 4)].into_iter().filter(|it| it.1 != 0);
+        let parts =
+            parts.map(|(dword, bytes)| LineBytes { line: dword / LINE_SIZE, bytes: bytes << (dword % LINE_SIZE) });
         match (self.local(wave, store.space), &span.allocation) {
-            (Some(shadow), _) => bytes.for_each(|address| shadow.undefine(address, value)),
+            (Some(shadow), _) => parts.for_each(|part| shadow.undefine(part, value)),
             (None, _) if value.is_computed => {
                 report(dispatch, wave, store.pc, Some(lane as u32), Use::StoredResult, value)
             }
-            (None, Some(allocation)) => {
-                bytes.flat_map(|it| lines_of(it..it.saturating_add(1))).for_each(|it| allocation.undefine(it))
-            }
+            (None, Some(allocation)) => parts.for_each(|part| allocation.undefine(part)),
             (None, None) => {}
         }
     }
+}
+
+#[inline(always)]
+fn first_undefined(lines: &[LineBytes], undefined: impl Fn(LineBytes) -> u64) -> Option<LineBytes> {
+    lines.iter().map(|&line| LineBytes { bytes: undefined(line), ..line }).find(|line| line.bytes != 0)
 }
 
 #[cold]

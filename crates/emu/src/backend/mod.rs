@@ -6,6 +6,8 @@ mod interpreter;
 mod profile;
 mod x86;
 
-pub(crate) use cache::{Block, BlockFinder, CodeCache, Program, ProgramKey, lock};
+pub use cache::lock;
+pub(crate) use cache::{Block, BlockFinder, CodeCache, Program, ProgramKey};
 pub(crate) use executor::{Executor, Fuel};
-pub(crate) use interpreter::{LaneAddresses, Observer, Values};
+pub use interpreter::Simd;
+pub(crate) use interpreter::{LaneAddresses, Linear, Observer, Values};

@@ -119,7 +119,12 @@ impl Device {
 
     /// Reads the kernel's descriptor and checks the dispatch. Nothing executes before [`Execution::run`].
     pub fn start(&self, dispatch: &Dispatch) -> Result<Execution<'_>, StartError> {
-        self.start_with(dispatch, Checks { strict: self.options.strict, monitor: None })
+        self.start_with(dispatch, self.default_checks())
+    }
+
+    /// The checks that its options ask for.
+    pub fn default_checks(&self) -> Checks {
+        Checks { strict: self.options.strict, monitor: None }
     }
 
     /// The same with checks of its own.

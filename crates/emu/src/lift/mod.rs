@@ -167,7 +167,11 @@ fn show_synchronization(lifter: &Lifter) {
     };
     if watch.barriers && is_barrier || watch.fences && is_fence() {
         lifter.ir.routine(&[], move |wave, context, _| {
-            context.monitor.iter_mut().for_each(|monitor| monitor.synchronize(wave, pc, &inst));
+            match context.monitor.as_deref_mut() {
+                Some(monitor) if is_barrier => monitor.arrive(wave, pc),
+                Some(monitor) => monitor.fence(wave, &inst),
+                None => {}
+            }
             Ok(0)
         });
     }

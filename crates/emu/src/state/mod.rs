@@ -10,7 +10,7 @@ mod wave;
 pub(crate) use access::{LaneTarget, Port, RangeCheck, Resource, SCRATCH_AREA, is_scratch};
 pub use context::Host;
 pub(crate) use context::{Barrier, Context, Lds};
-pub use memory::{Bounds, Memory, MemoryError, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
+pub use memory::{Bounds, Memory, MemoryError, PAGE_SIZE, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
 pub(crate) use memory::{Site, View, Window};
 pub use monitor::{MemoryAccess, MemorySpace, Monitor, Purpose, Source, Undefined, Watch, WorkgroupMonitor};
 pub use stats::{Stats, Tier};

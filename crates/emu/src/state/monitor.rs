@@ -68,8 +68,11 @@ pub trait WorkgroupMonitor: Send {
     /// loads zeros from the rest, and drops its stores there.
     fn excuse(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool;
 
-    /// A wave executes a barrier, a wait or an operation on a cache.
-    fn synchronize(&mut self, wave: &Wave, pc: u64, inst: &Inst);
+    /// A wave executes a wait or an operation on a cache.
+    fn fence(&mut self, wave: &Wave, inst: &Inst);
+
+    /// A wave arrives at the barrier.
+    fn arrive(&mut self, wave: &Wave, pc: u64);
 
     /// A wave goes on from the barrier.
     fn pass_barrier(&mut self, wave: &Wave);
@@ -122,11 +125,11 @@ impl MemoryAccess<'_> {
 
 /// The bits of a value that nothing has initialised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Undefined {
+pub struct Undefined<S = Source> {
     /// A one for each of them.
     pub bits: u64,
     /// Where one of them comes from.
-    pub source: Source,
+    pub source: S,
     /// Whether they come out of arithmetic. Otherwise they have only been moved, masked and shifted.
     pub is_computed: bool,
 }

@@ -12,7 +12,7 @@ use wavetap_isa::{Direction, Op as IsaOp, Operand, Reg, Role};
 
 pub(crate) use self::registers::Registers;
 use self::rules::{moved, spoiled, union};
-use crate::backend::{Block, LaneAddresses, Observer, Values};
+use crate::backend::{Block, LaneAddresses, Linear, Observer, Values};
 use crate::ir::{Access, Exit, Id, Node, Op, Storage, Type};
 use crate::passes::usage::Register;
 use crate::state::{Context, MemoryAccess, Purpose, Row, Slot, Undefined, Wave, lanes_of};
@@ -22,8 +22,10 @@ use crate::state::{Context, MemoryAccess, Purpose, Row, Slot, Undefined, Wave, l
 pub(crate) struct NodeStates {
     /// For each node, the lanes that have an undefined bit, and where its lanes start in `bits`.
     nodes: Vec<(u64, usize)>,
-    /// A uniform node has one entry here, and a varying one has one for each of those lanes.
+    /// A uniform node has one entry here, and a varying one has one for each lane. Only those of undefined lanes count.
     bits: Vec<Undefined>,
+    /// How many of those entries this run has taken.
+    taken: usize,
     /// What the last load has brought, by dword and by lane. It is empty if all that is defined.
     loaded: Vec<[Option<Undefined>; 64]>,
 }
@@ -36,17 +38,38 @@ impl NodeStates {
     #[inline(always)]
     fn get(&self, values: &Values, id: Id, lane: usize) -> Option<Undefined> {
         let (lanes, start) = self.nodes[id.index()];
-        let before = if values.is_uniform(id) { 0 } else { (lanes & !(u64::MAX << lane)).count_ones() as usize };
-        (lanes >> lane & 1 != 0).then(|| self.bits[start + before])
+        (lanes >> lane & 1 != 0).then(|| self.bits[start + if values.is_uniform(id) { 0 } else { lane }])
+    }
+
+    /// Applies a rule to the operands of a node in one lane. Sources are large, so the rule only gets their numbers.
+    #[inline(always)]
+    fn apply<const N: usize>(
+        &self,
+        values: &Values,
+        ids: &[Id],
+        lane: usize,
+        rule: impl FnOnce([rules::Operand<u8>; N]) -> Option<Undefined<u8>>,
+    ) -> Option<Undefined> {
+        let mut operands = [(0, None); N];
+        for ((operand, &id), source) in operands.iter_mut().zip(ids).zip(0..) {
+            let numbered = |it: Undefined| Undefined { bits: it.bits, source, is_computed: it.is_computed };
+            *operand = (values.in_lane(id, lane), self.get(values, id, lane).map(numbered));
+        }
+        let Undefined { bits, source, is_computed } = rule(operands)?;
+        Some(Undefined { bits, source: self.get(values, ids[usize::from(source)], lane)?.source, is_computed })
     }
 
     /// Works out a node in those of its `lanes` that can have undefined bits.
     #[inline(always)]
     fn set(&mut self, id: Id, node: &Node, lanes: u64, in_lane: impl Fn(&Self, usize) -> Option<Undefined>) {
-        let (start, mut undefined) = (self.bits.len(), 0);
+        let (start, mut undefined) = (self.taken, 0);
         for lane in lanes_of(if node.is_uniform { lanes.min(1) } else { lanes }) {
             if let Some(value) = in_lane(self, lane) {
-                self.bits.push(value);
+                self.taken = start + lane + 1;
+                if self.bits.len() < self.taken {
+                    self.bits.resize(self.taken, value);
+                }
+                self.bits[start + lane] = value;
                 undefined |= if node.is_uniform { u64::MAX } else { 1 << lane };
             }
         }
@@ -63,7 +86,7 @@ pub(crate) struct Tracker<'a> {
 
 impl<'a> Tracker<'a> {
     pub(crate) fn new(block: &'a Block, registers: &'a mut Registers, states: &'a mut NodeStates) -> Self {
-        states.bits.clear();
+        states.taken = 0;
         Self { block, registers, states }
     }
 
@@ -107,7 +130,8 @@ impl<'a> Tracker<'a> {
         let states = &mut *self.states;
         states.loaded.clear();
         let stored = data.iter().fold(0, |lanes, &dword| lanes | states.lanes(dword));
-        addresses.show(wave, step.context, |monitor, piece| {
+        let mut room = Linear::EMPTY;
+        addresses.show(wave, step.context, &mut room, |monitor, piece| {
             if !monitor.access(wave, piece) {
                 states.loaded.resize(access.dwords(), [None; 64]);
                 for (lane, address, size, byte) in dwords_of(piece, u64::MAX) {
@@ -176,9 +200,6 @@ impl Observer for Tracker<'_> {
         states.nodes[id.index()].0 = 0;
         let (operands, all, exec) = (&*node.operands, wave.all_lanes(), wave.exec());
         let suspect = operands.iter().fold(0, |lanes, &operand| lanes | states.lanes(operand)) & all;
-        let operand = |states: &NodeStates, operands: &[Id], at: usize, lane| {
-            operands.get(at).map_or((0, None), |&id| (values.in_lane(id, lane), states.get(values, id, lane)))
-        };
         let chosen_lane = || values.in_lane(operands[0], 0) as usize % wave.lanes();
         match node.op {
             Op::Get(Storage::Scalar(slot)) => {
@@ -201,11 +222,11 @@ impl Observer for Tracker<'_> {
                 registers.undefine(Register::vector(row), suspect & exec, value);
             }
             Op::Arithmetic(operation, ty) => states.set(id, node, suspect, |states, lane| {
-                rules::arithmetic(operation, ty, [0, 1, 2].map(|at| operand(states, operands, at, lane)))
+                states.apply(values, operands, lane, |operands| rules::arithmetic(operation, ty, operands))
             }),
             Op::Call { ref helper, has_shortcut } => states.set(id, node, suspect, |states, lane| {
                 let arguments = &operands[..operands.len() - if has_shortcut { 2 } else { 0 }];
-                rules::call(&**helper, node.ty, [0, 1, 2, 3].map(|at| operand(states, arguments, at, lane)))
+                states.apply(values, arguments, lane, |arguments| rules::call(&**helper, node.ty, arguments))
             }),
             Op::Ballot => states.set(id, node, suspect & exec, |states, _| {
                 moved(states.get(values, operands[0], lanes_of(suspect & exec).next()?), |_| suspect & exec)

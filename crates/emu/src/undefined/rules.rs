@@ -8,19 +8,22 @@ use crate::ir::{Helper, HelperArguments, Type};
 use crate::state::Undefined;
 
 /// An operand, with its undefined bits if it has any.
-pub(super) type Operand = (u64, Option<Undefined>);
+pub(super) type Operand<S> = (u64, Option<Undefined<S>>);
 
-fn bits_of((_, undefined): Operand) -> u64 {
+#[inline(always)]
+fn bits_of<S: Copy>((_, undefined): Operand<S>) -> u64 {
     undefined.map_or(0, |it| it.bits)
 }
 
 /// `bits` are undefined because of `cause`.
-fn result(cause: Option<Undefined>, bits: u64, computes: bool) -> Option<Undefined> {
+#[inline(always)]
+fn result<S: Copy>(cause: Option<Undefined<S>>, bits: u64, computes: bool) -> Option<Undefined<S>> {
     cause.filter(|_| bits != 0).map(|cause| Undefined { bits, is_computed: cause.is_computed || computes, ..cause })
 }
 
 /// Of two parts of one value, that which was computed is the one to name.
-pub(super) fn union(first: Option<Undefined>, second: Option<Undefined>) -> Option<Undefined> {
+#[inline(always)]
+pub(super) fn union<S: Copy>(first: Option<Undefined<S>>, second: Option<Undefined<S>>) -> Option<Undefined<S>> {
     match (first, second) {
         (Some(first), Some(second)) => {
             Some(Undefined { bits: first.bits | second.bits, ..if second.is_computed { second } else { first } })
@@ -30,18 +33,21 @@ pub(super) fn union(first: Option<Undefined>, second: Option<Undefined>) -> Opti
 }
 
 /// The undefined bits of a part of a value.
-pub(super) fn moved(value: Option<Undefined>, change: impl Fn(u64) -> u64) -> Option<Undefined> {
+#[inline(always)]
+pub(super) fn moved<S: Copy>(value: Option<Undefined<S>>, change: impl Fn(u64) -> u64) -> Option<Undefined<S>> {
     result(value, value.map_or(0, |it| change(it.bits)), false)
 }
 
 /// All of a result is undefined because of `cause`.
-pub(super) fn spoiled(cause: Option<Undefined>, ty: Type) -> Option<Undefined> {
+#[inline(always)]
+pub(super) fn spoiled<S: Copy>(cause: Option<Undefined<S>>, ty: Type) -> Option<Undefined<S>> {
     result(cause, ty.ones(), true)
 }
 
-pub(super) fn arithmetic(operation: Arithmetic, ty: Type, operands: [Operand; 3]) -> Option<Undefined> {
-    let ([a, b, c], [in_a, in_b, _]) = (operands.map(|it| it.0), operands.map(bits_of));
-    let [of_a, of_b, of_c] = operands.map(|it| it.1);
+#[inline(always)]
+pub(super) fn arithmetic<S: Copy>(operation: Arithmetic, ty: Type, operands: [Operand<S>; 3]) -> Option<Undefined<S>> {
+    let [(a, of_a), (b, of_b), (c, of_c)] = operands;
+    let (in_a, in_b) = (bits_of(operands[0]), bits_of(operands[1]));
     let (any, ones) = (of_a.or(of_b).or(of_c), operation.result_type(ty).ones());
     let evaluate = |a, b| operation.evaluate(ty, [a, b, c]);
     let computed = |bits: u64| result(any, bits & ones, true);
@@ -96,7 +102,7 @@ pub(super) fn arithmetic(operation: Arithmetic, ty: Type, operands: [Operand; 3]
 
 /// A helper can ignore some bits of its arguments, such as the other half of a register, and nothing says which. So it
 /// is tried with other values in the undefined bits, and each half of a dword that ever changes is undefined.
-pub(super) fn call(helper: &dyn Helper, ty: Type, arguments: [Operand; 4]) -> Option<Undefined> {
+pub(super) fn call<S: Copy>(helper: &dyn Helper, ty: Type, arguments: [Operand<S>; 4]) -> Option<Undefined<S>> {
     /// Zero, NaN, and small numbers of both signs in each float format.
     const FILLINGS: [u64; 4] = [0, u64::MAX, 0x3f80_3c00_3f80_3c00, 0xc049_c248_c049_c248];
     let actual = helper.one_lane(arguments.map(|it| it.0));
@@ -116,7 +122,7 @@ mod tests {
     use super::*;
     use crate::state::Source;
 
-    fn operand(value: u64, bits: u64) -> Operand {
+    fn operand(value: u64, bits: u64) -> Operand<Source> {
         let undefined = Undefined { bits, source: Source::Register(Reg::Vgpr(0)), is_computed: false };
         (value, (bits != 0).then_some(undefined))
     }

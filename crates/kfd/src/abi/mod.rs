@@ -6,12 +6,11 @@ mod request;
 
 pub(crate) use args::*;
 pub(crate) use request::Request;
+pub(crate) use wavetap_emu::PAGE_SIZE;
 
 /// The version that the driver reports. 1.14 has the debug interface and event ages. From 1.15 on, ROCr would
 /// offer virtual memory management, which needs DMA-BUF.
 pub(crate) const VERSION: Version = Version { major: 1, minor: 14 };
-
-pub(crate) const PAGE_SIZE: u64 = 4096;
 
 /// An error number, as a failed `ioctl` leaves it in `errno`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

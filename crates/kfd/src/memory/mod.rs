@@ -3,7 +3,7 @@
 mod space;
 mod store;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
@@ -53,8 +53,14 @@ pub(crate) struct Allocations {
     store: Store,
     by_handle: HashMap<u64, Allocation>,
     last_handle: u64,
-    /// Unallocated device memory, by GPU.
-    available: Vec<u64>,
+    capacity: u64,
+    /// The allocated device memory of each GPU.
+    used: Vec<u64>,
+    /// The end and the GPU of each allocation of device memory, by its address.
+    in_device_memory: BTreeMap<u64, (u64, GpuId)>,
+    /// The bytes that do not count as used, by the address of the buffer that they belong to.
+    exempt: BTreeMap<u64, u64>,
+    exempt_by_gpu: Vec<u64>,
 }
 
 impl Allocations {
@@ -71,7 +77,11 @@ impl Allocations {
             store,
             by_handle: HashMap::new(),
             last_handle: 0,
-            available: vec![config.memory; config.gpus as usize],
+            capacity: config.memory,
+            used: vec![0; config.gpus as usize],
+            in_device_memory: BTreeMap::new(),
+            exempt: BTreeMap::new(),
+            exempt_by_gpu: vec![0; config.gpus as usize],
         })
     }
 
@@ -80,7 +90,14 @@ impl Allocations {
     }
 
     pub(crate) fn available(&self, gpu: GpuId) -> u64 {
-        self.available[gpu.index()]
+        self.capacity.saturating_sub(self.used[gpu.index()].saturating_sub(self.exempt_by_gpu[gpu.index()]))
+    }
+
+    pub(crate) fn exempt(&mut self, buffer: u64, bytes: u64) {
+        if let Some((_, &(_, gpu))) = self.in_device_memory.range(..=buffer).next_back().filter(|it| buffer < it.1.0) {
+            let total = &mut self.exempt_by_gpu[gpu.index()];
+            *total = *total + bytes - self.exempt.insert(buffer, bytes).unwrap_or(0);
+        }
     }
 
     pub(crate) fn get(&self, handle: u64) -> Result<Allocation, Errno> {
@@ -91,8 +108,9 @@ impl Allocations {
         let size = args.size.checked_next_multiple_of(PAGE_SIZE).filter(|&size| size > 0).ok_or(Errno::INVALID)?;
         let mut allocation =
             Allocation { address: args.address, size, host: args.address, flags: args.flags, owner, offset: None };
-        let left = self.available(owner).checked_sub(allocation.device_bytes()).ok_or(Errno::NO_MEMORY)?;
-        if args.flags & memory_flag::USER_POINTER != 0 {
+        if allocation.device_bytes() > self.available(owner) {
+            return Err(Errno::NO_MEMORY);
+        } else if args.flags & memory_flag::USER_POINTER != 0 {
             if !os::pages_are_writable(args.mmap_offset, size).ok_or(Errno::BAD_ADDRESS)? {
                 allocation.flags &= !memory_flag::WRITABLE;
             }
@@ -102,7 +120,10 @@ impl Allocations {
             allocation.host = self.store.host_address(args.mmap_offset);
             allocation.offset = Some(args.mmap_offset);
         }
-        self.available[owner.index()] = left;
+        if allocation.device_bytes() > 0 {
+            self.used[owner.index()] += allocation.device_bytes();
+            self.in_device_memory.insert(allocation.address, (allocation.range().end, owner));
+        }
         self.last_handle += 1;
         args.handle = self.last_handle;
         self.by_handle.insert(args.handle, allocation);
@@ -112,7 +133,14 @@ impl Allocations {
     /// Frees an allocation that no GPU has mapped.
     pub(crate) fn free(&mut self, handle: u64) {
         let Some(allocation) = self.by_handle.remove(&handle) else { return };
-        self.available[allocation.owner.index()] += allocation.device_bytes();
+        if allocation.device_bytes() > 0 {
+            self.used[allocation.owner.index()] -= allocation.device_bytes();
+            while let Some((&buffer, _)) = self.exempt.range(allocation.range()).next() {
+                self.exempt(buffer, 0);
+                self.exempt.remove(&buffer);
+            }
+            self.in_device_memory.remove(&allocation.address);
+        }
         if let Some(offset) = allocation.offset {
             self.store.release(offset, allocation.size);
         }

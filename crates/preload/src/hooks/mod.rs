@@ -12,7 +12,7 @@ mod files;
 mod hip;
 mod hsa;
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// The function that a hook replaces, looked up once.
@@ -31,7 +31,7 @@ impl RealFunction {
         let mut address = self.address.load(Ordering::Relaxed);
         if address.is_null() {
             // SAFETY: the name is a C string.
-            address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+            address = unsafe { real_dlsym()(libc::RTLD_NEXT, self.name.as_ptr()) };
             self.address.store(address, Ordering::Relaxed);
         }
         if address.is_null() {
@@ -44,6 +44,24 @@ impl RealFunction {
         }
         address
     }
+}
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// libc's `dlsym`, which is hooked too. A sanitizer calls that before anything is initialised, so this takes no lock.
+fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    if !cfg!(all(target_arch = "x86_64", target_env = "gnu")) {
+        return libc::dlsym;
+    } else if ADDRESS.load(Ordering::Relaxed).is_null() {
+        // SAFETY: both names are C strings.
+        ADDRESS.store(
+            unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) },
+            Ordering::Relaxed,
+        );
+    }
+    // SAFETY: every glibc for x86-64 has the function in its first version, with this signature.
+    unsafe { std::mem::transmute::<*mut c_void, Dlsym>(ADDRESS.load(Ordering::Relaxed)) }
 }
 
 /// Looks up libc's functions ahead of time. Call it before the driver starts.

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-const PAGE_SIZE: u64 = 4096;
+use wavetap_emu::PAGE_SIZE;
 
 pub(super) fn host_has_touched(address: u64) -> bool {
     /// The bits of an entry of `pagemap` for a page that is in memory, and for one that is in swap.

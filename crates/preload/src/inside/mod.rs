@@ -24,7 +24,7 @@ use wavetap_live::print_to_program_stderr as print;
 use wavetap_output::OutputName;
 use wavetap_runtime::spawn_thread;
 
-pub(crate) use self::memory::{Buffers, install_memory_hooks};
+pub(crate) use self::memory::{Buffers, caller, install_memory_hooks};
 use self::observer::Recorder;
 use crate::session::{Failure, OuterRun, Record, ResultFiles, RunConfig, Session, Settings};
 

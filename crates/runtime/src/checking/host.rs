@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use wavetap_check::{Allocation, Caller};
+use wavetap_check::{Allocation, Caller, Contents};
 use wavetap_findings::{Finding, Kind};
 use wavetap_isa::Direction;
 
@@ -21,26 +21,50 @@ impl Checking {
         range: Range<u64>,
         caller: impl FnOnce() -> Caller,
     ) -> Checked {
-        let Some(allocation) = self.allocations.at(range.start).filter(|_| !range.is_empty()) else {
-            return Checked::default();
-        };
+        match self.allocations.at(range.start) {
+            Some(allocation) => self.transfer_in(&allocation, function, direction, range, caller),
+            None => Checked::default(),
+        }
+    }
+
+    /// The same for a range that is meant to lie in the device variable with these addresses.
+    pub fn transfer_variable(
+        &self,
+        function: &str,
+        direction: Direction,
+        variable: Range<u64>,
+        range: Range<u64>,
+        caller: impl FnOnce() -> Caller,
+    ) -> Checked {
+        // Its name is known only once a kernel of its module has run.
+        let known = self.allocations.at(variable.start).filter(|it| it.addresses == variable);
+        let unnamed = || Arc::new(Allocation::new(variable, 0, "a device variable", Contents::Initialized));
+        self.transfer_in(&known.unwrap_or_else(unnamed), function, direction, range, caller)
+    }
+
+    fn transfer_in(
+        &self,
+        allocation: &Allocation,
+        function: &str,
+        direction: Direction,
+        range: Range<u64>,
+        caller: impl FnOnce() -> Caller,
+    ) -> Checked {
         let kind = match allocation.freed_by() {
+            _ if range.is_empty() => return Checked::default(),
             Some(_) if allocation.addresses.contains(&range.start) => Kind::UseAfterFree,
             _ if range.end > allocation.addresses.end => Kind::OutOfBounds,
             _ => return Checked::default(),
         };
         self.on_host(kind, caller(), |explainer, caller| {
-            explainer.transfer(kind, function, direction, &range, &allocation, caller)
+            explainer.transfer(kind, function, direction, &range, allocation, caller)
         })
     }
 
-    /// Checks an address that the host gives to `function`, which frees buffers. An address that lies in no buffer may
-    /// be one that wavetap does not know of, and passes.
-    pub fn free(&self, function: &str, address: u64, caller: &Caller) -> Checked {
-        let is_wrong = |it: &Arc<Allocation>| it.freed_by().is_some() || it.addresses.start != address;
-        let Some(allocation) = self.allocations.at(address).filter(is_wrong) else { return Checked::default() };
-        self.on_host(Kind::InvalidFree, caller.clone(), |explainer, caller| {
-            explainer.invalid_free(function, address, &allocation, caller)
+    /// The finding for an address that the host gives to `function`, which cannot free it.
+    pub fn invalid_free(&self, function: &str, address: u64, caller: Caller) -> Checked {
+        self.on_host(Kind::InvalidFree, caller, |explainer, caller| {
+            explainer.invalid_free(function, address, self.allocations.at(address).as_deref(), caller)
         })
     }
 

@@ -1,6 +1,7 @@
 //! Device variables as buffers with bounds.
 
 use wavetap_check::{Allocation, Contents};
+use wavetap_emu::PAGE_SIZE;
 use wavetap_object::demangle;
 use wavetap_object::elf::{Section, SectionKind};
 
@@ -8,7 +9,6 @@ use crate::modules::{Module, device_variables};
 
 /// A longer gap between two variables is no padding, and may hold data that has no symbol.
 const MAX_PADDING: u64 = 256;
-const PAGE_SIZE: u64 = 4096;
 
 /// The linker has put variables side by side, so the only guard space is the padding between them and after the last.
 pub(super) fn of(Module { base, code }: Module) -> Vec<Allocation> {

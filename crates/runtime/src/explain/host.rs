@@ -69,12 +69,12 @@ impl<'a> HostExplainer<'a> {
         &mut self,
         function: &str,
         address: u64,
-        allocation: &Allocation,
+        allocation: Option<&Allocation>,
         caller: &Caller,
     ) -> Finding {
-        let mut finding = Finding::error(Kind::InvalidFree, invalid_free_message(function, address, Some(allocation)));
+        let mut finding = Finding::error(Kind::InvalidFree, invalid_free_message(function, address, allocation));
         finding.location = self.locate(caller);
-        self.add_buffer(&mut finding, address, allocation);
+        allocation.inspect(|allocation| self.add_buffer(&mut finding, address, allocation));
         finding
     }
 
@@ -97,6 +97,7 @@ pub(super) fn invalid_free_message(function: &str, address: u64, allocation: Opt
             format!("{function} gets a pointer that is not the start of its buffer")
         }
         Some(it) if it.freed_by().is_some() => format!("{function} gets a buffer that has been freed already"),
-        _ => format!("{function} gets {address:#x}, which does not come from a kernel's malloc"),
+        Some(it) => format!("{function} gets {}, which it cannot free", it.name),
+        None => format!("{function} gets {address:#x}, which is not the address of a buffer that it can free"),
     }
 }

@@ -68,12 +68,19 @@ impl<'a> Tables<'a> {
     }
 
     fn frames_at(&self, object: &CodeObject, address: u64) -> Vec<StackFrame> {
-        frames_of(address, self.symbol_at(address), self.debug_info.as_ref(), original_of(object, address))
+        let function = self.functions.iter().find(|function| function.range().contains(&address));
+        let symbol = function.map(|Function { name, .. }| {
+            REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+        });
+        let described = function.and_then(|it| self.last_with_line(it.range().start, address)).unwrap_or(address);
+        let frames = frames_of(described, symbol, self.debug_info.as_ref(), original_of(object, address));
+        frames.into_iter().map(|frame| StackFrame { address, ..frame }).collect()
     }
 
-    fn symbol_at(&self, address: u64) -> Option<&str> {
-        let name = &self.functions.iter().find(|function| function.range().contains(&address))?.name;
-        Some(REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name))
+    /// An instruction that the compiler has merged from several lines has none. As in GDB, the line before it goes on.
+    fn last_with_line(&self, first: u64, last: u64) -> Option<u64> {
+        let rows = self.debug_info.as_ref()?.rows(first..last + 1).ok()?;
+        rows.into_iter().rfind(|(_, source)| source.is_some()).map(|(row, _)| last.min(row.end.saturating_sub(1)))
     }
 }
 

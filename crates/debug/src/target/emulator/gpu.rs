@@ -51,7 +51,7 @@ impl Gpu {
         let (dispatch, mut bytes) = (*launch.dispatch(), [0; KernelDescriptor::SIZE]);
         launch.device().memory().read(dispatch.kernel_object, &mut bytes)?;
         let descriptor = KernelDescriptor::new(bytes, launch.device().target().chip());
-        let running = Running::try_new(launch, |launch| launch.device().start(&dispatch))?;
+        let running = Running::try_new(launch, |launch| launch.start())?;
         let items: u64 = dispatch.block.into_iter().map(u64::from).product();
         let numbering = WaveNumbering { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
         Ok(Self { running, dispatch, descriptor, numbering })

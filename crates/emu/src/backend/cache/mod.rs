@@ -74,7 +74,8 @@ impl Programs {
     }
 }
 
-/// A panic in one thread is passed on when the threads are joined, so the others need not add to it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex, and ignores poisoning. A panic ends the process, or is passed on when its thread is joined, so other
+/// threads need not add to it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -17,11 +17,15 @@ pub(crate) struct LaneAddresses<'a> {
 }
 
 /// The addresses of all lanes, if their bytes lie together in one kind of memory.
-pub(super) struct Linear {
+pub(crate) struct Linear {
     pub(super) addresses: [u64; 64],
     pub(super) is_lds: bool,
     /// The lanes that take part and are within the range of their buffer.
     pub(super) lanes: u64,
+}
+
+impl Linear {
+    pub(crate) const EMPTY: Self = Self { addresses: [0; 64], is_lds: false, lanes: 0 };
 }
 
 impl<'a> LaneAddresses<'a> {
@@ -108,7 +112,8 @@ impl<'a> LaneAddresses<'a> {
 
     /// Where the whole access of each lane goes. This is faster than [`Self::target`] if most lanes are asked for.
     pub(crate) fn targets(&self) -> impl Fn(usize) -> LaneTarget {
-        let linear = self.linear().filter(|it| it.lanes == self.lanes);
+        let mut room = Linear::EMPTY;
+        let linear = self.linear(&mut room).is_some_and(|it| it.lanes == self.lanes).then_some(room);
         move |lane| match (&linear, self.access.space) {
             (None, _) => self.target(lane, 0..self.size()),
             (Some(linear), AddressSpace::Lds) => LaneTarget::Lds(linear.addresses[lane] as u32),
@@ -123,37 +128,34 @@ impl<'a> LaneAddresses<'a> {
     }
 
     /// The same for all lanes at once, in the usual cases. A flat address in an aperture lies in no buffer, so the
-    /// caller finds out about that when it fails.
+    /// caller finds out about that when it fails. The result is put into `linear`, since moving it would take as long
+    /// as making it.
     #[inline(always)]
-    pub(super) fn linear(&self) -> Option<Linear> {
+    pub(super) fn linear<'b>(&self, linear: &'b mut Linear) -> Option<&'b Linear> {
         let (dwords, uniform) = (
-            |at: usize| &self.values.vector(self.operands[at]).low,
+            |at: usize| self.values.vector(self.operands[at]).low.as_chunks::<32>().0,
             |at: usize| self.values.uniform(self.operands[at]),
         );
-        let (offset, mut linear) =
-            (self.access.offset, Linear { addresses: [0; 64], is_lds: false, lanes: self.lanes });
-        let from_base = |base: u64, offsets: &[u32; 64], addresses: &mut [u64; 64]| {
-            for (address, own) in addresses.iter_mut().zip(offsets) {
-                *address = base + u64::from(own.wrapping_add_signed(offset));
-            }
-        };
+        (linear.is_lds, linear.lanes) = (self.access.space == AddressSpace::Lds, self.lanes);
+        // Halves of a fixed length become a few host vector instructions.
+        let (offset, halves) =
+            (self.access.offset, &mut linear.addresses.as_chunks_mut().0[..self.values.lanes() / 32]);
         match self.access.space {
-            AddressSpace::Lds => {
-                from_base(0, dwords(0), &mut linear.addresses);
-                linear.is_lds = true;
-            }
+            AddressSpace::Lds => add_offsets(0, dwords(0), offset, halves),
             AddressSpace::Global | AddressSpace::Flat => {
                 let base = if self.access.space == AddressSpace::Global { uniform(0) } else { 0 }
                     .wrapping_add_signed(offset.into());
-                for (address, (&low, &high)) in linear.addresses.iter_mut().zip(dwords(1).iter().zip(dwords(2))) {
-                    *address = base.wrapping_add(u64::from(low) | u64::from(high) << 32);
+                for (addresses, (low, high)) in halves.iter_mut().zip(dwords(1).iter().zip(dwords(2))) {
+                    for lane in 0..32 {
+                        addresses[lane] = base.wrapping_add(u64::from(low[lane]) | u64::from(high[lane]) << 32);
+                    }
                 }
             }
             AddressSpace::Buffer { generation, indexed: false, formatted: false } => {
                 let (resource, scalar_offset) = (Resource::new([uniform(0), uniform(1)], generation), uniform(2));
                 let RangeCheck::Bytes(limit) = resource.check(false, scalar_offset as u32) else { return None };
                 let base = resource.is_linear().then_some(resource.base() + scalar_offset)?;
-                from_base(base, dwords(4), &mut linear.addresses);
+                add_offsets(base, dwords(4), offset, halves);
                 for lane in lanes_of(self.lanes) {
                     match u64::from(limit).saturating_sub(linear.addresses[lane] - base) {
                         0 => linear.lanes &= !(1 << lane),
@@ -165,5 +167,15 @@ impl<'a> LaneAddresses<'a> {
             _ => return None,
         }
         Some(linear)
+    }
+}
+
+/// The sum of each lane's own offset and the constant wraps around at 32 bits.
+#[inline(always)]
+fn add_offsets(base: u64, offsets: &[[u32; 32]], constant: i32, halves: &mut [[u64; 32]]) {
+    for (addresses, offsets) in halves.iter_mut().zip(offsets) {
+        for lane in 0..32 {
+            addresses[lane] = base + u64::from(offsets[lane].wrapping_add_signed(constant));
+        }
     }
 }

@@ -45,9 +45,9 @@ impl Run<'_, '_> {
         let rows = &mut self.loaded.vectors;
         rows[..access.dwords()].fill([0; 64]);
         if !self.simd.is_reference()
-            && let Some(linear) = addresses.linear()
-            && let Some((window, location)) = window_of(&linear, access, self.context)
-            && with_size!(access.size, gather(window, &linear, rows)).is_some()
+            && let Some(linear) = addresses.linear(self.linear)
+            && let Some((window, location)) = window_of(linear, access, self.context)
+            && with_size!(access.size, gather(window, linear, rows)).is_some()
         {
             self.wave.last_read = Some(location);
             return Ok(());
@@ -60,12 +60,12 @@ impl Run<'_, '_> {
         let addresses = LaneAddresses::new(access, node, &self.values, self.active);
         let data = &node.operands[access.address_operands()..];
         if !self.simd.is_reference()
-            && let Some(linear) = addresses.linear()
-            && let Some((window, _)) = window_of(&linear, access, self.context)
+            && let Some(linear) = addresses.linear(self.linear)
+            && let Some((window, _)) = window_of(linear, access, self.context)
         {
             let rows = std::array::from_fn(|at| &self.values.vector(data[at.min(data.len() - 1)]).low);
             // Storing the first lanes again does no harm.
-            if with_size!(access.size, scatter(window, &linear, rows)).is_some() {
+            if with_size!(access.size, scatter(window, linear, rows)).is_some() {
                 self.context.changed |= !linear.is_lds;
                 return Ok(());
             }
@@ -82,16 +82,16 @@ impl Run<'_, '_> {
         let may_retry = self.wave.debug.attached && access.may_reach_memory();
         if !self.simd.is_reference()
             && !may_retry
-            && let Some(linear) = addresses.linear()
-            && let Some((window, location)) = window_of(&linear, access, self.context)
+            && let Some(linear) = addresses.linear(self.linear)
+            && let Some((window, location)) = window_of(linear, access, self.context)
         {
             let data = data.map(|it| self.values.vector(it));
             let has_changed;
             (left, has_changed) = match (access.size, update) {
-                (4, Update::Add) => update_all::<false>(window, &linear, &Update::Add, data, &mut olds),
-                (4, _) => update_all::<false>(window, &linear, update, data, &mut olds),
-                (_, Update::Add) => update_all::<true>(window, &linear, &Update::Add, data, &mut olds),
-                _ => update_all::<true>(window, &linear, update, data, &mut olds),
+                (4, Update::Add) => update_all::<false>(window, linear, &Update::Add, data, &mut olds),
+                (4, _) => update_all::<false>(window, linear, update, data, &mut olds),
+                (_, Update::Add) => update_all::<true>(window, linear, &Update::Add, data, &mut olds),
+                _ => update_all::<true>(window, linear, update, data, &mut olds),
             };
             self.context.changed |= has_changed;
             self.wave.last_read = Some(location);
@@ -127,7 +127,8 @@ fn lane_of(access: &Access, lane: usize) -> Option<usize> {
 #[inline(never)]
 fn port_for<'a, 'c>(addresses: &LaneAddresses, wave: &'a mut Wave, context: &'a mut Context<'c>) -> Port<'a, 'c> {
     if matches!(addresses.access.space, AddressSpace::Global | AddressSpace::Flat) {
-        addresses.show(wave, context, |monitor, piece| monitor.scatter(wave, piece));
+        let mut room = Linear::EMPTY;
+        addresses.show(wave, context, &mut room, |monitor, piece| monitor.scatter(wave, piece));
     }
     Port::new(wave, context, addresses.access.site, addresses.access.pc)
 }

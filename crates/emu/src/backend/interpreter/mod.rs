@@ -11,9 +11,9 @@ mod values;
 
 use std::sync::atomic::{Ordering, fence};
 
-pub(crate) use self::addresses::LaneAddresses;
+pub(crate) use self::addresses::{LaneAddresses, Linear};
 pub(crate) use self::observer::Observer;
-use self::simd::Simd;
+pub use self::simd::Simd;
 use self::values::Room;
 pub(crate) use self::values::{Prepared, Values};
 use crate::fault::Raised;
@@ -36,6 +36,7 @@ pub(crate) struct Interpreter {
     room: Room,
     /// The result of the last load.
     loaded: memory::Loaded,
+    linear: Linear,
     /// Made for the first matrix instruction.
     matrix_buffers: Option<Box<matrix::Buffers>>,
 }
@@ -45,6 +46,7 @@ struct Run<'a, 'c> {
     simd: Simd,
     values: Values<'a>,
     loaded: &'a mut memory::Loaded,
+    linear: &'a mut Linear,
     wave: &'a mut Wave,
     context: &'a mut Context<'c>,
     /// The active lanes that this run is for.
@@ -60,7 +62,13 @@ pub(crate) struct Takeover<'a> {
 
 impl Interpreter {
     pub(crate) fn new(tier: Tier) -> Self {
-        Self { simd: Simd::of(tier), room: Room::default(), loaded: memory::Loaded::default(), matrix_buffers: None }
+        Self {
+            simd: Simd::of(tier),
+            room: Room::default(),
+            loaded: memory::Loaded::default(),
+            linear: Linear::EMPTY,
+            matrix_buffers: None,
+        }
     }
 
     /// Runs a block from the instruction at position `first` on, or takes over a part of one.
@@ -73,9 +81,9 @@ impl Interpreter {
         observer: &mut dyn Observer,
         mut takeover: Option<Takeover>,
     ) -> Result<(), Stopped> {
-        let Self { simd, room, loaded, matrix_buffers } = self;
+        let Self { simd, room, loaded, linear, matrix_buffers } = self;
         let active = wave.exec() & u64::MAX << takeover.as_ref().map_or(0, |it| it.first_lane);
-        let mut run = Run { simd: *simd, values: room.values_of(prepared), loaded, wave, context, active };
+        let mut run = Run { simd: *simd, values: room.values_of(prepared), loaded, linear, wave, context, active };
         let follows_values = observer.follows_values();
         simd.run(
             #[inline(always)]
@@ -146,8 +154,7 @@ impl Run<'_, '_> {
                 wave.write(*row, self.active, &values.vector(operands[0]).low)
             }
             Op::Arithmetic(operation, ty) if node.is_uniform => {
-                let arguments = std::array::from_fn(|at| operands.get(at).map_or(0, |&it| values.uniform(it)));
-                values.set_uniform(id, node.ty, arithmetic::one_lane(*operation, *ty, arguments));
+                values.set_uniform(id, node.ty, arithmetic::one_lane(*operation, *ty, values.uniforms(operands)));
             }
             Op::Arithmetic(operation, ty) if self.simd.is_reference() => {
                 for lane in lanes_of(self.active) {
@@ -183,15 +190,18 @@ impl Run<'_, '_> {
             Op::Atomic(access, update) => self.atomic(id, access, update, node)?,
             Op::MonitorAccess(access) => {
                 let mut is_defined = true;
-                LaneAddresses::new(access, node, values, self.active)
-                    .show(wave, self.context, |monitor, piece| is_defined &= monitor.access(wave, piece));
+                LaneAddresses::new(access, node, values, self.active).show(
+                    wave,
+                    self.context,
+                    self.linear,
+                    |monitor, piece| is_defined &= monitor.access(wave, piece),
+                );
                 is_defined.then_some(()).ok_or(Raised::UndefinedLoad)?;
             }
             Op::Fence => fence(Ordering::SeqCst),
             Op::Arrive => self.context.barrier.arrive(),
             Op::Routine(routine) => {
-                let arguments = std::array::from_fn(|at| operands.get(at).map_or(0, |&it| values.uniform(it)));
-                values.set_uniform(id, node.ty, routine(wave, self.context, arguments)?);
+                values.set_uniform(id, node.ty, routine(wave, self.context, values.uniforms(operands))?);
             }
             Op::Exit(Exit::Jump(target)) => wave.pc = *target,
             Op::Exit(Exit::Branch { taken, not_taken }) => {

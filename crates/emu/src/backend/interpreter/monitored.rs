@@ -2,7 +2,7 @@
 
 use wavetap_isa::Direction;
 
-use super::addresses::LaneAddresses;
+use super::addresses::{LaneAddresses, Linear};
 use crate::ir::AddressSpace;
 use crate::state::{Context, LaneTarget, MemoryAccess, MemorySpace, Wave, WorkgroupMonitor, is_scratch, lanes_of};
 
@@ -16,6 +16,7 @@ impl LaneAddresses<'_> {
         &self,
         wave: &Wave,
         context: &mut Context,
+        room: &mut Linear,
         mut show: impl FnMut(&mut dyn WorkgroupMonitor, &MemoryAccess),
     ) {
         let (Some(monitor), lds) = (context.monitor.as_deref_mut(), &*context.lds) else { return };
@@ -29,19 +30,9 @@ impl LaneAddresses<'_> {
                 );
             }
         };
-        // Scratch and the apertures lie above all global addresses.
-        let is_global = |addresses: &[u64; 64], lanes: u64| {
-            let mut high_bits = 0;
-            for (lane, address) in addresses.iter().enumerate() {
-                high_bits |= address >> 47 & (lanes >> lane & 1).wrapping_neg();
-            }
-            high_bits == 0
-        };
-        match &self.linear() {
+        match self.linear(room) {
             Some(it) if it.is_lds => piece(MemorySpace::Lds, 0, self.size(), it.lanes, &it.addresses),
-            Some(it) if is_global(&it.addresses, it.lanes) => {
-                piece(MemorySpace::Global, 0, self.size(), it.lanes, &it.addresses)
-            }
+            Some(it) if is_global(it) => piece(MemorySpace::Global, 0, self.size(), it.lanes, &it.addresses),
             _ => self.split(wave, &mut piece),
         }
     }
@@ -77,4 +68,14 @@ impl LaneAddresses<'_> {
             }
         }
     }
+}
+
+/// Scratch and the apertures lie above all global addresses.
+#[inline(always)]
+fn is_global(Linear { addresses, lanes, .. }: &Linear) -> bool {
+    let mut all_bits = 0;
+    for address in addresses {
+        all_bits |= address;
+    }
+    all_bits >> 47 == 0 || lanes_of(*lanes).all(|lane| addresses[lane] >> 47 == 0)
 }

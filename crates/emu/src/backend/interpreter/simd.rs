@@ -3,12 +3,13 @@
 use crate::numeric::F16;
 use crate::state::Tier;
 
-/// The widest vectors that the interpreter may use. Only [`Simd::of`] makes one, so the host has them.
+/// The widest vectors that code may use. Only [`Simd::of`] makes one, so the host has them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Simd(Tier);
+pub struct Simd(Tier);
 
 impl Simd {
-    pub(super) fn of(tier: Tier) -> Self {
+    /// Those that go with a tier.
+    pub fn of(tier: Tier) -> Self {
         Self(match tier {
             Tier::Interpreter if Tier::Avx2.is_available() => Tier::Avx2,
             _ if tier.is_available() => tier,
@@ -57,7 +58,7 @@ impl Simd {
 
     /// Runs a closure, which must be `#[inline(always)]`, with up to AVX2.
     #[inline(always)]
-    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         #[cfg(target_arch = "x86_64")]
         if self.0 >= Tier::Avx2 {
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,f16c")]

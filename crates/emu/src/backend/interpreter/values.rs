@@ -81,6 +81,16 @@ impl Values<'_> {
         self.uniforms[id.index()]
     }
 
+    /// The values of uniform operands, with zeros for missing ones.
+    #[inline(always)]
+    pub(super) fn uniforms<const N: usize>(&self, operands: &[Id]) -> [u64; N] {
+        let mut values = [0; N];
+        for (value, &operand) in values.iter_mut().zip(operands) {
+            *value = self.uniform(operand);
+        }
+        values
+    }
+
     #[inline(always)]
     pub(super) fn set_uniform(&mut self, id: Id, ty: Type, value: u64) {
         self.uniforms[id.index()] = value;

@@ -27,6 +27,7 @@ pub(super) use self::select::is_native;
 use super::profile::Profile;
 use crate::lift::BlockKey;
 use crate::passes::Part;
+use crate::state::PAGE_SIZE;
 use crate::state::Tier;
 
 /// The lanes in one host vector.
@@ -126,6 +127,7 @@ impl HostCode {
 
     /// About how many bytes it takes.
     pub(super) fn size(&self) -> usize {
-        self.pages.len().next_multiple_of(4096) + self.fallbacks.iter().map(|fallback| fallback.size()).sum::<usize>()
+        self.pages.len().next_multiple_of(PAGE_SIZE as usize)
+            + self.fallbacks.iter().map(|fallback| fallback.size()).sum::<usize>()
     }
 }

@@ -124,10 +124,13 @@ impl<'a, 'b> Port<'a, 'b> {
             return Ok(old);
         }
         // Only this thread can see a workgroup's LDS and scratch.
-        if let LaneTarget::Lds(offset) = target
-            && self.lds(offset, size, Direction::Atomic)?.len() < size
-        {
-            return Ok(0);
+        if let LaneTarget::Lds(offset) = target {
+            let (inside, mut bytes) = (self.lds(offset, size, Direction::Atomic)?, [0; 8]);
+            bytes[..inside.len()].copy_from_slice(inside);
+            let old = u64::from_le_bytes(bytes);
+            inside.copy_from_slice(&change(old).to_le_bytes()[..inside.len()]);
+            self.wave.last_read = Some(Location::Lds(offset));
+            return Ok(old);
         }
         let mut bytes = [0; 8];
         self.read(target, &mut bytes[..size])?;
@@ -166,8 +169,9 @@ impl<'a, 'b> Port<'a, 'b> {
     fn lds(&mut self, offset: u32, size: usize, direction: Direction) -> Result<&mut [u8], FaultKind> {
         let limit = self.context.lds.len();
         let inside = (offset as usize).min(limit)..(offset as usize + size).min(limit);
-        // LLVM widens a load as far as its alignment allows.
-        let widened = direction == Direction::Load && !inside.is_empty() && (offset as usize).is_multiple_of(size);
+        // LLVM widens a load as far as its alignment allows, and an atomic of 8 or 16 bits to its dword.
+        let can_be_widened = direction == Direction::Load || direction == Direction::Atomic && size == 4;
+        let widened = can_be_widened && !inside.is_empty() && (offset as usize).is_multiple_of(size);
         if inside.len() < size && !widened && !self.is_excused {
             if self.context.has_exact_lds {
                 return Err(FaultKind::Lds { offset, size: size as u32, limit: limit as u32, direction });

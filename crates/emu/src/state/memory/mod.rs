@@ -11,6 +11,9 @@ use memmap2::{MmapOptions, MmapRaw};
 pub(crate) use view::{Site, View};
 pub(crate) use window::Window;
 
+/// The unit in which hosts and GPUs map memory.
+pub const PAGE_SIZE: u64 = 4096;
+
 /// Flat addresses from here to 4 GiB above lead to the workgroup's LDS.
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// Flat addresses from here to 4 GiB above lead to the lane's scratch.

@@ -1,20 +1,16 @@
 //! Tells the checks which buffers are the program's own, and gives those from pools guard space and a quarantine.
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 
 use wavetap_runtime::checking::Contents::{self, Initialized, Uninitialized};
 use wavetap_runtime::checking::{Caller, guard_size};
 
-use super::{SUCCESS, Status, Stream, look_up};
+use super::captures::{is_capturing, is_capturing_anywhere};
+use super::{Extent, SUCCESS, Status, Stream, call};
 use crate::hooks::hooks;
-use crate::inside::{Buffers, is_checked};
+use crate::inside::{Buffers, caller, is_checked};
 
 const INVALID_VALUE: Status = 1;
-
-/// `hipExtent`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Extent([u64; 3]);
 
 hooks! {
     fn hipMalloc(result: *mut u64, size: u64) -> Status {
@@ -68,6 +64,12 @@ hooks! {
         status
     }
 
+    fn hipIpcGetMemHandle(handle: *mut c_void, address: u64) -> Status {
+        let status = hipIpcGetMemHandle(handle, address);
+        Buffers::get().filter(|_| status == SUCCESS).inspect(|buffers| buffers.share(address));
+        status
+    }
+
     fn hipMallocAsync(result: *mut u64, size: u64, stream: Stream) -> Status {
         allocate_from_pool("hipMallocAsync", result, size, stream, |size| hipMallocAsync(result, size, stream))
     }
@@ -90,8 +92,9 @@ hooks! {
 
     fn hipFreeAsync(address: u64, stream: Stream) -> Status {
         let Some(buffers) = Buffers::get().filter(|_| !is_capturing(stream)) else { return hipFreeAsync(address, stream) };
-        let Some(caller) = check_free(buffers, "hipFreeAsync", address) else { return INVALID_VALUE };
-        if !free_in_stream_order(buffers, address, caller, stream) {
+        if !check_free(buffers, "hipFreeAsync", address) {
+            return INVALID_VALUE;
+        } else if !free_in_stream_order(buffers, address, stream) {
             return hipFreeAsync(address, stream);
         }
         return_to_pools(false, stream);
@@ -135,7 +138,7 @@ fn claim(function: &str, status: Status, result: *mut u64, size: impl FnOnce() -
 }
 
 /// A buffer counts as freed only once its stream has got there, so a second free waits for that.
-fn check_free(buffers: Buffers, function: &str, address: u64) -> Option<Caller> {
+fn check_free(buffers: Buffers, function: &str, address: u64) -> bool {
     if buffers.is_being_freed(address) {
         synchronize();
     }
@@ -148,11 +151,14 @@ fn synchronize() {
 }
 
 fn free(function: &str, address: u64, free: impl FnOnce(u64) -> Status) -> Status {
-    let freeing = Buffers::get().and_then(|buffers| Some((buffers, check_free(buffers, function, address)?)));
+    // If this is the program's first call, the GPU is not open before it.
+    let was_reported = Buffers::get().is_some_and(|buffers| !check_free(buffers, function, address));
     let status = free(address);
-    // HIP can keep the memory for a while, or for good if it is a pool's.
-    if let Some((buffers, caller)) = freeing.filter(|_| status == SUCCESS) {
-        buffers.mark_freed(address, caller);
+    match (Buffers::get().filter(|_| !was_reported), status) {
+        // HIP can keep the memory for a while, or for good if it is a pool's.
+        (Some(buffers), SUCCESS) => buffers.mark_freed(address),
+        (Some(buffers), INVALID_VALUE) => buffers.report_invalid_free(function, address),
+        _ => {}
     }
     status
 }
@@ -181,29 +187,8 @@ fn allocate_from_pool(
     status
 }
 
-/// Calls one of HIP's own functions that takes up to three integers or pointers.
-///
-/// # Safety
-///
-/// The arguments must be right for that function.
-unsafe fn call(name: &CStr, [first, second, third]: [usize; 3]) -> Option<Status> {
-    // SAFETY: the calling convention passes all of these in the same registers, and a function ignores further ones.
-    unsafe {
-        let function: Option<unsafe extern "C" fn(usize, usize, usize) -> Status> = std::mem::transmute(look_up(name));
-        function.map(|function| function(first, second, third))
-    }
-}
-
-/// A stream that is being captured only records a graph, which allocates and frees whenever it is launched.
-fn is_capturing(stream: Stream) -> bool {
-    let mut state: c_int = 0;
-    // SAFETY: the stream is the program's, and the state has the size of an enum.
-    let status = unsafe { call(c"hipStreamIsCapturing", [stream.addr(), (&raw mut state).expose_provenance(), 0]) };
-    status != Some(SUCCESS) || state != 0
-}
-
 /// Has the buffer marked as freed when the stream gets here, since the kernels before that may still use it.
-fn free_in_stream_order(buffers: Buffers, address: u64, caller: Caller, stream: Stream) -> bool {
+fn free_in_stream_order(buffers: Buffers, address: u64, stream: Stream) -> bool {
     unsafe extern "C" fn reached(freeing: *mut (Buffers, u64, Caller)) {
         // SAFETY: the box was made below, and HIP calls this once.
         let (buffers, address, caller) = *unsafe { Box::from_raw(freeing) };
@@ -212,7 +197,7 @@ fn free_in_stream_order(buffers: Buffers, address: u64, caller: Caller, stream: 
     if !buffers.begin_stream_ordered_free(address) {
         return false;
     }
-    let freeing = Box::into_raw(Box::new((buffers, address, caller)));
+    let freeing = Box::into_raw(Box::new((buffers, address, caller())));
     // SAFETY: `reached` is a host function that takes this pointer.
     let status = unsafe {
         call(c"hipLaunchHostFunc", [stream.addr(), (reached as *const ()).addr(), freeing.expose_provenance()])
@@ -230,9 +215,9 @@ fn return_to_pools(all: bool, stream: Stream) {
     }
 }
 
-/// Makes the pools look as they would without the checks.
+/// Makes the pools look as they would without the checks. That needs a wait, which would ruin a capture.
 fn empty_quarantine() {
-    if Buffers::get().is_some_and(Buffers::holds_pool_memory) {
+    if Buffers::get().is_some_and(Buffers::holds_pool_memory) && !is_capturing_anywhere() {
         synchronize();
         return_to_pools(true, std::ptr::null_mut());
         synchronize();

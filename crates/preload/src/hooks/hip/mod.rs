@@ -3,6 +3,9 @@
 //! Pointers are declared as integers here, since wavetap never follows them.
 
 mod allocating;
+mod captures;
+#[cfg(target_arch = "x86_64")]
+mod dlsym;
 mod transfers;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -13,6 +16,24 @@ type Status = c_int;
 type Stream = *mut c_void;
 
 const SUCCESS: Status = 0;
+
+/// `hipExtent` or `hipPos`. The first number counts bytes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Extent([u64; 3]);
+
+/// Calls one of HIP's own functions that takes up to three integers or pointers.
+///
+/// # Safety
+///
+/// The arguments must be right for that function.
+unsafe fn call(name: &CStr, [first, second, third]: [usize; 3]) -> Option<Status> {
+    // SAFETY: the calling convention passes all of these in the same registers, and a function ignores further ones.
+    unsafe {
+        let function: Option<unsafe extern "C" fn(usize, usize, usize) -> Status> = std::mem::transmute(look_up(name));
+        function.map(|function| function(first, second, third))
+    }
+}
 
 /// Finds a function in a HIP that was loaded with `RTLD_LOCAL`, as one of a Python module is.
 pub(super) fn look_up(name: &CStr) -> *mut c_void {
@@ -35,7 +56,7 @@ pub(super) fn look_up(name: &CStr) -> *mut c_void {
         libc::dl_iterate_phdr(Some(visit), (&raw mut path).cast());
         let handle =
             if path.is_null() { std::ptr::null_mut() } else { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) }
+        if handle.is_null() { handle } else { super::real_dlsym()(handle, name.as_ptr()) }
     }
 }
 

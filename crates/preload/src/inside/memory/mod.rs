@@ -13,6 +13,7 @@ use std::sync::Mutex;
 pub(crate) use rocr::install as install_memory_hooks;
 use wavetap_findings::Kind;
 use wavetap_isa::Direction;
+use wavetap_kfd::Driver;
 use wavetap_runtime::checking::{Allocation, Caller, Contents, Quarantine};
 use wavetap_runtime::lock;
 
@@ -23,6 +24,7 @@ use super::{Process, host_pages, modules};
 #[derive(Clone, Copy)]
 pub(crate) struct Buffers {
     recorder: &'static Recorder,
+    driver: &'static Driver,
     held: &'static Mutex<Held>,
 }
 
@@ -49,8 +51,8 @@ pub(crate) fn caller() -> Caller {
 
 impl Buffers {
     pub(crate) fn get() -> Option<Self> {
-        let Process { recorder, held, .. } = Process::current()?;
-        recorder.checking.is_on().then_some(Self { recorder, held })
+        let Process { recorder, driver, held, .. } = Process::current()?;
+        recorder.checking.is_on().then_some(Self { recorder, driver, held })
     }
 
     /// Notes that `function` has given the program a buffer, with at least `guard` unused bytes after it.
@@ -61,10 +63,14 @@ impl Buffers {
         if contents == Contents::Uninitialized {
             host_pages::forget(address..end);
         }
-        allocations.insert(
-            Allocation::new(address..end, guard.max(known_end.saturating_sub(end)), name, contents)
-                .allocated_by(caller()),
-        );
+        let guard = guard.max(known_end.saturating_sub(end));
+        self.insert(Allocation::new(address..end, guard, name, contents).allocated_by(caller()));
+    }
+
+    /// A program that fills the GPU must still fit, so guard space does not count as used.
+    fn insert(self, allocation: Allocation) {
+        self.driver.exempt_memory(allocation.addresses.start, allocation.guard());
+        self.recorder.checking.allocations().insert(allocation);
     }
 
     /// Checks one side of a copy or of a fill.
@@ -72,19 +78,45 @@ impl Buffers {
         self.recorder.add(self.recorder.checking.transfer(function, direction, range, caller));
     }
 
-    /// Checks an address that `function` is about to free. Returns the caller, unless the address is a wrong one.
-    pub(crate) fn check_free(self, function: &str, address: u64) -> Option<Caller> {
-        let (checking, caller) = (&self.recorder.checking, caller());
-        self.recorder.add(checking.free(function, address, &caller));
-        checking
-            .allocations()
-            .at(address)
-            .is_none_or(|it| it.freed_by().is_none() && it.addresses.start == address)
-            .then_some(caller)
+    /// The same for the side that is a device variable.
+    pub(crate) fn transfer_variable(
+        self,
+        function: &str,
+        direction: Direction,
+        variable: Range<u64>,
+        range: Range<u64>,
+    ) {
+        self.recorder.add(self.recorder.checking.transfer_variable(function, direction, variable, range, caller));
     }
 
-    pub(crate) fn mark_freed(self, address: u64, caller: Caller) {
-        self.recorder.checking.allocations().free(address, caller);
+    /// Reports an address that `function` cannot free.
+    pub(crate) fn report_invalid_free(self, function: &str, address: u64) {
+        self.recorder.add(self.recorder.checking.invalid_free(function, address, caller()));
+    }
+
+    /// Notes that other processes can now write the buffer with this address.
+    pub(crate) fn share(self, address: u64) {
+        self.recorder.checking.allocations().share(address);
+        self.add_gap("what other processes do with the buffers that are shared with them, which count as initialised");
+    }
+
+    /// Checks an address that `function` is about to free. One that lies in no buffer may be one that wavetap does not
+    /// know of, and passes.
+    pub(crate) fn check_free(self, function: &str, address: u64) -> bool {
+        let allocation = self.recorder.checking.allocations().at(address);
+        let is_valid = allocation.is_none_or(|it| it.freed_by().is_none() && it.addresses.start == address);
+        if !is_valid {
+            self.report_invalid_free(function, address);
+        }
+        is_valid
+    }
+
+    /// Does nothing if ROCr has been told, which has marked it already.
+    pub(crate) fn mark_freed(self, address: u64) {
+        let allocations = self.recorder.checking.allocations();
+        if allocations.at(address).is_some_and(|it| it.freed_by().is_none()) {
+            allocations.free(address, caller());
+        }
     }
 
     /// Whether a buffer of the program's starts at `address`. If so, it is to be freed when its stream gets there.

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use wavetap_emu::PAGE_SIZE;
 use wavetap_live::rocr::{
     AmdApi, COARSE_GRAINED, CoreApi, INFO_GLOBAL_FLAGS, INVALID_ALLOCATION, Pool, SUCCESS, Status, Tables,
 };
@@ -41,7 +42,6 @@ fn runtime() -> (CoreApi, AmdApi, bool) {
 /// ROCr rounds a size up to pages, and a large one to its blocks. What that adds lies just before the next buffer, so it
 /// must be guard space too.
 fn rounded_guard(size: u64) -> u64 {
-    const PAGE_SIZE: u64 = 4 << 10;
     const BLOCK_SIZE: u64 = 2 << 20;
     let total = size.saturating_add(guard_size(size));
     total.checked_next_multiple_of(if total > BLOCK_SIZE { BLOCK_SIZE } else { PAGE_SIZE }).unwrap_or(total) - size
@@ -55,9 +55,7 @@ unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address:
     let Some(buffers) = Buffers::get().filter(|_| size > 0) else { return allocate(0) };
     let mut guard = rounded_guard(size as u64);
     if allocate(guard) != SUCCESS {
-        // A program that fills the GPU must still fit.
-        let held = lock(buffers.held).rocr.take_all();
-        release(buffers, held);
+        // The last buffer that fits has no room for guard space.
         guard = 0;
         if let status @ 1.. = allocate(0) {
             return status;
@@ -70,7 +68,7 @@ unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address:
         let allocation =
             Allocation::new(start..start + size, guard, "a buffer that HIP has allocated", Contents::Initialized)
                 .of_runtime();
-        buffers.recorder.checking.allocations().insert(allocation);
+        buffers.insert(allocation);
     } else {
         let mut kind = 0;
         // SAFETY: this attribute has 32 bits.
@@ -101,13 +99,16 @@ fn hold_back(function: &str, address: u64) -> Option<Status> {
     }
     let allocations = buffers.recorder.checking.allocations();
     allocations.free(address, caller());
-    let released = lock(buffers.held).rocr.add(address, allocations.at(address).map_or(0, |it| it.size()));
+    let (size, guard) = allocations.at(address).map_or((0, 0), |it| (it.size(), it.guard()));
+    buffers.driver.exempt_memory(address, size + guard);
+    let released = lock(buffers.held).rocr.add(address, size);
     release(buffers, released);
     Some(SUCCESS)
 }
 
 fn release(buffers: Buffers, addresses: Vec<u64>) {
     for address in addresses {
+        buffers.driver.exempt_memory(address, 0);
         lock(buffers.held).of_rocr.remove(&address);
         buffers.recorder.checking.allocations().remove(address);
         // SAFETY: the program has freed this buffer, and ROCr has not heard of that yet.
