@@ -202,6 +202,13 @@ KERNEL(lds)(int *out, int count) {
 }
 CASE(lds) { lds_kernel<fixed><<<1, 64, 40>>>(Buffer(64).data, fixed ? 10 : 11); }
 
+// The GPU drops these stores, so their lanes do not race.
+KERNEL(far_in_lds)(int index) {
+  extern __shared__ int dynamic[];
+  dynamic[fixed ? ID : index] = ID; // far_in_lds: out-of-bounds
+}
+CASE(far_in_lds) { far_in_lds_kernel<fixed><<<1, 64, 256>>>(1 << 20); }
+
 KERNEL(stack)(int *out, int index) {
   volatile int local[40];
   local[index] = 1; // stack: out-of-bounds

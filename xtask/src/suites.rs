@@ -52,12 +52,21 @@ pub struct Options {
     /// Run them under `wavetap check`, where any error is a failure
     #[arg(long, conflicts_with = "tool")]
     check: bool,
+    /// Run only the tests that this filter of GoogleTest's chooses
+    #[arg(long, value_name = "FILTER", default_value = "*", allow_hyphen_values = true)]
+    filter: String,
     /// Programs or whole packages [default: librocrand1-tests librocprim-tests]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
 }
 
 impl Options {
+    /// All tests of these programs or packages, on both GPUs.
+    fn whole(names: &[&str]) -> Self {
+        let (target, names) = (TARGETS.map(String::from).into(), names.iter().map(|&name| name.into()).collect());
+        Self { target, cpu_seconds: CPU_SECONDS, tool: None, check: false, filter: "*".into(), names }
+    }
+
     pub fn run(self) -> Result<()> {
         self.run_programs().map(|summary| println!("{summary}"))
     }
@@ -71,7 +80,7 @@ impl Options {
         for program in all.iter().filter(|it| self.names.is_empty() || self.names.iter().any(|name| it.has_name(name)))
         {
             for target in &self.target {
-                let outcome = program.run(Depth::Full, target, "*", mode, self.cpu_seconds)?;
+                let outcome = program.run(Depth::Full, target, &self.filter, mode, self.cpu_seconds)?;
                 println!("{target:7} {:40} {outcome}", program.name);
                 if outcome.verdict == Verdict::Failed {
                     println!("{}", outcome.failure_output());
@@ -90,9 +99,7 @@ impl Options {
 /// The conformance check.
 pub fn check(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
-        let target = TARGETS.map(String::from).into();
-        return Options { target, cpu_seconds: CPU_SECONDS, tool: None, check: false, names: Vec::new() }
-            .run_programs();
+        return Options::whole(&[]).run_programs();
     }
     run_sample(depth, SAMPLE, Mode::Plain)
 }
@@ -100,8 +107,7 @@ pub fn check(depth: Depth) -> Result<String> {
 /// The conformance check that `wavetap check` finds no error in these programs.
 pub fn check_checked(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
-        let (target, names) = (TARGETS.map(String::from).into(), vec![ROCRAND.into()]);
-        Options { target, cpu_seconds: CPU_SECONDS, tool: None, check: true, names }.run_programs()?;
+        Options { check: true, ..Options::whole(&[ROCRAND]) }.run_programs()?;
     }
     run_sample(depth, CHECKED_SAMPLE, Mode::Checked)
 }
@@ -122,9 +128,7 @@ fn run_sample(depth: Depth, sample: &[(&'static str, &str, &str)], mode: Mode) -
 /// The conformance check that rocRAND's tests still pass under the profile.
 pub fn check_profiled(depth: Depth) -> Result<String> {
     if depth == Depth::Full {
-        let (target, tool) = (TARGETS.map(String::from).into(), Some("profile".into()));
-        return Options { target, cpu_seconds: CPU_SECONDS, tool, check: false, names: vec![ROCRAND.into()] }
-            .run_programs();
+        return Options { tool: Some("profile".into()), ..Options::whole(&[ROCRAND]) }.run_programs();
     }
     let name = "test_rocrand_kernel_philox4x32_10";
     for target in TARGETS {
@@ -213,7 +217,9 @@ impl Outcome {
         let ran_out = cpu_seconds >= 0.9 * cpu_limit as f64;
         let verdict = match output.status.signal() {
             None if output.status.success() && !text.contains("Not covered: ") => Verdict::Passed,
-            Some(libc::SIGKILL) if ran_out && !text.contains("[  FAILED  ]") => Verdict::TooSlow,
+            Some(libc::SIGKILL) if ran_out && !text.contains("[  FAILED  ]") && !text.contains("wavetap: error") => {
+                Verdict::TooSlow
+            }
             _ => Verdict::Failed,
         };
         Ok(Self { verdict, cpu_seconds, text })

@@ -20,12 +20,13 @@ pub(crate) struct Footprint {
 }
 
 /// The lanes of an access, with their addresses counted from the first lane's line.
+#[repr(C, align(64))]
 struct Pattern {
-    lanes: u64,
-    size: u32,
     distances: [u64; 64],
     /// All ones for each of the lanes.
     masks: [u64; 64],
+    lanes: u64,
+    size: u32,
     lines: Vec<LineBytes>,
     has_overlap: bool,
 }

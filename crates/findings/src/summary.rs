@@ -1,12 +1,13 @@
 //! What the checks of a run have covered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 use wavetap_object::text::{counted, escape};
 
 use crate::collection::Findings;
+use crate::finding::Finding;
 use crate::kind::Severity;
 
 /// How much was checked, and what was not.
@@ -40,13 +41,7 @@ impl Summary {
         let (errors, warnings) =
             (counted(count(Severity::Error), "error"), counted(count(Severity::Warning), "warning"));
         let mut lines = vec![format!("wavetap: {errors} and {warnings} in {}", dispatches(self.checked))];
-        for finding in findings.iter() {
-            let location = &finding.location;
-            let source = location.file.as_ref().zip(location.line).map(|(file, line)| format!(" at {file}:{line}"));
-            let place = source.or_else(|| Some(format!(" in {}", location.demangled.as_ref()?))).unwrap_or_default();
-            let times = if finding.count > 1 { format!(", {} times", finding.count) } else { String::new() };
-            lines.push(format!("  {}: {}{place}{times}", finding.severity, finding.kind));
-        }
+        lines.extend(lines_for(findings));
         if self.suppressed > 0 {
             lines.push(format!("  suppressed: {}", counted(self.suppressed, "occurrence")));
         }
@@ -58,5 +53,46 @@ impl Summary {
         }
         lines.extend(self.gaps.iter().map(|gap| format!("  not covered: {gap}")));
         lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// A line for each place. The instances of a template are many kernels with the same source lines.
+fn lines_for(findings: &Findings) -> Vec<String> {
+    let mut places = HashMap::<String, Vec<(usize, &Finding)>>::new();
+    for (position, finding) in findings.iter().enumerate() {
+        let location = &finding.location;
+        let source = location.file.as_ref().zip(location.line).map(|(file, line)| format!(" at {file}:{line}"));
+        let place = source.or_else(|| Some(format!(" in {}", location.demangled.as_ref()?))).unwrap_or_default();
+        places.entry(format!("  {}: {}{place}", finding.severity, finding.kind)).or_default().push((position, finding));
+    }
+    let mut places = Vec::from_iter(places);
+    places.sort_by_key(|(_, same)| same[0].0);
+    let line = |(mut line, same): (String, Vec<(usize, &Finding)>)| {
+        let count: u64 = same.iter().map(|(_, finding)| finding.count).sum();
+        line.extend((count > 1).then(|| format!(", {count} times")));
+        line.extend((same.len() > 1).then(|| format!(" in {} findings", same.len())));
+        line
+    };
+    places.into_iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kind::Kind;
+
+    #[test]
+    fn findings_at_one_source_line_share_a_line() {
+        let mut findings = Findings::default();
+        for (kernel, line) in [("scan<int>", 9), ("sort", 2), ("scan<float>", 9)] {
+            let mut finding = Finding::error(Kind::Race, "a race");
+            let location = &mut finding.location;
+            (location.kernel, location.file, location.line) = (Some(kernel.into()), Some("a.hip".into()), Some(line));
+            findings.add(finding);
+        }
+        assert_eq!(
+            lines_for(&findings),
+            ["  error: race at a.hip:9, 2 times in 2 findings", "  error: race at a.hip:2"]
+        );
     }
 }

@@ -188,12 +188,11 @@ impl Detector {
             |old: &Clock| site.atomic.is_some() && (self.has_device_fence || !old.reaches_beyond(order.workgroup));
         let can_skip = class == Class::Load && !current.stays_exact;
         let mut rest = lines;
-        while let [first, later @ ..] = rest {
+        loop {
+            let skipped = |line: &&LineBytes| can_skip && self.pages.get(shadow, line.line).is_widely_read(**line);
+            rest = &rest[rest.iter().take_while(skipped).count()..];
+            let Some(first) = rest.first() else { break };
             let page = self.pages.get(shadow, first.line);
-            if can_skip && page.is_widely_read(*first) {
-                rest = later;
-                continue;
-            }
             let in_page;
             (in_page, rest) = rest
                 .split_at(rest.iter().take_while(|it| it.line / LINES_PER_PAGE == first.line / LINES_PER_PAGE).count());

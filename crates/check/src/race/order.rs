@@ -32,8 +32,8 @@ impl Knowledge {
     }
 
     #[inline(always)]
-    fn join(&mut self, other: &Self) {
-        self.join_own(&other.own_workgroup);
+    fn join(&mut self, other: &Self, waves: usize) {
+        self.join_own(&other.own_workgroup[..waves]);
         self.others.join(&other.others);
     }
 }
@@ -156,10 +156,10 @@ impl Order {
 
     #[inline(always)]
     pub(crate) fn pass_barrier(&mut self, index: usize) {
-        let wave = &mut self.waves[index];
+        let (count, wave) = (self.waves.len(), &mut self.waves[index]);
         let gathered = &self.at_barrier[wave.passes as usize % 2];
-        wave.views.observed.join(&gathered.observed);
-        wave.views.acquired.join(&gathered.acquired);
+        wave.views.observed.join(&gathered.observed, count);
+        wave.views.acquired.join(&gathered.acquired, count);
         (wave.passes, wave.is_after_barrier, wave.fence_since_lock) = (wave.passes + 1, true, None);
     }
 

@@ -127,7 +127,14 @@ impl RecentPages {
         let number = line / LINES_PER_PAGE;
         // Buffers often lie a power of two apart.
         let recent = &mut self.0[(number ^ number >> 8 ^ number >> 16 ^ number >> 23) as usize % 256];
-        recent.take_if(|(known, _)| *known != number);
-        &recent.get_or_insert_with(|| (number, shadow.page(number))).1
+        if recent.as_ref().is_none_or(|(known, _)| *known != number) {
+            Self::replace(recent, shadow, number);
+        }
+        &recent.as_ref().expect("it has just been filled").1
+    }
+
+    #[cold]
+    fn replace(recent: &mut Option<(u64, SharedPage)>, shadow: &GlobalShadow, number: u64) {
+        *recent = Some((number, shadow.page(number)));
     }
 }

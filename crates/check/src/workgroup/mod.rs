@@ -56,14 +56,15 @@ struct Barriers {
 /// The sites that a checker has met, which it finds with no lock. Each tends to stay with one buffer.
 #[derive(Default)]
 struct KnownSites {
-    positions: HashMap<(u64, Direction), usize>,
+    positions: HashMap<u64, usize>,
     sites: Vec<(Site, Span)>,
 }
 
 impl KnownSites {
     #[inline(always)]
     fn get(&mut self, dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess) -> &mut (Site, Span) {
-        let key = (place_key(wave, access.pc), access.direction);
+        // The address of an instruction is a multiple of four. A load into LDS is two sites.
+        let key = place_key(wave, access.pc) ^ access.direction as u64;
         let position = self.positions.get(&key).copied().unwrap_or_else(|| {
             self.positions.insert(key, self.sites.len());
             self.sites.push((dispatch.site(wave, access.pc, access.direction), Span::default()));
@@ -99,9 +100,9 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn access(&mut self, wave: &Wave, access: &MemoryAccess) -> bool {
         let Self { dispatch, sites, footprint, definedness, detector, .. } = self;
-        dispatch.simd.run(
+        dispatch.simd.run_widest(
             #[inline(always)]
-            || {
+            |_| {
                 let (site, span) = sites.get(dispatch, wave, access);
                 footprint.set(access.addresses, access.lanes, access.size, access.direction == Direction::Store);
                 if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
@@ -154,9 +155,9 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn pass_barrier(&mut self, wave: &Wave) {
         if let Some(detector) = &mut self.detector {
-            self.dispatch.simd.run(
+            self.dispatch.simd.run_widest(
                 #[inline(always)]
-                || detector.pass_barrier(wave.index() as usize),
+                |_| detector.pass_barrier(wave.index() as usize),
             );
         }
     }

@@ -167,7 +167,9 @@ impl Current<'_> {
     #[cold]
     fn check_lanes(&mut self) {
         let access = self.access;
-        let mut lanes = SmallVec::<[usize; 64]>::from_iter(lanes_of(access.lanes));
+        let is_dropped =
+            |lane: usize| access.space == MemorySpace::Lds && access.addresses[lane] >= access.lds.len() as u64;
+        let mut lanes = SmallVec::<[usize; 64]>::from_iter(lanes_of(access.lanes).filter(|&lane| !is_dropped(lane)));
         lanes.sort_by_key(|&lane| access.addresses[lane]);
         let overlaps = lanes.windows(2).filter_map(|pair| {
             let (skipped, size) = (access.addresses[pair[1]] - access.addresses[pair[0]], access.size as usize);

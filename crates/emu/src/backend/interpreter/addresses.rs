@@ -17,6 +17,7 @@ pub(crate) struct LaneAddresses<'a> {
 }
 
 /// The addresses of all lanes, if their bytes lie together in one kind of memory.
+#[repr(C, align(64))]
 pub(crate) struct Linear {
     pub(super) addresses: [u64; 64],
     pub(super) is_lds: bool,
@@ -127,25 +128,27 @@ impl<'a> LaneAddresses<'a> {
         }
     }
 
+    #[inline(always)]
+    fn dwords(&self, operand: usize) -> &[[u32; 32]] {
+        self.values.vector(self.operands[operand]).low.as_chunks().0
+    }
+
     /// The same for all lanes at once, in the usual cases. A flat address in an aperture lies in no buffer, so the
     /// caller finds out about that when it fails. The result is put into `linear`, since moving it would take as long
     /// as making it.
     #[inline(always)]
     pub(super) fn linear<'b>(&self, linear: &'b mut Linear) -> Option<&'b Linear> {
-        let (dwords, uniform) = (
-            |at: usize| self.values.vector(self.operands[at]).low.as_chunks::<32>().0,
-            |at: usize| self.values.uniform(self.operands[at]),
-        );
+        let uniform = |at: usize| self.values.uniform(self.operands[at]);
         (linear.is_lds, linear.lanes) = (self.access.space == AddressSpace::Lds, self.lanes);
         // Halves of a fixed length become a few host vector instructions.
         let (offset, halves) =
             (self.access.offset, &mut linear.addresses.as_chunks_mut().0[..self.values.lanes() / 32]);
         match self.access.space {
-            AddressSpace::Lds => add_offsets(0, dwords(0), offset, halves),
+            AddressSpace::Lds => add_offsets(0, self.dwords(0), offset, halves),
             AddressSpace::Global | AddressSpace::Flat => {
                 let base = if self.access.space == AddressSpace::Global { uniform(0) } else { 0 }
                     .wrapping_add_signed(offset.into());
-                for (addresses, (low, high)) in halves.iter_mut().zip(dwords(1).iter().zip(dwords(2))) {
+                for (addresses, (low, high)) in halves.iter_mut().zip(self.dwords(1).iter().zip(self.dwords(2))) {
                     for lane in 0..32 {
                         addresses[lane] = base.wrapping_add(u64::from(low[lane]) | u64::from(high[lane]) << 32);
                     }
@@ -155,7 +158,7 @@ impl<'a> LaneAddresses<'a> {
                 let (resource, scalar_offset) = (Resource::new([uniform(0), uniform(1)], generation), uniform(2));
                 let RangeCheck::Bytes(limit) = resource.check(false, scalar_offset as u32) else { return None };
                 let base = resource.is_linear().then_some(resource.base() + scalar_offset)?;
-                add_offsets(base, dwords(4), offset, halves);
+                add_offsets(base, self.dwords(4), offset, halves);
                 for lane in lanes_of(self.lanes) {
                     match u64::from(limit).saturating_sub(linear.addresses[lane] - base) {
                         0 => linear.lanes &= !(1 << lane),

@@ -22,18 +22,29 @@ impl LaneAddresses<'_> {
         let (Some(monitor), lds) = (context.monitor.as_deref_mut(), &*context.lds) else { return };
         let (pc, direction) = (self.access.pc, self.access.direction);
         let data = |lane| if direction == Direction::Store { self.stored_by(lane) } else { 0 };
-        let mut piece = |space, skipped, size, lanes, addresses: &[u64; 64]| {
-            if lanes != 0 {
-                show(
-                    monitor,
-                    &MemoryAccess { pc, direction, space, size, lanes, addresses, lds, skipped, data: &data },
-                );
-            }
+        let piece = |space, lanes, addresses| MemoryAccess {
+            pc,
+            direction,
+            space,
+            size: self.size(),
+            lanes,
+            addresses,
+            lds,
+            skipped: 0,
+            data: &data,
         };
         match self.linear(room) {
-            Some(it) if it.is_lds => piece(MemorySpace::Lds, 0, self.size(), it.lanes, &it.addresses),
-            Some(it) if is_global(it) => piece(MemorySpace::Global, 0, self.size(), it.lanes, &it.addresses),
-            _ => self.split(wave, &mut piece),
+            Some(it) if it.lanes == 0 => {}
+            Some(it) if it.is_lds => show(monitor, &piece(MemorySpace::Lds, it.lanes, &it.addresses)),
+            Some(it) if is_global(it) => show(monitor, &piece(MemorySpace::Global, it.lanes, &it.addresses)),
+            _ => self.split(wave, &mut |space, skipped, size, lanes, addresses| {
+                if lanes != 0 {
+                    show(
+                        monitor,
+                        &MemoryAccess { pc, direction, space, size, lanes, addresses, lds, skipped, data: &data },
+                    );
+                }
+            }),
         }
     }
 
@@ -74,7 +85,7 @@ impl LaneAddresses<'_> {
 #[inline(always)]
 fn is_global(Linear { addresses, lanes, .. }: &Linear) -> bool {
     let mut all_bits = 0;
-    for address in addresses {
+    for address in &addresses[..if lanes >> 32 == 0 { 32 } else { 64 }] {
         all_bits |= address;
     }
     all_bits >> 47 == 0 || lanes_of(*lanes).all(|lane| addresses[lane] >> 47 == 0)

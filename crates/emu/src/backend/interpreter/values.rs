@@ -21,7 +21,10 @@ impl Prepared {
         for (id, node) in code.iter().rev() {
             let has_value = !node.is_uniform && node.ty != Type::Nothing;
             let takes_vectors = !node.is_uniform && !matches!(node.op, Op::Dword(_)) || node.op == Op::Ballot;
-            let operands = node.operands.iter().copied().filter(|_| takes_vectors);
+            // An access reads its condition as it is.
+            let is_plain_condition =
+                |it: Id| node.op.access().is_some() && code[it].is_uniform && code[it].ty == Type::Bool;
+            let operands = node.operands.iter().copied().filter(|&it| takes_vectors && !is_plain_condition(it));
             for needed in has_value.then_some(id).into_iter().chain(operands) {
                 if vectors[needed.index()] == NO_VECTOR {
                     vectors[needed.index()] = free.pop().unwrap_or_else(|| {

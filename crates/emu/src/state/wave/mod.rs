@@ -132,6 +132,7 @@ impl Wave {
     }
 
     /// Its number within the workgroup.
+    #[inline]
     pub fn index(&self) -> u32 {
         self.index
     }
@@ -152,6 +153,7 @@ impl Wave {
     }
 
     /// The addresses of the call instructions that led here, innermost first.
+    #[inline]
     pub fn callers(&self) -> impl Iterator<Item = u64> {
         self.calls.iter().rev().map(|call| call.pc)
     }

@@ -63,6 +63,41 @@ fn every_tier_finds_a_bug_in_the_last_workgroup_and_nothing_without_it() {
     }
 }
 
+/// Each instruction packs half of the defined `%1` into the low half of its result, and half of the undefined `v60` into
+/// the high one. The manuals of the instruction sets say so.
+#[test]
+fn packing_keeps_the_defined_half_apart_from_the_undefined_one() {
+    let packers = [
+        ("gfx90a", "v_bfi_b32 %0, %2, %1, v60", 0xffff),
+        ("gfx90a", "v_perm_b32 %0, v60, %1, %2", 0x0504_0100),
+        ("gfx90a", "v_alignbit_b32 %0, v60, %1, %2", 16),
+        ("gfx90a", "v_alignbyte_b32 %0, v60, %1, %2", 2),
+        ("gfx90a", "v_lshl_or_b32 %0, v60, %2, %1", 16),
+        ("gfx90a", "v_lshl_add_u32 %0, v60, %2, %1", 16),
+        ("gfx90a", "v_and_or_b32 %0, v60, %2, %1", 0xffff_0000u32),
+        ("gfx90a", "v_mov_b32 %0, v60\\nv_mov_b32_sdwa %0, %1 dst_sel:WORD_0 dst_unused:UNUSED_PRESERVE\\ns_nop 1", 0),
+        ("gfx950", "v_bitop3_b32 %0, %2, %1, v60 bitop3:0xca", 0xffff),
+        ("gfx950", "v_bitop3_b32 %0, %1, v60, %2 bitop3:0xe4", 0xffff),
+        ("gfx950", "v_bitop3_b32 %0, v60, %2, %1 bitop3:0xea", 0xffff_0000),
+        ("gfx1100", "v_mov_b32 %0, v60\\nv_add_nc_u16 %0, %1, %2", 0),
+    ];
+    for (target, packer, constant) in packers {
+        let source = format!(
+            r#"{SOURCE} KERNEL pack(u32 *out, u32 shift) {{
+                u32 packed;
+                __asm__("{packer}" : "=&v"(packed) : "v"(LOCAL), "v"({constant}u) : "v60");
+                out[2 * ITEM] = packed, out[2 * ITEM + 1] = (packed >> shift & 0xffff) * 3;
+            }}"#
+        );
+        let (object, directory) = (Compile::named("pack.c", &source).gpu(target).flags(["-O2"]).path(), Scratch::new());
+        for (shift, status) in [(0, 0), (16, 3)] {
+            let mut check = directory.wavetap("check --kernel pack --grid 1 --block 32");
+            let output = check.arg(&object).args(["out:out:256", &format!("u32:{shift}")]).outcome();
+            assert_eq!(output.status.code(), Some(status), "{packer}: {}", String::from_utf8_lossy(&output.stderr));
+        }
+    }
+}
+
 #[test]
 fn a_race_is_found_in_every_order_of_waves() {
     let bench = Bench::new("gfx942");

@@ -1,4 +1,7 @@
 //! Moves, logic, shifts and bit fields.
+//!
+//! Compilers pack partly initialised values with these, and `check` follows undefined bits through the formulas here. So
+//! no formula may mix a bit in only to cancel it later, as `(a ^ b) & mask ^ b` would.
 
 use wavetap_isa::Modifier;
 use wavetap_isa::Op::{self, *};
@@ -40,9 +43,9 @@ pub(super) fn results<'a, 'b>(alu: Alu<'a, 'b>, op: Op) -> Option<Results<'a, 'b
         VOr3B32 => alu.map(B32, |[a, b, c]| a | b | c),
         VXor3B32 => alu.map(B32, |[a, b, c]| a ^ b ^ c),
         VAndOrB32 => alu.map(B32, |[a, b, c]| a & b | c),
-        VBfiB32 => alu.map(B32, |[mask, set, clear]| select_bits(mask, set, clear)),
-        VBitop3B16 => alu.map(U16, |sources| truth_table(sources, table())),
-        VBitop3B32 => alu.map(B32, |sources| truth_table(sources, table())),
+        VBfiB32 => alu.map(B32, |[mask, set, clear]| mask & set | !mask & clear),
+        VBitop3B16 => alu.map(U16, |sources: [_; 3]| truth_table(&sources, table())),
+        VBitop3B32 => alu.map(B32, |sources: [_; 3]| truth_table(&sources, table())),
 
         VLshlrevB16 => alu.map(U16, |[by, a]| a << (by & 15)),
         VLshrrevB16 => alu.map(U16, |[by, a]| a >> (by & 15)),
@@ -78,19 +81,26 @@ pub(super) fn results<'a, 'b>(alu: Alu<'a, 'b>, op: Op) -> Option<Results<'a, 'b
     })
 }
 
-fn select_bits<'b>(mask: Value<'b>, set: Value<'b>, clear: Value<'b>) -> Value<'b> {
-    (set ^ clear) & mask ^ clear
-}
-
-/// Each bit of the result is the table's entry for the bits of the three sources, with the first as the highest.
-fn truth_table([a, b, c]: [Value; 3], table: u8) -> Value {
-    let entry = |index: u8| a.like(u64::from(table >> index & 1).wrapping_neg());
-    let pair = |first| select_bits(c, entry(first + 1), entry(first));
-    select_bits(a, select_bits(b, pair(6), pair(4)), select_bits(b, pair(2), pair(0)))
+/// Each bit of the result is the table's entry for the bits of the sources, with the first as the highest.
+fn truth_table<'b>(sources: &[Value<'b>], table: u8) -> Value<'b> {
+    let (first, half) = (sources[0], 1 << (sources.len() - 1));
+    let all = (1 << half) - 1;
+    let (if_set, if_clear) = (table >> half & all, table & all);
+    let of_rest = |table: u8| match table {
+        0 => first.like(0),
+        _ if table == all => first.like(u64::MAX),
+        _ => truth_table(&sources[1..], table),
+    };
+    if if_set ^ if_clear == all {
+        return first ^ of_rest(if_clear);
+    }
+    // With a term for the entries that do not depend on `first`, no undefined bit of it spreads further than it must.
+    let only = |own: u8, other: u8| of_rest(if own & !other == 0 { 0 } else { own });
+    of_rest(if_set & if_clear) | first & only(if_set, if_clear) | !first & only(if_clear, if_set)
 }
 
 fn funnel<'b>(high: Value<'b>, low: Value<'b>, shift: Value<'b>) -> Value<'b> {
-    low >> shift | high << 1 << !shift
+    low >> shift | (shift & 31).differs(0).select(high << (shift.like(0) - shift), 0)
 }
 
 /// Selectors 0 to 7 pick a byte, 8 to 11 spread the sign of a 16-bit part, 12 gives zeros and the rest give ones.
