@@ -100,9 +100,9 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn access(&mut self, wave: &Wave, access: &MemoryAccess) -> bool {
         let Self { dispatch, sites, footprint, definedness, detector, .. } = self;
-        dispatch.simd.run_widest(
+        dispatch.simd.run(
             #[inline(always)]
-            |_| {
+            || {
                 let (site, span) = sites.get(dispatch, wave, access);
                 footprint.set(access.addresses, access.lanes, access.size, access.direction == Direction::Store);
                 if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
@@ -155,9 +155,9 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn pass_barrier(&mut self, wave: &Wave) {
         if let Some(detector) = &mut self.detector {
-            self.dispatch.simd.run_widest(
+            self.dispatch.simd.run(
                 #[inline(always)]
-                |_| detector.pass_barrier(wave.index() as usize),
+                || detector.pass_barrier(wave.index() as usize),
             );
         }
     }

@@ -37,6 +37,7 @@ impl<'a> LaneAddresses<'a> {
     }
 
     /// The bytes of each lane.
+    #[inline(always)]
     pub(crate) fn size(&self) -> u32 {
         match self.access.space {
             AddressSpace::Buffer { formatted: true, .. } => (self.values.uniform(self.operands[5]) as u32).min(16),

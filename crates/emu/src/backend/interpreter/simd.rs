@@ -58,7 +58,7 @@ impl Simd {
 
     /// Runs a closure, which must be `#[inline(always)]`, with up to AVX2.
     #[inline(always)]
-    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         #[cfg(target_arch = "x86_64")]
         if self.0 >= Tier::Avx2 {
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,f16c")]
@@ -71,13 +71,13 @@ impl Simd {
         work()
     }
 
-    /// Runs a closure, which must be `#[inline(always)]`, with up to AVX-512. That is for the few loops that are worth a
-    /// third copy. The closure gets `self` as a constant, so that each copy keeps only its own branches.
+    /// The same with up to AVX-512, for the few loops that are worth a third copy. The closure gets `self` as a
+    /// constant, so that each copy keeps only its own branches.
     #[inline(always)]
-    pub fn run_widest<R>(self, work: impl FnOnce(Self) -> R) -> R {
+    pub(super) fn run_widest<R>(self, work: impl FnOnce(Self) -> R) -> R {
         #[cfg(target_arch = "x86_64")]
         if self.0 == Tier::Avx512 {
-            #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,f16c,bmi1,bmi2,lzcnt,popcnt")]
+            #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,f16c,bmi1,bmi2")]
             fn with_avx512<R>(work: impl FnOnce(Simd) -> R) -> R {
                 work(Simd(Tier::Avx512))
             }
