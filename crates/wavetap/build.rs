@@ -20,7 +20,7 @@ const HOOKS: &str = "
     hipMalloc hipExtMallocWithFlags hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocManaged hipHostMalloc
     hipHostAlloc hipMallocHost hipMemAllocHost hipHostRegister hipMallocAsync hipMallocFromPoolAsync hipFree
     hipHostFree hipFreeHost hipFreeAsync hipMemPoolGetAttribute hipMemPoolTrimTo hipMemPoolDestroy hipDeviceReset
-    hipIpcGetMemHandle hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
+    hipIpcGetMemHandle hipStreamDestroy hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
     hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemsetD8
     hipMemsetD8Async hipMemsetD16 hipMemsetD16Async hipMemsetD32 hipMemsetD32Async";
 

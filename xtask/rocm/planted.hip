@@ -51,6 +51,11 @@ CASE(second_underrun) {
 // By the last wave, the kernel runs as host code.
 CASE(late_overrun) { fill<<<1025, 256>>>(Buffer(1 << 18).data, 0, (1 << 18) - fixed); }
 
+__global__ void copy_vectors(const float4 *in, float4 *out) {
+  out[ID] = in[ID]; // wide_copy: out-of-bounds
+}
+CASE(wide_copy) { copy_vectors<<<1, 3>>>((float4 *)Buffer(fixed ? 12 : 10).data, (float4 *)Buffer(12).data); }
+
 CASE(pinned) {
   int *data;
   hipHostMalloc(&data, 100 * 4);
@@ -138,12 +143,14 @@ __device__ int settings[4];
 CASE(long_symbol) {
   static int host[4];
   hipMemcpyToSymbol(settings, host, 12, fixed ? 4 : 8); // long_symbol: out-of-bounds
+  hipDeviceSynchronize();
 }
 
 CASE(foreign_free) {
   void *data = malloc(64);
   if (fixed) free(data);
   else hipFree(data); // foreign_free: invalid-free
+  hipDeviceSynchronize();
 }
 
 // Python's ctypes finds functions in this way.
@@ -164,6 +171,15 @@ CASE(full_gpu) { // full_gpu: clean
   hipMemGetInfo(&after, &total);
   if (before - after != 64 << 20) abort();
   for (int i = 4; i < 8; i++) hipFree(buffers[i]);
+
+  hipMemPool_t pool;
+  hipDeviceGetDefaultMemPool(&pool, 0);
+  for (int i = 0; i < 4; i++) {
+    hipMallocAsync(buffers, 300 << 20, 0), hipFreeAsync(buffers[0], 0), hipDeviceSynchronize();
+    if (i % 2) hipMemPoolTrimTo(pool, 0);
+    hipMemGetInfo(&after, &total);
+    if (after + (64 << 20) < before) abort();
+  }
 }
 
 CASE(pool_query_in_capture) { // pool_query_in_capture: clean
@@ -323,6 +339,16 @@ CASE(padding) { // padding: clean
   use_fields<<<1, 64>>>(in.data, out.data, Buffer<double>(64).data, Buffer<float>(64, false).data);
 }
 
+struct Fields { unsigned low : 4, middle : 9, high : 19; };
+__global__ void copy_fields(const Fields *in, Fields *out, const char *bytes, char (*rows)[16]) {
+  out[ID].middle = in[ID].middle, out[ID].low = in[ID].high;
+  memset(rows[ID], bytes[ID], 16);
+}
+CASE(bit_fields) { // bit_fields: clean
+  copy_fields<<<1, 64>>>(Buffer<Fields>(64, false).data, Buffer<Fields>(64).data, Buffer<char>(64, false).data,
+                         Buffer<char[16]>(64).data);
+}
+
 // Compilers widen these atomics to dwords, which reach beyond the end and into uninitialised neighbours.
 __global__ void narrow_atomics_kernel(short *sums, char *flags) {
   extern __shared__ short local[];
@@ -337,6 +363,19 @@ __global__ void narrow_atomics_kernel(short *sums, char *flags) {
 CASE(narrow_atomics) { // narrow_atomics: clean
   narrow_atomics_kernel<<<1, 128, 6>>>(Buffer<short>(3, false).data, Buffer<char>(5, false).data);
 }
+
+__global__ void beside_lock(int *lock, int *data) {
+  atomicCAS(lock, 0, 1);
+  data[0] = data[1] * 3; // half_inside: out-of-bounds
+}
+CASE(half_inside) { beside_lock<<<1, 1>>>(Buffer(1).data, (int *)Buffer<short>(3 + fixed).data); }
+
+__global__ void count_in_lds() {
+  extern __shared__ int dynamic[];
+  ((volatile short *)dynamic)[2] = 0;
+  atomicExch(dynamic + 1, 1); // half_in_lds: out-of-bounds
+}
+CASE(half_in_lds) { count_in_lds<<<1, 1, fixed ? 8 : 6>>>(); }
 
 __global__ void set_bit(char *flags) {
   __hip_atomic_fetch_or(flags, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); // unset_bits: uninitialized

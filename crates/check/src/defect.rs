@@ -114,6 +114,8 @@ pub enum Use {
     AtomicTarget,
     /// The result of arithmetic on it is stored to global memory.
     StoredResult,
+    /// It is stored as it is. That is a mistake only if it comes from beyond a buffer's end.
+    StoredCopy,
 }
 
 /// Where an uninitialised value comes from.

@@ -23,8 +23,8 @@ pub struct KernelFacts {
     pub(crate) spans_compute_units: bool,
     /// The addresses of `malloc` and of `free`. No instruction has the address of one that is missing.
     pub(crate) heap_functions: [u64; 2],
-    /// It has a compare-and-swap of one dword.
-    pub(crate) has_compare_swap: bool,
+    /// The addresses of the loads whose next access is a compare-and-swap of one dword, as at the start of such a loop.
+    pub(crate) loads_before_compare_swap: HashSet<u64>,
     has_volatile_store: bool,
     /// The addresses of the kernel's coherent loads that are in no loop. They are known only if it has a volatile store.
     pub(crate) single_loads: HashSet<u64>,
@@ -43,9 +43,9 @@ impl KernelFacts {
         };
         let Ok(isa) = Isa::new(object.chip(), kernel.descriptor.wave_size()) else { return facts };
         let own = functions.iter().find(|it| it.is_kernel && it.name == kernel.name);
-        if own.is_none_or(|function| facts.scan(isa, function)) {
+        if own.is_none_or(|function| facts.scan(isa, function, base)) {
             let is_callable = |it: &&Function| !it.is_kernel && !HEAP_FUNCTIONS.contains(&&*it.name);
-            functions.iter().filter(is_callable).for_each(|function| _ = facts.scan(isa, function));
+            functions.iter().filter(is_callable).for_each(|function| _ = facts.scan(isa, function, base));
         }
         if let Some(own) = own.filter(|_| facts.has_volatile_store) {
             let code = CodeSlice { address: base.wrapping_add(own.address), bytes: own.code };
@@ -55,14 +55,23 @@ impl KernelFacts {
     }
 
     /// Returns whether the function can call others.
-    fn scan(&mut self, isa: Isa, function: &Function) -> bool {
-        let (mut offset, mut calls) = (0, false);
+    fn scan(&mut self, isa: Isa, function: &Function, base: u64) -> bool {
+        let (mut offset, mut calls, mut last_load) = (0, false, None);
         while offset < function.code.len() {
             let Ok(inst) = isa.decode(&function.code[offset..]) else {
                 offset += 4;
                 continue;
             };
             self.add(&inst);
+            // Registers can be spilled in between.
+            if let Some(access) = inst.memory().filter(|it| !matches!(it.space, Space::Scratch | Space::Buffer)) {
+                let address = base.wrapping_add(function.address).wrapping_add(offset as u64);
+                let before =
+                    std::mem::replace(&mut last_load, (access.direction == Direction::Load).then_some(address));
+                let is_compare_swap =
+                    access.bytes == 4 && inst.atomic().is_some_and(|it| it.op == AtomicOp::CompareSwap);
+                self.loads_before_compare_swap.extend(before.filter(|_| is_compare_swap));
+            }
             calls |= matches!(inst.flow(), Flow::Call | Flow::IndirectCall | Flow::IndirectJump);
             offset += inst.size();
         }
@@ -73,7 +82,6 @@ impl KernelFacts {
         self.has_device_fence |= CacheFence::of(inst).is_some_and(|fence| fence.is_device_wide);
         let Some(access) = inst.memory() else { return };
         self.has_volatile_store |= may_be_volatile_store(inst);
-        self.has_compare_swap |= access.bytes == 4 && inst.atomic().is_some_and(|it| it.op == AtomicOp::CompareSwap);
         let returns = inst.atomic().is_some_and(|atomic| atomic.returns);
         self.polls_lds |= returns && matches!(access.space, Space::Lds | Space::Flat);
         self.polls_global_memory |=

@@ -26,7 +26,13 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    fn new(number: u16, direction: Direction, inst: Option<Inst>, next: Option<Inst>, kernel: &KernelFacts) -> Self {
+    fn new(
+        number: u16,
+        direction: Direction,
+        inst: Option<Inst>,
+        next: Option<Inst>,
+        starts_compare_swap: bool,
+    ) -> Self {
         let atomic = inst.and_then(|inst| inst.atomic());
         let scope = inst.and_then(|inst| inst.scope());
         let is_coherent = inst.is_some_and(|inst| inst.bypasses_cache());
@@ -50,16 +56,15 @@ impl Site {
         let may_be_narrow_atomic = is_dword
             && match atomic {
                 Some(op) => matches!(op, AtomicOp::CompareSwap | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor),
-                // A loop of compare-and-swap starts with a load.
-                None => direction == Direction::Load && kernel.has_compare_swap,
+                None => starts_compare_swap,
             };
         Self { number, class, returns, is_volatile_store, needs_wait, atomic, may_be_narrow_atomic }
     }
 
-    /// Those of the `undefined` bytes of a line that count. A narrow atomic also compares and stores the neighbours of
-    /// its own bytes, but no result depends on them. Nothing shows which those are, so only whole dwords count.
+    /// Those of the `undefined` bytes of a line that matter. A narrow atomic also compares and stores the neighbours of
+    /// its own bytes, but no result depends on them. Nothing shows which those are, so only whole dwords do.
     #[inline(always)]
-    pub(crate) fn counted(&self, space: MemorySpace, undefined: u64) -> u64 {
+    pub(crate) fn relevant_undefined(&self, space: MemorySpace, undefined: u64) -> u64 {
         if !self.may_be_narrow_atomic || space == MemorySpace::Scratch {
             return undefined;
         }
@@ -109,7 +114,7 @@ impl Sites {
             let inst = decode(isa, memory, pc);
             let next = inst.and_then(|inst| decode(isa, memory, pc + inst.size() as u64));
             let number = self.by_number.len().try_into().unwrap_or(Self::OVERFLOW);
-            let site = Site::new(number, direction, inst, next, kernel);
+            let site = Site::new(number, direction, inst, next, kernel.loads_before_compare_swap.contains(&pc));
             self.by_number.push((site, Place { wave: None, ..Place::of(wave, pc, None) }));
             site
         })

@@ -44,7 +44,7 @@ pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation, noun};
 pub use loader::{Executable, LoadError, Loaded};
 pub use state::{
     Bounds, Host, Location, Memory, MemoryAccess, MemoryError, MemorySpace, Monitor, PAGE_SIZE, PRIVATE_APERTURE,
-    Protection, Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Undefined, Watch, Wave, WorkgroupMonitor,
-    lanes_of,
+    Protection, Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Treatment, Undefined, Watch, Wave,
+    WorkgroupMonitor, lanes_of,
 };
 pub use strict::Quirks;

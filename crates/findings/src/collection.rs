@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use wavetap_object::text::write_json;
 
-use crate::finding::{CodeLocation, Finding};
+use crate::finding::{CodeLocation, Finding, StackFrame};
 use crate::kind::{Kind, Kinds};
 use crate::sarif;
 
@@ -79,6 +79,14 @@ fn is_repeat(first: &Finding, second: &Finding) -> bool {
             pairs.iter().any(|pair| pair.iter().filter(|(one, other)| is_same(one, other)).count() >= needed)
         }
         _ if one.kernel.is_none() && one.frames.is_empty() => first.message == second.message,
+        // Programs wrap the calls of the runtime, so only the whole backtrace tells two of the host's apart. Under an
+        // interpreter even that is the same, but the message starts with the function's name.
+        _ if goes_by_line && one.kernel.is_none() => {
+            let place = |frame: &StackFrame| frame.line.map(u64::from).ok_or(frame.address);
+            one.frames.iter().map(place).eq(other.frames.iter().map(place))
+                && one.file == other.file
+                && first.message.split(' ').next() == second.message.split(' ').next()
+        }
         (_, Some(ones), Some(others)) if goes_by_line => {
             is_same(one, other) && is_same(&ones.location, &others.location)
         }
@@ -112,5 +120,23 @@ impl IntoIterator for Findings {
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_of_the_host_through_one_wrapper_are_told_apart() {
+        let through_wrapper = |(function, line): (&str, u32)| {
+            let frame = |line| StackFrame { file: Some("a.cpp".into()), line: Some(line), ..StackFrame::default() };
+            let mut finding = Finding::error(Kind::OutOfBounds, format!("{function} writes too much"));
+            finding.location.set_frames(vec![frame(1), frame(line)]);
+            finding
+        };
+        let calls = [("hipMemset", 7), ("hipMemset", 8), ("hipMemset", 7), ("hipMemcpy", 7)];
+        let findings = Findings::from_iter(calls.map(through_wrapper));
+        assert_eq!(Vec::from_iter(findings.iter().map(|it| it.count)), [2, 1, 1]);
     }
 }

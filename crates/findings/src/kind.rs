@@ -115,10 +115,14 @@ impl FromStr for Kinds {
     /// Reads names of [`Kinds::CHECKED`], with commas between them.
     fn from_str(names: &str) -> Result<Self, String> {
         names.split(',').map(str::trim).try_fold(Self::NONE, |all, name| {
-            let kind = Self::CHECKED.iter().find(|kind| kind.name() == name).ok_or_else(|| {
-                let known: Vec<_> = Self::CHECKED.iter().map(Kind::name).collect();
-                format!("{name:?} is no kind of check; they are {}", known.join(", "))
-            })?;
+            if name.is_empty() {
+                return Err("a kind is missing; write them with a comma and no space in between".into());
+            }
+            let kind =
+                Self::CHECKED.iter().find(|kind| kind.name() == name.replace("ised", "ized")).ok_or_else(|| {
+                    let known: Vec<_> = Self::CHECKED.iter().map(Kind::name).collect();
+                    format!("{name:?} is no kind of check; they are {}", known.join(", "))
+                })?;
             Ok(all.with(Self::of(&[kind])))
         })
     }

@@ -134,6 +134,10 @@ impl Rule {
         rule.line = line.map(|it| it.parse().map_err(|_| format!("{it:?} is not the number of a line"))).transpose()?;
         if rule.line.is_some() && rule.file.is_none() {
             return Err("line: needs a file: too".into());
+        } else if let Some((file, line)) = rule.file.as_ref().and_then(|it| it.rsplit_once(':'))
+            && line.parse::<u32>().is_ok()
+        {
+            return Err(format!("a line is a condition of its own; write file:{file} line:{line}"));
         }
         Ok(Some(rule))
     }
@@ -151,7 +155,7 @@ impl Rule {
         let is_in_function =
             |glob: &String| frames.iter().flat_map(|it| &it.function).any(|it| names_function(glob, it));
         let is_in_file = |glob: &String| {
-            let globs = [glob, &format!("*/{glob}")].map(|glob| WildMatch::new(glob));
+            let globs = [glob, &format!("*/{}", glob.trim_start_matches("./"))].map(|glob| WildMatch::new(glob));
             let frames = frames.iter().filter(|frame| self.line.is_none() || self.line == frame.line);
             frames.flat_map(|frame| &frame.file).any(|path| globs.iter().any(|glob| glob.matches(path)))
         };
@@ -200,6 +204,8 @@ mod tests {
             ("race file:a file:b", "twice"),
             ("race file:a line:x", "number"),
             ("race line:3", "needs a file"),
+            ("race file:a.hip:6", "file:a.hip line:6"),
+            ("race, leak", "no space"),
             ("version 2", "reads only"),
         ] {
             let error = Suppressions::parse(format!("# A comment\n\n{rule}\n").as_bytes()).unwrap_err().to_string();

@@ -16,7 +16,7 @@ use std::fmt;
 
 use wavetap_object::text::{counted, escape};
 
-use crate::finding::{CodeLocation, Finding, Original, StackFrame, WavePosition};
+use crate::finding::{CodeLocation, Finding, Original, Related, StackFrame, WavePosition};
 
 /// A longer backtrace shows this many calls at each of its ends.
 const CALLS_AT_EACH_END: usize = 8;
@@ -40,7 +40,8 @@ impl fmt::Display for Finding {
         let mut lines = vec![format!("wavetap: {}: {} [{}]", self.severity, self.message, self.kind)];
         lines.extend(self.location.demangled.iter().map(|kernel| format!("  in kernel {kernel}")));
         // A deadlock or a timeout lists where all its waves are, and its own location is one of those.
-        if self.related.iter().all(|related| (&related.location, related.wave) != (&self.location, self.wave)) {
+        let is_listed = |related: &Related| (&related.location, related.wave) == (&self.location, self.wave);
+        if self.location.address.is_none() || !self.related.iter().any(is_listed) {
             lines.extend(location_lines(&self.location, self.wave).map(|line| format!("  {line}")));
         }
         for related in &self.related {
@@ -121,14 +122,15 @@ fn call_lines(frames: &[StackFrame], lead: &str) -> Vec<String> {
 
 /// Leaves out what stands between brackets in a long name. Those of a library of templates have thousands of characters.
 fn abbreviate(name: &str) -> String {
-    const NO_BRACKETS: [&str; 8] =
+    /// These have brackets that enclose no arguments.
+    const KEPT_WHOLE: [&str; 8] =
         ["(anonymous namespace)", "()", "->", "operator<=>", "operator<<", "operator>>", "operator<", "operator>"];
     if name.len() <= MAX_NAME_LENGTH {
         return name.into();
     }
     let (mut short, mut depth, mut rest) = (String::new(), 0usize, name);
     while let Some(first) = rest.chars().next() {
-        let after = NO_BRACKETS.iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(&rest[first.len_utf8()..]);
+        let after = KEPT_WHOLE.iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(&rest[first.len_utf8()..]);
         let token = &rest[..rest.len() - after.len()];
         depth = depth.saturating_sub(matches!(token, ">" | ")").into());
         if depth == 0 {

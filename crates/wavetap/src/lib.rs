@@ -32,9 +32,9 @@ pub fn main() -> ExitCode {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let stand_in = arguments.first().and_then(|program| commands::roc_obj::run_as(program.as_ref()));
     commands::debug::respell(&mut arguments);
-    status::conclude(stand_in.unwrap_or_else(|| match Cli::try_parse_from(arguments) {
+    status::conclude(stand_in.unwrap_or_else(|| match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli.command.run(),
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(mistake) if mistake.use_stderr() => commands::check::suggest_program(mistake, &arguments).exit(),
         // Left to itself, clap would ignore a failure to print `--help` or `--version`.
         Err(help) => Ok(help.print()?),
     }))

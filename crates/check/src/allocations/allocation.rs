@@ -92,11 +92,16 @@ impl Allocation {
         self.initialized.as_ref()?.get(line.wrapping_sub(self.addresses.start / LINE_SIZE) as usize)
     }
 
+    /// Its own bytes of a line.
+    #[inline(always)]
+    pub(crate) fn bytes_in(&self, line: u64) -> u64 {
+        LineBytes::of_range(line, &self.addresses).bytes
+    }
+
     /// Those of some bytes that are not initialised. Bytes beyond the end never are.
     #[inline(always)]
     pub(crate) fn undefined(&self, LineBytes { line, bytes }: LineBytes) -> u64 {
-        let inside = LineBytes::of_range(line, &self.addresses).bytes;
-        bytes & !(inside & self.word(line).map_or(u64::MAX, |word| word.load(Relaxed)))
+        bytes & !(self.bytes_in(line) & self.word(line).map_or(u64::MAX, |word| word.load(Relaxed)))
     }
 
     /// Whether all 64 bytes of each of these lines are its own.

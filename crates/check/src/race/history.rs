@@ -159,7 +159,7 @@ struct Entry {
     bytes: u64,
 }
 
-/// Those bytes of an access that have only ever had accesses of its class.
+/// Those bytes of an access for which the history has no entry of another class.
 #[derive(Clone, Copy)]
 pub(crate) struct Alike {
     pub(crate) bytes: u64,

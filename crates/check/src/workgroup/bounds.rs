@@ -15,22 +15,30 @@ use crate::dispatch::DispatchChecker;
 
 /// Reports a fault, and says whether the wave can go on.
 pub(super) fn excuse(dispatch: &DispatchChecker, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool {
+    let is_narrow_atomic =
+        |direction| direction == Direction::Atomic && dispatch.site(wave, pc, direction).may_be_narrow_atomic;
     let kind = match *fault {
         FaultKind::Memory { address, size, direction } => {
             let Some(allocation) = dispatch.allocations.nearest(address, dispatch.reach) else { return false };
             let is_live_start = allocation.addresses.contains(&address) && allocation.freed_by().is_none();
-            let is_narrow_atomic =
-                || direction == Direction::Atomic && dispatch.site(wave, pc, direction).may_be_narrow_atomic;
             if is_live_start && allocation.addresses.end - address >= size.into() {
                 // The buffer is there, but not mapped on this GPU.
                 return false;
-            } else if is_live_start && (is_widened(direction, address, size) || is_narrow_atomic()) {
+            } else if is_live_start && (is_widened(direction, address, size) || is_narrow_atomic(direction)) {
+                if !dispatch.watch.undefined && dispatch.kinds.contains(Kind::OutOfBounds) {
+                    dispatch.add_gap(
+                        "uses of what aligned loads have read beyond a buffer's end, which need `uninitialized`",
+                    );
+                }
                 return true;
             }
             let kind = report_stray(dispatch, wave, (pc, lane), direction, (address, size), allocation);
             // Where nobody asks for the finding, a GPU would still stop at memory that is not mapped.
             return dispatch.kinds.contains(kind)
                 || dispatch.memory.range_at(address.wrapping_add(u64::from(size) - 1)).is_some();
+        }
+        FaultKind::Lds { offset, limit, direction, .. } if offset < limit && is_narrow_atomic(direction) => {
+            return true;
         }
         FaultKind::Lds { .. } | FaultKind::Scratch { .. } if dispatch.kinds.contains(Kind::OutOfBounds) => {
             Kind::OutOfBounds

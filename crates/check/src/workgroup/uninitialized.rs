@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavetap_emu::{MemoryAccess, MemorySpace, PAGE_SIZE, Source, Undefined, Wave, lanes_of};
+use wavetap_emu::{MemoryAccess, MemorySpace, PAGE_SIZE, Source, Treatment, Undefined, Wave, lanes_of};
 use wavetap_findings::Kind;
 use wavetap_isa::{AtomicOp, Direction};
 
@@ -57,7 +57,7 @@ impl Definedness {
         let undefined = match self.local(wave, access.space) {
             Some(shadow) => {
                 let undefined = if reads {
-                    first_undefined(lines, |line| site.counted(access.space, shadow.undefined(line)))
+                    first_undefined(lines, |line| site.relevant_undefined(access.space, shadow.undefined(line)))
                 } else {
                     None
                 };
@@ -101,9 +101,13 @@ impl Definedness {
             dispatch.allocations.update_span(span, line.address());
             let Some(allocation) = &span.allocation else { continue };
             if reads && allocation.undefined(line) != 0 {
-                self.ask_host(dispatch, line.address());
-                undefined = undefined
-                    .or(first_undefined(&[line], |line| site.counted(MemorySpace::Global, allocation.undefined(line))));
+                if allocation.has_unwritten(&[LineBytes { bytes: line.bytes & allocation.bytes_in(line.line), ..line }])
+                {
+                    self.ask_host(dispatch, line.address());
+                }
+                undefined = undefined.or(first_undefined(&[line], |line| {
+                    site.relevant_undefined(MemorySpace::Global, allocation.undefined(line))
+                }));
             }
             if writes {
                 allocation.define(line);
@@ -147,7 +151,7 @@ impl Definedness {
         let mut undefined_bytes = 0;
         for line in lines_of(bytes.clone()) {
             let of_global = || span.allocation.as_ref().map_or(0, |it| it.undefined(line));
-            let in_line = site.counted(load.space, local.map_or_else(of_global, |it| it.undefined(line)));
+            let in_line = site.relevant_undefined(load.space, local.map_or_else(of_global, |it| it.undefined(line)));
             undefined_bytes |= in_line.rotate_right((bytes.start % LINE_SIZE) as u32);
         }
         let address = bytes.start + lanes_of(undefined_bytes).next()? as u64;
@@ -155,7 +159,7 @@ impl Definedness {
         let fresh = Undefined {
             bits,
             source: Source::Load { site: site.number, space: load.space, address },
-            is_computed: false,
+            treatment: Treatment::Copied,
         };
         Some(local.and_then(|it| it.stored_at(address)).map_or(fresh, |stored| Undefined { bits, ..stored }))
     }
@@ -178,8 +182,12 @@ impl Definedness {
             parts.map(|(dword, bytes)| LineBytes { line: dword / LINE_SIZE, bytes: bytes << (dword % LINE_SIZE) });
         match (self.local(wave, store.space), &span.allocation) {
             (Some(shadow), _) => parts.for_each(|part| shadow.undefine(part, value)),
-            (None, _) if value.is_computed => {
+            (None, _) if value.treatment != Treatment::Copied => {
                 report(dispatch, wave, store.pc, Some(lane as u32), Use::StoredResult, value)
+            }
+            // A compiler widens a load, but does not store what that adds.
+            (None, _) if is_from_beyond_end(dispatch, value.source) => {
+                report(dispatch, wave, store.pc, Some(lane as u32), Use::StoredCopy, value)
             }
             (None, Some(allocation)) => parts.for_each(|part| allocation.undefine(part)),
             (None, None) => {}
@@ -209,6 +217,16 @@ fn report_atomic(dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess,
     }
 }
 
+fn is_from_beyond_end(dispatch: &DispatchChecker, source: Source) -> bool {
+    match source {
+        Source::Load { space: MemorySpace::Lds, address, .. } => address >= dispatch.lds_size.into(),
+        Source::Load { space: MemorySpace::Global, address, .. } => {
+            dispatch.allocations.at(address).is_some_and(|it| !it.addresses.contains(&address))
+        }
+        _ => false,
+    }
+}
+
 pub(super) fn report(
     dispatch: &DispatchChecker,
     wave: &Wave,
@@ -217,22 +235,15 @@ pub(super) fn report(
     usage: Use,
     value: Undefined,
 ) {
-    let (kind, origin) = match value.source {
-        Source::Register(register) => (Kind::Uninitialized, Err(register)),
-        Source::Load { site, space, address } => {
-            let address = dispatch.address(space, address, wave.size().lanes());
-            let is_beyond = match space {
-                MemorySpace::Lds => address.address >= dispatch.lds_size.into(),
-                _ => address.allocation.as_ref().is_some_and(|it| !it.addresses.contains(&address.address)),
-            };
-            (if is_beyond { Kind::OutOfBounds } else { Kind::Uninitialized }, Ok((site, address)))
-        }
-    };
-    let detail = origin.as_ref().map_or(0, |(site, _)| 1 + u64::from(*site));
+    let kind = if is_from_beyond_end(dispatch, value.source) { Kind::OutOfBounds } else { Kind::Uninitialized };
+    let detail = if let Source::Load { site, .. } = value.source { 1 + u64::from(site) } else { 0 };
     dispatch.report(DefectKey { kind, place: place_key(wave, pc), detail }, || {
-        let origin = match origin {
-            Ok((site, address)) => Origin::Memory(address, Some(dispatch.place_of(site, None))),
-            Err(register) => Origin::Register(register),
+        let origin = match value.source {
+            Source::Load { site, space, address } => Origin::Memory(
+                dispatch.address(space, address, wave.size().lanes()),
+                Some(dispatch.place_of(site, None)),
+            ),
+            Source::Register(register) => Origin::Register(register),
         };
         (Problem::Uninitialized(usage, origin), Place::of(wave, pc, lane))
     });

@@ -12,7 +12,7 @@ pub use context::Host;
 pub(crate) use context::{Barrier, Context, Lds};
 pub use memory::{Bounds, Memory, MemoryError, PAGE_SIZE, PRIVATE_APERTURE, Protection, SHARED_APERTURE};
 pub(crate) use memory::{Site, View, Window};
-pub use monitor::{MemoryAccess, MemorySpace, Monitor, Purpose, Source, Undefined, Watch, WorkgroupMonitor};
+pub use monitor::{MemoryAccess, MemorySpace, Monitor, Purpose, Source, Treatment, Undefined, Watch, WorkgroupMonitor};
 pub use stats::{Stats, Tier};
 pub(crate) use wave::{Call, Grant, Lanes, Mode, Precision, Row, Scalars, Slot};
 pub use wave::{Location, Register, Status, Stop, Watchpoint, Wave, lanes_of};

@@ -130,8 +130,20 @@ pub struct Undefined<S = Source> {
     pub bits: u64,
     /// Where one of them comes from.
     pub source: S,
-    /// Whether they come out of arithmetic. Otherwise they have only been moved, masked and shifted.
-    pub is_computed: bool,
+    /// What has been done to them since.
+    pub treatment: Treatment,
+}
+
+/// What has been done to undefined bits. Storing them is a use only if they have been more than copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Treatment {
+    /// They have only been moved, masked and packed.
+    Copied,
+    /// They have been shifted by a part of a byte. Compilers make that of a product or a quotient. If a mask follows,
+    /// though, it was the copy of a bit field.
+    Shifted,
+    /// They come out of arithmetic.
+    Computed,
 }
 
 /// Where undefined bits have entered a wave.

@@ -52,11 +52,11 @@ impl NodeStates {
     ) -> Option<Undefined> {
         let mut operands = [(0, None); N];
         for ((operand, &id), source) in operands.iter_mut().zip(ids).zip(0..) {
-            let numbered = |it: Undefined| Undefined { bits: it.bits, source, is_computed: it.is_computed };
+            let numbered = |it: Undefined| Undefined { bits: it.bits, source, treatment: it.treatment };
             *operand = (values.in_lane(id, lane), self.get(values, id, lane).map(numbered));
         }
-        let Undefined { bits, source, is_computed } = rule(operands)?;
-        Some(Undefined { bits, source: self.get(values, ids[usize::from(source)], lane)?.source, is_computed })
+        let Undefined { bits, source, treatment } = rule(operands)?;
+        Some(Undefined { bits, source: self.get(values, ids[usize::from(source)], lane)?.source, treatment })
     }
 
     /// Works out a node in those of its `lanes` that can have undefined bits.

@@ -3,7 +3,7 @@
 use wavetap_isa::Reg;
 
 use crate::passes::usage::{Register, Usage};
-use crate::state::{Grant, Row, Slot, Source, Undefined, lanes_of};
+use crate::state::{Grant, Row, Slot, Source, Treatment, Undefined, lanes_of};
 
 /// The state of one wave.
 pub(crate) struct Registers {
@@ -59,7 +59,7 @@ impl Registers {
             None if register == Register::scalar(Slot::VCC.plus(1)) => Reg::VccHi,
             None => Reg::Sgpr(register.number() as u8),
         };
-        Undefined { bits: u32::MAX.into(), source: Source::Register(name), is_computed: false }
+        Undefined { bits: u32::MAX.into(), source: Source::Register(name), treatment: Treatment::Copied }
     }
 
     pub(super) fn define(&mut self, register: Register, lanes: u64) {

@@ -5,6 +5,7 @@
 
 use crate::ir::Arithmetic::{self, *};
 use crate::ir::{Helper, HelperArguments, Type};
+use crate::state::Treatment::{self, Computed, Copied, Shifted};
 use crate::state::Undefined;
 
 /// An operand, with its undefined bits if it has any.
@@ -17,31 +18,44 @@ fn bits_of<S: Copy>((_, undefined): Operand<S>) -> u64 {
 
 /// `bits` are undefined because of `cause`.
 #[inline(always)]
-fn result<S: Copy>(cause: Option<Undefined<S>>, bits: u64, computes: bool) -> Option<Undefined<S>> {
-    cause.filter(|_| bits != 0).map(|cause| Undefined { bits, is_computed: cause.is_computed || computes, ..cause })
+fn result<S: Copy>(cause: Option<Undefined<S>>, bits: u64, treatment: Treatment) -> Option<Undefined<S>> {
+    cause.filter(|_| bits != 0).map(|cause| Undefined { bits, treatment: cause.treatment.max(treatment), ..cause })
 }
 
 /// Of two parts of one value, that which was computed is the one to name.
 #[inline(always)]
 pub(super) fn union<S: Copy>(first: Option<Undefined<S>>, second: Option<Undefined<S>>) -> Option<Undefined<S>> {
     match (first, second) {
-        (Some(first), Some(second)) => {
-            Some(Undefined { bits: first.bits | second.bits, ..if second.is_computed { second } else { first } })
-        }
+        (Some(first), Some(second)) => Some(Undefined {
+            bits: first.bits | second.bits,
+            ..if second.treatment > first.treatment { second } else { first }
+        }),
         _ => first.or(second),
     }
+}
+
+/// The same for the operands of an operation that masks or merges bit fields.
+#[inline(always)]
+fn packed<S: Copy>(first: Option<Undefined<S>>, second: Option<Undefined<S>>) -> Option<Undefined<S>> {
+    union(first, second).map(|it| if it.treatment == Shifted { Undefined { treatment: Copied, ..it } } else { it })
+}
+
+/// Whether a product only repeats a byte or a half, of which `most` has all bits that can be set. `memset` does that.
+#[inline(always)]
+fn repeats(most: u64, factor: u64) -> bool {
+    matches!((most, factor), (..=0xff, 0x101 | 0x101_0101 | 0x101_0101_0101_0101) | (..=0xffff, 0x1_0001))
 }
 
 /// The undefined bits of a part of a value.
 #[inline(always)]
 pub(super) fn moved<S: Copy>(value: Option<Undefined<S>>, change: impl Fn(u64) -> u64) -> Option<Undefined<S>> {
-    result(value, value.map_or(0, |it| change(it.bits)), false)
+    result(value, value.map_or(0, |it| change(it.bits)), Copied)
 }
 
 /// All of a result is undefined because of `cause`.
 #[inline(always)]
 pub(super) fn spoiled<S: Copy>(cause: Option<Undefined<S>>, ty: Type) -> Option<Undefined<S>> {
-    result(cause, ty.ones(), true)
+    result(cause, ty.ones(), Computed)
 }
 
 #[inline(always)]
@@ -50,7 +64,7 @@ pub(super) fn arithmetic<S: Copy>(operation: Arithmetic, ty: Type, operands: [Op
     let (in_a, in_b) = (bits_of(operands[0]), bits_of(operands[1]));
     let (any, ones) = (of_a.or(of_b).or(of_c), operation.result_type(ty).ones());
     let evaluate = |a, b| operation.evaluate(ty, [a, b, c]);
-    let computed = |bits: u64| result(any, bits & ones, true);
+    let computed = |bits: u64| result(any, bits & ones, Computed);
     // With the sign bit flipped, signed numbers have the order of unsigned ones.
     let sign = if matches!(operation, Less | MinSigned | MaxSigned) { ty.ones() ^ ty.ones() >> 1 } else { 0 };
     let (least, greatest) =
@@ -58,17 +72,18 @@ pub(super) fn arithmetic<S: Copy>(operation: Arithmetic, ty: Type, operands: [Op
     let ([least_a, least_b], [most_a, most_b]) =
         ([least(a, in_a), least(b, in_b)], [greatest(a, in_a), greatest(b, in_b)]);
     match operation {
-        And => union(moved(of_a, |bits| bits & (b | in_b)), moved(of_b, |bits| bits & (a | in_a))),
-        Or => union(moved(of_a, |bits| bits & (!b | in_b)), moved(of_b, |bits| bits & (!a | in_a))),
-        Xor => result(union(of_a, of_b), in_a | in_b, in_a & in_b != 0),
+        And => packed(moved(of_a, |bits| bits & (b | in_b)), moved(of_b, |bits| bits & (a | in_a))),
+        Or => packed(moved(of_a, |bits| bits & (!b | in_b)), moved(of_b, |bits| bits & (!a | in_a))),
+        Xor => result(union(of_a, of_b), in_a | in_b, if in_a & in_b != 0 { Computed } else { Copied }),
         Low | High => moved(of_a, |bits| evaluate(bits, 0)),
         Pack => union(of_a, moved(of_b, |bits| bits << 32)),
         ShiftLeft | ShiftRight | ShiftRightSigned | TestBit if in_b & u64::from(ty.bits() - 1) != 0 => {
-            result(of_b, ones, true)
+            result(of_b, ones, Computed)
         }
-        PickBytes if in_b != 0 => result(of_b, ones, true),
-        // Compilers make shifts of products and quotients. Only a shift by whole bytes is likely to be a copy.
-        ShiftLeft | ShiftRight | ShiftRightSigned => result(of_a, evaluate(in_a, b), b % 8 != 0),
+        PickBytes if in_b != 0 => result(of_b, ones, Computed),
+        ShiftLeft | ShiftRight | ShiftRightSigned => {
+            result(of_a, evaluate(in_a, b), if b % 8 != 0 { Shifted } else { Copied })
+        }
         TestBit | PickBytes => moved(of_a, |bits| evaluate(bits, b)),
         Select if of_a.is_some() => computed(b ^ c | in_b | bits_of(operands[2])),
         Select => operands[if a != 0 { 1 } else { 2 }].1,
@@ -77,6 +92,8 @@ pub(super) fn arithmetic<S: Copy>(operation: Arithmetic, ty: Type, operands: [Op
         Add => computed(evaluate(least_a, least_b) ^ evaluate(most_a, most_b) | in_a | in_b),
         Subtract => computed(evaluate(least_a, most_b) ^ evaluate(most_a, least_b) | in_a | in_b),
         Multiply | MultiplyHigh | MultiplyHighSigned if most_a == 0 || most_b == 0 => None,
+        Multiply if in_b == 0 && repeats(most_a, b) => moved(of_a, |bits| evaluate(bits, b)),
+        Multiply if in_a == 0 && repeats(most_b, a) => moved(of_b, |bits| evaluate(a, bits)),
         Multiply => {
             let lowest = |bits: u64, other: u64| bits.trailing_zeros() + other.trailing_zeros();
             computed(u64::MAX.unbounded_shl(lowest(in_a, most_b).min(lowest(in_b, most_a))))
@@ -112,7 +129,7 @@ pub(super) fn call<S: Copy>(helper: &dyn Helper, ty: Type, arguments: [Operand<S
     };
     let changed = FILLINGS.into_iter().fold(0, |all, filling| all | changes(filling));
     let halves = [0, 16, 32, 48].into_iter().map(|at| 0xffff << at).filter(|half| changed & half != 0);
-    result(arguments.into_iter().find_map(|it| it.1), halves.sum::<u64>() & ty.ones(), true)
+    result(arguments.into_iter().find_map(|it| it.1), halves.sum::<u64>() & ty.ones(), Computed)
 }
 
 #[cfg(test)]
@@ -123,7 +140,7 @@ mod tests {
     use crate::state::Source;
 
     fn operand(value: u64, bits: u64) -> Operand<Source> {
-        let undefined = Undefined { bits, source: Source::Register(Reg::Vgpr(0)), is_computed: false };
+        let undefined = Undefined { bits, source: Source::Register(Reg::Vgpr(0)), treatment: Copied };
         (value, (bits != 0).then_some(undefined))
     }
 
@@ -174,8 +191,9 @@ mod tests {
 
     #[test]
     fn masks_shifts_and_packing_keep_the_defined_half_defined() {
-        let of =
-            |operation, a, b| arithmetic(operation, Type::B32, [a, b, (0, None)]).map(|it| (it.bits, it.is_computed));
+        let of = |operation, a, b| {
+            arithmetic(operation, Type::B32, [a, b, (0, None)]).map(|it| (it.bits, it.treatment != Copied))
+        };
         let high_half = operand(0x1234, 0xffff_0000);
         assert_eq!(of(And, high_half, operand(0xffff, 0)), None);
         assert_eq!(of(ShiftLeft, high_half, operand(16, 0)), None);

@@ -93,6 +93,7 @@ impl Allocations {
         self.capacity.saturating_sub(self.used[gpu.index()].saturating_sub(self.exempt_by_gpu[gpu.index()]))
     }
 
+    /// Replaces the number of bytes that are exempt for a buffer. It is ignored unless the buffer is in device memory.
     pub(crate) fn exempt(&mut self, buffer: u64, bytes: u64) {
         if let Some((_, &(_, gpu))) = self.in_device_memory.range(..=buffer).next_back().filter(|it| buffer < it.1.0) {
             let total = &mut self.exempt_by_gpu[gpu.index()];

@@ -94,6 +94,7 @@ impl Writer<'_> {
             Use::Operand(Purpose::Atomic) => format!("the operand of an atomic depends on {value}"),
             Use::AtomicTarget => format!("an atomic updates {value}"),
             Use::StoredResult => format!("a stored result is computed from {value}"),
+            Use::StoredCopy => format!("a store copies {value}"),
         };
         let mut finding = Finding::error(kind, message);
         let Origin::Memory(address, load) = origin else { return finding };
@@ -119,14 +120,20 @@ impl Writer<'_> {
             if is_same_value { Finding::warning(Kind::Race, message) } else { Finding::error(Kind::Race, message) };
         let role = if within == Scope::Wave { "the other lane".into() } else { format!("the earlier {earlier_noun}") };
         finding.related.push(self.related(&role, earlier));
-        finding.notes.extend(advice(race).map(Into::into));
+        finding.notes.push(advice(race).into());
         self.at(finding, address)
     }
 }
 
-fn advice(&Race { classes, within, is_same_value, .. }: &Race) -> Option<&'static str> {
-    Some(match within {
-        _ if is_same_value => return None,
+fn advice(&Race { ref address, classes, within, is_same_value, .. }: &Race) -> &'static str {
+    match within {
+        _ if is_same_value => {
+            "that is harmless for a flag, but if each of them adds to the old value, updates are lost"
+        }
+        _ if address.space == MemorySpace::Lds && classes.iter().any(|class| class.is_atomic()) => {
+            "in LDS, an atomic that only loads or stores is a plain instruction; if the source has atomics on both sides, \
+             suppress this, and otherwise add a barrier"
+        }
         Scope::Wave => "which lane's value stays is not defined",
         Scope::Workgroup => "a barrier such as __syncthreads() between the two would order them",
         _ if classes.iter().all(|class| class.is_atomic()) => {
@@ -135,7 +142,7 @@ fn advice(&Race { classes, within, is_same_value, .. }: &Race) -> Option<&'stati
         _ => {
             "workgroups are ordered only through an atomic, with a __threadfence() before it is written and another after it is read"
         }
-    })
+    }
 }
 
 fn noun_of(class: Class) -> &'static str {

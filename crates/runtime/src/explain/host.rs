@@ -35,7 +35,9 @@ impl<'a> HostExplainer<'a> {
         let offset = address.wrapping_sub(allocation.addresses.start).cast_signed();
         finding.fault_address = Some(address);
         finding.buffer = Some(BufferOffset { name: allocation.name.to_string(), offset, size: allocation.size() });
-        for (message, caller) in [("freed", allocation.freed_by()), ("allocated", allocation.allocated_by.as_ref())] {
+        // A kernel can have freed the buffer after any other mistake.
+        let freed_by = allocation.freed_by().filter(|_| matches!(finding.kind, Kind::UseAfterFree | Kind::InvalidFree));
+        for (message, caller) in [("freed", freed_by), ("allocated", allocation.allocated_by.as_ref())] {
             let location = caller.map(|caller| self.locate(caller)).filter(|location| !location.frames.is_empty());
             finding.related.extend(location.map(|location| Related { message: message.into(), location, wave: None }));
         }

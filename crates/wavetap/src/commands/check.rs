@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 
 use super::{launch, run};
 use crate::options::checks::Checks;
@@ -59,4 +60,15 @@ impl Options {
         kernel.filter.target = target;
         launch::check(kernel, emulation, checks)
     }
+}
+
+/// Without `--`, a program's arguments are taken for a kernel's, and the complaint about them says nothing of that.
+pub(crate) fn suggest_program(mut mistake: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let is_about_argument = mistake.get(ContextKind::InvalidArg).is_some_and(|it| it.to_string().starts_with("[ARG]"));
+    let has_grid = arguments.iter().any(|it| it.as_encoded_bytes().starts_with(b"--grid"));
+    if arguments.get(1).is_some_and(|it| it == "check") && is_about_argument && !has_grid {
+        let tip = "to check a whole program, put `--` before it";
+        mistake.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    mistake
 }

@@ -1,7 +1,7 @@
 //! One module for each subcommand. Each has `Options`, whose doc comment is its help, with a method `run`.
 
 mod addr2line;
-mod check;
+pub(crate) mod check;
 mod completions;
 mod dap;
 pub(crate) mod debug;

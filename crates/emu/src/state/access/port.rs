@@ -169,8 +169,10 @@ impl<'a, 'b> Port<'a, 'b> {
     fn lds(&mut self, offset: u32, size: usize, direction: Direction) -> Result<&mut [u8], FaultKind> {
         let limit = self.context.lds.len();
         let inside = (offset as usize).min(limit)..(offset as usize + size).min(limit);
-        // LLVM widens a load as far as its alignment allows, and an atomic of 8 or 16 bits to its dword.
-        let can_be_widened = direction == Direction::Load || direction == Direction::Atomic && size == 4;
+        // LLVM widens a load as far as its alignment allows, and an atomic of 8 or 16 bits to its dword. A monitor
+        // knows which atomics can be such.
+        let can_be_widened = direction == Direction::Load
+            || direction == Direction::Atomic && size == 4 && self.context.monitor.is_none();
         let widened = can_be_widened && !inside.is_empty() && (offset as usize).is_multiple_of(size);
         if inside.len() < size && !widened && !self.is_excused {
             if self.context.has_exact_lds {

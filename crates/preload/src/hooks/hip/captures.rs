@@ -7,6 +7,7 @@ use wavetap_runtime::lock;
 
 use super::{SUCCESS, Status, Stream, call};
 use crate::hooks::hooks;
+use crate::inside::is_checked;
 
 /// The streams on which a capture has begun and not ended.
 static ORIGINS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
@@ -30,13 +31,17 @@ hooks! {
         end(stream, hipStreamEndCapture(stream, graph))
     }
 
+    fn hipStreamDestroy(stream: Stream) -> Status {
+        end(stream, hipStreamDestroy(stream))
+    }
+
     fn hipStreamEndCapture_spt(stream: Stream, graph: *mut c_void) -> Status {
         end(stream, hipStreamEndCapture_spt(stream, graph))
     }
 }
 
 fn begin(stream: Stream, status: Status) -> Status {
-    lock(&ORIGINS).extend((status == SUCCESS).then_some(stream.addr()));
+    lock(&ORIGINS).extend((status == SUCCESS && is_checked()).then_some(stream.addr()));
     status
 }
 

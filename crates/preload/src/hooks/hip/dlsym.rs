@@ -39,7 +39,9 @@ unsafe extern "C" fn find_hook(handle: *mut c_void, name: *const c_char) -> *mut
             return hook;
         }
     }
-    found
+    // The look-ups in between may have left an error for `dlerror`.
+    // SAFETY: as above.
+    unsafe { real_dlsym()(handle, name) }
 }
 
 fn library_of(function: *const c_void) -> Option<*mut c_void> {

@@ -28,17 +28,24 @@ pub(crate) struct Buffers {
     held: &'static Mutex<Held>,
 }
 
-/// The buffers that the program has freed, but that wavetap has not given back yet.
+/// What wavetap needs for giving buffers back later than the program has freed them.
 #[derive(Default)]
 pub(super) struct Held {
-    /// Each buffer that ROCr has allocated and not freed, with whether it is in the quarantine.
-    of_rocr: HashMap<u64, bool>,
+    /// Each buffer that ROCr has allocated and not freed, by its address.
+    of_rocr: HashMap<u64, RocrBuffer>,
     rocr: Quarantine,
     /// The buffers of HIP's pools whose streams have not come to their frees yet.
     pending: HashSet<u64>,
     pools: Quarantine,
     /// Those that have left the quarantine. Only a thread of the program can give them back.
     released: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct RocrBuffer {
+    size: u64,
+    guard: u64,
+    is_in_quarantine: bool,
 }
 
 /// The calls that this thread is in.
@@ -111,7 +118,7 @@ impl Buffers {
         is_valid
     }
 
-    /// Does nothing if ROCr has been told, which has marked it already.
+    /// The hooks on HIP and on ROCr can both come here for one buffer, and the first counts.
     pub(crate) fn mark_freed(self, address: u64) {
         let allocations = self.recorder.checking.allocations();
         if allocations.at(address).is_some_and(|it| it.freed_by().is_none()) {
@@ -128,6 +135,7 @@ impl Buffers {
     /// Ends that. Without a caller, it has come to nothing.
     pub(crate) fn end_stream_ordered_free(self, address: u64, caller: Option<Caller>) {
         let freed = caller.and_then(|caller| self.recorder.checking.allocations().free(address, caller));
+        freed.iter().for_each(|it| self.driver.exempt_memory(address, it.size() + it.guard()));
         let held = &mut *lock(self.held);
         held.pending.remove(&address);
         held.released.extend(freed.into_iter().flat_map(|freed| held.pools.add(address, freed.size())));
@@ -147,7 +155,10 @@ impl Buffers {
         let held = &mut *lock(self.held);
         let mut addresses = std::mem::take(&mut held.released);
         addresses.extend(if all { held.pools.take_all() } else { Vec::new() });
-        addresses.iter().for_each(|&address| self.recorder.checking.allocations().remove(address));
+        for &address in &addresses {
+            self.driver.exempt_memory(address, held.of_rocr.get(&address).map_or(0, |it| it.guard));
+            self.recorder.checking.allocations().remove(address);
+        }
         addresses
     }
 

@@ -9,7 +9,7 @@ use wavetap_live::rocr::{
 use wavetap_runtime::checking::{Allocation, Contents, guard_size};
 use wavetap_runtime::lock;
 
-use super::{Buffers, caller};
+use super::{Buffers, RocrBuffer};
 
 /// The runtime's own functions, and whether HIP is there to say which buffers are the program's.
 static RUNTIME: Mutex<Option<(CoreApi, AmdApi, bool)>> = Mutex::new(None);
@@ -63,7 +63,7 @@ unsafe extern "C" fn pool_allocate(pool: Pool, size: usize, flags: u32, address:
     }
     // SAFETY: the call has succeeded, and so has written the address.
     let (start, size) = (unsafe { *address }, size as u64);
-    lock(buffers.held).of_rocr.insert(start, false);
+    lock(buffers.held).of_rocr.insert(start, RocrBuffer { size, guard, is_in_quarantine: false });
     if has_hip {
         let allocation =
             Allocation::new(start..start + size, guard, "a buffer that HIP has allocated", Contents::Initialized)
@@ -92,14 +92,15 @@ unsafe extern "C" fn memory_free(address: u64) -> Status {
 /// `None` if the buffer does not come from [`pool_allocate`].
 fn hold_back(function: &str, address: u64) -> Option<Status> {
     let buffers = Buffers::get()?;
-    let was_held = std::mem::replace(lock(buffers.held).of_rocr.get_mut(&address)?, true);
-    if was_held {
+    let RocrBuffer { size, guard, is_in_quarantine } = lock(buffers.held)
+        .of_rocr
+        .get_mut(&address)
+        .map(|buffer| std::mem::replace(buffer, RocrBuffer { is_in_quarantine: true, ..*buffer }))?;
+    if is_in_quarantine {
         buffers.check_free(function, address);
         return Some(INVALID_ALLOCATION);
     }
-    let allocations = buffers.recorder.checking.allocations();
-    allocations.free(address, caller());
-    let (size, guard) = allocations.at(address).map_or((0, 0), |it| (it.size(), it.guard()));
+    buffers.mark_freed(address);
     buffers.driver.exempt_memory(address, size + guard);
     let released = lock(buffers.held).rocr.add(address, size);
     release(buffers, released);

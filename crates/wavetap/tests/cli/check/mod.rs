@@ -133,6 +133,7 @@ fn only_and_skip_choose_the_kinds() {
         assert_eq!(bench.findings("no_barrier", 0, options, 3 * count).len(), count as usize, "{options}");
     }
     bench.command("no_barrier", 0, "--only rase").fails(2, "is no kind of check");
+    bench.directory.wavetap("check ./program argument").fails(2, "put `--` before it");
 }
 
 #[test]
