@@ -30,11 +30,13 @@ const SAMPLE: &[(&str, &str, &str)] = &[
     (ROCPRIM, "test_device_histogram", "*Even/1.*"),
 ];
 
-/// Those that run under `wavetap check`. The scan looks back at other workgroups, and the others use LDS and atomics.
+/// Those that run under `wavetap check`. The scans look back at other workgroups, and the last needs the built-in
+/// suppressions. The others use LDS and atomics.
 const CHECKED_SAMPLE: &[(&str, &str, &str)] = &[
     (ROCRAND, "test_rocrand_mtgp32_prng", "*"),
     (ROCPRIM, "test_device_scan", "*Tests/0.InclusiveScan"),
     (ROCPRIM, "test_device_histogram", "*Even/1.*"),
+    (ROCPRIM, "test_device_segmented_scan", "*/3.InclusiveScanUsingHeadFlags"),
 ];
 
 /// Run Debian's tests of rocRAND and rocPRIM on the virtual GPU, with a release build

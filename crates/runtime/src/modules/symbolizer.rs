@@ -72,9 +72,14 @@ impl<'a> Tables<'a> {
         let symbol = function.map(|Function { name, .. }| {
             REWRITER_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
         });
-        let described = function.and_then(|it| self.last_with_line(it.range().start, address)).unwrap_or(address);
-        let frames = frames_of(described, symbol, self.debug_info.as_ref(), original_of(object, address));
-        frames.into_iter().map(|frame| StackFrame { address, ..frame }).collect()
+        let frames_at =
+            |described| frames_of(described, symbol, self.debug_info.as_ref(), original_of(object, address));
+        let frames = frames_at(address);
+        let lacks_line = frames.iter().all(|frame| frame.line.is_none());
+        match function.filter(|_| lacks_line).and_then(|it| self.last_with_line(it.range().start, address)) {
+            Some(before) => frames_at(before).into_iter().map(|frame| StackFrame { address, ..frame }).collect(),
+            None => frames,
+        }
     }
 
     /// An instruction that the compiler has merged from several lines has none. As in GDB, the line before it goes on.
