@@ -156,7 +156,9 @@ fn stats_count_waves_and_lanes() {
 fn stats_say_which_tier_ran_the_instructions() {
     let bench = Bench::new("gfx90a");
     for tier in wavetap_emu::Tier::available() {
-        bench.prints(&format!("fill --grid 1000 --block 64 out:out:256000 --stats stats.json --tier {tier}"));
+        // A second thread would interpret for as long as the first takes to compile, which depends on the machine's load.
+        let options = format!("--stats stats.json --threads 1 --tier {tier}");
+        bench.prints(&format!("fill --grid 1000 --block 64 out:out:256000 {options}"));
         let stats: serde_json::Value = serde_json::from_slice(&bench.read("stats.json")).unwrap();
         let counts = stats["tiers"].as_object().unwrap().values().map(|count| count.as_u64().unwrap());
         let (all, own) = (stats["wave_instructions"].as_u64().unwrap(), stats["tiers"][tier.name()].as_u64().unwrap());
