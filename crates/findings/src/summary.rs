@@ -1,13 +1,12 @@
 //! What the checks of a run have covered.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 use wavetap_object::text::{counted, escape};
 
 use crate::collection::Findings;
-use crate::finding::Finding;
 use crate::kind::Severity;
 
 /// How much was checked, and what was not.
@@ -58,19 +57,21 @@ impl Summary {
 
 /// A line for each place. The instances of a template are many kernels with the same source lines.
 fn lines_for(findings: &Findings) -> Vec<String> {
-    let mut places = HashMap::<String, Vec<(usize, &Finding)>>::new();
-    for (position, finding) in findings.iter().enumerate() {
+    let mut places = Vec::<(String, Vec<u64>)>::new();
+    for finding in findings.iter() {
         let location = &finding.location;
         let source = location.file.as_ref().zip(location.line).map(|(file, line)| format!(" at {file}:{line}"));
         let place = source.or_else(|| Some(format!(" in {}", location.demangled.as_ref()?))).unwrap_or_default();
-        places.entry(format!("  {}: {}{place}", finding.severity, finding.kind)).or_default().push((position, finding));
+        let line = format!("  {}: {}{place}", finding.severity, finding.kind);
+        match places.iter_mut().find(|(known, _)| *known == line) {
+            Some((_, counts)) => counts.push(finding.count),
+            None => places.push((line, vec![finding.count])),
+        }
     }
-    let mut places = Vec::from_iter(places);
-    places.sort_by_key(|(_, same)| same[0].0);
-    let line = |(mut line, same): (String, Vec<(usize, &Finding)>)| {
-        let count: u64 = same.iter().map(|(_, finding)| finding.count).sum();
+    let line = |(mut line, counts): (String, Vec<u64>)| {
+        let count: u64 = counts.iter().sum();
         line.extend((count > 1).then(|| format!(", {count} times")));
-        line.extend((same.len() > 1).then(|| format!(" in {} findings", same.len())));
+        line.extend((counts.len() > 1).then(|| format!(" in {} findings", counts.len())));
         line
     };
     places.into_iter().map(line).collect()
@@ -79,6 +80,7 @@ fn lines_for(findings: &Findings) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::finding::Finding;
     use crate::kind::Kind;
 
     #[test]
