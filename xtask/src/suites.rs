@@ -106,11 +106,18 @@ pub fn check(depth: Depth) -> Result<String> {
     run_sample(depth, SAMPLE, Mode::Plain)
 }
 
-/// The conformance check that `wavetap check` finds no error in these programs.
+/// The conformance check that `wavetap check` finds a known race of rocRAND's, and no other error in these programs.
 pub fn check_checked(depth: Depth) -> Result<String> {
+    /// For an odd number of values, the kernel stores one too many, which wraps around to another workgroup's.
+    const RACY_TEST: &str = "rocrand_mt19937_prng_tests.normal_float_test";
+
     if depth == Depth::Full {
-        Options { check: true, ..Options::whole(&[ROCRAND]) }.run_programs()?;
+        Options { check: true, filter: format!("-{RACY_TEST}"), ..Options::whole(&[ROCRAND]) }.run_programs()?;
     }
+    let racy = Program { package: ROCRAND, name: "test_rocrand_mt19937_prng".into() };
+    let outcome = racy.run(depth, TARGETS[0], RACY_TEST, Mode::Checked, CPU_SECONDS)?;
+    let is_found = outcome.count("wavetap: 1 error") == 1 && outcome.text.contains("mt19937.hpp:749");
+    ensure!(is_found && outcome.count("  error: race") == 1, "{RACY_TEST}: {}", outcome.failure_output());
     run_sample(depth, CHECKED_SAMPLE, Mode::Checked)
 }
 
