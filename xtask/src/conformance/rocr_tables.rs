@@ -59,14 +59,14 @@ fn mistakes_are_noticed(headers: &Path, assumptions: &[Assumption]) -> Result<()
     ensure!(noticed == all, "wrong values pass for {:?}", all.difference(&noticed).collect::<Vec<_>>());
 
     // A release that puts a new function in the middle of a table moves the entries after it.
-    let (changed, entry) = (tempfile::tempdir()?, "decltype(hsa_amd_queue_intercept_register)*");
+    let (changed, entry) = (tempfile::tempdir()?, "decltype(hsa_amd_queue_set_priority)*");
     for header in fs::read_dir(headers)? {
         let header = header?;
         let text = fs::read_to_string(header.path())?.replace(entry, &format!("void *inserted; {entry}"));
         fs::write(changed.path().join(header.file_name()), text)?;
     }
     let (noticed, _) = refuted(changed.path(), assumptions)?;
-    let moved = "offsetof(AmdExtTable, hsa_amd_queue_intercept_register_fn)";
+    let moved = "offsetof(AmdExtTable, hsa_amd_queue_set_priority_fn)";
     ensure!(noticed.iter().eq([moved]), "an inserted entry should refute only {moved}, not {noticed:?}");
     Ok(())
 }

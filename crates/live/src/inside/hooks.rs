@@ -1,12 +1,10 @@
 //! The functions that the tools put in the place of ROCr's, in its tables.
 
-use std::ffi::{c_char, c_void};
-use std::ptr;
+use std::ffi::c_char;
 
-use super::completion::QueueProgress;
 use super::process::ProcessState;
 use super::trace::Trace;
-use super::{Embedding, dispatches, ending, lock};
+use super::{Embedding, ending, lock, queues};
 use crate::rocr::{Agent, Api, CoreApi, Executable, HsaError, LoadedObject, Reader, SUCCESS, Status, Tables};
 
 /// Puts the hooks in place, if this process runs under a collector.
@@ -17,11 +15,17 @@ use crate::rocr::{Agent, Api, CoreApi, Executable, HsaError, LoadedObject, Reade
 pub(super) unsafe fn install(tables: *const Tables, embedding: Embedding) {
     // SAFETY: the caller vouches for the tables.
     let Some(process) = ProcessState::start(unsafe { Api::read(tables) }, embedding) else { return };
-    let Api { core, mut amd } = process.runtime;
-    let mut core = CoreApi { executable_load_agent_code_object, executable_freeze, executable_destroy, ..core };
-    if process.check(process.dispatches.start(process)) == Some(true) {
-        (core.queue_create, core.queue_destroy) = (queue_create, queue_destroy);
-    }
+    // SAFETY: the caller vouches for the tables, and the state was made from them.
+    unsafe { replace_entries(process, tables) };
+    ending::finish_at_exit();
+}
+
+/// # Safety
+///
+/// As for [`super::install`], and `process` must have its runtime's functions from `tables`.
+pub(super) unsafe fn replace_entries(process: &ProcessState, tables: *const Tables) {
+    let Api { core, mut amd, .. } = process.runtime;
+    let core = CoreApi { executable_load_agent_code_object, executable_freeze, executable_destroy, ..core };
     if process.options.variables().next().is_some() {
         amd.pool_free = pool_free;
     }
@@ -30,7 +34,10 @@ pub(super) unsafe fn install(tables: *const Tables, embedding: Embedding) {
         core.write(tables);
         amd.write(tables);
     }
-    ending::finish_at_exit();
+    if process.check(process.dispatches.start(process)) == Some(true) {
+        // SAFETY: the caller vouches for the tables, and for where the state is from.
+        unsafe { queues::install(process, tables) };
+    }
 }
 
 /// The runtime is about to shut down, and to free all GPU memory.
@@ -43,7 +50,7 @@ pub(super) fn uninstall() {
     }
 }
 
-fn process() -> &'static ProcessState {
+pub(super) fn process() -> &'static ProcessState {
     ProcessState::current().expect("the state is made before the hooks are installed")
 }
 
@@ -95,39 +102,4 @@ unsafe extern "C" fn pool_free(address: u64) -> Status {
     }
     // SAFETY: the argument is the caller's.
     unsafe { (process().runtime.amd.pool_free)(address) }
-}
-
-#[allow(clippy::too_many_arguments, reason = "the signature is HSA's")]
-unsafe extern "C" fn queue_create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    on_error: *const c_void,
-    data: *mut c_void,
-    private_size: u32,
-    group_size: u32,
-    queue: *mut *mut c_void,
-) -> Status {
-    let ProcessState { runtime: Api { core, amd }, queues, .. } = process();
-    // SAFETY: the arguments are the caller's, and on success `queue` holds a queue that can be intercepted.
-    unsafe {
-        let status = (amd.queue_intercept_create)(agent, size, kind, on_error, data, private_size, group_size, queue);
-        if status != SUCCESS {
-            return status;
-        }
-        let progress: &QueueProgress = match core.create_signal(agent, QueueProgress::START) {
-            Ok(signal) => Box::leak(Box::new(QueueProgress::new(signal))),
-            Err(failure) => return failure.status,
-        };
-        queues.open(*queue as usize, progress);
-        (amd.queue_intercept_register)(*queue, dispatches::on_packets, ptr::from_ref(progress).cast_mut().cast())
-    }
-}
-
-unsafe extern "C" fn queue_destroy(queue: *mut c_void) -> Status {
-    if let Some(process) = ProcessState::own() {
-        process.queues.close(|other| other == queue as usize);
-    }
-    // SAFETY: the argument is the caller's.
-    unsafe { (process().runtime.core.queue_destroy)(queue) }
 }

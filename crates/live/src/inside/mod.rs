@@ -1,9 +1,9 @@
 //! The side that runs inside each process of the program.
 //!
 //! Two layers of hooks go into ROCr's tables. The lower one, [`images`], keeps the bytes of each loaded code object.
-//! The upper one, [`hooks`], applies the tools: [`loading`] rewrites code objects, and [`dispatches`] sees every kernel
-//! start. What the tools count stays in device memory, which [`snapshots`] copies to the shared directory again and
-//! again. So the command has something to report however the process ends.
+//! The upper one, [`hooks`], applies the tools: [`loading`] rewrites code objects, and [`queues`] lets [`dispatches`]
+//! see every kernel start. What the tools count stays in device memory, which [`snapshots`] copies to the shared
+//! directory again and again. So the command has something to report however the process ends.
 
 mod completion;
 mod dispatches;
@@ -14,6 +14,7 @@ mod loading;
 mod managed;
 mod memory;
 mod process;
+mod queues;
 mod snapshots;
 mod trace;
 mod uncovered;

@@ -16,6 +16,7 @@ use super::completion::OpenQueues;
 use super::dispatches::Dispatches;
 use super::loading::Loader;
 use super::managed::ManagedVariables;
+use super::queues::CountedQueues;
 use super::snapshots::WatchList;
 use super::trace::Trace;
 use super::{Embedding, lock, say};
@@ -40,6 +41,7 @@ pub(super) struct ProcessState {
     pub trace: Mutex<Option<Trace>>,
     pub dispatches: Dispatches,
     pub queues: OpenQueues,
+    pub counted_queues: CountedQueues,
 }
 
 static CURRENT: AtomicPtr<ProcessState> = AtomicPtr::new(ptr::null_mut());
@@ -58,7 +60,15 @@ impl ProcessState {
 
     /// `None` outside `wavetap run`, or if the tools cannot start.
     pub fn start(runtime: std::result::Result<Api, TableError>, embedding: Embedding) -> Option<&'static Self> {
-        let directory = SharedDirectory::of_this_process()?;
+        Self::start_in(SharedDirectory::of_this_process()?, runtime, embedding)
+    }
+
+    /// Like [`Self::start`], for the run that has this directory.
+    pub fn start_in(
+        directory: SharedDirectory,
+        runtime: std::result::Result<Api, TableError>,
+        embedding: Embedding,
+    ) -> Option<&'static Self> {
         if own_library().is_some_and(|library| directory.is_for_another(&library)) {
             return None;
         }
@@ -86,6 +96,7 @@ impl ProcessState {
             trace: Mutex::default(),
             dispatches: Dispatches::default(),
             queues: OpenQueues::default(),
+            counted_queues: CountedQueues::default(),
         }));
         CURRENT.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
         if let Some(deadline) = process.options.deadline {
@@ -103,6 +114,21 @@ impl ProcessState {
     /// Reports an error as [`Self::check`] does.
     pub fn fail(&self, message: impl Into<String>) {
         self.check::<()>(Err(message.into().into()));
+    }
+
+    /// Tells the user once of something that does not make the run fail. It is printed when an error would be.
+    pub fn warn(&self, message: String) {
+        if !is_new(&message) {
+            return;
+        }
+        let message = format!("warning: {message}");
+        if shares_standard_error(&self.options) {
+            if self.directory.is_first_to_print(&message) {
+                say(message);
+            }
+        } else if self.journal.add(&Event::Note(message.clone())).is_err() {
+            say(message);
+        }
     }
 
     pub fn path(&self, name: &OutputName) -> Result<PathBuf> {
@@ -205,14 +231,24 @@ fn fail(
     let causes = || std::iter::successors(Some(error), |error| error.source());
     let message = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
     // A mistake in the options comes back with every code object.
-    static REPORTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if !lock(&REPORTED).insert(message.clone()) {
+    if !is_new(&message) {
         return;
     }
     let is_unsupported = causes().any(|cause| cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported));
-    let is_printed = options.standard_error.is_some() && standard_error() == options.standard_error;
+    let is_printed = shares_standard_error(options);
     let is_recorded = journal.add(&Event::Failed { message: message.clone(), is_unsupported, is_printed }).is_ok();
     if !is_recorded || is_printed && directory.is_first_to_print(&message) {
         say(format_args!("error: {}", wavetap_object::text::escape(&message)));
     }
+}
+
+/// Whether this process has not reported `message` before, even if it has started the runtime again since.
+fn is_new(message: &str) -> bool {
+    static REPORTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    lock(&REPORTED).insert(message.to_owned())
+}
+
+/// Whether what this process prints reaches the command's standard error.
+fn shares_standard_error(options: &Instrumentation) -> bool {
+    options.standard_error.is_some() && standard_error() == options.standard_error
 }

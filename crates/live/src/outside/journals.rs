@@ -42,6 +42,8 @@ pub(super) struct Collected {
     pub matches: Vec<Matches>,
     /// Each with a different message, in the order in which they were met.
     pub failures: Vec<ToolFailure>,
+    /// The remarks that processes could not print themselves.
+    pub notes: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +121,7 @@ impl Collected {
                 Event::Unfinished { kernels } => report.partial_because.push(format!(
                     "process {pid} left {kernels} of its dispatches unfinished, whose last writes may be missing"
                 )),
+                Event::Note(note) => _ = self.notes.insert(note),
                 Event::Finished => is_finished = true,
                 Event::Started { .. } => {}
             }

@@ -43,6 +43,7 @@ impl ToolResults {
         // These come before what they may have caused, such as a missing output.
         results.errors.extend(collected.failures.iter().cloned().map(Error::InProgram));
         results.errors.extend(collected.stale.drain(..).map(Error::Output));
+        results.notes.extend(std::mem::take(&mut collected.notes));
         for ((index, path), copies) in std::mem::take(&mut collected.outputs) {
             let lost_copy = collected.missing.remove(&(index, path.clone()));
             results.add_output(&sources[index], &path, &copies).unwrap_or_else(|error| results.errors.push(error));

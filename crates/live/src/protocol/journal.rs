@@ -35,6 +35,8 @@ pub(crate) enum Event {
     Located { symbol: String },
     /// The run must fail. `is_printed` says whether the message has reached the command's standard error.
     Failed { message: String, is_unsupported: bool, is_printed: bool },
+    /// A remark for the command to print, since the process has another standard error.
+    Note(String),
     /// So many kernels faulted or were still running at the end, so the snapshots may lack what they wrote.
     Unfinished { kernels: u64 },
     /// The snapshots are final, and the trace is complete.

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::ptr;
 
-use super::tables::{AmdApi, CoreApi, TableError, Tables};
+use super::tables::{AmdApi, CoreApi, CountedQueueApi, DescriptorQueueApi, TableError, Tables};
 use super::types::*;
 
 /// A call into the runtime failed.
@@ -208,6 +208,10 @@ impl CoreApi {
 pub(crate) struct Api {
     pub core: CoreApi,
     pub amd: AmdApi,
+    /// `None` if the runtime is too old to have them.
+    pub counted_queues: Option<CountedQueueApi>,
+    /// `None` if the runtime is too old to have it.
+    pub descriptor_queues: Option<DescriptorQueueApi>,
 }
 
 impl Api {
@@ -216,7 +220,14 @@ impl Api {
     /// `tables` must be what ROCr has passed to `OnLoad`.
     pub unsafe fn read(tables: *const Tables) -> Result<Self, TableError> {
         // SAFETY: the caller vouches for the tables.
-        unsafe { Ok(Self { core: CoreApi::read(tables)?, amd: AmdApi::read(tables)? }) }
+        unsafe {
+            Ok(Self {
+                core: CoreApi::read(tables)?,
+                amd: AmdApi::read(tables)?,
+                counted_queues: CountedQueueApi::read(tables).ok(),
+                descriptor_queues: DescriptorQueueApi::read(tables).ok(),
+            })
+        }
     }
 
     /// Zeroed memory on the GPU `agent`, which only that GPU can use. It lasts until the runtime shuts down.

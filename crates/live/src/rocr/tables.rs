@@ -8,10 +8,15 @@ use std::mem::offset_of;
 use std::ops::RangeInclusive;
 
 use super::assumptions::{Assumption, same_fields};
+use super::queue_descriptor::QueueDescriptor;
 use super::types::{Agent, Executable, LoadedObject, OnItem, OnPackets, Pool, Reader, Region, Signal, Status};
 
 /// The major versions of the core table and of AMD's that have the entries below.
 const KNOWN_VERSIONS: RangeInclusive<u32> = 1..=2;
+
+/// The most entries that each table is known to have. Before raising a number, check that none of the new entries
+/// creates a queue, or hook it.
+const KNOWN_LENGTHS: [(&str, usize); 3] = [("HsaApiTable", 6), ("CoreApiTable", 125), ("AmdExtTable", 93)];
 
 /// `ApiTableVersion`, with which every table starts.
 #[repr(C)]
@@ -50,6 +55,31 @@ pub enum TableError {
         /// The entry's name in the header.
         entry: &'static str,
     },
+}
+
+/// A table has entries that wavetap does not know. Those that it knows still work.
+#[derive(Debug, thiserror::Error)]
+#[error("its {table} has {entries} entries, of which wavetap knows {known}")]
+pub(crate) struct UnknownEntries {
+    table: &'static str,
+    entries: usize,
+    known: usize,
+}
+
+impl UnknownEntries {
+    /// Looks for a table that is longer than any known release has it.
+    ///
+    /// # Safety
+    ///
+    /// `tables` must be what ROCr has passed to `OnLoad`, and both [`CoreApi`] and [`AmdApi`] must be readable from it.
+    pub unsafe fn find(tables: *const Tables) -> Option<Self> {
+        // SAFETY: since both tables are readable, their pointers are there, and each leads to a version.
+        let sizes = unsafe { [(*tables).version.size, (*(*tables).core).size, (*(*tables).amd).size] };
+        KNOWN_LENGTHS.into_iter().zip(sizes).find_map(|((table, known), size)| {
+            let entries = (size as usize).saturating_sub(size_of::<Version>()) / size_of::<usize>();
+            (entries > known).then_some(Self { table, entries, known })
+        })
+    }
 }
 
 /// A table of a known version.
@@ -139,6 +169,7 @@ macro_rules! table {
                 }
             }
 
+            #[allow(dead_code, reason = "entries that are newer than the pinned headers cannot be checked")]
             fn assumptions() -> Vec<Assumption> {
                 let mut all = vec![Assumption::new(concat!("offsetof(", $c_table, ", version)"), 0)];
                 $(
@@ -192,6 +223,8 @@ table! {
 table! {
     /// The functions that wavetap calls or hooks in the table of AMD's extensions.
     pub struct AmdApi is "AmdExtTable" at amd {
+        2 pub(crate) queue_set_profiling = hsa_amd_profiling_set_profiler_enabled(*mut c_void, c_int) -> Status;
+        10 pub(crate) queue_set_cu_mask = hsa_amd_queue_cu_set_mask(*mut c_void, u32, *const u32) -> Status;
         11 pub pool_get_info = hsa_amd_memory_pool_get_info(Pool, u32, *mut u32) -> Status;
         12 pub(crate) agent_iterate_pools = hsa_amd_agent_iterate_memory_pools(Agent, OnItem<Pool>, *mut c_void) -> Status;
         13 pub pool_allocate = hsa_amd_memory_pool_allocate(Pool, usize, u32, *mut u64) -> Status;
@@ -203,17 +236,39 @@ table! {
         ) -> Status;
         38 pub(crate) queue_intercept_register =
             hsa_amd_queue_intercept_register(*mut c_void, OnPackets, *mut c_void) -> Status;
+        39 pub(crate) queue_set_priority = hsa_amd_queue_set_priority(*mut c_void, u32) -> Status;
+    }
+}
+
+table! {
+    /// The functions for queues that share a pool of hardware queues. ROCr 7.2 and older have no such queues.
+    pub(crate) struct CountedQueueApi is "AmdExtTable" at amd {
+        68 pub get_info = hsa_amd_queue_get_info(*mut c_void, u32, *mut c_void) -> Status;
+        76 pub acquire = hsa_amd_counted_queue_acquire(
+            Agent, u32, u32, *const c_void, *mut c_void, u64, *mut *mut c_void
+        ) -> Status;
+        77 pub release = hsa_amd_counted_queue_release(*mut c_void) -> Status;
+    }
+}
+
+table! {
+    /// The function that creates queues from descriptors. It came later than [`CountedQueueApi`].
+    pub(crate) struct DescriptorQueueApi is "AmdExtTable" at amd {
+        86 pub create = hsa_amd_queue_create(Agent, *mut QueueDescriptor, u32) -> Status;
     }
 }
 
 pub(super) fn assumptions() -> Vec<Assumption> {
     let (first, last) = KNOWN_VERSIONS.into_inner();
     let is_known = |version| Assumption::new(format!("{first} <= {version} && {version} <= {last}"), 1);
+    let has_no_more_entries =
+        |(table, known)| Assumption::new(format!("sizeof({table}) <= {}", offset_of_entry(known)), 1);
     [
         vec![Assumption::new("sizeof(ApiTableVersion)", size_of::<Version>())],
         ["HSA_CORE_API_TABLE_MAJOR_VERSION", "HSA_AMD_EXT_API_TABLE_MAJOR_VERSION"].map(is_known).into(),
         same_fields!(Version = "ApiTableVersion": major = "major_id", size = "minor_id"),
         same_fields!(Tables = "HsaApiTable": version = "version", core = "core_", amd = "amd_ext_"),
+        KNOWN_LENGTHS.map(has_no_more_entries).into(),
         CoreApi::assumptions(),
         AmdApi::assumptions(),
     ]
@@ -250,9 +305,9 @@ mod tests {
 
     #[test]
     fn a_short_table_is_refused_with_the_first_entry_that_it_lacks() {
-        assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 39))), [None, None]);
+        assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 40))), [None, None]);
         let core = TableError::Missing { table: "CoreApiTable", entry: "hsa_executable_load_agent_code_object" };
-        assert_eq!(errors(&root(&mut table(2, 120), &mut table(2, 39))), [Some(core), None]);
+        assert_eq!(errors(&root(&mut table(2, 120), &mut table(2, 40))), [Some(core), None]);
         let amd = TableError::Missing { table: "AmdExtTable", entry: "hsa_amd_queue_intercept_create" };
         assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 37))), [None, Some(amd)]);
     }

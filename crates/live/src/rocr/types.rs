@@ -48,6 +48,8 @@ macro_rules! constants {
 
 constants! {
     pub SUCCESS: Status = 0 is HSA_STATUS_SUCCESS;
+    pub(crate) INVALID_ARGUMENT: Status = 0x1001 is HSA_STATUS_ERROR_INVALID_ARGUMENT;
+    pub(crate) INVALID_QUEUE_CREATION: Status = 0x1002 is HSA_STATUS_ERROR_INVALID_QUEUE_CREATION;
     pub INVALID_ALLOCATION: Status = 0x1003 is HSA_STATUS_ERROR_INVALID_ALLOCATION;
     pub(super) ALREADY_DEFINED: Status = 0x1014 is HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED;
 
@@ -57,6 +59,10 @@ constants! {
     pub CONDITION_GTE: u32 = 3 is HSA_SIGNAL_CONDITION_GTE;
     pub WAIT_BLOCKED: u32 = 0 is HSA_WAIT_STATE_BLOCKED;
     pub WAIT_ACTIVE: u32 = 1 is HSA_WAIT_STATE_ACTIVE;
+
+    pub(crate) QUEUE_MULTI: u32 = 0 is HSA_QUEUE_TYPE_MULTI;
+    pub(crate) PRIORITY_NORMAL: u32 = 1 is HSA_AMD_QUEUE_PRIORITY_NORMAL;
+    pub(crate) PRIORITY_HIGH: u32 = 2 is HSA_AMD_QUEUE_PRIORITY_HIGH;
 
     pub(super) AGENT_DEVICE: u32 = 17 is HSA_AGENT_INFO_DEVICE;
     pub(super) DEVICE_CPU: u32 = 0 is HSA_DEVICE_TYPE_CPU;
@@ -86,6 +92,9 @@ constants! {
     RELEASE_SCOPE_WIDTH: u16 = 2 is HSA_PACKET_HEADER_WIDTH_SCRELEASE_FENCE_SCOPE;
     SYSTEM_SCOPE: u16 = 2 is HSA_FENCE_SCOPE_SYSTEM;
 }
+
+/// `HSA_QUEUE_INFO_USE_COUNT`. It is not among the checked constants, since ROCr 7.2 and older lack it.
+pub(crate) const QUEUE_INFO_USE_COUNT: u32 = 2;
 
 pub(crate) type WritePackets = unsafe extern "C" fn(*const Packet, u64);
 pub(super) type OnPackets = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, WritePackets);
