@@ -96,6 +96,8 @@ pub struct CallSite {
     pub callee: Option<FunctionId>,
     /// Whether it is a jump, so that the callee returns to this function's caller.
     pub is_tail: bool,
+    /// Without a callee, which of the program's lists has the functions that it may lead to.
+    pub(crate) candidates: usize,
 }
 
 /// The code that can be reached from one entry, without the functions that it calls. A [`Walker`](crate::Walker) builds

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wavetap_isa::{Flow, Isa, Op, Role};
+use wavetap_isa::{Flow, Isa, Op, Regs, Role};
 
 use crate::addresses;
 use crate::convention::RETURN_ADDRESS;
@@ -27,12 +27,13 @@ pub struct Walker {
     end: Option<u64>,
     is_kernel: bool,
     includes_unreachable: bool,
+    return_address: Regs,
 }
 
 impl Walker {
     /// A walker for the code that can be reached from `entry`.
     pub fn new(isa: Isa, entry: u64) -> Self {
-        Self { isa, entry, end: None, is_kernel: false, includes_unreachable: false }
+        Self { isa, entry, end: None, is_kernel: false, includes_unreachable: false, return_address: RETURN_ADDRESS }
     }
 
     /// Stops where control arrives at `end`. A function that ends in a call which never returns seems to run into
@@ -44,6 +45,11 @@ impl Walker {
     /// Says whether a dispatch starts at the entry. A kernel has no caller, so none of its jumps is a return.
     pub fn kernel(self, is_kernel: bool) -> Self {
         Self { is_kernel, ..self }
+    }
+
+    /// Says where the caller has put the return address. Handwritten code need not follow the calling convention.
+    pub(crate) fn returning_through(self, return_address: Regs) -> Self {
+        Self { return_address, ..self }
     }
 
     /// Also decodes the code after jumps and returns, up to the end or to the first bytes that are no instruction.
@@ -259,7 +265,9 @@ impl Walk<'_> {
         let calls = graph.instructions.iter().enumerate().filter_map(|(index, instruction)| {
             let returns = || {
                 let source = instruction.inst.operand(Role::Src0);
-                !graph.is_kernel && source == Some(RETURN_ADDRESS.into()) && graph.reference(index).is_none()
+                !graph.is_kernel
+                    && source == Some(self.options.return_address.into())
+                    && graph.reference(index).is_none()
             };
             let (target, is_tail) = match instruction.inst.flow() {
                 Flow::Call => (self.branch_target(instruction), false),
@@ -269,7 +277,7 @@ impl Walk<'_> {
                 }
                 _ => return None,
             };
-            Some(CallSite { instruction: index, target, callee: None, is_tail })
+            Some(CallSite { instruction: index, target, callee: None, is_tail, candidates: 0 })
         });
         self.graph.calls = calls.collect();
     }

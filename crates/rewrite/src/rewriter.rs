@@ -160,7 +160,6 @@ impl<'a> Rewriter<'a> {
         relocated.sort_unstable();
         let lines = self.object.debug_info()?;
         let context = RewriteContext {
-            object: &self.object,
             program: &self.program,
             kernels: &self.kernels,
             callees: &self.callees,

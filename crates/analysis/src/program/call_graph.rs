@@ -15,30 +15,39 @@ pub(super) struct CallGraph {
     pub functions: Vec<Function>,
     /// By the index of the section and the address in it.
     pub by_address: HashMap<(usize, u64), FunctionId>,
-    /// What a call through an unknown pointer may reach. Empty if there is no such call.
-    pointer_targets: Vec<FunctionId>,
+    /// What calls through unknown pointers may reach. The first list has the device functions with a symbol. Each other
+    /// list adds the labels of one function.
+    candidates: Vec<Vec<FunctionId>>,
 }
 
 impl CallGraph {
     /// Walks the functions at `pending`, then their callees, and so on.
     pub fn new(code: &ObjectCode<'_>, mut pending: Vec<FunctionStart>) -> Self {
         let (mut this, mut calls_pointers) = (Self::default(), false);
+        let mut labels = vec![Vec::new()];
         while !pending.is_empty() {
             pending.retain(|start| {
                 let id = FunctionId(this.by_address.len());
                 *this.by_address.entry((start.section, start.address)).or_insert(id) == id
             });
-            let found = walk_in_parallel(code, std::mem::take(&mut pending), this.functions.len());
-            for function in &found {
+            let mut found = walk_in_parallel(code, std::mem::take(&mut pending), this.functions.len());
+            for function in &mut found {
+                let mut unknown = None;
                 for call in function.calls() {
-                    match call.target.and_then(|target| code.callee(function, target)) {
+                    match call.target.and_then(|target| code.callee(function, call, target)) {
                         Some(start) => pending.push(start),
-                        None if calls_pointers => {}
-                        None => {
-                            calls_pointers = true;
-                            pending.extend(code.device_functions().map(|it| code.start_of(it)));
-                        }
+                        None => unknown = unknown.or(Some(call)),
                     }
+                }
+                let Some(call) = unknown else { continue };
+                if !std::mem::replace(&mut calls_pointers, true) {
+                    pending.extend(code.device_functions().map(|it| code.start_of(it)));
+                }
+                let taken = code.labels_taken_by(function);
+                if !taken.is_empty() {
+                    pending.extend(taken.iter().filter_map(|&label| code.callee(function, call, label)));
+                    function.graph.calls.iter_mut().for_each(|call| call.candidates = labels.len());
+                    labels.push(taken.into_iter().map(|label| (function.section, label)).collect());
                 }
             }
             this.functions.extend(found);
@@ -50,14 +59,15 @@ impl CallGraph {
             }
         }
         if calls_pointers {
-            let targets = code.device_functions().map(|it| this.by_address[&(it.section, it.address)]);
-            this.pointer_targets = targets.collect();
+            let with_symbols = || code.device_functions().map(|it| (it.section, it.address));
+            let list = |labels: Vec<_>| with_symbols().chain(labels).map(|key| this.by_address[&key]).collect();
+            this.candidates = labels.into_iter().map(list).collect();
         }
         this
     }
 
     pub fn callees<'a>(&'a self, call: &'a CallSite) -> &'a [FunctionId] {
-        call.callee.as_ref().map_or(&self.pointer_targets, std::slice::from_ref)
+        call.callee.as_ref().map_or_else(|| &*self.candidates[call.candidates], std::slice::from_ref)
     }
 
     pub fn reachable(&self, root: FunctionId) -> Vec<FunctionId> {

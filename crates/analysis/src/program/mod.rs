@@ -77,7 +77,8 @@ impl Program {
         self.calls.by_address.get(&(section, address)).map(|&id| self.function(id))
     }
 
-    /// The functions that `call` may lead to. For an unknown pointer, that is every device function with a symbol.
+    /// The functions that `call` may lead to. For an unknown pointer, that is every device function with a symbol,
+    /// and the subroutine at each label whose address the caller takes.
     pub fn callees<'a>(&'a self, call: &'a CallSite) -> &'a [FunctionId] {
         self.calls.callees(call)
     }

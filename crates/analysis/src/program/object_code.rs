@@ -1,14 +1,16 @@
 //! Presents a code object to the walker: the bytes of its sections, and what its symbols and relocations say.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use wavetap_isa::{Isa, WaveSize};
+use wavetap_isa::{Flow, Isa, Operand, Role, WaveSize};
 use wavetap_object::elf::{FileKind, RelocationKind, SymbolKind, SymbolSection};
 use wavetap_object::{CodeObject, Field, Result};
 
 use super::Error;
 use super::function::Function;
+use crate::convention::RETURN_ADDRESS;
+use crate::graph::CallSite;
 use crate::source::{CodeSlice, CodeSource, Relocation};
 use crate::walker::Walker;
 
@@ -110,13 +112,29 @@ impl<'a> ObjectCode<'a> {
         FunctionStart { name: symbol.name.to_string(), section, address, walker }
     }
 
-    /// The function that `caller` enters at `address`, with or without a symbol. `None` if no code is there.
-    pub fn callee(&self, caller: &Function, address: u64) -> Option<FunctionStart> {
+    /// The function that `call` enters if it leads to `address`, with or without a symbol. `None` if no code is there.
+    pub fn callee(&self, caller: &Function, call: &CallSite, address: u64) -> Option<FunctionStart> {
         if let Some(symbol) = self.symbol_at(caller.section, address) {
             return Some(self.start_of(symbol));
         }
-        let (section, walker) = (self.section_at(caller.section, address)?, Walker::new(caller.isa(), address));
+        let link = caller.instructions()[call.instruction].inst.operand(Role::Dst).and_then(Operand::regs);
+        let walker = Walker::new(caller.isa(), address).returning_through(link.unwrap_or(RETURN_ADDRESS));
+        let section = self.section_at(caller.section, address)?;
         Some(FunctionStart { name: format!("sub_{address:x}"), section, address, walker })
+    }
+
+    /// The places in the code, apart from functions with a symbol, whose addresses `function` computes and does not just
+    /// jump to. Handwritten kernels pick a subroutine in this way, and call it later.
+    pub fn labels_taken_by(&self, function: &Function) -> BTreeSet<u64> {
+        let mut labels: BTreeSet<u64> = function.references.iter().map(|&(_, address)| address).collect();
+        for &(index, address) in &function.references {
+            if function.instructions()[index].inst.flow() == Flow::IndirectJump {
+                labels.remove(&address);
+            }
+        }
+        let section = function.section;
+        labels.retain(|&it| self.section_at(section, it) == Some(section) && self.symbol_at(section, it).is_none());
+        labels
     }
 
     /// The code section that holds `address`, as seen from code in section `from`.

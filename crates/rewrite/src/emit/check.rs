@@ -1,20 +1,13 @@
 //! Refuses functions that cannot be copied safely.
 
-use wavetap_analysis::{Function, Program};
-use wavetap_isa::Flow;
-use wavetap_object::CodeObject;
+use wavetap_analysis::Function;
 
 use crate::error::{Error, Result};
 
 /// Fails if a copy of `function` might not do what the original does.
 ///
 /// `relocated` are the addresses that the loader writes to, ascending.
-pub(super) fn check_copyable(
-    object: &CodeObject<'_>,
-    program: &Program,
-    function: &Function,
-    relocated: &[u64],
-) -> Result<()> {
+pub(super) fn check_copyable(function: &Function, relocated: &[u64]) -> Result<()> {
     let refuse = |reason: String| Err(Error::Unsupported(reason));
     if let Some(defect) = function.defect() {
         return refuse(defect.into());
@@ -30,25 +23,8 @@ pub(super) fn check_copyable(
         return refuse(format!("the loader changes its code at {address:#x}"));
     }
 
-    let Some(unknown) = function.calls().iter().find(|call| call.callee.is_none()) else { return Ok(()) };
-    if let Some(jump) = function.calls().iter().find(|it| function.is_kernel() && it.is_tail && it.callee.is_none()) {
-        return refuse(format!("the target of {} is not known", instructions[jump.instruction]));
-    }
-    // A call through a pointer is redirected to the copy of the function that it points to. A pointer to a label
-    // within a function would not be, and the wave would continue in the original code.
-    let section = &object.sections()[function.section()];
-    let is_jumped_to = |address| {
-        let blocks = function.blocks().iter().enumerate();
-        let jumps = blocks.filter(|&(index, _)| function.last_of(index).inst.flow() == Flow::IndirectJump);
-        jumps.filter_map(|(_, block)| block.taken?.block()).any(|target| function.first_of(target).address == address)
-    };
-    let is_label = |&address: &u64| {
-        address.wrapping_sub(section.address) < section.size
-            && program.function_at(section.index, address).is_none()
-            && !is_jumped_to(address)
-    };
-    match (0..instructions.len()).filter_map(|index| function.reference(index)).find(is_label) {
-        Some(label) => refuse(format!("{} may lead to the label at {label:#x}", instructions[unknown.instruction])),
+    match function.calls().iter().find(|it| function.is_kernel() && it.is_tail && it.callee.is_none()) {
+        Some(jump) => refuse(format!("the target of {} is not known", instructions[jump.instruction])),
         None => Ok(()),
     }
 }

@@ -125,7 +125,7 @@ struct CurrentBlock<'a> {
 impl Emitter<'_> {
     fn emit_function(&mut self, kernel_index: usize, function: &Function) -> Result<()> {
         let context = self.context;
-        check_copyable(context.object, context.program, function, &context.relocated)?;
+        check_copyable(function, &context.relocated)?;
         if function.isa() != self.kernel.isa() {
             return Err(Error::Unsupported(
                 "its wave size is not known, because the object has both wave32 and wave64 kernels".into(),

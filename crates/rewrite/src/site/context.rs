@@ -4,7 +4,6 @@ use std::cell::{OnceCell, RefCell};
 
 use wavetap_analysis::{BlockLiveness, Function, Live, Modes, Program};
 use wavetap_isa::RegSet;
-use wavetap_object::CodeObject;
 
 use crate::callee::Callee;
 use crate::code::InstCache;
@@ -12,7 +11,6 @@ use crate::kernel::Kernel;
 
 /// What all kernels share.
 pub(crate) struct RewriteContext<'a> {
-    pub object: &'a CodeObject<'a>,
     pub program: &'a Program,
     pub kernels: &'a [Kernel],
     pub callees: &'a [Callee],

@@ -185,6 +185,25 @@ fn branches_that_grow_out_of_range_still_reach_their_targets() {
 }
 
 #[test]
+fn calls_to_labels_that_are_picked_at_run_time_lead_to_their_copies() {
+    let take = |label: &str| format!("s_getpc_b64 s[6:7]\n1: s_add_u32 s6, s6, {label} - 1b\ns_addc_u32 s7, s7, 0\n");
+    // The subroutines return through other registers than those of compiled code, and one leaves a result in an SGPR.
+    let body = [
+        "v_mov_b32 v1, v0\ns_mov_b32 s4, 3\ns_mov_b32 s5, 0\nagain:",
+        &take("double"),
+        "s_bitcmp1_b32 s4, 0\ns_cbranch_scc1 picked",
+        &take("increment"),
+        "picked: s_swappc_b64 s[8:9], s[6:7]\ns_swappc_b64 s[8:9], s[6:7]",
+        "s_sub_u32 s4, s4, 1\ns_cmp_lg_u32 s4, 0\ns_cbranch_scc1 again\nv_xor_b32 v1, s5, v1\nFINISH",
+        "double: v_lshlrev_b32 v1, 1, v1\ns_setpc_b64 s[8:9]",
+        "increment: v_or_b32 v1, 1, v1\ns_add_u32 s5, s5, 0x1000\ns_setpc_b64 s[8:9]",
+    ];
+    for gpu in [GPUS[2], GPUS[7]] {
+        assert_unchanged_by_both(&Handwritten::new(gpu).assemble(&body.join("\n")), gpu, "");
+    }
+}
+
+#[test]
 fn register_indexing_and_modes_survive_a_probe() {
     let source = "typedef unsigned Row __attribute__((ext_vector_type(32)));
         KERNEL void k(unsigned *out, int at) {
