@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use crate::elf::{Elf, SectionKind, SegmentKind};
 use crate::{Error, Input, Result, Uri};
@@ -57,6 +58,24 @@ impl Process {
     pub fn mappings(self) -> Result<Vec<Mapping>> {
         let maps = fs::read(format!("/proc/{}/maps", self.0)).map_err(|error| self.access_error(error))?;
         Ok(maps.split(|&byte| byte == b'\n').filter_map(parse_mapping).collect())
+    }
+
+    /// The `NAME=VALUE` entries of the environment with which it was started. Empty if they cannot be read.
+    pub fn environment(self) -> Vec<Vec<u8>> {
+        let entries = fs::read(format!("/proc/{}/environ", self.0)).unwrap_or_default();
+        entries.split(|&byte| byte == 0).map(Vec::from).collect()
+    }
+
+    /// The libraries that the dynamic loader gives its program, as `ldd` lists them. It need not have loaded them yet.
+    pub fn linked_libraries(self) -> Vec<PathBuf> {
+        let (program, environment) = (fs::read_link(format!("/proc/{}/exe", self.0)), self.environment());
+        let search_path = environment.iter().find_map(|entry| entry.strip_prefix(b"LD_LIBRARY_PATH="));
+        let mut ldd = Command::new("ldd");
+        ldd.arg(program.unwrap_or_default()).env_remove("LD_PRELOAD");
+        ldd.env("LD_LIBRARY_PATH", OsStr::from_bytes(search_path.unwrap_or_default()));
+        let listing = ldd.output().map(|output| output.stdout).unwrap_or_default();
+        let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
+        String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
     }
 
     /// The code objects that it has loaded, oldest first, or `None` if it does not use ROCr.

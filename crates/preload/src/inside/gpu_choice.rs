@@ -4,12 +4,9 @@
 //! it has loaded.
 
 use std::cmp::Reverse;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
 use std::sync::OnceLock;
-use std::{env, fs};
+use std::{env, fs, process};
 
 use wavetap_emu::Device;
 use wavetap_isa::{Chip, Setting, Target};
@@ -99,27 +96,16 @@ pub(super) fn check_override(gpu: Target) -> Result<Target, String> {
 
 /// The GPU for another process, which may not have run any code yet. A debugger must know it from the start.
 pub(super) fn target_of_other_process(pid: u32, wanted: Option<Target>) -> Target {
-    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let variables = environment.split(|&byte| byte == 0);
+    let process = Process::new(pid);
     let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     let mut files = Vec::new();
     if wanted.is_none() {
         files = mapped_files(pid, |mapping| mapping.file.as_ref().is_some_and(|(path, _)| *path == program));
         if !files.iter().any(|file| file.is_program) {
-            libraries(&program, variables.clone()).into_iter().for_each(|path| add(&mut files, path, false));
+            process.linked_libraries().into_iter().for_each(|path| add(&mut files, path, false));
         }
     }
-    pick(wanted, &files, variables.into_iter().any(|variable| variable == b"HSA_XNACK=1"))
-}
-
-/// The libraries that the dynamic loader will give `program`, in this environment.
-fn libraries<'a>(program: &Path, mut variables: impl Iterator<Item = &'a [u8]>) -> Vec<PathBuf> {
-    let search_path = variables.find_map(|variable| variable.strip_prefix(b"LD_LIBRARY_PATH=")).unwrap_or_default();
-    let mut ldd = Command::new("ldd");
-    ldd.arg(program).env_remove("LD_PRELOAD").env("LD_LIBRARY_PATH", OsStr::from_bytes(search_path));
-    let listing = ldd.output().map(|output| output.stdout).unwrap_or_default();
-    let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
-    String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
+    pick(wanted, &files, process.environment().iter().any(|variable| variable == b"HSA_XNACK=1"))
 }
 
 fn pick(wanted: Option<Target>, files: &[HipFile], xnack: bool) -> Target {

@@ -1,16 +1,18 @@
 //! Finds amd-dbgapi, checks its version, and calls it.
 
-use std::env;
 use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
-use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, iter, ptr};
+
+use wavetap_object::Process;
 
 use super::abi::{Functions, LOG_WARNING, List, ProcessId, Query, Status};
 use super::callbacks::{self, CALLBACKS};
 use crate::{Error, Result};
 
 const NAMES: [&str; 2] = ["librocm-dbgapi.so.0", "librocm-dbgapi.so"];
+const USUAL_ROCM: &str = "/opt/rocm";
 const OLDEST: (u32, u32) = (0, 75);
 const NEWEST_TESTED: (u32, u32) = (0, 77);
 /// The environment variable that sets the library's log level.
@@ -52,8 +54,9 @@ pub(super) struct Library {
 }
 
 impl Library {
-    pub(super) fn load() -> Result<Self> {
-        let (library, path) = open()?;
+    /// Loads the library with which to debug `process`.
+    pub(super) fn load(process: Process) -> Result<Self> {
+        let (library, path) = open(process)?;
         let unusable = |problem: String| {
             let (major, minor) = OLDEST;
             Error::Target(format!(
@@ -162,12 +165,27 @@ pub(super) unsafe fn take_allocation<T: Copy>(items: *mut T, count: usize) -> Ve
     }
 }
 
-/// Opens the library from the library path, or else from `ROCM_PATH`.
-fn open() -> Result<(libloading::Library, PathBuf)> {
-    let root = PathBuf::from(env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).unwrap_or("/opt/rocm".into()));
-    let folders = [PathBuf::new(), root.join("lib"), root.join("lib64")];
+/// The folder of the HIP or HSA runtime that `process` has loaded, or is linked with.
+fn runtime_folder(process: Process) -> Option<PathBuf> {
+    let is_runtime = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("libamdhip64") || name.starts_with("libhsa-runtime64")
+    };
+    let mut mapped = process.mappings().unwrap_or_default().into_iter().filter_map(|mapping| Some(mapping.file?.0));
+    let runtime = mapped.find(is_runtime).or_else(|| process.linked_libraries().into_iter().find(is_runtime))?;
+    runtime.parent().map(PathBuf::from)
+}
+
+/// Opens the library from the library path, from `ROCM_PATH`, from beside the runtime, or from ROCm's usual place.
+fn open(process: Process) -> Result<(libloading::Library, PathBuf)> {
+    let in_rocm = |root: PathBuf| [root.join("lib"), root.join("lib64")];
+    let chosen = env::var_os("ROCM_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let folders = iter::once(PathBuf::new())
+        .chain(chosen.clone().into_iter().flat_map(in_rocm))
+        .chain(iter::once(process).filter_map(runtime_folder))
+        .chain(chosen.is_none().then(|| USUAL_ROCM.into()).into_iter().flat_map(in_rocm));
     let mut broken = None;
-    for path in folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))) {
+    for path in folders.flat_map(|folder| NAMES.map(|name| folder.join(name))) {
         // SAFETY: loading runs the library's constructors. They are trusted, because the user chose the search path.
         match unsafe { libloading::Library::new(&path) } {
             Ok(library) => return Ok((library, path)),
@@ -180,10 +198,11 @@ fn open() -> Result<(libloading::Library, PathBuf)> {
     Err(Error::Target(match broken {
         Some(problem) => format!("Cannot load amd-dbgapi: {problem}. Repair it, or set ROCM_PATH to another ROCm."),
         None => format!(
-            "Cannot find amd-dbgapi: {} is neither on the library path nor in {}. Install ROCm's rocm-dbgapi, \
-             and set ROCM_PATH or LD_LIBRARY_PATH. A single kernel can be debugged without ROCm: see `wavetap help debug`.",
+            "Cannot find amd-dbgapi: {} is not on the library path, beside the program's HIP runtime, or in {}. \
+             Install ROCm's rocm-dbgapi, and set ROCM_PATH or LD_LIBRARY_PATH. A single kernel can be debugged \
+             without ROCm: see `wavetap help debug`.",
             NAMES[0],
-            folders[1].display()
+            chosen.unwrap_or(USUAL_ROCM.into()).join("lib").display()
         ),
     }))
 }

@@ -45,7 +45,6 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(command: Command) -> Result<Self> {
-        let library = Library::load()?;
         let name = command.get_program().display().to_string();
         let threads = Threads::spawn(command).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => format!("Cannot run {name}: there is no such program."),
@@ -54,11 +53,12 @@ impl Process {
             }
             _ => format!("Cannot run {name}: {error}."),
         });
-        Self::new(library, threads.map_err(Error::Target)?)
+        let threads = threads.map_err(Error::Target)?;
+        Self::new(Library::load(wavetap_object::Process::new(threads.process().as_raw() as u32))?, threads)
     }
 
     pub(crate) fn attach(pid: u32) -> Result<Self> {
-        let library = Library::load()?;
+        let library = Library::load(wavetap_object::Process::new(pid))?;
         let process = Tid::from_raw(i32::try_from(pid).unwrap_or(0));
         let threads =
             Threads::attach(process).map_err(|error| Error::Target(host::explain_attach_error(pid, &error)))?;
