@@ -13,14 +13,22 @@ use std::{env, fs};
 
 /// The symbols that `wavetap-preload` defines as `wavetap_hook_NAME`. Nothing else is exported.
 const HOOKS: &str = "
-    open open64 __open_2 __open64_2 openat openat64 fopen fopen64 opendir access stat stat64 ioctl _exit _Exit
+    open open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 fopen fopen64 access eaccess euidaccess
+    faccessat chdir opendir scandir scandir64 glob glob64 readlink readlinkat __readlink_chk realpath __realpath_chk
+    canonicalize_file_name getxattr lgetxattr listxattr llistxattr
+    stat stat64 lstat lstat64 fstatat fstatat64 statx fstat fstat64
+    __xstat __xstat64 __lxstat __lxstat64 __fxstatat __fxstatat64 __fxstat __fxstat64
+    ioctl mmap mmap64 munmap _exit _Exit
     drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
-    amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info
+    amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info amdgpu_bo_import amdgpu_bo_free
+    amdgpu_bo_export amdgpu_bo_va_op amdgpu_bo_cpu_map amdgpu_bo_query_info amdgpu_bo_set_metadata
     HSA_AMD_TOOL_PRIORITY OnLoad OnUnload
     hipMalloc hipExtMallocWithFlags hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocManaged hipHostMalloc
     hipHostAlloc hipMallocHost hipMemAllocHost hipHostRegister hipMallocAsync hipMallocFromPoolAsync hipFree
     hipHostFree hipFreeHost hipFreeAsync hipMemPoolGetAttribute hipMemPoolTrimTo hipMemPoolDestroy hipDeviceReset
-    hipIpcGetMemHandle hipStreamDestroy hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
+    hipMemAddressReserve hipMemAddressFree hipMemCreate hipMemRelease hipMemMap hipMemRetainAllocationHandle
+    hipMemExportToShareableHandle hipMemPoolExportPointer hipIpcGetMemHandle hipIpcOpenMemHandle hipIpcCloseMemHandle
+    hipStreamDestroy hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD
     hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeer hipMemcpyPeerAsync hipMemsetD8
     hipMemsetD8Async hipMemsetD16 hipMemsetD16Async hipMemsetD32 hipMemsetD32Async";
 

@@ -34,14 +34,16 @@ mod lift;
 mod loader;
 mod numeric;
 mod passes;
+mod sanitizer;
 mod state;
 mod strict;
 mod undefined;
 
 pub use backend::{Simd, lock};
-pub use device::{Checks, Device, Dispatch, Execution, Options, Outcome, StartError};
+pub use device::{Checks, ComputeRegisters, Device, Dispatch, Execution, Options, Outcome, StartError};
 pub use fault::{ABORT_TRAP, Fault, FaultKind, Rule, Violation, noun};
 pub use loader::{Executable, LoadError, Loaded};
+pub use sanitizer::{find_thread_sanitizer, unseen_by_sanitizer};
 pub use state::{
     Bounds, Host, Location, Memory, MemoryAccess, MemoryError, MemorySpace, Monitor, PAGE_SIZE, PRIVATE_APERTURE,
     Protection, Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Treatment, Undefined, Watch, Wave,

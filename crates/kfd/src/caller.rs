@@ -41,6 +41,11 @@ impl Caller {
         })
     }
 
+    /// The address of the array that follows an argument of type `T`.
+    pub(crate) fn array_after<T>(&self) -> u64 {
+        self.argument + size_of::<T>() as u64
+    }
+
     pub(crate) fn read<T: FromBytes + IntoBytes>(&self, address: u64, count: u32) -> Result<Vec<T>, Errno> {
         let mut values = T::new_vec_zeroed(count as usize).map_err(|_| Errno::NO_MEMORY)?;
         self.read_into(address, values.as_mut_bytes())?;

@@ -9,12 +9,14 @@ pub const MAX_GPUS: u32 = 16;
 /// The rate of a GPU's clock for timestamps, which is the emulator's real-time counter.
 pub const CLOCK_HZ: u64 = 100_000_000;
 
-/// Every virtual GPU has as many compute units as a small real one, whatever its chip. Libraries size their grids by this.
-pub(crate) const COMPUTE_UNITS: u32 = 64;
+/// The clock that the topology states for the compute units.
+pub(crate) const ENGINE_MHZ: u64 = 1000;
+
+/// Every virtual GPU has one die with this many, whatever its chip.
 pub(crate) const SHADER_ENGINES: u32 = 4;
 
 /// The most waves that the context save area, which debuggers read, can describe: 512 on each shader engine.
-pub(crate) const MAX_WAVES: u32 = 512 * SHADER_ENGINES;
+pub(crate) const MAX_DEBUGGED_WAVES: u32 = 512 * SHADER_ENGINES;
 
 /// The virtual GPUs of a process. They are all alike.
 #[derive(Clone, Debug)]
@@ -56,15 +58,19 @@ impl Config {
         }
     }
 
-    pub(crate) fn simds_per_unit(&self) -> u32 {
-        if self.target.chip().generation() >= Generation::Gfx10 { 2 } else { 4 }
+    /// Libraries pick their kernels and size their grids by this.
+    pub(crate) fn compute_units(&self) -> u32 {
+        self.target.chip().compute_units()
+    }
+
+    pub(crate) fn simds(&self) -> u32 {
+        self.compute_units() * self.target.chip().simds_per_compute_unit()
     }
 
     /// The most waves that are in flight at once. HIP allocates one hostcall buffer for each wave that the GPU claims
-    /// to hold, and never checks for running out, so the emulator must not start more.
+    /// to hold, and never checks for running out, so the emulator must not start more. A cooperative grid can need all.
     pub(crate) fn resident_waves(&self) -> usize {
-        let room = COMPUTE_UNITS * self.simds_per_unit() * self.target.chip().max_waves_per_simd();
-        MAX_WAVES.min(room) as usize
+        (self.simds() * self.target.chip().max_waves_per_simd()) as usize
     }
 
     /// Whether grids can be launched cooperatively. On older chips their barrier is the global wave sync unit,
@@ -77,13 +83,17 @@ impl Config {
         (0..self.gpus).map(GpuId)
     }
 
+    pub(crate) fn gpu_at(&self, index: u32) -> Option<GpuId> {
+        (index < self.gpus).then_some(GpuId(index))
+    }
+
     pub(crate) fn gpu_id(&self, raw: u32) -> Option<GpuId> {
         self.gpu_ids().find(|id| id.raw() == raw)
     }
 }
 
 /// One of the GPUs, by position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GpuId(u32);
 
 impl GpuId {

@@ -133,10 +133,6 @@ impl Events {
         }
     }
 
-    pub(crate) fn has_memory_fault(&self) -> bool {
-        lock(&self.0).events.values().any(|event| event.fault.is_some())
-    }
-
     /// Waits for one or all of `wanted`, and fills in the data of those that were set. `false` is a timeout.
     pub(crate) fn wait(&self, wanted: &mut [EventData], all: bool, timeout: Option<Duration>) -> Result<bool, Errno> {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);

@@ -32,6 +32,11 @@ pub enum Incident<'a> {
         /// Its waves.
         execution: &'a Execution<'a>,
     },
+    /// The process with this ID has died, and the GPUs have lost the buffers that were imported from it.
+    ExporterDied(u32),
+    /// The process with this ID has died while it shared memory with this one. A packet may be waiting for it, and its
+    /// queue has been stopped.
+    Abandoned(u32),
     /// A packet breaks the rules, which stops its queue. The text says how.
     InvalidPacket(&'a str),
     /// A packet is not implemented, which stops its queue. The text names it.

@@ -1,12 +1,13 @@
 //! A virtual KFD: the kernel driver that ROCm talks to, over the emulator.
 //!
-//! It lives in the program that uses it. [`write_topology`] makes the files that describe the GPUs, and a
+//! It lives in the program that uses it. [`write_system_files`] makes the files that describe the GPUs, and a
 //! [`Driver`] serves the ioctls of `/dev/kfd`. The driver prints nothing: it tells an [`Observer`] what happens.
 //!
 //! A debugger is another process. There, a [`DebuggerSide`] serves the ioctls, by asking the program's driver.
 
 mod abi;
 mod caller;
+mod changes;
 mod config;
 mod debug;
 mod debug_ioctl;
@@ -17,12 +18,16 @@ mod machine;
 mod memory;
 mod os;
 mod queue;
+mod sysfs;
 mod topology;
 mod worker;
 
 pub use abi::Errno;
 pub use config::{CLOCK_HZ, Config, MAX_GPUS};
 pub use debug_ioctl::DebuggerSide;
-pub use driver::Driver;
+pub use driver::{DRM_VERSION, Driver};
 pub use incident::{Incident, Observer};
-pub use topology::{FIRST_RENDER_MINOR, write_topology};
+pub use memory::{BufferObject, METADATA_WORDS, ObjectInfo, dma_buf_offset};
+pub use sysfs::{
+    DRM_MAJOR, FIRST_RENDER_MINOR, SystemPath, gpu_of_minor, is_unimplemented_attribute, write_system_files,
+};

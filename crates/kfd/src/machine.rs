@@ -1,20 +1,20 @@
 //! The state that the ioctls and the queues share: the GPUs, the events and the debugger.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
-use std::time::Duration;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::{fmt, io};
 
 use wavetap_emu::{Device, Memory};
 use wavetap_isa::Setting;
 
 use crate::abi::Errno;
+use crate::changes::Changes;
 use crate::config::{Config, GpuId, MAX_GPUS};
 use crate::debug::Debugger;
 use crate::events::Events;
 use crate::incident::{Incident, Observer};
-use crate::memory::AddressSpace;
-use crate::os::lock;
+use crate::memory::{AddressSpace, Sharers};
+use crate::os::Pid;
 use crate::worker::Worker;
 
 pub(crate) struct Gpu {
@@ -26,19 +26,20 @@ pub(crate) struct Machine {
     pub config: Config,
     pub observer: Arc<dyn Observer>,
     pub events: Events,
+    pub changes: Changes,
     pub debugger: Debugger,
+    pub sharers: Arc<Sharers>,
     /// Runs tasks that may have to wait for a thread of the program. A debugger can have stopped that thread, so
     /// neither waves nor the debugger's requests may do such work themselves.
     pub deferred: Worker,
     gpus: Vec<Gpu>,
-    signal_changed: (Mutex<()>, Condvar),
     halted: AtomicBool,
     /// Each running kernel holds this for reading, so that taking it for writing waits for them all.
     kernels: RwLock<()>,
 }
 
 impl Machine {
-    pub(crate) fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Self> {
+    pub(crate) fn new(config: Config, observer: Arc<dyn Observer>, program: Pid) -> io::Result<Self> {
         if !(1..=MAX_GPUS).contains(&config.gpus) {
             return Err(io::Error::other(format!("there can be 1 to {MAX_GPUS} GPUs")));
         }
@@ -54,11 +55,12 @@ impl Machine {
         Ok(Self {
             gpus: config.gpu_ids().map(gpu).collect::<io::Result<_>>()?,
             debugger: Debugger::new(&config),
+            sharers: Arc::new(Sharers::new(program)),
             deferred: Worker::start("gpu deferred")?,
             config,
             observer,
             events: Events::default(),
-            signal_changed: Default::default(),
+            changes: Changes::default(),
             halted: AtomicBool::new(false),
             kernels: RwLock::default(),
         })
@@ -74,13 +76,13 @@ impl Machine {
         Errno::UNKNOWN_REQUEST
     }
 
-    /// Wakes the queues that wait for a signal to change.
-    pub(crate) fn notify_signal_changed(&self) {
-        self.signal_changed.1.notify_all();
-    }
-
-    pub(crate) fn wait_for_signal_change(&self, timeout: Duration) {
-        drop(self.signal_changed.1.wait_timeout(lock(&self.signal_changed.0), timeout));
+    /// Makes the buffers of processes that have died unreachable.
+    pub(crate) fn revoke_lost_memory(&self) {
+        for exporter in self.sharers.take_dead_exporters() {
+            if self.gpus.iter().filter(|gpu| gpu.space.revoke(exporter)).count() > 0 {
+                self.observer.incident(Incident::ExporterDied(exporter.0));
+            }
+        }
     }
 
     /// [`Machine::halt`] waits until the result is dropped.

@@ -1,7 +1,11 @@
 //! Small wrappers of system calls.
 
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::{io, ptr};
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 pub(crate) use wavetap_runtime::lock;
 
 use crate::abi::PAGE_SIZE;
@@ -10,6 +14,77 @@ use crate::config::CLOCK_HZ;
 /// Turns a system call's -1 into its error.
 pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// A process's ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pid(pub u32);
+
+impl Pid {
+    /// Unlike a signal, this link also tells of a process that its parent has not waited for yet.
+    pub(crate) fn has_ended(self) -> bool {
+        fs::read_link(format!("/proc/{}/exe", self.0)).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+/// Opens a file again. Unlike a copy of the descriptor, the result has a position and locks of its own.
+pub(crate) fn reopen(file: BorrowedFd) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))
+}
+
+pub(crate) fn position(file: BorrowedFd) -> Option<u64> {
+    // SAFETY: the call takes no pointer, and changes nothing.
+    unsafe { libc::lseek(file.as_raw_fd(), 0, libc::SEEK_CUR) }.try_into().ok()
+}
+
+/// Maps the pages of the shared mapping at `from` once more, in place of whatever is at `to`.
+///
+/// # Safety
+/// Nothing may be using `to`.
+pub(crate) unsafe fn map_again(from: u64, to: Range<u64>, protection: libc::c_int) -> io::Result<()> {
+    let (size, flags) = ((to.end - to.start) as usize, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+    // SAFETY: an old size of zero leaves `from` as it is, and the caller vouches for `to`.
+    unsafe {
+        check(libc::mremap(from as *mut _, 0, size, flags, to.start) as isize)?;
+        check(libc::mprotect(to.start as *mut _, size, protection)).map(drop)
+    }
+}
+
+/// Replaces whatever is at `range` by addresses that lead nowhere.
+///
+/// # Safety
+/// Nothing may be using `range`.
+pub(crate) unsafe fn reserve(range: Range<u64>) {
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    // SAFETY: the caller vouches for the range.
+    unsafe { libc::mmap(range.start as *mut _, (range.end - range.start) as usize, libc::PROT_NONE, kind, -1, 0) };
+}
+
+/// Copies bytes of this process, unless they cannot be read.
+fn read_own(address: u64, to: &mut [u8]) -> nix::Result<usize> {
+    let remote = [RemoteIoVec { base: address as usize, len: to.len() }];
+    process_vm_readv(nix::unistd::getpid(), &mut [io::IoSliceMut::new(to)], &remote)
+}
+
+/// Whether the process holds these addresses, but cannot read at the first or at the last.
+pub(crate) fn is_only_reserved(range: &Range<u64>) -> bool {
+    let is_unreadable = |address: u64| read_own(address, &mut [0]) == Err(nix::Error::EFAULT);
+    is_mapped(range.start, range.end - range.start) && is_unreadable(range.start) && is_unreadable(range.end - 1)
+}
+
+/// Whether these are private pages of no file that hold only zeros. ROCr 6 reserves addresses so.
+pub(crate) fn is_blank(range: &Range<u64>) -> bool {
+    const PAGE: usize = PAGE_SIZE as usize;
+    let (start, size) = (range.start as *mut libc::c_void, (range.end - range.start) as usize);
+    let (mut is_resident, mut bytes) = (vec![0u8; size.div_ceil(PAGE)], [0; PAGE]);
+    let mut is_zero = |page: u64| read_own(page, &mut bytes) == Ok(PAGE) && bytes == [0; PAGE];
+    // SAFETY: there is a byte for each page. Linux takes the advice only for private pages of no file, and a child would
+    // see zeros in these anyway.
+    unsafe {
+        libc::mincore(start, size, is_resident.as_mut_ptr()) == 0
+            && range.clone().step_by(PAGE).zip(is_resident).all(|(page, flags)| flags & 1 == 0 || is_zero(page))
+            && libc::madvise(start, size, libc::MADV_WIPEONFORK) == 0
+    }
 }
 
 fn sysconf(name: libc::c_int) -> u64 {
@@ -72,16 +147,20 @@ pub(crate) fn is_mapped(address: u64, size: u64) -> bool {
     address.is_multiple_of(PAGE_SIZE) && unsafe { libc::msync(address as *mut _, size as usize, libc::MS_ASYNC) } == 0
 }
 
+/// Whether the process has all these pages, and can write the first and the last. The runtime pins memory for every
+/// large copy, and reading the list of mappings each time would be too slow.
+pub(crate) fn takes_writes(address: u64, size: u64) -> bool {
+    // SAFETY: this advice changes no byte.
+    let is_writable = |page: u64| unsafe { libc::madvise(page as *mut _, 1, libc::MADV_POPULATE_WRITE) } == 0;
+    is_mapped(address, size) && is_writable(address) && is_writable(address + size - PAGE_SIZE)
+}
+
 /// Whether the process can write these pages, or only read them. `None` if it cannot do either.
 pub(crate) fn pages_are_writable(address: u64, size: u64) -> Option<bool> {
-    is_mapped(address, size).then_some(())?;
-    // The runtime pins memory for every copy, and reading the list of mappings each time would be too slow. So that is
-    // done only if the first or the last page refuses a write.
-    // SAFETY: this advice changes no byte.
-    let takes_writes = |page: u64| unsafe { libc::madvise(page as *mut _, 1, libc::MADV_POPULATE_WRITE) } == 0;
-    if [address, address + size - PAGE_SIZE].into_iter().all(takes_writes) {
+    if takes_writes(address, size) {
         return Some(true);
     }
+    is_mapped(address, size).then_some(())?;
     let mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default();
     let mut within = mappings.into_iter().filter(|it| it.range.start < address + size && address < it.range.end);
     within.try_fold(true, |all, mapping| mapping.readable.then_some(all && mapping.writable))

@@ -1,24 +1,29 @@
 //! The files that describe the machine, as Linux has them under `/sys/devices/virtual/kfd/kfd/topology`.
 
 use std::fmt::Write;
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use wavetap_emu::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetap_isa::Setting;
 
 use crate::abi::Apertures;
 use crate::abi::debug::DeviceEntry;
-use crate::config::{COMPUTE_UNITS, Config, GpuId, SHADER_ENGINES};
+use crate::config::{Config, ENGINE_MHZ, GpuId, SHADER_ENGINES};
 use crate::debug::{Format, WATCHPOINTS};
 use crate::os;
+use crate::sysfs::{self, FIRST_RENDER_MINOR, PCI_DOMAIN};
 
-/// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
-pub const FIRST_RENDER_MINOR: u32 = 224;
+pub(crate) const VENDOR_ID: u32 = 0x1002;
+/// The runtime would let the ID of a real product overrule the chip that the topology names.
+pub(crate) const DEVICE_ID: u32 = 0x7fff;
+/// RCCL refuses an older one on gfx942.
+pub(crate) const FIRMWARE_VERSION: u32 = 177;
 
 /// Bits of a node's `capability`.
 const AQL_DOORBELLS: u64 = 2 << 12;
 const SRAM_ECC: u64 = 1 << 26;
+const SHARED_VIRTUAL_MEMORY: u64 = 1 << 27;
 /// Without this bit, ROCr neither names its loader's list nor listens for a queue's exceptions.
 const DEBUG_FIRMWARE: u64 = 1 << 29;
 /// Watchpoints and their number, the debug interface, trap overrides, launch modes and precise memory.
@@ -37,9 +42,13 @@ const SYSTEM_HEAP: u64 = 0;
 const PUBLIC_DEVICE_HEAP: u64 = 1;
 
 /// Writes the topology's files into `directory`.
-pub fn write_topology(config: &Config, directory: &Path) -> io::Result<()> {
-    write(directory, "generation_id", "1\n")?;
-    write(directory, "system_properties", &lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]))?;
+pub(crate) fn write(config: &Config, directory: &Path) -> io::Result<()> {
+    sysfs::write(directory, "generation_id", "1\n")?;
+    sysfs::write(
+        directory,
+        "system_properties",
+        &lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]),
+    )?;
     cpu(config).write(directory)?;
     config.gpu_ids().try_for_each(|id| gpu(config, id).write(directory))
 }
@@ -95,18 +104,17 @@ pub(crate) fn device_entry(config: &Config, id: GpuId) -> DeviceEntry {
         global,
         gpu_id,
         location: id.node() << 8,
-        vendor: 0x1002,
-        // The runtime lets the ID of a real product overrule `target_version`.
-        device: 0xffff,
+        vendor: VENDOR_ID,
+        device: DEVICE_ID,
         _revision_and_subsystem: [0; 3],
-        firmware: 1,
+        firmware: FIRMWARE_VERSION,
         target_version: u32::from(major) * 10_000 + u32::from(minor) * 100 + u32::from(stepping),
-        simds: COMPUTE_UNITS * config.simds_per_unit(),
+        simds: config.simds(),
         waves_per_simd: chip.max_waves_per_simd(),
         arrays: SHADER_ENGINES,
         arrays_per_engine: 1,
         dies: 1,
-        capability: (AQL_DOORBELLS | DEBUG_FIRMWARE | debugging | sram_ecc) as u32,
+        capability: (AQL_DOORBELLS | SHARED_VIRTUAL_MEMORY | DEBUG_FIRMWARE | debugging | sram_ecc) as u32,
         debug_properties: DEBUG_PROPERTIES,
     }
 }
@@ -125,21 +133,21 @@ fn gpu(config: &Config, id: GpuId) -> Node {
         ("wave_front_size", chip.default_wave_size().lanes().into()),
         ("array_count", entry.arrays.into()),
         ("simd_arrays_per_engine", entry.arrays_per_engine.into()),
-        ("cu_per_simd_array", (COMPUTE_UNITS / SHADER_ENGINES).into()),
-        ("simd_per_cu", config.simds_per_unit().into()),
+        ("cu_per_simd_array", config.compute_units().div_ceil(SHADER_ENGINES).into()),
+        ("simd_per_cu", chip.simds_per_compute_unit().into()),
         ("max_slots_scratch_cu", 32),
         ("gfx_target_version", entry.target_version.into()),
         ("vendor_id", entry.vendor.into()),
         ("device_id", entry.device.into()),
         ("location_id", entry.location.into()),
-        ("domain", 0),
+        ("domain", PCI_DOMAIN.into()),
         ("drm_render_minor", u64::from(FIRST_RENDER_MINOR) + id.index() as u64),
         ("hive_id", 0),
         ("num_sdma_engines", 2),
         ("num_sdma_xgmi_engines", 0),
         ("num_sdma_queues_per_engine", 8),
         ("num_cp_queues", 24),
-        ("max_engine_clk_fcompute", 1000),
+        ("max_engine_clk_fcompute", ENGINE_MHZ),
         ("local_mem_size", 0),
         ("fw_version", entry.firmware.into()),
         ("capability", entry.capability.into()),
@@ -171,11 +179,15 @@ impl Node {
 
         let node = topology.join(format!("nodes/{}", self.number));
         let counts = [("caches_count", self.caches.len() as u64), ("io_links_count", self.links.len() as u64)];
-        write(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
-        write(&node, "properties", &lines(&[&self.properties[..], &counts, &[("mem_banks_count", 1)]].concat()))?;
+        sysfs::write(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
+        sysfs::write(
+            &node,
+            "properties",
+            &lines(&[&self.properties[..], &counts, &[("mem_banks_count", 1)]].concat()),
+        )?;
 
         let bank = [("heap_type", self.heap), ("size_in_bytes", self.memory), ("width", 64), ("mem_clk_max", 1000)];
-        write(&node, "mem_banks/0/properties", &lines(&bank))?;
+        sysfs::write(&node, "mem_banks/0/properties", &lines(&bank))?;
         for (index, &(level, size)) in self.caches.iter().enumerate() {
             let cache = [
                 ("processor_id_low", first_simd(self.number)),
@@ -184,7 +196,7 @@ impl Node {
                 ("cache_line_size", 64),
                 ("type", GPU_DATA_CACHE),
             ];
-            write(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
+            sysfs::write(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
         }
         for (index, &to) in self.links.iter().enumerate() {
             let link = [
@@ -194,7 +206,7 @@ impl Node {
                 ("weight", 20),
                 ("flags", self.link_flags),
             ];
-            write(&node, &format!("io_links/{index}/properties"), &lines(&link))?;
+            sysfs::write(&node, &format!("io_links/{index}/properties"), &lines(&link))?;
         }
         Ok(())
     }
@@ -205,10 +217,4 @@ fn lines(properties: &[(&str, u64)]) -> String {
         let _ = writeln!(text, "{name} {value}");
         text
     })
-}
-
-fn write(directory: &Path, name: &str, text: &str) -> io::Result<()> {
-    let path = directory.join(name);
-    fs::create_dir_all(path.parent().unwrap_or(directory))?;
-    fs::write(path, text)
 }

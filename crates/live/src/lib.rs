@@ -17,6 +17,7 @@ mod protocol;
 pub mod rocr;
 
 pub use inside::{
-    Embedding, Image, flush, flush_at_immediate_exit, generation, install, print_to_program_stderr, uninstall,
+    Embedding, Image, before_unmap, flush, flush_at_immediate_exit, generation, install, print_to_program_stderr,
+    uninstall,
 };
 pub use outside::{Collector, Error, ToolFailure, ToolOptions, ToolResults};

@@ -1,6 +1,6 @@
 //! A request to run a kernel.
 
-use wavetap_isa::{Chip, Target};
+use wavetap_isa::{Chip, Target, WaveSize};
 
 use crate::state::Tier;
 use crate::strict::Quirks;
@@ -9,7 +9,7 @@ use crate::strict::Quirks;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dispatch {
-    /// The address of the kernel's descriptor.
+    /// The address of the kernel's descriptor or, with `registers`, of its first instruction.
     pub kernel_object: u64,
     /// The size of the grid in work-items. The last workgroup of a dimension can be partial.
     pub grid: [u32; 3],
@@ -29,6 +29,19 @@ pub struct Dispatch {
     pub id: u64,
     /// What strict mode must overlook in the kernel.
     pub quirks: Quirks,
+    /// What takes the place of the descriptor in a dispatch that PM4 starts.
+    pub registers: Option<ComputeRegisters>,
+}
+
+/// The registers that the command processor otherwise fills from a packet and a kernel descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ComputeRegisters {
+    /// `COMPUTE_PGM_RSRC1`, 2 and 3.
+    pub resources: [u32; 3],
+    /// What `COMPUTE_DISPATCH_INITIATOR` chooses.
+    pub wave_size: WaveSize,
+    /// `COMPUTE_USER_DATA_0` to 15, with which the first SGPRs start.
+    pub user_data: [u32; 16],
 }
 
 /// `hsa_kernel_dispatch_packet_t`.

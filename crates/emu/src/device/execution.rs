@@ -137,7 +137,8 @@ impl Device {
                 if helpers > 0 && started.elapsed() > ALONE {
                     for _ in 0..std::mem::take(&mut helpers) {
                         // If the host has no thread to give, those that there are do all the work.
-                        _ = thread::Builder::new().name("wavetap-emu".into()).spawn_scoped(scope, || work(&mut || ()));
+                        let help = || crate::unseen_by_sanitizer(|| work(&mut || ()));
+                        _ = thread::Builder::new().name("wavetap-emu".into()).spawn_scoped(scope, help);
                     }
                 }
             });

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 
 use wavetap_isa::{Chip, Generation, Inst, Isa, Target, WaveSize};
 
-pub use dispatch::{Dispatch, StartError};
+pub use dispatch::{ComputeRegisters, Dispatch, StartError};
 pub use execution::{Execution, Outcome};
 
 use self::plan::Plan;

@@ -80,9 +80,15 @@ impl Plan {
         Checks { strict, monitor }: Checks,
     ) -> Result<Self, StartError> {
         let Device { target, ref memory, options, .. } = *device;
-        let (chip, mut bytes) = (target.chip(), [0; KernelDescriptor::SIZE]);
-        memory.read(dispatch.kernel_object, &mut bytes).map_err(|_| StartError::Descriptor(dispatch.kernel_object))?;
-        let descriptor = KernelDescriptor::new(bytes, chip);
+        let chip = target.chip();
+        let descriptor = match dispatch.registers {
+            Some(registers) => KernelDescriptor::from_registers(registers.resources, registers.wave_size, chip),
+            None => {
+                let (address, mut bytes) = (dispatch.kernel_object, [0; KernelDescriptor::SIZE]);
+                memory.read(address, &mut bytes).map_err(|_| StartError::Descriptor(address))?;
+                KernelDescriptor::new(bytes, chip)
+            }
+        };
         let items = dispatch.block.iter().map(|&size| u64::from(size)).product::<u64>();
         if !(1..=1024).contains(&items) {
             return Err(StartError::Block(dispatch.block));
@@ -301,6 +307,7 @@ fn user_sgprs(
     let address = dispatch.kernarg.wrapping_add(u64::from(descriptor.get(Field::KernargPreloadOffset)) * 4);
     memory.read(address, bytemuck::cast_slice_mut(&mut preloaded)).map_err(|_| StartError::Preload(address))?;
     values.extend(preloaded);
+    values.extend(dispatch.registers.iter().flat_map(|registers| registers.user_data));
     let count = descriptor.user_sgpr_count();
     if count as usize > MAX_USER_SGPRS {
         return Err(StartError::UserSgprs(count));

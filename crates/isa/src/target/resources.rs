@@ -71,6 +71,39 @@ impl Chip {
         }
     }
 
+    /// The SIMDs of a compute unit. From gfx10 on, two compute units form a workgroup processor.
+    pub fn simds_per_compute_unit(self) -> u32 {
+        if self.generation() >= Generation::Gfx10 { 2 } else { 4 }
+    }
+
+    /// The compute units of the best-known product with this chip, such as the MI300X for gfx942. Chips before gfx9, and
+    /// those with no product, get 64.
+    pub fn compute_units(self) -> u32 {
+        match self.name() {
+            "gfx941" | "gfx942" => 304,
+            "gfx950" => 256,
+            "gfx940" => 228,
+            "gfx908" => 120,
+            "gfx90a" => 104,
+            "gfx1100" => 96,
+            "gfx1030" => 80,
+            "gfx906" | "gfx1101" => 60,
+            "gfx1010" | "gfx1011" | "gfx1031" | "gfx1151" => 40,
+            "gfx1032" | "gfx1102" | "gfx1200" => 32,
+            "gfx1013" => 24,
+            "gfx1012" => 22,
+            "gfx904" => 20,
+            "gfx1034" | "gfx1150" => 16,
+            "gfx1035" | "gfx1103" => 12,
+            "gfx902" => 11,
+            "gfx90c" | "gfx1033" | "gfx1152" => 8,
+            "gfx1153" => 4,
+            "gfx909" => 3,
+            "gfx1036" => 2,
+            _ => 64,
+        }
+    }
+
     /// The most LDS that one workgroup can have, in bytes.
     pub fn max_lds(self) -> u32 {
         match self.version() {

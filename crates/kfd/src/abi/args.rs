@@ -60,6 +60,21 @@ layouts! {
 
     AvailableMemory[16] { available: u64, gpu_id: u32, _pad: u32 }
 
+    /// `count` attributes follow.
+    Svm[24] { address: u64, size: u64, operation: u32, count: u32 }
+
+    SvmAttribute[8] { kind: u32, value: u32 }
+
+    ExportDmaBuf[16] { handle: u64, _flags: u32, file: i32 }
+
+    ImportDmaBuf[24] { address: u64, handle: u64, _gpu_id: u32, file: i32 }
+
+    DmaBufInfo[32] { size: u64, metadata: u64, metadata_size: u32, gpu_id: u32, flags: u32, file: i32 }
+    /// `IPC_EXPORT_HANDLE`, which only AMD's own build of the driver has. ROCr 6 uses it by default.
+    ExportIpc[32] { handle: u64, name: [u32; 4], _gpu_id: u32, flags: u32 }
+    /// `IPC_IMPORT_HANDLE`.
+    ImportIpc[48] { handle: u64, address: u64, mmap_offset: u64, name: [u32; 4], _gpu_id: u32, flags: u32 }
+
     CreateEvent[32] { page: u64, trigger_data: u32, event_type: u32, auto_reset: u32, _node: u32, id: u32, slot: u32 }
 
     WaitEvents[24] { events: u64, count: u32, wait_for_all: u32, timeout_ms: u32, result: u32 }

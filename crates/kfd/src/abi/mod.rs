@@ -2,15 +2,15 @@
 
 mod args;
 pub(crate) mod debug;
+pub(crate) mod drm;
 mod request;
 
 pub(crate) use args::*;
-pub(crate) use request::Request;
+pub(crate) use request::{Request, argument_size};
 pub(crate) use wavetap_emu::PAGE_SIZE;
 
-/// The version that the driver reports. 1.14 has the debug interface and event ages. From 1.15 on, ROCr would
-/// offer virtual memory management, which needs DMA-BUF.
-pub(crate) const VERSION: Version = Version { major: 1, minor: 14 };
+/// The version that the driver reports. ROCr offers its virtual memory API from 1.15 on, and contiguous memory from 1.16.
+pub(crate) const VERSION: Version = Version { major: 1, minor: 17 };
 
 /// An error number, as a failed `ioctl` leaves it in `errno`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +30,14 @@ impl Errno {
     pub(crate) const NO_MEMORY: Self = Self(libc::ENOMEM);
     pub(crate) const NO_PROCESS: Self = Self(libc::ESRCH);
     pub(crate) const NOT_PERMITTED: Self = Self(libc::EPERM);
+    pub(crate) const NOT_SUPPORTED: Self = Self(libc::EOPNOTSUPP);
     pub(crate) const UNKNOWN_REQUEST: Self = Self(libc::ENOTTY);
+}
+
+impl From<std::io::Error> for Errno {
+    fn from(error: std::io::Error) -> Self {
+        error.raw_os_error().map_or(Self::IO, Self)
+    }
 }
 
 /// What has happened to a queue, a GPU or a process, numbered as in `kfd_dbg_trap_exception_code`.
@@ -66,8 +73,10 @@ impl Exception {
 }
 
 pub(crate) mod queue_type {
+    pub const PM4: u32 = 0;
     pub const SDMA: u32 = 1;
     pub const AQL: u32 = 2;
+    pub const SDMA_ON_CHOSEN_ENGINE: u32 = 4;
 }
 
 pub(crate) mod event_type {
@@ -78,7 +87,11 @@ pub(crate) mod event_type {
 
 pub(crate) mod memory_flag {
     pub const VRAM: u32 = 1 << 0;
+    pub const GTT: u32 = 1 << 1;
     pub const USER_POINTER: u32 = 1 << 2;
     pub const DOORBELL: u32 = 1 << 3;
+    pub const PUBLIC: u32 = 1 << 29;
     pub const WRITABLE: u32 = 1 << 31;
+    /// Those that an importer is told.
+    pub const OF_DMA_BUFS: u32 = VRAM | GTT | PUBLIC;
 }

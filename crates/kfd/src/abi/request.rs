@@ -65,11 +65,16 @@ requests! {
 }
 
 impl Request {
-    /// Splits an ioctl code into the request and the size of its argument. Other drivers' codes give `None`.
-    pub(crate) fn decode(code: u32) -> Option<(Self, usize)> {
+    /// The request that an ioctl code makes. Other drivers' codes give `None`.
+    pub(crate) fn decode(code: u32) -> Option<Self> {
         let [number, driver, ..] = code.to_le_bytes();
-        (driver == b'K').then_some((Self(number), (code >> 16 & 0x3fff) as usize))
+        (driver == b'K').then_some(Self(number))
     }
+}
+
+/// The bytes of the argument of an ioctl with this code.
+pub(crate) fn argument_size(code: u32) -> usize {
+    (code >> 16 & 0x3fff) as usize
 }
 
 impl fmt::Display for Request {

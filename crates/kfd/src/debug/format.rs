@@ -5,10 +5,9 @@
 use wavetap_emu::Wave;
 use wavetap_isa::{Chip, Generation, WaveSize};
 
-use crate::config::{MAX_WAVES, SHADER_ENGINES};
+use crate::config::{MAX_DEBUGGED_WAVES, SHADER_ENGINES};
 
-const LDS_GRANULE: usize = 512;
-const WAVES_PER_ENGINE: u32 = MAX_WAVES / SHADER_ENGINES;
+const WAVES_PER_ENGINE: u32 = MAX_DEBUGGED_WAVES / SHADER_ENGINES;
 
 /// A family of chips with one layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +32,7 @@ pub(super) struct Shape {
     pub sgprs: usize,
     pub plain_sgprs: usize,
     pub lds_bytes: usize,
+    lds_granule: usize,
     pub scratch_bytes: usize,
 }
 
@@ -42,7 +42,7 @@ impl Format {
             (9, 0, 8) => Self::Gfx908,
             (9, 0, 0xa) => Self::Gfx90a,
             (9, 0, _) => Self::Gfx9,
-            (9, 4, _) => Self::Gfx94x,
+            (9, 4 | 5, _) => Self::Gfx94x,
             (10, 1, _) => Self::Gfx101x,
             (10, 3, _) => Self::Gfx103x,
             (12, 0, _) => Self::Gfx12,
@@ -84,13 +84,15 @@ impl Format {
         };
         // On gfx9, the last six of at most 108 are FLAT_SCRATCH, XNACK_MASK and VCC.
         let sgprs = if self.is_rdna() { 128 } else { (wave.sgpr_count() as usize + 6).next_multiple_of(16).min(112) };
+        let lds_granule = wave.chip().lds_granule() as usize;
         Shape {
             size: wave.size(),
             vgprs,
             agprs,
             sgprs,
             plain_sgprs: if self.is_rdna() { 106 } else { sgprs.min(108) - 6 },
-            lds_bytes: lds_bytes.next_multiple_of(LDS_GRANULE),
+            lds_bytes: lds_bytes.next_multiple_of(lds_granule),
+            lds_granule,
             scratch_bytes: wave.scratch().len().next_multiple_of(self.scratch_granule()),
         }
     }
@@ -98,7 +100,7 @@ impl Format {
     /// The control stack's words for the state of waves of this shape.
     pub(super) fn state_words(self, shape: &Shape) -> Vec<u32> {
         const IS_STATE: usize = 1 << 31;
-        let (lds, is_narrow) = (shape.lds_bytes / LDS_GRANULE, shape.size == WaveSize::Wave32);
+        let (lds, is_narrow) = (shape.lds_bytes / shape.lds_granule, shape.size == WaveSize::Wave32);
         let vectors = match self {
             Self::Gfx90a | Self::Gfx94x => (shape.vgprs / 4 - 1) << 24 | ((shape.vgprs + shape.agprs) / 8 - 1),
             _ if is_narrow => 1 << 24 | (shape.vgprs / 8 - 1),
@@ -130,7 +132,7 @@ impl Format {
 
     /// `COMPUTE_TMPRING_SIZE`: how many waves have scratch, and how much each.
     pub(super) fn scratch_ring(self, shape: &Shape) -> u32 {
-        let waves = if self >= Self::Gfx11 { WAVES_PER_ENGINE } else { MAX_WAVES };
+        let waves = if self >= Self::Gfx11 { WAVES_PER_ENGINE } else { MAX_DEBUGGED_WAVES };
         ((shape.scratch_bytes / self.scratch_granule()) as u32) << 12 | waves
     }
 }

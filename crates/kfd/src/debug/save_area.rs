@@ -16,7 +16,7 @@ use wavetap_emu::Memory;
 use zerocopy::IntoBytes;
 
 use crate::abi::{Errno, PAGE_SIZE};
-use crate::config::MAX_WAVES;
+use crate::config::MAX_DEBUGGED_WAVES;
 use crate::memory::AddressSpace;
 use crate::os::Pages;
 
@@ -28,11 +28,11 @@ pub(crate) struct SaveArea {
 }
 
 impl SaveArea {
-    /// Enough for the most waves, if each has 512 vector registers and 64 KiB of LDS.
-    pub(crate) const SIZE: u32 = 400 << 20;
+    /// Enough for the most waves, if each has 512 vector registers and 160 KiB of LDS.
+    pub(crate) const SIZE: u32 = 600 << 20;
     /// The most scratch of one wave that `COMPUTE_TMPRING_SIZE` can state, and that ROCr allows.
     pub(super) const WAVE_SCRATCH: usize = (8 << 20) - 1024;
-    const SCRATCH_BYTES: u64 = MAX_WAVES as u64 * Self::WAVE_SCRATCH as u64;
+    const SCRATCH_BYTES: u64 = MAX_DEBUGGED_WAVES as u64 * Self::WAVE_SCRATCH as u64;
 
     pub(crate) fn new(space: &AddressSpace) -> Result<Self, Errno> {
         let pages = Pages::new(u64::from(Self::SIZE) + Self::SCRATCH_BYTES).or(Err(Errno::NO_MEMORY))?;

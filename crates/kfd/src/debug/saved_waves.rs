@@ -14,7 +14,7 @@ use zerocopy::IntoBytes;
 use super::context::Context;
 use super::format::{Format, Shape};
 use super::save_area::SaveArea;
-use crate::config::MAX_WAVES;
+use crate::config::MAX_DEBUGGED_WAVES;
 
 /// A workgroup's number, and a wave's index in it.
 type WaveId = (u64, u32);
@@ -203,7 +203,7 @@ impl Writer<'_> {
         let Self { format, shape, .. } = *self;
         let slots = group.slot * self.items.div_ceil(shape.size.lanes())..;
         // The emulator can let in a few more workgroups than it holds. If a debugger comes then, it does not see them.
-        if slots.start + group.waves.len() as u32 > MAX_WAVES {
+        if slots.start + group.waves.len() as u32 > MAX_DEBUGGED_WAVES {
             return None;
         }
         let last = group.waves.iter().rposition(|wave| wave.status() != Status::Ended)?;

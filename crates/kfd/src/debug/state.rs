@@ -152,7 +152,7 @@ impl Debugger {
             devices: vec![DeviceState::default(); config.gpus as usize],
             queues: BTreeMap::new(),
             format: Format::of(config.target.chip()),
-            resident_waves: config.resident_waves(),
+            resident_waves: config.resident_waves().min(crate::config::MAX_DEBUGGED_WAVES as usize),
             halted: false,
         };
         Self { state: Mutex::new(state), changed: Condvar::new() }

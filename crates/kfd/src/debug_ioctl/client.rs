@@ -44,7 +44,7 @@ impl DebuggerSide {
     ///
     /// `argument`, and the pointers and descriptors in it, must be what `kfd_ioctl.h` prescribes for `code`.
     pub unsafe fn ioctl(&self, code: u32, argument: *mut u8) -> Option<Result<i32, Errno>> {
-        let (request, size) = Request::decode(code)?;
+        let (request, size) = (Request::decode(code)?, crate::abi::argument_size(code));
         // SAFETY: the caller vouches for the pointers.
         let caller = unsafe { Caller::new(argument, size) };
         let mut result = 0;

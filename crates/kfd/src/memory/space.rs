@@ -1,17 +1,18 @@
 //! One GPU's address space, as its queues use it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
-use std::{process, ptr};
 
 use wavetap_emu::{Memory, Protection};
-use wavetap_object::{Mapping, Process};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::Allocation;
-use crate::abi::{Errno, PAGE_SIZE};
-use crate::os::lock;
+use super::pageable::Pageable;
+use super::{Allocation, Origin};
+use crate::abi::Errno;
+use crate::os::{self, Pid, lock};
 
 /// An access that the address space does not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,29 +23,63 @@ pub(crate) struct PageFault {
 
 pub(crate) struct AddressSpace {
     memory: Arc<Memory>,
-    /// With `xnack+`, the starts of the ranges of ordinary host memory that faults have mapped.
-    pageable: Option<Mutex<Vec<u64>>>,
+    pageable: Mutex<Pageable>,
+    /// The mappings of DMA-BUFs, by their addresses.
+    imported: Mutex<BTreeMap<u64, Imported>>,
+}
+
+struct Imported {
+    origin: Origin,
+    /// The driver has put the same bytes at the same address of the process.
+    is_shown_to_debugger: bool,
+}
+
+/// Keeps the host memory that faults have mapped from being unmapped again.
+pub(crate) struct HostMemoryUse<'a>(&'a AddressSpace);
+
+impl Drop for HostMemoryUse<'_> {
+    fn drop(&mut self) {
+        let mut pageable = lock(&self.0.pageable);
+        pageable.users -= 1;
+        if pageable.users == 0 {
+            pageable.unmap(&self.0.memory, &(0..u64::MAX));
+        }
+    }
 }
 
 impl AddressSpace {
     pub(crate) fn new(memory: Arc<Memory>, xnack: bool) -> Self {
-        Self { memory, pageable: xnack.then(Mutex::default) }
+        Self { memory, pageable: Mutex::new(Pageable::new(xnack)), imported: Mutex::default() }
+    }
+
+    pub(crate) fn memory(&self) -> &Arc<Memory> {
+        &self.memory
     }
 
     pub(crate) fn contains(&self, address: u64) -> bool {
         self.memory.range_at(address).is_some()
     }
 
+    pub(super) fn has_allocation_at(&self, address: u64) -> bool {
+        let mut pageable = lock(&self.pageable);
+        pageable.unmap(&self.memory, &(address..address + 1));
+        self.contains(address)
+    }
+
     /// Maps an allocation, unless it is mapped already.
     pub(crate) fn map(&self, allocation: &Allocation) -> Result<(), Errno> {
-        // Holding the lock keeps a page fault from mapping the same range meanwhile.
-        let _pageable = self.forget_pageable();
-        if self.memory.range_at(allocation.address) == Some(allocation.range()) {
-            return Ok(());
-        }
+        let (range, origin) = (allocation.range(), allocation.origin);
         // SAFETY: the store stays mapped for ever, and the runtime unmaps the program's pages here before it frees
         // them.
-        unsafe { self.insert(allocation.range(), allocation.host, allocation.is_writable()) }.ok_or(Errno::INVALID)
+        let is_new = unsafe { self.insert(range.clone(), allocation.host, allocation.is_writable()) }?;
+        if is_new && origin != Origin::Allocated {
+            // A debugger reads a GPU's memory at the same addresses of the process, even where those allow no access.
+            // SAFETY: the runtime has only reserved the range.
+            let is_shown_to_debugger = (os::is_only_reserved(&range) || os::is_blank(&range))
+                && unsafe { os::map_again(allocation.host, range, libc::PROT_NONE) }.is_ok();
+            lock(&self.imported).insert(allocation.address, Imported { origin, is_shown_to_debugger });
+        }
+        Ok(())
     }
 
     /// Maps pages of the driver's own at the address that they have in the process.
@@ -52,63 +87,72 @@ impl AddressSpace {
     /// # Safety
     /// As for [`Memory::map`].
     pub(crate) unsafe fn map_own(&self, range: Range<u64>) -> Result<(), Errno> {
-        let _pageable = self.forget_pageable();
         // SAFETY: the caller vouches for the pages.
-        unsafe { self.insert(range.clone(), range.start, true) }.ok_or(Errno::NO_MEMORY)
-    }
-
-    pub(crate) fn memory(&self) -> &Arc<Memory> {
-        &self.memory
+        unsafe { self.insert(range.clone(), range.start, true) }.map(drop)
     }
 
     pub(crate) fn unmap(&self, allocation: &Allocation) {
         self.memory.unmap(allocation.address);
+        let imported = lock(&self.imported).remove(&allocation.address);
+        if imported.is_some_and(|it| it.is_shown_to_debugger) && os::is_only_reserved(&allocation.range()) {
+            // SAFETY: the range allows no access. Left as it is, it would keep the buffer from being freed.
+            unsafe { os::reserve(allocation.range()) };
+        }
     }
 
+    /// Takes the buffers of a process that has died from the GPU. Says whether it had any.
+    pub(crate) fn revoke(&self, exporter: Pid) -> bool {
+        let imported = lock(&self.imported);
+        let lost = imported.iter().filter(|(_, it)| it.origin == Origin::Foreign(exporter));
+        lost.filter(|&(&address, _)| self.memory.unmap(address)).count() > 0
+    }
+
+    /// Returns false if just this range is mapped already.
+    ///
     /// # Safety
     /// As for [`Memory::map`].
-    unsafe fn insert(&self, range: Range<u64>, host: u64, writable: bool) -> Option<()> {
+    unsafe fn insert(&self, range: Range<u64>, host: u64, writable: bool) -> Result<bool, Errno> {
+        // Holding the lock keeps a page fault from mapping the same range meanwhile.
+        let mut pageable = lock(&self.pageable);
+        pageable.unmap(&self.memory, &range);
+        if self.memory.range_at(range.start) == Some(range.clone()) {
+            return Ok(false);
+        }
         let protection = if writable { Protection::ReadWrite } else { Protection::ReadOnly };
         // SAFETY: the caller vouches for the bytes.
-        unsafe { self.memory.map(range.start, range.end - range.start, host as *mut u8, protection) }.ok()
+        let mapped = unsafe { self.memory.map(range.start, range.end - range.start, host as *mut u8, protection) };
+        mapped.map(|()| true).or(Err(Errno::INVALID))
     }
 
-    /// Handles a page fault as Linux does for an `xnack+` GPU: any page of the process is mapped at its own address.
+    /// Sets what the GPU may do with a range of ordinary host memory.
+    pub(crate) fn set_right(&self, range: Range<u64>, right: Option<Protection>) {
+        lock(&self.pageable).set_right(&self.memory, range, right);
+    }
+
+    pub(crate) fn forget_host_pages(&self, range: Range<u64>) {
+        lock(&self.pageable).forget(&self.memory, range);
+    }
+
+    /// A kernel or a copy holds the result while it runs.
+    pub(crate) fn use_host_memory(&self) -> HostMemoryUse<'_> {
+        lock(&self.pageable).users += 1;
+        HostMemoryUse(self)
+    }
+
+    /// Handles a page fault, and says whether the address is mapped now.
     pub(crate) fn fault_in(&self, address: u64) -> bool {
-        let Some(mut pageable) = self.pageable.as_ref().map(lock) else { return false };
-        if self.contains(address) {
-            return true;
-        }
-        let mut mappings = Process::new(process::id()).mappings().into_iter().flatten();
-        let Some(Mapping { range: pages, readable: true, writable, .. }) =
-            mappings.find(|it| it.range.contains(&address))
-        else {
-            return false;
-        };
-        // The host's mapping can overlap allocations that the GPU has already, so ever smaller blocks around the
-        // address are tried.
-        let mut blocks = (PAGE_SIZE.ilog2()..48).rev().map(|bits| {
-            let start = address >> bits << bits;
-            start.max(pages.start)..(start + (1 << bits)).min(pages.end)
-        });
-        // SAFETY: a program keeps the pages that its kernel uses, and they are forgotten when that kernel ends.
-        let mapped = blocks.find(|block| unsafe { self.insert(block.clone(), block.start, writable) }.is_some());
-        mapped.map(|block| pageable.push(block.start)).is_some()
-    }
-
-    /// Unmaps what [`AddressSpace::fault_in`] mapped, since the program may free it without telling the driver.
-    pub(crate) fn forget_pageable(&self) -> Option<impl Sized> {
-        let mut pageable = lock(self.pageable.as_ref()?);
-        for start in pageable.drain(..) {
-            self.memory.unmap(start);
-        }
-        Some(pageable)
+        let mut pageable = lock(&self.pageable);
+        self.contains(address) || pageable.fault_in(&self.memory, address).is_some()
     }
 
     /// The host's bytes from `address` to the end of its allocation.
     fn bytes(&self, address: u64, write: bool) -> Result<*mut [u8], PageFault> {
-        let found = self.memory.translate(address);
-        match found.or_else(|| self.fault_in(address).then(|| self.memory.translate(address))?) {
+        let found = self.memory.translate(address).or_else(|| {
+            let mut pageable = lock(&self.pageable);
+            pageable.fault_in(&self.memory, address);
+            self.memory.translate(address)
+        });
+        match found {
             Some((bytes, protection)) if !write || protection == Protection::ReadWrite => Ok(bytes),
             _ => Err(PageFault { address, write }),
         }

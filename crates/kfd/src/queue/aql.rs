@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use wavetap_emu::Dispatch;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
-use super::{Queue, Stop, kernel};
+use super::{Queue, Stop, kernel, pm4};
 use crate::abi::Exception;
 use crate::memory::PageFault;
 use crate::os::gpu_clock;
@@ -30,15 +31,18 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
     let address = queue.ring(queue.read().wrapping_mul(PACKET_BYTES));
     // The program reserves a slot before it fills it, and writes the header last.
     let header = space.u32_at(address)?;
-    queue.wait_until(|| Ok(header.load(Ordering::Acquire) as u8 != INVALID))?;
+    queue.wait_until(|| header.load(Ordering::Acquire) as u8 != INVALID)?;
     let packet: Packet = space.read(address)?;
 
     let start = gpu_clock();
     match packet[0].to_le_bytes() {
-        [KERNEL_DISPATCH, ..] => kernel::run(queue, address, &transmute!(packet))?,
+        [KERNEL_DISPATCH, ..] => dispatch(queue, address, &transmute!(packet))?,
         [kind @ (BARRIER_AND | BARRIER_OR), ..] => barrier(queue, &packet[1..6], kind == BARRIER_AND)?,
         [VENDOR, _, BARRIER_VALUE, ..] => barrier_value(queue, &packet)?,
-        [VENDOR, _, PM4_BUFFER, ..] => pm4_buffer(queue, transmute!(packet))?,
+        [VENDOR, _, PM4_BUFFER, ..] => {
+            let [_, _, low, high, control, ..]: [u32; 16] = transmute!(packet);
+            pm4::run_buffer(queue, [low, high, control], 0)?;
+        }
         [VENDOR, _, format, ..] => {
             let packet = format_args!("the AQL vendor packet of format {format}");
             return Err(queue.unsupported(Exception::UnsupportedVendorPacket, packet));
@@ -64,7 +68,7 @@ fn barrier(queue: &Queue, handles: &[u64], all: bool) -> Result<(), Stop> {
     queue.wait_until(|| {
         // It is enough that each signal was 0 at some time.
         pending.retain(|value| value.load(Ordering::Acquire) != 0);
-        Ok(pending.is_empty() || (!all && pending.len() < count))
+        pending.is_empty() || (!all && pending.len() < count)
     })
 }
 
@@ -81,26 +85,19 @@ fn barrier_value(queue: &Queue, &[_, handle, wanted, mask, condition, ..]: &Pack
     };
     let Some(signal) = Signal::new(queue, handle) else { return Ok(()) };
     let value = signal.value()?;
-    queue.wait_until(|| Ok(holds(&((value.load(Ordering::Acquire) & mask) as i64), &(wanted as i64))))
+    queue.wait_until(|| holds(&((value.load(Ordering::Acquire) & mask) as i64), &(wanted as i64)))
 }
 
-/// The runtime sends PM4 to flush caches. There are none: the emulator notices changed code by itself.
-fn pm4_buffer(queue: &Queue, [_, _, low, high, control, ..]: [u32; 16]) -> Result<(), Stop> {
-    const NOP: u8 = 0x10;
-    const ACQUIRE_MEM: u8 = 0x58;
-
-    let mut address = u64::from(high & 0xffff) << 32 | u64::from(low & !3);
-    let end = address + 4 * u64::from(control & 0xf_ffff);
-    while address < end {
-        let header: u32 = queue.space().read(address)?;
-        let opcode = (header >> 8) as u8;
-        if !matches!(opcode, NOP | ACQUIRE_MEM) {
-            let packet = format_args!("the PM4 packet with opcode {opcode:#04x}");
-            return Err(queue.unsupported(Exception::UnsupportedVendorPacket, packet));
-        }
-        address += 4 * u64::from((header >> 16 & 0x3fff) + 2);
+fn dispatch(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), Stop> {
+    if packet[2] & 3 == 0 {
+        return Err(queue.invalid(Exception::InvalidDimensions, format_args!("a dispatch has no dimensions")));
     }
-    Ok(())
+    let mut dispatch = Dispatch::from_packet(packet, address);
+    // An `amd_queue_t` follows its read pointer with that pointer's own offset.
+    let offset: u32 = queue.space().read(queue.args.read_pointer + 8)?;
+    dispatch.queue = queue.args.read_pointer.wrapping_sub(offset.into());
+    dispatch.id = queue.read();
+    kernel::run(queue, dispatch)
 }
 
 /// An `amd_signal_t`, whose address is the signal's handle.
@@ -144,7 +141,7 @@ impl<'a> Signal<'a> {
         if fields.mailbox != 0 {
             let _ = self.queue.machine.events.set(fields.event);
         }
-        self.queue.machine.notify_signal_changed();
+        self.queue.machine.changes.announce();
         Ok(())
     }
 }

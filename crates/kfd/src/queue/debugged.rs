@@ -1,10 +1,13 @@
 //! Runs a kernel so that a debugger can attach and detach at any time.
 
+use std::sync::atomic::Ordering;
+
 use wavetap_emu::debug::Stop as WaveStop;
 use wavetap_emu::{ABORT_TRAP, Dispatch, Execution, Fault, FaultKind, Outcome, Wave};
 
 use super::Queue;
 use crate::abi::Exception;
+use crate::config::MAX_DEBUGGED_WAVES;
 use crate::debug::{CaughtException, DebugSettings, SavedWaves};
 use crate::incident::Incident;
 use crate::memory::PageFault;
@@ -18,10 +21,20 @@ type KernelResult = Result<Outcome, Box<Fault>>;
 /// Like [`Execution::run`], but this pauses only when the queue is closed.
 pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution) -> KernelResult {
     let (debugger, id) = (&queue.machine.debugger, queue.args.queue_id);
+    if dispatch.registers.is_some() {
+        // A debugger finds a wave's dispatch through its AQL packet, so it cannot be shown these.
+        return run_unseen(queue, execution);
+    }
     debugger.begin_kernel(id);
     let result = loop {
         let result = match debugger.settings(id) {
             None => execution.run(queue),
+            Some(_) if queue.is_cooperative.load(Ordering::Relaxed) && exceeds_save_area(queue, dispatch) => {
+                let packet =
+                    format_args!("a cooperative grid of more than {MAX_DEBUGGED_WAVES} waves under a debugger");
+                queue.unsupported(Exception::Abort, packet);
+                break Ok(Outcome::Paused);
+            }
             Some(settings) => DebuggedKernel::new(queue, dispatch, execution, settings).run(),
         };
         if queue.is_closed() || !matches!(result, Ok(Outcome::Paused)) {
@@ -30,6 +43,23 @@ pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution)
     };
     debugger.end_kernel(id);
     result
+}
+
+fn run_unseen(queue: &Queue, execution: &mut Execution) -> KernelResult {
+    loop {
+        match execution.run(queue) {
+            Ok(Outcome::Paused) if !queue.is_closed() => queue.debugger_request.store(false, Ordering::Relaxed),
+            result => return result,
+        }
+    }
+}
+
+/// Whether the grid has more waves than a debugger can be shown at once.
+fn exceeds_save_area(queue: &Queue, dispatch: &Dispatch) -> bool {
+    let lanes = queue.machine.config.target.chip().default_wave_size().lanes();
+    let groups = dispatch.grid.iter().zip(dispatch.block).map(|(&items, size)| u128::from(items.div_ceil(size.into())));
+    let items: u32 = dispatch.block.iter().map(|&size| u32::from(size)).product();
+    groups.product::<u128>() * u128::from(items.div_ceil(lanes)) > MAX_DEBUGGED_WAVES.into()
 }
 
 /// A kernel under one debugger.

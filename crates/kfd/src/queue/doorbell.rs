@@ -55,13 +55,15 @@ impl Doorbells {
         lock(&self.ranges).retain(|&other| other != address);
     }
 
-    /// Makes the next store to a doorbell end [`Doorbells::wait`]. `false` means that this cannot be done.
+    /// Makes the next store to a doorbell end [`Doorbells::wait`]. `false` means that this cannot be done, as for a
+    /// program that maps its doorbells without allocating them.
     pub(super) fn arm(&self) -> bool {
-        for &address in &*lock(&self.ranges) {
+        let ranges = lock(&self.ranges);
+        for &address in &*ranges {
             // SAFETY: as in `add`. The runtime frees doorbells through `remove` before it unmaps them.
             unsafe { libc::madvise(address as _, DOORBELL_BYTES as _, libc::MADV_DONTNEED) };
         }
-        self.faults.is_some()
+        !ranges.is_empty()
     }
 
     /// Sleeps until `timeout` or an armed doorbell rings, and says whether one did.

@@ -10,17 +10,7 @@ use crate::abi::Exception;
 use crate::incident::Incident;
 use crate::memory::PageFault;
 
-/// Runs the packet that lies at `address`.
-pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), Stop> {
-    if packet[2] & 3 == 0 {
-        return Err(queue.invalid(Exception::InvalidDimensions, format_args!("a dispatch has no dimensions")));
-    }
-    let mut dispatch = Dispatch::from_packet(packet, address);
-    // An `amd_queue_t` follows its read pointer with that pointer's own offset.
-    let offset: u32 = queue.space().read(queue.args.read_pointer + 8)?;
-    dispatch.queue = queue.args.read_pointer.wrapping_sub(offset.into());
-    dispatch.id = queue.read();
-
+pub(super) fn run(queue: &Queue, mut dispatch: Dispatch) -> Result<(), Stop> {
     let machine = &*queue.machine;
     let device = &machine.gpu(queue.gpu).device;
     let checked = machine.observer.starting(device, &dispatch);
@@ -29,6 +19,7 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
         dispatch.quirks = machine.observer.quirks_of(dispatch.kernel_object);
     }
     let _running = machine.begin_kernel();
+    let host_memory = queue.space().use_host_memory();
     let mut execution = device.start_with(&dispatch, checked.checks.clone()).map_err(|error| {
         let exception = match error {
             StartError::Block(_) => Exception::InvalidWorkgroupSize,
@@ -39,7 +30,7 @@ pub(super) fn run(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), 
         queue.invalid(exception, format_args!("a dispatch cannot start: {error}"))
     })?;
     let outcome = debugged::run(queue, &dispatch, &mut execution);
-    queue.space().forget_pageable();
+    drop(host_memory);
     machine.observer.executed(&dispatch, execution.stats(), checked);
     let kernel = dispatch.kernel_object;
 
@@ -74,10 +65,12 @@ fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
 
 impl Host for Queue {
     fn should_pause(&self) -> bool {
+        self.peers.look(&self.machine);
         self.is_closed() || self.debugger_request.load(Ordering::Relaxed)
     }
 
     fn interrupt(&self, _data: u32) {
+        self.machine.changes.announce();
         // A thread that a debugger has stopped may hold the events, and the wave must go on all the same.
         if !self.machine.events.try_interrupt() {
             let machine = self.machine.clone();

@@ -7,35 +7,35 @@ mod aql;
 mod debugged;
 mod doorbell;
 mod kernel;
+mod peers;
+mod pm4;
 mod sdma;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{io, mem};
 
 use doorbell::Doorbells;
+use peers::PeerWatch;
+use wavetap_isa::Direction;
 use wavetap_runtime::spawn_thread;
 
 use crate::abi::{CreateQueue, Errno, Exception, MemoryException, SaveAreaHeader, UpdateQueue, queue_type};
+use crate::changes::{MAX_POLL_INTERVAL, MIN_POLL_INTERVAL, SPIN};
 use crate::config::GpuId;
 use crate::incident::Incident;
 use crate::machine::Machine;
 use crate::memory::{AddressSpace, DOORBELL_BYTES, PageFault};
 use crate::os::lock;
 
-/// How long a queue spins before it sleeps.
-const SPIN: Duration = Duration::from_micros(200);
-/// Memory whose change causes no wake-up is polled. The interval starts at the minimum, and doubles up to the maximum.
-const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
-const MAX_POLL_INTERVAL: Duration = Duration::from_millis(2);
-
 pub(crate) struct Queues {
     running: Mutex<BTreeMap<u32, Running>>,
     doorbells: Doorbells,
+    watcher: OnceLock<JoinHandle<()>>,
 }
 
 struct Running {
@@ -45,9 +45,10 @@ struct Running {
 
 impl Queues {
     pub(crate) fn start() -> io::Result<Arc<Self>> {
-        let queues = Arc::new(Self { running: Mutex::default(), doorbells: Doorbells::new() });
+        let queues =
+            Arc::new(Self { running: Mutex::default(), doorbells: Doorbells::new(), watcher: OnceLock::new() });
         let watched = queues.clone();
-        spawn_thread("gpu doorbells", move || watched.watch())?;
+        let _ = queues.watcher.set(spawn_thread("gpu doorbells", move || watched.watch())?);
         Ok(queues)
     }
 
@@ -58,7 +59,8 @@ impl Queues {
     pub(crate) fn create(&self, machine: &Arc<Machine>, gpu: GpuId, args: &mut CreateQueue) -> Result<(), Errno> {
         let run: fn(&Queue) -> Result<(), Stop> = match args.queue_type {
             queue_type::AQL => aql::run_packet,
-            queue_type::SDMA => sdma::run_packet,
+            queue_type::PM4 => pm4::run_packet,
+            queue_type::SDMA | queue_type::SDMA_ON_CHOSEN_ENGINE => sdma::run_packet,
             other => return Err(machine.unsupported(format_args!("AMDKFD_IOC_CREATE_QUEUE with queue type {other}"))),
         };
         if !args.ring_size.is_power_of_two() || args.ring_size < 64 {
@@ -74,9 +76,12 @@ impl Queues {
             read: AtomicU64::new(0),
             paused: AtomicBool::new(args.percentage == 0),
             closed: AtomicBool::new(false),
+            is_cooperative: AtomicBool::new(false),
+            registers: Mutex::default(),
+            peers: PeerWatch::default(),
             debugger_request: Arc::default(),
         });
-        if !queue.addresses().iter().all(|&address| queue.space().contains(address)) {
+        if !queue.addresses().iter().all(|&address| queue.space().fault_in(address)) {
             return Err(Errno::BAD_ADDRESS);
         }
         let served = queue.clone();
@@ -84,6 +89,13 @@ impl Queues {
         let thread = spawn_thread(&name, move || served.serve(run)).map_err(|_| Errno::NO_MEMORY)?;
         machine.debugger.add_queue(gpu, args, queue.debugger_request.clone());
         running.insert(args.queue_id, Running { queue, thread });
+        self.watcher.get().inspect(|watcher| watcher.thread().unpark());
+        Ok(())
+    }
+
+    /// Notes that all workgroups of the queue's kernels must be resident at once.
+    pub(crate) fn make_cooperative(&self, id: u32) -> Result<(), Errno> {
+        lock(&self.running).get(&id).ok_or(Errno::INVALID)?.queue.is_cooperative.store(true, Ordering::Relaxed);
         Ok(())
     }
 
@@ -130,6 +142,9 @@ impl Queues {
     fn watch(&self) {
         let (mut written, mut last_write, mut interval) = (0, Instant::now(), MIN_POLL_INTERVAL);
         loop {
+            if lock(&self.running).is_empty() {
+                thread::park();
+            }
             if mem::replace(&mut written, self.wake()) != written {
                 last_write = Instant::now();
             }
@@ -179,10 +194,14 @@ struct Queue {
     machine: Arc<Machine>,
     gpu: GpuId,
     args: CreateQueue,
-    /// Where the next packet is. Like the write pointer, it counts AQL's packets or SDMA's bytes and never wraps.
+    /// Where the next packet is. Like the write pointer, it counts AQL's packets, PM4's dwords or SDMA's bytes, and
+    /// never wraps.
     read: AtomicU64,
     paused: AtomicBool,
     closed: AtomicBool,
+    is_cooperative: AtomicBool,
+    registers: Mutex<pm4::Registers>,
+    peers: PeerWatch,
     /// Set when a debugger has changed something that the running kernel must pause for.
     debugger_request: Arc<AtomicBool>,
 }
@@ -217,13 +236,14 @@ impl Queue {
     }
 
     fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Relaxed) || self.machine.is_halted()
+        self.closed.load(Ordering::Relaxed) || self.machine.is_halted() || self.peers.dead().is_some()
     }
 
     fn serve(&self, run_packet: fn(&Self) -> Result<(), Stop>) {
         let mut last_packet = Instant::now();
         while !self.is_closed() {
             if self.written() > self.read() && !self.paused.load(Ordering::Relaxed) {
+                self.peers.begin_packet(&self.machine);
                 if let Err(stop) = run_packet(self) {
                     return self.deliver(stop);
                 }
@@ -236,20 +256,30 @@ impl Queue {
         }
     }
 
-    /// Waits for a change of memory. Another queue's signal ends the wait at once. A store by the CPU is noticed at
-    /// the next poll.
-    fn wait_until(&self, mut ready: impl FnMut() -> Result<bool, PageFault>) -> Result<(), Stop> {
-        let (start, mut interval) = (Instant::now(), MIN_POLL_INTERVAL);
-        while !ready()? {
-            if self.is_closed() {
-                return Err(Stop::Closed);
-            } else if start.elapsed() < SPIN {
-                thread::yield_now();
-            } else {
-                self.machine.wait_for_signal_change(interval);
-                interval = MAX_POLL_INTERVAL.min(2 * interval);
+    /// Waits for a change of memory, unless the queue must stop.
+    fn wait_until(&self, mut ready: impl FnMut() -> bool) -> Result<(), Stop> {
+        self.machine.changes.wait(|| {
+            if ready() {
+                return Some(Ok(()));
             }
+            self.peers.look(&self.machine);
+            self.is_closed().then_some(Err(Stop::Closed))
+        })
+    }
+
+    /// Waits until the bits of `mask` in the word at `address` compare so with `wanted`.
+    fn poll(&self, address: u64, mask: u32, comparison: Comparison, wanted: u32) -> Result<(), Stop> {
+        let word = self.space().u32_at(address)?;
+        self.wait_until(|| comparison.holds(word.load(Ordering::Acquire) & mask, wanted))
+    }
+
+    /// Stores words that a packet carries.
+    fn write_words(&self, address: u64, words: &[u32]) -> Result<(), PageFault> {
+        self.machine.observer.transferring(Direction::Store, address..address.saturating_add(4 * words.len() as u64));
+        for (index, &word) in (0..).zip(words) {
+            self.space().u32_at(address.wrapping_add(4 * index))?.store(word, Ordering::SeqCst);
         }
+        self.machine.changes.announce();
         Ok(())
     }
 
@@ -268,9 +298,18 @@ impl Queue {
     /// Tells the runtime why the queue stopped, as Linux does.
     fn deliver(&self, stop: Stop) {
         match stop {
-            Stop::Closed => {}
+            Stop::Closed => {
+                if let Some(pid) = self.peers.dead() {
+                    self.machine.observer.incident(Incident::Abandoned(pid.0));
+                    self.deliver(Stop::Exception(Exception::Abort));
+                }
+            }
             Stop::Packet(fault @ PageFault { address, write }) => {
-                let engine = if self.args.queue_type == queue_type::SDMA { "an SDMA" } else { "an AQL" };
+                let engine = match self.args.queue_type {
+                    queue_type::AQL => "an AQL",
+                    queue_type::PM4 => "a PM4",
+                    _ => "an SDMA",
+                };
                 let verb = if write { "write" } else { "read" };
                 let problem = format!("{engine} packet cannot {verb} address {address:#x}");
                 self.machine.observer.incident(Incident::InvalidPacket(&problem));
@@ -310,4 +349,30 @@ impl Queue {
         let _ = self.machine.events.set(header.error_event);
         Ok(())
     }
+}
+
+/// How SDMA and PM4 compare a word with the value that they wait for.
+#[derive(Clone, Copy)]
+struct Comparison(u32);
+
+impl Comparison {
+    fn holds(self, value: u32, wanted: u32) -> bool {
+        match self.0 {
+            1 => value < wanted,
+            2 => value <= wanted,
+            3 => value == wanted,
+            4 => value != wanted,
+            5 => value >= wanted,
+            6 => value > wanted,
+            _ => true,
+        }
+    }
+}
+
+fn bits(word: u32, first: u32, count: u32) -> u64 {
+    u64::from(word) >> first & ((1 << count) - 1)
+}
+
+fn join(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }

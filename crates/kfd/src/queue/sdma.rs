@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use wavetap_isa::{Direction, Generation};
 
-use super::{Queue, Stop};
+use super::{Comparison, Queue, Stop, bits, join};
 use crate::abi::Exception;
 use crate::memory::PageFault;
 use crate::os::gpu_clock;
@@ -14,6 +14,7 @@ mod op {
     pub const NOP: [u8; 2] = [0, 0];
     pub const COPY: [u8; 2] = [1, 0];
     pub const COPY_BOX: [u8; 2] = [1, 4];
+    pub const WRITE: [u8; 2] = [2, 0];
     pub const FENCE: [u8; 2] = [5, 0];
     pub const TRAP: [u8; 2] = [6, 0];
     pub const POLL: [u8; 2] = [8, 0];
@@ -24,7 +25,6 @@ mod op {
 }
 
 const ATOMIC_ADD_64: u32 = 47;
-const POLL_EQUAL: u32 = 3;
 const FILL_DWORDS: u32 = 2;
 
 pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
@@ -37,11 +37,13 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
         op::NOP => 1 + bits(header, 16, 14),
         op::COPY => {
             let [_, count, _, from_low, from_high, to_low, to_high]: [u32; 7] = space.read(start)?;
+            let _host_memory = space.use_host_memory();
             copy(queue, join(to_low, to_high), join(from_low, from_high), bits(count, 0, 30) + 1)?;
             7
         }
         op::COPY_BOX => {
             let wide = queue.machine.config.target.chip().generation() >= Generation::Gfx12;
+            let _host_memory = space.use_host_memory();
             copy_box(queue, space.read(start)?, wide)?;
             13
         }
@@ -49,18 +51,27 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
             let [_, low, high, pattern, count]: [u32; 5] = space.read(start)?;
             let (to, size) = (join(low, high), (bits(count, 0, 30) & !3) + 4);
             queue.machine.observer.transferring(Direction::Store, to..to.saturating_add(size));
+            let _host_memory = space.use_host_memory();
             space.fill(to, pattern.to_le_bytes(), size)?;
             5
+        }
+        op::WRITE => {
+            let [_, low, high, count]: [u32; 4] = space.read(start)?;
+            let indices = 4..5 + bits(count, 0, 20);
+            let words = indices.clone().map(|index| space.read(queue.ring(queue.read() + 4 * index)));
+            queue.write_words(join(low, high), &words.collect::<Result<Vec<_>, _>>()?)?;
+            indices.end
         }
         op::FENCE => {
             let [_, low, high, value]: [u32; 4] = space.read(start)?;
             space.u32_at(join(low, high))?.store(value, Ordering::SeqCst);
+            queue.machine.changes.announce();
             4
         }
         op::ATOMIC if header >> 25 == ATOMIC_ADD_64 => {
             let [_, low, high, value_low, value_high]: [u32; 5] = space.read(start)?;
             space.u64_at(join(low, high))?.fetch_add(join(value_low, value_high), Ordering::SeqCst);
-            queue.machine.notify_signal_changed();
+            queue.machine.changes.announce();
             8
         }
         op::TRAP => {
@@ -69,10 +80,9 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
         }
         // Without bit 31 the packet polls a register, which is how the runtime flushes the host data path.
         op::POLL if header >> 31 == 0 => 6,
-        op::POLL if header >> 28 & 7 == POLL_EQUAL => {
+        op::POLL => {
             let [_, low, high, wanted, mask]: [u32; 5] = space.read(start)?;
-            let word = space.u32_at(join(low, high))?;
-            queue.wait_until(|| Ok(word.load(Ordering::Acquire) & mask == wanted))?;
+            queue.poll(join(low, high), mask, Comparison(header >> 28 & 7), wanted)?;
             6
         }
         op::GLOBAL_TIMESTAMP => {
@@ -86,7 +96,6 @@ pub(super) fn run_packet(queue: &Queue) -> Result<(), Stop> {
             return Err(queue.unsupported(Exception::UnsupportedPacket, packet));
         }
     };
-    space.forget_pageable();
     Ok(queue.advance(4 * dwords)?)
 }
 
@@ -114,12 +123,4 @@ fn copy_box(queue: &Queue, packet: [u32; 13], wide: bool) -> Result<(), PageFaul
         }
     }
     Ok(())
-}
-
-fn bits(word: u32, first: u32, count: u32) -> u64 {
-    u64::from(word) >> first & ((1 << count) - 1)
-}
-
-fn join(low: u32, high: u32) -> u64 {
-    u64::from(high) << 32 | u64::from(low)
 }

@@ -6,9 +6,10 @@
 //! for the program's own code. So the variable's address is looked up again at each launch until it is known, and
 //! `--set` takes effect just before that kernel runs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 
 use super::process::{ProcessState, Result};
 use super::snapshots::{self, Contents, Owner};
@@ -39,8 +40,27 @@ pub(super) struct ManagedVariables {
     unset: Vec<(u64, ManagedVariable)>,
 }
 
+/// The address of each pointer to a variable that the options name. No other lock is ever taken under this one.
+static POINTERS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+/// Takes the last snapshot of a variable at `address`, which the process is about to unmap. Where the driver has shared
+/// virtual memory, HIP frees `__managed__` variables in that way, without a call to ROCr.
+pub fn before_unmap(address: u64) {
+    // wavetap unmaps memory too, while it holds the locks that a snapshot needs.
+    let is_variable = |&pointer: &u64| follow(pointer).is_ok_and(|variable| variable == address);
+    let pointers = lock(&POINTERS).clone();
+    if let Some(process) = pointers.iter().any(is_variable).then(ProcessState::own).flatten() {
+        lock(&process.managed).release(process, address);
+    }
+}
+
+fn follow(pointer: u64) -> Result<u64> {
+    Ok(u64::from_le_bytes(snapshots::read(pointer..pointer + 8)?[..].try_into()?))
+}
+
 impl ManagedVariables {
     pub fn add(&mut self, variable: ManagedVariable) {
+        lock(&POINTERS).insert(variable.pointer);
         self.unlocated.push(variable);
     }
 
@@ -82,7 +102,7 @@ impl ManagedVariables {
     fn take_located(&mut self, process: &ProcessState) -> Vec<(u64, ManagedVariable)> {
         let mut found = Vec::new();
         for variable in std::mem::take(&mut self.unlocated) {
-            match process.check(variable.address()) {
+            match process.check(follow(variable.pointer)) {
                 Some(0) => self.unlocated.push(variable),
                 Some(address) if !self.located.contains_key(&(address, variable.name.clone())) => {
                     self.located.insert((address, variable.name.clone()), variable.executable);
@@ -98,11 +118,6 @@ impl ManagedVariables {
 }
 
 impl ManagedVariable {
-    fn address(&self) -> Result<u64> {
-        let bytes = snapshots::read(self.pointer..self.pointer + 8)?;
-        Ok(u64::from_le_bytes(bytes[..].try_into()?))
-    }
-
     /// The runtime is in the middle of a launch, so the value is written without its help.
     fn set(&self, address: u64) -> Result<()> {
         let Some(value) = &self.value else { return Ok(()) };

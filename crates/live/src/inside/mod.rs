@@ -25,6 +25,7 @@ use std::io::{self, Write};
 
 pub use ending::{flush, flush_at_immediate_exit};
 pub use images::{Image, generation};
+pub use managed::before_unmap;
 use wavetap_runtime::lock;
 
 use crate::rocr::Tables;

@@ -1,6 +1,6 @@
 //! The state of the tools in one process, from the runtime's start to its shutdown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
@@ -42,6 +42,8 @@ pub(super) struct ProcessState {
     pub dispatches: Dispatches,
     pub queues: OpenQueues,
     pub counted_queues: CountedQueues,
+    /// The GPU's cooperative queue behind each intercept queue of that kind.
+    pub cooperative_queues: Mutex<HashMap<usize, usize>>,
 }
 
 static CURRENT: AtomicPtr<ProcessState> = AtomicPtr::new(ptr::null_mut());
@@ -97,6 +99,7 @@ impl ProcessState {
             dispatches: Dispatches::default(),
             queues: OpenQueues::default(),
             counted_queues: CountedQueues::default(),
+            cooperative_queues: Mutex::default(),
         }));
         CURRENT.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
         if let Some(deadline) = process.options.deadline {

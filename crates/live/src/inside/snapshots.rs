@@ -90,8 +90,8 @@ impl WatchList {
                 return true;
             }
             match read(watch.addresses.clone()) {
-                // Where the driver has shared virtual memory, HIP unmaps a `__managed__` variable without a call to
-                // ROCr. The snapshot that was taken when the process began to exit is then the last.
+                // On a real GPU there is no hook on `munmap`, with which HIP can free a `__managed__` variable. The
+                // snapshot that was taken when the process began to exit is then the last.
                 Err(_) if *is_exiting && matches!(watch.owner, Owner::Managed(_)) && watch.contents.is_none() => false,
                 read => process.check(read.and_then(|bytes| watch.save(&process.journal, objects, &bytes))).is_some(),
             }

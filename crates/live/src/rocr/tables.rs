@@ -199,6 +199,7 @@ table! {
         34 pub memory_free = hsa_memory_free(u64) -> Status;
         35 pub(crate) memory_copy = hsa_memory_copy(u64, *const u8, usize) -> Status;
         37 pub(crate) signal_create = hsa_signal_create(i64, u32, *const Agent, *mut Signal) -> Status;
+        43 pub signal_wait_relaxed = hsa_signal_wait_relaxed(Signal, u32, i64, u64, u32) -> i64;
         44 pub signal_wait_scacquire = hsa_signal_wait_scacquire(Signal, u32, i64, u64, u32) -> i64;
         84 pub(crate) executable_destroy = hsa_executable_destroy(Executable) -> Status;
         85 pub(crate) executable_load_code_object =
@@ -230,13 +231,17 @@ table! {
         13 pub pool_allocate = hsa_amd_memory_pool_allocate(Pool, usize, u32, *mut u64) -> Status;
         14 pub pool_free = hsa_amd_memory_pool_free(u64) -> Status;
         18 pub(crate) agent_pool_get_info = hsa_amd_agent_memory_pool_get_info(Agent, Pool, u32, *mut c_void) -> Status;
+        22 pub memory_lock = hsa_amd_memory_lock(u64, usize, *mut Agent, c_int, *mut u64) -> Status;
+        23 pub memory_unlock = hsa_amd_memory_unlock(u64) -> Status;
         24 pub(crate) memory_fill = hsa_amd_memory_fill(u64, u32, usize) -> Status;
+        30 pub ipc_memory_create = hsa_amd_ipc_memory_create(u64, usize, *mut c_void) -> Status;
         37 pub(crate) queue_intercept_create = hsa_amd_queue_intercept_create(
             Agent, u32, u32, *const c_void, *mut c_void, u32, u32, *mut *mut c_void
         ) -> Status;
         38 pub(crate) queue_intercept_register =
             hsa_amd_queue_intercept_register(*mut c_void, OnPackets, *mut c_void) -> Status;
         39 pub(crate) queue_set_priority = hsa_amd_queue_set_priority(*mut c_void, u32) -> Status;
+        42 pub memory_lock_to_pool = hsa_amd_memory_lock_to_pool(u64, usize, *mut Agent, c_int, Pool, u32, *mut u64) -> Status;
     }
 }
 

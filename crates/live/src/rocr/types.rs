@@ -61,6 +61,7 @@ constants! {
     pub WAIT_ACTIVE: u32 = 1 is HSA_WAIT_STATE_ACTIVE;
 
     pub(crate) QUEUE_MULTI: u32 = 0 is HSA_QUEUE_TYPE_MULTI;
+    pub(crate) QUEUE_COOPERATIVE: u32 = 2 is HSA_QUEUE_TYPE_COOPERATIVE;
     pub(crate) PRIORITY_NORMAL: u32 = 1 is HSA_AMD_QUEUE_PRIORITY_NORMAL;
     pub(crate) PRIORITY_HIGH: u32 = 2 is HSA_AMD_QUEUE_PRIORITY_HIGH;
 
@@ -106,6 +107,7 @@ pub(crate) type ReadPartOfFile = unsafe extern "C" fn(c_int, usize, usize, *mut 
 struct SignalMemory {
     kind: i64,
     value: AtomicI64,
+    mailbox: u64,
 }
 
 impl Signal {
@@ -117,6 +119,16 @@ impl Signal {
     pub(crate) unsafe fn value(self) -> i64 {
         // SAFETY: the handle of a signal that exists is the address of its memory.
         unsafe { (*(self.0 as *const SignalMemory)).value.load(Ordering::Acquire) }
+    }
+
+    /// Whether the driver can wake a thread that waits for the signal.
+    ///
+    /// # Safety
+    ///
+    /// The signal must exist.
+    pub unsafe fn has_event(self) -> bool {
+        // SAFETY: as above.
+        unsafe { (*(self.0 as *const SignalMemory)).mailbox != 0 }
     }
 }
 
@@ -205,7 +217,7 @@ pub(super) fn assumptions() -> Vec<Assumption> {
         handle_sizes(),
         constant_values(),
         others,
-        same_fields!(SignalMemory = "amd_signal_t": value = "value"),
+        same_fields!(SignalMemory = "amd_signal_t": value = "value", mailbox = "event_mailbox_ptr"),
         same_fields!(Packet = "hsa_kernel_dispatch_packet_t":
             header = "header", private_segment_size = "private_segment_size", group_segment_size = "group_segment_size",
             kernel_object = "kernel_object", completion_signal = "completion_signal"),

@@ -91,6 +91,16 @@ impl KernelDescriptor {
         Self { bytes, chip }
     }
 
+    /// A descriptor that has nothing but the values of `COMPUTE_PGM_RSRC1`, 2 and 3, and a wave size.
+    pub fn from_registers(resources: [u32; 3], wave_size: WaveSize, chip: Chip) -> Self {
+        let mut descriptor = Self { bytes: [0; Self::SIZE], chip };
+        for (byte, value) in [48, 52, 44].into_iter().zip(resources) {
+            descriptor.bytes[byte..byte + 4].copy_from_slice(&value.to_le_bytes());
+        }
+        descriptor.replace(Field::EnableWavefrontSize32, (wave_size == WaveSize::Wave32).into());
+        descriptor
+    }
+
     /// The bytes as they stand in a file.
     pub fn to_bytes(self) -> [u8; Self::SIZE] {
         self.bytes

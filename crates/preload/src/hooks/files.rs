@@ -1,13 +1,13 @@
-//! Hooks on libc's file functions, which redirect the driver's devices and its files under `/sys`.
+//! Hooks on libc's functions that take a path. They redirect the driver's devices and its files under `/sys`.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_ulong, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr;
 
-use super::{device, hooks, or_errno};
-use crate::{debugger, inside};
+use super::{device, hooks};
+use crate::inside::paths::{self, Virtual};
 
-type Path = *const c_char;
-type Pointer = *mut c_void;
+pub(super) type Path = *const c_char;
+pub(super) type Pointer = *mut c_void;
 
 hooks! {
     fn open(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, |path| open(path, flags, mode)) }
@@ -20,50 +20,72 @@ hooks! {
     fn openat64(at: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
         open_with(path, |path| openat64(at, path, flags, mode))
     }
-    fn fopen(path: Path, mode: Path) -> Pointer { redirect(path, |path| fopen(path, mode)) }
-    fn fopen64(path: Path, mode: Path) -> Pointer { redirect(path, |path| fopen64(path, mode)) }
-    fn opendir(path: Path) -> Pointer { redirect(path, opendir) }
+    fn __openat_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, |path| __openat_2(at, path, flags)) }
+    fn __openat64_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, |path| __openat64_2(at, path, flags)) }
+    fn fopen(path: Path, mode: Path) -> Pointer { open_stream(path, |path| fopen(path, mode)) }
+    fn fopen64(path: Path, mode: Path) -> Pointer { open_stream(path, |path| fopen64(path, mode)) }
+
     fn access(path: Path, mode: c_int) -> c_int { redirect(path, |path| access(path, mode)) }
-    fn stat(path: Path, status: Pointer) -> c_int { redirect(path, |path| stat(path, status)) }
-    fn stat64(path: Path, status: Pointer) -> c_int { redirect(path, |path| stat64(path, status)) }
-
-    fn ioctl(file: c_int, code: c_ulong, argument: Pointer) -> c_int {
-        // Requests that every file takes, such as `FIOCLEX`, have other type bytes than KFD's and DRM's.
-        match matches!((code >> 8) as u8, b'K' | b'd').then(|| device::ioctl(file, code as u32, argument)).flatten() {
-            Some(result) => or_errno(result),
-            None => ioctl(file, code, argument),
-        }
+    fn eaccess(path: Path, mode: c_int) -> c_int { redirect(path, |path| eaccess(path, mode)) }
+    fn euidaccess(path: Path, mode: c_int) -> c_int { redirect(path, |path| euidaccess(path, mode)) }
+    fn faccessat(at: c_int, path: Path, mode: c_int, flags: c_int) -> c_int {
+        redirect(path, |path| faccessat(at, path, mode, flags))
     }
+
+    fn chdir(path: Path) -> c_int { redirect(path, chdir) }
+    fn opendir(path: Path) -> Pointer { redirect(path, opendir) }
+    fn scandir(path: Path, list: Pointer, filter: Pointer, order: Pointer) -> c_int {
+        redirect(path, |path| scandir(path, list, filter, order))
+    }
+    fn scandir64(path: Path, list: Pointer, filter: Pointer, order: Pointer) -> c_int {
+        redirect(path, |path| scandir64(path, list, filter, order))
+    }
+    fn glob(pattern: Path, flags: c_int, on_error: Pointer, result: *mut Glob) -> c_int {
+        glob(pattern, with_hooked_functions(pattern, flags, result), on_error, result)
+    }
+    fn glob64(pattern: Path, flags: c_int, on_error: Pointer, result: *mut Glob) -> c_int {
+        glob64(pattern, with_hooked_functions(pattern, flags, result), on_error, result)
+    }
+
+    fn readlink(path: Path, to: Pointer, size: usize) -> isize { redirect(path, |path| readlink(path, to, size)) }
+    fn readlinkat(at: c_int, path: Path, to: Pointer, size: usize) -> isize {
+        redirect(path, |path| readlinkat(at, path, to, size))
+    }
+    fn __readlink_chk(path: Path, to: Pointer, size: usize, room: usize) -> isize {
+        redirect(path, |path| __readlink_chk(path, to, size, room))
+    }
+    fn realpath(path: Path, to: *mut c_char) -> *mut c_char { resolve(path, |path| realpath(path, to)) }
+    fn __realpath_chk(path: Path, to: *mut c_char, room: usize) -> *mut c_char {
+        resolve(path, |path| __realpath_chk(path, to, room))
+    }
+    fn canonicalize_file_name(path: Path) -> *mut c_char { resolve(path, canonicalize_file_name) }
+
+    fn getxattr(path: Path, name: Path, to: Pointer, size: usize) -> isize {
+        redirect(path, |path| getxattr(path, name, to, size))
+    }
+    fn lgetxattr(path: Path, name: Path, to: Pointer, size: usize) -> isize {
+        redirect(path, |path| lgetxattr(path, name, to, size))
+    }
+    fn listxattr(path: Path, to: Pointer, size: usize) -> isize { redirect(path, |path| listxattr(path, to, size)) }
+    fn llistxattr(path: Path, to: Pointer, size: usize) -> isize { redirect(path, |path| llistxattr(path, to, size)) }
 }
 
-enum Virtual {
-    Kfd,
-    RenderNode,
-    File(CString),
-}
+/// Stands for a device in the calls that only inspect it.
+pub(super) const ANY_DEVICE: &CStr = c"/dev/null";
 
-fn classify(path: Path) -> Option<Virtual> {
+fn text<'a>(path: Path) -> Option<&'a str> {
     // SAFETY: libc's functions take a C string. Some let the kernel refuse a null pointer.
-    let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_str().ok()?;
-    if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {
-        return inside::is_render_minor(minor.parse().ok()?).then_some(Virtual::RenderNode);
-    }
-    if path == "/dev/kfd" {
-        return (inside::is_active() || debugger::is_active()).then_some(Virtual::Kfd);
-    }
-    let below = |root: &str| path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'));
-    let (directory, rest) = match below("/sys/module/amdgpu") {
-        Some(rest) => ("module", rest),
-        None => ("kfd", below("/sys/devices/virtual/kfd/kfd").or_else(|| below("/sys/class/kfd/kfd"))?),
-    };
-    let file = inside::system_files()?.join(format!("{directory}{rest}"));
-    CString::new(file.into_os_string().into_vec()).ok().map(Virtual::File)
+    (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_str().ok()
 }
 
-/// Calls `real` with the file that stands for `path`. For calls that only inspect a device, `/dev/null` does.
+pub(super) fn classify(path: Path) -> Option<Virtual> {
+    paths::classify(text(path)?)
+}
+
+/// Calls `real` with the file that stands for `path`.
 fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
     match classify(path) {
-        Some(Virtual::Kfd | Virtual::RenderNode) => real(c"/dev/null".as_ptr()),
+        Some(Virtual::Device(_)) => real(ANY_DEVICE.as_ptr()),
         Some(Virtual::File(file)) => real(file.as_ptr()),
         None => real(path),
     }
@@ -71,9 +93,50 @@ fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
 
 fn open_with(path: Path, real: impl FnOnce(Path) -> c_int) -> c_int {
     match classify(path) {
-        Some(Virtual::Kfd) => device::open_kfd(),
-        Some(Virtual::RenderNode) => device::open_render_node(),
-        Some(Virtual::File(file)) => real(file.as_ptr()),
+        Some(Virtual::Device(device)) => device::open(device),
+        Some(Virtual::File(file)) => {
+            text(path).inspect(|path| paths::report_if_missing(path, &file));
+            real(file.as_ptr())
+        }
         None => real(path),
     }
+}
+
+fn open_stream(path: Path, real: impl FnOnce(Path) -> Pointer) -> Pointer {
+    if let Some((path, Virtual::File(file))) = text(path).zip(classify(path)) {
+        paths::report_if_missing(path, &file);
+    }
+    redirect(path, real)
+}
+
+/// Calls a function that follows all links, and takes the place of the driver's tree out of its result.
+fn resolve(path: Path, real: impl FnOnce(Path) -> *mut c_char) -> *mut c_char {
+    let Some(file) = classify(path).and_then(|_| paths::in_tree(text(path)?)) else { return real(path) };
+    let result = real(file.as_ptr());
+    if let Some(rest) = text(result).and_then(paths::outside_tree) {
+        // SAFETY: `rest` is the end of the string at `result`, and its NUL moves with it.
+        unsafe { ptr::copy(rest.as_ptr().cast(), result, rest.len() + 1) };
+    }
+    result
+}
+
+/// `glob_t`.
+#[repr(C)]
+struct Glob {
+    _results: [usize; 4],
+    /// `closedir`, `readdir`, `opendir`, `lstat` and `stat`.
+    functions: [*const (); 5],
+}
+
+/// `glob` calls libc's own functions, unless it is given others. Returns the flags to call it with.
+fn with_hooked_functions(pattern: Path, flags: c_int, result: *mut Glob) -> c_int {
+    let may_be_virtual = text(pattern).is_some_and(|it| it.starts_with("/sys/") || it.starts_with("/dev/"));
+    if !may_be_virtual || flags & libc::GLOB_ALTDIRFUNC != 0 || result.is_null() {
+        return flags;
+    }
+    // In this library, the last three names lead to the hooks.
+    let functions = [libc::closedir as _, libc::readdir as _, libc::opendir as _, libc::lstat as _, libc::stat as _];
+    // SAFETY: the caller passes room for a `glob_t`.
+    unsafe { (&raw mut (*result).functions).write(functions) };
+    flags | libc::GLOB_ALTDIRFUNC
 }

@@ -6,11 +6,16 @@
 //! `crates/wavetap/build.rs` lists the hooks, and gives each `wavetap_hook_NAME` its short name.
 
 mod device;
+#[cfg(target_arch = "x86_64")]
+mod dlsym;
 mod drm;
 mod ending;
 mod files;
 mod hip;
 mod hsa;
+mod mapping;
+mod status;
+mod waiting;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -69,7 +74,8 @@ fn real_dlsym() -> Dlsym {
 /// A look-up waits for the dynamic loader's lock, which the driver's threads must never do: the program may use the
 /// GPU from inside `dlopen`, or be stopped there.
 fn look_up_libc() {
-    files::real::ALL.iter().for_each(|next| _ = next.address());
+    let all = [files::real::ALL, status::real::ALL, device::real::ALL, mapping::real::ALL];
+    all.into_iter().flatten().for_each(|next| _ = next.address());
 }
 
 /// Defines hooks. In a body, the hook's own name calls the function that it replaces.
@@ -112,4 +118,8 @@ fn or_errno(result: Result<c_int, c_int>) -> c_int {
         unsafe { *libc::__errno_location() = errno };
         -1
     })
+}
+
+fn errno(error: std::io::Error) -> c_int {
+    error.raw_os_error().unwrap_or(libc::EIO)
 }

@@ -5,13 +5,14 @@ mod host_pages;
 mod memory;
 mod modules;
 mod observer;
+pub(crate) mod paths;
 
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
@@ -19,7 +20,7 @@ use std::{fs, process, ptr, thread};
 
 use wavetap_findings::Kinds;
 use wavetap_isa::Target;
-use wavetap_kfd::{Config, Driver, FIRST_RENDER_MINOR, write_topology};
+use wavetap_kfd::{Config, Driver, write_system_files};
 use wavetap_live::print_to_program_stderr as print;
 use wavetap_output::OutputName;
 use wavetap_runtime::spawn_thread;
@@ -33,7 +34,7 @@ struct Setup {
     session: Session,
     run: RunConfig,
     config: Config,
-    /// Holds `kfd` and `module`, which stand for the driver's directories under `/sys`.
+    /// The root of the tree that stands for the driver's files under `/sys` and `/dev`.
     system_files: PathBuf,
     /// Whether a debugger was there before the GPU.
     is_debugged: bool,
@@ -59,12 +60,10 @@ impl Setup {
         let target = target.and_then(gpu_choice::check_override).unwrap_or_else(|problem| refuse(problem));
         let config = configure(&run.settings, target);
 
-        let system_files = session.directory().join(config.target.to_string());
+        let system_files = session.directory().canonicalize()?.join(config.target.to_string());
         if !system_files.exists() {
             let draft = tempfile::tempdir_in(session.directory())?;
-            write_topology(&config, &draft.path().join("kfd/topology"))?;
-            fs::create_dir(draft.path().join("module"))?;
-            fs::write(draft.path().join("module/initstate"), "live\n")?;
+            write_system_files(&config, draft.path())?;
             // Another process may have been quicker.
             fs::rename(draft.path(), &system_files)
                 .or_else(|error| fs::metadata(&system_files).map(drop).or(Err(error)))?;
@@ -99,7 +98,7 @@ pub(crate) fn predict_gpus(session: &Session, pid: u32) -> io::Result<Config> {
 fn sanitizer_forbids_driver_process(is_debugged: bool) -> bool {
     // SAFETY: the name is a C string.
     let has = |symbol: &CStr| !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null();
-    has(c"__tsan_init") || has(c"__lsan_do_leak_check") && !is_debugged
+    wavetap_emu::find_thread_sanitizer() || has(c"__lsan_do_leak_check") && !is_debugged
 }
 
 fn gpu_not_debuggable(pid: u32) -> String {
@@ -130,15 +129,6 @@ pub(crate) fn has_virtual_gpu() -> bool {
     Process::current().is_some()
 }
 
-pub(crate) fn system_files() -> Option<&'static Path> {
-    Setup::get().map(|setup| &*setup.system_files)
-}
-
-/// Whether a render node is a virtual GPU's.
-pub(crate) fn is_render_minor(minor: u32) -> bool {
-    minor.checked_sub(FIRST_RENDER_MINOR).is_some_and(|index| Setup::get().is_some_and(|it| index < it.config.gpus))
-}
-
 /// A process that has opened the GPU.
 pub(crate) struct Process {
     pid: u32,
@@ -153,7 +143,7 @@ static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
 impl Process {
     /// A forked child has none of its parent's threads. As with the kernel's driver, it must open the GPU anew.
-    fn current() -> Option<&'static Self> {
+    pub(crate) fn current() -> Option<&'static Self> {
         Self::last().filter(|process| process.pid == process::id())
     }
 
@@ -164,7 +154,12 @@ impl Process {
 
     /// This process, if `file` is a descriptor of its virtual `/dev/kfd`.
     pub(crate) fn behind(file: RawFd) -> Option<&'static Self> {
-        Self::current().filter(|process| identity(file) == Some(process.file))
+        Self::current().and_then(|_| Self::with_file(&status(file)?))
+    }
+
+    /// The same for the status of a descriptor.
+    pub(crate) fn with_file(status: &libc::stat) -> Option<&'static Self> {
+        Self::current().filter(|process| (status.st_dev, status.st_ino) == process.file)
     }
 
     /// Opens the GPU, unless it is open.
@@ -198,7 +193,8 @@ impl Process {
         if *is_debugged && driver.process_id() == pid {
             say(gpu_not_debuggable(pid));
         }
-        let file = identity(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
+        let file = status(driver.open()?.as_raw_fd()).ok_or_else(io::Error::last_os_error)?;
+        let file = (file.st_dev, file.st_ino);
         let process: &Self =
             Box::leak(Box::new(Self { pid, driver, recorder: recorder.clone(), held: Mutex::default(), file }));
         PROCESS.store(ptr::from_ref(process).cast_mut(), Ordering::Release);
@@ -218,14 +214,11 @@ impl Process {
     }
 }
 
-fn identity(file: RawFd) -> Option<(u64, u64)> {
-    status(file).map(|status| (status.st_dev, status.st_ino))
-}
-
+/// What the kernel says of a descriptor. The hook on `fstat` would change that.
 pub(crate) fn status(file: RawFd) -> Option<libc::stat> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: a successful call fills in `status`.
-    unsafe { (libc::fstat(file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
+    unsafe { (libc::syscall(libc::SYS_fstat, file, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
 }
 
 /// Prints a message that is no finding.

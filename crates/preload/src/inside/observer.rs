@@ -22,6 +22,7 @@ use crate::session::{Counts, Failure, Record, Session};
 
 pub(super) struct Recorder {
     config: &'static Config,
+    selection: &'static Selection,
     pub(super) checking: Checking,
     /// The [generation](wavetap_live::generation) of the code that the checks know.
     checked_generation: AtomicU64,
@@ -56,7 +57,7 @@ impl<T: Clone> KernelCache<T> {
 impl Recorder {
     pub(super) fn new(
         config: &'static Config,
-        selection: &Selection,
+        selection: &'static Selection,
         session: &Session,
         record: Record,
         outer: impl Iterator<Item = (Session, Record)>,
@@ -71,6 +72,7 @@ impl Recorder {
         }
         Ok(Self {
             config,
+            selection,
             checking: Checking::for_program(
                 config.options,
                 selection.clone(),
@@ -198,6 +200,16 @@ impl Observer for Recorder {
             Incident::Halted { kernel, execution } => {
                 self.report(&self.explain(kernel, |explainer| explainer.timeout(execution)));
             }
+            Incident::ExporterDied(pid) => {
+                let message = format!("process {pid} has died, so the GPU has lost the memory that came from it");
+                self.report(&Finding::warning(Kind::MemoryFault, message));
+            }
+            Incident::Abandoned(pid) => {
+                let message = format!("a queue is stopped, since it may be waiting for process {pid}, which has died");
+                let mut finding = Finding::error(Kind::Deadlock, message);
+                finding.notes.push("that process shared memory with this one, and did not end with status 0".into());
+                self.report(&finding);
+            }
             Incident::InvalidPacket(problem) => _ = self.report(&Finding::error(Kind::InvalidPacket, problem)),
             Incident::UnsupportedPacket(packet) => {
                 let message = format!("the virtual GPU does not implement {packet}");
@@ -259,7 +271,7 @@ impl Observer for Recorder {
             let kernel = dispatch.kernel_object;
             let warn =
                 || self.explain(kernel, |explainer| explainer.lds_overrun(self.config.target.chip(), dispatch, &stats));
-            if let Some(warning) = self.lds_overruns.get(kernel, warn) {
+            if let Some(warning) = self.lds_overruns.get(kernel, || warn().filter(|it| self.selection.reports(it))) {
                 self.report(&warning);
             }
         }

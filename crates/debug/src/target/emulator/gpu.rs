@@ -2,16 +2,13 @@
 
 use wavetap_emu::debug::Workgroup;
 use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
-use wavetap_isa::{Chip, Generation};
+use wavetap_isa::Chip;
 use wavetap_launch::Launch;
 use wavetap_object::KernelDescriptor;
 
 use crate::Result;
 use crate::error::command_error;
 use crate::target::WaveId;
-
-/// The same number as the virtual driver's GPU has, so that the same waves are resident under both targets.
-const COMPUTE_UNITS: u64 = 64;
 
 self_cell::self_cell! {
     struct Running {
@@ -71,7 +68,7 @@ impl Gpu {
 
     /// The number of SIMDs, and the number of waves that they hold in total.
     pub(super) fn capacity(&self) -> (u64, u64) {
-        let simds = COMPUTE_UNITS * if self.chip().generation() >= Generation::Gfx10 { 2 } else { 4 };
+        let simds = u64::from(self.chip().compute_units() * self.chip().simds_per_compute_unit());
         (simds, simds * u64::from(self.chip().max_waves_per_simd()))
     }
 

@@ -4,7 +4,7 @@ use wavetap_isa::Direction;
 
 use super::{LaneTarget, interleaved_address, is_scratch};
 use crate::fault::{FaultKind, Raised};
-use crate::state::{Context, Location, Site, Wave, Window};
+use crate::state::{Context, Location, PAGE_SIZE, Site, Wave, Window};
 
 /// A wave's way to memory, for one instruction.
 pub(crate) struct Port<'a, 'b> {
@@ -53,7 +53,9 @@ impl<'a, 'b> Port<'a, 'b> {
                 if !is_scratch(address) {
                     self.wave.last_read = Some(Location::Global(address));
                 }
-                self.global(address, size, Direction::Load, |window| window.read_into(address, bytes))
+                self.global_bytes(address, size, Direction::Load, |window, at, part| {
+                    window.read_into(at, &mut bytes[part])
+                })
             }
             LaneTarget::Lds(offset) => {
                 self.wave.last_read = Some(Location::Lds(offset));
@@ -85,7 +87,9 @@ impl<'a, 'b> Port<'a, 'b> {
             }
             LaneTarget::Global(address) => {
                 self.context.changed |= !is_scratch(address);
-                self.global(address, size, Direction::Store, |window| window.write_from(address, bytes))
+                self.global_bytes(address, size, Direction::Store, |window, at, part| {
+                    window.write_from(at, &bytes[part])
+                })
             }
             LaneTarget::Lds(offset) => {
                 let inside = self.lds(offset, size, Direction::Store)?;
@@ -139,6 +143,29 @@ impl<'a, 'b> Port<'a, 'b> {
         Ok(old)
     }
 
+    /// Ranges that meet at the end of a page can be parts of one buffer. An access across that point is made as two.
+    fn global_bytes(
+        &mut self,
+        address: u64,
+        size: usize,
+        direction: Direction,
+        mut access: impl FnMut(Window, u64, std::ops::Range<usize>) -> Option<()>,
+    ) -> Result<(), FaultKind> {
+        let whole = self.global(address, size, direction, |window| access(window, address, 0..size));
+        let first = (PAGE_SIZE - address % PAGE_SIZE) as usize;
+        if !matches!(whole, Err(FaultKind::Memory { .. })) || first >= size {
+            return whole;
+        }
+        let parts = [(address, 0..first), (address.wrapping_add(first as u64), first..size)];
+        if parts.iter().any(|(at, part)| self.context.memory.window(self.site, *at).remaining(*at) < part.len() as u64)
+        {
+            return whole;
+        }
+        parts.into_iter().try_for_each(|(at, part)| {
+            self.global(at, part.len(), direction, |window| access(window, at, part.clone()))
+        })
+    }
+
     fn global<T>(
         &mut self,
         address: u64,
@@ -156,13 +183,18 @@ impl<'a, 'b> Port<'a, 'b> {
             return Ok(result);
         }
         let size = size as u32;
-        let mapped = self.context.memory.window(self.site, address).remaining(address);
-        if mapped >= size.into() {
-            return Err(FaultKind::ReadOnly { address, size, direction });
+        // The host may map only the first part of the access at first.
+        for _ in 0..2 {
+            let mapped = self.context.memory.window(self.site, address).remaining(address);
+            if mapped >= size.into() {
+                return Err(FaultKind::ReadOnly { address, size, direction });
+            } else if !self.context.host.page_fault(address.wrapping_add(mapped)) {
+                break;
+            } else if let Some(result) = access(self.context.memory.window(self.site, address)) {
+                return Ok(result);
+            }
         }
-        let retry = self.context.host.page_fault(address.wrapping_add(mapped));
-        let result = if retry { access(self.context.memory.window(self.site, address)) } else { None };
-        result.ok_or(FaultKind::Memory { address, size, direction })
+        Err(FaultKind::Memory { address, size, direction })
     }
 
     /// The part of an access that lies inside the workgroup's LDS.

@@ -73,7 +73,7 @@ fn region_at(regions: &[Region], address: u64) -> Option<&Region> {
 
 /// A GPU's address space. It can change while kernels run.
 ///
-/// Ranges are exact to the byte, and adjacent ranges stay separate: an access must lie inside one.
+/// Ranges are exact to the byte. An access must lie inside one, unless a kernel's crosses into the next at the end of a page.
 #[derive(Default)]
 pub struct Memory {
     regions: Mutex<Regions>,

@@ -137,6 +137,11 @@ impl Wave {
         self.index
     }
 
+    /// The chip that it runs on.
+    pub fn chip(&self) -> wavetap_isa::Chip {
+        self.grant.chip
+    }
+
     /// How many lanes it has.
     pub fn size(&self) -> WaveSize {
         self.grant.size

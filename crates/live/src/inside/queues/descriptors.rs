@@ -48,7 +48,7 @@ unsafe fn create_compute(process: &ProcessState, agent: Agent, descriptor: &mut 
     // Placement changes how fast a queue is and not what it does, so the program can go on without it.
     for flag in descriptor.placement_flags() {
         let message = format!("a queue was created without {flag}, which ROCr does not offer for an intercepted queue");
-        if process.options.is_requested { process.fail(message) } else { process.warn(message) }
+        process.warn(message);
     }
     let QueueDescriptor { kind, on_error, data, private_size, priority, cu_mask, cu_mask_bits, .. } = *descriptor;
     // A descriptor has no group segment size, and stands for the runtime's default.

@@ -16,10 +16,12 @@ use std::ptr;
 pub(super) use counted::CountedQueues;
 
 use super::completion::QueueProgress;
-use super::dispatches;
 use super::hooks::process;
 use super::process::ProcessState;
-use crate::rocr::{Agent, Api, CoreApi, INVALID_ARGUMENT, PRIORITY_NORMAL, SUCCESS, Status, Tables, UnknownEntries};
+use super::{dispatches, lock};
+use crate::rocr::{
+    Agent, Api, CoreApi, INVALID_ARGUMENT, PRIORITY_NORMAL, QUEUE_COOPERATIVE, SUCCESS, Status, Tables, UnknownEntries,
+};
 
 /// Hooks each way of creating a queue that the runtime has, and warns if it may have others.
 ///
@@ -90,6 +92,14 @@ impl QueueRequest {
             let handler_data = ptr::from_ref(progress).cast_mut().cast();
             // SAFETY: the queue can be intercepted, and the handler gets the leaked `QueueProgress` that it expects.
             check(unsafe { (amd.queue_intercept_register)(queue, dispatches::on_packets, handler_data) })?;
+            if kind == QUEUE_COOPERATIVE {
+                let mut shared = ptr::null_mut();
+                // SAFETY: as for the intercept queue.
+                check(unsafe {
+                    (core.queue_create)(agent, packets, kind, on_error, data, private_size, group_size, &mut shared)
+                })?;
+                lock(&process.cooperative_queues).insert(queue as usize, shared as usize);
+            }
             process.queues.open(queue as usize, progress);
             Ok(queue)
         };
@@ -128,6 +138,13 @@ unsafe extern "C" fn queue_destroy(queue: *mut c_void) -> Status {
     if let Some(process) = ProcessState::own() {
         process.counted_queues.forget(queue);
         process.queues.close(|other| other == queue as usize);
+        // A GPU has one cooperative queue, whose users ROCr counts. Destroying an intercept queue would delete that under
+        // them. So the intercept queue is left, and its use is given up together with wavetap's own.
+        if let Some(shared) = lock(&process.cooperative_queues).remove(&(queue as usize)) {
+            // SAFETY: the queue has been created twice.
+            let release = || check(unsafe { (process.runtime.core.queue_destroy)(shared as *mut c_void) });
+            return release().and_then(|()| release()).err().unwrap_or(SUCCESS);
+        }
     }
     // SAFETY: the argument is the caller's.
     unsafe { (process().runtime.core.queue_destroy)(queue) }

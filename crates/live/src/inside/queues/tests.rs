@@ -79,12 +79,12 @@ fn nothing_is_read_after_a_descriptor_of_unknown_size() {
 }
 
 #[test]
-fn a_ring_in_device_memory_is_an_error_but_the_queue_is_intercepted() {
+fn a_ring_in_device_memory_gets_a_warning_and_the_queue_is_intercepted() {
     let runtime = Runtime::start(NEWEST, true);
     let mut batch = [(); 2].map(|()| Descriptor::compute().with(0, 1 | 1 << 16));
     assert_eq!(runtime.create(&mut batch), SUCCESS);
     assert!(batch.iter().all(|it| runtime.is_dispatch_seen(it.queue())));
-    assert_one_message(&runtime, "error", "DEVICE_MEM_RING_BUF");
+    assert_one_message(&runtime, "warning", "DEVICE_MEM_RING_BUF");
 }
 
 #[test]

@@ -39,7 +39,13 @@ hooks! {
     }
 
     fn hipMallocManaged(result: *mut u64, size: u64, flags: c_uint) -> Status {
-        claim("hipMallocManaged", hipMallocManaged(result, size, flags), result, || size, Initialized)
+        // HIP makes this of ordinary pages, so the hooks on ROCr do not see it.
+        let guard = if size > 0 && is_checked() { guard_size(size) } else { 0 };
+        let status = hipMallocManaged(result, size.saturating_add(guard), flags);
+        if let Some(buffers) = Buffers::get().filter(|_| status == SUCCESS && size > 0) {
+            buffers.claim_managed(written(result), size, guard);
+        }
+        status
     }
 
     fn hipHostMalloc(result: *mut u64, size: u64, flags: c_uint) -> Status {
@@ -61,12 +67,6 @@ hooks! {
     fn hipHostRegister(address: u64, size: u64, flags: c_uint) -> Status {
         let status = hipHostRegister(address, size, flags);
         Buffers::get().inspect(|it| it.add_gap("the bounds of memory from hipHostRegister, other than to the page"));
-        status
-    }
-
-    fn hipIpcGetMemHandle(handle: *mut c_void, address: u64) -> Status {
-        let status = hipIpcGetMemHandle(handle, address);
-        Buffers::get().filter(|_| status == SUCCESS).inspect(|buffers| buffers.share(address));
         status
     }
 
@@ -125,7 +125,7 @@ hooks! {
 }
 
 /// What a call that has succeeded has written to `result`.
-fn written(result: *mut u64) -> u64 {
+pub(super) fn written(result: *mut u64) -> u64 {
     // SAFETY: the caller has passed the pointer to HIP, which has written through it.
     unsafe { result.read_unaligned() }
 }
@@ -150,9 +150,17 @@ fn synchronize() {
     unsafe { call(c"hipDeviceSynchronize", [0; 3]) };
 }
 
-fn free(function: &str, address: u64, free: impl FnOnce(u64) -> Status) -> Status {
+fn free(function: &str, address: u64, free: impl Fn(u64) -> Status) -> Status {
     // If this is the program's first call, the GPU is not open before it.
     let was_reported = Buffers::get().is_some_and(|buffers| !check_free(buffers, function, address));
+    if let Some(buffers) = Buffers::get().filter(|buffers| buffers.is_managed(address)) {
+        if was_reported {
+            return INVALID_VALUE;
+        }
+        synchronize();
+        buffers.hold_back_managed(address).into_iter().for_each(|released| _ = free(released));
+        return SUCCESS;
+    }
     let status = free(address);
     match (Buffers::get().filter(|_| !was_reported), status) {
         // HIP can keep the memory for a while, or for good if it is a pool's.

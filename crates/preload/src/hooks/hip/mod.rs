@@ -4,11 +4,12 @@
 
 mod allocating;
 mod captures;
-#[cfg(target_arch = "x86_64")]
-mod dlsym;
+mod mapping;
 mod transfers;
 
 use std::ffi::{CStr, c_int, c_void};
+
+use super::RealFunction;
 
 /// `hipError_t`.
 type Status = c_int;
@@ -64,6 +65,13 @@ pub(super) fn look_up(name: &CStr) -> *mut c_void {
 pub(super) extern "C" fn no_device() -> Status {
     const NO_DEVICE: Status = 100;
     NO_DEVICE
+}
+
+pub(super) fn hooked_functions() -> impl Iterator<Item = &'static RealFunction> {
+    [allocating::real::ALL, captures::real::ALL, mapping::real::ALL, transfers::real::ALL]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 /// Whether the process has loaded HIP.

@@ -39,6 +39,11 @@ pub(super) struct Held {
     pools: Quarantine,
     /// Those that have left the quarantine. Only a thread of the program can give them back.
     released: Vec<u64>,
+    /// The size of each managed buffer that HIP has allocated and not freed, by its address.
+    of_managed: HashMap<u64, u64>,
+    managed: Quarantine,
+    /// The host memory that ROCr has pinned. A range can be pinned several times.
+    pinned: Vec<Range<u64>>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +79,61 @@ impl Buffers {
         self.insert(Allocation::new(address..end, guard, name, contents).allocated_by(caller()));
     }
 
+    /// The same for a buffer from `hipMallocManaged`.
+    pub(crate) fn claim_managed(self, address: u64, size: u64, guard: u64) {
+        self.claim("hipMallocManaged", address, size, guard, Contents::Initialized);
+        lock(self.held).of_managed.insert(address, size);
+    }
+
+    pub(crate) fn is_managed(self, address: u64) -> bool {
+        lock(self.held).of_managed.contains_key(&address)
+    }
+
+    /// Puts a managed buffer into quarantine. Returns those that leave it, which HIP must now free.
+    pub(crate) fn hold_back_managed(self, address: u64) -> Vec<u64> {
+        self.mark_freed(address);
+        let held = &mut *lock(self.held);
+        let released = held.managed.add(address, held.of_managed.get(&address).copied().unwrap_or(0));
+        for address in &released {
+            held.of_managed.remove(address);
+            self.recorder.checking.allocations().remove(*address);
+        }
+        released
+    }
+
+    /// Notes that the program has reserved addresses, at which it will map memory.
+    pub(crate) fn reserve(self, address: u64, size: u64) {
+        /// Following the bytes takes an eighth as many addresses again, and Linux can refuse more than it has memory.
+        const LARGEST_FOLLOWED: u64 = 4 << 30;
+        let contents = if size <= LARGEST_FOLLOWED { Contents::Uninitialized } else { Contents::Initialized };
+        if contents == Contents::Initialized {
+            self.add_gap("uninitialised values in reservations of more than 4 GiB from hipMemAddressReserve");
+        }
+        self.claim("hipMemAddressReserve", address, size, 0, contents);
+    }
+
+    /// Notes that the program has mapped a buffer of another process, which has put guard space after it.
+    pub(crate) fn attach(self, address: u64, size: u64) {
+        self.claim("hipIpcOpenMemHandle", address, size, rocr::rounded_guard(size), Contents::Initialized);
+        self.share(address);
+    }
+
+    /// Forgets the buffer that holds `address`, whose addresses can now be used for anything.
+    pub(crate) fn forget(self, address: u64) {
+        let allocations = self.recorder.checking.allocations();
+        allocations.at(address).inspect(|it| allocations.remove(it.addresses.start));
+    }
+
+    /// Marks a range as initialised.
+    pub(crate) fn define(self, range: Range<u64>) {
+        self.recorder.checking.allocations().define(range);
+    }
+
+    /// Makes the buffer that holds `address` count as initialised for good.
+    pub(crate) fn assume_initialized(self, address: u64) {
+        self.recorder.checking.allocations().share(address);
+    }
+
     /// A program that fills the GPU must still fit, so guard space does not count as used.
     fn insert(self, allocation: Allocation) {
         self.driver.exempt_memory(allocation.addresses.start, allocation.guard());
@@ -103,7 +163,7 @@ impl Buffers {
 
     /// Notes that other processes can now write the buffer with this address.
     pub(crate) fn share(self, address: u64) {
-        self.recorder.checking.allocations().share(address);
+        self.assume_initialized(address);
         self.add_gap("what other processes do with the buffers that are shared with them, which count as initialised");
     }
 
@@ -165,6 +225,9 @@ impl Buffers {
     /// Forgets the program's buffers, which the runtime has all freed.
     pub(crate) fn reset(self) {
         self.recorder.checking.allocations().retain(|it| it.allocated_by.is_none() || it.freed_by().is_some());
+        let held = &mut *lock(self.held);
+        held.managed.take_all();
+        held.of_managed.drain().for_each(|(address, _)| self.recorder.checking.allocations().remove(address));
     }
 
     /// Says in the summary that something is not checked.

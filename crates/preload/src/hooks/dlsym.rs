@@ -1,11 +1,11 @@
-//! Gives the hooks also to programs that ask HIP's own handle for its functions, as Python's `ctypes` and JAX do.
+//! Gives the hooks also to programs that ask a library's own handle for its functions. Python's `ctypes` and JAX do that
+//! with HIP, and amd-smi does with libdrm.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 
-use super::{allocating, captures, transfers};
-use crate::hooks::{Dlsym, real_dlsym};
-use crate::inside::is_checked;
+use super::{Dlsym, drm, hip, real_dlsym};
+use crate::inside::{is_active, is_checked};
 
 /// What `dlsym` finds depends on who calls it, so this jumps there and leaves the return address as it is.
 // SAFETY: the code keeps both arguments, and aligns the stack for its call.
@@ -23,16 +23,19 @@ unsafe extern "C" fn hook(handle: *mut c_void, name: *const c_char) -> *mut c_vo
 
 unsafe extern "C" fn choose(handle: *mut c_void, name: *const c_char) -> Dlsym {
     // SAFETY: `dlsym` takes a C string. A sanitizer's `strlen` is not ready this early, so only one byte is read.
-    let may_be_hips = handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT && unsafe { *name } == b'h' as c_char;
-    if may_be_hips { find_hook } else { real_dlsym() }
+    let may_be_hooked = handle != libc::RTLD_NEXT
+        && handle != libc::RTLD_DEFAULT
+        && matches!(unsafe { *name } as u8, b'h' | b'a' | b'd');
+    if may_be_hooked { find_hook } else { real_dlsym() }
 }
 
 unsafe extern "C" fn find_hook(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: these are the arguments of `dlsym`.
     let (found, wanted) = unsafe { (real_dlsym()(handle, name), CStr::from_ptr(name)) };
-    let mut hooked = [allocating::real::ALL, captures::real::ALL, transfers::real::ALL].into_iter().flatten();
+    let hooked = hip::hooked_functions().find(|it| it.name == wanted && is_checked());
+    let hooked = hooked.or_else(|| drm::hooked_functions().find(|it| it.name == wanted && is_active()));
     // If another library stands in for the function too, it may be the one that asks, and would then call itself.
-    if !found.is_null() && hooked.any(|it| it.name == wanted && is_checked() && it.address() == found) {
+    if !found.is_null() && hooked.is_some_and(|it| it.address() == found) {
         // SAFETY: the name is a C string.
         let hook = unsafe { real_dlsym()(libc::RTLD_DEFAULT, name) };
         if library_of(hook) == library_of(find_hook as *const c_void) {

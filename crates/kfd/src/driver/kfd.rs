@@ -1,143 +1,39 @@
 //! The ioctls of `/dev/kfd`.
 
-use std::os::fd::OwnedFd;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::time::Duration;
-use std::{io, process};
 
 use wavetap_isa::Setting;
 use zerocopy::IntoBytes;
 
-use crate::abi::{self, Errno, Request};
+use super::State;
+use crate::abi::{self, Errno, PAGE_SIZE, Request};
 use crate::caller::Caller;
-use crate::config::{Config, GpuId};
-use crate::debug_ioctl;
-use crate::incident::Observer;
-use crate::machine::Machine;
-use crate::memory::{Allocation, Allocations};
-use crate::os::{gpu_clock, lock, system_clock};
-use crate::queue::Queues;
+use crate::config::GpuId;
+use crate::memory::Allocation;
+use crate::os::{self, gpu_clock, lock, system_clock};
 use crate::topology;
-use crate::worker::Worker;
-
-/// The driver's state for one process. Its threads last as long as the process, and a forked child needs its own.
-pub struct Driver {
-    state: Arc<State>,
-    /// Serves ioctls in the driver's own process, if it has one.
-    worker: Option<Worker>,
-    process_id: u32,
-}
-
-impl Driver {
-    /// Starts the GPUs of `config`.
-    pub fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Self> {
-        Ok(Self { state: State::new(config, observer)?, worker: None, process_id: process::id() })
-    }
-
-    /// Starts GPUs that a [`DebuggerSide`](crate::DebuggerSide) can find through `directory`, now or later. Only
-    /// those who may debug this process should be able to enter that.
-    ///
-    /// A debugger stops every thread of a program, so the driver's threads form a second process, which shares
-    /// this one's memory and files and ends with it. There, neither `observer` nor the global allocator should
-    /// wait for a lock that a thread of the program can hold.
-    ///
-    /// Where the system refuses such a process, this is [`Driver::new`].
-    pub fn debuggable(config: Config, observer: Arc<dyn Observer>, directory: &Path) -> io::Result<Self> {
-        let Ok(worker) = Worker::start_in_own_process() else { return Self::new(config, observer) };
-        let (program, sockets) = (process::id(), directory.to_owned());
-        let (state, process_id) = worker.call(move || {
-            let state = State::new(config, observer)?;
-            // If no socket can be made there, the program can still run. A debugger will meet the same error, and
-            // report it.
-            let _ = debug_ioctl::listen(&state.machine, &state.queues, &sockets, program);
-            io::Result::Ok((state, process::id()))
-        })?;
-        debug_ioctl::wait_for_pending_debugger(directory, program);
-        Ok(Self { state, worker: Some(worker), process_id })
-    }
-
-    /// The process in which the driver's threads run.
-    pub fn process_id(&self) -> u32 {
-        self.process_id
-    }
-
-    /// What the GPUs are like.
-    pub fn config(&self) -> &Config {
-        self.state.config()
-    }
-
-    /// A descriptor to stand for `/dev/kfd` or a render node. The offsets that ioctls return can be mapped from it.
-    pub fn open(&self) -> io::Result<OwnedFd> {
-        lock(&self.state.allocations).open()
-    }
-
-    /// Sets how many bytes of the buffer at this address do not count toward its GPU's memory, until the allocation
-    /// that holds it is freed. A checker uses this for what it adds to the program's needs.
-    pub fn exempt_memory(&self, buffer: u64, bytes: u64) {
-        lock(&self.state.allocations).exempt(buffer, bytes);
-    }
-
-    /// Stops every queue for good. When this returns, the observer has heard of each kernel that was running.
-    pub fn halt(&self) {
-        self.state.machine.halt();
-    }
-
-    /// Serves one ioctl.
-    ///
-    /// # Safety
-    ///
-    /// `argument`, and the pointers in it, must be what `kfd_ioctl.h` prescribes for `code`. Memory that the caller
-    /// hands to a GPU must stay mapped in the process while the GPU has it.
-    pub unsafe fn ioctl(&self, code: u32, argument: *mut u8) -> Result<(), Errno> {
-        let Some((request, size)) = Request::decode(code) else {
-            return Err(self.state.machine.unsupported(format_args!("{code:#x} of a render node")));
-        };
-        // SAFETY: the caller vouches for the pointers, and waits until they have been used.
-        let caller = unsafe { Caller::new(argument, size) };
-        match &self.worker {
-            Some(worker) if must_run_in_driver_process(request) => {
-                let state = self.state.clone();
-                worker.call(move || state.serve(request, &caller))
-            }
-            _ => self.state.serve(request, &caller),
-        }
-    }
-}
 
 /// Whether `request` takes a lock that waves or a debugger's requests need too. A debugger could stop a thread of the
 /// program while it holds that lock, so such a request runs on a thread that no debugger stops.
-fn must_run_in_driver_process(request: Request) -> bool {
+pub(super) fn must_run_in_driver_process(request: Request) -> bool {
     matches!(
         request,
         Request::RUNTIME_ENABLE
             | Request::FREE_MEMORY_OF_GPU
             | Request::MAP_MEMORY_TO_GPU
             | Request::UNMAP_MEMORY_FROM_GPU
+            | Request::SVM
+            | Request::ALLOC_QUEUE_GWS
             | Request::CREATE_QUEUE
             | Request::UPDATE_QUEUE
             | Request::DESTROY_QUEUE
     )
 }
 
-struct State {
-    machine: Arc<Machine>,
-    allocations: Mutex<Allocations>,
-    queues: Arc<Queues>,
-}
-
 impl State {
-    fn new(config: Config, observer: Arc<dyn Observer>) -> io::Result<Arc<Self>> {
-        let allocations = Mutex::new(Allocations::new(&config)?);
-        let machine = Arc::new(Machine::new(config, observer)?);
-        Ok(Arc::new(Self { machine, allocations, queues: Queues::start()? }))
-    }
-
-    fn config(&self) -> &Config {
-        &self.machine.config
-    }
-
-    fn serve(&self, request: Request, caller: &Caller) -> Result<(), Errno> {
+    pub(super) fn serve(&self, request: Request, caller: &Caller) -> Result<(), Errno> {
         let events = &self.machine.events;
         match request {
             Request::GET_VERSION => caller.fill(|version| *version = abi::VERSION),
@@ -168,6 +64,22 @@ impl State {
                 Ok(())
             }),
 
+            Request::SVM => caller.with(|args| self.svm(caller, args)),
+
+            Request::EXPORT_DMABUF => caller.with(|args: &mut abi::ExportDmaBuf| {
+                args.file = lock(&self.allocations).export(args.handle)?.into_raw_fd();
+                Ok(())
+            }),
+            Request::IMPORT_DMABUF => caller.with(|args: &mut abi::ImportDmaBuf| {
+                args.handle = lock(&self.allocations).import(self.config(), descriptor(&args.file)?, args.address)?;
+                Ok(())
+            }),
+            Request::IPC_EXPORT_HANDLE => caller.with(|args| lock(&self.allocations).export_by_name(args)),
+            Request::IPC_IMPORT_HANDLE => {
+                caller.with(|args| lock(&self.allocations).import_by_name(self.config(), args))
+            }
+            Request::GET_DMABUF_INFO => caller.with(|args| self.describe_dma_buf(caller, args)),
+
             Request::CREATE_EVENT => caller.with(|args: &mut abi::CreateEvent| {
                 if args.page != 0 {
                     events.set_page(lock(&self.allocations).get(args.page)?)?;
@@ -193,10 +105,11 @@ impl State {
             | Request::SET_CU_MASK => Ok(()),
             // The runtime asks for this to get a cooperative queue, even if no kernel will use the global wave sync
             // unit.
-            Request::ALLOC_QUEUE_GWS if self.config().is_cooperative() => Ok(()),
-
-            // The topology offers no SVM, but after a fault the runtime asks about the address all the same.
-            Request::SVM if events.has_memory_fault() => Err(Errno::BAD_ADDRESS),
+            Request::ALLOC_QUEUE_GWS if self.config().is_cooperative() => {
+                caller.with(|args: &mut abi::Id| self.queues.make_cooperative(args.id))
+            }
+            // The runtime asks each GPU at the start, and this is how Linux answers for one that cannot sample.
+            Request::PC_SAMPLE => Err(Errno::NOT_SUPPORTED),
             _ => Err(self.machine.unsupported(format_args!("{request}"))),
         }
     }
@@ -250,10 +163,54 @@ impl State {
 
     fn free(&self, handle: u64) -> Result<(), Errno> {
         let allocation = lock(&self.allocations).get(handle)?;
-        self.queues.release(allocation.range());
-        self.config().gpu_ids().try_for_each(|gpu| self.unmap(gpu, &allocation))?;
+        // A handle of the virtual memory API has no address.
+        if allocation.address != 0 {
+            self.queues.release(allocation.range());
+            self.config().gpu_ids().try_for_each(|gpu| self.unmap(gpu, &allocation))?;
+        }
         lock(&self.allocations).free(handle);
         Ok(())
+    }
+
+    fn svm(&self, caller: &Caller, args: &mut abi::Svm) -> Result<(), Errno> {
+        const SET: u32 = 0;
+        const GET: u32 = 1;
+
+        let end =
+            args.address.checked_add(args.size).filter(|&end| end > args.address && end.is_multiple_of(PAGE_SIZE));
+        let range = args.address..end.ok_or(Errno::INVALID)?;
+        if !os::is_mapped(args.address, args.size) {
+            return Err(Errno::BAD_ADDRESS);
+        }
+        let list = caller.array_after::<abi::Svm>();
+        let (mut attributes, mut svm) = (caller.read(list, args.count)?, lock(&self.svm));
+        match args.operation {
+            SET => svm.set(range.clone(), &attributes)?,
+            GET => return svm.get(range, &mut attributes).and_then(|()| caller.write(list, attributes.as_bytes())),
+            _ => return Err(Errno::INVALID),
+        }
+        for gpu in self.config().gpu_ids() {
+            svm.rights(gpu, &range).for_each(|(part, right)| self.machine.gpu(gpu).space.set_right(part, right));
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_host_pages(&self, range: Range<u64>) {
+        let mut svm = lock(&self.svm);
+        svm.remove(range.clone());
+        self.config().gpu_ids().for_each(|gpu| self.machine.gpu(gpu).space.forget_host_pages(range.clone()));
+    }
+
+    fn describe_dma_buf(&self, caller: &Caller, args: &mut abi::DmaBufInfo) -> Result<(), Errno> {
+        let info = lock(&self.allocations).describe(self.config(), descriptor(&args.file)?)?;
+        let room = std::mem::replace(&mut args.metadata_size, info.metadata.len() as u32);
+        (args.size, args.gpu_id, args.flags) =
+            (info.size, info.owner.raw(), info.flags & abi::memory_flag::OF_DMA_BUFS);
+        match args.metadata {
+            0 => Ok(()),
+            _ if room < args.metadata_size => Err(Errno::INVALID),
+            address => caller.write(address, &info.metadata),
+        }
     }
 
     fn wait(&self, caller: &Caller, args: &mut abi::WaitEvents) -> Result<(), Errno> {
@@ -268,4 +225,9 @@ impl State {
         args.result = if complete { COMPLETE } else { TIMEOUT };
         caller.write(args.events, wanted.as_bytes())
     }
+}
+
+fn descriptor(number: &i32) -> Result<BorrowedFd<'_>, Errno> {
+    // SAFETY: the caller keeps the descriptor during its request. If it is not open, the first use of it fails.
+    (*number >= 0).then(|| unsafe { BorrowedFd::borrow_raw(*number) }).ok_or(Errno::BAD_FILE)
 }
