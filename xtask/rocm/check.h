@@ -25,6 +25,12 @@ template <typename T> T *allocate(size_t count) {
   return device;
 }
 
+template <typename T> T *upload(const std::vector<T> &host) {
+  T *device = allocate<T>(host.size());
+  HIP(hipMemcpy(device, host.data(), host.size() * sizeof(T), hipMemcpyHostToDevice));
+  return device;
+}
+
 template <typename T> std::vector<T> fetch(const T *device, size_t count) {
   std::vector<T> host(count);
   HIP(hipMemcpy(host.data(), device, count * sizeof(T), hipMemcpyDeviceToHost));

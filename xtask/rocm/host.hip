@@ -47,9 +47,12 @@ void modules(char **paths) {
   }
 }
 
+// The threads end together. HIP 7.2 can crash if one ends, and so destroys its stream, while another uses the null stream.
 void threads() {
   std::vector<std::thread> all;
-  for (int i = 0; i < 6; i++) all.emplace_back([i] { count_to(50 + i, hipStreamPerThread); });
+  pthread_barrier_t done;
+  pthread_barrier_init(&done, nullptr, 6);
+  for (int i = 0; i < 6; i++) all.emplace_back([&, i] { count_to(50 + i, hipStreamPerThread), pthread_barrier_wait(&done); });
   for (std::thread &thread : all) thread.join();
 }
 

@@ -32,6 +32,22 @@ template <class T = int> struct Buffer {
   ~Buffer() { hipFree(data); }
 };
 
+// Memory of the virtual memory API, which frees itself.
+struct Mapping {
+  static constexpr size_t CHUNK = 2 << 20;
+  int *data;
+  hipMemGenericAllocationHandle_t handle;
+  Mapping() {
+    hipMemAllocationProp properties{};
+    properties.type = hipMemAllocationTypePinned, properties.location = {hipMemLocationTypeDevice, 0};
+    hipMemAccessDesc access{properties.location, hipMemAccessFlagsProtReadWrite};
+    hipMemAddressReserve((void **)&data, CHUNK, 0, nullptr, 0);
+    hipMemCreate(&handle, CHUNK, &properties, 0), hipMemMap(data, CHUNK, 0, handle, 0);
+    hipMemSetAccess(data, CHUNK, &access, 1);
+  }
+  ~Mapping() { hipDeviceSynchronize(), hipMemUnmap(data, CHUNK), hipMemRelease(handle), hipMemAddressFree(data, CHUNK); }
+};
+
 // Bounds and lifetime
 
 __global__ void fill(int *out, int first, int last) {
@@ -39,7 +55,7 @@ __global__ void fill(int *out, int first, int last) {
   if (i <= last) out[i] = i; // overrun, underrun, second_underrun, late_overrun, pinned, managed, pool: out-of-bounds
 }
 __global__ void increment(int *data) {
-  data[ID] += 1; // stale, stale_in_pool: use-after-free
+  data[ID] += 1; // stale, stale_in_pool, stale_managed: use-after-free
 }
 
 CASE(overrun) { fill<<<4, 256>>>(Buffer(1000).data, 0, 1000 - fixed); }
@@ -71,6 +87,14 @@ CASE(managed) {
   increment<<<1, 64>>>(data);
   fill<<<1, 128>>>(data, 0, 100 - fixed);
   hipFree(data);
+}
+
+CASE(stale_managed) {
+  int *data;
+  hipMallocManaged(&data, 256);
+  if (!fixed) hipFree(data); // stale_managed: related
+  increment<<<1, 64>>>(data);
+  if (fixed) hipFree(data);
 }
 
 CASE(pool) {
@@ -260,9 +284,14 @@ CASE(heap_reuse) { churn<<<160, 256>>>(); } // heap_reuse: clean
 // Uninitialised values
 
 __global__ void sum(int *total) {
-  atomicAdd(total, 1); // unset_sum: uninitialized
+  atomicAdd(total, 1); // unset_sum, unset_mapping: uninitialized
 }
 CASE(unset_sum) { sum<<<1, 64>>>(Buffer(1, fixed).data); }
+CASE(unset_mapping) {
+  Mapping mapping;
+  if (fixed) hipMemset(mapping.data, 0, 4);
+  sum<<<1, 64>>>(mapping.data);
+}
 
 __global__ void scale(const float *in, float *out) {
   float value = in[ID]; // half_copied, copied_on: related

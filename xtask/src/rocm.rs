@@ -1,11 +1,12 @@
 //! AMD's real stack, as `scripts/rocm-stack` installs it, and the programs of `xtask/rocm` built against it.
 
 use std::ffi::OsStr;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use wavetap_testkit::{Compile, Run, workspace_root};
 
 /// The GPUs that the programs have code for.
@@ -58,7 +59,7 @@ pub fn in_order(text: &str, parts: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn source(name: &str) -> PathBuf {
+pub fn source(name: &str) -> PathBuf {
     workspace_root().join("xtask/rocm").join(name)
 }
 
@@ -68,20 +69,106 @@ pub fn dbgapi() -> &'static Path {
     &ROCM
 }
 
-/// The compilation of `xtask/rocm/NAME.hip`.
-pub fn hipcc(name: &str) -> Compile {
-    let header = std::fs::read(source("check.h")).expect("the header is in the checkout");
-    let compile = Compile::file(source(&format!("{name}.hip"))).with_file("check.h", header);
-    compile.compiler(&stack().join("bin/hipcc").to_string_lossy()).flags(["-O2", "-g"])
+/// A release of ROCm that the HIP programs run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// 6.3, from [`stack`].
+    Rocm6,
+    /// 7.2, from [`PinnedTree::rocm7`].
+    Rocm7,
 }
 
-/// `xtask/rocm/NAME.hip` as a program.
+impl Release {
+    pub const ALL: [Self; 2] = [Self::Rocm6, Self::Rocm7];
+
+    /// The GPUs that its programs have code for.
+    pub fn targets(self) -> [&'static str; 3] {
+        match self {
+            Self::Rocm6 => TARGETS,
+            Self::Rocm7 => ["gfx950", "gfx1151", "gfx1201"],
+        }
+    }
+
+    /// The compilation of `xtask/rocm/NAME.hip`.
+    pub fn hipcc(self, name: &str) -> Compile {
+        let compiler = match self {
+            Self::Rocm6 => stack().join("bin/hipcc"),
+            Self::Rocm7 => PinnedTree::rocm7().prefix.join("bin/hipcc7"),
+        };
+        let with_header = |compile: Compile, name| {
+            compile.with_file(name, std::fs::read(source(name)).expect("the header is in the checkout"))
+        };
+        let compile = Compile::file(source(&format!("{name}.hip")));
+        let compile = ["check.h", "mapped.h"].into_iter().fold(compile, with_header);
+        compile.compiler(&compiler.to_string_lossy()).flags(["-O2", "-g"])
+    }
+
+    /// The flag for all its [targets](Self::targets).
+    pub fn offload_flag(self) -> String {
+        format!("--offload-arch={}", self.targets().join(","))
+    }
+
+    /// `xtask/rocm/NAME.hip` as a program.
+    pub fn program(self, name: &str) -> PathBuf {
+        self.hipcc(name).flags([self.offload_flag()]).path()
+    }
+
+    /// Makes a command, which has no arguments yet, run where this release's programs can.
+    pub fn enter(self, command: Command) -> Command {
+        if self == Self::Rocm7 { PinnedTree::rocm7().command(command.get_program()) } else { command }
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Rocm7 { "ROCm 7.2" } else { "ROCm 6.3" })
+    }
+}
+
+/// Standard error, [without ROCr's debug output](without_debug_output).
+pub fn messages(output: &Output) -> String {
+    without_debug_output(&output.stderr)
+}
+
+/// Leaves out what ROCr 7 says about its own workings when it is built with assertions, as Debian's is.
+pub fn without_debug_output(printed: &[u8]) -> String {
+    let start_of_debug_output =
+        |line: &str| line.find("HSA exception: ").or(line.find("Warning: Resource leak detected"));
+    let text = String::from_utf8_lossy(printed);
+    text.split_inclusive('\n').map(|line| &line[..start_of_debug_output(line).unwrap_or(line.len())]).collect()
+}
+
+/// Checks that the command succeeds, prints exactly `expected`, and has no [`messages`].
+pub fn expect_output(command: &mut Command, expected: &str) -> Result<()> {
+    let output = command.outcome();
+    let passed = output.status.success() && output.stdout == expected.as_bytes() && messages(&output).is_empty();
+    ensure!(passed, "{command:?} should print {expected:?}: {output:#?}");
+    Ok(())
+}
+
+/// Checks that standard error contains `parts`, in this order.
+pub fn expect_messages(output: &Output, parts: &[&str]) -> Result<()> {
+    in_order(&messages(output), parts).context(output.status)
+}
+
+/// [`Release::hipcc`] of ROCm 6, on which most checks run.
+pub fn hipcc(name: &str) -> Compile {
+    Release::Rocm6.hipcc(name)
+}
+
+/// The same for [`Release::program`].
 pub fn hip_program(name: &str) -> PathBuf {
-    hip_program_for(name, &TARGETS.join(","))
+    Release::Rocm6.program(name)
 }
 
 pub fn hip_program_for(name: &str, targets: &str) -> PathBuf {
     hipcc(name).flags([format!("--offload-arch={targets}")]).path()
+}
+
+/// `xtask/rocm/NAME.c` as a program that needs no ROCm. It runs in [`PinnedTree::rocm7`], which has the driver's headers.
+pub fn driver_program(name: &str) -> PathBuf {
+    let compiler = PinnedTree::rocm7().prefix.join("bin/clang7");
+    Compile::file(source(&format!("{name}.c"))).compiler(&compiler.to_string_lossy()).flags(["-std=gnu23"]).path()
 }
 
 /// The number of the line of `faults.hip` that a comment marks with this kernel's name.
@@ -137,6 +224,7 @@ pub fn debug_command(mut wavetap: Command) -> Command {
 }
 
 /// The packages of a lock file in `scripts/`, in a tree that has its own C library.
+#[derive(Clone)]
 pub struct PinnedTree {
     prefix: PathBuf,
     name: &'static str,
@@ -145,7 +233,14 @@ pub struct PinnedTree {
 impl PinnedTree {
     /// ROCm 7 with rocBLAS.
     pub fn rocm7() -> Self {
-        Self::install("rocm7")
+        static TREE: LazyLock<PinnedTree> = LazyLock::new(|| PinnedTree::install("rocm7"));
+        TREE.clone()
+    }
+
+    /// The same tree, with ROCm's other libraries and the Python frameworks.
+    pub fn frameworks() -> Self {
+        install(&["frameworks"]);
+        Self::rocm7()
     }
 
     /// llama.cpp with its HIP back end.

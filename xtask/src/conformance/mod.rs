@@ -53,6 +53,9 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("launches", "Shipped kernels run alike in every tier of the emulator", launches::check),
     ("handwritten", "A matrix product in assembly, against plain arithmetic", launches::check_handwritten),
     ("rocm", "HIP and HSA programs under AMD's runtime, on the virtual GPU", rocm::programs::check),
+    ("rocm7", "The same HIP programs under ROCm 7, the driver's files, and PM4", rocm::programs::check_rocm7),
+    ("rocr-tests", "ROCr's own tests", rocm::rocr_tests::check),
+    ("frameworks", "CuPy, JAX, Triton, tinygrad, llama.cpp, and ROCm's libraries and tools", rocm::frameworks::check),
     ("rocm-suites", "Debian's tests of rocRAND and rocPRIM, on the virtual GPU", crate::suites::check),
     ("rocblas", "The solutions of rocBLAS 7 for matrix products, against plain arithmetic", rocm::gemm::check),
     ("profile-libraries", "Every kernel of rocRAND and rocSPARSE is rewritten for the profile", probes::libraries::check_profile),
@@ -73,6 +76,9 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("docs", "The commands of the pages that need ROCm print what the pages show", crate::docs::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
 ];
+
+/// The checks that need 16 GB of downloads. They run with `--full`, or when they are named.
+const NOT_BY_DEFAULT: [&str; 2] = ["rocr-tests", "frameworks"];
 
 /// How much a check covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +113,8 @@ impl Options {
         let depth = if self.full { Depth::Full } else { Depth::Sample };
         let (mut passed, mut failed) = (0, Vec::new());
         for &(name, _, check) in CHECKS {
-            if !self.names.is_empty() && !self.names.iter().any(|wanted| wanted == name) {
+            let is_default = self.names.is_empty() && (self.full || !NOT_BY_DEFAULT.contains(&name));
+            if !is_default && !self.names.iter().any(|wanted| wanted == name) {
                 continue;
             }
             let start = Instant::now();

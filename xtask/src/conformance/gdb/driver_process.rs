@@ -21,9 +21,9 @@ const ADDRESS_SANITIZER: &str = "-lasan";
 const RESULT: &str = "total 80000\n";
 
 pub fn check(depth: Depth) -> Result<String> {
-    let cases: [Case; _] = [inside_dlopen, sanitized, interrupt, program_and_driver_end_together];
+    let cases: [Case; _] = [inside_dlopen, sanitized, thread_sanitized, interrupt, program_and_driver_end_together];
     run_all(depth, &cases.map(|case| (TARGETS[0], case)))?;
-    Ok("a kernel inside dlopen, AddressSanitizer, Ctrl-C, and the death of either process".into())
+    Ok("a kernel inside dlopen, two sanitizers, Ctrl-C, and the death of either process".into())
 }
 
 /// The command line of a program that runs a kernel from a library's constructor.
@@ -46,6 +46,17 @@ fn sanitized(gpu: &Gpu) -> Result<()> {
     let messages = String::from_utf8_lossy(&output.stderr);
     let has_suspended_all_threads = messages.contains("Processing thread") && !messages.contains("was not suspended");
     ensure!(output.stdout == RESULT.as_bytes() && has_suspended_all_threads, "{output:#?}");
+    Ok(())
+}
+
+/// ROCm's own libraries get reports, since the sanitizer does not see their atomics. No report may be about wavetap.
+fn thread_sanitized(gpu: &Gpu) -> Result<()> {
+    let program = hipcc("memory").flags(["-ltsan", &format!("--offload-arch={}", gpu.chip)]).path();
+    // The sanitizer cannot cope with every layout of addresses that newer kernels pick at random.
+    let output = gpu.run().args(["setarch", "--addr-no-randomize"]).arg(program).outcome();
+    let messages = String::from_utf8_lossy(&output.stderr);
+    let is_ours = |line: &str| line.starts_with("SUMMARY: ") && (line.contains("wavetap+") || line.contains(".rs:"));
+    ensure!(output.stdout == b"ok\n" && !messages.lines().any(is_ours), "{messages}");
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use wavetap_testkit::{Compile, Run, example_binary, workspace_root};
 
 use crate::conformance::Depth;
-use crate::rocm::{TARGETS, hip_program, hipcc, hsa_program, module};
+use crate::rocm::{Release, hsa_program, module};
 
 const SIGTERM: i32 = 15;
 const SIGPIPE: i32 = 13;
@@ -27,9 +27,12 @@ pub fn check(depth: Depth) -> Result<String> {
         ("managed variables", managed_variables),
         ("heap", heap),
         ("dispatches", dispatches),
-        ("endings", endings),
         ("faults", faults),
         ("gpus", gpus),
+    ];
+    // These do not depend on the runtime, or need programs that the tree of ROCm 7 lacks.
+    let on_rocm6: &[(&str, Case)] = &[
+        ("endings", endings),
         ("without the emulator", without_the_emulator),
         ("restarts", restarts),
         ("ranks", ranks),
@@ -38,30 +41,32 @@ pub fn check(depth: Depth) -> Result<String> {
         ("mistakes", mistakes),
         ("a failure is named once", a_failure_is_named_once),
     ];
-    for (index, target) in TARGETS.into_iter().enumerate() {
-        for (name, case) in
-            on_every_target.iter().chain(on_first_target.iter().filter(|_| index == 0 || depth == Depth::Full))
-        {
-            case(&Fixture::new(depth, target)?).with_context(|| format!("{name} on {target}"))?;
+    for release in Release::ALL {
+        for (index, target) in release.targets().into_iter().enumerate() {
+            let more = on_first_target.iter().chain(on_rocm6.iter().filter(|_| release == Release::Rocm6));
+            for (name, case) in on_every_target.iter().chain(more.filter(|_| index == 0 || depth == Depth::Full)) {
+                case(&Fixture::new(depth, release, target)?).with_context(|| format!("{name} on {target}"))?;
+            }
         }
     }
-    Ok(format!("probes with both links, the profile and the trace under HIP, on {}", TARGETS.join(", ")))
+    Ok("probes with both links, the profile and the trace under HIP 6.3 and 7.2, on three GPUs each".into())
 }
 
 /// A temporary directory with the HIP program as `app` and the compiled probes as `probes`.
 struct Fixture {
     depth: Depth,
+    release: Release,
     target: &'static str,
     directory: TempDir,
 }
 
 impl Fixture {
-    fn new(depth: Depth, target: &'static str) -> Result<Self> {
-        let fixture = Self { depth, target, directory: tempfile::tempdir()? };
+    fn new(depth: Depth, release: Release, target: &'static str) -> Result<Self> {
+        let fixture = Self { depth, release, target, directory: tempfile::tempdir()? };
         let probes = Compile::file(workspace_root().join("xtask/rocm/probes.c"));
         let probes = probes.with_file("wavetap.h", fixture.wavetap("header").bytes()).gpu(target).flags(["-O2"]);
         fs::copy(probes.path(), fixture.path("probes"))?;
-        std::os::unix::fs::symlink(hip_program("tools"), fixture.path("app"))?;
+        std::os::unix::fs::symlink(release.program("tools"), fixture.path("app"))?;
         Ok(fixture)
     }
 
@@ -70,7 +75,7 @@ impl Fixture {
     }
 
     fn wavetap(&self, arguments: &str) -> Command {
-        let mut command = self.depth.wavetap();
+        let mut command = self.release.enter(self.depth.wavetap());
         command.args(arguments.split_whitespace()).current_dir(self.directory.path());
         command
     }
@@ -144,7 +149,10 @@ fn modules(fixture: &Fixture) -> Result<()> {
     for link in ["external", "merge"] {
         let probe = format!("--link {link} --probe probes:count --at entry --arg u32:1 --dump lanes:lanes");
         let mut run = fixture.run(&format!("{probe} --tool profile --report report --kernel scale --"));
-        run.arg(hip_program("host")).arg("all").args([3, 5].map(|factor| module(fixture.target, factor))).text();
+        run.arg(fixture.release.program("host"))
+            .arg("all")
+            .args([3, 5].map(|factor| module(fixture.target, factor)))
+            .text();
         ensure!(fs::read(fixture.path("lanes"))? == (4 * 64u64).to_le_bytes(), "--link {link} has several counters");
         let report = fixture.json("report")?.remove(0);
         let entered = |function: &Value| function["blocks"][0]["instructions"][0]["lanes"].clone();
@@ -157,15 +165,18 @@ fn modules(fixture: &Fixture) -> Result<()> {
 fn variables(fixture: &Fixture) -> Result<()> {
     expect_output(&mut fixture.run("--set offset:i32:1000 --dump offset:-:i32 -- ./app"), "1063\n1000\n")?;
     let flags = ["-fgpu-allow-device-init".into(), format!("--offload-arch={}", fixture.target)];
-    expect_output(fixture.run("--set first:i32:7 --").arg(hipcc("constructed").flags(flags).path()), "49\n")?;
+    expect_output(
+        fixture.run("--set first:i32:7 --").arg(fixture.release.hipcc("constructed").flags(flags).path()),
+        "49\n",
+    )?;
     let probe = "--probe probes:count --at entry --arg u32:2 --kernel other --set lanes:u64:5 --dump lanes:-";
     expect_output(&mut fixture.run(&format!("{probe} --set tally:out:-:u32x3 -- ./app")), "63\n64\n64\n0\n261\n")
 }
 
 /// In `managed.hip`, each launch adds 4 to `counter`, which starts at 7, and doubles `table`.
 fn managed_variables(fixture: &Fixture) -> Result<()> {
-    std::os::unix::fs::symlink(hip_program("managed"), fixture.path("managed"))?;
-    fs::copy(hipcc("managed").gpu(fixture.target).path(), fixture.path("module"))?;
+    std::os::unix::fs::symlink(fixture.release.program("managed"), fixture.path("managed"))?;
+    fs::copy(fixture.release.hipcc("managed").gpu(fixture.target).path(), fixture.path("module"))?;
     fs::write(fixture.path("table"), [5f32, 6.0, 7.0, 8.0].map(f32::to_le_bytes).concat())?;
     let both = "--set counter:i32:100 --dump counter:-:i32";
     for (options, how, expected) in [
@@ -197,12 +208,13 @@ fn managed_variables(fixture: &Fixture) -> Result<()> {
 
 /// `kernels.hip` calls `malloc` on the device, so HIP runs a kernel that sets up the heap. It must not be rewritten.
 fn heap(fixture: &Fixture) -> Result<()> {
-    fixture.run("--tool profile --tool memtrace --report report --").arg(hip_program("kernels")).text();
+    fixture.run("--tool profile --tool memtrace --report report --").arg(fixture.release.program("kernels")).text();
     let report = fixture.json("report")?.remove(0);
     let [counted, left_out] = ["functions", "not_covered"].map(|key| report[key].to_string());
     ensure!(counted.contains("give_back") && !counted.contains("initHeap"), "the heap's set-up must run unchanged");
     ensure!(left_out.contains("initHeap"), "the heap's set-up must be named as not covered: {left_out}");
-    let output = fixture.run("--probe probes:count --at entry --arg u32:1 --").arg(hip_program("kernels")).outcome();
+    let output =
+        fixture.run("--probe probes:count --at entry --arg u32:1 --").arg(fixture.release.program("kernels")).outcome();
     ensure!(String::from_utf8_lossy(&output.stderr).contains("not covered: __amd_rocclr_initHeap"), "{output:?}");
     Ok(())
 }
@@ -264,7 +276,8 @@ fn endings(fixture: &Fixture) -> Result<()> {
 /// A fault in instrumented code is reported at its rewritten address, and then at the same location as without tools.
 fn faults(fixture: &Fixture) -> Result<()> {
     let place = |options: &str| {
-        let output = fixture.run(&format!("{options} --")).arg(hip_program("faults")).arg("stray").outcome();
+        let output =
+            fixture.run(&format!("{options} --")).arg(fixture.release.program("faults")).arg("stray").outcome();
         let said = String::from_utf8_lossy(&output.stderr).into_owned();
         let (_, from_address) = said.split_once("\n  at ").with_context(|| said.clone())?;
         anyhow::Ok(from_address.lines().take(2).collect::<Vec<_>>().join("\n"))

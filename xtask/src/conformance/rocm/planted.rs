@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use serde_json::Value;
 use wavetap_testkit::{Run, workspace_root};
 
+use super::fixture::Fixture;
 use crate::conformance::Depth;
-use crate::rocm::hipcc;
+use crate::rocm::Release;
 
 /// Each has fences of its own.
 const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
@@ -54,22 +55,32 @@ fn expectations() -> Result<BTreeMap<String, Expected>> {
 pub fn check(depth: Depth) -> Result<String> {
     let cases = expectations()?;
     let mut failures = Vec::new();
-    for level in ["-O0", "-O2"] {
-        let program = hipcc("planted").flags([level, "-w", &format!("--offload-arch={}", TARGETS.join(","))]).path();
-        for target in TARGETS {
-            let twins = check_program(depth, &program, target, &["all", "fixed"]).and_then(|run| run.is_clean());
+    let on_rocm7 = if depth == Depth::Full { &Release::Rocm7.targets()[..] } else { &["gfx950"] };
+    for (release, level, targets) in
+        [(Release::Rocm6, "-O0", &TARGETS[..]), (Release::Rocm6, "-O2", &TARGETS), (Release::Rocm7, "-O2", on_rocm7)]
+    {
+        let flags = [level, "-w", &format!("--offload-arch={}", targets.join(","))];
+        let program = release.hipcc("planted").flags(flags).path();
+        for &target in targets {
+            let gpu = Fixture { depth, release, target };
+            let twins = check_program(&gpu, &program, &["all", "fixed"]).and_then(|run| run.is_clean());
             let bugs = cases
                 .par_iter()
                 .filter(|(_, it)| it.kind.is_some() && it.only_on.as_ref().is_none_or(|it| it == target));
             let bugs = bugs.map(|(name, expected)| {
-                check_program(depth, &program, target, &[name]).and_then(|run| run.is(expected)).context(name.clone())
+                check_program(&gpu, &program, &[name]).and_then(|run| run.is(expected)).context(name.clone())
             });
             let outcomes = bugs.collect::<Vec<_>>().into_iter().chain([twins.context("the correct twins")]);
-            failures.extend(outcomes.filter_map(Result::err).map(|error| format!("{target} {level}: {error:#}")));
+            failures
+                .extend(outcomes.filter_map(Result::err).map(|error| format!("{release} {target} {level}: {error:#}")));
         }
     }
     ensure!(failures.is_empty(), "\n{}", failures.join("\n"));
-    Ok(format!("{} cases and their correct twins, at -O0 and -O2 on {} GPUs", cases.len(), TARGETS.len()))
+    Ok(format!(
+        "{} cases and their correct twins, at -O0 and -O2 on {} GPUs, and under ROCm 7",
+        cases.len(),
+        TARGETS.len()
+    ))
 }
 
 struct Checked {
@@ -78,10 +89,8 @@ struct Checked {
     printed: String,
 }
 
-fn check_program(depth: Depth, program: &Path, target: &str, arguments: &[&str]) -> Result<Checked> {
-    let mut command = depth.wavetap();
-    command.args(["check", "--leaks", "--timeout", "300", "--findings", "-", "--gpu", target, "--"]);
-    let output = command.arg(program).args(arguments).outcome();
+fn check_program(gpu: &Fixture, program: &Path, arguments: &[&str]) -> Result<Checked> {
+    let output = gpu.wavetap("check", &["--leaks", "--findings", "-"]).arg(program).args(arguments).outcome();
     let findings = String::from_utf8(output.stdout)?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
     Ok(Checked { status: output.status.code(), findings, printed: String::from_utf8(output.stderr)? })
 }

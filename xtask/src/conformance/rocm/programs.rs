@@ -1,8 +1,9 @@
-//! The programs of `xtask/rocm` and `rocminfo`, on each of three GPUs. The programs check their own results.
+//! The programs of `xtask/rocm` and `rocminfo`, on three GPUs for each release of ROCm.
+//! The programs check their own results.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Output, Stdio};
+use std::process::Stdio;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -11,9 +12,12 @@ use wavetap_emu::Device;
 use wavetap_isa::Chip;
 use wavetap_testkit::{Compile, Run};
 
+use super::fixture::Fixture;
+use super::sharing;
 use crate::conformance::Depth;
 use crate::rocm::{
-    Debian, TARGETS, hip_program, hip_program_for, hipcc, hsa_program, in_order, line_marked, module, stack,
+    Debian, Release, TARGETS, driver_program, expect_messages, expect_output, hip_program, hip_program_for, hipcc,
+    hsa_program, line_marked, module, stack,
 };
 
 const SIGABRT: i32 = 6;
@@ -22,50 +26,30 @@ const NOT_IN_CLANG: [&str; 2] = ["gfx940", "gfx941"];
 const NEWER_THAN_THE_RUNTIME: [&str; 2] = ["gfx950", "gfx1153"];
 
 pub fn check(depth: Depth) -> Result<String> {
-    let each = [rocminfo, features, faults, packets, live_process];
-    thread::scope(|scope| {
-        let on = |target| {
-            scope.spawn(move || each.iter().try_for_each(|case| case(&Fixture { depth, target })).context(target))
-        };
-        TARGETS
-            .map(on)
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
-    })?;
-    let gpu = Fixture { depth, target: TARGETS[0] };
-    [other_chips, alu_waits, chip_selection, stats, xnack, timeout].iter().try_for_each(|case| case(&gpu))?;
+    on_each_target(depth, Release::Rocm6, &[rocminfo, features, sharing::check, faults, packets, live_process])?;
+    let gpu = Fixture { depth, release: Release::Rocm6, target: TARGETS[0] };
+    let once = [other_chips, alu_waits, chip_selection, stats, xnack, timeout, sharing::check_once];
+    once.iter().try_for_each(|case| case(&gpu))?;
     Ok(format!("rocminfo on two runtimes, and the HIP and HSA programs, on {}", TARGETS.join(", ")))
 }
 
-struct Fixture {
-    depth: Depth,
-    target: &'static str,
+pub fn check_rocm7(depth: Depth) -> Result<String> {
+    let (release, targets) = (Release::Rocm7, Release::Rocm7.targets());
+    on_each_target(depth, release, &[features, sharing::check, faults, live_process])?;
+    let gpu = Fixture { depth, release, target: targets[0] };
+    [stats, xnack, timeout, sharing::check_once, system_files, pm4].iter().try_for_each(|case| case(&gpu))?;
+    Ok(format!("the HIP programs on {}; the driver's files, and a PM4 queue", targets.join(", ")))
 }
 
-impl Fixture {
-    /// `wavetap run` up to the program's name. The time limit turns a hang into a failure.
-    fn run(&self, options: &[&str]) -> Command {
-        let mut command = self.depth.wavetap();
-        command.arg("run").args(options);
-        for (option, default) in [("--gpu", self.target), ("--timeout", "300")] {
-            command.args((!options.contains(&option)).then_some([option, default]).into_iter().flatten());
-        }
-        command.arg("--");
-        command
-    }
-}
-
-/// Checks that the command succeeds, prints exactly `expected`, and writes nothing to standard error.
-fn expect_output(command: &mut Command, expected: &str) -> Result<()> {
-    let output = command.outcome();
-    let passed = output.status.success() && output.stdout == expected.as_bytes() && output.stderr.is_empty();
-    ensure!(passed, "{command:?} should print {expected:?}: {output:#?}");
-    Ok(())
-}
-
-/// Checks that standard error contains `parts`, in this order.
-fn expect_messages(output: &Output, parts: &[&str]) -> Result<()> {
-    in_order(&String::from_utf8_lossy(&output.stderr), parts).context(output.status)
+fn on_each_target(depth: Depth, release: Release, cases: &[fn(&Fixture) -> Result<()>]) -> Result<()> {
+    thread::scope(|scope| {
+        let on = |target| {
+            let gpu = Fixture { depth, release, target };
+            scope.spawn(move || cases.iter().try_for_each(|case| case(&gpu)).context(target))
+        };
+        let mut threads = release.targets().map(on).into_iter();
+        threads.try_for_each(|thread| thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
+    })
 }
 
 fn rocminfo(gpu: &Fixture) -> Result<()> {
@@ -83,7 +67,7 @@ fn rocminfo(gpu: &Fixture) -> Result<()> {
 }
 
 fn kernels_output(target: &str) -> String {
-    let is_cooperative = ["gfx94", "gfx11", "gfx12"].iter().any(|family| target.starts_with(family));
+    let is_cooperative = ["gfx94", "gfx95", "gfx11", "gfx12"].iter().any(|family| target.starts_with(family));
     format!("{}lane 6 of block 1: hello 2.50\nok\n", if is_cooperative { "cooperative\n" } else { "" })
 }
 
@@ -114,19 +98,19 @@ fn alu_waits(gpu: &Fixture) -> Result<()> {
 }
 
 fn features(gpu: &Fixture) -> Result<()> {
-    expect_output(gpu.run(&[]).arg(hip_program("streams")), "ok\n")?;
-    expect_output(gpu.run(&[]).arg(hip_program("memory")), "ok\n")?;
+    expect_output(gpu.run(&[]).arg(gpu.program("streams")), "ok\n")?;
+    expect_output(gpu.run(&[]).arg(gpu.program("memory")), "ok\n")?;
     for options in [&[][..], &["--strict", "--threads", "1"]] {
-        expect_output(gpu.run(options).arg(hip_program("kernels")), &kernels_output(gpu.target))?;
+        expect_output(gpu.run(options).arg(gpu.program("kernels")), &kernels_output(gpu.target))?;
     }
     // HIP sizes its hostcall buffers by the GPU's reported wave capacity. This grid overruns them if more waves run.
-    let numbers = gpu.run(&[]).arg(hip_program("kernels")).arg("2500").text();
+    let numbers = gpu.run(&[]).arg(gpu.program("kernels")).arg("2500").text();
     let mut numbers = numbers.lines().map(str::parse).collect::<Result<Vec<u32>, _>>()?;
     numbers.sort();
     ensure!(numbers.into_iter().eq(0..2500), "each workgroup should print its number once");
     let modules = [3, 5].map(|factor| module(gpu.target, factor));
-    expect_output(gpu.run(&[]).arg(hip_program("host")).arg("all").args(modules), "ok\nok\n")?;
-    expect_output(gpu.run(&["--gpus", "3"]).arg(hip_program("host")).arg("peers"), "3 GPUs\nok\n")
+    expect_output(gpu.run(&[]).arg(gpu.program("host")).arg("all").args(modules), "ok\nok\n")?;
+    expect_output(gpu.run(&["--gpus", "3"]).arg(gpu.program("host")).arg("peers"), "3 GPUs\nok\n")
 }
 
 /// `faults.hip:N` for the line that a comment marks with the kernel's name.
@@ -135,9 +119,12 @@ fn marked_line(kernel: &str) -> Result<String> {
 }
 
 fn faults(gpu: &Fixture) -> Result<()> {
-    let program = hip_program("faults");
+    let program = gpu.program("faults");
+    // After a fault, ROCm 6 ends the program. ROCm 7 returns an error, at which the test program exits.
+    let is_rocm6 = gpu.release == Release::Rocm6;
+    let memory_fault = if is_rocm6 { "Memory access fault by GPU node-1" } else { "== hipSuccess" };
     for (kernel, our_message, lane, runtime_message) in [
-        ("stray", "store of 4 bytes", 5, "Memory access fault by GPU node-1"),
+        ("stray", "store of 4 bytes", 5, memory_fault),
         ("asserts", "trap 2", 5, "HSA_STATUS_ERROR_EXCEPTION"),
         // The overflowing store is a register spill, which all lanes execute, so the first lane is reported.
         ("overflows", "scratch store", 0, "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION"),
@@ -149,18 +136,18 @@ fn faults(gpu: &Fixture) -> Result<()> {
             &output,
             &[our_message, &name, &format!("workgroup (2,0,0), wave 0, lane {lane}"), &line, runtime_message],
         )?;
-        ensure!(output.status.signal() == Some(SIGABRT), "the runtime should abort after {kernel}: {output:#?}");
+        let has_failed =
+            if is_rocm6 { output.status.signal() == Some(SIGABRT) } else { output.status.code() == Some(99) };
+        ensure!(has_failed, "the runtime should fail after {kernel}: {output:#?}");
     }
 
-    let output = gpu.run(&[]).arg(hip_program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
-    expect_messages(&output, &["error: store", "kernel scale\n", "module.hip:6 ", "Memory access fault"])?;
+    let output = gpu.run(&[]).arg(gpu.program("host")).arg("stray").arg(module(gpu.target, 3)).outcome();
+    expect_messages(&output, &["error: store", "kernel scale\n", "module.hip:6 ", memory_fault])?;
 
-    let output = gpu.run(&[]).arg(&program).arg("protected").outcome();
-    expect_messages(&output, &["read-only", "kernel stray(", "wave 0, lane 5", "Memory access fault"])?;
-    expect_messages(
-        &gpu.run(&[]).arg(&program).arg("unmapped").outcome(),
-        &["registered host memory that is no longer mapped"],
-    )?;
+    for (case, message) in [("protected", "read-only"), ("unmapped", "outside every buffer")] {
+        let output = gpu.run(&[]).arg(&program).arg(case).outcome();
+        expect_messages(&output, &[message, "kernel stray(", "wave 0, lane 5", memory_fault])?;
+    }
 
     expect_output(gpu.run(&[]).arg(&program).arg("hasty"), "ok\n")?;
     let output = gpu.run(&["--strict"]).args(["sh", "-c", "\"$0\" hasty; echo $?"]).arg(&program).outcome();
@@ -190,7 +177,7 @@ fn packets(gpu: &Fixture) -> Result<()> {
 }
 
 fn live_process(gpu: &Fixture) -> Result<()> {
-    let (program, module) = (hip_program("host"), module(gpu.target, 3));
+    let (program, module) = (gpu.program("host"), module(gpu.target, 3));
     let mut child =
         gpu.run(&[]).arg(&program).arg("hold").arg(&module).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
@@ -254,7 +241,7 @@ fn stats(gpu: &Fixture) -> Result<()> {
     let name = directory.path().join("rank%q{RANK}.json");
     let ranks =
         "RANK=a \"$0\" count 10 & RANK=b \"$0\" count 20 & RANK=c \"$0\" count 10; RANK=c \"$0\" count 20; wait";
-    gpu.run(&["--stats", &name.to_string_lossy()]).args(["sh", "-c", ranks]).arg(hip_program("host")).bytes();
+    gpu.run(&["--stats", &name.to_string_lossy()]).args(["sh", "-c", ranks]).arg(gpu.program("host")).bytes();
     let read = |rank: &str, key: &str| {
         let counts: Value = serde_json::from_slice(&fs::read(directory.path().join(format!("rank{rank}.json")))?)?;
         counts[key].as_u64().with_context(|| format!("no {key}"))
@@ -270,14 +257,14 @@ fn stats(gpu: &Fixture) -> Result<()> {
 }
 
 fn xnack(gpu: &Fixture) -> Result<()> {
-    expect_output(gpu.run(&["--gpu", "gfx90a:xnack+"]).arg(hip_program("memory")), "pageable\nok\n")
+    expect_output(gpu.run(&["--gpu", &format!("{}:xnack+", gpu.target)]).arg(gpu.program("memory")), "pageable\nok\n")
 }
 
 fn timeout(gpu: &Fixture) -> Result<()> {
     // A busy machine can take longer than the first limit to reach the kernel.
     let mut last = Ok(());
     for seconds in ["2", "20"] {
-        let output = gpu.run(&["--timeout", seconds]).arg(hip_program("faults")).arg("spins").outcome();
+        let output = gpu.run(&["--timeout", seconds]).arg(gpu.program("faults")).arg("spins").outcome();
         ensure!(output.status.code() == Some(124), "{output:#?}");
         last = expect_messages(
             &output,
@@ -288,4 +275,21 @@ fn timeout(gpu: &Fixture) -> Result<()> {
         }
     }
     last
+}
+
+fn system_files(gpu: &Fixture) -> Result<()> {
+    let output = gpu.run(&[]).arg(driver_program("files")).outcome();
+    expect_messages(&output, &["does not implement the file /sys/devices/pci", "/resource0\n"])?;
+    let lines = output.stderr.iter().filter(|&&byte| byte == b'\n').count();
+    ensure!(output.status.success() && output.stdout == b"ok\n" && lines == 1, "{output:#?}");
+    Ok(())
+}
+
+fn pm4(gpu: &Fixture) -> Result<()> {
+    let gpu = Fixture { target: "gfx942", ..*gpu };
+    expect_output(gpu.run(&[]).arg(driver_program("pm4")), "ok\n")?;
+    let output = gpu.run(&[]).arg(driver_program("pm4")).arg("draw").outcome();
+    expect_messages(&output, &["does not implement the PM4 packet with opcode 0x2d"])?;
+    ensure!(output.status.code() == Some(4), "{output:#?}");
+    Ok(())
 }
