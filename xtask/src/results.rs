@@ -64,7 +64,14 @@ fn machine() -> Result<String> {
         ("wavetap", format!("{wavetap}, a release build of {}", printed("git", &["describe", "--always", "--dirty"]))),
         ("Rust", printed("rustc", &["--version"])),
         ("LLVM", first_line(llvm("clang").arg("--version"))),
-        ("ROCm", format!("ROCr {} and {}, from `scripts/rocm-stack`", conda_version(&conda, "rocr-runtime")?, pinned_version("rocm7", "libhsa-runtime64-1")?)),
+        (
+            "ROCm",
+            format!(
+                "ROCr {} and {}, from `scripts/rocm-stack`",
+                conda_version(&conda, "rocr-runtime")?,
+                pinned_version("rocm7", "libhsa-runtime64-1")?
+            ),
+        ),
         ("PoCL", conda_version(rocm::peers(), "pocl-cpu")?),
         (
             "Oclgrind",

@@ -9,9 +9,9 @@ use std::{ptr, thread};
 
 /// How long a thread spins before it sleeps.
 pub(crate) const SPIN: Duration = Duration::from_micros(200);
-/// The interval between polls starts at the minimum, and doubles up to the maximum.
-pub(crate) const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
-pub(crate) const MAX_POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// The interval between polls is a fraction of the time that the wait has taken so far, within these bounds.
+const MIN_INTERVAL: Duration = Duration::from_micros(100);
+const MAX_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Counts the announced stores, in a futex.
 #[derive(Default)]
@@ -23,18 +23,19 @@ impl Changes {
         self.futex(libc::FUTEX_WAKE, i32::MAX as u32, ptr::null());
     }
 
-    /// Calls `look` until it has a result.
-    pub(crate) fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
-        let (start, mut interval) = (Instant::now(), MIN_POLL_INTERVAL);
+    /// Calls `look` until it has a result, and at least once every `longest_sleep`. The wait has begun at `start`.
+    pub(crate) fn wait<T>(&self, start: Instant, longest_sleep: Duration, mut look: impl FnMut() -> Option<T>) -> T {
         loop {
             let seen = self.0.load(SeqCst);
             if let Some(result) = look() {
                 return result;
-            } else if start.elapsed() < SPIN {
+            }
+            let waited = start.elapsed();
+            if waited < SPIN {
                 thread::yield_now();
             } else {
-                self.futex(libc::FUTEX_WAIT, seen, &libc::timespec { tv_sec: 0, tv_nsec: interval.as_nanos() as _ });
-                interval = MAX_POLL_INTERVAL.min(2 * interval);
+                let sleep = (waited / 16).clamp(MIN_INTERVAL, MAX_INTERVAL).min(longest_sleep);
+                self.futex(libc::FUTEX_WAIT, seen, &libc::timespec { tv_sec: 0, tv_nsec: sleep.as_nanos() as _ });
             }
         }
     }

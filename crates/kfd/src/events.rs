@@ -45,6 +45,9 @@ struct Event {
     /// Counts the times that it was set, from 1. A waiter that passes an older age has missed a time, and
     /// returns at once.
     age: u64,
+    /// The thread that a wait has last told of the event, and the age at that time. ROCr's thread for asynchronous handlers
+    /// can forget the ages that it was told, and would then never sleep again.
+    told: Option<(libc::pthread_t, u64)>,
     fault: Option<MemoryException>,
     waiters: Vec<Arc<Condvar>>,
 }
@@ -94,6 +97,7 @@ impl Events {
             auto_reset: args.auto_reset != 0,
             signalled: false,
             age: 1,
+            told: None,
             fault: None,
             waiters: Vec::new(),
         };
@@ -141,6 +145,8 @@ impl Events {
             return Err(Errno::INVALID);
         }
         let waiter = Arc::new(Condvar::new());
+        // SAFETY: the call has no conditions.
+        let thread = unsafe { libc::pthread_self() };
         // An event counts as set once its age differs from the one noted here. No event has age 0.
         let mut ages = Vec::with_capacity(wanted.len());
         for data in &*wanted {
@@ -149,6 +155,7 @@ impl Events {
             ages.push(match (event.signalled, known_age) {
                 (true, _) => 0,
                 (false, 0) => event.age,
+                (false, _) if event.told == Some((thread, event.age)) => event.age,
                 (false, known_age) => known_age,
             });
             event.signalled &= !event.auto_reset;
@@ -174,7 +181,9 @@ impl Events {
             match event.fault {
                 _ if outcome != Ok(true) || event.age == age => {}
                 Some(fault) => data.data = transmute!(fault),
-                None if event.event_type == event_type::SIGNAL && data.data[0] != 0 => data.data[0] = event.age,
+                None if event.event_type == event_type::SIGNAL && data.data[0] != 0 => {
+                    (data.data[0], event.told) = (event.age, Some((thread, event.age)));
+                }
                 None => {}
             }
         }
@@ -208,8 +217,18 @@ mod tests {
         events.set(id).unwrap();
         assert_eq!(poll(&events, id, 1), Some(2));
         assert_eq!(poll(&events, id, 0), None);
-        assert_eq!(poll(&events, id, 1), Some(2));
+        assert_eq!(std::thread::scope(|scope| scope.spawn(|| poll(&events, id, 1)).join().unwrap()), Some(2));
         assert_eq!(poll(&events, id, 2), None);
+    }
+
+    #[test]
+    fn a_waiter_that_forgets_the_age_is_told_of_each_signal_once() {
+        let events = Events::default();
+        let id = create(&events);
+        for age in [2, 3] {
+            events.set(id).unwrap();
+            assert_eq!([poll(&events, id, 1), poll(&events, id, 1)], [Some(age), None]);
+        }
     }
 
     #[test]

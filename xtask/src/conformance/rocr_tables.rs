@@ -66,8 +66,9 @@ fn mistakes_are_noticed(headers: &Path, assumptions: &[Assumption]) -> Result<()
         fs::write(changed.path().join(header.file_name()), text)?;
     }
     let (noticed, _) = refuted(changed.path(), assumptions)?;
-    let moved = "offsetof(AmdExtTable, hsa_amd_queue_set_priority_fn)";
-    ensure!(noticed.iter().eq([moved]), "an inserted entry should refute only {moved}, not {noticed:?}");
+    let moved =
+        ["memory_lock_to_pool", "queue_set_priority"].map(|it| format!("offsetof(AmdExtTable, hsa_amd_{it}_fn)"));
+    ensure!(noticed.iter().eq(&moved), "an inserted entry should refute only {moved:?}, not {noticed:?}");
     Ok(())
 }
 

@@ -113,8 +113,9 @@ impl Plan {
         let lds_size = dispatch.lds_size.next_multiple_of(lds_granule) as usize;
         let scratch_per_wave = dispatch.scratch_size.next_multiple_of(scratch_granule) * grant.size.lanes();
         let bytes_per_group = lds_size + scratch_per_wave as usize * waves_per_group as usize;
+        let max_bytes = if dispatch.is_cooperative { usize::MAX } else { MAX_BYTES };
         let capacity =
-            (options.resident_waves / waves_per_group as usize).min(MAX_BYTES / bytes_per_group.max(1)).max(1);
+            (options.resident_waves / waves_per_group as usize).min(max_bytes / bytes_per_group.max(1)).max(1);
         let isa = Isa::new(chip, grant.size).map_err(|_| StartError::Target(target))?;
         let ecc = chip.supports_sramecc() && target.sramecc() != Setting::Off;
         let settings = Settings {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use std::{io, process};
 
 pub use render_node::DRM_VERSION;
@@ -117,9 +118,10 @@ impl Driver {
         lock(&self.state.allocations).exempt(buffer, bytes);
     }
 
-    /// Calls `look` until it has a result. Between calls, this sleeps until a queue has changed a signal, or for up to 2 ms.
-    pub fn wait_for_memory<T>(&self, look: impl FnMut() -> Option<T>) -> T {
-        self.state.machine.changes.wait(look)
+    /// Calls `look` until it has a result. Between calls, this sleeps until a queue has changed a signal, but never for more
+    /// than `longest_sleep`. It looks less often the longer ago `start` is.
+    pub fn wait_for_memory<T>(&self, start: Instant, longest_sleep: Duration, look: impl FnMut() -> Option<T>) -> T {
+        self.state.machine.changes.wait(start, longest_sleep, look)
     }
 
     /// Stops every queue for good. When this returns, the observer has heard of each kernel that was running.

@@ -97,6 +97,7 @@ fn dispatch(queue: &Queue, address: u64, packet: &[u8; 64]) -> Result<(), Stop> 
     let offset: u32 = queue.space().read(queue.args.read_pointer + 8)?;
     dispatch.queue = queue.args.read_pointer.wrapping_sub(offset.into());
     dispatch.id = queue.read();
+    dispatch.is_cooperative = queue.is_cooperative.load(Ordering::Relaxed);
     kernel::run(queue, dispatch)
 }
 

@@ -29,7 +29,7 @@ pub(super) fn run(queue: &Queue, dispatch: &Dispatch, execution: &mut Execution)
     let result = loop {
         let result = match debugger.settings(id) {
             None => execution.run(queue),
-            Some(_) if queue.is_cooperative.load(Ordering::Relaxed) && exceeds_save_area(queue, dispatch) => {
+            Some(_) if dispatch.is_cooperative && exceeds_save_area(queue, dispatch) => {
                 let packet =
                     format_args!("a cooperative grid of more than {MAX_DEBUGGED_WAVES} waves under a debugger");
                 queue.unsupported(Exception::Abort, packet);

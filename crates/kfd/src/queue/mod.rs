@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use doorbell::Doorbells;
@@ -25,12 +25,16 @@ use wavetap_isa::Direction;
 use wavetap_runtime::spawn_thread;
 
 use crate::abi::{CreateQueue, Errno, Exception, MemoryException, SaveAreaHeader, UpdateQueue, queue_type};
-use crate::changes::{MAX_POLL_INTERVAL, MIN_POLL_INTERVAL, SPIN};
+use crate::changes::SPIN;
 use crate::config::GpuId;
 use crate::incident::Incident;
 use crate::machine::Machine;
 use crate::memory::{AddressSpace, DOORBELL_BYTES, PageFault};
 use crate::os::lock;
+
+/// Doorbells that cause no wake-up are polled. The interval starts at the minimum, and doubles up to the maximum.
+const MIN_POLL_INTERVAL: Duration = Duration::from_micros(100);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(crate) struct Queues {
     running: Mutex<BTreeMap<u32, Running>>,
@@ -258,7 +262,7 @@ impl Queue {
 
     /// Waits for a change of memory, unless the queue must stop.
     fn wait_until(&self, mut ready: impl FnMut() -> bool) -> Result<(), Stop> {
-        self.machine.changes.wait(|| {
+        self.machine.changes.wait(Instant::now(), MAX_POLL_INTERVAL, || {
             if ready() {
                 return Some(Ok(()));
             }

@@ -1,6 +1,7 @@
 //! Changes how the program waits for a signal. HIP waits for a kernel by spinning, which costs nothing beside a real GPU.
 //! Beside the emulator it takes a core from the kernel that it waits for.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,12 @@ use crate::inside::{self, Process};
 
 /// The runtime's own functions, which [`wait`] calls.
 static RUNTIME: OnceLock<CoreApi> = OnceLock::new();
+
+thread_local! {
+    /// The signal of this thread's last wait, if that has timed out, and when the thread began to wait for it. HIP 7 waits
+    /// again and again with a short timeout, and must not spin at the start of each wait.
+    static UNFINISHED: Cell<Option<(Signal, Instant)>> = const { Cell::new(None) };
+}
 
 pub(super) fn with_sleeping_waits(mut core: CoreApi) -> CoreApi {
     // After a shutdown the table is filled again, perhaps by a runtime that was loaded again at another address.
@@ -38,7 +45,8 @@ unsafe extern "C" fn wait(signal: Signal, condition: u32, wanted: i64, timeout: 
     let can_block = state == WAIT_BLOCKED && unsafe { signal.has_event() };
     // Without an event, the runtime spins whatever the wait state. And a thread that has asked to spin must notice a
     // store by a kernel, which raises no event.
-    process.driver().wait_for_memory(|| {
+    let first_start = UNFINISHED.get().filter(|&(other, _)| other == signal).map_or(start, |(_, earlier)| earlier);
+    let value = process.driver().wait_for_memory(first_start, limit, || {
         let value = wait(0, WAIT_ACTIVE);
         match start.elapsed() {
             elapsed if holds(&value, &wanted) || elapsed >= limit => Some(value),
@@ -48,5 +56,7 @@ unsafe extern "C" fn wait(signal: Signal, condition: u32, wanted: i64, timeout: 
             }
             _ => None,
         }
-    })
+    });
+    UNFINISHED.set((!holds(&value, &wanted)).then_some((signal, first_start)));
+    value
 }

@@ -115,20 +115,27 @@ fn rocblas_bench(gpu: &Fixture) -> Result<()> {
 /// the original code, and a probe that overwrites all it may must not change the product.
 fn hipblaslt(gpu: &Fixture) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let run = |options: &[&str]| {
+    let run = |options: &[&str], repeats: &str| {
         let mut command = gpu.run(options);
         command.arg("/usr/libexec/rocm/libhipblaslt1-bench/hipblaslt-bench").current_dir(&folder);
-        command.args("-m 67 -n 45 -k 80 -i 1 -j 0 -v --activation_type gelu --bias_vector".split(' '));
+        command.args("-m 67 -n 45 -k 80 -j 0 -v --activation_type gelu --bias_vector -i".split(' ')).arg(repeats);
         expect_error_below(&printed_by(&mut command)?, 1e-3).with_context(|| options.join(" "))
     };
-    let read = |name: &str| anyhow::Ok(serde_json::from_slice::<Value>(&std::fs::read(folder.path().join(name))?)?);
-    run(&["--stats", "stats"])?;
-    run(&["--tool", "profile", "--report", "report"])?;
-    let (counted, report) = (read("stats")?["wave_instructions"].clone(), read("report")?);
-    ensure!(report["functions"].to_string().contains("\"sub_"), "no subroutine is in the profile");
-    ensure!(report["wave_instructions"] == counted, "{} are profiled of {counted}", report["wave_instructions"]);
+    // No tool sees the kernels with which ROCr copies memory, so this takes what one more product adds.
+    let instructions_of_product = |options: &[&str]| {
+        let count = |repeats| {
+            run(options, repeats)?;
+            let counts: Value = serde_json::from_slice(&std::fs::read(folder.path().join("counts"))?)?;
+            counts["wave_instructions"].as_u64().context("no count")
+        };
+        anyhow::Ok(count("2")? - count("1")?)
+    };
+    let counted = instructions_of_product(&["--stats", "counts"])?;
+    let profiled = instructions_of_product(&["--tool", "profile", "--report", "counts"])?;
+    let has_subroutine = std::fs::read_to_string(folder.path().join("counts"))?.contains("\"sub_");
+    ensure!(has_subroutine && counted > 0 && profiled == counted, "{profiled} instructions are profiled of {counted}");
     let probe = clobbering_probe(gpu.target, if gpu.target.starts_with("gfx9") { 64 } else { 32 }).path();
-    run(&["--kernel", "Cijk", "--probe", &format!("{}:clobber", probe.display()), "--at", "block"])
+    run(&["--kernel", "Cijk", "--probe", &format!("{}:clobber", probe.display()), "--at", "block"], "1")
 }
 
 fn system_tools(gpu: &Fixture) -> Result<()> {

@@ -215,7 +215,8 @@ fn heap(fixture: &Fixture) -> Result<()> {
     ensure!(left_out.contains("initHeap"), "the heap's set-up must be named as not covered: {left_out}");
     let output =
         fixture.run("--probe probes:count --at entry --arg u32:1 --").arg(fixture.release.program("kernels")).outcome();
-    ensure!(String::from_utf8_lossy(&output.stderr).contains("not covered: __amd_rocclr_initHeap"), "{output:?}");
+    let is_named = String::from_utf8_lossy(&output.stderr).contains("not covered: __amd_rocclr_initHeap");
+    ensure!(is_named && output.status.success(), "{output:?}");
     Ok(())
 }
 
