@@ -18,14 +18,19 @@ const HOOKS: &str = "
     canonicalize_file_name getxattr lgetxattr listxattr llistxattr
     stat stat64 lstat lstat64 fstatat fstatat64 statx fstat fstat64
     __xstat __xstat64 __lxstat __lxstat64 __fxstatat __fxstatat64 __fxstat __fxstat64
-    ioctl mmap mmap64 munmap _exit _Exit
+    statfs statfs64 statvfs statvfs64 ioctl mmap mmap64 munmap lseek lseek64 _exit _Exit quick_exit
     drmOpenRender amdgpu_device_initialize amdgpu_device_initialize2 amdgpu_device_deinitialize
     amdgpu_device_get_fd amdgpu_get_marketing_name amdgpu_query_gpu_info amdgpu_bo_import amdgpu_bo_free
-    amdgpu_bo_export amdgpu_bo_va_op amdgpu_bo_cpu_map amdgpu_bo_query_info amdgpu_bo_set_metadata
+    amdgpu_bo_export amdgpu_bo_va_op amdgpu_bo_cpu_map amdgpu_bo_cpu_unmap amdgpu_bo_query_info amdgpu_bo_set_metadata
+    amdgpu_query_info amdgpu_query_hw_ip_count amdgpu_query_hw_ip_info amdgpu_query_firmware_version
+    amdgpu_query_heap_info amdgpu_query_sensor_info amdgpu_query_sw_info amdgpu_query_buffer_size_alignment
+    amdgpu_read_mm_registers amdgpu_va_range_alloc amdgpu_va_range_query amdgpu_bo_alloc amdgpu_create_bo_from_user_mem
+    amdgpu_cs_ctx_create amdgpu_cs_ctx_create2
     HSA_AMD_TOOL_PRIORITY OnLoad OnUnload
     hipMalloc hipExtMallocWithFlags hipMallocPitch hipMemAllocPitch hipMalloc3D hipMallocManaged hipHostMalloc
     hipHostAlloc hipMallocHost hipMemAllocHost hipHostRegister hipMallocAsync hipMallocFromPoolAsync hipFree
     hipHostFree hipFreeHost hipFreeAsync hipMemPoolGetAttribute hipMemPoolTrimTo hipMemPoolDestroy hipDeviceReset
+    hipMemGetAddressRange hipMemPtrGetInfo hipMemPrefetchAsync hipMemAdvise
     hipMemAddressReserve hipMemAddressFree hipMemCreate hipMemRelease hipMemMap hipMemRetainAllocationHandle
     hipMemExportToShareableHandle hipMemPoolExportPointer hipIpcGetMemHandle hipIpcOpenMemHandle hipIpcCloseMemHandle
     hipStreamDestroy hipStreamBeginCaptureToGraph hipMemcpyWithStream hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD

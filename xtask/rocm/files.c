@@ -44,13 +44,13 @@ static bool lists(const char *directory, const char *name) {
 }
 
 static dev_t device_number(const char *path) {
-  struct stat by_path, of_link, relative, when_open;
+  struct stat by_path, of_link, relative, when_open, unnamed;
   struct statx extended;
   int file = open(path, O_RDWR);
   EXPECT(stat(path, &by_path) == 0 && lstat(path, &of_link) == 0 && fstatat(AT_FDCWD, path, &relative, 0) == 0);
-  EXPECT(fstat(file, &when_open) == 0 && close(file) == 0);
-  struct stat all[] = {by_path, of_link, relative, when_open};
-  for (int i = 0; i < 4; i++) EXPECT(S_ISCHR(all[i].st_mode) && all[i].st_rdev == by_path.st_rdev);
+  EXPECT(fstat(file, &when_open) == 0 && fstatat(file, "", &unnamed, AT_EMPTY_PATH) == 0 && close(file) == 0);
+  struct stat all[] = {by_path, of_link, relative, when_open, unnamed};
+  for (int i = 0; i < 5; i++) EXPECT(S_ISCHR(all[i].st_mode) && all[i].st_rdev == by_path.st_rdev);
   EXPECT(statx(AT_FDCWD, path, 0, STATX_BASIC_STATS, &extended) == 0 && S_ISCHR(extended.stx_mode));
   EXPECT(makedev(extended.stx_rdev_major, extended.stx_rdev_minor) == by_path.st_rdev);
   EXPECT(access(path, R_OK | W_OK) == 0 && faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0);
@@ -64,6 +64,7 @@ int main(void) {
   device_number("/dev/kfd");
   EXPECT(device_number(format("/dev/dri/%s", node)) == makedev(226, number));
   EXPECT(lists("/dev/dri", node) && lists("/sys/class/drm", node));
+  EXPECT(lists("/dev/dri/..", "null") && access("/sys/class//kfd/./kfd", F_OK) == 0);
   EXPECT(access("/dev/dxg", F_OK) == -1 && errno == ENOENT);
 
   char *device = realpath(format("/sys/class/drm/%s/device", node), nullptr), link[PATH_MAX] = "";
@@ -71,6 +72,7 @@ int main(void) {
   EXPECT(!strcmp(device, realpath(format("/sys/dev/char/226:%d/device", number), nullptr)));
   EXPECT(!strcmp(device, realpath(format("/sys/bus/pci/devices/%s", basename(device)), nullptr)));
   EXPECT(readlink(format("%s/driver", device), link, sizeof link) > 0 && !strcmp(basename(link), "amdgpu"));
+  EXPECT(!fopen(format("%s/vendor", device), "w") && errno == EACCES);
   EXPECT(!strcmp(contents(format("%s/vendor", device)), "0x1002\n"));
   EXPECT(!strcmp(contents(format("%s/mem_info_vram_total", device)), "68719476736\n"));
 

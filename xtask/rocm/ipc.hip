@@ -3,6 +3,8 @@
 //   ipc                 through IPC handles, and through a descriptor of the virtual memory API
 //   ipc exporter-dies   the process that owns the memory is killed, and then a kernel of the other uses it
 //   ipc importer-dies   a kernel waits for a store by a process that is killed
+//   ipc bystander       the same process is killed, but the kernels of the other only compute, for a long time
+//   ipc exporter-ends   the process that owns the memory calls `quick_exit(0)`, and the other goes on using it
 #include "mapped.h"
 
 #include <signal.h>
@@ -17,6 +19,12 @@ __global__ void await(int *flag) {
 }
 
 __global__ void notify(int *flag) { __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM); }
+
+__global__ void count_to(int *result, long goal) {
+  int value = 0;
+  for (long i = 0; i < goal; i++) value = value * 3 + i;
+  *result = value;
+}
 
 // A socket to the other process.
 int other;
@@ -95,6 +103,7 @@ void importer() {
 
   int *range = reserve_chunks(1), file = pass_descriptor(-1), version;
   hipMemGenericAllocationHandle_t handle;
+  EXPECT(lseek(file, 0, SEEK_END) == CHUNK && lseek(file, 0, SEEK_SET) == 0);
   // Before 7.1, HIP wants the descriptor's address.
   HIP(hipRuntimeGetVersion(&version));
   void *shared = version < 70100000 ? &file : (void *)(intptr_t)file;
@@ -117,16 +126,27 @@ int main(int count, char **arguments) {
 
   if (child == 0) {
     if (what == "") return exporter(), 0;
-    if (what == "exporter-dies") export_buffer(), receive<char>();
-    if (what == "importer-dies") import_buffer();
+    if (what.find("exporter") == 0) export_buffer(), receive<char>();
+    else import_buffer();
+    if (what == "exporter-ends") quick_exit(0);
     raise(SIGKILL);
-  } else if (what == "exporter-dies") {
+  } else if (what.find("exporter") == 0) {
     int *values = import_buffer();
     send('.');
     waitpid(child, &status, 0);
     count_from<<<1, 256>>>(values, 0);
   } else if (what == "importer-dies") {
     await<<<1, 1>>>(export_buffer() + 256);
+  } else if (what == "bystander") {
+    int *values = export_buffer();
+    waitpid(child, &status, 0);
+    // The last kernel takes longer than the driver lets one wait.
+    for (long goal = 1 << 20, seconds = 0; seconds < 5; goal *= 2) {
+      time_t start = time(nullptr);
+      count_to<<<1, 1>>>(values, goal);
+      HIP(hipDeviceSynchronize());
+      seconds = time(nullptr) - start;
+    }
   } else {
     importer();
     EXPECT(waitpid(child, &status, 0) == child && status == 0);

@@ -37,22 +37,23 @@ struct Mapping {
   static constexpr size_t CHUNK = 2 << 20;
   int *data;
   hipMemGenericAllocationHandle_t handle;
-  Mapping() {
+  Mapping() { hipMemAddressReserve((void **)&data, CHUNK, 0, nullptr, 0), map(); }
+  ~Mapping() { unmap(), hipMemAddressFree(data, CHUNK); }
+  void map() {
     hipMemAllocationProp properties{};
     properties.type = hipMemAllocationTypePinned, properties.location = {hipMemLocationTypeDevice, 0};
     hipMemAccessDesc access{properties.location, hipMemAccessFlagsProtReadWrite};
-    hipMemAddressReserve((void **)&data, CHUNK, 0, nullptr, 0);
     hipMemCreate(&handle, CHUNK, &properties, 0), hipMemMap(data, CHUNK, 0, handle, 0);
     hipMemSetAccess(data, CHUNK, &access, 1);
   }
-  ~Mapping() { hipDeviceSynchronize(), hipMemUnmap(data, CHUNK), hipMemRelease(handle), hipMemAddressFree(data, CHUNK); }
+  void unmap() { hipDeviceSynchronize(), hipMemUnmap(data, CHUNK), hipMemRelease(handle); }
 };
 
 // Bounds and lifetime
 
 __global__ void fill(int *out, int first, int last) {
   int i = first + ID;
-  if (i <= last) out[i] = i; // overrun, underrun, second_underrun, late_overrun, pinned, managed, pool: out-of-bounds
+  if (i <= last) out[i] = i; // overrun, underrun, second_underrun, late_overrun, pinned, managed, pool, pool_underrun: out-of-bounds
 }
 __global__ void increment(int *data) {
   data[ID] += 1; // stale, stale_in_pool, stale_managed: use-after-free
@@ -95,6 +96,13 @@ CASE(stale_managed) {
   if (!fixed) hipFree(data); // stale_managed: related
   increment<<<1, 64>>>(data);
   if (fixed) hipFree(data);
+}
+
+CASE(pool_underrun) {
+  int *data;
+  hipMallocAsync(&data, 1000, 0);
+  fill<<<1, 64>>>(data, fixed ? 0 : -1, 10);
+  hipFreeAsync(data, 0);
 }
 
 CASE(pool) {
@@ -289,6 +297,8 @@ __global__ void sum(int *total) {
 CASE(unset_sum) { sum<<<1, 64>>>(Buffer(1, fixed).data); }
 CASE(unset_mapping) {
   Mapping mapping;
+  hipMemset(mapping.data, 0, 4);
+  mapping.unmap(), mapping.map();
   if (fixed) hipMemset(mapping.data, 0, 4);
   sum<<<1, 64>>>(mapping.data);
 }

@@ -31,6 +31,9 @@ int attribute(hipMemRangeAttribute which, const void *start, size_t size) {
 void advice() {
   char *bytes;
   HIP(hipMallocManaged(&bytes, 4 * PAGE));
+  size_t size;
+  HIP(hipMemPtrGetInfo(bytes, &size));
+  EXPECT(size == 4 * PAGE && hipMemPrefetchAsync(bytes, 5 * PAGE, 0) == hipErrorInvalidValue);
   HIP(hipMemAdvise(bytes, 2 * PAGE, hipMemAdviseSetReadMostly, 0));
   EXPECT(attribute(hipMemRangeAttributeReadMostly, bytes, PAGE) == 1);
   EXPECT(attribute(hipMemRangeAttributeReadMostly, bytes, 3 * PAGE) == 0);

@@ -90,6 +90,10 @@ impl Machine {
         self.kernels.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn has_running_kernel(&self) -> bool {
+        self.kernels.try_write().is_err()
+    }
+
     pub(crate) fn halt(&self) {
         self.halted.store(true, Ordering::Relaxed);
         self.debugger.halt();

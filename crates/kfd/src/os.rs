@@ -1,8 +1,8 @@
 //! Small wrappers of system calls.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, ptr};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -10,6 +10,9 @@ pub(crate) use wavetap_runtime::lock;
 
 use crate::abi::PAGE_SIZE;
 use crate::config::CLOCK_HZ;
+
+/// How `/proc` starts the name of the file behind device memory.
+pub(crate) const STORE_PATH: &str = "/memfd:wavetap-gpu";
 
 /// Turns a system call's -1 into its error.
 pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
@@ -21,9 +24,16 @@ pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
 pub(crate) struct Pid(pub u32);
 
 impl Pid {
-    /// Unlike a signal, this link also tells of a process that its parent has not waited for yet.
+    /// Unlike a signal, a pidfd also tells of a process that its parent has not waited for yet.
     pub(crate) fn has_ended(self) -> bool {
-        fs::read_link(format!("/proc/{}/exe", self.0)).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        // SAFETY: the first call takes no pointer, and nothing else owns its descriptor. The second gets a local.
+        unsafe {
+            let file = match check(libc::syscall(libc::SYS_pidfd_open, self.0, 0)) {
+                Ok(file) => OwnedFd::from_raw_fd(file as _),
+                Err(error) => return error.raw_os_error() == Some(libc::ESRCH),
+            };
+            libc::poll(&mut libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 }, 1, 0) == 1
+        }
     }
 }
 
@@ -70,6 +80,13 @@ fn read_own(address: u64, to: &mut [u8]) -> nix::Result<usize> {
 pub(crate) fn is_only_reserved(range: &Range<u64>) -> bool {
     let is_unreadable = |address: u64| read_own(address, &mut [0]) == Err(nix::Error::EFAULT);
     is_mapped(range.start, range.end - range.start) && is_unreadable(range.start) && is_unreadable(range.end - 1)
+}
+
+/// Whether the process has device memory mapped at all these addresses.
+pub(crate) fn shows_device_memory(range: &Range<u64>) -> bool {
+    let mut mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default().into_iter();
+    let file = mappings.find(|it| it.range.start <= range.start && range.end <= it.range.end).and_then(|it| it.file);
+    file.is_some_and(|(path, _)| path.to_string_lossy().starts_with(STORE_PATH))
 }
 
 /// Whether these are private pages of no file that hold only zeros. ROCr 6 reserves addresses so.

@@ -65,6 +65,26 @@ impl SystemPath {
     }
 }
 
+/// Whether the tree's file at this path can differ from chip to chip.
+pub fn depends_on_chip(path: &str) -> bool {
+    path.starts_with("/sys/") && path.contains("/kfd") || path.contains("/ip_discovery")
+}
+
+/// The same path without `//` and `/./`, and without a `..` that leaves one of the driver's directories. `None` if it has
+/// none of those, or cannot be the driver's.
+pub fn simplified(path: &str) -> Option<String> {
+    if !path.starts_with("/sys/") && !path.starts_with("/dev/") {
+        return None;
+    }
+    let mut directories = SHARED_DIRECTORIES.into_iter().chain(OWN_DIRECTORIES);
+    let above = directories.find_map(|it| Some((it.rsplit_once('/')?.0, path.strip_prefix(it)?.strip_prefix("/..")?)));
+    match above.filter(|(_, rest)| rest.is_empty() || rest.starts_with('/')) {
+        Some((parent, rest)) => Some(format!("{parent}{rest}")),
+        None if path.contains("//") || path.contains("/./") => Some(path.replace("/./", "/").replace("//", "/")),
+        None => None,
+    }
+}
+
 fn first_name(path: &str) -> &str {
     path.trim_start_matches('/').split('/').next().unwrap_or_default()
 }
@@ -86,7 +106,7 @@ pub fn is_unimplemented_attribute(path: &str) -> bool {
     /// or the bridge above it.
     const ABSENT: &str = "hwmon pp_ power gpu_metrics pm_ _busy_ pcie_ ras/ aer_ xgmi partition xcp board_ vbios \
                           serial_ product_ manufacturer _used vram_vendor fw_version thermal fru_ uma/ /proc/ srcversion local_cpu \
-                          /version /name sriov physfn /p2p_links /parameters /iommu /../";
+                          /version /name sriov physfn /parameters /iommu /../";
     path.starts_with("/sys/") && !ABSENT.split_whitespace().any(|part| path.contains(part))
 }
 

@@ -1,8 +1,8 @@
 //! The files that describe the machine, as Linux has them under `/sys/devices/virtual/kfd/kfd/topology`.
 
 use std::fmt::Write;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use wavetap_emu::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetap_isa::Setting;
@@ -61,8 +61,9 @@ struct Node {
     memory: u64,
     /// Level and size in KiB.
     caches: &'static [(u64, u64)],
-    /// The nodes at the other end of a PCIe link. The runtime derives the links between GPUs.
+    /// The nodes at the other end of a PCIe link, and the GPUs that can be reached through those.
     links: Vec<u32>,
+    peers: Vec<u32>,
     link_flags: u64,
 }
 
@@ -75,6 +76,7 @@ fn cpu(config: &Config) -> Node {
         memory: os::host_memory(),
         caches: &[],
         links: config.gpu_ids().map(GpuId::node).collect(),
+        peers: Vec::new(),
         link_flags: LINK_ENABLED,
     }
 }
@@ -164,6 +166,7 @@ fn gpu(config: &Config, id: GpuId) -> Node {
         memory: config.memory,
         caches: &[(1, 16), (2, 4096)],
         links: vec![0],
+        peers: config.gpu_ids().filter(|&other| other != id).map(GpuId::node).collect(),
         link_flags: if config.has_pcie_atomics { LINK_ENABLED } else { LINK_ENABLED | NO_ATOMICS },
     }
 }
@@ -178,7 +181,11 @@ impl Node {
         const PCIE: u64 = 2;
 
         let node = topology.join(format!("nodes/{}", self.number));
-        let counts = [("caches_count", self.caches.len() as u64), ("io_links_count", self.links.len() as u64)];
+        let counts = [
+            ("caches_count", self.caches.len() as u64),
+            ("io_links_count", self.links.len() as u64),
+            ("p2p_links_count", self.peers.len() as u64),
+        ];
         sysfs::write(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
         sysfs::write(
             &node,
@@ -198,15 +205,13 @@ impl Node {
             ];
             sysfs::write(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
         }
-        for (index, &to) in self.links.iter().enumerate() {
-            let link = [
-                ("type", PCIE),
-                ("node_from", self.number.into()),
-                ("node_to", to.into()),
-                ("weight", 20),
-                ("flags", self.link_flags),
-            ];
-            sysfs::write(&node, &format!("io_links/{index}/properties"), &lines(&link))?;
+        for (kind, nodes, weight) in [("io_links", &self.links, 20), ("p2p_links", &self.peers, 40)] {
+            fs::create_dir_all(node.join(kind))?;
+            for (index, &to) in nodes.iter().enumerate() {
+                let ends = [("node_from", self.number.into()), ("node_to", to.into())];
+                let link = [&[("type", PCIE)], &ends[..], &[("weight", weight), ("flags", self.link_flags)]].concat();
+                sysfs::write(&node, &format!("{kind}/{index}/properties"), &lines(&link))?;
+            }
         }
         Ok(())
     }

@@ -132,6 +132,13 @@ impl Allocation {
         self.word(line).map(|word| word.fetch_and(!bytes, Relaxed));
     }
 
+    /// Like [`Allocation::undefine`], but a page that holds only zeros goes on costing no memory.
+    pub(super) fn undefine_if_defined(&self, bytes: LineBytes) {
+        if self.word(bytes.line).is_some_and(|word| word.load(Relaxed) != 0) {
+            self.undefine(bytes);
+        }
+    }
+
     /// Marks the part of a range that lies in this buffer as initialised.
     pub(crate) fn define_range(&self, range: &Range<u64>) {
         if self.initialized.is_some() {

@@ -15,6 +15,7 @@ use wavetap_emu::{Bounds, Memory, PAGE_SIZE, lock};
 use wavetap_findings::BufferMap;
 
 use self::heap::Heap;
+use crate::lines::lines_of;
 
 type ByStart = BTreeMap<u64, Arc<Allocation>>;
 
@@ -127,6 +128,11 @@ impl Allocations {
         let by_start = self.read();
         let overlapping = by_start.range(..range.end).rev().take_while(|(_, it)| it.guard_end > range.start);
         overlapping.for_each(|(_, allocation)| allocation.define_range(&range));
+    }
+
+    /// Marks a range of one buffer as not initialised, because new memory has been mapped there.
+    pub fn undefine(&self, range: Range<u64>) {
+        self.at(range.start).inspect(|it| lines_of(range).for_each(|line| it.undefine_if_defined(line)));
     }
 
     /// Marks the page with `address` as initialised if the host may have written it, and says whether it has done so.

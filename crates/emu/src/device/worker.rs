@@ -64,6 +64,9 @@ impl Worker {
                 Job::Resume(group) => (Ok(self.turn(group, assignment, &mut stats)), 0..0),
             };
             batch = if stats.wave_instructions < BATCH_INSTRUCTIONS { batch * 2 } else { batch / 2 }.clamp(1, 1024);
+            if matches!(left, Ok(Some((_, Ok(Progress::Polling | Progress::Waiting | Progress::Stuck))))) {
+                host.polling();
+            }
             let pause = host.should_pause();
 
             let mut schedule = lock(schedule);

@@ -15,6 +15,9 @@ pub trait Host: Sync {
     /// calls this.
     fn trace(&self, _pc: u64, _exec: u64) {}
 
+    /// A workgroup has spent some of its turn polling memory.
+    fn polling(&self) {}
+
     /// A wave has sent `MSG_INTERRUPT` with this value in M0.
     fn interrupt(&self, _data: u32) {}
 

@@ -100,6 +100,7 @@ impl Operations {
         if state.attachment.is_some() {
             return Err(Errno::ALREADY);
         }
+        self.machine.config.gpu_ids().for_each(|gpu| self.machine.gpu(gpu).space.admit_debugger());
         if state.format.is_none() {
             self.machine.observer.incident(Incident::Undebuggable(self.machine.config.target.chip()));
         }

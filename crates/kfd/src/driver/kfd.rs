@@ -150,7 +150,9 @@ impl State {
     }
 
     fn map(&self, gpu: GpuId, allocation: &Allocation) -> Result<(), Errno> {
-        if allocation.is_doorbell() {
+        if allocation.address == 0 {
+            return Err(Errno::INVALID);
+        } else if allocation.is_doorbell() {
             self.queues.add_doorbells(allocation.address)?;
         }
         self.machine.gpu(gpu).space.map(allocation)
@@ -175,11 +177,15 @@ impl State {
     fn svm(&self, caller: &Caller, args: &mut abi::Svm) -> Result<(), Errno> {
         const SET: u32 = 0;
         const GET: u32 = 1;
+        /// As many as fit into the largest argument that an ioctl can have.
+        const MOST_ATTRIBUTES: u32 = 2045;
 
         let end =
             args.address.checked_add(args.size).filter(|&end| end > args.address && end.is_multiple_of(PAGE_SIZE));
         let range = args.address..end.ok_or(Errno::INVALID)?;
-        if !os::is_mapped(args.address, args.size) {
+        if args.count > MOST_ATTRIBUTES {
+            return Err(Errno::INVALID);
+        } else if !os::is_mapped(args.address, args.size) {
             return Err(Errno::BAD_ADDRESS);
         }
         let list = caller.array_after::<abi::Svm>();

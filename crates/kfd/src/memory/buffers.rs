@@ -84,6 +84,7 @@ pub(super) struct Buffers {
     foreign_stores: HashMap<u64, Weak<File>>,
     /// Buffers without a handle, for which some process still had a DMA-BUF at the last look.
     lingering: BTreeSet<BufferId>,
+    next_to_sweep: BufferId,
 }
 
 impl Buffers {
@@ -105,6 +106,7 @@ impl Buffers {
             by_export: HashMap::new(),
             foreign_stores: HashMap::new(),
             lingering: BTreeSet::new(),
+            next_to_sweep: BufferId(0),
         })
     }
 
@@ -117,9 +119,19 @@ impl Buffers {
     }
 
     pub(super) fn available(&mut self, gpu: GpuId) -> u64 {
-        let unheld: Vec<_> = self.lingering.iter().copied().filter(|&id| !self.is_held(id)).collect();
-        unheld.into_iter().for_each(|id| self.destroy(id));
+        self.sweep(usize::MAX);
         self.usage.available(gpu)
+    }
+
+    /// Asks about the next `count` lingering buffers in turn, and destroys those that are held no longer.
+    fn sweep(&mut self, count: usize) {
+        let in_turn = self.lingering.range(self.next_to_sweep..).chain(self.lingering.range(..self.next_to_sweep));
+        for id in Vec::from_iter(in_turn.copied().take(count)) {
+            self.next_to_sweep = BufferId(id.0 + 1);
+            if !self.is_held(id) {
+                self.destroy(id);
+            }
+        }
     }
 
     /// Makes a buffer with one handle. It is of zeros, or of the program's pages at `pointer`.
@@ -132,7 +144,8 @@ impl Buffers {
     ) -> Result<BufferId, Errno> {
         let mut buffer =
             Buffer { size, flags, owner, host: pointer.unwrap_or(0), offset: None, export: None, handles: 1 };
-        if buffer.device_bytes() > self.available(owner) {
+        self.sweep(2);
+        if buffer.device_bytes() > self.usage.available(owner) && buffer.device_bytes() > self.available(owner) {
             return Err(Errno::NO_MEMORY);
         } else if pointer.is_none() {
             let offset = self.store.allocate(size).ok_or(Errno::NO_MEMORY)?;
@@ -205,7 +218,7 @@ impl Buffers {
 
     /// Takes a handle of the buffer behind a DMA-BUF.
     pub(super) fn import(&mut self, config: &Config, file: BorrowedFd) -> Result<BufferId, Errno> {
-        let (position, _) = dma_buf::locate(file).ok_or(Errno::INVALID)?;
+        let position = dma_buf::header_position(file).ok_or(Errno::INVALID)?;
         let name = ExportName { inode: fstat(file).map_err(io::Error::from)?.st_ino, position };
         if let Some(&id) = self.by_export.get(&name) {
             self.lingering.remove(&id);

@@ -7,6 +7,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
@@ -103,9 +104,9 @@ impl IpcName {
     pub(super) fn open(&self) -> Option<OwnedFd> {
         let path = format!("/proc/{}/fd/{}", self.process, self.store);
         // The numbers are the program's to choose, and opening some other kind of file could block.
-        fs::read_link(&path).ok()?.to_str().filter(|name| name.starts_with("/memfd:wavetap-gpu"))?;
+        fs::read_link(&path).ok()?.to_str().filter(|name| name.starts_with(os::STORE_PATH))?;
         let file = export(&File::open(path).ok()?, u64::from(self.header_page) * PAGE_SIZE).ok()?;
-        let (_, [_, _, serial]) = read_header(file.as_fd())?;
+        let (_, [_, _, serial, _]) = read_header(file.as_fd())?;
         (serial as u32 == self.serial).then_some(file)
     }
 }
@@ -131,20 +132,22 @@ fn lock_request(file: &File, command: libc::c_int, kind: libc::c_int, position: 
     Ok(lock.l_type.into())
 }
 
-/// The offsets of the header and of the buffer, if `file` is a DMA-BUF.
-pub(super) fn locate(file: BorrowedFd) -> Option<(u64, u64)> {
-    read_header(file).map(|(position, [_, offset, _])| (position, offset))
+/// The offset of its header, if `file` is a DMA-BUF.
+pub(super) fn header_position(file: BorrowedFd) -> Option<u64> {
+    read_header(file).map(|(position, _)| position)
 }
 
 /// The header's offset, and its first fields.
-fn read_header(file: BorrowedFd) -> Option<(u64, [u64; 3])> {
+fn read_header(file: BorrowedFd) -> Option<(u64, [u64; 4])> {
     let position = os::position(file).filter(|&it| it >= DOORBELL_BYTES && it.is_multiple_of(PAGE_SIZE))?;
-    let mut start = [0u64; 3];
+    // This is asked of any file of the program's, and reading from some of those has effects.
+    nix::fcntl::fcntl(file, nix::fcntl::FcntlArg::F_GET_SEALS).ok()?;
+    let mut start = [0u64; 4];
     pread(file, start.as_mut_bytes(), position as _).ok()?;
     (start[0] == MAGIC).then_some((position, start))
 }
 
-/// If `file` is a DMA-BUF of a virtual GPU, what must be added to the offset when it is mapped.
-pub fn dma_buf_offset(file: BorrowedFd) -> Option<u64> {
-    locate(file).map(|(_, offset)| offset)
+/// If `file` is a DMA-BUF of a virtual GPU, the offsets at which the buffer can be mapped from it.
+pub fn dma_buf_extent(file: BorrowedFd) -> Option<Range<u64>> {
+    read_header(file).map(|(_, [_, offset, _, size])| offset..offset.saturating_add(size))
 }

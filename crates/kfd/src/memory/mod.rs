@@ -14,7 +14,7 @@ mod usage;
 use std::ops::Range;
 
 pub(crate) use allocations::Allocations;
-pub use dma_buf::{METADATA_WORDS, dma_buf_offset};
+pub use dma_buf::{METADATA_WORDS, dma_buf_extent};
 pub use objects::{BufferObject, ObjectInfo};
 pub(crate) use sharers::Sharers;
 pub(crate) use space::{AddressSpace, PageFault};

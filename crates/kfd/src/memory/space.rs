@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use wavetap_emu::{Memory, Protection};
@@ -26,6 +26,7 @@ pub(crate) struct AddressSpace {
     pageable: Mutex<Pageable>,
     /// The mappings of DMA-BUFs, by their addresses.
     imported: Mutex<BTreeMap<u64, Imported>>,
+    has_had_debugger: AtomicBool,
 }
 
 struct Imported {
@@ -49,7 +50,17 @@ impl Drop for HostMemoryUse<'_> {
 
 impl AddressSpace {
     pub(crate) fn new(memory: Arc<Memory>, xnack: bool) -> Self {
-        Self { memory, pageable: Mutex::new(Pageable::new(xnack)), imported: Mutex::default() }
+        Self {
+            memory,
+            pageable: Mutex::new(Pageable::new(xnack)),
+            imported: Mutex::default(),
+            has_had_debugger: AtomicBool::new(false),
+        }
+    }
+
+    /// Lets a debugger write to the DMA-BUFs that are mapped from now on. The program's threads can then use them too.
+    pub(crate) fn admit_debugger(&self) {
+        self.has_had_debugger.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn memory(&self) -> &Arc<Memory> {
@@ -74,9 +85,12 @@ impl AddressSpace {
         let is_new = unsafe { self.insert(range.clone(), allocation.host, allocation.is_writable()) }?;
         if is_new && origin != Origin::Allocated {
             // A debugger reads a GPU's memory at the same addresses of the process, even where those allow no access.
+            // To write, it needs that right.
+            let is_debugged = self.has_had_debugger.load(Ordering::Relaxed);
+            let protection = if is_debugged { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
             // SAFETY: the runtime has only reserved the range.
             let is_shown_to_debugger = (os::is_only_reserved(&range) || os::is_blank(&range))
-                && unsafe { os::map_again(allocation.host, range, libc::PROT_NONE) }.is_ok();
+                && unsafe { os::map_again(allocation.host, range, protection) }.is_ok();
             lock(&self.imported).insert(allocation.address, Imported { origin, is_shown_to_debugger });
         }
         Ok(())
@@ -94,9 +108,12 @@ impl AddressSpace {
     pub(crate) fn unmap(&self, allocation: &Allocation) {
         self.memory.unmap(allocation.address);
         let imported = lock(&self.imported).remove(&allocation.address);
-        if imported.is_some_and(|it| it.is_shown_to_debugger) && os::is_only_reserved(&allocation.range()) {
-            // SAFETY: the range allows no access. Left as it is, it would keep the buffer from being freed.
-            unsafe { os::reserve(allocation.range()) };
+        // The runtime may have put something else there since.
+        let (range, is_debugged) = (allocation.range(), self.has_had_debugger.load(Ordering::Relaxed));
+        let is_unchanged = || os::is_only_reserved(&range) || is_debugged && os::shows_device_memory(&range);
+        if imported.is_some_and(|it| it.is_shown_to_debugger) && is_unchanged() {
+            // SAFETY: the program has given the range up. Left as it is, it would show the buffer's next user's bytes.
+            unsafe { os::reserve(range) };
         }
     }
 
@@ -158,22 +175,30 @@ impl AddressSpace {
         }
     }
 
-    fn aligned<T>(&self, address: u64) -> Result<*mut T, PageFault> {
-        let bytes = self.bytes(address, true)?;
+    fn aligned<T>(&self, address: u64, write: bool) -> Result<*mut T, PageFault> {
+        let bytes = self.bytes(address, write)?;
         let fits = bytes.len() >= size_of::<T>() && bytes.cast::<T>().is_aligned();
-        fits.then_some(bytes.cast()).ok_or(PageFault { address, write: true })
+        fits.then_some(bytes.cast()).ok_or(PageFault { address, write })
     }
 
     /// A word that the program and the GPU share. The runtime keeps such words mapped while a packet names them.
     pub(crate) fn u32_at(&self, address: u64) -> Result<&AtomicU32, PageFault> {
         // SAFETY: the word is mapped, writable and aligned.
-        self.aligned(address).map(|word| unsafe { AtomicU32::from_ptr(word) })
+        self.aligned(address, true).map(|word| unsafe { AtomicU32::from_ptr(word) })
+    }
+
+    /// Reads a word that others may be changing, and that the GPU need not be able to write.
+    pub(crate) fn load_u32(&self, address: u64) -> Result<u32, PageFault> {
+        // SAFETY: the word is mapped and aligned.
+        let value = self.aligned::<u32>(address, false).map(|word| unsafe { word.read_volatile() });
+        std::sync::atomic::fence(Ordering::Acquire);
+        value
     }
 
     /// Like [`AddressSpace::u32_at`].
     pub(crate) fn u64_at(&self, address: u64) -> Result<&AtomicU64, PageFault> {
         // SAFETY: the word is mapped, writable and aligned.
-        self.aligned(address).map(|word| unsafe { AtomicU64::from_ptr(word) })
+        self.aligned(address, true).map(|word| unsafe { AtomicU64::from_ptr(word) })
     }
 
     pub(crate) fn read<T: FromBytes + IntoBytes + Immutable>(&self, address: u64) -> Result<T, PageFault> {

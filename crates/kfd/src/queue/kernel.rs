@@ -65,8 +65,11 @@ fn as_on_hardware(kind: &FaultKind, pc: u64) -> Stop {
 
 impl Host for Queue {
     fn should_pause(&self) -> bool {
-        self.peers.look(&self.machine);
         self.is_closed() || self.debugger_request.load(Ordering::Relaxed)
+    }
+
+    fn polling(&self) {
+        self.peers.look(&self.machine);
     }
 
     fn interrupt(&self, _data: u32) {

@@ -266,15 +266,19 @@ impl Queue {
             if ready() {
                 return Some(Ok(()));
             }
-            self.peers.look(&self.machine);
+            // While a kernel of this process runs, that is the more likely thing to wait for.
+            if !self.machine.has_running_kernel() {
+                self.peers.look(&self.machine);
+            }
             self.is_closed().then_some(Err(Stop::Closed))
         })
     }
 
     /// Waits until the bits of `mask` in the word at `address` compare so with `wanted`.
     fn poll(&self, address: u64, mask: u32, comparison: Comparison, wanted: u32) -> Result<(), Stop> {
-        let word = self.space().u32_at(address)?;
-        self.wait_until(|| comparison.holds(word.load(Ordering::Acquire) & mask, wanted))
+        let load = || self.space().load_u32(address);
+        self.wait_until(|| load().map_or(true, |word| comparison.holds(word & mask, wanted)))?;
+        Ok(load().map(drop)?)
     }
 
     /// Stores words that a packet carries.

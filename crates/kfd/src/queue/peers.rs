@@ -1,7 +1,7 @@
 //! Keeps a queue from waiting for ever for a process that has died.
 //!
-//! Processes that share memory wait for each other by polling it, which looks like any other work. So once one of them
-//! has died, a packet of the others gets only so much time.
+//! Processes that share memory wait for each other by polling it, and nothing tells whom a poll waits for. So once one
+//! of them has died, a packet of the others that polls gets only so much time. A kernel that only computes runs on.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -26,7 +26,7 @@ impl PeerWatch {
         self.postpone();
     }
 
-    /// A packet calls this now and then while it runs.
+    /// A packet calls this now and then while it polls.
     pub(super) fn look(&self, machine: &Machine) {
         if system_clock() >= self.next_look.load(Relaxed) {
             self.postpone();

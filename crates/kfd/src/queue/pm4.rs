@@ -75,6 +75,9 @@ pub(super) fn run_buffer(queue: &Queue, [low, high, control]: [u32; 3], depth: u
     }
     let (start, mut done) = (join(low & !3, high & 0xffff), 0);
     while done < bits(control, 0, 20) {
+        if queue.is_closed() {
+            return Err(Stop::Closed);
+        }
         done += run(queue, &|index| start + 4 * (done + index), depth + 1)?;
     }
     Ok(())

@@ -67,7 +67,7 @@ pub(super) fn identify(file: RawFd, status: &libc::stat) -> Option<Device> {
     };
     // SAFETY: the descriptor is open.
     let file = unsafe { BorrowedFd::borrow_raw(file) };
-    let is_kfd = || wavetap_kfd::dma_buf_offset(file).is_none();
+    let is_kfd = || wavetap_kfd::dma_buf_extent(file).is_none();
     process.driver().render_node_of(file).map(Device::render_node).or_else(|| is_kfd().then_some(Device::Kfd))
 }
 

@@ -3,6 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use super::hooks;
 use crate::exit::exit_immediately;
 use crate::inside::{Buffers, Process};
 
@@ -16,6 +17,13 @@ extern "C" fn exit(status: c_int) -> ! {
 #[unsafe(export_name = "wavetap_hook__Exit")]
 extern "C" fn exit_of_c99(status: c_int) -> ! {
     exit(status)
+}
+
+hooks! {
+    fn quick_exit(status: c_int) -> () {
+        leave_shared_memory(status);
+        quick_exit(status)
+    }
 }
 
 fn leave_shared_memory(status: c_int) {

@@ -3,27 +3,27 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
-use super::{device, hooks};
+use super::{device, hooks, or_errno};
 use crate::inside::paths::{self, Virtual};
 
 pub(super) type Path = *const c_char;
 pub(super) type Pointer = *mut c_void;
 
 hooks! {
-    fn open(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, |path| open(path, flags, mode)) }
-    fn open64(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, |path| open64(path, flags, mode)) }
-    fn __open_2(path: Path, flags: c_int) -> c_int { open_with(path, |path| __open_2(path, flags)) }
-    fn __open64_2(path: Path, flags: c_int) -> c_int { open_with(path, |path| __open64_2(path, flags)) }
+    fn open(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, flags, |path| open(path, flags, mode)) }
+    fn open64(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, flags, |path| open64(path, flags, mode)) }
+    fn __open_2(path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __open_2(path, flags)) }
+    fn __open64_2(path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __open64_2(path, flags)) }
     fn openat(at: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
-        open_with(path, |path| openat(at, path, flags, mode))
+        open_with(path, flags, |path| openat(at, path, flags, mode))
     }
     fn openat64(at: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
-        open_with(path, |path| openat64(at, path, flags, mode))
+        open_with(path, flags, |path| openat64(at, path, flags, mode))
     }
-    fn __openat_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, |path| __openat_2(at, path, flags)) }
-    fn __openat64_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, |path| __openat64_2(at, path, flags)) }
-    fn fopen(path: Path, mode: Path) -> Pointer { open_stream(path, |path| fopen(path, mode)) }
-    fn fopen64(path: Path, mode: Path) -> Pointer { open_stream(path, |path| fopen64(path, mode)) }
+    fn __openat_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __openat_2(at, path, flags)) }
+    fn __openat64_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __openat64_2(at, path, flags)) }
+    fn fopen(path: Path, mode: Path) -> Pointer { open_stream(path, mode, |path| fopen(path, mode)) }
+    fn fopen64(path: Path, mode: Path) -> Pointer { open_stream(path, mode, |path| fopen64(path, mode)) }
 
     fn access(path: Path, mode: c_int) -> c_int { redirect(path, |path| access(path, mode)) }
     fn eaccess(path: Path, mode: c_int) -> c_int { redirect(path, |path| eaccess(path, mode)) }
@@ -60,6 +60,11 @@ hooks! {
     }
     fn canonicalize_file_name(path: Path) -> *mut c_char { resolve(path, canonicalize_file_name) }
 
+    fn statfs(path: Path, to: Pointer) -> c_int { redirect(path, |path| statfs(path, to)) }
+    fn statfs64(path: Path, to: Pointer) -> c_int { redirect(path, |path| statfs64(path, to)) }
+    fn statvfs(path: Path, to: Pointer) -> c_int { redirect(path, |path| statvfs(path, to)) }
+    fn statvfs64(path: Path, to: Pointer) -> c_int { redirect(path, |path| statvfs64(path, to)) }
+
     fn getxattr(path: Path, name: Path, to: Pointer, size: usize) -> isize {
         redirect(path, |path| getxattr(path, name, to, size))
     }
@@ -86,32 +91,39 @@ pub(super) fn classify(path: Path) -> Option<Virtual> {
 fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
     match classify(path) {
         Some(Virtual::Device(_)) => real(ANY_DEVICE.as_ptr()),
-        Some(Virtual::File(file)) => real(file.as_ptr()),
+        Some(Virtual::File(file) | Virtual::Host(file)) => real(file.as_ptr()),
         None => real(path),
     }
 }
 
-fn open_with(path: Path, real: impl FnOnce(Path) -> c_int) -> c_int {
-    match classify(path) {
-        Some(Virtual::Device(device)) => device::open(device),
-        Some(Virtual::File(file)) => {
-            text(path).inspect(|path| paths::report_if_missing(path, &file));
-            real(file.as_ptr())
-        }
-        None => real(path),
+fn open_with(path: Path, flags: c_int, real: impl FnOnce(Path) -> c_int) -> c_int {
+    if let Some(Virtual::Device(device)) = classify(path) {
+        return device::open(device);
     }
+    let writes = flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) != libc::O_RDONLY;
+    if may_open(path, writes) { redirect(path, real) } else { -1 }
 }
 
-fn open_stream(path: Path, real: impl FnOnce(Path) -> Pointer) -> Pointer {
-    if let Some((path, Virtual::File(file))) = text(path).zip(classify(path)) {
-        paths::report_if_missing(path, &file);
-    }
-    redirect(path, real)
+fn open_stream(path: Path, mode: Path, real: impl FnOnce(Path) -> Pointer) -> Pointer {
+    let writes = text(mode).is_some_and(|mode| mode.contains(['w', 'a', '+']));
+    if may_open(path, writes) { redirect(path, real) } else { ptr::null_mut() }
+}
+
+/// The virtual GPU has no settings, so none of its files can be written. `false` comes with `errno`.
+fn may_open(path: Path, writes: bool) -> bool {
+    let Some((path, Virtual::File(file))) = text(path).zip(classify(path)) else { return true };
+    paths::report_if_missing(path, &file);
+    !writes || or_errno(Err(libc::EACCES)) == 0
 }
 
 /// Calls a function that follows all links, and takes the place of the driver's tree out of its result.
 fn resolve(path: Path, real: impl FnOnce(Path) -> *mut c_char) -> *mut c_char {
-    let Some(file) = classify(path).and_then(|_| paths::in_tree(text(path)?)) else { return real(path) };
+    let file = match classify(path) {
+        Some(Virtual::File(file) | Virtual::Host(file)) => Some(file),
+        Some(Virtual::Device(_)) => text(path).and_then(paths::in_tree),
+        None => None,
+    };
+    let Some(file) = file else { return real(path) };
     let result = real(file.as_ptr());
     if let Some(rest) = text(result).and_then(paths::outside_tree) {
         // SAFETY: `rest` is the end of the string at `result`, and its NUL moves with it.

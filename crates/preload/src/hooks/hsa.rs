@@ -27,6 +27,7 @@ unsafe extern "C" fn on_load(tables: *const Tables, _version: u64, _failures: u6
             expect_gpu(&core);
             super::waiting::with_sleeping_waits(core).write(tables);
         }
+        inside::note_rocr();
         inside::install_memory_hooks(tables, super::hip::is_loaded());
         wavetap_live::install(tables, Embedding { is_emulated: inside::is_active(), program_id: inside::program_id });
     }

@@ -32,11 +32,24 @@ impl RealFunction {
         Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
+    /// Before glibc 2.36, `dlsym` finds the oldest version of these, which behaves in another way.
+    fn newest_version(&self) -> Option<*mut c_void> {
+        let version = match self.name.to_bytes() {
+            b"realpath" => c"GLIBC_2.3",
+            b"glob" | b"glob64" => c"GLIBC_2.27",
+            b"quick_exit" => c"GLIBC_2.24",
+            _ => return None,
+        };
+        // SAFETY: both are C strings.
+        Some(unsafe { libc::dlvsym(libc::RTLD_NEXT, self.name.as_ptr(), version.as_ptr()) }).filter(|it| !it.is_null())
+    }
+
     fn address(&self) -> *mut c_void {
         let mut address = self.address.load(Ordering::Relaxed);
         if address.is_null() {
             // SAFETY: the name is a C string.
-            address = unsafe { real_dlsym()(libc::RTLD_NEXT, self.name.as_ptr()) };
+            address =
+                self.newest_version().unwrap_or_else(|| unsafe { real_dlsym()(libc::RTLD_NEXT, self.name.as_ptr()) });
             self.address.store(address, Ordering::Relaxed);
         }
         if address.is_null() {

@@ -17,10 +17,10 @@ hooks! {
     fn lstat(path: Path, to: Status) -> c_int { of_path(path, to, |path| lstat(path, to)) }
     fn lstat64(path: Path, to: Status) -> c_int { of_path(path, to, |path| lstat64(path, to)) }
     fn fstatat(at: c_int, path: Path, to: Status, flags: c_int) -> c_int {
-        of_path(path, to, |path| fstatat(at, path, to, flags))
+        relative_to(at, path, to, of_path(path, to, |path| fstatat(at, path, to, flags)))
     }
     fn fstatat64(at: c_int, path: Path, to: Status, flags: c_int) -> c_int {
-        of_path(path, to, |path| fstatat64(at, path, to, flags))
+        relative_to(at, path, to, of_path(path, to, |path| fstatat64(at, path, to, flags)))
     }
     fn statx(at: c_int, path: Path, flags: c_int, mask: c_uint, to: *mut libc::statx) -> c_int {
         of_path(path, to, |path| statx(at, path, flags, mask, to))
@@ -71,9 +71,16 @@ fn of_path(path: Path, status: *mut impl FileStatus, real: impl FnOnce(Path) -> 
             }
             result
         }
-        Some(Virtual::File(file)) => real(file.as_ptr()),
+        Some(Virtual::File(file) | Virtual::Host(file)) => real(file.as_ptr()),
         None => real(path),
     }
+}
+
+/// An empty path asks about the descriptor itself.
+fn relative_to(at: c_int, path: Path, status: Status, result: c_int) -> c_int {
+    // SAFETY: the call has succeeded, so the path is null or a C string.
+    let is_empty = result == 0 && (path.is_null() || unsafe { *path } == 0);
+    if is_empty && at >= 0 { of_file(at, status, result) } else { result }
 }
 
 fn of_file(file: c_int, status: Status, result: c_int) -> c_int {

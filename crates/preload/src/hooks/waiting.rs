@@ -9,6 +9,9 @@ use wavetap_live::rocr::{self, CoreApi, Signal, WAIT_ACTIVE, WAIT_BLOCKED};
 
 use crate::inside::{self, Process};
 
+/// The runtime spins at the start of each wait that blocks, which adds up if those are short.
+const SHORTEST_BLOCK: Duration = Duration::from_millis(100);
+
 /// The runtime's own functions, which [`wait`] calls.
 static RUNTIME: OnceLock<CoreApi> = OnceLock::new();
 
@@ -42,7 +45,7 @@ unsafe extern "C" fn wait(signal: Signal, condition: u32, wanted: i64, timeout: 
     let Some(process) = Process::current() else { return wait(timeout, state) };
     let (start, limit) = (Instant::now(), Duration::from_nanos(timeout));
     // SAFETY: the caller keeps the signal while it waits.
-    let can_block = state == WAIT_BLOCKED && unsafe { signal.has_event() };
+    let can_block = state == WAIT_BLOCKED && limit >= SHORTEST_BLOCK && unsafe { signal.has_event() };
     // Without an event, the runtime spins whatever the wait state. And a thread that has asked to spin must notice a
     // store by a kernel, which raises no event.
     let first_start = UNFINISHED.get().filter(|&(other, _)| other == signal).map_or(start, |(_, earlier)| earlier);

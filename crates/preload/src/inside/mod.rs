@@ -16,11 +16,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
-use std::{fs, process, ptr, thread};
+use std::{process, ptr, thread};
 
 use wavetap_findings::Kinds;
 use wavetap_isa::Target;
-use wavetap_kfd::{Config, Driver, write_system_files};
+use wavetap_kfd::{Config, Driver};
 use wavetap_live::print_to_program_stderr as print;
 use wavetap_output::OutputName;
 use wavetap_runtime::spawn_thread;
@@ -60,14 +60,7 @@ impl Setup {
         let target = target.and_then(gpu_choice::check_override).unwrap_or_else(|problem| refuse(problem));
         let config = configure(&run.settings, target);
 
-        let system_files = session.directory().canonicalize()?.join(config.target.to_string());
-        if !system_files.exists() {
-            let draft = tempfile::tempdir_in(session.directory())?;
-            write_system_files(&config, draft.path())?;
-            // Another process may have been quicker.
-            fs::rename(draft.path(), &system_files)
-                .or_else(|error| fs::metadata(&system_files).map(drop).or(Err(error)))?;
-        }
+        let system_files = paths::write_tree(&session, &config, &config.target.to_string())?;
         Ok(Self { session, run, config, system_files, is_debugged: promised.is_some() })
     }
 }
@@ -122,6 +115,11 @@ pub(crate) fn is_active() -> bool {
 /// Whether this process runs under `wavetap check`. It need not have opened the GPU yet.
 pub(crate) fn is_checked() -> bool {
     Setup::get().is_some_and(|setup| setup.config.options.checks != Kinds::NONE)
+}
+
+/// Notes that the process uses the GPU through ROCr, and not through `/dev/kfd` alone.
+pub(crate) fn note_rocr() {
+    Process::current().inspect(|process| process.recorder.checking.note_rocr());
 }
 
 /// Whether this process has opened the virtual GPU.

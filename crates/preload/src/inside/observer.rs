@@ -184,12 +184,20 @@ fn save_changed(records: &mut [(File, Record)], change: impl Fn(&mut Record)) {
 fn is_evident_to_debugger(fault: &Fault, is_strict: bool) -> bool {
     let address = || fault.instruction?.address(0);
     match fault.kind {
-        FaultKind::Memory { .. } => address().is_some_and(|address| !matches!(address.base, AddressBase::Resource(_))),
+        FaultKind::Memory { address: faulting, .. } => {
+            address().is_some_and(|address| !matches!(address.base, AddressBase::Resource(_))) && !is_reserved(faulting)
+        }
         // Strict mode holds a kernel to less scratch than the debugger can read.
         FaultKind::Scratch { .. } => !is_strict,
         FaultKind::Fetch | FaultKind::Undecodable { .. } | FaultKind::Trap(_) => true,
         _ => false,
     }
+}
+
+/// A debugger reads zeros at an address that the process has only reserved, and takes it for valid.
+fn is_reserved(address: u64) -> bool {
+    let mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default();
+    mappings.iter().any(|mapping| mapping.range.contains(&address) && !mapping.readable)
 }
 
 impl Observer for Recorder {

@@ -6,6 +6,7 @@ mod variables;
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use wavetap_check::{Allocation, Allocations, Caller, Contents, Quarantine, guard_size};
@@ -27,6 +28,7 @@ pub struct Checking {
     selection: Selection,
     allocations: Arc<Allocations>,
     has_runtime: bool,
+    has_rocr: AtomicBool,
     code: Mutex<KnownCode>,
     /// What has been said of each call of the host. `None` if that is suppressed.
     host_findings: Mutex<HashMap<(Kind, Caller), Option<Finding>>>,
@@ -102,7 +104,21 @@ impl Checking {
     fn new(options: Options, selection: Selection, allocations: Allocations, has_runtime: bool) -> Self {
         let (code, host_findings) = Default::default();
         let (kinds, strict, allocations) = (options.checks, options.strict, Arc::new(allocations));
-        Self { kinds, strict, selection, allocations, has_runtime, code, host_findings }
+        Self {
+            kinds,
+            strict,
+            selection,
+            allocations,
+            has_runtime,
+            has_rocr: AtomicBool::new(false),
+            code,
+            host_findings,
+        }
+    }
+
+    /// Notes that the program runs on ROCr. Otherwise it drives the GPU itself, and nothing tells of its kernels or buffers.
+    pub fn note_rocr(&self) {
+        self.has_rocr.store(true, Ordering::Relaxed);
     }
 
     /// Whether this is `wavetap check`. Otherwise there is only `--strict`, or nothing.
@@ -154,7 +170,8 @@ impl Checking {
     fn plan(&self, descriptor: u64, modules: &Modules, code: &mut KnownCode) -> KernelPlan {
         let (module, kernel) = (modules.containing(descriptor), modules.kernel_at(descriptor));
         // ROCr's own kernels are in no module. They also copy and fill.
-        let name = kernel.as_ref().map_or(HIP_KERNEL_PREFIX, |kernel| &kernel.name);
+        let has_rocr = self.has_rocr.load(Ordering::Relaxed);
+        let name = kernel.as_ref().map_or(if has_rocr { HIP_KERNEL_PREFIX } else { "" }, |kernel| &kernel.name);
         let kinds = self.selection.kinds_for(name, self.kinds);
         // `--strict` ends a kernel at its first finding, so it cannot leave out only some of its rules.
         let strict = match self.is_on() {
@@ -172,6 +189,9 @@ impl Checking {
         if !name.starts_with(HIP_KERNEL_PREFIX) {
             let (summary, is_chosen) = (&mut plan.summary, self.selection.chooses(name));
             (summary.checked, summary.left_out) = (is_chosen.into(), (!is_chosen).into());
+            summary.gaps.extend(name.is_empty().then(|| {
+                "the bounds, lifetimes and contents of buffers, since the program drives the GPU without ROCr".into()
+            }));
             let skipped = self.kinds.without(kinds).iter().filter(|_| is_chosen);
             summary.gaps.extend(skipped.map(|kind| format!("`{kind}` in the kernels for which it is suppressed")));
         }

@@ -15,6 +15,8 @@ pub(crate) use self::host::HostExplainer;
 use crate::job::MISSING_HOST_SERVICES;
 use crate::modules::{Modules, Symbolizer};
 
+const UNMAPPED_CAUSES: &str =
+    "this GPU may lack peer access, or a call of hipMemMap or hipMemSetAccess for these bytes";
 const SCRATCH_CAUSES: &str = "the stack has overflowed, or an index into a local array is out of range";
 const INDEX_CAUSE: &str = "an index into a local array is out of range";
 const STACK_ADVICE: &str =
@@ -74,6 +76,12 @@ impl Explainer<'_> {
             | FaultKind::ReadOnly { address, .. }
             | FaultKind::Misaligned { address, .. } => {
                 (finding.fault_address, finding.buffer) = (Some(address), self.buffers.locate(address));
+                let is_within = finding.buffer.as_ref().is_some_and(|it| (0..it.size).contains(&(it.offset as u64)));
+                if is_within && self.has_runtime && matches!(fault, FaultKind::Memory { .. }) {
+                    finding.message =
+                        finding.message.replace("is outside every buffer", "is in memory that is not mapped");
+                    finding.notes.push(UNMAPPED_CAUSES.into());
+                }
             }
             FaultKind::Scratch { .. } => {
                 let has_dynamic_stack = self.modules.kernel_at(self.kernel).is_none_or(|it| it.uses_dynamic_stack());

@@ -145,6 +145,7 @@ fn system_tools(gpu: &Fixture) -> Result<()> {
     for (command, parts) in [
         ("rocm_agent_enumerator", &[gpu.target, gpu.target][..]),
         ("rocm-smi --showallinfo", &["get_perf_level, Not supported", second]),
+        ("rocm-smi --showtopoaccess", &["GPU0", "True", "True"]),
         ("amd-smi static", &[name, compute_units, gpu.target, "SIZE: 65536 MB", second]),
         ("amd-smi metric", &["SOCKET_POWER: N/A", "TOTAL_VRAM: 65536 MB", "GPU: 1"]),
     ] {

@@ -46,12 +46,13 @@ fn operations(depth: Depth, tree: &PinnedTree) -> Result<String> {
         let output = run(depth, tree, target, seconds).args([OPERATION_TESTS, "-b", "ROCm0", "-o", name]).outcome();
         let printed = String::from_utf8_lossy(&output.stdout);
         let is_case = |line: &&str| line.contains("): ");
-        passed += printed.lines().filter(is_case).filter(|line| line.contains("OK")).count();
+        let count = printed.lines().filter(is_case).filter(|line| line.contains("OK")).count();
+        passed += count;
         let failed = printed.lines().filter(is_case).filter(|line| line.contains("FAIL"));
         failures.extend(failed.map(|line| format!("{target}: {line}")));
         match output.status.code() {
             Some(0) => {}
-            Some(TIMED_OUT) => cut_short.push(format!("{name} on {target}")),
+            Some(TIMED_OUT) if count > 0 => cut_short.push(format!("{name} on {target}")),
             _ => failures.push(format!("{name} on {target}: {}", String::from_utf8_lossy(&output.stderr))),
         }
     }

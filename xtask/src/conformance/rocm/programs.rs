@@ -282,12 +282,18 @@ fn system_files(gpu: &Fixture) -> Result<()> {
     expect_messages(&output, &["does not implement the file /sys/devices/pci", "/resource0\n"])?;
     let lines = output.stderr.iter().filter(|&&byte| byte == b'\n').count();
     ensure!(output.status.success() && output.stdout == b"ok\n" && lines == 1, "{output:#?}");
+
+    // Listing devices must not choose a chip, which `run` would announce.
+    let output = gpu.depth.wavetap().args(["run", "ls", "/sys/bus/pci/devices", "/sys/class/drm"]).outcome();
+    ensure!(output.stderr.is_empty() && String::from_utf8_lossy(&output.stdout).contains("renderD224"), "{output:#?}");
     Ok(())
 }
 
 fn pm4(gpu: &Fixture) -> Result<()> {
     let gpu = Fixture { target: "gfx942", ..*gpu };
     expect_output(gpu.run(&[]).arg(driver_program("pm4")), "ok\n")?;
+    let output = gpu.wavetap("check", &[]).arg(driver_program("pm4")).outcome();
+    expect_messages(&output, &["0 errors and 0 warnings in 100 dispatches", "drives the GPU without ROCr"])?;
     let output = gpu.run(&[]).arg(driver_program("pm4")).arg("draw").outcome();
     expect_messages(&output, &["does not implement the PM4 packet with opcode 0x2d"])?;
     ensure!(output.status.code() == Some(4), "{output:#?}");

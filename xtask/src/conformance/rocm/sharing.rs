@@ -18,6 +18,9 @@ pub fn check(gpu: &Fixture) -> Result<()> {
 
 /// These cases do not depend on the GPU.
 pub fn check_once(gpu: &Fixture) -> Result<()> {
+    for case in ["exporter-ends", "bystander"] {
+        expect_output(gpu.run(&[]).arg(gpu.program("ipc")).arg(case), "ok\n")?;
+    }
     failures(gpu).and_then(|()| debugger(gpu))
 }
 
@@ -37,7 +40,7 @@ fn failures(gpu: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// The debugger reads each kind of memory through a kernel's pointer. The values are those that the sources store.
+/// The debugger reads and writes each kind of memory through a kernel's pointer. The values are those that the sources store.
 fn debugger(gpu: &Fixture) -> Result<()> {
     for (name, kernel, expression, value) in [
         ("svm", "sum", "values[77]", 77),
@@ -47,10 +50,14 @@ fn debugger(gpu: &Fixture) -> Result<()> {
         let program = gpu.release.hipcc(name).flags(["-O0", &format!("--offload-arch={}", gpu.target)]).path();
         let mut debugger = debug_command(gpu.release.enter(gpu.depth.wavetap()));
         debugger.args(["--batch", "--gpu", gpu.target]);
-        for command in [&*format!("tbreak {kernel}"), "run", &format!("print {expression}"), "continue"] {
+        // The value is changed and put back, so that the program's own checks still pass.
+        let [stop, read, write] =
+            [format!("tbreak {kernel}"), format!("print {expression}"), format!("set var {expression} ^= 1000")];
+        for command in [&*stop, "run", &read, &write, &read, &write, "continue"] {
             debugger.args(["--ex", command]);
         }
-        in_order(&debugger.arg("--").arg(program).text(), &[&format!("$1 = {value}\n"), "ok\n"]).context(name)?;
+        let parts = [&*format!("$1 = {value}\n"), &format!("$2 = {}\n", value ^ 1000), "ok\n"];
+        in_order(&debugger.arg("--").arg(program).text(), &parts).context(name)?;
     }
     Ok(())
 }

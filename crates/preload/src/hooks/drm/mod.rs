@@ -1,6 +1,7 @@
 //! Hooks on the few functions of libdrm that ROCr calls. Calls for real GPUs go on to the real library.
 
 mod objects;
+mod refused;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
@@ -95,6 +96,17 @@ hooks! {
         if is_virtual(device) { c"wavetap virtual GPU".as_ptr() } else { amdgpu_get_marketing_name(device) }
     }
 
+    fn amdgpu_query_info(device: Handle, query: u32, size: u32, result: *mut c_void) -> c_int {
+        const DRM_IOCTL_AMDGPU_INFO: libc::c_ulong = 0x4020_6445;
+        let Some(&mut VirtualDevice { file, .. }) = Tagged::get(device) else { return amdgpu_query_info(device, query, size, result) };
+        let mut request = [result as u64, u64::from(query) << 32 | u64::from(size), 0, 0];
+        // SAFETY: this is a `drm_amdgpu_info`. In this library the name leads to the hook.
+        match unsafe { libc::ioctl(file, DRM_IOCTL_AMDGPU_INFO, request.as_mut_ptr()) } {
+            0 => 0,
+            _ => -errno(std::io::Error::last_os_error()),
+        }
+    }
+
     fn amdgpu_query_gpu_info(device: Handle, info: *mut GpuInfo) -> c_int {
         if !is_virtual(device) {
             return amdgpu_query_gpu_info(device, info);
@@ -125,7 +137,7 @@ fn initialize(file: c_int, major: *mut u32, minor: *mut u32, device: *mut Handle
 }
 
 pub(super) fn hooked_functions() -> impl Iterator<Item = &'static RealFunction> {
-    real::ALL.iter().chain(objects::real::ALL).copied()
+    [real::ALL, objects::real::ALL, refused::real::ALL].into_iter().flatten().copied()
 }
 
 /// Finds a function in a libdrm that was loaded with `RTLD_LOCAL`, which `RTLD_NEXT` does not search.

@@ -96,6 +96,11 @@ hooks! {
         status(map_for_cpu(object).map(|address| write(result, address)))
     }
 
+    fn amdgpu_bo_cpu_unmap(handle: Handle) -> c_int {
+        // The mapping stays until the object is freed.
+        if Tagged::<VirtualObject>::get(handle).is_some() { 0 } else { amdgpu_bo_cpu_unmap(handle) }
+    }
+
     fn amdgpu_bo_query_info(handle: Handle, result: *mut Info) -> c_int {
         let Some(&mut VirtualObject { object, .. }) = Tagged::get(handle) else { return amdgpu_bo_query_info(handle, result) };
         status(describe(object).map(|info| write(result, info)))

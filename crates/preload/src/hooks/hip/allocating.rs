@@ -10,7 +10,7 @@ use super::{Extent, SUCCESS, Status, Stream, call};
 use crate::hooks::hooks;
 use crate::inside::{Buffers, caller, is_checked};
 
-const INVALID_VALUE: Status = 1;
+pub(super) const INVALID_VALUE: Status = 1;
 
 hooks! {
     fn hipMalloc(result: *mut u64, size: u64) -> Status {
@@ -190,7 +190,7 @@ fn allocate_from_pool(
         (guard, status) = (0, allocate(size));
     }
     if let Some(buffers) = Buffers::get().filter(|_| status == SUCCESS) {
-        buffers.claim(function, written(result), size, guard, Uninitialized);
+        buffers.claim_from_pool(function, written(result), size, guard);
     }
     status
 }

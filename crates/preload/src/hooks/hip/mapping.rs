@@ -43,6 +43,7 @@ hooks! {
     fn hipMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64) -> Status {
         after(hipMemMap(address, size, offset, handle, flags), |buffers| {
             if let Some(first @ None) = lock(&PRIVATE_HANDLES).get_mut(&handle) {
+                buffers.undefine(address..address + size);
                 return *first = Some(address..address + size);
             }
             stop_following(buffers, handle);

@@ -5,6 +5,7 @@
 mod allocating;
 mod captures;
 mod mapping;
+mod sizes;
 mod transfers;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -68,7 +69,7 @@ pub(super) extern "C" fn no_device() -> Status {
 }
 
 pub(super) fn hooked_functions() -> impl Iterator<Item = &'static RealFunction> {
-    [allocating::real::ALL, captures::real::ALL, mapping::real::ALL, transfers::real::ALL]
+    [allocating::real::ALL, captures::real::ALL, mapping::real::ALL, sizes::real::ALL, transfers::real::ALL]
         .into_iter()
         .flatten()
         .copied()

@@ -20,6 +20,9 @@ use wavetap_runtime::lock;
 use super::observer::Recorder;
 use super::{Process, host_pages, modules};
 
+/// HIP 7 leaves so many bytes unused before the first buffer of a pool. They are mapped, so they must be guard space.
+const POOL_HEADER: u64 = 256;
+
 /// A process's buffers, if it runs under `check`.
 #[derive(Clone, Copy)]
 pub(crate) struct Buffers {
@@ -129,6 +132,29 @@ impl Buffers {
         self.recorder.checking.allocations().define(range);
     }
 
+    /// Marks a range as not initialised, because new memory has been mapped there.
+    pub(crate) fn undefine(self, range: Range<u64>) {
+        host_pages::forget(range.clone());
+        self.recorder.checking.allocations().undefine(range);
+    }
+
+    /// The bytes of the program's live buffer that has `address` among them or in its guard space.
+    pub(crate) fn extent(self, address: u64) -> Option<Range<u64>> {
+        let allocation = self.recorder.checking.allocations().at(address)?;
+        (allocation.allocated_by.is_some() && allocation.guard() > 0).then(|| allocation.addresses.clone())
+    }
+
+    /// The same as [`Buffers::claim`] for a buffer from a pool.
+    pub(crate) fn claim_from_pool(self, function: &str, address: u64, size: u64, guard: u64) {
+        self.claim(function, address, size, guard, Contents::Uninitialized);
+        let (allocations, start) = (self.recorder.checking.allocations(), address.wrapping_sub(POOL_HEADER));
+        if start.is_multiple_of(1 << 20) && allocations.at(start).is_none() {
+            allocations.insert(
+                Allocation::new(start..start, POOL_HEADER, "the start of a pool", Contents::Initialized).of_runtime(),
+            );
+        }
+    }
+
     /// Makes the buffer that holds `address` count as initialised for good.
     pub(crate) fn assume_initialized(self, address: u64) {
         self.recorder.checking.allocations().share(address);
@@ -217,7 +243,12 @@ impl Buffers {
         addresses.extend(if all { held.pools.take_all() } else { Vec::new() });
         for &address in &addresses {
             self.driver.exempt_memory(address, held.of_rocr.get(&address).map_or(0, |it| it.guard));
-            self.recorder.checking.allocations().remove(address);
+            let (allocations, before) = (self.recorder.checking.allocations(), address.wrapping_sub(POOL_HEADER));
+            allocations.remove(address);
+            allocations
+                .at(before)
+                .filter(|it| it.addresses == (before..before))
+                .inspect(|_| allocations.remove(before));
         }
         addresses
     }
