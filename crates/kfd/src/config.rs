@@ -9,6 +9,12 @@ pub const MAX_GPUS: u32 = 16;
 /// The rate of a GPU's clock for timestamps, which is the emulator's real-time counter.
 pub const CLOCK_HZ: u64 = 100_000_000;
 
+/// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
+pub const FIRST_RENDER_MINOR: u32 = 224;
+
+/// The GPUs have a PCI domain of their own, so that no real device has the address of one.
+pub(crate) const PCI_DOMAIN: u32 = 0x1002;
+
 /// The clock that the topology states for the compute units.
 pub(crate) const ENGINE_MHZ: u64 = 1000;
 

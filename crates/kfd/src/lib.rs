@@ -23,12 +23,11 @@ mod topology;
 mod worker;
 
 pub use abi::Errno;
-pub use config::{CLOCK_HZ, Config, MAX_GPUS};
+pub use config::{CLOCK_HZ, Config, FIRST_RENDER_MINOR, MAX_GPUS};
 pub use debug_ioctl::DebuggerSide;
 pub use driver::{DRM_VERSION, Driver};
 pub use incident::{Incident, Observer};
 pub use memory::{BufferObject, METADATA_WORDS, ObjectInfo, dma_buf_extent};
 pub use sysfs::{
-    DRM_MAJOR, FIRST_RENDER_MINOR, SystemPath, depends_on_chip, gpu_of_minor, is_unimplemented_attribute, simplified,
-    write_system_files,
+    DRM_MAJOR, SystemPath, depends_on_chip, gpu_of_minor, is_unimplemented_attribute, simplified, write_system_files,
 };

@@ -1,8 +1,9 @@
 //! Small wrappers of system calls.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::{io, ptr};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -35,6 +36,13 @@ impl Pid {
             libc::poll(&mut libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 }, 1, 0) == 1
         }
     }
+}
+
+/// Writes a file below `directory`, and makes the directories that it needs.
+pub(crate) fn write_text(directory: &Path, name: &str, text: &str) -> io::Result<()> {
+    let path = directory.join(name);
+    fs::create_dir_all(path.parent().unwrap_or(directory))?;
+    fs::write(path, text)
 }
 
 /// Opens a file again. Unlike a copy of the descriptor, the result has a position and locks of its own.

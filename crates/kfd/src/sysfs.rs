@@ -8,17 +8,14 @@ use std::{fs, io};
 
 use wavetap_isa::Generation;
 
-use crate::config::{Config, GpuId};
+use crate::config::{Config, FIRST_RENDER_MINOR, GpuId, PCI_DOMAIN};
+use crate::os::write_text;
 use crate::topology::{self, DEVICE_ID, FIRMWARE_VERSION, VENDOR_ID};
 
-/// The first GPU's `/dev/dri/renderD*` number. It is high so that real GPUs keep theirs.
-pub const FIRST_RENDER_MINOR: u32 = 224;
 /// The major device number of all DRM nodes.
 pub const DRM_MAJOR: u32 = 226;
 /// A GPU's `card*` number is this much lower than that of its render node.
 const CARD_DISTANCE: u32 = 128;
-/// The GPUs have a PCI domain of their own, so that no real device has the address of one.
-pub(crate) const PCI_DOMAIN: u32 = 0x1002;
 /// Their PCI class.
 const DISPLAY_CONTROLLER: u32 = 0x03_8000;
 
@@ -116,8 +113,8 @@ pub fn write_system_files(config: &Config, root: &Path) -> io::Result<()> {
     topology::write(config, &kfd.join("topology"))?;
     fs::create_dir(kfd.join("proc"))?;
     link(root, "sys/class/kfd/kfd", "sys/devices/virtual/kfd/kfd")?;
-    write(root, "sys/module/amdgpu/initstate", "live\n")?;
-    write(root, "dev/kfd", "")?;
+    write_text(root, "sys/module/amdgpu/initstate", "live\n")?;
+    write_text(root, "dev/kfd", "")?;
     config.gpu_ids().try_for_each(|id| write_gpu(config, id, root))?;
     for directory in SHARED_DIRECTORIES {
         // With a second slash in front, the path is not taken for one of the tree, which does not exist yet.
@@ -140,24 +137,28 @@ fn write_gpu(config: &Config, id: GpuId, root: &Path) -> io::Result<()> {
     link(root, &format!("{device}/driver"), "sys/bus/pci/drivers/amdgpu")?;
     fs::create_dir_all(root.join("sys/bus/pci/drivers/amdgpu"))?;
     for (name, text) in attributes(config, id, &address) {
-        write(root, &format!("{device}/{name}"), &format!("{text}\n"))?;
+        write_text(root, &format!("{device}/{name}"), &format!("{text}\n"))?;
     }
     fs::write(root.join(format!("{device}/config")), configuration_space())?;
     for (hardware, version) in block_versions(config) {
         for (name, number) in ["major", "minor", "revision"].into_iter().zip(version) {
-            write(root, &format!("{device}/ip_discovery/die/0/{hardware}/0/{name}"), &format!("{number}\n"))?;
+            write_text(root, &format!("{device}/ip_discovery/die/0/{hardware}/0/{name}"), &format!("{number}\n"))?;
         }
     }
     let render_minor = FIRST_RENDER_MINOR + id.index() as u32;
     for (kind, minor) in [("card", render_minor - CARD_DISTANCE), ("renderD", render_minor)] {
         let (name, node) = (format!("{kind}{minor}"), format!("{device}/drm/{kind}{minor}"));
-        write(root, &format!("{node}/dev"), &format!("{DRM_MAJOR}:{minor}\n"))?;
-        write(root, &format!("{node}/uevent"), &format!("MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{name}\n"))?;
+        write_text(root, &format!("{node}/dev"), &format!("{DRM_MAJOR}:{minor}\n"))?;
+        write_text(
+            root,
+            &format!("{node}/uevent"),
+            &format!("MAJOR={DRM_MAJOR}\nMINOR={minor}\nDEVNAME=dri/{name}\n"),
+        )?;
         symlink(format!("../../../{address}"), root.join(format!("{node}/device")))?;
         link(root, &format!("sys/class/drm/{name}"), &node)?;
         link(root, &format!("sys/dev/char/{DRM_MAJOR}:{minor}"), &node)?;
         // This only puts the name into the directory's listing.
-        write(root, &format!("dev/dri/{name}"), "")?;
+        write_text(root, &format!("dev/dri/{name}"), "")?;
     }
     Ok(())
 }
@@ -213,12 +214,6 @@ fn block_versions(config: &Config) -> Vec<(u32, [u32; 3])> {
         _ => return Vec::new(),
     };
     HARDWARE_IDS.into_iter().zip(versions).collect()
-}
-
-pub(crate) fn write(directory: &Path, name: &str, text: &str) -> io::Result<()> {
-    let path = directory.join(name);
-    fs::create_dir_all(path.parent().unwrap_or(directory))?;
-    fs::write(path, text)
 }
 
 /// Both paths start with `sys/`.

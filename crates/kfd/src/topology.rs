@@ -9,10 +9,9 @@ use wavetap_isa::Setting;
 
 use crate::abi::Apertures;
 use crate::abi::debug::DeviceEntry;
-use crate::config::{Config, ENGINE_MHZ, GpuId, SHADER_ENGINES};
+use crate::config::{Config, ENGINE_MHZ, FIRST_RENDER_MINOR, GpuId, PCI_DOMAIN, SHADER_ENGINES};
 use crate::debug::{Format, WATCHPOINTS};
 use crate::os;
-use crate::sysfs::{self, FIRST_RENDER_MINOR, PCI_DOMAIN};
 
 pub(crate) const VENDOR_ID: u32 = 0x1002;
 /// The runtime would let the ID of a real product overrule the chip that the topology names.
@@ -43,8 +42,8 @@ const PUBLIC_DEVICE_HEAP: u64 = 1;
 
 /// Writes the topology's files into `directory`.
 pub(crate) fn write(config: &Config, directory: &Path) -> io::Result<()> {
-    sysfs::write(directory, "generation_id", "1\n")?;
-    sysfs::write(
+    os::write_text(directory, "generation_id", "1\n")?;
+    os::write_text(
         directory,
         "system_properties",
         &lines(&[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]),
@@ -186,15 +185,15 @@ impl Node {
             ("io_links_count", self.links.len() as u64),
             ("p2p_links_count", self.peers.len() as u64),
         ];
-        sysfs::write(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
-        sysfs::write(
+        os::write_text(&node, "gpu_id", &format!("{}\n", self.gpu_id))?;
+        os::write_text(
             &node,
             "properties",
             &lines(&[&self.properties[..], &counts, &[("mem_banks_count", 1)]].concat()),
         )?;
 
         let bank = [("heap_type", self.heap), ("size_in_bytes", self.memory), ("width", 64), ("mem_clk_max", 1000)];
-        sysfs::write(&node, "mem_banks/0/properties", &lines(&bank))?;
+        os::write_text(&node, "mem_banks/0/properties", &lines(&bank))?;
         for (index, &(level, size)) in self.caches.iter().enumerate() {
             let cache = [
                 ("processor_id_low", first_simd(self.number)),
@@ -203,14 +202,14 @@ impl Node {
                 ("cache_line_size", 64),
                 ("type", GPU_DATA_CACHE),
             ];
-            sysfs::write(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
+            os::write_text(&node, &format!("caches/{index}/properties"), &lines(&cache))?;
         }
         for (kind, nodes, weight) in [("io_links", &self.links, 20), ("p2p_links", &self.peers, 40)] {
             fs::create_dir_all(node.join(kind))?;
             for (index, &to) in nodes.iter().enumerate() {
                 let ends = [("node_from", self.number.into()), ("node_to", to.into())];
                 let link = [&[("type", PCIE)], &ends[..], &[("weight", weight), ("flags", self.link_flags)]].concat();
-                sysfs::write(&node, &format!("{kind}/{index}/properties"), &lines(&link))?;
+                os::write_text(&node, &format!("{kind}/{index}/properties"), &lines(&link))?;
             }
         }
         Ok(())

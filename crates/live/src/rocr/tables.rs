@@ -310,9 +310,9 @@ mod tests {
 
     #[test]
     fn a_short_table_is_refused_with_the_first_entry_that_it_lacks() {
-        assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 40))), [None, None]);
+        assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 43))), [None, None]);
         let core = TableError::Missing { table: "CoreApiTable", entry: "hsa_executable_load_agent_code_object" };
-        assert_eq!(errors(&root(&mut table(2, 120), &mut table(2, 40))), [Some(core), None]);
+        assert_eq!(errors(&root(&mut table(2, 120), &mut table(2, 43))), [Some(core), None]);
         let amd = TableError::Missing { table: "AmdExtTable", entry: "hsa_amd_queue_intercept_create" };
         assert_eq!(errors(&root(&mut table(2, 121), &mut table(2, 37))), [None, Some(amd)]);
     }

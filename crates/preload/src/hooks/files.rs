@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use super::{device, hooks, or_errno};
-use crate::inside::paths::{self, Virtual};
+use crate::debugger;
+use crate::inside::paths::{self, Device, Virtual};
 
 pub(super) type Path = *const c_char;
 pub(super) type Pointer = *mut c_void;
@@ -84,7 +85,10 @@ fn text<'a>(path: Path) -> Option<&'a str> {
 }
 
 pub(super) fn classify(path: Path) -> Option<Virtual> {
-    paths::classify(text(path)?)
+    let path = text(path)?;
+    // A debugger of another process needs only this one device.
+    let for_debugger = || (path == "/dev/kfd" && debugger::is_active()).then_some(Virtual::Device(Device::Kfd));
+    paths::classify(path).or_else(for_debugger)
 }
 
 /// Calls `real` with the file that stands for `path`.

@@ -60,7 +60,7 @@ pub(crate) fn classify(path: &str) -> Option<Virtual> {
         return classify(&simpler).or_else(|| CString::new(simpler).ok().map(Virtual::Host));
     }
     match SystemPath::of(path)? {
-        SystemPath::Kfd => (is_active() || crate::debugger::is_active()).then_some(Virtual::Device(Device::Kfd)),
+        SystemPath::Kfd => is_active().then_some(Virtual::Device(Device::Kfd)),
         SystemPath::Node(minor) => Device::node(minor).map(Virtual::Device),
         _ => in_tree(path).map(Virtual::File),
     }

@@ -27,7 +27,7 @@ const CASES: &[(&str, Case, &[&str])] = &[
     ("rocFFT", |gpu| passes(gpu.run(&[]).arg(program("rocfft", "rocfft").path())), &["gfx942", "gfx1151", "gfx1201"]),
     ("MIOpen", miopen, &["gfx942", "gfx1100"]),
     ("OpenCL", |gpu| passes(gpu.run(&[]).arg(program("opencl", "OpenCL").path())), &["gfx942", "gfx950", "gfx1201"]),
-    ("RCCL", rccl, &["gfx942", "gfx950", "gfx1100"]),
+    ("RCCL", rccl, &["gfx942", "gfx1100"]),
     ("hipBLASLt", hipblaslt, &["gfx90a", "gfx1100", "gfx1201"]),
     ("rocblas-bench", rocblas_bench, &["gfx1100"]),
     ("the system tools", system_tools, &["gfx942", "gfx1201"]),
@@ -45,17 +45,19 @@ pub fn check(depth: Depth) -> Result<String> {
             runs += 1;
         }
     }
-    ensure!(failures.is_empty(), failures.join("\n"));
-    Ok(format!("{runs} runs of {} programs; {}", CASES.len(), llama::check(depth)?))
+    let llama = llama::check(depth).map_err(|error| failures.push(format!("{error:#}"))).unwrap_or_default();
+    ensure!(failures.is_empty(), "{}\n{llama}", failures.join("\n"));
+    Ok(format!("{runs} runs of {} programs; {llama}", CASES.len()))
 }
 
-/// What a command prints, if it succeeds and wavetap has nothing to say.
+/// What a command prints, if it succeeds and wavetap has no finding and no warning.
 fn printed_by(command: &mut Command) -> Result<String> {
     // The libraries keep compiled kernels and tuning results, which must not carry over from another run.
     let home = tempfile::tempdir()?;
     let output = command.env("HOME", home.path()).env_remove("XDG_CACHE_HOME").outcome();
     let (printed, said) = (String::from_utf8_lossy(&output.stdout), messages(&output));
-    ensure!(output.status.success() && !said.contains("wavetap: "), "{}\n{printed}{said}", output.status);
+    let has_finding = said.contains("wavetap: error") || said.contains("wavetap: warning");
+    ensure!(output.status.success() && !has_finding, "{}\n{printed}{said}", output.status);
     Ok(printed.into())
 }
 

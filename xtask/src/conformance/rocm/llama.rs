@@ -47,6 +47,7 @@ fn operations(depth: Depth, tree: &PinnedTree) -> Result<String> {
         let printed = String::from_utf8_lossy(&output.stdout);
         let is_case = |line: &&str| line.contains("): ");
         let count = printed.lines().filter(is_case).filter(|line| line.contains("OK")).count();
+        println!("       {name} on {target}: {count} cases, {}", output.status);
         passed += count;
         let failed = printed.lines().filter(is_case).filter(|line| line.contains("FAIL"));
         failures.extend(failed.map(|line| format!("{target}: {line}")));
