@@ -47,7 +47,8 @@ void modules(char **paths) {
   }
 }
 
-// The threads end together. HIP 7.2 can crash if one ends, and so destroys its stream, while another uses the null stream.
+// The threads end together. HIP 7.2 can crash if one ends, and so destroys its stream, while another uses the null
+// stream.
 void threads() {
   std::vector<std::thread> all;
   pthread_barrier_t done;

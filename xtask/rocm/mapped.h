@@ -28,7 +28,7 @@ inline void map_chunk(int *address, hipMemGenericAllocationHandle_t handle,
 }
 
 __global__ void count_from(int *values, int first) {
-  values[global_id()] = first + global_id(); // count_from
+  values[global_id()] = first + global_id();
 }
 
 inline void expect_count(const int *device, int first) {

@@ -165,7 +165,8 @@ pub fn hip_program_for(name: &str, targets: &str) -> PathBuf {
     hipcc(name).flags([format!("--offload-arch={targets}")]).path()
 }
 
-/// `xtask/rocm/NAME.c` as a program that needs no ROCm. It runs in [`PinnedTree::rocm7`], which has the driver's headers.
+/// `xtask/rocm/NAME.c` as a program that needs no ROCm. It runs in [`PinnedTree::rocm7`], which has the driver's
+/// headers.
 pub fn driver_program(name: &str) -> PathBuf {
     let compiler = PinnedTree::rocm7().prefix.join("bin/clang7");
     Compile::file(source(&format!("{name}.c"))).compiler(&compiler.to_string_lossy()).flags(["-std=gnu23"]).path()

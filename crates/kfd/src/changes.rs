@@ -1,7 +1,7 @@
 //! Waiting for a change of memory that raises no interrupt, such as that of a signal which has no event.
 //!
-//! The queues announce the stores that their packets make, which ends a wait at once. A store by the CPU or by a wave is
-//! noticed at the next poll. There is no lock, since a debugger can stop a waiting thread of the program anywhere.
+//! The queues announce the stores that their packets make, which ends a wait at once. A store by the CPU or by a wave
+//! is noticed at the next poll. There is no lock, since a debugger can stop a waiting thread of the program anywhere.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};

@@ -45,8 +45,8 @@ struct Event {
     /// Counts the times that it was set, from 1. A waiter that passes an older age has missed a time, and
     /// returns at once.
     age: u64,
-    /// The thread that a wait has last told of the event, and the age at that time. ROCr's thread for asynchronous handlers
-    /// can forget the ages that it was told, and would then never sleep again.
+    /// The thread that a wait has last told of the event, and the age at that time. ROCr's thread for asynchronous
+    /// handlers can forget the ages that it was told, and would then never sleep again.
     told: Option<(libc::pthread_t, u64)>,
     fault: Option<MemoryException>,
     waiters: Vec<Arc<Condvar>>,

@@ -103,8 +103,8 @@ pub(crate) fn is_blank(range: &Range<u64>) -> bool {
     let (start, size) = (range.start as *mut libc::c_void, (range.end - range.start) as usize);
     let (mut is_resident, mut bytes) = (vec![0u8; size.div_ceil(PAGE)], [0; PAGE]);
     let mut is_zero = |page: u64| read_own(page, &mut bytes) == Ok(PAGE) && bytes == [0; PAGE];
-    // SAFETY: there is a byte for each page. Linux takes the advice only for private pages of no file, and a child would
-    // see zeros in these anyway.
+    // SAFETY: there is a byte for each page. Linux takes the advice only for private pages of no file, and a child
+    // would see zeros in these anyway.
     unsafe {
         libc::mincore(start, size, is_resident.as_mut_ptr()) == 0
             && range.clone().step_by(PAGE).zip(is_resident).all(|(page, flags)| flags & 1 == 0 || is_zero(page))

@@ -67,8 +67,8 @@ pub fn depends_on_chip(path: &str) -> bool {
     path.starts_with("/sys/") && path.contains("/kfd") || path.contains("/ip_discovery")
 }
 
-/// The same path without `//` and `/./`, and without a `..` that leaves one of the driver's directories. `None` if it has
-/// none of those, or cannot be the driver's.
+/// The same path without `//` and `/./`, and without a `..` that leaves one of the driver's directories. `None` if it
+/// has none of those, or cannot be the driver's.
 pub fn simplified(path: &str) -> Option<String> {
     if !path.starts_with("/sys/") && !path.starts_with("/dev/") {
         return None;
@@ -102,8 +102,8 @@ pub fn is_unimplemented_attribute(path: &str) -> bool {
     /// Parts of the names of sensors, of the controls for power and partitions, and of what describes a board
     /// or the bridge above it.
     const ABSENT: &str = "hwmon pp_ power gpu_metrics pm_ _busy_ pcie_ ras/ aer_ xgmi partition xcp board_ vbios \
-                          serial_ product_ manufacturer _used vram_vendor fw_version thermal fru_ uma/ /proc/ srcversion local_cpu \
-                          /version /name sriov physfn /parameters /iommu /../";
+                          serial_ product_ manufacturer _used vram_vendor fw_version thermal fru_ uma/ /proc/ \
+                          srcversion local_cpu /version /name sriov physfn /parameters /iommu /../";
     path.starts_with("/sys/") && !ABSENT.split_whitespace().any(|part| path.contains(part))
 }
 

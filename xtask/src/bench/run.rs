@@ -43,8 +43,9 @@ fn wall_time(command: &mut Command) -> Result<Figure> {
 
 fn starts() -> Result<Table> {
     let method = format!(
-        "These are the wall times of whole programs under ROCm 7 on a virtual {TARGET}, from the fastest of {RUNS} runs. There is no \
-         GPU to compare with, so all of `rocminfo`'s time is an upper bound on what the driver adds to a start."
+        "These are the wall times of whole programs under ROCm 7 on a virtual {TARGET}, from the fastest of {RUNS} \
+         runs. There is no GPU to compare with, so all of `rocminfo`'s time is an upper bound on what the driver adds \
+         to a start."
     );
     let (tree, mut table) = (PinnedTree::frameworks(), Table::new(method, &["Program", "Time"]));
     table.add("`true`, without wavetap", [wall_time(&mut tree.command("true"))?]);

@@ -123,8 +123,8 @@ impl<'a> ObjectCode<'a> {
         Some(FunctionStart { name: format!("sub_{address:x}"), section, address, walker })
     }
 
-    /// The places in the code, apart from functions with a symbol, whose addresses `function` computes and does not just
-    /// jump to. Handwritten kernels pick a subroutine in this way, and call it later.
+    /// The places in the code, apart from functions with a symbol, whose addresses `function` computes and does not
+    /// just jump to. Handwritten kernels pick a subroutine in this way, and call it later.
     pub fn labels_taken_by(&self, function: &Function) -> BTreeSet<u64> {
         let mut labels: BTreeSet<u64> = function.references.iter().map(|&(_, address)| address).collect();
         for &(index, address) in &function.references {

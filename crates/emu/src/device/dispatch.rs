@@ -29,7 +29,8 @@ pub struct Dispatch {
     pub id: u64,
     /// What strict mode must overlook in the kernel.
     pub quirks: Quirks,
-    /// Whether its workgroups may wait for each other, so that all must be resident at once, whatever memory that takes.
+    /// Whether its workgroups may wait for each other, so that all must be resident at once, whatever memory that
+    /// takes.
     pub is_cooperative: bool,
     /// What takes the place of the descriptor in a dispatch that PM4 starts.
     pub registers: Option<ComputeRegisters>,

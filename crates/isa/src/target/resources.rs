@@ -76,8 +76,8 @@ impl Chip {
         if self.generation() >= Generation::Gfx10 { 2 } else { 4 }
     }
 
-    /// The compute units of the best-known product with this chip, such as the MI300X for gfx942. Chips before gfx9, and
-    /// those with no product, get 64.
+    /// The compute units of the best-known product with this chip, such as the MI300X for gfx942. Chips before gfx9,
+    /// and those with no product, get 64.
     pub fn compute_units(self) -> u32 {
         match self.name() {
             "gfx941" | "gfx942" => 304,

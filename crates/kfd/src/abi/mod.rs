@@ -9,7 +9,8 @@ pub(crate) use args::*;
 pub(crate) use request::{Request, argument_size};
 pub(crate) use wavetap_emu::PAGE_SIZE;
 
-/// The version that the driver reports. ROCr offers its virtual memory API from 1.15 on, and contiguous memory from 1.16.
+/// The version that the driver reports. ROCr offers its virtual memory API from 1.15 on, and contiguous memory from
+/// 1.16.
 pub(crate) const VERSION: Version = Version { major: 1, minor: 17 };
 
 /// An error number, as a failed `ioctl` leaves it in `errno`.

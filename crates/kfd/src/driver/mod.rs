@@ -88,8 +88,8 @@ impl Driver {
         }
     }
 
-    /// Completes the mapping of `offset` from one of the driver's descriptors, which the program has just made with this
-    /// `protection`.
+    /// Completes the mapping of `offset` from one of the driver's descriptors, which the program has just made with
+    /// this `protection`.
     ///
     /// # Safety
     ///
@@ -118,8 +118,8 @@ impl Driver {
         lock(&self.state.allocations).exempt(buffer, bytes);
     }
 
-    /// Calls `look` until it has a result. Between calls, this sleeps until a queue has changed a signal, but never for more
-    /// than `longest_sleep`. It looks less often the longer ago `start` is.
+    /// Calls `look` until it has a result. Between calls, this sleeps until a queue has changed a signal, but never for
+    /// more than `longest_sleep`. It looks less often the longer ago `start` is.
     pub fn wait_for_memory<T>(&self, start: Instant, longest_sleep: Duration, look: impl FnMut() -> Option<T>) -> T {
         self.state.machine.changes.wait(start, longest_sleep, look)
     }

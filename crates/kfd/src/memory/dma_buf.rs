@@ -1,9 +1,9 @@
 //! What stands for a DMA-BUF: the descriptor through which processes pass a buffer.
 //!
 //! It is a descriptor of the exporter's whole [`Store`](super::store::Store), opened anew. Its file position is the
-//! offset of a [`Header`], which says where the buffer lies. It also holds a lock on that header. Linux keeps such a lock
-//! until the last copy and the last mapping of the descriptor are gone, in whichever process. So the exporter can tell
-//! when it may reuse the bytes.
+//! offset of a [`Header`], which says where the buffer lies. It also holds a lock on that header. Linux keeps such a
+//! lock until the last copy and the last mapping of the descriptor are gone, in whichever process. So the exporter can
+//! tell when it may reuse the bytes.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};

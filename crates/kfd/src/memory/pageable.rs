@@ -62,7 +62,8 @@ impl Pageable {
                 host_pages(self.rights.gaps(&(0..u64::MAX)).find(|gap| gap.contains(&address))?, address, right)?
             }
         };
-        // The pages can overlap allocations that the GPU has already, so ever smaller blocks around the address are tried.
+        // The pages can overlap allocations that the GPU has already, so ever smaller blocks around the address are
+        // tried.
         let mut blocks = (PAGE_SIZE.ilog2()..48).rev().map(|bits| {
             let start = address >> bits << bits;
             start.max(pages.start)..(start + (1 << bits)).min(pages.end)

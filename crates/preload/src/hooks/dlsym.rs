@@ -1,5 +1,5 @@
-//! Gives the hooks also to programs that ask a library's own handle for its functions. Python's `ctypes` and JAX do that
-//! with HIP, and amd-smi does with libdrm.
+//! Gives the hooks also to programs that ask a library's own handle for its functions. Python's `ctypes` and JAX do
+//! that with HIP, and amd-smi does with libdrm.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;

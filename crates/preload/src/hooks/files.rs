@@ -12,7 +12,9 @@ pub(super) type Pointer = *mut c_void;
 
 hooks! {
     fn open(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, flags, |path| open(path, flags, mode)) }
-    fn open64(path: Path, flags: c_int, mode: c_uint) -> c_int { open_with(path, flags, |path| open64(path, flags, mode)) }
+    fn open64(path: Path, flags: c_int, mode: c_uint) -> c_int {
+        open_with(path, flags, |path| open64(path, flags, mode))
+    }
     fn __open_2(path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __open_2(path, flags)) }
     fn __open64_2(path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __open64_2(path, flags)) }
     fn openat(at: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
@@ -21,8 +23,12 @@ hooks! {
     fn openat64(at: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
         open_with(path, flags, |path| openat64(at, path, flags, mode))
     }
-    fn __openat_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __openat_2(at, path, flags)) }
-    fn __openat64_2(at: c_int, path: Path, flags: c_int) -> c_int { open_with(path, flags, |path| __openat64_2(at, path, flags)) }
+    fn __openat_2(at: c_int, path: Path, flags: c_int) -> c_int {
+        open_with(path, flags, |path| __openat_2(at, path, flags))
+    }
+    fn __openat64_2(at: c_int, path: Path, flags: c_int) -> c_int {
+        open_with(path, flags, |path| __openat64_2(at, path, flags))
+    }
     fn fopen(path: Path, mode: Path) -> Pointer { open_stream(path, mode, |path| fopen(path, mode)) }
     fn fopen64(path: Path, mode: Path) -> Pointer { open_stream(path, mode, |path| fopen64(path, mode)) }
 

@@ -47,8 +47,8 @@ fn seek_in_dma_buf(file: c_int, offset: i64, from: c_int) -> Option<i64> {
 
 /// Leaves `errno` alone, since the call that it is a part of may well succeed.
 fn dma_buf_extent(file: c_int) -> Option<Range<u64>> {
-    // SAFETY: the location is this thread's `errno`. The caller keeps the descriptor during its call, and if that is not
-    // open, every use of it fails.
+    // SAFETY: the location is this thread's `errno`. The caller keeps the descriptor during its call, and if that is
+    // not open, every use of it fails.
     unsafe {
         let before = *libc::__errno_location();
         let extent = (file >= 0).then(|| wavetap_kfd::dma_buf_extent(BorrowedFd::borrow_raw(file))).flatten();

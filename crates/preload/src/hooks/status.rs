@@ -1,7 +1,7 @@
 //! Hooks on libc's `stat` family. They redirect paths, and make the driver's descriptors look like devices.
 //!
-//! On 64-bit Linux, `stat64` is the same struct as `stat`. The functions with `x` in their names are those that programs
-//! call if they were built for a glibc before 2.33, as Python's wheels are.
+//! On 64-bit Linux, `stat64` is the same struct as `stat`. The functions with `x` in their names are those that
+//! programs call if they were built for a glibc before 2.33, as Python's wheels are.
 
 use std::ffi::{c_int, c_uint};
 
@@ -29,9 +29,15 @@ hooks! {
     fn fstat64(file: c_int, to: Status) -> c_int { of_file(file, to, fstat64(file, to)) }
 
     fn __xstat(version: c_int, path: Path, to: Status) -> c_int { of_path(path, to, |path| __xstat(version, path, to)) }
-    fn __xstat64(version: c_int, path: Path, to: Status) -> c_int { of_path(path, to, |path| __xstat64(version, path, to)) }
-    fn __lxstat(version: c_int, path: Path, to: Status) -> c_int { of_path(path, to, |path| __lxstat(version, path, to)) }
-    fn __lxstat64(version: c_int, path: Path, to: Status) -> c_int { of_path(path, to, |path| __lxstat64(version, path, to)) }
+    fn __xstat64(version: c_int, path: Path, to: Status) -> c_int {
+        of_path(path, to, |path| __xstat64(version, path, to))
+    }
+    fn __lxstat(version: c_int, path: Path, to: Status) -> c_int {
+        of_path(path, to, |path| __lxstat(version, path, to))
+    }
+    fn __lxstat64(version: c_int, path: Path, to: Status) -> c_int {
+        of_path(path, to, |path| __lxstat64(version, path, to))
+    }
     fn __fxstatat(version: c_int, at: c_int, path: Path, to: Status, flags: c_int) -> c_int {
         of_path(path, to, |path| __fxstatat(version, at, path, to, flags))
     }

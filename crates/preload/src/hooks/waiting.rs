@@ -1,5 +1,5 @@
-//! Changes how the program waits for a signal. HIP waits for a kernel by spinning, which costs nothing beside a real GPU.
-//! Beside the emulator it takes a core from the kernel that it waits for.
+//! Changes how the program waits for a signal. HIP waits for a kernel by spinning, which costs nothing beside a real
+//! GPU. Beside the emulator it takes a core from the kernel that it waits for.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -16,8 +16,8 @@ const SHORTEST_BLOCK: Duration = Duration::from_millis(100);
 static RUNTIME: OnceLock<CoreApi> = OnceLock::new();
 
 thread_local! {
-    /// The signal of this thread's last wait, if that has timed out, and when the thread began to wait for it. HIP 7 waits
-    /// again and again with a short timeout, and must not spin at the start of each wait.
+    /// The signal of this thread's last wait, if that has timed out, and when the thread began to wait for it. HIP 7
+    /// waits again and again with a short timeout, and must not spin at the start of each wait.
     static UNFINISHED: Cell<Option<(Signal, Instant)>> = const { Cell::new(None) };
 }
 

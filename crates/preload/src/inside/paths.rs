@@ -66,8 +66,8 @@ pub(crate) fn classify(path: &str) -> Option<Virtual> {
     }
 }
 
-/// The driver's tree for any chip. Listing the machine's devices must not fix the chip, because the program may not have
-/// loaded its kernels yet, or may have none.
+/// The driver's tree for any chip. Listing the machine's devices must not fix the chip, because the program may not
+/// have loaded its kernels yet, or may have none.
 struct CommonFiles {
     root: PathBuf,
     gpus: u32,

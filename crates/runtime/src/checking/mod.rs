@@ -116,7 +116,8 @@ impl Checking {
         }
     }
 
-    /// Notes that the program runs on ROCr. Otherwise it drives the GPU itself, and nothing tells of its kernels or buffers.
+    /// Notes that the program runs on ROCr. Otherwise it drives the GPU itself, and nothing tells of its kernels or
+    /// buffers.
     pub fn note_rocr(&self) {
         self.has_rocr.store(true, Ordering::Relaxed);
     }

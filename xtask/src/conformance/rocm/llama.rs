@@ -74,8 +74,8 @@ fn logits(depth: Depth, tree: &PinnedTree) -> Result<String> {
     let exact =
         next_token(tree.command("llama-debug").args(["-ctk", "f32", "-ctv", "f32", "-fa", "off"]), &floats, "none")?;
     let mut summary = Vec::new();
-    // For Q4_0, the GPU's kernels multiply the rounded input by weights of 0 to 15, and subtract 8 times the input that is
-    // not rounded. The CPU multiplies by -8 to 7, which makes about a third as much of the same rounding errors.
+    // For Q4_0, the GPU's kernels multiply the rounded input by weights of 0 to 15, and subtract 8 times the input that
+    // is not rounded. The CPU multiplies by -8 to 7, which makes about a third as much of the same rounding errors.
     for (name, weights, factor) in [("F32", &floats, 2.0), ("Q8_0", &q8_0, 2.0), ("Q4_0", &q4_0, 4.0)] {
         let on_cpu = deviation(&next_token(&mut tree.command("llama-debug"), weights, "none")?, &exact);
         summary.push(format!("{name} {on_cpu:.3} on the CPU"));

@@ -40,7 +40,8 @@ fn failures(gpu: &Fixture) -> Result<()> {
     Ok(())
 }
 
-/// The debugger reads and writes each kind of memory through a kernel's pointer. The values are those that the sources store.
+/// The debugger reads and writes each kind of memory through a kernel's pointer. The values are those that the sources
+/// store.
 fn debugger(gpu: &Fixture) -> Result<()> {
     for (name, kernel, expression, value) in [
         ("svm", "sum", "values[77]", 77),

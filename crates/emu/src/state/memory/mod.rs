@@ -73,7 +73,8 @@ fn region_at(regions: &[Region], address: u64) -> Option<&Region> {
 
 /// A GPU's address space. It can change while kernels run.
 ///
-/// Ranges are exact to the byte. An access must lie inside one, unless a kernel's crosses into the next at the end of a page.
+/// Ranges are exact to the byte. An access must lie inside one, unless a kernel's crosses into the next at the end of a
+/// page.
 #[derive(Default)]
 pub struct Memory {
     regions: Mutex<Regions>,

@@ -138,8 +138,8 @@ unsafe extern "C" fn queue_destroy(queue: *mut c_void) -> Status {
     if let Some(process) = ProcessState::own() {
         process.counted_queues.forget(queue);
         process.queues.close(|other| other == queue as usize);
-        // A GPU has one cooperative queue, whose users ROCr counts. Destroying an intercept queue would delete that under
-        // them. So the intercept queue is left, and its use is given up together with wavetap's own.
+        // A GPU has one cooperative queue, whose users ROCr counts. Destroying an intercept queue would delete that
+        // under them. So the intercept queue is left, and its use is given up together with wavetap's own.
         if let Some(shared) = lock(&process.cooperative_queues).remove(&(queue as usize)) {
             // SAFETY: the queue has been created twice.
             let release = || check(unsafe { (process.runtime.core.queue_destroy)(shared as *mut c_void) });

@@ -98,7 +98,9 @@ hooks! {
 
     fn amdgpu_query_info(device: Handle, query: u32, size: u32, result: *mut c_void) -> c_int {
         const DRM_IOCTL_AMDGPU_INFO: libc::c_ulong = 0x4020_6445;
-        let Some(&mut VirtualDevice { file, .. }) = Tagged::get(device) else { return amdgpu_query_info(device, query, size, result) };
+        let Some(&mut VirtualDevice { file, .. }) = Tagged::get(device) else {
+            return amdgpu_query_info(device, query, size, result);
+        };
         let mut request = [result as u64, u64::from(query) << 32 | u64::from(size), 0, 0];
         // SAFETY: this is a `drm_amdgpu_info`. In this library the name leads to the hook.
         match unsafe { libc::ioctl(file, DRM_IOCTL_AMDGPU_INFO, request.as_mut_ptr()) } {

@@ -55,7 +55,9 @@ struct VirtualObject {
 
 hooks! {
     fn amdgpu_bo_import(device: Handle, kind: c_int, file: u32, result: *mut Imported) -> c_int {
-        let Some(&mut VirtualDevice { gpu, .. }) = Tagged::get(device) else { return amdgpu_bo_import(device, kind, file, result) };
+        let Some(&mut VirtualDevice { gpu, .. }) = Tagged::get(device) else {
+            return amdgpu_bo_import(device, kind, file, result);
+        };
         status(import(gpu, kind, file as c_int).map(|imported| write(result, imported)))
     }
 
@@ -102,12 +104,16 @@ hooks! {
     }
 
     fn amdgpu_bo_query_info(handle: Handle, result: *mut Info) -> c_int {
-        let Some(&mut VirtualObject { object, .. }) = Tagged::get(handle) else { return amdgpu_bo_query_info(handle, result) };
+        let Some(&mut VirtualObject { object, .. }) = Tagged::get(handle) else {
+            return amdgpu_bo_query_info(handle, result);
+        };
         status(describe(object).map(|info| write(result, info)))
     }
 
     fn amdgpu_bo_set_metadata(handle: Handle, metadata: *const Metadata) -> c_int {
-        let Some(&mut VirtualObject { object, .. }) = Tagged::get(handle) else { return amdgpu_bo_set_metadata(handle, metadata) };
+        let Some(&mut VirtualObject { object, .. }) = Tagged::get(handle) else {
+            return amdgpu_bo_set_metadata(handle, metadata);
+        };
         // SAFETY: libdrm's callers pass that struct.
         let Metadata { bytes, words, .. } = unsafe { &*metadata };
         status(driver().set_metadata(object, words, *bytes))

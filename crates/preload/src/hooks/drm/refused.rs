@@ -1,5 +1,5 @@
-//! The other functions of libdrm that a graphics or video driver calls first. They fail for a virtual GPU, where the real
-//! ones would take its handle for a struct of their own.
+//! The other functions of libdrm that a graphics or video driver calls first. They fail for a virtual GPU, where the
+//! real ones would take its handle for a struct of their own.
 
 use std::ffi::c_int;
 

@@ -91,7 +91,9 @@ hooks! {
     }
 
     fn hipFreeAsync(address: u64, stream: Stream) -> Status {
-        let Some(buffers) = Buffers::get().filter(|_| !is_capturing(stream)) else { return hipFreeAsync(address, stream) };
+        let Some(buffers) = Buffers::get().filter(|_| !is_capturing(stream)) else {
+            return hipFreeAsync(address, stream);
+        };
         if !check_free(buffers, "hipFreeAsync", address) {
             return INVALID_VALUE;
         } else if !free_in_stream_order(buffers, address, stream) {
