@@ -11,9 +11,10 @@ use crate::rocm::{PinnedTree, Release, messages};
 
 const PROGRAM: &str = "/usr/libexec/rocm/libhsa-runtime64-tests/run-tests";
 
-/// These take minutes, and run only with `--full`. The first two never use the GPU, and the others time large copies.
-const SLOW: [&str; 4] =
-    ["Max_Reference_Count", "Queue_CAS_Write_Index_ConcurrentTest", "Memory_Async_Copy", "Memory_Async_Copy_On_Engine"];
+/// These take minutes, and run only with `--full`. The first starts the runtime 2^31 times, and the others time copies.
+const SLOW: [&str; 3] = ["Max_Reference_Count", "Memory_Async_Copy", "Memory_Async_Copy_On_Engine"];
+/// Eight host threads take a million turns by spinning, which takes hours with fewer cores. It runs nothing on the GPU.
+const NEEDS_MANY_CORES: &str = "Queue_CAS_Write_Index_ConcurrentTest";
 
 pub fn check(depth: Depth) -> Result<String> {
     PinnedTree::frameworks();
@@ -25,6 +26,7 @@ pub fn check(depth: Depth) -> Result<String> {
     };
     let listing = program().arg("--gtest_list_tests").text();
     let tests = listing.lines().filter_map(|line| line.strip_prefix("  ")).filter(|it| !it.starts_with("DISABLED_"));
+    let tests = tests.filter(|&name| name != NEEDS_MANY_CORES);
     let tests: Vec<_> = tests.filter(|name| depth == Depth::Full || !SLOW.contains(name)).collect();
     let failures: Vec<_> = tests.iter().filter_map(|name| Some(run(program(), name).err()?.to_string())).collect();
     ensure!(failures.is_empty() && !tests.is_empty(), "{}", failures.join("\n"));
