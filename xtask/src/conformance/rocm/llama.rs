@@ -14,6 +14,8 @@ use crate::rocm::{PinnedTree, model};
 /// Debian's llama.cpp has no code for gfx942.
 const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
 const OPERATION_TESTS: &str = "/usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops";
+/// A few early cases have a dimension of six digits or more, and would use up the time of the thousands after them.
+const WITHOUT_HUGE_MATRICES: [&str; 2] = ["-p", "^(?!.*[mnk]=[0-9]{6})"];
 const TIMED_OUT: i32 = 124;
 
 pub fn check(depth: Depth) -> Result<String> {
@@ -43,7 +45,9 @@ fn operations(depth: Depth, tree: &PinnedTree) -> Result<String> {
         // Most operations need only a second, so each may take several times its share.
         let shares = (runs.len() as u64 / 4).max(runs.len().min(2 * LONG.len() - 1) as u64) + 1;
         let seconds = (end.saturating_duration_since(Instant::now()).as_secs() / shares).max(5);
-        let output = run(depth, tree, target, seconds).args([OPERATION_TESTS, "-b", "ROCm0", "-o", name]).outcome();
+        let mut command = run(depth, tree, target, seconds);
+        command.args([OPERATION_TESTS, "-b", "ROCm0", "-o", name]);
+        let output = command.args(if *name == "MUL_MAT" { &WITHOUT_HUGE_MATRICES[..] } else { &[] }).outcome();
         let printed = String::from_utf8_lossy(&output.stdout);
         let is_case = |line: &&str| line.contains("): ");
         let count = printed.lines().filter(is_case).filter(|line| line.contains("OK")).count();
