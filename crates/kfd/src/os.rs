@@ -78,6 +78,11 @@ pub(crate) unsafe fn reserve(range: Range<u64>) {
     unsafe { libc::mmap(range.start as *mut _, (range.end - range.start) as usize, libc::PROT_NONE, kind, -1, 0) };
 }
 
+/// Empty if they cannot be read.
+pub(crate) fn own_mappings() -> Vec<wavetap_object::Mapping> {
+    wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default()
+}
+
 /// Copies bytes of this process, unless they cannot be read.
 fn read_own(address: u64, to: &mut [u8]) -> nix::Result<usize> {
     let remote = [RemoteIoVec { base: address as usize, len: to.len() }];
@@ -92,7 +97,7 @@ pub(crate) fn is_only_reserved(range: &Range<u64>) -> bool {
 
 /// Whether the process has device memory mapped at all these addresses.
 pub(crate) fn shows_device_memory(range: &Range<u64>) -> bool {
-    let mut mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default().into_iter();
+    let mut mappings = own_mappings().into_iter();
     let file = mappings.find(|it| it.range.start <= range.start && range.end <= it.range.end).and_then(|it| it.file);
     file.is_some_and(|(path, _)| path.to_string_lossy().starts_with(STORE_PATH))
 }
@@ -186,7 +191,7 @@ pub(crate) fn pages_are_writable(address: u64, size: u64) -> Option<bool> {
         return Some(true);
     }
     is_mapped(address, size).then_some(())?;
-    let mappings = wavetap_object::Process::new(std::process::id()).mappings().unwrap_or_default();
+    let mappings = own_mappings();
     let mut within = mappings.into_iter().filter(|it| it.range.start < address + size && address < it.range.end);
     within.try_fold(true, |all, mapping| mapping.readable.then_some(all && mapping.writable))
 }

@@ -3,11 +3,11 @@
 //! Under `wavetap run`, any debugger has them. `wavetap debug` turns its own on with [`Debugging`].
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fs, io};
 
 use wavetap_kfd::{Config, DebuggerSide};
 
@@ -71,9 +71,8 @@ pub(crate) fn is_active() -> bool {
 
 /// The session that another process was started in.
 fn session_of(pid: u32) -> Option<Session> {
-    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
-    let mut variables = environment.split(|&byte| byte == 0);
-    let value = variables.find_map(|it| it.strip_prefix(session::VARIABLE.as_bytes())?.strip_prefix(b"="))?;
+    let environment = wavetap_object::Process::new(pid).environment();
+    let value = environment.iter().find_map(|it| it.strip_prefix(session::VARIABLE.as_bytes())?.strip_prefix(b"="))?;
     Some(Session::at(OsStr::from_bytes(value).into()))
 }
 

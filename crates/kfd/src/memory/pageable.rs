@@ -5,11 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::process;
 
 use rangemap::RangeMap;
 use wavetap_emu::{Memory, Protection};
-use wavetap_object::Process;
 
 use crate::abi::PAGE_SIZE;
 use crate::os;
@@ -82,8 +80,7 @@ fn host_pages(range: Range<u64>, address: u64, right: Protection) -> Option<(Ran
     if os::takes_writes(range.start, range.end - range.start) {
         return Some((range, right));
     }
-    let mut mappings = Process::new(process::id()).mappings().ok()?.into_iter();
-    let mapping = mappings.find(|it| it.range.contains(&address)).filter(|it| it.readable)?;
+    let mapping = os::own_mappings().into_iter().find(|it| it.range.contains(&address)).filter(|it| it.readable)?;
     let pages = range.start.max(mapping.range.start)..range.end.min(mapping.range.end);
     Some((pages, if mapping.writable { right } else { Protection::ReadOnly }))
 }

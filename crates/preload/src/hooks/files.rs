@@ -99,30 +99,36 @@ pub(super) fn classify(path: Path) -> Option<Virtual> {
 
 /// Calls `real` with the file that stands for `path`.
 fn redirect<T>(path: Path, real: impl FnOnce(Path) -> T) -> T {
-    match classify(path) {
-        Some(Virtual::Device(_)) => real(ANY_DEVICE.as_ptr()),
-        Some(Virtual::File(file) | Virtual::Host(file)) => real(file.as_ptr()),
-        None => real(path),
+    real(stand_in(path, &classify(path)))
+}
+
+/// The file that stands for `path`, which has been classified as `class`. The result lasts as long as both do.
+fn stand_in(path: Path, class: &Option<Virtual>) -> Path {
+    match class {
+        Some(Virtual::Device(_)) => ANY_DEVICE.as_ptr(),
+        Some(Virtual::File(file) | Virtual::Host(file)) => file.as_ptr(),
+        None => path,
     }
 }
 
 fn open_with(path: Path, flags: c_int, real: impl FnOnce(Path) -> c_int) -> c_int {
-    if let Some(Virtual::Device(device)) = classify(path) {
-        return device::open(device);
-    }
     let writes = flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) != libc::O_RDONLY;
-    if may_open(path, writes) { redirect(path, real) } else { -1 }
+    match classify(path) {
+        Some(Virtual::Device(device)) => device::open(device),
+        class if may_open(path, &class, writes) => real(stand_in(path, &class)),
+        _ => -1,
+    }
 }
 
 fn open_stream(path: Path, mode: Path, real: impl FnOnce(Path) -> Pointer) -> Pointer {
-    let writes = text(mode).is_some_and(|mode| mode.contains(['w', 'a', '+']));
-    if may_open(path, writes) { redirect(path, real) } else { ptr::null_mut() }
+    let (class, writes) = (classify(path), text(mode).is_some_and(|mode| mode.contains(['w', 'a', '+'])));
+    if may_open(path, &class, writes) { real(stand_in(path, &class)) } else { ptr::null_mut() }
 }
 
 /// The virtual GPU has no settings, so none of its files can be written. `false` comes with `errno`.
-fn may_open(path: Path, writes: bool) -> bool {
-    let Some((path, Virtual::File(file))) = text(path).zip(classify(path)) else { return true };
-    paths::report_if_missing(path, &file);
+fn may_open(path: Path, class: &Option<Virtual>, writes: bool) -> bool {
+    let Some(Virtual::File(file)) = class else { return true };
+    text(path).inspect(|path| paths::report_if_missing(path, file));
     !writes || or_errno(Err(libc::EACCES)) == 0
 }
 
