@@ -30,6 +30,9 @@ pub enum Error {
     /// The request cannot be answered for this input, as when no kernel has the given name.
     #[error("{}", escape(.0))]
     Invalid(String),
+    /// The input has no code for the target or the kernel that a search asks for.
+    #[error("{}", escape(.0))]
+    NoMatch(String),
     /// One object or kernel is needed, and several match.
     #[error("{}:{}", escape(heading), choices.iter().map(|it| format!("\n  {}", escape(it))).collect::<String>())]
     Ambiguous {
@@ -41,8 +44,8 @@ pub enum Error {
     /// A file was truncated after it was opened.
     #[error("the file was truncated while it was in use")]
     Truncated,
-    /// The file's code has been moved to one of these `.kpack` archives, which this version cannot read.
-    #[error("its GPU code was moved to a .kpack archive, which wavetap cannot read: {}", escape(&.0.join(", ")))]
+    /// The file's code has been moved to one of these `.kpack` archives, of which none was found.
+    #[error("its GPU code was moved to a .kpack archive, which was not found: {}", escape(&.0.join(", ")))]
     MovedToKpack(Vec<String>),
     /// A search found no entry at all. If that is due to errors, they were passed to its [`Observer`](crate::Observer).
     #[error("no AMD GPU code found")]
@@ -65,9 +68,19 @@ impl Error {
         Self::Malformed { offset, reason: reason.into() }
     }
 
+    /// For a file that could hold GPU code, and that this version cannot look into.
+    pub(crate) fn not_examined(reason: impl Display) -> Self {
+        Self::Unsupported(format!("not examined: {reason}"))
+    }
+
     /// Names the file or object that the error concerns.
     pub fn within(self, place: impl Display) -> Self {
         Self::Within { place: place.to_string(), cause: Box::new(self) }
+    }
+
+    /// Like [`Self::within`], unless the error names its place already.
+    pub(crate) fn located(self, place: impl Display) -> Self {
+        if matches!(self, Self::Within { .. }) { self } else { self.within(place) }
     }
 
     /// Whether the input may be valid, and only this version of the library cannot handle it.

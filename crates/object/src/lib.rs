@@ -9,7 +9,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `search`, `process`, `write` | Choose code from many inputs; find it in a live process; write changed files |
-//! | `container` | URIs, bundles, archives and host files |
+//! | `container` | URIs, packages, bundles, archives and host files |
 //! | `code_object` | One GPU ELF file: its target, kernels and functions |
 //! | `kernel` | Kernel descriptors and occupancy |
 //! | `metadata`, `debug_info` | The metadata notes; DWARF and the source files that it names |
@@ -36,7 +36,7 @@ pub mod write;
 
 pub use bytes::{Checksum, MappedFile, watch_for_truncation};
 pub use code_object::{CodeObject, Function, OsAbi, Provenance};
-pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input, Origin, Span, Uri, first_bundle_targets};
+pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input, Origin, Span, Uri};
 pub use debug_info::{DebugInfo, Frame, SourceLocation, sources};
 pub use demangle::{DemangleCache, demangle};
 pub use error::{Error, Result};
@@ -44,4 +44,4 @@ pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelKind, KernelMetadata, Value};
 pub use number::{NumberType, parse_integer};
 pub use process::{LoadedObject, Mapping, Process};
-pub use search::{Coverage, Found, Gap, Observer, Search, Verdict, closest_names, is_close_name};
+pub use search::{Coverage, Found, Gap, Observer, Search, Shortfall, Verdict, closest_names, is_close_name};

@@ -99,7 +99,7 @@ impl Device {
 
     /// Whether the emulator can be this chip.
     pub fn emulates(chip: Chip) -> bool {
-        chip.generation() >= Generation::Gfx9 && !chip.is_gfx125x()
+        chip.generation() >= Generation::Gfx9 && !chip.is_gfx125x() && Isa::new(chip, chip.default_wave_size()).is_ok()
     }
 
     /// The GPU's kind.

@@ -26,6 +26,8 @@ pub enum Generation {
     Gfx11,
     /// RDNA 4 and gfx1250.
     Gfx12,
+    /// gfx1310.
+    Gfx13,
 }
 
 /// The number of lanes in a wave.
@@ -90,6 +92,16 @@ impl Chip {
         Self::all().find(|chip| chip.version() == version && version.0 != 0 && !chip.is_generic())
     }
 
+    /// Looks a chip up by the first part of a triple that carries its version: `amdgpu9.0a` is gfx90a, and a shorter
+    /// version such as `amdgpu9.4` or `amdgpu11` names a generic target.
+    pub fn from_architecture(architecture: &str) -> Option<Self> {
+        let version = architecture.strip_prefix("amdgpu")?;
+        Self::from_name(&match version.split_once('.') {
+            Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
+            _ => format!("gfx{}-generic", version.replace('.', "-")),
+        })
+    }
+
     fn row(self) -> &'static Row {
         &ROWS[usize::from(self.0)]
     }
@@ -123,7 +135,8 @@ impl Chip {
             9 => Generation::Gfx9,
             10 => Generation::Gfx10,
             11 => Generation::Gfx11,
-            _ => Generation::Gfx12,
+            12 => Generation::Gfx12,
+            _ => Generation::Gfx13,
         }
     }
 
@@ -152,7 +165,7 @@ impl Chip {
         matches!(self.version(), (9, 4.., _))
     }
 
-    /// Whether this is gfx1250 or gfx1251, which differ from RDNA 4 in registers and descriptors.
+    /// Whether this is gfx1250, gfx1251 or their generic target, which differ from RDNA 4 in registers and descriptors.
     pub fn is_gfx125x(self) -> bool {
         matches!(self.version(), (12, 5, _))
     }

@@ -1,5 +1,6 @@
 //! Target IDs such as `gfx90a:sramecc+:xnack-`, and the rules that match them.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -59,11 +60,25 @@ impl Target {
         Self { chip, sramecc: Setting::Any, xnack: Setting::Any }
     }
 
-    /// Reads an ID from a file, exactly as the runtime would. It may start with `amdgcn-amd-amdhsa--`.
+    /// Reads an ID from a file, exactly as the runtime would. It may start with a triple.
     pub fn from_id(text: &str) -> Result<Self, TargetError> {
-        let id = text.strip_prefix("amdgcn-amd-amdhsa-").map_or(text, |rest| rest.trim_start_matches('-'));
+        let id = Self::without_triple(text);
         let mut parts = id.split(':');
         Self::with_features(parts.next().unwrap_or_default().parse()?, parts)
+    }
+
+    /// The target ID in a longer name, such as `hipv4-amdgcn-amd-amdhsa--gfx908:xnack+`, even if its chip is unknown.
+    ///
+    /// Newer triples carry the chip's version, as `amdgpu9.08-amd-amdhsa` does, and then need not name it again.
+    pub fn without_triple(text: &str) -> Cow<'_, str> {
+        let Some((start, rest)) = text.split_once("-amd-amdhsa") else { return text.into() };
+        // Counting dashes would not find the ID: the environment can be missing, and the ID can hold dashes of its own.
+        let id = rest.find("-gfx").map_or(rest.trim_start_matches('-'), |dash| &rest[dash + 1..]);
+        let id = id.strip_prefix("unknown").map_or(id, |rest| rest.trim_start_matches('-'));
+        match start.rsplit('-').next().and_then(Chip::from_architecture) {
+            Some(chip) if id.is_empty() || id.starts_with(':') => format!("{chip}{id}").into(),
+            _ => id.into(),
+        }
     }
 
     /// Each of `features` is a name with its sign, such as `xnack+`.
@@ -177,6 +192,23 @@ mod tests {
     #[test]
     fn prints_features_in_canonical_order() {
         assert_eq!(target("amdgcn-amd-amdhsa--gfx90a:xnack-:sramecc+").to_string(), "gfx90a:sramecc+:xnack-");
+    }
+
+    /// The pairs are those of LLVM's `Triple.cpp` and `AMDGPUTargetParser.cpp`.
+    #[test]
+    fn a_triple_with_a_version_names_its_chip() {
+        for (id, expected) in [
+            ("hipv4-amdgpu9.08-amd-amdhsa--gfx908:xnack+", "gfx908:xnack+"),
+            ("hip-amdgpu9.0a-amd-amdhsa-unknown-gfx90a", "gfx90a"),
+            ("hip-amdgpu9.4-amd-amdhsa--gfx942", "gfx942"),
+            ("hip-amdgpu9.0c-amd-amdhsa", "gfx90c"),
+            ("hip-amdgpu12.00-amd-amdhsa--", "gfx1200"),
+            ("amdgpu9.42-amd-amdhsa--:xnack-", "gfx942:xnack-"),
+            ("amdgpu11.7-amd-amdhsa-unknown", "gfx11-7-generic"),
+            ("amdgpu13-amd-amdhsa", "gfx13-generic"),
+        ] {
+            assert_eq!(Target::from_id(id).map(|target| target.to_string()).as_deref(), Ok(expected), "{id}");
+        }
     }
 
     #[test]

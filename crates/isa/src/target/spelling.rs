@@ -36,11 +36,11 @@ const BRAND_WORDS: [&str; 10] = ["amd", "instinct", "radeon", "(tm)", "rx", "ai"
 /// Reads a target in any of the spellings that [`Target`]'s `FromStr` lists.
 pub(super) fn parse(text: &str) -> Result<Target, TargetError> {
     let lower = text.trim().to_ascii_lowercase();
-    let id = lower.split_once("amdgcn-amd-amdhsa-").map_or(&*lower, |(_, rest)| rest.trim_start_matches('-'));
+    let id = Target::without_triple(&lower);
     // File names cannot hold a colon everywhere, so libraries write `gfx90a-xnack-`.
     let id = ["-xnack", "_xnack", "-sramecc", "_sramecc"]
         .into_iter()
-        .fold(id.to_owned(), |id, feature| id.replace(feature, &format!(":{}", &feature[1..])));
+        .fold(id.into_owned(), |id, feature| id.replace(feature, &format!(":{}", &feature[1..])));
     let mut parts = id.split(':');
     let chip = parts.next().and_then(chip).ok_or_else(|| TargetError::UnknownChip(text.to_owned()))?;
     Target::with_features(chip, parts)
@@ -50,6 +50,7 @@ fn chip(name: &str) -> Option<Chip> {
     let name = name.replace('_', "-");
     Chip::from_name(&name)
         .or_else(|| Chip::from_name(&format!("gfx{name}")))
+        .or_else(|| Chip::from_architecture(&name))
         .or_else(|| version(&name))
         .or_else(|| product(&name))
 }

@@ -1,6 +1,6 @@
 //! Decompresses zlib and zstd data, within the [limits](crate::limits) on its size.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use crate::limits::{MAX_COMPRESSION_RATIO, MAX_DECOMPRESSED_SIZE, SMALL_DECOMPRESSED_SIZE};
 use crate::{Error, Result};
@@ -22,6 +22,21 @@ pub(crate) fn check_size(size: u64, size_limit: u64) -> Result<()> {
         return Ok(());
     }
     Err(Error::Limit(format!("compressed data claims to decompress to {size} bytes, beyond the limit of {size_limit}")))
+}
+
+impl Method {
+    /// A reader of what the first stream in `payload` decompresses to.
+    pub fn decoder<'a>(self, payload: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(payload)),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(payload)?.single_frame();
+                // clang can use a window as long as the bundle, which is more than zstd accepts by default.
+                decoder.window_log_max(31)?;
+                Box::new(decoder)
+            }
+        })
+    }
 }
 
 /// Decompresses `payload`, which must give exactly `size` bytes. `offset` is its position in the file, for errors.

@@ -42,6 +42,10 @@ pub(super) fn find_all<'a>(object: &CodeObject<'a>) -> Result<Vec<Kernel<'a>>> {
     Ok(kernels)
 }
 
+pub(super) fn count(object: &CodeObject<'_>) -> Result<usize> {
+    Ok(object.symbols()?.iter().filter(|symbol| kernel_name_of(object, symbol).is_some()).count())
+}
+
 /// The kernel's name, if `symbol` marks a kernel descriptor or a legacy `amd_kernel_code_t` header.
 fn kernel_name_of<'s>(object: &CodeObject<'_>, symbol: &'s Symbol<'_>) -> Option<&'s str> {
     object.elf().section_of(symbol).filter(|section| section.kind != SectionKind::NOBITS)?;

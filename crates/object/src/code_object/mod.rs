@@ -123,6 +123,11 @@ impl<'a> CodeObject<'a> {
         self.cached_kernels().map(<[_]>::to_vec)
     }
 
+    /// How many kernels it has. This is quicker than [`Self::kernels`], since it reads no metadata.
+    pub fn kernel_count(&self) -> Result<usize> {
+        kernels::count(self)
+    }
+
     /// The kernels that `is_wanted` accepts. This is quicker than filtering [`Self::kernels`], which copies them all.
     pub fn kernels_where(&self, is_wanted: impl Fn(&Kernel<'a>) -> bool) -> Result<Vec<Kernel<'a>>> {
         Ok(self.cached_kernels()?.iter().filter(|kernel| is_wanted(kernel)).cloned().collect())

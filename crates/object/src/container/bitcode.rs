@@ -1,7 +1,4 @@
-//! Finds the GPU that a file of LLVM bitcode was compiled for, when no bundle around it names one.
-//!
-//! LLVM writes a function attribute as a run of characters, each a variable-width number in chunks of 6 bits (VBR6).
-//! The run can start at any bit, so searching for `target-cpu` at each of 8 shifts finds it without parsing the stream.
+//! Looks into LLVM bitcode without parsing it. Its records are not aligned to bytes, so each search tries all 8 shifts.
 
 use memchr::memmem;
 use wavetap_isa::Chip;
@@ -12,7 +9,36 @@ const CHARACTER_BITS: usize = 12;
 const NUL_BITS: usize = 6;
 const MAX_NAME_LENGTH: usize = 32;
 
+/// Whether the module's triple is that of an AMD GPU. It is plain text in the string table, which ends the file.
+pub(super) fn is_for_gpu(bytes: &[u8]) -> bool {
+    let is_triple =
+        |at: usize| bytes[at..].iter().skip(6).find(|it| !it.is_ascii_hexdigit() && **it != b'.') == Some(&b'-');
+    memmem::rfind(bytes, b"amdgcn-").is_some() || memmem::rfind_iter(bytes, b"amdgpu").any(is_triple)
+}
+
+/// The data in which to look for the bundles of a host object that was compiled with `-flto`.
+///
+/// Such an object is bitcode, and holds each bundle as an array of bytes that can start at any bit. So this gives a
+/// copy of the file for each shift that brings one of `magics` to the start of a byte.
+pub(super) fn aligned_copies(bytes: &[u8], magics: &[&[u8]]) -> Vec<u8> {
+    let occurs = |magic: &[u8], shift: u32| {
+        // The first and last bytes of the shifted magic are shared with whatever lies around it.
+        let middle: Vec<u8> = shifted(magic, 8 - shift).collect();
+        let is_whole = |at: usize| shifted(&bytes[at..], shift).take(magic.len()).eq(magic.iter().copied());
+        memmem::find_iter(bytes.get(1..).unwrap_or_default(), &middle).any(is_whole)
+    };
+    let shifts = (0..8).filter(|&shift| magics.iter().any(|magic| occurs(magic, shift)));
+    shifts.flat_map(|shift| shifted(bytes, shift)).collect()
+}
+
+/// The whole bytes that start `bits` into `bytes`, for at most 8 bits.
+fn shifted(bytes: &[u8], bits: u32) -> impl Iterator<Item = u8> {
+    bytes.array_windows().map(move |&pair| (u16::from_le_bytes(pair) >> bits) as u8)
+}
+
 /// The chip of the first function that names one. Device libraries for any GPU have none.
+///
+/// LLVM writes a function attribute as a run of characters, each a variable-width number in chunks of 6 bits (VBR6).
 pub(super) fn chip(bytes: &[u8]) -> Option<Chip> {
     let key = KEY.iter().rev().fold(0, |bits, &it| bits << CHARACTER_BITS | u128::from(encode(it)));
     (0..8).find_map(|shift| {

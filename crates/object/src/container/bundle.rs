@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::entry::is_amd_id;
-use super::walk::{self, BundleFinder};
+use super::finder::BundleFinder;
+use super::format::is_container;
+use super::kpack::PackedEntry;
 use super::{Entry, EntryKind, RawEntry, Region, compressed};
 use crate::bytes::decompress::{check_size, size_limit};
 use crate::{Error, Result, Uri};
@@ -25,6 +27,8 @@ pub enum BundleFormat {
     OffloadBinary,
     /// A section for each target, from `-fgpu-rdc` with clang's old driver.
     Sections,
+    /// The entries that `.kpack` archives hold for one bundle of a host file.
+    Kpack,
 }
 
 impl fmt::Display for BundleFormat {
@@ -36,6 +40,7 @@ impl fmt::Display for BundleFormat {
             Self::Compressed => "compressed",
             Self::OffloadBinary => "offload-binary",
             Self::Sections => "sections",
+            Self::Kpack => "kpack",
         })
     }
 }
@@ -45,6 +50,7 @@ impl fmt::Display for BundleFormat {
 pub(super) enum Body {
     Uncompressed(BundleFormat, Vec<RawEntry>),
     Compressed(compressed::Header),
+    Kpack(Vec<PackedEntry>),
 }
 
 #[derive(Debug)]
@@ -66,7 +72,7 @@ impl Bundle {
         Self(Arc::new(BundleData { region, body, number, member, depth }))
     }
 
-    /// Where it is stored. If its entries are scattered over a host file, this is that file.
+    /// Where it is stored. If its entries are scattered over a host file, or were moved out of one, this is that file.
     pub fn uri(&self) -> &Uri {
         self.0.region.uri()
     }
@@ -81,7 +87,7 @@ impl Bundle {
         self.0.number
     }
 
-    /// The archive member that holds it.
+    /// The member of a static library that holds it, or its key in `.kpack` archives.
     pub fn member(&self) -> Option<&str> {
         self.0.member.as_deref()
     }
@@ -91,6 +97,7 @@ impl Bundle {
         match self.0.body {
             Body::Uncompressed(format, _) => format,
             Body::Compressed(_) => BundleFormat::Compressed,
+            Body::Kpack(_) => BundleFormat::Kpack,
         }
     }
 
@@ -101,7 +108,14 @@ impl Bundle {
                 raw_entries.iter().map(|raw_entry| raw_entry.region.size()).fold(0, u64::saturating_add)
             }
             Body::Compressed(header) => header.decompressed_size,
+            Body::Kpack(entries) => entries.iter().map(PackedEntry::size).sum(),
         }
+    }
+
+    /// Its targets as a `.kpack` archive spells them. `None` for a bundle of another format.
+    pub(crate) fn kpack_targets(&self) -> Option<Vec<String>> {
+        let Body::Kpack(entries) = &self.0.body else { return None };
+        Some(entries.iter().map(|entry| entry.target.clone()).collect())
     }
 
     /// Its AMD GPU entries, with an error in place of each damaged one. A compressed bundle is decompressed again on
@@ -148,6 +162,9 @@ impl EntryCollector<'_> {
                 Ok(decompressed) => self.add_nested(&decompressed, *depth),
                 Err(error) => self.entries.push(Err(region.locate_error(error))),
             },
+            Body::Kpack(entries) => {
+                self.entries.extend(entries.iter().map(|entry| Entry::new(entry.unpack()?, self.outermost)));
+            }
         }
     }
 
@@ -156,8 +173,7 @@ impl EntryCollector<'_> {
         // an unbounded number of entries.
         let mut remaining = region.size();
         for raw_entry in raw_entries {
-            let is_nested_container =
-                raw_entry.id.as_deref().is_some_and(is_amd_id) && walk::is_container(&raw_entry.region);
+            let is_nested_container = raw_entry.id.as_deref().is_some_and(is_amd_id) && is_container(&raw_entry.region);
             if is_nested_container && let Some(left) = remaining.checked_sub(raw_entry.region.size()) {
                 remaining = left;
                 self.add_nested(&raw_entry.region, depth);
@@ -171,7 +187,7 @@ impl EntryCollector<'_> {
         check_size(header.decompressed_size, self.size_limit)?;
         self.size_limit -= header.decompressed_size;
         let decompressed = header.decompress(region)?;
-        if !walk::is_container(&decompressed) && EntryKind::of(&decompressed) == EntryKind::Other {
+        if !is_container(&decompressed) && EntryKind::of(&decompressed) == EntryKind::Other {
             return Err(Error::malformed(0, "a compressed bundle holds neither a bundle nor GPU code"));
         }
         self.entries.extend(header.verify(&decompressed).err().map(|error| Err(region.locate_error(error))));
@@ -180,6 +196,9 @@ impl EntryCollector<'_> {
 
     fn add_nested(&mut self, region: &Region, depth: usize) {
         let contents = BundleFinder::find_in(region, depth + 1);
+        if !contents.kpack_parts.is_empty() {
+            self.entries.push(Err(region.locate_error(Error::not_examined("it refers to a .kpack archive"))));
+        }
         self.entries.extend(contents.errors.into_iter().map(Err));
         contents.bundles.iter().for_each(|bundle| self.add_bundle(bundle));
     }

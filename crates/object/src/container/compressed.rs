@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use md5::{Digest, Md5};
 
 use super::Region;
-use crate::bytes::Reader;
 use crate::bytes::decompress::{Method, check_size, decompress, size_limit};
+use crate::bytes::{Reader, Storage};
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";
@@ -60,33 +60,35 @@ impl Header {
 
     /// Decompresses the bundle. `region` must hold its header and payload, and nothing more.
     pub fn decompress(&self, region: &Region) -> Result<Region> {
-        let bytes = decompress(self.method, &region[self.start..], self.decompressed_size, self.start as u64)?;
-        Ok(Region::owned(bytes, region.uri().decompressed(self.decompressed_size)))
+        let payload = region.rest(self.start as u64)?;
+        let storage = decompress_payload(self.method, &payload, self.decompressed_size, self.start as u64)?;
+        Ok(Region::new(storage, region.uri().decompressed(self.decompressed_size)))
     }
 
     /// Decompresses only the first `limit` bytes of the bundle at the start of `bytes`.
     pub fn decompress_prefix(&self, bytes: &[u8], limit: u64) -> io::Result<Vec<u8>> {
-        let (payload, mut start) = (&bytes[self.start..], Vec::new());
-        match self.method {
-            Method::Zlib => flate2::bufread::ZlibDecoder::new(payload).take(limit).read_to_end(&mut start)?,
-            Method::Zstd => {
-                let mut decoder = zstd::Decoder::with_buffer(payload)?.single_frame();
-                // clang can use a window as long as the bundle, which is more than zstd accepts by default.
-                decoder.window_log_max(31)?;
-                decoder.take(limit).read_to_end(&mut start)?
-            }
-        };
+        let mut start = Vec::new();
+        self.method.decoder(&bytes[self.start..])?.take(limit).read_to_end(&mut start)?;
         Ok(start)
     }
 
     /// Checks the decompressed data against the header's hash. zlib has a checksum of its own, but LLVM's zstd frames
     /// have none, so only this notices a flipped bit.
-    pub fn verify(&self, decompressed: &[u8]) -> Result<()> {
-        if self.method == Method::Zlib || self.hash == [0; 8] || Md5::digest(decompressed)[..8] == self.hash {
+    pub fn verify(&self, decompressed: &Region) -> Result<()> {
+        let digest = || decompressed.pieces().fold(Md5::new(), |md5, piece| md5.chain_update(&decompressed[piece]));
+        if self.method == Method::Zlib || self.hash == [0; 8] || digest().finalize()[..8] == self.hash {
             return Ok(());
         }
         Err(Error::malformed(self.start as u64 - 8, "the decompressed bundle does not match its checksum"))
     }
+}
+
+/// Decompresses `payload`, which must give exactly `size` bytes. `offset` is its position in the file, for errors.
+pub(super) fn decompress_payload(method: Method, payload: &Region, size: u64, offset: u64) -> Result<Storage> {
+    check_size(size, size_limit(payload.len()))?;
+    // In memory, zstd needs no window beside its output.
+    Storage::in_memory(size, || decompress(method, payload, size, offset))
+        .unwrap_or_else(|| Storage::read(&mut method.decoder(payload.reader())?, size))
 }
 
 /// The length of a compressed stream, for version 1, whose header does not state it.

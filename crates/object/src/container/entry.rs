@@ -1,5 +1,6 @@
 //! The entries of a bundle, and the IDs that name their targets.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use wavetap_isa::{Chip, Target};
@@ -119,7 +120,7 @@ impl Entry {
 
     /// [`Self::target`] as text. If that is unknown, the last part of the ID, such as `amdgcnspirv`, or else `unknown`.
     pub fn target_name(&self) -> String {
-        let stated = || self.id().and_then(target_part_of_id).unwrap_or("unknown").to_owned();
+        let stated = || self.id().and_then(target_part_of_id).map_or_else(|| "unknown".into(), Cow::into_owned);
         self.target().map_or_else(stated, |target| target.to_string())
     }
 
@@ -162,20 +163,23 @@ impl Entry {
 
 /// Whether an entry's ID names an AMD GPU, rather than the host or another vendor's GPU.
 pub(super) fn is_amd_id(id: &str) -> bool {
-    !id.starts_with("host-") && (id.contains("amdgcn") || id.contains("-amd-") || id.contains("-r600-"))
+    !id.starts_with("host-") && ["amdgcn", "amdgpu", "-amd-", "-r600-"].iter().any(|part| id.contains(part))
 }
 
 fn target_of_id(id: &str) -> Option<Target> {
     let text = target_part_of_id(id)?;
     // Before target IDs, features were written as in `gfx906+sram-ecc`.
-    Target::from_id(text).ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
+    Target::from_id(&text).ok().or_else(|| Chip::from_name(text.split([':', '+']).next()?).map(Target::new))
 }
 
-/// The target at the end of an ID. Counting dashes would not find it: the triple before it has three or four parts, and
-/// the target can hold dashes of its own.
-pub(super) fn target_part_of_id(id: &str) -> Option<&str> {
-    let text = id.find("-gfx").map_or(id.rsplit('-').next()?, |dash| &id[dash + 1..]);
-    (!text.is_empty() && text != "amdhsa").then_some(text)
+/// The target at the end of an ID, as text.
+pub(super) fn target_part_of_id(id: &str) -> Option<Cow<'_, str>> {
+    let text = match Target::without_triple(id) {
+        // The triple is not one for HSA.
+        whole if whole == id => id.find("-gfx").map_or(id.rsplit('-').next()?, |dash| &id[dash + 1..]).into(),
+        text => text,
+    };
+    (!text.is_empty()).then_some(text)
 }
 
 /// Whether `bytes` start with the ELF magic and the AMDGPU machine number. The rest may still be damaged.
@@ -187,8 +191,7 @@ pub(crate) fn is_gpu_elf(bytes: &[u8]) -> bool {
 pub(super) fn is_gpu_code(region: &Region) -> bool {
     match EntryKind::of(region) {
         EntryKind::Elf => is_gpu_elf(region),
-        // The triple is plain text in the string table, which is at the end of the file.
-        EntryKind::Bitcode => memchr::memmem::rfind(region, b"amdgcn-").is_some(),
+        EntryKind::Bitcode => bitcode::is_for_gpu(region),
         // Compute modules declare the capability `Kernel` first; graphics shaders do not.
         EntryKind::Spirv => (region.get(20..).unwrap_or_default().as_chunks::<8>().0.iter())
             .take_while(|instruction| instruction.starts_with(&[17, 0, 2, 0]))

@@ -7,7 +7,7 @@ use object::{FileKind, Object, ObjectSection};
 use super::{Region, plain};
 use crate::bytes::lossy_text;
 use crate::elf::{self, Elf};
-use crate::{Error, Result, Value};
+use crate::{Error, Result};
 
 /// What a section's name says of its contents.
 pub(super) enum SectionRole {
@@ -16,7 +16,9 @@ pub(super) enum SectionRole {
     /// One entry, with this ID.
     Entry(String),
     /// The names of `.kpack` archives.
-    Kpack,
+    KpackReference,
+    /// A record for each bundle, which the program hands to the runtime when it starts.
+    Wrappers,
     /// Any other data. Code objects and bundles may lie anywhere in it.
     Data,
 }
@@ -29,7 +31,8 @@ impl SectionRole {
         // A linked PE file keeps only eight characters of a name.
         match name {
             ".hip_fatbin" | ".hip_fat" | ".llvm.offloading" => Some(Self::Bundles),
-            ".rocm_kpack_ref" | ".kpackrf" => Some(Self::Kpack),
+            ".rocm_kpack_ref" | ".kpackrf" => Some(Self::KpackReference),
+            ".hipFatBinSegment" | ".hipFatB" => Some(Self::Wrappers),
             _ if name.starts_with(".debug") => None,
             _ => Some(Self::Data),
         }
@@ -58,7 +61,7 @@ pub(super) fn sections(file: &Region) -> Result<Vec<(SectionRole, Region)>> {
     if ranges.iter().map(|range| range.2).fold(0, u64::saturating_add) / 2 > file.size() {
         return Err(Error::malformed(0, "the sections claim far more bytes than the file has"));
     }
-    let has_kpack_reference = ranges.iter().any(|range| matches!(range.0, Some(SectionRole::Kpack)));
+    let has_kpack_reference = ranges.iter().any(|range| matches!(range.0, Some(SectionRole::KpackReference)));
     let ranges = ranges.into_iter().filter(|range| range.2 != 0);
     ranges
         .filter_map(|(role, offset, size)| Some((role?, file.part(offset, size, "a section"))))
@@ -74,13 +77,4 @@ fn windows_ranges<'a>(file: &impl Object<'a>) -> Vec<(Option<SectionRole>, u64, 
     stored
         .map(|((offset, size), name)| (SectionRole::of(&lossy_text(name.unwrap_or_default())), offset, size))
         .collect()
-}
-
-/// The error for a file whose GPU code is in `.kpack` archives. It names them.
-pub(super) fn kpack_reference(section: &[u8]) -> Error {
-    let paths = Value::from_msgpack(section).ok().and_then(|marker| {
-        let paths = marker.get("kpack_search_paths")?.as_array()?;
-        Some(paths.iter().filter_map(Value::as_str).map(str::to_owned).collect())
-    });
-    Error::MovedToKpack(paths.unwrap_or_else(|| vec!["(its name is unreadable)".to_owned()]))
 }

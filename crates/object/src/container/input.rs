@@ -1,12 +1,14 @@
 //! Opens what a URI names.
 
 use std::fs::File;
+use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::bundle::Body;
-use super::walk::{self, BundleFinder};
-use super::{Bundle, BundleFormat, Contents, Entry, EntryKind, RawEntry, Region, compressed};
+use super::finder::{self, BundleFinder};
+use super::walk::Walk;
+use super::{Bundle, BundleFormat, Contents, Entry, EntryKind, RawEntry, Region, expand, package};
 use crate::limits::MAX_DECOMPRESSED_SIZE;
 use crate::{Error, Origin, Result, Span, Uri};
 
@@ -23,52 +25,54 @@ use crate::{Error, Origin, Result, Span, Uri};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Input {
-    region: Region,
-    /// The file or decompressed bundle that `region` is a part of, if it is only a part.
+    pub(super) region: Region,
+    /// The file or decompressed data that `region` is a part of, if it is only a part.
     parent: Option<Region>,
 }
 
 impl Input {
-    /// Opens a file or reads a process's memory. If the URI leads into a compressed bundle, that is decompressed.
+    /// Opens a file or reads a process's memory. If the URI leads into a package or into compressed data, that is expanded.
     ///
     /// A file is mapped. If it is truncated while in use, the process gets `SIGBUS`, unless it has called
     /// [`watch_for_truncation`](crate::watch_for_truncation).
     pub fn open(uri: &Uri) -> Result<Self> {
-        Self::resolve(uri, false).map_err(|error| error.within(uri.label()))
+        Self::resolve(uri, false).map_err(|error| error.located(uri.label()))
     }
 
     /// Like [`Self::open`], but copies the bytes into memory, so that later changes to the file do not matter.
     pub fn read(uri: &Uri) -> Result<Self> {
-        Self::resolve(uri, true).map_err(|error| error.within(uri.label()))
+        Self::resolve(uri, true).map_err(|error| error.located(uri.label()))
     }
 
     /// Reads bytes that are already in memory. The URIs of their contents derive from `uri`.
     pub fn from_bytes(bytes: Vec<u8>, uri: Uri) -> Self {
-        Self { region: Region::owned(bytes, uri), parent: None }
+        Self::whole(Region::owned(bytes, uri))
+    }
+
+    pub(super) fn whole(region: Region) -> Self {
+        Self { region, parent: None }
     }
 
     fn resolve(uri: &Uri, should_copy: bool) -> Result<Self> {
         let (first, inner) = uri.spans().split_first().map_or((None, &[][..]), |(first, inner)| (Some(*first), inner));
         let should_copy = should_copy && uri.path().is_some_and(Path::is_file);
-        let whole_file = |path| if should_copy { Region::read(path, None) } else { Region::open(path) };
+        let in_file = |file: Region| match first {
+            Some(span) => Self::from_span(file, span),
+            None => Ok(Self::whole(file)),
+        };
         let mut input = match (uri.origin(), first) {
             (Origin::File(path), Some(Span { offset, size: Some(size) })) if should_copy => {
-                Self { region: Region::read(path, Some((offset, size)))?, parent: None }
+                Self::whole(Region::read(path, Some((offset, size)))?)
             }
-            (Origin::File(path), None) => Self { region: whole_file(path)?, parent: None },
-            (Origin::File(path), Some(span)) => Self::from_span(whole_file(path)?, span)?,
-            (Origin::Memory(pid), span) => Self { region: read_memory(*pid, span.unwrap_or_default())?, parent: None },
+            (Origin::File(path), _) if should_copy => in_file(Region::read(path, None)?)?,
+            (Origin::File(path), _) => in_file(Region::open(path)?)?,
+            (Origin::Memory(pid), span) => Self::whole(read_memory(*pid, span.unwrap_or_default())?),
+            (Origin::Member(package, name), _) => {
+                in_file(package::open_member(&Self::resolve(package, should_copy)?.region, name)?)?
+            }
         };
         for &span in inner {
-            if !input.region.starts_with(compressed::MAGIC) {
-                return Err(Error::Invalid(
-                    "the URI has an inner_offset, but its range is not a compressed bundle".into(),
-                ));
-            }
-            let header = compressed::Header::parse(&input.region)?;
-            let decompressed = header.decompress(&input.region.part(0, header.size, "the compressed bundle")?)?;
-            header.verify(&decompressed)?;
-            input = Self::from_span(decompressed, span)?;
+            input = Self::from_span(expand::any(&input.region)?, span)?;
         }
         Ok(input)
     }
@@ -78,7 +82,7 @@ impl Input {
         let size = match span.size {
             Some(size) => size,
             None if span.offset == 0 => rest.size(),
-            None => walk::size_from_headers(&rest).ok_or_else(missing_size_error)??,
+            None => finder::size_from_headers(&rest).ok_or_else(missing_size_error)??,
         };
         Ok(Self { region: parent.part(span.offset, size, "the range")?, parent: Some(parent) })
     }
@@ -93,8 +97,23 @@ impl Input {
         &self.region
     }
 
-    /// Finds the bundles, reading little more than their headers.
+    /// Finds the bundles, reading little more than their headers. A package is expanded, and a reference to `.kpack`
+    /// archives is followed. [`Search`](crate::Search) does the same without holding every member at once.
     pub fn contents(&self) -> Contents {
+        let mut all = Contents::default();
+        let mut keep = |contents: Contents, _| {
+            all.bundles.extend(contents.bundles);
+            all.errors.extend(contents.errors);
+            ControlFlow::Continue(())
+        };
+        let mut walk = Walk::new(&mut keep);
+        _ = walk.opened(self.clone());
+        _ = walk.finish();
+        all
+    }
+
+    /// The contents of a file that is no package.
+    pub(super) fn own_contents(&self) -> Contents {
         let contents = match self.entry_with_id() {
             Some(raw_entry) => {
                 let bundle = Bundle::new(
@@ -104,7 +123,7 @@ impl Input {
                     None,
                     0,
                 );
-                Contents { bundles: vec![bundle], errors: Vec::new() }
+                Contents { bundles: vec![bundle], ..Contents::default() }
             }
             None => BundleFinder::find_in(&self.region, 0),
         };
@@ -114,7 +133,7 @@ impl Input {
 
     /// The entries of all bundles, one bundle at a time, with every error on the way.
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + use<> {
-        let Contents { bundles, errors } = self.contents();
+        let Contents { bundles, errors, .. } = self.contents();
         errors.into_iter().map(Err).chain(bundles.into_iter().flat_map(|bundle| bundle.entries()))
     }
 
@@ -160,7 +179,7 @@ fn read_memory(pid: u32, span: Span) -> Result<Region> {
     let mut limit = 1 << 16;
     loop {
         let region = read(limit);
-        let whole = walk::size_from_headers(&region).ok_or_else(missing_size_error)?;
+        let whole = finder::size_from_headers(&region).ok_or_else(missing_size_error)?;
         let whole = whole.and_then(|size| region.part(0, size, "the readable memory"));
         if whole.is_ok() || region.size() < limit || limit >= MAX_DECOMPRESSED_SIZE {
             return whole;

@@ -1,17 +1,46 @@
-//! Lists the targets of a bundle quickly, by reading only its table of entries.
+//! Lists the targets of a program or library quickly, by reading only tables of entries.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
 
 use super::entry::{is_amd_id, target_part_of_id};
-use super::{compressed, plain};
+use super::host::{self, SectionRole};
+use super::{Input, compressed, kpack, plain};
 use crate::Result;
 use crate::bytes::lossy_text;
 
 /// Room for the table of a bundle with a thousand entries.
 const TABLE_BYTES: u64 = 1 << 16;
 
-/// The AMD targets of the plain or compressed bundle at the start of `bytes`, as its entries' IDs spell them.
-///
-/// Only the table of a compressed bundle is decompressed, so a large bundle takes no longer. No entry is checked.
-pub fn first_bundle_targets(bytes: &[u8]) -> Result<Vec<String>> {
+impl Input {
+    /// The AMD targets of a host file's first bundle, as its entries' IDs or its `.kpack` archives spell them.
+    ///
+    /// Only the table of a compressed bundle is decompressed, so a large file takes no longer. No entry is checked.
+    pub fn first_bundle_targets(&self) -> Result<Vec<String>> {
+        for (role, section) in host::sections(&self.region)? {
+            match role {
+                SectionRole::Bundles => return targets_in_table(&section),
+                SectionRole::KpackReference => {
+                    return Ok(targets_in_kpacks(kpack::Reference::parse(self.uri(), &section, &[])?));
+                }
+                _ => {}
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+fn targets_in_kpacks(reference: kpack::Reference) -> Vec<String> {
+    let (mut resolver, mut targets) = (kpack::Resolver::default(), None);
+    resolver.add(kpack::Part::Reference(reference));
+    _ = resolver.resolve(&mut |contents| {
+        targets = contents.bundles.first().and_then(|bundle| bundle.kpack_targets());
+        ControlFlow::Break(())
+    });
+    targets.unwrap_or_default()
+}
+
+fn targets_in_table(bytes: &[u8]) -> Result<Vec<String>> {
     let is_compressed = bytes.starts_with(compressed::MAGIC);
     let start = if is_compressed {
         compressed::Header::parse(bytes)?.decompress_prefix(bytes, TABLE_BYTES)?
@@ -23,5 +52,5 @@ pub fn first_bundle_targets(bytes: &[u8]) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let ids = plain::Table::parse(bundle)?.ids().map(lossy_text).filter(|id| is_amd_id(id)).collect::<Vec<_>>();
-    Ok(ids.iter().filter_map(|id| target_part_of_id(id)).map(str::to_owned).collect())
+    Ok(ids.iter().filter_map(|id| target_part_of_id(id)).map(Cow::into_owned).collect())
 }

@@ -1,31 +1,35 @@
 //! A range of bytes in a mapped file or a buffer, together with the URI that names it.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::bytes::Storage;
 use crate::limits::MAX_DECOMPRESSED_SIZE;
 use crate::{Error, MappedFile, Result, Uri};
 
-enum Backing {
-    Mapped(MappedFile),
-    Owned(Vec<u8>),
-}
+/// A reader gives back the pages of a mapped file after this many bytes.
+const RELEASE_STEP: usize = 4 << 20;
 
 /// Clones and parts share the bytes, and keep them alive.
 #[derive(Clone)]
 pub(crate) struct Region {
-    backing: Arc<Backing>,
+    storage: Arc<Storage>,
     range: Range<usize>,
     uri: Uri,
 }
 
 impl Region {
+    pub fn new(storage: Storage, uri: Uri) -> Self {
+        Self { range: 0..storage.len(), storage: Arc::new(storage), uri }
+    }
+
     pub fn owned(bytes: Vec<u8>, uri: Uri) -> Self {
-        Self { range: 0..bytes.len(), backing: Arc::new(Backing::Owned(bytes)), uri }
+        Self::new(bytes.into(), uri)
     }
 
     /// Maps a file, or reads a pipe to its end.
@@ -44,8 +48,7 @@ impl Region {
         if !kind.is_file() {
             return Err(io::Error::other(if kind.is_dir() { "is a directory" } else { "not a regular file" }).into());
         }
-        let map = MappedFile::new(&File::open(path)?, path)?;
-        Ok(Self { range: 0..map.len(), backing: Arc::new(Backing::Mapped(map)), uri })
+        Ok(Self::new(Storage::Mapped(MappedFile::new(&File::open(path)?, path)?), uri))
     }
 
     /// Copies a regular file into memory: the `span`, which is an offset and a size, or else all of it.
@@ -76,8 +79,8 @@ impl Region {
             return Err(cut_short(what, offset, size, self.size()));
         }
         let start = self.range.start + offset as usize;
-        let (backing, uri) = (Arc::clone(&self.backing), self.uri.part(offset, size));
-        Ok(Self { backing, range: start..start + size as usize, uri })
+        let (storage, uri) = (Arc::clone(&self.storage), self.uri.part(offset, size));
+        Ok(Self { storage, range: start..start + size as usize, uri })
     }
 
     /// Everything from `offset` on.
@@ -90,14 +93,87 @@ impl Region {
 
     /// Adds this region's URI to an error whose offset counts from the region's start, unless it has a URI already.
     pub fn locate_error(&self, error: Error) -> Error {
-        if matches!(error, Error::Within { .. }) { error } else { error.within(self.uri.label()) }
+        error.located(self.uri.label())
     }
 
     /// Takes the pages out of this process's resident memory. They come back if they are read again.
     pub fn release(&self) {
-        if let Backing::Mapped(map) = &*self.backing {
-            map.release(self.range.clone());
+        self.storage.release(self.range.clone());
+    }
+
+    /// The same bytes under another name.
+    pub fn named(self, uri: Uri) -> Self {
+        Self { uri, ..self }
+    }
+
+    /// Ranges that cover the region in order. Once the next is asked for, the one before is [released](Self::release).
+    pub fn pieces(&self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.len()).step_by(RELEASE_STEP).map(|start| {
+            self.storage.release(self.range.start + start.saturating_sub(RELEASE_STEP)..self.range.start + start);
+            start..self.len().min(start + RELEASE_STEP)
+        })
+    }
+
+    /// A reader that [releases](Self::release) what it has passed, so that a file of any size can be read through.
+    pub fn reader(&self) -> RegionReader {
+        RegionReader { region: self.clone(), position: 0, released: 0, progress: Arc::default() }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct RegionReader {
+    region: Region,
+    position: usize,
+    /// The position up to which the pages have been released.
+    released: usize,
+    progress: Arc<AtomicUsize>,
+}
+
+impl RegionReader {
+    /// A function that tells roughly which share of the region has been read, even once a decoder owns the reader.
+    pub fn progress(&self) -> impl Fn() -> f64 + use<> {
+        let (progress, size) = (Arc::clone(&self.progress), self.region.len().max(1));
+        move || progress.load(Ordering::Relaxed) as f64 / size as f64
+    }
+
+    fn release(&mut self) {
+        let start = self.region.range.start;
+        self.region.storage.release(start + self.released..start + self.position);
+        self.released = self.position;
+    }
+}
+
+impl BufRead for RegionReader {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        Ok(&self.region[self.position..self.region.len().min(self.position + RELEASE_STEP)])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.position += amount;
+        self.progress.store(self.position, Ordering::Relaxed);
+        if self.position - self.released >= RELEASE_STEP {
+            self.release();
         }
+    }
+}
+
+impl Read for RegionReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+impl Seek for RegionReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let mut cursor = io::Cursor::new(&*self.region);
+        cursor.set_position(self.position as u64);
+        let target = cursor.seek(to)?;
+        self.position = target.min(self.region.size()) as usize;
+        // Pages that a seek skips may have come in with their neighbours, so they are released with the rest.
+        self.released = self.released.min(self.position);
+        Ok(target)
     }
 }
 
@@ -110,10 +186,7 @@ impl Deref for Region {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        match &*self.backing {
-            Backing::Mapped(map) => &map[self.range.clone()],
-            Backing::Owned(bytes) => &bytes[self.range.clone()],
-        }
+        &self.storage[self.range.clone()]
     }
 }
 

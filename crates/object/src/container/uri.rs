@@ -1,9 +1,9 @@
-//! Code object URIs, as ROCm's runtime and debugger write them, extended to reach into compressed bundles.
+//! Code object URIs, as ROCm's runtime and debugger write them, extended to reach into packages and compressed data.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'.').remove(b'~').remove(b'-');
 
+const MEMBER_KEY: &[u8] = b"member=";
+
 /// What a [`Uri`] starts from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
@@ -21,6 +23,8 @@ pub enum Origin {
     File(Arc<Path>),
     /// The memory of the process with this ID.
     Memory(u32),
+    /// A member of a package, by its path there.
+    Member(Arc<Uri>, Arc<Path>),
 }
 
 /// A run of bytes.
@@ -34,8 +38,8 @@ pub struct Span {
 
 /// Names some bytes of a file or a process: `file://PATH#offset=N&size=N` or `memory://PID#offset=N&size=N`.
 ///
-/// If those bytes are a compressed bundle, `&inner_offset=N&inner_size=N` names a part of the decompressed data. It can
-/// be repeated for nested bundles.
+/// If those bytes are compressed, `&inner_offset=N&inner_size=N` names a part of the decompressed data. If they are a
+/// package, `&member=PATH` names one of its files, which can have an offset and a size in turn. Both can be repeated.
 ///
 /// ```
 /// let uri: wavetap_object::Uri = "file:///opt/my%20app?offset=0x1000&size=010".parse()?;
@@ -76,9 +80,12 @@ impl Uri {
         let scheme = scheme(text).ok_or_else(|| bad("it must start with file:// or memory://"))?;
         let mut halves = text[scheme.len() + 3..].splitn(2, |byte| b"#?".contains(byte));
         let (path_or_pid, range) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
-        let spans = parse_spans(&String::from_utf8_lossy(range)).map_err(|why| bad(&why))?;
+        let attributes: Vec<&[u8]> = range.split(|&byte| byte == b'&').filter(|it| !it.is_empty()).collect();
+        let mut ranges = attributes.split(|attribute| attribute.starts_with(MEMBER_KEY));
+        let mut next_spans = || parse_spans(ranges.next().unwrap_or_default()).map_err(|why| bad(&why));
+        let spans = next_spans()?;
         let origin = match &scheme.to_ascii_lowercase()[..] {
-            b"file" => Origin::File(PathBuf::from(OsString::from_vec(percent_decode(path_or_pid).collect())).into()),
+            b"file" => Origin::File(decode_path(path_or_pid).into()),
             b"memory" if spans.is_empty() => return Err(bad("a memory URI needs #offset=N&size=N")),
             b"memory" => Origin::Memory(
                 String::from_utf8_lossy(path_or_pid)
@@ -87,22 +94,58 @@ impl Uri {
             ),
             _ => return Err(bad("it must start with file:// or memory://")),
         };
-        Ok(Self { origin, spans })
+        let mut uri = Self { origin, spans };
+        for (depth, name) in attributes.iter().filter_map(|attribute| attribute.strip_prefix(MEMBER_KEY)).enumerate() {
+            if depth == MAX_CONTAINER_DEPTH {
+                return Err(bad(&too_deep()));
+            }
+            uri = Self { spans: next_spans()?, ..uri.member(&decode_path(name)) };
+        }
+        Ok(uri)
     }
 
-    /// The file or process.
+    /// The file, the process or the member of a package.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
-    /// The path, if the origin is a file.
+    /// The file on disk that holds the bytes, unless they are a process's. For a member, it is the outermost package.
     pub fn path(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Memory(_) => None,
+            Origin::Member(package, _) => package.path(),
+        }
     }
 
-    /// The range in the file or process, followed by a range for each level of compression. A whole file has none.
+    /// The path within the innermost package, if the origin is a member of one.
+    pub fn member_path(&self) -> Option<&Path> {
+        if let Origin::Member(_, path) = &self.origin { Some(path) } else { None }
+    }
+
+    /// What to call the origin in the name of a file: the last part of its path, or `pidN`.
+    pub fn file_name(&self) -> OsString {
+        match &self.origin {
+            Origin::File(path) | Origin::Member(_, path) => path.file_name().unwrap_or_default().to_owned(),
+            Origin::Memory(pid) => format!("pid{pid}").into(),
+        }
+    }
+
+    /// The range in the origin, followed by a range for each level of compression. A whole file has none.
     pub fn spans(&self) -> &[Span] {
         &self.spans
+    }
+
+    /// The whole file or member that this names a part of. A process has no whole, so its URIs stay as they are.
+    #[must_use]
+    pub fn whole(&self) -> Self {
+        let spans = if matches!(self.origin, Origin::Memory(_)) { self.spans.clone() } else { Vec::new() };
+        Self { origin: self.origin.clone(), spans }
+    }
+
+    /// A member of the package at this URI.
+    pub(crate) fn member(&self, name: &Path) -> Self {
+        Self { origin: Origin::Member(Arc::new(self.clone()), member_path(name).into()), spans: Vec::new() }
     }
 
     /// `size` bytes at `offset` within what this names.
@@ -114,17 +157,49 @@ impl Uri {
         part
     }
 
-    /// The URI of the `size` bytes that the compressed bundle at this URI decompresses to.
+    /// The URI of the `size` bytes that the data at this URI decompresses to.
     pub(crate) fn decompressed(&self, size: u64) -> Self {
         let mut inner = self.clone();
+        inner.spans.resize(inner.spans.len().max(1), Span::default());
         inner.spans.push(Span { offset: 0, size: Some(size) });
         inner
     }
 
     /// The name to use in a message: the path for a whole file, and otherwise the URI.
     pub(crate) fn label(&self) -> String {
-        self.path().filter(|_| self.spans.is_empty()).map_or_else(|| self.to_string(), |it| it.display().to_string())
+        self.as_whole_file().map_or_else(|| self.to_string(), |path| path.display().to_string())
     }
+
+    /// The path, if this names all of a file or directory on disk.
+    pub fn as_whole_file(&self) -> Option<&Path> {
+        self.path().filter(|_| self.spans.is_empty() && self.member_path().is_none())
+    }
+}
+
+/// A member's name in the one form in which names are compared: without `./` or `/` in front, or `/` at the end.
+fn member_path(name: &Path) -> PathBuf {
+    name.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir)).collect()
+}
+
+/// A path without `/` in front, and with each `..` applied to the name before it.
+pub(super) fn normalized(path: &Path) -> PathBuf {
+    let mut normalized = PathBuf::new();
+    for part in member_path(path).components() {
+        if part == Component::ParentDir { _ = normalized.pop() } else { normalized.push(part) }
+    }
+    normalized
+}
+
+fn decode_path(text: &[u8]) -> PathBuf {
+    OsString::from_vec(percent_decode(text).collect()).into()
+}
+
+fn encode_path(path: &Path) -> impl fmt::Display {
+    percent_encode(path.as_os_str().as_bytes(), ENCODED)
+}
+
+fn too_deep() -> String {
+    format!("it nests beyond the limit of {MAX_CONTAINER_DEPTH} levels")
 }
 
 fn scheme(text: &[u8]) -> Option<&[u8]> {
@@ -132,10 +207,10 @@ fn scheme(text: &[u8]) -> Option<&[u8]> {
     (!scheme.is_empty() && scheme.iter().all(u8::is_ascii_alphabetic)).then_some(scheme)
 }
 
-fn parse_spans(range: &str) -> Result<Vec<Span>, String> {
+fn parse_spans(attributes: &[&[u8]]) -> Result<Vec<Span>, String> {
     // Offset and size of each level, which may come in either order.
     let mut levels: Vec<[Option<u64>; 2]> = Vec::new();
-    for attribute in range.split('&').filter(|attribute| !attribute.is_empty()) {
+    for attribute in attributes.iter().map(|attribute| String::from_utf8_lossy(attribute)) {
         let (key, value) = attribute.split_once('=').ok_or_else(|| format!("{attribute} has no value"))?;
         let (inner, field) = key.strip_prefix("inner_").map_or((false, key), |field| (true, field));
         let field =
@@ -153,7 +228,7 @@ fn parse_spans(range: &str) -> Result<Vec<Span>, String> {
         }
     }
     if levels.len() > MAX_CONTAINER_DEPTH + 1 {
-        return Err(format!("it nests beyond the limit of {MAX_CONTAINER_DEPTH} levels"));
+        return Err(too_deep());
     }
     Ok(levels.into_iter().map(|[offset, size]| Span { offset: offset.unwrap_or(0), size }).collect())
 }
@@ -178,13 +253,18 @@ impl FromStr for Uri {
 impl fmt::Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.origin {
-            Origin::File(path) => write!(f, "file://{}", percent_encode(path.as_os_str().as_bytes(), ENCODED))?,
+            Origin::File(path) => write!(f, "file://{}", encode_path(path))?,
             Origin::Memory(pid) => write!(f, "memory://{pid}")?,
+            Origin::Member(package, path) => {
+                let separator = if package.as_whole_file().is_some() { '#' } else { '&' };
+                write!(f, "{package}{separator}member={}", encode_path(path))?;
+            }
         }
         for (level, Span { offset, size }) in self.spans.iter().enumerate() {
             match (level, &self.origin) {
                 (0, Origin::Memory(_)) => write!(f, "#offset={offset:#x}")?,
                 (0, Origin::File(_)) => write!(f, "#offset={offset}")?,
+                (0, Origin::Member(..)) => write!(f, "&offset={offset}")?,
                 _ => write!(f, "&inner_offset={offset}")?,
             }
             if let Some(size) = size {

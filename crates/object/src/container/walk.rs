@@ -1,246 +1,270 @@
-//! Finds the bundles of a file, going by its content.
+//! Goes through files, directories and packages, and hands on the contents of each file in them, in order.
+//!
+//! Files are read in batches. Those of one batch are expanded and searched in parallel, and only those with GPU code are
+//! kept afterwards. So the memory in use does not depend on the size of a package.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::HashSet;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use memchr::memmem;
-use object::read::archive::{ArchiveFile, ArchiveMember};
+use rayon::prelude::*;
 
-use super::bundle::Body;
-use super::entry::{is_gpu_code, is_gpu_elf};
-use super::host::{self, SectionRole};
-use super::{Bundle, BundleFormat, RawEntry, Region, compressed, offload_binary, plain};
-use crate::bytes::lossy_text;
-use crate::elf::{self, Elf};
+use super::finder::too_deep;
+use super::format::{Format, PackageFormat};
+use super::package::image::{self, Overlay};
+use super::package::{self, Allowance, MemberKind};
+use super::{Contents, Input, Region, directory, expand, kpack};
+use crate::bytes::decompress::size_limit;
 use crate::limits::MAX_CONTAINER_DEPTH;
-use crate::{Error, Result};
+use crate::{Error, Origin, Result, Uri};
 
-/// The bundles of an [`Input`](crate::Input), as its headers list them. Damage in one part of the input does not hide
-/// the bundles in another.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Contents {
-    /// The bundles, in the order of the file.
-    pub bundles: Vec<Bundle>,
-    /// What could not be read. Each error says where.
-    pub errors: Vec<Error>,
+/// A batch ends at this many bytes, or at this many files, since each open file takes a memory mapping.
+const BATCH_BYTES: u64 = 128 << 20;
+const BATCH_FILES: usize = 256;
+/// No member counts for more. Larger ones go to temporary files, and should still be expanded side by side.
+const MAX_BYTES_COUNTED: u64 = 16 << 20;
+
+/// The part of the whole work, from 0 to 1, that something stands for.
+pub(crate) type Share = Range<f64>;
+
+type Sink<'a> = dyn FnMut(Contents, Share) -> ControlFlow<()> + 'a;
+
+pub(crate) struct Walk<'a, 's> {
+    sink: &'a mut Sink<'s>,
+    kpacks: kpack::Resolver,
+    /// Whether any file of the current input has had GPU code, or an error.
+    has_found: bool,
+    /// The packages of which only a member was asked for, and in which that member's `.kpack` archives may lie.
+    unread_packages: Vec<Uri>,
 }
 
-const ARCHIVE_MAGICS: [&[u8]; 2] = [b"!<arch>\n", b"!<thin>\n"];
-const BUNDLE_MAGICS: [&[u8]; 3] = [plain::MAGIC, compressed::MAGIC, offload_binary::MAGIC];
-
-pub(super) fn is_container(bytes: &[u8]) -> bool {
-    BUNDLE_MAGICS.iter().chain(&ARCHIVE_MAGICS).any(|magic| bytes.starts_with(magic))
-}
-
-/// Whether a bundle or code object starts here, among bytes that could be anything.
-fn is_plausible(bytes: &[u8]) -> bool {
-    match bytes.first() {
-        Some(b'_') => plain::Table::is_plausible(bytes),
-        Some(b'C') => compressed::Header::is_plausible(bytes),
-        Some(0x10) => offload_binary::is_plausible(bytes),
-        _ => {
-            is_gpu_elf(bytes) && elf::Header::parse(bytes).is_ok_and(|it| it.version == 1 && matches!(it.size, 52 | 64))
-        }
-    }
-}
-
-/// The size of the bundle or ELF file at the start of `region`, according to its own headers. `None` if neither starts
-/// there.
-pub(super) fn size_from_headers(region: &Region) -> Option<Result<u64>> {
-    Some(match region.first_chunk()? {
-        elf::MAGIC => Elf::parse(region).map(|elf| elf.size()),
-        _ if region.starts_with(plain::MAGIC) => plain::Table::parse(region).map(|table| table.size(u64::MAX)),
-        _ if region.starts_with(compressed::MAGIC) => compressed::Header::parse(region).map(|header| header.size),
-        _ if region.starts_with(offload_binary::MAGIC) => offload_binary::parse(region).map(|(_, size)| size),
-        _ => return None,
-    })
-}
-
-/// Walks through one file and the archive members in it, and collects their bundles.
-#[derive(Default)]
-pub(super) struct BundleFinder {
-    contents: Contents,
+/// Where some files lie.
+#[derive(Clone, Default)]
+struct Nesting {
     depth: usize,
-    member: Option<Arc<str>>,
-    /// The OffloadBinary records, and the code objects outside any container, of the current file. They can lie in any
-    /// of its sections, so they are grouped into bundles only once the whole file has been read.
-    records: Vec<RawEntry>,
-    images: Vec<RawEntry>,
+    /// That of the outermost package.
+    allowance: Option<Arc<Allowance>>,
 }
 
-impl BundleFinder {
-    pub fn find_in(region: &Region, depth: usize) -> Contents {
-        let mut finder = Self { depth, ..Self::default() };
-        finder.read_file(region);
-        finder.contents
+type Opener = Box<dyn FnOnce() -> Result<Input> + Send>;
+
+/// Files that wait to be read together.
+struct Batch {
+    nesting: Nesting,
+    files: Vec<(Opener, Share)>,
+    bytes: u64,
+}
+
+enum Examined {
+    File(Contents),
+    Package(PackageFormat, Region, Nesting),
+}
+
+impl<'a, 's> Walk<'a, 's> {
+    /// `sink` gets the contents of each file that has any. It can end the walk.
+    pub fn new(sink: &'a mut Sink<'s>) -> Self {
+        Self { sink, kpacks: kpack::Resolver::default(), has_found: false, unread_packages: Vec::new() }
     }
 
-    fn record_error(&mut self, region: &Region, error: Error) {
-        self.contents.errors.push(region.locate_error(error));
-    }
-
-    fn push(&mut self, region: Region, body: Body) {
-        if !matches!(&body, Body::Uncompressed(_, raw_entries) if raw_entries.is_empty()) {
-            let number = self.contents.bundles.len() + 1;
-            self.contents.bundles.push(Bundle::new(region, body, number, self.member.clone(), self.depth));
-        }
-    }
-
-    fn read_file(&mut self, region: &Region) {
-        let outcome = if self.depth > MAX_CONTAINER_DEPTH {
-            Err(Error::Limit(format!("containers nest beyond the limit of {MAX_CONTAINER_DEPTH} levels")))
-        } else if ARCHIVE_MAGICS.iter().any(|magic| region.starts_with(magic)) {
-            self.read_archive(region)
-        } else if is_container(region) {
-            self.read_sequence(region)
-        } else if is_gpu_code(region) {
-            let whole = region.rest(0);
-            whole.map(|it| {
-                self.push(it.clone(), Body::Uncompressed(BundleFormat::Bare, vec![RawEntry { id: None, region: it }]))
-            })
-        } else {
-            self.read_host_file(region)
+    /// Reads a file, a part of one, or a directory. It is an error if that has no GPU code.
+    pub fn input(&mut self, uri: &Uri, share: Share) -> ControlFlow<()> {
+        let files: Vec<Result<Uri>> = match uri.as_whole_file().filter(|path| path.is_dir()) {
+            Some(root) => directory::files_under(root).into_iter().map(|path| path.map(Uri::file)).collect(),
+            None => vec![Ok(uri.clone())],
         };
-        if let Err(error) = outcome {
-            self.record_error(region, error);
+        let (mut batch, count) = (Batch::new(Nesting::default()), files.len() as f64);
+        let references = self.kpacks.reference_count();
+        self.has_found = false;
+        for (file, index) in files.into_iter().zip(0..) {
+            let part = subdivide(&share, f64::from(index) / count..f64::from(index + 1) / count);
+            self.add(&mut batch, Box::new(|| Input::open(&file?)), 0, part)?;
         }
-
-        // Linking concatenates the records of several source files. Each source file has one record for each target, so
-        // a new bundle starts where the first target appears again.
-        let mut records = std::mem::take(&mut self.records).into_iter().peekable();
-        while let Some(first) = records.next() {
-            let id = first.id.clone();
-            let set = std::iter::once(first).chain(std::iter::from_fn(|| records.next_if(|it| it.id != id))).collect();
-            self.push(region.clone(), Body::Uncompressed(BundleFormat::OffloadBinary, set));
-        }
-        let images = std::mem::take(&mut self.images);
-        self.push(region.clone(), Body::Uncompressed(BundleFormat::Embedded, images));
-    }
-
-    fn read_archive(&mut self, region: &Region) -> Result<()> {
-        let mut offset = 0;
-        let damaged = |offset, error: object::Error| Error::malformed(offset, format!("damaged archive: {error}"));
-        for member in ArchiveFile::parse(&**region).map_err(|error| damaged(0, error))?.members() {
-            let member = member.map_err(|error| damaged(offset, error))?;
-            offset = member.file_range().0.saturating_add(member.file_range().1);
-            match self.archive_member(region, &member) {
-                Ok(contents) => {
-                    let outer = self.member.replace(lossy_text(member.name()).into());
-                    self.depth += 1;
-                    self.read_file(&contents);
-                    self.depth -= 1;
-                    self.member = outer;
-                }
-                Err(error) => self.record_error(region, error),
-            }
-        }
-        Ok(())
-    }
-
-    fn archive_member(&self, archive: &Region, member: &ArchiveMember<'_>) -> Result<Region> {
-        let what = format!("member {}", lossy_text(member.name()));
-        if !member.is_thin() {
-            return archive.part(member.file_range().0, member.file_range().1, &what);
-        }
-        let directory = archive.uri().path().and_then(|path| path.parent()).filter(|_| self.depth == 0);
-        let directory =
-            directory.ok_or_else(|| Error::Unsupported("a thin archive lies inside another file".into()))?;
-        let path = directory.join(OsStr::from_bytes(member.name()));
-        let opened = if path.is_file() { Region::open(&path) } else { Err(Error::Invalid("no such file".into())) };
-        opened.map_err(|error| error.within(what).within(archive.uri().label()))
-    }
-
-    fn read_host_file(&mut self, region: &Region) -> Result<()> {
-        let sections = host::sections(region).inspect_err(|_| self.scan_unknown_bytes(region))?;
-        let mut per_target = Vec::new();
-        for (role, section) in sections {
-            let outcome = match role {
-                SectionRole::Bundles => self.read_sequence(&section),
-                SectionRole::Kpack => Err(host::kpack_reference(&section).within(region.uri().label())),
-                SectionRole::Entry(id) => {
-                    per_target.push(RawEntry { id: Some(id), region: section });
-                    continue;
-                }
-                SectionRole::Data => {
-                    self.scan_unknown_bytes(&section);
-                    continue;
-                }
-            };
-            if let Err(error) = outcome {
-                self.record_error(&section, error);
-            }
-        }
-        self.push(region.clone(), Body::Uncompressed(BundleFormat::Sections, per_target));
-        Ok(())
-    }
-
-    /// Reads bundles that follow each other with only zeros between them. Each is skipped by its size, because
-    /// searching for the next magic could find one inside a payload.
-    fn read_sequence(&mut self, region: &Region) -> Result<()> {
-        let (mut rest, errors) = (region.rest(0)?, self.contents.errors.len());
-        while let Some(padding) = rest.iter().position(|&byte| byte != 0) {
-            rest = rest.rest(padding as u64)?;
-            match self.read_item(&rest) {
-                Ok(size) if self.contents.errors.len() == errors => rest = rest.rest(size)?,
-                // After a damaged entry there is no telling where the next bundle starts, so the rest is searched.
-                outcome => {
-                    let size = outcome.map_err(|error| self.record_error(&rest, error)).unwrap_or(1);
-                    self.scan_unknown_bytes(&rest.rest(size)?);
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Searches for magic numbers in bytes of unknown layout: the data of a host file, or what follows damage.
-    fn scan_unknown_bytes(&mut self, region: &Region) {
-        let magics = BUNDLE_MAGICS.into_iter().chain([&elf::MAGIC[..]]);
-        let mut starts: Vec<usize> = magics.flat_map(|magic| memmem::find_iter(region, magic)).collect();
-        starts.sort_unstable();
-        let mut end = 0;
-        for start in starts {
-            if start as u64 >= end
-                && is_plausible(&region[start..])
-                && let Ok(rest) = region.rest(start as u64)
-            {
-                match self.read_item(&rest) {
-                    Ok(size) => end = start as u64 + size,
-                    Err(error) => self.record_error(&rest, error),
-                }
-            }
-        }
-    }
-
-    /// Reads the bundle, OffloadBinary record or code object at the start of `rest`, and returns its size.
-    fn read_item(&mut self, rest: &Region) -> Result<u64> {
-        if rest.starts_with(plain::MAGIC) {
-            let table = plain::Table::parse(rest)?;
-            let bundle = rest.part(0, table.size(rest.size()), "a bundle")?;
-            let mut raw_entries = Vec::new();
-            for raw_entry in table.raw_entries(rest) {
-                raw_entry
-                    .map(|raw_entry| raw_entries.push(raw_entry))
-                    .unwrap_or_else(|error| self.record_error(rest, error));
-            }
-            self.push(bundle.clone(), Body::Uncompressed(BundleFormat::Plain, raw_entries));
-            Ok(bundle.size().max(table.last_start(rest.size())))
-        } else if rest.starts_with(compressed::MAGIC) {
-            let header = compressed::Header::parse(rest)?;
-            self.push(rest.part(0, header.size, "a compressed bundle")?, Body::Compressed(header));
-            Ok(header.size)
-        } else if rest.starts_with(offload_binary::MAGIC) {
-            let (raw_entries, size) = offload_binary::parse(rest)?;
-            self.records.extend(raw_entries);
-            Ok(size)
-        } else if is_gpu_elf(rest) {
-            let size = Elf::parse(rest)?.size().max(elf::MAGIC.len() as u64);
-            self.images.push(RawEntry { id: None, region: rest.part(0, size, "a code object")? });
-            Ok(size)
+        self.flush(&mut batch)?;
+        self.note_package_around(uri, references);
+        if self.has_found {
+            ControlFlow::Continue(())
         } else {
-            Err(Error::malformed(0, "a bundle should start here, but its magic is missing"))
+            self.fail(Error::NothingReadable.within(uri.label()), share)
         }
     }
+
+    /// Reads an input that is open already.
+    pub(super) fn opened(&mut self, input: Input) -> ControlFlow<()> {
+        let (uri, references) = (input.uri().clone(), self.kpacks.reference_count());
+        self.hand_on(examine(Ok(input), &Nesting::default()), 0.0..1.0)?;
+        self.note_package_around(&uri, references);
+        ControlFlow::Continue(())
+    }
+
+    /// Hands on the code in `.kpack` archives. An archive and the files that refer to it can come in any order, and in
+    /// different packages, so this has to wait for the end.
+    pub fn finish(mut self) -> ControlFlow<()> {
+        for package in self.unread_packages.iter().collect::<HashSet<_>>() {
+            let mut ignore = |_, _| ControlFlow::Continue(());
+            let mut walk = Walk::new(&mut ignore);
+            _ = walk.input(package, 0.0..1.0);
+            self.kpacks.borrow_archives(walk.kpacks);
+        }
+        self.kpacks.resolve(&mut |contents| (self.sink)(contents, 1.0..1.0))
+    }
+
+    fn note_package_around(&mut self, uri: &Uri, references_before: usize) {
+        if matches!(uri.origin(), Origin::Member(..)) && self.kpacks.reference_count() > references_before {
+            self.unread_packages.extend(uri.path().map(Uri::file));
+        }
+    }
+
+    fn add(&mut self, batch: &mut Batch, open: Opener, size: u64, share: Share) -> ControlFlow<()> {
+        batch.files.push((open, share));
+        batch.bytes += size.min(MAX_BYTES_COUNTED);
+        if batch.files.len() < BATCH_FILES && batch.bytes < BATCH_BYTES {
+            ControlFlow::Continue(())
+        } else {
+            self.flush(batch)
+        }
+    }
+
+    fn flush(&mut self, batch: &mut Batch) -> ControlFlow<()> {
+        let Batch { files, nesting, .. } = std::mem::replace(batch, Batch::new(batch.nesting.clone()));
+        let examined: Vec<_> =
+            files.into_par_iter().with_max_len(1).map(|(open, share)| (examine(open(), &nesting), share)).collect();
+        examined.into_iter().try_for_each(|(examined, share)| self.hand_on(examined, share))
+    }
+
+    fn hand_on(&mut self, examined: Examined, share: Share) -> ControlFlow<()> {
+        match examined {
+            Examined::Package(format, region, nesting) => self.package(format, &region, &nesting, None, share),
+            Examined::File(mut contents) => {
+                self.has_found |= !contents.is_empty();
+                contents.kpack_parts.drain(..).for_each(|part| self.kpacks.add(part));
+                (self.sink)(contents, share)
+            }
+        }
+    }
+
+    fn fail(&mut self, error: Error, share: Share) -> ControlFlow<()> {
+        self.hand_on(Examined::File(Contents::of_error(error)), share)
+    }
+
+    /// Reads the members of a package. If it is a layer of an image, `overlay` says which of them count.
+    fn package(
+        &mut self,
+        format: PackageFormat,
+        region: &Region,
+        outer: &Nesting,
+        mut overlay: Option<&mut Overlay>,
+        share: Share,
+    ) -> ControlFlow<()> {
+        let allowance = outer.allowance.clone().unwrap_or_else(|| Arc::new(Allowance::new(region)));
+        let nesting = Nesting { depth: outer.depth + 1, allowance: Some(Arc::clone(&allowance)) };
+        if nesting.depth > MAX_CONTAINER_DEPTH {
+            return self.fail(region.locate_error(too_deep()), share);
+        }
+        let can_be_image = matches!(format, PackageFormat::Tar(_)) && overlay.is_none();
+        let (mut batch, mut parts) = (Batch::new(nesting.clone()), image::Parts::default());
+        let (mut flow, mut done) = (ControlFlow::Continue(()), 0.0);
+        let listed = package::for_each_member(format, region, &mut |member| {
+            let part = subdivide(&share, std::mem::replace(&mut done, member.progress)..member.progress);
+            if allowance.take_member(member.size).is_err() {
+                return ControlFlow::Break(());
+            } else if can_be_image && image::could_be_part(member.path()) {
+                flow = parts.add(member).map_or_else(|error| self.fail(error, part), ControlFlow::Continue);
+            } else if overlay.as_mut().is_none_or(|it| it.shows(&member)) && member.kind == MemberKind::File {
+                let (size, load) = (member.size, member.detach());
+                flow = self.add(&mut batch, Box::new(|| load().map(Input::whole)), size, part);
+            }
+            flow
+        });
+        flow?;
+        if allowance.check().is_ok() {
+            self.flush(&mut batch)?;
+            self.image_parts(region, parts, &nesting, share.clone())?;
+        }
+        region.release();
+        // A limit that is passed ends all packages that share it, and only the outermost reports it.
+        let within_limits = if outer.allowance.is_none() { allowance.check() } else { Ok(()) };
+        listed
+            .and(within_limits)
+            .map_or_else(|error| self.fail(region.locate_error(error), share), ControlFlow::Continue)
+    }
+
+    /// Reads the layers of an image from the top down. If the parts turn out to be no image's, they are ordinary files.
+    fn image_parts(
+        &mut self,
+        archive: &Region,
+        parts: image::Parts,
+        nesting: &Nesting,
+        share: Share,
+    ) -> ControlFlow<()> {
+        let images = match parts.images() {
+            Ok(images) => images,
+            Err(error) => {
+                self.fail(archive.locate_error(error), share.clone())?;
+                Vec::new()
+            }
+        };
+        if images.is_empty() {
+            return parts
+                .files
+                .into_iter()
+                .try_for_each(|file| self.hand_on(examine(Ok(Input::whole(file)), nesting), share.clone()));
+        }
+        for layers in images {
+            let (mut overlay, count) = (Overlay::default(), layers.len() as f64);
+            for (layer, index) in layers.into_iter().rev().zip(0..) {
+                let part = subdivide(&share, f64::from(index) / count..f64::from(index + 1) / count);
+                match examine(Ok(Input::whole(layer)), nesting) {
+                    Examined::Package(format, region, nesting) => {
+                        self.package(format, &region, &nesting, Some(&mut overlay), part)?
+                    }
+                    other => self.hand_on(other, part)?,
+                }
+                overlay.descend();
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Batch {
+    fn new(nesting: Nesting) -> Self {
+        Self { nesting, files: Vec::new(), bytes: 0 }
+    }
+}
+
+/// Finds the bundles of a file, after decompressing it if need be. A package is only recognised.
+fn examine(input: Result<Input>, nesting: &Nesting) -> Examined {
+    let input = match input {
+        Ok(input) => input,
+        Err(error) => return Examined::File(Contents::of_error(error)),
+    };
+    let region = &input.region;
+    match (package::format_of(region), Format::of(region)) {
+        (Some(format), _) => Examined::Package(format, input.region, nesting.clone()),
+        (None, Some((Format::Compressed(compression), _))) => {
+            let allowance = nesting.allowance.as_deref();
+            let expanded = match nesting.depth {
+                MAX_CONTAINER_DEPTH.. => Err(too_deep()),
+                // The package that holds the file reports this.
+                _ if allowance.is_some_and(|it| it.check().is_err()) => return Examined::File(Contents::default()),
+                _ => expand::file(region, compression),
+            };
+            let cost = match &expanded {
+                Ok(expanded) => expanded.size(),
+                Err(Error::Limit(_)) => size_limit(region.len()),
+                Err(Error::Malformed { offset, .. }) => *offset,
+                Err(_) => 0,
+            };
+            _ = allowance.map(|it| it.take_member(cost));
+            region.release();
+            let inner = Nesting { depth: nesting.depth + 1, ..nesting.clone() };
+            examine(expanded.map(Input::whole).map_err(|error| region.locate_error(error)), &inner)
+        }
+        _ => Examined::File(input.own_contents()),
+    }
+}
+
+fn subdivide(share: &Share, part: Share) -> Share {
+    let at = |fraction: f64| share.start + fraction.min(1.0) * (share.end - share.start);
+    at(part.start)..at(part.end)
 }

@@ -1,13 +1,13 @@
 //! Checks whether every bundle in the input has code for a GPU, as `wavetap ls --needs` does.
 //!
-//! Some libraries ship one file for each target, such as `Kernels-gfx90a.hsaco` and `Kernels-gfx942.hsaco`. Files whose
-//! paths differ only in the target are called siblings here, and are judged as one set.
+//! [Siblings](super::siblings) are judged as one set.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetap_isa::Target;
+use wavetap_isa::{Chip, Target};
 
-use super::{Observer, Search, stream};
+use super::stream::{self, Source};
+use super::{Observer, Search, siblings};
 use crate::{Bundle, BundleFormat, Entry, EntryKind, Error, Result};
 
 /// What a bundle offers a GPU, from worst to best.
@@ -16,7 +16,7 @@ use crate::{Bundle, BundleFormat, Entry, EntryKind, Error, Result};
 pub enum Verdict {
     /// No code.
     Missing,
-    /// The code cannot be examined: it lies in a `.kpack` archive, or is damaged.
+    /// The code cannot be examined: it is damaged, in a format that is not read, or in a `.kpack` archive that is not there.
     Unknown,
     /// SPIR-V, which the runtime compiles.
     CompiledAtRunTime,
@@ -42,6 +42,23 @@ pub struct Gap {
     pub reason: Option<String>,
 }
 
+/// A file, or a set of siblings, that has far fewer kernels for a GPU than for the others. Its build may have failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shortfall {
+    /// The file's path or URI. For siblings, it has `*` in the place of the target.
+    pub place: String,
+    /// The kernels that the GPU gets.
+    pub kernels: usize,
+    /// The median of that number for the other chips.
+    pub usual: usize,
+}
+
+/// A GPU has too few kernels if the others have this many times as many, and at least [`MIN_SHORTFALL`] more. Libraries
+/// tune for each chip, so smaller differences are common.
+const SHORTFALL_FACTOR: usize = 4;
+const MIN_SHORTFALL: usize = 5;
+
 /// The answer to "will this run on my GPU?"
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -52,6 +69,8 @@ pub struct Coverage {
     pub total: usize,
     /// Those among them that have no ready code, and whatever could not be examined.
     pub gaps: Vec<Gap>,
+    /// These do not change the verdict.
+    pub shortfalls: Vec<Shortfall>,
 }
 
 impl Coverage {
@@ -65,35 +84,40 @@ impl Coverage {
 struct BundleVerdicts {
     bundle: Gap,
     verdicts: Vec<Verdict>,
+    /// The number of kernels in each code object.
+    kernels: Vec<(Target, usize)>,
 }
 
-/// The verdicts on the bundles of each file, by the file's [`sibling_pattern`] and then by its path.
-type SiblingSets = BTreeMap<String, BTreeMap<String, Vec<BundleVerdicts>>>;
+/// The verdicts on the bundles of each file, by the file's pattern and then by its name.
+type SiblingSets = BTreeMap<String, Files>;
+type Files = BTreeMap<String, Vec<BundleVerdicts>>;
 
 impl Search {
     /// Checks each bundle against each of `gpus` by the runtime's rules. The search's target and kernel are ignored.
     pub fn coverage(&self, gpus: &[Target]) -> Result<Vec<Coverage>> {
         let gpus: Vec<Target> = gpus.iter().map(|gpu| gpu.with_xnack(gpu.with_defaults().xnack())).collect();
         let recorder = GapRecorder { observer: &*self.observer, unknown: Default::default() };
-        let (mut sets, mut current) = (SiblingSets::new(), None::<Bundle>);
+        let mut sets = SiblingSets::new();
         let examine = |entry: Entry| {
             let verdicts: Vec<Verdict> = gpus.iter().map(|&gpu| verdict(&entry, gpu)).collect();
-            let target = entry.required_target().map_or_else(|| entry.target_name(), |target| target.to_string());
-            Ok((entry.bundle().clone(), target, verdicts))
+            let name = entry.required_target().map_or_else(|| entry.target_name(), |target| target.to_string());
+            let kernels = entry.code_object().and_then(|object| object.kernel_count()).ok();
+            Ok((name, verdicts, entry.required_target().zip(kernels)))
         };
-        stream::visit(stream::bundles(&self.inputs, &recorder), &recorder, examine, |(bundle, target, verdicts)| {
-            let file = bundle.uri().path().map_or_else(|| bundle.uri().to_string(), |it| it.display().to_string());
-            let rows = sets.entry(sibling_pattern(&file)).or_default().entry(file.clone()).or_default();
-            if !current.replace(bundle.clone()).is_some_and(|previous| previous.is(&bundle)) {
-                rows.push(BundleVerdicts {
-                    bundle: missing_gap(&bundle, file),
-                    verdicts: vec![Verdict::Missing; gpus.len()],
-                });
+        stream::visit(Source::Inputs(&self.inputs), &recorder, examine, |bundle, entries| {
+            // A bundle that could not be read has been recorded as unknown. One that no `.kpack` archive has is missing.
+            if entries.is_empty() && !bundle.kpack_targets().is_some_and(|targets| targets.is_empty()) {
+                return Ok(());
             }
-            if let Some(row) = rows.last_mut() {
-                row.bundle.targets.insert(target);
+            let file = bundle.uri().whole();
+            let verdicts = vec![Verdict::Missing; gpus.len()];
+            let mut row = BundleVerdicts { bundle: missing_gap(bundle, file.label()), verdicts, kernels: Vec::new() };
+            for (name, verdicts, kernels) in entries {
+                row.bundle.targets.insert(name);
                 row.verdicts.iter_mut().zip(verdicts).for_each(|(best, verdict)| *best = verdict.max(*best));
+                row.kernels.extend(kernels);
             }
+            sets.entry(siblings::pattern_of(&file)).or_default().entry(file.label()).or_default().push(row);
             Ok::<_, Error>(())
         })?;
         let unknown = recorder.unknown.into_inner().unwrap_or_default();
@@ -101,7 +125,8 @@ impl Search {
             return Err(Error::NothingReadable);
         }
         let cover = |(index, &gpu)| {
-            let mut coverage = Coverage { gpu, total: 0, gaps: unknown.clone() };
+            let shortfalls = sets.iter().filter_map(|(pattern, files)| shortfall(pattern, files, gpu)).collect();
+            let mut coverage = Coverage { gpu, total: 0, gaps: unknown.clone(), shortfalls };
             sets.iter().for_each(|(pattern, files)| add_set(&mut coverage, pattern, files, index));
             coverage
         };
@@ -123,7 +148,7 @@ fn missing_gap(bundle: &Bundle, file: String) -> Gap {
     let numbered = !matches!(bundle.format(), BundleFormat::Bare | BundleFormat::Embedded);
     Gap {
         verdict: Verdict::Missing,
-        place: if numbered { bundle.uri().to_string() } else { file },
+        place: if numbered && bundle.format() != BundleFormat::Kpack { bundle.uri().to_string() } else { file },
         bundle: numbered.then(|| bundle.number()),
         member: bundle.member().map(str::to_owned),
         targets: BTreeSet::new(),
@@ -132,7 +157,7 @@ fn missing_gap(bundle: &Bundle, file: String) -> Gap {
 }
 
 /// Adds the gaps of one set of siblings. A program loads only the file that suits its GPU, so the best file decides.
-fn add_set(coverage: &mut Coverage, pattern: &str, files: &BTreeMap<String, Vec<BundleVerdicts>>, gpu: usize) {
+fn add_set(coverage: &mut Coverage, pattern: &str, files: &Files, gpu: usize) {
     let verdicts = |rows: &'_ [BundleVerdicts]| rows.iter().map(|row| row.verdicts[gpu]).collect::<BTreeSet<_>>();
     let Some(best) = files.values().max_by_key(|rows| (verdicts(rows).pop_first(), verdicts(rows).pop_last())) else {
         return;
@@ -149,33 +174,22 @@ fn add_set(coverage: &mut Coverage, pattern: &str, files: &BTreeMap<String, Vec<
     coverage.total += best.len();
 }
 
-/// Puts `*` in the place of each target in a path, as in `Kernels-gfx90a-xnack+.hsaco` or `gfx11-generic/a.co`.
-fn sibling_pattern(path: &str) -> String {
-    let mut pieces = path.split("gfx");
-    let mut pattern = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        if !piece.starts_with(|first: char| first.is_ascii_digit()) {
-            pattern.extend(["gfx", piece]);
-            continue;
-        }
-        let mut rest = piece.trim_start_matches(|it: char| it.is_ascii_digit() || it.is_ascii_lowercase());
-        let family = rest.strip_prefix(['-', '_']).filter(|it| it.starts_with(|first: char| first.is_ascii_digit()));
-        let generic = |text: &'_ str| text.strip_prefix(['-', '_'])?.strip_prefix("generic").map(str::len);
-        if let Some(left) = generic(family.map_or(rest, |it| &it[1..])) {
-            rest = &rest[rest.len() - left..];
-        }
-        while let Some(after) = without_feature(rest) {
-            rest = after;
-        }
-        pattern.extend(["*", rest]);
-    }
-    pattern
-}
-
-fn without_feature(text: &str) -> Option<&str> {
-    let text = text.strip_prefix([':', '-', '_']).unwrap_or(text);
-    let rest = text.strip_prefix("xnack").or(text.strip_prefix("sramecc"))?;
-    Some(["+", "-", "_on", "_off"].iter().find_map(|sign| rest.strip_prefix(sign)).unwrap_or(rest))
+fn shortfall(pattern: &str, files: &Files, gpu: Target) -> Option<Shortfall> {
+    let kernels_for = |is_loaded: &dyn Fn(Target) -> bool| {
+        let mut by_target = BTreeMap::<Target, usize>::new();
+        let objects = files.values().flatten().flat_map(|row| &row.kernels).filter(|(target, _)| is_loaded(*target));
+        objects.for_each(|&(target, count)| *by_target.entry(target).or_default() += count);
+        // Of the variants of a chip, a GPU loads only one.
+        by_target.into_values().max()
+    };
+    let kernels = kernels_for(&|code| gpu.runs(code))?;
+    let chips: BTreeSet<Chip> = files.values().flatten().flat_map(|row| &row.kernels).map(|it| it.0.chip()).collect();
+    let others = chips.into_iter().filter(|&chip| !gpu.chip().runs(chip));
+    let mut counts: Vec<usize> = others.filter_map(|chip| kernels_for(&|code| code.chip() == chip)).collect();
+    counts.sort_unstable();
+    let usual = *counts.get(counts.len() / 2)?;
+    let place = files.keys().next().filter(|_| files.len() == 1).map_or(pattern, String::as_str).to_owned();
+    (usual >= (kernels * SHORTFALL_FACTOR).max(kernels + MIN_SHORTFALL)).then_some(Shortfall { place, kernels, usual })
 }
 
 /// Records each error as a gap with an unknown verdict, so that an unreadable file never counts as a pass.
@@ -200,20 +214,5 @@ impl Observer for GapRecorder<'_> {
 
     fn progress(&self, done: f64) {
         self.observer.progress(done);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::sibling_pattern;
-
-    #[test]
-    fn paths_that_differ_only_in_the_target_share_a_pattern() {
-        for name in
-            ["gfx90a", "gfx90a-xnack+", "gfx90a-xnack-", "gfx942:sramecc+:xnack-", "gfx10-3-generic", "gfx11-generic"]
-        {
-            assert_eq!(sibling_pattern(&format!("/lib/Kernels.so-000-{name}.hsaco")), "/lib/Kernels.so-000-*.hsaco");
-        }
-        assert_eq!(sibling_pattern("/gfxlib/gfx942/a_gfx942_2.co"), "/gfxlib/*/a_*_2.co");
     }
 }

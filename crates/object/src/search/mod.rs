@@ -1,17 +1,18 @@
-//! Searches files, URIs and directories for code, narrowed by target and kernel.
+//! Searches files, packages, URIs and directories for code, narrowed by target and kernel.
 
 mod choose;
 mod coverage;
-mod files;
 mod pattern;
+mod siblings;
 mod stream;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub use coverage::{Coverage, Gap, Verdict};
+pub use coverage::{Coverage, Gap, Shortfall, Verdict};
 use pattern::{MatchQuality, Pattern};
 pub use pattern::{closest_names, is_close_name};
+use stream::Source;
 use wavetap_isa::Target;
 
 use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
@@ -120,15 +121,15 @@ impl Search {
         bundles.dedup_by(|one, other| one.is(other));
         let names: HashMap<Uri, _> =
             candidates.into_iter().map(|it| (it.uri, Arc::new(it.names.into_iter().collect()))).collect();
-        let count = bundles.len() as f64;
-        let steps = bundles.into_iter().zip(1..).map(|(bundle, done)| (bundle, f64::from(done) / count));
         let map_wanted = |entry: Entry| {
             let found = names.get(entry.uri()).map(|it| Found { entry: entry.clone(), names: Some(Arc::clone(it)) });
             Ok(found.map(|found| map(found).map_err(|error| entry.blame(error))))
         };
         // The first pass has reported the damaged entries already, so this one reports only the errors of `map`.
         let progress_only = ProgressOnly(&*self.observer);
-        stream::visit(steps, &progress_only, map_wanted, |result| self.report_error(result).map_or(Ok(()), &mut sink))
+        stream::visit(Source::Bundles(bundles), &progress_only, map_wanted, |_, results| {
+            results.into_iter().filter_map(|result| self.report_error(result)).try_for_each(&mut sink)
+        })
     }
 
     fn report_error<T>(&self, result: Option<Result<T>>) -> Option<T> {
@@ -154,10 +155,12 @@ impl Search {
             Ok((offered_target, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
         };
         let (observer, mut filtered) = (&*self.observer, TargetFilterResult::default());
-        stream::visit(stream::bundles(&self.inputs, observer), observer, filter, |(name, result)| {
-            filtered.targets.insert(name);
-            filtered.passed |= result.is_some();
-            self.report_error(result).map_or(Ok(()), &mut sink)
+        stream::visit(Source::Inputs(&self.inputs), observer, filter, |_, results| {
+            results.into_iter().try_for_each(|(name, result)| {
+                filtered.targets.insert(name);
+                filtered.passed |= result.is_some();
+                self.report_error(result).map_or(Ok(()), &mut sink)
+            })
         })?;
         Ok(self.fail_if_no_target_matched(filtered)?)
     }
@@ -168,7 +171,7 @@ impl Search {
             _ if filtered.passed => Ok(()),
             Some(wanted) if !present.is_empty() => {
                 let cause = wanted.parse::<Target>().map_or_else(|it| it.to_string(), |it| format!("no code for {it}"));
-                Err(Error::Invalid(format!("{cause}; the input has {present}")))
+                Err(Error::NoMatch(format!("{cause}; the input has {present}")))
             }
             _ => Err(Error::NothingReadable),
         }
@@ -194,8 +197,8 @@ impl Search {
         })?;
         match (&self.name, &self.target) {
             _ if !candidates.is_empty() => Ok(candidates),
-            (Some(name), Some(target)) => Err(Error::Invalid(format!("no kernel for {target} matches {name:?}"))),
-            (name, _) => Err(Error::Invalid(format!("no kernel matches {:?}", name.as_deref().unwrap_or_default()))),
+            (Some(name), Some(target)) => Err(Error::NoMatch(format!("no kernel for {target} matches {name:?}"))),
+            (name, _) => Err(Error::NoMatch(format!("no kernel matches {:?}", name.as_deref().unwrap_or_default()))),
         }
     }
 

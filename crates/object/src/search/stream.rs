@@ -1,94 +1,105 @@
 //! Visits the bundles of many files on all cores, in order, with only a few in memory at once.
 
-use std::path::Path;
+use std::ops::ControlFlow;
 
 use rayon::prelude::*;
 
-use super::{Observer, files};
-use crate::{Bundle, Entry, Error, Input, Result, Uri};
+use super::Observer;
+use crate::container::Walk;
+use crate::{Bundle, Contents, Entry, Result, Uri};
 
 /// A batch ends at this many decompressed bytes, once it has a bundle for each thread.
 const BATCH_BYTES: u64 = 32 << 20;
 /// A batch ends at this size even if some threads have no bundle, to bound the memory in use.
-const MAX_BATCH_BYTES: u64 = 192 << 20;
+const MAX_BATCH_BYTES: u64 = 128 << 20;
 /// Every open file takes a memory mapping, and Linux limits how many a process can have.
 const MAX_BATCH_BUNDLES: usize = 256;
 
-/// A bundle, with the share of all the work that is done after it.
-pub(super) type Step = (Bundle, f64);
-
-/// The bundles of all inputs. Each file is opened when its turn comes.
-pub(super) fn bundles<'a>(inputs: &'a [Uri], observer: &'a dyn Observer) -> impl Iterator<Item = Step> + 'a {
-    let share = |index: usize, count: usize, within: f64| (index as f64 + within) / count as f64;
-    inputs.iter().enumerate().flat_map(move |(input_index, input)| {
-        let directory = input.path().filter(|path| input.spans().is_empty() && Path::is_dir(path));
-        let files: Vec<Result<Uri>> = match directory {
-            Some(directory) => files::under(directory).into_iter().map(|path| path.map(Uri::file)).collect(),
-            None => vec![Ok(input.clone())],
-        };
-        let (file_count, mut found_nothing) = (files.len(), true);
-        // A final `None` follows the files. It reports the input as a whole if none of them held any code.
-        files.into_iter().map(Some).chain([None]).enumerate().flat_map(move |(file_index, file)| {
-            let (bundles, errors) = match file.map(|uri| Input::open(&uri?)) {
-                Some(Ok(file)) => {
-                    let contents = file.contents();
-                    (contents.bundles, contents.errors)
-                }
-                Some(Err(error)) => (Vec::new(), vec![error]),
-                None if found_nothing => (Vec::new(), vec![Error::NothingReadable.within(input.label())]),
-                None => Default::default(),
-            };
-            found_nothing &= bundles.is_empty() && errors.is_empty();
-            errors.into_iter().for_each(|error| observer.problem(error));
-            let bundle_count = bundles.len();
-            bundles.into_iter().enumerate().map(move |(index, bundle)| {
-                let in_input = share(file_index, file_count, share(index, bundle_count, 1.0));
-                (bundle, share(input_index, inputs.len(), in_input))
-            })
-        })
-    })
+/// Where the bundles come from.
+pub(super) enum Source<'a> {
+    Inputs(&'a [Uri]),
+    /// They are known from an earlier pass.
+    Bundles(Vec<Bundle>),
 }
 
-/// Calls `map` for every entry on any thread, and `sink` for every result in order on this one.
+/// Calls `map` for every entry on any thread. `sink` gets each bundle with its results, in order and on this thread.
 pub(super) fn visit<T: Send, E>(
-    mut steps: impl Iterator<Item = Step>,
+    source: Source<'_>,
     observer: &dyn Observer,
     map: impl Fn(Entry) -> Result<T> + Sync,
-    mut sink: impl FnMut(T) -> Result<(), E>,
+    sink: impl FnMut(&Bundle, Vec<T>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let map_entry = |entry: Result<Entry>| {
-        let entry = entry?;
-        let result = map(entry.clone()).map_err(|error| entry.blame(error));
-        entry.release();
-        result
-    };
-    loop {
-        let batch = next_batch(&mut steps);
-        let Some(&(_, done)) = batch.last() else { return Ok(()) };
-        let results: Vec<Vec<Result<T>>> =
-            batch.par_iter().map(|(bundle, _)| bundle.entries().into_par_iter().map(map_entry).collect()).collect();
-        for ((bundle, _), results) in batch.iter().zip(results) {
-            for result in results {
-                match result {
-                    Ok(value) => sink(value)?,
-                    Err(error) => observer.problem(error),
-                }
+    let mut batch = Batch { bundles: Vec::new(), bytes: 0, done: 0.0, observer, map, sink };
+    match source {
+        Source::Bundles(bundles) => batch.add(bundles, 0.0..1.0)?,
+        Source::Inputs(inputs) => {
+            let mut outcome = Ok(());
+            let mut add = |Contents { bundles, errors, .. }, share| {
+                errors.into_iter().for_each(|error| observer.problem(error));
+                outcome = batch.add(bundles, share);
+                if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            let (mut walk, count) = (Walk::new(&mut add), inputs.len() as f64);
+            let share = |index: usize| index as f64 / count..(index + 1) as f64 / count;
+            if inputs.iter().enumerate().try_for_each(|(index, input)| walk.input(input, share(index))).is_continue() {
+                _ = walk.finish();
             }
-            bundle.release();
+            outcome?;
         }
-        observer.progress(done);
     }
+    batch.done = 1.0;
+    batch.flush()
 }
 
-fn next_batch(steps: &mut impl Iterator<Item = Step>) -> Vec<Step> {
-    let (mut batch, mut bytes) = (Vec::new(), 0u64);
-    for step in steps {
-        bytes = bytes.saturating_add(step.0.decompressed_size());
-        batch.push(step);
-        let limit = if batch.len() < rayon::current_num_threads() { MAX_BATCH_BYTES } else { BATCH_BYTES };
-        if batch.len() == MAX_BATCH_BUNDLES || bytes >= limit {
-            break;
+struct Batch<'a, Map, Sink> {
+    bundles: Vec<Bundle>,
+    bytes: u64,
+    /// The share of all the work that is done after the batch.
+    done: f64,
+    observer: &'a dyn Observer,
+    map: Map,
+    sink: Sink,
+}
+
+impl<T: Send, E, Map, Sink> Batch<'_, Map, Sink>
+where
+    Map: Fn(Entry) -> Result<T> + Sync,
+    Sink: FnMut(&Bundle, Vec<T>) -> Result<(), E>,
+{
+    fn add(&mut self, bundles: Vec<Bundle>, share: std::ops::Range<f64>) -> Result<(), E> {
+        let step = (share.end - share.start) / bundles.len() as f64;
+        if self.bundles.is_empty() {
+            self.observer.progress(share.start);
         }
+        for (bundle, number) in bundles.into_iter().zip(1..) {
+            self.bytes = self.bytes.saturating_add(bundle.decompressed_size());
+            self.done = share.start + step * f64::from(number);
+            self.bundles.push(bundle);
+            let limit = if self.bundles.len() < rayon::current_num_threads() { MAX_BATCH_BYTES } else { BATCH_BYTES };
+            if self.bundles.len() == MAX_BATCH_BUNDLES || self.bytes >= limit {
+                self.flush()?;
+            }
+        }
+        Ok(())
     }
-    batch
+
+    fn flush(&mut self) -> Result<(), E> {
+        let map = &self.map;
+        let map_entry = |entry: Result<Entry>| {
+            let entry = entry?;
+            let result = map(entry.clone()).map_err(|error| entry.blame(error));
+            entry.release();
+            result
+        };
+        let results: Vec<Vec<Result<T>>> =
+            self.bundles.par_iter().map(|bundle| bundle.entries().into_par_iter().map(map_entry).collect()).collect();
+        for (bundle, results) in self.bundles.drain(..).zip(results) {
+            let values = results.into_iter().filter_map(|it| it.map_err(|error| self.observer.problem(error)).ok());
+            (self.sink)(&bundle, values.collect())?;
+            bundle.release();
+        }
+        self.bytes = 0;
+        self.observer.progress(self.done);
+        Ok(())
+    }
 }

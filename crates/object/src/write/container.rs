@@ -24,6 +24,9 @@ pub fn replace_entries<E: From<Error>>(
     let mut rebuild = |bundle: &Bundle| rebuild(bundle, &mut replace);
     match &contents.bundles[..] {
         [] => Err(Error::NothingReadable.into()),
+        bundles if bundles.iter().any(|it| it.format() == BundleFormat::Kpack || !lies_in(input, it)) => {
+            Err(unsupported_container().into())
+        }
         [bundle]
             if bundle.format() == BundleFormat::Bare
                 || is_clang_bundle(bundle) && !input.bytes().starts_with(MAGIC) =>
@@ -47,12 +50,17 @@ pub fn replace_entries<E: From<Error>>(
 pub(super) fn unsupported_container() -> Error {
     let kinds = "a code object, a bundle, or a linked HIP program or library for Linux";
     Error::Unsupported(format!(
-        "only {kinds} can be rewritten; name one code object by its URI, or link the file first"
+        "only {kinds} can be rewritten; name one code object or member by its URI, or link the file first"
     ))
 }
 
 fn is_clang_bundle(bundle: &Bundle) -> bool {
     matches!(bundle.format(), BundleFormat::Plain | BundleFormat::Compressed)
+}
+
+/// Whether the bundle is stored as it is in the input itself, and not in a member or in compressed data.
+fn lies_in(input: &Input, bundle: &Bundle) -> bool {
+    bundle.uri().origin() == input.uri().origin() && offset_in(input, bundle) < input.bytes().len() as u64
 }
 
 fn offset_in(input: &Input, bundle: &Bundle) -> u64 {

@@ -10,7 +10,6 @@ use std::{env, fs, process};
 
 use wavetap_emu::Device;
 use wavetap_isa::{Chip, Setting, Target};
-use wavetap_object::elf::Elf;
 use wavetap_object::{Input, Mapping, Process, Uri};
 
 use super::say;
@@ -152,7 +151,5 @@ fn add(files: &mut Vec<HipFile>, path: PathBuf, is_program: bool) {
 /// Reads headers only: this is part of every program's start, and libraries can be gigabytes long.
 fn targets(path: &Path) -> Option<Vec<String>> {
     let file = Input::open(&Uri::file(path.is_file().then_some(path)?)).ok()?;
-    let elf = Elf::parse(file.bytes()).ok()?;
-    let section = elf.section_by_name(".hip_fatbin")?;
-    wavetap_object::first_bundle_targets(section.data).ok()
+    file.first_bundle_targets().ok()
 }

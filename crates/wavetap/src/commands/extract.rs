@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavetap_object::{Entry, EntryKind, Origin};
+use wavetap_object::{Entry, EntryKind};
 
 use crate::files::Files;
 use crate::options::input::{self, Filter};
@@ -55,10 +55,7 @@ impl Options {
 /// The stem and extension of an entry's file. Parts of the name come from the input, so they are limited in length and
 /// to harmless characters.
 fn file_name(entry: &Entry) -> (String, &'static str) {
-    let source = match entry.uri().origin() {
-        Origin::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        Origin::Memory(pid) => format!("pid{pid}"),
-    };
+    let source = entry.bundle().uri().file_name();
     let sanitize = |text: &str, length: usize| -> String {
         let sanitize = |it: char| if it.is_ascii_alphanumeric() || "._+-".contains(it) { it } else { '_' };
         text.replace(':', "-").chars().map(sanitize).take(length).collect()
@@ -69,7 +66,12 @@ fn file_name(entry: &Entry) -> (String, &'static str) {
         _ => "co",
     };
     (
-        format!("{}-{}-{}", sanitize(&source, 160), entry.bundle().number(), sanitize(&entry.target_name(), 40)),
+        format!(
+            "{}-{}-{}",
+            sanitize(&source.to_string_lossy(), 160),
+            entry.bundle().number(),
+            sanitize(&entry.target_name(), 40)
+        ),
         extension,
     )
 }

@@ -51,29 +51,43 @@ pub(crate) struct Options {
 }
 
 /// The chosen kernels of each code object, by its URI.
-type Chosen = HashMap<String, HashSet<String>>;
+type Chosen = HashMap<Uri, HashSet<String>>;
+
+/// A package is not written again. It stands for its one member that holds the chosen kernels.
+fn file_to_rewrite(input: Uri, chosen: &Chosen) -> Result<Uri> {
+    let files: HashSet<Uri> = chosen.keys().map(Uri::whole).collect();
+    match Vec::from_iter(files).as_slice() {
+        [member] if member.member_path().is_some() && *member != input.whole() => Ok(member.clone()),
+        [_, _, ..] if chosen.keys().any(|uri| uri.member_path().is_some()) => {
+            bail!("several members of the package have such kernels; name one by its URI, which `wavetap ls` shows")
+        }
+        _ => Ok(input),
+    }
+}
 
 impl Options {
     pub fn run(self) -> Result<()> {
         let uri = Uri::from_argument(&self.input)?;
         self.check_usage(&uri)?;
+        let (mut instrumenter, mut tally) = (Instrumenter::new(self.instrumenting.plan())?, Tally::default());
+        let chosen = self.choose(&instrumenter)?;
+        let uri = file_to_rewrite(uri, &chosen)?;
         let input = Input::open(&uri)?;
         let is_host = Header::parse(input.bytes()).is_ok_and(|header| header.machine != EM_AMDGPU);
         if is_host && self.instrumenting.link == Link::External {
             bail!("a host file takes only --link merge, since nothing in it would load the provider");
         }
-        let (mut instrumenter, mut tally) = (Instrumenter::new(self.instrumenting.plan())?, Tally::default());
         let create = |path| OutputFile::create_seekable(path, None);
         let mut sites = self.instrumenting.sites.as_deref().map(create).transpose()?;
-        let chosen = self.choose(&instrumenter)?;
 
         // A new copy of a program is as executable and as private as the original. It is writable, or the same command
         // would be refused the second time.
         let original = uri.path().filter(|_| is_host).and_then(|path| path.metadata().ok());
-        let mode = original.map(|file| file.permissions().mode() & 0o777 | 0o200);
+        let executable = if uri.member_path().is_some() { 0o111 } else { 0 };
+        let mode = original.map(|file| file.permissions().mode() & 0o777).map(|it| it | 0o200 | it >> 2 & executable);
         let (mut out, mut provider) = (OutputFile::create_seekable(&self.output, mode)?, None);
         replace_entries(&input, &mut out, |entry| {
-            let Some(kernels) = chosen.get(&entry.uri().to_string()) else { return anyhow::Ok(None) };
+            let Some(kernels) = chosen.get(entry.uri()) else { return anyhow::Ok(None) };
             let done = instrumenter.apply(&entry.code_object()?, |name| kernels.contains(name));
             let mut done = if chosen.len() > 1 { done.with_context(|| entry.uri().to_string())? } else { done? };
             tally.add(&mut done);
@@ -126,7 +140,7 @@ impl Options {
             let names: HashSet<_> = names.filter(|name| found.wants(name)).collect();
             match instrumenter.check_object(&object) {
                 _ if names.is_empty() => {}
-                Ok(()) => drop(chosen.insert(entry.uri().to_string(), names)),
+                Ok(()) => drop(chosen.insert(entry.uri().clone(), names)),
                 Err(error) => {
                     passed_over.insert(entry.target_name());
                     // A probe for the wrong target is the likelier mistake.

@@ -18,7 +18,7 @@ pub(crate) mod roc_obj;
 mod run;
 
 pub(crate) const OVERVIEW: &str = "\
-INPUT is a file that holds AMD GPU code, a code object URI or a directory. `wavetap help COMMAND` has examples.
+INPUT is a file or package that holds AMD GPU code, a code object URI or a directory. `wavetap help COMMAND` has examples.
 
 Exit status: 1 bad input, 2 wrong usage, 3 a problem found in the GPU program, 4 valid input that wavetap cannot \
 handle, 124 timeout.";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use wavetap_object::{Entry, Error, Input, Origin, Uri};
+use wavetap_object::{Entry, Error, Input, Uri};
 use wavetap_output::OutputFile;
 
 use crate::files::Files;
@@ -134,10 +134,7 @@ impl Extract {
 /// The name of an extracted file, without its extension. As in ROCm's script, the offset and size are spelled as they
 /// are in `text`.
 fn file_stem(text: &str, input: &Input) -> OsString {
-    let mut stem = match input.uri().origin() {
-        Origin::File(path) => path.file_name().unwrap_or_default().to_owned(),
-        Origin::Memory(pid) => format!("pid{pid}").into(),
-    };
+    let mut stem = input.uri().file_name();
     let whole = input.uri().part(0, input.bytes().len() as u64);
     for (level, span) in whole.spans().iter().enumerate() {
         for (key, value) in [("offset", span.offset), ("size", span.size.unwrap_or(0))] {

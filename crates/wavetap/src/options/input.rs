@@ -10,7 +10,7 @@ use crate::status::{self, Status};
 use crate::terminal;
 
 /// The help for an INPUT argument.
-pub(crate) const HELP: &str = "A file that holds AMD GPU code, a code object URI, or a directory";
+pub(crate) const HELP: &str = "A file or package that holds AMD GPU code, a code object URI, or a directory";
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct Filter {

@@ -48,6 +48,8 @@ struct Row {
     bundle: usize,
     container: String,
     member: Option<String>,
+    /// The path within the innermost package. The table leaves it to the URI.
+    path: Option<String>,
     id: Option<String>,
 }
 
@@ -62,6 +64,7 @@ impl Row {
             bundle: entry.bundle().number(),
             container: entry.bundle().format().to_string(),
             member: entry.bundle().member().map(str::to_owned),
+            path: entry.uri().member_path().map(|path| path.to_string_lossy().into_owned()),
             id: entry.id().map(str::to_owned),
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use wavetap_isa::Target;
 use wavetap_object::text::counted;
-use wavetap_object::{Coverage, Gap, Search, Verdict};
+use wavetap_object::{Coverage, Gap, Search, Shortfall, Verdict};
 
 use crate::output;
 use crate::status::{self, Status};
@@ -47,23 +47,33 @@ fn write_json(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
         })
     };
     let gaps: Vec<_> = answer.gaps.iter().map(gap).collect();
+    let warning = |it: &Shortfall| json!({"place": it.place, "kernels": it.kernels, "usual": it.usual});
+    let warnings: Vec<_> = answer.shortfalls.iter().map(warning).collect();
     let (target, verdict) = (answer.gpu.to_string(), verdict_name(answer.verdict()));
-    let line = json!({"target": target, "verdict": verdict, "bundles": answer.total, "gaps": gaps});
+    let line =
+        json!({"target": target, "verdict": verdict, "bundles": answer.total, "gaps": gaps, "warnings": warnings});
     output::json_line(out, &line)
 }
 
 fn write_text(out: &mut dyn Write, answer: &Coverage) -> io::Result<()> {
-    let Coverage { gpu, total, gaps, .. } = answer;
+    let Coverage { gpu, total, gaps, shortfalls, .. } = answer;
     for gap in gaps {
         let bundle = gap.bundle.map(|number| format!("bundle {number}, ")).unwrap_or_default();
         let member = gap.member.as_ref().map(|member| format!("member {member}, ")).unwrap_or_default();
-        let has = || format!("has {}", Vec::from_iter(gap.targets.iter().cloned()).join(" "));
+        let has = || match Vec::from_iter(gap.targets.iter().cloned()).join(" ") {
+            targets if targets.is_empty() => "in no .kpack archive".to_owned(),
+            targets => format!("has {targets}"),
+        };
         let detail = gap.reason.clone().unwrap_or_else(has);
         writeln!(
             out,
             "{}",
             escape(&format!("{gpu}: {}: {} ({bundle}{member}{detail})", verdict_name(gap.verdict), gap.place))
         )?;
+    }
+    for Shortfall { place, kernels, usual, .. } in shortfalls {
+        let (place, kernels) = (escape(place), counted(kernels, "kernel"));
+        writeln!(out, "{gpu}: warning: far fewer kernels: {place} (has {kernels}, where other GPUs have {usual})")?;
     }
     let count = |verdict| gaps.iter().filter(|gap| gap.verdict == verdict).count();
     let of_total = |count: usize| format!("{count} of {}", counted(total, "bundle"));

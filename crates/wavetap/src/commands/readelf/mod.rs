@@ -119,7 +119,9 @@ impl Options {
             self.inputs.iter().filter_map(|input| Some((path::absolute(input).ok()?, input.as_ref()))).collect();
         // As GNU does, name a file as it was typed, and only if there are several.
         let title = |entry: &Entry| {
-            let is_whole = entry.bundle().format() == BundleFormat::Bare && entry.bundle().member().is_none();
+            let is_whole = entry.bundle().format() == BundleFormat::Bare
+                && entry.bundle().member().is_none()
+                && entry.uri().member_path().is_none();
             let path = entry.uri().path().and_then(|path| typed.get(path)).filter(|_| is_whole);
             let title = path.map_or_else(|| entry.uri().to_string(), |path| printable(&path.to_string_lossy()));
             (several || !is_whole).then_some(title)

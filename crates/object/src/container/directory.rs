@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// Every regular file under `root`, sorted by name. A symbolic link is followed only where it leads to something
 /// new, so that `libfoo.so` does not repeat `libfoo.so.1`.
-pub(super) fn under(root: &Path) -> Vec<Result<PathBuf>> {
+pub(super) fn files_under(root: &Path) -> Vec<Result<PathBuf>> {
     let mut files = Vec::new();
     let mut covered: HashSet<PathBuf> = root.canonicalize().into_iter().collect();
     let mut pending = vec![root.to_owned()];
