@@ -5,7 +5,6 @@ mod conformance;
 mod coverage;
 mod docs;
 mod download;
-mod hazards;
 mod isa;
 mod objects;
 mod random;
@@ -25,7 +24,6 @@ enum Task {
     Coverage(coverage::Options),
     Docs(docs::Options),
     Download(download::Options),
-    Hazards(hazards::Options),
     Random(random::Options),
     Results(results::Options),
     Isa(isa::Options),
@@ -39,7 +37,6 @@ fn main() -> Result<()> {
         Task::Coverage(options) => options.run(),
         Task::Docs(options) => options.run(),
         Task::Download(options) => options.run(),
-        Task::Hazards(options) => options.run(),
         Task::Random(options) => options.run(),
         Task::Results(options) => options.run(),
         Task::Isa(options) => options.run(),

@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 
-use wavetap_isa::{Class, DecodeError, Inst, Isa, WaveSize};
+use wavetap_isa::{Class, DecodeError, Inst, Isa};
 
 use crate::effect::{Effect, EffectSummary};
 
-/// Identifies an instruction of one chip by its bytes, so that a cache can find it without decoding it.
+/// Identifies an instruction by its chip and its bytes, so that a cache can find it without decoding it.
 ///
 /// A caller that does not know the length can try each: a key can only match if its length is right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,16 +16,15 @@ pub struct InstructionKey(u64, u64);
 impl InstructionKey {
     /// Longer instructions have no key. They are too rare to be worth caching.
     pub const MAX_WORDS: usize = 3;
-    /// Equals the key of no instruction.
-    pub const NONE: Self = Self(0, 0);
+    /// How many of the low bits of [`Self::bits`] can be set.
+    pub const BITS: u32 = 112;
 
     /// The key of the first `words` words of `window`, which holds bytes of code in little-endian order.
     #[inline(always)]
     pub fn new(isa: Isa, window: u128, words: usize) -> Self {
         const MASKS: [[u64; 2]; 4] = [[0, 0], [0xffff_ffff, 0], [u64::MAX, 0], [u64::MAX, 0xffff_ffff]];
         let [low, high] = MASKS[words % MASKS.len()];
-        // The tag is never zero, which keeps every key apart from `NONE`.
-        let tag = words as u64 | if isa.wave_size() == WaveSize::Wave64 { 0x10 } else { 0x20 };
+        let tag = words as u64 | u64::from(isa.wave_size().lanes()) | (isa.chip().index() as u64) << 8;
         Self(window as u64 & low, (window >> 64) as u64 & high | tag << 32)
     }
 
@@ -41,6 +40,12 @@ impl InstructionKey {
         })
     }
 
+    /// The key as a number.
+    #[inline(always)]
+    pub fn bits(self) -> u128 {
+        u128::from(self.0) | u128::from(self.1) << 64
+    }
+
     /// A quick hash, of which the high bits are the well mixed ones.
     #[inline(always)]
     pub fn quick_hash(self) -> u64 {
@@ -48,7 +53,7 @@ impl InstructionKey {
     }
 }
 
-/// The distinct instructions of some graphs for one chip.
+/// The distinct instructions of some graphs.
 #[derive(Default)]
 pub(crate) struct EffectTable {
     pub effects: Vec<Effect>,

@@ -19,6 +19,11 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// An instruction that is no part of a graph.
+    pub fn new(address: u64, inst: Inst) -> Self {
+        Self { address, inst }
+    }
+
     /// The address that follows it.
     #[inline]
     pub fn end(&self) -> u64 {

@@ -53,6 +53,6 @@ pub use effect_table::InstructionKey;
 pub use graph::{Block, CallSite, ControlFlowGraph, Edge, FunctionId, Instruction};
 pub use liveness::{BlockLiveness, Live, Liveness};
 pub use modes::{Indexing, Modes};
-pub use program::{Error, Function, Program};
+pub use program::{Error, Function, InstructionMap, Program, ReferenceCache, ReferenceFinder};
 pub use source::{CodeSlice, CodeSource, Relocation};
 pub use walker::Walker;

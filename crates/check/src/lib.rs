@@ -4,6 +4,8 @@
 //! only addresses and numbers, of which `wavetap_runtime` makes findings. [`Allocations`] outlives the dispatches: it
 //! knows the program's buffers, and which of their bytes are initialised.
 //!
+//! [`lint`] needs no run: it checks the waits, hazards and metadata of a code object.
+//!
 //! `docs/internals/check.md` explains the design.
 
 mod allocations;
@@ -15,6 +17,7 @@ mod fences;
 mod footprint;
 mod kernel;
 mod lines;
+mod lint;
 mod race;
 mod sites;
 mod workgroup;
@@ -24,3 +27,4 @@ pub use class::Class;
 pub use defect::{Address, Defect, DefectKey, Origin, Place, Problem, Race, Use, kind_of_rule};
 pub use dispatch::{DispatchChecker, DispatchResult};
 pub use kernel::KernelFacts;
+pub use lint::{LintResult, lint};

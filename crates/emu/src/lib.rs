@@ -49,4 +49,4 @@ pub use state::{
     Protection, Purpose, SHARED_APERTURE, Source, Stats, Status, Tier, Treatment, Undefined, Watch, Wave,
     WorkgroupMonitor, lanes_of,
 };
-pub use strict::Quirks;
+pub use strict::{Quirks, RegisterUse, resolve_indexing};

@@ -25,6 +25,11 @@ impl Findings {
         true
     }
 
+    /// Adds findings that are known to repeat no other, which takes no search.
+    pub fn add_distinct(&mut self, findings: Vec<Finding>) {
+        self.0.extend(findings);
+    }
+
     /// Forgets the finding that `finding` would be a repeat of.
     pub fn remove(&mut self, finding: &Finding) {
         self.0.retain(|known| !is_repeat(known, finding));

@@ -55,6 +55,7 @@ kinds! {
     Unsupported, "unsupported", "The program needs something that wavetap cannot provide. It may well be correct.";
     Timeout, "timeout", "A kernel was still running at the time limit.";
     Interrupted, "interrupted", "A kernel was still running when it was told to stop, as by Ctrl-C.";
+    Metadata, "metadata", "A kernel's metadata, its descriptor and its code contradict each other.";
 }
 
 impl fmt::Display for Kind {
@@ -72,11 +73,15 @@ impl Kinds {
     pub const NONE: Self = Self(0);
     /// The kinds that strict mode has rules for.
     pub const STRICT: Self = Self::of(&[Kind::Wait, Kind::Hazard, Kind::UnallocatedRegister]);
-    /// The kinds that a run can go on after. Only these can be chosen and suppressed.
+    /// The kinds that a run can go on after, and that `check` looks for.
     pub const CHECKED: Self = {
         use Kind::*;
         Self::of(&[OutOfBounds, UseAfterFree, InvalidFree, Uninitialized, Race, Barrier, Leak]).with(Self::STRICT)
     };
+    /// The kinds that `lint` looks for.
+    pub const STATIC: Self = Self::of(&[Kind::Metadata]).with(Self::STRICT);
+    /// Only these can be chosen and suppressed.
+    pub const SELECTABLE: Self = Self::CHECKED.with(Self::STATIC);
 
     /// The set of these kinds.
     pub const fn of(kinds: &[Kind]) -> Self {
@@ -112,15 +117,15 @@ impl Kinds {
 impl FromStr for Kinds {
     type Err = String;
 
-    /// Reads names of [`Kinds::CHECKED`], with commas between them.
+    /// Reads names of [`Kinds::SELECTABLE`], with commas between them.
     fn from_str(names: &str) -> Result<Self, String> {
         names.split(',').map(str::trim).try_fold(Self::NONE, |all, name| {
             if name.is_empty() {
                 return Err("a kind is missing; write them with a comma and no space in between".into());
             }
             let kind =
-                Self::CHECKED.iter().find(|kind| kind.name() == name.replace("ised", "ized")).ok_or_else(|| {
-                    let known: Vec<_> = Self::CHECKED.iter().map(Kind::name).collect();
+                Self::SELECTABLE.iter().find(|kind| kind.name() == name.replace("ised", "ized")).ok_or_else(|| {
+                    let known: Vec<_> = Self::SELECTABLE.iter().map(Kind::name).collect();
                     format!("{name:?} is no kind of check; they are {}", known.join(", "))
                 })?;
             Ok(all.with(Self::of(&[kind])))

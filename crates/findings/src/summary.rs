@@ -1,6 +1,6 @@
 //! What the checks of a run have covered.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
@@ -9,13 +9,25 @@ use wavetap_object::text::{counted, escape};
 use crate::collection::Findings;
 use crate::kind::Severity;
 
+/// The summary lists this many places and this many gaps.
+const MAX_LISTED: usize = 50;
+
+/// What a [`Summary`] counts.
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    /// `check` counts dispatches.
+    Dispatch,
+    /// `lint` counts kernels and device functions.
+    Function,
+}
+
 /// How much was checked, and what was not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The dispatches of kernels that the filters chose. The runtime's own are not counted.
+    /// The dispatches or functions that the filters chose. The runtime's own are not counted.
     pub checked: u64,
-    /// Those of the kernels that they left out.
+    /// Those that they left out.
     pub left_out: u64,
     /// How often something was found and suppressed.
     pub suppressed: u64,
@@ -34,39 +46,46 @@ impl AddAssign<&Self> for Summary {
 
 impl Summary {
     /// The text that ends a run with these findings. The names in it are escaped.
-    pub fn text(&self, findings: &Findings) -> String {
+    pub fn text(&self, findings: &Findings, unit: Unit) -> String {
         let count = |severity| findings.iter().filter(|it| it.severity == severity).count();
-        let dispatches = |count| format!("{count} {}", if count == 1 { "dispatch" } else { "dispatches" });
+        let units = |count| match unit {
+            Unit::Dispatch => format!("{count} {}", if count == 1 { "dispatch" } else { "dispatches" }),
+            Unit::Function => counted(count, "function"),
+        };
         let (errors, warnings) =
             (counted(count(Severity::Error), "error"), counted(count(Severity::Warning), "warning"));
-        let mut lines = vec![format!("wavetap: {errors} and {warnings} in {}", dispatches(self.checked))];
-        lines.extend(lines_for(findings));
+        let mut lines = vec![format!("wavetap: {errors} and {warnings} in {}", units(self.checked))];
+        lines.extend(abridged(lines_for(findings)));
         if self.suppressed > 0 {
             lines.push(format!("  suppressed: {}", counted(self.suppressed, "occurrence")));
         }
         if self.left_out > 0 {
-            lines.push(format!(
-                "  not covered: {} that --kernel or --exclude-kernel left out",
-                dispatches(self.left_out)
-            ));
+            lines.push(format!("  not covered: {} that --kernel or --exclude-kernel left out", units(self.left_out)));
         }
-        lines.extend(self.gaps.iter().map(|gap| format!("  not covered: {gap}")));
+        lines.extend(abridged(self.gaps.iter().map(|gap| format!("  not covered: {gap}")).collect()));
         lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n")
     }
 }
 
+fn abridged(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_LISTED {
+        let more = lines.drain(MAX_LISTED..).count();
+        lines.push(format!("  and {more} more"));
+    }
+    lines
+}
+
 /// A line for each place. The instances of a template are many kernels with the same source lines.
 fn lines_for(findings: &Findings) -> Vec<String> {
-    let mut places = Vec::<(String, Vec<u64>)>::new();
+    let (mut places, mut indices) = (Vec::<(String, Vec<u64>)>::new(), HashMap::new());
     for finding in findings.iter() {
         let location = &finding.location;
         let source = location.file.as_ref().zip(location.line).map(|(file, line)| format!(" at {file}:{line}"));
         let place = source.or_else(|| Some(format!(" in {}", location.demangled.as_ref()?))).unwrap_or_default();
         let line = format!("  {}: {}{place}", finding.severity, finding.kind);
-        match places.iter_mut().find(|(known, _)| *known == line) {
-            Some((_, counts)) => counts.push(finding.count),
-            None => places.push((line, vec![finding.count])),
-        }
+        let index = *indices.entry(line.clone()).or_insert(places.len());
+        places.resize(places.len().max(index + 1), (line, Vec::new()));
+        places[index].1.push(finding.count);
     }
     let line = |(mut line, counts): (String, Vec<u64>)| {
         let count: u64 = counts.iter().sum();

@@ -61,7 +61,7 @@ impl Suppressions {
     pub fn write_for<'a>(findings: impl Iterator<Item = &'a Finding>, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "version {VERSION}")?;
         let mut written = std::collections::HashSet::new();
-        for Finding { kind, message, location, .. } in findings.filter(|it| Kinds::CHECKED.contains(it.kind)) {
+        for Finding { kind, message, location, .. } in findings.filter(|it| Kinds::SELECTABLE.contains(it.kind)) {
             let file = location.file.as_ref().and_then(|path| path.rsplit('/').next());
             let function = location.frames.first().and_then(|frame| frame.function.as_deref());
             let function = function.filter(|_| location.kernel.is_none());
@@ -103,7 +103,7 @@ impl Rule {
             [] => return Ok(None),
             [word, number] if word == "version" && number.parse() == Ok(VERSION) => return Ok(None),
             [word, ..] if word == "version" => return Err(format!("this wavetap reads only `version {VERSION}`")),
-            [kinds, ..] if kinds == "*" => Kinds::CHECKED,
+            [kinds, ..] if kinds == "*" => Kinds::SELECTABLE,
             [kinds, ..] => kinds.parse()?,
         };
         let (mut rule, mut line) = (Self { kinds, ..Self::default() }, None);

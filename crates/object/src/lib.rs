@@ -8,6 +8,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
+//! | `compare` | Pair the kernels of two builds |
 //! | `search`, `process`, `write` | Choose code from many inputs; find it in a live process; write changed files |
 //! | `container` | URIs, packages, bundles, archives and host files |
 //! | `code_object` | One GPU ELF file: its target, kernels and functions |
@@ -20,6 +21,7 @@
 
 mod bytes;
 mod code_object;
+mod compare;
 mod container;
 mod debug_info;
 mod demangle;
@@ -36,6 +38,7 @@ pub mod write;
 
 pub use bytes::{Checksum, MappedFile, watch_for_truncation};
 pub use code_object::{CodeObject, Function, OsAbi, Provenance};
+pub use compare::{KernelPair, Regression, pair_kernels};
 pub use container::{Bundle, BundleFormat, Contents, Entry, EntryKind, Input, Origin, Span, Uri};
 pub use debug_info::{DebugInfo, Frame, SourceLocation, sources};
 pub use demangle::{DemangleCache, demangle};
@@ -44,4 +47,7 @@ pub use kernel::{Field, Kernel, KernelDescriptor, Limiter, Occupancy, UserSgpr};
 pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelKind, KernelMetadata, Value};
 pub use number::{NumberType, parse_integer};
 pub use process::{LoadedObject, Mapping, Process};
-pub use search::{Coverage, Found, Gap, Observer, Search, Shortfall, Verdict, closest_names, is_close_name};
+pub use search::{
+    Coverage, Found, Gap, KernelSummary, LaunchShape, Observer, Resources, Search, Shortfall, Verdict, closest_names,
+    is_close_name,
+};

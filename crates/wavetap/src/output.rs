@@ -15,21 +15,21 @@ use crate::terminal;
 
 /// Buffered standard output, for a listing. If its reader leaves early, as `head` does, the command ends quietly, so
 /// save every file first. Flush it at the end, or a full disk goes unnoticed.
-pub(crate) fn stdout() -> Box<dyn Write> {
+pub(crate) fn stdout() -> Box<dyn Write + Send> {
     buffered(Printer { sink: Sink::new(io::stdout(), "-"), is_listing: true })
 }
 
 /// Like [`stdout`], for a command that prints as it works. A closed pipe cuts that work short, so it is an error.
-pub(crate) fn transcript() -> Box<dyn Write> {
+pub(crate) fn transcript() -> Box<dyn Write + Send> {
     buffered(Printer { sink: Sink::new(io::stdout(), "-"), is_listing: false })
 }
 
 /// Buffered standard error, for a listing that has no room on standard output.
-pub(crate) fn stderr() -> Box<dyn Write> {
+pub(crate) fn stderr() -> Box<dyn Write + Send> {
     Box::new(BufWriter::new(Sink::new(io::stderr(), "standard error")))
 }
 
-fn buffered(printer: Printer) -> Box<dyn Write> {
+fn buffered(printer: Printer) -> Box<dyn Write + Send> {
     if io::stdout().is_terminal() {
         Box::new(LineWriter::new(Screen(printer)))
     } else {

@@ -10,6 +10,8 @@ mod gdb;
 mod hsa;
 mod inserted;
 mod launches;
+mod lint;
+mod matrices;
 mod occupancy;
 mod opcodes;
 mod probes;
@@ -38,7 +40,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("roc-obj", "wavetap's roc-obj-ls and roc-obj-extract, against ROCm's", roc_obj::check),
     ("demangle", "The names in the real files, against llvm-cxxfilt", demangle::check),
     ("occupancy", "Occupancy on every target, against what clang prints", occupancy::check),
-    ("hazards", "The rules of --strict raise no false alarm on compiled code", crate::hazards::check),
+    ("lint", "lint and the rules of --strict raise no false alarm on compiled code", lint::check),
     ("random", "Random C kernels in every tier and under --strict and `check`, against the same C on the host", crate::random::check),
     ("tables", "The instruction tables match those generated from llvm-mc", crate::isa::check_tables),
     ("registers", "Registers read and written, against LLVM's MCInstrDesc", registers::check),

@@ -2,8 +2,10 @@
 
 mod call_graph;
 mod function;
+mod instruction_map;
 mod interprocedural;
 mod object_code;
+mod references;
 
 use std::sync::OnceLock;
 
@@ -14,8 +16,10 @@ use crate::graph::{CallSite, FunctionId};
 use crate::liveness::{BlockLiveness, Live, Liveness};
 use call_graph::CallGraph;
 pub use function::Function;
+pub use instruction_map::InstructionMap;
 use interprocedural::CallLiveness;
 use object_code::ObjectCode;
+pub use references::{ReferenceCache, ReferenceFinder};
 
 /// Why a code object could not be analysed.
 #[derive(Debug, thiserror::Error)]

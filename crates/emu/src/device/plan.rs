@@ -101,7 +101,7 @@ impl Plan {
         }
         let counts: [u32; 3] = array::from_fn(|axis| dispatch.grid[axis].div_ceil(dispatch.block[axis].into()));
         let groups = counts.iter().try_fold(1i64, |product, &count| product.checked_mul(count.into()));
-        let grant = grant_of(&descriptor);
+        let grant = Grant::of(&descriptor);
         let skipped = if descriptor.is_set(Field::KernargPreloadLength) { PRELOAD_ENTRY } else { 0 };
         let watch = monitor.as_ref().map(|monitor| monitor.watch());
         // The hardware hands out more than was asked for.
@@ -249,15 +249,6 @@ impl Plan {
         }
         waves
     }
-}
-
-fn grant_of(descriptor: &KernelDescriptor) -> Grant {
-    let (chip, all) = (descriptor.chip(), descriptor.vgprs());
-    let (vgprs, agprs, first_agpr) = match descriptor.accum_offset() {
-        Some(offset) => (offset.min(all), all.saturating_sub(offset), offset),
-        None => (all.min(256), if chip.has_agprs() { all } else { 0 }, 256),
-    };
-    Grant { chip, size: descriptor.wave_size(), vgprs, agprs, first_agpr, sgprs: descriptor.sgprs() }
 }
 
 fn mode_of(descriptor: &KernelDescriptor) -> Mode {

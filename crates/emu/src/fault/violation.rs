@@ -23,6 +23,18 @@ impl From<Cause> for Violation {
     }
 }
 
+impl From<Hazard> for Violation {
+    fn from(hazard: Hazard) -> Self {
+        Cause::Hazard(hazard).into()
+    }
+}
+
+impl From<Excess> for Violation {
+    fn from(excess: Excess) -> Self {
+        Cause::Grant(excess).into()
+    }
+}
+
 /// A use of registers that the kernel's descriptor does not grant.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Excess {
@@ -47,6 +59,17 @@ pub enum Rule {
     Hazard,
     /// A wave may only use the registers that its kernel declares, and none once it has released them.
     Registers,
+}
+
+impl Rule {
+    /// What to call [the earlier instruction](Violation::earlier) of a violation.
+    pub fn role_of_earlier(self) -> &'static str {
+        match self {
+            Self::Wait => "the load",
+            Self::Hazard => "the earlier instruction",
+            Self::Registers => "the instruction that released the registers",
+        }
+    }
 }
 
 impl Violation {

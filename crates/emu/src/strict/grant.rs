@@ -1,13 +1,14 @@
 //! Registers beyond those that the kernel's descriptor asks for. On hardware they belong to another wave, or to none.
 
 use wavetap_isa::{Class, Generation, Inst, Op, Operand, Reg, RegSet, Regs, Role};
+use wavetap_object::KernelDescriptor;
 
-use crate::fault::Excess;
+use crate::fault::{Excess, Violation};
 use crate::state::Grant;
 
 /// What a wave has used of its grant.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct RegisterUse {
+pub struct RegisterUse {
     grant: Grant,
     /// Registers that have passed the check.
     checked: RegSet,
@@ -24,20 +25,46 @@ impl RegisterUse {
         Self { grant: *grant, checked: RegSet::EMPTY, sgprs: 0, reserved: (0, ""), released_by: None }
     }
 
-    pub(super) fn check(&mut self, inst: &Inst, mut registers: RegSet, pc: u64) -> Result<(), Excess> {
+    /// For a wave of this kernel that has just started.
+    pub fn of_kernel(descriptor: &KernelDescriptor) -> Self {
+        Self::new(&Grant::of(descriptor))
+    }
+
+    /// Checks the instruction at `pc`, which comes next and uses these registers.
+    pub fn check(&mut self, inst: &Inst, registers: RegSet, pc: u64) -> Result<(), Violation> {
+        self.check_allocation(inst, registers)?;
+        if Self::is_release(inst) {
+            (self.released_by, self.checked) = (Some((pc, *inst)), self.checked.scalars());
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::check`], but takes no notice of a release, so the order of the instructions does not matter.
+    pub fn check_allocation(&mut self, inst: &Inst, mut registers: RegSet) -> Result<(), Violation> {
         // Every flat access counts as reading FLAT_SCRATCH, even in a kernel that has none. Writing it is the use.
         if inst.class() == Class::VectorMemory {
             registers.remove(Regs::FLAT_SCRATCH);
         }
+        self.check_registers(registers)
+    }
+
+    /// Checks a use of all these registers.
+    pub fn check_registers(&mut self, registers: RegSet) -> Result<(), Violation> {
         let new = registers - self.checked;
         if !new.is_empty() {
             new.iter().try_for_each(|register| self.check_first_use(register))?;
             self.checked |= new;
         }
-        if releases_vgprs(inst) {
-            (self.released_by, self.checked) = (Some((pc, *inst)), self.checked.scalars());
-        }
         Ok(())
+    }
+
+    /// Whether the instruction gives the wave's VGPRs back.
+    #[inline]
+    pub fn is_release(inst: &Inst) -> bool {
+        const MSG_DEALLOC_VGPRS: u32 = 3;
+        inst.op() == Op::SSendmsg
+            && inst.isa().chip().generation() >= Generation::Gfx11
+            && inst.operand(Role::Imm) == Some(Operand::Imm(MSG_DEALLOC_VGPRS))
     }
 
     fn check_first_use(&mut self, register: Reg) -> Result<(), Excess> {
@@ -64,11 +91,4 @@ impl RegisterUse {
         }
         Ok(())
     }
-}
-
-fn releases_vgprs(inst: &Inst) -> bool {
-    const MSG_DEALLOC_VGPRS: u32 = 3;
-    inst.op() == Op::SSendmsg
-        && inst.isa().chip().generation() >= Generation::Gfx11
-        && inst.operand(Role::Imm) == Some(Operand::Imm(MSG_DEALLOC_VGPRS))
 }

@@ -12,6 +12,11 @@ pub(super) fn resolved_facts(inst: &Inst, m0: u32, indexing_mode: bool) -> Resul
     applies.then(|| Ok(Facts::new(&resolve(inst, m0, indexing_mode)?))).transpose()
 }
 
+/// The facts of `v_movrels` or the like, with the registers that it uses for this M0. `None` if it has none.
+pub fn resolve_indexing(inst: &Inst, m0: u32) -> Option<Facts> {
+    resolved_facts(inst, m0, false).ok()?
+}
+
 fn resolve(inst: &Inst, m0: u32, indexing_mode: bool) -> Result<Inst, Excess> {
     let is_indexing_mode = indexing_mode && inst.isa().chip().generation() < Generation::Gfx10;
     let indices = match inst.op() {

@@ -16,6 +16,8 @@ use wavetap_isa::{Access, Direction, Encoding, Inst, Op, Operand, Reg, Regs, Rol
 
 pub(crate) use self::automaton::{Automaton, Transitions};
 use self::automaton::{Entry, StateId};
+pub use self::grant::RegisterUse;
+pub use self::indexing::resolve_indexing;
 pub(crate) use self::lds::GroupLdsLoads;
 use self::lds::WaveLdsLoads;
 pub use self::rules::Quirks;
@@ -107,11 +109,11 @@ impl Observer for BlockChecker<'_> {
             }
         }
         let resolved = indexing::resolved_facts(inst, wave.scalars[Slot::M0], self.block.key.indexes_registers());
-        let checked = resolved.map_err(Cause::Grant).and_then(|resolved| {
+        let checked = resolved.map_err(Violation::from).and_then(|resolved| {
             let facts = resolved.as_ref().unwrap_or(&self.block.facts()[position]);
             self.rules.check(facts, *pc, flat_lanes(wave, inst), context.memory)
         });
-        match checked.map_err(fault_of) {
+        match checked.map_err(FaultKind::Strict) {
             Err(fault) if !context.excuses(wave, *pc, None, &fault) => Err(fault.into()),
             _ => Ok(()),
         }

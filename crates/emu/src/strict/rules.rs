@@ -2,9 +2,10 @@
 
 use wavetap_isa::Isa;
 use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Need, Pipeline};
+use wavetap_object::CodeObject;
 
 use super::grant::RegisterUse;
-use crate::fault::Cause;
+use crate::fault::Violation;
 use crate::lift::decode;
 use crate::state::{Grant, View};
 
@@ -14,6 +15,15 @@ use crate::state::{Grant, View};
 pub struct Quirks {
     /// The code has none of gfx12's `s_wait_alu` instructions.
     pub omits_alu_waits: bool,
+}
+
+impl Quirks {
+    /// The quirks of the compiler that built `object`.
+    pub fn of(object: &CodeObject<'_>) -> Self {
+        /// The first clang that emits gfx12's `s_wait_alu` wherever strict mode asks for it.
+        const FIRST_CLANG_WITH_ALU_WAITS: u32 = 22;
+        Self { omits_alu_waits: object.clang_version().is_some_and(|major| major < FIRST_CLANG_WITH_ALU_WAITS) }
+    }
 }
 
 /// What the rules remember of a wave's past.
@@ -36,11 +46,17 @@ impl Rules {
     }
 
     /// Checks the instruction that comes next.
-    pub(super) fn check(&mut self, facts: &Facts, pc: u64, lanes: FlatLanes, memory: &mut View) -> Result<(), Cause> {
-        let is_granted = self.registers.check(facts.inst(), facts.registers(), pc).map_err(Cause::Grant);
+    pub(super) fn check(
+        &mut self,
+        facts: &Facts,
+        pc: u64,
+        lanes: FlatLanes,
+        memory: &mut View,
+    ) -> Result<(), Violation> {
+        let is_granted = self.registers.check(facts.inst(), facts.registers(), pc);
         let unloaded = self.loads.issue_with_facts(facts, pc, lanes);
         let too_soon = self.pipeline.issue_with_facts(facts, pc).filter(|hazard| !self.excuses(hazard, pc, memory));
-        is_granted.and(unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(Cause::Hazard(hazard))))
+        is_granted.and(unloaded.or(too_soon).map_or(Ok(()), |hazard| Err(hazard.into())))
     }
 
     #[cold]

@@ -11,6 +11,8 @@ impl HardwareRegister {
     pub const MODE: Self = Self(1);
     /// TRAPSTS, which records exceptions before gfx12.
     pub const TRAP_STATUS: Self = Self(3);
+    /// Where the apertures of LDS and of scratch start, up to gfx11.
+    pub const MEMORY_BASES: Self = Self(15);
     /// The low half of the wave's scratch address, from gfx10 on.
     pub const SCRATCH_BASE_LO: Self = Self(20);
     /// The high half of the wave's scratch address, from gfx10 on.

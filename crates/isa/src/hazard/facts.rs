@@ -4,8 +4,8 @@ use super::kind::*;
 use super::rules::RuleSet;
 use super::{immediate, registers};
 use crate::{
-    Class, Counters, Encoding, Extension, HardwareRegister, Inst, Modifier, NumberType, Op, Operand, Property, Reg,
-    RegSet, Role, Space, Special, Waits,
+    Class, Counters, Encoding, Extension, Flow, HardwareRegister, Inst, Modifier, NumberType, Op, Operand, Property,
+    Reg, RegSet, Role, Space, Special, Waits,
 };
 
 /// The kinds that follow from the operation alone.
@@ -66,6 +66,11 @@ pub struct Facts {
 impl Facts {
     /// Works out the facts of an instruction.
     pub fn new(inst: &Inst) -> Self {
+        Self::with_effects(inst, [inst.reads(), inst.writes()], inst.waits(), inst.counters())
+    }
+
+    /// The same as [`Facts::new`], for a caller that knows what the instruction's methods of these names give.
+    pub fn with_effects(inst: &Inst, [reads, writes]: [RegSet; 2], waits: Waits, counters: Counters) -> Self {
         let of_operation = operation_kinds(inst.op());
         let (kinds, passes) = match inst.class() {
             Class::ScalarAlu if inst.indexes_registers() => (SALU | S_MOVREL, 0),
@@ -85,10 +90,10 @@ impl Facts {
             begins: RuleSet::default(),
             ends: RuleSet::default(),
             most_wait_states: 0,
-            reads: inst.reads(),
-            writes: inst.writes(),
-            waits: inst.waits(),
-            counters: inst.counters(),
+            reads,
+            writes,
+            waits,
+            counters,
         };
         let rules = RuleSet::of(inst.isa().chip());
         facts.begins = rules.filter(|rule| facts.is(rule.first.0) && rule.at_risk(&facts).is_some());
@@ -107,6 +112,24 @@ impl Facts {
     #[inline]
     pub fn inst(&self) -> &Inst {
         &self.inst
+    }
+
+    /// What [`Inst::writes`] gives.
+    #[inline]
+    pub fn writes(&self) -> &RegSet {
+        &self.writes
+    }
+
+    /// What [`Inst::waits`] gives.
+    #[inline]
+    pub fn waits(&self) -> &Waits {
+        &self.waits
+    }
+
+    /// What [`Inst::flow`] gives.
+    #[inline]
+    pub fn flow(&self) -> Flow {
+        self.inst.flow()
     }
 
     /// The wait states that the instruction puts between its neighbours.
@@ -184,8 +207,9 @@ fn memory_kinds(inst: &Inst) -> Kinds {
         Space::Gds => MESSAGE,
         Space::Lds | Space::Image => 0,
         _ if access.to_lds => LDS_BY_M0 | INTO_LDS,
-        _ if registers(inst, Role::Data).len() > 2 && !offset_in_sgpr => WIDE_STORE,
-        _ => 0,
+        _ if registers(inst, Role::Data).len() <= 2 => 0,
+        _ if offset_in_sgpr => WIDE_STORE_BY_SGPR,
+        _ => WIDE_STORE,
     }
 }
 

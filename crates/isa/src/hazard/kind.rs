@@ -61,6 +61,8 @@ pub const FLOAT_ATOMIC: Kinds = 1 << 38;
 pub const DENORM_MODE: Kinds = 1 << 39;
 /// A load whose data goes to LDS, which AMD calls LDS DMA.
 pub const INTO_LDS: Kinds = 1 << 40;
+/// Would be a `WIDE_STORE`, but has its offset in an SGPR.
+pub const WIDE_STORE_BY_SGPR: Kinds = 1 << 41;
 
 pub const XDL: Kinds = XDL_SHORT | XDL_LONG;
 pub const SGEMM: Kinds = SGEMM_SHORT | SGEMM_LONG;

@@ -4,6 +4,8 @@
 //! if N is zero, or if N later operations cannot finish before it. Hardware stalls rather than let a counter
 //! overflow, so a counter is always at most its limit.
 
+use std::cmp::Reverse;
+
 use super::kind::INTO_LDS;
 use super::{Facts, Hazard, Need, registers};
 use crate::{Class, Counter, Direction, Encoding, Generation, Half, Inst, Isa, Modifier, Reg, RegSet, Role, Space};
@@ -60,6 +62,42 @@ impl Loads {
 
     /// The same as [`Loads::issue`], for a caller that keeps the instruction's facts.
     pub fn issue_with_facts(&mut self, facts: &Facts, address: u64, lanes: FlatLanes) -> Option<Hazard> {
+        self.advance(facts, address, lanes, false)
+    }
+
+    /// Like [`Loads::issue_with_facts`], but goes on as if any missing wait had been there.
+    #[inline]
+    pub fn issue_mending(&mut self, facts: &Facts, address: u64, lanes: FlatLanes) -> Option<Hazard> {
+        self.advance(facts, address, lanes, true)
+    }
+
+    /// Adds the loads that another path has under way, and returns whether that was anything new.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let mut has_changed = false;
+        for load in &other.pending {
+            // Of two instances of a load, the one with fewer operations after it takes the longer wait.
+            let same = self.pending.iter_mut().filter(|it| (it.address, it.counter) == (load.address, load.counter));
+            match same.min_by_key(|known| known.later) {
+                Some(known) if known.later <= load.later => continue,
+                Some(known) => known.later = load.later,
+                None => self.pending.push(load.clone()),
+            }
+            has_changed = true;
+        }
+        if has_changed {
+            self.pending.sort_by_key(|load| Reverse(load.later));
+            self.busy |= other.busy;
+        }
+        has_changed
+    }
+
+    /// Takes the loads into LDS to be done, whatever else is under way.
+    pub fn forget_loads_into_lds(&mut self) {
+        self.pending.retain(|load| !load.is_into_lds);
+    }
+
+    #[inline]
+    fn advance(&mut self, facts: &Facts, address: u64, lanes: FlatLanes, should_mend: bool) -> Option<Hazard> {
         let inst = &facts.inst;
         if !facts.waits.is_empty() {
             facts.waits.iter().for_each(|(counter, count)| self.retire(counter, count));
@@ -73,8 +111,13 @@ impl Loads {
         let delivers = |counter: &Counter| {
             *counter != Counter::Lds || inst.encoding() != Encoding::Flat || lanes == FlatLanes::Any
         };
-        let hazard =
-            if is_at_risk { self.hazard(facts, |counter| counters().filter(delivers).eq([counter])) } else { None };
+        let find = |loads: &Self| loads.hazard(facts, |counter| counters().filter(delivers).eq([counter]));
+        let hazard = if is_at_risk { find(self) } else { None };
+        let mut unmended = hazard.filter(|_| should_mend);
+        while let Some(Hazard { need: Need::Load { counter, count, .. }, .. }) = unmended {
+            self.retire(counter, count);
+            unmended = find(self);
+        }
         for counter in counters() {
             self.count(inst, counter);
             if delivers(&counter) && (!facts.writes.is_empty() || facts.is(INTO_LDS)) {
@@ -90,7 +133,7 @@ impl Loads {
     pub fn pending_into_lds(&self) -> impl Iterator<Item = Hazard> {
         self.pending.iter().rev().filter(|load| load.is_into_lds).map(|load| {
             let need = Need::LoadIntoLds { counter: load.counter, count: load.later.unwrap_or(0) };
-            Hazard { earlier: load.inst, address: load.address, need }
+            Hazard::new(load.inst, load.address, need)
         })
     }
 
@@ -103,7 +146,7 @@ impl Loads {
             let register =
                 load.target.overlap(&read).or_else(|| load.target.overlap(&written).filter(|_| !may_overwrite))?;
             let need = Need::Load { register, counter: load.counter, count: load.later.unwrap_or(0) };
-            Some(Hazard { earlier: load.inst, address: load.address, need })
+            Some(Hazard::new(load.inst, load.address, need))
         })
     }
 
@@ -138,7 +181,8 @@ impl Loads {
     /// Whether the instruction keeps its place among the vector memory operations or the LDS operations.
     fn finishes_in_order(&self, inst: &Inst) -> bool {
         match inst.memory().map(|access| access.space) {
-            Some(Space::Flat) => self.isa.chip().generation() >= Generation::Gfx10,
+            // gfx8 reaches global memory only by flat accesses, and LLVM relies on their order if none points to LDS.
+            Some(Space::Flat) => self.isa.chip().generation() != Generation::Gfx9,
             Some(Space::Gds) => false,
             _ => matches!(inst.class(), Class::VectorMemory | Class::Lds),
         }

@@ -1,7 +1,8 @@
 //! Dependencies between instructions that the hardware leaves to the program.
 //!
 //! A [`Pipeline`] knows the wait states that must separate two instructions, and [`Loads`] knows which registers
-//! a load has yet to fill. Both follow one path through the code, an instruction at a time. A [`Padder`] supplies
+//! a load has yet to fill. Both follow one path through the code, an instruction at a time, and
+//! can join the states of paths that meet. A [`Padder`] supplies
 //! what inserted code needs.
 
 mod alu_counters;
@@ -44,6 +45,13 @@ pub struct Hazard {
     pub address: u64,
     /// What is missing between the two.
     pub need: Need,
+    /// Whether the rule is too new for today's compilers to obey, so that breaking it deserves only a warning.
+    pub is_advisory: bool,
+}
+
+/// Whether the rules for this instruction set are known. Those of gfx1250 are not.
+pub fn has_rules(isa: Isa) -> bool {
+    !isa.chip().is_gfx125x()
 }
 
 /// What must stand between two instructions. A `rule` says in a few words what they do.
@@ -66,6 +74,15 @@ pub enum Need {
 }
 
 impl Hazard {
+    fn new(earlier: Inst, address: u64, need: Need) -> Self {
+        Self { earlier, address, need, is_advisory: false }
+    }
+
+    /// Whether it concerns bytes of LDS, and not a register.
+    pub fn is_about_lds(&self) -> bool {
+        matches!(self.need, Need::LoadIntoLds { .. })
+    }
+
     /// The instructions that remove the hazard when they go just before the later instruction.
     pub fn remedy(&self) -> Vec<Inst> {
         let isa = self.earlier.isa();

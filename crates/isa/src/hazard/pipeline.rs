@@ -1,11 +1,12 @@
 //! Applies the table of wait states to a stream of instructions.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 
 use super::facts::Facts;
 use super::kind::{ANY_VALU, MFMA, V_NOP};
-use super::rules::{Rule, RuleSet, Wait};
+use super::rules::{Level, Rule, RuleSet, Wait};
 use super::scalar_pairs::ScalarPairs;
 use super::{Hazard, Need};
 use crate::{Chip, Flow, Inst, Isa, RegSet};
@@ -58,6 +59,18 @@ impl Window {
         self.first.most_wait_states.saturating_sub(self.elapsed)
     }
 
+    fn has_expired(&self) -> bool {
+        self.remaining() == 0 && self.awaits_vector.is_none()
+    }
+
+    /// Whether it follows the same instruction as `other`, and asks for at least as much.
+    fn covers(&self, other: &Self) -> bool {
+        self.address == other.address
+            && self.remaining() >= other.remaining()
+            && (self.awaits_vector.is_some() || other.awaits_vector.is_none())
+            && ((self.superseded - other.superseded) & self.first.registers()).is_empty()
+    }
+
     /// What `second` lacks under `rule`, and how many wait states that is.
     fn need(&self, rule: &Rule, second: &Facts) -> Option<(u8, Need)> {
         let (required, present) = (rule.wait_states(&self.first), self.elapsed);
@@ -84,6 +97,29 @@ impl Pipeline {
         Self { rules: RuleSet::checked_on(isa.chip()), windows: VecDeque::new(), scalar_pairs: ScalarPairs::new(isa) }
     }
 
+    /// An empty pipeline that has the advisory rules too. `has_alu_waits` says whether gfx12's rule on SGPRs holds.
+    pub fn for_lint(isa: Isa, has_alu_waits: bool) -> Self {
+        let scalar_pairs = ScalarPairs::new(isa).filter(|_| has_alu_waits);
+        Self { rules: RuleSet::linted_on(isa.chip()), windows: VecDeque::new(), scalar_pairs }
+    }
+
+    /// Adds what another path has left open, and returns whether that was anything new.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let pairs = self.scalar_pairs.as_mut().zip(other.scalar_pairs.as_ref());
+        let mut has_changed = pairs.is_some_and(|(pairs, other)| pairs.join(other));
+        for window in other.windows.iter().filter(|window| !window.has_expired()) {
+            if !self.windows.iter().any(|known| known.covers(window)) {
+                self.windows.retain(|known| !window.covers(known));
+                self.windows.push_back(window.clone());
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.windows.make_contiguous().sort_by_key(|window| Reverse(window.elapsed));
+        }
+        has_changed
+    }
+
     /// An empty pipeline somewhere inside a kernel. It also has the rules that are only padded for.
     pub(super) fn for_padding(isa: Isa) -> Self {
         let mut pipeline = Self { rules: RuleSet::of(isa.chip()), ..Self::new(isa) };
@@ -105,6 +141,15 @@ impl Pipeline {
     /// The same as [`Pipeline::issue`], for a caller that keeps the instruction's facts.
     pub fn issue_with_facts(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
         let hazard = self.hazard(facts);
+        self.record(facts, address);
+        hazard
+    }
+
+    /// Like [`Pipeline::issue_with_facts`], but goes on as if the remedy for any hazard had been there.
+    #[inline]
+    pub fn issue_mending(&mut self, facts: &Facts, address: u64) -> Option<Hazard> {
+        let hazard = self.hazard(facts);
+        hazard.iter().flat_map(Hazard::remedy).for_each(|inst| self.record(&Facts::new(&inst), address));
         self.record(facts, address);
         hazard
     }
@@ -140,10 +185,12 @@ impl Pipeline {
         let mut worst = None;
         for window in &self.windows {
             for rule in window.first.begins.and(ends).iter() {
+                let is_advisory = rule.level == Level::Advisory;
                 if let Some((missing, need)) = window.need(rule, second)
-                    && worst.is_none_or(|(most, _)| missing >= most)
+                    && worst.is_none_or(|(most, _)| (missing, !is_advisory) >= most)
                 {
-                    worst = Some((missing, Hazard { earlier: window.first.inst, address: window.address, need }));
+                    let hazard = Hazard { earlier: window.first.inst, address: window.address, need, is_advisory };
+                    worst = Some(((missing, !is_advisory), hazard));
                 }
             }
         }
@@ -165,7 +212,7 @@ impl Pipeline {
                 window.superseded |= facts.writes;
             }
         }
-        while self.windows.front().is_some_and(|window| window.remaining() == 0 && window.awaits_vector.is_none()) {
+        while self.windows.front().is_some_and(Window::has_expired) {
             self.windows.pop_front();
         }
     }

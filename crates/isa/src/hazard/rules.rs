@@ -1,6 +1,8 @@
 //! The table of wait states. Where AMD's manuals and LLVM differ it follows LLVM.
 //! docs/reference/strict.md lists the cases.
 
+use std::sync::LazyLock;
+
 use super::facts::{Facts, sgprs};
 use super::kind::*;
 use super::registers;
@@ -87,6 +89,9 @@ const RULES: &[Rule] = &[
     rule("a DGEMM result goes to memory",              CDNA2_4, (DGEMM_16X16, WritesVectors), (MEMORY, Reads),              States(18)),
     rule("a double-precision FMA follows DGEMM",       CDNA2_4, (DGEMM, Runs),                (FMA_F64, Follows),           States(2)),
 
+    // LLVM has this rule since after its release 22, so compiled code still breaks it. It was measured on gfx950.
+    advisory("the VALU overwrites a wide buffer store's data", GFX94, (WIDE_STORE_BY_SGPR, Stores), (VALU, Writes), States(1)),
+
     // Only one of LLVM and the manuals has these. Inserted code is padded for them, and strict mode lets them pass.
     padding("vector work follows a write of VSKIP",       GCN,   (SETREG | SETVSKIP, Runs),          (ANY_VALU | MEMORY, Follows), States(2)),
     padding("vector memory follows a VALU write of EXEC", GCN,   (VALU, WritesExec),                 (VMEM, Follows),        States(5)),
@@ -134,7 +139,7 @@ pub(super) struct RuleSet(u128);
 impl RuleSet {
     /// The rules of one chip.
     pub fn of(chip: Chip) -> Self {
-        let family = match (chip.generation(), chip.version()) {
+        let family: Families = match (chip.generation(), chip.version()) {
             (Generation::Gfx8, _) => GFX8,
             (Generation::Gfx9, (_, 5, _)) => CDNA4,
             (Generation::Gfx9, _) if chip.is_gfx94x() => CDNA3,
@@ -147,12 +152,22 @@ impl RuleSet {
             (Generation::Gfx12, _) => RDNA4,
             _ => 0,
         };
-        Self((1 << RULES.len()) - 1).filter(|rule| rule.families & family != 0)
+        /// The rules of each family, by the number of its bit.
+        static BY_FAMILY: LazyLock<[RuleSet; Families::BITS as usize + 1]> = LazyLock::new(|| {
+            let all = RuleSet((1 << RULES.len()) - 1);
+            std::array::from_fn(|bit| all.filter(|rule| u32::from(rule.families) >> bit & 1 != 0))
+        });
+        BY_FAMILY[family.trailing_zeros() as usize]
     }
 
     /// The rules that strict mode checks on one chip.
     pub fn checked_on(chip: Chip) -> Self {
-        Self::of(chip).filter(|rule| rule.is_checked)
+        Self::of(chip).filter(|rule| rule.level == Level::Checked)
+    }
+
+    /// The rules that `lint` checks on one chip.
+    pub fn linted_on(chip: Chip) -> Self {
+        Self::of(chip).filter(|rule| rule.level != Level::Padded)
     }
 
     /// The most wait states that any of the rules asks for, whatever the first instruction is.
@@ -193,10 +208,20 @@ pub(super) struct Rule {
     pub first: (Kinds, First),
     pub second: (Kinds, Second),
     pub wait: Wait,
-    is_checked: bool,
+    pub level: Level,
 }
 
-/// A rule that strict mode checks, and that inserted code is padded for.
+/// Who obeys a rule. Inserted code is padded for all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Level {
+    /// Strict mode and `lint` report an error.
+    Checked,
+    /// `lint` warns.
+    Advisory,
+    /// Nothing reports it.
+    Padded,
+}
+
 const fn rule(
     name: &'static str,
     families: Families,
@@ -204,10 +229,19 @@ const fn rule(
     second: (Kinds, Second),
     wait: Wait,
 ) -> Rule {
-    Rule { name, families, first, second, wait, is_checked: true }
+    Rule { name, families, first, second, wait, level: Level::Checked }
 }
 
-/// A rule that inserted code is padded for, but that strict mode does not check.
+const fn advisory(
+    name: &'static str,
+    families: Families,
+    first: (Kinds, First),
+    second: (Kinds, Second),
+    wait: Wait,
+) -> Rule {
+    Rule { level: Level::Advisory, ..rule(name, families, first, second, wait) }
+}
+
 const fn padding(
     name: &'static str,
     families: Families,
@@ -215,7 +249,7 @@ const fn padding(
     second: (Kinds, Second),
     wait: Wait,
 ) -> Rule {
-    Rule { is_checked: false, ..rule(name, families, first, second, wait) }
+    Rule { level: Level::Padded, ..rule(name, families, first, second, wait) }
 }
 
 /// What the first instruction does.

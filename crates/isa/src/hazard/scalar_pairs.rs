@@ -52,6 +52,19 @@ impl ScalarPairs {
         self.tracked = RegSet::from_iter([Regs::new(Reg::Sgpr(0), 106), Regs::new(Reg::Ttmp(0), 16), Regs::VCC]);
     }
 
+    /// Adds what another path has left, and returns whether that was anything new.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let before = (self.tracked, self.writes.len(), self.nops_in_a_row);
+        self.tracked |= other.tracked;
+        self.nops_in_a_row = self.nops_in_a_row.min(other.nops_in_a_row);
+        for write in &other.writes {
+            if self.writes.iter().all(|known| (known.register, known.mask) != (write.register, write.mask)) {
+                self.writes.push(write.clone());
+            }
+        }
+        before != (self.tracked, self.writes.len(), self.nops_in_a_row)
+    }
+
     /// The wait for every write that is under way.
     pub fn pending(&self) -> Option<Need> {
         let mask = self.writes.iter().fold(u16::MAX, |all, write| all & write.mask);
@@ -67,7 +80,7 @@ impl ScalarPairs {
         let applies =
             |write: &&Write| reads.contains(write.register) && (write.mask == SALU_WRITES || is_vector(facts));
         let &Write { register, mask, inst, address } = self.writes.iter().find(applies)?;
-        Some(Hazard { earlier: inst, address, need: Need::AluWait { register, mask } })
+        Some(Hazard::new(inst, address, Need::AluWait { register, mask }))
     }
 
     pub fn issue(&mut self, facts: &Facts, address: u64) {

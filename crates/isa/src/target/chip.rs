@@ -102,6 +102,12 @@ impl Chip {
         })
     }
 
+    /// Its position in [`Self::all`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
     fn row(self) -> &'static Row {
         &ROWS[usize::from(self.0)]
     }

@@ -62,12 +62,18 @@ struct CodeFinder<'s, 'a> {
     /// The symbols of a relocatable file. Its descriptors do not hold the offset to their code until it is linked, so
     /// the code is found by name.
     by_name: Option<HashMap<&'s str, &'s Symbol<'a>>>,
+    /// The size of each function that has one, by its section and address.
+    code_sizes: HashMap<(usize, u64), u64, foldhash::fast::RandomState>,
 }
 
 impl<'s, 'a> CodeFinder<'s, 'a> {
     fn new(object: &'s CodeObject<'a>, symbols: &'s [Symbol<'a>]) -> Self {
         let relocatable = object.elf().header().kind == FileKind::REL;
-        Self { object, by_name: relocatable.then(|| symbols.iter().map(|symbol| (&*symbol.name, symbol)).collect()) }
+        let by_name = relocatable.then(|| symbols.iter().map(|symbol| (&*symbol.name, symbol)).collect());
+        let (elf, sized) = (object.elf(), symbols.iter().filter(|it| it.kind == SymbolKind::FUNC && it.size != 0));
+        let code_sizes =
+            sized.filter_map(|it| Some(((elf.section_of(it)?.index, elf.address_of(it)), it.size))).collect();
+        Self { object, by_name, code_sizes }
     }
 
     fn kernel(&self, symbol: &Symbol<'a>, record: Option<KernelMetadata<'a>>) -> Result<Kernel<'a>> {
@@ -102,8 +108,8 @@ impl<'s, 'a> CodeFinder<'s, 'a> {
         };
         let (section, entry) = code.ok_or_else(|| damaged("does not point to any code"))?;
         let metadata = record.unwrap_or_else(|| metadata_from_descriptor(stem, symbol, &descriptor, legacy_header));
-        let name = metadata.name.clone();
-        Ok(Kernel { name, metadata, descriptor, descriptor_address, entry, section, legacy_header })
+        let (name, code_size) = (metadata.name.clone(), self.code_sizes.get(&(section, entry)).copied());
+        Ok(Kernel { name, metadata, descriptor, descriptor_address, entry, code_size, section, legacy_header })
     }
 }
 

@@ -73,6 +73,19 @@ impl<'a> CodeObject<'a> {
         self.target_info.version
     }
 
+    /// The major version of the clang that generated the code. Bitcode that was linked in, such as ROCm's device
+    /// libraries, leaves the name of an older clang in `.comment` too.
+    pub fn clang_version(&self) -> Option<u32> {
+        let comment = String::from_utf8_lossy(self.elf.section_by_name(".comment")?.data);
+        comment.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
+    }
+
+    /// Whether LLVM generated the code. Compilers other than clang leave no name, but do leave LLVM's own symbols.
+    pub fn is_from_compiler(&self) -> bool {
+        self.clang_version().is_some()
+            || self.symbols().is_ok_and(|all| all.iter().any(|it| it.name == "amdgpu.max_num_vgpr"))
+    }
+
     /// All sections, with the null section first.
     pub fn sections(&self) -> &[Section<'a>] {
         self.elf.sections()

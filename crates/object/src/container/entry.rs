@@ -155,8 +155,8 @@ impl Entry {
         self.raw_entry.region.locate_error(error)
     }
 
-    /// Takes its pages of a mapped file out of resident memory.
-    pub(crate) fn release(&self) {
+    /// Takes its pages of a mapped file out of resident memory. They come back if they are read again.
+    pub fn release(&self) {
         self.raw_entry.region.release();
     }
 }

@@ -131,6 +131,12 @@ impl Uri {
         }
     }
 
+    /// What [`Self::file_name`] would give for the URI with this text, but percent-encoded.
+    pub fn file_name_in(text: &str) -> &str {
+        let path = text.rsplit_once("member=").map_or(text, |(_, member)| member);
+        path.split(['#', '&']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+    }
+
     /// The range in the origin, followed by a range for each level of compression. A whole file has none.
     pub fn spans(&self) -> &[Span] {
         &self.spans

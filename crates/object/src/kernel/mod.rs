@@ -1,5 +1,6 @@
 //! A kernel: its descriptor, which the hardware reads, together with its metadata, which the runtime reads.
 
+mod contradictions;
 mod descriptor;
 mod field;
 mod occupancy;
@@ -29,6 +30,8 @@ pub struct Kernel<'a> {
     pub descriptor_address: u64,
     /// The address of its first instruction.
     pub entry: u64,
+    /// The bytes of its instructions, if a symbol gives that. Those of handwritten assembly often do not.
+    pub code_size: Option<u64>,
     /// The index of the section that holds its code.
     pub section: usize,
     /// The `amd_kernel_code_t` that precedes the code in Mesa's kernels and before version 3.

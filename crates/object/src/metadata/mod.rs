@@ -46,6 +46,8 @@ pub struct KernelMetadata<'a> {
     pub sgpr_spills: u32,
     /// VGPRs spilled by the kernel itself, not by its callees.
     pub vgpr_spills: u32,
+    /// The lanes of a wave.
+    pub wave_size: Option<u32>,
     /// The most work-items in a workgroup.
     pub max_flat_workgroup_size: Option<u32>,
     /// The only workgroup shape that it may be launched with.

@@ -186,6 +186,7 @@ fn kernel<'a>(decoder: &mut Decoder<'a>) -> Result<KernelMetadata<'a>> {
             b".agpr_count" => kernel.agprs = Some(decoder.number()?),
             b".sgpr_spill_count" => kernel.sgpr_spills = decoder.number()?,
             b".vgpr_spill_count" => kernel.vgpr_spills = decoder.number()?,
+            b".wavefront_size" => kernel.wave_size = Some(decoder.number()?),
             b".max_flat_workgroup_size" => kernel.max_flat_workgroup_size = Some(decoder.number()?),
             b".uniform_work_group_size" => kernel.uniform_workgroup_size = decoder.number()? != 0,
             b".reqd_workgroup_size" => {

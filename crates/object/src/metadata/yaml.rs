@@ -79,6 +79,7 @@ fn kernel(record: &Value) -> KernelMetadata<'static> {
         sgpr_spills: number("NumSpilledSGPRs").unwrap_or(0),
         vgpr_spills: number("NumSpilledVGPRs").unwrap_or(0),
         max_flat_workgroup_size: number("MaxFlatWorkGroupSize"),
+        wave_size: None,
         required_workgroup_size: required.iter().filter_map(Value::as_u32).collect::<Vec<_>>().try_into().ok(),
         uniform_workgroup_size: false,
         arguments: Arguments::Decoded(list(record, "Args").iter().map(|it| argument(it, &mut end)).collect()),

@@ -5,6 +5,7 @@ mod coverage;
 mod pattern;
 mod siblings;
 mod stream;
+mod summary;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ pub use coverage::{Coverage, Gap, Shortfall, Verdict};
 use pattern::{MatchQuality, Pattern};
 pub use pattern::{closest_names, is_close_name};
 use stream::Source;
+pub use summary::{KernelSummary, LaunchShape, Resources};
 use wavetap_isa::Target;
 
 use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};

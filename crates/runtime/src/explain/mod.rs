@@ -7,7 +7,7 @@ mod host;
 mod waves;
 
 use wavetap_check::kind_of_rule;
-use wavetap_emu::{Dispatch, Fault, FaultKind, Rule, Stats};
+use wavetap_emu::{Dispatch, Fault, FaultKind, Stats};
 use wavetap_findings::{BufferMap, CodeLocation, Finding, Kind, Related, WavePosition};
 use wavetap_isa::Chip;
 
@@ -52,11 +52,7 @@ impl Explainer<'_> {
         if let FaultKind::Strict(violation) = fault
             && let Some((pc, instruction)) = violation.earlier()
         {
-            let message = match violation.rule() {
-                Rule::Wait => "the load",
-                Rule::Hazard => "the earlier instruction",
-                Rule::Registers => "the instruction that released the registers",
-            };
+            let message = violation.rule().role_of_earlier();
             let location = self.in_kernel(symbolizer.locate(pc, Some(instruction), &[]));
             finding.related.push(Related { message: message.into(), location, wave: None });
         }

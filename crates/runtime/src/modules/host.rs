@@ -4,12 +4,10 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use wavetap_findings::{CodeLocation, StackFrame};
+use wavetap_findings::{CodeLocation, StackFrame, frames_of};
 use wavetap_object::elf::{Elf, SectionKind, SegmentKind, SymbolKind};
 use wavetap_object::sources::is_toolchain_header;
 use wavetap_object::{DebugInfo, MappedFile, Mapping, Process};
-
-use super::symbolizer::frames_of;
 
 /// The starts of the names of the libraries that lie between a program's call and wavetap.
 const RUNTIME_LIBRARIES: [&str; 2] = ["libamdhip64", "libhsa-runtime"];

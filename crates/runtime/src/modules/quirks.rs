@@ -7,9 +7,6 @@ use wavetap_object::CodeObject;
 
 use super::Modules;
 
-/// The first clang that emits gfx12's `s_wait_alu` wherever strict mode asks for it.
-const FIRST_CLANG_WITH_ALU_WAITS: u32 = 22;
-
 impl Modules {
     /// The quirks of all code that the kernel with this descriptor can execute.
     pub fn quirks_of(&self, descriptor: u64) -> Quirks {
@@ -37,12 +34,5 @@ impl Modules {
 }
 
 fn omits_alu_waits(object: &CodeObject) -> bool {
-    newest_clang(object).is_some_and(|major| major < FIRST_CLANG_WITH_ALU_WAITS)
-}
-
-/// The major version of the clang that generated the code. Bitcode that was linked in, such as ROCm's device libraries,
-/// leaves the name of an older clang in `.comment` too.
-fn newest_clang(object: &CodeObject) -> Option<u32> {
-    let comment = String::from_utf8_lossy(object.elf().section_by_name(".comment")?.data);
-    comment.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
+    Quirks::of(object).omits_alu_waits
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use wavetap_findings::{Finding, Findings, Kind};
+use wavetap_findings::{Finding, Findings, Kind, Unit};
 use wavetap_launch::{Error, Launch, Outcome};
 use wavetap_output::{Inputs, OutputFile, is_regular_file, is_standard_output};
 use wavetap_runtime::job::Output;
@@ -13,7 +13,7 @@ use crate::delivery::Delivery;
 use crate::files::Files;
 use crate::interrupt::Interrupt;
 use crate::options::checks::Checks;
-use crate::options::emulation::{Emulation, stats_json, write_sarif};
+use crate::options::emulation::{Emulation, stats_json};
 use crate::options::instrumenting::Instrumenting;
 use crate::options::kernel::{self, KernelArguments};
 use crate::options::tool_results::Results;
@@ -121,19 +121,10 @@ impl Options {
         if let Error::Constructor(finding) = &error {
             let findings = Findings::from_iter([*finding.clone()]);
             let mut delivery = Delivery::new(Inputs::default());
-            self.deliver_findings(&findings, &mut delivery);
+            self.emulation.files.deliver(&findings, true, &mut delivery);
             delivery.finish_after_failure(None);
         }
         self.kernel.name_file(error)
-    }
-
-    fn deliver_findings<'a>(&self, findings: &'a Findings, delivery: &mut Delivery<'a>) {
-        if let Some(path) = &self.emulation.findings {
-            delivery.save(path, |out| findings.write_json_lines(out));
-        }
-        if let Some(path) = &self.emulation.sarif {
-            delivery.save(path, |out| write_sarif(findings, true, out));
-        }
     }
 
     fn deliver<'a>(&'a self, outcome: &'a Outcome, outputs: &'a [Output], delivery: &mut Delivery<'a>) {
@@ -147,8 +138,10 @@ impl Options {
         if let Some((path, report)) = self.results.report.as_deref().zip(outcome.report.as_ref()) {
             delivery.save(path, |out| report.write_json(out));
         }
-        self.deliver_findings(&outcome.findings, delivery);
-        self.checks.iter().for_each(|checks| checks.deliver(&outcome.findings, &outcome.summary, delivery));
+        self.emulation.files.deliver(&outcome.findings, true, delivery);
+        self.checks
+            .iter()
+            .for_each(|checks| checks.deliver(&outcome.findings, &outcome.summary, Unit::Dispatch, delivery));
 
         // No buffer replaces its file until all are written, so that a launch with `io:` can be repeated if it fails.
         let save_buffers = || {

@@ -5,12 +5,14 @@ pub(crate) mod check;
 mod completions;
 mod dap;
 pub(crate) mod debug;
+mod diff;
 mod disasm;
 mod extract;
 mod header;
 mod instrument;
 mod kernels;
 mod launch;
+mod lint;
 mod ls;
 mod readelf;
 pub(crate) mod report;
@@ -31,6 +33,8 @@ pub(crate) enum Command {
     Kernels(kernels::Options),
     Disasm(disasm::Options),
     Addr2line(addr2line::Options),
+    Diff(diff::Options),
+    Lint(lint::Options),
     Launch(launch::Options),
     Run(run::Options),
     Check(check::Options),
@@ -51,6 +55,8 @@ impl Command {
             Self::Kernels(options) => options.run(),
             Self::Disasm(options) => options.run(),
             Self::Addr2line(options) => options.run(),
+            Self::Diff(options) => options.run(),
+            Self::Lint(options) => options.run(),
             Self::Launch(options) => options.run(),
             Self::Run(options) => options.run(),
             Self::Check(options) => options.run(),

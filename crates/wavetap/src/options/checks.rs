@@ -1,10 +1,10 @@
-//! The options that choose what `wavetap check` looks for and what it reports.
+//! The options that choose what `check` and `lint` look for and what they report.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use wavetap_findings::{Findings, Kind, Kinds, Selection, Summary, Suppressions};
+use wavetap_findings::{Findings, Kind, Kinds, Selection, Summary, Suppressions, Unit};
 
 use crate::delivery::Delivery;
 use crate::files::Files;
@@ -35,11 +35,16 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
-    pub fn kinds(&self) -> Result<Kinds> {
+    /// The chosen kinds, of those that the command can look for.
+    pub fn kinds(&self, available: Kinds) -> Result<Kinds> {
         let union = |sets: &[Kinds]| sets.iter().fold(Kinds::NONE, |all, &set| all.with(set));
         let leaks = Kinds::of(&[Kind::Leak]);
-        let wanted = if self.only.is_empty() { Kinds::CHECKED.without(leaks) } else { union(&self.only) };
+        let wanted = if self.only.is_empty() { available.without(leaks) } else { union(&self.only) };
         let kinds = wanted.with(if self.leaks { leaks } else { Kinds::NONE }).without(union(&self.skip));
+        if let Some(kind) = kinds.without(available).iter().next() {
+            let command = if Kinds::CHECKED.contains(kind) { "check" } else { "lint" };
+            return Err(Status::Usage.error(format_args!("only `wavetap {command}` looks for the kind {kind}")));
+        }
         if kinds == Kinds::NONE { Err(Status::Usage.error("--skip leaves nothing to check")) } else { Ok(kinds) }
     }
 
@@ -64,10 +69,10 @@ impl Checks {
     }
 
     /// Saves the suppressions if they are wanted, and prints the summary.
-    pub fn deliver<'a>(&self, findings: &'a Findings, summary: &Summary, delivery: &mut Delivery<'a>) {
+    pub fn deliver<'a>(&self, findings: &'a Findings, summary: &Summary, unit: Unit, delivery: &mut Delivery<'a>) {
         if let Some(path) = self.output() {
             delivery.save(path, |out: &mut dyn Write| Suppressions::write_for(findings.iter(), out));
         }
-        status::print_escaped(&summary.text(findings));
+        status::print_escaped(&summary.text(findings, unit));
     }
 }

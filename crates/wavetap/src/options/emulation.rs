@@ -1,6 +1,5 @@
 //! The options of the commands that run kernels on the emulator, and the files that they ask for.
 
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,10 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavetap_emu::{Stats, Tier};
-use wavetap_findings::{Findings, Selection, Suppressions};
+use wavetap_findings::{Kinds, Selection, Suppressions};
 use wavetap_runtime::Options;
 
 use crate::options::checks::Checks;
+use crate::options::findings::FindingFiles;
 use crate::options::numbers;
 use crate::status::Status;
 
@@ -63,12 +63,8 @@ pub(crate) struct Emulation {
     /// Write the numbers of waves and instructions executed, as JSON; - prints them
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
-    /// Write each fault and warning as a line of JSON; the file is empty if there are none, and - prints them
-    #[arg(long, value_name = "FILE")]
-    pub findings: Option<PathBuf>,
-    /// Write the faults and warnings as SARIF 2.1.0, for code review tools
-    #[arg(long, value_name = "FILE")]
-    pub sarif: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: FindingFiles,
 }
 
 impl Emulation {
@@ -85,7 +81,7 @@ impl Emulation {
         (selection.kernel, selection.excluded_kernels) = (kernel, self.exclude_kernel.clone());
         selection.suppressions = Suppressions::for_rocm();
         if let Some(checks) = checks {
-            options.checks = checks.kinds()?;
+            options.checks = checks.kinds(Kinds::CHECKED)?;
             checks.set_suppressions(&mut selection)?;
         } else if !options.strict && !self.exclude_kernel.is_empty() {
             return Err(Status::Usage.error("--exclude-kernel needs --strict, or `wavetap check`"));
@@ -95,7 +91,7 @@ impl Emulation {
 
     /// The names of the files that these options write.
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
-        [&self.stats, &self.findings, &self.sarif].into_iter().filter_map(Option::as_deref)
+        self.stats.as_deref().into_iter().chain(self.files.outputs())
     }
 }
 
@@ -109,9 +105,4 @@ pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
         "tiers": serde_json::Map::from_iter(Tier::ALL.map(|tier| (tier.name().into(), stats.instructions_in(tier).into()))),
         "fallbacks": stats.fallbacks,
     })
-}
-
-/// What `--sarif` writes. Its paths are relative to the current directory, which in CI is the repository's root.
-pub(crate) fn write_sarif(findings: &Findings, is_complete: bool, out: &mut dyn Write) -> io::Result<()> {
-    findings.write_sarif(out, &std::env::current_dir()?, is_complete)
 }

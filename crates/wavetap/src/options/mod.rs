@@ -2,6 +2,7 @@
 
 pub(crate) mod checks;
 pub(crate) mod emulation;
+pub(crate) mod findings;
 pub(crate) mod gpus;
 pub(crate) mod input;
 pub(crate) mod instrumenting;

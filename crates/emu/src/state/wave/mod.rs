@@ -7,6 +7,7 @@ mod scalars;
 mod vectors;
 
 use wavetap_isa::{Chip, WaveSize};
+use wavetap_object::KernelDescriptor;
 
 pub use debug::{Stop, Watchpoint};
 pub(crate) use mode::{Mode, Precision};
@@ -64,6 +65,15 @@ pub(crate) struct Call {
 }
 
 impl Grant {
+    pub(crate) fn of(descriptor: &KernelDescriptor) -> Self {
+        let (chip, all) = (descriptor.chip(), descriptor.vgprs());
+        let (vgprs, agprs, first_agpr) = match descriptor.accum_offset() {
+            Some(offset) => (offset.min(all), all.saturating_sub(offset), offset),
+            None => (all.min(256), if chip.has_agprs() { all } else { 0 }, 256),
+        };
+        Self { chip, size: descriptor.wave_size(), vgprs, agprs, first_agpr, sgprs: descriptor.sgprs() }
+    }
+
     /// The rows of its VGPRs and AGPRs.
     pub(crate) fn rows(&self) -> impl Iterator<Item = Row> + use<> {
         (0..self.vgprs).chain(self.first_agpr..self.first_agpr + self.agprs).map(Row::new)

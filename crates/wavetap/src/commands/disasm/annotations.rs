@@ -1,114 +1,114 @@
-//! What a listing shows besides the instructions: labels, the names of targets, live registers and the descriptor.
+//! What a listing shows besides the instructions: labels, the names of targets, source lines and live registers.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::io::Write;
 
-use wavetap_analysis::{Function, Liveness, Program};
-use wavetap_isa::RegSet;
-use wavetap_object::{KernelDescriptor, demangle};
-
+use super::live::LiveRegisters;
 use super::regions::{Region, Scan};
 use super::source::LineChange;
 use super::symbols::Symbols;
 use crate::terminal;
 
-/// The descriptor's fields are wrapped at this column.
-const WIDTH: usize = 116;
-
 pub(super) struct Annotations<'a> {
     pub region: &'a Region<'a>,
-    pub scan: &'a Scan,
     pub symbols: &'a Symbols<'a>,
-    /// The file's own labels, and a numbered one for each other place that is jumped to.
-    pub labels: BTreeMap<u64, String>,
-    pub line_changes: Vec<LineChange>,
-    function: Option<&'a Function>,
-    liveness: Option<Liveness>,
+    /// By address: the file's own labels, and a numbered one for each other place that is jumped to.
+    pub labels: Vec<(u64, Label<'a>)>,
+    /// By address: each instruction that jumps, calls or finishes computing an address, with that target.
+    pub references: Vec<(u64, u64)>,
+    pub relocations: Vec<(u64, &'a str)>,
+    pub line_changes: &'a [LineChange],
+    pub live: Option<LiveRegisters<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Label<'a> {
+    Named(&'a str),
+    Numbered(usize),
+}
+
+impl Label<'_> {
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Named(name) => out.extend_from_slice(terminal::escape(name).as_bytes()),
+            Self::Numbered(number) => _ = write!(out, ".L{number}"),
+        }
+    }
 }
 
 impl<'a> Annotations<'a> {
+    /// `references` are those that go through registers, which only an analysis finds.
     pub fn new(
         region: &'a Region<'a>,
-        scan: &'a Scan,
+        scan: &Scan,
+        mut references: Vec<(u64, u64)>,
         symbols: &'a Symbols<'a>,
-        program: Option<&'a Program>,
-        line_changes: Vec<LineChange>,
-        live: bool,
+        line_changes: &'a [LineChange],
+        live: Option<LiveRegisters<'a>>,
     ) -> Self {
-        let function = program.and_then(|program| program.function_at(region.section, region.address));
-        let liveness =
-            program.zip(function).filter(|_| live).map(|(program, function)| program.liveness(function.id()));
-
         let addresses = region.address..region.address_at(region.bytes.len());
-        let mut targets = scan.targets.clone();
-        if let Some(function) = function {
-            // Far jumps go through registers, and only the analysis knows where.
-            let taken = function.blocks().iter().filter_map(|block| block.taken?.block());
-            targets.extend(taken.map(|to| function.first_of(to).address));
-            targets.sort_unstable();
-            targets.dedup();
-        }
+        let far_jumps = references.iter().filter(|(address, _)| region.is_indirect_jump_at(*address));
+        let mut targets: Vec<u64> = scan.branches.iter().chain(far_jumps).map(|&(_, target)| target).collect();
+        targets.sort_unstable();
+        targets.dedup();
         let own = symbols.labels(region.section, addresses.clone());
-        let mut labels: BTreeMap<u64, String> =
-            own.map(|(address, name)| (address, terminal::escape(name).into())).collect();
-        targets.retain(|target| addresses.contains(target) && !labels.contains_key(target));
-        labels.extend(targets.into_iter().zip(1..).map(|(target, number)| (target, format!(".L{number}"))));
-        Annotations { region, scan, symbols, labels, line_changes, function, liveness }
+        let mut labels: Vec<_> = own.map(|(address, name)| (address, Label::Named(name))).collect();
+        targets.retain(|target| addresses.contains(target) && labels.binary_search_by_key(target, |it| it.0).is_err());
+        labels.extend(targets.into_iter().zip((1..).map(Label::Numbered)));
+        labels.sort_by_key(|&(address, _)| address);
+        references.extend(&scan.branches);
+        references.sort_by_key(|&(address, _)| address);
+        let relocations = symbols.relocations(region.section, addresses).collect();
+        Annotations { region, symbols, labels, references, relocations, line_changes, live }
     }
 
-    /// The name of what the instruction jumps to, calls, or has finished computing the address of.
-    #[inline(always)]
-    pub fn reference(&self, address: u64, branch_target: Option<u64>) -> Option<Cow<'_, str>> {
-        let computed = || {
-            let function = self.function.filter(|_| self.scan.reads_pc)?;
-            function.reference(function.index_of(address)?)
-        };
-        Some(self.name(branch_target.or_else(computed)?))
-    }
-
-    #[inline(never)]
-    fn name(&self, target: u64) -> Cow<'_, str> {
-        let label = self.labels.get(&target);
-        label.map_or_else(|| self.symbols.describe(self.region.section, target).into(), Cow::from)
-    }
-
-    /// The registers that are live before an instruction. `None` without `--live`, or if no path leads to the
-    /// instruction.
-    #[inline]
-    pub fn live(&self, address: u64) -> Option<RegSet> {
-        Some(self.liveness.as_ref()?.before(self.function?.index_of(address)?).all())
-    }
-
-    /// The comments under a function's name.
-    pub fn summary(&self) -> Vec<String> {
-        let Some(function) = &self.region.function else { return Vec::new() };
-        let demangled = Some(demangle(&function.name)).filter(|demangled| *demangled != function.name);
-        let mut lines = Vec::from_iter(demangled.map(String::from));
-        lines.extend(self.region.descriptor.iter().flat_map(describe));
-        let defect = self.function.filter(|_| self.liveness.is_some()).and_then(|function| function.defect());
-        lines.extend(defect.map(|defect| format!("the live registers may be wrong: {defect}")));
-        lines
+    /// Writes the name of a target: its label, or else its symbol.
+    pub fn write_name(&self, out: &mut Vec<u8>, target: u64) {
+        match self.labels.binary_search_by_key(&target, |label| label.0) {
+            Ok(index) => self.labels[index].1.write(out),
+            Err(_) => out.extend_from_slice(self.symbols.describe(self.region.section, target).as_bytes()),
+        }
     }
 }
 
-/// The resources that the descriptor declares, and then its fields that are not zero.
-fn describe(descriptor: &KernelDescriptor) -> Vec<String> {
-    let (lanes, vgprs, sgprs) = (descriptor.wave_size().lanes(), descriptor.vgprs(), descriptor.sgprs());
-    let (lds, scratch) = (descriptor.lds_size(), descriptor.scratch_size());
-    let mut lines =
-        vec![format!("kernel: wave{lanes}, {vgprs} VGPRs, {sgprs} SGPRs, {lds} bytes of LDS, {scratch} of scratch")];
-    let mut line = String::from("descriptor:");
-    for (field, value) in descriptor.fields().filter(|&(_, value)| value != 0) {
-        let entry = format!(" {}={value}", field.name());
-        if line.len() + entry.len() > WIDTH {
-            lines.push(std::mem::replace(&mut line, " ".into()));
-        }
-        line += &entry;
+/// The annotations that have yet to be printed.
+pub(super) struct Pending<'a> {
+    labels: &'a [(u64, Label<'a>)],
+    references: &'a [(u64, u64)],
+    relocations: &'a [(u64, &'a str)],
+    line_changes: &'a [LineChange],
+}
+
+/// The annotations of one instruction.
+pub(super) struct Due<'a> {
+    pub labels: &'a [(u64, Label<'a>)],
+    pub reference: Option<u64>,
+    pub relocation: Option<&'a str>,
+    pub line_changes: &'a [LineChange],
+}
+
+impl<'a> Pending<'a> {
+    pub fn new(Annotations { labels, references, relocations, line_changes, .. }: &'a Annotations<'a>) -> Self {
+        Self { labels, references, relocations, line_changes }
     }
-    lines.push(line);
-    let reserved = descriptor.reserved_bits().into_iter();
-    lines.extend(
-        reserved.map(|(offset, bits)| format!("reserved bits are set at byte {offset} of the descriptor: {bits:#x}")),
-    );
-    lines
+
+    /// The address of the next one.
+    pub fn next_address(&self) -> u64 {
+        let label = self.labels.first().map_or(u64::MAX, |it| it.0);
+        let reference = self.references.first().map_or(u64::MAX, |it| it.0);
+        let relocation = self.relocations.first().map_or(u64::MAX, |it| it.0);
+        label.min(reference).min(relocation).min(self.line_changes.first().map_or(u64::MAX, |it| it.address))
+    }
+
+    /// Takes those before the address `end`.
+    pub fn take(&mut self, end: u64) -> Due<'a> {
+        fn take<'a, T>(rest: &mut &'a [T], is_due: impl Fn(&T) -> bool) -> &'a [T] {
+            rest.split_off(..rest.iter().take_while(|it| is_due(it)).count()).unwrap_or_default()
+        }
+        Due {
+            labels: take(&mut self.labels, |it| it.0 < end),
+            reference: take(&mut self.references, |it| it.0 < end).first().map(|it| it.1),
+            relocation: take(&mut self.relocations, |it| it.0 < end).first().map(|it| it.1),
+            line_changes: take(&mut self.line_changes, |it| it.address < end),
+        }
+    }
 }

@@ -1,39 +1,37 @@
-//! Prints a chunk of a region, as a listing or as JSON. This is the hot loop, so it builds bytes by hand.
+//! Prints the instructions of a region, as a listing or as JSON.
 
 use std::io::Write;
-use std::ops::Range;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Result;
-use wavetap_isa::{Class, Flow, Operand, Role};
+use wavetap_isa::Class;
 use wavetap_object::text::write_json;
 
-use super::annotations::Annotations;
-use super::cache::InstructionCache;
-use super::source::LineChange;
+use super::annotations::{Annotations, Due, Pending};
+use super::live::Counts;
+use super::ordered::Piece;
+use super::regions::Scan;
+use super::source::location_at;
+use super::table::{InstructionTable, RowId, TEXT_WIDTH, write_comment};
 use crate::terminal;
 
-/// The column of the comments, as in llvm-objdump.
-const TEXT_WIDTH: usize = 58;
 /// Where the comments of instructions of up to two words end.
 const COMMENT_WIDTH: usize = TEXT_WIDTH + 35;
 
 pub(super) enum Format {
     Text(Palette),
-    /// Holds the start of each line, up to the text.
-    Json(String),
+    Json { shows_lines: bool },
 }
 
 /// Escape sequences, which are empty without colour.
 #[derive(Default)]
 pub(super) struct Palette {
-    name: String,
-    comment: String,
+    pub name: String,
+    pub comment: String,
     source: String,
     memory: String,
     control: String,
     scalar: String,
-    reset: String,
+    pub reset: String,
 }
 
 impl Palette {
@@ -56,281 +54,182 @@ impl Palette {
     }
 }
 
-/// The text of an instruction, followed by spaces.
-#[derive(Clone, Copy)]
-pub(super) struct Text {
-    bytes: [u8; 62],
-    length: u8,
-    class: Class,
-}
-
-impl Text {
-    pub const NONE: Text = Text { bytes: [b' '; 62], length: 0, class: Class::Control };
+pub(super) struct RegionPrinter<'a> {
+    pub format: &'a Format,
+    pub quoted_uri: &'a str,
+    pub annotations: &'a Annotations<'a>,
+    pub table: &'a InstructionTable,
 }
 
 /// An instruction, or bytes that are none.
 struct Line<'a> {
     address: u64,
     bytes: &'a [u8],
-    /// How long its text is, without the spaces that follow.
-    length: usize,
+    text: &'a [u8],
     /// `None` for data.
     class: Option<Class>,
-    branch_target: Option<u64>,
+    due: Due<'a>,
 }
 
-impl Format {
-    pub fn json(uri: &str) -> Result<Format> {
-        Ok(Format::Json(format!("{{\"uri\":{},\"text\":\"", serde_json::to_string(uri)?)))
-    }
-
-    pub fn print(
-        &self,
-        annotations: &Annotations<'_>,
-        chunk: &Range<usize>,
-        cache: &mut InstructionCache<Text>,
-        out: &mut Vec<u8>,
-    ) {
-        let region = annotations.region;
-        out.reserve(chunk.len() * 24);
-        let addresses = region.address_at(chunk.start)..region.address_at(chunk.end);
-        let mut labels = annotations.labels.range(addresses.start..).peekable();
-        let mut relocations = annotations.symbols.relocations(region.section, addresses.clone()).peekable();
-        let mut line_changes = annotations.line_changes.partition_point(|change| change.address < addresses.start);
-        if let (Format::Text(palette), Some(function), 0) = (self, &region.function, chunk.start) {
-            let Palette { name, comment, reset, .. } = palette;
-            let _ = writeln!(out, "\n{name}{:016x} <{}>:{reset}", region.address, terminal::escape(&function.name));
-            annotations
-                .summary()
-                .iter()
-                .for_each(|line| _ = writeln!(out, "{comment}; {}{reset}", terminal::escape(line)));
-        }
-
-        let (mut offset, mut next_annotation) = (chunk.start, 0);
-        while offset < chunk.end {
-            let line_start = out.len();
-            match self {
-                Format::Text(_) => out.push(b'\t'),
-                Format::Json(start) => out.extend_from_slice(start.as_bytes()),
+impl RegionPrinter<'_> {
+    pub fn print(&self, scan: &Scan, piece: &mut Piece<'_, '_>) {
+        let (region, mut pending) = (self.annotations.region, Pending::new(self.annotations));
+        let is_plain = matches!(self.format, Format::Text(palette) if palette.reset.is_empty())
+            && self.annotations.live.is_none()
+            && region.address.checked_add(region.bytes.len() as u64).is_some_and(|end| end >> 32 == 0);
+        let (mut offset, mut rows, mut text) = (0, scan.rows.iter(), Vec::new());
+        // Up to this address, an instruction needs nothing but its row's line. That is true of nine in ten.
+        let mut plain_until = 0;
+        while offset < region.bytes.len() {
+            let (address, id) = (region.address_at(offset), rows.next().copied().flatten());
+            let row = id.map(|id| self.table.row(id));
+            piece.write_if_long();
+            if let Some(row) = row.filter(|row| address.saturating_add(row.size.into()) <= plain_until) {
+                row.write_line(&mut piece.text, address as u32);
+                offset += usize::from(row.size);
+                continue;
             }
-            let mut start = out.len();
-            let line = Line::write_text(out, annotations, offset, cache);
-            offset += line.bytes.len();
-
-            // Few instructions have a label, a source line or a relocation. Whether this one has is known only now that
-            // its size is, so labels and source lines are appended and then rotated in front of its text.
-            let (end, mut relocation) = (region.address_at(offset), None);
-            if next_annotation < end {
-                let (written, first_change) = (out.len(), line_changes);
-                line_changes +=
-                    annotations.line_changes[line_changes..].iter().take_while(|change| change.address < end).count();
-                relocation = relocations.next_if(|relocation| relocation.0 < end).map(|relocation| relocation.1);
-                while let Some((_, label)) = labels.next_if(|label| *label.0 < end) {
-                    self.write_label(out, label);
-                }
-                self.write_source_lines(out, &annotations.line_changes[first_change..line_changes]);
-                let heading = out.len() - written;
-                out[line_start..].rotate_right(heading);
-                start += heading;
-                let next = [
-                    labels.peek().map(|it| *it.0),
-                    relocations.peek().map(|it| it.0),
-                    annotations.line_changes.get(line_changes).map(|it| it.address),
-                ];
-                next_annotation = next.into_iter().flatten().min().unwrap_or(u64::MAX);
+            text.clear();
+            let (size, class) = self.write_text(&mut text, id, &region.bytes[offset..]);
+            let (bytes, due) = (&region.bytes[offset..][..size], pending.take(region.address_at(offset + size)));
+            self.name_own_label(&mut text, class, due.reference);
+            let line = Line { address, bytes, text: &text, class, due };
+            match self.format {
+                Format::Text(palette) => self.write_listing(&mut piece.text, &line, palette),
+                Format::Json { shows_lines } => self.write_json(&mut piece.text, &line, *shows_lines),
             }
-            match self {
-                Format::Text(palette) => line.finish_listing(out, start, annotations, relocation, palette),
-                Format::Json(_) => line.finish_json(out, start, annotations, relocation, line_changes),
-            }
+            offset += size;
+            plain_until = if is_plain { pending.next_address() } else { 0 };
         }
     }
 
-    fn write_label(&self, out: &mut Vec<u8>, label: &str) {
-        if let Format::Text(palette) = self {
-            append(out, [&palette.name, label, ":", &palette.reset, "\n"]);
+    /// Writes the text of what `bytes` start with, and returns its size and class.
+    fn write_text(&self, out: &mut Vec<u8>, id: Option<RowId>, bytes: &[u8]) -> (usize, Option<Class>) {
+        if let Some(id) = id {
+            out.extend_from_slice(self.table.row(id).text());
+            (self.table.row(id).size.into(), Some(self.table.class(id)))
+        } else if let Some(inst) = self.annotations.region.isa.and_then(|isa| isa.decode_canonical(bytes).ok()) {
+            inst.write_text(out);
+            (inst.size(), Some(inst.class()))
+        } else {
+            let size = bytes.len().min(4);
+            write_data(out, &bytes[..size]);
+            (size, None)
         }
     }
 
-    fn write_source_lines(&self, out: &mut Vec<u8>, line_changes: &[LineChange]) {
-        let Format::Text(palette) = self else { return };
-        for comment in line_changes.iter().flat_map(|change| &change.comments) {
+    /// Like llvm-objdump, puts the file's own label in the place of a branch's distance, which ends its text.
+    fn name_own_label(&self, text: &mut Vec<u8>, class: Option<Class>, target: Option<u64>) {
+        let Annotations { symbols, region, .. } = self.annotations;
+        let label = target.filter(|_| class == Some(Class::Branch)).and_then(|it| symbols.label(region.section, it));
+        let stem = text.len() - text.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        if let Some(label) = label.filter(|_| text[..stem].ends_with(b" ")) {
+            text.truncate(stem);
+            text.extend_from_slice(terminal::escape(label).as_bytes());
+        }
+    }
+
+    fn write_listing(&self, out: &mut Vec<u8>, line: &Line<'_>, palette: &Palette) {
+        for (_, label) in line.due.labels {
+            append(out, [&palette.name]);
+            label.write(out);
+            append(out, [":", &palette.reset, "\n"]);
+        }
+        for comment in line.due.line_changes.iter().flat_map(|change| &change.comments) {
             append(out, [&palette.source, "; ", &terminal::escape(comment), &palette.reset, "\n"]);
         }
-    }
-}
+        let live = self.annotations.live.as_ref();
+        if let Some(peak) = live.map(|live| live.peak()).filter(|peak| peak.address == line.address) {
+            let text = format!("; peak: {} live{}", peak.counts.vectors_in_words(), peak.source());
+            append(out, [&palette.name, &terminal::escape(&text), &palette.reset, "\n"]);
+        }
 
-impl<'a> Line<'a> {
-    /// Writes the text of what lies at `offset`, and spaces after it to at least [`TEXT_WIDTH`].
-    #[inline(always)]
-    fn write_text(
-        out: &mut Vec<u8>,
-        annotations: &Annotations<'a>,
-        offset: usize,
-        cache: &mut InstructionCache<Text>,
-    ) -> Line<'a> {
-        let (address, rest) = (annotations.region.address_at(offset), &annotations.region.bytes[offset..]);
-        match annotations.region.isa.and_then(|isa| cache.get(isa, rest)) {
-            Some((size, text)) => {
-                out.extend_from_slice(&text.bytes);
-                let (length, class) = (text.length.into(), Some(text.class));
-                Line { address, bytes: &rest[..size], length, class, branch_target: None }
-            }
-            None => Line::write_new_text(out, annotations, address, rest, cache),
+        out.push(b'\t');
+        let (start, mut escapes) = (out.len(), 0);
+        let colored = line.class.filter(|_| !palette.reset.is_empty());
+        if let Some(class) = colored {
+            let (mnemonic, operands) = line.text.split_at(line.text.iter().take_while(|&&byte| byte != b' ').count());
+            let parts = [palette.of(class).as_bytes(), mnemonic, palette.reset.as_bytes(), operands];
+            parts.iter().for_each(|part| out.extend_from_slice(part));
+            escapes = out.len() - start - line.text.len();
+        } else {
+            out.extend_from_slice(line.text);
         }
-    }
+        out.resize(out.len().max(start + escapes + TEXT_WIDTH), b' ');
+        let (dim, reset) = if colored.is_some() { (&*palette.comment, &*palette.reset) } else { ("", "") };
+        append(out, [dim]);
+        write_comment(out, line.address, line.bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
+        append(out, [reset]);
+        escapes += dim.len() + reset.len();
 
-    /// Formats an instruction that is not in the cache. Like llvm-objdump, this names a branch's target if the file has
-    /// a label there.
-    #[inline(never)]
-    fn write_new_text(
-        out: &mut Vec<u8>,
-        annotations: &Annotations<'_>,
-        address: u64,
-        rest: &'a [u8],
-        cache: &mut InstructionCache<Text>,
-    ) -> Line<'a> {
-        let (start, inst) = (out.len(), annotations.region.isa.and_then(|isa| isa.decode_canonical(rest).ok()));
-        let mut line = Line { address, bytes: &rest[..rest.len().min(4)], length: 0, class: None, branch_target: None };
-        match &inst {
-            Some(inst) => {
-                (line.bytes, line.class) = (&rest[..inst.size()], Some(inst.class()));
-                inst.write_text(out);
-                if inst.flow() != Flow::Next {
-                    line.branch_target = inst.branch_target(address);
-                }
-                if let Some(label) =
-                    line.branch_target.and_then(|to| annotations.symbols.label(annotations.region.section, to))
-                    && let Some(Operand::Imm(distance)) = inst.operand(Role::Imm)
-                {
-                    out.truncate(out.len() - distance.to_string().len());
-                    out.extend_from_slice(terminal::escape(label).as_bytes());
-                }
-            }
-            None => write_data(out, line.bytes),
+        if let Some(relocation) = line.due.relocation {
+            append(out, [" ", relocation]);
+        } else if let Some(target) = line.due.reference {
+            append(out, [" <"]);
+            self.annotations.write_name(out, target);
+            out.push(b'>');
         }
-        line.length = out.len() - start;
-        out.extend_from_slice(&Text::NONE.bytes);
-        if let Some(inst) = &inst
-            && let Some(&bytes) = out[start..].first_chunk().filter(|_| line.length <= Text::NONE.bytes.len())
-        {
-            cache.insert(inst, Text { bytes, length: line.length as u8, class: inst.class() });
-        }
-        line
-    }
-
-    #[inline(always)]
-    fn finish_listing(
-        &self,
-        out: &mut Vec<u8>,
-        start: usize,
-        annotations: &Annotations<'_>,
-        relocation: Option<&str>,
-        palette: &Palette,
-    ) {
-        out.truncate(start + self.length.max(TEXT_WIDTH));
-        let plain_end = out.len();
-        if let Some(class) = self.class.filter(|_| !palette.reset.is_empty()) {
-            let mnemonic_end = start + out[start..].iter().take_while(|&&byte| byte != b' ').count();
-            out.splice(mnemonic_end..mnemonic_end, palette.reset.bytes());
-            out.splice(start..start, palette.of(class).bytes());
-            out.extend_from_slice(palette.comment.as_bytes());
-        }
-        let escapes = out.len() - plain_end;
-        self.write_comment(out);
-        if escapes > 0 {
-            out.extend_from_slice(palette.reset.as_bytes());
-        }
-        match (relocation, annotations.reference(self.address, self.branch_target)) {
-            (Some(relocation), _) => append(out, [" ", relocation]),
-            (None, Some(name)) => append(out, [" <", &name, ">"]),
-            (None, None) => {}
-        }
-        if let Some(live) = annotations.live(self.address) {
-            out.resize(out.len().max(start + escapes + palette.reset.len() + COMMENT_WIDTH), b' ');
-            let _ = write!(out, " live: {live}");
+        if let Some(registers) = live.and_then(|live| live.before(line.address)) {
+            out.resize(out.len().max(start + escapes + COMMENT_WIDTH), b' ');
+            let Counts { vgprs, agprs, sgprs } = Counts::of(registers);
+            let has_agprs = self.annotations.region.isa.is_some_and(|isa| isa.chip().has_agprs());
+            _ = if has_agprs { write!(out, " {vgprs:3}v {agprs:3}a") } else { write!(out, " {vgprs:3}v") };
+            _ = write!(out, " {sgprs:3}s live: {registers}");
         }
         out.push(b'\n');
     }
 
-    /// Writes the address and the words. Copying a template and filling it in is much faster than appending each.
-    #[inline(always)]
-    fn write_comment(&self, out: &mut Vec<u8>) {
-        const PATTERN: [u8; 64] = *b" // 000000000000:                                               ";
-        const FIRST_WORD: usize = 17;
-        if self.address >> 32 != 0 {
-            let _ = write!(out, " // {:012X}:", self.address);
-            return self
-                .bytes
-                .as_chunks()
-                .0
-                .iter()
-                .for_each(|&word| _ = write!(out, " {:08X}", u32::from_le_bytes(word)));
-        }
-        let start = out.len();
-        out.extend_from_slice(&PATTERN);
-        let Some(comment) = out.last_chunk_mut::<64>() else { return };
-        comment[8..16].copy_from_slice(&hex(self.address as u32));
-        for (place, word) in comment[FIRST_WORD..].as_chunks_mut::<9>().0.iter_mut().zip(self.bytes.as_chunks().0) {
-            place[1..].copy_from_slice(&hex(u32::from_le_bytes(*word)));
-        }
-        out.truncate(start + FIRST_WORD + self.bytes.len() / 4 * 9);
-    }
-
-    /// `line_changes` is the number of changes of the source line up to this instruction.
-    fn finish_json(
-        &self,
-        out: &mut Vec<u8>,
-        start: usize,
-        annotations: &Annotations<'_>,
-        relocation: Option<&str>,
-        line_changes: usize,
-    ) {
-        fn field(out: &mut Vec<u8>, key: &str, value: &impl serde::Serialize) {
+    fn write_json(&self, out: &mut Vec<u8>, line: &Line<'_>, shows_lines: bool) {
+        fn field(out: &mut Vec<u8>, key: &str, value: &(impl serde::Serialize + ?Sized)) {
             append(out, [",\"", key, "\":"]);
             // Strings and numbers always serialise, and a vector takes all that it gets.
-            let _ = write_json(out, value);
+            _ = write_json(out, value);
         }
-        out.truncate(start + self.length);
+        append(out, ["{\"uri\":", self.quoted_uri]);
         // Only the name of a label can need escapes.
-        if self.branch_target.is_some() {
-            let raw = out.split_off(start);
-            out.pop();
-            let _ = write_json(&mut *out, &String::from_utf8_lossy(&raw));
+        if line.due.reference.is_some() {
+            field(out, "text", &String::from_utf8_lossy(line.text));
         } else {
-            out.push(b'"');
+            [&b",\"text\":\""[..], line.text, b"\""].iter().for_each(|part| out.extend_from_slice(part));
         }
-        field(out, "address", &self.address);
+        field(out, "address", &line.address);
         out.extend_from_slice(b",\"bytes\":\"");
-        for byte in self.bytes {
+        for byte in line.bytes {
             out.extend_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
         }
         out.push(b'"');
-        if let Some(function) = annotations.region.function.as_ref().filter(|function| function.address == self.address)
-        {
+        let Annotations { region, line_changes, live, .. } = self.annotations;
+        if let Some(function) = region.function.filter(|function| function.address == line.address) {
             field(out, "function", &function.name);
         }
-        match (relocation, annotations.reference(self.address, self.branch_target)) {
-            (Some(relocation), _) => field(out, "relocation", &relocation),
-            (None, Some(name)) => field(out, "reference", &name),
-            (None, None) => {}
+        if let Some(relocation) = line.due.relocation {
+            field(out, "relocation", relocation);
+        } else if let Some(target) = line.due.reference {
+            let mut name = Vec::new();
+            self.annotations.write_name(&mut name, target);
+            field(out, "reference", &String::from_utf8_lossy(&name));
         }
-        if let Some(location) =
-            annotations.line_changes[..line_changes].last().and_then(|change| change.location.as_ref())
-        {
+        let peak = live.as_ref().map(|live| live.peak()).filter(|peak| peak.address == line.address);
+        let location = shows_lines.then(|| location_at(line_changes, line.address)).flatten();
+        if let Some(location) = location.or_else(|| peak?.location) {
             field(out, "file", &location.file);
             field(out, "line", &location.line);
         }
-        if let Some(live) = annotations.live(self.address) {
-            field(out, "live", &live.iter().map(|reg| reg.to_string()).collect::<Vec<_>>());
+        if let Some(registers) = live.as_ref().and_then(|live| live.before(line.address)) {
+            let Counts { vgprs, agprs, sgprs } = Counts::of(registers);
+            field(out, "live", &registers.iter().map(|register| register.to_string()).collect::<Vec<_>>());
+            [("live_vgprs", vgprs), ("live_agprs", agprs), ("live_sgprs", sgprs)]
+                .iter()
+                .for_each(|(key, count)| field(out, key, count));
+            peak.inspect(|_| field(out, "peak", &true));
         }
         out.extend_from_slice(b"}\n");
     }
 }
 
 #[inline]
-fn append<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+pub(super) fn append<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
+    parts.iter().filter(|part| !part.is_empty()).for_each(|part| out.extend_from_slice(part.as_bytes()));
 }
 
 fn write_data(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -340,16 +239,4 @@ fn write_data(out: &mut Vec<u8>, bytes: &[u8]) {
             write!(out, ".byte {}", bytes.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", "))
         }
     };
-}
-
-/// Formats all eight hex digits at once. Each nibble is spread to a byte of its own. Adding 6 carries into bit 4 for
-/// those above 9, which need a letter.
-#[inline]
-fn hex(word: u32) -> [u8; 8] {
-    const ONES: u64 = u64::MAX / 255;
-    let halves = (u64::from(word) | u64::from(word) << 16) & 0x0000_ffff_0000_ffff;
-    let bytes = (halves | halves << 8) & 0x00ff_00ff_00ff_00ff;
-    let digits = (bytes | bytes << 4) & (15 * ONES);
-    let letters = (digits + 6 * ONES) >> 4 & ONES;
-    (digits + u64::from(b'0') * ONES + u64::from(b'A' - b'9' - 1) * letters).to_be_bytes()
 }

@@ -1,16 +1,21 @@
 //! `wavetap disasm`: prints machine code as llvm-objdump does, with labels, source lines and live registers.
 //!
-//! The code sections are divided into [`regions`], which are handled in batches to bound the memory. Each batch is
-//! scanned for branch targets, gets its [`annotations`], and is then printed by [`lines`], in chunks and on all cores.
-//! With `--cfg`, [`graph`] draws one function in place of all this.
+//! The code sections are divided into [`regions`]. A thread takes a few at a time: it looks their instructions up in its
+//! [`table`], works out their [`annotations`], and prints their [`lines`]. [`ordered`] puts the text of all threads
+//! together. With `--cfg`, [`graph`] draws one function in place of all this.
 
 mod annotations;
-mod cache;
 mod graph;
+mod heading;
 mod lines;
+mod listing;
+mod live;
+mod ordered;
+pub(super) mod portable;
 mod regions;
 mod source;
 mod symbols;
+mod table;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -24,17 +29,19 @@ use wavetap_object::{CodeObject, EntryKind, Found};
 
 use crate::files::Files;
 use crate::options::input::{self, Filter};
+use crate::output;
 use crate::status::{self, Status};
-use crate::{output, terminal};
-use annotations::Annotations;
-use cache::ThreadCaches;
-use lines::{Format, Palette, Text};
-use regions::{Region, Scan};
+use lines::{Format, Palette};
+use listing::{Listing, Parsed, Task, Worker};
+use regions::Region;
 use source::Sources;
-use symbols::Symbols;
 
-/// The bytes of code that are analysed and printed together.
-const BATCH_BYTES: usize = 1 << 20;
+/// Code objects are printed in groups of this many bytes, so that small ones keep all threads busy too.
+const GROUP_BYTES: usize = 16 << 20;
+const MAX_GROUP_OBJECTS: usize = 256;
+const MUCH_CODE: usize = 1 << 17;
+/// With `--live`, this many bytes of code are analysed together. That bounds the memory.
+const ANALYSED_BYTES: usize = 1 << 20;
 
 /// Disassemble kernels and device functions
 #[derive(clap::Args)]
@@ -54,7 +61,7 @@ pub(crate) struct Options {
     /// Show the text of the source lines that instructions come from
     #[arg(short = 'S', long)]
     source: bool,
-    /// Show the registers that are live before each instruction: those whose values may still be read
+    /// Show and count the registers whose values may still be read at each instruction, and mark where most are
     #[arg(long)]
     live: bool,
     /// Write the control-flow graph of one function to FILE: as SVG if FILE ends in .svg, and otherwise as Graphviz DOT
@@ -75,29 +82,39 @@ impl Options {
             Files::with_code(&self.inputs)?.write([path]).check()?;
             return graph::draw(&search, path);
         }
-        let (mut out, mut printed, mut skipped) = (output::stdout(), false, None);
+        let format =
+            if self.json { Format::Json { shows_lines: self.shows_lines() } } else { Format::Text(self.palette()) };
+        let workers = (0..rayon::current_num_threads()).map(|_| Worker::new()).collect::<io::Result<_>>()?;
+        let mut printer = Printer { options: &self, format, workers, out: output::stdout() };
+        let (mut group, mut bytes, mut printed, mut skipped) = (Vec::new(), 0, false, None);
         search.for_each(|found| {
             if found.entry.kind() != EntryKind::Elf {
                 skipped = Some(found.entry);
                 return anyhow::Ok(());
             }
-            printed = true;
-            match self.print(&found, &mut out) {
-                Err(error) if error.is::<io::Error>() => return Err(error),
-                Err(error) => status::report(&error.context(found.entry.uri().to_string())),
-                Ok(()) => {}
+            (printed, bytes) = (true, bytes + found.entry.bytes().len());
+            group.push(found);
+            if bytes >= GROUP_BYTES || group.len() == MAX_GROUP_OBJECTS {
+                bytes = 0;
+                printer.print(std::mem::take(&mut group))?;
             }
             Ok(())
         })?;
+        printer.print(group)?;
         if let Some(entry) = skipped {
             let message = format!(
                 "{} is {}, not machine code; `wavetap extract` writes it out",
                 entry.uri(),
                 entry.kind().name()
             );
+            printer.out.flush()?;
             if printed { status::note(message) } else { status::report(&Status::Unsupported.error(message)) }
         }
-        Ok(out.flush()?)
+        Ok(printer.out.flush()?)
+    }
+
+    fn shows_lines(&self) -> bool {
+        self.line_numbers || self.source
     }
 
     fn palette(&self) -> Palette {
@@ -107,90 +124,70 @@ impl Options {
         };
         Palette::new(coloured)
     }
+}
 
-    fn print(&self, found: &Found, out: &mut dyn Write) -> Result<()> {
-        let object = found.entry.code_object()?;
-        let mut regions = regions::find(&object)?;
-        if found.is_narrowed() {
-            regions.retain(|region| region.function.as_ref().is_some_and(|function| found.wants(&function.name)));
-        }
-        let uri = found.entry.uri().to_string();
-        let format = if self.json { Format::json(&uri)? } else { Format::Text(self.palette()) };
-        if !self.json {
-            writeln!(out, "{}: {}", terminal::escape(&uri), object.target())?;
-        }
-        let symbols = Symbols::new(&object)?;
-        let mut sources = (self.line_numbers || self.source)
-            .then(|| Sources::new(&object, self.line_numbers, self.source))
-            .transpose()?;
+struct Printer<'a> {
+    options: &'a Options,
+    format: Format,
+    workers: Vec<Worker>,
+    out: Box<dyn Write + Send>,
+}
 
-        let size = regions.iter().map(|region| region.bytes.len()).sum();
-        let (scan_caches, text_caches) = (ThreadCaches::new(size, ()), ThreadCaches::new(size, Text::NONE));
-        // The buffers are reused, since the page faults of new memory cost as much as the formatting itself.
-        let (mut printed, mut ready): (Vec<Vec<u8>>, Vec<Vec<u8>>) = Default::default();
-        for batch in batches(&regions, BATCH_BYTES, |region| region.bytes.len()) {
-            let scans: Vec<Scan> =
-                batch.par_iter().map(|region| region.scan(&mut scan_caches.of_this_thread())).collect();
-            let program = self.analyse(&object, batch, &scans)?;
-            let line_changes =
-                batch.iter().map(|region| sources.as_mut().map_or(Ok(Vec::new()), |it| it.line_changes(region)));
-            let annotations: Vec<Annotations> = (batch, &scans, line_changes.collect::<Result<Vec<_>>>()?)
-                .into_par_iter()
-                .map(|(region, scan, line_changes)| {
-                    Annotations::new(region, scan, &symbols, program.as_ref(), line_changes, self.live)
-                })
-                .collect();
-            let chunks: Vec<_> = annotations
-                .iter()
-                .flat_map(|annotations| annotations.scan.chunks.iter().map(move |chunk| (annotations, chunk)))
-                .collect();
-            // Small functions share a buffer.
-            let tasks: Vec<_> = batches(&chunks, regions::CHUNK_BYTES, |(_, chunk)| chunk.len()).collect();
-            for group in tasks.chunks(8 * rayon::current_num_threads()) {
-                // One group is written to the output while the next is formatted.
-                std::mem::swap(&mut printed, &mut ready);
-                printed.iter_mut().for_each(Vec::clear);
-                printed.resize_with(printed.len().max(group.len()), Vec::new);
-                rayon::in_place_scope(|scope| {
-                    scope.spawn(|_| {
-                        (group, &mut printed).into_par_iter().with_max_len(1).for_each(|(task, out)| {
-                            let mut cache = text_caches.of_this_thread();
-                            task.iter()
-                                .for_each(|&(annotations, chunk)| format.print(annotations, chunk, &mut cache, out));
-                        });
-                    });
-                    ready.iter().try_for_each(|text| out.write_all(text))
-                })?;
-            }
+impl Printer<'_> {
+    fn print(&mut self, group: Vec<Found>) -> io::Result<()> {
+        if group.iter().any(|found| found.entry.bytes().len() > MUCH_CODE && !found.is_narrowed()) {
+            self.workers.iter().for_each(|worker| worker.table.expect_much_code());
         }
-        Ok(printed.iter().try_for_each(|text| out.write_all(text))?)
+        let parsed: Vec<_> = group.par_iter().map(Parsed::new).collect();
+        let parsed: Vec<_> = parsed.into_iter().zip(&group).filter_map(|(it, found)| or_report(it, found)).collect();
+        let listings: Vec<_> = parsed.par_iter().map(Listing::new).collect();
+        let listings = listings.into_iter().zip(&parsed).filter_map(|(listing, parsed)| {
+            or_report(listing.and_then(|listing| self.with_lines(listing)), parsed.found)
+        });
+        let listings: Vec<_> = listings.collect();
+        if self.options.live {
+            listings.iter().try_for_each(|listing| self.print_live(listing))?;
+        } else {
+            self.run(listings.iter().flat_map(|listing| listing.tasks(0..listing.regions.len(), None)).collect())?;
+        }
+        group.iter().for_each(|found| found.entry.release());
+        Ok(())
     }
 
-    /// Builds the control-flow graphs that the listing needs: all of them for `--live`, and otherwise those of the
-    /// functions that compute addresses from the program counter.
-    fn analyse(&self, object: &CodeObject<'_>, batch: &[Region<'_>], scans: &[Scan]) -> Result<Option<Program>> {
-        let needed = batch.iter().zip(scans).filter(|(_, scan)| self.live || scan.reads_pc);
-        let starts: Vec<(usize, u64)> = needed.map(|(region, _)| (region.section, region.address)).collect();
-        // What is live in a device function depends on its callers, which are analysed with it.
-        let with_callers =
-            self.live && batch.iter().any(|region| region.function.as_ref().is_some_and(|it| !it.is_kernel));
-        let is_root = |function: &wavetap_object::Function<'_>| {
-            with_callers || starts.binary_search(&(function.section, function.address)).is_ok()
-        };
-        Ok((!starts.is_empty()).then(|| Program::with_roots(object, is_root)).transpose()?)
+    fn with_lines<'a>(&self, mut listing: Listing<'a>) -> Result<Listing<'a>> {
+        if self.options.shows_lines() || self.options.live {
+            listing.add_lines(Sources::new(&listing.parsed.object, self.options.line_numbers, self.options.source)?)?;
+        }
+        Ok(listing)
+    }
+
+    fn print_live(&mut self, listing: &Listing<'_>) -> io::Result<()> {
+        for regions in listing.divide(0..listing.regions.len(), ANALYSED_BYTES) {
+            let program = analyse(listing.parsed, &listing.regions[regions.clone()]);
+            self.run(listing.tasks(regions, or_report(program, listing.parsed.found).as_ref()).collect())?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, tasks: Vec<Task<'_, '_>>) -> io::Result<()> {
+        ordered::write_in_order(&tasks, &mut self.workers, &mut self.out, |task, worker, piece| {
+            task.print(&self.format, worker, piece)
+        })
     }
 }
 
-/// Splits `items` into batches. Each ends with the item that brings its total size to `limit` or more.
-fn batches<T>(mut items: &[T], limit: usize, size: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
-    std::iter::from_fn(move || {
-        let mut total = 0;
-        let last = items.iter().position(|item| {
-            total += size(item);
-            total >= limit
-        });
-        items.split_off(..last.map_or(items.len(), |last| last + 1)).filter(|batch| !batch.is_empty())
-    })
+fn or_report<T>(result: Result<T>, found: &Found) -> Option<T> {
+    result.map_err(|error| status::report(&error.context(found.entry.uri().to_string()))).ok()
+}
+
+fn analyse(parsed: &Parsed<'_>, regions: &[Region<'_>]) -> Result<Program> {
+    // What is live in a device function depends on its callers, which are analysed with it.
+    let with_callers = regions.iter().any(|region| region.function.is_some_and(|it| !it.is_kernel));
+    let is_root = |function: &wavetap_object::Function<'_>| {
+        let start = (function.section, function.address);
+        with_callers || regions.binary_search_by_key(&start, |it| (it.section, it.address)).is_ok()
+    };
+    Ok(Program::with_symbols(&parsed.object, &parsed.functions, is_root)?)
 }
 
 fn instruction_set(object: &CodeObject<'_>, wave_size: wavetap_isa::WaveSize) -> Result<Isa> {

@@ -1,17 +1,13 @@
-//! Divides the code sections into functions and the bytes between them, and scans each for its branch targets.
+//! Divides the code sections into functions and the bytes between them, and scans each for its instructions.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use anyhow::Result;
-use wavetap_isa::{Flow, Isa, Op};
-use wavetap_object::elf::SymbolKind;
+use wavetap_isa::{Flow, Isa};
 use wavetap_object::{CodeObject, Function, KernelDescriptor};
 
-use super::cache::InstructionCache;
-
-/// The bytes of code that one thread prints at a time.
-pub(super) const CHUNK_BYTES: usize = 1 << 13;
+use super::symbols::Symbols;
+use super::table::{GUESSED_WORDS, InstructionTable, Role, RowId};
 
 /// A function, a variable in a code section, or the bytes between two of those.
 pub(super) struct Region<'a> {
@@ -21,38 +17,41 @@ pub(super) struct Region<'a> {
     /// `None` for data.
     pub isa: Option<Isa>,
     /// `None` for padding, data and code without a symbol.
-    pub function: Option<Function<'a>>,
+    pub function: Option<&'a Function<'a>>,
     pub descriptor: Option<KernelDescriptor>,
 }
 
 /// What a first pass over a region finds.
+#[derive(Default)]
 pub(super) struct Scan {
-    /// Ranges of offsets that cover the region. Each starts at an instruction, so it can be printed by itself.
-    pub chunks: Vec<Range<usize>>,
-    /// Where its branches and direct calls lead, ascending.
-    pub targets: Vec<u64>,
+    /// The row of each instruction in the thread's table, if it has one.
+    pub rows: Vec<Option<RowId>>,
+    /// The address of each branch and direct call, with its target.
+    pub branches: Vec<(u64, u64)>,
     /// Whether it has an `s_getpc_b64`.
     pub reads_pc: bool,
 }
 
 /// Every byte of the code sections, in order, apart from zero padding and the headers of old kernels.
-pub(super) fn find<'a>(object: &CodeObject<'a>) -> Result<Vec<Region<'a>>> {
+pub(super) fn find<'a>(
+    object: &CodeObject<'a>,
+    functions: &'a [Function<'a>],
+    symbols: &Symbols<'a>,
+) -> Result<Vec<Region<'a>>> {
     let mut isa = super::instruction_set(object, object.chip().default_wave_size())?;
     let (kernels, elf) = (object.kernels()?, object.elf());
     let descriptors: HashMap<_, _> =
         kernels.iter().map(|kernel| ((kernel.section, kernel.entry), kernel.descriptor)).collect();
 
     let mut named = Vec::new();
-    for function in object.functions()? {
+    for function in functions {
         let (section, address, bytes) = (function.section, function.address, function.code);
         let (isa, descriptor) =
             (super::instruction_set(object, function.wave_size)?, descriptors.get(&(section, address)).copied());
         named.push(Region { section, address, bytes, isa: Some(isa), function: Some(function), descriptor });
     }
-    for symbol in object.symbols()?.iter().filter(|symbol| symbol.kind == SymbolKind::OBJECT) {
-        if let Some((section, bytes)) =
-            elf.section_of(symbol).filter(|section| section.is_executable()).zip(elf.bytes_from(symbol))
-        {
+    for symbol in &symbols.variables_in_code {
+        if let Some((section, bytes)) = elf.section_of(symbol).zip(elf.bytes_from(symbol)) {
             let bytes = &bytes[..symbol.size.min(bytes.len() as u64) as usize];
             named.push(Region::unnamed(section.index, elf.address_of(symbol), bytes, None));
         }
@@ -110,31 +109,33 @@ impl<'a> Region<'a> {
     }
 
     /// A linear sweep, since a listing also shows the code that control never reaches.
-    /// `cache` holds instructions that are neither branches nor `s_getpc_b64`.
-    pub fn scan(&self, cache: &mut InstructionCache<()>) -> Scan {
-        let mut scan = Scan { chunks: Vec::new(), targets: Vec::new(), reads_pc: false };
-        let (mut start, mut offset) = (0, 0);
-        while let Some(isa) = self.isa.filter(|_| offset < self.bytes.len()) {
-            if offset - start >= CHUNK_BYTES {
-                scan.chunks.push(std::mem::replace(&mut start, offset)..offset);
+    pub fn scan(&self, table: &mut InstructionTable, scan: &mut Scan) {
+        scan.rows.clear();
+        scan.branches.clear();
+        scan.reads_pc = false;
+        let (Some(isa), mut offset) = (self.isa, 0) else { return };
+        let (mut guessed_from, mut lengths) = (0, table.guess_lengths(self.bytes));
+        while offset < self.bytes.len() {
+            if (offset - guessed_from) / 4 >= GUESSED_WORDS {
+                (guessed_from, lengths) = (offset, table.guess_lengths(&self.bytes[offset..]));
             }
-            let rest = &self.bytes[offset..];
-            offset += if let Some((size, ())) = cache.get(isa, rest) {
-                size
-            } else if let Ok(inst) = isa.decode_canonical(rest) {
-                cache.insert(&inst, ());
-                scan.reads_pc |= inst.op() == Op::SGetpcB64;
-                if inst.flow() != Flow::Next {
-                    scan.targets.extend(inst.branch_target(self.address_at(offset)));
+            let words = lengths[(offset - guessed_from) / 4 % GUESSED_WORDS].into();
+            let (size, role, row) = table.intern(isa, &self.bytes[offset..], words);
+            scan.rows.push(row);
+            match role {
+                Role::Plain => {}
+                Role::ReadsPc => scan.reads_pc = true,
+                Role::Branch(distance) => {
+                    let address = self.address_at(offset);
+                    scan.branches.push((address, address.wrapping_add_signed(distance)));
                 }
-                inst.size()
-            } else {
-                4
-            };
+            }
+            offset += size;
         }
-        scan.chunks.push(start..self.bytes.len());
-        scan.targets.sort_unstable();
-        scan.targets.dedup();
-        scan
+    }
+
+    pub fn is_indirect_jump_at(&self, address: u64) -> bool {
+        let bytes = self.bytes.get(address.wrapping_sub(self.address) as usize..).unwrap_or_default();
+        self.isa.and_then(|isa| isa.decode(bytes).ok()).is_some_and(|inst| inst.flow() == Flow::IndirectJump)
     }
 }

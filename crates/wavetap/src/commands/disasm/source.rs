@@ -18,6 +18,11 @@ pub(super) struct LineChange {
     pub comments: Vec<String>,
 }
 
+/// The source line of the instruction at `address`.
+pub(super) fn location_at(changes: &[LineChange], address: u64) -> Option<&SourceLocation> {
+    changes[..changes.partition_point(|change| change.address <= address)].last()?.location.as_ref()
+}
+
 pub(super) struct Sources {
     debug_info: DebugInfo,
     shows_line_numbers: bool,
@@ -29,7 +34,7 @@ pub(super) struct Sources {
 impl Sources {
     pub fn new(object: &CodeObject<'_>, shows_line_numbers: bool, shows_text: bool) -> Result<Self> {
         let debug_info = object.debug_info()?;
-        if !debug_info.has_lines() {
+        if !debug_info.has_lines() && (shows_line_numbers || shows_text) {
             status::note(format_args!(
                 "the {} code has no line table; build it with -g or -gline-tables-only",
                 object.target()
@@ -57,6 +62,9 @@ impl Sources {
     }
 
     fn comments(&mut self, location: Option<&SourceLocation>) -> Vec<String> {
+        if !self.shows_line_numbers && !self.shows_text {
+            return Vec::new();
+        }
         let Some(SourceLocation { file, line, .. }) = location else { return vec!["no line".into()] };
         let text = self.shows_text.then(|| self.line(file, *line)).flatten();
         let line_number = (self.shows_line_numbers || text.is_none()).then(|| format!("{file}:{line}"));

@@ -14,9 +14,11 @@ use crate::terminal;
 type SectionAddress = (usize, u64);
 
 pub(super) struct Symbols<'a> {
-    object: &'a CodeObject<'a>,
+    object: CodeObject<'a>,
     /// Functions and variables, with their sizes.
     named: BTreeMap<SectionAddress, (Cow<'a, str>, u64)>,
+    /// The variables that lie in a code section.
+    pub variables_in_code: Vec<Symbol<'a>>,
     /// The labels of handwritten assembly.
     labels: BTreeMap<SectionAddress, Cow<'a, str>>,
     /// What the linker will put into code.
@@ -26,11 +28,14 @@ pub(super) struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    pub fn new(object: &'a CodeObject<'a>) -> Result<Self> {
+    pub fn new(object: &CodeObject<'a>) -> Result<Self> {
         let (elf, symbols) = (object.elf(), object.symbols()?);
+        let is_variable_in_code =
+            |it: &&Symbol<'_>| it.kind == SymbolKind::OBJECT && elf.section_of(it).is_some_and(|it| it.is_executable());
         let mut this = Symbols {
-            object,
+            object: object.clone(),
             named: BTreeMap::new(),
+            variables_in_code: symbols.iter().filter(is_variable_in_code).cloned().collect(),
             labels: BTreeMap::new(),
             relocations: BTreeMap::new(),
             loader_targets: HashMap::new(),
@@ -61,8 +66,9 @@ impl<'a> Symbols<'a> {
                 this.relocations.insert(this.key(code.index, base.wrapping_add(relocation.offset)), text);
             }
         }
-        let dynamic = object.dynamic_symbols()?;
-        for relocation in object.dynamic_relocations()? {
+        let relocations = object.dynamic_relocations()?;
+        let dynamic = if relocations.is_empty() { Vec::new() } else { object.dynamic_symbols()? };
+        for relocation in relocations {
             let target = match relocation.kind {
                 RelocationKind::RELATIVE64 => this.describe(0, relocation.addend as u64),
                 _ => this.target(&relocation, &dynamic),

@@ -38,7 +38,8 @@ fn serialize_fields<S: Serializer>(descriptor: &KernelDescriptor, serializer: S)
 }
 
 impl Detail {
-    pub fn of(kernel: &Kernel<'_>) -> Result<Self, Error> {
+    /// `version` is that of the kernel's code object.
+    pub fn of(kernel: &Kernel<'_>, version: Option<u32>) -> Result<Self, Error> {
         let row = |argument: Argument<'_>| ArgumentRow {
             offset: argument.offset,
             size: argument.size,
@@ -57,44 +58,39 @@ impl Detail {
             required_workgroup_size: kernel.metadata.required_workgroup_size,
             arguments: kernel.metadata.is_recorded().then_some(arguments),
             descriptor: kernel.descriptor,
-            notes: notes(kernel),
+            notes: notes(kernel, version),
         })
     }
 }
 
 /// Notes on anything unusual in the descriptor, such as a value that disagrees with the metadata in the table.
-fn notes(kernel: &Kernel<'_>) -> Vec<String> {
+fn notes(kernel: &Kernel<'_>, version: Option<u32>) -> Vec<String> {
     let (metadata, descriptor) = (&kernel.metadata, &kernel.descriptor);
     let reserved = descriptor.reserved_bits().into_iter();
     let mut notes: Vec<_> =
         reserved.map(|(byte, bits)| format!("reserved bits are set: {bits:#x} at byte {byte}")).collect();
     let granule = descriptor.chip().vgpr_encoding_granule(descriptor.wave_size());
-    let vgprs = metadata.vgprs.filter(|count| count.max(&1).div_ceil(granule) != descriptor.vgprs() / granule);
-    let amounts = [
-        ("VGPRs", vgprs.unwrap_or(descriptor.vgprs()), descriptor.vgprs()),
-        ("bytes of LDS", metadata.lds_size, descriptor.lds_size()),
-        ("bytes of scratch", metadata.scratch_size, descriptor.scratch_size()),
-    ];
-    for (what, in_metadata, in_descriptor) in amounts.into_iter().filter(|amount| amount.1 != amount.2) {
-        notes.push(format!(
-            "the metadata says {in_metadata} {what}, but the hardware obeys the descriptor's {in_descriptor}"
-        ));
-    }
+    let fewer = metadata.vgprs.filter(|count| count.max(&1).next_multiple_of(granule) < descriptor.vgprs());
+    let allocated = descriptor.vgprs();
+    notes.extend(
+        fewer.map(|count| format!("the metadata says {count} VGPRs, but the descriptor allocates {allocated}")),
+    );
+    notes.extend(kernel.contradictions(version));
     notes.extend(kernel.legacy_header.map(|_| "these fields come from an amd_kernel_code_t header".to_owned()));
     notes
 }
 
 /// Writes the detail of the first row, if all rows are copies of one kernel.
 pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
-    let [first, others @ ..] = rows else { return Ok(()) };
-    let Some(detail) = first.detail.as_ref().filter(|_| others.iter().all(|row| row.name == first.name)) else {
+    let [Row { kernel: first, detail }, others @ ..] = rows else { return Ok(()) };
+    let Some(detail) = detail.as_ref().filter(|_| others.iter().all(|row| row.kernel.name == first.name)) else {
         return Ok(());
     };
     writeln!(out, "\nKernel     {}", escape(&first.demangled))?;
     writeln!(out, "Symbol     {}", escape(&first.name))?;
     writeln!(out, "Object     {}", first.uri)?;
     let choice = if others.is_empty() { "" } else { " (the first row; choose another with --target or by URI)" };
-    writeln!(out, "Target     {}, wave{}{choice}", escape(&first.target), first.wave_size)?;
+    writeln!(out, "Target     {}, wave{}{choice}", escape(&first.target), first.resources.wave_size)?;
     writeln!(out, "Entry      {:#x}", detail.entry)?;
     match (detail.required_workgroup_size, detail.max_workgroup_size) {
         (Some([x, y, z]), _) => writeln!(out, "Workgroup  exactly {x},{y},{z}")?,
@@ -129,8 +125,8 @@ fn meaning(descriptor: &KernelDescriptor, field: Field) -> String {
     let pick = |words: [&str; 4]| words[descriptor.get(field) as usize & 3].to_owned();
     let registers = |(value, first): (UserSgpr, u32)| format!("s[{first}:{}]", first + value.dwords() - 1);
     match field {
-        Field::GranulatedWorkitemVgprCount => format!("{} VGPRs", descriptor.vgprs()),
-        Field::GranulatedWavefrontSgprCount => format!("{} SGPRs", descriptor.sgprs()),
+        Field::GranulatedWorkitemVgprCount => format!("{} VGPRs allocated", descriptor.vgprs()),
+        Field::GranulatedWavefrontSgprCount => format!("{} SGPRs allocated", descriptor.sgprs()),
         Field::AccumOffset => format!("a0 is v{}", descriptor.accum_offset().unwrap_or(0)),
         Field::EnableVgprWorkitemId => pick(["x", "x, y", "x, y, z", "undefined"]),
         Field::FloatRoundMode32 | Field::FloatRoundMode16_64 => pick(["to nearest even", "up", "down", "toward zero"]),

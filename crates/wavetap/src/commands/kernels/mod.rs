@@ -1,16 +1,15 @@
 //! `wavetap kernels`: lists the resources that each kernel uses.
 
 mod detail;
-mod table;
+pub(super) mod table;
 
 use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::io::Write;
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
-use wavetap_object::{DemangleCache, EntryKind, Error, Found, Kernel, Search};
+use wavetap_object::{DemangleCache, Error, Found, Kernel, KernelSummary, LaunchShape, Search};
 
 use crate::options::input::{self, Filter};
 use crate::{output, status};
@@ -20,7 +19,7 @@ use detail::Detail;
 ///
 /// If only one kernel matches, its arguments and descriptor are shown too.
 ///
-/// The counts come from the kernel's metadata. From CDNA 2 on, VGPR includes the AGPRs. SPILLS counts vector (v) and
+/// The counts come from the kernel's metadata: they are the registers that it uses, which the GPU rounds up. From CDNA 2 on, VGPR includes the AGPRs. SPILLS counts vector (v) and
 /// scalar (s) registers, but not those that a called function spills. LDS is in bytes per workgroup, and SCRATCH in
 /// bytes per lane, with a + if the kernel also needs a dynamic stack.
 ///
@@ -80,22 +79,8 @@ fn work_items(text: &str) -> Result<u32, &'static str> {
 
 #[derive(Serialize)]
 struct Row {
-    uri: Arc<str>,
-    target: Arc<str>,
-    name: Box<str>,
-    demangled: Arc<str>,
-    vgprs: u32,
-    /// `None` where the chip has AGPRs and the metadata does not count them.
-    agprs: Option<u32>,
-    sgprs: u32,
-    vgpr_spills: u32,
-    sgpr_spills: u32,
-    lds: u32,
-    scratch: u32,
-    dynamic_stack: bool,
-    wave_size: u32,
-    waves_per_simd: u32,
-    limiter: &'static str,
+    #[serde(flatten)]
+    kernel: KernelSummary,
     #[serde(flatten)]
     detail: Option<Box<Detail>>,
 }
@@ -148,36 +133,14 @@ impl Options {
     }
 
     fn rows(&self, found: &Found, names: &DemangleCache) -> Result<Vec<Row>, Error> {
-        if found.entry.kind() != EntryKind::Elf {
-            return Ok(Vec::new());
-        }
-        let mut kernels = found.entry.code_object()?.kernels()?;
-        kernels.retain(|kernel| found.wants(&kernel.name) && (!self.spills || spills_or_uses_scratch(kernel)));
+        let mut kernels = found.summaries(LaunchShape { block: self.block, dynamic_lds: self.lds }, names)?;
+        kernels.retain(|(kernel, _)| !self.spills || spills_or_uses_scratch(kernel));
         let detailed = if self.json { found.is_narrowed() } else { kernels.len() == 1 };
-        let (uri, target) = (Arc::from(found.entry.uri().to_string()), Arc::from(found.entry.target_name()));
-        let row = |kernel: &Kernel<'_>| {
-            let (metadata, descriptor) = (&kernel.metadata, &kernel.descriptor);
-            let occupancy = kernel.occupancy(self.block, self.lds);
-            Ok(Row {
-                uri: Arc::clone(&uri),
-                target: Arc::clone(&target),
-                name: kernel.name.as_ref().into(),
-                demangled: names.get(&kernel.name),
-                vgprs: metadata.vgprs.unwrap_or(descriptor.vgprs()),
-                agprs: metadata.agprs.or((!descriptor.chip().has_agprs()).then_some(0)),
-                sgprs: metadata.sgprs.unwrap_or(descriptor.sgprs()),
-                vgpr_spills: metadata.vgpr_spills,
-                sgpr_spills: metadata.sgpr_spills,
-                lds: metadata.lds_size,
-                scratch: metadata.scratch_size,
-                dynamic_stack: metadata.uses_dynamic_stack,
-                wave_size: descriptor.wave_size().lanes(),
-                waves_per_simd: occupancy.waves_per_simd,
-                limiter: occupancy.limiter.name(),
-                detail: detailed.then(|| Detail::of(kernel).map(Box::new)).transpose()?,
-            })
+        let row = |(kernel, summary): (Kernel<'_>, _)| {
+            let detail = detailed.then(|| Detail::of(&kernel, found.entry.version()).map(Box::new)).transpose()?;
+            Ok(Row { kernel: summary, detail })
         };
-        kernels.iter().map(row).collect()
+        kernels.into_iter().map(row).collect()
     }
 }
 
@@ -189,14 +152,16 @@ fn spills_or_uses_scratch(kernel: &Kernel<'_>) -> bool {
 
 fn sort(rows: &mut [Row], key: SortKey) {
     match key {
-        SortKey::Name => rows.sort_by(|one, other| one.demangled.cmp(&other.demangled)),
-        SortKey::Target => rows.sort_by_cached_key(|row| row.target.parse::<wavetap_isa::Target>().ok()),
-        SortKey::Vgprs => rows.sort_by_key(|row| Reverse(row.vgprs)),
-        SortKey::Agprs => rows.sort_by_key(|row| Reverse(row.agprs)),
-        SortKey::Sgprs => rows.sort_by_key(|row| Reverse(row.sgprs)),
-        SortKey::Spills => rows.sort_by_key(|row| Reverse((row.vgpr_spills, row.sgpr_spills))),
-        SortKey::Lds => rows.sort_by_key(|row| Reverse(row.lds)),
-        SortKey::Scratch => rows.sort_by_key(|row| Reverse(row.scratch)),
-        SortKey::Occupancy => rows.sort_by_key(|row| row.waves_per_simd),
+        SortKey::Name => rows.sort_by(|one, other| one.kernel.demangled.cmp(&other.kernel.demangled)),
+        SortKey::Target => rows.sort_by_cached_key(|row| row.kernel.target.parse::<wavetap_isa::Target>().ok()),
+        SortKey::Vgprs => rows.sort_by_key(|row| Reverse(row.kernel.resources.vgprs)),
+        SortKey::Agprs => rows.sort_by_key(|row| Reverse(row.kernel.resources.agprs)),
+        SortKey::Sgprs => rows.sort_by_key(|row| Reverse(row.kernel.resources.sgprs)),
+        SortKey::Spills => {
+            rows.sort_by_key(|row| Reverse((row.kernel.resources.vgpr_spills, row.kernel.resources.sgpr_spills)))
+        }
+        SortKey::Lds => rows.sort_by_key(|row| Reverse(row.kernel.resources.lds)),
+        SortKey::Scratch => rows.sort_by_key(|row| Reverse(row.kernel.resources.scratch)),
+        SortKey::Occupancy => rows.sort_by_key(|row| row.kernel.resources.waves_per_simd),
     }
 }

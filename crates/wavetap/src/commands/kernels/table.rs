@@ -3,37 +3,31 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use wavetap_object::{KernelSummary, Resources, Uri};
+
 use super::Row;
 use crate::terminal::{self, escape, shorten};
 
 struct Column {
     heading: &'static str,
-    cell: fn(&Row, &mut String) -> std::fmt::Result,
+    cell: fn(&KernelSummary, &mut String) -> std::fmt::Result,
     is_number: bool,
 }
 
-const fn number(heading: &'static str, cell: fn(&Row, &mut String) -> std::fmt::Result) -> Column {
+const fn number(heading: &'static str, cell: fn(&KernelSummary, &mut String) -> std::fmt::Result) -> Column {
     Column { heading, cell, is_number: true }
 }
 
 const COLUMNS: [Column; 10] = [
     Column { heading: "TARGET", cell: |row, out| out.write_str(&row.target), is_number: false },
-    number("VGPR", |row, out| write!(out, "{}", row.vgprs)),
-    number("AGPR", |row, out| match row.agprs {
-        Some(count) => write!(out, "{count}"),
-        None => out.write_char('?'),
-    }),
-    number("SGPR", |row, out| write!(out, "{}", row.sgprs)),
-    number("SPILLS", |row, out| match (row.vgpr_spills, row.sgpr_spills) {
-        (0, 0) => out.write_char('0'),
-        (vector, 0) => write!(out, "{vector}v"),
-        (0, scalar) => write!(out, "{scalar}s"),
-        (vector, scalar) => write!(out, "{vector}v+{scalar}s"),
-    }),
-    number("LDS", |row, out| write!(out, "{}", row.lds)),
-    number("SCRATCH", |row, out| write!(out, "{}{}", row.scratch, if row.dynamic_stack { "+" } else { "" })),
-    number("WAVES", |row, out| write!(out, "{}", row.waves_per_simd)),
-    Column { heading: "LIMIT", cell: |row, out| out.write_str(row.limiter), is_number: false },
+    number("VGPR", |row, out| write!(out, "{}", row.resources.vgprs)),
+    number("AGPR", |row, out| write_agprs(&row.resources, out)),
+    number("SGPR", |row, out| write!(out, "{}", row.resources.sgprs)),
+    number("SPILLS", |row, out| write_spills(&row.resources, out)),
+    number("LDS", |row, out| write!(out, "{}", row.resources.lds)),
+    number("SCRATCH", |row, out| write_scratch(&row.resources, out)),
+    number("WAVES", |row, out| write!(out, "{}", row.resources.waves_per_simd)),
+    Column { heading: "LIMIT", cell: |row, out| out.write_str(row.resources.limiter), is_number: false },
     Column { heading: "FILE", cell: |row, out| out.write_str(file_name(row)), is_number: false },
 ];
 
@@ -42,14 +36,36 @@ const OPTIONAL_COLUMNS: [&str; 6] = ["AGPR", "LIMIT", "SGPR", "FILE", "LDS", "SC
 const MIN_NAME_WIDTH: usize = 16;
 const MAX_FILE_WIDTH: usize = 40;
 
-/// The path or process of a row, percent-encoded and so with one byte a character.
-fn origin(row: &Row) -> &str {
-    row.uri.split('#').next().unwrap_or_default()
+pub(in crate::commands) fn write_agprs(resources: &Resources, out: &mut String) -> std::fmt::Result {
+    match resources.agprs {
+        Some(count) => write!(out, "{count}"),
+        None => out.write_char('?'),
+    }
 }
 
-/// The name of a row's file. A long one loses its start, since the files of a library differ at the end.
-fn file_name(row: &Row) -> &str {
-    let name = origin(row).rsplit('/').next().unwrap_or_default();
+pub(in crate::commands) fn write_spills(resources: &Resources, out: &mut String) -> std::fmt::Result {
+    match (resources.vgpr_spills, resources.sgpr_spills) {
+        (0, 0) => out.write_char('0'),
+        (vector, 0) => write!(out, "{vector}v"),
+        (0, scalar) => write!(out, "{scalar}s"),
+        (vector, scalar) => write!(out, "{vector}v+{scalar}s"),
+    }
+}
+
+pub(in crate::commands) fn write_scratch(resources: &Resources, out: &mut String) -> std::fmt::Result {
+    write!(out, "{}{}", resources.scratch, if resources.dynamic_stack { "+" } else { "" })
+}
+
+/// The file, member or process of a row.
+fn origin(row: &KernelSummary) -> &str {
+    let start = row.uri.rfind("member=").unwrap_or(0);
+    row.uri[start..].find(['#', '&']).map_or(&row.uri, |end| &row.uri[..start + end])
+}
+
+/// The name of a row's file, percent-encoded and so with one byte a character. A long one loses its start, since the
+/// files of a library differ at the end.
+fn file_name(row: &KernelSummary) -> &str {
+    let name = Uri::file_name_in(&row.uri);
     &name[name.len().saturating_sub(MAX_FILE_WIDTH)..]
 }
 
@@ -61,7 +77,7 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     for row in rows {
         for (column, width) in COLUMNS.iter().zip(&mut widths) {
             let start = text.len();
-            _ = (column.cell)(row, &mut text);
+            _ = (column.cell)(&row.kernel, &mut text);
             *width = (*width).max(text.len() - start);
             cell_lengths.push((text.len() - start) as u8);
         }
@@ -72,7 +88,10 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
     let hide = |heading: &str, widths: &mut [usize]| {
         COLUMNS.iter().zip(widths).filter(|(column, _)| column.heading == heading).for_each(|(_, width)| *width = 0);
     };
-    if rows.array_windows().all(|[one, next]| one.uri == next.uri || origin(one) == origin(next)) {
+    if rows
+        .array_windows()
+        .all(|[one, next]| one.kernel.uri == next.kernel.uri || origin(&one.kernel) == origin(&next.kernel))
+    {
         hide("FILE", &mut widths);
     }
     for heading in OPTIONAL_COLUMNS {
@@ -108,7 +127,7 @@ pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
             (cell, rest) = rest.split_at(length.into());
             cell
         });
-        write_line(cells, &row.demangled)?;
+        write_line(cells, &row.kernel.demangled)?;
     }
     Ok(())
 }

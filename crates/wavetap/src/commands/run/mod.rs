@@ -23,6 +23,7 @@ use crate::delivery::Delivery;
 use crate::files::Files;
 use crate::options::checks::Checks;
 use crate::options::emulation::Emulation;
+use crate::options::findings::FindingFiles;
 use crate::options::gpus::Gpus;
 use crate::status::{self, Status};
 
@@ -105,7 +106,7 @@ impl Options {
         self.live.deliver(found, &mut delivery);
         if let Some(checks) = &self.checks {
             let (findings, summary) = &outcome.checked;
-            checks.deliver(findings, summary, &mut delivery);
+            checks.deliver(findings, summary, wavetap_findings::Unit::Dispatch, &mut delivery);
             if findings.iter().any(Finding::is_fault_of_program) {
                 delivery.finish_after_failure(signals);
                 return Err(status::exit_with(Status::Finding as u8));
@@ -160,7 +161,7 @@ impl Options {
     /// The settings, or `None` to use the machine's own GPU.
     fn virtual_gpus(&self) -> Result<Option<Settings>> {
         let (options, selection) = self.emulation.with_checks(self.checks.as_ref(), self.live.kernel.clone())?;
-        let Emulation { stats, findings, sarif, .. } = &self.emulation;
+        let (stats, FindingFiles { findings, sarif }) = (&self.emulation.stats, &self.emulation.files);
         let needs_emulator = options.needs_emulator() || self.emulation.outputs().next().is_some();
         let Some(mut settings) = self.gpus.settings(needs_emulator)? else { return Ok(None) };
         let name = |path: &Option<PathBuf>| path.as_deref().map(output_name).transpose();

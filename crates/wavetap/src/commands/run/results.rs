@@ -7,7 +7,8 @@ use wavetap_output::OutputName;
 use wavetap_preload::{Ending, Failure, ResultFiles, RunOutcome};
 
 use crate::delivery::Delivery;
-use crate::options::emulation::{stats_json, write_sarif};
+use crate::options::emulation::stats_json;
+use crate::options::findings::write_sarif;
 use crate::output;
 
 pub(super) fn save(names: &ResultFiles<OutputName>, outcome: &RunOutcome, delivery: &mut Delivery) {

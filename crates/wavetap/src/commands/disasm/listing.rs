@@ -1,0 +1,145 @@
+//! One code object, prepared for printing, and the tasks that its listing is divided into.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use wavetap_analysis::{Program, ReferenceCache, ReferenceFinder};
+use wavetap_object::{CodeObject, Found, Function};
+
+use super::annotations::Annotations;
+use super::heading::Headings;
+use super::lines::{Format, RegionPrinter};
+use super::live::LiveRegisters;
+use super::ordered::Piece;
+use super::regions::{self, Region, Scan};
+use super::source::{LineChange, Sources};
+use super::symbols::Symbols;
+use super::table::InstructionTable;
+use crate::terminal;
+
+/// The bytes of code in a task. Its text is about 14 times as long, and should fit in a core's cache.
+const TASK_BYTES: usize = 1 << 15;
+
+/// What a [`Listing`] borrows.
+pub(super) struct Parsed<'a> {
+    pub found: &'a Found,
+    pub object: CodeObject<'a>,
+    pub functions: Vec<Function<'a>>,
+    symbols: Symbols<'a>,
+}
+
+impl<'a> Parsed<'a> {
+    pub fn new(found: &'a Found) -> Result<Self> {
+        let object = found.entry.code_object()?;
+        let (functions, symbols) = rayon::join(|| object.functions(), || Symbols::new(&object));
+        Ok(Self { found, functions: functions?, symbols: symbols?, object })
+    }
+}
+
+pub(super) struct Listing<'a> {
+    pub parsed: &'a Parsed<'a>,
+    pub regions: Vec<Region<'a>>,
+    /// For each region, if source lines are wanted.
+    line_changes: Vec<Vec<LineChange>>,
+    /// Many objects have no function that needs it.
+    references: OnceLock<Option<ReferenceFinder<'a>>>,
+    /// The URI as a string of JSON.
+    pub quoted_uri: String,
+}
+
+/// Some regions of a listing.
+pub(super) struct Task<'t, 'a> {
+    listing: &'t Listing<'a>,
+    regions: Range<usize>,
+    /// With `--live`, the analysis of their functions.
+    program: Option<&'t Program>,
+}
+
+/// What a thread keeps from one task to the next.
+pub(super) struct Worker {
+    pub table: InstructionTable,
+    scan: Scan,
+    references: ReferenceCache,
+    headings: Headings,
+}
+
+impl Worker {
+    pub fn new() -> std::io::Result<Self> {
+        let (scan, references, headings) = Default::default();
+        Ok(Self { table: InstructionTable::new()?, scan, references, headings })
+    }
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(parsed: &'a Parsed<'a>) -> Result<Self> {
+        let Parsed { found, object, functions, symbols } = parsed;
+        let mut regions = regions::find(object, functions, symbols)?;
+        if found.is_narrowed() {
+            regions.retain(|region| region.function.is_some_and(|function| found.wants(&function.name)));
+        }
+        let quoted_uri = serde_json::to_string(&found.entry.uri().to_string())?;
+        Ok(Self { parsed, regions, line_changes: Vec::new(), references: OnceLock::new(), quoted_uri })
+    }
+
+    pub fn add_lines(&mut self, mut sources: Sources) -> Result<()> {
+        self.line_changes = self.regions.iter().map(|region| sources.line_changes(region)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// Divides a range of regions into ranges, each of which ends with the region that brings it to `bytes` of code. An
+    /// empty range stays one.
+    pub fn divide(&self, regions: Range<usize>, bytes: usize) -> Vec<Range<usize>> {
+        let (mut parts, mut start, mut size) = (Vec::new(), regions.start, 0);
+        for index in regions.clone() {
+            if size >= bytes {
+                parts.push(start..index);
+                (start, size) = (index, 0);
+            }
+            size += self.regions[index].bytes.len();
+        }
+        parts.push(start..regions.end);
+        parts
+    }
+
+    pub fn tasks<'t>(
+        &'t self,
+        regions: Range<usize>,
+        program: Option<&'t Program>,
+    ) -> impl Iterator<Item = Task<'t, 'a>> {
+        self.divide(regions, TASK_BYTES).into_iter().map(move |regions| Task { listing: self, regions, program })
+    }
+
+    fn references_of(&self, function: &Function<'_>, cache: &mut ReferenceCache) -> Vec<(u64, u64)> {
+        let finder =
+            self.references.get_or_init(|| ReferenceFinder::new(&self.parsed.object, &self.parsed.functions).ok());
+        finder.as_ref().map(|finder| finder.find(function, cache)).unwrap_or_default()
+    }
+}
+
+impl Task<'_, '_> {
+    pub fn print(&self, format: &Format, worker: &mut Worker, piece: &mut Piece<'_, '_>) {
+        let Listing { parsed: parsed @ Parsed { symbols, .. }, quoted_uri, .. } = self.listing;
+        if let (Format::Text(_), 0) = (format, self.regions.start) {
+            let uri = parsed.found.entry.uri().to_string();
+            _ = writeln!(piece.text, "{}: {}", terminal::escape(&uri), parsed.object.target());
+        }
+        for index in self.regions.clone() {
+            let region = &self.listing.regions[index];
+            worker.table.make_room();
+            region.scan(&mut worker.table, &mut worker.scan);
+            let reads_pc = region.function.filter(|_| worker.scan.reads_pc);
+            let references =
+                reads_pc.map(|it| self.listing.references_of(it, &mut worker.references)).unwrap_or_default();
+            let line_changes = self.listing.line_changes.get(index).map_or(&[][..], Vec::as_slice);
+            let live = self.program.and_then(|program| LiveRegisters::new(program, region, line_changes));
+            if let Format::Text(palette) = format {
+                worker.headings.write(&mut piece.text, region, live.as_ref(), palette);
+            }
+            let annotations = Annotations::new(region, &worker.scan, references, symbols, line_changes, live);
+            RegionPrinter { format, quoted_uri, annotations: &annotations, table: &worker.table }
+                .print(&worker.scan, piece);
+        }
+    }
+}
