@@ -40,11 +40,28 @@ impl RealFile {
 
     /// The file's path in the cache. The first call downloads its package.
     pub fn path(self) -> PathBuf {
+        let (package, file) = self.origin();
+        let path = package.unpacked().join(file);
+        assert!(path.exists(), "{} is missing: delete its package from the cache", path.display());
+        path
+    }
+
+    /// The path of the wheel or Debian package that holds the file.
+    pub fn package(self) -> PathBuf {
+        self.origin().0.downloaded()
+    }
+
+    /// The directory into which that package was unpacked.
+    pub fn tree(self) -> PathBuf {
+        self.origin().0.unpacked()
+    }
+
+    fn origin(self) -> (Package, &'static str) {
         let debian = |name, version| Package { name, version, registry: Registry::Debian };
         let wheel =
             |name, version, python, platform| Package { name, version, registry: Registry::PyPi { python, platform } };
         let bitsandbytes = wheel("bitsandbytes", "0.50.2", "3.11", "manylinux_2_24_x86_64");
-        let (package, file) = match self {
+        match self {
             Self::Rocrand => (debian("librocrand1", "5.3.3-4"), "usr/lib/x86_64-linux-gnu/librocrand.so.1.1"),
             Self::Rocsparse => {
                 (debian("librocsparse0", "5.3.0+dfsg-2"), "usr/lib/x86_64-linux-gnu/librocsparse.so.0.1")
@@ -59,10 +76,7 @@ impl RealFile {
                 "cupy/cuda/cub.cpython-38-x86_64-linux-gnu.so",
             ),
             Self::Aiter => (wheel("amd-aiter", "0.1.7.post2.dev18", "3.12", "manylinux_2_28_x86_64"), "aiter_meta/hsa"),
-        };
-        let path = package.unpacked().join(file);
-        assert!(path.exists(), "{} is missing: delete its package from the cache", path.display());
-        path
+        }
     }
 }
 
@@ -87,32 +101,33 @@ enum Registry {
 }
 
 impl Package {
-    fn unpacked(&self) -> PathBuf {
+    fn downloaded(&self) -> PathBuf {
         let Self { name, version, registry } = self;
-        cached(format!("packages/{name}-{version}"), |into| {
+        only_file(&cached(format!("downloads/{name}-{version}"), |into| {
             eprintln!("downloading {name} {version}");
-            let download = tempfile::tempdir_in(into).expect("the cache is writable");
-            let download = download.path();
             match registry {
                 Registry::Debian => {
-                    Command::new("apt-get")
-                        .arg("download")
-                        .arg(format!("{name}={version}"))
-                        .current_dir(download)
-                        .bytes();
-                    Command::new("dpkg-deb").arg("--extract").arg(only_file(download)).arg(into).bytes();
+                    Command::new("apt-get").arg("download").arg(format!("{name}={version}")).current_dir(into).bytes()
                 }
                 // Wheels only: pip would run the build script of a source package.
-                Registry::PyPi { python, platform } => {
-                    Command::new("python3")
-                        .args(["-m", "pip", "download", "--no-deps", "--only-binary=:all:"])
-                        .args(["--python-version", python, "--platform", platform])
-                        .arg(format!("{name}=={version}"))
-                        .current_dir(download)
-                        .bytes();
-                    Command::new("unzip").arg("-q").arg(only_file(download)).arg("-d").arg(into).bytes();
+                Registry::PyPi { python, platform } => Command::new("python3")
+                    .args(["-m", "pip", "download", "--no-deps", "--only-binary=:all:"])
+                    .args(["--python-version", python, "--platform", platform])
+                    .arg(format!("{name}=={version}"))
+                    .current_dir(into)
+                    .bytes(),
+            };
+        }))
+    }
+
+    fn unpacked(&self) -> PathBuf {
+        cached(format!("packages/{}-{}", self.name, self.version), |into| {
+            match self.registry {
+                Registry::Debian => Command::new("dpkg-deb").arg("--extract").arg(self.downloaded()).arg(into).bytes(),
+                Registry::PyPi { .. } => {
+                    Command::new("unzip").arg("-q").arg(self.downloaded()).arg("-d").arg(into).bytes()
                 }
-            }
+            };
         })
     }
 }

@@ -12,6 +12,7 @@ mod launch;
 mod libraries;
 mod modules;
 mod opencl;
+mod packages;
 mod probes;
 mod profile;
 mod run;
@@ -40,6 +41,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "check", title: "The cost of `check`", tables: check::measure },
     Benchmark { name: "run", title: "The virtual GPU", tables: run::measure },
     Benchmark { name: "kernels", title: "Listing kernels", tables: kernels::measure },
+    Benchmark { name: "packages", title: "Checking a release", tables: packages::measure },
     Benchmark { name: "disasm", title: "Disassembling", tables: disasm::measure },
     Benchmark { name: "profile", title: "The cost of the profile", tables: profile::measure },
     Benchmark { name: "probes", title: "The cost of probes", tables: probes::measure },

@@ -1,5 +1,6 @@
 //! Checks the numbers of code objects and kernels in the real files, and the bytes that `extract` writes.
 
+use std::ffi::OsStr;
 use std::fs;
 
 use anyhow::{Result, ensure};
@@ -35,15 +36,33 @@ pub fn check(depth: Depth) -> Result<String> {
             }
         }
     }
-    Ok(format!("all counts match in {} files, and {compared} extracted objects equal the bundler's", COUNTS.len()))
+    let shipped = [RealFile::Rocrand, RealFile::Bitsandbytes715, RealFile::CupyCub, RealFile::Aiter];
+    let packed: usize = shipped.into_iter().map(|file| compare_package(depth, file)).sum::<Result<_>>()?;
+    Ok(format!(
+        "all counts match in {} files, {compared} extracted objects equal the bundler's, and {packed} in packages equal \
+         those unpacked",
+        COUNTS.len()
+    ))
+}
+
+fn compare_package(depth: Depth, file: RealFile) -> Result<usize> {
+    let ours = extracted(depth, file.package())?;
+    ensure!(ours == extracted(depth, file.tree())?, "the package of {file:?} differs from its unpacked tree");
+    Ok(ours.len())
+}
+
+/// The code objects of an input, sorted.
+fn extracted(depth: Depth, input: impl AsRef<OsStr>) -> Result<Vec<Vec<u8>>> {
+    let directory = tempfile::tempdir()?;
+    let paths = depth.wavetap().arg("extract").arg(input).arg("-o").arg(directory.path()).text();
+    let mut objects = paths.lines().map(fs::read).collect::<Result<Vec<_>, _>>()?;
+    objects.sort();
+    Ok(objects)
 }
 
 fn compare_bytes(depth: Depth, bundle: &Uri) -> Result<usize> {
-    let directory = tempfile::tempdir()?;
-    let paths = depth.wavetap().args(["extract", &bundle.to_string(), "-o"]).arg(directory.path()).text();
-    let mut ours = paths.lines().map(fs::read).collect::<Result<Vec<_>, _>>()?;
+    let ours = extracted(depth, bundle.to_string())?;
     let mut theirs: Vec<_> = unbundle(Input::open(bundle)?.bytes()).into_iter().map(|(_, bytes)| bytes).collect();
-    ours.sort();
     theirs.sort();
     ensure!(ours == theirs, "the objects of {bundle} differ from the bundler's");
     Ok(ours.len())

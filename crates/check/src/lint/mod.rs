@@ -73,7 +73,7 @@ pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintRe
     let count = findings.len();
     findings.retain(|finding| selection.reports(finding));
     summary.suppressed = (count - findings.len()) as u64;
-    Ok(LintResult { findings, summary, instructions })
+    Ok(LintResult { findings: report::fold_repeats(findings), summary, instructions })
 }
 
 struct Linter<'a> {

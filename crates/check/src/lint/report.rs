@@ -1,11 +1,17 @@
 //! Turns the problems that `lint` has found into findings.
 
+use std::collections::HashMap;
+use std::fmt::Write;
+
 use wavetap_analysis::{Function, Instruction};
 use wavetap_emu::{Rule, Violation};
 use wavetap_findings::{CodeLocation, Finding, Kind, Locator, Original, Related, Severity};
 use wavetap_object::{CodeObject, Entry};
 
 use crate::kind_of_rule;
+
+/// Unrolled assembly can break one rule in thousands of places. A kernel gets this many findings for each rule.
+const MAX_ALIKE: u32 = 8;
 
 pub(super) struct Problem {
     pub kind: Kind,
@@ -68,10 +74,10 @@ impl<'a> Reporter<'a> {
         let mut finding = Finding::error(problem.kind, problem.message);
         finding.severity = problem.severity;
         finding.location = self.locate(kernel, problem.at);
-        finding.related.extend(problem.earlier.map(|(earlier, rule)| {
+        if let Some((earlier, rule)) = problem.earlier {
             let location = self.locate(kernel, Some(earlier));
-            Related { message: rule.role_of_earlier().into(), location, wave: None }
-        }));
+            finding.related = vec![Related { message: rule.role_of_earlier().into(), location, wave: None }];
+        }
         finding.notes.extend(problem.note.map(str::to_owned));
         finding.notes.push(format!("this is the code for {} in {}", self.entry.target_name(), self.entry.uri()));
         finding
@@ -89,4 +95,28 @@ impl<'a> Reporter<'a> {
         }
         location
     }
+}
+
+/// Folds the findings beyond [`MAX_ALIKE`] into the last that stays, which counts them and lists their addresses.
+/// Findings at different source lines are not alike.
+pub(super) fn fold_repeats(findings: Vec<Finding>) -> Vec<Finding> {
+    let (mut kept, mut groups) = (Vec::<Finding>::new(), HashMap::new());
+    for finding in findings {
+        let (at, rule) = (&finding.location, finding.message.replace(|it: char| it.is_ascii_digit(), ""));
+        let key = (at.kernel.clone(), at.file.clone(), at.line, finding.severity == Severity::Error, rule);
+        let (count, last) = groups.entry(key).or_insert((0, 0));
+        let Some(address) = at.address.filter(|_| *count == MAX_ALIKE) else {
+            (*count, *last) = (*count + 1, kept.len());
+            kept.push(finding);
+            continue;
+        };
+        let last = &mut kept[*last];
+        last.count += 1;
+        match last.notes.last_mut() {
+            Some(addresses) if last.count > 2 => _ = write!(addresses, ", {address:#x}"),
+            _ => last.notes.push(format!("the same rule is broken at {address:#x}")),
+        }
+    }
+    kept.shrink_to_fit();
+    kept
 }

@@ -4,6 +4,7 @@ use std::{fs, panic};
 
 use fastrand::Rng;
 use wavetap_object::{Error, Value};
+use wavetap_testkit::packages::{self, kpack};
 use wavetap_testkit::{Compile, Sample, sample};
 
 use crate::{demangle, exercise};
@@ -31,12 +32,31 @@ fn damaged_files_never_panic() {
     let with_lines = Compile::hip(fs::read(sample("source.hip")).unwrap()).gpu("gfx90a").flags(["-O2", "-g"]);
     files.extend([(with_lines.path(), 3), (with_lines.flags(["-c", "-gz=zlib"]).path(), 3)]);
     for (path, kernels) in files {
-        let original = fs::read(&path).unwrap();
-        assert_eq!(exercise::file(&original), kernels, "{path:?}");
-        for seed in 0..1000 {
-            let bytes = damaged(&original, &mut Rng::with_seed(seed));
-            assert!(panic::catch_unwind(|| exercise::file(&bytes)).is_ok(), "seed {seed} on {path:?}");
-        }
+        survives_damage(&path.to_string_lossy(), &fs::read(&path).unwrap(), kernels);
+    }
+}
+
+#[test]
+fn damaged_packages_never_panic() {
+    let code = Compile::c("__attribute__((amdgpu_kernel)) void k(void) {}").gpu("gfx942").flags(["-O2"]).bytes();
+    let tree = tempfile::tempdir().unwrap();
+    fs::write(tree.path().join("app"), kpack::host("app", "@GFXARCH@.kpack", 1)).unwrap();
+    for scheme in [kpack::Scheme::Plain, kpack::Scheme::Zstd] {
+        let archive = kpack::archive(scheme, &[("app#0", "gfx942", &code)]);
+        survives_damage(&format!("{scheme:?} .kpack"), &archive, 1);
+        fs::write(tree.path().join("gfx942.kpack"), archive).unwrap();
+    }
+    packages::kinds().for_each(|kind| survives_damage(kind, &packages::pack(kind, tree.path()), 1));
+    let lto = Compile::hip(fs::read(sample("source.hip")).unwrap()).flags(["--offload-arch=gfx90a", "-c", "-flto"]);
+    survives_damage("an object from -flto", &lto.bytes(), 3);
+}
+
+#[track_caller]
+fn survives_damage(name: &str, original: &[u8], kernels: usize) {
+    assert_eq!(exercise::file(original), kernels, "{name}");
+    for seed in 0..1000 {
+        let bytes = damaged(original, &mut Rng::with_seed(seed));
+        assert!(panic::catch_unwind(|| exercise::file(&bytes)).is_ok(), "seed {seed} on {name}");
     }
 }
 

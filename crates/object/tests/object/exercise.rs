@@ -49,6 +49,7 @@ fn each_kernel(object: &CodeObject<'_>) -> Result<usize> {
     let kernels = object.kernels()?;
     for kernel in &kernels {
         _ = (demangle(&kernel.name), kernel.arguments(), kernel.descriptor.reserved_bits());
+        _ = kernel.contradictions(object.version());
         for (block, lds) in [(None, 0), (Some(256), 1024), (Some(1), u32::MAX)] {
             assert!(kernel.occupancy(block, lds).waves_per_simd <= object.chip().max_waves_per_simd());
         }

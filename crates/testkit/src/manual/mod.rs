@@ -84,6 +84,14 @@ impl Page {
     }
 }
 
+/// Renders Markdown with GitHub's tables.
+pub fn to_html(markdown: &str) -> String {
+    let mut html = String::new();
+    let events = pulldown_cmark::Parser::new_ext(markdown, pulldown_cmark::Options::ENABLE_TABLES);
+    pulldown_cmark::html::push_html(&mut html, events);
+    html
+}
+
 fn is_markdown(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "md")
 }

@@ -16,7 +16,7 @@ use crate::options::findings::FindingFiles;
 use crate::options::input::{self, Filter};
 use crate::status::{self, Status};
 
-/// Handwritten code can repeat one mistake thousands of times. The files of findings have them all.
+/// The files of findings have the rest.
 const MAX_PRINTED_PER_KERNEL: usize = 5;
 
 /// Check for missing waits, hazards and wrong metadata on every path, without running anything

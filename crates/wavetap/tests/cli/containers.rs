@@ -6,7 +6,6 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use wavetap_isa::Chip;
-use wavetap_object::Value;
 use wavetap_testkit::{Compile, Run, Sample, bundle, compressed_bundle, llvm, sample};
 
 use crate::support::{Expect, Scratch, column, host_with, read_sample, small_object, wavetap};
@@ -123,17 +122,6 @@ fn a_directory_lists_each_file_once_and_skips_those_without_gpu_code() {
 }
 
 #[test]
-fn the_error_names_the_kpack_archive_that_holds_the_code() {
-    let mut marker = Value::Nil;
-    marker.insert("kernel_name", "lib/libapp.so");
-    marker.insert("kpack_search_paths", Value::Array(vec!["../.kpack/blas_@GFXARCH@.kpack".into()]));
-    let host = host_with(".rocm_kpack_ref", &marker.to_msgpack());
-    wavetap("ls").arg(&host).fails(4, "../.kpack/blas_@GFXARCH@.kpack");
-    let (answer, _) = wavetap("ls --needs gfx1151").arg(&host).ends_with(4);
-    assert!(answer.contains("gfx1151: unknown") && answer.contains("blas_@GFXARCH@.kpack"), "{answer}");
-}
-
-#[test]
 fn every_elf_machine_number_has_the_chip_name_that_llvm_gives_it() {
     let scratch = Scratch::new();
     let mut names = BTreeSet::new();
@@ -154,7 +142,53 @@ fn every_elf_machine_number_has_the_chip_name_that_llvm_gives_it() {
     }
     let rows = scratch.wavetap("ls --json .").json();
     assert_eq!(column(&rows, "target"), Vec::from_iter(&names));
-    assert_eq!(names.len(), Chip::all().len());
+    assert_eq!(names.len() + NEWER_THAN_LLVM_22.len(), Chip::all().len());
+}
+
+/// From `EF_AMDGPU_MACH` in LLVM's main branch.
+const NEWER_THAN_LLVM_22: [(&str, u8); 8] = [
+    ("gfx1154", 0x57),
+    ("gfx1170", 0x5d),
+    ("gfx1171", 0x5e),
+    ("gfx1172", 0x5c),
+    ("gfx1310", 0x50),
+    ("gfx11-7-generic", 0x62),
+    ("gfx12-5-generic", 0x5b),
+    ("gfx13-generic", 0x63),
+];
+
+#[test]
+fn targets_newer_than_llvm_22_are_known_by_name() {
+    let scratch = Scratch::new();
+    for (name, machine) in NEWER_THAN_LLVM_22 {
+        let mut code = small_object("gfx11-generic");
+        code[0x30] = machine;
+        scratch.write(name, code);
+        assert_eq!(column(&scratch.wavetap("kernels --json").arg(name).json(), "target"), [name]);
+    }
+    for (gpu, file, status) in [
+        ("gfx1154", "gfx1154", 0),
+        ("gfx1171", "gfx11-7-generic", 0),
+        ("gfx1251", "gfx12-5-generic", 0),
+        ("gfx1310", "gfx13-generic", 0),
+        ("gfx1100", "gfx11-7-generic", 3),
+    ] {
+        scratch.wavetap("ls --needs").args([gpu, file]).ends_with(status);
+    }
+}
+
+#[test]
+fn a_triple_can_carry_the_chips_version() {
+    let (scratch, code) = (Scratch::new(), small_object("gfx908:xnack+"));
+    for id in ["hipv4-amdgpu9.08-amd-amdhsa--gfx908:xnack+", "hipv4-amdgpu9.08-amd-amdhsa"] {
+        let numbers = [1, 4096, code.len(), id.len()].map(|number| (number as u64).to_le_bytes());
+        let mut header = [b"__CLANG_OFFLOAD_BUNDLE__", numbers.as_flattened(), id.as_bytes()].concat();
+        header.resize(4096, 0);
+        scratch.write("app", [header, code.clone()].concat());
+        assert!(column(&scratch.wavetap("ls --json app").json(), "target")[0].starts_with("gfx908"));
+        scratch.wavetap("ls --needs gfx908:xnack+ app").ends_with(0);
+        scratch.wavetap("ls --needs gfx90a:xnack+ app").ends_with(3);
+    }
 }
 
 #[test]

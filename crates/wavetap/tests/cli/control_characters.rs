@@ -49,6 +49,7 @@ fn prepare() -> Scratch {
     scratch.write("k", &object);
     scratch.write(format!("folder/whole{HOSTILE}"), &object);
     scratch.write(format!("damaged/cut{HOSTILE}"), &object[..100]);
+    scratch.write("package", wavetap_testkit::packages::pack("app.tar.gz", &scratch.path("damaged")));
     scratch.write(format!("{PLACEHOLDER}.o"), &object);
     Command::new("ar").args(["rcS", "archive", &format!("{PLACEHOLDER}.o")]).current_dir(scratch.root()).bytes();
     scratch.write("archive", replaced(&fs::read(scratch.path("archive")).unwrap(), b"PLACEHOLDER", b"\x1b[2J\rFORGED"));
@@ -89,6 +90,11 @@ fn no_command_prints_a_control_character_or_a_forged_line() {
         ("ls --json archive bundle", 0),
         ("ls --needs gfx942 archive folder", 3),
         ("extract damaged folder -o extracted", 1),
+        ("ls package", 1),
+        ("diff k needy", 0),
+        ("diff k needy --markdown --fail-on removed", 3),
+        ("diff k needy --json", 0),
+        ("lint k", 0),
         ("kernels k", 0),
         ("kernels k --kernel first", 0),
         ("kernels k --kernel first --json", 0),

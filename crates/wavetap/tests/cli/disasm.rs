@@ -124,6 +124,25 @@ fn registers_are_live_from_their_write_to_their_last_read() {
 }
 
 #[test]
+fn the_peak_of_live_registers_is_marked_with_its_line() {
+    let source = r#"__attribute__((amdgpu_kernel)) void k(void) {
+        int a, b, c;
+        __asm__ volatile("v_mov_b32 %0, 1" : "=v"(a));
+        __asm__ volatile("v_mov_b32 %0, 2" : "=v"(b));
+        __asm__ volatile("v_mov_b32 %0, 3" : "=v"(c));
+        __asm__ volatile("ds_write2_b32 %0, %1, %2" :: "v"(a), "v"(b), "v"(c));
+    }"#;
+    let path = Compile::c(source).gpu("gfx900").flags(["-O2", "-g"]).path();
+    let rows = wavetap("disasm --live --json").arg(&path).json();
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["live_vgprs"].as_u64().unwrap())), [0, 1, 2, 3, 0]);
+    let peaks = Vec::from_iter(rows.iter().filter(|row| row["peak"] == true));
+    assert!(peaks.len() == 1 && peaks[0]["line"] == 6, "{peaks:?}");
+    let text = listing("--live", &path);
+    assert!(line_with(&text, "; peak: 3 VGPRs live").ends_with("source.c:6)"), "{text}");
+    assert!(line_with(&text, "; kernel:").contains("allocated 4 VGPRs"), "{text}");
+}
+
+#[test]
 fn the_graph_has_the_blocks_and_the_loop() {
     let scratch = Scratch::new();
     let draw = |name| {

@@ -1,6 +1,8 @@
 //! Registers, LDS and scratch beyond what the descriptor grants.
 
-use super::{CHIPS, faults_of_broken, rows};
+use wavetap_testkit::hazards::{CHIPS, rows};
+
+use super::faults_of_broken;
 
 /// Chips | the last use that is granted | the first that is not | a part of the message
 const CASES: &str = "

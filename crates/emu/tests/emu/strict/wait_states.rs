@@ -3,20 +3,14 @@
 use std::collections::BTreeSet;
 
 use wavetap_isa::{Chip, hazard};
+use wavetap_testkit::hazards::{CHIPS, SGPR_WRITES, alu_waits, permlane_after_cmpx, wait_states};
 
-use super::{CHIPS, earlier, faults_of_broken, rows, run_all, starts_piece};
-
-fn padded(first: &str, padding: &str, second: &str) -> [String; 2] {
-    let nops = |count: usize| "s_nop 0;".repeat(count);
-    let both = padding.parse().map_or([format!("{padding};"), nops(8)], |count| [nops(count), nops(count - 1)]);
-    both.map(|padding| format!("{first}; {padding} {second}"))
-}
+use super::{earlier, faults_of_broken, run_all, starts_piece};
 
 #[test]
 fn each_rule_fires_one_wait_state_short() {
     for chip in CHIPS {
-        let rows = rows(include_str!("wait_states.txt"), chip);
-        let pairs: Vec<_> = rows.iter().map(|[padding, first, second]| padded(first, padding, second)).collect();
+        let pairs = wait_states(chip);
         // `s_rfe` is not emulated, so `wavetap-isa` tests its rule.
         let rules = hazard::rule_names(Chip::from_name(chip).unwrap()).filter(|rule| !rule.starts_with("s_rfe"));
         let mut silent: BTreeSet<_> = rules.collect();
@@ -30,32 +24,18 @@ fn each_rule_fires_one_wait_state_short() {
 
 #[test]
 fn v_nop_does_not_separate_v_cmpx_from_v_permlane() {
-    let pair = ["v_mov_b32 v6, v6", "v_nop; v_nop_e64"]
-        .map(|between| format!("v_cmpx_eq_u32 v0, v0; {between}; v_permlane16_b32 v4, v5, 0, 0"));
     for chip in ["gfx1010", "gfx1100", "gfx1151", "gfx1201"] {
-        let message = faults_of_broken(chip, std::slice::from_ref(&pair))[0].to_string();
+        let message = faults_of_broken(chip, &[permlane_after_cmpx()])[0].to_string();
         assert!(message.contains("other than v_nop") && message.contains("needs `v_mov_b32"), "{chip}: {message}");
     }
 }
 
 #[test]
 fn gfx12_waits_for_an_sgpr_that_the_valu_has_read() {
-    let cases = [
-        ("s_mov_b32 s9, 1", "0xfffe", "s_mov_b32 s10, s9"),
-        ("s_mov_b32 s9, 1", "0xfffe", "v_mov_b32 v4, s9"),
-        ("v_readfirstlane_b32 s9, v0", "0xf1ff", "v_mov_b32 v4, s9"),
-        ("v_cmp_eq_u32 vcc_lo, v0, v1", "0xfffd", "v_cndmask_b32 v4, v0, v1, vcc_lo"),
-    ];
-    let pairs = cases.map(|(write, mask, read)| {
-        [
-            format!("v_add_nc_u32 v4, s8, vcc_lo; {write}; s_wait_alu {mask}; {read}"),
-            format!("v_add_nc_u32 v4, s8, vcc_lo; {write}; s_nop 7; {read}"),
-        ]
-    });
-    for fault in faults_of_broken("gfx1201", &pairs) {
+    for fault in faults_of_broken("gfx1201", &alu_waits()) {
         assert!(starts_piece(earlier(&fault) - 8), "{fault}");
     }
-    let unread = cases.map(|(write, _, read)| format!("{write}; {read}"));
+    let unread = SGPR_WRITES.map(|(write, _, read)| format!("{write}; {read}"));
     assert!(run_all("gfx1201", &unread).iter().all(Option::is_none));
 }
 
