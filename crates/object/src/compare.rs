@@ -80,7 +80,8 @@ impl<'a> KernelPair<'a> {
     }
 }
 
-/// Pairs the kernels of two builds by name and target, in the order of the new build. Those that were removed come last.
+/// Pairs the kernels of two builds by name and target, in the order of the new build. Those that were removed come
+/// last.
 ///
 /// A build can have several copies of a kernel, as of a template that many files use. Those are paired one to one, and
 /// of pairs with the same figures only one is kept. A kernel is not removed as long as any copy remains.

@@ -1,4 +1,5 @@
-//! The addresses that single functions compute from the program counter. This costs less than a [`Program`](super::Program).
+//! The addresses that single functions compute from the program counter. This costs less than a
+//! [`Program`](super::Program).
 
 use wavetap_object::{CodeObject, Function};
 

@@ -204,8 +204,8 @@ fn constant_moved(inst: &Inst) -> Option<u32> {
     }
 }
 
-/// Where the function's flat accesses can point. A kernel has a pointer to LDS only if it has made one from the start of
-/// the aperture. gfx8 has no other instructions for global memory, so there the compiler alone knows.
+/// Where the function's flat accesses can point. A kernel has a pointer to LDS only if it has made one from the start
+/// of the aperture. gfx8 has no other instructions for global memory, so there the compiler alone knows.
 fn flat_lanes(function: &Function) -> FlatLanes {
     let reads_aperture = |inst: &Inst| match inst.op() {
         Op::SGetregB32 => inst.hardware_field().is_some_and(|it| it.register == HardwareRegister::MEMORY_BASES),

@@ -67,7 +67,10 @@ impl Drop for MappedFile {
     fn drop(&mut self) {
         let Some(truncation_handler) = TRUNCATION_HANDLER.get() else { return };
         let watched = watched_files().remove(&self.0.as_ptr().addr());
-        if let Some(watched) = watched.filter(WatchedFile::has_shrunk) {
+        // If the file is mapped several times, the last mapping reports it.
+        let is_last =
+            |it: &WatchedFile| !watched_files().values().any(|other| other.inode == it.inode && other.has_shrunk());
+        if let Some(watched) = watched.filter(|it| it.has_shrunk() && is_last(it)) {
             (truncation_handler.report)(watched.error());
         }
     }

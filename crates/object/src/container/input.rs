@@ -31,7 +31,8 @@ pub struct Input {
 }
 
 impl Input {
-    /// Opens a file or reads a process's memory. If the URI leads into a package or into compressed data, that is expanded.
+    /// Opens a file or reads a process's memory. If the URI leads into a package or into compressed data, that is
+    /// expanded.
     ///
     /// A file is mapped. If it is truncated while in use, the process gets `SIGBUS`, unless it has called
     /// [`watch_for_truncation`](crate::watch_for_truncation).

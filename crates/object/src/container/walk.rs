@@ -1,7 +1,7 @@
 //! Goes through files, directories and packages, and hands on the contents of each file in them, in order.
 //!
-//! Files are read in batches. Those of one batch are expanded and searched in parallel, and only those with GPU code are
-//! kept afterwards. So the memory in use does not depend on the size of a package.
+//! Files are read in batches. Those of one batch are expanded and searched in parallel, and only those with GPU code
+//! are kept afterwards. So the memory in use does not depend on the size of a package.
 
 use std::collections::HashSet;
 use std::ops::{ControlFlow, Range};

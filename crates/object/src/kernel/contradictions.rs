@@ -16,8 +16,8 @@ impl Kernel<'_> {
             return found;
         }
 
-        // Allocations are rounded up, so a lower count of registers is no contradiction. Older compilers leave the size of
-        // the arguments out of the descriptor.
+        // Allocations are rounded up, so a lower count of registers is no contradiction. Older compilers leave the size
+        // of the arguments out of the descriptor.
         let above = |count: Option<u32>, allocated: u32| count.filter(|&count| count > allocated);
         let kernarg_size = descriptor.get(Field::KernargSize);
         let amounts = [

@@ -16,7 +16,8 @@ use crate::{Bundle, BundleFormat, Entry, EntryKind, Error, Result};
 pub enum Verdict {
     /// No code.
     Missing,
-    /// The code cannot be examined: it is damaged, in a format that is not read, or in a `.kpack` archive that is not there.
+    /// The code cannot be examined: it is damaged, in a format that is not read, or in a `.kpack` archive that is not
+    /// there.
     Unknown,
     /// SPIR-V, which the runtime compiles.
     CompiledAtRunTime,
@@ -105,7 +106,8 @@ impl Search {
             Ok((name, verdicts, entry.required_target().zip(kernels)))
         };
         stream::visit(Source::Inputs(&self.inputs), &recorder, examine, |bundle, entries| {
-            // A bundle that could not be read has been recorded as unknown. One that no `.kpack` archive has is missing.
+            // A bundle that could not be read has been recorded as unknown. One that no `.kpack` archive has is
+            // missing.
             if entries.is_empty() && !bundle.kpack_targets().is_some_and(|targets| targets.is_empty()) {
                 return Ok(());
             }

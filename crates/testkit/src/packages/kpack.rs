@@ -51,6 +51,7 @@ pub fn archive(scheme: Scheme, entries: &[(&str, &str, &[u8])]) -> Vec<u8> {
 }
 
 /// A host program, of which so many bundles were moved to the archives at `search_path`, under the name `name`.
+/// It opens the file that its argument names.
 pub fn host(name: &str, search_path: &str, bundles: u32) -> Vec<u8> {
     let reference = message_pack(&json!({"kernel_name": name, "kpack_search_paths": [search_path]}));
     let wrappers: String =
@@ -59,7 +60,7 @@ pub fn host(name: &str, search_path: &str, bundles: u32) -> Vec<u8> {
         ".section .rocm_kpack_ref, \"a\"\nreference: .incbin \"reference\"
          .section .hipFatBinSegment, \"aw\"\n{wrappers}
          .section .note.GNU-stack, \"\"
-         .text\n.globl main\nmain: xor %eax, %eax\nret"
+         .text\n.globl main\nmain: push %rax\nmov 8(%rsi), %rdi\nxor %esi, %esi\ncall open@PLT\npop %rax\nxor %eax, %eax\nret"
     );
     Compile::assembly(source).with_file("reference", reference).bytes()
 }

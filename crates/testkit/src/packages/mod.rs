@@ -15,7 +15,7 @@ const RECIPES: [(&str, &str); 21] = [
     ("stored.zip",      r#"zip_of "$TREE" -0"#),
     ("zip64.zip",       r#"zip_of "$TREE" -fz"#),
     ("bzip2.zip",       r#"zip_of "$TREE" -Z bzip2"#),
-    ("streamed.zip",    r#"cd "$TREE"; zip -qr - . | cat"#),
+    ("streamed.zip",    r#"cd "$TREE"; find . -type f | zip -q -@ - | cat"#),
     ("app.tar",         r#"tar -cC "$TREE" ."#),
     ("app.tar.gz",      r#"tar -czC "$TREE" --format=pax ."#),
     ("app.tar.bz2",     r#"tar -cjC "$TREE" ."#),

@@ -19,7 +19,7 @@ use crate::status::{self, Status};
 /// The files of findings have the rest.
 const MAX_PRINTED_PER_KERNEL: usize = 5;
 
-/// Check for missing waits, hazards and wrong metadata on every path, without running anything
+/// Check waits, hazards and metadata on every path, without running anything
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

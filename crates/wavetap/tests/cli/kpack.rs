@@ -90,6 +90,6 @@ fn run_picks_a_gpu_that_the_archives_have_code_for() {
     let scratch = prepare(Scheme::Zstd);
     fs::remove_file(scratch.path("tree/.kpack/app_gfx942.kpack")).unwrap();
     fs::set_permissions(scratch.path("tree/bin/app"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let (_, said) = scratch.wavetap("run -- tree/bin/app").ends_with(0);
+    let (_, said) = scratch.wavetap("run -- tree/bin/app /dev/dri/renderD224").ends_with(0);
     assert!(said.contains("gfx1100"), "{said}");
 }

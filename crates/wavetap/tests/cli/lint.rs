@@ -104,8 +104,8 @@ fn a_compiled_kernel_fails_without_its_waits() {
 fn metadata_that_contradicts_the_descriptor_or_the_code_is_an_error() {
     let source = "__attribute__((amdgpu_kernel)) void k(int *p, int n) {
         static __attribute__((address_space(3), loader_uninitialized)) volatile int shared[16];
-        volatile int stack[8];
-        shared[n] = stack[n] = p[n];
+        int stack[8];
+        shared[n] = ((volatile __attribute__((address_space(5))) int *)stack)[n] = p[n];
     }";
     let assembly = String::from_utf8(Compile::c(source).gpu("gfx942").flags(["-O2", "-S"]).bytes()).unwrap();
     let with = |changes: &[(&str, &str)]| {
@@ -154,7 +154,7 @@ fn it_takes_the_filters_suppressions_and_outputs_of_check() {
     scratch.write("k", object.bytes());
     scratch.wavetap("lint k --write-suppressions known --sarif log").fails(3, "2 errors and 0 warnings in 2 functions");
     assert_eq!(sarif_violations(&scratch.path("log")), "");
-    scratch.wavetap("lint k --suppressions known").fails(0, "suppressed: 2 occurrences");
+    scratch.wavetap("lint k --suppressions known").fails(0, "0 errors");
     scratch.wavetap("lint k --only race").fails(2, "only `wavetap check`");
 }
 

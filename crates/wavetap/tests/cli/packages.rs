@@ -65,7 +65,7 @@ fn a_uri_names_a_member_inside_a_member() {
     scratch.write("directory/image.tar", pack("docker.tar", &scratch.path("outer")));
     let rows = scratch.wavetap("ls --json --kernel one directory").json();
     let uri = column(&rows, "uri")[0];
-    assert!(uri.contains("&member=opt/app.deb&member=dist/app.whl&member=share/one.co"), "{uri}");
+    assert!(uri.contains("&member=opt/app.deb&member=data.tar.xz&member=dist/app.whl&member=share/one.co"), "{uri}");
     assert_eq!(scratch.wavetap("extract -o -").arg(uri).bytes(), small_object("gfx942"));
     scratch.wavetap("ls").arg(uri.replace("one.co", "two.co")).fails(1, "has no member share/two.co");
 }
@@ -87,7 +87,8 @@ fn every_command_takes_a_package() {
         (&format!("check app.whl {launch}"), "0 errors"),
         (&format!("debug --batch -ex run app.whl {launch}"), "7"),
         ("lint app.whl", "0 errors and 0 warnings in 1 function"),
-        ("instrument app.whl --tool profile -o probed.co", "probed.co"),
+        ("instrument app.whl --tool profile -o probed.co", ""),
+        (&format!("launch probed.co {launch}"), "Profile"),
     ] {
         let (out, said) = scratch.wavetap(command).ends_with(0);
         assert!((out.clone() + &said).contains(expected), "{command}: {out}{said}");
@@ -227,7 +228,7 @@ fn the_code_of_an_lto_object_is_that_of_a_plain_one() {
         let expected = code(object.clone());
         assert_eq!(expected.len(), 2);
         for lto in ["-flto", "-flto=thin"] {
-            let object = object.clone().flags(["-Xarch_host", lto]);
+            let object = object.clone().flags([lto]);
             assert!(object.bytes().starts_with(b"BC") && code(object) == expected, "{driver} {lto}");
         }
     }

@@ -63,7 +63,7 @@ fn a_bad_uri_says_what_is_wrong() {
         ("#offset=1&offset=2", "given twice"),
         ("#offset=99999999&size=1", "beyond the end"),
         ("#offset=8&size=18446744073709551615", "cut short"),
-        ("#offset=0&size=64&inner_offset=0&inner_size=8", "not a compressed bundle"),
+        ("#offset=0&size=64&inner_offset=0&inner_size=8", "its range is not compressed"),
     ] {
         wavetap("ls").arg(format!("file://{}{range}", path.display())).fails(1, message);
     }

@@ -1,7 +1,7 @@
 //! `wavetap disasm`: prints machine code as llvm-objdump does, with labels, source lines and live registers.
 //!
-//! The code sections are divided into [`regions`]. A thread takes a few at a time: it looks their instructions up in its
-//! [`table`], works out their [`annotations`], and prints their [`lines`]. [`ordered`] puts the text of all threads
+//! The code sections are divided into [`regions`]. A thread takes a few at a time: it looks their instructions up in
+//! its [`table`], works out their [`annotations`], and prints their [`lines`]. [`ordered`] puts the text of all threads
 //! together. With `--cfg`, [`graph`] draws one function in place of all this.
 
 mod annotations;

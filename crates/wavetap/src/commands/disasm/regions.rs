@@ -114,10 +114,10 @@ impl<'a> Region<'a> {
         scan.branches.clear();
         scan.reads_pc = false;
         let (Some(isa), mut offset) = (self.isa, 0) else { return };
-        let (mut guessed_from, mut lengths) = (0, table.guess_lengths(self.bytes));
+        let (mut guessed_from, mut lengths) = (0, table.guess_lengths(isa, self.bytes));
         while offset < self.bytes.len() {
             if (offset - guessed_from) / 4 >= GUESSED_WORDS {
-                (guessed_from, lengths) = (offset, table.guess_lengths(&self.bytes[offset..]));
+                (guessed_from, lengths) = (offset, table.guess_lengths(isa, &self.bytes[offset..]));
             }
             let words = lengths[(offset - guessed_from) / 4 % GUESSED_WORDS].into();
             let (size, role, row) = table.intern(isa, &self.bytes[offset..], words);

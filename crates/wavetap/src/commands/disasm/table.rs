@@ -3,6 +3,7 @@
 //! Over nine in ten instructions of real code repeat an earlier one. Those are neither decoded nor formatted again:
 //! their line is copied, and only its address is filled in.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::io::{self, Write};
 use std::marker::PhantomData;
 
@@ -56,7 +57,8 @@ impl Role {
 }
 
 pub(super) struct InstructionTable {
-    /// A key includes the length, which is not known before decoding. This guesses it from the bits that usually decide it.
+    /// A key includes the length, which is not known before decoding. This guesses it from the bits that usually decide
+    /// it.
     lengths: Box<[u8; 1 << GUESS_BITS]>,
     /// A hash table with linear probing. A slot has a key, and a row's ID in the bits that keys leave free.
     slots: Zeroed<u128>,
@@ -123,7 +125,7 @@ impl InstructionTable {
     /// For each of the first words of `bytes`, the words that an instruction would have if it started there.
     ///
     /// Guessing them all at once is faster than guessing each only when the one before is known.
-    pub fn guess_lengths(&self, bytes: &[u8]) -> [u8; GUESSED_WORDS] {
+    pub fn guess_lengths(&self, isa: Isa, bytes: &[u8]) -> [u8; GUESSED_WORDS] {
         let (mut words, mut indices) = ([0; GUESSED_WORDS + 1], [0; GUESSED_WORDS]);
         words.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes));
         let count = (bytes.len() / 4).min(GUESSED_WORDS);
@@ -134,7 +136,19 @@ impl InstructionTable {
         for (length, index) in lengths[..count].iter_mut().zip(indices) {
             *length = self.lengths[index as usize % self.lengths.len()];
         }
+        self.prefetch_slots(isa, bytes, &lengths);
         lengths
+    }
+
+    /// Starts to load the slots of the instructions with these guessed lengths, so that many are under way at once.
+    fn prefetch_slots(&self, isa: Isa, bytes: &[u8], lengths: &[u8; GUESSED_WORDS]) {
+        let (slots, mut word) = (self.slots.items(), 0);
+        while let Some((&length, &window)) =
+            lengths.get(word).zip(bytes.get(4 * word..).and_then(|it| it.first_chunk()))
+        {
+            prefetch(&slots[first_slot(InstructionKey::new(isa, u128::from_le_bytes(window), length.into()))]);
+            word += usize::from(length);
+        }
     }
 
     /// The size and role of what `bytes` start with, which is likely to have this many words. It has no row if it is no
@@ -144,7 +158,10 @@ impl InstructionTable {
         if let Some(&window) = bytes.first_chunk()
             && let Ok(id) = self.find(InstructionKey::new(isa, u128::from_le_bytes(window), words))
         {
-            let index = usize::from(id.get());
+            let (index, row) = (usize::from(id.get()), self.row(id));
+            // The row is printed soon.
+            prefetch(&row.line);
+            prefetch(&row.size);
             let role = if self.is_plain[index] { Role::Plain } else { self.details[index - 1].0 };
             return (4 * words, role, Some(id));
         }
@@ -166,7 +183,7 @@ impl InstructionTable {
     /// The row with this key, or else the free slot for it.
     #[inline(always)]
     fn find(&self, key: InstructionKey) -> Result<RowId, usize> {
-        let (slots, mut index) = (self.slots.items(), (key.quick_hash() >> (64 - SLOT_BITS)) as usize);
+        let (slots, mut index) = (self.slots.items(), first_slot(key));
         while let Some(id) = RowId::new((slots[index] >> InstructionKey::BITS) as u16) {
             if slots[index] % (1 << InstructionKey::BITS) == key.bits() {
                 return Ok(id);
@@ -195,6 +212,18 @@ impl InstructionTable {
         self.slots.items_mut()[slot] = key.bits() | u128::from(id.get()) << InstructionKey::BITS;
         Some(id)
     }
+}
+
+/// Asks the processor to bring the start of `value` into its cache, without waiting for it.
+#[inline(always)]
+fn prefetch<T>(value: &T) {
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+}
+
+#[inline(always)]
+fn first_slot(key: InstructionKey) -> usize {
+    (key.quick_hash() >> (64 - SLOT_BITS)) as usize
 }
 
 impl Row {

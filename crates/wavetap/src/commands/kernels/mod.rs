@@ -19,9 +19,10 @@ use detail::Detail;
 ///
 /// If only one kernel matches, its arguments and descriptor are shown too.
 ///
-/// The counts come from the kernel's metadata: they are the registers that it uses, which the GPU rounds up. From CDNA 2 on, VGPR includes the AGPRs. SPILLS counts vector (v) and
-/// scalar (s) registers, but not those that a called function spills. LDS is in bytes per workgroup, and SCRATCH in
-/// bytes per lane, with a + if the kernel also needs a dynamic stack.
+/// The counts come from the kernel's metadata: they are the registers that it uses, which the GPU rounds up. From CDNA
+/// 2 on, VGPR includes the AGPRs. SPILLS counts vector (v) and scalar (s) registers, but not those that a called
+/// function spills. LDS is in bytes per workgroup, and SCRATCH in bytes per lane, with a + if the kernel also needs a
+/// dynamic stack.
 ///
 /// WAVES is the occupancy in waves per SIMD, and LIMIT is the resource that bounds it. WAVES is an upper bound, unless
 /// you describe the launch with --block and --lds.
