@@ -1,8 +1,10 @@
 //! Reading packages in place beside unpacking them, and the cost of `diff` and `lint`.
 
+use std::collections::BTreeMap;
+use std::fmt::Write;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use wavetap_testkit::{RealFile, Run, cache_dir};
 
 use super::cost::Cost;
@@ -12,14 +14,6 @@ use super::wavetap;
 
 const RUNS: usize = 3;
 
-/// Unpacks the wheel `$0`, and has LLVM's tools print the metadata of each code object in it.
-const WITH_LLVM: &str = r#"
-set -e
-rm -rf tree; unzip -q "$0" -d tree; cd tree
-for library in bitsandbytes/*rocm*.so; do llvm-objdump-22 --offloading "$library"; done
-llvm-readelf-22 --notes bitsandbytes/*amdhsa*
-"#;
-
 pub fn measure() -> Result<Vec<Table>> {
     Ok(vec![packages()?, diff()?, lint()?])
 }
@@ -28,11 +22,16 @@ fn packages() -> Result<Table> {
     let directory = tempfile::tempdir_in(cache_dir())?;
     let mut table = Cost::table(format!(
         "`kernels` reads the wheel of bitsandbytes 0.50.2, and Debian 12's package of rocSPARSE, which expands to 1.3 GB. \
-         For the wheel, the peer is `unzip`, then `llvm-objdump --offloading` and `llvm-readelf --notes`. For the other, it \
-         is only the unpacking. Each row is the fastest of {RUNS} runs."
+         For the wheel, the peer is `unzip`, then clang-offload-bundler, which is told where the bundles are, and \
+         `llvm-readelf --notes`. For the other, it is only the unpacking. Each row is the fastest of {RUNS} runs."
     ));
     for (file, script, peer_name, about) in [
-        (RealFile::Bitsandbytes715, WITH_LLVM, "`unzip` and LLVM's tools", "the wheel"),
+        (
+            RealFile::Bitsandbytes715,
+            &*script_with_llvm(RealFile::Bitsandbytes715)?,
+            "`unzip` and LLVM's tools",
+            "the wheel",
+        ),
         (RealFile::Rocsparse, r#"dpkg-deb -x "$0" tree"#, "`dpkg-deb -x`", "the `.deb`"),
     ] {
         let package = file.package();
@@ -44,6 +43,30 @@ fn packages() -> Result<Table> {
         );
     }
     Ok(table)
+}
+
+/// A script that unpacks the wheel `$0`, and prints the metadata of each code object in it.
+fn script_with_llvm(wheel: RealFile) -> Result<String> {
+    let mut bundles = BTreeMap::<_, Vec<_>>::new();
+    for line in wavetap("ls --json").arg(wheel.package()).text().lines() {
+        let row: serde_json::Value = serde_json::from_str(line)?;
+        let text = |key: &str| row[key].as_str().map(str::to_owned).context("a key is missing");
+        let uri = text("uri")?;
+        let number =
+            |key: &str| uri.split('&').find_map(|part| part.strip_prefix(key)).map(str::to_owned).context("no range");
+        bundles.entry((text("path")?, number("offset=")?, number("size=")?)).or_default().push(text("id")?);
+    }
+    let mut script = String::from("set -e; rm -rf tree; unzip -q \"$0\" -d tree; cd tree\n");
+    for (number, ((path, offset, size), ids)) in bundles.into_iter().enumerate() {
+        let outputs: String = (0..ids.len()).map(|index| format!(" --output={number}-{index}.co")).collect();
+        writeln!(script, "dd if={path} of=bundle bs=1M iflag=skip_bytes,count_bytes skip={offset} count={size}")?;
+        writeln!(
+            script,
+            "clang-offload-bundler-22 --unbundle --type=o --input=bundle --targets={}{outputs}",
+            ids.join(",")
+        )?;
+    }
+    Ok(script + "llvm-readelf-22 --notes *.co")
 }
 
 fn diff() -> Result<Table> {

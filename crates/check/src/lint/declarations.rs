@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use wavetap_analysis::{Function, Program};
 use wavetap_emu::RegisterUse;
-use wavetap_isa::{Reg, Space};
+use wavetap_isa::{Reg, Regs, Space};
 use wavetap_object::{Field, Kernel};
 
 use super::Problem;
@@ -32,8 +32,10 @@ fn surely_called<'a>(program: &'a Program, root: &'a Function) -> Vec<&'a Functi
 
 fn first_excess(function: &Function, registers: &mut RegisterUse) -> Option<Problem> {
     // Nearly every function passes as a whole, and then no instruction needs a look.
-    let (mut whole, used) = (registers.clone(), function.summary().reads | function.summary().writes);
-    if whole.check_registers(used).is_ok() {
+    let (mut whole, mut reads) = (registers.clone(), function.summary().reads);
+    // Every flat access counts as reading it, even in a kernel that has none.
+    reads.remove(Regs::FLAT_SCRATCH);
+    if whole.check_registers(reads | function.summary().writes).is_ok() {
         *registers = whole;
         return None;
     }

@@ -199,18 +199,23 @@ impl Halves {
         let is_load = inst.memory().is_some_and(|access| access.direction == Direction::Load);
         // A load that keeps a part of its destination leaves it in the register, without reading it.
         let kept = if is_load { registers(inst, Role::Dst) - registers(inst, Role::Addr) } else { RegSet::EMPTY };
-        Self::of(inst, *reads - kept)
+        Self::of(inst, *reads - kept, |_| true)
     }
 
     fn written_by(Facts { inst, writes, .. }: &Facts) -> Self {
-        if inst.memory().is_some_and(|access| access.bytes > 2) { Self([*writes; 2]) } else { Self::of(inst, *writes) }
+        match inst.memory() {
+            Some(access) if access.bytes > 2 => Self([*writes; 2]),
+            // The register that it fills by half can also hold the address.
+            Some(_) => Self::of(inst, *writes, |role| role != Role::Addr),
+            None => Self::of(inst, *writes, |_| true),
+        }
     }
 
-    /// Splits `registers`, leaving out the halves that no operand of `inst` names.
-    fn of(inst: &Inst, registers: RegSet) -> Self {
+    /// Splits `registers`, leaving out the halves that no operand of `inst` names. Only the chosen roles count.
+    fn of(inst: &Inst, registers: RegSet, counts: impl Fn(Role) -> bool) -> Self {
         let (mut named, mut halves) = (RegSet::EMPTY, [RegSet::EMPTY; 2]);
         for (role, operand) in inst.operands() {
-            let Some(operand) = operand.regs() else { continue };
+            let Some(operand) = operand.regs().filter(|_| counts(role)) else { continue };
             named.insert(operand);
             match half(inst, role) {
                 Some(half) => halves[half].insert(operand),

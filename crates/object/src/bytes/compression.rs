@@ -7,7 +7,7 @@ use liblzma::stream::{Action, CONCATENATED, MtStreamBuilder, Status, Stream};
 use crate::limits::MAX_DECODER_MEMORY;
 
 /// xz decodes blocks in parallel as long as they fit in this much memory together.
-const XZ_THREADS_MEMORY: u64 = 160 << 20;
+const XZ_THREADS_MEMORY: u64 = 128 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Compression {

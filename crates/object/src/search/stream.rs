@@ -10,7 +10,8 @@ use crate::{Bundle, Contents, Entry, Result, Uri};
 
 /// A batch ends at this many decompressed bytes, once it has a bundle for each thread.
 const BATCH_BYTES: u64 = 32 << 20;
-/// A batch ends at this size even if some threads have no bundle, to bound the memory in use.
+/// Only a single bundle can make a batch larger than this, even if some threads then have none. That bounds the memory
+/// in use: a bundle that goes to a file still needs a window of about its own size while it is decompressed.
 const MAX_BATCH_BYTES: u64 = 128 << 20;
 /// Every open file takes a memory mapping, and Linux limits how many a process can have.
 const MAX_BATCH_BUNDLES: usize = 256;
@@ -72,11 +73,14 @@ where
             self.observer.progress(share.start);
         }
         for (bundle, number) in bundles.into_iter().zip(1..) {
+            if self.bytes.saturating_add(bundle.decompressed_size()) > MAX_BATCH_BYTES {
+                self.flush()?;
+            }
             self.bytes = self.bytes.saturating_add(bundle.decompressed_size());
             self.done = share.start + step * f64::from(number);
             self.bundles.push(bundle);
-            let limit = if self.bundles.len() < rayon::current_num_threads() { MAX_BATCH_BYTES } else { BATCH_BYTES };
-            if self.bundles.len() == MAX_BATCH_BUNDLES || self.bytes >= limit {
+            let is_worth_it = self.bundles.len() >= rayon::current_num_threads() && self.bytes >= BATCH_BYTES;
+            if is_worth_it || self.bundles.len() == MAX_BATCH_BUNDLES {
                 self.flush()?;
             }
         }

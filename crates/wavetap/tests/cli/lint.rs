@@ -138,6 +138,17 @@ fn metadata_that_contradicts_the_descriptor_or_the_code_is_an_error() {
 }
 
 #[test]
+fn a_flat_access_reserves_no_sgprs_for_flat_scratch() {
+    let pair = [("f", ""), ("g", "s_mov_b32 flat_scratch_lo, 0")].map(|(name, set_up)| {
+        format!(
+            "{set_up}; flat_store_dword v[2:3], v1; s_call_b64 s[8:9], {name}; s_endpgm
+             .type {name}, @function; {name}: s_mov_b32 s29, 0; s_setpc_b64 s[8:9]; .size {name}, . - {name}"
+        )
+    });
+    assert_tells_apart("gfx900", &[pair], "error");
+}
+
+#[test]
 fn it_takes_the_filters_suppressions_and_outputs_of_check() {
     let pieces = ["global_load_dword v4, v[2:3], off; v_mov_b32 v5, v4", "v_rcp_f32 v4, v1; v_mov_b32 v5, v4"];
     let object = kernels("gfx942", &pieces.map(String::from));
