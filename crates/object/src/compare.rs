@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::{KernelSummary, Resources};
+use crate::{KernelSummary, Resources, Uri};
 
 /// A kernel for one target, in the old build and in the new. It is in at least one of them.
 #[derive(Clone, Copy, Debug)]
@@ -112,8 +112,11 @@ fn stable_name(name: &str) -> &str {
 
 fn pair_copies<'a>(all_old: Vec<&'a KernelSummary>, mut new: Vec<&'a KernelSummary>) -> Vec<KernelPair<'a>> {
     let (mut old, mut pairs) = (all_old.clone(), Vec::new());
-    pair_by(&mut old, &mut new, &mut pairs, |it| (file_name(it), it.resources));
-    pair_by(&mut old, &mut new, &mut pairs, file_name);
+    // The two builds lie in different places, so only the ends of their paths can agree.
+    for parts in (1..=4).rev() {
+        pair_by(&mut old, &mut new, &mut pairs, |it| (Uri::path_end_in(&it.uri, parts), it.resources));
+        pair_by(&mut old, &mut new, &mut pairs, |it| Uri::path_end_in(&it.uri, parts));
+    }
     pair_by(&mut old, &mut new, &mut pairs, |it| it.resources);
     pair_by(&mut old, &mut new, &mut pairs, |_| ());
     // A further copy is news only if it is unlike all that there were.
@@ -143,8 +146,4 @@ fn pair_by<'a, K: Eq + Hash>(
         partner.is_none()
     });
     old.extend(unpaired.into_iter().flatten());
-}
-
-fn file_name(kernel: &KernelSummary) -> &str {
-    crate::Uri::file_name_in(&kernel.uri)
 }

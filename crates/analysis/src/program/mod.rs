@@ -58,11 +58,28 @@ impl Program {
     pub fn with_symbols<'a>(
         object: &CodeObject<'a>,
         symbols: &[wavetap_object::Function<'a>],
-        mut is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
+        is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
     ) -> Result<Self, Error> {
-        let code = ObjectCode::new(object, symbols)?;
+        Ok(Self::of_code(&ObjectCode::new(object, symbols)?, symbols, is_root))
+    }
+
+    /// Like [`Program::with_symbols`], but follows control past the end of a function's symbol. Compiled code never
+    /// gets there, even where it seems to, but the sizes in handwritten code are often too short.
+    pub fn ignoring_sizes<'a>(
+        object: &CodeObject<'a>,
+        symbols: &[wavetap_object::Function<'a>],
+        is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
+    ) -> Result<Self, Error> {
+        Ok(Self::of_code(&ObjectCode::new(object, symbols)?.ignoring_sizes(), symbols, is_root))
+    }
+
+    fn of_code(
+        code: &ObjectCode<'_>,
+        symbols: &[wavetap_object::Function<'_>],
+        mut is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
+    ) -> Self {
         let roots = symbols.iter().filter(|it| is_root(it)).map(|it| code.start_of(it)).collect();
-        Ok(Self { calls: CallGraph::new(&code, roots), liveness: OnceLock::new() })
+        Self { calls: CallGraph::new(code, roots), liveness: OnceLock::new() }
     }
 
     /// All functions: first the roots by address, then their callees.

@@ -66,6 +66,10 @@ impl<'a> ObjectCode<'a> {
         Ok(code)
     }
 
+    pub fn ignoring_sizes(self) -> Self {
+        Self { sized: HashSet::new(), ..self }
+    }
+
     fn read_got(&mut self) -> Result<()> {
         let Some(got) = self.object.elf().section_by_name(".got") else { return Ok(()) };
         let symbols = self.object.dynamic_symbols()?;

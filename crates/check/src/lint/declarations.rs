@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use wavetap_analysis::{Function, Program};
 use wavetap_emu::RegisterUse;
 use wavetap_isa::{Reg, Regs, Space};
+use wavetap_object::text::counted;
 use wavetap_object::{Field, Kernel};
 
 use super::Problem;
@@ -15,7 +16,7 @@ pub(super) fn check(program: &Program, root: &Function, kernel: &Kernel<'_>) -> 
     let beyond_descriptor = functions.iter().find_map(|function| first_excess(function, &mut registers));
     let mut problems = Vec::from_iter(beyond_descriptor.or_else(|| beyond_metadata(&functions, kernel)));
     problems.extend(use_after_release(root, kernel));
-    problems.extend(undeclared_scratch(root, kernel));
+    problems.extend(functions.iter().find_map(|function| undeclared_scratch(function, kernel)));
     problems
 }
 
@@ -50,12 +51,13 @@ fn beyond_metadata(functions: &[&Function], kernel: &Kernel<'_>) -> Option<Probl
     let metadata = &kernel.metadata;
     let contradiction = |register: Reg| {
         let (number, count, kind) = match register {
-            Reg::Vgpr(number) => (number, metadata.vgprs?, "VGPRs"),
-            Reg::Agpr(number) => (number, metadata.agprs?, "AGPRs"),
-            Reg::Sgpr(number) => (number, metadata.sgprs?, "SGPRs"),
+            Reg::Vgpr(number) => (number, metadata.vgprs?, "VGPR"),
+            Reg::Agpr(number) => (number, metadata.agprs?, "AGPR"),
+            Reg::Sgpr(number) => (number, metadata.sgprs?, "SGPR"),
             _ => return None,
         };
-        (u32::from(number) >= count).then(|| format!("the metadata says {count} {kind}, but the code uses {register}"))
+        (u32::from(number) >= count)
+            .then(|| format!("the metadata says {}, but the code uses {register}", counted(count as usize, kind)))
     };
     functions.iter().find_map(|function| {
         let used = function.summary().reads | function.summary().writes;

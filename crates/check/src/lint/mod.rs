@@ -14,6 +14,7 @@ use wavetap_analysis::Program;
 use wavetap_findings::{Finding, Kind, Kinds, Selection, Summary};
 use wavetap_isa::Isa;
 use wavetap_isa::hazard::{self, Facts};
+use wavetap_object::elf::FileKind;
 use wavetap_object::{CodeObject, Error, Found, Function, Kernel};
 
 use paths::PathChecker;
@@ -35,12 +36,13 @@ pub struct LintResult {
 }
 
 /// Looks for these kinds of problem in the kernels that both the search and the selection have chosen, and in the
-/// functions that they call. Unless the search names a kernel, functions that no kernel calls are checked too.
+/// functions that they call. Unless a kernel is left out, the functions that no kernel calls are checked too.
 pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintResult, Error> {
     let object = found.entry.code_object()?;
     let (kernels, functions) = (object.kernels()?, object.functions()?);
     let linter = Linter {
         object: &object,
+        is_from_compiler: object.is_from_compiler(),
         kernels: kernels.iter().map(|it| ((it.section, it.entry), it)).collect(),
         functions: &functions,
         kinds,
@@ -48,36 +50,55 @@ pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintRe
     };
     let mut tally = Tally::default();
 
+    let exported: HashSet<_> = object.dynamic_symbols()?.into_iter().map(|symbol| symbol.name).collect();
+    let needs_export = object.elf().header().kind == FileKind::DYN && object.version() >= Some(3);
+    let unexported = |Kernel { metadata, .. }: &Kernel<'_>| {
+        (needs_export && metadata.is_recorded() && !exported.contains(&metadata.symbol))
+            .then(|| format!("the metadata names the descriptor {}, which the object does not export", metadata.symbol))
+    };
     let is_chosen = |name: &str| found.wants(name) && selection.chooses(name);
     tally.summary.left_out = kernels.iter().filter(|it| found.wants(&it.name) && !is_chosen(&it.name)).count() as u64;
     for kernel in kernels.iter().filter(|it| is_chosen(&it.name) && kinds.contains(Kind::Metadata)) {
-        let problems = kernel.contradictions(object.version()).into_iter().map(Problem::of_metadata);
+        let problems =
+            kernel.contradictions(object.version()).into_iter().chain(unexported(kernel)).map(Problem::of_metadata);
         tally.problems.extend(problems.map(|problem| (Some(kernel.name.to_string()), problem)));
     }
-    if Isa::new(object.chip(), object.chip().default_wave_size()).is_ok_and(hazard::has_rules) {
+    if object.sections().is_empty() {
+        tally.summary.gaps.insert(format!("{}, which has no section table", found.entry.uri()));
+    } else if Isa::new(object.chip(), object.chip().default_wave_size()).is_ok_and(hazard::has_rules) {
         linter.check_all(functions.iter().filter(|it| it.is_kernel && is_chosen(&it.name)).collect(), &mut tally)?;
         let is_left =
             |it: &&Function| !it.is_kernel && is_chosen(&it.name) && !tally.checked.contains(&(it.section, it.address));
-        linter.check_all(functions.iter().filter(is_left).collect(), &mut tally)?;
+        if tally.summary.left_out == 0 {
+            linter.check_all(functions.iter().filter(is_left).collect(), &mut tally)?;
+        }
     } else {
         tally.summary.gaps.insert(format!("the instructions for {}, whose rules are not known", object.chip()));
     }
 
     let Tally { problems, mut summary, checked, instructions } = tally;
     summary.checked = checked.len() as u64;
-    let (mut reporter, mut seen) = (Reporter::new(&found.entry, &object), HashSet::new());
-    // A function that several kernels call is reported with the first.
-    let distinct =
-        problems.into_iter().filter(|(_, it)| it.at.is_none_or(|at| seen.insert((it.kind, it.section, at.address))));
-    let mut findings: Vec<_> = distinct.map(|(kernel, problem)| reporter.finding(kernel.as_deref(), problem)).collect();
-    let count = findings.len();
-    findings.retain(|finding| selection.reports(finding));
-    summary.suppressed = (count - findings.len()) as u64;
+    let (mut reporter, mut findings) = (Reporter::new(&found.entry, &object), Vec::new());
+    // A function that several kernels call is reported with the first for which that is not suppressed.
+    let (mut reported, mut suppressed) = (HashSet::new(), HashSet::new());
+    for (kernel, problem) in problems {
+        let key = problem.key();
+        if key.is_none() || !reported.contains(&key) {
+            let finding = reporter.finding(kernel.as_deref(), problem);
+            if selection.reports(&finding) {
+                reported.insert(key);
+                findings.push(finding);
+            } else {
+                summary.suppressed += u64::from(key.is_none() || suppressed.insert(key));
+            }
+        }
+    }
     Ok(LintResult { findings: report::fold_repeats(findings), summary, instructions })
 }
 
 struct Linter<'a> {
     object: &'a CodeObject<'a>,
+    is_from_compiler: bool,
     /// By the section and address of their code.
     kernels: HashMap<(usize, u64), &'a Kernel<'a>>,
     functions: &'a [Function<'a>],
@@ -121,7 +142,8 @@ impl Linter<'_> {
         let is_root = |it: &Function<'_>| {
             roots.binary_search_by_key(&(it.section, it.address), |it| (it.section, it.address)).is_ok()
         };
-        let program = Program::with_symbols(self.object, self.functions, is_root).map_err(|error| match error {
+        let analyse = if self.is_from_compiler { Program::with_symbols } else { Program::ignoring_sizes };
+        let program = analyse(self.object, self.functions, is_root).map_err(|error| match error {
             wavetap_analysis::Error::Object(error) => error,
             other => Error::Unsupported(other.to_string()),
         })?;
@@ -132,19 +154,32 @@ impl Linter<'_> {
         for root in roots.iter().filter_map(|it| program.function_at(it.section, it.address)) {
             let kernel = self.kernels.get(&(root.section(), root.address()));
             let kinds = kernel.map_or(self.kinds, |kernel| self.selection.kinds_for(&kernel.name, self.kinds));
+            let skipped = self.kinds.without(kinds);
+            tally
+                .summary
+                .gaps
+                .extend(skipped.iter().map(|kind| format!("the kind {kind}, in kernels for which it is suppressed")));
             let mut problems = kernel.map(|kernel| declarations::check(&program, root, kernel)).unwrap_or_default();
             for function in program.reachable(root.id()).into_iter().map(|id| program.function(id)) {
+                problems.extend(paths.check(function, kinds));
                 if tally.checked.insert((function.section(), function.address())) {
                     tally.instructions += function.instructions().len() as u64;
-                    problems.extend(paths.check(function, kinds));
-                    let gap = |defect| format!("the rest of {}: {defect}", wavetap_object::demangle(function.name()));
-                    tally.summary.gaps.extend(function.defect().map(gap));
+                    let gap = |defect| format!("the rest of {}: {defect}", paths::name(function));
+                    tally.summary.gaps.extend(function.defect().or(self.runs_off_the_end(function)).map(gap));
                 }
             }
             problems.retain(|problem| kinds.contains(problem.kind));
             problems.sort_by_key(|problem| problem.at.map(|at| at.address));
             tally.problems.extend(problems.into_iter().map(|problem| (kernel.map(|it| it.name.to_string()), problem)));
         }
+        tally.summary.gaps.append(&mut paths.gaps);
         Ok(tally)
+    }
+
+    /// Compilers leave such edges where code is unreachable.
+    fn runs_off_the_end(&self, function: &wavetap_analysis::Function) -> Option<&'static str> {
+        let mut edges = function.blocks().iter().flat_map(|block| [block.next, block.taken]).flatten();
+        (!self.is_from_compiler && edges.any(|edge| edge.block().is_none()))
+            .then_some("control runs past the end of the code")
     }
 }

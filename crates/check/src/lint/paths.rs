@@ -3,9 +3,10 @@
 //! The state is what strict mode keeps for one wave. Where paths meet, it becomes the worst of theirs. A branch can go
 //! either way here, so a path counts even if the conditions along it contradict each other. LLVM pads by the same view.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use wavetap_analysis::{Function, FunctionId, InstructionMap, Program, dataflow};
+use wavetap_analysis::{CallSite, Function, FunctionId, InstructionMap, Program, dataflow};
 use wavetap_emu::{Quirks, Violation, resolve_indexing};
 use wavetap_findings::{Kind, Kinds};
 use wavetap_isa::hazard::{Facts, FlatLanes, Hazard, Loads, Pipeline};
@@ -30,10 +31,25 @@ pub(super) struct PathChecker<'a> {
     quirks: Quirks,
     is_from_compiler: bool,
     is_from_old_clang: bool,
-    /// For each function that has been checked, the loads at its entry and those at its returns.
-    contexts: HashMap<FunctionId, Vec<(Loads, Option<Loads>)>>,
+    /// The ways in which each function has been checked.
+    contexts: HashMap<FunctionId, Vec<Context>>,
     depth: usize,
     checks_hazards: bool,
+    /// What could not be followed.
+    pub gaps: BTreeSet<String>,
+}
+
+struct Context {
+    at_entry: Loads,
+    checks_hazards: bool,
+    outcome: Outcome,
+}
+
+#[derive(Clone, Default)]
+struct Outcome {
+    /// The loads that may be under way when the function returns, if that is known.
+    at_return: Option<Loads>,
+    /// With those in its callees.
     problems: Vec<Problem>,
 }
 
@@ -67,65 +83,77 @@ impl<'a> PathChecker<'a> {
             contexts: HashMap::new(),
             depth: 0,
             checks_hazards: true,
-            problems: Vec::new(),
+            gaps: BTreeSet::new(),
         }
     }
 
-    /// The problems in a function, and those that its loads cause in the functions that it calls.
+    /// The problems in a function, and in those that it calls by name.
     pub fn check(&mut self, function: &Function, kinds: Kinds) -> Vec<Problem> {
         self.checks_hazards = kinds.contains(Kind::Hazard);
-        if self.checks_hazards || kinds.contains(Kind::Wait) {
-            self.enter(function, Loads::new(function.isa()));
-        }
-        std::mem::take(&mut self.problems)
+        let is_wanted = self.checks_hazards || kinds.contains(Kind::Wait);
+        if is_wanted { self.enter(function, Loads::new(function.isa())).problems } else { Vec::new() }
     }
 
-    /// Checks a function that starts with these loads under way. Returns those that may be when it returns, if known.
-    fn enter(&mut self, function: &Function, mut loads: Loads) -> Option<Loads> {
+    /// Checks a function that starts with these loads under way.
+    fn enter(&mut self, function: &Function, mut loads: Loads) -> Outcome {
         // A compiled function first waits for everything, and so has to be checked only once.
         let facts = self.facts.of(function);
         let first = function.entry().map_or(0..0, |entry| function.blocks()[entry].instructions.clone());
         for index in first.take_while(|&index| !function.effect(index).waits.is_empty()) {
             loads.issue_with_facts(facts(index), 0, FlatLanes::Any);
         }
-        let contexts = self.contexts.entry(function.id()).or_default();
-        if let Some((_, at_return)) = contexts.iter().find(|(at_entry, _)| *at_entry == loads) {
-            return at_return.clone();
-        } else if contexts.len() >= MAX_CONTEXTS && loads != Loads::new(function.isa()) || self.depth == MAX_CALL_DEPTH
-        {
-            return None;
+        let (contexts, checks_hazards) = (self.contexts.entry(function.id()).or_default(), self.checks_hazards);
+        if let Some(known) = contexts.iter().find(|it| it.at_entry == loads && it.checks_hazards == checks_hazards) {
+            return known.outcome.clone();
+        } else if contexts.len() >= MAX_CONTEXTS && !loads.is_empty() || self.depth == MAX_CALL_DEPTH {
+            self.gaps.extend(
+                (!loads.is_empty()).then(|| format!("the loads under way at some calls of {}", name(function))),
+            );
+            return Outcome::default();
         }
         // A recursive call finds this entry.
         let slot = contexts.len();
-        contexts.push((loads.clone(), None));
+        contexts.push(Context { at_entry: loads.clone(), checks_hazards, outcome: Outcome::default() });
         self.depth += 1;
-        let at_return = self.solve(function, loads);
+        let outcome = self.solve(function, loads);
         self.depth -= 1;
-        self.contexts.entry(function.id()).or_default()[slot].1.clone_from(&at_return);
-        at_return
+        self.contexts.entry(function.id()).or_default()[slot].outcome.clone_from(&outcome);
+        outcome
     }
 
-    fn solve(&mut self, function: &Function, loads: Loads) -> Option<Loads> {
+    /// Follows a call, and gives the loads that may be under way after it.
+    fn call(&mut self, caller: &Function, call: &CallSite, loads: &Loads, problems: &mut Vec<Problem>) -> Loads {
+        let callee = call.callee.map(|id| self.program.function(id)).filter(|it| it.isa() == caller.isa());
+        // A compiled function waits for all loads when it starts, whichever function it is.
+        if callee.is_none() && (call.is_tail && caller.is_kernel() || !self.is_from_compiler && !loads.is_empty()) {
+            let at = caller.instructions()[call.instruction];
+            self.gaps.insert(format!("the paths through {at} in {}, whose target is not known", name(caller)));
+        }
+        let outcome = callee.map(|callee| self.enter(callee, loads.clone())).unwrap_or_default();
+        problems.extend(outcome.problems);
+        outcome.at_return.unwrap_or_else(|| Loads::new(caller.isa()))
+    }
+
+    fn solve(&mut self, function: &Function, loads: Loads) -> Outcome {
         let (facts, lanes) = (self.facts.of(function), flat_lanes(function));
-        let (mut hazards, mut at_return) = (vec![Vec::new(); function.blocks().len()], None::<Loads>);
+        // For each block: its own hazards, and the problems in its callees.
+        let (mut found, mut at_return) = (vec![(Vec::new(), Vec::new()); function.blocks().len()], None::<Loads>);
         let pipeline = Pipeline::for_lint(function.isa(), !self.quirks.omits_alu_waits);
         let start = State { loads, pipeline: pipeline.clone(), m0: None, has_filled_lds: false };
         let transfer = |block: usize, state: &mut State| {
-            let (hazards, block) = (&mut hazards[block], &function.blocks()[block]);
+            let ((hazards, in_callees), block) = (&mut found[block], &function.blocks()[block]);
             hazards.clear();
+            in_callees.clear();
             for index in block.instructions.clone() {
                 let address = function.instructions()[index].address;
                 state.issue(facts(index), address, lanes, self.checks_hazards, |hazard| hazards.push((index, hazard)));
                 if facts(index).flow() == Flow::Next {
                     continue;
                 }
-                let call = function.call_at(index);
-                if let Some(call) = call {
-                    let callee =
-                        call.callee.map(|id| self.program.function(id)).filter(|it| it.isa() == function.isa());
-                    let loads = callee.and_then(|callee| self.enter(callee, state.loads.clone()));
-                    let loads = loads.unwrap_or_else(|| Loads::new(function.isa()));
-                    *state = State { loads, pipeline: pipeline.clone(), m0: None, has_filled_lds: true };
+                if let Some(call) = function.call_at(index) {
+                    let loads = self.call(function, call, &state.loads, in_callees);
+                    let has_filled_lds = state.has_filled_lds || state.loads.pending_into_lds().next().is_some();
+                    *state = State { loads, pipeline: pipeline.clone(), m0: None, has_filled_lds };
                 }
                 if facts(index).flow() == Flow::IndirectJump && block.taken.is_none() {
                     at_return.get_or_insert_with(|| state.loads.clone()).join(&state.loads);
@@ -133,10 +161,12 @@ impl<'a> PathChecker<'a> {
             }
         };
         dataflow::forward(function, start, transfer, State::join);
-        for (index, hazard) in hazards.into_iter().flatten() {
-            self.problems.push(self.judge(function, index, hazard));
+        let (mut problems, mut seen) = (Vec::new(), HashSet::new());
+        for (hazards, in_callees) in found {
+            let own = hazards.into_iter().map(|(index, hazard)| self.judge(function, index, hazard));
+            problems.extend(own.chain(in_callees).filter(|problem| seen.insert(problem.key())));
         }
-        at_return
+        Outcome { at_return, problems }
     }
 
     /// Decides whether a hazard is an error or a warning.
@@ -189,6 +219,10 @@ impl State {
             self.pipeline.issue_mending(facts, address).into_iter().for_each(report);
         }
     }
+}
+
+pub(super) fn name(function: &Function) -> Cow<'_, str> {
+    wavetap_object::demangle(function.name())
 }
 
 fn reaches_lds(inst: &Inst, lanes: FlatLanes) -> Option<Direction> {

@@ -13,6 +13,7 @@ use crate::kind_of_rule;
 /// Unrolled assembly can break one rule in thousands of places. A kernel gets this many findings for each rule.
 const MAX_ALIKE: u32 = 8;
 
+#[derive(Clone)]
 pub(super) struct Problem {
     pub kind: Kind,
     pub severity: Severity,
@@ -40,6 +41,11 @@ impl Problem {
     /// The same problem at the instruction of `function` with this index.
     pub fn at(self, function: &Function, index: usize) -> Self {
         Self { section: function.section(), at: Some(function.instructions()[index]), ..self }
+    }
+
+    /// Problems with the same key are one, however many paths or callers lead there. Without an instruction, there is none.
+    pub fn key(&self) -> Option<(Kind, bool, usize, u64)> {
+        Some((self.kind, self.severity == Severity::Error, self.section, self.at?.address))
     }
 
     pub fn with_note(self, note: &'static str) -> Self {

@@ -54,6 +54,11 @@ impl Loads {
         Self { isa, pending: Vec::new(), busy: RegSet::EMPTY }
     }
 
+    /// Whether nothing is under way.
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
     /// Records that `inst` comes next, and returns the load that it should have waited for, if any.
     /// `lanes` matters only for a flat access. The address only serves to name the instruction in a later hazard.
     pub fn issue(&mut self, inst: &Inst, address: u64, lanes: FlatLanes) -> Option<Hazard> {
@@ -75,11 +80,13 @@ impl Loads {
     pub fn join(&mut self, other: &Self) -> bool {
         let mut has_changed = false;
         for load in &other.pending {
-            // Of two instances of a load, the one with fewer operations after it takes the longer wait.
-            let same = self.pending.iter_mut().filter(|it| (it.address, it.counter) == (load.address, load.counter));
+            // Of two loads of a kind into the same registers, the one with fewer operations after it takes the longer
+            // wait. Keeping only that one bounds the list, however many paths there are.
+            let kind = |it: &Load| (it.counter, it.inst.op(), it.is_into_lds);
+            let same = self.pending.iter_mut().filter(|it| kind(it) == kind(load) && it.target == load.target);
             match same.min_by_key(|known| known.later) {
                 Some(known) if known.later <= load.later => continue,
-                Some(known) => known.later = load.later,
+                Some(known) => known.clone_from(load),
                 None => self.pending.push(load.clone()),
             }
             has_changed = true;

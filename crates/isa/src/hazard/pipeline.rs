@@ -187,10 +187,10 @@ impl Pipeline {
             for rule in window.first.begins.and(ends).iter() {
                 let is_advisory = rule.level == Level::Advisory;
                 if let Some((missing, need)) = window.need(rule, second)
-                    && worst.is_none_or(|(most, _)| (missing, !is_advisory) >= most)
+                    && worst.is_none_or(|(most, _)| (!is_advisory, missing) >= most)
                 {
                     let hazard = Hazard { earlier: window.first.inst, address: window.address, need, is_advisory };
-                    worst = Some(((missing, !is_advisory), hazard));
+                    worst = Some(((!is_advisory, missing), hazard));
                 }
             }
         }

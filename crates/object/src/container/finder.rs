@@ -26,6 +26,8 @@ pub struct Contents {
     pub bundles: Vec<Bundle>,
     /// What could not be read. Each error says where.
     pub errors: Vec<Error>,
+    /// A package on disk in which nothing was found.
+    pub(crate) empty_package: Option<crate::Uri>,
     /// What gives bundles only once all files have been seen.
     pub(super) kpack_parts: Vec<kpack::Part>,
 }

@@ -73,7 +73,7 @@ const FORMATS: &[(Sign, Format, &str)] = &[
     (At(0, b"Rar!\x1a\x07"),             Unread,             "a RAR archive"),
     (At(0, b"PK\x07\x08"),               Unread,             "a split zip archive"),
     (At(0, b"MSCF\0\0\0\0"),             Unread,             "a cabinet archive"),
-    (At(0, b"\xd0\xcf\x11\xe0\xa1\xb1"), Unread,             "an MSI installer or another OLE file"),
+    (Test(is_msi),                       Unread,             "an MSI installer"),
     (At(0, b"xar!\0"),                   Unread,             "a xar archive"),
     (Test(is_cpio),                      Unread,             "a cpio archive"),
     (At(0, b"hsqs"),                     Unread,             "a SquashFS image"),
@@ -137,6 +137,12 @@ fn is_cpio(bytes: &[u8]) -> bool {
 /// Two bytes are all the magic of the binary format, so its last member must be there too.
 fn is_old_cpio(bytes: &[u8]) -> bool {
     memchr::memmem::rfind(&bytes[bytes.len().saturating_sub(1 << 13)..], b"TRAILER!!!\0").is_some()
+}
+
+/// Old office documents have the same magic. The class ID of their root tells them apart.
+fn is_msi(bytes: &[u8]) -> bool {
+    const CLASS: &[u8] = b"\x84\x10\x0c\0\0\0\0\0\xc0\0\0\0\0\0\0\x46";
+    bytes.starts_with(b"\xd0\xcf\x11\xe0\xa1\xb1") && memchr::memmem::find(bytes, CLASS).is_some()
 }
 
 fn is_app_image(bytes: &[u8]) -> bool {

@@ -131,10 +131,11 @@ impl Uri {
         }
     }
 
-    /// What [`Self::file_name`] would give for the URI with this text, but percent-encoded.
-    pub fn file_name_in(text: &str) -> &str {
+    /// The last few parts of the path of the file or member, in the URI with this text. They stay percent-encoded.
+    pub fn path_end_in(text: &str, parts: usize) -> &str {
         let path = text.rsplit_once("member=").map_or(text, |(_, member)| member);
-        path.split(['#', '&']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+        let path = path.split(['#', '&']).next().unwrap_or_default();
+        path.rmatch_indices('/').nth(parts - 1).map_or(path, |(slash, _)| &path[slash + 1..])
     }
 
     /// The range in the origin, followed by a range for each level of compression. A whole file has none.
@@ -183,7 +184,7 @@ impl Uri {
 }
 
 /// A member's name in the one form in which names are compared: without `./` or `/` in front, or `/` at the end.
-fn member_path(name: &Path) -> PathBuf {
+pub(super) fn member_path(name: &Path) -> PathBuf {
     name.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir)).collect()
 }
 

@@ -37,7 +37,7 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 
 /// Remembers demangled names, for libraries that repeat each kernel for every target. Threads can share it.
 #[derive(Debug, Default)]
-pub struct DemangleCache(RwLock<HashMap<Box<str>, Arc<str>, RandomState>>);
+pub struct DemangleCache(RwLock<HashMap<Arc<str>, Arc<str>, RandomState>>);
 
 impl DemangleCache {
     /// The cache is emptied when it has this many names. That bounds its memory and costs little, because the copies of
@@ -46,15 +46,24 @@ impl DemangleCache {
 
     /// The same as [`demangle`].
     pub fn get(&self, name: &str) -> Arc<str> {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(name) {
-            return Arc::clone(known);
+        self.both(name).1
+    }
+
+    /// The name and its demangled form, each shared with its other uses.
+    pub fn both(&self, name: &str) -> (Arc<str>, Arc<str>) {
+        if let Some((name, demangled)) = self.0.read().unwrap_or_else(PoisonError::into_inner).get_key_value(name) {
+            return (Arc::clone(name), Arc::clone(demangled));
         }
-        let demangled = Arc::from(demangle(name));
+        let name = Arc::<str>::from(name);
+        let demangled = match demangle(&name) {
+            Cow::Borrowed(_) => Arc::clone(&name),
+            Cow::Owned(text) => text.into(),
+        };
         let mut names = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if names.len() >= Self::CAPACITY {
             names.clear();
         }
-        names.insert(name.into(), Arc::clone(&demangled));
-        demangled
+        names.insert(Arc::clone(&name), Arc::clone(&demangled));
+        (name, demangled)
     }
 }

@@ -41,7 +41,8 @@ impl Search {
     pub fn one_kernel(&self) -> Result<(Entry, String)> {
         if self.name.is_none() {
             let (inputs, observer, target) = (self.inputs.clone(), Arc::clone(&self.observer), self.target.clone());
-            return Self { inputs, observer, target, name: Some(String::new()), functions: false }.one_kernel();
+            let (excluded, name) = (self.excluded.clone(), Some(String::new()));
+            return Self { inputs, excluded, observer, target, name, functions: false }.one_kernel();
         }
         let candidates = self.preferred(self.candidates()?);
         let names: BTreeSet<&String> = candidates.iter().flat_map(|candidate| &candidate.names).collect();

@@ -3,12 +3,13 @@
 //! [Siblings](super::siblings) are judged as one set.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
 use wavetap_isa::{Chip, Target};
 
 use super::stream::{self, Source};
 use super::{Observer, Search, siblings};
-use crate::{Bundle, BundleFormat, Entry, EntryKind, Error, Result};
+use crate::{Bundle, BundleFormat, Entry, EntryKind, Error, Result, Uri};
 
 /// What a bundle offers a GPU, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,8 +56,8 @@ pub struct Shortfall {
     pub usual: usize,
 }
 
-/// A GPU has too few kernels if the others have this many times as many, and at least [`MIN_SHORTFALL`] more. Libraries
-/// tune for each chip, so smaller differences are common.
+/// A GPU has too few kernels if it has none, or if the others have this many times as many and at least
+/// [`MIN_SHORTFALL`] more. Libraries tune for each chip, so smaller differences are common.
 const SHORTFALL_FACTOR: usize = 4;
 const MIN_SHORTFALL: usize = 5;
 
@@ -72,6 +73,8 @@ pub struct Coverage {
     pub gaps: Vec<Gap>,
     /// These do not change the verdict.
     pub shortfalls: Vec<Shortfall>,
+    /// The paths of the wheels, zip files and Linux packages that have no GPU code. They do not change it either.
+    pub empty_packages: Vec<String>,
 }
 
 impl Coverage {
@@ -97,7 +100,8 @@ impl Search {
     /// Checks each bundle against each of `gpus` by the runtime's rules. The search's target and kernel are ignored.
     pub fn coverage(&self, gpus: &[Target]) -> Result<Vec<Coverage>> {
         let gpus: Vec<Target> = gpus.iter().map(|gpu| gpu.with_xnack(gpu.with_defaults().xnack())).collect();
-        let recorder = GapRecorder { observer: &*self.observer, unknown: Default::default() };
+        let recorder =
+            GapRecorder { observer: &*self.observer, unknown: Default::default(), empty_packages: Default::default() };
         let mut sets = SiblingSets::new();
         let examine = |entry: Entry| {
             let verdicts: Vec<Verdict> = gpus.iter().map(|&gpu| verdict(&entry, gpu)).collect();
@@ -105,7 +109,7 @@ impl Search {
             let kernels = entry.code_object().and_then(|object| object.kernel_count()).ok();
             Ok((name, verdicts, entry.required_target().zip(kernels)))
         };
-        stream::visit(Source::Inputs(&self.inputs), &recorder, examine, |bundle, entries| {
+        stream::visit(Source::Inputs(&self.inputs, &self.excluded), &recorder, examine, |bundle, entries| {
             // A bundle that could not be read has been recorded as unknown. One that no `.kpack` archive has is
             // missing.
             if entries.is_empty() && !bundle.kpack_targets().is_some_and(|targets| targets.is_empty()) {
@@ -119,16 +123,20 @@ impl Search {
                 row.verdicts.iter_mut().zip(verdicts).for_each(|(best, verdict)| *best = verdict.max(*best));
                 row.kernels.extend(kernels);
             }
-            sets.entry(siblings::pattern_of(&file)).or_default().entry(file.label()).or_default().push(row);
+            // Members with one path, as in two wheels of one archive, are no siblings: each of them must pass.
+            let path = siblings::path_of(&file);
+            sets.entry(siblings::sibling_pattern(&path)).or_default().entry(path).or_default().push(row);
             Ok::<_, Error>(())
         })?;
         let unknown = recorder.unknown.into_inner().unwrap_or_default();
+        let empty_packages = recorder.empty_packages.into_inner().unwrap_or_default();
         if sets.is_empty() && unknown.is_empty() {
             return Err(Error::NothingReadable);
         }
         let cover = |(index, &gpu)| {
             let shortfalls = sets.iter().filter_map(|(pattern, files)| shortfall(pattern, files, gpu)).collect();
-            let mut coverage = Coverage { gpu, total: 0, gaps: unknown.clone(), shortfalls };
+            let mut coverage =
+                Coverage { gpu, total: 0, gaps: unknown.clone(), shortfalls, empty_packages: empty_packages.clone() };
             sets.iter().for_each(|(pattern, files)| add_set(&mut coverage, pattern, files, index));
             coverage
         };
@@ -191,13 +199,15 @@ fn shortfall(pattern: &str, files: &Files, gpu: Target) -> Option<Shortfall> {
     counts.sort_unstable();
     let usual = *counts.get(counts.len() / 2)?;
     let place = files.keys().next().filter(|_| files.len() == 1).map_or(pattern, String::as_str).to_owned();
-    (usual >= (kernels * SHORTFALL_FACTOR).max(kernels + MIN_SHORTFALL)).then_some(Shortfall { place, kernels, usual })
+    (usual >= (kernels * SHORTFALL_FACTOR).max(kernels + if kernels == 0 { 1 } else { MIN_SHORTFALL }))
+        .then_some(Shortfall { place, kernels, usual })
 }
 
 /// Records each error as a gap with an unknown verdict, so that an unreadable file never counts as a pass.
 struct GapRecorder<'a> {
     observer: &'a dyn Observer,
-    unknown: std::sync::Mutex<Vec<Gap>>,
+    unknown: Mutex<Vec<Gap>>,
+    empty_packages: Mutex<Vec<String>>,
 }
 
 impl Observer for GapRecorder<'_> {
@@ -212,6 +222,10 @@ impl Observer for GapRecorder<'_> {
         if !matches!(**cause, Error::MovedToKpack(_)) {
             self.observer.problem(error);
         }
+    }
+
+    fn empty_package(&self, package: &Uri) {
+        _ = self.empty_packages.lock().map(|mut all| all.push(package.label()));
     }
 
     fn progress(&self, done: f64) {

@@ -16,6 +16,7 @@ pub use pattern::{closest_names, is_close_name};
 use stream::Source;
 pub use summary::{KernelSummary, LaunchShape, Resources};
 use wavetap_isa::Target;
+use wildmatch::WildMatch;
 
 use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
 
@@ -23,6 +24,9 @@ use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
 pub trait Observer: Send + Sync {
     /// Something could not be read. The search goes on with the rest.
     fn problem(&self, error: Error);
+
+    /// A wheel, a zip file or a Linux package on disk has no GPU code.
+    fn empty_package(&self, _package: &Uri) {}
 
     /// This share of the work, from 0 to 1, is done. A search by kernel goes from 0 to 1 twice.
     fn progress(&self, _done: f64) {}
@@ -52,6 +56,7 @@ impl Found {
 /// A search through inputs. Each of its methods reads them again, and fails if nothing matches.
 pub struct Search {
     inputs: Vec<Uri>,
+    excluded: Vec<WildMatch>,
     observer: Arc<dyn Observer>,
     target: Option<String>,
     name: Option<String>,
@@ -79,7 +84,13 @@ struct TargetFilterResult {
 impl Search {
     /// Searches these files, parts of files and directories.
     pub fn new(inputs: Vec<Uri>, observer: Arc<dyn Observer>) -> Self {
-        Self { inputs, observer, target: None, name: None, functions: false }
+        Self { inputs, excluded: Vec::new(), observer, target: None, name: None, functions: false }
+    }
+
+    /// Leaves out the files of directories, and the members of packages, that one of these globs matches.
+    #[must_use]
+    pub fn excluding_paths(self, globs: &[String]) -> Self {
+        Self { excluded: globs.iter().map(|glob| WildMatch::new(glob.trim_end_matches('/'))).collect(), ..self }
     }
 
     /// Keeps the entries that would run on a GPU with this target ID, or that have exactly this
@@ -157,7 +168,7 @@ impl Search {
             Ok((offered_target, passes.then(|| map(entry.clone()).map_err(|error| entry.blame(error)))))
         };
         let (observer, mut filtered) = (&*self.observer, TargetFilterResult::default());
-        stream::visit(Source::Inputs(&self.inputs), observer, filter, |_, results| {
+        stream::visit(Source::Inputs(&self.inputs, &self.excluded), observer, filter, |_, results| {
             results.into_iter().try_for_each(|(name, result)| {
                 filtered.targets.insert(name);
                 filtered.passed |= result.is_some();

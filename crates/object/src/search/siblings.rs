@@ -3,17 +3,17 @@
 
 use crate::Uri;
 
-/// What the file or member at `uri` has in common with its siblings: its path, with `*` in the place of each target.
-pub(super) fn pattern_of(uri: &Uri) -> String {
-    // The archives between a package and its member are left out, since the layers of an image are named by hashes.
-    sibling_pattern(&match (uri.path(), uri.member_path()) {
+/// The path of the file or member at `uri`. The archives between a package and its member are left out, since siblings
+/// can lie in different layers of an image.
+pub(super) fn path_of(uri: &Uri) -> String {
+    match (uri.path(), uri.member_path()) {
         (Some(package), Some(member)) => format!("{}#member={}", package.display(), member.display()),
         _ => uri.label(),
-    })
+    }
 }
 
 /// Puts `*` in the place of each target in a path, as in `Kernels-gfx90a-xnack+.hsaco` or `gfx11-generic/a.co`.
-fn sibling_pattern(path: &str) -> String {
+pub(super) fn sibling_pattern(path: &str) -> String {
     let mut pieces = path.split("gfx");
     let mut pattern = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

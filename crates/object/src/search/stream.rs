@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use rayon::prelude::*;
+use wildmatch::WildMatch;
 
 use super::Observer;
 use crate::container::Walk;
@@ -18,7 +19,8 @@ const MAX_BATCH_BUNDLES: usize = 256;
 
 /// Where the bundles come from.
 pub(super) enum Source<'a> {
-    Inputs(&'a [Uri]),
+    /// With the globs of the paths to leave out.
+    Inputs(&'a [Uri], &'a [WildMatch]),
     /// They are known from an earlier pass.
     Bundles(Vec<Bundle>),
 }
@@ -33,14 +35,15 @@ pub(super) fn visit<T: Send, E>(
     let mut batch = Batch { bundles: Vec::new(), bytes: 0, done: 0.0, observer, map, sink };
     match source {
         Source::Bundles(bundles) => batch.add(bundles, 0.0..1.0)?,
-        Source::Inputs(inputs) => {
+        Source::Inputs(inputs, excluded) => {
             let mut outcome = Ok(());
-            let mut add = |Contents { bundles, errors, .. }, share| {
+            let mut add = |Contents { bundles, errors, empty_package, .. }, share| {
+                empty_package.inspect(|package| observer.empty_package(package));
                 errors.into_iter().for_each(|error| observer.problem(error));
                 outcome = batch.add(bundles, share);
                 if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
-            let (mut walk, count) = (Walk::new(&mut add), inputs.len() as f64);
+            let (mut walk, count) = (Walk::new(&mut add).excluding(excluded), inputs.len() as f64);
             let share = |index: usize| index as f64 / count..(index + 1) as f64 / count;
             if inputs.iter().enumerate().try_for_each(|(index, input)| walk.input(input, share(index))).is_continue() {
                 _ = walk.finish();

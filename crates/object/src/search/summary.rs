@@ -17,7 +17,7 @@ pub struct KernelSummary {
     /// The target that it was compiled for.
     pub target: Arc<str>,
     /// Its mangled name.
-    pub name: Box<str>,
+    pub name: Arc<str>,
     /// Its demangled name.
     pub demangled: Arc<str>,
     /// What it needs.
@@ -95,7 +95,7 @@ impl Found {
                 limiter: occupancy.limiter.name(),
                 code_size: kernel.code_size.or(sizes.get(&(kernel.section, kernel.entry)).copied()).unwrap_or(0),
             };
-            let (name, demangled) = (kernel.name.as_ref().into(), names.get(&kernel.name));
+            let (name, demangled) = names.both(&kernel.name);
             KernelSummary { uri: Arc::clone(&uri), target: Arc::clone(&target), name, demangled, resources }
         };
         Ok(kernels

@@ -45,7 +45,7 @@ deb() {
 }
 rpm() {
     printf '%s\n' 'Name: app' 'Version: 1' 'Release: 1' 'Summary: none' 'License: none' 'AutoReqProv: no' \
-        '%description' '%install' 'cp -a "$TREE"/. %{buildroot}' '%files' '/*' >app.spec
+        '%description' '%install' 'cp -a "$TREE"/. %{buildroot}' '%files' '/' >app.spec
     rpmbuild -bb app.spec -D "_topdir $PWD" -D "_binary_payload $1" -D '__os_install_post %{nil}' \
         -D '_build_id_links none' -D 'debug_package %{nil}' >&2
     cat RPMS/*/*.rpm

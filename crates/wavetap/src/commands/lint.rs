@@ -18,6 +18,7 @@ use crate::status::{self, Status};
 
 /// The files of findings have the rest.
 const MAX_PRINTED_PER_KERNEL: usize = 5;
+const MAX_PRINTED: usize = 100;
 
 /// Check waits, hazards and metadata on every path, without running anything
 #[derive(clap::Args)]
@@ -53,7 +54,9 @@ impl Options {
         self.checks.add_files(files.write(self.files.outputs()));
         files.check()?;
 
-        let (mut findings, mut summary, mut not_printed) = (Findings::default(), Summary::default(), 0);
+        let (mut findings, mut summary, mut instructions) = (Findings::default(), Summary::default(), 0);
+        // Warnings must not use up the room for errors.
+        let (mut printed_errors, mut printed_warnings) = (0, 0);
         let check = |found: wavetap_object::Found| match found.entry.kind() {
             EntryKind::Elf => lint(&found, kinds, &selection),
             kind => {
@@ -66,9 +69,16 @@ impl Options {
             for of_kernel in result.findings.chunk_by(|one, other| one.location.kernel == other.location.kernel) {
                 let mut errors_first = Vec::from_iter(of_kernel);
                 errors_first.sort_by_key(|finding| !finding.is_fault_of_program());
-                errors_first.into_iter().take(MAX_PRINTED_PER_KERNEL).for_each(status::print_finding);
-                not_printed += of_kernel.len().saturating_sub(MAX_PRINTED_PER_KERNEL);
+                for finding in errors_first.into_iter().take(MAX_PRINTED_PER_KERNEL) {
+                    let printed =
+                        if finding.is_fault_of_program() { &mut printed_errors } else { &mut printed_warnings };
+                    if *printed < MAX_PRINTED {
+                        *printed += 1;
+                        status::print_finding(finding);
+                    }
+                }
             }
+            instructions += result.instructions;
             findings.add_distinct(result.findings);
             summary += &result.summary;
             anyhow::Ok(())
@@ -76,10 +86,10 @@ impl Options {
 
         let (mut delivery, is_complete) =
             (Delivery::new(files.inputs().clone()), searched.is_ok() && !status::has_failed());
-        self.files.deliver(&findings, is_complete, &mut delivery);
-        if not_printed > 0 {
+        self.files.deliver(&findings, is_complete && instructions > 0, &mut delivery);
+        if let not_printed @ 1.. = findings.iter().count() - printed_errors - printed_warnings {
             let more = counted(not_printed, "more finding");
-            status::note(format_args!("{more} in the same kernels; --findings FILE gets them all"));
+            status::note(format_args!("{more}; --findings FILE gets them all"));
         }
         if searched.is_ok() {
             self.checks.deliver(&findings, &summary, Unit::Function, &mut delivery);
@@ -88,8 +98,8 @@ impl Options {
         // The status is set first, so that trouble with an output cannot hide the findings.
         if findings.iter().any(Finding::is_fault_of_program) {
             status::report(&status::exit_with(Status::Finding as u8));
-        } else if is_complete && summary.checked == 0 && !summary.gaps.is_empty() {
-            delivery.fail(Status::Unsupported.error("none of the input's instructions could be checked"));
+        } else if is_complete && instructions == 0 {
+            delivery.fail(Status::Unsupported.error("none of the input's instructions were checked"));
         }
         delivery.finish(None)
     }

@@ -20,6 +20,9 @@ pub(crate) struct Filter {
     /// Only this kernel: an exact mangled or demangled name, or else a glob or a part of the demangled name
     #[arg(short, long, value_name = "NAME")]
     pub kernel: Option<String>,
+    /// Leave out the files and folders that this glob matches, in a directory or a package
+    #[arg(long, value_name = "GLOB")]
+    pub exclude_path: Vec<String>,
 }
 
 impl Filter {
@@ -27,7 +30,8 @@ impl Filter {
     pub fn search<'a>(&self, inputs: impl IntoIterator<Item = &'a OsString>) -> Result<Search> {
         let inputs = inputs.into_iter().map(|input| Uri::from_argument(input)).collect::<Result<_, _>>()?;
         terminal::show_progress(0.0);
-        Ok(Search::new(inputs, Arc::new(Reporter)).target(self.target.as_deref()).kernel(self.kernel.as_deref()))
+        let search = Search::new(inputs, Arc::new(Reporter)).excluding_paths(&self.exclude_path);
+        Ok(search.target(self.target.as_deref()).kernel(self.kernel.as_deref()))
     }
 }
 

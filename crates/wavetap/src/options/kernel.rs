@@ -87,7 +87,7 @@ impl KernelArguments {
         (job.set, job.dump) = (self.set.clone(), self.dump.clone());
         job.gpu = self.filter.target.as_deref().and_then(|text| text.parse().ok());
         let gpu = job.gpu_for(job.code.object().required_target()).with_defaults();
-        let for_gpu = Filter { target: Some(gpu.to_string()), kernel: None };
+        let for_gpu = Filter { target: Some(gpu.to_string()), ..Filter::default() };
         for file in &self.load {
             job.libraries.push(Code::of_entry(for_gpu.search([file])?.one_object()?.entry)?);
         }

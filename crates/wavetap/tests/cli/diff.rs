@@ -107,6 +107,10 @@ fn one_worse_copy_of_a_kernel_is_found_among_several() {
     let rows = json_lines(&scratch.wavetap("diff --json --fail-on spills old new").ends_with(3).0);
     assert_eq!((rows.len(), &rows[0]["old"]["vgpr_spills"], &rows[0]["new"]["vgpr_spills"]), (1, &0.into(), &4.into()));
     assert!(scratch.wavetap("diff --json old moved").json().is_empty());
+    for (path, spills) in [("before/x/k", 0), ("before/y/k", 9), ("after/x/k", 9), ("after/y/k", 0)] {
+        scratch.write(path, object(&[Kernel { spills, ..plain("k") }]));
+    }
+    scratch.wavetap("diff --fail-on spills before after").ends_with(3);
 }
 
 #[test]
@@ -139,6 +143,8 @@ fn instructions_are_compared_whatever_their_addresses_and_labels() {
     assert_eq!(changed_lines(old, another_branch).len(), 1);
     let same_size = "s_cbranch_scc0 1f; v_mov_b32 v0, 1; 1: s_cbranch_scc1 2f; v_mov_b32 v0, 3; 2:";
     assert_eq!(changed_lines(old, same_size), ["-v_mov_b32_e32 v0, 2", "+v_mov_b32_e32 v0, 3"]);
+    let swapped = "s_cbranch_scc0 2f; v_mov_b32 v0, 1; 1: s_cbranch_scc1 1b; v_mov_b32 v0, 3; 2:";
+    assert_eq!(changed_lines(old, swapped).iter().filter(|line| line.starts_with("+s_cbranch")).count(), 2);
 }
 
 #[test]
@@ -167,5 +173,14 @@ fn a_damaged_side_never_passes() {
     scratch.write("new/a", object(&[plain("k")]));
     scratch.write("new/b", &object(&[plain("other")])[..300]);
     scratch.wavetap("diff --fail-on spills old new").fails(1, "new/b");
+    assert!(scratch.wavetap("diff --markdown old new").ends_with(1).0.contains("leaves out what could not be read"));
     scratch.wavetap("diff old absent").fails(1, "absent");
+}
+
+#[test]
+fn the_figures_are_compared_where_the_instructions_cannot_be() {
+    let scratch = Scratch::new();
+    scratch.write("k", small_object("gfx700"));
+    let (text, said) = scratch.wavetap("diff --kernel one k k").ends_with(0);
+    assert!(text == "1 kernel: 1 unchanged\n" && said.contains("not compared"), "{text}{said}");
 }

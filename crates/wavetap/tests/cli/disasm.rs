@@ -124,6 +124,24 @@ fn registers_are_live_from_their_write_to_their_last_read() {
 }
 
 #[test]
+fn an_indexed_read_keeps_only_the_allocated_registers_live() {
+    let source = "typedef int Ints __attribute__((ext_vector_type(16)));
+        __attribute__((amdgpu_kernel)) void k(Ints *p, int n) {
+            Ints v = *p;
+            __asm__(\"\" : \"+v\"(v));
+            p->x = v[n];
+        }";
+    let text = listing("--live", &Compile::c(source).gpu("gfx1100").flags(["-O2"]).path());
+    let number = |start: &str| {
+        line_with(&text, start).split_once(start).unwrap().1.split(' ').next().unwrap().parse::<u32>().unwrap()
+    };
+    assert!(
+        text.contains("v_movrels") && number("live: at most ") <= number("allocated ") && !text.contains("AGPR"),
+        "{text}"
+    );
+}
+
+#[test]
 fn the_peak_of_live_registers_is_marked_with_its_line() {
     let source = r#"__attribute__((amdgpu_kernel)) void k(void) {
         int a, b, c;

@@ -65,6 +65,28 @@ fn a_reference_leads_from_one_package_to_another() {
 }
 
 #[test]
+fn a_package_does_not_borrow_the_archives_of_its_other_version() {
+    let scratch = prepare(Scheme::Zstd);
+    scratch.write("old.whl", pack("app.whl", &scratch.path("tree")));
+    fs::remove_file(scratch.path("tree/.kpack/app_gfx942.kpack")).unwrap();
+    scratch.write("new.whl", pack("app.whl", &scratch.path("tree")));
+    let (answer, _) = scratch.wavetap("ls --needs gfx942 old.whl new.whl").ends_with(3);
+    assert!(answer.contains("new.whl") && !answer.contains("old.whl"), "{answer}");
+}
+
+#[test]
+fn an_archive_is_found_through_a_link_in_a_package() {
+    let scratch = prepare(Scheme::Plain);
+    fs::remove_file(scratch.path("tree/.kpack/app_gfx1100.kpack")).unwrap();
+    fs::rename(scratch.path("tree/.kpack/app_gfx942.kpack"), scratch.path("tree/real")).unwrap();
+    std::os::unix::fs::symlink("../real", scratch.path("tree/.kpack/app_gfx942.kpack")).unwrap();
+    for kind in ["app.tar.gz", "zstd.rpm"] {
+        scratch.write(kind, pack(kind, &scratch.path("tree")));
+        assert!(scratch.wavetap("ls --needs gfx942").arg(kind).text().ends_with("yes: code in 2 of 2 bundles\n"));
+    }
+}
+
+#[test]
 fn the_runtimes_variables_replace_or_precede_the_search_paths() {
     let scratch = prepare(Scheme::Plain);
     let other =

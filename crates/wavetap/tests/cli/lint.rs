@@ -1,12 +1,13 @@
 //! `wavetap lint`, on the cases of `--strict` and on what only it can see.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use serde_json::Value;
 use wavetap_testkit::hazards::{self, CHIPS, Pair, is_among, kernels};
-use wavetap_testkit::{Compile, Run, sarif_violations};
+use wavetap_testkit::{Compile, Run, llvm, sarif_violations};
 
-use crate::support::{Expect, Scratch, column, json_lines, read_sample, wavetap};
+use crate::support::{BINARY, Expect, Scratch, column, json_lines, read_sample, wavetap};
 
 fn findings(object: &Compile, options: &str) -> Vec<Value> {
     let outcome = wavetap(&format!("lint --findings - {options}")).arg(object.path()).outcome();
@@ -67,6 +68,41 @@ fn loads_and_hazards_are_followed_through_branches_loops_and_calls() {
         either(&format!("1: {read}; s_nop 7; {write}; ?; s_cbranch_scc0 1b"), "s_nop 0"),
     ];
     assert_tells_apart("gfx90a", &pairs, "error");
+    let past_the_size = |(number, wait)| {
+        format!("{load}; s_branch 1f; .type k{number}, @function; .size k{number}, . - k{number}; 1: {wait}; {usage}")
+    };
+    assert_tells_apart("gfx90a", &[[(0, wait), (1, "")].map(past_the_size)], "error");
+}
+
+#[test]
+fn a_warning_hides_no_error_at_the_same_instruction() {
+    let loads = "ds_write_b32 v1, v0; global_load_lds_dword v[2:3], off; global_load_dword v4, v[2:3], off";
+    let found = findings(&kernels("gfx942", &[format!("{loads}; ds_write_b32 v1, v4")]), "");
+    assert_eq!(BTreeSet::from_iter(column(&found, "severity")), ["error", "warning"].into());
+}
+
+#[test]
+fn a_shared_function_is_reported_for_the_kernel_that_is_not_suppressed() {
+    let callee = "s_endpgm; f: global_load_dword v4, v[2:3], off; v_mov_b32 v5, v4; s_setpc_b64 s[8:9]";
+    let scratch = Scratch::new();
+    scratch.write(
+        "k",
+        kernels("gfx942", &["s_call_b64 s[8:9], f".into(), format!("s_call_b64 s[8:9], f; {callee}")]).bytes(),
+    );
+    scratch.wavetap("lint k").fails(3, "1 error");
+    for rule in ["wait kernel:k0", "wait kernel:k0 message:v4*"] {
+        scratch.write("known", rule);
+        scratch.wavetap("lint k --suppressions known").fails(3, "in kernel k1");
+    }
+}
+
+#[test]
+fn many_loads_under_conditions_take_little_memory() {
+    let scratch = Scratch::new();
+    let piece = ".rept 20000; s_cbranch_scc0 1f; global_load_dword v4, v[2:3], off; 1:; .endr; s_waitcnt vmcnt(0)";
+    scratch.write("k", kernels("gfx942", &[piece.into()]).bytes());
+    let script = format!("ulimit -d 1000000; RAYON_NUM_THREADS=1 {BINARY} lint k");
+    Command::new("sh").args(["-c", &script]).current_dir(scratch.root()).fails(0, "0 errors");
 }
 
 #[test]
@@ -121,9 +157,10 @@ fn metadata_that_contradicts_the_descriptor_or_the_code_is_an_error() {
         (&[(".group_segment_fixed_size:", "32")][..], "says 32 bytes of LDS, but the descriptor says 64"),
         (&[(".private_segment_fixed_size:", "4")], "says 4 bytes of scratch"),
         (&[(".kernarg_segment_size:", "8")], "says 8 bytes of arguments"),
+        (&[(".symbol:", "kk.kd")], "kk.kd, which the object does not export"),
         (&[(".wavefront_size:", "32")], "says 32 lanes"),
         (&[(".vgpr_count:", "200")], "says 200 VGPRs, but the descriptor says 8"),
-        (&[(".vgpr_count:", "1")], "says 1 VGPRs, but the code uses v"),
+        (&[(".vgpr_count:", "1")], "says 1 VGPR, but the code uses v"),
         (
             &[(".private_segment_fixed_size:", "0"), (".amdhsa_private_segment_fixed_size", "0")],
             "the code uses scratch",
@@ -165,7 +202,7 @@ fn it_takes_the_filters_suppressions_and_outputs_of_check() {
     scratch.write("k", object.bytes());
     scratch.wavetap("lint k --write-suppressions known --sarif log").fails(3, "2 errors and 0 warnings in 2 functions");
     assert_eq!(sarif_violations(&scratch.path("log")), "");
-    scratch.wavetap("lint k --suppressions known").fails(0, "0 errors");
+    scratch.wavetap("lint k --suppressions known").fails(0, "not covered: the kind wait, in kernels for which");
     scratch.wavetap("lint k --only race").fails(2, "only `wavetap check`");
 }
 
@@ -181,6 +218,17 @@ fn code_that_cannot_be_checked_is_no_pass() {
     let scratch = Scratch::new();
     scratch.write("bitcode", read_sample("rdc-offload-binary.o"));
     scratch.wavetap("lint bitcode").fails(4, "not covered: bitcode");
+    scratch.write("k", kernels("gfx942", &[String::new()]).bytes());
+    llvm("llvm-objcopy").args(["--strip-sections", "k", "stripped"]).current_dir(scratch.root()).bytes();
+    scratch.wavetap("lint stripped").fails(4, "has no section table");
+    scratch.wavetap("lint k --exclude-kernel *").fails(4, "none of the input's instructions");
+    for (piece, gap) in [
+        ("s_setpc_b64 s[0:1]", "whose target is not known"),
+        ("global_load_dword v4, v[2:3], off; s_swappc_b64 s[8:9], s[0:1]", "whose target is not known"),
+        (".long 0xffffffff", "the rest of k0"),
+    ] {
+        wavetap("lint").arg(kernels("gfx942", &[piece.into()]).path()).fails(0, gap);
+    }
     scratch.write("cut", &kernels("gfx942", &[String::new()]).bytes()[..300]);
     scratch.wavetap("lint cut").fails(1, "cut short");
 }

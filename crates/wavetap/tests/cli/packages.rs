@@ -10,7 +10,7 @@ use wavetap_testkit::{Compile, Run, sample};
 
 use crate::support::{Expect, Scratch, column, json_lines, read_sample, replaced, small_object};
 
-/// A directory with `tree`, which has GPU code in several forms, a link, and files with none.
+/// A directory with `tree`, which has GPU code in several forms, links of both kinds, and files with none.
 fn prepare() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("tree/lib/libapp.so.1", read_sample("two-bundles.so"));
@@ -21,6 +21,7 @@ fn prepare() -> Scratch {
     scratch.write("tree/share/README", "no code here");
     scratch.write("tree/share/empty", "");
     symlink("libapp.so.1", scratch.path("tree/lib/libapp.so")).unwrap();
+    fs::hard_link(scratch.path("tree/share/one.co"), scratch.path("tree/lib/same.co")).unwrap();
     scratch
 }
 
@@ -63,7 +64,7 @@ fn a_uri_names_a_member_inside_a_member() {
     scratch.write("middle/dist/app.whl", pack("app.whl", &scratch.path("tree")));
     scratch.write("outer/opt/app.deb", pack("xz.deb", &scratch.path("middle")));
     scratch.write("directory/image.tar", pack("docker.tar", &scratch.path("outer")));
-    let rows = scratch.wavetap("ls --json --kernel one directory").json();
+    let rows = scratch.wavetap("ls --json --kernel one --exclude-path lib directory").json();
     let uri = column(&rows, "uri")[0];
     assert!(uri.contains("&member=opt/app.deb&member=data.tar.xz&member=dist/app.whl&member=share/one.co"), "{uri}");
     assert_eq!(scratch.wavetap("extract -o -").arg(uri).bytes(), small_object("gfx942"));
@@ -113,6 +114,22 @@ fn an_image_has_only_what_its_upper_layers_leave() {
     scratch.write("manifest.json", r#"[{"Layers": ["z.tar", "a.tar"]}]"#);
     shell(&scratch, "tar -cf z.tar -C 1 .; tar -czf a.tar -C 2 .; tar -cf image a.tar z.tar manifest.json");
     assert_eq!(sorted(column(&scratch.wavetap("ls --json image").json(), "target")), ["gfx900", "gfx942", "gfx950"]);
+    shell(
+        &scratch,
+        "mkdir saved; cp a.tar z.tar manifest.json saved; tar -cf saved/extra.tar 1/deleted; tar -czf in-folder saved",
+    );
+    assert_eq!(
+        sorted(column(&scratch.wavetap("ls --json in-folder").json(), "target")),
+        ["gfx900", "gfx908", "gfx942", "gfx950"]
+    );
+
+    // The first name of a hard link has its bytes.
+    shell(
+        &scratch,
+        "ln 1/deleted 1/linked; tar -cf z.tar -C 1 deleted linked; tar -cf image a.tar z.tar manifest.json",
+    );
+    assert!(column(&scratch.wavetap("ls --json image").json(), "path").contains(&"linked"));
+
     shell(&scratch, "tar -cf partial a.tar manifest.json");
     scratch.wavetap("ls --needs gfx942 partial").fails(1, "lacks its layer z.tar");
 }
@@ -149,6 +166,36 @@ fn a_package_that_is_cut_short_never_passes() {
 }
 
 #[test]
+fn a_cut_between_members_is_noticed() {
+    let scratch = Scratch::new();
+    scratch.write("tree/first.co", small_object("gfx942"));
+    scratch.write("outer/a.whl", pack("app.whl", &scratch.path("tree")));
+    scratch.write("outer/b.co", small_object("gfx900"));
+    shell(&scratch, "cd outer; zip -q0 ../whole.zip a.whl b.co; tar -cf ../whole.tar a.whl b.co");
+    for (name, before_name) in [("whole.zip", 30), ("whole.tar", 0)] {
+        let whole = fs::read(scratch.path(name)).unwrap();
+        scratch.write("cut", &whole[..whole.windows(4).position(|it| it == b"b.co").unwrap() - before_name]);
+        scratch.wavetap("ls --needs gfx942 cut").fails(1, "cut short");
+    }
+}
+
+#[test]
+fn each_wheel_in_an_archive_or_a_folder_is_judged_by_itself() {
+    let scratch = Scratch::new();
+    for (name, contents) in [("a", small_object("gfx942")), ("b", small_object("gfx1100")), ("pure", b"text".to_vec())]
+    {
+        scratch.write("tree/kernels.co", contents);
+        scratch.write(format!("dist/{name}.whl"), pack("app.whl", &scratch.path("tree")));
+    }
+    scratch.write("artifact.zip", pack("app.whl", &scratch.path("dist")));
+    for input in ["dist", "artifact.zip"] {
+        assert!(scratch.wavetap("ls --needs gfx942").arg(input).ends_with(3).0.contains("b.whl"));
+        scratch.wavetap("ls --needs gfx942 --exclude-path b.*").arg(input).ends_with(0);
+    }
+    scratch.wavetap("ls --needs gfx942 --exclude-path b.whl dist").fails(0, "pure.whl has no GPU code");
+}
+
+#[test]
 fn what_cannot_be_read_is_reported_as_not_examined() {
     let scratch = Scratch::new();
     scratch.write("tree/one.co", small_object("gfx942"));
@@ -164,6 +211,7 @@ fn what_cannot_be_read_is_reported_as_not_examined() {
             assert!(answer.contains("gfx942:xnack-: unknown") && answer.contains("other"), "{answer}");
             for command in ["kernels", "lint", "diff --fail-on removed tree"] {
                 scratch.wavetap(command).arg(input).fails(4, "not examined");
+                scratch.wavetap(command).args([input, "--exclude-path", "other*"]).ends_with(0);
             }
         }
     }

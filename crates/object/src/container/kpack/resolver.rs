@@ -9,7 +9,7 @@ use super::reference::Match;
 use super::{Archive, PackedEntry, Part, Reference};
 use crate::container::bundle::Body;
 use crate::container::{Bundle, Contents, Region};
-use crate::{Error, Uri};
+use crate::{Error, Origin, Uri};
 
 /// Collects archives and references, in any order. Each code object is then given once: with the host file that leads
 /// to it, or else with its archive.
@@ -17,6 +17,8 @@ use crate::{Error, Uri};
 pub(in crate::container) struct Resolver {
     references: Vec<Reference>,
     archives: Vec<KnownArchive>,
+    /// The symbolic links in packages that are named like archives, with the paths that they lead to.
+    links: Vec<(Uri, PathBuf)>,
     /// The index of each archive on disk by its canonical path. `None` if the file cannot be read.
     on_disk: HashMap<PathBuf, Option<usize>>,
 }
@@ -41,6 +43,12 @@ impl Resolver {
         }
     }
 
+    pub fn add_link(&mut self, link: Uri, target: &Path) {
+        if link.member_path().and_then(Path::extension).is_some_and(|it| it == "kpack") {
+            self.links.push((link, target.to_owned()));
+        }
+    }
+
     fn add_archive(&mut self, archive: Archive, is_input: bool) -> usize {
         self.archives.push(KnownArchive { archive, is_input, claimed: HashSet::new() });
         self.archives.len() - 1
@@ -48,6 +56,7 @@ impl Resolver {
 
     /// Lets the references lead to the archives that `other` has collected.
     pub fn borrow_archives(&mut self, other: Self) {
+        self.links.extend(other.links);
         other.archives.into_iter().for_each(|known| _ = self.add_archive(known.archive, false));
     }
 
@@ -57,8 +66,10 @@ impl Resolver {
 
     /// Gives `sink` the bundles of each host file, and then what is left in each archive.
     pub fn resolve(&mut self, sink: &mut dyn FnMut(Contents) -> ControlFlow<()>) -> ControlFlow<()> {
-        for reference in std::mem::take(&mut self.references) {
-            sink(self.follow(&reference))?;
+        let references = std::mem::take(&mut self.references);
+        let hosts: HashSet<Uri> = references.iter().map(|it| it.host.clone()).collect();
+        for reference in references {
+            sink(self.follow(&reference, &hosts))?;
         }
         for KnownArchive { archive, claimed, .. } in self.archives.drain(..).filter(|known| known.is_input) {
             let mut contents = Contents::default();
@@ -71,15 +82,26 @@ impl Resolver {
         ControlFlow::Continue(())
     }
 
-    fn follow(&mut self, reference: &Reference) -> Contents {
+    fn follow(&mut self, reference: &Reference, hosts: &HashSet<Uri>) -> Contents {
         let (mut contents, mut matches) = (Contents::default(), Vec::new());
         for Match { archive, spelling } in reference.matches_on_disk() {
             matches.extend(self.open(&archive, &mut contents.errors).map(|archive| Match { archive, spelling }));
         }
-        let mut packaged = reference.matches_among(self.archives.iter().map(|known| &known.archive.uri).enumerate());
-        // Several versions of a package can be among the inputs.
-        packaged.sort_by_key(|it| self.archives[it.archive].archive.uri.path() != reference.host.path());
-        matches.extend(packaged);
+        let archives = self.archives.iter().map(|known| &known.archive.uri).enumerate();
+        let linked = self.links.iter().filter_map(|(link, target)| {
+            Some((
+                archives.clone().find(|(_, uri)| uri.member_path() == Some(target) && uri.path() == link.path())?.0,
+                link,
+            ))
+        });
+        // A package with its own copy of the host file is another version, and its archives belong to that copy.
+        let is_foreign = |archive: &Uri| match (archive.origin(), reference.host.member_path()) {
+            (Origin::Member(package, _), Some(path)) => {
+                package.member(path) != reference.host && hosts.contains(&package.member(path))
+            }
+            _ => false,
+        };
+        matches.extend(reference.matches_among(archives.clone().chain(linked).filter(|(_, uri)| !is_foreign(uri))));
         if matches.is_empty() && contents.errors.is_empty() {
             contents.errors.push(Error::MovedToKpack(reference.search_paths.clone()).within(reference.host.label()));
         }

@@ -20,38 +20,53 @@ const OCI_INDEX: &str = "index.json";
 /// Registries refuse a larger manifest.
 const MAX_MANIFEST_SIZE: u64 = 4 << 20;
 
-/// Whether a member of a tar archive could be a manifest or a layer. That is known only at the archive's end.
-pub(in crate::container) fn could_be_part(path: &Path) -> bool {
-    let is_tar = path.to_string_lossy().contains(".tar") || path.extension().is_some_and(|it| it == "tgz");
-    path == DOCKER_MANIFEST || path == OCI_INDEX || path.starts_with("blobs") || is_tar && path.iter().count() <= 2
-}
+/// An image has at most 128 layers. This bounds the memory for an archive that only looks like one.
+const MAX_PARTS: usize = 1024;
 
-/// The members that [`could_be_part`] has picked from one archive.
+/// The members of one tar archive that could be manifests or layers. Whether they are is known only at its end.
 #[derive(Default)]
 pub(in crate::container) struct Parts {
     /// In the order of the archive.
-    pub files: Vec<Region>,
+    files: Vec<Region>,
     /// Docker stores a layer that occurs twice as a link.
     links: HashMap<PathBuf, PathBuf>,
 }
 
 impl Parts {
+    /// The image can lie at the top of the archive, or in one folder there.
+    pub fn wants(&self, member: &Member<'_>) -> bool {
+        let could_be_part = |path: &Path| {
+            let is_tar = path.to_string_lossy().contains(".tar") || path.extension().is_some_and(|it| it == "tgz");
+            is_manifest(path) || path.starts_with("blobs") || is_tar && path.iter().count() <= 2
+        };
+        let (path, in_folder) = (member.path(), PathBuf::from_iter(member.path().iter().skip(1)));
+        self.files.len() + self.links.len() < MAX_PARTS && (could_be_part(path) || could_be_part(&in_folder))
+    }
+
     pub fn add(&mut self, member: Member<'_>) -> Result<()> {
         match &member.kind {
             MemberKind::File => self.files.push(member.detach()()?),
-            MemberKind::Link(target) => {
-                self.links.insert(member.path().to_owned(), normalized(&member.path().with_file_name(target)));
+            MemberKind::HardLink(target) | MemberKind::SymbolicLink(target) => {
+                self.links.insert(member.path().to_owned(), target.clone());
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// The files that are no layers of these images.
+    pub fn others(self, images: &[Vec<Region>]) -> Vec<Region> {
+        let layers: HashSet<_> = images.iter().flatten().map(Region::uri).collect();
+        self.files.into_iter().filter(|file| !layers.contains(file.uri())).collect()
+    }
+
     /// The layers of each image, the lowest first. There are none if the archive is no image.
     pub fn images(&self) -> Result<Vec<Vec<Region>>> {
         let files: HashMap<&Path, &Region> =
             self.files.iter().filter_map(|it| Some((it.uri().member_path()?, it))).collect();
-        let file = |path: &Path| files.get(self.links.get(path).map_or(path, PathBuf::as_path)).copied();
+        let manifests = files.keys().filter(|path| path.file_name().is_some_and(|name| is_manifest(name.as_ref())));
+        let root = manifests.filter_map(|path| path.parent()).min().unwrap_or(Path::new(""));
+        let file = |path: &Path| files.get(&**self.links.get(&root.join(path)).unwrap_or(&root.join(path))).copied();
         let json = |path: &Path| serde_json::from_slice(file(path).filter(|it| it.size() <= MAX_MANIFEST_SIZE)?).ok();
         let mut images = json(DOCKER_MANIFEST.as_ref()).map(|manifest| docker_layers(&manifest)).unwrap_or_default();
         if images.is_empty() {
@@ -61,6 +76,10 @@ impl Parts {
         let layer = |path: &PathBuf| file(path).cloned().ok_or_else(|| missing(path));
         images.iter().map(|paths| paths.iter().map(layer).collect()).collect()
     }
+}
+
+fn is_manifest(path: &Path) -> bool {
+    path == DOCKER_MANIFEST || path == OCI_INDEX
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -118,8 +137,13 @@ impl Overlay {
             Some(deleted) => self.current.paths.insert(path.with_file_name(std::ffi::OsStr::from_bytes(deleted))),
             None => member.kind != MemberKind::Directory && self.current.paths.insert(path.to_owned()),
         };
+        !self.hides(path)
+    }
+
+    /// Whether a layer above has replaced or deleted this path.
+    pub fn hides(&self, path: &Path) -> bool {
         let Hidden { paths, emptied } = &self.above;
-        !path.ancestors().any(|it| paths.contains(it) || it != path && emptied.contains(it))
+        path.ancestors().any(|it| paths.contains(it) || it != path && emptied.contains(it))
     }
 
     /// Goes on to the layer below.

@@ -16,6 +16,7 @@ pub(super) use allowance::Allowance;
 
 use super::Region;
 use super::format::{Format, PackageFormat, TAR_HEADER_SIZE, is_tar};
+use super::uri::normalized;
 use crate::bytes::Storage;
 use crate::{Error, Result, Uri};
 
@@ -34,8 +35,10 @@ pub(super) struct Member<'a> {
 pub(super) enum MemberKind {
     File,
     Directory,
-    /// A symbolic or hard link, with the path that it holds.
-    Link(PathBuf),
+    /// Another name for the member with this path.
+    HardLink(PathBuf),
+    /// With the path in the package that it leads to.
+    SymbolicLink(PathBuf),
     /// A device or a pipe.
     Special,
 }
@@ -51,6 +54,13 @@ enum Data<'a> {
 pub(super) type Loader = Box<dyn FnOnce() -> Result<Region> + Send>;
 
 type Visitor<'v> = dyn FnMut(Member<'_>) -> ControlFlow<()> + 'v;
+
+impl MemberKind {
+    /// A symbolic link at `path` that holds `target`.
+    fn symbolic_link(path: &Path, target: &Path) -> Self {
+        Self::SymbolicLink(normalized(&path.with_file_name(target)))
+    }
+}
 
 impl Member<'_> {
     /// Its path in the package.
@@ -110,15 +120,24 @@ fn visit_listed(mut members: Vec<Member<'_>>, visit: &mut Visitor<'_>) {
 
 /// The bytes of the member with this path.
 pub(super) fn open_member(package: &Region, path: &Path) -> Result<Region> {
+    open_member_or_link(package, path, true)
+}
+
+fn open_member_or_link(package: &Region, path: &Path, follows_link: bool) -> Result<Region> {
     let not_a_package = || Error::Invalid("the URI names a member, but of something that is no package".into());
     let (format, allowance) = (format_of(package).ok_or_else(not_a_package)?, Allowance::new(package));
     let mut found = None;
     for_each_member(format, package, &mut |member| {
         found = Some(match (allowance.take_member(member.size), &member.kind) {
             (Err(error), _) => Err(error),
-            _ if member.path() != path => return ControlFlow::Continue(()),
+            _ if member.path() != path || member.kind == MemberKind::Special => return ControlFlow::Continue(()),
             (_, MemberKind::File) => member.detach()(),
-            (_, MemberKind::Link(target)) => Err(Error::Invalid(format!("it is a link to {}", target.display()))),
+            (_, MemberKind::HardLink(target)) if follows_link => {
+                open_member_or_link(package, target, false).map(|bytes| bytes.named(member.uri.clone()))
+            }
+            (_, MemberKind::SymbolicLink(target)) => {
+                Err(Error::Invalid(format!("it is a link to {}", target.display())))
+            }
             _ => Err(Error::Invalid("it is no regular file".into())),
         });
         ControlFlow::Break(())

@@ -13,7 +13,8 @@ use super::{Data, Member, MemberKind, Visitor, damaged};
 use crate::bytes::Reader;
 use crate::container::Region;
 use crate::container::format::Format;
-use crate::{Error, Result};
+use crate::container::uri::member_path;
+use crate::{Error, Result, Uri};
 
 const LEAD_SIZE: u64 = 96;
 const HEADER_MAGIC: &[u8] = b"\x8e\xad\xe8\x01\0\0\0\0";
@@ -39,6 +40,7 @@ const GHOST: u32 = 1 << 6;
 struct File {
     path: PathBuf,
     mode: u32,
+    inode: u32,
     /// The bytes that follow its header in the archive. Of several hard links, only the last has any.
     size: u64,
 }
@@ -56,8 +58,10 @@ pub(super) fn for_each_member(package: &Region, visit: &mut Visitor<'_>) -> Resu
         Some((Format::Compressed(compression), _)) => compression.decoder(input)?,
         _ => Box::new(input),
     });
+    // The files without bytes so far, by their inodes.
+    let mut waiting = HashMap::<u32, Vec<Uri>>::new();
     loop {
-        let File { path, mode, size } = match read_member_header(&mut archive).map_err(explain)? {
+        let File { path, mode, inode, size } = match read_member_header(&mut archive).map_err(explain)? {
             MemberHeader::Full(file) if file.path == Path::new("TRAILER!!!") => break,
             MemberHeader::Full(file) => file,
             MemberHeader::Index(index) => {
@@ -65,14 +69,26 @@ pub(super) fn for_each_member(package: &Region, visit: &mut Visitor<'_>) -> Resu
                 file.ok_or_else(|| explain("its header lacks a file of its archive"))?
             }
         };
-        let kind = match mode & libc::S_IFMT {
-            libc::S_IFREG => MemberKind::File,
-            libc::S_IFDIR => MemberKind::Directory,
-            _ => MemberKind::Special,
-        };
         let (uri, mut data) = (package.uri().member(&path), archive.by_ref().take(size));
-        if visit(Member { uri, kind, size, progress: progress(), data: Data::Streamed(&mut data) }).is_break() {
-            return Ok(());
+        let kind = match mode & libc::S_IFMT {
+            libc::S_IFREG if size > 0 => MemberKind::File,
+            libc::S_IFDIR => MemberKind::Directory,
+            libc::S_IFLNK => {
+                let mut target = Vec::new();
+                data.by_ref().take(MAX_NAME_SIZE.into()).read_to_end(&mut target).map_err(explain)?;
+                MemberKind::symbolic_link(&path, OsStr::from_bytes(&target).as_ref())
+            }
+            _ => {
+                waiting.entry(inode).or_default().push(uri.clone());
+                MemberKind::Special
+            }
+        };
+        let links = if kind == MemberKind::File { waiting.remove(&inode).unwrap_or_default() } else { Vec::new() };
+        let links = links.into_iter().map(|uri| (uri, MemberKind::HardLink(member_path(&path)), 0));
+        for (uri, kind, size) in [(uri, kind, size)].into_iter().chain(links) {
+            if visit(Member { uri, kind, size, progress: progress(), data: Data::Streamed(&mut data) }).is_break() {
+                return Ok(());
+            }
         }
         let rest = data.limit().saturating_add(size.wrapping_neg() % 4);
         skip(&mut archive, rest)?;
@@ -112,7 +128,12 @@ fn read_member_header(archive: &mut impl Read) -> io::Result<MemberHeader> {
             let name_size = Some(number(&fields, 11)?).filter(|&size| size <= MAX_NAME_SIZE).ok_or_else(invalid)?;
             let name = bytes((name_size as usize + 6).next_multiple_of(4) - 6)?;
             let path = OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default()).into();
-            Ok(MemberHeader::Full(File { path, mode: number(&fields, 1)?, size: number(&fields, 6)?.into() }))
+            Ok(MemberHeader::Full(File {
+                path,
+                mode: number(&fields, 1)?,
+                inode: number(&fields, 0)?,
+                size: number(&fields, 6)?.into(),
+            }))
         }
         _ => Err(invalid()),
     }
@@ -166,7 +187,7 @@ impl<'a> Header<'a> {
                 libc::S_IFREG => last_links.get(inodes.get(index)?) == Some(&index),
                 kind => kind == libc::S_IFLNK,
             };
-            Some(File { path, mode, size: if has_data { *sizes.get(index)? } else { 0 } })
+            Some(File { path, mode, inode: *inodes.get(index)?, size: if has_data { *sizes.get(index)? } else { 0 } })
         })
     }
 }

@@ -11,6 +11,8 @@ use tar::{Archive, Entry, EntryType};
 use super::{Allowance, Data, Member, MemberKind, Visitor, damaged, ready, visit_listed};
 use crate::bytes::Compression;
 use crate::container::Region;
+use crate::container::format::TAR_HEADER_SIZE;
+use crate::container::uri::member_path;
 use crate::{Error, Result};
 
 /// The most bytes between the data of two members. The `tar` crate keeps long names and attributes in memory.
@@ -18,10 +20,12 @@ const MAX_HEADER_SIZE: u64 = 16 << 20;
 
 pub(super) fn for_each_stored_member(package: &Region, visit: &mut Visitor<'_>) -> Result<()> {
     let (mut archive, allowance, mut members) = (open(package.reader()), Allowance::new(package), Vec::new());
-    let listed = archive.entries_with_seek().map_err(explain)?.try_for_each(|entry| {
+    let mut end = 0;
+    let listed: Result<()> = archive.entries_with_seek().map_err(explain)?.try_for_each(|entry| {
         let mut entry = entry.map_err(explain)?;
         allowance.take_member(entry.size())?;
         let (offset, is_sparse) = (entry.raw_file_position(), entry.header().entry_type().is_gnu_sparse());
+        end = offset.saturating_add(if is_sparse { 0 } else { entry.size() });
         let member = describe(package, &mut entry)?;
         let (uri, kind, size) = (member.uri.clone(), member.kind.clone(), member.size);
         let load = match member.data {
@@ -35,7 +39,11 @@ pub(super) fn for_each_stored_member(package: &Region, visit: &mut Visitor<'_>) 
     // Damage leaves the members before it readable. Beyond a limit, nothing is worth starting on.
     allowance.check()?;
     visit_listed(members, visit);
-    listed
+    listed?;
+    // With no checksum over the whole, only its end marker shows that an archive was not cut between two members.
+    let has_marker =
+        package.size().saturating_sub(end) >= TAR_HEADER_SIZE as u64 && package.ends_with(&[0; TAR_HEADER_SIZE]);
+    if has_marker { Ok(()) } else { Err(Error::malformed(package.size(), "the tar archive is cut short")) }
 }
 
 pub(super) fn for_each_compressed_member(
@@ -70,15 +78,15 @@ fn open<R: Read>(reader: R) -> Archive<R> {
 }
 
 fn describe<'a, R: Read>(package: &Region, entry: &'a mut Entry<'_, R>) -> Result<Member<'a>> {
+    let (uri, size) = (package.uri().member(&entry.path().map_err(explain)?), entry.size());
+    let target = entry.link_name().map_err(explain)?.unwrap_or_default();
     let kind = match entry.header().entry_type() {
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => MemberKind::File,
         EntryType::Directory => MemberKind::Directory,
-        EntryType::Link | EntryType::Symlink => {
-            MemberKind::Link(entry.link_name().map_err(explain)?.unwrap_or_default().into())
-        }
+        EntryType::Link => MemberKind::HardLink(member_path(&target)),
+        EntryType::Symlink => MemberKind::symbolic_link(&entry.path().map_err(explain)?, &target),
         _ => MemberKind::Special,
     };
-    let (uri, size) = (package.uri().member(&entry.path().map_err(explain)?), entry.size());
     let mut attributes = if kind == MemberKind::File { entry.pax_extensions().map_err(explain)? } else { None };
     let is_sparse = attributes.iter_mut().flatten().flatten().any(|it| it.key_bytes().starts_with(b"GNU.sparse."));
     let data = match is_sparse {

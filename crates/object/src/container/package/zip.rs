@@ -15,6 +15,10 @@ use crate::{Error, Result};
 
 pub(super) fn for_each_member(package: &Region, visit: &mut Visitor<'_>) -> Result<()> {
     let archive = ZipArchive::new(package.reader()).map_err(explain)?;
+    // The directory that was found is then that of a zip archive among the members.
+    if archive.offset() != 0 && package.starts_with(b"PK") {
+        return Err(damaged("zip archive", "it is cut short, or has another after it"));
+    }
     let (allowance, mut members) = (Allowance::new(package), Vec::new());
     for index in 0..archive.len() {
         let entry = archive.by_index_data(index).map_err(explain)?;
@@ -47,6 +51,9 @@ fn expand(mut archive: ZipArchive<RegionReader>, package: &Region, index: usize)
 fn explain(error: ZipError) -> Error {
     match error {
         ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => Error::not_examined(error),
+        ZipError::InvalidArchive(cause) if cause.contains("EOCD") => {
+            damaged("zip archive", "it is cut short, or its end is lost")
+        }
         _ => damaged("zip archive", error),
     }
 }

@@ -1,5 +1,6 @@
 //! Compares the instructions of two builds of a kernel.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
@@ -33,12 +34,25 @@ impl<'a> Differ<'a> {
     pub fn diff(&mut self, pair: &KernelPair<'a>) -> Result<String> {
         let Some((old, new)) = pair.old.zip(pair.new) else { return Ok(String::new()) };
         let (old, new) = (self.sides[0].listing(old)?, self.sides[1].listing(new)?);
-        // If nothing else differs, the labels have the same numbers too, unless a branch has got another target.
-        let differs_only_in_labels = old.iter().map(Line::without_label).eq(new.iter().map(Line::without_label));
-        let key = if differs_only_in_labels { Line::text } else { Line::without_label };
-        let [old_keys, new_keys] = [&old, &new].map(|lines| Vec::from_iter(lines.iter().map(key)));
-        let steps =
-            capture_diff_slices_deadline(Algorithm::Patience, &old_keys, &new_keys, Some(Instant::now() + PATIENCE));
+        let compare = |old: Vec<&str>, new: Vec<&str>| {
+            capture_diff_slices_deadline(Algorithm::Patience, &old, &new, Some(Instant::now() + PATIENCE))
+        };
+        // A first diff without the labels' numbers tells which labels are the same. The second also sees a branch that
+        // has got another target.
+        let aligned =
+            compare(old.iter().map(Line::without_label).collect(), new.iter().map(Line::without_label).collect());
+        let equal = aligned.iter().map(|step| step.as_tag_tuple()).filter(|(tag, ..)| *tag == DiffTag::Equal);
+        let lines = equal.flat_map(|(_, in_old, in_new)| new[in_new].iter().zip(&old[in_old]));
+        let old_labels: HashMap<_, _> =
+            lines.filter(|(line, _)| line.is_label()).map(|(new, old)| (new.label(), old.label())).collect();
+        let in_old_terms = |line: &Line| match line.label() {
+            "" => line.text().to_owned(),
+            label => [line.without_label(), old_labels.get(label).unwrap_or(&"new")].concat(),
+        };
+        let new_keys = Vec::from_iter(new.iter().map(in_old_terms));
+        let old_keys =
+            old.iter().map(|line| line.text().strip_suffix(':').filter(|_| line.is_label()).unwrap_or(line.text()));
+        let steps = compare(old_keys.collect(), new_keys.iter().map(String::as_str).collect());
 
         let mut text = String::new();
         for hunk in group_diff_ops(steps, CONTEXT_LINES) {

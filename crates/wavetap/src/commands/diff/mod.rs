@@ -62,6 +62,8 @@ struct Comparison<'a> {
     unchanged: usize,
     /// The targets that only one build has, the removed ones first.
     targets: Vec<TargetChange<'a>>,
+    /// Whether a part of an input could not be read.
+    is_partial: bool,
 }
 
 struct Change<'a> {
@@ -82,10 +84,15 @@ impl Options {
         let [mut old, mut new] = [&self.old, &self.new].map(|input| Build::read(input, &self.filter, &names));
         let (old, new) = match (&mut old, &mut new) {
             (Ok(old), Ok(new)) => (old, new),
-            _ => return status::combine([old.map(drop), new.map(drop)]),
+            _ => {
+                if self.markdown {
+                    output::print(|out| writeln!(out, "**GPU kernels.** A build has no GPU code that could be read."))?;
+                }
+                return status::combine([old.map(drop), new.map(drop)]);
+            }
         };
         if let (Some(_), Some(no_match)) = (&old.no_match, new.no_match.take()) {
-            return Err(no_match.into());
+            return Err(no_match.within(self.new.display()).into());
         }
         if let Some(pattern) = &self.filter.kernel {
             // If only one build has the exact name, the other must not offer the names that merely contain it.
@@ -93,7 +100,7 @@ impl Options {
             let chosen: HashSet<_> = closest_names(pattern, all.into_iter().collect()).into_iter().collect();
             [&mut *old, &mut *new].into_iter().for_each(|build| build.kernels.retain(|it| chosen.contains(&*it.name)));
         }
-        let comparison = self.compare(old, new)?;
+        let comparison = self.compare(old, new);
         let printed = output::print(|out| match (self.json, self.markdown) {
             (true, _) => write_json(out, &comparison),
             (_, true) => table::write_markdown(out, &comparison),
@@ -106,16 +113,20 @@ impl Options {
         printed
     }
 
-    fn compare<'a>(&self, old: &'a Build, new: &'a Build) -> Result<Comparison<'a>> {
+    fn compare<'a>(&self, old: &'a Build, new: &'a Build) -> Comparison<'a> {
         let (mut changes, mut unchanged, mut differ) = (Vec::new(), 0, instructions::Differ::new(old, new));
+        let mut failures = BTreeSet::new();
         for pair in pair_kernels(&old.kernels, &new.kernels) {
-            let instructions = if self.filter.kernel.is_some() { differ.diff(&pair)? } else { String::new() };
+            let diffed = self.filter.kernel.as_ref().map(|_| differ.diff(&pair));
+            let instructions = diffed.and_then(|it| it.map_err(|error| failures.insert(error.to_string())).ok());
+            let instructions = instructions.unwrap_or_default();
             if pair.is_unchanged() && instructions.is_empty() {
                 unchanged += 1;
             } else {
                 changes.push(Change { pair, instructions });
             }
         }
+        failures.iter().for_each(|cause| status::note(format_args!("some instructions are not compared: {cause}")));
         changes.sort_by_cached_key(|it| (Reverse(it.pair.severity()), it.pair.old.is_none()));
         let only_in = |one: &'a Build, other: &'a Build, is_removed| {
             let names = one.targets.difference(&other.targets).filter(|_| self.filter.kernel.is_none());
@@ -123,7 +134,7 @@ impl Options {
             Vec::from_iter(names.map(|name| TargetChange { name, is_removed, kernels: kernels(name) }))
         };
         let targets = only_in(old, new, true).into_iter().chain(only_in(new, old, false)).collect();
-        Ok(Comparison { changes, unchanged, targets })
+        Comparison { changes, unchanged, targets, is_partial: status::has_failed() }
     }
 }
 

@@ -49,7 +49,7 @@ fn verdict(pair: &KernelPair<'_>) -> &'static str {
     }
 }
 
-/// The headings and a row for each change. A figure that changes in no row has empty cells, and an empty heading.
+/// The headings and a row for each change. A figure that is new in no row has empty cells, and an empty heading.
 fn rows<'a>(changes: impl Iterator<Item = &'a Change<'a>>) -> Vec<[String; COLUMNS]> {
     let mut rows = vec![[const { String::new() }; COLUMNS]];
     let mut has_changed = [false; FIGURES.len()];
@@ -57,7 +57,7 @@ fn rows<'a>(changes: impl Iterator<Item = &'a Change<'a>>) -> Vec<[String; COLUM
         let figures = FIGURES.iter().zip(&mut has_changed).map(|((_, cell), has_changed)| {
             let latest = cell(&pair.latest().resources);
             let old = pair.old.map(|old| cell(&old.resources)).filter(|old| *old != latest);
-            *has_changed |= old.is_some();
+            *has_changed |= old.is_some() || pair.old.is_none() && latest != "0";
             old.map_or_else(|| latest.clone(), |old| format!("{old} → {latest}"))
         });
         let start = [verdict(pair), &pair.latest().target].map(str::to_owned);
@@ -82,7 +82,8 @@ fn summary(comparison: &Comparison<'_>) -> String {
     let counts = ["removed", "worse", "better", "changed", "added"].map(count).into_iter().filter(|it| it.0 > 0);
     let parts: Vec<_> =
         counts.chain([(comparison.unchanged, "unchanged")]).map(|(count, name)| format!("{count} {name}")).collect();
-    format!("{}: {}", counted(comparison.changes.len() + comparison.unchanged, "kernel"), parts.join(", "))
+    let caveat = if comparison.is_partial { ". This leaves out what could not be read" } else { "" };
+    format!("{}: {}{caveat}", counted(comparison.changes.len() + comparison.unchanged, "kernel"), parts.join(", "))
 }
 
 pub(super) fn write_text(out: &mut dyn Write, comparison: &Comparison<'_>) -> io::Result<()> {

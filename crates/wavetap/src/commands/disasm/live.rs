@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use wavetap_analysis::{Function, Liveness, Program};
+use wavetap_emu::RegisterUse;
 use wavetap_isa::{Reg, RegSet};
 use wavetap_object::SourceLocation;
 use wavetap_object::text::counted;
@@ -13,6 +14,8 @@ use super::source::LineChange;
 pub(super) struct LiveRegisters<'a> {
     function: &'a Function,
     liveness: Liveness,
+    /// An instruction whose register is picked by an index may read any, but only those that the wave has.
+    absent: RegSet,
     /// The first instruction before which the most vector registers are live, and the same for scalar ones.
     peaks: [Peak<'a>; 2],
 }
@@ -55,8 +58,15 @@ impl<'a> LiveRegisters<'a> {
     pub fn new(program: &'a Program, region: &Region<'_>, line_changes: &'a [LineChange]) -> Option<Self> {
         let function = program.function_at(region.section, region.address)?;
         let liveness = program.liveness(function.id());
-        let counts: Vec<_> =
-            (0..function.instructions().len()).map(|index| Counts::of(liveness.before(index).all())).collect();
+        let is_absent = |&register: &Reg| match (&region.descriptor, register) {
+            (Some(descriptor), Reg::Vgpr(_) | Reg::Agpr(_)) => {
+                RegisterUse::of_kernel(descriptor).check_registers(RegSet::from_iter([register])).is_err()
+            }
+            (_, register) => matches!(register, Reg::Agpr(_)) && !function.isa().chip().has_agprs(),
+        };
+        let before = || (0..function.instructions().len()).map(|index| liveness.before(index).all());
+        let absent: RegSet = before().fold(RegSet::EMPTY, |all, live| all | live).iter().filter(is_absent).collect();
+        let counts: Vec<_> = before().map(|live| Counts::of(live - absent)).collect();
         let peak = |measure: fn(&Counts) -> usize| {
             let (index, &counts) = counts.iter().enumerate().rev().max_by_key(|(_, counts)| measure(counts))?;
             let address = function.instructions()[index].address;
@@ -65,12 +75,12 @@ impl<'a> LiveRegisters<'a> {
                 line_changes.iter().rev().filter(|it| it.address <= address).find_map(|it| it.location.as_ref());
             Some(Peak { address, counts, location })
         };
-        Some(Self { peaks: [peak(|it| it.vgprs + it.agprs)?, peak(|it| it.sgprs)?], function, liveness })
+        Some(Self { peaks: [peak(|it| it.vgprs + it.agprs)?, peak(|it| it.sgprs)?], function, liveness, absent })
     }
 
     /// `None` if no path leads to the instruction.
     pub fn before(&self, address: u64) -> Option<RegSet> {
-        Some(self.liveness.before(self.function.index_of(address)?).all())
+        Some(self.liveness.before(self.function.index_of(address)?).all() - self.absent)
     }
 
     /// Where the most vector registers are live. Those bound the occupancy far more often than scalar ones.

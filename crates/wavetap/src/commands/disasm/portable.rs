@@ -33,6 +33,16 @@ impl Line {
         &self.text
     }
 
+    /// Whether the line is a label, and no instruction.
+    pub fn is_label(&self) -> bool {
+        !self.text.starts_with('\t')
+    }
+
+    /// The number of the label that it is or names, which is empty if there is none.
+    pub fn label(&self) -> &str {
+        self.text[self.label..].trim_end_matches(':')
+    }
+
     pub fn without_label(&self) -> &str {
         &self.text[..self.label]
     }

@@ -65,7 +65,7 @@ fn origin(row: &KernelSummary) -> &str {
 /// The name of a row's file, percent-encoded and so with one byte a character. A long one loses its start, since the
 /// files of a library differ at the end.
 fn file_name(row: &KernelSummary) -> &str {
-    let name = Uri::file_name_in(&row.uri);
+    let name = Uri::path_end_in(&row.uri, 1);
     &name[name.len().saturating_sub(MAX_FILE_WIDTH)..]
 }
 

@@ -15,6 +15,7 @@ use crate::terminal::escape;
 pub(super) fn run(search: &Search, ids: &[String], json: bool) -> Result<()> {
     let gpus = ids.iter().map(|id| id.parse()).collect::<Result<Vec<Target>, _>>()?;
     let answers = search.coverage(&gpus)?;
+    let had_error = status::has_failed();
     let status = match answers.iter().map(Coverage::verdict).min() {
         Some(Verdict::Missing) => Some(Status::Finding),
         Some(Verdict::Unknown) => Some(Status::Unsupported),
@@ -22,6 +23,12 @@ pub(super) fn run(search: &Search, ids: &[String], json: bool) -> Result<()> {
     };
     // The exit status is set before printing, so that a closed pipe cannot turn missing code into success.
     status.inspect(|&status| status::report(&status::exit_with(status as u8)));
+    // One that was named as an input has had its error.
+    for package in answers.iter().take(1).flat_map(|it| &it.empty_packages).filter(|_| !had_error) {
+        status::note(format_args!(
+            "{package} has no GPU code, and does not count; name it as an input to require some"
+        ));
+    }
     let mut out = output::stdout();
     for answer in &answers {
         if json { write_json(&mut out, answer) } else { write_text(&mut out, answer) }?;

@@ -3,16 +3,19 @@
 //! Files are read in batches. Those of one batch are expanded and searched in parallel, and only those with GPU code
 //! are kept afterwards. So the memory in use does not depend on the size of a package.
 
+mod members;
+
 use std::collections::HashSet;
 use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use wildmatch::WildMatch;
 
 use super::finder::too_deep;
 use super::format::{Format, PackageFormat};
-use super::package::image::{self, Overlay};
-use super::package::{self, Allowance, MemberKind};
+use super::package::{self, Allowance};
 use super::{Contents, Input, Region, directory, expand, kpack};
 use crate::bytes::decompress::size_limit;
 use crate::limits::MAX_CONTAINER_DEPTH;
@@ -32,8 +35,10 @@ type Sink<'a> = dyn FnMut(Contents, Share) -> ControlFlow<()> + 'a;
 pub(crate) struct Walk<'a, 's> {
     sink: &'a mut Sink<'s>,
     kpacks: kpack::Resolver,
-    /// Whether any file of the current input has had GPU code, or an error.
-    has_found: bool,
+    /// The files and members whose paths match one of these are left out.
+    excluded: &'a [WildMatch],
+    /// How many files have had GPU code, or an error.
+    found: usize,
     /// The packages of which only a member was asked for, and in which that member's `.kpack` archives may lie.
     unread_packages: Vec<Uri>,
 }
@@ -51,8 +56,10 @@ type Opener = Box<dyn FnOnce() -> Result<Input> + Send>;
 /// Files that wait to be read together.
 struct Batch {
     nesting: Nesting,
-    files: Vec<(Opener, Share)>,
+    files: Vec<(PathBuf, Opener, Share)>,
     bytes: u64,
+    /// Those of earlier batches that have had GPU code.
+    with_code: HashSet<PathBuf>,
 }
 
 enum Examined {
@@ -63,25 +70,42 @@ enum Examined {
 impl<'a, 's> Walk<'a, 's> {
     /// `sink` gets the contents of each file that has any. It can end the walk.
     pub fn new(sink: &'a mut Sink<'s>) -> Self {
-        Self { sink, kpacks: kpack::Resolver::default(), has_found: false, unread_packages: Vec::new() }
+        Self { sink, kpacks: kpack::Resolver::default(), excluded: &[], found: 0, unread_packages: Vec::new() }
+    }
+
+    pub fn excluding(self, excluded: &'a [WildMatch]) -> Self {
+        Self { excluded, ..self }
+    }
+
+    /// A glob can match from any directory of the path on, and then excludes all that lies below its match.
+    fn excludes(&self, path: &Path) -> bool {
+        let tails = |path: &Path, glob: &WildMatch| {
+            let text = path.to_string_lossy();
+            glob.matches(&text) || text.match_indices('/').any(|(at, _)| glob.matches(&text[at + 1..]))
+        };
+        self.excluded.iter().any(|glob| path.ancestors().any(|above| tails(above, glob)))
     }
 
     /// Reads a file, a part of one, or a directory. It is an error if that has no GPU code.
     pub fn input(&mut self, uri: &Uri, share: Share) -> ControlFlow<()> {
-        let files: Vec<Result<Uri>> = match uri.as_whole_file().filter(|path| path.is_dir()) {
-            Some(root) => directory::files_under(root).into_iter().map(|path| path.map(Uri::file)).collect(),
+        let root = uri.as_whole_file().filter(|path| path.is_dir());
+        let files: Vec<Result<Uri>> = match root {
+            Some(root) => {
+                let is_wanted = |path: &PathBuf| !self.excludes(path.strip_prefix(root).unwrap_or(path));
+                let files = directory::files_under(root).into_iter().filter(|it| it.as_ref().map_or(true, is_wanted));
+                files.map(|path| path.map(Uri::file)).collect()
+            }
             None => vec![Ok(uri.clone())],
         };
         let (mut batch, count) = (Batch::new(Nesting::default()), files.len() as f64);
-        let references = self.kpacks.reference_count();
-        self.has_found = false;
+        let (references, found) = (self.kpacks.reference_count(), self.found);
         for (file, index) in files.into_iter().zip(0..) {
             let part = subdivide(&share, f64::from(index) / count..f64::from(index + 1) / count);
-            self.add(&mut batch, Box::new(|| Input::open(&file?)), 0, part)?;
+            self.add(&mut batch, PathBuf::new(), Box::new(|| Input::open(&file?)), 0, part)?;
         }
         self.flush(&mut batch)?;
         self.note_package_around(uri, references);
-        if self.has_found {
+        if self.found > found {
             ControlFlow::Continue(())
         } else {
             self.fail(Error::NothingReadable.within(uri.label()), share)
@@ -114,8 +138,8 @@ impl<'a, 's> Walk<'a, 's> {
         }
     }
 
-    fn add(&mut self, batch: &mut Batch, open: Opener, size: u64, share: Share) -> ControlFlow<()> {
-        batch.files.push((open, share));
+    fn add(&mut self, batch: &mut Batch, path: PathBuf, open: Opener, size: u64, share: Share) -> ControlFlow<()> {
+        batch.files.push((path, open, share));
         batch.bytes += size.min(MAX_BYTES_COUNTED);
         if batch.files.len() < BATCH_FILES && batch.bytes < BATCH_BYTES {
             ControlFlow::Continue(())
@@ -125,17 +149,30 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     fn flush(&mut self, batch: &mut Batch) -> ControlFlow<()> {
-        let Batch { files, nesting, .. } = std::mem::replace(batch, Batch::new(batch.nesting.clone()));
+        let files = std::mem::take(&mut batch.files).into_par_iter().with_max_len(1);
         let examined: Vec<_> =
-            files.into_par_iter().with_max_len(1).map(|(open, share)| (examine(open(), &nesting), share)).collect();
-        examined.into_iter().try_for_each(|(examined, share)| self.hand_on(examined, share))
+            files.map(|(path, open, share)| (path, examine(open(), &batch.nesting), share)).collect();
+        batch.bytes = 0;
+        examined.into_iter().try_for_each(|(path, examined, share)| {
+            let found = self.found;
+            self.hand_on(examined, share)?;
+            batch.with_code.extend((self.found > found).then_some(path));
+            ControlFlow::Continue(())
+        })
     }
 
     fn hand_on(&mut self, examined: Examined, share: Share) -> ControlFlow<()> {
         match examined {
-            Examined::Package(format, region, nesting) => self.package(format, &region, &nesting, None, share),
+            Examined::Package(format, region, nesting) => {
+                let found = self.found;
+                self.package(format, &region, &nesting, None, share.clone())?;
+                // Source code and data also come in tar archives, so those are not worth a remark.
+                let is_notable = nesting.depth == 0 && !matches!(format, PackageFormat::Tar(_));
+                let empty_package = (is_notable && self.found == found).then(|| region.uri().whole());
+                (self.sink)(Contents { empty_package, ..Contents::default() }, share.end..share.end)
+            }
             Examined::File(mut contents) => {
-                self.has_found |= !contents.is_empty();
+                self.found += usize::from(!contents.is_empty());
                 contents.kpack_parts.drain(..).for_each(|part| self.kpacks.add(part));
                 (self.sink)(contents, share)
             }
@@ -145,90 +182,11 @@ impl<'a, 's> Walk<'a, 's> {
     fn fail(&mut self, error: Error, share: Share) -> ControlFlow<()> {
         self.hand_on(Examined::File(Contents::of_error(error)), share)
     }
-
-    /// Reads the members of a package. If it is a layer of an image, `overlay` says which of them count.
-    fn package(
-        &mut self,
-        format: PackageFormat,
-        region: &Region,
-        outer: &Nesting,
-        mut overlay: Option<&mut Overlay>,
-        share: Share,
-    ) -> ControlFlow<()> {
-        let allowance = outer.allowance.clone().unwrap_or_else(|| Arc::new(Allowance::new(region)));
-        let nesting = Nesting { depth: outer.depth + 1, allowance: Some(Arc::clone(&allowance)) };
-        if nesting.depth > MAX_CONTAINER_DEPTH {
-            return self.fail(region.locate_error(too_deep()), share);
-        }
-        let can_be_image = matches!(format, PackageFormat::Tar(_)) && overlay.is_none();
-        let (mut batch, mut parts) = (Batch::new(nesting.clone()), image::Parts::default());
-        let (mut flow, mut done) = (ControlFlow::Continue(()), 0.0);
-        let listed = package::for_each_member(format, region, &mut |member| {
-            let part = subdivide(&share, std::mem::replace(&mut done, member.progress)..member.progress);
-            if allowance.take_member(member.size).is_err() {
-                return ControlFlow::Break(());
-            } else if can_be_image && image::could_be_part(member.path()) {
-                flow = parts.add(member).map_or_else(|error| self.fail(error, part), ControlFlow::Continue);
-            } else if overlay.as_mut().is_none_or(|it| it.shows(&member)) && member.kind == MemberKind::File {
-                let (size, load) = (member.size, member.detach());
-                flow = self.add(&mut batch, Box::new(|| load().map(Input::whole)), size, part);
-            }
-            flow
-        });
-        flow?;
-        if allowance.check().is_ok() {
-            self.flush(&mut batch)?;
-            self.image_parts(region, parts, &nesting, share.clone())?;
-        }
-        region.release();
-        // A limit that is passed ends all packages that share it, and only the outermost reports it.
-        let within_limits = if outer.allowance.is_none() { allowance.check() } else { Ok(()) };
-        listed
-            .and(within_limits)
-            .map_or_else(|error| self.fail(region.locate_error(error), share), ControlFlow::Continue)
-    }
-
-    /// Reads the layers of an image from the top down. If the parts turn out to be no image's, they are ordinary files.
-    fn image_parts(
-        &mut self,
-        archive: &Region,
-        parts: image::Parts,
-        nesting: &Nesting,
-        share: Share,
-    ) -> ControlFlow<()> {
-        let images = match parts.images() {
-            Ok(images) => images,
-            Err(error) => {
-                self.fail(archive.locate_error(error), share.clone())?;
-                Vec::new()
-            }
-        };
-        if images.is_empty() {
-            return parts
-                .files
-                .into_iter()
-                .try_for_each(|file| self.hand_on(examine(Ok(Input::whole(file)), nesting), share.clone()));
-        }
-        for layers in images {
-            let (mut overlay, count) = (Overlay::default(), layers.len() as f64);
-            for (layer, index) in layers.into_iter().rev().zip(0..) {
-                let part = subdivide(&share, f64::from(index) / count..f64::from(index + 1) / count);
-                match examine(Ok(Input::whole(layer)), nesting) {
-                    Examined::Package(format, region, nesting) => {
-                        self.package(format, &region, &nesting, Some(&mut overlay), part)?
-                    }
-                    other => self.hand_on(other, part)?,
-                }
-                overlay.descend();
-            }
-        }
-        ControlFlow::Continue(())
-    }
 }
 
 impl Batch {
     fn new(nesting: Nesting) -> Self {
-        Self { nesting, files: Vec::new(), bytes: 0 }
+        Self { nesting, files: Vec::new(), bytes: 0, with_code: HashSet::new() }
     }
 }
 
