@@ -281,22 +281,36 @@ impl RegSet {
 
     /// The registers, with neighbours joined as an assembler would spell them.
     pub fn runs(&self) -> impl Iterator<Item = Regs> + use<> {
-        let mut regs = self.iter().peekable();
+        let (set, mut at) = (*self, 0);
         std::iter::from_fn(move || {
-            let mut run = Regs::from(regs.next()?);
-            let continues = |run: Regs, next: Reg| {
-                let same_kind = match (run.first.numbered(), next.numbered()) {
-                    (Some((a, _)), Some((b, _))) => a == b && run.count < u8::MAX,
-                    (None, None) => run.name().ends_with("_lo"),
-                    _ => false,
-                };
-                same_kind && next.index() == run.first.index() + usize::from(run.count)
+            let first = loop {
+                at = set.next_index(at, true);
+                match Reg::from_index(at) {
+                    None if at < Reg::INDICES => at += 1,
+                    first => break first?,
+                }
             };
-            while regs.next_if(|&next| continues(run, next)).is_some() {
-                run.count += 1;
-            }
-            Some(run)
+            let end_of_kind = match first {
+                Reg::Sgpr(_) => SGPRS.into(),
+                Reg::Ttmp(_) => FIRST_NAMED.into(),
+                Reg::Vgpr(_) => FIRST_AGPR.into(),
+                Reg::Agpr(_) => Reg::INDICES,
+                _ => at + if Regs::from(first).name().ends_with("_lo") { 2 } else { 1 },
+            };
+            let count = (set.next_index(at, false).min(end_of_kind) - at).min(u8::MAX.into());
+            at += count;
+            Some(Regs::new(first, count as u8))
         })
+    }
+
+    /// The first index from `start` on that is in the set, or that is not. If there is none, it is [`Reg::INDICES`].
+    fn next_index(&self, start: usize, is_in_set: bool) -> usize {
+        let found = (start / 64..self.0.len()).find_map(|word| {
+            let bits = if is_in_set { self.0[word] } else { !self.0[word] };
+            let bits = bits & u64::MAX << start.saturating_sub(64 * word);
+            (bits != 0).then(|| 64 * word + bits.trailing_zeros() as usize)
+        });
+        found.unwrap_or(Reg::INDICES)
     }
 }
 

@@ -63,14 +63,16 @@ impl Program {
         Ok(Self::of_code(&ObjectCode::new(object, symbols)?, symbols, is_root))
     }
 
-    /// Like [`Program::with_symbols`], but follows control past the end of a function's symbol. Compiled code never
-    /// gets there, even where it seems to, but the sizes in handwritten code are often too short.
-    pub fn ignoring_sizes<'a>(
+    /// Like [`Program::with_symbols`], but a call through an unknown pointer does not bring in every device function. So a
+    /// large object can be analysed in parts. Such a call is taken to follow the calling convention.
+    ///
+    /// In handwritten code, this also follows control past the end of a function's symbol, whose size is often too short.
+    pub fn part<'a>(
         object: &CodeObject<'a>,
         symbols: &[wavetap_object::Function<'a>],
         is_root: impl FnMut(&wavetap_object::Function<'_>) -> bool,
     ) -> Result<Self, Error> {
-        Ok(Self::of_code(&ObjectCode::new(object, symbols)?.ignoring_sizes(), symbols, is_root))
+        Ok(Self::of_code(&ObjectCode::new(object, symbols)?.for_part(), symbols, is_root))
     }
 
     fn of_code(

@@ -35,6 +35,7 @@ pub(super) struct ObjectCode<'a> {
     wave32: Isa,
     wave64: Isa,
     is_relocatable: bool,
+    follows_pointers: bool,
     /// The functions whose symbols have a size.
     sized: HashSet<SectionAddress>,
     /// The kernels that have preloaded arguments.
@@ -59,6 +60,7 @@ impl<'a> ObjectCode<'a> {
             is_relocatable: elf.header().kind == FileKind::REL,
             sized: sized.filter_map(|it| Some((elf.section_of(&it)?.index, elf.address_of(&it)))).collect(),
             preloading: preloading.map(|it| (it.section, it.entry)).collect(),
+            follows_pointers: true,
             got: HashMap::new(),
             relocations: HashMap::new(),
         };
@@ -66,8 +68,10 @@ impl<'a> ObjectCode<'a> {
         Ok(code)
     }
 
-    pub fn ignoring_sizes(self) -> Self {
-        Self { sized: HashSet::new(), ..self }
+    /// See [`Program::part`](super::Program::part).
+    pub fn for_part(self) -> Self {
+        let sized = if self.object.is_from_compiler() { self.sized } else { HashSet::new() };
+        Self { sized, follows_pointers: false, ..self }
     }
 
     fn read_got(&mut self) -> Result<()> {
@@ -100,9 +104,9 @@ impl<'a> ObjectCode<'a> {
         Ok(())
     }
 
-    /// The functions with a symbol that are not kernels.
+    /// The functions with a symbol that an unknown pointer may lead to.
     pub fn device_functions(&self) -> impl Iterator<Item = &wavetap_object::Function<'a>> {
-        self.symbols.iter().filter(|it| !it.is_kernel)
+        self.symbols.iter().filter(|it| self.follows_pointers && !it.is_kernel)
     }
 
     pub fn start_of(&self, symbol: &wavetap_object::Function<'_>) -> FunctionStart {

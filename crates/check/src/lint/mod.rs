@@ -36,7 +36,8 @@ pub struct LintResult {
 }
 
 /// Looks for these kinds of problem in the kernels that both the search and the selection have chosen, and in the
-/// functions that they call. Unless a kernel is left out, the functions that no kernel calls are checked too.
+/// functions that they call. The other functions are checked too, unless a kernel is left out and no chosen one calls
+/// through a pointer.
 pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintResult, Error> {
     let object = found.entry.code_object()?;
     let (kernels, functions) = (object.kernels()?, object.functions()?);
@@ -67,16 +68,16 @@ pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintRe
         tally.summary.gaps.insert(format!("{}, which has no section table", found.entry.uri()));
     } else if Isa::new(object.chip(), object.chip().default_wave_size()).is_ok_and(hazard::has_rules) {
         linter.check_all(functions.iter().filter(|it| it.is_kernel && is_chosen(&it.name)).collect(), &mut tally)?;
+        let wants_all = tally.calls_pointers || !found.is_narrowed() && tally.summary.left_out == 0;
+        let is_wanted = |name: &str| (wants_all || found.is_narrowed() && found.wants(name)) && selection.chooses(name);
         let is_left =
-            |it: &&Function| !it.is_kernel && is_chosen(&it.name) && !tally.checked.contains(&(it.section, it.address));
-        if tally.summary.left_out == 0 {
-            linter.check_all(functions.iter().filter(is_left).collect(), &mut tally)?;
-        }
+            |it: &&Function| !it.is_kernel && is_wanted(&it.name) && !tally.checked.contains(&(it.section, it.address));
+        linter.check_all(functions.iter().filter(is_left).collect(), &mut tally)?;
     } else {
         tally.summary.gaps.insert(format!("the instructions for {}, whose rules are not known", object.chip()));
     }
 
-    let Tally { problems, mut summary, checked, instructions } = tally;
+    let Tally { problems, mut summary, checked, instructions, .. } = tally;
     summary.checked = checked.len() as u64;
     let (mut reporter, mut findings) = (Reporter::new(&found.entry, &object), Vec::new());
     // A function that several kernels call is reported with the first for which that is not suppressed.
@@ -114,6 +115,7 @@ struct Tally {
     /// The section and address of each function.
     checked: HashSet<(usize, u64)>,
     instructions: u64,
+    calls_pointers: bool,
 }
 
 impl Linter<'_> {
@@ -134,6 +136,7 @@ impl Linter<'_> {
             tally.summary += &part.summary;
             tally.checked.extend(part.checked);
             tally.instructions += part.instructions;
+            tally.calls_pointers |= part.calls_pointers;
         }
         Ok(())
     }
@@ -142,8 +145,7 @@ impl Linter<'_> {
         let is_root = |it: &Function<'_>| {
             roots.binary_search_by_key(&(it.section, it.address), |it| (it.section, it.address)).is_ok()
         };
-        let analyse = if self.is_from_compiler { Program::with_symbols } else { Program::ignoring_sizes };
-        let program = analyse(self.object, self.functions, is_root).map_err(|error| match error {
+        let program = Program::part(self.object, self.functions, is_root).map_err(|error| match error {
             wavetap_analysis::Error::Object(error) => error,
             other => Error::Unsupported(other.to_string()),
         })?;
@@ -164,6 +166,7 @@ impl Linter<'_> {
                 problems.extend(paths.check(function, kinds));
                 if tally.checked.insert((function.section(), function.address())) {
                     tally.instructions += function.instructions().len() as u64;
+                    tally.calls_pointers |= function.calls().iter().any(|call| call.callee.is_none());
                     let gap = |defect| format!("the rest of {}: {defect}", paths::name(function));
                     tally.summary.gaps.extend(function.defect().or(self.runs_off_the_end(function)).map(gap));
                 }

@@ -6,8 +6,10 @@ use liblzma::stream::{Action, CONCATENATED, MtStreamBuilder, Status, Stream};
 
 use crate::limits::MAX_DECODER_MEMORY;
 
-/// xz decodes blocks in parallel as long as they fit in this much memory together.
-const XZ_THREADS_MEMORY: u64 = 128 << 20;
+/// xz decodes blocks in parallel as long as they fit in this much memory together. With its default settings, a block
+/// takes a little under the share of one thread.
+const XZ_MEMORY_PER_THREAD: u64 = 40 << 20;
+const MAX_XZ_MEMORY: u64 = 160 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Compression {
@@ -60,8 +62,10 @@ impl<R: BufRead> Read for ParallelXzDecoder<R> {
                     continue;
                 }
                 (stream, Some(_)) => {
-                    let mut builder = MtStreamBuilder::new();
-                    builder.threads(rayon::current_num_threads() as u32).memlimit_threading(XZ_THREADS_MEMORY);
+                    let (mut builder, threads) = (MtStreamBuilder::new(), rayon::current_num_threads() as u32);
+                    builder
+                        .threads(threads)
+                        .memlimit_threading(MAX_XZ_MEMORY.min(XZ_MEMORY_PER_THREAD * u64::from(threads)));
                     stream.insert(builder.memlimit_stop(MAX_DECODER_MEMORY).decoder()?)
                 }
             };

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::MappedFile;
 use crate::{Error, Result};
 
-const MEMORY_BUDGET: u64 = 96 << 20;
+const MEMORY_BUDGET: u64 = 64 << 20;
 /// Anything larger goes to a file, so that the budget has room for the work of several threads.
 const MAX_SIZE_IN_MEMORY: u64 = 32 << 20;
 /// Anything smaller stays in memory, because a process can have only some tens of thousands of mappings.

@@ -14,7 +14,7 @@ use super::lines::{Format, RegionPrinter};
 use super::live::LiveRegisters;
 use super::ordered::Piece;
 use super::regions::{self, Region, Scan};
-use super::source::{LineChange, Sources};
+use super::source::LineChange;
 use super::symbols::Symbols;
 use super::table::InstructionTable;
 use crate::terminal;
@@ -41,8 +41,6 @@ impl<'a> Parsed<'a> {
 pub(super) struct Listing<'a> {
     pub parsed: &'a Parsed<'a>,
     pub regions: Vec<Region<'a>>,
-    /// For each region, if source lines are wanted.
-    line_changes: Vec<Vec<LineChange>>,
     /// Many objects have no function that needs it.
     references: OnceLock<Option<ReferenceFinder<'a>>>,
     /// The URI as a string of JSON.
@@ -53,8 +51,15 @@ pub(super) struct Listing<'a> {
 pub(super) struct Task<'t, 'a> {
     listing: &'t Listing<'a>,
     regions: Range<usize>,
-    /// With `--live`, the analysis of their functions.
-    program: Option<&'t Program>,
+    details: Option<&'t Details>,
+}
+
+/// What `--live` and source lines need. It is large, so it is made for some regions at a time.
+pub(super) struct Details {
+    pub first_region: usize,
+    /// For each region from that one on.
+    pub line_changes: Vec<Vec<LineChange>>,
+    pub program: Option<Program>,
 }
 
 /// What a thread keeps from one task to the next.
@@ -80,12 +85,7 @@ impl<'a> Listing<'a> {
             regions.retain(|region| region.function.is_some_and(|function| found.wants(&function.name)));
         }
         let quoted_uri = serde_json::to_string(&found.entry.uri().to_string())?;
-        Ok(Self { parsed, regions, line_changes: Vec::new(), references: OnceLock::new(), quoted_uri })
-    }
-
-    pub fn add_lines(&mut self, mut sources: Sources) -> Result<()> {
-        self.line_changes = self.regions.iter().map(|region| sources.line_changes(region)).collect::<Result<_>>()?;
-        Ok(())
+        Ok(Self { parsed, regions, references: OnceLock::new(), quoted_uri })
     }
 
     /// Divides a range of regions into ranges, each of which ends with the region that brings it to `bytes` of code. An
@@ -106,9 +106,9 @@ impl<'a> Listing<'a> {
     pub fn tasks<'t>(
         &'t self,
         regions: Range<usize>,
-        program: Option<&'t Program>,
+        details: Option<&'t Details>,
     ) -> impl Iterator<Item = Task<'t, 'a>> {
-        self.divide(regions, TASK_BYTES).into_iter().map(move |regions| Task { listing: self, regions, program })
+        self.divide(regions, TASK_BYTES).into_iter().map(move |regions| Task { listing: self, regions, details })
     }
 
     fn references_of(&self, function: &Function<'_>, cache: &mut ReferenceCache) -> Vec<(u64, u64)> {
@@ -132,8 +132,8 @@ impl Task<'_, '_> {
             let reads_pc = region.function.filter(|_| worker.scan.reads_pc);
             let references =
                 reads_pc.map(|it| self.listing.references_of(it, &mut worker.references)).unwrap_or_default();
-            let line_changes = self.listing.line_changes.get(index).map_or(&[][..], Vec::as_slice);
-            let live = self.program.and_then(|program| LiveRegisters::new(program, region, line_changes));
+            let line_changes = self.details.map_or(&[][..], |it| &it.line_changes[index - it.first_region]);
+            let live = self.details.and_then(|it| LiveRegisters::new(it.program.as_ref()?, region, line_changes));
             if let Format::Text(palette) = format {
                 worker.headings.write(&mut piece.text, region, live.as_ref(), palette);
             }

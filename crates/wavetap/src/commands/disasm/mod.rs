@@ -32,7 +32,7 @@ use crate::options::input::{self, Filter};
 use crate::output;
 use crate::status::{self, Status};
 use lines::{Format, Palette};
-use listing::{Listing, Parsed, Task, Worker};
+use listing::{Details, Listing, Parsed, Task, Worker};
 use regions::Region;
 use source::Sources;
 
@@ -40,8 +40,10 @@ use source::Sources;
 const GROUP_BYTES: usize = 16 << 20;
 const MAX_GROUP_OBJECTS: usize = 256;
 const MUCH_CODE: usize = 1 << 17;
-/// With `--live`, this many bytes of code are analysed together. That bounds the memory.
-const ANALYSED_BYTES: usize = 1 << 20;
+/// Source lines and live registers are worked out for this many bytes of code at a time. That bounds the memory.
+const DETAILED_BYTES: usize = 1 << 20;
+/// What is live in a device function depends on all its callers. They are analysed together up to this size.
+const WHOLE_PROGRAM_BYTES: usize = 8 << 20;
 
 /// Disassemble kernels and device functions
 #[derive(clap::Args)]
@@ -141,12 +143,10 @@ impl Printer<'_> {
         let parsed: Vec<_> = group.par_iter().map(Parsed::new).collect();
         let parsed: Vec<_> = parsed.into_iter().zip(&group).filter_map(|(it, found)| or_report(it, found)).collect();
         let listings: Vec<_> = parsed.par_iter().map(Listing::new).collect();
-        let listings = listings.into_iter().zip(&parsed).filter_map(|(listing, parsed)| {
-            or_report(listing.and_then(|listing| self.with_lines(listing)), parsed.found)
-        });
-        let listings: Vec<_> = listings.collect();
-        if self.options.live {
-            listings.iter().try_for_each(|listing| self.print_live(listing))?;
+        let listings: Vec<_> =
+            listings.into_iter().zip(&parsed).filter_map(|(it, parsed)| or_report(it, parsed.found)).collect();
+        if self.options.live || self.options.shows_lines() {
+            listings.iter().try_for_each(|listing| self.print_details(listing))?;
         } else {
             self.run(listings.iter().flat_map(|listing| listing.tasks(0..listing.regions.len(), None)).collect())?;
         }
@@ -154,17 +154,21 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn with_lines<'a>(&self, mut listing: Listing<'a>) -> Result<Listing<'a>> {
-        if self.options.shows_lines() || self.options.live {
-            listing.add_lines(Sources::new(&listing.parsed.object, self.options.line_numbers, self.options.source)?)?;
-        }
-        Ok(listing)
-    }
-
-    fn print_live(&mut self, listing: &Listing<'_>) -> io::Result<()> {
-        for regions in listing.divide(0..listing.regions.len(), ANALYSED_BYTES) {
-            let program = analyse(listing.parsed, &listing.regions[regions.clone()]);
-            self.run(listing.tasks(regions, or_report(program, listing.parsed.found).as_ref()).collect())?;
+    fn print_details(&mut self, listing: &Listing<'_>) -> io::Result<()> {
+        let (Options { line_numbers, source, live, .. }, parsed) = (self.options, listing.parsed);
+        let Some(mut sources) = or_report(Sources::new(&parsed.object, *line_numbers, *source), parsed.found) else {
+            return Ok(());
+        };
+        let has_device_function = listing.regions.iter().any(|region| region.function.is_some_and(|it| !it.is_kernel));
+        let is_small = parsed.functions.iter().map(|it| it.code.len()).sum::<usize>() <= WHOLE_PROGRAM_BYTES;
+        let is_whole = *live && has_device_function && is_small;
+        for range in listing.divide(0..listing.regions.len(), if is_whole { usize::MAX } else { DETAILED_BYTES }) {
+            let regions = &listing.regions[range.clone()];
+            let line_changes = regions.iter().map(|region| sources.line_changes(region)).collect();
+            let Some(line_changes) = or_report(line_changes, parsed.found) else { break };
+            let program = live.then(|| analyse(parsed, regions, is_whole)).and_then(|it| or_report(it, parsed.found));
+            let details = Details { first_region: range.start, line_changes, program };
+            self.run(listing.tasks(range, Some(&details)).collect())?;
         }
         Ok(())
     }
@@ -180,14 +184,15 @@ fn or_report<T>(result: Result<T>, found: &Found) -> Option<T> {
     result.map_err(|error| status::report(&error.context(found.entry.uri().to_string()))).ok()
 }
 
-fn analyse(parsed: &Parsed<'_>, regions: &[Region<'_>]) -> Result<Program> {
-    // What is live in a device function depends on its callers, which are analysed with it.
-    let with_callers = regions.iter().any(|region| region.function.is_some_and(|it| !it.is_kernel));
+fn analyse(parsed: &Parsed<'_>, regions: &[Region<'_>], is_whole: bool) -> Result<Program> {
     let is_root = |function: &wavetap_object::Function<'_>| {
-        let start = (function.section, function.address);
-        with_callers || regions.binary_search_by_key(&start, |it| (it.section, it.address)).is_ok()
+        is_whole
+            || regions
+                .binary_search_by_key(&(function.section, function.address), |it| (it.section, it.address))
+                .is_ok()
     };
-    Ok(Program::with_symbols(&parsed.object, &parsed.functions, is_root)?)
+    let analyse = if is_whole { Program::with_symbols } else { Program::part };
+    Ok(analyse(&parsed.object, &parsed.functions, is_root)?)
 }
 
 fn instruction_set(object: &CodeObject<'_>, wave_size: wavetap_isa::WaveSize) -> Result<Isa> {
