@@ -13,6 +13,7 @@ use super::table::{Figure, Table};
 use super::wavetap;
 
 const RUNS: usize = 3;
+const LINT_RUNS: usize = 10;
 
 pub fn measure() -> Result<Vec<Table>> {
     Ok(vec![packages()?, diff()?, lint()?])
@@ -101,7 +102,7 @@ const GFX90C: u8 = 0x32;
 
 fn lint() -> Result<Table> {
     let mut table = Table::new(
-        format!("`lint` runs on one thread, and each time is the fastest of {RUNS} runs of the whole command."),
+        format!("`lint` runs on one thread, and each time is the fastest of {LINT_RUNS} runs of the whole command."),
         &["Input", "Time", "Peak memory", "Million instructions a second"],
     );
     for (label, input) in [
@@ -115,7 +116,7 @@ fn lint() -> Result<Table> {
             instructions += object.functions()?.iter().map(|it| isa.instructions(it.code).count()).sum::<usize>();
             Ok(())
         })?;
-        let cost = Cost::of(wavetap("lint").arg(&input).env("RAYON_NUM_THREADS", "1"), RUNS)?;
+        let cost = Cost::of(wavetap("lint").arg(&input).env("RAYON_NUM_THREADS", "1"), LINT_RUNS)?;
         let rate = Figure::Instructions(instructions as f64 / 1e6 / cost.seconds);
         table.add(label, [Figure::Seconds(cost.seconds), Figure::Megabytes(cost.peak_megabytes), rate]);
     }

@@ -63,10 +63,11 @@ impl Program {
         Ok(Self::of_code(&ObjectCode::new(object, symbols)?, symbols, is_root))
     }
 
-    /// Like [`Program::with_symbols`], but a call through an unknown pointer does not bring in every device function. So a
-    /// large object can be analysed in parts. Such a call is taken to follow the calling convention.
+    /// Like [`Program::with_symbols`], but a call through an unknown pointer does not bring in every device function.
+    /// So a large object can be analysed in parts. Such a call is taken to follow the calling convention.
     ///
-    /// In handwritten code, this also follows control past the end of a function's symbol, whose size is often too short.
+    /// In handwritten code, this also follows control past the end of a function's symbol, whose size is often too
+    /// short.
     pub fn part<'a>(
         object: &CodeObject<'a>,
         symbols: &[wavetap_object::Function<'a>],

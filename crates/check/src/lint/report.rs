@@ -43,7 +43,8 @@ impl Problem {
         Self { section: function.section(), at: Some(function.instructions()[index]), ..self }
     }
 
-    /// Problems with the same key are one, however many paths or callers lead there. Without an instruction, there is none.
+    /// Problems with the same key are one, however many paths or callers lead there. Without an instruction, there is
+    /// none.
     pub fn key(&self) -> Option<(Kind, bool, usize, u64)> {
         Some((self.kind, self.severity == Severity::Error, self.section, self.at?.address))
     }
