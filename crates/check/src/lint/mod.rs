@@ -43,7 +43,6 @@ pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintRe
     let (kernels, functions) = (object.kernels()?, object.functions()?);
     let linter = Linter {
         object: &object,
-        is_from_compiler: object.is_from_compiler(),
         kernels: kernels.iter().map(|it| ((it.section, it.entry), it)).collect(),
         functions: &functions,
         kinds,
@@ -99,7 +98,6 @@ pub fn lint(found: &Found, kinds: Kinds, selection: &Selection) -> Result<LintRe
 
 struct Linter<'a> {
     object: &'a CodeObject<'a>,
-    is_from_compiler: bool,
     /// By the section and address of their code.
     kernels: HashMap<(usize, u64), &'a Kernel<'a>>,
     functions: &'a [Function<'a>],
@@ -167,8 +165,7 @@ impl Linter<'_> {
                 if tally.checked.insert((function.section(), function.address())) {
                     tally.instructions += function.instructions().len() as u64;
                     tally.calls_pointers |= function.calls().iter().any(|call| call.callee.is_none());
-                    let gap = |defect| format!("the rest of {}: {defect}", paths::name(function));
-                    tally.summary.gaps.extend(function.defect().or(self.runs_off_the_end(function)).map(gap));
+                    paths.note_lost_control(function);
                 }
             }
             problems.retain(|problem| kinds.contains(problem.kind));
@@ -177,12 +174,5 @@ impl Linter<'_> {
         }
         tally.summary.gaps.append(&mut paths.gaps);
         Ok(tally)
-    }
-
-    /// Compilers leave such edges where code is unreachable.
-    fn runs_off_the_end(&self, function: &wavetap_analysis::Function) -> Option<&'static str> {
-        let mut edges = function.blocks().iter().flat_map(|block| [block.next, block.taken]).flatten();
-        (!self.is_from_compiler && edges.any(|edge| edge.block().is_none()))
-            .then_some("control runs past the end of the code")
     }
 }

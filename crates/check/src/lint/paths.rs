@@ -94,6 +94,15 @@ impl<'a> PathChecker<'a> {
         if is_wanted { self.enter(function, Loads::new(function.isa())).problems } else { Vec::new() }
     }
 
+    /// Records a gap if the function's control flow could not be followed to its end.
+    pub fn note_lost_control(&mut self, function: &Function) {
+        let mut edges = function.blocks().iter().flat_map(|block| [block.next, block.taken]).flatten();
+        // Compilers leave edges that lead out of the code where it is unreachable.
+        let runs_out = !self.is_from_compiler && edges.any(|edge| edge.block().is_none());
+        let cause = function.defect().or(runs_out.then_some("control runs past the end of the code"));
+        self.gaps.extend(cause.map(|cause| format!("the rest of {}: {cause}", name(function))));
+    }
+
     /// Checks a function that starts with these loads under way.
     fn enter(&mut self, function: &Function, mut loads: Loads) -> Outcome {
         // A compiled function first waits for everything, and so has to be checked only once.
@@ -221,7 +230,7 @@ impl State {
     }
 }
 
-pub(super) fn name(function: &Function) -> Cow<'_, str> {
+fn name(function: &Function) -> Cow<'_, str> {
     wavetap_object::demangle(function.name())
 }
 

@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::MappedFile;
@@ -81,7 +80,7 @@ impl Storage {
     }
 
     fn in_file(decoder: &mut dyn Read) -> Result<Self> {
-        let directory = std::env::var_os("TMPDIR").filter(|it| !it.is_empty()).map_or("/tmp".into(), PathBuf::from);
+        let directory = wavetap_output::temporary_root();
         let unwritable = |error: io::Error| {
             Error::Invalid(format!(
                 "cannot write a temporary file in {}: {error}; TMPDIR chooses the place",

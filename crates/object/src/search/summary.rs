@@ -98,10 +98,7 @@ impl Found {
             let (name, demangled) = names.both(&kernel.name);
             KernelSummary { uri: Arc::clone(&uri), target: Arc::clone(&target), name, demangled, resources }
         };
-        Ok(kernels
-            .into_iter()
-            .map(|kernel| (summarize(&kernel), kernel))
-            .map(|(summary, kernel)| (kernel, summary))
-            .collect())
+        let summaries: Vec<_> = kernels.iter().map(summarize).collect();
+        Ok(kernels.into_iter().zip(summaries).collect())
     }
 }

@@ -1,10 +1,10 @@
 //! Faults that packagers have shipped, each as a small case that the release gate must fail.
 
+use wavetap_testkit::Compile;
 use wavetap_testkit::packages::kpack::{Scheme, archive, host};
 use wavetap_testkit::packages::pack;
-use wavetap_testkit::{Compile, bundle};
 
-use crate::support::{Expect, Scratch, host_with, json_lines, small_object};
+use crate::support::{Expect, Scratch, bundle_for, host_with, json_lines, small_object};
 
 /// Writes a wheel with these files.
 fn wheel(scratch: &Scratch, name: &str, files: &[(&str, Vec<u8>)]) {
@@ -13,9 +13,7 @@ fn wheel(scratch: &Scratch, name: &str, files: &[(&str, Vec<u8>)]) {
 }
 
 fn library(targets: &[&str]) -> Vec<u8> {
-    let objects: Vec<_> = targets.iter().map(|target| small_object(target)).collect();
-    let entries = Vec::from_iter(targets.iter().copied().zip(objects.iter().map(Vec::as_slice)));
-    std::fs::read(host_with(".hip_fatbin", &bundle(&entries))).unwrap()
+    std::fs::read(host_with(".hip_fatbin", &bundle_for(targets))).unwrap()
 }
 
 /// ROCm/rocm-systems 6362.

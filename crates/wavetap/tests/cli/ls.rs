@@ -1,13 +1,8 @@
 //! `wavetap ls`, its filters and `--needs`.
 
-use wavetap_testkit::{Run, bundle, llvm, sample};
+use wavetap_testkit::{Run, llvm, sample};
 
-use crate::support::{Expect, Scratch, column, host_with, json_lines, small_object, wavetap};
-
-fn bundle_for(targets: &[&str]) -> Vec<u8> {
-    let objects: Vec<_> = targets.iter().map(|target| small_object(target)).collect();
-    bundle(&Vec::from_iter(targets.iter().copied().zip(objects.iter().map(Vec::as_slice))))
-}
+use crate::support::{Expect, Scratch, bundle_for, column, host_with, json_lines, small_object, wavetap};
 
 #[test]
 fn the_table_has_a_row_for_each_object_and_none_for_the_host() {

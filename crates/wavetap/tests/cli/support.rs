@@ -9,7 +9,7 @@ use std::process::Command;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use serde_json::Value;
 use tempfile::TempDir;
-use wavetap_testkit::{Compile, Run, sample};
+use wavetap_testkit::{Compile, Run, bundle, sample};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_wavetap");
 
@@ -75,6 +75,12 @@ pub fn read_sample(name: &str) -> Vec<u8> {
 /// A code object with one kernel.
 pub fn small_object(target: &str) -> Vec<u8> {
     Compile::c("__attribute__((amdgpu_kernel)) void one(int *out) { *out = 1; }").gpu(target).flags(["-O2"]).bytes()
+}
+
+/// A bundle with a [`small_object`] for each target.
+pub fn bundle_for(targets: &[&str]) -> Vec<u8> {
+    let objects: Vec<_> = targets.iter().map(|target| small_object(target)).collect();
+    bundle(&Vec::from_iter(targets.iter().copied().zip(objects.iter().map(Vec::as_slice))))
 }
 
 /// A host library with a section of these contents.

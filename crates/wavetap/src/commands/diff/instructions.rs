@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 use wavetap_object::{KernelPair, KernelSummary};
 
 use super::build::Build;
@@ -34,25 +35,21 @@ impl<'a> Differ<'a> {
     pub fn diff(&mut self, pair: &KernelPair<'a>) -> Result<String> {
         let Some((old, new)) = pair.old.zip(pair.new) else { return Ok(String::new()) };
         let (old, new) = (self.sides[0].listing(old)?, self.sides[1].listing(new)?);
-        let compare = |old: Vec<&str>, new: Vec<&str>| {
-            capture_diff_slices_deadline(Algorithm::Patience, &old, &new, Some(Instant::now() + PATIENCE))
-        };
         // A first diff without the labels' numbers tells which labels are the same. The second also sees a branch that
         // has got another target.
-        let aligned =
-            compare(old.iter().map(Line::without_label).collect(), new.iter().map(Line::without_label).collect());
+        let aligned = compare(old.iter().map(Line::without_label), new.iter().map(Line::without_label));
         let equal = aligned.iter().map(|step| step.as_tag_tuple()).filter(|(tag, ..)| *tag == DiffTag::Equal);
         let lines = equal.flat_map(|(_, in_old, in_new)| new[in_new].iter().zip(&old[in_old]));
-        let old_labels: HashMap<_, _> =
-            lines.filter(|(line, _)| line.is_label()).map(|(new, old)| (new.label(), old.label())).collect();
-        let in_old_terms = |line: &Line| match line.label() {
-            "" => line.text().to_owned(),
-            label => [line.without_label(), old_labels.get(label).unwrap_or(&"new")].concat(),
-        };
-        let new_keys = Vec::from_iter(new.iter().map(in_old_terms));
-        let old_keys =
-            old.iter().map(|line| line.text().strip_suffix(':').filter(|_| line.is_label()).unwrap_or(line.text()));
-        let steps = compare(old_keys.collect(), new_keys.iter().map(String::as_str).collect());
+        // A line without a label has an empty one in both builds.
+        let old_labels: HashMap<_, _> = lines
+            .filter(|(line, _)| line.is_label())
+            .map(|(new, old)| (new.label(), old.label()))
+            .chain([("", "")])
+            .collect();
+        let steps = compare(
+            old.iter().map(|line| (line.without_label(), Some(line.label()))),
+            new.iter().map(|line| (line.without_label(), old_labels.get(line.label()).copied())),
+        );
 
         let mut text = String::new();
         for hunk in group_diff_ops(steps, CONTEXT_LINES) {
@@ -65,6 +62,11 @@ impl<'a> Differ<'a> {
         }
         Ok(text)
     }
+}
+
+fn compare<K: Hash + Ord>(old: impl Iterator<Item = K>, new: impl Iterator<Item = K>) -> Vec<DiffOp> {
+    let (old, new) = (Vec::from_iter(old), Vec::from_iter(new));
+    capture_diff_slices_deadline(Algorithm::Patience, &old, &new, Some(Instant::now() + PATIENCE))
 }
 
 impl<'a> Side<'a> {

@@ -37,14 +37,13 @@ fn written(resources: &Resources, write: fn(&Resources, &mut String) -> std::fmt
 }
 
 fn verdict(pair: &KernelPair<'_>) -> &'static str {
-    let is_worse = |pair: KernelPair<'_>| pair.severity().iter().any(|&amount| amount > 0);
-    let reversed = KernelPair { old: pair.new, new: pair.old };
+    let improvement = KernelPair { old: pair.new, new: pair.old }.severity();
     match pair {
         KernelPair { old: None, .. } => "added",
         KernelPair { new: None, .. } => "removed",
         // The most serious figure that has changed decides.
-        _ if is_worse(*pair) && pair.severity() > reversed.severity() => "worse",
-        _ if is_worse(reversed) => "better",
+        _ if pair.severity() > improvement => "worse",
+        _ if improvement.iter().any(|&amount| amount > 0) => "better",
         _ => "changed",
     }
 }
