@@ -20,6 +20,8 @@ pub enum Error {
     Shape(String),
     #[error("{}", escape(.0))]
     Variable(String),
+    #[error("the GPU's address space has no room for so many arrays")]
+    TooManyArrays,
     #[error("code for {code} cannot run on {gpu}")]
     WrongTarget { code: Target, gpu: Target },
     #[error("{0} cannot be launched")]

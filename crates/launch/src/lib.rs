@@ -22,17 +22,26 @@
 //! ```
 //!
 //! [`Launch`] is the same in two steps, for callers that must be able to stop the kernel, or that run its waves
-//! themselves as the debugger does.
+//! themselves as the debugger does. A [`LoadedKernel`] is for many launches of one kernel, on the caller's own arrays.
 
+mod arrays;
 mod buffers;
+mod client;
 mod constructors;
 mod error;
+mod execute;
 mod gpu;
+mod host;
+mod hostcall;
+mod interface;
 mod kernarg;
 mod launch;
+mod loaded;
 mod pointee;
 mod trace;
 mod variables;
 
+pub use client::{Client, Stream};
 pub use error::Error;
 pub use launch::{Launch, Outcome, launch};
+pub use loaded::LoadedKernel;

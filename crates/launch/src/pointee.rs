@@ -1,13 +1,13 @@
 //! What a kernel's pointers point to, where its metadata or its mangled name tells.
 
-use wavetap_object::{Argument, Kernel, NumberType, demangle};
+use wavetap_object::{Argument, NumberType};
 
 /// The type behind the pointer that is number `index` of the `explicit` parameters, if it is a plain number.
-pub(crate) fn pointee_type(kernel: &Kernel, explicit: &[&Argument], index: usize) -> Option<NumberType> {
-    let signature = demangle(&kernel.name);
+/// `signature` is the kernel's demangled name.
+pub(crate) fn pointee_type(signature: &str, explicit: &[&Argument], index: usize) -> Option<NumberType> {
     let spelling = match &explicit.get(index)?.type_name {
         Some(name) => name,
-        None => *parameter_types(&signature).filter(|types| types.len() == explicit.len())?.get(index)?,
+        None => *parameter_types(signature).filter(|types| types.len() == explicit.len())?.get(index)?,
     };
     let (pointee, _) = spelling.rsplit_once('*')?;
     let words: Vec<_> = pointee.split_whitespace().filter(|word| !["const", "volatile"].contains(word)).collect();

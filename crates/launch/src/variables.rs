@@ -18,7 +18,7 @@ impl Gpu {
         let (address, size) = self.variable(symbol)?;
         let bytes = match assignment.lone_input().filter(|_| size != POINTER_SIZE) {
             Some(file) => file.with_contents(|contents| contents.data.to_vec())?,
-            None => self.buffers.encode(value, &format!("variable {symbol}"), |_| Ok(()))?,
+            None => self.buffers.encode(value, format_args!("variable {symbol}"), |_| Ok(()))?,
         };
         if bytes.len() as u64 != size {
             let problem = format!("{symbol} has {}, but {value} has {}", counted(size, "byte"), bytes.len());
@@ -29,7 +29,7 @@ impl Gpu {
 
     pub(crate) fn dump(&mut self, dump: &Dump) -> Result<(), Error> {
         let (address, size) = self.variable(dump.symbol())?;
-        self.buffers.save(address, size, dump.empty_output(size)?);
+        self.buffers.saved.add(address..address + size, dump.empty_output(size)?);
         Ok(())
     }
 

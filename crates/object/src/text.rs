@@ -22,6 +22,14 @@ pub fn escape_keeping_layout(text: &str) -> Cow<'_, str> {
     escape_except(text, &['\n', '\t'])
 }
 
+/// Cuts `text` to at most `width` characters.
+pub fn shorten(text: &str, width: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(width.saturating_sub(1)) {
+        Some((cut, _)) if text[cut..].chars().nth(1).is_some() => format!("{}…", &text[..cut]).into(),
+        _ => text.into(),
+    }
+}
+
 fn escape_except<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     if is_printable_ascii(text) {
         return Cow::Borrowed(text);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use wavetap_object::{Input, Observer, Search, Uri};
-use wavetap_output::{Error, FileId, Inputs, check_distinct, check_writable};
+use wavetap_output::{Error, FileId, Inputs, check_distinct, check_writable, is_standard_output};
 use wavetap_runtime::job::BufferFiles;
 
 #[derive(Default)]
@@ -96,6 +96,11 @@ impl Files {
             self.in_directories.get_or_init(|| files_with_code(&self.directories)).check(output)?;
         }
         Ok(())
+    }
+
+    /// Whether one of the outputs goes to standard output.
+    pub fn uses_standard_output(&self) -> bool {
+        self.outputs.iter().any(|output| is_standard_output(&output.path))
     }
 
     /// The inputs that fill no buffer, for outputs whose names are only known later.

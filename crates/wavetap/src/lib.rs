@@ -5,9 +5,9 @@ mod commands;
 mod delivery;
 mod files;
 mod interrupt;
+mod kernel_console;
 mod options;
 mod output;
-mod source;
 mod status;
 mod terminal;
 

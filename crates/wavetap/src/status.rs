@@ -81,6 +81,7 @@ pub(crate) fn report(error: &anyhow::Error) {
     let failure = error.chain().find_map(|cause| cause.downcast_ref::<ExitError>());
     let unsupported = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(wavetap_object::Error::is_unsupported)
+            || cause.downcast_ref().is_some_and(wavetap_disasm::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_rewrite::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_tools::Error::is_unsupported)
             || cause.downcast_ref().is_some_and(wavetap_tools::ProbeNotPlaced::is_unsupported)
@@ -103,6 +104,7 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
     let part = |cause: &(dyn std::error::Error + 'static)| {
         let is_escaped = cause.is::<ExitError>()
             || cause.is::<wavetap_object::Error>()
+            || cause.is::<wavetap_disasm::Error>()
             || cause.is::<wavetap_launch::Error>()
             || cause.is::<wavetap_tools::ProbeNotPlaced>()
             || cause.is::<wavetap_runtime::job::Error>();
@@ -153,7 +155,7 @@ fn say(label: &str, color: AnsiColor, message: &str) {
     write_to_standard_error(&text.into_inner());
 }
 
-fn write_to_standard_error(text: &[u8]) {
+pub(crate) fn write_to_standard_error(text: &[u8]) {
     // Standard error can be the same stalled pipe as standard output, and must not hold up `--timeout` either.
     static ERRORS: LazyLock<Mutex<Sink<io::Stderr>>> =
         LazyLock::new(|| Mutex::new(Sink::new(io::stderr(), "standard error")));

@@ -1,26 +1,17 @@
 //! Text for people: safe names, tables and the progress bar.
 
-use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-pub(crate) use wavetap_object::text::{escape, escape_keeping_layout};
+pub(crate) use wavetap_object::text::{escape, escape_keeping_layout, shorten};
 
 /// The columns of the terminal, if standard output is one.
 pub(crate) fn width() -> Option<usize> {
     let stated = || std::env::var("COLUMNS").ok()?.parse().ok().filter(|&columns| columns > 0);
     let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
     io::stdout().is_terminal().then(|| measured().or_else(stated).unwrap_or(80))
-}
-
-/// Cuts `text` to at most `width` characters.
-pub(crate) fn shorten(text: &str, width: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(width.saturating_sub(1)) {
-        Some((cut, _)) if text[cut..].chars().nth(1).is_some() => format!("{}…", &text[..cut]).into(),
-        _ => text.into(),
-    }
 }
 
 /// Writes rows in aligned columns. `right` lists the columns that hold numbers.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Result, ensure};
 use wavetap_emu::{Device, Host, Tier};
 use wavetap_findings::{Finding, Kind};
-use wavetap_launch::Launch;
+use wavetap_launch::{Client, Launch};
 use wavetap_object::{ArgumentKind, Kernel, demangle};
 use wavetap_runtime::Options;
 use wavetap_runtime::job::{Job, Request};
@@ -29,6 +29,8 @@ const SAMPLE_STRIDE: usize = 41;
 
 /// Pauses a launch after a fixed amount of work, so that two runs stop at the same place.
 struct PauseAfterFixedWork(AtomicU32);
+
+impl Client for PauseAfterFixedWork {}
 
 impl Host for PauseAfterFixedWork {
     fn should_pause(&self) -> bool {
@@ -121,7 +123,7 @@ fn compare(job: &Job) -> Result<Outcome> {
 }
 
 fn launch(job: &Job, options: Options) -> Result<Outcome> {
-    let outcome = Launch::prepare(job, options)?.run(&PauseAfterFixedWork(0.into()), &mut std::io::sink())?;
+    let outcome = Launch::prepare(job, options, &())?.run(&PauseAfterFixedWork(0.into()), &mut std::io::sink())?;
     let ending = outcome.findings.iter().last().filter(|_| !outcome.has_finished);
     let report = ending.map_or("it finishes".into(), Finding::to_string);
     let fault = ending.filter(|finding| finding.kind != Kind::Interrupted);

@@ -4,11 +4,11 @@ use std::fs;
 
 /// The folders of `crates/`, from the top row down.
 const ROWS: &[&[&str]] = &[
-    &["wavetap"],
+    &["wavetap", "python"],
     &["preload", "debug"],
     &["kfd", "launch", "live"],
     &["runtime"],
-    &["check", "tools"],
+    &["check", "disasm", "tools"],
     &["emu", "rewrite"],
     &["analysis", "findings"],
     &["object"],

@@ -131,7 +131,7 @@ impl Debugger {
             stepping.next().or_else(|| others.next().inspect(|group| **next = group.number + 1))
         };
         let total = Mutex::new((Stats::default(), News::default()));
-        device.share(threads as u64, &|worker, between_turns| {
+        device.share(threads as u64, host, &|worker, between_turns| {
             let (mut stats, mut news) = (Stats::default(), News::default());
             let [whole, single] = program_keys(plan);
             let (single, whole) = (worker.program(device, single), worker.program(device, whole));

@@ -108,6 +108,8 @@ impl Dispatch {
 pub enum StartError {
     #[error("{0} is not emulated: the emulator runs gfx9, gfx10, gfx11 and gfx120x")]
     Target(Target),
+    #[error("{0} is no GPU; its code runs on {chips}", chips = Vec::from_iter(.0.chip().members().map(|it| it.name())).join(", "))]
+    Generic(Target),
     #[error("this host cannot run the tier {0}: its processor lacks the instructions")]
     Tier(Tier),
     #[error("there is no kernel descriptor at {0:#x}")]

@@ -1,6 +1,7 @@
 //! A dispatch from its start to its end.
 
 use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ use crate::state::{Host, Stats, Status, Wave};
 
 /// A dispatch that ends sooner than this is not worth another thread.
 const ALONE: Duration = Duration::from_micros(200);
+/// How often the host is asked about a pause by a calling thread that only waits for the others.
+const WAITING_POLL: Duration = Duration::from_millis(20);
 
 /// Why [`Execution::run`] returned, if not for a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +55,9 @@ impl<'a> Execution<'a> {
             debugger.run(device, plan, &mut self.schedule, host);
         } else {
             let schedule = Mutex::new(&mut self.schedule);
-            device.share(plan.groups, &|worker, between_jobs| worker.work(device, plan, &schedule, host, between_jobs));
+            device.share(plan.groups, host, &|worker, between_jobs| {
+                worker.work(device, plan, &schedule, host, between_jobs)
+            });
         }
         match self.schedule.stop() {
             Some(Stop::Fault(fault)) => {
@@ -128,20 +133,30 @@ impl Device {
     }
 
     /// Does `work` on the calling thread, and on up to `most` threads in all if it takes long.
-    pub(super) fn share(&self, most: u64, work: &Work) {
+    pub(super) fn share(&self, most: u64, host: &dyn Host, work: &Work) {
         let work = |between_jobs: &mut dyn FnMut()| self.with_worker(|worker| work(worker, between_jobs));
         thread::scope(|scope| {
-            let started = Instant::now();
-            let mut helpers = most.min(self.options.threads.get() as u64).saturating_sub(1);
+            let (started, mut ending) = (Instant::now(), None);
+            let helpers = most.min(self.options.threads.get() as u64).saturating_sub(1);
             work(&mut || {
-                if helpers > 0 && started.elapsed() > ALONE {
-                    for _ in 0..std::mem::take(&mut helpers) {
+                if helpers > 0 && ending.is_none() && started.elapsed() > ALONE {
+                    // The channel closes once every helper has dropped its sender.
+                    let (working, receiver) = mpsc::channel::<()>();
+                    ending = Some(receiver);
+                    for working in std::iter::repeat_n(working, helpers as usize) {
+                        let help = move || {
+                            crate::unseen_by_sanitizer(|| work(&mut || ()));
+                            drop(working);
+                        };
                         // If the host has no thread to give, those that there are do all the work.
-                        let help = || crate::unseen_by_sanitizer(|| work(&mut || ()));
                         _ = thread::Builder::new().name("wavetap-emu".into()).spawn_scoped(scope, help);
                     }
                 }
             });
+            // Some hosts learn of Ctrl-C only on this thread, as Python does. The helpers get the answer when they ask.
+            while ending.as_ref().is_some_and(|it| it.recv_timeout(WAITING_POLL) == Err(RecvTimeoutError::Timeout)) {
+                host.should_pause();
+            }
         });
     }
 }

@@ -102,6 +102,15 @@ impl Device {
         chip.generation() >= Generation::Gfx9 && !chip.is_gfx125x() && Isa::new(chip, chip.default_wave_size()).is_ok()
     }
 
+    /// Fails unless `target` is one chip, as a user must name it for a virtual GPU, and the emulator can be that chip.
+    pub fn check_gpu(target: Target) -> Result<(), StartError> {
+        match target.chip() {
+            chip if chip.is_generic() => Err(StartError::Generic(target)),
+            chip if !Self::emulates(chip) => Err(StartError::Target(target)),
+            _ => Ok(()),
+        }
+    }
+
     /// The GPU's kind.
     pub fn target(&self) -> Target {
         self.target

@@ -5,7 +5,8 @@ use crate::fault::FaultKind;
 
 /// What a running dispatch asks of its surroundings. Any of the dispatch's threads may call.
 pub trait Host: Sync {
-    /// Asked every few milliseconds. True makes [`Execution::run`](crate::Execution::run) return soon with
+    /// Asked every few milliseconds, also on the thread that has started the run. True makes
+    /// [`Execution::run`](crate::Execution::run) return soon with
     /// [`Outcome::Paused`](crate::Outcome::Paused).
     fn should_pause(&self) -> bool {
         false

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::{io, ptr};
 
@@ -49,8 +49,7 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn new(size: u64) -> io::Result<Self> {
-        // SAFETY: the name is a C string, and nothing else owns the new descriptor.
-        let file = unsafe { File::from_raw_fd(check(libc::memfd_create(c"wavetap-gpu".as_ptr(), libc::MFD_CLOEXEC))?) };
+        let file = wavetap_runtime::memory_file(c"wavetap-gpu")?;
         file.set_len(size)?;
         // SAFETY: the kernel picks a free range.
         let view = unsafe { map_view(None, file.as_fd(), 0, size) }?;

@@ -4,8 +4,8 @@
 //! public log. So a line that the user has not asked to see is given only if its file matches the checksum that the
 //! compiler recorded or, where there is no checksum, has the extension of a source file.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
@@ -20,10 +20,17 @@ const EXTENSIONS: &str = "\
     c cc cp cpp cxx c++ cppm h hh hp hpp hxx h++ inc inl ipp tcc tpp txx hip cu cuh cl clcpp clh \
     s asm ll mlir f for f77 f90 f95 f03 f08 cuf py jl rs zig d mojo chpl";
 
-/// Parts of the paths of HIP's headers, of the compiler's own, and of wavetap's.
-const TOOLCHAIN_HEADERS: [&str; 4] = ["/include/hip/", "/lib/clang/", "/lib64/clang/", "/wavetap.h"];
+/// Parts of the paths of HIP's headers, of the compiler's own, of wavetap's, and of the library of Triton's language.
+const TOOLCHAIN_HEADERS: [&str; 6] = [
+    "/include/hip/",
+    "/lib/clang/",
+    "/lib64/clang/",
+    "/wavetap.h",
+    "/triton/language/",
+    "/triton/experimental/gluon/language/",
+];
 
-/// Whether a file is a header that comes with the compiler, with HIP or with wavetap.
+/// Whether a file is a header that comes with the compiler, with HIP, with Triton or with wavetap.
 ///
 /// Users do not think of `threadIdx.x` or `atomicAdd` as calls, so code from these files belongs to the line that uses
 /// it.
@@ -157,5 +164,34 @@ impl SourceFile {
     /// Whether the compiler recorded a checksum, and this is not the file that it saw.
     pub fn differs_from(&self, recorded: Option<Checksum>) -> bool {
         recorded.is_some_and(|recorded| recorded != self.checksum)
+    }
+}
+
+/// The source files that the user has asked to see, as with `disasm -S`. It gives one note for each that is missing, or that has changed since it was compiled.
+#[derive(Debug, Default)]
+pub struct RequestedSources {
+    sources: Sources,
+    /// What to add to the note on a missing file.
+    advice: &'static str,
+    noted: HashSet<String>,
+}
+
+impl RequestedSources {
+    /// For a command with the option `--source-dir`.
+    pub fn with_source_dirs(directories: Vec<PathBuf>) -> Self {
+        Self { sources: Sources::new(directories), advice: "; --source-dir says where to look", noted: HashSet::new() }
+    }
+
+    /// The file, if it can be read.
+    pub fn file(&mut self, path: &str, checksum: Option<Checksum>, note: impl FnOnce(String)) -> Option<&SourceFile> {
+        let file = self.sources.requested_file(path, checksum);
+        let has_problem = file.map_or(true, |file| file.differs_from(checksum));
+        if has_problem && self.noted.insert(path.to_owned()) {
+            match file {
+                Ok(_) => note(format!("{path} has changed since it was compiled; its lines may not fit")),
+                Err(error) => note(format!("cannot read {path}: {error}{}", self.advice)),
+            }
+        }
+        file.ok()
     }
 }

@@ -2,6 +2,7 @@
 
 mod choose;
 mod coverage;
+mod detail;
 mod pattern;
 mod siblings;
 mod stream;
@@ -11,14 +12,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use coverage::{Coverage, Gap, Shortfall, Verdict};
+pub use detail::{ArgumentSummary, KernelDetail};
 use pattern::{MatchQuality, Pattern};
 pub use pattern::{closest_names, is_close_name};
-use stream::Source;
-pub use summary::{KernelSummary, LaunchShape, Resources};
+use stream::{Inputs, Source};
+pub use summary::{EntrySummary, KernelSummary, LaunchShape, Resources};
 use wavetap_isa::Target;
 use wildmatch::WildMatch;
 
-use crate::{Bundle, Entry, EntryKind, Error, Kernel, KernelKind, Result, Uri};
+use crate::{Bundle, Entry, EntryKind, Error, Input, Kernel, KernelKind, Result, Uri};
 
 /// Is told about the errors and the progress of a [`Search`].
 pub trait Observer: Send + Sync {
@@ -55,7 +57,7 @@ impl Found {
 
 /// A search through inputs. Each of its methods reads them again, and fails if nothing matches.
 pub struct Search {
-    inputs: Vec<Uri>,
+    inputs: Inputs,
     excluded: Vec<WildMatch>,
     observer: Arc<dyn Observer>,
     target: Option<String>,
@@ -84,6 +86,15 @@ struct TargetFilterResult {
 impl Search {
     /// Searches these files, parts of files and directories.
     pub fn new(inputs: Vec<Uri>, observer: Arc<dyn Observer>) -> Self {
+        Self::over(Inputs::Named(inputs), observer)
+    }
+
+    /// Searches an input that is open already, such as bytes in memory.
+    pub fn of_input(input: Input, observer: Arc<dyn Observer>) -> Self {
+        Self::over(Inputs::Opened(input), observer)
+    }
+
+    fn over(inputs: Inputs, observer: Arc<dyn Observer>) -> Self {
         Self { inputs, excluded: Vec::new(), observer, target: None, name: None, functions: false }
     }
 

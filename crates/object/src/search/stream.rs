@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::Observer;
 use crate::container::Walk;
-use crate::{Bundle, Contents, Entry, Result, Uri};
+use crate::{Bundle, Contents, Entry, Input, Result, Uri};
 
 /// A batch ends at this many decompressed bytes, once it has a bundle for each thread.
 const BATCH_BYTES: u64 = 32 << 20;
@@ -17,10 +17,17 @@ const MAX_BATCH_BYTES: u64 = 128 << 20;
 /// Every open file takes a memory mapping, and Linux limits how many a process can have.
 const MAX_BATCH_BUNDLES: usize = 256;
 
+/// What a search looks through.
+#[derive(Clone)]
+pub(super) enum Inputs {
+    Named(Vec<Uri>),
+    Opened(Input),
+}
+
 /// Where the bundles come from.
 pub(super) enum Source<'a> {
     /// With the globs of the paths to leave out.
-    Inputs(&'a [Uri], &'a [WildMatch]),
+    Inputs(&'a Inputs, &'a [WildMatch]),
     /// They are known from an earlier pass.
     Bundles(Vec<Bundle>),
 }
@@ -43,9 +50,15 @@ pub(super) fn visit<T: Send, E>(
                 outcome = batch.add(bundles, share);
                 if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
-            let (mut walk, count) = (Walk::new(&mut add).excluding(excluded), inputs.len() as f64);
-            let share = |index: usize| index as f64 / count..(index + 1) as f64 / count;
-            if inputs.iter().enumerate().try_for_each(|(index, input)| walk.input(input, share(index))).is_continue() {
+            let mut walk = Walk::new(&mut add).excluding(excluded);
+            let flow = match inputs {
+                Inputs::Opened(input) => walk.opened(input.clone()),
+                Inputs::Named(uris) => {
+                    let share = |index: usize| index as f64 / uris.len() as f64..(index + 1) as f64 / uris.len() as f64;
+                    uris.iter().enumerate().try_for_each(|(index, uri)| walk.input(uri, share(index)))
+                }
+            };
+            if flow.is_continue() {
                 _ = walk.finish();
             }
             outcome?;

@@ -1,4 +1,4 @@
-//! What a kernel needs, as plain values that outlive its code object.
+//! Code objects and what their kernels need, as plain values that outlive the input.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,7 +6,51 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Found;
-use crate::{DemangleCache, EntryKind, Kernel, Result};
+use crate::{DemangleCache, Entry, EntryKind, Kernel, Result};
+
+/// A row of `wavetap ls`. The names of the fields are the keys of its JSON, which users' scripts read.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct EntrySummary {
+    /// Where it is.
+    pub uri: String,
+    /// The [name](EntryKind::name) of its kind.
+    pub kind: &'static str,
+    /// The target that it was compiled for.
+    pub target: String,
+    /// Its bytes, once decompressed.
+    pub size: usize,
+    /// The version of its code object format.
+    pub version: Option<u32>,
+    /// The number of its bundle.
+    pub bundle: usize,
+    /// The format of its bundle.
+    pub container: String,
+    /// The name in a static library, or the key in a `.kpack` archive.
+    pub member: Option<String>,
+    /// The path within the innermost package.
+    pub path: Option<String>,
+    /// What its bundle calls it.
+    pub id: Option<String>,
+}
+
+impl EntrySummary {
+    /// Describes an entry.
+    pub fn of(entry: &Entry) -> Self {
+        Self {
+            uri: entry.uri().to_string(),
+            kind: entry.kind().name(),
+            target: entry.target_name(),
+            size: entry.bytes().len(),
+            version: entry.version(),
+            bundle: entry.bundle().number(),
+            container: entry.bundle().format().to_string(),
+            member: entry.bundle().member().map(str::to_owned),
+            path: entry.uri().member_path().map(|path| path.to_string_lossy().into_owned()),
+            id: entry.id().map(str::to_owned),
+        }
+    }
+}
 
 /// A row of `wavetap kernels`. The names of the fields are the keys of its JSON, which users' scripts read.
 #[derive(Clone, Debug, Serialize)]

@@ -4,9 +4,8 @@
 //! which becomes the driver's file with the first request that only a program makes.
 
 use std::ffi::{c_int, c_ulong, c_void};
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, RawFd};
 
 use wavetap_emu::unseen_by_sanitizer;
 use wavetap_kfd::gpu_of_minor;
@@ -38,15 +37,8 @@ pub(super) fn open(device: Device) -> c_int {
 }
 
 fn open_placeholder() -> c_int {
-    // SAFETY: the name is a C string.
-    match unsafe { libc::memfd_create(c"wavetap-kfd".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => -1,
-        descriptor => {
-            // SAFETY: nothing else owns the new descriptor.
-            let file = unsafe { File::from_raw_fd(descriptor) };
-            or_errno(file.set_len(PLACEHOLDER_SIZE.into()).map(|()| file.into_raw_fd()).map_err(errno))
-        }
-    }
+    let file = wavetap_runtime::memory_file(c"wavetap-kfd");
+    or_errno(file.and_then(|file| file.set_len(PLACEHOLDER_SIZE.into()).map(|()| file.into_raw_fd())).map_err(errno))
 }
 
 fn is_placeholder(status: &libc::stat) -> bool {

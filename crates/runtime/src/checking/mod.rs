@@ -5,7 +5,7 @@ mod variables;
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -87,13 +87,25 @@ impl Checked {
 }
 
 impl Checking {
-    /// For a launch, whose buffers these are.
-    pub fn for_launch(options: Options, selection: Selection, buffers: &BufferMap) -> Self {
-        let checking = Self::new(options, selection, Allocations::default(), false);
-        for (addresses, name) in buffers.iter() {
-            checking.allocations.insert(Allocation::new(addresses.clone(), 64, name.clone(), Contents::Initialized));
+    /// For the launches of one kernel with no runtime. Each starts with [`Self::begin_launch`].
+    pub fn for_launch(options: Options, selection: Selection) -> Self {
+        Self::new(options, selection, Allocations::default(), false)
+    }
+
+    /// Forgets the buffers and the findings of any earlier launch, and takes these `buffers`. `of_runtime` is the memory
+    /// through which the kernel calls the host.
+    pub fn begin_launch(&self, buffers: &BufferMap, of_runtime: Option<Range<u64>>) {
+        if !self.is_on() {
+            return;
         }
-        checking
+        let code = &mut *lock(&self.code);
+        code.findings.clear();
+        self.allocations.retain(|it| code.variables.contains(&it.addresses.start));
+        let allocation = |addresses, name: &str| Allocation::new(addresses, 64, name.to_owned(), Contents::Initialized);
+        buffers.iter().for_each(|(addresses, name)| self.allocations.insert(allocation(addresses.clone(), name)));
+        if let Some(addresses) = of_runtime {
+            self.allocations.insert(allocation(addresses, "the buffer for hostcalls").of_runtime());
+        }
     }
 
     /// For a program under AMD's runtime, whose owner keeps the [allocations](Self::allocations) up to date.

@@ -31,7 +31,7 @@ pub struct Explainer<'a> {
     pub modules: &'a Modules,
     /// The buffers that have names.
     pub buffers: &'a BufferMap,
-    /// Whether AMD's runtime is there to serve `printf`, `assert` and `malloc`. For a [`Job`](crate::job::Job) it is not.
+    /// Whether AMD's runtime is there to serve `malloc` and buffered `printf`. For a [`Job`](crate::job::Job) it is not.
     pub has_runtime: bool,
     /// The address of the kernel's descriptor.
     pub kernel: u64,
@@ -65,7 +65,7 @@ impl Explainer<'_> {
         match *fault {
             FaultKind::Memory { address, .. } if !self.has_runtime && MISSING_HOST_SERVICES.contains(&address) => {
                 finding.kind = Kind::Unsupported;
-                finding.message = "a call on the host (printf, a failed assert or malloc) needs a runtime".into();
+                finding.message = "`malloc` and buffered `printf` need a runtime".into();
                 finding.notes.push("`wavetap run` runs a whole program, with its runtime".into());
             }
             FaultKind::Memory { address, .. }

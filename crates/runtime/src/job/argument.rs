@@ -7,6 +7,7 @@ use std::str::FromStr;
 use wavetap_object::{NumberType, parse_integer};
 
 use super::array::{InputFile, Layout};
+use super::host_array::HostArray;
 
 /// Text that does not spell what was asked for.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,6 +44,8 @@ pub enum ArgumentValue {
     Null,
     /// A pointer to a buffer.
     Buffer(Buffer),
+    /// A pointer into the caller's own memory. No text stands for it.
+    Array(HostArray),
     /// A struct by value. Its members are no structs.
     Struct(Vec<Argument>),
     /// An OpenCL `local` pointer to this many bytes.
@@ -68,6 +71,11 @@ pub struct Argument {
 }
 
 impl Argument {
+    /// An argument that does not come from a command line. Messages show it as `text`.
+    pub fn new(text: String, value: ArgumentValue) -> Self {
+        Self { text, value }
+    }
+
     /// What it passes.
     pub fn value(&self) -> &ArgumentValue {
         &self.value

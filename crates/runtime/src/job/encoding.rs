@@ -7,6 +7,7 @@ use wavetap_object::NumberType;
 use super::argument::{Argument, ArgumentValue, Buffer, Contents};
 use super::array::Layout;
 use super::error::Error;
+use super::host_array::HostArray;
 use super::output::Output;
 
 /// What a [`Buffer`] holds when the kernel starts.
@@ -45,7 +46,7 @@ impl Argument {
     pub fn size(&self) -> usize {
         match self.value() {
             ArgumentValue::Scalar(bytes) | ArgumentValue::Bytes(bytes) => bytes.len(),
-            ArgumentValue::Null | ArgumentValue::Buffer(_) => 8,
+            ArgumentValue::Null | ArgumentValue::Buffer(_) | ArgumentValue::Array(_) => 8,
             ArgumentValue::Lds(_) => 4,
             // An empty struct of C++ takes one byte.
             ArgumentValue::Struct(members) => Self::lay_out(members).1.next_multiple_of(self.alignment()).max(1),
@@ -79,7 +80,7 @@ impl Argument {
         }
     }
 
-    /// Its bytes, with zeros where the addresses of its [buffers](Self::buffers) go.
+    /// Its bytes, with zeros where the addresses of its [buffers](Self::buffers) and [arrays](Self::arrays) go.
     pub fn bytes(&self) -> Vec<u8> {
         let mut bytes = vec![0; self.size()];
         for (offset, field) in self.fields() {
@@ -94,6 +95,14 @@ impl Argument {
     pub fn buffers(&self) -> impl Iterator<Item = (usize, &Self, &Buffer)> {
         self.fields().into_iter().filter_map(|(offset, field)| match field.value() {
             ArgumentValue::Buffer(buffer) => Some((offset, field, buffer)),
+            _ => None,
+        })
+    }
+
+    /// Each of the caller's arrays in the argument, with the offset of its address.
+    pub fn arrays(&self) -> impl Iterator<Item = (usize, &HostArray)> {
+        self.fields().into_iter().filter_map(|(offset, field)| match field.value() {
+            ArgumentValue::Array(array) => Some((offset, array)),
             _ => None,
         })
     }

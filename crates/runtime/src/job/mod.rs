@@ -8,6 +8,7 @@ mod array;
 mod encoding;
 mod error;
 mod files;
+mod host_array;
 mod output;
 mod variable;
 
@@ -17,6 +18,7 @@ pub use argument::{Argument, ArgumentValue, Assignment, Buffer, Dump, SyntaxErro
 pub use encoding::BufferContents;
 pub use error::Error;
 pub use files::BufferFiles;
+pub use host_array::{HostArray, Placement};
 pub use output::Output;
 pub use variable::{Pointee, Value};
 use wavetap_findings::Selection;
@@ -25,7 +27,7 @@ use wavetap_tools::{Capacity, Plan};
 
 use crate::modules::Code;
 
-/// Where a job's hidden arguments for `printf`, `assert` and `malloc` point, since only a real runtime can serve those.
+/// Where a job's hidden arguments for `malloc` and OpenCL's `printf` point, since only a real runtime can serve those.
 /// Nothing is mapped there, so a fault in this range shows that the kernel tried to use one.
 pub const MISSING_HOST_SERVICES: Range<u64> = 0x800_0000_0000..0x801_0000_0000;
 

@@ -7,13 +7,15 @@ use wavetap_findings::{Finding, Findings, Kind, Unit};
 use wavetap_launch::{Error, Launch, Outcome};
 use wavetap_output::{Inputs, OutputFile, is_regular_file, is_standard_output};
 use wavetap_runtime::job::Output;
+use wavetap_runtime::stats_json;
 
 use crate::commands::report::{show, sources_of};
 use crate::delivery::Delivery;
 use crate::files::Files;
 use crate::interrupt::Interrupt;
+use crate::kernel_console::KernelConsole;
 use crate::options::checks::Checks;
-use crate::options::emulation::{Emulation, stats_json};
+use crate::options::emulation::Emulation;
 use crate::options::instrumenting::Instrumenting;
 use crate::options::kernel::{self, KernelArguments};
 use crate::options::tool_results::Results;
@@ -71,7 +73,8 @@ impl Options {
         let options;
         (options, job.selection) = self.emulation.with_checks(self.checks.as_ref(), None)?;
         let interrupt = Interrupt::new(options.timeout);
-        let launch = Launch::prepare(&job, options).map_err(|error| self.cannot_start(error))?;
+        let console = KernelConsole::new(interrupt.clone(), files.uses_standard_output());
+        let launch = Launch::prepare(&job, options, &console).map_err(|error| self.cannot_start(error))?;
         launch.notes().iter().for_each(status::note);
         if self.results.report.is_some() && !launch.has_tools() {
             return Err(Status::Usage.error(wavetap_tools::Error::NoTool));
@@ -80,7 +83,7 @@ impl Options {
         let sites = self.instrumenting.sites.as_deref().map(write_sites).transpose()?;
         let mut trace = self.results.trace.as_deref().map(OutputFile::create).transpose()?;
         let records: &mut (dyn Write + Send) = if let Some(file) = &mut trace { file } else { &mut io::sink() };
-        let mut outcome = interrupt.catching_signals(|| launch.run(&interrupt, records))??;
+        let mut outcome = interrupt.catching_signals(|| launch.run(&console, records))??;
 
         outcome.findings.iter().for_each(status::print_finding);
         files.read(outcome.report.iter().flat_map(sources_of)).check_names()?;
@@ -94,6 +97,7 @@ impl Options {
             None => OutputFile::commit_all(trace),
         });
         delivery.record(OutputFile::commit_all(sites));
+        delivery.record(console.finish());
         self.deliver(&outcome, &outputs, &mut delivery);
 
         let failure = outcome.findings.iter().last().filter(|_| !outcome.has_finished);

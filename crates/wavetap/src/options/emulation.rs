@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wavetap_emu::{Stats, Tier};
+use wavetap_emu::Tier;
 use wavetap_findings::{Kinds, Selection, Suppressions};
 use wavetap_runtime::Options;
 
@@ -93,16 +93,4 @@ impl Emulation {
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
         self.stats.as_deref().into_iter().chain(self.files.outputs())
     }
-}
-
-/// What `--stats` writes.
-pub(crate) fn stats_json(stats: &Stats) -> serde_json::Value {
-    serde_json::json!({
-        "version": 1,
-        "waves": stats.waves,
-        "wave_instructions": stats.wave_instructions,
-        "lane_instructions": stats.lane_instructions,
-        "tiers": serde_json::Map::from_iter(Tier::ALL.map(|tier| (tier.name().into(), stats.instructions_in(tier).into()))),
-        "fallbacks": stats.fallbacks,
-    })
 }

@@ -59,12 +59,9 @@ impl Gpus {
 
 fn emulated_target(text: &str) -> Result<Target> {
     let target: Target = text.parse()?;
-    if target.chip().is_generic() {
-        let members: Vec<_> = target.chip().members().map(|chip| chip.name()).collect();
-        anyhow::bail!("{target} is no GPU; its code runs on {}", members.join(", "));
-    }
-    if !Device::emulates(target.chip()) {
-        return Err(Status::Unsupported.error(StartError::Target(target)));
-    }
+    Device::check_gpu(target).map_err(|error| match error {
+        StartError::Target(_) => Status::Unsupported.error(error),
+        _ => error.into(),
+    })?;
     Ok(target)
 }

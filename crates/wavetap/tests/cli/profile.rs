@@ -67,6 +67,8 @@ fn the_benchmark_kernels_are_counted_exactly_on_every_generation() {
 #[derive(Default)]
 struct Trace(Mutex<BTreeMap<u64, [u64; 2]>>);
 
+impl wavetap_launch::Client for Trace {}
+
 impl Host for Trace {
     fn trace(&self, pc: u64, exec: u64) {
         let mut counts = self.0.lock().unwrap();
@@ -83,7 +85,7 @@ fn trace_of(object: &Path, kernel: &str, arguments: &[String]) -> BTreeMap<u64, 
     let [grid, block] = [RandomKernels::GROUPS, RandomKernels::ITEMS].map(|size| [size as u32, 1, 1]);
     let mut request = Request::new(kernel, grid, block, arguments.collect());
     request.stack = RandomKernels::STACK as u32;
-    let launch = Launch::prepare(&Job::new(code, request), options).unwrap();
+    let launch = Launch::prepare(&Job::new(code, request), options, &()).unwrap();
     let base = launch.modules().iter().next().unwrap().base;
     assert!(launch.run(&trace, &mut std::io::sink()).unwrap().has_finished);
     trace.0.into_inner().unwrap().into_iter().map(|(pc, counts)| (pc - base, counts)).collect()

@@ -1,9 +1,12 @@
 //! The emulated GPU with its one dispatch, and access to its waves by ID.
 
+use std::sync::Mutex;
+use std::time::Instant;
+
 use wavetap_emu::debug::Workgroup;
-use wavetap_emu::{Dispatch, Execution, Memory, Status, Wave};
+use wavetap_emu::{Dispatch, Execution, Host, Memory, Status, Wave, lock};
 use wavetap_isa::Chip;
-use wavetap_launch::Launch;
+use wavetap_launch::{Client, Launch, Stream};
 use wavetap_object::KernelDescriptor;
 
 use crate::Result;
@@ -23,6 +26,26 @@ pub(super) struct Gpu {
     pub(super) dispatch: Dispatch,
     pub(super) descriptor: KernelDescriptor,
     pub(super) numbering: WaveNumbering,
+    /// What the kernel has printed, and the user has not seen yet.
+    printed: Mutex<Vec<u8>>,
+}
+
+/// Pauses the emulator when the timeout of a wait has passed, and keeps what the kernel prints.
+struct Waiting<'a> {
+    deadline: Option<Instant>,
+    printed: &'a Mutex<Vec<u8>>,
+}
+
+impl Host for Waiting<'_> {
+    fn should_pause(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+impl Client for Waiting<'_> {
+    fn print(&self, _: Stream, text: &[u8]) {
+        lock(self.printed).extend(text);
+    }
 }
 
 /// Assigns wave IDs. They count from 1 in grid order, as if every workgroup had the full size.
@@ -51,7 +74,7 @@ impl Gpu {
         let running = Running::try_new(launch, |launch| launch.start())?;
         let items: u64 = dispatch.block.into_iter().map(u64::from).product();
         let numbering = WaveNumbering { waves_per_group: items.div_ceil(descriptor.wave_size().lanes().into()) };
-        Ok(Self { running, dispatch, descriptor, numbering })
+        Ok(Self { running, dispatch, descriptor, numbering, printed: Mutex::default() })
     }
 
     pub(super) fn launch(&self) -> &Launch {
@@ -74,6 +97,22 @@ impl Gpu {
 
     pub(super) fn with<T>(&mut self, work: impl FnOnce(&mut Execution) -> T) -> T {
         self.running.with_dependent_mut(|_, execution| work(execution))
+    }
+
+    /// Like [`Self::with`], for `work` that runs waves. The host that it gets pauses them at the `deadline`.
+    pub(super) fn with_host<T>(
+        &mut self,
+        deadline: Option<Instant>,
+        work: impl FnOnce(&mut Execution, &dyn Host) -> T,
+    ) -> T {
+        let client = Waiting { deadline, printed: &self.printed };
+        self.running.with_dependent_mut(|launch, execution| work(execution, &launch.host(&client)))
+    }
+
+    /// What the kernel has printed since the last call, if anything.
+    pub(super) fn take_printed(&self) -> Option<String> {
+        let text = std::mem::take(&mut *lock(&self.printed));
+        (!text.is_empty()).then(|| String::from_utf8_lossy(text.strip_suffix(b"\n").unwrap_or(&text)).into_owned())
     }
 
     /// Calls `work` with a wave and its workgroup's LDS.

@@ -32,7 +32,7 @@ impl KernelRun {
         options: Options,
         save: impl Fn(&[Output]) -> Result<(), String> + Send + Sync + 'static,
     ) -> Result<Self, wavetap_launch::Error> {
-        let launch = Launch::prepare(&job, options)?;
+        let launch = Launch::prepare(&job, options, &())?;
         launch.device().start(launch.dispatch())?;
         let object = |Module { base, code }| Object {
             uri: code.uri().to_owned(),
@@ -49,7 +49,8 @@ impl KernelRun {
     }
 
     pub(crate) fn start(&self) -> Result<Box<dyn Target>> {
-        Ok(Box::new(Emulator::new(Launch::prepare(&self.job, self.options)?, self.objects(), self.save.clone())?))
+        let launch = Launch::prepare(&self.job, self.options, &())?;
+        Ok(Box::new(Emulator::new(launch, self.objects(), self.save.clone())?))
     }
 }
 

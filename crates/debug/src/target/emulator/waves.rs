@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use wavetap_emu::debug::{Register, Stop as Cause};
-use wavetap_emu::{ABORT_TRAP, Host, Outcome, Wave};
+use wavetap_emu::{ABORT_TRAP, Outcome, Wave};
 use wavetap_findings::Kind;
 use wavetap_launch::Launch;
 
@@ -23,15 +23,6 @@ const ARITHMETIC: [(u8, &str); 7] = [
     (1, "denormal input"),
     (5, "inexact result"),
 ];
-
-/// Pauses the emulator when the timeout of a wait has passed.
-struct Deadline(Instant);
-
-impl Host for Deadline {
-    fn should_pause(&self) -> bool {
-        Instant::now() >= self.0
-    }
-}
 
 /// Translates the emulator's stop causes into [`Stop`]s.
 struct StopTranslator<'a> {
@@ -68,7 +59,7 @@ impl StopTranslator<'_> {
         };
         let fault = wave.fault()?;
         let finding = launch.explainer().cause(&fault.kind);
-        // The kernel has called on the host, as `printf` does. That is no bad pointer, although it looks like one.
+        // The kernel has called on the host, as `malloc` does. That is no bad pointer, although it looks like one.
         let signal = if signal == Signal::SEGV && finding.kind == Kind::Unsupported { Signal::ABRT } else { signal };
         let (cause, lane) = (Some(finding.explanation()), fault.lane.filter(|_| signal != Signal::ILL));
         if let Some(instruction) = fault.instruction.filter(|_| self.precise_memory && signal != Signal::ILL) {
@@ -98,7 +89,8 @@ impl Emulator {
             return gpu.with_wave(id, |wave, _| wave.resume(steps));
         }
         let (workgroup, index) = gpu.numbering.position(id);
-        self.breakpoints.while_removed(pc..pc + 1, || gpu.with(|execution| execution.step(workgroup, index, &())))?;
+        let step = || gpu.with_host(None, |execution, host| execution.step(workgroup, index, host));
+        self.breakpoints.while_removed(pc..pc + 1, step)?;
         let translator = self.translator();
         let mut gpu = self.gpu.borrow_mut();
         let stop = gpu.with_wave_and_launch(id, |wave, launch| {
@@ -115,7 +107,9 @@ impl Emulator {
     pub(super) fn next_event(&mut self, deadline: Instant) -> Result<Option<Event>> {
         self.collect_ended_waves();
         while self.events.is_empty() && !self.has_ended {
-            let ran = self.gpu.get_mut().with(|it| it.run(&Deadline(deadline)).map(|outcome| (outcome, it.is_idle())));
+            let gpu = self.gpu.get_mut();
+            let ran = gpu.with_host(Some(deadline), |it, host| it.run(host).map(|outcome| (outcome, it.is_idle())));
+            self.events.extend(gpu.take_printed().map(Event::Notice));
             let (outcome, is_idle) = ran.map_err(|fault| Error::Target(format!("The emulator failed: {fault}.")))?;
             self.collect_stops();
             self.collect_ended_waves();

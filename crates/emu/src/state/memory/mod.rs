@@ -171,6 +171,13 @@ impl Memory {
         self.access(address, bytes.len(), |region| Window::for_host(region).write_from(address, bytes))
     }
 
+    /// Replaces the 8 aligned bytes at `address` atomically, and returns what they were.
+    pub fn exchange(&self, address: u64, value: u64) -> Result<u64, MemoryError> {
+        let mut old = 0;
+        self.access(address, 8, |region| Window::of(region).update(address, true, |_| value).map(|it| old = it))?;
+        Ok(old)
+    }
+
     fn access(&self, address: u64, len: usize, copy: impl FnOnce(&Region) -> Option<()>) -> Result<(), MemoryError> {
         if len == 0 {
             return Ok(());

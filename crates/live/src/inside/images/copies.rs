@@ -13,7 +13,6 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, Weak};
 
 use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::fstatvfs;
 
@@ -139,7 +138,7 @@ fn map_new_file(offset: u64, size: u64, fill: impl FnOnce(&File) -> io::Result<(
     let file = match wavetap_output::private_file().ok().filter(has_room) {
         Some(file) => file,
         // A file in memory can still be swapped out.
-        None => memfd_create(c"wavetap-code-object", MFdFlags::MFD_CLOEXEC)?.into(),
+        None => wavetap_runtime::memory_file(c"wavetap-code-object")?,
     };
     fill(&file)?;
     // SAFETY: the file has no name and is closed when this function returns, so nothing can change it.

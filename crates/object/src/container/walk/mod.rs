@@ -113,7 +113,7 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     /// Reads an input that is open already.
-    pub(super) fn opened(&mut self, input: Input) -> ControlFlow<()> {
+    pub fn opened(&mut self, input: Input) -> ControlFlow<()> {
         let (uri, references) = (input.uri().clone(), self.kpacks.reference_count());
         self.hand_on(examine(Ok(input), &Nesting::default()), 0.0..1.0)?;
         self.note_package_around(&uri, references);

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
+use wavetap_disasm::{Line, PortableListings};
 use wavetap_object::{KernelPair, KernelSummary};
 
 use super::build::Build;
-use crate::commands::disasm::portable::{Line, PortableListings};
 
 const CONTEXT_LINES: usize = 3;
 /// After this long on one kernel, the diff is still right but may be longer than it has to be.
@@ -75,6 +75,6 @@ impl<'a> Side<'a> {
             Some((_, listings)) => listings,
             None => PortableListings::new(self.build.entries[&kernel.uri].code_object()?)?,
         };
-        self.current.insert((&kernel.uri, listings)).1.of_kernel(&kernel.name)
+        Ok(self.current.insert((&kernel.uri, listings)).1.of_kernel(&kernel.name)?)
     }
 }

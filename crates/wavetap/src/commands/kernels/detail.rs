@@ -2,83 +2,10 @@
 
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
-use wavetap_object::{Argument, Error, Field, Kernel, KernelDescriptor, UserSgpr};
+use wavetap_object::{Field, KernelDescriptor, KernelDetail, UserSgpr};
 
 use super::Row;
 use crate::terminal::{escape, write_table};
-
-#[derive(Serialize)]
-pub(super) struct Detail {
-    entry: u64,
-    descriptor_address: u64,
-    kernarg_size: u32,
-    max_workgroup_size: Option<u32>,
-    required_workgroup_size: Option<[u32; 3]>,
-    /// `None` without metadata.
-    arguments: Option<Vec<ArgumentRow>>,
-    #[serde(serialize_with = "serialize_fields")]
-    descriptor: KernelDescriptor,
-    notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct ArgumentRow {
-    offset: u32,
-    size: u32,
-    kind: &'static str,
-    name: Option<String>,
-    type_name: Option<String>,
-    address_space: Option<&'static str>,
-    access: Option<&'static str>,
-}
-
-fn serialize_fields<S: Serializer>(descriptor: &KernelDescriptor, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(descriptor.fields().map(|(field, value)| (field.name(), value)))
-}
-
-impl Detail {
-    /// `version` is that of the kernel's code object.
-    pub fn of(kernel: &Kernel<'_>, version: Option<u32>) -> Result<Self, Error> {
-        let row = |argument: Argument<'_>| ArgumentRow {
-            offset: argument.offset,
-            size: argument.size,
-            kind: argument.kind.name(),
-            name: argument.name.map(Into::into),
-            type_name: argument.type_name.map(Into::into),
-            address_space: argument.address_space.map(|space| space.name()),
-            access: argument.access.map(|access| access.name()),
-        };
-        let arguments = kernel.arguments()?.into_iter().map(row).collect();
-        Ok(Self {
-            entry: kernel.entry,
-            descriptor_address: kernel.descriptor_address,
-            kernarg_size: kernel.metadata.kernarg_size,
-            max_workgroup_size: kernel.metadata.max_flat_workgroup_size,
-            required_workgroup_size: kernel.metadata.required_workgroup_size,
-            arguments: kernel.metadata.is_recorded().then_some(arguments),
-            descriptor: kernel.descriptor,
-            notes: notes(kernel, version),
-        })
-    }
-}
-
-/// Notes on anything unusual in the descriptor, such as a value that disagrees with the metadata in the table.
-fn notes(kernel: &Kernel<'_>, version: Option<u32>) -> Vec<String> {
-    let (metadata, descriptor) = (&kernel.metadata, &kernel.descriptor);
-    let reserved = descriptor.reserved_bits().into_iter();
-    let mut notes: Vec<_> =
-        reserved.map(|(byte, bits)| format!("reserved bits are set: {bits:#x} at byte {byte}")).collect();
-    let granule = descriptor.chip().vgpr_encoding_granule(descriptor.wave_size());
-    let fewer = metadata.vgprs.filter(|count| count.max(&1).next_multiple_of(granule) < descriptor.vgprs());
-    let allocated = descriptor.vgprs();
-    notes.extend(
-        fewer.map(|count| format!("the metadata says {count} VGPRs, but the descriptor allocates {allocated}")),
-    );
-    notes.extend(kernel.contradictions(version));
-    notes.extend(kernel.legacy_header.map(|_| "these fields come from an amd_kernel_code_t header".to_owned()));
-    notes
-}
 
 /// Writes the detail of the first row, if all rows are copies of one kernel.
 pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
@@ -108,7 +35,7 @@ pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[Row]) -> io::Resu
     detail.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))
 }
 
-fn write_arguments(out: &mut dyn Write, detail: &Detail) -> io::Result<()> {
+fn write_arguments(out: &mut dyn Write, detail: &KernelDetail) -> io::Result<()> {
     let Some(arguments) = &detail.arguments else { return writeln!(out, "\nArguments: unknown, there is no metadata") };
     writeln!(out, "\nArguments, {} bytes", detail.kernarg_size)?;
     let mut table = vec![["  OFFSET", "SIZE", "KIND", "DETAIL"].map(str::to_owned)];

@@ -9,11 +9,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde::Serialize;
-use wavetap_object::{DemangleCache, Error, Found, Kernel, KernelSummary, LaunchShape, Search};
+use wavetap_object::{DemangleCache, Error, Found, Kernel, KernelDetail, KernelSummary, LaunchShape, Search};
 
 use crate::options::input::{self, Filter};
 use crate::{output, status};
-use detail::Detail;
 
 /// Show each kernel's registers, spills, LDS, scratch and occupancy
 ///
@@ -83,7 +82,7 @@ struct Row {
     #[serde(flatten)]
     kernel: KernelSummary,
     #[serde(flatten)]
-    detail: Option<Box<Detail>>,
+    detail: Option<Box<KernelDetail>>,
 }
 
 impl Options {
@@ -138,7 +137,8 @@ impl Options {
         kernels.retain(|(kernel, _)| !self.spills || spills_or_uses_scratch(kernel));
         let detailed = if self.json { found.is_narrowed() } else { kernels.len() == 1 };
         let row = |(kernel, summary): (Kernel<'_>, _)| {
-            let detail = detailed.then(|| Detail::of(&kernel, found.entry.version()).map(Box::new)).transpose()?;
+            let detail =
+                detailed.then(|| KernelDetail::of(&kernel, found.entry.version()).map(Box::new)).transpose()?;
             Ok(Row { kernel: summary, detail })
         };
         kernels.into_iter().map(row).collect()

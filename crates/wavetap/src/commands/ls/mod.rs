@@ -7,8 +7,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
-use serde::Serialize;
-use wavetap_object::Entry;
+use wavetap_object::EntrySummary;
 
 use crate::options::input::{self, Filter};
 use crate::{output, terminal};
@@ -38,38 +37,6 @@ pub(crate) struct Options {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Row {
-    uri: String,
-    kind: &'static str,
-    target: String,
-    size: usize,
-    version: Option<u32>,
-    bundle: usize,
-    container: String,
-    member: Option<String>,
-    /// The path within the innermost package. The table leaves it to the URI.
-    path: Option<String>,
-    id: Option<String>,
-}
-
-impl Row {
-    fn of(entry: &Entry) -> Self {
-        Self {
-            uri: entry.uri().to_string(),
-            kind: entry.kind().name(),
-            target: entry.target_name(),
-            size: entry.bytes().len(),
-            version: entry.version(),
-            bundle: entry.bundle().number(),
-            container: entry.bundle().format().to_string(),
-            member: entry.bundle().member().map(str::to_owned),
-            path: entry.uri().member_path().map(|path| path.to_string_lossy().into_owned()),
-            id: entry.id().map(str::to_owned),
-        }
-    }
-}
-
 impl Options {
     pub fn run(self) -> Result<()> {
         if let Some(pid) = self.pid {
@@ -81,7 +48,7 @@ impl Options {
         }
         let (mut out, mut rows) = (output::stdout(), Vec::new());
         search.map_each(
-            |found| Ok(Row::of(&found.entry)),
+            |found| Ok(EntrySummary::of(&found.entry)),
             |row| {
                 if self.json {
                     output::json_line(&mut out, &row)?;
@@ -98,7 +65,7 @@ impl Options {
     }
 }
 
-fn write_table(out: &mut dyn Write, rows: Vec<Row>) -> std::io::Result<()> {
+fn write_table(out: &mut dyn Write, rows: Vec<EntrySummary>) -> std::io::Result<()> {
     let member = if rows.iter().any(|row| row.member.is_some()) { "MEMBER" } else { "" };
     let mut table = vec![["BUNDLE", "TARGET", "KIND", "SIZE", member, "URI"].map(str::to_owned)];
     table.extend(rows.into_iter().map(|row| {

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use wavetap_object::{Error, Observer, Process, Search};
 
-use super::Row;
 use crate::options::input::Filter;
 use crate::{output, status, terminal};
+use wavetap_object::EntrySummary;
 
 #[derive(Serialize)]
 struct LoadedRow {
@@ -53,8 +53,8 @@ pub(super) fn run(pid: u32, filter: &Filter, json: bool) -> Result<()> {
             let search = Search::new(vec![input.uri().clone()], Arc::new(IgnoreErrors));
             search.target(filter.target.as_deref()).kernel(filter.kernel.as_deref()).one_object()
         });
-        let details = match found.map(|found| Row::of(&found.entry)) {
-            Ok(Row { kind, target, size, version, .. }) => Some(Details { kind, target, size, version }),
+        let details = match found.map(|found| EntrySummary::of(&found.entry)) {
+            Ok(EntrySummary { kind, target, size, version, .. }) => Some(Details { kind, target, size, version }),
             Err(_) if is_filtered => continue,
             Err(_) => None,
         };

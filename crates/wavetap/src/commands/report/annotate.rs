@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use wavetap_object::demangle;
+use wavetap_object::sources::RequestedSources;
 use wavetap_object::sources::{SourceFile, Sources};
 use wavetap_tools::report::{Counts, Function, Instruction, Line, Traffic};
 use wavetap_tools::{Report, Tool};
@@ -14,7 +15,6 @@ use wavetap_tools::{Report, Tool};
 use super::caveats;
 use super::cells::{PROFILE_HEADINGS, TRAFFIC_HEADINGS, profile_cells, traffic_cells};
 use super::table::{file_and_line, source_text};
-use crate::source::RequestedSources;
 use crate::terminal::{escape, write_table};
 
 /// The source lines that are shown on each side of one that ran.
@@ -85,7 +85,7 @@ fn source(out: &mut dyn Write, columns: &Columns, sources: &mut RequestedSources
         bail!("the report has no source lines: build with -g or -gline-tables-only, or use --annotate disasm");
     }
     for ((file, build, checksum), mut lines) in files {
-        let text = sources.file(file, checksum);
+        let text = sources.file(file, checksum, crate::status::note);
         let line_count = text.map_or(0, SourceFile::line_count);
         for line in Vec::from_iter(lines.keys().copied()) {
             let around = line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(line_count);

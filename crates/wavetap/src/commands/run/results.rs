@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use wavetap_output::OutputName;
 use wavetap_preload::{Ending, Failure, ResultFiles, RunOutcome};
+use wavetap_runtime::stats_json;
 
 use crate::delivery::Delivery;
-use crate::options::emulation::stats_json;
 use crate::options::findings::write_sarif;
 use crate::output;
 

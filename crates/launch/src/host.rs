@@ -1,0 +1,79 @@
+//! What a running kernel needs of its host: the time limit, `printf`, and the arrays that it reaches through pointers.
+
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
+
+use wavetap_emu::{Host, lock};
+use wavetap_findings::BufferMap;
+use wavetap_runtime::modules::wants_perf_map;
+
+use crate::arrays::MappedArrays;
+use crate::client::{Client, Stream};
+use crate::gpu::Gpu;
+
+/// The host of one dispatch. The calls that it leaves out are only for a driver.
+pub(crate) struct LaunchHost<'a> {
+    gpu: &'a Gpu,
+    client: &'a dyn Client,
+    reachable: OnceLock<Option<MappedArrays>>,
+    /// What the kernel last wrote to standard error.
+    complaint: Mutex<Option<String>>,
+}
+
+impl<'a> LaunchHost<'a> {
+    pub(crate) fn new(gpu: &'a Gpu, client: &'a dyn Client) -> Self {
+        Self { gpu, client, reachable: OnceLock::new(), complaint: Mutex::new(None) }
+    }
+
+    pub(crate) fn is_past_deadline(&self) -> bool {
+        self.gpu.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// The names of all buffers that the kernel could reach.
+    pub(crate) fn buffer_names(&self) -> BufferMap {
+        let mut names = self.gpu.buffers.names.clone();
+        let reachable = self.reachable.get().into_iter().flatten().flat_map(MappedArrays::names);
+        reachable.for_each(|(addresses, name)| names.insert(addresses, name));
+        names
+    }
+
+    /// The message of a failed assertion, if there was one.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        lock(&self.complaint).clone()
+    }
+}
+
+impl Host for LaunchHost<'_> {
+    fn should_pause(&self) -> bool {
+        self.client.should_pause() || self.is_past_deadline()
+    }
+
+    fn trace(&self, pc: u64, exec: u64) {
+        self.client.trace(pc, exec);
+    }
+
+    fn interrupt(&self, _data: u32) {
+        let print = |stream, text: &[u8]| {
+            if stream == Stream::Error {
+                *lock(&self.complaint) = Some(String::from_utf8_lossy(text.trim_ascii_end()).into_owned());
+            }
+            self.client.print(stream, text);
+        };
+        if let Some(hostcalls) = &self.gpu.buffers.hostcalls {
+            hostcalls.serve(&print).expect("a hostcall buffer stays mapped, and is only accessed within its bounds");
+        }
+    }
+
+    fn page_fault(&self, address: u64) -> bool {
+        let memory = self.gpu.device.memory();
+        let map = || MappedArrays::new(memory.clone(), &self.client.reachable_arrays()).ok();
+        self.reachable.get_or_init(map).is_some() && memory.range_at(address).is_some()
+    }
+
+    fn compiled(&self, pc: u64, host_code: Range<usize>) {
+        if wants_perf_map() {
+            self.gpu.modules.add_to_perf_map(pc, host_code);
+        }
+    }
+}
