@@ -64,7 +64,8 @@ fn main() {
     fs::write(out.join("interpreter"), interpreter).expect("OUT_DIR is writable");
 
     let link = |argument: &str| println!("cargo::rustc-link-arg-bins={argument}");
-    ["-shared", &start, "-Wl,-e,_start,-Bsymbolic,-z,defs,-z,nodelete", "-Xlinker"].into_iter().for_each(link);
+    // Before glibc 2.34, the entry point needs functions from the static part of libc, which must come after it.
+    ["-shared", &start, "-lc", "-Wl,-e,_start,-Bsymbolic,-z,defs,-z,nodelete", "-Xlinker"].into_iter().for_each(link);
     link(&format!("--version-script={}", exports.display()));
     // With this function of glibc's, a new thread would wait for the dynamic loader's lock. That is held by a program
     // that uses the GPU inside `dlopen`, or that a debugger stops there. Without it, Rust runs thread destructors itself.

@@ -41,7 +41,9 @@ def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata
         return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
 
 
-def build_editable(wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None) -> str:
+def build_editable(
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
+) -> str:
     with _command_as_data():
         return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))
 
@@ -61,6 +63,7 @@ def _command_as_data() -> Iterator[None]:
 def _build_command() -> str:
     if shutil.which("cargo") is None:
         raise SystemExit("Building wavetap from its source needs Rust 1.95 or later, and `cargo` was not found.")
-    command = "cargo build --release --locked --package wavetap --message-format json-render-diagnostics"
+    packages = "--package wavetap --package wavetap-python --features wavetap-python/wheel"
+    command = f"cargo build --release --locked {packages} --bin wavetap --message-format json-render-diagnostics"
     lines = subprocess.run(command.split(), check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return next(str(message["executable"]) for message in map(json.loads, lines) if message.get("executable"))

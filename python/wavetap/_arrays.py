@@ -7,9 +7,20 @@ from typing import Any
 from wavetap._native import Argument
 
 _FORMATS = {
-    **{"b": "int8", "h": "int16", "i": "int32", "l": "int64", "q": "int64", "?": "bool"},
-    **{"B": "uint8", "H": "uint16", "I": "uint32", "L": "uint64", "Q": "uint64"},
-    **{"e": "float16", "f": "float32", "d": "float64"},
+    "b": "int8",
+    "h": "int16",
+    "i": "int32",
+    "l": "int64",
+    "q": "int64",
+    "?": "bool",
+    "B": "uint8",
+    "H": "uint16",
+    "I": "uint32",
+    "L": "uint64",
+    "Q": "uint64",
+    "e": "float16",
+    "f": "float32",
+    "d": "float64",
 }
 """NumPy's name for each format of the buffer protocol that is a plain number."""
 

@@ -78,8 +78,9 @@ def give_back(kernel: _native.Kernel, key: Hashable) -> None:
         return
     _idle[key] = kernel
     if len(_idle) > _MAX_IDLE:
-        # Another thread may have taken that one meanwhile.
-        _idle.pop(list(_idle)[0], None)
+        # Other threads can take kernels meanwhile, which a copy of the keys is safe from.
+        for oldest in list(_idle)[:-_MAX_IDLE]:
+            _idle.pop(oldest, None)
 
 
 def _identity_of_file(name: str) -> Hashable:

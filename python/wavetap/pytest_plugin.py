@@ -15,7 +15,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--wavetap-gpu", metavar="GPU", help="compile for this GPU, such as gfx942, and emulate it")
     group.addoption("--wavetap-check", action="store_true", help="find memory errors, races and uninitialised values")
     group.addoption(
-        "--wavetap-suppressions", metavar="FILE", action="append", help="do not report the findings that this file names"
+        "--wavetap-suppressions",
+        metavar="FILE",
+        action="append",
+        help="do not report the findings that this file names",
     )
     group.addoption("--wavetap-timeout", metavar="SECONDS", type=float, help="stop any launch that takes longer")
     group.addoption("--wavetap-shuffle", metavar="SEED", type=int, help="vary the order of workgroups and waves")

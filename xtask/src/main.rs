@@ -7,6 +7,7 @@ mod docs;
 mod download;
 mod isa;
 mod objects;
+mod python;
 mod random;
 mod results;
 mod rocm;
@@ -24,6 +25,7 @@ enum Task {
     Coverage(coverage::Options),
     Docs(docs::Options),
     Download(download::Options),
+    Python(python::Options),
     Random(random::Options),
     Results(results::Options),
     Isa(isa::Options),
@@ -37,6 +39,7 @@ fn main() -> Result<()> {
         Task::Coverage(options) => options.run(),
         Task::Docs(options) => options.run(),
         Task::Download(options) => options.run(),
+        Task::Python(options) => options.run(),
         Task::Random(options) => options.run(),
         Task::Results(options) => options.run(),
         Task::Isa(options) => options.run(),

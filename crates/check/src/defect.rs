@@ -138,8 +138,19 @@ pub struct Race {
     pub earlier: Place,
     /// The narrowest group that both belong to.
     pub within: Scope,
-    /// Whether both store the same bytes, which seldom does harm.
-    pub is_same_value: bool,
+    /// Why it may be harmless.
+    pub doubt: Doubt,
+}
+
+/// A reason for which a race may be harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// There is none.
+    None,
+    /// Both store the same bytes.
+    SameValue,
+    /// The load may be one that the compiler has replicated. Such a race is only reported once it has been seen to matter.
+    Replicated,
 }
 
 /// The kind of finding for a broken rule of strict mode.

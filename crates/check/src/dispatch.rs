@@ -10,7 +10,7 @@ use wavetap_isa::{Chip, Direction, Isa};
 
 use crate::allocations::Allocations;
 use crate::class::Class;
-use crate::defect::{Address, Defect, DefectKey, Place, Problem, Race};
+use crate::defect::{Address, Defect, DefectKey, Doubt, Place, Problem, Race};
 use crate::kernel::KernelFacts;
 use crate::race::{Actor, GlobalShadow, Layout};
 use crate::sites::{Site, Sites};
@@ -29,6 +29,12 @@ pub(crate) enum Evidence {
     LacksWorkgroupAcquire = 8,
     /// It has done so with no fence for the whole device in between.
     LacksDeviceAcquire = 16,
+    /// A value that this load has got in a race has been used.
+    HasUsedRacingValue = 32,
+    /// Several waves have made this load, and then one of them a store that races with it.
+    PrecedesRacingStore = 64,
+    /// The last wave of a workgroup has made this store.
+    IsStoredByLastWave = 128,
 }
 
 /// The monitor of one dispatch.
@@ -89,10 +95,11 @@ impl DispatchChecker {
             [0, 1, 2].map(|axis| u64::from(dispatch.grid[axis].div_ceil(dispatch.block[axis].max(1).into())));
         let wants_races = kinds.contains(Kind::Race);
         let layout = Layout::new(workgroups.into_iter().fold(1, u64::saturating_mul)).filter(|_| wants_races);
-        let undefined = kinds.contains(Kind::Uninitialized);
+        // The values of racing loads are followed as undefined ones are.
+        let undefined = kinds.contains(Kind::Uninitialized) || layout.is_some() && kernel.replicates_values;
         let watch = Watch {
             exact_sizes: kinds.contains(Kind::OutOfBounds),
-            global_writes: of_run.contains(Kind::Uninitialized),
+            global_writes: undefined || of_run.contains(Kind::Uninitialized),
             accesses: undefined || layout.is_some(),
             barriers: layout.is_some() || kinds.contains(Kind::Barrier),
             fences: layout.is_some() && (kernel.polls_global_memory || kernel.polls_lds),
@@ -134,9 +141,15 @@ impl DispatchChecker {
         result
     }
 
-    /// Whether what looked like a race has turned out to be between atomics.
-    fn is_excused(&self, Race { classes, .. }: &Race, sites: [u16; 2]) -> bool {
+    /// Whether what looked like a race has turned out to be between atomics, or to do no harm.
+    fn is_excused(&self, Race { classes, doubt, .. }: &Race, sites: [u16; 2]) -> bool {
         let has = |at: usize, evidence| self.has_evidence(sites[at], evidence);
+        let (load, store) = if classes[0].writes() { (1, 0) } else { (0, 1) };
+        let matters = has(load, Evidence::HasUsedRacingValue)
+            || has(load, Evidence::PrecedesRacingStore) && has(store, Evidence::IsStoredByLastWave);
+        if *doubt == Doubt::Replicated && !matters {
+            return true;
+        }
         let may_be_atomic = |class: Class| class.is_atomic() || class == Class::AmbiguousStore;
         (0..2).any(|at| match classes[at] {
             Class::AmbiguousStore => classes[1 - at] == Class::AmbiguousStore && has(at, Evidence::IsReadAtomically),

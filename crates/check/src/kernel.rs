@@ -25,6 +25,8 @@ pub struct KernelFacts {
     pub(crate) heap_functions: [u64; 2],
     /// The addresses of the loads whose next access is a compare-and-swap of one dword, as at the start of such a loop.
     pub(crate) loads_before_compare_swap: HashSet<u64>,
+    /// Its compiler has several waves load the same element, of which only one goes on to store it.
+    pub(crate) replicates_values: bool,
     has_volatile_store: bool,
     /// The addresses of the kernel's coherent loads that are in no loop. They are known only if it has a volatile store.
     pub(crate) single_loads: HashSet<u64>,
@@ -39,6 +41,7 @@ impl KernelFacts {
         let mut facts = Self {
             spans_compute_units: kernel.descriptor.is_set(Field::WgpMode),
             heap_functions: HEAP_FUNCTIONS.map(|name| address_of(name).unwrap_or(u64::MAX)),
+            replicates_values: object.is_from_triton(),
             ..Self::default()
         };
         let Ok(isa) = Isa::new(object.chip(), kernel.descriptor.wave_size()) else { return facts };
@@ -52,6 +55,11 @@ impl KernelFacts {
             facts.single_loads = single_loads(&Walker::new(isa, code.address).kernel(true).walk(&code));
         }
         facts
+    }
+
+    /// Whether the load at `pc` is followed by a compare-and-swap of one dword.
+    pub fn starts_compare_swap(&self, pc: u64) -> bool {
+        self.loads_before_compare_swap.contains(&pc)
     }
 
     /// Returns whether the function can call others.

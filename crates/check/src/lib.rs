@@ -24,7 +24,7 @@ mod workgroup;
 
 pub use allocations::{Allocation, Allocations, Caller, Contents, Quarantine, guard_size};
 pub use class::Class;
-pub use defect::{Address, Defect, DefectKey, Origin, Place, Problem, Race, Use, kind_of_rule};
+pub use defect::{Address, Defect, DefectKey, Doubt, Origin, Place, Problem, Race, Use, kind_of_rule};
 pub use dispatch::{DispatchChecker, DispatchResult};
 pub use kernel::KernelFacts;
 pub use lint::{LintResult, lint};

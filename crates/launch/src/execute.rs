@@ -16,7 +16,7 @@ pub(crate) fn execute(
     checks: Checks,
     client: &dyn Client,
 ) -> Result<(Stats, Option<Finding>), Error> {
-    let host = LaunchHost::new(gpu, client);
+    let host = LaunchHost::new(gpu, dispatch, client);
     let mut execution = gpu.device.start_with(dispatch, checks)?;
     let ending = execution.run(&host);
     if matches!(ending, Ok(Outcome::Finished)) {

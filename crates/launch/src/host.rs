@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use wavetap_emu::{Host, lock};
+use wavetap_emu::{Dispatch, Host, lock};
 use wavetap_findings::BufferMap;
+use wavetap_runtime::checking::KernelFacts;
 use wavetap_runtime::modules::wants_perf_map;
 
 use crate::arrays::MappedArrays;
@@ -15,6 +16,9 @@ use crate::gpu::Gpu;
 /// The host of one dispatch. The calls that it leaves out are only for a driver.
 pub(crate) struct LaunchHost<'a> {
     gpu: &'a Gpu,
+    /// The address of the kernel's descriptor.
+    kernel: u64,
+    facts: OnceLock<Option<KernelFacts>>,
     client: &'a dyn Client,
     reachable: OnceLock<Option<MappedArrays>>,
     /// What the kernel last wrote to standard error.
@@ -22,8 +26,9 @@ pub(crate) struct LaunchHost<'a> {
 }
 
 impl<'a> LaunchHost<'a> {
-    pub(crate) fn new(gpu: &'a Gpu, client: &'a dyn Client) -> Self {
-        Self { gpu, client, reachable: OnceLock::new(), complaint: Mutex::new(None) }
+    pub(crate) fn new(gpu: &'a Gpu, dispatch: &Dispatch, client: &'a dyn Client) -> Self {
+        let (facts, reachable, complaint) = Default::default();
+        Self { gpu, kernel: dispatch.kernel_object, facts, client, reachable, complaint }
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {
@@ -69,6 +74,15 @@ impl Host for LaunchHost<'_> {
         let memory = self.gpu.device.memory();
         let map = || MappedArrays::new(memory.clone(), &self.client.reachable_arrays()).ok();
         self.reachable.get_or_init(map).is_some() && memory.range_at(address).is_some()
+    }
+
+    fn starts_compare_swap(&self, pc: u64) -> bool {
+        let read = || {
+            let (module, kernel) =
+                self.gpu.modules.containing(self.kernel).zip(self.gpu.modules.kernel_at(self.kernel))?;
+            Some(KernelFacts::of(module.code.object(), &kernel, module.base))
+        };
+        self.facts.get_or_init(read).as_ref().is_some_and(|facts| facts.starts_compare_swap(pc))
     }
 
     fn compiled(&self, pc: u64, host_code: Range<usize>) {

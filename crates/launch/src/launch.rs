@@ -153,7 +153,7 @@ impl Launch {
 
     /// What a debugger runs the dispatch with, so that the kernel can print.
     pub fn host<'a>(&'a self, client: &'a dyn Client) -> impl Host {
-        LaunchHost::new(&self.kernel.gpu, client)
+        LaunchHost::new(&self.kernel.gpu, &self.dispatch, client)
     }
 
     /// The kernel's dispatch.

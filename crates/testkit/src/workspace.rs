@@ -46,11 +46,24 @@ pub fn example_binary(name: &str) -> PathBuf {
     build(&["--workspace", "--example", name])
 }
 
-/// Selecting the workspace unifies features as the tests do, so that their build is reused.
+/// Builds the extension module of the Python package, and returns its path.
+pub(crate) fn python_module(profile: Profile) -> PathBuf {
+    let messages = messages_of_build(match profile {
+        Profile::Dev => &["--workspace", "--lib"],
+        Profile::Release => &["--release", "--package", "wavetap-python"],
+    });
+    let module = messages.iter().find(|message| message["target"]["name"] == "wavetap_python");
+    module.and_then(|message| message["filenames"][0].as_str()).expect("cargo names the module").into()
+}
+
 fn build(selection: &[&str]) -> PathBuf {
+    let messages = messages_of_build(selection);
+    messages.iter().rev().find_map(|message| message["executable"].as_str()).expect("cargo names the executable").into()
+}
+
+/// Selecting the workspace unifies features as the tests do, so that their build is reused.
+fn messages_of_build(selection: &[&str]) -> Vec<serde_json::Value> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(workspace_root()).args(["build", "--quiet", "--message-format=json-render-diagnostics"]);
-    let messages = cargo.args(selection).text();
-    let executable = |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().rev().find_map(executable).expect("cargo names the executable")
+    cargo.args(selection).text().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }

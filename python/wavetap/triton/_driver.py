@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-from triton import backends
+from triton import backends, knobs
 from triton.backends.amd.compiler import HIPBackend
 from triton.backends.amd.driver import ty_to_cpp
 from triton.backends.compiler import GPUTarget
@@ -58,7 +58,7 @@ class Driver(DriverBase):
         return True
 
     def get_current_target(self) -> GPUTarget:
-        return GPUTarget("hip", self.session.gpu.name, self.session.gpu.wave_size)
+        return GPUTarget("hip", knobs.runtime.override_arch or self.session.gpu.name, self.session.gpu.wave_size)
 
     def get_current_device(self) -> int:
         return self._device
@@ -95,7 +95,9 @@ class Driver(DriverBase):
     # `triton.testing.do_bench` needs the rest. What it measures is the emulator's own speed.
 
     def get_device_interface(self) -> SimpleNamespace:
-        return SimpleNamespace(Event=Event, synchronize=lambda device=None: None, current_device=self.get_current_device)
+        return SimpleNamespace(
+            Event=Event, synchronize=lambda device=None: None, current_device=self.get_current_device
+        )
 
     def get_empty_cache_for_benchmark(self) -> None:
         return None

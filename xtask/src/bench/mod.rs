@@ -15,6 +15,7 @@ mod opencl;
 mod packages;
 mod probes;
 mod profile;
+mod python;
 mod run;
 mod table;
 mod twins;
@@ -40,6 +41,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "libraries", title: "Emulating rocBLAS and llama.cpp", tables: libraries::measure },
     Benchmark { name: "check", title: "The cost of `check`", tables: check::measure },
     Benchmark { name: "run", title: "The virtual GPU", tables: run::measure },
+    Benchmark { name: "python", title: "Python and Triton", tables: python::measure },
     Benchmark { name: "kernels", title: "Listing kernels", tables: kernels::measure },
     Benchmark { name: "packages", title: "Checking a release", tables: packages::measure },
     Benchmark { name: "disasm", title: "Disassembling", tables: disasm::measure },

@@ -20,6 +20,7 @@ mod registers;
 mod roc_obj;
 mod rocm;
 mod rocr_tables;
+mod wheel;
 
 use std::panic;
 use std::process::Command;
@@ -77,6 +78,7 @@ const CHECKS: &[(&str, &str, Check)] = &[
     ("dap", "`dap` under Emacs, and each of its requests, on both backends", dap::check),
     ("docs", "The commands of the pages that need ROCm print what the pages show", crate::docs::check),
     ("install", "`run` after `cargo install` from git and from packages", rocm::install::check),
+    ("wheel", "The command, the Python package and Triton after `pip install` of the wheel and from git", wheel::check),
 ];
 
 /// The checks that need 16 GB of downloads. They run with `--full`, or when they are named.

@@ -4,7 +4,8 @@ use std::fs;
 
 /// The folders of `crates/`, from the top row down.
 const ROWS: &[&[&str]] = &[
-    &["wavetap", "python"],
+    &["python"],
+    &["wavetap"],
     &["preload", "debug"],
     &["kfd", "launch", "live"],
     &["runtime"],

@@ -15,8 +15,6 @@ use crate::dispatch::DispatchChecker;
 
 /// Reports a fault, and says whether the wave can go on.
 pub(super) fn excuse(dispatch: &DispatchChecker, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool {
-    let is_narrow_atomic =
-        |direction| direction == Direction::Atomic && dispatch.site(wave, pc, direction).may_be_narrow_atomic;
     let kind = match *fault {
         FaultKind::Memory { address, size, direction } => {
             let Some(allocation) = dispatch.allocations.nearest(address, dispatch.reach) else { return false };
@@ -24,7 +22,7 @@ pub(super) fn excuse(dispatch: &DispatchChecker, wave: &Wave, pc: u64, lane: Opt
             if is_live_start && allocation.addresses.end - address >= size.into() {
                 // The buffer is there, but not mapped on this GPU.
                 return false;
-            } else if is_live_start && (is_widened(direction, address, size) || is_narrow_atomic(direction)) {
+            } else if is_live_start && is_widened(direction, address, size) {
                 if !dispatch.watch.undefined && dispatch.kinds.contains(Kind::OutOfBounds) {
                     dispatch.add_gap(
                         "uses of what aligned loads have read beyond a buffer's end, which need `uninitialized`",
@@ -37,7 +35,9 @@ pub(super) fn excuse(dispatch: &DispatchChecker, wave: &Wave, pc: u64, lane: Opt
             return dispatch.kinds.contains(kind)
                 || dispatch.memory.range_at(address.wrapping_add(u64::from(size) - 1)).is_some();
         }
-        FaultKind::Lds { offset, limit, direction, .. } if offset < limit && is_narrow_atomic(direction) => {
+        FaultKind::Lds { offset, limit, direction: Direction::Atomic, .. }
+            if offset < limit && dispatch.site(wave, pc, Direction::Atomic).may_be_narrow_atomic =>
+        {
             return true;
         }
         FaultKind::Lds { .. } | FaultKind::Scratch { .. } if dispatch.kinds.contains(Kind::OutOfBounds) => {

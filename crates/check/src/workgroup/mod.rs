@@ -2,6 +2,7 @@
 
 mod bounds;
 mod races;
+mod replicas;
 mod uninitialized;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use wavetap_emu::{FaultKind, MemoryAccess, Monitor, Purpose, Undefined, Watch, W
 use wavetap_findings::Kind;
 use wavetap_isa::{Direction, Inst};
 
+use self::replicas::Replicas;
 use self::uninitialized::Definedness;
 use crate::allocations::Span;
 use crate::defect::{DefectKey, Place, Problem, Use, place_key};
@@ -30,8 +32,8 @@ impl Monitor for DispatchChecker {
 
     fn for_workgroups(self: Arc<Self>) -> Box<dyn WorkgroupMonitor> {
         let detector = self.layout.map(|layout| Detector::new(layout, self.chip, &self.kernel, self.lds_size));
-        let (sites, footprint, definedness, barriers) = Default::default();
-        Box::new(WorkgroupChecker { dispatch: self, sites, footprint, definedness, detector, barriers })
+        let (sites, footprint, definedness, barriers, replicas) = Default::default();
+        Box::new(WorkgroupChecker { dispatch: self, sites, footprint, definedness, detector, barriers, replicas })
     }
 }
 
@@ -42,6 +44,7 @@ struct WorkgroupChecker {
     definedness: Definedness,
     detector: Option<Detector>,
     barriers: Barriers,
+    replicas: Replicas,
 }
 
 /// Where waves have arrived at the workgroup's barrier.
@@ -95,20 +98,26 @@ impl WorkgroupMonitor for WorkgroupChecker {
         self.barriers.arrivals.resize(waves, 0);
         self.barriers.firsts.iter_mut().for_each(|(round, ..)| *round = 0);
         self.definedness.start(waves);
+        self.replicas.start(waves);
         self.detector.iter_mut().for_each(|detector| detector.start(number, waves));
     }
 
     fn access(&mut self, wave: &Wave, access: &MemoryAccess) -> bool {
-        let Self { dispatch, sites, footprint, definedness, detector, .. } = self;
+        let Self { dispatch, sites, footprint, definedness, detector, replicas, .. } = self;
         dispatch.simd.run(
             #[inline(always)]
             || {
                 let (site, span) = sites.get(dispatch, wave, access);
                 footprint.set(access.addresses, access.lanes, access.size, access.direction == Direction::Store);
                 if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
-                    races::check(dispatch, detector, wave, access, site, span, footprint);
+                    if dispatch.kernel.replicates_values {
+                        replicas.begin_access(dispatch, wave, access, site);
+                    }
+                    races::check(dispatch, (detector, replicas), wave, access, site, span, footprint);
                 }
-                !dispatch.watch.global_writes || definedness.access(dispatch, wave, access, site, span, footprint)
+                let is_defined =
+                    !dispatch.watch.global_writes || definedness.access(dispatch, wave, access, site, span, footprint);
+                is_defined && !replicas.has_racing_load()
             },
         )
     }
@@ -123,7 +132,9 @@ impl WorkgroupMonitor for WorkgroupChecker {
     ) -> Option<Undefined> {
         let (site, span) = self.sites.get(&self.dispatch, wave, load);
         self.dispatch.allocations.update_span(span, load.addresses[lane]);
-        self.definedness.undefined_at(wave, load, site, span, lane, address..address.saturating_add(size.into()))
+        let undefined =
+            self.definedness.undefined_at(wave, load, site, span, lane, address..address.saturating_add(size.into()));
+        undefined.or_else(|| self.replicas.racing_value(site, address, size))
     }
 
     fn store_undefined(&mut self, wave: &Wave, store: &MemoryAccess, lane: usize, address: u64, value: Undefined) {

@@ -7,9 +7,10 @@ use wavetap_emu::{MemoryAccess, MemorySpace, Wave, lanes_of, lock};
 use wavetap_findings::Kind;
 use wavetap_isa::{AtomicOp, Scope};
 
+use super::replicas::Replicas;
 use crate::allocations::Span;
 use crate::class::Class;
-use crate::defect::{DefectKey, Place, Problem, Race, place_key};
+use crate::defect::{DefectKey, Doubt, Place, Problem, Race, place_key};
 use crate::dispatch::{DispatchChecker, Evidence};
 use crate::footprint::Footprint;
 use crate::lines::{LINE_SIZE, LineBytes, range_of};
@@ -22,7 +23,7 @@ const STORE_DELAY: Duration = Duration::from_millis(20);
 #[inline(always)]
 pub(super) fn check(
     dispatch: &DispatchChecker,
-    detector: &mut Detector,
+    (detector, replicas): (&mut Detector, &mut Replicas),
     wave: &Wave,
     access: &MemoryAccess,
     site: &Site,
@@ -39,7 +40,7 @@ pub(super) fn check(
         lacking.chain([Evidence::IsUnderLock]).for_each(|evidence| dispatch.add_evidence(site.number, evidence));
     }
     let (layout, workgroup) = detector.identity();
-    let mut current = Current { dispatch, layout, workgroup, wave, access, site, reported: SmallVec::new() };
+    let mut current = Current { dispatch, layout, workgroup, wave, access, site, replicas, reported: SmallVec::new() };
     // ROCm's `grid.sync()` has its fence before it polls, and none after. Programs cannot change that.
     let acquires = site.polls(access.space) && {
         dispatch.allocations.update_span(span, footprint.lines[0].address());
@@ -48,7 +49,11 @@ pub(super) fn check(
     let described =
         Access { wave: wave.index() as usize, site, space: access.space, lines: &footprint.lines, acquires };
     detector.access(&dispatch.shadow, described, |meeting, earlier, shared| current.meet(meeting, earlier, shared));
-    if footprint.has_overlap && current.class().is_plain_store() && access.space != MemorySpace::Scratch {
+    if footprint.has_overlap
+        && current.class().is_plain_store()
+        && access.space != MemorySpace::Scratch
+        && !current.may_store_replicas()
+    {
         current.check_lanes();
     }
 }
@@ -61,6 +66,7 @@ struct Current<'a> {
     wave: &'a Wave,
     access: &'a MemoryAccess<'a>,
     site: &'a Site,
+    replicas: &'a mut Replicas,
     /// Each race counts once for the access, however many lines it has.
     reported: SmallVec<[DefectKey; 2]>,
 }
@@ -68,6 +74,11 @@ struct Current<'a> {
 impl Current<'_> {
     fn class(&self) -> Class {
         self.site.class(self.access.space)
+    }
+
+    /// Triton has every lane that holds a copy of a value store it to LDS, and any of the copies will do.
+    fn may_store_replicas(&self) -> bool {
+        self.dispatch.kernel.replicates_values && self.access.space == MemorySpace::Lds
     }
 
     #[inline(never)]
@@ -99,11 +110,31 @@ impl Current<'_> {
             return;
         }
         let are_stores = classes.iter().all(|class| class.is_plain_store());
-        let is_same_value = are_stores && self.rewrites(shared, self.key(earlier.site(), within, false), within);
+        let is_same_value = are_stores && self.rewrites(shared, self.key(earlier.site(), within, Doubt::None), within);
+        // Each wave that rings a signal's doorbell writes its mailbox, with an atomic that can look like a plain store.
+        let is_runtimes = || {
+            self.dispatch
+                .address(self.access.space, shared.address(), 1)
+                .allocation
+                .is_some_and(|it| it.belongs_to_runtime)
+        };
+        if is_same_value && (self.may_store_replicas() || is_runtimes()) {
+            return;
+        }
+        let pair = ([self.site.number, earlier.site()], classes);
+        let doubt = if is_same_value {
+            Doubt::SameValue
+        } else if within == Scope::Workgroup
+            && self.replicas.doubts(self.dispatch, pair, actor, (self.access.space, shared))
+        {
+            Doubt::Replicated
+        } else {
+            Doubt::None
+        };
         let address = shared.address();
         let lane = lanes_of(self.access.lanes).find(|&lane| range_of(self.access, lane).contains(&address));
         let place = |dispatch: &DispatchChecker| dispatch.place_of(earlier.site(), Some(actor));
-        self.report(earlier.site(), earlier.class(), (within, is_same_value), (address, lane), place);
+        self.report(earlier.site(), earlier.class(), (within, doubt), (address, lane), place);
     }
 
     /// Kernels use volatile stores for flags, as they would atomic ones. gfx12 shows the difference, so there such a store
@@ -183,17 +214,17 @@ impl Current<'_> {
         self.report(
             self.site.number,
             self.class(),
-            (Scope::Wave, is_same_value),
+            (Scope::Wave, if is_same_value { Doubt::SameValue } else { Doubt::None }),
             (access.addresses[lane], Some(lane)),
             |_| earlier,
         );
     }
 
     /// Races of one pair of sites are repeats, whichever comes first.
-    fn key(&self, other_site: u16, within: Scope, is_same_value: bool) -> DefectKey {
+    fn key(&self, other_site: u16, within: Scope, doubt: Doubt) -> DefectKey {
         let other = &lock(&self.dispatch.sites).numbered(other_site).1.key();
         let place = place_key(self.wave, self.access.pc);
-        let variant = u64::from(is_same_value) << 63 | u64::from(within == Scope::Wave) << 62;
+        let variant = (doubt as u64) << 62 | u64::from(within == Scope::Wave) << 61;
         DefectKey { kind: Kind::Race, place: place.max(*other), detail: place.min(*other) ^ variant }
     }
 
@@ -201,19 +232,19 @@ impl Current<'_> {
         &mut self,
         other_site: u16,
         other_class: Class,
-        (within, is_same_value): (Scope, bool),
+        (within, doubt): (Scope, Doubt),
         (address, lane): (u64, Option<usize>),
         earlier: impl FnOnce(&DispatchChecker) -> Place,
     ) {
         let Self { dispatch, wave, access, .. } = *self;
-        let key = self.key(other_site, within, is_same_value);
+        let key = self.key(other_site, within, doubt);
         if self.reported.contains(&key) {
             return;
         }
         self.reported.push(key);
         dispatch.report_between(key, Some([self.site.number, other_site]), || {
             let (address, classes) = (dispatch.address(access.space, address, 0), [self.class(), other_class]);
-            let race = Race { address, classes, earlier: earlier(dispatch), within, is_same_value };
+            let race = Race { address, classes, earlier: earlier(dispatch), within, doubt };
             (Problem::Race(Box::new(race)), Place::of(wave, access.pc, lane.map(|lane| lane as u32)))
         });
     }

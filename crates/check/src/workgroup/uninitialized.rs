@@ -10,7 +10,7 @@ use super::bounds::is_widened;
 use crate::allocations::Span;
 use crate::defect::{DefectKey, Origin, Place, Problem, Use, place_key};
 use crate::definedness::LocalShadow;
-use crate::dispatch::DispatchChecker;
+use crate::dispatch::{DispatchChecker, Evidence};
 use crate::footprint::Footprint;
 use crate::lines::{LINE_SIZE, LineBytes, lines_of, range_of};
 use crate::sites::Site;
@@ -182,7 +182,7 @@ impl Definedness {
             parts.map(|(dword, bytes)| LineBytes { line: dword / LINE_SIZE, bytes: bytes << (dword % LINE_SIZE) });
         match (self.local(wave, store.space), &span.allocation) {
             (Some(shadow), _) => parts.for_each(|part| shadow.undefine(part, value)),
-            (None, _) if value.treatment != Treatment::Copied => {
+            (None, _) if value.treatment != Treatment::Copied || matches!(value.source, Source::RacingLoad { .. }) => {
                 report(dispatch, wave, store.pc, Some(lane as u32), Use::StoredResult, value)
             }
             // A compiler widens a load, but does not store what that adds.
@@ -236,7 +236,11 @@ pub(super) fn report(
     value: Undefined,
 ) {
     let kind = if is_from_beyond_end(dispatch, value.source) { Kind::OutOfBounds } else { Kind::Uninitialized };
-    let detail = if let Source::Load { site, .. } = value.source { 1 + u64::from(site) } else { 0 };
+    let detail = match value.source {
+        Source::RacingLoad { site } => return dispatch.add_evidence(site, Evidence::HasUsedRacingValue),
+        Source::Load { site, .. } => 1 + u64::from(site),
+        Source::Register(_) => 0,
+    };
     dispatch.report(DefectKey { kind, place: place_key(wave, pc), detail }, || {
         let origin = match value.source {
             Source::Load { site, space, address } => Origin::Memory(
@@ -244,6 +248,7 @@ pub(super) fn report(
                 Some(dispatch.place_of(site, None)),
             ),
             Source::Register(register) => Origin::Register(register),
+            Source::RacingLoad { .. } => unreachable!("its use is reported as a race"),
         };
         (Problem::Uninitialized(usage, origin), Place::of(wave, pc, lane))
     });

@@ -27,6 +27,12 @@ pub trait Host: Sync {
         false
     }
 
+    /// Whether the load at `pc` fetches the first guess for a compare-and-swap. Compilers make an atomic of 8 or 16 bits
+    /// from such a pair on the whole dword, of which only a part need be in the buffer.
+    fn starts_compare_swap(&self, _pc: u64) -> bool {
+        false
+    }
+
     /// The answer to `MSG_GET_DOORBELL`.
     fn doorbell(&self) -> u32 {
         0

@@ -160,6 +160,11 @@ pub enum Source {
         /// The first undefined byte.
         address: u64,
     },
+    /// A load that has raced with a store, so that its value depends on the order of the waves.
+    RacingLoad {
+        /// The monitor's own number for the instruction.
+        site: u16,
+    },
 }
 
 /// What a value is used for.

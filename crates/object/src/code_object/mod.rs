@@ -17,6 +17,9 @@ use wavetap_isa::{Chip, Target};
 use crate::elf::{Elf, Note, NoteKind, Relocation, Section, SectionKind, Segment, Symbol};
 use crate::{DebugInfo, Error, Kernel, Result, Value, debug_info};
 
+/// Triton records only the names of files and functions. The limit saves reading the strings of a large C++ program.
+const MAX_TRITON_STRINGS: usize = 4096;
+
 /// An AMDGPU ELF file of any version and OS ABI. It borrows its bytes, and reads each table only when asked for it.
 ///
 /// Addresses are those of the file, before any load bias. In a relocatable file each section counts from its own
@@ -78,6 +81,15 @@ impl<'a> CodeObject<'a> {
     pub fn clang_version(&self) -> Option<u32> {
         let comment = String::from_utf8_lossy(self.elf.section_by_name(".comment")?.data);
         comment.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok()).max()
+    }
+
+    /// Whether Triton generated the code. It names itself only in the debug information, so where that is missing, any
+    /// compiler other than clang counts.
+    pub fn is_from_triton(&self) -> bool {
+        match self.elf.section_by_name(".debug_str") {
+            Some(strings) => strings.data.split(|&byte| byte == 0).take(MAX_TRITON_STRINGS).any(|it| it == b"triton"),
+            None => self.clang_version().is_none() && self.is_from_compiler(),
+        }
     }
 
     /// Whether LLVM generated the code. Compilers other than clang leave no name, but do leave LLVM's own symbols.

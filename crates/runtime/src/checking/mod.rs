@@ -9,8 +9,8 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use wavetap_check::{Allocation, Allocations, Caller, Contents, Quarantine, guard_size};
-use wavetap_check::{DefectKey, DispatchChecker, KernelFacts};
+pub use wavetap_check::{Allocation, Allocations, Caller, Contents, KernelFacts, Quarantine, guard_size};
+use wavetap_check::{DefectKey, DispatchChecker};
 use wavetap_emu::{Checks, Device, Dispatch};
 use wavetap_findings::{BufferMap, Finding, INDEX_REACH, Kind, Kinds, Selection, Summary};
 

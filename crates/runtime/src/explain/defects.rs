@@ -1,6 +1,6 @@
 //! The findings for what `wavetap check` has found in a kernel.
 
-use wavetap_check::{Address, Class, Defect, Origin, Place, Problem, Race, Use};
+use wavetap_check::{Address, Class, Defect, Doubt, Origin, Place, Problem, Race, Use};
 use wavetap_emu::{MemorySpace, Purpose, noun};
 use wavetap_findings::{CodeLocation, Finding, Kind, Related};
 use wavetap_isa::{Direction, Scope, WaveSize};
@@ -103,7 +103,8 @@ impl Writer<'_> {
     }
 
     fn race(&mut self, race: &Race) -> Finding {
-        let &Race { ref address, classes, ref earlier, within, is_same_value } = race;
+        let &Race { ref address, classes, ref earlier, within, doubt } = race;
+        let is_same_value = doubt == Doubt::SameValue;
         let ([later_noun, earlier_noun], memory) = (classes.map(noun_of), name_of(address.space));
         let article = if earlier_noun.starts_with('a') { "an" } else { "a" };
         let values = if is_same_value { "the same value" } else { "different values" };
@@ -125,15 +126,16 @@ impl Writer<'_> {
     }
 }
 
-fn advice(&Race { ref address, classes, within, is_same_value, .. }: &Race) -> &'static str {
+fn advice(&Race { ref address, classes, within, doubt, .. }: &Race) -> &'static str {
     match within {
-        _ if is_same_value => {
+        _ if doubt == Doubt::SameValue => {
             "that is harmless for a flag, but if each of them adds to the old value, updates are lost"
         }
         _ if address.space == MemorySpace::Lds && classes.iter().any(|class| class.is_atomic()) => {
             "in LDS, an atomic that only loads or stores is a plain instruction; if the source has atomics on both sides, \
              suppress this, and otherwise add a barrier"
         }
+        _ if doubt == Doubt::Replicated => "tl.debug_barrier() between the two would order them",
         Scope::Wave => "which lane's value stays is not defined",
         Scope::Workgroup => "a barrier such as __syncthreads() between the two would order them",
         _ if classes.iter().all(|class| class.is_atomic()) => {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::steps::{DEBUGGER_PROMPT, Step};
-use crate::{RealFile, Run, cache_dir, workspace_root};
+use crate::{Profile, RealFile, Run, cache_dir, python, workspace_root};
 
 /// The README starts wavetap through Cargo. A release build takes minutes, so the executable under test stands in.
 const PRELUDE: &str = r#"
@@ -15,6 +15,9 @@ set -o pipefail
 ulimit -c 0
 cargo() { [[ "$1 $2 $3" == "run --release --" ]] && wavetap "${@:4}"; }
 "#;
+
+/// A page with one of these commands gets the Python package, with PyTorch and Triton.
+const PYTHON_COMMANDS: [&str; 2] = ["python ", "pytest "];
 
 /// The library that the guide inspects.
 const LIBRARY: &str = "librocrand.so.1.1";
@@ -45,6 +48,14 @@ pub fn run(steps: &[Step], wavetap: &Path, with_rocm: bool) -> Vec<Outcome> {
 
     let mut shell = Command::new("timeout");
     shell.args(["600", "bash", "-c", &script(steps)]).current_dir(&checkout).env_remove("CLICOLOR_FORCE");
+    if steps.iter().any(|step| PYTHON_COMMANDS.iter().any(|start| step.command.starts_with(start))) {
+        let python = python(Profile::Dev);
+        link(Path::new(python.get_program()), &programs.join("python"));
+        link(&Path::new(python.get_program()).with_file_name("pytest"), &programs.join("pytest"));
+        shell.envs(python.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        // Triton's cache would give the kernels the paths of another run.
+        shell.env("TRITON_CACHE_DIR", home.join("triton"));
+    }
     shell.env("PATH", format!("{}:{}", programs.display(), env::var("PATH").unwrap_or_default()));
     let printed = String::from_utf8_lossy(&shell.env("LC_ALL", "C.UTF-8").outcome().stdout)
         .replace(&*home.to_string_lossy(), "/home/me")

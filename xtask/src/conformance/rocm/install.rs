@@ -77,7 +77,7 @@ fn invalidate_own_crates(build: &Path) -> Result<()> {
 }
 
 /// Copies the working tree, with its uncommitted changes, into a new git repository.
-fn copy_checkout(to: &Path) -> Result<()> {
+pub fn copy_checkout(to: &Path) -> Result<()> {
     fs::create_dir_all(to)?;
     let archive = Command::new("tar")
         .arg("-cC")

@@ -56,6 +56,7 @@ impl<'a, 'b> Port<'a, 'b> {
                 self.global_bytes(address, size, Direction::Load, |window, at, part| {
                     window.read_into(at, &mut bytes[part])
                 })
+                .or_else(|fault| self.read_for_narrow_atomic(address, bytes).ok_or(fault))
             }
             LaneTarget::Lds(offset) => {
                 self.wave.last_read = Some(Location::Lds(offset));
@@ -123,7 +124,9 @@ impl<'a, 'b> Port<'a, 'b> {
         }
         if matches!(target, LaneTarget::Global(_)) && !is_scratch(address) {
             self.wave.last_read = Some(Location::Global(address));
-            let old = self.global(address, size, Direction::Atomic, |window| window.update(address, wide, change))?;
+            let old = self
+                .global(address, size, Direction::Atomic, |window| window.update(address, wide, change))
+                .or_else(|fault| self.update_narrow(address, size, change).ok_or(fault))?;
             self.context.changed |= (change(old) ^ old) << (64 - 8 * size) != 0;
             return Ok(old);
         }
@@ -141,6 +144,36 @@ impl<'a, 'b> Port<'a, 'b> {
         let old = u64::from_le_bytes(bytes);
         self.write(target, &change(old).to_le_bytes()[..size])?;
         Ok(old)
+    }
+
+    /// The buffer that starts or ends within the aligned dword at `address`.
+    fn straddled(&mut self, address: u64, size: usize) -> Option<Window<'_>> {
+        let (memory, site) = (&mut *self.context.memory, self.site);
+        let bytes = if size == 4 && address.is_multiple_of(4) { 0..4 } else { 0..0 };
+        let inside = bytes.map(|byte| address + byte).find(|&at| !memory.window(site, at).is_empty())?;
+        Some(memory.window(site, inside))
+    }
+
+    /// GPUs have no atomics of 8 or 16 bits, so compilers update the whole dword, and leave the neighbours as they are.
+    /// Those can lie outside the buffer. An atomic that would change them is no such one.
+    #[cold]
+    fn update_narrow(&mut self, address: u64, size: usize, change: &dyn Fn(u64) -> u64) -> Option<u64> {
+        let window = self.straddled(address, size)?;
+        let bits = window.bits_of_dword(address);
+        let stays_inside = |old: u32| change(old.into()) as u32 & !bits == 0;
+        // Unlike its narrow counterpart, a true sum of dwords carries out of bytes that are all ones.
+        let is_narrow = stays_inside(bits) && stays_inside(window.update_part(address, |old| old)? as u32);
+        is_narrow.then(|| window.update_part(address, change))?
+    }
+
+    /// The load with which such an atomic starts. It reads zeros outside the buffer.
+    #[cold]
+    fn read_for_narrow_atomic(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.straddled(address, bytes.len())?;
+        self.context.host.starts_compare_swap(self.pc).then_some(())?;
+        let window = self.straddled(address, bytes.len())?;
+        (address..).zip(bytes).for_each(|(at, byte)| *byte = window.read(at).unwrap_or(0));
+        Some(())
     }
 
     /// Ranges that meet at the end of a page can be parts of one buffer. An access across that point is made as two.

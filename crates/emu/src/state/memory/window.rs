@@ -161,7 +161,27 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// The same for a sum, which the host has an instruction for.
+    /// The bits of the aligned dword at `address` that lie in the window.
+    pub(crate) fn bits_of_dword(self, address: u64) -> u32 {
+        (0..4).filter(|&byte| self.contains(address + byte)).map(|byte| 0xff << (8 * byte)).sum()
+    }
+
+    /// Like [`Self::update`], for an aligned dword that lies only in part in the window. Its other bytes count as zeros,
+    /// and stay as they are.
+    pub(crate) fn update_part(self, address: u64, change: impl Fn(u64) -> u64) -> Option<u64> {
+        let (bits, host) =
+            (self.bits_of_dword(address), self.host.wrapping_add(address.wrapping_sub(self.start) as usize));
+        if bits == 0 || self.writable == 0 || !host.is_multiple_of(4) {
+            return None;
+        }
+        // SAFETY: the dword is aligned, so it is on the same page as its bytes in the window, which is writable. The
+        // exchange leaves the other bytes as it finds them.
+        let cell = unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(host)) };
+        let merge = |old: u32| Some(change((old & bits).into()) as u32 & bits | old & !bits);
+        cell.fetch_update(SeqCst, SeqCst, merge).ok().map(|old| (old & bits).into())
+    }
+
+    /// The same as [`Self::update`] for a sum, which the host has an instruction for.
     #[inline(always)]
     pub(crate) fn add(self, address: u64, wide: bool, term: u64) -> Option<u64> {
         Some(match self.cell(address, wide)? {

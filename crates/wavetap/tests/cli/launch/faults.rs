@@ -40,8 +40,8 @@ fn an_illegal_instruction_is_a_finding_and_an_image_is_unsupported() {
 }
 
 #[test]
-fn a_call_on_the_host_points_to_run() {
-    Bench::new("gfx90a").fails("hostcall out:a:8", 4, &["printf", &line_of("hostcall"), "wavetap run"]);
+fn malloc_points_to_run() {
+    Bench::new("gfx90a").fails("heap out:a:8", 4, &["malloc", &line_of("heap"), "wavetap run"]);
 }
 
 #[test]

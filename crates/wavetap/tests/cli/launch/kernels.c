@@ -71,9 +71,9 @@ KERNEL endless(volatile u32 *count) {
   for (;;) ++*count;  // endless
 }
 
-// Follows the pointer that HIP's printf and assert use.
-KERNEL hostcall(u64 *out) {
-  *out = ((u64 *const __attribute__((address_space(4))) *)__builtin_amdgcn_implicitarg_ptr())[10][3];  // hostcall
+// Follows the pointer that HIP's malloc uses.
+KERNEL heap(u64 *out) {
+  *out = ((u64 *const __attribute__((address_space(4))) *)__builtin_amdgcn_implicitarg_ptr())[12][3];  // heap
 }
 
 // Meets the other workgroups as HIP's cooperative groups do, by the counter and the count that a runtime provides.
