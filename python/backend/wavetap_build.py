@@ -50,8 +50,8 @@ def build_editable(
 
 @contextmanager
 def _command_as_data() -> Iterator[None]:
-    """maturin puts the folder `NAME.data` into the wheel, and installers move its `scripts` to their `bin`."""
-    executable, data = _build_command(), Path("wavetap.data")
+    """maturin puts the folder `MODULE.data` into the wheel, and installers move its `scripts` to their `bin`."""
+    executable, data = _build_command(), Path("wavetap._native.data")
     (data / "scripts").mkdir(parents=True, exist_ok=True)
     try:
         shutil.copy(executable, data / "scripts")

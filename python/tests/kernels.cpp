@@ -36,6 +36,8 @@ extern "C" KERNEL add_narrow(unsigned short *counts) { __atomic_fetch_add(counts
 
 extern "C" KERNEL add_wide(unsigned *counts) { __atomic_fetch_add(counts + 1, 1, __ATOMIC_RELAXED); }
 
+extern "C" KERNEL swap_wide(unsigned *cells) { cells[0] = __atomic_exchange_n(cells + 1, 1, __ATOMIC_RELAXED); }
+
 extern "C" KERNEL load_wide(const unsigned *from, unsigned *to) { to[ITEM] = from[ITEM]; }
 
 extern "C" KERNEL vote(unsigned *winner) { *winner = 7; }

@@ -90,6 +90,8 @@ def test_a_store_to_a_read_only_array_is_a_finding(code, tmp_path):
         (np.array(["a"], np.dtypes.StringDType()), "cannot be used"),
         (torch.zeros(100, device="meta"), "device meta"),
         (torch.zeros(100).to_sparse(), "no plain storage"),
+        (ctypes.pointer(ctypes.c_float()), "pointer of the host"),
+        ((ctypes.c_char_p * 2)(), "pointer of the host"),
         ([1.0] * 100, "of type list"),
         (7, r"np\.int32\(7\)"),
         (np.float32(1), r"float32\(1.0\), but must be an array or None"),
@@ -148,7 +150,8 @@ def test_a_narrow_atomic_works_at_both_ends_of_an_array(code, first, check):
 @pytest.mark.parametrize("check", [False, True])
 def test_a_wide_access_must_lie_wholly_inside(code, check):
     short = np.zeros(8, np.uint8)[:7]
-    with pytest.raises(wavetap.FindingError, match="atomic of 4 bytes"):
-        wavetap.launch(code, "add_wide", grid=1, block=1, args=[short], check=check)
+    for kernel in ["add_wide", "swap_wide"]:
+        with pytest.raises(wavetap.FindingError, match="atomic of 4 bytes"):
+            wavetap.launch(code, kernel, grid=1, block=1, args=[short], check=check)
     with pytest.raises(wavetap.FindingError, match="load"):
         wavetap.launch(code, "load_wide", grid=1, block=2, args=[short, bytearray(8)], check=check)

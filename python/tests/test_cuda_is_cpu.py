@@ -1,7 +1,9 @@
 """Code that names the device "cuda" sees what it would on a GPU."""
 
+import numpy as np
 import pytest
 import torch
+import triton
 
 import wavetap
 
@@ -29,12 +31,28 @@ def test_each_way_of_naming_the_device_works():
     assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 4)
 
 
-def test_a_move_makes_a_copy():
-    original = torch.zeros(2)
-    for moved in [original.cuda(), original.to("cuda"), original.cpu(), original.to("cpu")]:
-        moved += 1
-    assert not original.any()
-    assert original.to(original.device) is original
+def test_only_a_move_to_the_other_side_makes_a_copy():
+    array = np.zeros(2, np.float32)
+    there = torch.zeros(2, device="cuda") * 2
+    for here in [torch.zeros(2) * 2, torch.from_numpy(array), there.cpu()[:]]:
+        assert here.device == torch.device("cpu") and not here.is_cuda and here.cpu() is here.to("cpu") is here
+        for moved in [here.cuda(), here.to(there), here.to(there.device), torch.as_tensor(here, device="cuda")]:
+            assert moved.device == torch.device("cuda:0") == triton.runtime.driver.active.get_active_torch_device()
+            moved += 1
+        assert not here.any()
+    torch.as_tensor(array, device="cuda").add_(1)
+    there.cpu().add_(1)
+    assert not array.any() and not there.any()
+    assert there.cuda() is there.to("cuda") is there.to(there.device) is there.to(torch.float32) is there
+
+
+def test_the_default_device_can_be_the_gpu():
+    with torch.device("cuda"):
+        assert torch.zeros(1).is_cuda
+    torch.set_default_device("cuda")
+    assert torch.zeros(1).is_cuda and torch.nn.Linear(1, 1).weight.is_cuda and not torch.zeros(1, device="cpu").is_cuda
+    torch.set_default_device(None)
+    assert not torch.zeros(1).is_cuda
 
 
 def test_a_backward_pass_can_name_the_device():

@@ -63,6 +63,15 @@ def test_the_report_and_the_statistics_are_those_of_the_command(command, code, t
     assert "copy" in command("report", tmp_path / "report.json")
 
 
+def test_checks_and_tools_go_together(code):
+    options = {"grid": 2, "block": 64, "check": True, "tool": ["profile", "memtrace"]}
+    result = wavetap.launch(code, "copy", args=[bytes(128), bytearray(128)], **options)
+    assert (result.findings, result.report.partial) == ([], False)
+    with pytest.raises(wavetap.FindingError) as caught:
+        wavetap.launch(code, "copy", args=[bytes(128), bytearray(127)], **options)
+    assert [finding.kind for finding in caught.value.findings] == ["out-of-bounds"]
+
+
 def test_a_warning_does_not_raise(code):
     with pytest.warns(wavetap.FindingWarning, match="same value") as warnings:
         result = wavetap.launch(code, "vote", grid=2, block=1, args=[bytearray(4)], check=True)

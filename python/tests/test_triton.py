@@ -102,6 +102,9 @@ def double_each(table, extra):
 
 def test_pointers_in_a_tensor_lead_to_other_tensors(check):
     tensors = [torch.full((4,), float(value)) for value in range(3)]
+    # Neither a storage within another nor a tensor that has none may get in the way.
+    tensors[2] = torch.full((64,), 2.0)[60:]
+    _others = torch.from_numpy(tensors[2]._base.numpy()[8:16]), torch.nn.LazyLinear(1)
     table = torch.tensor([tensor.data_ptr() for tensor in tensors])
     double_each[(3,)](table, 0)
     assert [tensor.tolist() for tensor in tensors] == [[0] * 4, [2] * 4, [4] * 4]
@@ -134,6 +137,21 @@ def test_an_overrun_into_the_next_tensor_is_found_at_its_line(line_of):
         [1, 0, 0],
     )
     assert both[100] == 100
+
+
+@triton.jit
+def gather(x, indices, out):
+    index = tl.arange(0, 4)
+    tl.store(out + index, tl.load(x + tl.load(indices + index)))
+
+
+@pytest.mark.parametrize("kinds", [True, "out-of-bounds"])
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx1201"])
+def test_a_negative_index_is_found_though_the_gpu_would_drop_the_access(gpu, kinds):
+    wavetap.triton.activate(gpu, check=kinds)
+    with pytest.raises(wavetap.FindingError, match="before the start") as caught:
+        gather[(1,)](torch.zeros(8), torch.tensor([0, 7, -2, 1], dtype=torch.int32), torch.zeros(4))
+    assert caught.value.findings[0].buffer.offset == -8
 
 
 def test_with_no_checks_a_kernel_still_cannot_leave_its_storages():
@@ -216,6 +234,9 @@ def test_the_autotuner_runs_each_configuration_and_takes_the_fewest_instructions
     tuned[lambda meta: (triton.cdiv(1000, meta["BLOCK"]),)](x, out, 1000)
     assert torch.equal(x, out)
     assert ran == [16, 512, 64, 512]
+    wavetap.triton.activate("gfx1100")
+    tuned[lambda meta: (triton.cdiv(1000, meta["BLOCK"]),)](x, out, 1000)
+    assert ran[4:7] == [16, 512, 64]
 
 
 def test_tools_and_benchmarks_work(line_of):

@@ -24,9 +24,12 @@ _FORMATS = {
 }
 """NumPy's name for each format of the buffer protocol that is a plain number."""
 
-_ELEMENTS = {name: name[0] + name.lstrip("floatuin") for name in _FORMATS.values() if name != "bool"}
-"""The same types as the command spells them, such as `f32`."""
-_ELEMENTS["bfloat16"] = "bf16"
+_ELEMENTS = {
+    f"{name}{bits}": f"{letters}{bits}"
+    for name, letters in [("int", "i"), ("uint", "u"), ("float", "f"), ("bfloat", "bf")]
+    for bits in (8, 16, 32, 64)
+}
+"""How the command spells such a name: `f32` for `float32`."""
 
 
 class Unusable(Exception):
@@ -61,6 +64,9 @@ def lend_buffer(value: Any, owner: str, *, is_apart: bool = True) -> Argument:
         layout = re.sub(":[^:]*:", "", view.format)
         if "O" in layout:
             raise Unusable("an array of Python objects, which a kernel cannot use")
+        # A "Z" before the code of a float means a complex number, and otherwise a pointer to a wide string.
+        if re.search("[&PXz]|Z(?![efdg])", layout):
+            raise Unusable("a pointer of the host, whose bounds are unknown; pass the array that it points to")
         if ">" in layout or "!" in layout:
             raise Unusable("an array of big-endian numbers, which the kernel would misread")
     if not view.c_contiguous:

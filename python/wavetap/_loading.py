@@ -46,7 +46,7 @@ def settings_of(
     shuffle: int | None,
     stack: int = DEFAULT_STACK,
 ) -> Settings:
-    checks = None if check is True else names(check or None)
+    checks = names(check) if isinstance(check, Iterable) else None if check else ()
     paths = [suppressions] if isinstance(suppressions, (str, os.PathLike)) else list(suppressions or ())
     if paths and checks == ():
         raise ArgumentError("suppressions are for check=True")

@@ -96,11 +96,11 @@ impl DispatchChecker {
         let wants_races = kinds.contains(Kind::Race);
         let layout = Layout::new(workgroups.into_iter().fold(1, u64::saturating_mul)).filter(|_| wants_races);
         // The values of racing loads are followed as undefined ones are.
-        let undefined = kinds.contains(Kind::Uninitialized) || layout.is_some() && kernel.replicates_values;
+        let undefined = kinds.contains(Kind::Uninitialized) || layout.is_some() && kernel.is_from_triton;
         let watch = Watch {
             exact_sizes: kinds.contains(Kind::OutOfBounds),
             global_writes: undefined || of_run.contains(Kind::Uninitialized),
-            accesses: undefined || layout.is_some(),
+            accesses: undefined || layout.is_some() || kernel.is_from_triton,
             barriers: layout.is_some() || kinds.contains(Kind::Barrier),
             fences: layout.is_some() && (kernel.polls_global_memory || kernel.polls_lds),
             undefined,

@@ -25,8 +25,10 @@ pub struct KernelFacts {
     pub(crate) heap_functions: [u64; 2],
     /// The addresses of the loads whose next access is a compare-and-swap of one dword, as at the start of such a loop.
     pub(crate) loads_before_compare_swap: HashSet<u64>,
-    /// Its compiler has several waves load the same element, of which only one goes on to store it.
-    pub(crate) replicates_values: bool,
+    /// The addresses of the atomics on one dword that can leave some of its bytes alone.
+    partial_atomics: HashSet<u64>,
+    /// Triton replicates values over waves, and turns pointers into buffer resources, behind the programmer's back.
+    pub(crate) is_from_triton: bool,
     has_volatile_store: bool,
     /// The addresses of the kernel's coherent loads that are in no loop. They are known only if it has a volatile store.
     pub(crate) single_loads: HashSet<u64>,
@@ -41,7 +43,7 @@ impl KernelFacts {
         let mut facts = Self {
             spans_compute_units: kernel.descriptor.is_set(Field::WgpMode),
             heap_functions: HEAP_FUNCTIONS.map(|name| address_of(name).unwrap_or(u64::MAX)),
-            replicates_values: object.is_from_triton(),
+            is_from_triton: object.is_from_triton(),
             ..Self::default()
         };
         let Ok(isa) = Isa::new(object.chip(), kernel.descriptor.wave_size()) else { return facts };
@@ -57,9 +59,9 @@ impl KernelFacts {
         facts
     }
 
-    /// Whether the load at `pc` is followed by a compare-and-swap of one dword.
-    pub fn starts_compare_swap(&self, pc: u64) -> bool {
-        self.loads_before_compare_swap.contains(&pc)
+    /// Whether the instruction at `pc` can be a part of an atomic of 8 or 16 bits.
+    pub fn may_be_narrow_atomic(&self, pc: u64) -> bool {
+        self.loads_before_compare_swap.contains(&pc) || self.partial_atomics.contains(&pc)
     }
 
     /// Returns whether the function can call others.
@@ -71,9 +73,12 @@ impl KernelFacts {
                 continue;
             };
             self.add(&inst);
+            let address = base.wrapping_add(function.address).wrapping_add(offset as u64);
+            if inst.atomic().is_some_and(|it| it.bytes() == 4 && (it.packed || can_mask_bytes(it.op))) {
+                self.partial_atomics.insert(address);
+            }
             // Registers can be spilled in between.
             if let Some(access) = inst.memory().filter(|it| !matches!(it.space, Space::Scratch | Space::Buffer)) {
-                let address = base.wrapping_add(function.address).wrapping_add(offset as u64);
                 let before =
                     std::mem::replace(&mut last_load, (access.direction == Direction::Load).then_some(address));
                 let is_compare_swap =
@@ -95,6 +100,11 @@ impl KernelFacts {
         self.polls_global_memory |=
             access.space != Space::Lds && (returns || access.direction == Direction::Load && inst.bypasses_cache());
     }
+}
+
+/// Whether compilers make an atomic of 8 or 16 bits from this one on a dword, with an operand that spares the other bytes.
+pub(crate) fn can_mask_bytes(op: AtomicOp) -> bool {
+    matches!(op, AtomicOp::CompareSwap | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor)
 }
 
 fn single_loads(graph: &ControlFlowGraph) -> HashSet<u64> {

@@ -7,7 +7,7 @@ use wavetap_isa::{AtomicOp, Counter, Direction, Inst, Isa, Scope};
 use crate::class::Class;
 use crate::defect::{Place, place_key};
 use crate::fences::may_be_volatile_store;
-use crate::kernel::KernelFacts;
+use crate::kernel::{KernelFacts, can_mask_bytes};
 
 /// What the checks need to know about a site.
 #[derive(Clone, Copy)]
@@ -53,11 +53,7 @@ impl Site {
         let needs_wait = !returns && !is_scalar;
         let atomic = atomic.map(|it| it.op);
         let is_dword = inst.and_then(|inst| inst.memory()).is_some_and(|it| (it.bytes, it.addresses) == (4, 1));
-        let may_be_narrow_atomic = is_dword
-            && match atomic {
-                Some(op) => matches!(op, AtomicOp::CompareSwap | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor),
-                None => starts_compare_swap,
-            };
+        let may_be_narrow_atomic = is_dword && atomic.map_or(starts_compare_swap, can_mask_bytes);
         Self { number, class, returns, is_volatile_store, needs_wait, atomic, may_be_narrow_atomic }
     }
 

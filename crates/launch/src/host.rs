@@ -76,13 +76,13 @@ impl Host for LaunchHost<'_> {
         self.reachable.get_or_init(map).is_some() && memory.range_at(address).is_some()
     }
 
-    fn starts_compare_swap(&self, pc: u64) -> bool {
+    fn may_be_narrow_atomic(&self, pc: u64) -> bool {
         let read = || {
             let (module, kernel) =
                 self.gpu.modules.containing(self.kernel).zip(self.gpu.modules.kernel_at(self.kernel))?;
             Some(KernelFacts::of(module.code.object(), &kernel, module.base))
         };
-        self.facts.get_or_init(read).as_ref().is_some_and(|facts| facts.starts_compare_swap(pc))
+        self.facts.get_or_init(read).as_ref().is_some_and(|facts| facts.may_be_narrow_atomic(pc))
     }
 
     fn compiled(&self, pc: u64, host_code: Range<usize>) {

@@ -17,7 +17,7 @@ use wavetap_runtime::printf::{self, Values};
 
 use crate::client::Stream;
 
-/// The offsets of the fields of the buffer's header that the host changes.
+/// The offset of the only field in the buffer's header that the host changes.
 const READY_STACK: u64 = 32;
 /// Where the other parts of the buffer start.
 const DOORBELL: u64 = 64;

@@ -19,7 +19,7 @@ use crate::client::Interpreter;
 use crate::error::{ArgumentError, Error, describe, exception, of_launch, respell, warn};
 use crate::input::Input;
 
-/// `wavetap._launch.Settings`: all that is fixed once a kernel is loaded.
+/// `wavetap._loading.Settings`: all that is fixed once a kernel is loaded.
 #[derive(FromPyObject)]
 struct Settings {
     /// `None` for the checks that `wavetap check` makes by default.

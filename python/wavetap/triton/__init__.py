@@ -39,7 +39,7 @@ def activate(
         UnsupportedError: The emulator cannot be that GPU, or this version of Triton has another interface.
     """
     global _session
-    session = Session(Gpu(gpu), settings_of(check, suppressions, tool, threads, shuffle), timeout)
+    session = Session(Gpu(gpu), settings_of(check, suppressions, tool, threads, shuffle), timeout, cuda_is_cpu)
     try:
         import triton  # noqa: F401
     except ModuleNotFoundError as error:

@@ -4,95 +4,45 @@ Only the user's code sees the stand-ins. PyTorch's own modules still find that t
 """
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
-from types import FrameType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
-from wavetap._errors import package_of
 from wavetap._native import Gpu
-from wavetap.triton._event import Event
-
-_CPU = torch.device("cpu")
-_IS_CUDA = torch.Tensor.is_cuda.__get__
+from wavetap.triton._event import Event, Stream
+from wavetap.triton._redirection import Redirection, is_gpu, is_users
 
 
 @contextmanager
 def cuda_as_cpu(gpu: Gpu) -> Iterator[None]:
+    redirection = Redirection()
+    of_torch = {
+        "Generator": _Generator,
+        "get_default_device": lambda: redirection.default_device,
+        "set_default_device": redirection.set_default_device,
+    }
     with ExitStack() as changes:
         changes.enter_context(_stand_ins(torch.cuda, _cuda_functions(gpu)))
         changes.enter_context(_stand_ins(torch.version, {"hip": "7.0.0"}))
-        changes.enter_context(_stand_ins(torch, {"Generator": _Generator}))
-        changes.enter_context(_Redirection())
+        changes.enter_context(_stand_ins(torch, of_torch))
+        changes.enter_context(redirection)
         yield
-
-
-def _is_cuda(device: object) -> bool:
-    if isinstance(device, torch.device):
-        return bool(device.type == "cuda")
-    return type(device) is int or isinstance(device, str) and re.fullmatch(r"cuda(:\d+)?", device) is not None
-
-
-def _is_users(frame: FrameType) -> bool:
-    return package_of(frame) not in ("torch", "wavetap")
-
-
-class _Redirection(TorchFunctionMode):
-    """Sees each call of PyTorch on this thread, and changes its device."""
-
-    def __torch_function__(
-        self, function: Any, types: object, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        __tracebackhide__ = True
-        options = dict(kwargs or {})
-        if function == _IS_CUDA and _is_users(sys._getframe(1)):
-            return args[0].is_cpu
-        # A move to or from a GPU makes a copy, and tests rely on the two tensors being apart.
-        if function in (torch.Tensor.cuda, torch.Tensor.cpu):
-            return args[0].to(_CPU, copy=True, memory_format=options.get("memory_format", torch.preserve_format))
-        if function is torch.Tensor.pin_memory:
-            return args[0]
-        if function in (torch.Tensor.to, torch._C._nn._parse_to):
-            at = 1 if function is torch.Tensor.to else 0
-            device = options.get("device", args[at] if len(args) > at else None)
-            if _is_cuda(device) and "device" not in options:
-                args = (*args[:at], _CPU, *args[at + 1 :])
-            if at == 1 and len(args) < 5 and (_is_cuda(device) or isinstance(device, str) and device == "cpu"):
-                options["copy"] = True
-        if _is_cuda(options.get("device")) and function is not torch.device:
-            options["device"] = _CPU
-        if options.get("pin_memory"):
-            options["pin_memory"] = False
-        if function in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad):
-            # PyTorch turns a mode off while it runs, but a backward pass calls the user's code.
-            with self:
-                return _redispatch(function, types, args, options)
-        return function(*args, **options)
-
-
-def _redispatch(function: Any, types: object, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Calls `function` without asking the mode about that call itself. An older PyTorch can only do so with no mode."""
-    if hasattr(torch.overrides, "redispatch_function"):
-        return torch.overrides.redispatch_function(function, types, args, options)
-    with torch.overrides._pop_mode_temporarily():
-        return function(*args, **options)
 
 
 class _GeneratorClass(type):
     def __call__(cls, device: Any = "cpu") -> Any:
-        return torch._C.Generator(_CPU if _is_cuda(device) else device)
+        return torch._C.Generator("cpu" if is_gpu(device) else device)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, torch._C.Generator)
 
 
 class _Generator(metaclass=_GeneratorClass):
-    """The mode does not see the constructor of `torch.Generator`."""
+    """The redirection does not see the constructor of `torch.Generator`."""
 
 
 def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
@@ -113,7 +63,7 @@ def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
     def returning(value: object) -> Callable[..., object]:
         return lambda *args, **kwargs: value
 
-    stream = SimpleNamespace(cuda_stream=0, synchronize=returning(None), wait_stream=returning(None))
+    stream = Stream()
     return {
         "is_available": returning(True),
         "is_bf16_supported": returning(True),
@@ -124,7 +74,7 @@ def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
         "synchronize": returning(None),
         "device": returning(nullcontext()),
         "stream": returning(nullcontext()),
-        "Stream": returning(stream),
+        "Stream": Stream,
         "current_stream": returning(stream),
         "default_stream": returning(stream),
         "Event": Event,
@@ -142,7 +92,7 @@ def _stand_ins(module: ModuleType, attributes: Mapping[str, Any]) -> Iterator[No
 
     def stand_in(name: str, value: object) -> property:
         def get(module: ModuleType) -> object:
-            return value if _is_users(sys._getframe(1)) and vars(module)[name] is original else vars(module)[name]
+            return value if is_users(sys._getframe(1)) and vars(module)[name] is original else vars(module)[name]
 
         # A test can still replace the attribute, as `monkeypatch` does, and put back what it found.
         def replace(module: ModuleType, new: object) -> None:

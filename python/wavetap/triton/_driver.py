@@ -10,12 +10,14 @@ from triton.backends.amd.compiler import HIPBackend
 from triton.backends.amd.driver import ty_to_cpp
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
+from triton.runtime import Autotuner
 from triton.runtime import driver as drivers
 
 from wavetap._inspect import kernels
 from wavetap._native import Gpu
 from wavetap.triton._event import Event
 from wavetap.triton._launcher import Binary, Launcher
+from wavetap.triton._reachable import live_instances
 from wavetap.triton._session import Session
 
 _FIRST_DEVICE = 64
@@ -28,7 +30,8 @@ def as_active_driver(session: Session) -> Iterator[None]:
     """Puts the emulator in the place of the AMD backend's driver, which Triton's test helpers ask, and activates it."""
     backend, active = backends.backends["amd"], vars(drivers).copy()
     backends.backends["amd"] = backends.Backend(Compiler, Driver)
-    drivers.set_active(Driver(session))
+    driver = Driver(session)
+    drivers.set_active(driver)
     # `reset_active` goes back to this one.
     drivers._default = drivers.active
     try:
@@ -36,6 +39,9 @@ def as_active_driver(session: Session) -> Iterator[None]:
     finally:
         backends.backends["amd"] = backend
         vars(drivers).update(active)
+        # An autotuner remembers its choices whatever the GPU, and would not try the other configurations on the next.
+        for autotuner in live_instances(Autotuner) if driver.has_tuned else []:
+            autotuner.cache.clear()
 
 
 class Compiler(HIPBackend):
@@ -50,6 +56,7 @@ class Driver(DriverBase):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
+        self.has_tuned = False
         self.utils = Utilities(session.gpu)
         self._device = _devices.setdefault(session.gpu.name, _FIRST_DEVICE + len(_devices))
 
@@ -75,7 +82,7 @@ class Driver(DriverBase):
     def get_active_torch_device(self) -> Any:
         import torch
 
-        return torch.device("cpu")
+        return torch.device("cuda", 0) if self.session.cuda_is_cpu else torch.device("cpu")
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         return str(ty_to_cpp(ty))
@@ -87,7 +94,7 @@ class Driver(DriverBase):
         self, kernel_call: Callable[[], object], *, quantiles: Sequence[float] | None = None, **_: object
     ) -> Any:
         """The autotuner's measure of a configuration. The emulator has no timings, and a count is the same each time."""
-        before = self.session.wave_instructions
+        before, self.has_tuned = self.session.wave_instructions, True
         kernel_call()
         cost = float(self.session.wave_instructions - before)
         return cost if quantiles is None else [cost] * len(quantiles)

@@ -1,4 +1,4 @@
-"""The stand-in for the events with which programs time a GPU."""
+"""Stand-ins for the events and streams with which programs time a GPU and wait for it."""
 
 import time
 
@@ -17,3 +17,21 @@ class Event:
 
     def elapsed_time(self, end: "Event") -> float:
         return (end._seconds - self._seconds) * 1000
+
+
+class Stream:
+    """Like `torch.cuda.Stream`. Nothing is ever pending on it."""
+
+    cuda_stream = 0
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+    def wait_stream(self, stream: "Stream") -> None:
+        pass
+
+    def wait_event(self, event: Event) -> None:
+        pass

@@ -6,11 +6,12 @@ finding and cannot damage the interpreter. The search is slow, so it waits until
 
 import gc
 import sys
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from wavetap._arrays import lend_tensor
+from wavetap._arrays import Unusable, lend_tensor
 from wavetap._native import Argument
 from wavetap.triton._values import unwrap
 
@@ -22,19 +23,15 @@ def reachable_tensors(values: Iterable[object]) -> list[Argument]:
     torch = sys.modules.get("torch")
     if torch is None:
         return []
-    pending = [address for value in values for address in _addresses_in(torch, unwrap(value))]
-    if not pending:
-        return []
-    storages = _live_storages(torch)
-    starts, found = sorted(storages), {}
-    while pending:
-        address = pending.pop()
-        start = starts[bisect_right(starts, address) - 1] if starts else 0
-        end, tensor = storages.get(start, (0, None))
-        if start <= address < end and start not in found:
-            found[start] = lend_tensor(tensor, "a tensor that a pointer leads to", is_exact=False)
-            pending += _addresses_in(torch, tensor)
-    return list(found.values())
+    addresses = sorted(address for value in values for address in _addresses_in(torch, unwrap(value)))
+    others, found = _live_storages(torch) if addresses else {}, []
+    while addresses:
+        # Storages can lie within each other, so an address can lead to several.
+        hit = [span for span in others if bisect_left(addresses, span[0]) < bisect_left(addresses, span[1])]
+        tensors = [others.pop(span) for span in hit]
+        found += [lend_tensor(tensor, "a tensor that a pointer leads to", is_exact=False) for tensor in tensors]
+        addresses = sorted(address for tensor in tensors for address in _addresses_in(torch, tensor))
+    return found
 
 
 def _addresses_in(torch: Any, value: Any) -> list[int]:
@@ -44,17 +41,19 @@ def _addresses_in(torch: Any, value: Any) -> list[int]:
     return [value] if isinstance(value, int) and value >= _LOWEST_ADDRESS else []
 
 
-def _live_storages(torch: Any) -> dict[int, tuple[int, Any]]:
-    """The end of each storage on the CPU, and one of its tensors, by its start."""
-    storages: dict[int, tuple[int, Any]] = {}
-    # `isinstance` would run the code of lazy proxies, some of which warn or import.
-    for tensor in (it for it in gc.get_objects() if issubclass(type(it), torch.Tensor)):
-        try:
-            storage = tensor.untyped_storage()
-            start, end = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
-            if tensor.is_cpu and tensor.numel() and start and end > storages.get(start, (start,))[0]:
-                storages[start] = end, tensor
-        except RuntimeError:
-            # Sparse and fake tensors have no bytes to point to.
-            continue
+def _live_storages(torch: Any) -> dict[tuple[int, int], Any]:
+    """One tensor of each storage on the CPU, by the storage's start and end."""
+    storages = {}
+    for tensor in live_instances(torch.Tensor):
+        # Sparse, fake and uninitialised tensors have no bytes to point to, and each kind says so in its own way.
+        with suppress(RuntimeError, ValueError, Unusable):
+            if tensor.is_cpu and tensor.numel():
+                lend_tensor(tensor, "", is_exact=False)
+                storage = tensor.untyped_storage()
+                storages[storage.data_ptr(), storage.data_ptr() + storage.nbytes()] = tensor
     return storages
+
+
+def live_instances(cls: type) -> list[Any]:
+    # `isinstance` would run the code of lazy proxies, some of which warn or import.
+    return [it for it in gc.get_objects() if issubclass(type(it), cls)]

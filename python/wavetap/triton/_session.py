@@ -17,6 +17,7 @@ class Session:
     gpu: Gpu
     settings: Settings
     timeout: float | None
+    cuda_is_cpu: bool = False
     last_result: Result | None = None
     wave_instructions: int = 0
     """The sum over all launches."""

@@ -28,7 +28,7 @@ pub fn check(depth: Depth) -> Result<String> {
     };
     let wheel = building(Command::new(checkout.join("scripts/build-wheel"))).arg(work.path()).text();
     let (wheel, url) = (wheel.trim_end(), format!("git+file://{}", checkout.display()));
-    ensure!(wheel.ends_with("-cp310-abi3-manylinux_2_17_x86_64.manylinux2014_x86_64.whl"), "the wheel is {wheel}");
+    ensure!(wheel.contains("-cp310-abi3-") && wheel.contains("manylinux_2_17_x86_64"), "the wheel is {wheel}");
 
     let install = |name: &str, base: &str, what: &str| {
         let environment = Environment::new(work.path().join(name), base);
@@ -95,6 +95,8 @@ const COLLATZ: &str = "examples/collatz.hsaco --grid 1 --block 8 out:-:u32x8 u32
 
 /// The toolchain that has built the wheel has a whole glibc 2.17, whose loader can start a program.
 fn check_oldest_glibc(environment: &Environment) -> Result<()> {
+    let dynamic = Command::new("readelf").arg("--dynamic").arg(environment.0.join("bin/wavetap")).text();
+    ensure!(!dynamic.contains("PATH"), "the executable looks for libraries where it was built:\n{dynamic}");
     let libraries = python_interpreter("manylinux").with_file_name("../x86_64-conda-linux-gnu/sysroot/lib64");
     let path = std::env::join_paths([libraries.clone(), libraries.join("../../lib")])?;
     let mut launch = environment.program(libraries.join("ld-linux-x86-64.so.2"));

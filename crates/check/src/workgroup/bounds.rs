@@ -74,6 +74,18 @@ fn report_stray(
     kind
 }
 
+/// Other kernels use the range check of a buffer resource on purpose. Triton's compiler turns plain pointers into such
+/// resources, and then a negative index loads zero or loses its store with no fault.
+pub(super) fn check_underrun(dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess, base: u64) {
+    let Some(allocation) = dispatch.kernel.is_from_triton.then(|| dispatch.allocations.at(base)).flatten() else {
+        return;
+    };
+    if let Some(lane) = lanes_of(access.lanes).find(|&lane| access.addresses[lane] < allocation.addresses.start) {
+        let (place, bytes) = ((access.pc, Some(lane as u32)), (access.addresses[lane], access.size));
+        report_stray(dispatch, wave, place, access.direction, bytes, allocation);
+    }
+}
+
 /// Device variables lie side by side, where the linker has put them. A wave has still run off one if its lanes walk
 /// through it at a steady stride, and on into the next.
 pub(super) fn check_neighbours(dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess) {

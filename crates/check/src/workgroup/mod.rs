@@ -110,7 +110,7 @@ impl WorkgroupMonitor for WorkgroupChecker {
                 let (site, span) = sites.get(dispatch, wave, access);
                 footprint.set(access.addresses, access.lanes, access.size, access.direction == Direction::Store);
                 if let Some(detector) = detector.as_mut().filter(|_| site.number != Sites::OVERFLOW) {
-                    if dispatch.kernel.replicates_values {
+                    if dispatch.kernel.is_from_triton {
                         replicas.begin_access(dispatch, wave, access, site);
                     }
                     races::check(dispatch, (detector, replicas), wave, access, site, span, footprint);
@@ -149,6 +149,10 @@ impl WorkgroupMonitor for WorkgroupChecker {
 
     fn scatter(&mut self, wave: &Wave, access: &MemoryAccess) {
         bounds::check_neighbours(&self.dispatch, wave, access);
+    }
+
+    fn underrun(&mut self, wave: &Wave, access: &MemoryAccess, base: u64) {
+        bounds::check_underrun(&self.dispatch, wave, access, base);
     }
 
     fn excuse(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool {

@@ -78,7 +78,7 @@ impl Current<'_> {
 
     /// Triton has every lane that holds a copy of a value store it to LDS, and any of the copies will do.
     fn may_store_replicas(&self) -> bool {
-        self.dispatch.kernel.replicates_values && self.access.space == MemorySpace::Lds
+        self.dispatch.kernel.is_from_triton && self.access.space == MemorySpace::Lds
     }
 
     #[inline(never)]

@@ -37,7 +37,8 @@ impl Replicas {
 
     /// Comes before the access is checked for races.
     pub(super) fn begin_access(&mut self, dispatch: &DispatchChecker, wave: &Wave, access: &MemoryAccess, site: &Site) {
-        if std::mem::replace(&mut self.latest, (wave.index(), access.pc)) != self.latest {
+        if self.latest != (wave.index(), access.pc) {
+            self.latest = (wave.index(), access.pc);
             self.racing.clear();
         }
         if access.direction == Direction::Store && wave.index() == self.last_wave {
@@ -55,7 +56,7 @@ impl Replicas {
         (space, shared): (MemorySpace, LineBytes),
     ) -> bool {
         match (classes, earlier) {
-            _ if !dispatch.kernel.replicates_values || space != MemorySpace::Global => return false,
+            _ if !dispatch.kernel.is_from_triton || space != MemorySpace::Global => return false,
             ([Class::Load, store], _) if store.is_plain_store() => {
                 if !self.racing.contains(&shared) {
                     self.racing.push(shared);

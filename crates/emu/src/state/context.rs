@@ -27,9 +27,9 @@ pub trait Host: Sync {
         false
     }
 
-    /// Whether the load at `pc` fetches the first guess for a compare-and-swap. Compilers make an atomic of 8 or 16 bits
-    /// from such a pair on the whole dword, of which only a part need be in the buffer.
-    fn starts_compare_swap(&self, _pc: u64) -> bool {
+    /// Whether the instruction at `pc` can be a part of an atomic of 8 or 16 bits. Compilers make one from accesses to
+    /// the whole dword, of which only a part need be in the buffer.
+    fn may_be_narrow_atomic(&self, _pc: u64) -> bool {
         false
     }
 

@@ -64,6 +64,10 @@ pub trait WorkgroupMonitor: Send {
     /// The lanes of an access do not all stay within one range that the [`Bounds`](super::Bounds) allow.
     fn scatter(&mut self, wave: &Wave, access: &MemoryAccess);
 
+    /// These lanes of an access through a buffer resource at `base` have negative offsets, so its range check drops
+    /// them. The addresses are those that they would otherwise have had.
+    fn underrun(&mut self, wave: &Wave, access: &MemoryAccess, base: u64);
+
     /// Whether the wave may go on after a fault of the instruction at `pc`. An access then reaches what is mapped,
     /// loads zeros from the rest, and drops its stores there.
     fn excuse(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool;

@@ -14,6 +14,7 @@ mod files;
 mod hip;
 mod hsa;
 mod mapping;
+mod old_glibc;
 mod status;
 mod waiting;
 
@@ -50,6 +51,9 @@ impl RealFunction {
             // SAFETY: the name is a C string.
             address =
                 self.newest_version().unwrap_or_else(|| unsafe { real_dlsym()(libc::RTLD_NEXT, self.name.as_ptr()) });
+            if address.is_null() {
+                address = old_glibc::stand_in(self.name);
+            }
             self.address.store(address, Ordering::Relaxed);
         }
         if address.is_null() {

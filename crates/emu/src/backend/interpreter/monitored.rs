@@ -4,7 +4,12 @@ use wavetap_isa::Direction;
 
 use super::addresses::{LaneAddresses, Linear};
 use crate::ir::AddressSpace;
-use crate::state::{Context, LaneTarget, MemoryAccess, MemorySpace, Wave, WorkgroupMonitor, is_scratch, lanes_of};
+use crate::state::{
+    Context, LaneTarget, MemoryAccess, MemorySpace, Resource, Wave, WorkgroupMonitor, is_scratch, lanes_of,
+};
+
+/// Compilers switch a lane off by giving it an offset a little above 2^31, which must not pass for a negative one.
+const LOWEST_NEGATIVE_OFFSET: u64 = 0xc000_0000;
 
 /// Takes the kind of memory, the bytes of the data that are skipped, the size, the lanes and their addresses.
 type ShowPiece<'a> = dyn FnMut(MemorySpace, u32, u32, u64, &[u64; 64]) + 'a;
@@ -33,7 +38,16 @@ impl LaneAddresses<'_> {
             skipped: 0,
             data: &data,
         };
-        match self.linear(room) {
+        let linear = self.linear(room);
+        if let Some(dropped) = linear.filter(|it| it.lanes != self.lanes) {
+            self.with_negative_offsets(dropped, &mut |base, lanes, addresses| {
+                let (space, size) = (MemorySpace::Global, self.size());
+                let access =
+                    MemoryAccess { pc, direction, space, size, lanes, addresses, lds, skipped: 0, data: &data };
+                monitor.underrun(wave, &access, base);
+            });
+        }
+        match linear {
             Some(it) if it.lanes == 0 => {}
             Some(it) if it.is_lds => show(monitor, &piece(MemorySpace::Lds, it.lanes, &it.addresses)),
             Some(it) if is_global(it) => show(monitor, &piece(MemorySpace::Global, it.lanes, &it.addresses)),
@@ -45,6 +59,21 @@ impl LaneAddresses<'_> {
                     );
                 }
             }),
+        }
+    }
+
+    /// Calls `then` if the range check of a buffer has dropped lanes whose offsets look negative. It gets the buffer's
+    /// base, those lanes, and their addresses.
+    #[inline(never)]
+    fn with_negative_offsets(&self, linear: &Linear, then: &mut dyn FnMut(u64, u64, &[u64; 64])) {
+        let (Some(bits), AddressSpace::Buffer { generation, .. }) = (self.resource_bits(), self.access.space) else {
+            return;
+        };
+        let base = Resource::new(bits, generation).base();
+        let is_negative = |&lane: &usize| linear.addresses[lane].wrapping_sub(base) >= LOWEST_NEGATIVE_OFFSET;
+        let lanes = lanes_of(self.lanes & !linear.lanes).filter(is_negative).map(|lane| 1 << lane).sum();
+        if lanes != 0 {
+            then(base, lanes, &linear.addresses.map(|address| address.wrapping_sub(1 << 32)));
         }
     }
 

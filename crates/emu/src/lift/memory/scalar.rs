@@ -1,6 +1,6 @@
 //! Scalar memory instructions.
 
-use wavetap_isa::{AddressBase, Direction, Op, Role, Space, Type as IsaType};
+use wavetap_isa::{AddressBase, AtomicOp, Direction, Op, Role, Space, Type as IsaType};
 
 use super::address::{Address, address_form};
 use super::{atomic, order, order_if_coherent};
@@ -34,7 +34,10 @@ pub(in crate::lift) fn lift(lifter: &Lifter) -> Lifted {
         }
         _ => {
             let (update, ty) = atomic::update_of(lifter, Space::Global)?;
-            let data = [0, ty.bits() as usize / 32].map(|dword| lifter.scalar_part(Role::Data, dword, ty));
+            // Only a compare-and-swap has a second value. The registers after any other's may never have been written.
+            let compares = lifter.inst.atomic().is_some_and(|atomic| atomic.op == AtomicOp::CompareSwap);
+            let data = [0, if compares { ty.bits() as usize / 32 } else { 0 }]
+                .map(|dword| lifter.scalar_part(Role::Data, dword, ty));
             let old = address(lifter, size, 0)?.atomic(update, data);
             lifter.slot(Role::Dst).into_iter().for_each(|slot| lifter.put_slot(slot, old));
             lifter.polls.set(lifter.has_operand(Role::Dst));

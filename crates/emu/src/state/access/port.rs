@@ -146,12 +146,12 @@ impl<'a, 'b> Port<'a, 'b> {
         Ok(old)
     }
 
-    /// The buffer that starts or ends within the aligned dword at `address`.
+    /// The buffer that starts or ends within the aligned dword at `address`, if the instruction may access that.
     fn straddled(&mut self, address: u64, size: usize) -> Option<Window<'_>> {
         let (memory, site) = (&mut *self.context.memory, self.site);
         let bytes = if size == 4 && address.is_multiple_of(4) { 0..4 } else { 0..0 };
         let inside = bytes.map(|byte| address + byte).find(|&at| !memory.window(site, at).is_empty())?;
-        Some(memory.window(site, inside))
+        self.context.host.may_be_narrow_atomic(self.pc).then(|| memory.window(site, inside))
     }
 
     /// GPUs have no atomics of 8 or 16 bits, so compilers update the whole dword, and leave the neighbours as they are.
@@ -159,18 +159,13 @@ impl<'a, 'b> Port<'a, 'b> {
     #[cold]
     fn update_narrow(&mut self, address: u64, size: usize, change: &dyn Fn(u64) -> u64) -> Option<u64> {
         let window = self.straddled(address, size)?;
-        let bits = window.bits_of_dword(address);
-        let stays_inside = |old: u32| change(old.into()) as u32 & !bits == 0;
-        // Unlike its narrow counterpart, a true sum of dwords carries out of bytes that are all ones.
-        let is_narrow = stays_inside(bits) && stays_inside(window.update_part(address, |old| old)? as u32);
+        let is_narrow = change(window.update_part(address, |old| old)?) as u32 & !window.bits_of_dword(address) == 0;
         is_narrow.then(|| window.update_part(address, change))?
     }
 
     /// The load with which such an atomic starts. It reads zeros outside the buffer.
     #[cold]
     fn read_for_narrow_atomic(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        self.straddled(address, bytes.len())?;
-        self.context.host.starts_compare_swap(self.pc).then_some(())?;
         let window = self.straddled(address, bytes.len())?;
         (address..).zip(bytes).for_each(|(at, byte)| *byte = window.read(at).unwrap_or(0));
         Some(())
