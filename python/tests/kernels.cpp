@@ -1,6 +1,7 @@
 // Kernels for the tests of `wavetap.launch`. A comment at the end of a line names it for the tests.
 #define KERNEL __attribute__((amdgpu_kernel)) void
-#define ITEM (__builtin_amdgcn_workgroup_id_x() * __builtin_amdgcn_workgroup_size_x() + __builtin_amdgcn_workitem_id_x())
+#define ITEM \
+  (__builtin_amdgcn_workgroup_id_x() * __builtin_amdgcn_workgroup_size_x() + __builtin_amdgcn_workitem_id_x())
 
 KERNEL saxpy(unsigned n, float a, const float *x, float *y) {
   if (ITEM < n) y[ITEM] += a * x[ITEM];  // saxpy

@@ -104,6 +104,12 @@ def test_a_wrong_argument_shows_what_the_kernel_takes(code, value, problem):
     assert "saxpy(unsigned int, float, float const*, float*) takes:\n   1  a value of 4 bytes" in str(caught.value)
 
 
+def test_an_integer_is_not_taken_for_a_float(code):
+    for n, a, problem in [(np.uint32(1), np.int32(2), "must be float32"), (ctypes.c_float(1), np.float32(2), "uint32")]:
+        with pytest.raises(wavetap.ArgumentError, match=problem):
+            wavetap.launch(code, "saxpy", grid=1, block=1, args=[n, a, None, None])
+
+
 def test_a_tensor_whose_storage_is_gone_is_refused(code):
     y = torch.zeros(100)
     y.untyped_storage().resize_(8)

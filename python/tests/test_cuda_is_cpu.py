@@ -73,3 +73,23 @@ def test_deactivating_puts_everything_back(monkeypatch):
     assert torch.cuda.device_count() == 1
     wavetap.triton.deactivate()
     assert not torch.cuda.is_available() and torch.cuda.device_count() == 0 and not torch.ones(1).is_cuda
+
+
+def test_an_operator_can_be_defined_for_the_gpu():
+    @torch.library.custom_op("wavetap_tests::double", mutates_args=(), device_types="cuda")
+    def double(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return x * torch.full((), 2.0, device="cuda")
+
+    x = torch.ones(1, device="cuda")
+    assert double(x).item() == torch.ops.wavetap_tests.double(x).item() == 2
+
+
+def test_autocast_and_loading_work(tmp_path):
+    x = torch.ones(2, 2, device="cuda")
+    for dtype, expected in [(None, torch.float16), (torch.bfloat16, torch.bfloat16)]:
+        with torch.autocast(x.device.type, dtype=dtype):
+            assert (x @ x).dtype == expected and torch.is_autocast_enabled("cuda")
+    torch.save(x, tmp_path / "x.pt")
+    assert torch.equal(torch.load(tmp_path / "x.pt", map_location="cuda"), x)
+    assert torch.ones(1).type_as(x).is_cuda

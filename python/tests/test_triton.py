@@ -209,6 +209,24 @@ def test_atomics_on_halves_reach_the_ends_of_a_tensor(check, dtype):
         assert x.tolist() == [20] * 3
 
 
+@triton.jit
+def count_programs(counts, REPEATS: tl.constexpr):
+    tl.atomic_add(counts + tl.arange(0, 128), 1)
+    tl.store(counts + 128 + tl.program_id(0) // REPEATS, tl.program_id(0))
+
+
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx1201"])
+def test_programs_can_share_atomics_but_not_stores(gpu):
+    wavetap.triton.activate(gpu, check=True)
+    counts = torch.zeros(132)
+    count_programs[(4,)](counts, 1)
+    assert counts.tolist() == [4] * 128 + [0, 1, 2, 3]
+    with pytest.raises(
+        wavetap.FindingError, match=r"use tl.atomic_add\nthe launch had the grid \(4, 1, 1\), REPEATS=2"
+    ):
+        count_programs[(4,)](counts, 2)
+
+
 @triton.jit(debug=True)
 def report(x):
     values = tl.load(x + tl.arange(0, 2))
@@ -270,6 +288,12 @@ def test_bad_arguments_and_an_empty_grid(check):
 def test_a_gpu_that_cannot_be_emulated_is_refused(gpu, problem):
     with pytest.raises(wavetap.Error, match=problem):
         wavetap.triton.activate(gpu)
+
+
+@pytest.mark.parametrize("options", [{"check": "races"}, {"timeout": 0}, {"tool": "prof"}, {"threads": 0}])
+def test_a_wrong_option_is_refused_at_once(options):
+    with pytest.raises(wavetap.ArgumentError):
+        wavetap.triton.activate("gfx942", **options)
 
 
 @pytest.mark.parametrize(

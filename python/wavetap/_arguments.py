@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-from wavetap._arrays import Unusable, is_instance, lend_buffer, lend_contiguous_tensor
+from wavetap._arrays import FORMATS, NUMBER_TYPES, Unusable, is_instance, lend_buffer, lend_contiguous_tensor
 from wavetap._native import Argument
 
 
@@ -22,16 +22,19 @@ def convert(value: Any, owner: str, *, is_member: bool = False) -> Argument:
     if is_instance(value, "numpy", "void"):
         return Argument.raw("a structured scalar", value.tobytes())
     if is_instance(value, "numpy", "generic"):
-        return Argument.scalar(f"{type(value).__name__}({value})", value.tobytes())
+        name = type(value).__name__
+        return Argument.scalar(f"{name}({value})", value.tobytes(), NUMBER_TYPES.get(name))
     if is_instance(value, "torch", "Tensor"):
         return lend_contiguous_tensor(value, owner)
     if isinstance(value, bool):
-        return Argument.scalar(str(value), bytes([value]))
+        return Argument.scalar(str(value), bytes([value]), None)
     if isinstance(value, (int, float)):
         example = f"np.{'int32' if isinstance(value, int) else 'float32'}({value})"
         raise Unusable(f"a Python {type(value).__name__}, which has no fixed size; give its type, as in {example}")
     if isinstance(value, ctypes._SimpleCData):
-        return Argument.scalar(repr(value), bytes(value))
+        return Argument.scalar(
+            repr(value), bytes(value), NUMBER_TYPES.get(FORMATS.get(memoryview(value).format[-1], ""))
+        )
     if isinstance(value, (ctypes.Structure, ctypes.Union)):
         return Argument.raw(f"a {type(value).__name__}", bytes(value))
     if not isinstance(value, (tuple, Lds)):

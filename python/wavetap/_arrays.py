@@ -6,7 +6,7 @@ from typing import Any
 
 from wavetap._native import Argument
 
-_FORMATS = {
+FORMATS = {
     "b": "int8",
     "h": "int16",
     "i": "int32",
@@ -24,7 +24,7 @@ _FORMATS = {
 }
 """NumPy's name for each format of the buffer protocol that is a plain number."""
 
-_ELEMENTS = {
+NUMBER_TYPES = {
     f"{name}{bits}": f"{letters}{bits}"
     for name, letters in [("int", "i"), ("uint", "u"), ("float", "f"), ("bfloat", "bf")]
     for bits in (8, 16, 32, 64)
@@ -49,7 +49,7 @@ def lend_buffer(value: Any, owner: str, *, is_apart: bool = True) -> Argument:
     """Any object with the buffer protocol. `owner` is what findings call it, such as "argument 1"."""
     try:
         view = memoryview(value)
-        element = _FORMATS.get(view.format.lstrip("@=<"), "bytes")
+        element = FORMATS.get(view.format.lstrip("@=<"), "bytes")
     except TypeError:
         raise Unusable(f"of type {type(value).__name__}, which is no array and no number of a known size") from None
     except (ValueError, BufferError) as error:
@@ -71,7 +71,7 @@ def lend_buffer(value: Any, owner: str, *, is_apart: bool = True) -> Argument:
             raise Unusable("an array of big-endian numbers, which the kernel would misread")
     if not view.c_contiguous:
         raise _not_contiguous(text, "np.ascontiguousarray(x)")
-    return Argument.buffer(text, f"{owner} ({text})", view, _ELEMENTS.get(element), is_apart)
+    return Argument.buffer(text, f"{owner} ({text})", view, NUMBER_TYPES.get(element), is_apart)
 
 
 def lend_contiguous_tensor(tensor: Any, owner: str) -> Argument:
@@ -108,7 +108,7 @@ def lend_tensor(tensor: Any, owner: str, *, is_exact: bool, is_typed: bool = Fal
     if is_exact or not extent:
         start, end = pointer, pointer + extent
     name = f"{owner} ({text})" if (start, end) == (pointer, pointer + extent) else f"the storage of {owner} ({text})"
-    checked_element = _ELEMENTS.get(element) if is_typed else None
+    checked_element = NUMBER_TYPES.get(element) if is_typed else None
     return Argument.tensor(text, name, storage, (start, pointer, end), checked_element, is_exact)
 
 

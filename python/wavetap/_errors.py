@@ -38,9 +38,11 @@ class FindingError(Error):
         """The errors, in the order in which they happened, and then the warnings."""
         self.result = result
         """What was counted until then. None if the constructor of a device variable has failed."""
+        self.context: str | None = None
+        """For a Triton kernel, its grid and the values that it was compiled for."""
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.findings)).removeprefix("wavetap: error: ")
+        return "\n".join(map(str, [*self.findings, *filter(None, [self.context])])).removeprefix("wavetap: error: ")
 
     @classmethod
     def _of_constructor(cls, finding: str) -> "FindingError":

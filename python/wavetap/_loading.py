@@ -49,7 +49,7 @@ def settings_of(
     checks = names(check) if isinstance(check, Iterable) else None if check else ()
     paths = [suppressions] if isinstance(suppressions, (str, os.PathLike)) else list(suppressions or ())
     if paths and checks == ():
-        raise ArgumentError("suppressions are for check=True")
+        raise ArgumentError("suppressions only apply if the checks are on")
     if threads is not None:
         threads = whole_number("threads", threads, least=1)
     if shuffle is not None:

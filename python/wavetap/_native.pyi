@@ -6,7 +6,18 @@ from typing import final
 
 from typing_extensions import Self
 
-__all__ = ["VERSION", "Argument", "Gpu", "Input", "Kernel", "disassemble", "file_of", "kernels", "objects"]
+__all__ = [
+    "VERSION",
+    "Argument",
+    "Gpu",
+    "Input",
+    "Kernel",
+    "check_options",
+    "disassemble",
+    "file_of",
+    "kernels",
+    "objects",
+]
 
 VERSION: str
 
@@ -16,6 +27,7 @@ class Input:
         cls, code: str | bytes, target: str | None, kernel: str | None, excluded_paths: Sequence[str]
     ) -> Self: ...
 
+def check_options(settings: object, timeout: float | None) -> None: ...
 def file_of(uri: str) -> Path | None: ...
 def objects(input: Input) -> list[str]: ...
 def kernels(input: Input, block: int | None, lds: int) -> list[str]: ...
@@ -44,7 +56,7 @@ class Argument:
     @staticmethod
     def null() -> Argument: ...
     @staticmethod
-    def scalar(text: str, bytes: bytes) -> Argument: ...
+    def scalar(text: str, bytes: bytes, number: str | None) -> Argument: ...
     @staticmethod
     def raw(text: str, bytes: bytes) -> Argument: ...
     @staticmethod

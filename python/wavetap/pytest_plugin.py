@@ -39,7 +39,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _activate(config: pytest.Config, options: Any) -> None:
     if options.wavetap_gpu is None:
-        given = [name for name, value in vars(options).items() if name.startswith("wavetap_") and value]
+        given = [
+            name for name, value in vars(options).items() if name.startswith("wavetap_") and value not in (None, False)
+        ]
         if given:
             raise pytest.UsageError(f"--{given[0].replace('_', '-')} needs --wavetap-gpu, such as --wavetap-gpu gfx942")
         return

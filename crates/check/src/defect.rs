@@ -149,7 +149,8 @@ pub enum Doubt {
     None,
     /// Both store the same bytes.
     SameValue,
-    /// The load may be one that the compiler has replicated. Such a race is only reported once it has been seen to matter.
+    /// The load may be one that the compiler has replicated. Such a race is only reported once it has been seen to
+    /// matter.
     Replicated,
 }
 

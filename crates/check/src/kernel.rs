@@ -102,7 +102,8 @@ impl KernelFacts {
     }
 }
 
-/// Whether compilers make an atomic of 8 or 16 bits from this one on a dword, with an operand that spares the other bytes.
+/// Whether compilers make an atomic of 8 or 16 bits from this one on a dword, with an operand that spares the other
+/// bytes.
 pub(crate) fn can_mask_bytes(op: AtomicOp) -> bool {
     matches!(op, AtomicOp::CompareSwap | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor)
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use wavetap_emu::{Memory, MemorySpace, Wave};
-use wavetap_isa::{AtomicOp, Counter, Direction, Inst, Isa, Scope};
+use wavetap_isa::{AtomicOp, Counter, Direction, Inst, Isa, Scope, Space};
 
 use crate::class::Class;
 use crate::defect::{Place, place_key};
@@ -31,12 +31,16 @@ impl Site {
         direction: Direction,
         inst: Option<Inst>,
         next: Option<Inst>,
-        starts_compare_swap: bool,
+        kernel: &KernelFacts,
+        pc: u64,
     ) -> Self {
         let atomic = inst.and_then(|inst| inst.atomic());
         let scope = inst.and_then(|inst| inst.scope());
         let is_coherent = inst.is_some_and(|inst| inst.bypasses_cache());
-        let is_narrow = scope.is_some_and(|scope| scope < Scope::Device);
+        // Triton gives its buffer atomics no scope, whatever the source says. So there the instruction tells nothing.
+        let is_buffer = inst.and_then(|inst| inst.memory()).is_some_and(|access| access.space == Space::Buffer);
+        let hides_scope = kernel.is_from_triton && is_buffer && atomic.is_some();
+        let is_narrow = !hides_scope && scope.is_some_and(|scope| scope < Scope::Device);
         let is_volatile_store = inst.is_some_and(|inst| may_be_volatile_store(&inst))
             && next.is_some_and(|next| next.waits().get(Counter::Store) == Some(0));
         let class = match direction {
@@ -53,6 +57,7 @@ impl Site {
         let needs_wait = !returns && !is_scalar;
         let atomic = atomic.map(|it| it.op);
         let is_dword = inst.and_then(|inst| inst.memory()).is_some_and(|it| (it.bytes, it.addresses) == (4, 1));
+        let starts_compare_swap = kernel.loads_before_compare_swap.contains(&pc);
         let may_be_narrow_atomic = is_dword && atomic.map_or(starts_compare_swap, can_mask_bytes);
         Self { number, class, returns, is_volatile_store, needs_wait, atomic, may_be_narrow_atomic }
     }
@@ -110,7 +115,7 @@ impl Sites {
             let inst = decode(isa, memory, pc);
             let next = inst.and_then(|inst| decode(isa, memory, pc + inst.size() as u64));
             let number = self.by_number.len().try_into().unwrap_or(Self::OVERFLOW);
-            let site = Site::new(number, direction, inst, next, kernel.loads_before_compare_swap.contains(&pc));
+            let site = Site::new(number, direction, inst, next, kernel, pc);
             self.by_number.push((site, Place { wave: None, ..Place::of(wave, pc, None) }));
             site
         })

@@ -19,7 +19,8 @@ pub(crate) struct Buffers {
     pub(crate) saved: Saved,
     pub(crate) hostcalls: Option<Hostcalls>,
     arrays: Option<MappedArrays>,
-    /// What a runtime provides for each dispatch, by name. Allocating these again would take longer than a short kernel.
+    /// What a runtime provides for each dispatch, by name. Allocating these again would take longer than a short
+    /// kernel.
     reused: Vec<(&'static str, Range<u64>)>,
 }
 

@@ -9,7 +9,7 @@ use wavetap_runtime::job::{Argument, ArgumentValue, Request};
 use wavetap_runtime::modules::Modules;
 
 use crate::error::Error;
-use crate::pointee::pointee_type;
+use crate::source_types::number_type;
 
 /// No GPU has larger workgroups.
 const MAX_WORK_ITEMS: u32 = 1024;
@@ -37,8 +37,8 @@ pub(crate) struct Parameter {
     pub(crate) size: usize,
     /// For an LDS pointer, the alignment of what it points to.
     pub(crate) pointee_align: Option<u32>,
-    /// For a pointer, the type of number that it points to, if that is known.
-    pub(crate) pointee: Option<NumberType>,
+    /// The type of number that it is or points to, if that is known.
+    pub(crate) number: Option<NumberType>,
     /// Its type and its name in the source, as far as they are recorded.
     source: String,
 }
@@ -52,18 +52,18 @@ impl Interface {
         if let Some(parameter) = explicit.iter().find(|parameter| opencl_objects.contains(&parameter.kind)) {
             return Err(Error::Unsupported(format!("a kernel that takes an OpenCL {}", parameter.kind)));
         }
-        let parameter = |it: &wavetap_object::Argument, pointee| Parameter {
+        let parameter = |it: &wavetap_object::Argument, number| Parameter {
             kind: it.kind,
             offset: it.offset as usize,
             size: it.size as usize,
             pointee_align: it.pointee_align,
-            pointee,
+            number,
             source: [&it.type_name, &it.name].into_iter().flatten().map(|it| &**it).collect::<Vec<_>>().join(" "),
         };
         let kernarg_size = metadata.kernarg_size.max(kernel.descriptor.get(Field::KernargSize)) as usize;
         let is_described = !all.is_empty() || kernarg_size == 0 && metadata.is_recorded();
         let demangled = demangle(&kernel.name).into_owned();
-        let typed = |index| parameter(explicit[index], pointee_type(&demangled, &explicit, index));
+        let typed = |index| parameter(explicit[index], number_type(&demangled, &explicit, index));
         Ok(Self {
             descriptor: kernel.descriptor,
             kernel_object: base + kernel.descriptor_address,
@@ -118,9 +118,13 @@ impl Interface {
             let has = match argument.size() {
                 _ if !parameter.takes(argument.value()) => String::new(),
                 size if size != parameter.size => format!(" which has {},", bytes(size)),
+                _ if parameter.misreads(argument) => String::new(),
                 _ => continue,
             };
-            let wanted = parameter.expectation();
+            let wanted = match parameter.number.filter(|_| has.is_empty() && parameter.misreads(argument)) {
+                Some(number) => number.numpy_name(),
+                None => parameter.expectation(),
+            };
             return Err(self.refuse(format!("argument {number} is {argument},{has} but must be {wanted}")));
         }
         Ok(parameters.iter().map(|parameter| parameter.offset).collect())
@@ -155,6 +159,12 @@ impl Parameter {
                 !matches!(self.kind, ArgumentKind::GlobalBuffer | ArgumentKind::DynamicSharedPointer)
             }
         }
+    }
+
+    /// Whether a number whose type is meant is an integer in place of a float, or the other way round.
+    fn misreads(&self, argument: &Argument) -> bool {
+        let types = argument.number.zip(self.number).filter(|_| self.kind == ArgumentKind::ByValue);
+        types.is_some_and(|(given, wanted)| given.size == wanted.size && given.is_float() != wanted.is_float())
     }
 
     fn expectation(&self) -> String {

@@ -68,7 +68,7 @@ pub(crate) fn build(
 
 /// Refuses an array whose elements the kernel would misread, such as NumPy's usual `float64` for a `float *`.
 fn check_element(kernel: &Interface, index: usize, given: NumberType, remedy: &str) -> Result<(), String> {
-    let wanted = kernel.parameter(index).and_then(|parameter| parameter.pointee);
+    let wanted = kernel.parameter(index).and_then(|parameter| parameter.number);
     let Some(wanted) = wanted.filter(|&wanted| given.is_misread_as(wanted)) else { return Ok(()) };
     let (given, wanted, number) = (given.numpy_name(), wanted.numpy_name(), index + 1);
     Err(format!(

@@ -37,7 +37,7 @@ mod interface;
 mod kernarg;
 mod launch;
 mod loaded;
-mod pointee;
+mod source_types;
 mod trace;
 mod variables;
 

@@ -99,7 +99,8 @@ pub(crate) fn deadline_after(timeout: Option<Duration>) -> Option<Instant> {
     timeout.and_then(|timeout| Instant::now().checked_add(timeout))
 }
 
-/// Loads a code object, and runs the constructors of its variables with `stack` bytes of dynamic stack. Returns its base.
+/// Loads a code object, and runs the constructors of its variables with `stack` bytes of dynamic stack. Returns its
+/// base.
 fn load_and_construct(gpu: &mut Gpu, code: &Code, stack: u32, client: &dyn Client) -> Result<u64, Error> {
     let base = gpu.load(code)?;
     for kernel in constructors::kernels(code.object())? {

@@ -28,8 +28,10 @@ impl Argument {
     }
 
     #[staticmethod]
-    fn scalar(text: &str, bytes: &[u8]) -> Self {
-        Self::plain(text, ArgumentValue::Scalar(bytes.to_vec()))
+    fn scalar(text: &str, bytes: &[u8], number: Option<&str>) -> Self {
+        let mut argument = Self::plain(text, ArgumentValue::Scalar(bytes.to_vec()));
+        argument.inner.number = number.and_then(NumberType::named);
+        argument
     }
 
     /// Bytes that fit a parameter of any kind.

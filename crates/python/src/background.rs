@@ -12,7 +12,8 @@ use wavetap_emu::lock;
 
 use crate::error::Error;
 
-/// How often Python gets to run its signal handlers. Taking the GIL can cost a few milliseconds if other threads use it.
+/// How often Python gets to run its signal handlers. Taking the GIL can cost a few milliseconds if other threads use
+/// it.
 pub(crate) const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Tells work that nobody waits for its result any more.

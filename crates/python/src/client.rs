@@ -28,7 +28,8 @@ pub(crate) struct Interpreter {
 }
 
 impl Interpreter {
-    /// Runs `work` without the GIL. An exception of a signal handler stops its kernel, and takes the place of its result.
+    /// Runs `work` without the GIL. An exception of a signal handler stops its kernel, and takes the place of its
+    /// result.
     pub(crate) fn serve<T: Send>(
         py: Python<'_>,
         find_reachable: Option<Py<PyAny>>,

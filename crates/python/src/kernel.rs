@@ -1,5 +1,6 @@
 //! Loads a kernel and launches it.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use wavetap_object::text::escape;
 use wavetap_runtime::job::{Job, Request};
 use wavetap_runtime::modules::Code;
 use wavetap_runtime::{Options, stats_json};
+use wavetap_tools::Tool;
 
 use crate::argument::Argument;
 use crate::client::Interpreter;
@@ -21,7 +23,7 @@ use crate::input::Input;
 
 /// `wavetap._loading.Settings`: all that is fixed once a kernel is loaded.
 #[derive(FromPyObject)]
-struct Settings {
+pub(crate) struct Settings {
     /// `None` for the checks that `wavetap check` makes by default.
     checks: Option<Vec<String>>,
     /// The name and the contents of each file.
@@ -53,8 +55,7 @@ impl Kernel {
         let mut job = Job::new(code, Request::new(name, [1; 3], [1; 3], Vec::new()));
         job.gpu = input.target.as_deref().and_then(|text| text.parse().ok());
         job.request.stack = settings.stack;
-        job.instrumentation.tools =
-            settings.tools.iter().map(|name| name.parse().map_err(refuse)).collect::<PyResult<_>>()?;
+        job.instrumentation.tools = settings.tools()?;
 
         let mut options = Options::default();
         (options.threads, options.shuffle, options.timeout) = (settings.threads, settings.shuffle, duration(timeout)?);
@@ -97,7 +98,17 @@ impl Kernel {
     }
 }
 
+/// Fails as a launch with these options would.
+#[pyfunction]
+pub(crate) fn check_options(settings: Settings, timeout: Option<f64>) -> PyResult<()> {
+    settings.tools().and(settings.checking()).and(duration(timeout)).map(drop)
+}
+
 impl Settings {
+    fn tools(&self) -> PyResult<BTreeSet<Tool>> {
+        self.tools.iter().map(|name| name.parse().map_err(refuse)).collect()
+    }
+
     fn checking(&self) -> PyResult<(Kinds, Selection)> {
         let available = Kinds::CHECKED;
         let kinds = match self.checks.as_deref() {

@@ -21,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use crate::input::{Input, file_of};
     #[pymodule_export]
-    use crate::kernel::Kernel;
+    use crate::kernel::{Kernel, check_options};
     #[pymodule_export]
     use crate::listing::{disassemble, kernels, objects};
 

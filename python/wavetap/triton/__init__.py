@@ -6,9 +6,9 @@ Triton is only imported by `activate`.
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from wavetap._errors import UnsupportedError
+from wavetap._errors import Error, UnsupportedError
 from wavetap._loading import Checks, Paths, settings_of
-from wavetap._native import Gpu
+from wavetap._native import Gpu, check_options
 from wavetap._results import Result
 from wavetap.triton._session import Session
 
@@ -40,6 +40,7 @@ def activate(
     """
     global _session
     session = Session(Gpu(gpu), settings_of(check, suppressions, tool, threads, shuffle), timeout, cuda_is_cpu)
+    check_options(session.settings, timeout)
     try:
         import triton  # noqa: F401
     except ModuleNotFoundError as error:
@@ -64,6 +65,8 @@ def deactivate() -> None:
     _session = None
 
 
-def last_result() -> Result | None:
+def last_result() -> Result:
     """The statistics, the warnings and the report of the last launch since `activate`."""
-    return _session.last_result if _session else None
+    if _session is None or _session.last_result is None:
+        raise Error("no Triton kernel has run on the emulator since `activate`")
+    return _session.last_result

@@ -20,17 +20,48 @@ from wavetap.triton._redirection import Redirection, is_gpu, is_users
 @contextmanager
 def cuda_as_cpu(gpu: Gpu) -> Iterator[None]:
     redirection = Redirection()
-    of_torch = {
+    of_torch: dict[str, Any] = {
         "Generator": _Generator,
         "get_default_device": lambda: redirection.default_device,
         "set_default_device": redirection.set_default_device,
+        "autocast": _autocast,
+        **_for_cpu(torch, "load", "is_autocast_enabled", "get_autocast_dtype"),
     }
     with ExitStack() as changes:
-        changes.enter_context(_stand_ins(torch.cuda, _cuda_functions(gpu)))
-        changes.enter_context(_stand_ins(torch.version, {"hip": "7.0.0"}))
-        changes.enter_context(_stand_ins(torch, of_torch))
+        for module, attributes in [
+            (torch, of_torch),
+            (torch.cuda, _cuda_functions(gpu)),
+            (torch.cuda.nvtx, {"range_push": _returning(0), "range_pop": _returning(0), "mark": _returning(None)}),
+            (torch.version, {"hip": "7.0.0"}),
+            (torch.amp, {"autocast": _autocast, **_for_cpu(torch.amp, "custom_fwd", "custom_bwd")}),
+            (torch.library, _for_cpu(torch.library, "custom_op")),
+        ]:
+            changes.enter_context(_stand_ins(module, attributes))
         changes.enter_context(redirection)
         yield
+
+
+def _for_cpu(module: ModuleType, *names: str) -> dict[str, Callable[..., Any]]:
+    """Those functions of `module`, with "cpu" in the place of any argument that names the GPU."""
+
+    def replace(value: object) -> object:
+        return "cpu" if isinstance(value, (str, torch.device)) and is_gpu(value) else value
+
+    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: function(*map(replace, args), **{key: replace(it) for key, it in kwargs.items()})
+
+    return {name: wrap(getattr(module, name)) for name in names if hasattr(module, name)}
+
+
+def _autocast(device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """The CPU's own default is bfloat16."""
+    if is_gpu(device_type):
+        device_type, dtype = "cpu", dtype or torch.float16
+    return torch.autocast(device_type, dtype, *args, **kwargs)
+
+
+def _returning(value: object) -> Callable[..., object]:
+    return lambda *args, **kwargs: value
 
 
 class _GeneratorClass(type):
@@ -60,27 +91,24 @@ def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
         total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
     )
 
-    def returning(value: object) -> Callable[..., object]:
-        return lambda *args, **kwargs: value
-
     stream = Stream()
     return {
-        "is_available": returning(True),
-        "is_bf16_supported": returning(True),
-        "is_current_stream_capturing": returning(False),
-        "device_count": returning(1),
-        "current_device": returning(0),
-        "set_device": returning(None),
-        "synchronize": returning(None),
-        "device": returning(nullcontext()),
-        "stream": returning(nullcontext()),
+        "is_available": _returning(True),
+        "is_bf16_supported": _returning(True),
+        "is_current_stream_capturing": _returning(False),
+        "device_count": _returning(1),
+        "current_device": _returning(0),
+        "set_device": _returning(None),
+        "synchronize": _returning(None),
+        "device": _returning(nullcontext()),
+        "stream": _returning(nullcontext()),
         "Stream": Stream,
-        "current_stream": returning(stream),
-        "default_stream": returning(stream),
+        "current_stream": _returning(stream),
+        "default_stream": _returning(stream),
         "Event": Event,
-        "get_device_name": returning(properties.name),
-        "get_device_capability": returning((major, minor)),
-        "get_device_properties": returning(properties),
+        "get_device_name": _returning(properties.name),
+        "get_device_capability": _returning((major, minor)),
+        "get_device_properties": _returning(properties),
         "manual_seed": torch.manual_seed,
         "manual_seed_all": torch.manual_seed,
     }

@@ -29,6 +29,7 @@ class Launcher:
         self._names = [str(name) for name in source.signature]
         self._types = list(source.signature.values())
         self._metadata = metadata
+        self._constants = getattr(source, "constants", {})
         if metadata.num_ctas > 1:
             raise UnsupportedError(f"num_ctas is {metadata.num_ctas}, but the emulator has no clusters of workgroups")
 
@@ -71,6 +72,7 @@ class Launcher:
             session.wave_instructions += session.last_result.stats.wave_instructions
         except FindingError as error:
             session.last_result = error.result
+            error.context = self._describe(grid)
             for listener in error_listeners:
                 listener(error)
             raise
@@ -94,6 +96,13 @@ class Launcher:
                 is_default = kind == "profile" and not _allocation.has_profile_allocator()
                 memory = bytearray(size) if is_default else getattr(_allocation, allocator).get()(size, align, 0)
             yield f"the {kind} scratch", "*i8", memory
+
+    def _describe(self, grid: list[int]) -> str:
+        """Tells which of an autotuner's configurations this is."""
+        constants = [f"{self._names[path[0]]}={value!r}" for path, value in self._constants.items() if len(path) == 1]
+        return (
+            f"the launch had {', '.join([f'the grid {tuple(grid)}', *constants])}, num_warps={self._metadata.num_warps}"
+        )
 
     def _refuse(self, problem: str) -> ArgumentError:
         parameters = ", ".join(f"{name}: {kind}" for name, kind in zip(self._names, self._types, strict=True))

@@ -65,8 +65,10 @@ class Redirection(TorchFunctionMode):
             return _to(args[0], args[1:], options)
         if function is torch.Tensor.pin_memory:
             return args[0]
-        if function in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad):
-            return self._call_backward(function, types, args, options)
+        if function is torch.Tensor.type_as and len(args) == 2:
+            return _to(args[0], args[1:], options)
+        if _runs_users_code(function):
+            return self._call_in_this_mode(function, types, args, options)
         if function in (torch.device, torch._C._nn._parse_to) or function.__name__ == "__get__":
             return function(*args, **options)
         return self._call(function, args, options)
@@ -93,12 +95,19 @@ class Redirection(TorchFunctionMode):
             _mark_as_on_host(tensor)
         return result
 
-    def _call_backward(self, function: Any, types: object, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        """PyTorch turns a mode off for the calls that it handles, but a backward pass runs the user's code."""
+    def _call_in_this_mode(self, function: Any, types: object, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """PyTorch turns a mode off for the calls that it handles. Older versions have no way to keep it on."""
         if not hasattr(torch.overrides, "redispatch_function"):
             return function(*args, **options)
         with self:
             return torch.overrides.redispatch_function(function, types, args, options)
+
+
+def _runs_users_code(function: Any) -> bool:
+    """Whether it is a backward pass, or an operator of `torch.library`."""
+    if isinstance(function, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        return not str(function).startswith("aten.")
+    return function in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 
 
 def _to(tensor: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

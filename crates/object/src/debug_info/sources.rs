@@ -167,7 +167,8 @@ impl SourceFile {
     }
 }
 
-/// The source files that the user has asked to see, as with `disasm -S`. It gives one note for each that is missing, or that has changed since it was compiled.
+/// The source files that the user has asked to see, as with `disasm -S`. It gives one note for each that is missing, or
+/// that has changed since it was compiled.
 #[derive(Debug, Default)]
 pub struct RequestedSources {
     sources: Sources,

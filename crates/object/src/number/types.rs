@@ -75,6 +75,11 @@ impl NumberType {
         !holds_raw_bits && !takes_raw_bits && self != wanted
     }
 
+    /// Whether it is a floating-point type.
+    pub fn is_float(self) -> bool {
+        !matches!(self.class, Class::Signed | Class::Unsigned)
+    }
+
     /// The type's name in NumPy, such as `float32`.
     pub fn numpy_name(self) -> String {
         let kind = match self.class {

@@ -92,8 +92,8 @@ impl Checking {
         Self::new(options, selection, Allocations::default(), false)
     }
 
-    /// Forgets the buffers and the findings of any earlier launch, and takes these `buffers`. `of_runtime` is the memory
-    /// through which the kernel calls the host.
+    /// Forgets the buffers and the findings of any earlier launch, and takes these `buffers`. `of_runtime` is the
+    /// memory through which the kernel calls the host.
     pub fn begin_launch(&self, buffers: &BufferMap, of_runtime: Option<Range<u64>>) {
         if !self.is_on() {
             return;

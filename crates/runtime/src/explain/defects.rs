@@ -13,7 +13,8 @@ impl Explainer<'_> {
     /// One finding for each defect.
     pub(crate) fn defects(&self, defects: &[&Defect]) -> Vec<Finding> {
         let wave_size = self.modules.kernel_at(self.kernel).map_or(WaveSize::Wave64, |it| it.descriptor.wave_size());
-        let mut writer = Writer { explainer: self, code: HostExplainer::new(self.modules), wave_size };
+        let is_from_triton = self.modules.containing(self.kernel).is_some_and(|it| it.code.object().is_from_triton());
+        let mut writer = Writer { explainer: self, code: HostExplainer::new(self.modules), wave_size, is_from_triton };
         defects.iter().map(|defect| writer.finding(defect)).collect()
     }
 }
@@ -22,6 +23,7 @@ struct Writer<'a> {
     explainer: &'a Explainer<'a>,
     code: HostExplainer<'a>,
     wave_size: WaveSize,
+    is_from_triton: bool,
 }
 
 impl Writer<'_> {
@@ -121,12 +123,12 @@ impl Writer<'_> {
             if is_same_value { Finding::warning(Kind::Race, message) } else { Finding::error(Kind::Race, message) };
         let role = if within == Scope::Wave { "the other lane".into() } else { format!("the earlier {earlier_noun}") };
         finding.related.push(self.related(&role, earlier));
-        finding.notes.push(advice(race).into());
+        finding.notes.push(advice(race, self.is_from_triton).into());
         self.at(finding, address)
     }
 }
 
-fn advice(&Race { ref address, classes, within, doubt, .. }: &Race) -> &'static str {
+fn advice(&Race { ref address, classes, within, doubt, .. }: &Race, is_from_triton: bool) -> &'static str {
     match within {
         _ if doubt == Doubt::SameValue => {
             "that is harmless for a flag, but if each of them adds to the old value, updates are lost"
@@ -135,11 +137,14 @@ fn advice(&Race { ref address, classes, within, doubt, .. }: &Race) -> &'static 
             "in LDS, an atomic that only loads or stores is a plain instruction; if the source has atomics on both sides, \
              suppress this, and otherwise add a barrier"
         }
-        _ if doubt == Doubt::Replicated => "tl.debug_barrier() between the two would order them",
         Scope::Wave => "which lane's value stays is not defined",
+        Scope::Workgroup if is_from_triton => "tl.debug_barrier() between the two would order them",
         Scope::Workgroup => "a barrier such as __syncthreads() between the two would order them",
         _ if classes.iter().all(|class| class.is_atomic()) => {
             "an atomic whose scope is its workgroup is not atomic for others"
+        }
+        _ if is_from_triton => {
+            "programs are ordered only through atomics that release and acquire; to sum over programs, use tl.atomic_add"
         }
         _ => {
             "workgroups are ordered only through an atomic, with a __threadfence() before it is written and another after it is read"

@@ -31,7 +31,8 @@ pub struct Explainer<'a> {
     pub modules: &'a Modules,
     /// The buffers that have names.
     pub buffers: &'a BufferMap,
-    /// Whether AMD's runtime is there to serve `malloc` and buffered `printf`. For a [`Job`](crate::job::Job) it is not.
+    /// Whether AMD's runtime is there to serve `malloc` and buffered `printf`. For a [`Job`](crate::job::Job) it is
+    /// not.
     pub has_runtime: bool,
     /// The address of the kernel's descriptor.
     pub kernel: u64,

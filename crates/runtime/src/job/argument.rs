@@ -68,12 +68,15 @@ pub enum ArgumentValue {
 pub struct Argument {
     text: String,
     value: ArgumentValue,
+    /// For a scalar, its type, if that is to be checked against the kernel's. On a command line it never is, since
+    /// an integer there can give the bits of a float.
+    pub number: Option<NumberType>,
 }
 
 impl Argument {
     /// An argument that does not come from a command line. Messages show it as `text`.
     pub fn new(text: String, value: ArgumentValue) -> Self {
-        Self { text, value }
+        Self { text, value, number: None }
     }
 
     /// What it passes.
@@ -132,7 +135,7 @@ impl FromStr for Argument {
                 }
             },
         };
-        Ok(Self { text: text.to_owned(), value })
+        Ok(Self::new(text.to_owned(), value))
     }
 }
 

@@ -166,8 +166,8 @@ impl<'a> Window<'a> {
         (0..4).filter(|&byte| self.contains(address + byte)).map(|byte| 0xff << (8 * byte)).sum()
     }
 
-    /// Like [`Self::update`], for an aligned dword that lies only in part in the window. Its other bytes count as zeros,
-    /// and stay as they are.
+    /// Like [`Self::update`], for an aligned dword that lies only in part in the window. Its other bytes count as
+    /// zeros, and stay as they are.
     pub(crate) fn update_part(self, address: u64, change: impl Fn(u64) -> u64) -> Option<u64> {
         let (bits, host) =
             (self.bits_of_dword(address), self.host.wrapping_add(address.wrapping_sub(self.start) as usize));

@@ -1,15 +1,15 @@
-//! What a kernel's pointers point to, where its metadata or its mangled name tells.
+//! The types of a kernel's parameters in its source, where its metadata or its mangled name tells.
 
 use wavetap_object::{Argument, NumberType};
 
-/// The type behind the pointer that is number `index` of the `explicit` parameters, if it is a plain number.
-/// `signature` is the kernel's demangled name.
-pub(crate) fn pointee_type(signature: &str, explicit: &[&Argument], index: usize) -> Option<NumberType> {
+/// The type of the parameter that is number `index` of the `explicit` ones, or of what it points to, if that is a plain
+/// number. `signature` is the kernel's demangled name.
+pub(crate) fn number_type(signature: &str, explicit: &[&Argument], index: usize) -> Option<NumberType> {
     let spelling = match &explicit.get(index)?.type_name {
         Some(name) => name,
         None => *parameter_types(signature).filter(|types| types.len() == explicit.len())?.get(index)?,
     };
-    let (pointee, _) = spelling.rsplit_once('*')?;
+    let pointee = spelling.rsplit_once('*').map_or(spelling, |(pointee, _)| pointee);
     let words: Vec<_> = pointee.split_whitespace().filter(|word| !["const", "volatile"].contains(word)).collect();
     // A vector, `HIP_vector_type<float, 4u>` or OpenCL's `float4`, counts as its elements.
     let name = words.join(" ");
