@@ -198,6 +198,23 @@ def test_true_races_between_the_waves_of_a_program_are_found(kinds):
 
 
 @triton.jit
+def large_tile(a, b, c, k):
+    rows, inner = tl.arange(0, 256), tl.arange(0, 64)
+    a, b = a + rows[:, None] * k + inner[None, :], b + inner[:, None] + rows[None, :] * k
+    total = tl.zeros((256, 256), tl.float32)
+    for start in range(0, k, 64):
+        total = tl.dot(tl.load(a + start), tl.load(b + start), total)
+    tl.store(c + rows[:, None] * 256 + rows[None, :], total)
+
+
+def test_waves_that_the_compiler_staggers_are_no_finding():
+    wavetap.triton.activate("gfx942", check=True)
+    a, b, c = torch.randn(256, 256).half(), torch.randn(256, 256).half(), torch.empty(256, 256)
+    assert "cond_barrier" in large_tile[(1,)](a, b, c, 256, num_warps=8, num_stages=2).asm["ttgir"]
+    torch.testing.assert_close(c, a.float() @ b.float().T, atol=1e-3, rtol=1e-3)
+
+
+@triton.jit
 def add_ones(x):
     tl.atomic_add(x + tl.arange(0, 4), 1, tl.arange(0, 4) < 3)
 

@@ -164,7 +164,11 @@ impl WorkgroupMonitor for WorkgroupChecker {
     }
 
     fn arrive(&mut self, wave: &Wave, pc: u64) {
-        self.barriers.arrive(&self.dispatch, wave, pc);
+        // All waves of a Triton program take the same branches. But its compiler staggers them with barriers of its
+        // own.
+        if !self.dispatch.kernel.is_from_triton {
+            self.barriers.arrive(&self.dispatch, wave, pc);
+        }
         self.detector.iter_mut().for_each(|detector| detector.arrive(&self.dispatch.shadow, wave.index() as usize));
     }
 
