@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use wavetap_testkit::{Profile, Run, llvm, wavetap_binary, workspace_root};
+use wavetap_testkit::{Profile, Run, llvm, python_interpreter, wavetap_binary, workspace_root};
 
 use crate::bench::BENCHMARKS;
 use crate::rocm;
@@ -55,6 +55,7 @@ fn machine() -> Result<String> {
     let kilobytes: f64 = field("/proc/meminfo", "MemTotal")?.trim_end_matches(" kB").parse()?;
     let wavetap = first_line(Command::new(wavetap_binary(Profile::Release)).arg("--version"));
     let conda = rocm::stack().join("conda");
+    let versions = "import torch, triton; print(triton.__version__, torch.__version__, sep=', ')";
     let rows = [
         ("Date", printed("date", &["--utc", "+%F"])),
         ("Processor", format!("{processor}, family {family}, with the flags {}", flags.join(", "))),
@@ -81,6 +82,7 @@ fn machine() -> Result<String> {
         ("rocBLAS", pinned_version("rocm7", "librocblas-dev")?),
         ("llama.cpp", pinned_version("llama", "llama.cpp-tools")?),
         ("GDB", first_line(Command::new(rocm::gdb()).arg("--version"))),
+        ("Triton, PyTorch", first_line(Command::new(python_interpreter("tests")).args(["-c", versions]))),
     ];
     let rows: String = rows.iter().map(|(name, value)| format!("| {name} | {value} |\n")).collect();
     Ok(format!("## Machine and versions\n\n| Part | Used for this run |\n|---|---|\n{rows}"))
