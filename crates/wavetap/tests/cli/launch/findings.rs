@@ -54,7 +54,7 @@ fn each_failure_has_its_kind_line_and_status() {
     for (words, kind, status) in [
         ("illegal null", "illegal-instruction", 3),
         ("image null", "unsupported", 4),
-        ("hostcall out:a:8", "unsupported", 4),
+        ("heap out:a:8", "unsupported", 4),
         ("spin --block 256 out:a:8", "deadlock", 3),
         ("endless --timeout 0.2 out:a:4", "timeout", 124),
         ("reverse --block 4 --strict out:a:16", "out-of-bounds", 3),
