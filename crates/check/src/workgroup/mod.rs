@@ -155,6 +155,10 @@ impl WorkgroupMonitor for WorkgroupChecker {
         bounds::check_underrun(&self.dispatch, wave, access, base);
     }
 
+    fn may_be_narrow_atomic(&self, pc: u64) -> bool {
+        self.dispatch.kernel.may_be_narrow_atomic(pc)
+    }
+
     fn excuse(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool {
         bounds::excuse(&self.dispatch, wave, pc, lane, fault)
     }

@@ -68,6 +68,9 @@ pub trait WorkgroupMonitor: Send {
     /// them. The addresses are those that they would otherwise have had.
     fn underrun(&mut self, wave: &Wave, access: &MemoryAccess, base: u64);
 
+    /// As [`Host::may_be_narrow_atomic`](super::Host::may_be_narrow_atomic), for the bounds that the monitor has set.
+    fn may_be_narrow_atomic(&self, pc: u64) -> bool;
+
     /// Whether the wave may go on after a fault of the instruction at `pc`. An access then reaches what is mapped,
     /// loads zeros from the rest, and drops its stores there.
     fn excuse(&mut self, wave: &Wave, pc: u64, lane: Option<u32>, fault: &FaultKind) -> bool;

@@ -151,7 +151,11 @@ impl<'a, 'b> Port<'a, 'b> {
         let (memory, site) = (&mut *self.context.memory, self.site);
         let bytes = if size == 4 && address.is_multiple_of(4) { 0..4 } else { 0..0 };
         let inside = bytes.map(|byte| address + byte).find(|&at| !memory.window(site, at).is_empty())?;
-        self.context.host.may_be_narrow_atomic(self.pc).then(|| memory.window(site, inside))
+        let may_be_narrow = match &self.context.monitor {
+            Some(monitor) => monitor.may_be_narrow_atomic(self.pc),
+            None => self.context.host.may_be_narrow_atomic(self.pc),
+        };
+        may_be_narrow.then(|| memory.window(site, inside))
     }
 
     /// GPUs have no atomics of 8 or 16 bits, so compilers update the whole dword, and leave the neighbours as they are.
