@@ -97,8 +97,10 @@ const COLLATZ: &str = "examples/collatz.hsaco --grid 1 --block 8 out:-:u32x8 u32
 fn check_oldest_glibc(environment: &Environment) -> Result<()> {
     let dynamic = Command::new("readelf").arg("--dynamic").arg(environment.0.join("bin/wavetap")).text();
     ensure!(!dynamic.contains("PATH"), "the executable looks for libraries where it was built:\n{dynamic}");
-    let libraries = python_interpreter("manylinux").with_file_name("../x86_64-conda-linux-gnu/sysroot/lib64");
-    let path = std::env::join_paths([libraries.clone(), libraries.join("../../lib")])?;
+    let toolchain = python_interpreter("manylinux").with_file_name("..");
+    let libraries = toolchain.join("x86_64-conda-linux-gnu/sysroot/lib64");
+    // The second folder has a libgcc_s that is as old.
+    let path = std::env::join_paths([&libraries, &toolchain.join("lib")])?;
     let mut launch = environment.program(libraries.join("ld-linux-x86-64.so.2"));
     launch.args([OsStr::new("--library-path"), &path]).args(["bin/wavetap", "check"]).args(COLLATZ.split(' '));
     expect("`check` under glibc 2.17", &launch.text(), "0 1 7 2 5 8 16 3\n")
