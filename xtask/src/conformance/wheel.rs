@@ -103,7 +103,7 @@ fn check_oldest_glibc(environment: &Environment) -> Result<()> {
     let path = std::env::join_paths([&libraries, &toolchain.join("lib")])?;
     let mut launch = environment.program(libraries.join("ld-linux-x86-64.so.2"));
     launch.args([OsStr::new("--library-path"), &path]).args(["bin/wavetap", "check"]).args(COLLATZ.split(' '));
-    expect("`check` under glibc 2.17", &launch.text(), "0 1 7 2 5 8 16 3\n")
+    expect("`check` under glibc 2.17", &launch.text(), "0\n1\n7\n2\n5\n8\n16\n3\n")
 }
 
 fn expect(what: &str, printed: &str, part: &str) -> Result<()> {
