@@ -8,7 +8,8 @@ from wavetap._arguments import convert
 from wavetap._arrays import Unusable
 from wavetap._errors import ArgumentError, FindingError, FindingWarning, warn
 from wavetap._input import Code, name_or_bytes
-from wavetap._loading import DEFAULT_STACK, Checks, Paths, settings_of, whole_number
+from wavetap._loading import Checks, Paths, settings_of, whole_number
+from wavetap._native import DEFAULT_STACK
 from wavetap._results import Result, parse_result
 
 

@@ -14,9 +14,6 @@ from wavetap._input import names, status_of
 Checks = bool | str | Iterable[str]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
-DEFAULT_STACK = 1024
-"""HIP's size of a dynamic stack."""
-
 _MAX_IDLE = 128
 _TIMESTAMP_TICK_NS = 20_000_000
 """A file that has changed within this time can change again and keep its timestamps."""
@@ -44,7 +41,7 @@ def settings_of(
     tool: str | Iterable[str] | None,
     threads: int | None,
     shuffle: int | None,
-    stack: int = DEFAULT_STACK,
+    stack: int = _native.DEFAULT_STACK,
 ) -> Settings:
     checks = names(check) if isinstance(check, Iterable) else None if check else ()
     paths = [suppressions] if isinstance(suppressions, (str, os.PathLike)) else list(suppressions or ())

@@ -7,6 +7,7 @@ from typing import final
 from typing_extensions import Self
 
 __all__ = [
+    "DEFAULT_STACK",
     "VERSION",
     "Argument",
     "Gpu",
@@ -20,6 +21,7 @@ __all__ = [
 ]
 
 VERSION: str
+DEFAULT_STACK: int
 
 @final
 class Input:

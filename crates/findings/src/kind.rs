@@ -103,6 +103,12 @@ impl Kinds {
         Self(self.0 & !other.0)
     }
 
+    /// Those that are looked for unless the user chooses: all but leaks.
+    #[must_use]
+    pub const fn by_default(self) -> Self {
+        self.without(Self::of(&[Kind::Leak]))
+    }
+
     /// Whether it has this kind.
     pub fn contains(self, kind: Kind) -> bool {
         self.0 >> kind as u32 & 1 != 0

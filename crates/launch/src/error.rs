@@ -3,7 +3,7 @@
 use wavetap_emu::{LoadError, MemoryError, StartError};
 use wavetap_findings::Finding;
 use wavetap_isa::Target;
-use wavetap_object::text::escape;
+use wavetap_object::text::{escape, with_causes};
 use wavetap_runtime::job;
 use wavetap_runtime::modules::VariableError;
 use wavetap_tools::ProbeNotPlaced;
@@ -32,7 +32,8 @@ pub enum Error {
     /// `index` is the object's position in the job's libraries.
     #[error("cannot load library {}", index + 1)]
     Library { index: usize, source: Box<Error> },
-    #[error("{}", escape(&describe(.0)))]
+    /// The errors of the tools do not escape their names, so their causes cannot be left for the caller to print.
+    #[error("{}", escape(&with_causes(.0)))]
     Tools(wavetap_tools::Error),
     #[error(transparent)]
     Probe(#[from] ProbeNotPlaced),
@@ -48,12 +49,6 @@ pub enum Error {
     Memory(#[from] MemoryError),
     #[error(transparent)]
     Start(#[from] StartError),
-}
-
-/// The errors of the tools do not escape their names, so their causes cannot be left for the caller to print.
-fn describe(error: &wavetap_tools::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 impl From<wavetap_tools::Error> for Error {

@@ -48,6 +48,6 @@ pub use metadata::{Access, AddressSpace, Argument, ArgumentKind, KernelKind, Ker
 pub use number::{NumberType, parse_integer};
 pub use process::{LoadedObject, Mapping, Process};
 pub use search::{
-    ArgumentSummary, Coverage, EntrySummary, Found, Gap, KernelDetail, KernelSummary, LaunchShape, Observer, Resources,
-    Search, Shortfall, Verdict, closest_names, is_close_name,
+    ArgumentSummary, Coverage, EntrySummary, Found, Gap, KernelDetail, KernelRow, KernelSummary, LaunchShape, Observer,
+    Resources, Search, Shortfall, Verdict, closest_names, is_close_name,
 };

@@ -22,6 +22,12 @@ pub fn escape_keeping_layout(text: &str) -> Cow<'_, str> {
     escape_except(text, &['\n', '\t'])
 }
 
+/// An error followed by its causes, on one line unless they have several. Nothing is escaped.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |cause| cause.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
 /// Cuts `text` to at most `width` characters.
 pub fn shorten(text: &str, width: usize) -> Cow<'_, str> {
     match text.char_indices().nth(width.saturating_sub(1)) {

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use wavetap_object::text::with_causes;
 
 pyo3::import_exception!(wavetap._errors, Error);
 pyo3::import_exception!(wavetap._errors, ArgumentError);
@@ -25,8 +26,7 @@ pub(crate) fn respell(message: &str) -> String {
 
 /// An error with its causes.
 pub(crate) fn describe(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |cause| cause.source());
-    respell(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    respell(&with_causes(error))
 }
 
 pub(crate) fn exception(message: String, is_unsupported: bool) -> PyErr {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use serde::Serialize;
 use wavetap_emu::lock;
-use wavetap_findings::{Finding, Kind, Kinds, Selection, Suppressions};
+use wavetap_findings::{Finding, Kinds, Selection, Suppressions};
 use wavetap_launch::{LoadedKernel, Outcome};
 use wavetap_object::text::escape;
 use wavetap_runtime::job::{Job, Request};
@@ -112,7 +112,7 @@ impl Settings {
     fn checking(&self) -> PyResult<(Kinds, Selection)> {
         let available = Kinds::CHECKED;
         let kinds = match self.checks.as_deref() {
-            None => available.without(Kinds::of(&[Kind::Leak])),
+            None => available.by_default(),
             Some([]) => return Ok(Default::default()),
             Some(names) => names.join(",").parse().map_err(refuse)?,
         };

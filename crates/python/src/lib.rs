@@ -27,4 +27,6 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const DEFAULT_STACK: u32 = wavetap_runtime::job::Request::DEFAULT_STACK;
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use pyo3::prelude::*;
 use serde::Serialize;
 use wavetap_disasm::{Error, Style, write_listing};
-use wavetap_object::{DemangleCache, EntrySummary, Found, KernelDetail, KernelSummary, LaunchShape};
+use wavetap_object::{DemangleCache, EntrySummary, Found, KernelRow, LaunchShape};
 
 use crate::background::Abandoned;
 use crate::input::Input;
@@ -19,19 +19,9 @@ pub(crate) fn objects(py: Python<'_>, input: &Input) -> PyResult<Vec<String>> {
 /// A JSON array with the rows of `kernels --json`, for each code object.
 #[pyfunction]
 pub(crate) fn kernels(py: Python<'_>, input: &Input, block: Option<u32>, lds: u32) -> PyResult<Vec<String>> {
-    #[derive(Serialize)]
-    struct Row {
-        #[serde(flatten)]
-        summary: KernelSummary,
-        #[serde(flatten)]
-        detail: Option<KernelDetail>,
-    }
     let names = DemangleCache::default();
     rows(py, input, move |found| {
-        let row = |(kernel, summary)| {
-            let detail = found.is_narrowed().then(|| KernelDetail::of(&kernel, found.entry.version()));
-            Ok(Row { summary, detail: detail.transpose()? })
-        };
+        let row = |kernel| KernelRow::new(kernel, found.entry.version(), found.is_narrowed());
         let summaries = found.summaries(LaunchShape { block, dynamic_lds: lds }, &names)?;
         summaries.into_iter().map(row).collect::<Result<Vec<_>, _>>()
     })

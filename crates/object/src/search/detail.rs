@@ -2,7 +2,31 @@
 
 use serde::{Serialize, Serializer};
 
+use super::KernelSummary;
 use crate::{Argument, Error, Kernel, KernelDescriptor};
+
+/// A line of `wavetap kernels --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct KernelRow {
+    /// What every kernel has.
+    #[serde(flatten)]
+    pub kernel: KernelSummary,
+    /// What one has that was asked for by name.
+    #[serde(flatten)]
+    pub detail: Option<Box<KernelDetail>>,
+}
+
+impl KernelRow {
+    /// `version` is that of the kernel's code object.
+    pub fn new(
+        (kernel, summary): (Kernel<'_>, KernelSummary),
+        version: Option<u32>,
+        is_detailed: bool,
+    ) -> Result<Self, Error> {
+        let detail = is_detailed.then(|| KernelDetail::of(&kernel, version).map(Box::new)).transpose()?;
+        Ok(Self { kernel: summary, detail })
+    }
+}
 
 /// What `wavetap kernels` adds for a single kernel. The names of the fields are the keys of its JSON.
 #[derive(Clone, Debug, Serialize)]
@@ -46,8 +70,7 @@ fn serialize_fields<S: Serializer>(descriptor: &KernelDescriptor, serializer: S)
 }
 
 impl KernelDetail {
-    /// `version` is that of the kernel's code object.
-    pub fn of(kernel: &Kernel<'_>, version: Option<u32>) -> Result<Self, Error> {
+    fn of(kernel: &Kernel<'_>, version: Option<u32>) -> Result<Self, Error> {
         let row = |argument: Argument<'_>| ArgumentSummary {
             offset: argument.offset,
             size: argument.size,

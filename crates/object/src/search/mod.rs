@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use coverage::{Coverage, Gap, Shortfall, Verdict};
-pub use detail::{ArgumentSummary, KernelDetail};
+pub use detail::{ArgumentSummary, KernelDetail, KernelRow};
 use pattern::{MatchQuality, Pattern};
 pub use pattern::{closest_names, is_close_name};
 use stream::{Inputs, Source};

@@ -39,7 +39,7 @@ impl Checks {
     pub fn kinds(&self, available: Kinds) -> Result<Kinds> {
         let union = |sets: &[Kinds]| sets.iter().fold(Kinds::NONE, |all, &set| all.with(set));
         let leaks = Kinds::of(&[Kind::Leak]);
-        let wanted = if self.only.is_empty() { available.without(leaks) } else { union(&self.only) };
+        let wanted = if self.only.is_empty() { available.by_default() } else { union(&self.only) };
         let kinds = wanted.with(if self.leaks { leaks } else { Kinds::NONE }).without(union(&self.skip));
         if let Some(kind) = kinds.without(available).iter().next() {
             let command = if Kinds::CHECKED.contains(kind) { "check" } else { "lint" };

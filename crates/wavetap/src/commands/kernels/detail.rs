@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 
-use wavetap_object::{Field, KernelDescriptor, KernelDetail, UserSgpr};
+use wavetap_object::{Field, KernelDescriptor, KernelDetail, KernelRow, UserSgpr};
 
-use super::Row;
 use crate::terminal::{escape, write_table};
 
 /// Writes the detail of the first row, if all rows are copies of one kernel.
-pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
-    let [Row { kernel: first, detail }, others @ ..] = rows else { return Ok(()) };
+pub(super) fn write_if_one_kernel(out: &mut dyn Write, rows: &[KernelRow]) -> io::Result<()> {
+    let [KernelRow { kernel: first, detail }, others @ ..] = rows else { return Ok(()) };
     let Some(detail) = detail.as_ref().filter(|_| others.iter().all(|row| row.kernel.name == first.name)) else {
         return Ok(());
     };

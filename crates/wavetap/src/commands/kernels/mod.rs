@@ -8,8 +8,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use anyhow::Result;
-use serde::Serialize;
-use wavetap_object::{DemangleCache, Error, Found, Kernel, KernelDetail, KernelSummary, LaunchShape, Search};
+use wavetap_object::{DemangleCache, Error, Found, Kernel, KernelRow, LaunchShape, Search};
 
 use crate::options::input::{self, Filter};
 use crate::{output, status};
@@ -77,14 +76,6 @@ fn work_items(text: &str) -> Result<u32, &'static str> {
     product.filter(|&product| product <= 1024).ok_or("expected one to three sizes whose product is from 1 to 1024")
 }
 
-#[derive(Serialize)]
-struct Row {
-    #[serde(flatten)]
-    kernel: KernelSummary,
-    #[serde(flatten)]
-    detail: Option<Box<KernelDetail>>,
-}
-
 impl Options {
     pub fn run(self) -> Result<()> {
         let (search, names) = (self.filter.search(&self.inputs)?, DemangleCache::default());
@@ -132,16 +123,11 @@ impl Options {
         Ok(has_rows)
     }
 
-    fn rows(&self, found: &Found, names: &DemangleCache) -> Result<Vec<Row>, Error> {
+    fn rows(&self, found: &Found, names: &DemangleCache) -> Result<Vec<KernelRow>, Error> {
         let mut kernels = found.summaries(LaunchShape { block: self.block, dynamic_lds: self.lds }, names)?;
         kernels.retain(|(kernel, _)| !self.spills || spills_or_uses_scratch(kernel));
         let detailed = if self.json { found.is_narrowed() } else { kernels.len() == 1 };
-        let row = |(kernel, summary): (Kernel<'_>, _)| {
-            let detail =
-                detailed.then(|| KernelDetail::of(&kernel, found.entry.version()).map(Box::new)).transpose()?;
-            Ok(Row { kernel: summary, detail })
-        };
-        kernels.into_iter().map(row).collect()
+        kernels.into_iter().map(|kernel| KernelRow::new(kernel, found.entry.version(), detailed)).collect()
     }
 }
 
@@ -151,7 +137,7 @@ fn spills_or_uses_scratch(kernel: &Kernel<'_>) -> bool {
     metadata.uses_dynamic_stack || amounts != [0; 4]
 }
 
-fn sort(rows: &mut [Row], key: SortKey) {
+fn sort(rows: &mut [KernelRow], key: SortKey) {
     match key {
         SortKey::Name => rows.sort_by(|one, other| one.kernel.demangled.cmp(&other.kernel.demangled)),
         SortKey::Target => rows.sort_by_cached_key(|row| row.kernel.target.parse::<wavetap_isa::Target>().ok()),

@@ -3,9 +3,8 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use wavetap_object::{KernelSummary, Resources, Uri};
+use wavetap_object::{KernelRow, KernelSummary, Resources, Uri};
 
-use super::Row;
 use crate::terminal::{self, escape, shorten};
 
 struct Column {
@@ -70,7 +69,7 @@ fn file_name(row: &KernelSummary) -> &str {
 }
 
 /// On a terminal, names are cut to fit. In a pipe they are whole.
-pub(super) fn write(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, rows: &[KernelRow]) -> io::Result<()> {
     // All cells go into one string, to avoid an allocation for each. There can be a million rows.
     let (mut text, mut cell_lengths) = (String::new(), Vec::with_capacity(rows.len() * COLUMNS.len()));
     let mut widths = COLUMNS.map(|column| column.heading.len());
